@@ -1,0 +1,36 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src \
+	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CJSON_CFLAGS) $(XXHASH_CFLAGS)
+AM_CFLAGS = -std=c11 -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS) $(SANITIZER_FLAGS)
+
+include_HEADERS = include/ringfeed.h
+pkgconfig_DATA = ringfeed.pc
+
+# The whole library with its internal symbols in reach, for the tests. Each folder adds its own files.
+noinst_LTLIBRARIES = libinternal.la
+libinternal_la_SOURCES =
+libinternal_la_LIBADD = $(ZSTD_LIBS) $(ZLIB_LIBS) $(CJSON_LIBS) $(XXHASH_LIBS) -lm
+
+lib_LTLIBRARIES = libringfeed.la
+libringfeed_la_SOURCES =
+libringfeed_la_LIBADD = libinternal.la
+libringfeed_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(top_srcdir)/src/libringfeed.sym \
+	-Wl,-Bsymbolic-functions
+EXTRA_libringfeed_la_DEPENDENCIES = src/libringfeed.sym
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+dist_man_MANS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = src/libringfeed.sym
+
+include src/local.mk
+include loaders/local.mk
+include src/cli/local.mk
+include bench/local.mk
+include examples/local.mk
+include man/local.mk
+include tests/local.mk

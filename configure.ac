@@ -1,0 +1,50 @@
+AC_PREREQ([2.69])
+AC_INIT([ringfeed], m4_esyscmd_s([sed -n 's/^#define RF_VERSION "\(.*\)"/\1/p' include/ringfeed.h]))
+AC_CONFIG_SRCDIR([include/ringfeed.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([pic-only])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([ringfeed needs Linux: it is built on memfd, futex and prctl])])
+
+RF_REQUIRE([ZSTD], [libzstd >= 1.4], [libzstd-dev])
+RF_REQUIRE([ZLIB], [zlib], [zlib1g-dev])
+RF_REQUIRE([CJSON], [libcjson >= 1.7.13], [libcjson-dev])
+RF_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
+
+PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check="no (install the package check)"])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])], [], [enable_werror=no])
+WARN_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla -Wwrite-strings"
+AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+AC_SUBST([WARN_CFLAGS])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])],
+              [], [enable_sanitizers=no])
+AS_IF([test "$enable_sanitizers" = yes],
+      [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZER_FLAGS])
+
+AC_CONFIG_FILES([Makefile ringfeed.pc])
+AC_OUTPUT
+
+AC_MSG_RESULT([
+    $PACKAGE_STRING
+
+    prefix:      $prefix
+    compiler:    $CC $CFLAGS
+    libraries:   shared $enable_shared, static $enable_static
+    tests:       $have_check
+    werror:      $enable_werror
+    sanitizers:  $enable_sanitizers
+])

@@ -1,0 +1,570 @@
+/*
+ * ringfeed: a data loader for training loops.
+ *
+ * A source says how to produce a sample. A loader forks workers that run the source and fill batches in shared
+ * memory, and hands the batches to the caller where they lie:
+ *
+ *     rf_error error;
+ *     rf_source *source = rf_source_open("train.npy", NULL, &error);
+ *     const rf_options options = {.size = sizeof options, .batch_size = 64, .workers = 4, .shuffle = true};
+ *     rf_loader *loader = source ? rf_loader_open(source, &options, &error) : NULL;
+ *     rf_batch *batch;
+ *
+ *     while (loader && rf_loader_next(loader, &batch, &error) == RF_OK) {
+ *         train(rf_batch_data(batch, 0), rf_batch_size(batch));
+ *         rf_batch_release(batch);
+ *     }
+ *     rf_loader_close(loader);
+ *     rf_source_close(source);
+ *
+ * Rules that hold throughout:
+ *
+ *   - A struct that begins with `size` can grow in later releases. Set `size` to its sizeof and leave zero whatever
+ *     you do not use: zero is always the default.
+ *   - Whatever is passed in is copied, except the `context` pointers, which are handed back to callbacks.
+ *   - A call that fails returns NULL or a negative status and fills `error`, which may be NULL.
+ *   - One thread at a time uses a loader. A source may be shared, and a batch read and released, by any thread.
+ *
+ * ringfeed(7) is the overview, and each function has a page in section 3.
+ */
+#ifndef RINGFEED_H
+#define RINGFEED_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define RF_API __attribute__((visibility("default")))
+#define RF_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#else
+#define RF_API
+#define RF_PRINTF(string, first)
+#endif
+
+#define RF_VERSION "0.0.1"
+
+#define RF_AUTO (-1)            /* workers: the loader chooses, and keeps adjusting */
+#define RF_VARIABLE (-1)        /* a dimension that differs from sample to sample */
+#define RF_UNLIMITED UINT64_MAX /* no bound */
+#define RF_UNKNOWN UINT64_MAX   /* a length or a sample that is not known */
+#define RF_MAX_DIMS 8
+#define RF_MAX_WORKERS 1024
+
+typedef struct rf_source rf_source;
+typedef struct rf_loader rf_loader;
+typedef struct rf_batch rf_batch;
+typedef struct rf_sample rf_sample;
+typedef struct rf_reader rf_reader;
+typedef struct rf_stream rf_stream;
+
+/* The version of the library that is running, which may be later than RF_VERSION. */
+RF_API const char *rf_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------------------------- */
+
+typedef enum rf_status {
+    RF_OK = 0,
+    RF_END = 1,              /* the epoch, or the data, has ended */
+    RF_AGAIN = 2,            /* nothing is ready yet */
+    RF_ERR_ARGUMENT = -1,    /* a bad option or argument */
+    RF_ERR_MEMORY = -2,      /* out of memory or address space */
+    RF_ERR_SYSTEM = -3,      /* out of descriptors or processes, or another refusal by the kernel */
+    RF_ERR_IO = -4,          /* a file could not be opened or read */
+    RF_ERR_FORMAT = -5,      /* a file is damaged, cut short or not what it should be */
+    RF_ERR_SAMPLE = -6,      /* one sample is bad and the rest can be read: the only error that can be skipped */
+    RF_ERR_SOURCE = -7,      /* a callback failed for a reason of its own */
+    RF_ERR_WORKER = -8,      /* a process died and its work cannot be redone */
+    RF_ERR_TIMEOUT = -9,     /* `timeout` passed; the caller may go on waiting */
+    RF_ERR_STATE = -10,      /* a saved state is damaged or belongs to other data or options */
+    RF_ERR_UNSUPPORTED = -11 /* the source or the build cannot do this */
+} rf_status;
+
+typedef struct rf_error {
+    rf_status status;
+    int worker;         /* where it happened, or -1 */
+    uint64_t sample;    /* the id of the sample concerned, or RF_UNKNOWN */
+    char message[1024]; /* the place, the cause and the way out */
+    uint64_t reserved[6];
+} rf_error;
+
+/* Fills `error` and returns `status`. An argument may point into error->message, to add to it. */
+RF_API rf_status rf_error_set(rf_error *error, rf_status status, const char *format, ...) RF_PRINTF(3, 4);
+
+/* ---- Fields ---------------------------------------------------------------------------------------------------- */
+
+typedef enum rf_dtype {
+    RF_BOOL = 1,
+    RF_INT8,
+    RF_INT16,
+    RF_INT32,
+    RF_INT64,
+    RF_UINT8,
+    RF_UINT16,
+    RF_UINT32,
+    RF_UINT64,
+    RF_FLOAT16,
+    RF_BFLOAT16,
+    RF_FLOAT32,
+    RF_FLOAT64,
+    RF_BYTES, /* a string of any bytes; declared with no dimensions, and delivered as if it had one variable one */
+    RF_TEXT   /* the same, in UTF-8, with no terminating NUL */
+} rf_dtype;
+
+/* One named value of a sample. Arrays are in C order and in the machine's byte order. */
+typedef struct rf_field {
+    const char *name;
+    rf_dtype dtype;
+    int ndim;                   /* of one sample; 0 for a scalar */
+    int64_t shape[RF_MAX_DIMS]; /* each a size or RF_VARIABLE */
+    bool nullable;              /* a sample may have no value */
+    bool padded;                /* variable rows are padded with zeros to the largest in their batch */
+    bool json;                  /* RF_TEXT only: the text is a JSON value */
+    uint8_t reserved[45];
+} rf_field;
+
+/* The bytes of one element (1 for bytes and text), and a name such as "float32"; 0 and NULL for no dtype. */
+RF_API size_t rf_dtype_size(rf_dtype dtype);
+RF_API const char *rf_dtype_name(rf_dtype dtype);
+
+/* ---- Loading --------------------------------------------------------------------------------------------------- */
+
+typedef enum rf_wait {
+    RF_WAIT_AUTO,  /* spin briefly while that pays and a core is free, then sleep */
+    RF_WAIT_BLOCK, /* never spin */
+    RF_WAIT_SPIN   /* never sleep */
+} rf_wait;
+
+typedef enum rf_on_error { RF_ON_ERROR_FAIL, RF_ON_ERROR_SKIP } rf_on_error;
+
+typedef struct rf_hooks rf_hooks;
+
+typedef struct rf_options {
+    size_t size;
+
+    /* Which samples make which batch. */
+    size_t batch_size;       /* default 1 */
+    uint64_t seed;           /* keys the shuffle and each sample's random stream */
+    uint64_t epoch;          /* the epoch to begin with, unless `resume` is given */
+    uint64_t epochs;         /* no epoch with this number or a higher one is loaded; 0: no bound */
+    uint64_t shards;         /* iterable: how many over all ranks. Set it, and `workers` cannot change the batches */
+    uint64_t shuffle_window; /* iterable: the samples of a shard that are shuffled together; default 4096 */
+    uint64_t shuffle_bytes;  /* iterable: a window also closes at this size; default 16 MiB */
+    int rank;
+    int world_size; /* default 1 */
+    bool shuffle;
+    bool drop_last; /* drop an epoch's short last batch, rather than deliver it and pad the ranks to equal rows */
+    bool unordered; /* deliver an epoch's batches as they become ready */
+
+    /* For front ends that must follow another loader's schedule. */
+    bool keep_tails;  /* iterable: deliver each shard's short last batch rather than merge them */
+    bool round_robin; /* map-style: batch i goes to worker i mod workers. Both styles: abandoned work is finished */
+    bool on_demand;   /* a worker starts only when there is work for it */
+
+    /* How the work is done. */
+    int workers;             /* 0: load in the caller; or RF_AUTO */
+    int max_workers;         /* RF_AUTO's cap; default 16 for each usable CPU, at least 32 and at most 256 */
+    uint64_t max_memory;     /* RF_AUTO's cap on the workers' private memory; default half of what is available */
+    uint64_t prefetch;       /* the most batches loaded ahead; default 16 a worker, and up to 256 if they are cheap */
+    uint64_t prefetch_bytes; /* the same in bytes, judged by recent batches; default 256 MiB or 2 batches a worker */
+    double timeout;          /* the seconds to wait for one batch; 0: no bound */
+    rf_wait wait;
+
+    rf_on_error on_error;
+    uint64_t max_skipped; /* the most bad samples that this rank skips in an epoch; default 100; or RF_UNLIMITED */
+
+    const char *resume; /* a state from rf_loader_save() or rf_state_merge() */
+
+    /*
+     * Map-style: the caller's own order, one index or one batch of indices at a time, in place of `shuffle`. It is
+     * called on the thread that uses the loader, with `position` counting up from 0 in each epoch, and returns RF_END
+     * after the last. It gives the order over all ranks. `*indices` must stay valid until the next call.
+     */
+    rf_status (*sampler)(void *context, uint64_t epoch, uint64_t position, uint64_t *index, rf_error *error);
+    rf_status (*batch_sampler)(void *context, uint64_t epoch, uint64_t position, const uint64_t **indices,
+                               size_t *count, rf_error *error);
+    void *sampler_context;
+
+    const rf_hooks *hooks;
+    const char *const *exec; /* a NULL-terminated command to run instead of forking: see rf_supervisor_run() */
+} rf_options;
+
+/* Starts loading. This is the only call that forks the caller. `options` may be NULL. */
+RF_API rf_loader *rf_loader_open(rf_source *source, const rf_options *options, rf_error *error);
+
+/*
+ * Waits for the next batch. RF_END closes an epoch, and the next call begins the next one; after the last of
+ * `epochs`, every call returns RF_END.
+ *
+ * A callback's error arrives in its batch's turn. Calling again then goes on with the batch after it if the source is
+ * map-style. An iterable source repeats the error until rf_loader_set_epoch().
+ */
+RF_API rf_status rf_loader_next(rf_loader *loader, rf_batch **batch, rf_error *error);
+
+/* Ends every process of the loader, within 2 s. Batches that the caller holds stay valid. Accepts NULL. */
+RF_API void rf_loader_close(rf_loader *loader);
+
+/*
+ * Goes to the start of `epoch`, and discards what was fetched for another. Naming the current epoch before taking a
+ * batch from it changes nothing, so a resumed loop may set its epoch as usual.
+ */
+RF_API rf_status rf_loader_set_epoch(rf_loader *loader, uint64_t epoch, rf_error *error);
+
+/* The epoch of the next batch, and this rank's batches in a whole epoch or RF_UNKNOWN. */
+RF_API uint64_t rf_loader_epoch(const rf_loader *loader);
+RF_API uint64_t rf_loader_length(const rf_loader *loader);
+
+/* The place after the last batch delivered, as JSON text for `resume`. The caller frees it with free(). */
+RF_API char *rf_loader_save(rf_loader *loader, rf_error *error);
+
+/* Joins the states of all ranks into one, from which any rank of any world size resumes. Free it with free(). */
+RF_API char *rf_state_merge(const char *const *states, size_t count, rf_error *error);
+
+/* Takes the oldest report of a sample that `on_error` skipped; false if none is left. The last 10,000 are kept. */
+RF_API bool rf_loader_skipped(rf_loader *loader, rf_error *report);
+
+/* rf_loader_next() that returns RF_AGAIN rather than wait. With no workers it loads the batch. */
+RF_API rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error);
+
+/* After RF_AGAIN, waits until it is worth trying again (true), or `seconds` pass or a signal is handled (false). */
+RF_API bool rf_loader_wait(rf_loader *loader, double seconds);
+
+/* A descriptor, owned by the loader, that polls readable while rf_loader_try_next() is worth calling; -1 on error. */
+RF_API int rf_loader_fd(rf_loader *loader, rf_error *error);
+
+/* ---- Batches --------------------------------------------------------------------------------------------------- */
+
+/* The rows. Skipped samples shorten a batch, even to none. */
+RF_API size_t rf_batch_size(const rf_batch *batch);
+
+/* A field's values, row after row: writable, aligned to 64 bytes, and intact until the batch is released. */
+RF_API void *rf_batch_data(const rf_batch *batch, size_t field);
+
+/* Gives the memory back. It may be called from any thread, and after the loader has closed. Accepts NULL. */
+RF_API void rf_batch_release(rf_batch *batch);
+
+/* The leading rows that are real. The others repeat samples, to keep ranks in step. */
+RF_API size_t rf_batch_real_size(const rf_batch *batch);
+
+RF_API uint64_t rf_batch_epoch(const rf_batch *batch);
+RF_API const rf_field *rf_batch_fields(const rf_batch *batch, size_t *count);
+
+/* Each row's id. Map-style: its index. Iterable: its offset in its shard, times the shard count, plus the shard. */
+RF_API const uint64_t *rf_batch_ids(const rf_batch *batch);
+
+/* The size of rf_batch_data() in bytes. */
+RF_API size_t rf_batch_bytes(const rf_batch *batch, size_t field);
+
+/*
+ * Writes the shape of rf_batch_data() and returns its dimensions: the rows and then one sample's shape, or for a
+ * variable field that is not padded, just the number of elements.
+ */
+RF_API int rf_batch_shape(const rf_batch *batch, size_t field, int64_t shape[RF_MAX_DIMS + 1]);
+
+/* Variable fields, else NULL: row i occupies elements offsets[i] up to offsets[i + 1], padding included. */
+RF_API const int64_t *rf_batch_offsets(const rf_batch *batch, size_t field);
+
+/* Variable fields, else NULL: each row's own shape, `ndim` numbers a row. For a string or a list, its length. */
+RF_API const int64_t *rf_batch_row_shapes(const rf_batch *batch, size_t field);
+
+/* Nullable fields, else NULL: true for each row that has no value. Such a row is zero or empty. */
+RF_API const bool *rf_batch_nulls(const rf_batch *batch, size_t field);
+
+/* ---- Sources from files ---------------------------------------------------------------------------------------- */
+
+/* Opens a file, a folder or a glob. `options` is a JSON object, or NULL. ringfeed-formats(5) lists both. */
+RF_API rf_source *rf_source_open(const char *path, const char *options, rf_error *error);
+
+/* The same for several of one format, as one source, in the order given. */
+RF_API rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error);
+
+/*
+ * Joins map-style sources of one length side by side: sample i has the fields of each one's sample i. `names` or any
+ * of its entries may be NULL. A name replaces that of a source's only field, or else prefixes each, as "name.field".
+ */
+RF_API rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error);
+
+/* Drops the caller's reference. Loaders and wrappers hold their own. Accepts NULL. */
+RF_API void rf_source_close(rf_source *source);
+
+typedef struct rf_source_info {
+    size_t size;
+    const rf_field *fields;
+    size_t field_count;
+    const char *fingerprint; /* "" if it has none */
+    uint64_t length;         /* the samples in an epoch, or RF_UNKNOWN */
+    bool iterable;
+    bool replayable;     /* always true of a map-style source */
+    bool seekable;       /* likewise */
+    uint64_t max_shards; /* how many workers can read at once, over all ranks, or RF_UNLIMITED */
+} rf_source_info;
+
+/* Describes the source. The result lives as long as the source does. */
+RF_API const rf_source_info *rf_source_describe(const rf_source *source);
+
+/* ---- Sources from callbacks ------------------------------------------------------------------------------------ */
+
+/*
+ * Callbacks run in the workers, on a copy of the caller's memory as it was at rf_loader_open(). In each spec:
+ *
+ *   - worker_open, if given, runs once in each worker before any other callback. What it stores in `*state` takes the
+ *     place of `context` in that worker, and is passed to worker_close at the end.
+ *   - destroy runs in the caller, when the last reference goes. It does not run if the source could not be made.
+ *   - fingerprint is any text that changes when the data does. A state saved under another one is refused.
+ */
+
+typedef struct rf_worker {
+    size_t size;
+    int index; /* 0 when loading in the caller */
+    int count; /* `workers` as given, or RF_AUTO's cap */
+    int rank;
+    int world_size;
+    uint64_t seed;
+} rf_worker;
+
+/* A source whose samples can be fetched by index. Give `get`, `get_batch` or both. */
+typedef struct rf_map_spec {
+    size_t size;
+    const rf_field *fields;
+    size_t field_count;
+    void *context;
+    uint64_t length;
+    rf_status (*get)(void *context, uint64_t index, rf_sample *sample);
+
+    /* Fills `count` rows at once: see rf_sample_select(). */
+    rf_status (*get_batch)(void *context, const uint64_t *indices, size_t count, rf_sample *rows);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_map_spec;
+
+RF_API rf_source *rf_source_from_map(const rf_map_spec *spec, rf_error *error);
+
+typedef struct rf_shard {
+    size_t size;
+    uint64_t index; /* read share `index` of `count`, and nothing else */
+    uint64_t count;
+    uint64_t part; /* if the source has parts, read just this one instead */
+    uint64_t epoch;
+    bool shuffle;  /* the caller asked for a shuffled order */
+    uint64_t seed; /* the same for every shard and epoch */
+} rf_shard;
+
+/* A source that is read in order. Give `open`, and `next` or `next_batch`. */
+typedef struct rf_iterable_spec {
+    size_t size;
+    const rf_field *fields;
+    size_t field_count;
+    void *context;
+    uint64_t length;     /* the samples in an epoch, if known */
+    uint64_t max_shards; /* how far `open` can split the data, or RF_UNLIMITED; left at 0, it is never split */
+    uint64_t parts;      /* instead: the data is this many pieces, which the loader shuffles, deals and opens singly */
+    bool replayable;     /* reopening a shard gives the same samples, so it can be resumed and survives a crash */
+    bool whole_batches;  /* a call of next_batch makes one batch, however short. The source does its own shuffling */
+
+    rf_status (*open)(void *context, const rf_shard *shard, void **iterator, rf_error *error);
+    rf_status (*next)(void *iterator, rf_sample *sample); /* returns RF_END, with no sample, after the last */
+    void (*close)(void *iterator);
+
+    /*
+     * Fills up to `*count` rows at once and sets `*count` to how many: at least one with RF_OK, any number with RF_END,
+     * and with RF_ERR_SAMPLE the good rows that came before the bad one.
+     */
+    rf_status (*next_batch)(void *iterator, size_t *count, rf_sample *rows);
+
+    /*
+     * Both or neither; they imply `replayable`. tell gives the place of the next sample as any bytes, which must stay
+     * valid until the next call on the iterator. seek takes a newly opened iterator there, perhaps in a later run.
+     */
+    rf_status (*tell)(void *iterator, const void **cursor, size_t *size, rf_error *error);
+    rf_status (*seek)(void *iterator, const void *cursor, size_t size, rf_error *error);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_iterable_spec;
+
+RF_API rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error);
+
+/* Work on each sample. It spreads over all workers, even where the source beneath is read by one. */
+typedef struct rf_transform_spec {
+    size_t size;
+    const rf_field *fields; /* those of `out`. If there are none, `out` starts as a copy of `in` */
+    size_t field_count;
+    void *context;
+    rf_status (*transform)(void *context, const rf_sample *in, rf_sample *out);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_transform_spec;
+
+/* A new source: the samples of `source`, transformed. */
+RF_API rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec, rf_error *error);
+
+/* ---- Samples: what a callback writes --------------------------------------------------------------------------- */
+
+/*
+ * A sample is a row of the batch itself, so no copy follows. A field that the callback leaves alone is zero or empty;
+ * one that it takes a pointer to, it must fill. A call below that fails also fails the sample, with its own message.
+ */
+
+/* Where a field's value goes. A variable field must be sized first. */
+RF_API void *rf_sample_data(rf_sample *sample, size_t field);
+
+/*
+ * Size a variable field, by its one variable dimension or by its whole shape, and return where the value goes, or
+ * NULL. Like realloc(), sizing it again keeps its bytes and may move them. No other field moves.
+ */
+RF_API void *rf_sample_resize(rf_sample *sample, size_t field, size_t length);
+RF_API void *rf_sample_reshape(rf_sample *sample, size_t field, const int64_t *shape);
+
+/* Copies a value in, and sizes the field to fit if it has one variable dimension. */
+RF_API rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, size_t bytes);
+
+RF_API rf_status rf_sample_set_null(rf_sample *sample, size_t field);
+
+/* Gives the reason for the status that the callback returns, and returns it. Only RF_ERR_SAMPLE can be skipped. */
+RF_API rf_status rf_sample_fail(rf_sample *sample, rf_status status, const char *format, ...) RF_PRINTF(3, 4);
+
+/* The next 64 bits of a stream keyed by seed, epoch and the sample's position. Each transform has its own. */
+RF_API uint64_t rf_sample_random(rf_sample *sample);
+
+RF_API uint64_t rf_sample_epoch(const rf_sample *sample);
+RF_API uint64_t rf_sample_id(const rf_sample *sample);
+
+/*
+ * In get_batch and next_batch, makes the calls above refer to another of the rows, counted from 0. A variable field's
+ * rows are sized in rising order. A fixed field needs no selecting: its rows follow one another in memory.
+ */
+RF_API rf_status rf_sample_select(rf_sample *rows, size_t row);
+
+/* Reading a sample: a field's value, and its size if `bytes` is not NULL; its shape; whether it has no value. */
+RF_API const void *rf_sample_value(const rf_sample *sample, size_t field, size_t *bytes);
+RF_API const int64_t *rf_sample_shape(const rf_sample *sample, size_t field);
+RF_API bool rf_sample_is_null(const rf_sample *sample, size_t field);
+
+/* Copies a value with its shape, or its absence, between fields of one type. */
+RF_API rf_status rf_sample_copy(rf_sample *to, size_t to_field, const rf_sample *from, size_t from_field);
+
+/* ---- Counters -------------------------------------------------------------------------------------------------- */
+
+/* Totals are since rf_loader_open(), and times are in seconds. */
+typedef struct rf_stats {
+    size_t size;
+    int workers;      /* at work now */
+    int peak_workers; /* rf_loader_worker_stats() takes an index below this */
+    uint64_t batches; /* delivered */
+    uint64_t samples;
+    uint64_t bytes;
+    uint64_t skipped;      /* bad samples */
+    uint64_t padded;       /* rows repeated to keep ranks in step */
+    uint64_t dropped;      /* samples left out by drop_last */
+    uint64_t restarts;     /* workers that died and were replaced */
+    uint64_t depth;        /* the batches that may be in flight now */
+    uint64_t in_flight;    /* asked for and not delivered */
+    uint64_t ready;        /* those of them that are loaded */
+    uint64_t buffers;      /* batch buffers in being: in flight, held by the caller or free */
+    uint64_t shared_bytes; /* the shared memory in use */
+    uint64_t waits;        /* the times that the caller found nothing ready */
+    double wait_seconds;   /* and how long it then waited; with no workers, see the worker's busy_seconds */
+    double seconds;
+} rf_stats;
+
+typedef struct rf_worker_stats {
+    size_t size;
+    int64_t pid; /* 0 while it is not running */
+    uint64_t samples;
+    uint64_t restarts;
+    double busy_seconds;
+    double cpu_seconds;
+    double idle_seconds;
+} rf_worker_stats;
+
+/* Set `size` first. With no workers, the caller counts as worker 0. */
+RF_API rf_status rf_loader_stats(rf_loader *loader, rf_stats *stats, rf_error *error);
+RF_API rf_status rf_loader_worker_stats(rf_loader *loader, int worker, rf_worker_stats *stats, rf_error *error);
+
+typedef enum rf_limit {
+    RF_LIMIT_UNKNOWN,  /* too little has happened */
+    RF_LIMIT_CONSUMER, /* the loader keeps up */
+    RF_LIMIT_WORKERS,  /* more workers would help */
+    RF_LIMIT_CPU,      /* the workers use all the CPU there is */
+    RF_LIMIT_SHARDS,   /* the source cannot be split among more workers */
+    RF_LIMIT_PREFETCH  /* workers idle while the caller waits: slow batches hold up the others */
+} rf_limit;
+
+/* What has limited the job so far. Writes a sentence that says so, and what to set, into `text` unless `size` is 0. */
+RF_API rf_limit rf_loader_diagnose(rf_loader *loader, char *text, size_t size);
+
+/* ---- Wrappers: sources that read other sources ----------------------------------------------------------------- */
+
+/* Takes another reference, for rf_source_close() to drop. Returns `source`. */
+RF_API rf_source *rf_source_retain(rf_source *source);
+
+/* One process's access to a source. A wrapper opens it in worker_open, and closes it in worker_close. */
+RF_API rf_reader *rf_reader_open(rf_source *source, const rf_worker *worker, rf_error *error);
+RF_API void rf_reader_close(rf_reader *reader);
+
+/*
+ * Reads from a map-style source into a scratch sample, which is valid until the next call. `outer` is the sample that
+ * the wrapper is filling: it lends its epoch and a key for the random stream, and receives the reason for a failure.
+ */
+RF_API rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample);
+
+/* The same for one shard of an iterable source, from its start or from a cursor that rf_stream_tell() gave. */
+RF_API rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
+                                 rf_error *error);
+RF_API rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **sample);
+RF_API rf_status rf_stream_tell(rf_stream *stream, const void **cursor, size_t *size, rf_error *error);
+RF_API void rf_stream_close(rf_stream *stream);
+
+/* ---- Front ends: bindings for other languages ------------------------------------------------------------------ */
+
+struct rf_hooks {
+    size_t size;
+    void *context;
+
+    /* Around each fork: the caller's of the supervisor, where `worker` is -1, and the supervisor's of each worker. */
+    void (*before_fork)(void *context, int worker);
+    void (*after_fork_parent)(void *context, int worker);
+    void (*after_fork_child)(void *context, int worker);
+
+    /* In a worker, before it works on an epoch other than the one that it last worked on. */
+    rf_status (*begin_epoch)(void *context, uint64_t epoch, rf_error *error);
+};
+
+/*
+ * For the program named by `exec`: having built the same source as the caller did, it becomes the loader's supervisor.
+ * Returns RF_OK when the loader has closed, and the program should then exit. `hooks` may be NULL.
+ */
+RF_API rf_status rf_supervisor_run(rf_source *source, const rf_hooks *hooks, rf_error *error);
+
+/*
+ * A source with no fields is opaque: its get_batch or next_batch makes a batch out of attachments, and a sampler's
+ * indices reach it unchecked. This adds one, aligned to 64 bytes, and returns it or NULL. No earlier one moves.
+ */
+RF_API void *rf_sample_attach(rf_sample *rows, size_t bytes);
+
+/* An attachment, and its size if `bytes` is not NULL; NULL past the last. */
+RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *bytes);
+
+/*
+ * After a callback's error, a batch of no rows with what the callback had attached, such as a serialised exception;
+ * otherwise NULL. It is the loader's, and valid until the loader next delivers, is moved or closes.
+ */
+RF_API const rf_batch *rf_loader_failure(const rf_loader *loader);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

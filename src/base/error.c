@@ -1,0 +1,102 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+_Static_assert(sizeof(rf_error) == 1088, "rf_error cannot change size: new members come out of `reserved`");
+
+/* Ends a message that did not fit with an ellipsis, between two characters. */
+static void mark_cut(char *message, size_t size)
+{
+    size_t end = size - sizeof "...";
+
+    while (end > 0 && ((unsigned char)message[end] & 0xC0) == 0x80)
+        end--;
+    memcpy(message + end, "...", sizeof "...");
+}
+
+rf_status rfi_error_vset(rf_error *error, rf_status status, const char *format, va_list arguments)
+{
+    if (!error)
+        return status;
+
+    /* Built aside, since an argument may be the old message. */
+    rf_error made = {.status = status, .worker = -1, .sample = RF_UNKNOWN};
+    if (vsnprintf(made.message, sizeof made.message, format, arguments) >= (int)sizeof made.message)
+        mark_cut(made.message, sizeof made.message);
+    *error = made;
+    return status;
+}
+
+rf_status rf_error_set(rf_error *error, rf_status status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    rfi_error_vset(error, status, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+rf_status rfi_error_errno(rf_error *error, rf_status status, const char *format, ...)
+{
+    const int number = errno;
+    const char *hint = "";
+    rf_error what;
+    char text[128];
+    va_list arguments;
+
+    if (number == ENOMEM) {
+        status = RF_ERR_MEMORY;
+        hint = "; free some memory, or raise `ulimit -v`";
+    } else if (number == EMFILE) {
+        status = RF_ERR_SYSTEM;
+        hint = "; raise `ulimit -n`";
+    } else if (number == EAGAIN && status == RF_ERR_SYSTEM) {
+        hint = "; use fewer workers, or raise `ulimit -u` or the cgroup's pids.max";
+    }
+    va_start(arguments, format);
+    rfi_error_vset(&what, status, format, arguments);
+    va_end(arguments);
+    return rf_error_set(error, status, "%s: %s%s", what.message, strerror_r(number, text, sizeof text), hint);
+}
+
+void rfi_error_prefix(rf_error *error, const char *format, ...)
+{
+    rf_error place;
+    va_list arguments;
+
+    if (!error)
+        return;
+    va_start(arguments, format);
+    rfi_error_vset(&place, error->status, format, arguments);
+    va_end(arguments);
+    rf_error_set(&place, error->status, "%s: %s", place.message, error->message);
+    memcpy(error->message, place.message, sizeof error->message);
+}
+
+rf_status rfi_error_no_memory(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_MEMORY, "out of memory");
+}
+
+rf_status rfi_error_copy(rf_error *error, const rf_error *from)
+{
+    if (error && error != from)
+        *error = *from;
+    return from->status;
+}
+
+rf_status rfi_error_from_callback(rf_error *error, rf_status returned, const char *callback)
+{
+    const rf_status status = returned < 0 ? returned : RF_ERR_SOURCE;
+
+    if (!error)
+        return status;
+    if (error->status < 0)
+        return error->status = returned < 0 ? returned : error->status;
+    if (returned < 0)
+        return rf_error_set(error, status, "`%s` failed with status %d and gave no reason", callback, returned);
+    return rf_error_set(error, status, "`%s` returned status %d, which means nothing there", callback, returned);
+}

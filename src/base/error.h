@@ -1,0 +1,28 @@
+/* Ways to fill an rf_error, beside the public rf_error_set(). All accept a NULL error. */
+#ifndef RF_BASE_ERROR_H
+#define RF_BASE_ERROR_H
+
+#include <stdarg.h>
+
+#include <ringfeed.h>
+
+rf_status rfi_error_vset(rf_error *error, rf_status status, const char *format, va_list arguments) RF_PRINTF(3, 0);
+
+/* "<message>: <errno's text>". Running out of memory, descriptors or processes overrides `status`, and adds a hint. */
+rf_status rfi_error_errno(rf_error *error, rf_status status, const char *format, ...) RF_PRINTF(3, 4);
+
+/* Puts "<place>: " before the message. */
+void rfi_error_prefix(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
+
+rf_status rfi_error_no_memory(rf_error *error);
+
+/* Copies `from`, and returns its status. */
+rf_status rfi_error_copy(rf_error *error, const rf_error *from);
+
+/*
+ * Makes sense of what a callback returned other than success. `error` must have had the status RF_OK before the call:
+ * a callback that gave no reason then gets a message that names it.
+ */
+rf_status rfi_error_from_callback(rf_error *error, rf_status returned, const char *callback);
+
+#endif

@@ -1,0 +1,27 @@
+# A Check program is tests/check_NAME: it links $(test_libs), defines test_suite(), and is listed in check_suites.
+# A test of a tool is a shell script, which finds the programs in $BUILD and the tree in $SOURCE.
+check_suites =
+test_libs = tests/libsupport.la libinternal.la $(CHECK_LIBS)
+
+AM_CPPFLAGS += -I$(top_srcdir)/tests $(CHECK_CFLAGS)
+AM_TESTS_ENVIRONMENT = export BUILD='$(abs_top_builddir)' SOURCE='$(abs_top_srcdir)' CC='$(CC)' CXX='$(CXX)' \
+	SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
+TEST_EXTENSIONS = .sh
+SH_LOG_COMPILER = bash
+
+tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h
+
+include tests/bench/local.mk
+include tests/cli/local.mk
+include tests/loader/local.mk
+include tests/loaders/local.mk
+include tests/pool/local.mk
+
+if HAVE_CHECK
+check_LTLIBRARIES = tests/libsupport.la
+check_PROGRAMS += $(check_suites)
+TESTS += $(check_suites)
+else
+check-local:
+	@echo "The C tests need Check: install the package check, and run configure again." >&2; exit 1
+endif

@@ -558,8 +558,8 @@ RF_API void *rf_sample_attach(rf_sample *rows, size_t bytes);
 RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *bytes);
 
 /*
- * After a callback's error, a batch of no rows with what the callback had attached, such as a serialised exception;
- * otherwise NULL. It is the loader's, and valid until the loader next delivers, is moved or closes.
+ * After the error of a callback that had made attachments, such as a serialised exception, a batch of no rows that has
+ * them; otherwise NULL. It is the loader's, and valid until the caller goes on, sets the epoch or closes the loader.
  */
 RF_API const rf_batch *rf_loader_failure(const rf_loader *loader);
 

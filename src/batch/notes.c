@@ -1,0 +1,32 @@
+#include "batch/notes.h"
+
+#include <string.h>
+
+typedef struct {
+    uint64_t sample;
+    int16_t status, worker;
+    uint32_t length;
+} note_head;
+
+bool rfi_notes_add(bytes *notes, const rf_error *note)
+{
+    const note_head head = {.sample = note->sample,
+                            .status = (int16_t)note->status,
+                            .worker = (int16_t)note->worker,
+                            .length = (uint32_t)strnlen(note->message, sizeof note->message - 1)};
+
+    return rfi_bytes_reserve(notes, notes->size + sizeof head + head.length) &&
+           rfi_bytes_append(notes, &head, sizeof head) && rfi_bytes_append(notes, note->message, head.length);
+}
+
+size_t rfi_notes_read(const unsigned char *data, rf_error *note)
+{
+    note_head head;
+
+    memcpy(&head, data, sizeof head);
+    if (note) {
+        *note = (rf_error){.status = (rf_status)head.status, .worker = head.worker, .sample = head.sample};
+        memcpy(note->message, data + sizeof head, head.length);
+    }
+    return sizeof head + head.length;
+}

@@ -1,0 +1,30 @@
+/* What a callback holds: a run of a table's rows, of which one is selected. */
+#ifndef RF_BATCH_SAMPLE_H
+#define RF_BATCH_SAMPLE_H
+
+#include "batch/table.h"
+
+/* Where a run of samples lies in an epoch, which is what keys their random streams. */
+typedef struct {
+    uint64_t position; /* of the first */
+    uint64_t stride;
+} placing;
+
+struct rf_sample {
+    table *table;
+    size_t first, end, row;
+    uint64_t epoch;
+    uint64_t key; /* of the seed, the epoch and the stage of the source */
+    placing placing;
+    uint64_t draws;
+    rf_error *error; /* its status stays RF_OK until something fails */
+    bool broken;     /* one of our own calls failed, so the sample is lost whatever the callback returns */
+};
+
+/* A committed row, for reading. */
+static inline rf_sample sample_view(table *t, size_t row, uint64_t epoch)
+{
+    return (rf_sample){.table = t, .first = row, .end = row + 1, .row = row, .epoch = epoch};
+}
+
+#endif

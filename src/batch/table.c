@@ -1,0 +1,192 @@
+#include "batch/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/number.h"
+
+/* A block is cut back when it is this large and under an eighth full, so one huge batch does not bloat every buffer. */
+#define TRIM_ABOVE MIB
+enum { TRIM_RATIO = 8 };
+
+bool rfi_table_init(table *t, const schema *s)
+{
+    size_t block = BLOCK_VALUES;
+
+    *t = (table){.schema = s, .columns = calloc(s->count + 1, sizeof *t->columns)};
+    for (size_t i = 0; t->columns && i < s->count; i++)
+        t->columns[i] = (column){.type = &s->types[i], .block = s->types[i].variable_dims ? block++ : BLOCK_ROWS};
+    return t->columns != NULL;
+}
+
+void rfi_table_free(table *t)
+{
+    free(t->columns);
+    t->columns = NULL;
+}
+
+static void *carve(unsigned char **next, size_t size)
+{
+    void *start = *next;
+
+    *next += align_up(size, CACHE_LINE);
+    return start;
+}
+
+static rf_status bind_values(table *t, column *c, rf_error *error)
+{
+    const span values = t->store->reserve(t->store, c->block, 0, 0, error);
+
+    c->data = values.data;
+    c->room = values.size;
+    return values.data ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status rfi_table_view(table *t, store *s, size_t capacity, size_t rows, rf_error *error)
+{
+    const schema *fields = t->schema;
+    size_t size;
+
+    if (__builtin_mul_overflow(fields->row_bytes, capacity, &size) || size > MAX_BYTES)
+        return rf_error_set(error, RF_ERR_MEMORY, "no memory holds %zu rows of %zu bytes; lower `batch_size`", capacity,
+                            fields->row_bytes);
+
+    /* Rounding costs each array under a cache line: the ids, and up to three for a field. */
+    size += CACHE_LINE * (1 + 2 * fields->count + 2 * fields->variable_count);
+    unsigned char *next = s->reserve(s, BLOCK_ROWS, size, 0, error).data;
+    if (!next)
+        return RF_ERR_MEMORY;
+    t->store = s;
+    t->capacity = capacity;
+    t->rows = rows;
+    t->attachments = t->attached_bytes = 0;
+    t->ids = carve(&next, capacity * sizeof *t->ids);
+    for (column *c = t->columns; c < t->columns + fields->count; c++) {
+        c->filled = rows;
+        if (c->type->field->nullable)
+            c->nulls = carve(&next, capacity);
+        if (!c->type->variable_dims) {
+            c->data = carve(&next, capacity * c->type->row_bytes);
+            continue;
+        }
+        c->offsets = carve(&next, (capacity + 1) * sizeof *c->offsets);
+        c->shapes = carve(&next, capacity * (size_t)c->type->ndim * sizeof *c->shapes);
+        if (bind_values(t, c, error) != RF_OK)
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
+rf_status rfi_table_begin(table *t, store *s, size_t capacity, rf_error *error)
+{
+    if (rfi_table_view(t, s, capacity, 0, error) != RF_OK)
+        return RF_ERR_MEMORY;
+    for (column *c = t->columns; c < t->columns + t->schema->count; c++) {
+        if (c->nulls)
+            memset(c->nulls, 0, capacity);
+        if (c->offsets)
+            c->offsets[0] = 0;
+    }
+    return RF_OK;
+}
+
+static void settle_nulls(column *c, size_t first, size_t rows, size_t end)
+{
+    for (size_t row = first; !c->offsets && row < rows; row++)
+        if (c->nulls[row])
+            memset(c->data + column_start(c, row), 0, c->type->row_bytes);
+    memset(c->nulls + rows, 0, end - rows);
+}
+
+void rfi_table_commit(table *t, size_t count, size_t end)
+{
+    const size_t rows = t->rows + count;
+
+    for (column *c = t->columns, *last = c + t->schema->count; c < last; c++) {
+        if (c->filled < rows)
+            rfi_column_fill(c, rows);
+        c->filled = rows;
+        if (c->nulls)
+            settle_nulls(c, t->rows, rows, end);
+    }
+    t->rows = rows;
+}
+
+rf_status rfi_table_append(table *t, const table *from, size_t row, rf_error *error)
+{
+    for (size_t i = 0; i < t->schema->count; i++)
+        if (rfi_column_copy(t, &t->columns[i], t->rows, &from->columns[i], row, error) != RF_OK)
+            return RF_ERR_MEMORY;
+    t->ids[t->rows++] = from->ids[row];
+    return RF_OK;
+}
+
+static void trim(const table *t, size_t block, size_t room, size_t used)
+{
+    if (room > TRIM_ABOVE && used < room / TRIM_RATIO && t->store->trim)
+        t->store->trim(t->store, block, max_u64(2 * used, CACHE_LINE));
+}
+
+rf_status rfi_table_finish(table *t, bool pad, rf_error *error)
+{
+    for (column *c = t->columns; t->schema->variable_count && c < t->columns + t->schema->count; c++) {
+        if (!c->offsets)
+            continue;
+        if (pad && c->type->field->padded && rfi_column_pad(t, c, error) != RF_OK)
+            return RF_ERR_MEMORY;
+        trim(t, c->block, c->room, column_start(c, t->rows));
+    }
+    return RF_OK;
+}
+
+size_t rfi_table_bytes(const table *t)
+{
+    size_t total = t->attached_bytes;
+
+    for (size_t i = 0; i < t->schema->count; i++)
+        total += column_start(&t->columns[i], t->rows);
+    return total;
+}
+
+/* An attachment's block begins with a cache line that holds its size. */
+void *rfi_table_attach(table *t, size_t size, rf_error *error)
+{
+    if (size > MAX_BYTES) {
+        rf_error_set(error, RF_ERR_MEMORY, "no memory holds an attachment of %zu bytes", size);
+        return NULL;
+    }
+
+    const size_t block = BLOCK_VALUES + t->attachments;
+    const span room = t->store->reserve(t->store, block, CACHE_LINE + size, 0, error);
+    if (!room.data)
+        return NULL;
+    trim(t, block, room.size, CACHE_LINE + size);
+    memcpy(room.data, &size, sizeof size);
+    t->attachments++;
+    t->attached_bytes += size;
+    return room.data + CACHE_LINE;
+}
+
+void *rfi_table_attachment(const table *t, size_t index, size_t *size)
+{
+    unsigned char *data =
+        index < t->attachments ? t->store->reserve(t->store, BLOCK_VALUES + index, 0, 0, NULL).data : NULL;
+
+    if (size)
+        *size = 0;
+    if (size && data)
+        memcpy(size, data, sizeof *size);
+    return data ? data + CACHE_LINE : NULL;
+}
+
+bool rfi_scratch_init(scratch *s, const schema *fields)
+{
+    rfi_heap_store_init(&s->heap);
+    return rfi_table_init(&s->table, fields);
+}
+
+void rfi_scratch_free(scratch *s)
+{
+    rfi_table_free(&s->table);
+    rfi_heap_store_free(&s->heap);
+}

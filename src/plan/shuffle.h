@@ -1,0 +1,22 @@
+/* A keyed permutation of 0 to size - 1 that is worked out for each position, so it needs no table. */
+#ifndef RF_PLAN_SHUFFLE_H
+#define RF_PLAN_SHUFFLE_H
+
+#include <stdint.h>
+
+enum { SHUFFLE_ROUNDS = 8 };
+
+typedef struct {
+    uint64_t size;
+    uint64_t rows; /* of 2^column_bits numbers each, and together at least `size` */
+    unsigned column_bits;
+    uint64_t keys[SHUFFLE_ROUNDS];
+} shuffle;
+
+/* `size` is at most 2^63. */
+void rfi_shuffle_init(shuffle *s, uint64_t size, uint64_t key);
+
+/* `position` is below the size. */
+uint64_t rfi_shuffle_at(const shuffle *s, uint64_t position);
+
+#endif

@@ -1,0 +1,183 @@
+#include <errno.h>
+#include <stdlib.h>
+
+#include <cJSON.h>
+
+#include "base/error.h"
+#include "plan/cursor.h"
+#include "plan/state.h"
+
+/* Reading goes on after a fault, with zeros, and the first one is reported. */
+typedef struct {
+    const char *damaged; /* the name of a member */
+    bool out_of_memory;
+} faults;
+
+static void require(faults *f, bool sound, const char *name)
+{
+    if (!sound && !f->damaged)
+        f->damaged = name;
+}
+
+static const cJSON *member(const cJSON *object, const char *name)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, name);
+}
+
+static uint64_t number_in(faults *f, const cJSON *item, const char *name)
+{
+    const char *text = cJSON_GetStringValue(item);
+    char *end = NULL;
+
+    errno = 0;
+    const uint64_t value = text && *text >= '0' && *text <= '9' ? strtoull(text, &end, 10) : 0;
+    require(f, end && !*end && !errno, name);
+    return value;
+}
+
+static uint64_t number(faults *f, const cJSON *object, const char *name)
+{
+    return number_in(f, member(object, name), name);
+}
+
+static uint64_t number_or_zero(faults *f, const cJSON *object, const char *name)
+{
+    return member(object, name) ? number(f, object, name) : 0;
+}
+
+/* Room for the items of a JSON array, or NULL. */
+static void *room_for(faults *f, const cJSON *list, const char *name, size_t item_size)
+{
+    require(f, cJSON_IsArray(list), name);
+    if (!cJSON_IsArray(list))
+        return NULL;
+
+    void *room = calloc((size_t)cJSON_GetArraySize(list) + 1, item_size);
+    f->out_of_memory |= !room;
+    return room;
+}
+
+static void read_identity(faults *f, identity *id, const cJSON *object)
+{
+    require(f, cJSON_IsObject(object), "identity");
+    for (int item = 0; item < SAME_COUNT; item++) {
+        const cJSON *value = member(object, rfi_identity_names[item]);
+        require(f, !value || cJSON_IsString(value), rfi_identity_names[item]);
+        rfi_identity_set(id, (identity_item)item, cJSON_IsString(value) ? value->valuestring : "");
+    }
+}
+
+static void append_hex(faults *f, bytes *cursor, const char *hex)
+{
+    require(f, hex && strlen(hex) % 2 == 0 && !hex[strspn(hex, "0123456789abcdef")], "cursor");
+    for (; hex && !f->damaged && *hex; hex += 2) {
+        const unsigned char byte = (unsigned char)strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
+        f->out_of_memory |= !rfi_bytes_append(cursor, &byte, 1);
+    }
+}
+
+static void read_shard(faults *f, shard_state *shard, const cJSON *object, uint64_t epoch)
+{
+    cursor_head head = {.epoch = epoch};
+
+    shard->index = number(f, object, "index");
+    shard->done = cJSON_IsTrue(member(object, "done"));
+    if (!shard->done) {
+        shard->batches = number(f, object, "batches");
+        shard->tail_reached = member(object, "taken") != NULL;
+        shard->taken = number_or_zero(f, object, "taken");
+        head.offset = number(f, object, "offset");
+        head.part = number_or_zero(f, object, "part");
+        head.within = number_or_zero(f, object, "within");
+        head.emitted = number_or_zero(f, object, "emitted");
+        head.told = member(object, "cursor") != NULL;
+        require(f, head.part ? head.within <= head.offset : head.within == head.offset, "offset");
+    }
+    f->out_of_memory |= !rfi_bytes_assign(&shard->cursor, &head, sizeof head);
+    if (head.told)
+        append_hex(f, &shard->cursor, cJSON_GetStringValue(member(object, "cursor")));
+}
+
+static void read_shards(faults *f, state *s, const cJSON *root)
+{
+    const cJSON *list = member(root, "shards");
+
+    s->all_shards = number(f, root, "shard_count");
+    require(f, s->all_shards > 0, "shard_count");
+    s->shards = room_for(f, list, "shards", sizeof *s->shards);
+    for (const cJSON *item = s->shards ? list->child : NULL; item; item = item->next) {
+        shard_state *shard = &s->shards[s->shard_count++];
+        read_shard(f, shard, item, s->epoch);
+        require(f, shard->index < s->all_shards && (shard == s->shards || shard[-1].index < shard->index), "index");
+    }
+}
+
+static void read_position(faults *f, state *s, const cJSON *root)
+{
+    const cJSON *list = member(root, "missing");
+
+    s->position = number(f, root, "position");
+    s->missing = list ? room_for(f, list, "missing", sizeof *s->missing) : NULL;
+    for (const cJSON *item = s->missing ? list->child : NULL; item; item = item->next) {
+        uint64_t *start = &s->missing[s->missing_count++];
+        *start = number_in(f, item, "missing");
+        require(f, *start < s->position && (start == s->missing || start[-1] < *start), "missing");
+    }
+}
+
+static rf_status read_state(state *s, const cJSON *root, rf_error *error)
+{
+    const char *format = cJSON_GetStringValue(member(root, "format"));
+    const double version = cJSON_GetNumberValue(member(root, "version"));
+    faults f = {0};
+
+    if (!format || strcmp(format, "ringfeed-state") != 0)
+        return rf_error_set(error, RF_ERR_STATE, "the text is JSON, but not a state from rf_loader_save()");
+    if (version > STATE_VERSION)
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the state has version %g, and this library reads up to %d; upgrade ringfeed", version,
+                            STATE_VERSION);
+    require(&f, version == STATE_VERSION, "version");
+    read_identity(&f, &s->identity, member(root, "identity"));
+    s->rank = number(&f, root, "rank");
+    s->world_size = number(&f, root, "world_size");
+    require(&f, s->rank < s->world_size, "rank");
+    s->batch_size = number(&f, root, "batch_size");
+    s->epoch = number(&f, root, "epoch");
+    require(&f, s->epoch <= INT64_MAX, "epoch");
+    s->skipped = number(&f, root, "skipped");
+    if (strcmp(s->identity.text[SAME_STYLE], "iterable") == 0)
+        read_shards(&f, s, root);
+    else
+        read_position(&f, s, root);
+    if (f.out_of_memory)
+        return rfi_error_no_memory(error);
+    if (f.damaged)
+        return rf_error_set(error, RF_ERR_STATE, "the state is damaged: \"%s\" is missing or impossible", f.damaged);
+    return RF_OK;
+}
+
+rf_status rfi_state_parse(state *s, const char *text, rf_error *error)
+{
+    const char *end = text;
+    cJSON *root = cJSON_ParseWithOpts(text, &end, true);
+
+    *s = (state){0};
+    if (!root)
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the state is not JSON, from byte %td of %zu; was it cut short, or is it a file's name?",
+                            end - text, strlen(text));
+
+    const rf_status status = read_state(s, root, error);
+    cJSON_Delete(root);
+    return status;
+}
+
+void rfi_state_free(state *s)
+{
+    for (size_t i = 0; i < s->shard_count; i++)
+        rfi_bytes_free(&s->shards[i].cursor);
+    free(s->shards);
+    free(s->missing);
+    *s = (state){0};
+}

@@ -1,0 +1,116 @@
+/* rf_stream: a shard as a wrapper reads it, one transformed sample at a time. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "plan/keys.h"
+#include "source/stream.h"
+
+struct rf_stream {
+    rf_reader *reader;
+    shard_stream stream;
+    scratch raw, out; /* its own, since a wrapper may hold a sample of each of a reader's streams */
+    rf_sample view;
+    bytes cursor;
+};
+
+static load load_of(const rf_stream *s, rf_error *error)
+{
+    const rf_shard *shard = &s->stream.shard;
+
+    return (load){
+        .epoch = shard->epoch, .key = epoch_key(shard->seed, shard->epoch, KEY_RANDOM), .nested = true, .error = error};
+}
+
+static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_error *error)
+{
+    if (!source->info.iterable || source_makes_batches(source))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_stream_open() needs an iterable source of single samples");
+    if (shard->index >= shard->count || shard->count > source->info.max_shards)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "there is no shard %" PRIu64 " of %" PRIu64 ": the source splits into at most %" PRIu64,
+                            shard->index, shard->count, source->info.max_shards);
+    return RF_OK;
+}
+
+static rf_status start(rf_stream *s, const void *cursor, size_t size, rf_error *error)
+{
+    const rf_source *source = s->reader->source;
+    rf_error reason;
+    load l = load_of(s, &reason);
+
+    if (!rfi_scratch_init(&s->raw, &source->base->schema) || !rfi_scratch_init(&s->out, &source->schema))
+        return rfi_error_no_memory(error);
+
+    const rf_status status = cursor ? rfi_stream_seek(&s->stream, cursor, size, 1, &l) : RF_OK;
+    rfi_bytes_free(&l.notes);
+    return status == RF_OK ? RF_OK : rfi_error_copy(error, &reason);
+}
+
+rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
+{
+    rf_shard own;
+
+    if (rfi_sized_read(&own, sizeof own, shard, "rf_shard", error) != RF_OK ||
+        check_shard(reader->source, &own, error) != RF_OK)
+        return NULL;
+
+    rf_stream *s = calloc(1, sizeof *s);
+    if (!s) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    own.part = 0;
+    s->reader = reader;
+    rfi_stream_init(&s->stream, reader, &own);
+    if (start(s, cursor, size, error) == RF_OK)
+        return s;
+    rf_stream_close(s);
+    return NULL;
+}
+
+rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **sample)
+{
+    load l = load_of(stream, outer->error);
+    table *result = &stream->raw.table;
+    rf_status status = outer->broken ? outer->error->status : scratch_begin(&stream->raw, 1, l.error);
+
+    *sample = NULL;
+    if (status == RF_OK)
+        status = rfi_stream_read(&stream->stream, 1, result, &l);
+    if (status == RF_OK && stream->reader->source->transforms) {
+        result = &stream->out.table;
+        status = scratch_begin(&stream->out, 1, l.error);
+        if (status == RF_OK)
+            status = rfi_reader_transform(stream->reader, &stream->raw.table, 0, stream->raw.table.ids[0], result, &l);
+    }
+    if (status != RF_OK)
+        return status;
+    stream->view = sample_view(result, 0, l.epoch);
+    *sample = &stream->view;
+    return RF_OK;
+}
+
+rf_status rf_stream_tell(rf_stream *stream, const void **cursor, size_t *size, rf_error *error)
+{
+    rf_error reason;
+    load l = load_of(stream, &reason);
+
+    if (rfi_stream_tell(&stream->stream, &stream->cursor, &l) != RF_OK)
+        return rfi_error_copy(error, &reason);
+    *cursor = stream->cursor.data;
+    *size = stream->cursor.size;
+    return RF_OK;
+}
+
+void rf_stream_close(rf_stream *stream)
+{
+    if (!stream)
+        return;
+    rfi_stream_close(&stream->stream);
+    rfi_scratch_free(&stream->raw);
+    rfi_scratch_free(&stream->out);
+    rfi_bytes_free(&stream->cursor);
+    free(stream);
+}

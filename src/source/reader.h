@@ -1,0 +1,29 @@
+/* One process's access to a source: fetching by index, and running the transforms. */
+#ifndef RF_SOURCE_READER_H
+#define RF_SOURCE_READER_H
+
+#include "source/load.h"
+#include "source/source.h"
+
+/* The base of a source, or one of its transforms. */
+typedef struct {
+    const rf_source *source;
+    void *state;    /* what its callbacks get */
+    scratch output; /* used unless its rows go straight into a batch */
+} stage;
+
+struct rf_reader {
+    rf_source *source;
+    rf_sample view; /* what rf_reader_get() lends */
+    size_t opened;  /* stages */
+    stage stages[]; /* the base first */
+};
+
+/* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
+rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
+                           load *l);
+
+/* Adds a row of the base's fields to `out`, transformed, unless it is skipped. The source has transforms. */
+rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64_t position, table *out, load *l);
+
+#endif

@@ -1,0 +1,141 @@
+#include "source/window.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/number.h"
+#include "batch/notes.h"
+#include "plan/keys.h"
+
+bool rfi_window_init(window *w, const rf_reader *reader, size_t most_records, size_t most_bytes)
+{
+    const schema *fields = &reader->source->base->schema;
+
+    *w = (window){.most_bytes = most_bytes};
+    if (most_records)
+        w->most_records = clamp_u64(most_bytes / fields->row_bytes, 1, most_records);
+    return rfi_scratch_init(&w->rows, fields);
+}
+
+void rfi_window_free(window *w)
+{
+    rfi_stream_close(&w->stream);
+    rfi_scratch_free(&w->rows);
+    rfi_bytes_free(&w->notes);
+    rfi_bytes_free(&w->note_offsets);
+    rfi_bytes_free(&w->start);
+}
+
+/* Reads one window's records. Where it closes depends on their sizes alone, not on how the source hands them over. */
+static rf_status read_records(window *w, load *l)
+{
+    table *rows = &w->rows.table;
+    const uint64_t goal = w->stream.at.offset + w->most_records;
+    const size_t at_a_time = rows->schema->variable_count ? 1 : w->most_records;
+    rf_status status = scratch_begin(&w->rows, w->most_records, l->error);
+
+    while (status == RF_OK && w->stream.at.offset < goal && rfi_table_bytes(rows) < w->most_bytes)
+        status = rfi_stream_read(&w->stream, at_a_time, rows, l);
+    return status == RF_END ? RF_OK : status;
+}
+
+/* Moves the notes after the first `kept` bytes from the load to the window, until their turn comes. */
+static bool hold_notes(window *w, load *l, size_t kept)
+{
+    const size_t size = l->notes.size - kept;
+
+    w->notes.size = w->note_offsets.size = 0;
+    l->notes.size = kept;
+    if (size && !rfi_bytes_assign(&w->notes, l->notes.data + kept, size))
+        return false;
+    for (size_t offset = 0; offset < size; offset += rfi_notes_read(w->notes.data + offset, NULL))
+        if (!rfi_bytes_append(&w->note_offsets, &offset, sizeof offset))
+            return false;
+    return true;
+}
+
+static rf_status refill(window *w, load *l)
+{
+    const rf_shard *shard = &w->stream.shard;
+    const uint64_t offset = w->stream.at.offset;
+    const size_t noted = l->notes.size;
+    const bool skip = l->skip;
+    rf_status status = rfi_stream_tell(&w->stream, &w->start, l);
+
+    /* Whether a bad record is an error is settled when its turn comes, so the batches before it are delivered. */
+    l->skip = true;
+    if (status == RF_OK)
+        status = read_records(w, l);
+    l->skip = skip;
+    if (!hold_notes(w, l, noted) && status == RF_OK)
+        status = rfi_error_no_memory(l->error);
+    w->size = w->stream.at.offset - offset;
+    w->emitted = 0;
+    rfi_shuffle_init(&w->order, w->size,
+                     hash_pair(hash_pair(epoch_key(shard->seed, shard->epoch, KEY_WINDOW), shard->index), offset));
+    return status;
+}
+
+rf_status rfi_window_open(window *w, const rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
+                          size_t batch_size, load *l)
+{
+    const uint64_t emitted = cursor_head_of(cursor).emitted;
+
+    rfi_stream_close(&w->stream);
+    rfi_stream_init(&w->stream, reader, shard);
+    w->size = w->emitted = 0;
+
+    rf_status status = rfi_stream_seek(&w->stream, cursor, size, batch_size, l);
+    if (status != RF_OK || !emitted)
+        return status;
+    l->replaying = true;
+    status = refill(w, l);
+    l->replaying = false;
+    w->emitted = emitted;
+    if (status == RF_OK && emitted >= w->size)
+        return rf_error_set(l->error, RF_ERR_STATE,
+                            "shard %" PRIu64 " was %" PRIu64 " samples into a shuffle window that now has %" PRIu64
+                            "; has the data changed?",
+                            shard->index, emitted, w->size);
+    return status;
+}
+
+static rf_status emit_bad(const window *w, size_t number, load *l)
+{
+    size_t offset;
+
+    memcpy(&offset, w->note_offsets.data + number * sizeof offset, sizeof offset);
+    rfi_notes_read(w->notes.data + offset, l->error);
+    if (!l->skip)
+        return RF_ERR_SAMPLE;
+    return rfi_notes_add(&l->notes, l->error) ? RF_OK : rfi_error_no_memory(l->error);
+}
+
+rf_status rfi_window_read(window *w, size_t count, table *out, load *l)
+{
+    const table *rows = &w->rows.table;
+    rf_status status = RF_OK;
+
+    if (!w->most_records)
+        return rfi_stream_read(&w->stream, count, out, l);
+    for (size_t i = 0; status == RF_OK && i < count; i++) {
+        if (w->emitted == w->size && (status = refill(w, l)) != RF_OK)
+            return status;
+        if (!w->size)
+            return RF_END;
+
+        const uint64_t pick = rfi_shuffle_at(&w->order, w->emitted++);
+        status = pick < rows->rows ? rfi_table_append(out, rows, pick, l->error) : emit_bad(w, pick - rows->rows, l);
+    }
+    return status;
+}
+
+rf_status rfi_window_tell(window *w, bytes *cursor, load *l)
+{
+    if (w->emitted == w->size)
+        return rfi_stream_tell(&w->stream, cursor, l);
+    if (!rfi_bytes_assign(cursor, w->start.data, w->start.size))
+        return rfi_error_no_memory(l->error);
+    memcpy(cursor->data + offsetof(cursor_head, emitted), &w->emitted, sizeof w->emitted);
+    return RF_OK;
+}

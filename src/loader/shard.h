@@ -1,0 +1,49 @@
+/*
+ * The consumer's record of one shard: how far it has been delivered, and the reads that are under way.
+ *
+ * A worker keeps the shard open between tickets, and goes on from where it is. Whenever that will not do (at a resume,
+ * after a death, for another owner or epoch) the next ticket carries a cursor, and the worker opens the shard there.
+ */
+#ifndef RF_LOADER_SHARD_H
+#define RF_LOADER_SHARD_H
+
+#include "loader/loader.h"
+
+typedef struct {
+    shard_state delivered;
+    bool ended; /* in this epoch, so its queue holds only later ones */
+    job_queue queue;
+    job *tail; /* its short last batch, until that has been merged */
+
+    unsigned number;      /* within this rank */
+    unsigned owner, heir; /* the worker that has it, and the one that should */
+    bool open;            /* with the owner, at the place after the last job */
+    uint64_t serial;
+    tries tries;
+} shard;
+
+/* Whether a read can be submitted now. A shard that is changing hands must wait for its last job's cursor. */
+bool rfi_shard_can_ask(rf_loader *loader, shard *s);
+rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error);
+
+/* Discards its reads. The next one opens it afresh. */
+void rfi_shard_restart(rf_loader *loader, shard *s);
+
+/* Starts handing it to its heir, if that can be done without loading anything twice. */
+void rfi_shard_hand_over(rf_loader *loader, shard *s);
+
+/* For a first job that is LOST or ADRIFT: restarts the shard, or fails. */
+rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error);
+
+/* Goes to the start of an epoch, and keeps what has been read for it. */
+void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch);
+
+/* tails.c: the next batch out of the tails of shards that have all ended, or RF_END. */
+rf_status rfi_tails_merge(rf_loader *loader, shard *shards, size_t count, rf_batch **batch, rf_error *error);
+
+static inline const void *job_cursor(job *j)
+{
+    return buffer_block(&j->batch->buffer, BLOCK_CURSOR);
+}
+
+#endif

@@ -1,0 +1,123 @@
+#include "pool/inherit.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "base/number.h"
+
+void rfi_inherit_no_handlers(void)
+{
+    struct sigaction action;
+
+    for (int number = 1; number < NSIG; number++)
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+            signal(number, SIG_DFL);
+}
+
+void rfi_inherit_no_output(void)
+{
+    __fpurge(stdout);
+    __fpurge(stderr);
+}
+
+typedef struct {
+    char text[32];
+} fd_path;
+
+static fd_path path_of(int fd)
+{
+    fd_path path;
+
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+static bool is_gpu(int fd)
+{
+    static const char *const prefixes[] = {"/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/accel", "/dev/dxg"};
+    char target[32] = "";
+
+    if (readlink(path_of(fd).text, target, sizeof target - 1) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(target, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+/* Puts `fresh` in the place of `fd`, and closes it. */
+static bool replace(int fd, int fresh)
+{
+    const bool replaced = fresh >= 0 && dup3(fresh, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) >= 0;
+
+    descriptor_close(&fresh);
+    return replaced;
+}
+
+static bool is_read_only_file(int fd)
+{
+    const int flags = fcntl(fd, F_GETFL);
+    struct stat status;
+
+    return (flags & O_ACCMODE) == O_RDONLY && !(flags & O_PATH) && fstat(fd, &status) == 0 &&
+           (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode));
+}
+
+static rf_status reopen(int fd, rf_error *error)
+{
+    const off_t offset = lseek(fd, 0, SEEK_CUR);
+
+    if (offset < 0)
+        return RF_OK; /* it has no offset to share */
+
+    /* O_NOFOLLOW would refuse the link in /proc. */
+    int fresh = open(path_of(fd).text, (fcntl(fd, F_GETFL) & ~O_NOFOLLOW) | O_CLOEXEC);
+    if (fresh >= 0 && lseek(fresh, offset, SEEK_SET) < 0)
+        descriptor_close(&fresh);
+
+    /* A file that we could not have opened ourselves is most likely none of the source's. A shortage is an error. */
+    if (replace(fd, fresh) || (errno != EMFILE && errno != ENFILE && errno != ENOMEM))
+        return RF_OK;
+    return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot reopen descriptor %d for the workers", fd);
+}
+
+rf_status rfi_inherit_files(const bytes *files, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    /* A fork hook may have closed one since, or put something else in its place. */
+    for (const int *fd = (const int *)files->data; status == RF_OK && fd < (const int *)(files->data + files->size);
+         fd++)
+        if (is_read_only_file(*fd))
+            status = reopen(*fd, error);
+    return status;
+}
+
+rf_status rfi_inherit_descriptors(bytes *files, rf_error *error)
+{
+    rf_status status = rfi_bytes_reserve(files, 1) ? RF_OK : rfi_error_no_memory(error);
+    DIR *listing = opendir("/proc/self/fd");
+
+    if (!listing)
+        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot list /proc/self/fd, which the workers need");
+    for (const struct dirent *entry; status == RF_OK && (entry = readdir(listing));) {
+        const int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        if (entry->d_name[0] == '.' || fd == dirfd(listing))
+            continue;
+        /* The number stays taken, so that a library which still holds it cannot reach another file through it. */
+        if (is_gpu(fd) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))
+            close(fd);
+        else if (is_read_only_file(fd) && !rfi_bytes_append(files, &fd, sizeof fd))
+            status = rfi_error_no_memory(error);
+    }
+    closedir(listing);
+    return status == RF_OK ? rfi_inherit_files(files, error) : status;
+}

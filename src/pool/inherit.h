@@ -1,0 +1,24 @@
+/* What a fork brings along from the caller, and a worker must not have or must not share. */
+#ifndef RF_POOL_INHERIT_H
+#define RF_POOL_INHERIT_H
+
+#include <ringfeed.h>
+
+#include "base/bytes.h"
+
+/* Puts back the default for every signal that has a handler. */
+void rfi_inherit_no_handlers(void);
+
+/* Forgets the caller's unwritten output, which would otherwise appear once for each process. */
+void rfi_inherit_no_output(void);
+
+/*
+ * Drops GPU descriptors, so that no worker keeps a device's memory alive. Gives each read-only file an offset of its
+ * own, and lists their descriptors in `files`.
+ */
+rf_status rfi_inherit_descriptors(bytes *files, rf_error *error);
+
+/* After a further fork, gives each listed file an offset of its own again. */
+rf_status rfi_inherit_files(const bytes *files, rf_error *error);
+
+#endif

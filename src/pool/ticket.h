@@ -1,0 +1,84 @@
+/* What the consumer asks of a worker, and what comes back. Each fills the body of a slot. */
+#ifndef RF_POOL_TICKET_H
+#define RF_POOL_TICKET_H
+
+#include "ipc/ring.h"
+
+typedef enum {
+    TICKET_RANGE,     /* load the samples at a run of positions */
+    TICKET_LIST,      /* load the samples whose indices are in the request block */
+    TICKET_READ,      /* read a shard's next batch */
+    TICKET_TRANSFORM, /* transform a batch that has been read; the request block holds the result of that */
+    TICKET_DROP       /* close a shard that has changed hands */
+} ticket_kind;
+
+typedef struct {
+    uint64_t buffer;
+    uint32_t capacity; /* the rows that the buffer's table is laid out for */
+    uint8_t kind;
+    bool singly; /* an earlier try killed its worker: find the sample */
+    union {
+        struct {
+            uint64_t epoch, position, stride;
+            uint32_t rows, real;
+        } fetch;
+        struct {
+            uint64_t shard;       /* counted within this rank */
+            uint64_t serial;      /* one more than that of the shard's last ticket */
+            uint64_t epochs;      /* a shard that has ended goes on into the next epoch only if that is below this */
+            uint64_t cursor_size; /* unless 0, open the shard at the cursor in the request block */
+            bool raw;             /* leave the transforms to a second ticket */
+        } read;
+        struct {
+            uint64_t input; /* the buffer that was read into */
+            uint64_t unused[4];
+        } transform;
+    };
+} ticket;
+
+typedef enum {
+    OUTCOME_SERVED, /* well or not: see the status */
+    OUTCOME_LOST,   /* the worker died */
+    OUTCOME_ADRIFT  /* the worker does not have the shard open at this ticket's place, and has read nothing */
+} outcome;
+
+typedef struct {
+    uint8_t outcome;
+    bool tail; /* the shard ended in this batch, so its cursor is the start of the next epoch */
+    int16_t worker;
+    int32_t status;
+    union {
+        struct {
+            uint64_t bytes;
+            uint64_t cost; /* the time that it took, or 0 if it was not timed */
+            uint64_t cursor_size;
+            uint64_t
+                notes_size; /* with a status below 0, the one note is the error; there may be no room even for it */
+            uint32_t rows, real;
+            uint32_t attachments;
+        };
+        struct {
+            uint64_t sample;
+            int32_t doing;
+            int32_t wait_status;
+        } lost;
+    };
+} result;
+
+_Static_assert(sizeof(ticket) == SLOT_BODY && sizeof(result) == SLOT_BODY, "each fills a slot");
+
+/* Lane 0 is the ring that any worker claims from. Each of the others is addressed to one worker. */
+enum { OPEN_LANE = 0 };
+
+static inline unsigned lane_of_worker(unsigned worker)
+{
+    return worker + 1;
+}
+
+/* What the consumer's alarm knows a ticket by. */
+static inline uint64_t ticket_name(unsigned lane, uint64_t sequence)
+{
+    return sequence << SEQUENCE_SHIFT | lane;
+}
+
+#endif

@@ -1,0 +1,161 @@
+#include "pool/worker.h"
+
+#include <sched.h>
+
+#include "pool/server.h"
+
+/* Waking a sleeper takes some tens of microseconds, so spinning for longer cannot pay. */
+#define SPIN_LIMIT (50 * MICROSECOND)
+
+/* After an idle spell longer than this, the next is not expected to end within the limit. */
+#define WORTH_SPINNING (4 * SPIN_LIMIT)
+
+/* Two readings of the clock would show in a ticket that is cheaper than this, so only some of those are timed. */
+#define TIME_EACH_ABOVE (2 * MICROSECOND)
+enum { TIME_ONE_IN = 32 };
+
+/* A look takes the line that the consumer is about to write. Pausing between looks lets it post several tickets. */
+enum { PAUSES_A_LOOK = 32 };
+
+typedef struct {
+    ring ring;
+    unsigned lane;
+    uint64_t place;
+} inbox;
+
+typedef struct {
+    server server;
+    board *board;
+    worker_record *record;
+    unsigned index;
+    inbox inboxes[2]; /* its own first: a shard that waits for its reader may keep the other workers idle */
+    unsigned inbox_count;
+    unsigned untimed; /* tickets to go before one is timed */
+    uint64_t last_idle;
+} worker;
+
+static bool is_dismissed(const worker *w)
+{
+    return word_get(&w->board->stop) || w->index >= word_get(&w->board->active);
+}
+
+static bool has_news(worker *w)
+{
+    for (inbox *in = w->inboxes; in < w->inboxes + w->inbox_count; in++)
+        if (ring_look(in->ring, &in->place))
+            return true;
+    return is_dismissed(w);
+}
+
+static void serve_timed(worker *w, const ticket *t, result *r)
+{
+    const uint64_t start = clock_now();
+
+    rfi_server_serve(&w->server, t, r);
+    if (r->outcome != OUTCOME_SERVED || t->kind == TICKET_DROP || (r->tail && !r->rows))
+        return; /* no sign of what a batch costs */
+    r->cost = max_u64(clock_now() - start, 1);
+    w->untimed = r->cost < TIME_EACH_ABOVE ? TIME_ONE_IN - 1 : 0;
+}
+
+static bool serve_from(worker *w, inbox *in)
+{
+    slot *claimed = ring_claim(in->ring, &in->place, w->index);
+    ticket t;
+    result r;
+
+    if (!claimed)
+        return false;
+    memcpy(&t, claimed->body, sizeof t);
+    if (w->untimed) {
+        w->untimed--;
+        rfi_server_serve(&w->server, &t, &r);
+    } else {
+        serve_timed(w, &t, &r);
+    }
+
+    /* The batch may have been cut short by the order to stop, and nobody will collect it. */
+    if (word_get(&w->board->stop))
+        return false;
+    ring_finish(claimed, &r);
+    alarm_notify(&w->board->alarm, ticket_name(in->lane, in->place - 1), w->server.shop->event);
+    return true;
+}
+
+static bool serve_one(worker *w)
+{
+    for (inbox *in = w->inboxes; in < w->inboxes + w->inbox_count; in++)
+        if (serve_from(w, in))
+            return true;
+    return false;
+}
+
+/* True if there is news. */
+static bool spin(worker *w, uint64_t start)
+{
+    const rf_wait mode = w->board->settings.wait;
+
+    if (mode == RF_WAIT_BLOCK || (mode == RF_WAIT_AUTO && w->last_idle > WORTH_SPINNING))
+        return false;
+    do {
+        if (!board_has_spare_cpu(w->board)) {
+            if (mode == RF_WAIT_AUTO)
+                return false;
+            sched_yield();
+        }
+        for (int i = 0; i < PAUSES_A_LOOK; i++)
+            cpu_relax();
+        if (has_news(w))
+            return true;
+    } while (mode == RF_WAIT_SPIN || clock_now() - start < SPIN_LIMIT);
+    return false;
+}
+
+static void await_news(worker *w)
+{
+    const uint64_t start = clock_now();
+
+    stopwatch_stop(&w->record->busy, start);
+    stopwatch_start(&w->record->idle, start);
+    if (!spin(w, start)) {
+        rfi_dorm_announce(&w->board->dorm, w->index);
+        dorm_fence();
+        if (has_news(w))
+            rfi_dorm_retract(&w->board->dorm, w->index);
+        else
+            rfi_dorm_sleep(&w->board->dorm, w->index);
+    }
+
+    const uint64_t end = clock_now();
+    stopwatch_stop(&w->record->idle, end);
+    stopwatch_start(&w->record->busy, end);
+    w->last_idle = end - start;
+}
+
+static void add_inbox(worker *w, unsigned lane)
+{
+    w->inboxes[w->inbox_count++] = (inbox){rfi_board_ring(w->board, lane), lane, FIRST_SEQUENCE};
+}
+
+void rfi_worker_run(const workshop *shop, unsigned index)
+{
+    worker w = {.board = shop->board, .record = &shop->board->workers[index], .index = index};
+    const bool addressed = index < w.board->settings.addressed;
+
+    if (addressed)
+        add_inbox(&w, lane_of_worker(index));
+    if (w.board->settings.open_slots)
+        add_inbox(&w, OPEN_LANE);
+    rfi_server_open(&w.server, shop, index);
+    stopwatch_start(&w.record->busy, clock_now());
+    word_set(&w.record->phase, PHASE_RUNNING);
+    while (!is_dismissed(&w))
+        if (!serve_one(&w))
+            await_news(&w);
+
+    /* What was addressed to it before it was retired. */
+    while (addressed && !word_get(&w.board->stop) && serve_from(&w, w.inboxes))
+        continue;
+    word_set(&w.record->phase, PHASE_LEAVING);
+    rfi_server_close(&w.server);
+}

@@ -1,0 +1,8 @@
+/* The commands. Each takes the arguments from its own name on, and returns the exit status. */
+#ifndef LOADERBENCH_COMMANDS_H
+#define LOADERBENCH_COMMANDS_H
+
+int grid_main(int argc, char **argv);
+int core_main(int argc, char **argv);
+
+#endif

@@ -1,0 +1,29 @@
+/* What this process and its descendants use, as the kernel counts it rather than as the loader does. */
+#ifndef LOADERBENCH_PROCESSES_H
+#define LOADERBENCH_PROCESSES_H
+
+#include <sys/types.h>
+
+#include <ringfeed.h>
+
+typedef struct {
+    size_t count;
+    pid_t pids[4 * RF_MAX_WORKERS];
+} family;
+
+/* This walks all of /proc, so it belongs outside anything that is timed. */
+void family_find(family *members);
+
+/* Each is a sum over the members. CPU time includes that of the children that they have reaped. */
+double family_cpu_seconds(const family *members);
+double family_context_switches(const family *members);
+double family_page_faults(const family *members);
+double family_descriptors(const family *members);
+
+/* The proportional set size, in which a page that the members share counts once. */
+double family_megabytes(const family *members);
+
+/* Finds the first line "name: value" in a file such as /proc/cpuinfo. */
+bool proc_field(const char *path, const char *name, char *value, size_t size);
+
+#endif

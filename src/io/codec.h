@@ -1,0 +1,34 @@
+/* What a kind of compression provides. input.c lists them. */
+#ifndef RF_IO_CODEC_H
+#define RF_IO_CODEC_H
+
+#include <ringfeed.h>
+
+enum { CODEC_MAGIC_SIZE = 4 };
+
+/* The user's bounds on a decoder. */
+typedef struct {
+    int zstd_window_log;
+} codec_limits;
+
+/* A decoder moves `in` and `out` forward. */
+typedef struct {
+    const unsigned char *in, *in_end;
+    unsigned char *out, *out_end;
+    bool may_end; /* all that has gone in is whole frames, and all of their content has come out */
+} codec_flow;
+
+typedef struct {
+    const char *name;
+    bool (*recognise)(const unsigned char magic[CODEC_MAGIC_SIZE]);
+    void *(*create)(const codec_limits *limits); /* NULL when memory runs out */
+
+    /* Makes what progress it can, which is some if there is input and room for output. An error gives only the cause.
+     */
+    rf_status (*decode)(void *decoder, codec_flow *flow, rf_error *error);
+    void (*destroy)(void *decoder);
+} codec;
+
+extern const codec rfi_codec_gzip, rfi_codec_zstd;
+
+#endif

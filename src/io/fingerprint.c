@@ -1,0 +1,48 @@
+#include "io/fingerprint.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/number.h"
+
+/* The files share a budget. One that fits its share is hashed whole, and any other in evenly spaced blocks. */
+#define BUDGET (32 * MIB)
+#define BLOCK (16 * KIB)
+enum { LEAST_BLOCKS = 2, MOST_SPACED_BLOCKS = 64 };
+
+static rf_status hash_file(const file *f, uint64_t share, unsigned char *block, uint64_t *hash, rf_error *error)
+{
+    const bool whole = f->size <= share;
+    const uint64_t blocks = whole ? divide_up(f->size, BLOCK) : min_u64(share / BLOCK, MOST_SPACED_BLOCKS);
+    handle h = handle_of(f);
+    rf_status status = RF_OK;
+
+    *hash = hash_pair(*hash, f->size);
+    for (uint64_t i = 0; status == RF_OK && i < blocks; i++) {
+        uint64_t offset = i * BLOCK;
+        if (!whole)
+            offset = i + 1 < blocks ? (f->size - BLOCK) / (blocks - 1) * i : f->size - BLOCK;
+
+        const size_t size = min_u64(BLOCK, f->size - offset);
+        status = rfi_handle_read(&h, offset, block, size, error);
+        if (status == RF_OK)
+            *hash = hash_pair(*hash, XXH3_64bits(block, size));
+    }
+    rfi_handle_close(&h);
+    return status;
+}
+
+rf_status rfi_files_fingerprint(const file_list *list, uint64_t *fingerprint, rf_error *error)
+{
+    const uint64_t share = list->size <= BUDGET ? BUDGET : max_u64(BUDGET / list->count, LEAST_BLOCKS * BLOCK);
+    unsigned char *block = malloc(BLOCK);
+    rf_status status = block ? RF_OK : rfi_error_no_memory(error);
+
+    *fingerprint = 0;
+    for (size_t i = 0; status == RF_OK && i < list->count; i++)
+        status = hash_file(&list->files[i], share, block, fingerprint, error);
+    free(block);
+    return status;
+}

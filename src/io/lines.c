@@ -1,0 +1,113 @@
+#include "io/lines.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/number.h"
+
+#define CHUNK (64 * KIB)  /* small enough to be parsed while it is still in the cache */
+#define OVERRUN (2 * KIB) /* what is read past the range at first, in the hope of finishing its last line */
+
+void rfi_lines_open(line_reader *r, const content *c, uint64_t begin, uint64_t end, size_t max_size)
+{
+    *r = (line_reader){.input = input_of(c),
+                       .end = end,
+                       .max_size = max_size,
+                       .place = {.offset = lines_first_byte(begin), .inside_line = begin > 0}};
+}
+
+static size_t pending(const line_reader *r)
+{
+    return r->buffer.size - r->next;
+}
+
+static rf_status read_more(line_reader *r, rf_error *error)
+{
+    bytes *b = &r->buffer;
+    const size_t kept = pending(r);
+    const uint64_t position = r->place.offset + kept;
+    const uint64_t in_range = position < r->end ? min_u64(r->end - position, CHUNK) : 0;
+    const size_t size = min_u64(max_u64(in_range + OVERRUN, kept), CHUNK);
+    rf_status status;
+    size_t got;
+
+    if (r->input.position < position && (status = rfi_input_skip_to(&r->input, position, error)) != RF_OK)
+        return status;
+    if (r->next)
+        memmove(b->data, b->data + r->next, kept);
+    r->next = 0;
+    b->size = kept;
+    if (!rfi_bytes_reserve(b, kept + size))
+        return rfi_error_no_memory(error);
+    status = rfi_input_read(&r->input, b->data + kept, size, &got, error);
+    b->size += got;
+    return status;
+}
+
+static void advance(line_reader *r, size_t size)
+{
+    r->next += size;
+    r->place.offset += size;
+}
+
+/* Moves past the next `size` bytes and the newline after them, if there is one. */
+static void take(line_reader *r, line *l, size_t size, bool has_newline)
+{
+    *l = (line){.start = r->place, .too_long = size > r->max_size};
+    if (!l->too_long) {
+        l->text = (const char *)r->buffer.data + r->next;
+        l->size = size;
+    }
+    advance(r, size + has_newline);
+    r->place.newlines += has_newline;
+    r->place.inside_line = !has_newline;
+}
+
+rf_status rfi_lines_next(line_reader *r, line *l, rf_error *error)
+{
+    size_t searched = 0;
+
+    while (r->place.offset < r->end) {
+        const bool wanted = !r->place.inside_line;
+        const size_t size = pending(r);
+        const unsigned char *start = size ? r->buffer.data + r->next : NULL;
+        const unsigned char *newline = size > searched ? memchr(start + searched, '\n', size - searched) : NULL;
+
+        if (newline || (size && (!wanted || size > r->max_size || r->stopped.status == RF_END))) {
+            take(r, l, newline ? (size_t)(newline - start) : size, newline != NULL);
+            if (wanted)
+                return RF_OK;
+            searched = 0;
+        } else if (r->stopped.status == RF_OK) {
+            searched = size;
+            r->stopped.status = read_more(r, &r->stopped);
+        } else {
+            return r->stopped.status == RF_END ? RF_END : rfi_error_copy(error, &r->stopped);
+        }
+    }
+    return RF_END;
+}
+
+void rfi_lines_close(line_reader *r)
+{
+    rfi_input_close(&r->input);
+    rfi_bytes_free(&r->buffer);
+}
+
+rf_status rfi_lines_count(const content *c, uint64_t begin, uint64_t end, uint64_t *count, rf_error *error)
+{
+    input in = input_of(c);
+    char *chunk = malloc(CHUNK);
+    rf_status status = chunk ? rfi_input_skip_to(&in, begin, error) : rfi_error_no_memory(error);
+
+    *count = 0;
+    for (size_t got; chunk && status == RF_OK && in.position < end;) {
+        status = rfi_input_read(&in, chunk, min_u64(CHUNK, end - in.position), &got, error);
+        for (const char *at = chunk; (at = memchr(at, '\n', (size_t)(chunk + got - at))); at++)
+            ++*count;
+    }
+    free(chunk);
+    rfi_input_close(&in);
+    return status;
+}

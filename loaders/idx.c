@@ -1,0 +1,59 @@
+/* IDX, the format of MNIST: two zero bytes, a type, a count of dimensions, their sizes, and the array, all big-endian.
+ */
+#include <endian.h>
+
+#include "array/array.h"
+
+enum { MAGIC_SIZE = 4 };
+
+static rf_dtype dtype_of(unsigned char code)
+{
+    static const rf_dtype dtypes[] = {[0x08] = RF_UINT8, [0x09] = RF_INT8,    [0x0B] = RF_INT16,
+                                      [0x0C] = RF_INT32, [0x0D] = RF_FLOAT32, [0x0E] = RF_FLOAT64};
+
+    return code < COUNT_OF(dtypes) ? dtypes[code] : 0;
+}
+
+/* The magic is weak, but the file's size must also agree with the header. */
+static bool recognise(const unsigned char *head, size_t size)
+{
+    return size >= MAGIC_SIZE && head[0] == 0 && head[1] == 0 && dtype_of(head[2]) && head[3] > 0;
+}
+
+static rf_status read_header(input *in, array_layout *layout, rf_error *error)
+{
+    unsigned char magic[MAGIC_SIZE];
+    uint32_t sizes[COUNT_OF(layout->shape.sizes)];
+    rf_status status = rfi_array_read_header(in, magic, sizeof magic, error);
+
+    if (status != RF_OK)
+        return status;
+    if (!recognise(magic, sizeof magic))
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "IDX begins with 00 00, a type and a count of dimensions, not %02x %02x %02x %02x",
+                            magic[0], magic[1], magic[2], magic[3]);
+    if (magic[3] > COUNT_OF(sizes))
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "the array has %d dimensions, and the most is %zu", magic[3],
+                            COUNT_OF(sizes));
+    if ((status = rfi_array_read_header(in, sizes, magic[3] * sizeof *sizes, error)) != RF_OK)
+        return status;
+    layout->shape.ndim = magic[3];
+    for (int i = 0; i < layout->shape.ndim; i++)
+        layout->shape.sizes[i] = be32toh(sizes[i]);
+
+    char name[] = ARRAY_LONE_FIELD;
+    const rf_dtype dtype = dtype_of(magic[2]);
+    const array_member member = {
+        .name = name, .dtype = dtype, .swapped = BYTE_ORDER != BIG_ENDIAN, .size = rf_dtype_size(dtype)};
+    return rfi_array_add_member(layout, member, error);
+}
+
+static rf_source *open_idx(request *r, rf_error *error)
+{
+    return rfi_array_open(r, read_header, error);
+}
+
+static const char *const endings[] = {"-ubyte", NULL};
+
+const format rfi_format_idx = {
+    .name = "idx", .endings = endings, .has_map_mode = true, .recognise = recognise, .open = open_idx};

@@ -1,0 +1,133 @@
+#include "options.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+void rfi_name_list_add(name_list *list, const char *name)
+{
+    static const char more[] = "...";
+    const size_t used = strlen(list->text), room = sizeof list->text - used;
+
+    if (used >= strlen(more) && strcmp(list->text + used - strlen(more), more) == 0)
+        return;
+    snprintf(list->text + used, room, "%s%s", used ? ", " : "", strlen(name) + 2 * sizeof ", ..." < room ? name : more);
+}
+
+static const char *repeated_key(const cJSON *object)
+{
+    for (const cJSON *item = object->child; item; item = item->next)
+        if (cJSON_GetObjectItemCaseSensitive(object, item->string) != item)
+            return item->string;
+    return NULL;
+}
+
+cJSON *rfi_options_parse(const char *text, rf_error *error)
+{
+    cJSON *options = cJSON_ParseWithOpts(text && *text ? text : "{}", NULL, true);
+
+    if (!options || !cJSON_IsObject(options)) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "the options must be a JSON object, such as {\"mode\":\"map\"}, not: %s",
+                     text ? text : "");
+    } else if (repeated_key(options)) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "the option `%s` is given twice", repeated_key(options));
+    } else {
+        for (cJSON *item = options->child, *next; item; item = next) {
+            next = item->next;
+            if (cJSON_IsNull(item))
+                cJSON_Delete(cJSON_DetachItemViaPointer(options, item));
+        }
+        return options;
+    }
+    cJSON_Delete(options);
+    return NULL;
+}
+
+static bool holds_only_text(const cJSON *container)
+{
+    for (const cJSON *item = container->child; item; item = item->next)
+        if (!cJSON_IsString(item))
+            return false;
+    return true;
+}
+
+static bool are_distinct_names(const cJSON *list)
+{
+    if (!cJSON_IsArray(list) || !list->child || !holds_only_text(list))
+        return false;
+    for (const cJSON *item = list->child; item; item = item->next)
+        for (const cJSON *later = item->next; later; later = later->next)
+            if (strcmp(item->valuestring, later->valuestring) == 0)
+                return false;
+    return true;
+}
+
+static bool is_valid(const option *o, const cJSON *value)
+{
+    switch (o->type) {
+    case OPTION_FLAG:
+        return cJSON_IsBool(value);
+    case OPTION_COUNT:
+        return cJSON_IsNumber(value) && value->valuedouble == floor(value->valuedouble) &&
+               value->valuedouble >= (double)o->least && value->valuedouble <= (double)o->most;
+    case OPTION_TEXT:
+        return cJSON_IsString(value);
+    case OPTION_NAMES:
+        return are_distinct_names(value);
+    case OPTION_TEXT_BY_NAME:
+        return cJSON_IsObject(value) && holds_only_text(value) && !repeated_key(value);
+    }
+    return false;
+}
+
+static rf_status refuse_value(const option *o, const cJSON *value, rf_error *error)
+{
+    static const char *const expected[] = {
+        [OPTION_FLAG] = "true or false",
+        [OPTION_TEXT] = "a string",
+        [OPTION_NAMES] = "a list of different names, such as [\"a\",\"b\"]",
+        [OPTION_TEXT_BY_NAME] = "an object with a string for each name, such as {\"a\":\"text\"}",
+    };
+    char range[80];
+    char *found = cJSON_PrintUnformatted(value);
+
+    snprintf(range, sizeof range, "a whole number from %" PRIu64 " to %" PRIu64, o->least, o->most);
+    rf_error_set(error, RF_ERR_ARGUMENT, "the option `%s` must be %s, not %s", o->name,
+                 o->type == OPTION_COUNT ? range : expected[o->type], found ? found : "what was given");
+    cJSON_free(found);
+    return RF_ERR_ARGUMENT;
+}
+
+rf_status rfi_options_check_values(const cJSON *options, const option *table, rf_error *error)
+{
+    for (const option *o = table; o && o->name; o++) {
+        const cJSON *value = option_value(options, o);
+        if (value && !is_valid(o, value))
+            return refuse_value(o, value, error);
+    }
+    return RF_OK;
+}
+
+/* Also lists the names that it passes. */
+static bool is_in(const option *table, const char *key, name_list *passed)
+{
+    for (const option *o = table; o && o->name; o++) {
+        if (strcmp(o->name, key) == 0)
+            return true;
+        rfi_name_list_add(passed, o->name);
+    }
+    return false;
+}
+
+rf_status rfi_options_check_keys(const cJSON *options, const option *common, const option *own, const char *format_name,
+                                 rf_error *error)
+{
+    for (const cJSON *item = options->child; item; item = item->next) {
+        name_list known = {0};
+        if (!is_in(common, item->string, &known) && !is_in(own, item->string, &known))
+            return rf_error_set(error, RF_ERR_ARGUMENT, "there is no option `%s` for %s; its options are: %s",
+                                item->string, format_name, known.text);
+    }
+    return RF_OK;
+}

@@ -1,0 +1,48 @@
+/* The options of a file source: a JSON object, checked against tables of what may be in it. */
+#ifndef RF_LOADERS_OPTIONS_H
+#define RF_LOADERS_OPTIONS_H
+
+#include <cJSON.h>
+
+#include <ringfeed.h>
+
+typedef enum { OPTION_FLAG, OPTION_COUNT, OPTION_TEXT, OPTION_NAMES, OPTION_TEXT_BY_NAME } option_type;
+
+/* A table of these ends with one that has no name. */
+typedef struct {
+    const char *name;
+    option_type type;
+    uint64_t least, most, fallback; /* of a count */
+} option;
+
+/* `text` may be NULL. A key whose value is null is dropped, and so takes its default. Free it with cJSON_Delete(). */
+cJSON *rfi_options_parse(const char *text, rf_error *error);
+
+/* Checks the value of each key that is in `table`. The getters below rely on it. */
+rf_status rfi_options_check_values(const cJSON *options, const option *table, rf_error *error);
+
+/* Checks that each key is in one of the two tables. */
+rf_status rfi_options_check_keys(const cJSON *options, const option *common, const option *own, const char *format_name,
+                                 rf_error *error);
+
+/* NULL if it was not given. */
+static inline const cJSON *option_value(const cJSON *options, const option *o)
+{
+    return cJSON_GetObjectItemCaseSensitive(options, o->name);
+}
+
+static inline uint64_t option_count(const cJSON *options, const option *o)
+{
+    const cJSON *value = option_value(options, o);
+
+    return value ? (uint64_t)value->valuedouble : o->fallback;
+}
+
+/* The choices in a message, as "a, b, c". All zero is empty, and a long list is cut. */
+typedef struct {
+    char text[600];
+} name_list;
+
+void rfi_name_list_add(name_list *list, const char *name);
+
+#endif

@@ -1,0 +1,3 @@
+noinst_PROGRAMS += examples/softmax
+examples_softmax_SOURCES = examples/softmax.c
+examples_softmax_LDADD = libringfeed.la -lm

@@ -1,0 +1,1 @@
+dist_man_MANS += man/ringfeed.1 man/ringfeed-formats.5

@@ -1,0 +1,18 @@
+/* Samples as JSON. */
+#ifndef RF_CLI_PRINT_H
+#define RF_CLI_PRINT_H
+
+#include <stdio.h>
+
+#include <ringfeed.h>
+
+/* One row as one line of strict JSON. */
+void print_sample(FILE *to, const rf_batch *batch, size_t row);
+
+/* One element of a floating-point dtype, in the fewest digits that read back as it. */
+void print_real(FILE *to, rf_dtype dtype, const void *element);
+
+/* JSON has no word for it, but this is a valid number, and every reader that uses doubles rounds it there. */
+#define INFINITY_TEXT "1e999"
+
+#endif

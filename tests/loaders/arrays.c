@@ -1,0 +1,280 @@
+/* .npy and IDX, and zipping them. */
+#include <stdlib.h>
+
+#include "loaders/fixtures.h"
+
+static const char *write_npy(const char *descr, const char *shape, bool fortran, blob data)
+{
+    const char *header =
+        text_of("{'descr': %s, 'fortran_order': %s, 'shape': %s, }", descr, fortran ? "True" : "False", shape);
+
+    return write_blob("a.npy", npy_blob(1, header, data));
+}
+
+static const char *data_lines(const char *first, const char *second)
+{
+    return text_of("{\"data\":%s}\n{\"data\":%s}\n", first, second);
+}
+
+START_TEST(every_type_is_read_in_either_byte_order)
+{
+    const struct {
+        const char *type;
+        blob big_endian;
+        const char *first, *second;
+    } cases[] = {
+        {"b1", BLOB("\0\2"), "false", "true"},
+        {"i1", BLOB("\x80\x7F"), "-128", "127"},
+        {"u1", BLOB("\x80\xFF"), "128", "255"},
+        {"i2", BLOB("\xFF\xFE\1\2"), "-2", "258"},
+        {"u2", BLOB("\xFF\xFE\1\2"), "65534", "258"},
+        {"i4", BLOB("\x80\0\0\0\0\1\0\2"), "-2147483648", "65538"},
+        {"u4", BLOB("\x80\0\0\0\0\1\0\2"), "2147483648", "65538"},
+        {"i8", BLOB("\x80\0\0\0\0\0\0\0\0\0\0\1\0\0\0\2"), "-9223372036854775808", "4294967298"},
+        {"u8", BLOB("\x80\0\0\0\0\0\0\1\0\0\0\1\0\0\0\2"), "9223372036854775809", "4294967298"},
+        {"f2", BLOB("\x3E\0\xC0\0"), "1.5", "-2.0"},
+        {"f4", BLOB("\x3F\xC0\0\0\xC0\0\0\0"), "1.5", "-2.0"},
+        {"f8", BLOB("\x3F\xF8\0\0\0\0\0\0\xC0\0\0\0\0\0\0\0"), "1.5", "-2.0"},
+        {"U1", BLOB("\0\1\xF6\0\0\0\0\0"), "\"\xF0\x9F\x98\x80\"", "\"\""},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const blob big = cases[i].big_endian;
+        const size_t size = big.size / 2;
+        const char *expected = data_lines(cases[i].first, cases[i].second);
+        char little[16];
+
+        for (size_t at = 0; at < big.size; at++)
+            little[at] = ((const char *)big.data)[at / size * size + size - 1 - at % size];
+        assert_same_text(read_path(write_npy(text_of("'>%s'", cases[i].type), "(2,)", false, big), NULL), expected);
+        assert_same_text(
+            read_path(write_npy(text_of("'<%s'", cases[i].type), "(2,)", false, (blob){little, big.size}), NULL),
+            expected);
+    }
+}
+END_TEST
+
+START_TEST(fortran_order_comes_out_in_c_order)
+{
+    const blob data = BLOB("\0\1\2\3\4\5\6\7\10\11\12\13");
+
+    assert_same_text(read_path(write_npy("'|u1'", "(2, 3, 2)", true, data), NULL),
+                     data_lines("[[0,6],[2,8],[4,10]]", "[[1,7],[3,9],[5,11]]"));
+    assert_same_text(read_path(write_npy("'|u1'", "(2, 3, 2)", false, data), NULL),
+                     data_lines("[[0,1],[2,3],[4,5]]", "[[6,7],[8,9],[10,11]]"));
+}
+END_TEST
+
+START_TEST(every_version_and_spelling_of_the_header_is_read)
+{
+    static const char *const headers[] = {
+        "{'descr': '|u1', 'fortran_order': False, 'shape': (2, 1), }",
+        "{'shape':(2L,1L),\"descr\":u'u1','fortran_order':True}",
+    };
+
+    for (int version = 1; version <= 3; version++)
+        for (size_t i = 0; i < COUNT_OF(headers); i++)
+            assert_same_text(read_path(write_blob("a", npy_blob(version, headers[i], BLOB("\5\6"))), NULL),
+                             data_lines("[5]", "[6]"));
+}
+END_TEST
+
+START_TEST(arrays_with_no_axes_rows_or_columns_are_read)
+{
+    assert_same_text(read_path(write_npy("'|u1'", "()", false, BLOB("\7")), NULL), "{\"data\":7}\n");
+    assert_same_text(read_path(write_npy("'|u1'", "(2, 0)", false, BLOB("")), NULL), data_lines("[]", "[]"));
+    assert_same_text(read_path(write_npy("'|u1'", "(0, 3)", false, BLOB("")), NULL), "");
+    assert_same_text(read_path(scratch_path("a.npy"), "{\"mode\":\"iterable\"}"), "");
+}
+END_TEST
+
+START_TEST(members_of_a_structured_type_are_fields)
+{
+    const char *descr =
+        "[(('Title', 'caf\xE9'), '>u2'), ('', '|V1'), ('box', [('xy', '|i1', (2,)), ('it\\'s', '|S3')]), "
+        "('when', '<M8[s]')]";
+    const char *path = write_npy(descr, "(2,)", false, BLOB("\1\0?\1\2a\0b--------\0\2?\3\4c\0\0--------"));
+
+    assert_contains(refusal(path, NULL, RF_ERR_UNSUPPORTED), "`when` has the type <M8[s]");
+    assert_same_text(read_path(path, "{\"fields\":[\"box.it's\",\"caf\\u00e9\",\"box.xy\"]}"),
+                     "{\"box.it's\":\"YQBi\",\"caf\xC3\xA9\":256,\"box.xy\":[1,2]}\n"
+                     "{\"box.it's\":\"Yw==\",\"caf\xC3\xA9\":2,\"box.xy\":[3,4]}\n");
+    assert_contains(refusal(path, "{\"fields\":[\"box\"]}", RF_ERR_ARGUMENT), "box.xy, box.it's, when");
+
+    path = write_npy("[('a', '|u1'), ('b', '|u1', (2,))]", "(1, 2)", false, BLOB("\1\2\3\4\5\6"));
+    assert_same_text(read_path(path, NULL), "{\"a\":[1,4],\"b\":[[2,3],[5,6]]}\n");
+}
+END_TEST
+
+START_TEST(what_a_batch_cannot_hold_and_damaged_headers_are_refused)
+{
+    static const struct {
+        const char *descr, *shape;
+        rf_status status;
+        const char *message;
+    } cases[] = {
+        {"'|O'", "(1,)", RF_ERR_UNSUPPORTED, "pickled"},
+        {"[('a', '|u1'), ('b', '|O8')]", "(1,)", RF_ERR_UNSUPPORTED, "pickled"},
+        {"'<c16'", "(1,)", RF_ERR_UNSUPPORTED, "<c16"},
+        {"'<f16'", "(1,)", RF_ERR_UNSUPPORTED, "<f16"},
+        {"'|S4'", "(2, 2)", RF_ERR_UNSUPPORTED, "0 for strings"},
+        {"'|u1'", "(16, 1, 1, 1, 1, 1, 1, 1, 1, 1)", RF_ERR_UNSUPPORTED, "dimensions"},
+        {"'<i4'", "(5,)", RF_ERR_FORMAT, "promises 5 rows (20 bytes) but 16 follow"},
+        {"'<i4'", "(3,)", RF_ERR_FORMAT, "more follow"},
+        {"'<i4'", "(4611686018427387908,)", RF_ERR_FORMAT, "2^63"},
+        {"'<i4'", "(-4,)", RF_ERR_FORMAT, "expected a size"},
+        {"'<i4', 'descr': '<f4'", "(4,)", RF_ERR_FORMAT, "once"},
+        {"'float32'", "(4,)", RF_ERR_FORMAT, "expected a type"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *path = write_npy(cases[i].descr, cases[i].shape, false, repeated(BLOB("\0"), 16));
+        const char *message = refusal(path, NULL, cases[i].status);
+        assert_contains(message, cases[i].message);
+        ck_assert_uint_eq(count_of(message, path), 1);
+    }
+}
+END_TEST
+
+START_TEST(an_array_cut_at_any_byte_is_refused)
+{
+    const blob wholes[] = {counting_npy(0, 3, 2), BLOB("\0\0\x08\2\0\0\0\2\0\0\0\2abcd")};
+    const char *options = _i ? "{\"format\":\"idx\"}" : "{\"format\":\"npy\"}";
+    const blob packed = gzipped(wholes[_i]);
+
+    for (size_t size = 0; size < wholes[_i].size; size++) {
+        const blob cut = {wholes[_i].data, size};
+        assert_contains(refusal(write_blob("a", cut), options, RF_ERR_FORMAT), "cut short");
+        assert_contains(refusal(write_blob("a", zstd_compressed(cut)), options, RF_ERR_FORMAT), "cut short");
+    }
+    for (size_t size = 4; size < packed.size; size++)
+        assert_contains(refusal(write_blob("a", (blob){packed.data, size}), options, RF_ERR_FORMAT), "cut short");
+}
+END_TEST
+
+START_TEST(idx_is_big_endian_and_may_be_compressed)
+{
+    const blob shorts = BLOB("\0\0\x0B\2\0\0\0\2\0\0\0\2\0\1\1\0\xFF\xFF\0\0");
+    const blob doubles = BLOB("\0\0\x0E\2\0\0\0\2\0\0\0\1\x3F\xF8\0\0\0\0\0\0\xC0\0\0\0\0\0\0\0");
+
+    assert_same_text(read_path(write_blob("a", shorts), NULL), data_lines("[1,256]", "[-1,0]"));
+    assert_same_text(read_path(write_blob("b", gzipped(shorts)), NULL), data_lines("[1,256]", "[-1,0]"));
+    assert_same_text(read_path(write_blob("c", doubles), NULL), data_lines("[1.5]", "[-2.0]"));
+    assert_contains(refusal(write_blob("d", gzipped(joined(shorts, BLOB("x")))), NULL, RF_ERR_FORMAT), "more follow");
+}
+END_TEST
+
+/* The widest rows make the files large enough to be mapped. */
+START_TEST(shuffled_rows_of_several_files_hold_their_own_values)
+{
+    const int width = (int[]){1, 2, 3, 100, 5000}[_i];
+    const rf_options options = {.size = sizeof options, .batch_size = 37, .workers = 2, .shuffle = true};
+    size_t rows = 0, wrong = 0;
+    rf_batch *batch;
+
+    write_blob("0.npy", counting_npy(0, 900, width));
+    write_blob("1.npy", counting_npy(0, 0, width));
+    write_blob("2.npy", zstd_compressed(counting_npy(900 * width, 99, width)));
+    write_blob("3.npy", counting_npy(999 * width, 1, width));
+
+    rf_source *source = open_or_fail(scratch_path("*.npy"), NULL);
+    rf_loader *loader = rf_loader_open(source, &options, NULL);
+    for (; rf_loader_next(loader, &batch, NULL) == RF_OK; rf_batch_release(batch)) {
+        const int32_t *values = rf_batch_data(batch, 0);
+        for (size_t row = 0; row < rf_batch_size(batch); row++, rows++)
+            for (int i = 0; i < width; i++)
+                wrong += *values++ != (int32_t)rf_batch_ids(batch)[row] * width + i;
+    }
+    ck_assert_uint_eq(rows, 1000);
+    ck_assert_uint_eq(wrong, 0);
+    rf_loader_close(loader);
+    rf_source_close(source);
+}
+END_TEST
+
+START_TEST(files_of_one_source_may_differ_in_layout_but_not_in_shape)
+{
+    write_npy("'>i4'", "(2, 2)", true, BLOB("\0\0\0\0\0\0\0\2\0\0\0\1\0\0\0\3"));
+    write_blob("b.npy", counting_npy(4, 1, 2));
+    assert_same_text(read_path(scratch_path("*"), NULL), "{\"data\":[0,1]}\n{\"data\":[2,3]}\n{\"data\":[4,5]}\n");
+
+    write_blob("c.npy", counting_npy(0, 1, 3));
+    assert_contains(refusal(scratch_path("*"), NULL, RF_ERR_FORMAT), "c.npy has `data` as int32[3]");
+}
+END_TEST
+
+static const char *zip_and_read(rf_source *first, rf_source *second, const char *first_name, const char *second_name)
+{
+    rf_error error;
+    rf_source *both =
+        rf_source_zip((rf_source *[]){first, second}, (const char *[]){first_name, second_name}, 2, &error);
+    const char *text =
+        both ? read_source(both, (rf_options){.workers = 2, .batch_size = 2}) : text_of("%s", error.message);
+
+    rf_source_close(both);
+    return text;
+}
+
+START_TEST(zip_joins_and_names_fields)
+{
+    rf_source *pairs = open_or_fail(write_npy("[('n', '|u1'), ('s', '|S1')]", "(2,)", false, BLOB("\1A\2\0")), NULL);
+    rf_source *lone = open_or_fail(write_blob("b", counting_npy(5, 2, 1)), NULL);
+    rf_source *longer = open_or_fail(write_blob("c", counting_npy(5, 3, 1)), NULL);
+    rf_source *stream = open_or_fail(scratch_path("b"), "{\"mode\":\"iterable\"}");
+
+    assert_same_text(zip_and_read(pairs, lone, "p", "x"),
+                     "{\"p.n\":1,\"p.s\":\"QQ==\",\"x\":[5]}\n{\"p.n\":2,\"p.s\":\"\",\"x\":[6]}\n");
+    assert_same_text(zip_and_read(lone, lone, NULL, "x"), "{\"data\":[5],\"x\":[5]}\n{\"data\":[6],\"x\":[6]}\n");
+    assert_contains(zip_and_read(lone, lone, NULL, NULL), "two fields would be called `data`");
+    assert_contains(zip_and_read(lone, longer, "a", "b"), "`a` has 2 samples but `b` has 3");
+    assert_contains(zip_and_read(lone, stream, "a", NULL), "source 1 is iterable");
+    assert_contains(zip_and_read(NULL, lone, "a", "b"), "`a` is NULL");
+    rf_source_close(pairs);
+    rf_source_close(lone);
+    rf_source_close(longer);
+    rf_source_close(stream);
+}
+END_TEST
+
+static rf_status fail_on_one(void *context, uint64_t index, rf_sample *sample)
+{
+    (void)context;
+    return index == 1 ? rf_sample_fail(sample, RF_ERR_SAMPLE, "smudged") : rf_sample_set_null(sample, 0);
+}
+
+START_TEST(zip_passes_on_nulls_and_bad_samples)
+{
+    const rf_field field = {.name = "maybe", .dtype = RF_INT8, .nullable = true};
+    const rf_map_spec spec = {.size = sizeof spec, .fields = &field, .field_count = 1, .length = 3, .get = fail_on_one};
+    rf_source *sources[] = {open_or_fail(write_blob("a", counting_npy(0, 3, 1)), NULL),
+                            rf_source_from_map(&spec, NULL)};
+    rf_source *both = rf_source_zip(sources, NULL, 2, NULL);
+
+    rf_source_close(sources[0]);
+    rf_source_close(sources[1]);
+
+    const char *text = read_source(both, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});
+    assert_contains(text, "{\"data\":[0],\"maybe\":null}\n{\"data\":[2],\"maybe\":null}\nskipped: smudged");
+    rf_source_close(both);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("arrays");
+    TCase *tests = add_case(suite, "arrays");
+
+    tcase_add_test(tests, every_type_is_read_in_either_byte_order);
+    tcase_add_test(tests, fortran_order_comes_out_in_c_order);
+    tcase_add_test(tests, every_version_and_spelling_of_the_header_is_read);
+    tcase_add_test(tests, arrays_with_no_axes_rows_or_columns_are_read);
+    tcase_add_test(tests, members_of_a_structured_type_are_fields);
+    tcase_add_test(tests, what_a_batch_cannot_hold_and_damaged_headers_are_refused);
+    tcase_add_loop_test(tests, an_array_cut_at_any_byte_is_refused, 0, 2);
+    tcase_add_test(tests, idx_is_big_endian_and_may_be_compressed);
+    tcase_add_loop_test(tests, shuffled_rows_of_several_files_hold_their_own_values, 0, 5);
+    tcase_add_test(tests, files_of_one_source_may_differ_in_layout_but_not_in_shape);
+    tcase_add_test(tests, zip_joins_and_names_fields);
+    tcase_add_test(tests, zip_passes_on_nulls_and_bad_samples);
+    return suite;
+}

@@ -10,6 +10,7 @@ TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 
 tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h
+EXTRA_DIST += tests/support/suite.bash
 
 include tests/bench/local.mk
 include tests/cli/local.mk

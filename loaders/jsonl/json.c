@@ -167,6 +167,21 @@ static bool skip_number(scanner *s, json_kind *kind)
     return true;
 }
 
+static const char *explain_stray(unsigned char first)
+{
+    switch (first) {
+    case '\'':
+        return "JSON puts strings in double quotes; write records with json.dumps()";
+    case '#':
+    case '/':
+        return "JSON has no comments; remove this one";
+    case '`':
+        return "this looks like a Markdown code fence; remove the line";
+    default:
+        return "this is not a JSON value";
+    }
+}
+
 /* A number, true, false or null. */
 static rf_status scan_word(scanner *s)
 {
@@ -179,8 +194,7 @@ static rf_status scan_word(scanner *s)
         return add_span(s, start, JSON_BOOL, false);
     if (!skip_number(s, &kind) || !strchr(",]}: \t\r\n", *s->at)) {
         s->at = start;
-        return refuse(s, *start == '\'' ? "JSON puts strings in double quotes; write records with json.dumps()"
-                                        : "this is not a JSON value");
+        return refuse(s, explain_stray(*start));
     }
 
     /* Numbers are read from their spans. cJSON is shown the one that it reads fastest and cannot refuse. */
@@ -207,6 +221,12 @@ static rf_status close_container(scanner *s)
 {
     if (s->depth == 0)
         return refuse(s, "the bracket closes nothing");
+
+    const unsigned char *before = s->at - 1; /* the opening bracket stops this */
+    while (*before <= ' ')
+        before--;
+    if (*before == ',')
+        return refuse(s, "JSON allows no comma before a closing bracket; remove it");
 
     const uint32_t index = s->open;
     json_span *span = span_at(s, index);

@@ -35,6 +35,8 @@ static bool recognise(const unsigned char *head, size_t size)
 {
     size_t at = byte_order_mark_size(head, size);
 
+    if (wide_encoding(head, size))
+        return memchr(head, '{', min_u64(size, 8)) != NULL; /* so that it can be refused by name */
     while (at < size && head[at] && strchr(" \t\r\n", head[at]))
         at++;
     return at < size && (head[at] == '{' || head[at] == '[');

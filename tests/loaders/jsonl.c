@@ -125,7 +125,9 @@ START_TEST(a_bad_record_is_named_and_reading_goes_on)
         {"{\"id\":None}", "not a JSON value"},
         {"{\"id\":\f1}", "not a JSON value"},
         {"{'id':1}", "double quotes"},
-        {"{\"id\":1,}", "out of place"},
+        {"{\"id\":1, }", "no comma before a closing bracket"},
+        {"// the rest", "no comments"},
+        {"```jsonl", "code fence"},
         {"{\"id\" 1}", "out of place"},
         {"{\"id\":[1}]", "out of place"},
         {"{\"id\":1", "ends before the record does"},
@@ -239,7 +241,7 @@ START_TEST(what_is_not_json_lines_is_refused_at_open)
 {
     const char *keys = "{\"0\":0";
 
-    assert_contains(refusal(write_blob("a.jsonl", BLOB("\xFF\xFE{\0}\0")), NULL, RF_ERR_FORMAT), "iconv -f UTF-16 ");
+    assert_contains(refusal(write_blob("a", BLOB("\xFF\xFE{\0}\0")), NULL, RF_ERR_FORMAT), "iconv -f UTF-16 ");
     assert_contains(refusal(write_blob("b.jsonl", BLOB("{\0}\0")), NULL, RF_ERR_FORMAT), "UTF-16LE");
     assert_contains(refusal(write_blob("c.jsonl", BLOB("\0{\0}")), NULL, RF_ERR_FORMAT), "UTF-16BE");
     assert_contains(refusal(write_text("d.json", "{\n \"a\": [\n  1\n ]\n}\n"), NULL, RF_ERR_FORMAT), "jq -c");

@@ -3,6 +3,9 @@
 #define LOADERBENCH_COMMANDS_H
 
 int grid_main(int argc, char **argv);
+int run_main(int argc, char **argv);
+int tune_main(int argc, char **argv);
+int soak_main(int argc, char **argv);
 int core_main(int argc, char **argv);
 
 #endif

@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/command.h"
+
 static char speaker[64] = "loaderbench";
 static int progress_width;
 

@@ -6,8 +6,6 @@
 
 #include <ringfeed.h>
 
-enum { EXIT_USAGE = 2 };
-
 /* Names the command in later messages. */
 void console_set_command(const char *name);
 

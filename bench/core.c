@@ -7,7 +7,7 @@
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
-#include "report.h"
+#include "results.h"
 #include "trials.h"
 
 enum { MAX_REPEATS = 100, MAX_SETTINGS = 6 };
@@ -65,24 +65,24 @@ static double sort_for_median(double *values, size_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-static void report_measure(report *r, const measure *m, double *values, double *limits, size_t repeats)
+static void report_measure(results *r, const measure *m, double *values, double *limits, size_t repeats)
 {
     const double median = sort_for_median(values, repeats);
 
-    report_text(r, m->name);
-    report_number(r, median);
-    report_number(r, values[0]);
-    report_number(r, values[repeats - 1]);
-    report_number(r, sort_for_median(limits, repeats));
-    report_number(r, m->at_most > 0 ? m->at_most : NAN);
-    report_number(r, m->at_least > 0 ? m->at_least : NAN);
+    results_text(r, m->name);
+    results_number(r, median);
+    results_number(r, values[0]);
+    results_number(r, values[repeats - 1]);
+    results_number(r, sort_for_median(limits, repeats));
+    results_number(r, m->at_most > 0 ? m->at_most : NAN);
+    results_number(r, m->at_least > 0 ? m->at_least : NAN);
     if (m->at_most > 0 || m->at_least > 0)
-        report_bool(r, m->at_most > 0 ? median <= m->at_most : median >= m->at_least);
+        results_bool(r, m->at_most > 0 ? median <= m->at_most : median >= m->at_least);
     else
-        report_text(r, NULL);
+        results_text(r, NULL);
 }
 
-static void run_check(report *r, const check *c, int workers, uint64_t repeats)
+static void run_check(results *r, const check *c, int workers, uint64_t repeats)
 {
     double values[MAX_READINGS][MAX_REPEATS], limits[MAX_READINGS][MAX_REPEATS];
 
@@ -99,14 +99,14 @@ static void run_check(report *r, const check *c, int workers, uint64_t repeats)
     }
 
     for (size_t i = 0; i < MAX_READINGS && c->measures[i].name; i++) {
-        report_text(r, c->name);
-        report_text(r, kind_names[c->kind]);
-        report_number(r, workers);
+        results_text(r, c->name);
+        results_text(r, kind_names[c->kind]);
+        results_number(r, workers);
         report_measure(r, &c->measures[i], values[i], limits[i], repeats);
     }
 }
 
-static void run_named(report *r, const char *name, uint64_t repeats)
+static void run_named(results *r, const char *name, uint64_t repeats)
 {
     for (const check *c = checks; c->name; c++)
         if (strcmp(c->name, name) == 0)
@@ -118,11 +118,11 @@ int core_main(int argc, char **argv)
 {
     list chosen = {6, {0, 1, 2, 3, 4, 5}};
     uint64_t repeats = 5;
-    report_format format = {0};
+    results_format format = {0};
     const flag flags[] = {
         {"checks", "LIST", "of those above (default all)", .chosen = &chosen, .choices = check_names},
         {"repeats", "N", "runs of each (default 5)", 1, MAX_REPEATS, .whole = &repeats},
-        REPORT_FLAGS(format),
+        RESULTS_FLAGS(format),
         {0},
     };
     const syntax command = {.usage = "loaderbench core [OPTION]...",
@@ -141,9 +141,9 @@ int core_main(int argc, char **argv)
                             .flags = flags};
 
     flags_parse(&command, argc, argv);
-    report *r = report_open(format, "results", columns);
+    results *r = results_open(format, "results", columns);
     for (size_t i = 0; i < chosen.count; i++)
         run_named(r, check_names[(size_t)chosen.values[i]], repeats);
-    report_close(r);
+    results_close(r);
     return EXIT_SUCCESS;
 }

@@ -20,7 +20,7 @@ static void print_help(const syntax *command)
 {
     printf("Usage: %s\n\n%s\n\nOptions:\n", command->usage, command->about);
     for (const flag *f = command->flags; f->name; f++) {
-        const int width = printf("  --%s %s", f->name, f->value_name ? f->value_name : "");
+        const int width = printf("  %s%s %s", f->name[1] ? "--" : "-", f->name, f->value_name ? f->value_name : "");
         printf("%*s%s\n", 24 - width, "", f->help);
     }
     printf("  %-22sshow this help\n  %-22sshow the version\n\nExamples:\n%s", "--help", "--version", command->examples);
@@ -97,6 +97,8 @@ static void apply(const flag *f, char *value)
         *f->number = parse_number(f, value, false);
     else if (f->text)
         *f->text = value;
+    else if (f->each)
+        f->each(f->context, value);
     else
         parse_list(f, f->wholes ? f->wholes : f->numbers ? f->numbers : f->chosen, value);
 }
@@ -112,20 +114,40 @@ noreturn static void refuse(int code, const char *word)
     fail_usage("unknown option %s", word);
 }
 
+/* Puts the table in the forms that getopt_long() takes. Both arrays start out zeroed. */
+static void describe_flags(const flag *flags, char *letters, struct option *options)
+{
+    letters = stpcpy(letters, ":h");
+    *options++ = (struct option){.name = "help", .val = HELP};
+    *options++ = (struct option){.name = "version", .val = VERSION};
+    for (int i = 0; flags[i].name; i++) {
+        assert(i < MAX_FLAGS);
+        if (flags[i].name[1])
+            *options++ = (struct option){.name = flags[i].name, .has_arg = !flags[i].present, .val = FIRST_FLAG + i};
+        else
+            letters = stpcpy(stpcpy(letters, flags[i].name), ":");
+    }
+}
+
+static const flag *find_flag(const flag *flags, int code)
+{
+    for (int i = 0; flags[i].name; i++)
+        if (code == (flags[i].name[1] ? FIRST_FLAG + i : flags[i].name[0]))
+            return &flags[i];
+    return NULL;
+}
+
 int flags_parse(const syntax *command, int argc, char **argv)
 {
-    struct option options[MAX_FLAGS + 3] = {{.name = "help", .val = HELP}, {.name = "version", .val = VERSION}};
+    struct option options[MAX_FLAGS + 3] = {0};
+    char letters[2 * MAX_FLAGS + 3] = "";
 
-    for (int i = 0; command->flags[i].name; i++) {
-        const flag *f = &command->flags[i];
+    describe_flags(command->flags, letters, options);
+    for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+        const flag *f = find_flag(command->flags, code);
 
-        assert(i < MAX_FLAGS);
-        options[i + 2] = (struct option){.name = f->name, .has_arg = !f->present, .val = FIRST_FLAG + i};
-    }
-
-    for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (code >= FIRST_FLAG) {
-            apply(&command->flags[code - FIRST_FLAG], optarg);
+        if (f) {
+            apply(f, optarg);
             continue;
         }
         if (code == HELP || code == 'h')

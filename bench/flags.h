@@ -15,7 +15,7 @@ typedef struct {
 
 /* The one target that is set says what the flag takes. A target is left alone unless the flag is given. */
 typedef struct {
-    const char *name; /* NULL ends the table */
+    const char *name; /* one letter makes a short flag, which must take a value; NULL ends the table */
     const char *value_name, *help;
     double least, most;
 
@@ -27,6 +27,8 @@ typedef struct {
     list *chosen; /* indices into `choices`, which ends with NULL */
     const char *const *choices;
     const char **text;
+    void (*each)(void *context, const char *value); /* for a flag that may be repeated */
+    void *context;
 } flag;
 
 typedef struct {

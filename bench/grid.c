@@ -10,14 +10,14 @@
 #include "consumer.h"
 #include "flags.h"
 #include "plot.h"
-#include "report.h"
+#include "results.h"
 #include "timing.h"
 
 typedef struct {
     list workers, load_ms, step_ms, kinds;
     uint64_t batches, sample_bytes;
 
-    report *report;
+    results *results;
     figure figure;
     size_t cells_begun;
     double worst; /* the greatest ratio over its ideal, among the kinds that can reach it */
@@ -68,17 +68,17 @@ static cell measure_cell(const grid *g, const curve *c, int workers)
     return result;
 }
 
-static void report_cell(report *r, const curve *c, int workers, const cell *result, double ratio, double ideal)
+static void report_cell(results *r, const curve *c, int workers, const cell *result, double ratio, double ideal)
 {
-    report_text(r, kind_names[c->kind]);
-    report_number(r, workers);
-    report_number(r, c->load_ms);
-    report_number(r, c->step_ms);
-    report_number(r, (double)result->batches);
-    report_number(r, (double)result->loads);
-    report_number(r, result->seconds);
-    report_number(r, ratio);
-    report_number(r, ideal);
+    results_text(r, kind_names[c->kind]);
+    results_number(r, workers);
+    results_number(r, c->load_ms);
+    results_number(r, c->step_ms);
+    results_number(r, (double)result->batches);
+    results_number(r, (double)result->loads);
+    results_number(r, result->seconds);
+    results_number(r, ratio);
+    results_number(r, ideal);
 }
 
 /* Returns the cell with the most loads. */
@@ -100,7 +100,7 @@ static cell measure_curve(grid *g, const curve *c, size_t panel, size_t look)
 
         const cell result = workers ? measure_cell(g, c, workers) : alone;
         const double ratio = result.seconds / alone.seconds, ideal = workers ? result.ideal_seconds / alone.seconds : 1;
-        report_cell(g->report, c, workers, &result, ratio, ideal);
+        report_cell(g->results, c, workers, &result, ratio, ideal);
         plot_add_point(measured, workers, ratio);
         plot_add_point(best, workers, ideal);
         if (c->kind != KIND_REPLICATED && workers && ideal > 0)
@@ -144,7 +144,7 @@ int grid_main(int argc, char **argv)
               .kinds = {3, {KIND_MAP, KIND_ITERABLE, KIND_REPLICATED}},
               .batches = 100,
               .sample_bytes = 8};
-    report_format format = {0};
+    results_format format = {0};
     const char *plot = NULL;
     bool full_length = false;
     const flag flags[] = {
@@ -156,7 +156,7 @@ int grid_main(int argc, char **argv)
         {"sample-bytes", "N", "the size of a batch's one sample (default 8)", 1, 1e10, .whole = &g.sample_bytes},
         {"kinds", "LIST", "of map, iterable and replicated (default all)", .chosen = &g.kinds, .choices = kind_names},
         {"plot", "FILE.svg", "also draw the kinds side by side", .text = &plot},
-        REPORT_FLAGS(format),
+        RESULTS_FLAGS(format),
         {0},
     };
     const syntax command = {
@@ -172,7 +172,7 @@ int grid_main(int argc, char **argv)
     flags_parse(&command, argc, argv);
     choose_sleeps(&g.load_ms, "load-ms", full_length);
     choose_sleeps(&g.step_ms, "step-ms", full_length);
-    g.report = report_open(format, "cells", columns);
+    g.results = results_open(format, "cells", columns);
     plot_check_path(plot);
 
     g.figure = (figure){.title = "Time to load and train on every batch, relative to no workers",
@@ -187,9 +187,9 @@ int grid_main(int argc, char **argv)
     snprintf(plot_add_series(&g.figure, 0, GREY, true)->label, LABEL_SIZE, "ideal");
 
     if (g.worst > 0)
-        report_note(g.report, NULL, "The worst map or iterable cell took %.1f%% longer than its ideal.",
-                    100 * (g.worst - 1));
-    report_close(g.report);
+        results_note(g.results, NULL, "The worst map or iterable cell took %.1f%% longer than its ideal.",
+                     100 * (g.worst - 1));
+    results_close(g.results);
     plot_write(&g.figure, plot);
     return EXIT_SUCCESS;
 }

@@ -8,11 +8,20 @@ loaderbench_SOURCES = \
 	bench/escape.c bench/escape.h \
 	bench/flags.c bench/flags.h \
 	bench/grid.c \
+	bench/ledger.c bench/ledger.h \
 	bench/main.c \
 	bench/plot.c bench/plot.h \
 	bench/processes.c bench/processes.h \
-	bench/report.c bench/report.h \
+	bench/results.c bench/results.h \
+	bench/run.c \
+	bench/soak.c \
+	bench/specimen.c bench/specimen.h \
 	bench/synthetic.c bench/synthetic.h \
 	bench/timing.c bench/timing.h \
-	bench/trials.c bench/trials.h
+	bench/trials.c bench/trials.h \
+	bench/tune.c \
+	bench/workload.c bench/workload.h \
+	src/cli/data.c
 loaderbench_LDADD = libringfeed.la $(CJSON_LIBS) -lm
+
+dist_man_MANS += man/loaderbench.1

@@ -15,6 +15,9 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"grid", grid_main, "time map-style and iterable loading against the ideal pipeline"},
+    {"run", run_main, "time your own data, for each style and worker count"},
+    {"tune", tune_main, "find what limits a job, and the workers that it needs"},
+    {"soak", soak_main, "kill workers at random, and check every batch"},
     {"core", core_main, "measure the loader's own costs against their targets"},
     {NULL, NULL, NULL},
 };

@@ -1,4 +1,4 @@
-#include "report.h"
+#include "results.h"
 
 #include <assert.h>
 #include <math.h>
@@ -17,8 +17,8 @@
 
 enum { MAX_COLUMNS = 16, NUMBER_SIZE = 48 };
 
-struct report {
-    report_format format;
+struct results {
+    results_format format;
     const column *columns;
     size_t next_column;
     cJSON *root, *rows, *row;
@@ -70,23 +70,23 @@ static cJSON *describe_machine(void)
     return machine;
 }
 
-report *report_open(report_format format, const char *rows_name, const column *columns)
+results *results_open(results_format format, const char *rows_name, const column *columns)
 {
     if (format.json && format.csv)
         fail_usage("give --json or --csv, not both");
 
-    report *r = allocated(malloc(sizeof *r));
-    *r = (report){.format = format,
-                  .columns = columns,
-                  .root = allocated(cJSON_CreateObject()),
-                  .rows = cJSON_CreateArray(),
-                  .notes = allocated(cJSON_CreateArray())};
+    results *r = allocated(malloc(sizeof *r));
+    *r = (results){.format = format,
+                   .columns = columns,
+                   .root = allocated(cJSON_CreateObject()),
+                   .rows = cJSON_CreateArray(),
+                   .notes = allocated(cJSON_CreateArray())};
     add(r->root, "machine", describe_machine());
     add(r->root, rows_name, r->rows);
     return r;
 }
 
-static void add_cell(report *r, cJSON *value)
+static void add_cell(results *r, cJSON *value)
 {
     assert(r->next_column < MAX_COLUMNS);
     if (r->next_column == 0) {
@@ -98,27 +98,27 @@ static void add_cell(report *r, cJSON *value)
         r->next_column = 0;
 }
 
-void report_text(report *r, const char *text)
+void results_text(results *r, const char *text)
 {
     add_cell(r, make_text(text));
 }
 
-void report_number(report *r, double value)
+void results_number(results *r, double value)
 {
     add_cell(r, make_number(value));
 }
 
-void report_bool(report *r, bool value)
+void results_bool(results *r, bool value)
 {
     add_cell(r, cJSON_CreateBool(value));
 }
 
-void report_total(report *r, const char *name, double value)
+void results_total(results *r, const char *name, double value)
 {
     add(r->root, name, make_number(value));
 }
 
-void report_note(report *r, const char *name, const char *format, ...)
+void results_note(results *r, const char *name, const char *format, ...)
 {
     char text[4096];
     va_list arguments;
@@ -151,14 +151,14 @@ static const char *table_text(const cJSON *cell, const column *c, char number[NU
 }
 
 /* A negative width aligns to the left. */
-static void print_aligned(const report *r, size_t index, int width, const char *text)
+static void print_aligned(const results *r, size_t index, int width, const char *text)
 {
     const bool last = !r->columns[index + 1].name;
 
     printf("%*s%s", last && width < 0 ? 0 : width, text, last ? "\n" : "  ");
 }
 
-static int column_width(const report *r, const column *c)
+static int column_width(const results *r, const column *c)
 {
     size_t width = strlen(c->name);
     bool has_text = false;
@@ -174,7 +174,7 @@ static int column_width(const report *r, const column *c)
     return has_text ? -(int)width : (int)width;
 }
 
-static void print_table(const report *r)
+static void print_table(const results *r)
 {
     int widths[MAX_COLUMNS] = {0};
     char number[NUMBER_SIZE];
@@ -192,7 +192,7 @@ static void print_table(const report *r)
         printf("%s%s\n", note == r->notes->child ? "\n" : "", note->valuestring);
 }
 
-static void print_csv(const report *r)
+static void print_csv(const results *r)
 {
     for (const column *c = r->columns; c->name; c++)
         printf("%s%c", c->name, c[1].name ? ',' : '\n');
@@ -209,7 +209,7 @@ static void print_csv(const report *r)
     }
 }
 
-static void print_json(const report *r)
+static void print_json(const results *r)
 {
     char *text = allocated(cJSON_Print(r->root));
 
@@ -217,7 +217,7 @@ static void print_json(const report *r)
     cJSON_free(text);
 }
 
-void report_close(report *r)
+void results_close(results *r)
 {
     progress_clear();
     if (r->format.json)

@@ -1,0 +1,212 @@
+#!/usr/bin/env bash
+# loaderbench as a user runs it. Outputs and counts are checked, and never how long anything took.
+set -euo pipefail
+# shellcheck source=tests/support/suite.bash
+source "$SOURCE/tests/support/suite.bash"
+
+PATH=$BUILD:$PATH
+commands=(grid run tune soak core)
+quick_grid=(loaderbench grid --load-ms 0.1 --step-ms 0.1)
+quick_tune=(loaderbench tune --seconds 0.02 --settle 0.02)
+
+# assert_json FILE FILTER EXPECTED
+assert_json() {
+    assert_equal "$(jq --compact-output "$2" "$1")" "$3"
+}
+
+svg_text() {
+    xmllint --xpath 'string(/*)' "$1" | tr -s '\n' ' '
+}
+
+# make_lines FILE COUNT
+make_lines() {
+    seq --format='{"n": %g}' "$2" >"$1"
+}
+
+# 300 bytes, as a one-dimensional IDX array.
+make_idx() {
+    { printf '\0\0\10\1\0\0\1\54' && head --bytes=300 /dev/zero; } >"$1"
+}
+
+grid_json_has_the_fixed_keys() {
+    "${quick_grid[@]}" --batches 3 --json >out 2>err
+    assert_json out 'keys_unsorted' '["machine","cells"]'
+    assert_json out '.machine.cpus' "$(env -u OMP_NUM_THREADS nproc)"
+    assert_json out '.cells | map(keys_unsorted) | unique' \
+        '[["kind","workers","load_ms","step_ms","batches","loads","seconds","ratio","ideal"]]'
+    assert_json out '.cells | map(.workers)' '[0,1,2,3,4,0,1,2,3,4,0,1,2,3,4]'
+    assert_equal "$(<err)" ''
+}
+
+grid_loads_each_batch_once_unless_replicated() {
+    "${quick_grid[@]}" --json >out
+    assert_json out '[.cells[] | select(.kind != "replicated") | [.batches, .loads]] | [length, unique]' \
+        '[10,[[100,100]]]'
+    assert_json out '[.cells[] | select(.kind == "replicated") | [.batches, .loads]]' \
+        '[[100,100],[100,100],[200,200],[300,300],[400,400]]'
+}
+
+grid_ratio_is_the_time_over_that_with_no_workers() {
+    "${quick_grid[@]}" --kinds map --workers 2,0 --batches 5 --json >out
+    assert_json out '.cells[1] | [.workers, .ratio, .ideal]' '[0,1,1]'
+    assert_json out '.cells | .[0].ratio * .[1].seconds / .[0].seconds - 1 | fabs < 1e-5' true
+}
+
+grid_has_a_cell_for_each_combination_asked_for() {
+    loaderbench grid --kinds iterable,map --workers 2-3 --load-ms 0,0.5 --step-ms 0.25 --batches 1 \
+        --sample-bytes 1000000 --csv | cut -d, -f1-6 >out
+    printf '%s\n' kind,workers,load_ms,step_ms,batches,loads {iterable,map},{2\,0,3\,0,2\,0.5,3\,0.5},0.25,1,1 | diff - out
+}
+
+grid_table_has_a_heading_and_a_line_for_each_cell() {
+    "${quick_grid[@]}" --kinds replicated --workers 0,3 --batches 4 | awk '{ print $1, $2, $5, $6 }' >out
+    printf '%s\n' 'kind workers batches loads' 'replicated 0 4 4' 'replicated 3 12 12' | diff - out
+}
+
+grid_plot_shows_every_cell_and_its_ideal() {
+    "${quick_grid[@]}" --workers 0,2 --batches 4 --plot grid.svg >/dev/null
+    [[ $(svg_text grid.svg) == *map:*'4 batches from 4 loads'*iterable:*replicated:*'up to 8 batches from 8 loads'* ]]
+
+    # Three kinds, and the legend.
+    assert_equal "$(xmllint --xpath 'count(//*[local-name() = "path"][@fill = "none"])' grid.svg)" $((3 * 2 + 1))
+    assert_equal "$(xmllint --xpath 'count(//*[@stroke-opacity])' grid.svg)" $((3 + 1))
+}
+
+plot_of_a_single_point_has_only_finite_numbers() {
+    loaderbench grid --kinds map --workers 0 --load-ms 0 --step-ms 0 --batches 1 --plot grid.svg >/dev/null
+    xmllint --noout grid.svg
+    assert_equal "$(grep -ciwE 'nan|inf' grid.svg || true)" 0
+}
+
+run_sweeps_both_styles() {
+    make_idx a.idx
+    loaderbench run x=a.idx y=a.idx --workers 0,2 --epochs 2 --seconds 1000 --batch-size 7 --shuffle --json >zipped
+    assert_json zipped '.runs | map(select(.style == "map") | [.workers, .samples])' '[[0,600],[2,600]]'
+    assert_json zipped '.runs[0] | keys_unsorted[2:] | join(" ")' \
+        '"samples seconds samples_per_s mb_per_s first_batch_ms wait_p50_us wait_p99_us cpu_seconds memory_mb"'
+    assert_json zipped '[.runs[][] | select(type != "string") | type] | unique' '["number"]'
+    assert_json zipped '.runs | all(.wait_p50_us <= .wait_p99_us and .cpu_seconds > 0 and .memory_mb > 0)' true
+
+    # Each format has both styles, or the note names the one that it lacks.
+    make_lines a.jsonl 500
+    for data in a.idx:300 a.jsonl:500; do
+        loaderbench run "${data%:*}" "${data%:*}" --workers 3 --epochs 1 --seconds 1000 --json >out
+        assert_json out '.runs | map(.samples) | unique' "[$((2 * ${data#*:}))]"
+        assert_json out '[.runs[].style, (.note // empty | split(" ")[4])] | sort' '["iterable","map"]'
+    done
+}
+
+run_keeps_to_the_style_asked_for() {
+    make_lines a.jsonl 10
+    loaderbench run a.jsonl -o mode=iterable --workers 1 --seconds 0.01 --json >out
+    assert_json out '[(.runs | map(.style)), has("note")]' '[["iterable"],false]'
+}
+
+tune_compares_auto_with_the_best_fixed_count() {
+    "${quick_tune[@]}" --cpu-ms 0.1 --wait-ms 0.1 --workers 1-3 --plot tune.svg --json >out
+    assert_json out '.runs | map(if .auto then .workers >= 1 else .workers end)' '[1,2,3,true]'
+    assert_json out '.runs[:3] | map(.share_of_best) | max' 1
+    assert_json out '.runs | .[3].share_of_best * (.[:3] | map(.samples_per_s) | max) / .[3].samples_per_s - 1 |
+        fabs < 1e-5' true
+    assert_json out '.enough_workers == (.runs[:3] | map(select(.share_of_best >= 0.95))[0].workers)' true
+    [[ $(svg_text tune.svg) == *"$(jq --exit-status --raw-output '.diagnosis | select(length > 0)' out)"* ]]
+}
+
+file_names_stay_text() {
+    local name=$'<b>&"\'\\ ]]> \xC3\xA9\t\xFF.jsonl' shown=$'<b>&"\'\\ ]]> \xC3\xA9\xEF\xBF\xBD\xEF\xBF\xBD.jsonl'
+
+    make_lines "$name" 100
+    "${quick_tune[@]}" "$name" --workers 1 --plot tune.svg --json >out
+    assert_json out '.runs | length' 2
+    [[ $(svg_text tune.svg) == *"$shown"* ]]
+}
+
+short_soak_finds_no_fault() {
+    loaderbench soak --kills 203 --workers 3 --seed 1 --json >out
+    assert_json out '.sources | map(.kills) | [add, min > 0]' '[203,true]'
+    assert_json out '.sources | map(.source) | unique' '["map","replay","seek","unsplit"]'
+    assert_json out '.sources | map(.lost, .repeated, .reordered, .changed, .end_fds - .start_fds) | unique' '[0]'
+}
+
+core_judges_each_median_against_its_target() {
+    loaderbench core --repeats 1 --json >out
+    assert_json out '.results | map(select(.met != null) | .check) | unique' \
+        '["bandwidth","handoff","idle","open","shuffle","straggler"]'
+    assert_json out '.results | map(select(.limit > 0) | .check) | unique' '["bandwidth","open","straggler"]'
+    assert_json out '.results | map(.median | type) | unique' '["number"]'
+    assert_json out '.results | all(.met == if .at_most then .median <= .at_most elif .at_least then
+        .median >= .at_least else null end)' true
+
+    loaderbench core --checks open --repeats 3 --json >out
+    assert_json out '.results | map([.check, .low <= .median and .median <= .high])' '[["open",true]]'
+}
+
+help_and_manual_cover_every_flag() {
+    loaderbench --help | grep Examples: >/dev/null
+    for command in "${commands[@]}"; do
+        loaderbench --help | grep "^  $command " >/dev/null
+        assert_equal "$(loaderbench "$command" --version)" "$(loaderbench --version)"
+        loaderbench "$command" --help >usage
+        grep -q "^  loaderbench $command" usage
+        sed -nE 's/^  -(-?[a-z-]+) .*/\1/p' usage | while read -r flag; do
+            grep -qE "^\.It .*Fl $flag( |$)" "$SOURCE/man/loaderbench.1" || fail "the manual lacks $command -$flag"
+        done
+    done
+}
+
+mistakes_name_the_flag() {
+    assert_refused 2 'expected a command' loaderbench
+    assert_refused 2 "unknown command 'gird'" loaderbench gird
+    assert_refused 2 'unknown option --wrokers' loaderbench grid --wrokers 2
+    assert_refused 2 'unknown option -x' loaderbench grid -x
+    assert_refused 2 '--batches needs a value' loaderbench grid --batches
+    assert_refused 2 '--json takes no value' loaderbench grid --json=1
+    assert_refused 2 "unexpected argument 'map'" loaderbench grid map
+    for value in '' -1 1025 1.5 two 1,,2 '1,' 3-1 1- nan 0-64; do
+        assert_refused 2 '--workers: ' loaderbench grid --workers "$value"
+    done
+    assert_refused 2 '--load-ms: ' loaderbench grid --load-ms 10ms
+    assert_refused 2 '--batches: ' loaderbench grid --batches 0
+    assert_refused 2 '--kinds: expected one of map, iterable, replicated' loaderbench grid --kinds maps
+    assert_refused 2 '--step-ms or --full-length' loaderbench grid --full-length --step-ms 1
+    assert_refused 2 '--json or --csv' loaderbench core --json --csv
+    assert_refused 2 '--kills: ' loaderbench soak --kills 0
+    assert_refused 2 'name the data' loaderbench run
+    assert_refused 2 'KEY=VALUE' loaderbench run a.npy -o mode
+    assert_refused 2 'expected DATA' loaderbench tune
+    assert_refused 2 'not both' loaderbench tune a.npy --cpu-ms 1
+}
+
+failures_name_the_file() {
+    assert_refused 1 absent.npy loaderbench run absent.npy
+    assert_refused 1 absent/grid.svg loaderbench grid --full-length --plot absent/grid.svg
+    printf '\0\0\10\1\0\0\0\0' >empty.idx
+    assert_refused 1 'no samples' loaderbench run empty.idx
+    assert_refused 1 'no samples' loaderbench run empty.idx --epochs 1
+    assert_refused 1 'cannot write the output' bash -c 'loaderbench --help >/dev/full'
+}
+
+progress_shows_on_a_terminal() {
+    script --quiet --return --command "${quick_grid[*]} --kinds map --batches 2 >out" screen </dev/null >/dev/null
+    grep -q 'cell 5 of 5' screen
+    assert_equal "$(grep -c 'cell 5' out || true)" 0
+}
+
+run_test grid_json_has_the_fixed_keys
+run_test grid_loads_each_batch_once_unless_replicated
+run_test grid_ratio_is_the_time_over_that_with_no_workers
+run_test grid_has_a_cell_for_each_combination_asked_for
+run_test grid_table_has_a_heading_and_a_line_for_each_cell
+run_test grid_plot_shows_every_cell_and_its_ideal
+run_test plot_of_a_single_point_has_only_finite_numbers
+run_test run_sweeps_both_styles
+run_test run_keeps_to_the_style_asked_for
+run_test tune_compares_auto_with_the_best_fixed_count
+run_test file_names_stay_text
+run_test short_soak_finds_no_fault
+run_test core_judges_each_median_against_its_target
+run_test help_and_manual_cover_every_flag
+run_test mistakes_name_the_flag
+run_test failures_name_the_file
+run_test progress_shows_on_a_terminal
+finish

@@ -25,7 +25,7 @@ check_PROGRAMS =
 dist_man_MANS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = src/libringfeed.sym
+EXTRA_DIST = bootstrap src/libringfeed.sym
 
 include src/local.mk
 include loaders/local.mk

@@ -18,6 +18,7 @@ libinternal_la_SOURCES += \
 	src/ipc/ring.h \
 	src/ipc/segment.c src/ipc/segment.h \
 	src/ipc/shelf.h \
+	src/ipc/spin.h \
 	src/ipc/word.h \
 	src/loader/batch.c src/loader/batch.h \
 	src/loader/blame.c \

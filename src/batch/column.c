@@ -109,7 +109,7 @@ typedef struct {
 static void spread(unsigned char *to, size_t padded, const unsigned char *from, size_t size, extent e)
 {
     const size_t count = size ? (size_t)e.shape[0] : 0;
-    const size_t step = count ? size / count : 0, padded_step = count ? padded / (size_t)e.bounds[0] : 0;
+    const size_t step = count ? size / count : 0, padded_step = padded / max_u64((uint64_t)e.bounds[0], 1);
 
     if (step == padded_step || e.ndim == 1) {
         memmove(to, from, size);

@@ -76,15 +76,16 @@ static rf_status derive_type(field_type *type, const rf_field *field, rf_error *
     return RF_OK;
 }
 
-static rf_status add_field(schema *s, const rf_field *given, rf_error *error)
+static rf_status add_field(schema *s, const rf_field *fields, rf_error *error)
 {
+    const rf_field *given = &fields[s->count];
     rf_field *field = &s->fields[s->count];
     field_type *type = &s->types[s->count];
 
     if (!given->name)
         return rf_error_set(error, RF_ERR_ARGUMENT, "field %zu has no `name`", s->count);
     for (size_t i = 0; i < s->count; i++)
-        if (strcmp(s->fields[i].name, given->name) == 0)
+        if (strcmp(fields[i].name, given->name) == 0)
             return rf_error_set(error, RF_ERR_ARGUMENT, "fields %zu and %zu are both named \"%s\"", i, s->count,
                                 given->name);
     *field = *given;
@@ -115,8 +116,8 @@ rf_status rfi_schema_init(schema *s, const rf_field *fields, size_t count, rf_er
     s->types = calloc(count + 1, sizeof *s->types);
     if (!s->fields || !s->types)
         return rfi_error_no_memory(error);
-    for (size_t i = 0; status == RF_OK && i < count; i++)
-        status = add_field(s, &fields[i], error);
+    while (status == RF_OK && s->count < count)
+        status = add_field(s, fields, error);
     return status;
 }
 

@@ -9,8 +9,6 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-#define FIRST_OFFSET (UINT64_C(1) << FIRST_CHUNK_BITS)
-
 static uint64_t page_size(void)
 {
     return (uint64_t)getpagesize();
@@ -142,7 +140,7 @@ uint64_t rfi_segment_allocate(segment *s, size_t size, rf_error *error)
             rf_error_set(error, RF_ERR_MEMORY, "the loader's shared memory cannot grow by %zu bytes", size);
             return 0;
         }
-        chunk = UINT64_C(1) << (bit_width(offset) - 1 - FIRST_CHUNK_BITS);
+        chunk = UINT64_C(1) << segment_chunk_of(offset);
         if (check_file_limit(place_in_file(s, offset + size), error) != RF_OK ||
             rfi_segment_map(s, chunk, error) != RF_OK)
             return 0;
@@ -163,7 +161,7 @@ void rfi_segment_punch(segment *s, uint64_t offset, size_t size)
     const uint64_t start = align_up(offset, page_size()), end = (offset + size) & ~(page_size() - 1);
 
     /* By address, because batches outlive the descriptor. */
-    if (start < end && s->chunks[bit_width(start) - 1 - FIRST_CHUNK_BITS])
+    if (start < end && s->chunks[segment_chunk_of(start)])
         madvise(segment_at(s, start), end - start, MADV_REMOVE);
 }
 

@@ -17,6 +17,8 @@
 
 enum { FIRST_CHUNK_BITS = 20, SEGMENT_CHUNKS = 28 };
 
+#define FIRST_OFFSET (UINT64_C(1) << FIRST_CHUNK_BITS)
+
 typedef struct {
     alignas(CACHE_LINE) uint64_t control_size; /* with this head, in whole pages */
     word used;                                 /* a bit for each chunk that holds anything */
@@ -66,11 +68,16 @@ static inline rf_status segment_sync(segment *s, rf_error *error)
     return missing ? rfi_segment_map(s, missing, error) : RF_OK;
 }
 
+static inline unsigned segment_chunk_of(uint64_t offset)
+{
+    return 63 - (unsigned)__builtin_clzll(offset) - FIRST_CHUNK_BITS;
+}
+
 static inline void *segment_at(const segment *s, uint64_t offset)
 {
-    const unsigned bit = 63 - (unsigned)__builtin_clzll(offset);
+    const unsigned chunk = segment_chunk_of(offset);
 
-    return s->chunks[bit - FIRST_CHUNK_BITS] + (offset ^ UINT64_C(1) << bit);
+    return s->chunks[chunk] + (offset - (FIRST_OFFSET << chunk));
 }
 
 #endif

@@ -29,15 +29,6 @@ static inline void word_add(word *w, uint64_t amount)
     word_set(w, atomic_load_explicit(w, memory_order_relaxed) + amount);
 }
 
-static inline void cpu_relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 /*
  * A total of time that can be read while it runs. It is one word so that it cannot be read torn: the low bit says that
  * it is running, and the rest is then the total less the time at which it started, modulo 2^63.

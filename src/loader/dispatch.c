@@ -61,7 +61,7 @@ static void recycle(dispatcher *d, job *j)
 
 void rfi_dispatch_close(dispatcher *d)
 {
-    while (d->discarded.count)
+    while (d->discarded.first)
         recycle(d, queue_remove(&d->discarded, NULL));
     for (job *j; (j = d->spare); free(j))
         d->spare = j->next;

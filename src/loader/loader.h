@@ -2,6 +2,7 @@
 #ifndef RF_LOADER_LOADER_H
 #define RF_LOADER_LOADER_H
 
+#include "ipc/spin.h"
 #include "loader/dispatch.h"
 #include "plan/state.h"
 
@@ -36,7 +37,8 @@ typedef struct {
     uint64_t since;     /* when this wait began; 0 if there is none */
     uint64_t checked;   /* when the supervisor was last asked after */
     bool roused;        /* every ticket has a worker awake for it */
-    int poll, timer;    /* -1 until rf_loader_fd() */
+    spin_gauge gauge;
+    int poll, timer; /* -1 until rf_loader_fd() */
 } waiter;
 
 /* The reports of skipped samples that the caller has not taken. */

@@ -23,9 +23,11 @@ static rf_status draw_next(sampler *s, const rf_options *o, uint64_t epoch, draw
     *d = o->sampler ? (draw){.indices = &d->index, .count = 1} : (draw){0};
     error->status = RF_OK;
 
-    const rf_status status =
-        o->sampler ? o->sampler(o->sampler_context, epoch, s->position, &d->index, error)
-                   : o->batch_sampler(o->sampler_context, epoch, s->position, &d->indices, &d->count, error);
+    rf_status status = RF_END;
+    if (o->sampler)
+        status = o->sampler(o->sampler_context, epoch, s->position, &d->index, error);
+    else if (o->batch_sampler)
+        status = o->batch_sampler(o->sampler_context, epoch, s->position, &d->indices, &d->count, error);
     s->ended = status == RF_END;
     if (status != RF_OK)
         return s->ended ? RF_END : rfi_error_from_callback(error, status, o->sampler ? "sampler" : "batch_sampler");

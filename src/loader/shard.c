@@ -82,7 +82,7 @@ rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error)
 /* Discards the jobs after `kept`, or all if that is NULL. */
 static void cut_after(rf_loader *loader, shard *s, job *kept)
 {
-    while (s->queue.last != kept)
+    while (kept ? kept->next : s->queue.first)
         rfi_job_discard(&loader->dispatch, queue_remove(&s->queue, kept));
     s->open = false;
 }

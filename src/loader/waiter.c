@@ -8,9 +8,8 @@
 #include "base/error.h"
 #include "loader/loader.h"
 
-/* About what a sleep and a wake cost together, and the dearest ticket that is likely to finish within it. */
-#define SPIN_LIMIT (50 * MICROSECOND)
-#define SPIN_FOR_TICKETS_UNDER (25 * MICROSECOND)
+/* The dearest ticket that is likely to finish within a spin. */
+#define SPIN_FOR_TICKETS_UNDER (SPIN_LIMIT / 2)
 
 /*
  * A consumer that has caught up with cheap tickets lets a run of them finish, rather than wait for each in turn: a
@@ -65,21 +64,22 @@ static uint64_t end_of_run(const rf_loader *loader, uint64_t work)
 }
 
 /* True if there is a result. */
-static bool spin(const rf_loader *loader, uint64_t sequence, uint64_t until)
+static bool spin(rf_loader *loader, uint64_t until)
 {
+    const uint64_t sequence = end_of_run(loader, SPIN_RUN);
+    bool found = false;
+
     do {
         if (!board_has_spare_cpu(loader->shop.board)) {
             if (loader->options.wait != RF_WAIT_SPIN)
                 return false;
             sched_yield();
         }
-        for (int i = 0; i < PAUSES_A_CLOCK; i++) {
-            if (has_result(loader, sequence))
-                return true;
+        for (int i = 0; i < PAUSES_A_CLOCK && !(found = has_result(loader, sequence)); i++)
             cpu_relax();
-        }
-    } while (clock_now() < until);
-    return false;
+    } while (!found && clock_now() < until);
+    gauge_record(&loader->waiter.gauge, found);
+    return found;
 }
 
 /* False if a signal was handled. */
@@ -111,7 +111,7 @@ static void make_readable(const rf_loader *loader)
 
 bool rf_loader_wait(rf_loader *loader, double seconds)
 {
-    const waiter *w = &loader->waiter;
+    waiter *w = &loader->waiter;
 
     if (!w->since || !depot_is_home(loader->depot))
         return true;
@@ -122,9 +122,9 @@ bool rf_loader_wait(rf_loader *loader, double seconds)
 
     make_readable(loader); /* the alarm that was set for the descriptor is about to be replaced */
     if (loader->options.wait == RF_WAIT_SPIN)
-        return spin(loader, end_of_run(loader, SPIN_RUN), until) || until < limit;
-    if (loader->options.wait == RF_WAIT_AUTO && cheap && start < spin_until &&
-        spin(loader, end_of_run(loader, SPIN_RUN), spin_until))
+        return spin(loader, until) || until < limit;
+    if (loader->options.wait == RF_WAIT_AUTO && cheap && start < spin_until && gauge_allows_spin(&w->gauge) &&
+        spin(loader, spin_until))
         return true;
 
     const uint64_t now = clock_now();

@@ -62,8 +62,10 @@ static void read_identity(faults *f, identity *id, const cJSON *object)
     require(f, cJSON_IsObject(object), "identity");
     for (int item = 0; item < SAME_COUNT; item++) {
         const cJSON *value = member(object, rfi_identity_names[item]);
-        require(f, !value || cJSON_IsString(value), rfi_identity_names[item]);
-        rfi_identity_set(id, (identity_item)item, cJSON_IsString(value) ? value->valuestring : "");
+        const char *text = cJSON_GetStringValue(value);
+
+        require(f, !value || text, rfi_identity_names[item]);
+        rfi_identity_set(id, (identity_item)item, text ? text : "");
     }
 }
 

@@ -2,13 +2,8 @@
 
 #include <sched.h>
 
+#include "ipc/spin.h"
 #include "pool/server.h"
-
-/* Waking a sleeper takes some tens of microseconds, so spinning for longer cannot pay. */
-#define SPIN_LIMIT (50 * MICROSECOND)
-
-/* After an idle spell longer than this, the next is not expected to end within the limit. */
-#define WORTH_SPINNING (4 * SPIN_LIMIT)
 
 /* Two readings of the clock would show in a ticket that is cheaper than this, so only some of those are timed. */
 #define TIME_EACH_ABOVE (2 * MICROSECOND)
@@ -31,7 +26,7 @@ typedef struct {
     inbox inboxes[2]; /* its own first: a shard that waits for its reader may keep the other workers idle */
     unsigned inbox_count;
     unsigned untimed; /* tickets to go before one is timed */
-    uint64_t last_idle;
+    spin_gauge gauge;
 } worker;
 
 static bool is_dismissed(const worker *w)
@@ -94,8 +89,9 @@ static bool serve_one(worker *w)
 static bool spin(worker *w, uint64_t start)
 {
     const rf_wait mode = w->board->settings.wait;
+    bool found;
 
-    if (mode == RF_WAIT_BLOCK || (mode == RF_WAIT_AUTO && w->last_idle > WORTH_SPINNING))
+    if (mode == RF_WAIT_BLOCK || (mode == RF_WAIT_AUTO && !gauge_allows_spin(&w->gauge)))
         return false;
     do {
         if (!board_has_spare_cpu(w->board)) {
@@ -105,10 +101,10 @@ static bool spin(worker *w, uint64_t start)
         }
         for (int i = 0; i < PAUSES_A_LOOK; i++)
             cpu_relax();
-        if (has_news(w))
-            return true;
-    } while (mode == RF_WAIT_SPIN || clock_now() - start < SPIN_LIMIT);
-    return false;
+        found = has_news(w);
+    } while (!found && (mode == RF_WAIT_SPIN || clock_now() - start < SPIN_LIMIT));
+    gauge_record(&w->gauge, found);
+    return found;
 }
 
 static void await_news(worker *w)
@@ -129,7 +125,6 @@ static void await_news(worker *w)
     const uint64_t end = clock_now();
     stopwatch_stop(&w->record->idle, end);
     stopwatch_start(&w->record->busy, end);
-    w->last_idle = end - start;
 }
 
 static void add_inbox(worker *w, unsigned lane)

@@ -5,8 +5,8 @@
 #include "array.h"
 #include "io/utf8.h"
 
-/* A shuffled row is a cache miss. This many are asked for ahead, each only as far as the hardware needs to catch on. */
-enum { ROWS_AHEAD = 8, PREFETCH_BYTES = 4 * CACHE_LINE };
+/* Every cache line of a shuffled row is a miss, so about this much is asked for ahead of the copy. */
+enum { BYTES_AHEAD = 4096, LEAST_ROWS_AHEAD = 2, MOST_ROWS_AHEAD = 24 };
 
 typedef struct {
     const unsigned char *first; /* the value in the file's first row */
@@ -23,14 +23,17 @@ static inline const unsigned char *row_at(strided from, uint64_t index)
 static inline __attribute__((always_inline)) void copy_rows(unsigned char *to, strided from, size_t size,
                                                             const uint64_t *indices, size_t count)
 {
-    const size_t reach = min_u64(size, PREFETCH_BYTES);
+    const size_t reach = min_u64(size, BYTES_AHEAD);
+    const size_t rows_ahead = clamp_u64(BYTES_AHEAD / reach, LEAST_ROWS_AHEAD, MOST_ROWS_AHEAD);
     size_t asked = 0;
 
     for (size_t i = 0; i < count; i++) {
         /* For small rows the processor runs far enough ahead by itself. */
-        for (; size > sizeof(uint64_t) && asked < count && asked <= i + ROWS_AHEAD; asked++)
+        for (; size > sizeof(uint64_t) && asked < count && asked <= i + rows_ahead; asked++) {
             for (size_t offset = 0; offset < reach; offset += CACHE_LINE)
                 __builtin_prefetch(row_at(from, indices[asked]) + offset);
+            __builtin_prefetch(row_at(from, indices[asked]) + reach - 1); /* rows are not aligned to lines */
+        }
         memcpy(to + i * size, row_at(from, indices[i]), size);
     }
 }

@@ -12,7 +12,8 @@
 #define MAGIC "\x93NUMPY"
 #define MOST_HEADER_BYTES MIB
 
-enum { MAGIC_SIZE = sizeof MAGIC - 1, NAME_SIZE = 1024, MOST_NESTING = 16 };
+enum { MAGIC_SIZE = sizeof MAGIC - 1, MOST_NAME_BYTES = 1000, MOST_NESTING = 16 };
+enum { NAME_SIZE = MOST_NAME_BYTES + UTF8_MAX_SIZE + 1 };
 
 typedef struct {
     const char *start, *at, *end; /* the text has a NUL at `end` */
@@ -109,15 +110,14 @@ static bool read_string(parser *p, char *text)
     const char quote = peek(p);
     if (quote != '\'' && quote != '"')
         return expected(p, "a string");
-    for (p->at++; *p->at != quote;) {
-        if (length + UTF8_MAX_SIZE + sizeof "." > NAME_SIZE)
-            return fail(p, RF_ERR_UNSUPPORTED, "a name in the header is longer than 1000 bytes");
-
+    for (p->at++; *p->at != quote && length <= MOST_NAME_BYTES;) {
         const size_t size = read_character(p, text + length);
         if (size == 0)
             return expected(p, "a character");
         length += size;
     }
+    if (length > MOST_NAME_BYTES)
+        return fail(p, RF_ERR_UNSUPPORTED, "a name in the header is longer than 1000 bytes");
     p->at++;
     text[length] = '\0';
     return true;

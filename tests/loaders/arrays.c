@@ -136,6 +136,14 @@ START_TEST(what_a_batch_cannot_hold_and_damaged_headers_are_refused)
 }
 END_TEST
 
+START_TEST(nesting_cannot_make_a_name_longer_than_the_limit)
+{
+    const char *descr = text_of("[('%0999d', %s", 0, (const char *)repeated(BLOB("[('', "), 14).data);
+
+    assert_contains(refusal(write_npy(descr, "(1,)", false, BLOB("")), NULL, RF_ERR_UNSUPPORTED), "1000 bytes");
+}
+END_TEST
+
 START_TEST(an_array_cut_at_any_byte_is_refused)
 {
     const blob wholes[] = {counting_npy(0, 3, 2), BLOB("\0\0\x08\2\0\0\0\2\0\0\0\2abcd")};
@@ -270,6 +278,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, arrays_with_no_axes_rows_or_columns_are_read);
     tcase_add_test(tests, members_of_a_structured_type_are_fields);
     tcase_add_test(tests, what_a_batch_cannot_hold_and_damaged_headers_are_refused);
+    tcase_add_test(tests, nesting_cannot_make_a_name_longer_than_the_limit);
     tcase_add_loop_test(tests, an_array_cut_at_any_byte_is_refused, 0, 2);
     tcase_add_test(tests, idx_is_big_endian_and_may_be_compressed);
     tcase_add_loop_test(tests, shuffled_rows_of_several_files_hold_their_own_values, 0, 5);

@@ -1,5 +1,7 @@
 /* JSON Lines: values, types, bad records and parts. */
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "loaders/fixtures.h"
@@ -275,6 +277,23 @@ START_TEST(lines_of_any_length_are_read_once_and_numbered_across_parts)
 }
 END_TEST
 
+START_TEST(far_into_a_large_file_a_bad_line_is_named_by_its_byte)
+{
+    const char *path = write_text("a", counting_lines(0, 100)), *tail = "\n{\"id\":7}\noops\n";
+    const int fd = open(path, O_WRONLY);
+
+    ck_assert_int_eq(pwrite(fd, tail, strlen(tail), 5000000000), (ssize_t)strlen(tail)); /* after a hole */
+    close(fd);
+
+    rf_source *source = open_or_fail(path, "{\"infer_bytes\":1}");
+    const int parts = (int)rf_source_describe(source)->max_shards;
+    const char *last_part = read_source(source, (rf_options){.rank = parts - 1, .world_size = parts});
+    assert_contains(last_part, "{\"id\":7}\nerror");
+    assert_contains(last_part, "the line at byte 5000000010: ");
+    rf_source_close(source);
+}
+END_TEST
+
 START_TEST(a_plain_file_gives_every_worker_work_and_a_compressed_one_is_one_shard)
 {
     const char *lines = counting_lines(0, 1000);
@@ -319,6 +338,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, limits_refuse_one_record_and_can_be_raised);
     tcase_add_test(tests, what_is_not_json_lines_is_refused_at_open);
     tcase_add_loop_test(tests, lines_of_any_length_are_read_once_and_numbered_across_parts, 0, 8);
+    tcase_add_test(tests, far_into_a_large_file_a_bad_line_is_named_by_its_byte);
     tcase_add_test(tests, a_plain_file_gives_every_worker_work_and_a_compressed_one_is_one_shard);
     return suite;
 }

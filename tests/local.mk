@@ -10,12 +10,16 @@ TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 
 tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h
+tests_libsupport_la_SOURCES += tests/support/fixture.h tests/support/fixture_loader.c tests/support/fixture_source.c \
+	tests/support/fixture_trace.c tests/support/model.c tests/support/model.h
 EXTRA_DIST += tests/support/suite.bash
 
+include tests/batch/local.mk
 include tests/bench/local.mk
 include tests/cli/local.mk
 include tests/loader/local.mk
 include tests/loaders/local.mk
+include tests/plan/local.mk
 include tests/pool/local.mk
 
 if HAVE_CHECK

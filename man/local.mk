@@ -1,1 +1,41 @@
 dist_man_MANS += man/ringfeed.1 man/ringfeed-formats.5
+
+library_pages = \
+	man/rf_batch_data.3 \
+	man/rf_error.3 \
+	man/rf_field.3 \
+	man/rf_loader_next.3 \
+	man/rf_loader_open.3 \
+	man/rf_loader_save.3 \
+	man/rf_loader_set_epoch.3 \
+	man/rf_loader_stats.3 \
+	man/rf_loader_try_next.3 \
+	man/rf_options.3 \
+	man/rf_reader_open.3 \
+	man/rf_sample_attach.3 \
+	man/rf_sample_data.3 \
+	man/rf_sample_value.3 \
+	man/rf_source_describe.3 \
+	man/rf_source_from_iterable.3 \
+	man/rf_source_from_map.3 \
+	man/rf_source_open.3 \
+	man/rf_source_transform.3 \
+	man/rf_supervisor_run.3 \
+	man/rf_version.3
+
+dist_man_MANS += man/ringfeed.7 man/ringfeed-state.5 $(library_pages)
+
+# A page is found under every name in its NAME section. This prints each link that takes, after its target.
+page_links = (cd $(srcdir) && awk -f man/names.awk $(library_pages)) | while read -r page name; do \
+		test "$$page" = "$$name" || echo "$$(echo $$page | sed '$(transform)').3 $$(echo $$name | sed '$(transform)').3"; \
+	done
+
+install-data-hook:
+	$(page_links) | while read -r page link; do \
+		rm -f "$(DESTDIR)$(man3dir)/$$link" && $(LN_S) "$$page" "$(DESTDIR)$(man3dir)/$$link" || exit; \
+	done
+
+uninstall-hook:
+	$(page_links) | while read -r page link; do rm -f "$(DESTDIR)$(man3dir)/$$link" || exit; done
+
+EXTRA_DIST += man/names.awk

@@ -520,7 +520,15 @@ RF_API void rf_reader_close(rf_reader *reader);
  */
 RF_API rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample);
 
-/* The same for one shard of an iterable source, from its start or from a cursor that rf_stream_tell() gave. */
+/*
+ * Has a map-style source write `count` samples straight into the wrapper's own rows, from the selected one on. Its
+ * fields go to those from `first_field` on, which must be of the same types and not yet written in these rows.
+ */
+RF_API rf_status rf_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows,
+                                size_t first_field);
+
+/* As rf_reader_get() for one shard of an iterable source, from its start or from a cursor that rf_stream_tell() gave.
+ */
 RF_API rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
                                  rf_error *error);
 RF_API rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **sample);

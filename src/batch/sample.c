@@ -210,9 +210,7 @@ rf_status rf_sample_fail(rf_sample *sample, rf_status status, const char *format
 
 uint64_t rf_sample_random(rf_sample *sample)
 {
-    const uint64_t position = sample->placing.position + (sample->row - sample->first) * sample->placing.stride;
-
-    return hash_pair(hash_pair(sample->key, position), sample->draws++);
+    return hash_pair(hash_pair(sample->key, sample_position(sample)), sample->draws++);
 }
 
 uint64_t rf_sample_epoch(const rf_sample *sample)

@@ -21,6 +21,11 @@ struct rf_sample {
     bool broken;     /* one of our own calls failed, so the sample is lost whatever the callback returns */
 };
 
+static inline uint64_t sample_position(const rf_sample *sample)
+{
+    return sample->placing.position + (sample->row - sample->first) * sample->placing.stride;
+}
+
 /* A committed row, for reading. */
 static inline rf_sample sample_view(table *t, size_t row, uint64_t epoch)
 {

@@ -106,10 +106,10 @@ rf_status rfi_options_settle_shards(rf_options *options, const rf_source *source
                             "the state has %" PRIu64 " shards, but `shards` is %" PRIu64 "; leave it at 0 to resume",
                             saved, options->shards);
     if (most < ranks)
-        return refuse(error,
-                      "`world_size` is %" PRIu64 ", but the source can be split only %" PRIu64
-                      " way%s; split the data further, or set its `max_shards`",
-                      ranks, most, most == 1 ? "" : "s");
+        return refuse(error, "`world_size` is %" PRIu64 ", but the source can be split only %" PRIu64 " way%s; %s",
+                      ranks, most, most == 1 ? "" : "s",
+                      source_parts(source) ? "store the data in at least as many files"
+                                           : "have its `open` read one shard, and set its `max_shards`");
 
     const uint64_t count = options->shards =
         or_default(or_default(saved, options->shards), rfi_plan_shards(options, most, source_parts(source) > 0));

@@ -1,4 +1,4 @@
-/* rf_stream: a shard as a wrapper reads it, one transformed sample at a time. */
+/* A source as a wrapper reads it, from within a callback of its own. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,6 +6,77 @@
 #include "base/sized.h"
 #include "plan/keys.h"
 #include "source/stream.h"
+
+static rf_status check_map_style(const rf_reader *reader, rf_sample *outer, const char *caller)
+{
+    if (outer->broken)
+        return outer->error->status;
+    if (reader->source->info.iterable || source_is_opaque(reader->source))
+        return rf_sample_fail(outer, RF_ERR_ARGUMENT, "%s() needs a map-style source with fields", caller);
+    return RF_OK;
+}
+
+rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample)
+{
+    scratch *out = &reader->stages[reader->opened - 1].output;
+    load l = {.epoch = outer->epoch, .key = rf_sample_random(outer), .nested = true, .error = outer->error};
+    rf_status status = check_map_style(reader, outer, "rf_reader_get");
+
+    *sample = NULL;
+    if (status == RF_OK)
+        status = scratch_begin(out, 1, l.error);
+    if (status == RF_OK)
+        status = rfi_reader_fetch(reader, &index, 1, (placing){0, 0}, &out->table, &l);
+    if (status != RF_OK)
+        return status;
+    reader->view = sample_view(&out->table, 0, l.epoch);
+    *sample = &reader->view;
+    return RF_OK;
+}
+
+static bool can_take(const column *c, size_t row, const field_type *type)
+{
+    return c->filled <= row && c->type->field->dtype == type->field->dtype && c->type->ndim == type->ndim &&
+           (c->nulls || !type->field->nullable) &&
+           memcmp(c->type->shape, type->shape, (size_t)type->ndim * sizeof *type->shape) == 0;
+}
+
+static rf_status check_room(const schema *fields, size_t count, rf_sample *rows, size_t first_field)
+{
+    const table *outer = rows->table;
+
+    if (count > rows->end - rows->row)
+        return rf_sample_fail(rows, RF_ERR_ARGUMENT, "rf_reader_fill() was given %zu indices for %zu rows", count,
+                              rows->end - rows->row);
+    for (size_t i = 0; i < fields->count; i++)
+        if (first_field >= outer->schema->count || i >= outer->schema->count - first_field ||
+            !can_take(&outer->columns[first_field + i], rows->row, &fields->types[i]))
+            return rf_sample_fail(rows, RF_ERR_ARGUMENT,
+                                  "field \"%s\" cannot go to field %zu, which is missing, of another type or written",
+                                  fields->fields[i].name, first_field + i);
+    return RF_OK;
+}
+
+rf_status rf_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows, size_t first_field)
+{
+    const schema *fields = &reader->source->schema;
+    load l = {.epoch = rows->epoch, .key = hash_pair(rows->key, first_field), .nested = true, .error = rows->error};
+    rf_status status = check_map_style(reader, rows, "rf_reader_fill");
+
+    if (status != RF_OK || (status = check_room(fields, count, rows, first_field)) != RF_OK)
+        return status;
+    if (!rfi_bytes_reserve(&reader->ids, rows->end * sizeof(uint64_t)))
+        return rfi_error_no_memory(l.error);
+
+    /* To the source, a run of the wrapper's columns is a table of its own. */
+    table part = {.schema = fields,
+                  .store = rows->table->store,
+                  .capacity = rows->end,
+                  .rows = rows->row,
+                  .ids = (uint64_t *)reader->ids.data,
+                  .columns = rows->table->columns + first_field};
+    return rfi_reader_fetch(reader, indices, count, (placing){sample_position(rows), rows->placing.stride}, &part, &l);
+}
 
 struct rf_stream {
     rf_reader *reader;

@@ -58,6 +58,7 @@ void rf_reader_close(rf_reader *reader)
             s->source->lifecycle.worker_close(s->state);
         rfi_scratch_free(&s->output);
     }
+    rfi_bytes_free(&reader->ids);
     rf_source_close(reader->source);
     free(reader);
 }
@@ -159,7 +160,7 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
         status = fetch_together(reader, indices, count, where, out, l, &fetched);
         if (fetched)
             return status;
-        if (opaque || status != RF_ERR_SAMPLE)
+        if (opaque || l->nested || status != RF_ERR_SAMPLE)
             return rfi_load_blame(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN);
         status = RF_OK; /* one of them is bad, and fetching them singly finds which */
     }
@@ -169,26 +170,4 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
             status = rfi_load_blame(l, DOING_SAMPLE, indices[i]);
     }
     return status;
-}
-
-rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample)
-{
-    scratch *out = &reader->stages[reader->opened - 1].output;
-    load l = {.epoch = outer->epoch, .nested = true, .error = outer->error};
-
-    *sample = NULL;
-    if (outer->broken)
-        return outer->error->status;
-    if (reader->source->info.iterable || source_is_opaque(reader->source))
-        return rf_sample_fail(outer, RF_ERR_ARGUMENT, "rf_reader_get() needs a map-style source with fields");
-    l.key = rf_sample_random(outer);
-
-    rf_status status = scratch_begin(out, 1, l.error);
-    if (status == RF_OK)
-        status = rfi_reader_fetch(reader, &index, 1, (placing){0, 0}, &out->table, &l);
-    if (status != RF_OK)
-        return status;
-    reader->view = sample_view(&out->table, 0, l.epoch);
-    *sample = &reader->view;
-    return RF_OK;
 }

@@ -15,6 +15,7 @@ typedef struct {
 struct rf_reader {
     rf_source *source;
     rf_sample view; /* what rf_reader_get() lends */
+    bytes ids;      /* of the rows that rf_reader_fill() writes, which keep the wrapper's ids too */
     size_t opened;  /* stages */
     stage stages[]; /* the base first */
 };

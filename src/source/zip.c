@@ -23,18 +23,13 @@ static size_t zip_size(size_t count)
     return sizeof(zip) + count * sizeof *((zip *)NULL)->members;
 }
 
-static rf_status get(void *context, uint64_t index, rf_sample *sample)
+static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
     const zip *z = context;
     rf_status status = RF_OK;
-    size_t field = 0;
 
-    for (size_t i = 0; status == RF_OK && i < z->count; i++) {
-        const rf_sample *inner;
-        status = rf_reader_get(z->members[i].reader, index, sample, &inner);
-        for (size_t from = 0; status == RF_OK && from < z->members[i].field_count; from++)
-            status = rf_sample_copy(sample, field++, inner, from);
-    }
+    for (size_t i = 0, field = 0; status == RF_OK && i < z->count; field += z->members[i++].field_count)
+        status = rf_reader_fill(z->members[i].reader, indices, count, rows, field);
     return status;
 }
 
@@ -166,7 +161,7 @@ static rf_source *publish(zip *z, const char *const *names, size_t field_count, 
                               .field_count = field_count,
                               .context = z,
                               .length = rf_source_describe(z->members[0].source)->length,
-                              .get = get,
+                              .get_batch = get_batch,
                               .worker_open = open_worker,
                               .worker_close = close_worker,
                               .destroy = destroy,

@@ -66,8 +66,11 @@ static axis fit_axis(const figure *f, bool vertical)
         }
     }
 
-    a.most = a.log ? fmax(a.most, 2 * a.least) : a.most > 0 ? a.most : 1;
-    a.least = a.log ? a.least : 0;
+    if (!a.log)
+        return (axis){.most = a.most > 0 ? a.most : 1};
+
+    /* Reaching a tick that is just above the highest point makes that point easy to read. */
+    a.most = fmax(fmax(a.most, exp2(round(log2(a.most)))), 2 * a.least);
     return a;
 }
 

@@ -157,7 +157,7 @@ typedef struct rf_options {
     int rank;
     int world_size; /* default 1 */
     bool shuffle;
-    bool drop_last; /* drop an epoch's short last batch, rather than deliver it and pad the ranks to equal rows */
+    bool drop_last; /* drop an epoch's short last batch. Otherwise map-style ranks are padded to equal rows */
     bool unordered; /* deliver an epoch's batches as they become ready */
 
     /* For front ends that must follow another loader's schedule. */
@@ -170,8 +170,8 @@ typedef struct rf_options {
     int max_workers;         /* RF_AUTO's cap; default 16 for each usable CPU, at least 32 and at most 256 */
     uint64_t max_memory;     /* RF_AUTO's cap on the workers' private memory; default half of what is available */
     uint64_t prefetch;       /* the most batches loaded ahead; default 16 a worker, and up to 256 if they are cheap */
-    uint64_t prefetch_bytes; /* the same in bytes, judged by recent batches; default 256 MiB or 2 batches a worker */
-    double timeout;          /* the seconds to wait for one batch; 0: no bound */
+    uint64_t prefetch_bytes; /* the same in bytes, judged by recent batches; 256 MiB if neither is set */
+    double timeout;          /* the seconds to wait for the workers, for one batch; 0: no bound */
     rf_wait wait;
 
     rf_on_error on_error;
@@ -201,7 +201,7 @@ RF_API rf_loader *rf_loader_open(rf_source *source, const rf_options *options, r
  * `epochs`, every call returns RF_END.
  *
  * A callback's error arrives in its batch's turn. Calling again then goes on with the batch after it if the source is
- * map-style. An iterable source repeats the error until rf_loader_set_epoch().
+ * map-style. The error of an iterable source, a sampler or a whole worker repeats until rf_loader_set_epoch().
  */
 RF_API rf_status rf_loader_next(rf_loader *loader, rf_batch **batch, rf_error *error);
 
@@ -214,7 +214,7 @@ RF_API void rf_loader_close(rf_loader *loader);
  */
 RF_API rf_status rf_loader_set_epoch(rf_loader *loader, uint64_t epoch, rf_error *error);
 
-/* The epoch of the next batch, and this rank's batches in a whole epoch or RF_UNKNOWN. */
+/* The current epoch, which changes at RF_END; and this rank's batches in a whole epoch or RF_UNKNOWN. */
 RF_API uint64_t rf_loader_epoch(const rf_loader *loader);
 RF_API uint64_t rf_loader_length(const rf_loader *loader);
 
@@ -230,7 +230,7 @@ RF_API bool rf_loader_skipped(rf_loader *loader, rf_error *report);
 /* rf_loader_next() that returns RF_AGAIN rather than wait. With no workers it loads the batch. */
 RF_API rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error);
 
-/* After RF_AGAIN, waits until it is worth trying again (true), or `seconds` pass or a signal is handled (false). */
+/* After RF_AGAIN, waits until it is worth trying again (true), or `seconds` pass or a signal ends its sleep (false). */
 RF_API bool rf_loader_wait(rf_loader *loader, double seconds);
 
 /* A descriptor, owned by the loader, that polls readable while rf_loader_try_next() is worth calling; -1 on error. */
@@ -324,6 +324,7 @@ typedef struct rf_worker {
     int rank;
     int world_size;
     uint64_t seed;
+    uint64_t depth; /* the wrappers between this source and the loader */
 } rf_worker;
 
 /* A source whose samples can be fetched by index. Give `get`, `get_batch` or both. */
@@ -364,7 +365,7 @@ typedef struct rf_iterable_spec {
     void *context;
     uint64_t length;     /* the samples in an epoch, if known */
     uint64_t max_shards; /* how far `open` can split the data, or RF_UNLIMITED; left at 0, it is never split */
-    uint64_t parts;      /* instead: the data is this many pieces, which the loader shuffles, deals and opens singly */
+    uint64_t parts;      /* or the data is this many pieces, which the loader shuffles, deals and opens singly */
     bool replayable;     /* reopening a shard gives the same samples, so it can be resumed and survives a crash */
     bool whole_batches;  /* a call of next_batch makes one batch, however short. The source does its own shuffling */
 
@@ -417,7 +418,7 @@ RF_API rf_source *rf_source_transform(rf_source *source, const rf_transform_spec
  * one that it takes a pointer to, it must fill. A call below that fails also fails the sample, with its own message.
  */
 
-/* Where a field's value goes. A variable field must be sized first. */
+/* Where a field's value goes. A variable field must be sized first. A null stays null: see rf_sample_write(). */
 RF_API void *rf_sample_data(rf_sample *sample, size_t field);
 
 /*
@@ -427,8 +428,8 @@ RF_API void *rf_sample_data(rf_sample *sample, size_t field);
 RF_API void *rf_sample_resize(rf_sample *sample, size_t field, size_t length);
 RF_API void *rf_sample_reshape(rf_sample *sample, size_t field, const int64_t *shape);
 
-/* Copies a value in, and sizes the field to fit if it has one variable dimension. */
-RF_API rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, size_t bytes);
+/* Copies a value in, also over a null, and sizes the field to fit if it has one variable dimension. */
+RF_API rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, size_t size);
 
 RF_API rf_status rf_sample_set_null(rf_sample *sample, size_t field);
 
@@ -447,8 +448,8 @@ RF_API uint64_t rf_sample_id(const rf_sample *sample);
  */
 RF_API rf_status rf_sample_select(rf_sample *rows, size_t row);
 
-/* Reading a sample: a field's value, and its size if `bytes` is not NULL; its shape; whether it has no value. */
-RF_API const void *rf_sample_value(const rf_sample *sample, size_t field, size_t *bytes);
+/* Reading a sample: a field's value, and its size if `size` is not NULL; its shape; whether it has no value. */
+RF_API const void *rf_sample_value(const rf_sample *sample, size_t field, size_t *size);
 RF_API const int64_t *rf_sample_shape(const rf_sample *sample, size_t field);
 RF_API bool rf_sample_is_null(const rf_sample *sample, size_t field);
 
@@ -560,10 +561,10 @@ RF_API rf_status rf_supervisor_run(rf_source *source, const rf_hooks *hooks, rf_
  * A source with no fields is opaque: its get_batch or next_batch makes a batch out of attachments, and a sampler's
  * indices reach it unchecked. This adds one, aligned to 64 bytes, and returns it or NULL. No earlier one moves.
  */
-RF_API void *rf_sample_attach(rf_sample *rows, size_t bytes);
+RF_API void *rf_sample_attach(rf_sample *rows, size_t size);
 
-/* An attachment, and its size if `bytes` is not NULL; NULL past the last. */
-RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *bytes);
+/* An attachment, and its size if `size` is not NULL; NULL past the last. */
+RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *size);
 
 /*
  * After the error of a callback that had made attachments, such as a serialised exception, a batch of no rows that has

@@ -119,7 +119,7 @@ void *rf_sample_resize(rf_sample *sample, size_t field, size_t length)
     return rf_sample_reshape(sample, field, shape);
 }
 
-rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, size_t bytes)
+rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, size_t size)
 {
     column *c = writable(sample, field);
 
@@ -127,14 +127,14 @@ rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, siz
         return RF_ERR_ARGUMENT;
 
     const size_t unit = c->type->row_bytes;
-    const size_t length = !c->offsets ? 1 : unit > 1 ? bytes / unit : bytes;
-    if (length * unit != bytes)
+    const size_t length = !c->offsets ? 1 : unit > 1 ? size / unit : size;
+    if (length * unit != size)
         return misuse(sample, "field \"%s\" takes %s%zu bytes, but was given %zu", name_of(c),
-                      c->offsets ? "a multiple of " : "", unit, bytes);
+                      c->offsets ? "a multiple of " : "", unit, size);
 
     void *to = c->offsets ? rf_sample_resize(sample, field, length) : claim_fixed(sample, c, sample->row + 1);
-    if (to && bytes)
-        memcpy(to, data, bytes);
+    if (to && size)
+        memcpy(to, data, size);
     if (c->nulls)
         c->nulls[sample->row] = false;
     return status_of(sample);
@@ -174,24 +174,44 @@ rf_status rf_sample_copy(rf_sample *to, size_t to_field, const rf_sample *from, 
     return status_of(to);
 }
 
+/* Coming back to a row must not repeat its numbers. A callback that draws none pays nothing for that. */
+static bool swap_draws(rf_sample *rows, size_t row)
+{
+    if (rows->draws && !rows->draws_saved) {
+        const size_t size = (rows->end - rows->first) * sizeof rows->draws;
+        if (!rfi_bytes_reserve(rows->saved_draws, size))
+            return false;
+        memset(rows->saved_draws->data, 0, size);
+        rows->draws_saved = true;
+    }
+    if (rows->draws_saved) {
+        uint64_t *counts = (uint64_t *)rows->saved_draws->data;
+        counts[rows->row - rows->first] = rows->draws;
+        rows->draws = counts[row];
+    }
+    return true;
+}
+
 rf_status rf_sample_select(rf_sample *rows, size_t row)
 {
     if (row >= rows->end - rows->first)
         return misuse(rows, "there is no row %zu: the callback was given %zu", row, rows->end - rows->first);
-    if (rows->row != rows->first + row)
-        rows->draws = 0;
+    if (rows->row != rows->first + row && !swap_draws(rows, row)) {
+        rows->broken = true;
+        return rfi_error_no_memory(rows->error);
+    }
     rows->row = rows->first + row;
     return RF_OK;
 }
 
-void *rf_sample_attach(rf_sample *rows, size_t bytes)
+void *rf_sample_attach(rf_sample *rows, size_t size)
 {
     if (rows->table->schema->count) {
         misuse(rows, "only a source with no fields can make attachments");
         return NULL;
     }
 
-    void *data = rfi_table_attach(rows->table, bytes, rows->error);
+    void *data = rfi_table_attach(rows->table, size, rows->error);
     rows->broken |= !data;
     return data;
 }
@@ -223,14 +243,14 @@ uint64_t rf_sample_id(const rf_sample *sample)
     return sample->table->ids[sample->row];
 }
 
-const void *rf_sample_value(const rf_sample *sample, size_t field, size_t *bytes)
+const void *rf_sample_value(const rf_sample *sample, size_t field, size_t *size)
 {
     const column *c = readable(sample, field);
     const bool written = c && sample->row < c->filled;
     const size_t start = written ? column_start(c, sample->row) : 0;
 
-    if (bytes)
-        *bytes = written ? column_start(c, sample->row + 1) - start : 0;
+    if (size)
+        *size = written ? column_start(c, sample->row + 1) - start : 0;
     return written ? c->data + start : NULL;
 }
 

@@ -2,6 +2,7 @@
 #ifndef RF_BATCH_SAMPLE_H
 #define RF_BATCH_SAMPLE_H
 
+#include "base/bytes.h"
 #include "batch/table.h"
 
 /* Where a run of samples lies in an epoch, which is what keys their random streams. */
@@ -16,7 +17,9 @@ struct rf_sample {
     uint64_t epoch;
     uint64_t key; /* of the seed, the epoch and the stage of the source */
     placing placing;
-    uint64_t draws;
+    uint64_t draws;     /* from the selected row's stream */
+    bytes *saved_draws; /* room for each row's count, if there are several rows */
+    bool draws_saved;
     rf_error *error; /* its status stays RF_OK until something fails */
     bool broken;     /* one of our own calls failed, so the sample is lost whatever the callback returns */
 };

@@ -6,18 +6,18 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-/* A flag that the kernel clears in a fork. Unlike getpid(), reading it takes no system call. */
-static const bool *mark_home(rf_error *error)
+/* A flag that the kernel clears in a fork, or NULL where it will not. */
+static const bool *mark_home(void)
 {
     bool *flag = mmap(NULL, sizeof *flag, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    if (flag == MAP_FAILED) {
-        rfi_error_errno(error, RF_ERR_MEMORY, "cannot map a page");
+    if (flag == MAP_FAILED)
         return NULL;
-    }
-    madvise(flag, sizeof *flag, MADV_WIPEONFORK);
     *flag = true;
-    return flag;
+    if (madvise(flag, sizeof *flag, MADV_WIPEONFORK) == 0)
+        return flag;
+    munmap(flag, sizeof *flag);
+    return NULL;
 }
 
 static void free_depot(depot *d)
@@ -37,10 +37,10 @@ depot *rfi_depot_open(const schema *fields, size_t control_size, rf_error *error
         rfi_error_no_memory(error);
         return NULL;
     }
+    d->pid = getpid();
+    d->home = mark_home();
     if (rfi_segment_create(&d->segment, control_size, error) == RF_OK &&
         rfi_schema_init(&d->schema, fields->fields, fields->count, error) == RF_OK)
-        d->home = mark_home(error);
-    if (d->home)
         return d;
     free_depot(d);
     return NULL;
@@ -188,7 +188,7 @@ const bool *rf_batch_nulls(const rf_batch *batch, size_t field)
     return column_of(batch, field)->nulls;
 }
 
-void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *bytes)
+void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *size)
 {
-    return rfi_table_attachment(&batch->table, index, bytes);
+    return rfi_table_attachment(&batch->table, index, size);
 }

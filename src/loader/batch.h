@@ -2,6 +2,8 @@
 #ifndef RF_LOADER_BATCH_H
 #define RF_LOADER_BATCH_H
 
+#include <unistd.h>
+
 #include "batch/table.h"
 #include "ipc/buffer.h"
 #include "ipc/shelf.h"
@@ -22,7 +24,8 @@ struct depot {
     segment segment;
     schema schema;
     size_t batches;
-    const bool *home; /* see depot_is_home() */
+    pid_t pid;        /* of the process that opened it */
+    const bool *home; /* if not NULL, says whether this is that process without a system call */
 };
 
 /* With a segment that has `control_size` bytes for the board. */
@@ -51,7 +54,7 @@ static inline void depot_put(depot *d, rf_batch *batch)
 /* False in a fork of the process that opened the depot. The memory is still that process's, and must be left alone. */
 static inline bool depot_is_home(const depot *d)
 {
-    return *d->home;
+    return d->home ? *d->home : getpid() == d->pid;
 }
 
 #endif

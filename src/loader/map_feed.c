@@ -24,7 +24,6 @@ typedef struct {
 
     /* What to ask for next. */
     uint64_t ask_epoch, ask_position;
-    uint64_t asked; /* steps in that epoch */
     bool ask_ended;
     sampler sampler;
     rf_error sampler_error; /* waits for its turn, if its status is not RF_OK */
@@ -80,7 +79,7 @@ static void close_feed(rf_loader *loader)
 static void ask_from_start(map_feed *f, uint64_t epoch)
 {
     f->ask_epoch = epoch;
-    f->ask_position = f->asked = 0;
+    f->ask_position = 0;
     f->ask_ended = false;
     f->sampler_error.status = RF_OK;
     rfi_sampler_rewind(&f->sampler);
@@ -118,6 +117,15 @@ static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
     return status;
 }
 
+static unsigned lane_for(const rf_loader *loader, const job *j)
+{
+    const rf_options *o = &loader->options;
+
+    if (!o->round_robin)
+        return OPEN_LANE;
+    return lane_of_worker((unsigned)(j->start / (o->batch_size * (uint64_t)o->world_size) % loader->workers));
+}
+
 static bool can_ask(const map_feed *f)
 {
     return !f->ask_ended && f->sampler_error.status == RF_OK;
@@ -146,9 +154,7 @@ static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
     else
         f->ask_position = j->end;
     queue_push(&f->queue, j);
-    rfi_job_submit(d, j,
-                   loader->options.round_robin ? lane_of_worker((unsigned)(f->asked % loader->workers)) : OPEN_LANE);
-    f->asked++;
+    rfi_job_submit(d, j, lane_for(loader, j));
     return RF_OK;
 }
 
@@ -221,6 +227,9 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
         *batch = rfi_job_deliver(loader, j);
         return RF_OK;
     }
+
+    /* Such a worker fails tickets faster than the others serve them, so going on would lose most of the epoch. */
+    loader->halted = j->result.outcome == OUTCOME_SERVED && j->result.unfit;
     f->has_failed = true;
     f->failed_start = j->start;
     f->failed_end = j->end;

@@ -185,7 +185,9 @@ unsigned rfi_first_workers(const settings *set, const rf_source *source)
 
     /*
      * A shard that cannot seek cannot go to a new worker in mid-epoch without its samples being loaded again. So each
-     * starts with a worker of its own, and those that are not needed go between epochs.
+     * starts with a worker of its own, and those that are not needed go between epochs. But nothing is known
+     * yet of what a worker takes, so a caller who has set a bound on memory gets the usual start.
      */
-    return (unsigned)clamp_u64(set->cpus, source->info.seekable ? 1 : set->addressed, set->most_workers);
+    return (unsigned)clamp_u64(set->cpus, source->info.seekable || set->max_memory ? 1 : set->addressed,
+                               set->most_workers);
 }

@@ -20,6 +20,9 @@
 #define ORDERLY_EXIT (CLOSING_GRACE + 500 * MILLISECOND)
 #define FORCED_EXIT (300 * MILLISECOND)
 
+/* glibc names P_PIDFD only from 2.36. */
+#define WAIT_BY_PIDFD ((idtype_t)3)
+
 static bool has_other_threads(void)
 {
     struct stat status;
@@ -115,7 +118,7 @@ static bool has_ended(crew *c)
     if (!c->pid)
         return true;
     if (c->pidfd >= 0)
-        failed = waitid(P_PIDFD, (id_t)c->pidfd, &info, WEXITED | WNOHANG);
+        failed = waitid(WAIT_BY_PIDFD, (id_t)c->pidfd, &info, WEXITED | WNOHANG);
     if (c->pidfd < 0 || (failed && errno == EINVAL)) /* Linux 5.3 has the descriptor, but cannot wait on it */
         failed = waitid(P_PID, (id_t)c->pid, &info, WEXITED | WNOHANG);
     if (!failed && !info.si_pid)
@@ -173,7 +176,8 @@ static rf_status await_ready(crew *c, const char *const *exec, uint64_t timeout,
             return rfi_error_copy(error, &c->shop->board->failure);
         return rf_error_set(error, RF_ERR_WORKER, "%s %s before %s", exec ? exec[0] : "the loader's supervisor",
                             c->wait_status < 0 ? "ended" : rfi_death_text(c->wait_status).text,
-                            exec ? "it called rf_supervisor_run()" : "it was ready");
+                            exec ? "it became the supervisor; it must call rf_supervisor_run(), of ringfeed " RF_VERSION
+                                 : "it was ready");
     }
     return rf_error_set(error, RF_ERR_TIMEOUT, "the loader's supervisor did not start within %g s; %s",
                         clock_seconds(timeout),

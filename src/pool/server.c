@@ -38,7 +38,7 @@ void rfi_server_open(server *s, const workshop *shop, unsigned index)
     s->shards = calloc(s->shard_count + 1, sizeof(open_shard *));
     if (s->shards && rfi_table_init(&s->out, &source->schema) && rfi_table_init(&s->raw, &source->base->schema) &&
         rfi_scratch_init(&s->staged, &source->base->schema))
-        s->reader = rf_reader_open(shop->source, &worker, &s->error);
+        s->reader = rfi_reader_open(shop->source, &worker, &s->error);
     else
         rfi_error_no_memory(&s->error);
     if (!s->reader)
@@ -264,6 +264,7 @@ static rf_status finish_batch(server *s, const ticket *t, result *r)
 static void report_failure(server *s, const ticket *t, result *r, rf_status status)
 {
     r->status = s->error.status = status;
+    r->unfit = !s->reader || !s->has_epoch;
     s->error.worker = s->load.worker;
     s->load.notes.size = 0;
     if (rfi_notes_add(&s->load.notes, &s->error))

@@ -56,6 +56,7 @@ typedef struct {
                 notes_size; /* with a status below 0, the one note is the error; there may be no room even for it */
             uint32_t rows, real;
             uint32_t attachments;
+            bool unfit; /* the error is the worker's own, and any ticket that it takes will have it */
         };
         struct {
             uint64_t sample;

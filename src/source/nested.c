@@ -7,6 +7,18 @@
 #include "plan/keys.h"
 #include "source/stream.h"
 
+rf_reader *rf_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
+{
+    rf_worker inner;
+
+    if (!source)
+        rf_error_set(error, RF_ERR_ARGUMENT, "the source is NULL");
+    if (!source || rfi_sized_read(&inner, sizeof inner, worker, "rf_worker", error) != RF_OK)
+        return NULL;
+    inner.depth++;
+    return rfi_reader_open(source, &inner, error);
+}
+
 static rf_status check_map_style(const rf_reader *reader, rf_sample *outer, const char *caller)
 {
     if (outer->broken)
@@ -86,12 +98,15 @@ struct rf_stream {
     bytes cursor;
 };
 
+/* A wrapper usually passes its own shard on, so it takes the depth to keep the two random streams apart. */
 static load load_of(const rf_stream *s, rf_error *error)
 {
     const rf_shard *shard = &s->stream.shard;
 
-    return (load){
-        .epoch = shard->epoch, .key = epoch_key(shard->seed, shard->epoch, KEY_RANDOM), .nested = true, .error = error};
+    return (load){.epoch = shard->epoch,
+                  .key = hash_pair(epoch_key(shard->seed, shard->epoch, KEY_RANDOM), s->reader->depth),
+                  .nested = true,
+                  .error = error};
 }
 
 static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_error *error)

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/sized.h"
 
 static rf_status open_stage(stage *s, const rf_worker *worker, rf_error *error)
 {
@@ -24,23 +23,19 @@ static rf_status open_stage(stage *s, const rf_worker *worker, rf_error *error)
     return rfi_error_copy(error, &reason);
 }
 
-rf_reader *rf_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
+rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
 {
-    rf_worker own;
-
-    if (rfi_sized_read(&own, sizeof own, worker, "rf_worker", error) != RF_OK)
-        return NULL;
-
     rf_reader *reader = calloc(1, sizeof *reader + (source->transforms + 1) * sizeof(stage));
     if (!reader) {
         rfi_error_no_memory(error);
         return NULL;
     }
     reader->source = rf_source_retain(source);
+    reader->depth = worker->depth;
     for (const rf_source *s = source; s; s = s->inner)
         reader->stages[s->transforms].source = s;
     for (; reader->opened <= source->transforms; reader->opened++) {
-        if (open_stage(&reader->stages[reader->opened], &own, error) != RF_OK) {
+        if (open_stage(&reader->stages[reader->opened], worker, error) != RF_OK) {
             rf_reader_close(reader);
             return NULL;
         }
@@ -57,6 +52,7 @@ void rf_reader_close(rf_reader *reader)
         if (s->source->lifecycle.worker_close)
             s->source->lifecycle.worker_close(s->state);
         rfi_scratch_free(&s->output);
+        rfi_bytes_free(&s->draws);
     }
     rfi_bytes_free(&reader->ids);
     rf_source_close(reader->source);
@@ -107,12 +103,12 @@ rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64
 }
 
 /* One call of the base's `get` or `get_batch`. */
-static inline rf_status get_rows(const stage *base, const uint64_t *indices, size_t count, placing where, table *out,
-                                 load *l)
+static inline rf_status get_rows(stage *base, const uint64_t *indices, size_t count, placing where, table *out, load *l)
 {
     const rf_map_spec *spec = &base->source->map;
     rf_sample rows = load_rows(l, out, count, where, 0);
 
+    rows.saved_draws = &base->draws;
     if (load_announce(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN) != RF_OK)
         return RF_ERR_WORKER;
     for (size_t i = 0; i < count; i++)

@@ -10,15 +10,19 @@ typedef struct {
     const rf_source *source;
     void *state;    /* what its callbacks get */
     scratch output; /* used unless its rows go straight into a batch */
+    bytes draws;    /* for the samples of a callback that selects rows */
 } stage;
 
 struct rf_reader {
     rf_source *source;
     rf_sample view; /* what rf_reader_get() lends */
     bytes ids;      /* of the rows that rf_reader_fill() writes, which keep the wrapper's ids too */
+    uint64_t depth; /* see rf_worker */
     size_t opened;  /* stages */
     stage stages[]; /* the base first */
 };
+
+rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error);
 
 /* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
 rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,

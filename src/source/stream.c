@@ -17,7 +17,7 @@ static uint64_t next_id(const shard_stream *s)
     return s->at.offset * s->shard.count + s->shard.index;
 }
 
-void rfi_stream_init(shard_stream *s, const rf_reader *reader, const rf_shard *shard)
+void rfi_stream_init(shard_stream *s, rf_reader *reader, const rf_shard *shard)
 {
     const uint64_t parts = source_parts(reader->source);
 
@@ -92,6 +92,7 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     rf_sample rows = load_rows(l, out, count, (placing){id, s->shard.count}, 0);
     const doing what = count > 1 ? DOING_BATCH : DOING_SAMPLE;
 
+    rows.saved_draws = &s->base->draws;
     if (load_announce(l, what, id) != RF_OK)
         return RF_ERR_WORKER;
     for (size_t i = 0; i < count; i++)

@@ -7,7 +7,7 @@
 #include "source/reader.h"
 
 typedef struct {
-    const stage *base;
+    stage *base;
     rf_shard shard;
     shuffle part_order;
     uint64_t parts; /* this shard's; a source without parts counts as one */
@@ -17,7 +17,7 @@ typedef struct {
 } shard_stream;
 
 /* Sets a stream at the start of a shard. Nothing is opened until it is read. */
-void rfi_stream_init(shard_stream *s, const rf_reader *reader, const rf_shard *shard);
+void rfi_stream_init(shard_stream *s, rf_reader *reader, const rf_shard *shard);
 
 /* Takes a stream from its start to a cursor, by seeking or by replay. `batch_size` is what it was read with. */
 rf_status rfi_stream_seek(shard_stream *s, const void *cursor, size_t size, size_t batch_size, load *l);

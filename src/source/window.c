@@ -76,7 +76,7 @@ static rf_status refill(window *w, load *l)
     return status;
 }
 
-rf_status rfi_window_open(window *w, const rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
+rf_status rfi_window_open(window *w, rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
                           size_t batch_size, load *l)
 {
     const uint64_t emitted = cursor_head_of(cursor).emitted;

@@ -26,7 +26,7 @@ bool rfi_window_init(window *w, const rf_reader *reader, size_t most_records, si
 void rfi_window_free(window *w);
 
 /* These do what the stream's calls of the same names do. Opening closes whatever was open. */
-rf_status rfi_window_open(window *w, const rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
+rf_status rfi_window_open(window *w, rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
                           size_t batch_size, load *l);
 rf_status rfi_window_read(window *w, size_t count, table *out, load *l);
 rf_status rfi_window_tell(window *w, bytes *cursor, load *l);

@@ -67,7 +67,7 @@ static rf_status call_next_batch(const shard_stream *s, rf_sample *rows, size_t 
     const bool counted = status == RF_OK || status == RF_END || status == RF_ERR_SAMPLE;
 
     /* A bad record takes up room too. */
-    if (counted && *count + (status == RF_ERR_SAMPLE) <= room && (*count || status != RF_OK))
+    if (counted && *count <= room - (status == RF_ERR_SAMPLE) && (*count || status != RF_OK))
         return status;
     if (counted && !rows->broken) {
         rows->broken = true;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/number.h"
 
 /* A block is cut back when it is this large and under an eighth full, so one huge batch does not bloat every buffer. */
@@ -189,4 +190,20 @@ void rfi_scratch_free(scratch *s)
 {
     rfi_table_free(&s->table);
     rfi_heap_store_free(&s->heap);
+}
+
+rf_status rfi_scratch_grow(scratch *s, size_t capacity, rf_error *error)
+{
+    scratch grown;
+    rf_status status =
+        rfi_scratch_init(&grown, s->table.schema) ? scratch_begin(&grown, capacity, error) : rfi_error_no_memory(error);
+
+    for (size_t row = 0; status == RF_OK && row < s->table.rows; row++)
+        status = rfi_table_append(&grown.table, &s->table, row, error);
+    rfi_scratch_free(status == RF_OK ? s : &grown);
+    if (status == RF_OK) {
+        *s = grown;
+        s->table.store = &s->heap.store;
+    }
+    return status;
 }

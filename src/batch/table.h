@@ -101,6 +101,9 @@ typedef struct {
 bool rfi_scratch_init(scratch *s, const schema *fields);
 void rfi_scratch_free(scratch *s);
 
+/* Moves its rows to where there is room for `capacity`. */
+rf_status rfi_scratch_grow(scratch *s, size_t capacity, rf_error *error);
+
 static inline rf_status scratch_begin(scratch *s, size_t capacity, rf_error *error)
 {
     return rfi_table_begin(&s->table, &s->heap.store, capacity, error);

@@ -7,6 +7,9 @@
 #include "batch/notes.h"
 #include "plan/keys.h"
 
+/* A larger window grows as it fills, so one that is meant to hold the whole shard costs only what the shard does. */
+enum { FIRST_CAPACITY = 4096 };
+
 bool rfi_window_init(window *w, const rf_reader *reader, size_t most_records, size_t most_bytes)
 {
     const schema *fields = &reader->source->base->schema;
@@ -31,11 +34,17 @@ static rf_status read_records(window *w, load *l)
 {
     table *rows = &w->rows.table;
     const uint64_t goal = w->stream.at.offset + w->most_records;
-    const size_t at_a_time = rows->schema->variable_count ? 1 : w->most_records;
-    rf_status status = scratch_begin(&w->rows, w->most_records, l->error);
+    rf_status status =
+        scratch_begin(&w->rows, min_u64(max_u64(rows->capacity, FIRST_CAPACITY), w->most_records), l->error);
 
-    while (status == RF_OK && w->stream.at.offset < goal && rfi_table_bytes(rows) < w->most_bytes)
-        status = rfi_stream_read(&w->stream, at_a_time, rows, l);
+    while (status == RF_OK && w->stream.at.offset < goal && rfi_table_bytes(rows) < w->most_bytes) {
+        const size_t room = min_u64(rows->capacity - rows->rows, goal - w->stream.at.offset);
+
+        if (room)
+            status = rfi_stream_read(&w->stream, rows->schema->variable_count ? 1 : room, rows, l);
+        else
+            status = rfi_scratch_grow(&w->rows, min_u64(2 * rows->capacity, w->most_records), l->error);
+    }
     return status == RF_END ? RF_OK : status;
 }
 

@@ -78,16 +78,18 @@ static void append_hex(faults *f, bytes *cursor, const char *hex)
     }
 }
 
-static void read_shard(faults *f, shard_state *shard, const cJSON *object, uint64_t epoch)
+static void read_shard(faults *f, shard_state *shard, const cJSON *object, const state *s)
 {
-    cursor_head head = {.epoch = epoch};
+    cursor_head head = {.epoch = s->epoch};
 
     shard->index = number(f, object, "index");
     shard->done = cJSON_IsTrue(member(object, "done"));
+    require(f, !member(object, "done") || cJSON_IsBool(member(object, "done")), "done");
     if (!shard->done) {
         shard->batches = number(f, object, "batches");
         shard->tail_reached = member(object, "taken") != NULL;
         shard->taken = number_or_zero(f, object, "taken");
+        require(f, shard->taken < s->batch_size, "taken");
         head.offset = number(f, object, "offset");
         head.part = number_or_zero(f, object, "part");
         head.within = number_or_zero(f, object, "within");
@@ -109,9 +111,17 @@ static void read_shards(faults *f, state *s, const cJSON *root)
     s->shards = room_for(f, list, "shards", sizeof *s->shards);
     for (const cJSON *item = s->shards ? list->child : NULL; item; item = item->next) {
         shard_state *shard = &s->shards[s->shard_count++];
-        read_shard(f, shard, item, s->epoch);
+        read_shard(f, shard, item, s);
         require(f, shard->index < s->all_shards && (shard == s->shards || shard[-1].index < shard->index), "index");
     }
+}
+
+/* Steps that overlapped would deliver samples twice. */
+static bool is_later_step(const state *s, uint64_t earlier, uint64_t start)
+{
+    const uint64_t span = s->batch_size * s->world_size;
+
+    return earlier < start && span && (start - earlier) % span == 0;
 }
 
 static void read_position(faults *f, state *s, const cJSON *root)
@@ -123,7 +133,7 @@ static void read_position(faults *f, state *s, const cJSON *root)
     for (const cJSON *item = s->missing ? list->child : NULL; item; item = item->next) {
         uint64_t *start = &s->missing[s->missing_count++];
         *start = number_in(f, item, "missing");
-        require(f, *start < s->position && (start == s->missing || start[-1] < *start), "missing");
+        require(f, *start < s->position && (start == s->missing || is_later_step(s, start[-1], *start)), "missing");
     }
 }
 

@@ -142,7 +142,8 @@ void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch)
 {
     const cursor_head start = {.epoch = epoch};
 
-    if (!loader->looks_ahead || epoch != loader->epoch + 1 || !skip_to_next_epoch(loader, s))
+    if (!loader->looks_ahead || epoch != loader->epoch + 1 || epoch >= loader->options.epochs ||
+        !skip_to_next_epoch(loader, s))
         rfi_shard_restart(loader, s);
     if (s->tail)
         rfi_job_discard(&loader->dispatch, s->tail);

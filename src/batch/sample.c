@@ -51,6 +51,14 @@ static void *claim_fixed(rf_sample *sample, column *c, size_t end)
     return c->data + sample->row * c->type->row_bytes;
 }
 
+/* Claims the selected row of a fixed field, for a value that takes the place of any null. */
+static void *claim_value(rf_sample *sample, column *c)
+{
+    if (c->nulls)
+        c->nulls[sample->row] = false;
+    return claim_fixed(sample, c, sample->row + 1);
+}
+
 void *rf_sample_data(rf_sample *sample, size_t field)
 {
     column *c = writable(sample, field);
@@ -89,7 +97,7 @@ void *rf_sample_reshape(rf_sample *sample, size_t field, const int64_t *shape)
     if (!c || !accepts_shape(sample, c, shape))
         return NULL;
     if (!c->offsets)
-        return claim_fixed(sample, c, sample->row + 1);
+        return claim_value(sample, c);
 
     void *data = rfi_column_reshape(sample->table, c, sample->row, shape, sample->error);
     sample->broken |= !data;
@@ -132,11 +140,9 @@ rf_status rf_sample_write(rf_sample *sample, size_t field, const void *data, siz
         return misuse(sample, "field \"%s\" takes %s%zu bytes, but was given %zu", name_of(c),
                       c->offsets ? "a multiple of " : "", unit, size);
 
-    void *to = c->offsets ? rf_sample_resize(sample, field, length) : claim_fixed(sample, c, sample->row + 1);
+    void *to = c->offsets ? rf_sample_resize(sample, field, length) : claim_value(sample, c);
     if (to && size)
         memcpy(to, data, size);
-    if (c->nulls)
-        c->nulls[sample->row] = false;
     return status_of(sample);
 }
 
@@ -162,12 +168,14 @@ rf_status rf_sample_copy(rf_sample *to, size_t to_field, const rf_sample *from, 
 
     if (!c)
         return RF_ERR_ARGUMENT;
-    if (!source || from->row >= source->filled)
+
+    const bool null = rf_sample_is_null(from, from_field);
+    if (!source || (from->row >= source->filled && !null))
         return misuse(to, "field %zu of the sample to copy from is not there, or has not been written", from_field);
     if (c->type->field->dtype != source->type->field->dtype || c->type->ndim != source->type->ndim)
         return misuse(to, "field \"%s\" cannot be copied to \"%s\": their dtypes or dimensions differ", name_of(source),
                       name_of(c));
-    if (rf_sample_is_null(from, from_field))
+    if (null)
         return rf_sample_set_null(to, to_field);
     if (accepts_shape(to, c, column_shape(source, from->row)))
         to->broken |= rfi_column_copy(to->table, c, to->row, source, from->row, to->error) != RF_OK;

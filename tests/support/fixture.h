@@ -27,6 +27,7 @@ typedef struct {
     bool ragged;      /* it has ECHO */
     bool transformed; /* by a transform that XORs its own first draw into DRAW */
     bool tells_length;
+    bool slow; /* a load takes half a millisecond, so a worker is woken for each batch and not for a run of them */
 
     uint64_t bad_every;   /* the last of each run of this many numbers fails: in the transform, if there is one */
     rf_status bad_status; /* default RF_ERR_SAMPLE */
@@ -50,7 +51,7 @@ typedef struct {
     _Atomic uint64_t loads, opens, closes, seeks, workers_opened;
     _Atomic uint64_t loads_of[TALLIED_VALUES], loads_in[TALLIED_EPOCHS];
     _Atomic int worker_of[TALLIED_VALUES];
-    _Atomic uint64_t gate; /* loading the number before this one blocks until it changes */
+    _Atomic uint64_t gate; /* in epoch 0, loading the number before this one blocks until it changes */
 } tally;
 
 tally *counts(void);
@@ -98,7 +99,10 @@ const char *merged_state(const char *const *states, size_t count);
 const rf_error *refusal(rf_source *source, rf_options options, rf_status status);
 const rf_error *next_error(rf_loader *loader, rf_status status);
 
-/* Waits until all that the loader has asked for is loaded. Nothing more is then loaded until the next call on it. */
+/*
+ * Waits until all that the loader has asked for is loaded; nothing more is until the next call on it. Once a batch has
+ * been taken this needs a `slow` source, since quick work may be left until there is enough to wake a worker for.
+ */
 void settle(rf_loader *loader);
 
 /* ---- Traces ---------------------------------------------------------------------------------------------------- */
@@ -135,6 +139,9 @@ trace take_epoch(rf_loader *loader);
 
 /* Takes every epoch up to `options.epochs`, by default 1, from a loader of its own. */
 trace run_numbers(numbers data, rf_options options);
+
+/* The state of a loader of its own after that many turns. */
+const char *state_after(numbers data, rf_options options, size_t steps);
 
 /* Such as "0 1 2|3 (0)|.", where brackets mark padding and the stop is the end of an epoch. */
 const char *trace_text(trace t);

@@ -75,7 +75,7 @@ static void count_load(uint64_t value, uint64_t epoch)
 {
     tally *t = counts();
 
-    await(t->gate != value + 1);
+    await(epoch || t->gate != value + 1);
     if (value < TALLIED_VALUES) {
         t->loads_of[value]++;
         t->worker_of[value] = this_worker;
@@ -91,6 +91,8 @@ static rf_status get(void *context, uint64_t value, rf_sample *sample)
     const numbers *data = context;
     const uint64_t epoch = rf_sample_epoch(sample), draw = rf_sample_random(sample);
 
+    if (data->slow)
+        usleep(500);
     count_load(value, epoch);
     rf_sample_write(sample, VALUE, &value, sizeof value);
     rf_sample_write(sample, EPOCH, &epoch, sizeof epoch);

@@ -180,3 +180,14 @@ void assert_each_once(trace t, numbers data)
         require(seen[value] == !numbers_is_bad(&data, value), "%" PRIu64 " came %u times in \"%.1500s\"", value,
                 seen[value], trace_text(t));
 }
+
+const char *state_after(numbers data, rf_options options, size_t steps)
+{
+    rf_loader *loader = open_numbers(data, options);
+
+    take_turns(loader, steps);
+
+    const char *state = saved_state(loader);
+    rf_loader_close(loader);
+    return state;
+}

@@ -188,6 +188,23 @@ START_TEST(jumps_between_epochs_agree_with_the_model)
 }
 END_TEST
 
+START_TEST(windows_that_must_grow_agree_with_the_model)
+{
+    job j = make_job(_i + 4000, ONE_PASS);
+
+    j.data.style = SEEKABLE;
+    j.data.length = 20000;
+    j.data.bad_every = _i % 2 ? 9 : 0;
+    j.options.shuffle = true;
+    j.options.batch_size = 100;
+    j.options.shuffle_window = 4097 + below(10000);
+    j.options.shards = 1;
+    j.options.world_size = 1;
+    j.options.rank = 0;
+    assert_same(run_numbers(j.data, with_any_workers(j.options)), model_run(j.data, j.options, 0).trace);
+}
+END_TEST
+
 /* Takes up to `steps` batches of the current epoch on each rank, and merges their states into `resume`. */
 static trace step_all_ranks(job *j, size_t steps, uint64_t *position)
 {
@@ -241,6 +258,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, resume_from_every_step_agrees_with_the_model, 0, 150);
     tcase_add_loop_test(tests, a_run_that_restarts_again_and_again_agrees_with_the_model, 0, 80);
     tcase_add_loop_test(tests, jumps_between_epochs_agree_with_the_model, 0, 150);
+    tcase_add_loop_test(tests, windows_that_must_grow_agree_with_the_model, 0, 8);
     tcase_add_loop_test(tests, other_world_sizes_go_on_with_each_sample_once, 0, 100);
     return suite;
 }

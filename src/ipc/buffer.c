@@ -11,6 +11,7 @@ typedef struct {
 /* A buffer's root is its first directory, which names the latest one once it has been outgrown. */
 typedef struct {
     word successor;
+    word loose, loose_size; /* in the root: memory that no block has, while one is being moved */
     uint64_t count;
     extent blocks[];
 } directory;
@@ -49,8 +50,23 @@ static bool grow_directory(buffer *b, size_t blocks, rf_error *error)
     return true;
 }
 
-static bool grow_block(segment *s, extent *e, size_t size, size_t keep, rf_error *error)
+static void set_loose(directory *root, uint64_t offset, uint64_t size)
 {
+    word_set(&root->loose_size, 0);
+    word_set(&root->loose, offset);
+    word_set(&root->loose_size, size);
+}
+
+static void free_loose(segment *s, directory *root)
+{
+    rfi_segment_punch(s, word_get(&root->loose), word_get(&root->loose_size));
+    word_set(&root->loose_size, 0);
+}
+
+static bool grow_block(buffer *b, extent *e, size_t size, size_t keep, rf_error *error)
+{
+    segment *s = b->segment;
+    directory *root = segment_at(s, b->root);
     const uint64_t old = word_get(&e->offset), committed = word_get(&e->committed);
     const uint64_t reserved = committed ? word_get(&e->reserved) : 0;
     uint64_t wanted = align_up(max_u64(max_u64(size, 1), committed + committed / 2), CACHE_LINE);
@@ -63,18 +79,23 @@ static bool grow_block(segment *s, extent *e, size_t size, size_t keep, rf_error
         return true;
     }
 
+    /* A large copy is where the kernel kills for want of memory. The next try frees what that one left. */
+    free_loose(s, root);
+
     const uint64_t offset = rfi_segment_allocate(s, wanted, error);
     if (!offset)
         return false;
+    set_loose(root, offset, wanted);
     if (keep)
         memcpy(segment_at(s, offset), segment_at(s, old), keep);
 
-    /* In this order, a death between any two leaves the old extent, none or the new one. */
+    /* In this order, a death between any two leaves the block its old extent, none or the new one. */
     word_set(&e->committed, 0);
+    set_loose(root, old, committed);
     word_set(&e->offset, offset);
     word_set(&e->reserved, wanted);
     word_set(&e->committed, wanted);
-    rfi_segment_punch(s, old, committed);
+    free_loose(s, root);
     return true;
 }
 
@@ -89,7 +110,7 @@ __attribute__((noinline)) static span grow(buffer *b, size_t block, size_t size,
         return (span){0};
 
     extent *e = &directory_of(b)->blocks[block];
-    return grow_block(b->segment, e, size, keep, error) ? span_of(b, e) : (span){0};
+    return grow_block(b, e, size, keep, error) ? span_of(b, e) : (span){0};
 }
 
 static span reserve(store *self, size_t block, size_t size, size_t keep, rf_error *error)

@@ -46,12 +46,16 @@ static rf_status check_memory(size_t size, rf_error *error)
 /* Taking the pages now makes a shortage an error here, rather than a SIGBUS at the first touch. */
 static rf_status take_pages(int fd, uint64_t start, size_t size, rf_error *error)
 {
-    while (fallocate(fd, 0, (off_t)start, (off_t)size) != 0) {
-        if (errno == EINTR)
-            continue;
-        if (errno == ENOSPC)
-            errno = ENOMEM;
-        return rfi_error_errno(error, RF_ERR_MEMORY, "cannot get %zu bytes of shared memory", size);
+    for (size_t done = 0, piece = size; done < size;) {
+        piece = min_u64(piece, size - done);
+        if (fallocate(fd, 0, (off_t)(start + done), (off_t)piece) == 0) {
+            done += piece;
+        } else if (errno == EINTR) {
+            piece = divide_up(piece, 2); /* an interrupted call is undone, so it must fit between two signals */
+        } else {
+            errno = errno == ENOSPC ? ENOMEM : errno;
+            return rfi_error_errno(error, RF_ERR_MEMORY, "cannot get %zu bytes of shared memory", size);
+        }
     }
     return RF_OK;
 }

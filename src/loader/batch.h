@@ -39,6 +39,10 @@ rf_batch *rfi_depot_make(depot *d, rf_error *error);
 /* A free batch, or a new one. Its buffer holds whatever it last held. */
 static inline rf_batch *depot_take(depot *d, rf_error *error)
 {
+    /* A worker may have grown the buffer into memory that could not be mapped here when its result came back. */
+    if (segment_sync(&d->segment, error) != RF_OK)
+        return NULL;
+
     rf_batch *batch = (rf_batch *)shelf_take(&d->shelf);
 
     return batch ? batch : rfi_depot_make(d, error);

@@ -223,8 +223,10 @@ static inline bool follow_up(dispatcher *d, job *j)
         return redo(d, j);
     if (!job_succeeded(j))
         return false;
-    pace_observe(&d->pace, j->lane, &j->result);
-    return j->ticket.kind == TICKET_READ && j->ticket.read.raw && relay(d, j);
+
+    const bool raw = ticket_is_raw(&j->ticket);
+    pace_observe(&d->pace, j->lane, &j->result, raw);
+    return raw && relay(d, j);
 }
 
 void rfi_job_collect(dispatcher *d, job *j)
@@ -323,7 +325,7 @@ void rfi_dispatch_tend(dispatcher *d)
     for (unsigned i = lane_of_worker(0); d->relays && i < d->lane_count; i++)
         collect_lane(d, i);
     for (job *before = NULL, *j; (j = before ? before->next : d->discarded.first);) {
-        if (job_is_done(d, j))
+        if (job_is_done(d, j) || (j->lane > d->wanted && rfi_job_withdraw(d, j))) /* a retired worker's */
             recycle(d, queue_remove(&d->discarded, before));
         else
             before = j;
@@ -336,6 +338,7 @@ void rfi_dispatch_collect_all(dispatcher *d)
 {
     for (unsigned i = 0; i < d->lane_count; i++)
         collect_lane(d, i);
+    rfi_dispatch_tend(d);
 }
 
 size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool final)

@@ -96,6 +96,12 @@ void rfi_dispatch_close(dispatcher *d);
 /* Has the workers below `count` run. */
 void rfi_dispatch_want(dispatcher *d, unsigned count);
 
+/* Whether to submit another, with this many ahead of the consumer. One depth of discarded jobs may be finishing too. */
+static inline bool dispatch_has_room(const dispatcher *d, size_t ahead)
+{
+    return ahead < d->pace.depth && ahead + d->discarded.count < 2 * d->pace.depth;
+}
+
 /* A job with a buffer, and a ticket that is blank but for that. NULL if memory runs out. */
 job *rfi_job_new(dispatcher *d, rf_error *error);
 

@@ -203,6 +203,10 @@ rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *erro
     forget_failure(loader);
     if (loader->epoch >= loader->options.epochs)
         return RF_END;
+    if (word_get(&loader->shop.board->failed)) {
+        rfi_waiter_finish(loader);
+        return rfi_error_copy(error, &loader->shop.board->failure);
+    }
 
     const unsigned advice = (unsigned)word_get(&loader->shop.board->advice);
     if (advice != loader->workers)

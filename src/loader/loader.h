@@ -32,11 +32,12 @@ extern const feed_style rfi_map_feed, rfi_stream_feed;
 
 typedef struct {
     job *awaited;
-    bool any;           /* other jobs' results may let the feed go on too */
-    uint64_t collected; /* the dispatcher's count when the feed last looked */
-    uint64_t since;     /* when this wait began; 0 if there is none */
-    uint64_t checked;   /* when the supervisor was last asked after */
-    bool roused;        /* every ticket has a worker awake for it */
+    bool any;                  /* other jobs' results may let the feed go on too */
+    uint64_t collected;        /* the dispatcher's count when the feed last looked */
+    uint64_t since;            /* when this wait began; 0 if there is none */
+    uint64_t ticket, deadline; /* the one awaited, and when it is overdue */
+    uint64_t checked;          /* when the supervisor was last asked after */
+    bool roused;               /* every ticket has a worker awake for it */
     spin_gauge gauge;
     int poll, timer; /* -1 until rf_loader_fd() */
 } waiter;

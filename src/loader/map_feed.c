@@ -162,7 +162,7 @@ static void fill(rf_loader *loader)
 {
     map_feed *f = loader->feed;
 
-    while (f->queue.count < loader->dispatch.pace.depth) {
+    while (dispatch_has_room(&loader->dispatch, f->queue.count)) {
         /* An epoch with no steps at all is followed by more of the same. */
         if (f->ask_ended && loader->looks_ahead && f->ask_position && f->ask_epoch + 1 < loader->options.epochs)
             ask_from_start(f, f->ask_epoch + 1);

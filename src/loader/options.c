@@ -133,8 +133,7 @@ static unsigned ring_size(uint64_t tickets)
 /* A ring has room for twice what is usually in flight, so that a slow ticket seldom keeps a later one out. */
 static void lay_out_lanes(settings *set, const rf_options *o, const rf_source *source)
 {
-    const unsigned shards = (unsigned)share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size);
-    const unsigned workers = set->most_workers;
+    const unsigned shards = set->own_shards, workers = set->most_workers;
     bool open = !o->round_robin;
 
     set->addressed = o->round_robin ? workers : 0;
@@ -164,6 +163,7 @@ void rfi_options_to_settings(settings *set, const rf_options *options, const rf_
                       .rank = o->rank,
                       .world_size = o->world_size,
                       .declared_workers = o->workers ? o->workers : 1,
+                      .own_shards = (unsigned)share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size),
                       .cpus = o->workers ? rfi_machine_cpus("") : 1,
                       .wait = o->wait,
                       .shuffle = o->shuffle,

@@ -1,7 +1,5 @@
 #include "loader/pace.h"
 
-#include "plan/ranks.h"
-
 #define DEFAULT_BYTES (256 * MIB)
 
 /* The work to have queued for a worker, where the usual depth would be less. */
@@ -38,7 +36,7 @@ void rfi_pace_init(pace *p, const rf_options *options, const settings *set, cons
 {
     *p = (pace){.prefetch = options->prefetch,
                 .prefetch_bytes = options->prefetch_bytes,
-                .shards = share_of(set->shards, (uint64_t)set->rank, (uint64_t)set->world_size),
+                .shards = set->own_shards,
                 .addressed = !set->open_slots};
     if (source_is_opaque(source) || source->schema.variable_count || options->batch_sampler)
         return;
@@ -53,7 +51,7 @@ void rfi_pace_set_workers(pace *p, unsigned workers)
     set_depth(p);
 }
 
-void rfi_pace_learn(pace *p, unsigned lane, const result *r)
+void rfi_pace_learn(pace *p, unsigned lane, const result *r, bool raw)
 {
     uint64_t *cost = &p->costs[lane != OPEN_LANE];
 
@@ -67,9 +65,10 @@ void rfi_pace_learn(pace *p, unsigned lane, const result *r)
         *cost += divide_up(min_u64(r->cost, 4 * *cost) - *cost, 8);
     else if (r->cost)
         *cost -= (*cost - r->cost) / (r->cost < *cost / 8 ? 2 : 8);
-    if (r->rows) {
-        p->bytes = max_u64(r->bytes, p->bytes - p->bytes / 16);
-        p->bytes_known = true;
-    }
+
+    /* A raw batch or a tail can show that batches are larger than was thought, but not that they are smaller. */
+    const bool typical = r->rows && !raw && !r->tail;
+    p->bytes = max_u64(r->bytes, p->bytes - (typical ? p->bytes / 16 : 0));
+    p->bytes_known |= typical;
     set_depth(p);
 }

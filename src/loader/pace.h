@@ -24,12 +24,14 @@ typedef struct {
 
 void rfi_pace_init(pace *p, const rf_options *options, const settings *set, const rf_source *source);
 void rfi_pace_set_workers(pace *p, unsigned workers);
-void rfi_pace_learn(pace *p, unsigned lane, const result *r);
 
-static inline void pace_observe(pace *p, unsigned lane, const result *r)
+/* Takes in a good result. It is `raw` if the batch has yet to be transformed. */
+void rfi_pace_learn(pace *p, unsigned lane, const result *r, bool raw);
+
+static inline void pace_observe(pace *p, unsigned lane, const result *r, bool raw)
 {
     if (r->cost || r->bytes > p->bytes)
-        rfi_pace_learn(p, lane, r);
+        rfi_pace_learn(p, lane, r, raw);
 }
 
 /* A cost that is not known counts as high. */

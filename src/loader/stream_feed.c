@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "loader/shard.h"
 #include "plan/cursor.h"
-#include "plan/ranks.h"
 
 typedef struct {
     size_t count;
@@ -42,7 +41,7 @@ static rf_status resume_shard(shard *s, state *saved, rf_error *error)
 static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 {
     const uint64_t rank = (uint64_t)loader->options.rank, world = (uint64_t)loader->options.world_size;
-    const size_t count = share_of(loader->options.shards, rank, world);
+    const size_t count = loader->shop.board->settings.own_shards;
     stream_feed *f = loader->feed = calloc(1, sizeof *f + count * sizeof(shard));
     rf_status status = f ? RF_OK : rfi_error_no_memory(error);
 
@@ -103,23 +102,31 @@ static shard *next_to_ask(rf_loader *loader, stream_feed *f, uint64_t quota)
 {
     shard *best = NULL;
     uint64_t soonest = UINT64_MAX;
+    bool held_up = false;
 
     for (shard *s = f->shards; s < f->shards + f->count; s++) {
         const uint64_t due = (s->ended ? INT64_MAX : s->delivered.batches) + s->queue.count;
-        if (due < soonest && s->queue.count < quota && ((s->open && !s->ended) || rfi_shard_can_ask(loader, s))) {
+        if (due >= soonest || s->queue.count >= quota)
+            continue;
+        if ((s->open && !s->ended) || rfi_shard_can_ask(loader, s)) {
             best = s;
             soonest = due;
+        } else if (!s->ended) {
+            held_up = true;
         }
     }
-    return best;
+
+    /* The room is kept for a live shard that is changing hands. */
+    return best && best->ended && held_up ? NULL : best;
 }
 
 static void fill(rf_loader *loader)
 {
     stream_feed *f = loader->feed;
-    const uint64_t depth = loader->dispatch.pace.depth, quota = divide_up(depth, f->count);
+    const dispatcher *d = &loader->dispatch;
+    const uint64_t quota = divide_up(d->pace.depth, f->count);
 
-    for (shard *s; loader->dispatch.in_flight - f->tails < depth && (s = next_to_ask(loader, f, quota));)
+    for (shard *s; dispatch_has_room(d, d->in_flight - f->tails) && (s = next_to_ask(loader, f, quota));)
         if (rfi_shard_ask(loader, s, NULL) != RF_OK)
             break;
     if (f->retiring)
@@ -229,9 +236,6 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
 {
     const stream_feed *f = loader->feed;
 
-    if (!loader->shop.source->info.replayable && !loader->untouched)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "the source is not `replayable`, so a state can be saved only between epochs");
     s->all_shards = loader->options.shards;
     s->shards = calloc(f->count, sizeof *s->shards);
     for (; s->shards && s->shard_count < f->count; s->shard_count++) {
@@ -243,7 +247,12 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
         if (!rfi_bytes_assign(&copy->cursor, delivered->cursor.data, delivered->cursor.size))
             break;
     }
-    return s->shard_count == f->count ? RF_OK : rfi_error_no_memory(error);
+    if (s->shard_count < f->count)
+        return rfi_error_no_memory(error);
+    if (!loader->shop.source->info.replayable && !(loader->untouched && rfi_state_is_at_start(s)))
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "the source is not `replayable`, so a state can be saved only between epochs");
+    return RF_OK;
 }
 
 const feed_style rfi_stream_feed = {open_feed, close_feed, fill, take, move, resize, save};

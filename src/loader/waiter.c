@@ -100,7 +100,7 @@ static uint64_t next_chore(const rf_loader *loader)
     const waiter *w = &loader->waiter;
     const uint64_t chore = w->roused ? w->checked + CHECK_EVERY : w->since + ROUSE_AFTER;
 
-    return loader->timeout ? min_u64(chore, w->since + loader->timeout) : chore;
+    return min_u64(chore, w->deadline);
 }
 
 static void make_readable(const rf_loader *loader)
@@ -158,19 +158,23 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error)
     waiter *w = &loader->waiter;
     dispatcher *d = &loader->dispatch;
     const uint64_t now = clock_now();
+    const uint64_t awaited = w->awaited->state == JOB_POSTED ? ticket_name(w->awaited->lane, w->awaited->sequence) : 0;
 
+    /* A ticket that is posted only now, such as a transform's or a second try, cannot have been late. */
+    if (!w->since || awaited != w->ticket)
+        w->deadline = loader->timeout ? now + loader->timeout : RF_UNLIMITED;
+    w->ticket = awaited;
     if (!w->since) {
         w->since = w->checked = now;
         loader->totals.waits++;
         stopwatch_start(&d->board->waiting, now);
     }
-    if (now - w->checked >= CHECK_EVERY || word_get(&d->board->failed) || !loader->crew.pid ||
-        (loader->timeout && now - w->since >= loader->timeout)) {
+    if (now - w->checked >= CHECK_EVERY || !loader->crew.pid || now >= w->deadline) {
         const rf_status status = rfi_crew_check(&loader->crew, error);
         w->checked = now;
         if (status != RF_OK)
             return give_up(loader, status);
-        if (loader->timeout && now - w->since >= loader->timeout)
+        if (now >= w->deadline)
             return give_up(loader, rfi_blame_timeout(loader, error));
     }
 

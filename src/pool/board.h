@@ -16,6 +16,7 @@ typedef struct {
     uint64_t max_memory;
     int rank, world_size;
     int declared_workers;  /* what callbacks are told */
+    unsigned own_shards;   /* this rank's */
     unsigned most_workers; /* that may ever run */
     unsigned addressed;    /* the workers that have a lane of their own */
     unsigned open_slots, addressed_slots;
@@ -77,6 +78,13 @@ static inline unsigned board_awake(const board *b)
     const unsigned active = (unsigned)word_get(&b->active);
 
     return active - rfi_dorm_count(&b->dorm, active);
+}
+
+/* For after any change that a sleeping worker might miss. */
+static inline void board_wake_all(board *b)
+{
+    dorm_fence();
+    rfi_dorm_wake_some(&b->dorm, b->settings.most_workers, RF_MAX_WORKERS);
 }
 
 /* Spinning costs nothing only while the consumer and every worker that is awake have a CPU each. */

@@ -210,10 +210,7 @@ rf_status rfi_crew_start(crew *c, const workshop *shop, const char *const *exec,
 
 static void announce_orders(const crew *c)
 {
-    board *b = c->shop->board;
-
-    dorm_fence();
-    rfi_dorm_wake_some(&b->dorm, b->settings.most_workers, RF_MAX_WORKERS);
+    board_wake_all(c->shop->board);
     send(c->socket, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
@@ -231,6 +228,9 @@ void rfi_crew_stop(crew *c)
     if (c->pid)
         announce_orders(c);
     if (!await_end(c, ORDERLY_EXIT)) {
+        /* It has not been reaped, so a group of that number is its own. A program in `exec` may have no tripwire yet.
+         */
+        kill(-c->pid, SIGKILL);
         if (c->pidfd < 0 || syscall(SYS_pidfd_send_signal, c->pidfd, SIGKILL, NULL, 0) != 0)
             kill(c->pid, SIGKILL);
         await_end(c, FORCED_EXIT);

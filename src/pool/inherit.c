@@ -61,13 +61,14 @@ static bool replace(int fd, int fresh)
     return replaced;
 }
 
-static bool is_read_only_file(int fd)
+/* Standard output and error are left out whatever their mode, as is any write-only file: writers need one offset. */
+static bool is_input_file(int fd)
 {
-    const int flags = fcntl(fd, F_GETFL);
+    const int flags = fcntl(fd, F_GETFL), mode = flags & O_ACCMODE;
     struct stat status;
 
-    return (flags & O_ACCMODE) == O_RDONLY && !(flags & O_PATH) && fstat(fd, &status) == 0 &&
-           (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode));
+    return (mode == O_RDONLY || (mode == O_RDWR && fd != STDOUT_FILENO && fd != STDERR_FILENO)) && !(flags & O_PATH) &&
+           fstat(fd, &status) == 0 && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode));
 }
 
 static rf_status reopen(int fd, rf_error *error)
@@ -77,8 +78,9 @@ static rf_status reopen(int fd, rf_error *error)
     if (offset < 0)
         return RF_OK; /* it has no offset to share */
 
-    /* O_NOFOLLOW would refuse the link in /proc. */
-    int fresh = open(path_of(fd).text, (fcntl(fd, F_GETFL) & ~O_NOFOLLOW) | O_CLOEXEC);
+    /* Flags such as O_NOFOLLOW and O_TMPFILE are reported too, but were about the name that it was opened by. */
+    const int kept = O_ACCMODE | O_APPEND | O_NONBLOCK | O_DIRECT | O_SYNC | O_NOATIME;
+    int fresh = open(path_of(fd).text, (fcntl(fd, F_GETFL) & kept) | O_CLOEXEC);
     if (fresh >= 0 && lseek(fresh, offset, SEEK_SET) < 0)
         descriptor_close(&fresh);
 
@@ -95,7 +97,7 @@ rf_status rfi_inherit_files(const bytes *files, rf_error *error)
     /* A fork hook may have closed one since, or put something else in its place. */
     for (const int *fd = (const int *)files->data; status == RF_OK && fd < (const int *)(files->data + files->size);
          fd++)
-        if (is_read_only_file(*fd))
+        if (is_input_file(*fd))
             status = reopen(*fd, error);
     return status;
 }
@@ -115,7 +117,7 @@ rf_status rfi_inherit_descriptors(bytes *files, rf_error *error)
         /* The number stays taken, so that a library which still holds it cannot reach another file through it. */
         if (is_gpu(fd) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))
             close(fd);
-        else if (is_read_only_file(fd) && !rfi_bytes_append(files, &fd, sizeof fd))
+        else if (is_input_file(fd) && !rfi_bytes_append(files, &fd, sizeof fd))
             status = rfi_error_no_memory(error);
     }
     closedir(listing);

@@ -13,7 +13,7 @@ void rfi_inherit_no_handlers(void);
 void rfi_inherit_no_output(void);
 
 /*
- * Drops GPU descriptors, so that no worker keeps a device's memory alive. Gives each read-only file an offset of its
+ * Drops GPU descriptors, so that no worker keeps a device's memory alive. Gives each readable file an offset of its
  * own, and lists their descriptors in `files`.
  */
 rf_status rfi_inherit_descriptors(bytes *files, rf_error *error);

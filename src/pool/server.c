@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "batch/notes.h"
 #include "plan/keys.h"
-#include "plan/ranks.h"
 
 /* Leaves word of what is about to run, for whoever finds this worker dead or stuck. */
 static bool watch(load *l, doing what, uint64_t sample)
@@ -34,8 +33,7 @@ void rfi_server_open(server *s, const workshop *shop, unsigned index)
     s->load =
         (load){.shards = set->shards, .worker = (int)index, .skip = set->skip, .error = &s->error, .watch = watch};
     rfi_buffer_open(&s->buffer, shop->segment, 0);
-    s->shard_count = share_of(set->shards, (uint64_t)set->rank, (uint64_t)set->world_size);
-    s->shards = calloc(s->shard_count + 1, sizeof(open_shard *));
+    s->shards = calloc(set->own_shards + 1, sizeof(open_shard *));
     if (s->shards && rfi_table_init(&s->out, &source->schema) && rfi_table_init(&s->raw, &source->base->schema) &&
         rfi_scratch_init(&s->staged, &source->base->schema))
         s->reader = rfi_reader_open(shop->source, &worker, &s->error);
@@ -55,7 +53,7 @@ static void drop_shard(server *s, size_t number)
 
 void rfi_server_close(server *s)
 {
-    for (size_t i = 0; s->shards && i < s->shard_count; i++)
+    for (size_t i = 0; s->shards && i < s->settings->own_shards; i++)
         drop_shard(s, i);
     free(s->shards);
     rf_reader_close(s->reader);
@@ -244,7 +242,7 @@ static rf_status leave_notes(server *s, result *r, rf_error *error)
 
 static rf_status finish_batch(server *s, const ticket *t, result *r)
 {
-    const bool raw = t->kind == TICKET_READ && t->read.raw;
+    const bool raw = ticket_is_raw(t);
     const bool merged_later = r->tail && !s->settings->keep_tails;
     table *made = raw ? &s->raw : &s->out;
 

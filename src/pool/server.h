@@ -29,7 +29,6 @@ typedef struct {
     bool has_epoch;
 
     open_shard **shards; /* this rank's; NULL where not open here */
-    size_t shard_count;
 } server;
 
 /* Runs the source's worker_open. If that fails, every ticket gets its error. */

@@ -20,6 +20,7 @@
 #include "source/load.h"
 
 #define TICK (100 * MILLISECOND)
+#define REPLACEMENT_PATIENCE (2 * SECOND)
 
 /* Nobody is waiting for the workers' last words, and they may be holding memory that the next job needs. */
 #define ORPHANED_GRACE (100 * MILLISECOND)
@@ -27,6 +28,7 @@
 typedef struct {
     tries tries;      /* deaths that no ticket answers for */
     uint64_t batches; /* as of the last of them */
+    uint64_t died;    /* when the last death of any kind was */
 } history;
 
 typedef struct {
@@ -89,6 +91,12 @@ static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
     leave(EXIT_SUCCESS, NULL);
 }
 
+/* The shortage that killed a worker is likely to refuse its replacement too, so that is tried for a while. */
+static bool may_pass(const supervisor *s, unsigned index)
+{
+    return s->histories[index].died && clock_now() - s->histories[index].died < REPLACEMENT_PATIENCE;
+}
+
 static void start_worker(supervisor *s, unsigned index)
 {
     worker_record *record = &s->board->workers[index];
@@ -112,7 +120,7 @@ static void start_worker(supervisor *s, unsigned index)
         return;
     }
     word_set(&record->phase, PHASE_ABSENT);
-    if (!rfi_tuner_make_do(&s->tuner, index))
+    if (!may_pass(s, index) && !rfi_tuner_make_do(&s->tuner, index))
         rfi_supervisor_fail(s->shop, &error);
 }
 
@@ -180,12 +188,12 @@ static void bury(supervisor *s, unsigned index, int wait_status, const struct ru
         if (!(index < set->addressed && return_claim(s, lane_of_worker(index), index, wait_status)) &&
             !(set->open_slots && return_claim(s, OPEN_LANE, index, wait_status)))
             count_idle_death(s, index, wait_status);
+        s->histories[index].died = now;
     }
     word_set(&record->phase, PHASE_ABSENT);
 
     /* It may have taken a wake that was meant for any worker, or have died half-way through waking the consumer. */
-    dorm_fence();
-    rfi_dorm_wake_some(&s->board->dorm, set->most_workers, RF_MAX_WORKERS);
+    board_wake_all(s->board);
     rfi_alarm_ring(&s->board->alarm, s->shop->event);
 }
 
@@ -231,8 +239,7 @@ static void dismiss_workers(supervisor *s)
     const uint64_t deadline = clock_now() + (word_get(&s->board->stop) ? CLOSING_GRACE : ORPHANED_GRACE);
 
     word_set(&s->board->stop, true);
-    dorm_fence();
-    rfi_dorm_wake_some(&s->board->dorm, s->board->settings.most_workers, RF_MAX_WORKERS);
+    board_wake_all(s->board);
     for (uint64_t now; s->running && (now = clock_now()) < deadline; reap(s))
         await_event(s, min_u64(deadline - now, TICK));
     for (unsigned i = 0; i < s->board->settings.most_workers; i++)

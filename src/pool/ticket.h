@@ -31,10 +31,14 @@ typedef struct {
         } read;
         struct {
             uint64_t input; /* the buffer that was read into */
-            uint64_t unused[4];
         } transform;
     };
 } ticket;
+
+static inline bool ticket_is_raw(const ticket *t)
+{
+    return t->kind == TICKET_READ && t->read.raw;
+}
 
 typedef enum {
     OUTCOME_SERVED, /* well or not: see the status */

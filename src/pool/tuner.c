@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
-#include "plan/ranks.h"
 #include "pool/machine.h"
 
 /* Reading a footprint walks a process's page tables, so it is done before growing and otherwise only this often. */
 #define MEASURE_EVERY SECOND
+
+/* A shortage of processes may pass. */
+#define TRY_MORE_AFTER (30 * SECOND)
 
 bool rfi_tuner_init(tuner *t, const workshop *shop)
 {
@@ -16,7 +18,7 @@ bool rfi_tuner_init(tuner *t, const workshop *shop)
     if (!set->automatic)
         return true;
     if (!set->open_slots)
-        t->sizing.shards = (unsigned)share_of(set->shards, (uint64_t)set->rank, (uint64_t)set->world_size);
+        t->sizing.shards = set->own_shards;
     t->memory = set->max_memory ? set->max_memory : rfi_machine_memory("") / 2;
     t->queues = calloc(set->most_workers, sizeof *t->queues);
     return t->queues != NULL;
@@ -103,6 +105,8 @@ void rfi_tuner_tick(tuner *t)
         return;
 
     const activity now = totals(t, true);
+    if (clock_now() - t->refused >= TRY_MORE_AFTER)
+        t->most = b->settings.most_workers;
     if (t->watching) {
         const unsigned workers = (unsigned)word_get(&b->advice);
         stretch = since(&t->start, now);
@@ -122,6 +126,7 @@ bool rfi_tuner_make_do(tuner *t, unsigned workers)
     if (!b->settings.automatic || !workers || (workers < b->settings.addressed && !t->shop->source->info.seekable))
         return false;
     t->most = workers;
+    t->refused = clock_now();
     advise(t, (unsigned)min_u64(word_get(&b->advice), workers));
     return true;
 }

@@ -14,6 +14,7 @@ typedef struct {
     const workshop *shop;
     sizing sizing;
     unsigned most;      /* the workers that may be started */
+    uint64_t refused;   /* when the system last refused one */
     uint64_t memory;    /* that they may have between them */
     uint64_t footprint; /* of one */
     uint64_t measured;  /* when that was read */

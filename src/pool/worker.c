@@ -135,9 +135,8 @@ static void add_inbox(worker *w, unsigned lane)
 void rfi_worker_run(const workshop *shop, unsigned index)
 {
     worker w = {.board = shop->board, .record = &shop->board->workers[index], .index = index};
-    const bool addressed = index < w.board->settings.addressed;
 
-    if (addressed)
+    if (index < w.board->settings.addressed)
         add_inbox(&w, lane_of_worker(index));
     if (w.board->settings.open_slots)
         add_inbox(&w, OPEN_LANE);
@@ -147,10 +146,6 @@ void rfi_worker_run(const workshop *shop, unsigned index)
     while (!is_dismissed(&w))
         if (!serve_one(&w))
             await_news(&w);
-
-    /* What was addressed to it before it was retired. */
-    while (addressed && !word_get(&w.board->stop) && serve_from(&w, w.inboxes))
-        continue;
     word_set(&w.record->phase, PHASE_LEAVING);
     rfi_server_close(&w.server);
 }

@@ -115,6 +115,13 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     return rfi_load_blame(l, DOING_SAMPLE, bad);
 }
 
+static void end_part(shard_stream *s)
+{
+    rfi_stream_close(s);
+    s->at.part++;
+    s->at.within = 0;
+}
+
 rf_status rfi_stream_read(shard_stream *s, size_t count, table *out, load *l)
 {
     const uint64_t start = s->at.offset, goal = start + count;
@@ -127,13 +134,10 @@ rf_status rfi_stream_read(shard_stream *s, size_t count, table *out, load *l)
         rf_status status = s->open ? RF_OK : open_part(s, l);
         if (status == RF_OK)
             status = read_some(s, goal - s->at.offset, out, l);
-        if (status == RF_END) {
-            rfi_stream_close(s);
-            s->at.part++;
-            s->at.within = 0;
-        } else if (status != RF_OK) {
+        if (status == RF_END)
+            end_part(s);
+        else if (status != RF_OK)
             return status;
-        }
     }
     return RF_OK;
 }
@@ -157,12 +161,16 @@ static rf_status replay(shard_stream *s, uint64_t within, size_t batch_size, loa
     l->skip = skip;
     l->replaying = replaying;
     rfi_scratch_free(&bin);
-    if (status == RF_END || (status == RF_OK && s->at.within != within))
+    if (status >= RF_OK && s->at.within != within)
         return rf_error_set(l->error, RF_ERR_STATE,
                             "shard %" PRIu64 " was to be replayed for %" PRIu64 " samples, but gave %" PRIu64
                             "; has the data changed?",
                             s->shard.index, within, s->at.within);
-    return status;
+
+    /* `next_batch` may tell of the end together with the last rows, where `next` had not yet. */
+    if (status == RF_END)
+        end_part(s);
+    return status == RF_END ? RF_OK : status;
 }
 
 rf_status rfi_stream_seek(shard_stream *s, const void *cursor, size_t size, size_t batch_size, load *l)

@@ -195,9 +195,11 @@ void rfi_scratch_free(scratch *s)
 rf_status rfi_scratch_grow(scratch *s, size_t capacity, rf_error *error)
 {
     scratch grown;
-    rf_status status =
-        rfi_scratch_init(&grown, s->table.schema) ? scratch_begin(&grown, capacity, error) : rfi_error_no_memory(error);
 
+    if (!rfi_scratch_init(&grown, s->table.schema))
+        return rfi_error_no_memory(error);
+
+    rf_status status = scratch_begin(&grown, capacity, error);
     for (size_t row = 0; status == RF_OK && row < s->table.rows; row++)
         status = rfi_table_append(&grown.table, &s->table, row, error);
     rfi_scratch_free(status == RF_OK ? s : &grown);

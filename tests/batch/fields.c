@@ -10,8 +10,13 @@ static rf_loader *open_fields(const rf_field *fields, size_t count, getter *get,
                        (rf_options){.batch_size = batch_size, .workers = workers, .prefetch = 1});
 }
 
+static void assert_bytes(const void *found, const void *expected, size_t size, int line)
+{
+    ck_assert_msg(memcmp(found, expected, size) == 0, "the array at line %d differs", line);
+}
+
 #define assert_array(found, type, ...) \
-    ck_assert_mem_eq(found, ((const type[]){__VA_ARGS__}), sizeof((const type[]){__VA_ARGS__}))
+    assert_bytes(found, (const type[]){__VA_ARGS__}, sizeof((const type[]){__VA_ARGS__}), __LINE__)
 
 #define assert_data(batch, field, type, ...)                                                  \
     do {                                                                                      \
@@ -21,7 +26,7 @@ static rf_loader *open_fields(const rf_field *fields, size_t count, getter *get,
 
 #define assert_shape(batch, field, ...)                                                               \
     do {                                                                                              \
-        int64_t shape_[RF_MAX_DIMS + 1];                                                              \
+        int64_t shape_[RF_MAX_DIMS + 1] = {0};                                                        \
         ck_assert_int_eq(rf_batch_shape(batch, field, shape_), COUNT_OF(((int64_t[]){__VA_ARGS__}))); \
         assert_array(shape_, int64_t, __VA_ARGS__);                                                   \
     } while (0)

@@ -1,5 +1,4 @@
 /* Batches stay intact for as long as they are held, and a loader in steady state takes no more memory. */
-#include <malloc.h>
 #include <pthread.h>
 #include <sys/resource.h>
 
@@ -130,17 +129,34 @@ __attribute__((visibility("default"))) void __sanitizer_malloc_hook(const volati
 void *__libc_malloc(size_t size), *__libc_calloc(size_t count, size_t size), *__libc_realloc(void *memory, size_t size),
     *__libc_memalign(size_t alignment, size_t size);
 
-#define INTERPOSE(declaration, call)                         \
-    __attribute__((visibility("default"))) void *declaration \
-    {                                                        \
-        count_allocation(NULL, size);                        \
-        return call;                                         \
-    }
+/* The library uses no other allocator than these, and those that glibc builds on them. */
+#pragma GCC visibility push(default)
 
-INTERPOSE(malloc(size_t size), __libc_malloc(size))
-INTERPOSE(calloc(size_t nmemb, size_t size), __libc_calloc(nmemb, size))
-INTERPOSE(realloc(void *ptr, size_t size), __libc_realloc(ptr, size))
-INTERPOSE(aligned_alloc(size_t alignment, size_t size), __libc_memalign(alignment, size))
+void *malloc(size_t size)
+{
+    count_allocation(NULL, size);
+    return __libc_malloc(size);
+}
+
+void *calloc(size_t nmemb, size_t size)
+{
+    count_allocation(NULL, size);
+    return __libc_calloc(nmemb, size);
+}
+
+void *realloc(void *ptr, size_t size)
+{
+    count_allocation(NULL, size);
+    return __libc_realloc(ptr, size);
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    count_allocation(NULL, size);
+    return __libc_memalign(alignment, size);
+}
+
+#pragma GCC visibility pop
 #endif
 
 static const struct {

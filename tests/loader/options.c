@@ -208,7 +208,7 @@ START_TEST(specs_from_an_earlier_or_later_release_are_understood)
         rf_source_from_iterable(
             resized(&stream, sizeof stream, _i ? sizeof stream + 8 : offsetof(rf_iterable_spec, close)), NULL)};
 
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+    for (size_t i = 0; i < 2; i++) {
         ck_assert_ptr_nonnull(sources[i]);
 
         const rf_source_info *info = rf_source_describe(sources[i]);

@@ -18,10 +18,10 @@ typedef enum { INDEXED, SEEKABLE, REPLAYABLE, ONE_PASS } numbers_style;
 enum { VALUE, EPOCH, DRAW, ECHO };
 
 typedef struct {
-    numbers_style style;
     uint64_t length;
     uint64_t max_shards; /* default RF_UNLIMITED */
     uint64_t parts;
+    numbers_style style;
     bool uneven;      /* shards or parts are runs of growing size; otherwise each takes every nth number */
     bool batched;     /* it has get_batch or next_batch only */
     bool ragged;      /* it has ECHO */
@@ -29,8 +29,8 @@ typedef struct {
     bool tells_length;
     bool slow; /* a load takes half a millisecond, so a worker is woken for each batch and not for a run of them */
 
-    uint64_t bad_every;   /* the last of each run of this many numbers fails: in the transform, if there is one */
     rf_status bad_status; /* default RF_ERR_SAMPLE */
+    uint64_t bad_every;   /* the last of each run of this many numbers fails: in the transform, if there is one */
     const char *fingerprint;
 } numbers;
 

@@ -222,17 +222,24 @@ void rfi_crew_resize(crew *c, unsigned count)
     announce_orders(c);
 }
 
+static void signal_supervisor(const crew *c, int number)
+{
+    if (c->pidfd < 0 || (syscall(SYS_pidfd_send_signal, c->pidfd, number, NULL, 0) != 0 && errno != ESRCH))
+        kill(c->pid, number);
+}
+
 void rfi_crew_stop(crew *c)
 {
     word_set(&c->shop->board->stop, true);
-    if (c->pid)
+    if (!has_ended(c)) {
         announce_orders(c);
+        signal_supervisor(c, SIGCONT); /* only it can find the descendants that have left its group */
+    }
     if (!await_end(c, ORDERLY_EXIT)) {
         /* It has not been reaped, so a group of that number is its own. A program in `exec` may have no tripwire yet.
          */
         kill(-c->pid, SIGKILL);
-        if (c->pidfd < 0 || syscall(SYS_pidfd_send_signal, c->pidfd, SIGKILL, NULL, 0) != 0)
-            kill(c->pid, SIGKILL);
+        signal_supervisor(c, SIGKILL);
         await_end(c, FORCED_EXIT);
     }
     rfi_crew_forget(c);

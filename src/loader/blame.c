@@ -82,7 +82,11 @@ rf_status rfi_blame_timeout(const rf_loader *loader, rf_error *error)
 
     if (word_get(&record->phase) == PHASE_STARTING)
         place = (place_text){"its start (worker_open or a fork hook)"};
-    if (word_get(&record->phase) == PHASE_ABSENT)
+    if (pid && rfi_process_state(pid) == 'Z')
+        rf_error_set(error, RF_ERR_TIMEOUT,
+                     "no batch in %g s: worker %u (pid %d) has died, and the supervisor (pid %d) has not replaced it%s",
+                     loader->options.timeout, index, pid, loader->crew.pid, likely_cause(loader, loader->crew.pid));
+    else if (word_get(&record->phase) == PHASE_ABSENT)
         rf_error_set(error, RF_ERR_TIMEOUT, "no batch in %g s: the supervisor (pid %d) has not started worker %u",
                      loader->options.timeout, loader->crew.pid, index);
     else

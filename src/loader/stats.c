@@ -144,6 +144,11 @@ static void explain(const rf_loader *loader, rf_limit limit, const rf_stats *sta
                      100 * (1 - s->busy), stats->depth);
     else if (!stats->workers)
         rf_error_set(advice, RF_OK, ", loading in its own thread: set `workers`, to a number or to auto.");
+    else if (automatic && (unsigned)stats->workers < loader->shop.board->settings.most_workers)
+        rf_error_set(advice, RF_OK,
+                     " and the workers, always busy, use only %.0f%% of %u CPU%s: if their number stays at %d, raise "
+                     "`max_memory` or `ulimit -u`.",
+                     100 * s->cpu, cpus, cpus == 1 ? "" : "s", stats->workers);
     else
         rf_error_set(advice, RF_OK, " and the workers, always busy, use only %.0f%% of %u CPU%s: raise `%s` above %d.",
                      100 * s->cpu, cpus, cpus == 1 ? "" : "s", automatic ? "max_workers" : "workers", stats->workers);

@@ -15,12 +15,19 @@
 
 enum { LEAST_BITS = 3 };
 
+/*
+ * Two numbers in one column stay there by chance, once in 2^column_bits for each pair of rounds, and keep their
+ * distance for as long as they do. On a narrow grid it takes more rounds to make that too rare to measure.
+ */
+enum { WIDE_BITS = 6, WIDE_ROUNDS = 8 };
+
 void rfi_shuffle_init(shuffle *s, uint64_t size, uint64_t key)
 {
     s->size = size;
     s->column_bits = (unsigned)max_u64(LEAST_BITS, bit_width(size ? size - 1 : 0) / 2);
     s->rows = max_u64(1 << LEAST_BITS, divide_up(size, UINT64_C(1) << s->column_bits));
-    for (unsigned round = 0; round < SHUFFLE_ROUNDS; round++)
+    s->rounds = s->column_bits < WIDE_BITS ? MOST_SHUFFLE_ROUNDS : WIDE_ROUNDS;
+    for (unsigned round = 0; round < s->rounds; round++)
         s->keys[round] = hash_pair(key, round);
 }
 
@@ -38,7 +45,7 @@ uint64_t rfi_shuffle_at(const shuffle *s, uint64_t position)
     uint64_t row = position >> s->column_bits, column = position & mask;
 
     do {
-        for (unsigned round = 0; round < SHUFFLE_ROUNDS; round += 2) {
+        for (unsigned round = 0; round < s->rounds; round += 2) {
             row += (scramble(column, s->keys[round]) * s->rows) >> 32;
             row -= row >= s->rows ? s->rows : 0;
             column = (column + scramble(row, s->keys[round + 1])) & mask;

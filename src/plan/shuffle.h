@@ -4,13 +4,13 @@
 
 #include <stdint.h>
 
-enum { SHUFFLE_ROUNDS = 8 };
+enum { MOST_SHUFFLE_ROUNDS = 16 };
 
 typedef struct {
     uint64_t size;
     uint64_t rows; /* of 2^column_bits numbers each, and together at least `size` */
-    unsigned column_bits;
-    uint64_t keys[SHUFFLE_ROUNDS];
+    unsigned column_bits, rounds;
+    uint64_t keys[MOST_SHUFFLE_ROUNDS];
 } shuffle;
 
 /* `size` is at most 2^63. */

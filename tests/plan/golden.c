@@ -8,12 +8,13 @@ static const struct {
     uint64_t length, seed, epoch;
     const char *start;
 } shuffles[] = {
-    {10, 0, 0, "7 1 8 9 2 6 5 3 4 0|"},
-    {10, 0, 1, "3 8 7 1 4 2 9 0 5 6|"},
-    {10, 1, 0, "4 5 3 2 7 0 9 8 6 1|"},
-    {64, 42, 0, "62 45 17 4 18 2 26 54 19 11|"},
-    {65, 42, 0, "64 51 27 49 18 14 26 5 30 59|"},
-    {1024, 42, 3, "620 890 785 43 13 559 27 436 506 645|"},
+    {10, 0, 0, "5 1 6 3 0 8 7 9 2 4|"},
+    {10, 0, 1, "6 9 1 0 2 3 4 7 5 8|"},
+    {10, 1, 0, "4 1 0 3 9 8 6 5 7 2|"},
+    {64, 42, 0, "42 5 16 8 20 46 0 17 51 54|"},
+    {65, 42, 0, "55 24 45 43 1 0 22 10 34 16|"},
+    {2048, 42, 3, "290 77 282 948 1061 758 192 1501 838 1976|"},
+    {2049, 42, 3, "954 1780 1032 764 468 1294 292 1689 242 1118|"},
     {60000, 42, 3, "31952 22686 48765 31212 16263 29221 29688 53611 40921 4011|"},
     {10000000000, UINT64_MAX, 1000000, "316803553 9248191116 9831575802|"},
     {INT64_MAX, 7, 0, "3646296741649966312 3937946593496064465 5266290225480820153|"},
@@ -38,7 +39,7 @@ START_TEST(the_order_of_parts_is_pinned)
 {
     assert_trace(run_numbers((numbers){.style = SEEKABLE, .length = 10, .parts = 10},
                              (rf_options){KEYED, .batch_size = 5, .shards = 2, .shuffle_window = 1}),
-                 "7 0 1 2 6|4 5 8 3 9|.");
+                 "6 9 0 4 3|8 7 1 5 2|.");
 }
 END_TEST
 
@@ -49,7 +50,7 @@ START_TEST(the_order_within_windows_is_pinned)
                                 .shuffle_bytes = _i ? 7 * 32 - 1 : 0};
 
     assert_trace(run_numbers((numbers){.style = SEEKABLE, .length = 20}, options),
-                 "6 0 8 2 10 4 18 14 12 16|3 11 1 5 9 7 17 19 13 15|.");
+                 "10 8 6 2 0 4 18 16 12 14|7 5 1 11 3 9 17 15 19 13|.");
 }
 END_TEST
 
@@ -100,14 +101,14 @@ static const struct {
     {{.length = 20, .fingerprint = "v1"},
      {KEYED, .batch_size = 3, .rank = 1, .world_size = 2},
      MAP_VERSION_1 "'rank':'1','world_size':'2','batch_size':'3','epoch':'3','skipped':'0','position':'12'}",
-     "3 6 12|11|."},
+     "5 16 14|17|."},
 
     /* Saved with `unordered`. */
     {{.length = 20, .fingerprint = "v1"},
      {KEYED, .batch_size = 3},
      MAP_VERSION_1 "'rank':'0','world_size':'1','batch_size':'3','epoch':'3','skipped':'0','position':'15',"
                    "'missing':['3','9']}",
-     "15 10 16|4 0 17|6 19 12|5 11|."},
+     "10 7 6|15 19 13|16 0 14|8 17|."},
 
     /* Inside parts and windows, with a fingerprint that is stored as its hash. */
     {{.style = SEEKABLE, .length = 30, .parts = 5, .fingerprint = "caf\xC3\xA9"},
@@ -121,7 +122,7 @@ static const struct {
                            "0200000000000000'},"
                            "{'index':'1','batches':'2','offset':'4','within':'4','emitted':'2','cursor':'"
                            "0400000000000000'}]}",
-     "24 7 12|10 25 15|27 22 17|16 1 6|11 26 21|."},
+     "1 6 16|27 22 17|11 26 21|5 0 10|15 20 25|."},
 
     /* Inside the merged tails. */
     {{.style = REPLAYABLE, .length = 19, .uneven = true},

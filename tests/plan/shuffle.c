@@ -121,6 +121,21 @@ START_TEST(pairs_of_positions_are_independent)
 }
 END_TEST
 
+/* The narrowest grid, in enough draws to show the 3% by which 8 rounds would favour a pair's keeping its distance. */
+START_TEST(pairs_in_one_column_are_independent_in_millions_of_draws)
+{
+    enum { SIZE = 128, COLUMNS = 8 };
+    unsigned gaps[SIZE] = {0};
+
+    for (uint64_t seed = 0; seed < 400000; seed++) {
+        const shuffle s = shuffle_of(SIZE, seed, 0);
+        for (uint64_t column = 0; column < COLUMNS; column++)
+            gaps[(rfi_shuffle_at(&s, COLUMNS + column) - rfi_shuffle_at(&s, column)) % SIZE]++;
+    }
+    assert_uniform(gaps + 1, SIZE - 1, "the gap within a pair", SIZE);
+}
+END_TEST
+
 static bool is_odd(const shuffle *s)
 {
     bool seen[257] = {0}, odd = s->size % 2;
@@ -216,6 +231,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_order_of_a_few_samples_is_as_likely, 2, 7);
     tcase_add_loop_test(tests, any_sample_is_as_likely_at_any_position, 0, COUNT_OF(edges));
     tcase_add_loop_test(tests, pairs_of_positions_are_independent, 0, COUNT_OF(edges));
+    tcase_add_test(tests, pairs_in_one_column_are_independent_in_millions_of_draws);
     tcase_add_loop_test(tests, odd_and_even_permutations_are_as_likely, 0, COUNT_OF(edges));
     tcase_add_loop_test(tests, huge_sizes_are_mixed_from_end_to_end, 0, COUNT_OF(huge_sizes));
     tcase_add_loop_test(tests, a_loader_shuffles_huge_sources_without_a_table, 0, COUNT_OF(huge_sizes));

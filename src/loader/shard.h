@@ -29,7 +29,7 @@ rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error);
 /* Discards its reads. The next one opens it afresh. */
 void rfi_shard_restart(rf_loader *loader, shard *s);
 
-/* Starts handing it to its heir, if that can be done without loading anything twice. */
+/* Starts handing it to its heir, if it can seek. Nothing is then loaded twice but the open shuffle window. */
 void rfi_shard_hand_over(rf_loader *loader, shard *s);
 
 /* For a first job that is LOST or ADRIFT: restarts the shard, or fails. */

@@ -1,0 +1,104 @@
+/* rf_loader_diagnose() on jobs that are each held back by one thing, and by far. */
+#include "pool/trial.h"
+
+enum { LENGTH = 1 << 20, STRAGGLERS_APART = 8 };
+
+static void block(uint64_t id)
+{
+    (void)id;
+    nap(10 * MILLISECOND);
+}
+
+static void burn(uint64_t id)
+{
+    (void)id;
+    compute(2 * MILLISECOND);
+}
+
+static void straggle(uint64_t id)
+{
+    if (id % STRAGGLERS_APART == 0)
+        block(id);
+}
+
+static const struct {
+    rf_limit limit;
+    const char *advice;
+    recipe recipe;
+    rf_options options;
+    uint64_t step;
+} jobs[] = {
+    {RF_LIMIT_CONSUMER, "keeps up", {.style = MAP}, {.workers = 2}, 10 * MILLISECOND},
+    {RF_LIMIT_CONSUMER, "keeps up", {.style = SEEKABLE}, {.workers = 0}, 10 * MILLISECOND},
+    {RF_LIMIT_WORKERS, "set `workers`", {.style = MAP, .loading = block}, {.workers = 0}, 0},
+    {RF_LIMIT_WORKERS, "raise `workers` above 2", {.style = MAP, .loading = block}, {.workers = 2}, 0},
+    {RF_LIMIT_WORKERS, "raise `workers` above 2", {.style = SEEKABLE, .loading = block}, {.workers = 2}, 0},
+    {RF_LIMIT_WORKERS, "raise `workers` above 3", {.style = RELAYED, .transforming = block}, {.workers = 3}, 0},
+    {RF_LIMIT_WORKERS,
+     "raise `max_workers`",
+     {.style = MAP, .loading = block},
+     {.workers = RF_AUTO, .max_workers = 1},
+     0},
+    {RF_LIMIT_WORKERS,
+     "raise `max_memory`",
+     {.style = MAP, .loading = block},
+     {.workers = RF_AUTO, .max_memory = 1},
+     0},
+    {RF_LIMIT_CPU, "of 1 CPU:", {.style = MAP, .loading = burn}, {.workers = 3}, 0},
+    {RF_LIMIT_SHARDS, "raise `shards`", {.style = SEEKABLE, .loading = block}, {.workers = 4, .shards = 2}, 0},
+    {RF_LIMIT_SHARDS, "split the data", {.style = RELAYED, .loading = block}, {.workers = 4}, 0},
+    {RF_LIMIT_PREFETCH,
+     "raise `prefetch` above 4",
+     {.style = MAP, .loading = straggle},
+     {.workers = 4, .prefetch = 4},
+     0},
+};
+
+START_TEST(diagnosis_names_the_limit_and_what_to_set)
+{
+    recipe r = jobs[_i].recipe;
+    char text[512];
+
+    r.length = LENGTH;
+
+    trial *t = trial_open(r, jobs[_i].options);
+    const uint64_t start = clock_now();
+    rf_limit limit;
+
+    /* It judges the whole run, so a slow start on a busy machine takes a while to fade. */
+    do {
+        for (int i = 0; i < 20; i++) {
+            trial_take(t, 1);
+            if (jobs[_i].step)
+                nap(jobs[_i].step);
+        }
+        limit = rf_loader_diagnose(t->loader, text, sizeof text);
+    } while ((limit != jobs[_i].limit || !strstr(text, jobs[_i].advice)) && clock_now() - start < 10 * SECOND);
+    assert_contains(text, jobs[_i].advice);
+    ck_assert_int_eq(limit, jobs[_i].limit);
+    trial_close(t);
+}
+END_TEST
+
+START_TEST(diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has)
+{
+    trial *t = trial_open((recipe){.style = MAP, .length = LENGTH}, (rf_options){.workers = 1});
+    char text[8];
+
+    ck_assert_int_eq(rf_loader_diagnose(t->loader, NULL, 0), RF_LIMIT_UNKNOWN);
+    ck_assert_int_eq(rf_loader_diagnose(t->loader, text, sizeof text), RF_LIMIT_UNKNOWN);
+    ck_assert_str_eq(text, "Too few");
+    trial_close(t);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("diagnosis");
+    TCase *tests = add_trial_case(suite, "diagnosis");
+
+    tcase_add_checked_fixture(tests, use_one_cpu, NULL);
+    tcase_add_loop_test(tests, diagnosis_names_the_limit_and_what_to_set, 0, COUNT_OF(jobs));
+    tcase_add_test(tests, diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has);
+    return suite;
+}

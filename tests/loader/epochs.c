@@ -206,6 +206,62 @@ START_TEST(with_no_workers_nothing_is_loaded_ahead)
 }
 END_TEST
 
+static rf_status inflate(void *context, const rf_sample *in, rf_sample *out)
+{
+    (void)context, (void)in;
+    memset(rf_sample_resize(out, 0, 10000), 0, 10000);
+    return RF_OK;
+}
+
+/* Small batches are read by one worker, and become large in the others. */
+START_TEST(prefetch_bytes_counts_what_a_transform_makes)
+{
+    const rf_field field = {.name = "blob", .dtype = RF_BYTES};
+    rf_source *source =
+        transformed_source(numbers_source(&(numbers){.style = SEEKABLE, .length = 100, .max_shards = 1}),
+                           (rf_transform_spec){.fields = &field, .field_count = 1, .transform = inflate});
+    rf_loader *loader = open_source(source, (rf_options){.workers = 4, .prefetch_bytes = 40000});
+
+    for (int i = 0; i < 100; i++) {
+        rf_batch_release(next_batch(loader));
+        ck_assert_uint_le(stats_of(loader).in_flight, 4);
+    }
+    rf_loader_close(loader);
+}
+END_TEST
+
+START_TEST(short_tails_do_not_deepen_the_prefetch)
+{
+    rf_loader *loader =
+        open_numbers((numbers){.style = SEEKABLE, .length = 24 * 101},
+                     (rf_options){.batch_size = 100, .workers = 2, .shards = 24, .prefetch_bytes = 4 * 100 * 24});
+
+    for (int i = 0; i < 60; i++) {
+        take_turn(loader);
+        ck_assert_uint_eq(stats_of(loader).depth, 4);
+    }
+    rf_loader_close(loader);
+}
+END_TEST
+
+/* Worker 1 is stuck on its first batch throughout, so nothing that is abandoned in its lane is ever finished. */
+START_TEST(abandoned_work_under_round_robin_is_bounded)
+{
+    hold_back(1);
+
+    rf_loader *loader = open_numbers((numbers){.style = STYLE, .length = 100},
+                                     (rf_options){.workers = 2, .prefetch = 4, .round_robin = true});
+    for (uint64_t epoch = 1; epoch < 200; epoch++) {
+        assert_trace(take_turns(loader, 1), "0|");
+        set_epoch(loader, epoch);
+    }
+    ck_assert_uint_le(stats_of(loader).buffers, 3 * 4);
+    let_through();
+    assert_trace(take_turns(loader, 3), "0|1|2|");
+    rf_loader_close(loader);
+}
+END_TEST
+
 START_TEST(round_robin_finishes_abandoned_work)
 {
     hold_back(0);
@@ -290,6 +346,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, prefetch_bounds_the_batches_loaded_ahead, INDEXED, SEEKABLE + 1);
     tcase_add_loop_test(tests, prefetch_bytes_bounds_them_too, INDEXED, SEEKABLE + 1);
     tcase_add_test(tests, prefetch_bytes_follows_the_size_of_recent_batches);
+    tcase_add_test(tests, prefetch_bytes_counts_what_a_transform_makes);
+    tcase_add_test(tests, short_tails_do_not_deepen_the_prefetch);
+    tcase_add_loop_test(tests, abandoned_work_under_round_robin_is_bounded, INDEXED, SEEKABLE + 1);
     tcase_add_loop_test(tests, with_no_workers_nothing_is_loaded_ahead, INDEXED, SEEKABLE + 1);
     tcase_add_loop_test(tests, round_robin_finishes_abandoned_work, INDEXED, SEEKABLE + 1);
     tcase_add_loop_test(tests, on_demand_starts_only_the_workers_that_have_work, 0, 2);

@@ -147,6 +147,53 @@ START_TEST(a_stream_that_cannot_seek_replays_only_its_open_part)
 }
 END_TEST
 
+enum { WORDS = 8 };
+
+static rf_status open_words(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+{
+    (void)context, (void)shard, (void)error;
+    *iterator = test_memory(sizeof(size_t));
+    return RF_OK;
+}
+
+static rf_status next_word(void *iterator, rf_sample *sample)
+{
+    return (*(size_t *)iterator)++ < WORDS ? rf_sample_write(sample, 0, "word", 4) : RF_END;
+}
+
+static rf_status next_words(void *iterator, size_t *count, rf_sample *rows)
+{
+    *count = min_u64(*count, WORDS - *(size_t *)iterator);
+    for (size_t i = 0; i < *count; i++) {
+        rf_sample_select(rows, i);
+        next_word(iterator, rows);
+    }
+    return *(size_t *)iterator == WORDS ? RF_END : RF_OK;
+}
+
+/* The window reads with `next`, which has not yet told of the end. The replay reads with `next_batch`, which does. */
+START_TEST(a_replay_may_meet_the_end_together_with_its_last_rows)
+{
+    const rf_field field = {.name = "word", .dtype = RF_TEXT};
+    const rf_iterable_spec spec = {.fields = &field,
+                                   .field_count = 1,
+                                   .replayable = true,
+                                   .open = open_words,
+                                   .next = next_word,
+                                   .next_batch = next_words};
+    rf_options options = {.batch_size = WORDS, .shuffle = true, .shuffle_window = WORDS};
+    rf_loader *loader = open_source(iterable_source(spec), options);
+    rf_batch *batch;
+
+    rf_batch_release(next_batch(loader));
+    options.resume = saved_state(loader);
+    rf_loader_close(loader);
+    loader = open_source(iterable_source(spec), options);
+    ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_END);
+    rf_loader_close(loader);
+}
+END_TEST
+
 START_TEST(a_stream_that_has_shrunk_is_an_error_and_not_an_end)
 {
     rf_options options = {.workers = 1, .shuffle = _i, .shuffle_window = 100};
@@ -210,6 +257,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, batches_that_were_overtaken_are_owed_after_a_resume);
     tcase_add_loop_test(tests, a_stream_that_seeks_reads_again_at_most_a_window_of_each_shard, 0, 4);
     tcase_add_loop_test(tests, a_stream_that_cannot_seek_replays_only_its_open_part, 0, 2);
+    tcase_add_test(tests, a_replay_may_meet_the_end_together_with_its_last_rows);
     tcase_add_loop_test(tests, a_stream_that_has_shrunk_is_an_error_and_not_an_end, 0, 2);
     tcase_add_loop_test(tests, a_resumed_loop_may_set_its_epoch_as_usual, INDEXED, REPLAYABLE + 1);
     tcase_add_loop_test(tests, a_source_that_cannot_be_replayed_is_saved_only_between_epochs, 0, 2);

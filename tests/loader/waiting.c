@@ -91,6 +91,25 @@ START_TEST(an_event_loop_gets_every_batch_through_the_descriptor)
 }
 END_TEST
 
+/* The read finishes while the caller is away, and its transform is asked for only when the caller comes back. */
+START_TEST(a_ticket_that_is_posted_late_is_not_overdue)
+{
+    const numbers data = {.style = SEEKABLE, .length = 1, .max_shards = 1, .transformed = true};
+    rf_batch *batch;
+
+    hold_back(0);
+
+    rf_loader *loader = open_numbers(data, (rf_options){.workers = 2, .timeout = 0.5, .epochs = 1, .prefetch = 1});
+    ck_assert_int_eq(rf_loader_try_next(loader, &batch, NULL), RF_AGAIN);
+    let_through();
+    for (rf_worker_stats reader = {.size = sizeof reader}; !(reader.idle_seconds > 0.6); usleep(1000))
+        ck_assert_int_eq(rf_loader_worker_stats(loader, 0, &reader, NULL), RF_OK);
+    ck_assert_int_ge(rf_loader_try_next(loader, &batch, NULL), RF_OK);
+    rf_batch_release(batch);
+    rf_loader_close(loader);
+}
+END_TEST
+
 START_TEST(with_no_workers_there_is_never_a_wait)
 {
     rf_loader *loader = open_numbers((numbers){.length = 3}, (rf_options){0});
@@ -235,6 +254,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_way_of_waiting_gives_the_same_batches, 0, VARIANTS);
     tcase_add_loop_test(tests, try_next_returns_at_once_and_a_wait_runs_out, 0, VARIANTS);
     tcase_add_loop_test(tests, an_event_loop_gets_every_batch_through_the_descriptor, 0, VARIANTS);
+    tcase_add_test(tests, a_ticket_that_is_posted_late_is_not_overdue);
     tcase_add_test(tests, with_no_workers_there_is_never_a_wait);
     tcase_add_loop_test(tests, a_signal_ends_a_wait, 0, 4);
     tcase_add_loop_test(tests, next_goes_on_through_signals, 0, COUNT_OF(modes));

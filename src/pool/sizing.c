@@ -16,6 +16,8 @@ static const double OVERLAP = 1.75;      /* over the supply: a worker that wakes
 static const double GROWTH = 4;          /* the most in one step, since each worker is a fork */
 static const double GROW_AFTER = 0.09;   /* seconds */
 static const double SHRINK_AFTER = 0.29; /* a worker too many costs less than one too few */
+static const double REGRET_WITHIN = 10;  /* growing this soon after shrinking shows that it was a mistake */
+static const double FIRST_HOLD = 2, LONGEST_HOLD = 600;
 
 static bool is_starved(const activity *a)
 {
@@ -48,7 +50,7 @@ static unsigned fit_to_shards(const sizing *s, unsigned wanted)
     return s->shards && wanted < s->shards ? (unsigned)divide_up(s->shards, s->shards / wanted) : wanted;
 }
 
-unsigned rfi_sizing_decide(sizing *s, const activity *a, unsigned workers, unsigned most)
+static unsigned propose(sizing *s, const activity *a, unsigned workers, unsigned most)
 {
     const unsigned before = s->last_need;
     double wanted;
@@ -69,4 +71,24 @@ unsigned rfi_sizing_decide(sizing *s, const activity *a, unsigned workers, unsig
     if (need < workers)
         return (unsigned)min_u64(before ? max_u64(before, need) : workers, most);
     return (unsigned)min_u64(need, most);
+}
+
+/*
+ * Averages can call for fewer workers than bursts do, and each change costs a fork and may move shards. So every
+ * shrinking that has to be undone doubles the time before the next.
+ */
+unsigned rfi_sizing_decide(sizing *s, const activity *a, unsigned workers, unsigned most)
+{
+    const unsigned proposed = propose(s, a, workers, most);
+
+    s->clock += a->elapsed;
+    if (proposed < workers && s->clock < s->held_until)
+        return (unsigned)min_u64(workers, most);
+    if (proposed > workers && s->shrank > 0) {
+        s->hold = s->clock - s->shrank < REGRET_WITHIN ? fmin(fmax(2 * s->hold, FIRST_HOLD), LONGEST_HOLD) : 0;
+        s->held_until = s->clock + s->hold;
+    }
+    if (proposed != workers)
+        s->shrank = proposed < workers ? s->clock : 0;
+    return proposed;
 }

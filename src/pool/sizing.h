@@ -16,6 +16,12 @@ typedef struct {
     unsigned cpus;
     unsigned shards;    /* if each worker's share is a whole number of them; else 0 */
     unsigned last_need; /* what the stretch before this one called for; 0 if it called for no fewer */
+
+    /* In seconds of the stretches so far. */
+    double clock;
+    double shrank; /* when it last did; 0 if it has grown since */
+    double hold;   /* how long the last regretted shrinking put off the next */
+    double held_until;
 } sizing;
 
 /* Whether a stretch is long enough to act on. */

@@ -133,6 +133,25 @@ START_TEST(one_pause_of_the_consumer_costs_no_workers)
 }
 END_TEST
 
+/* On average one worker would do, but with one the consumer waits. */
+START_TEST(bursty_job_changes_its_count_ever_more_seldom)
+{
+    const activity enough = {.elapsed = 0.3, .busy = 0.2, .cpu = 0.01, .produced = 30, .consumed = 30};
+    activity starved = enough;
+    sizing s = {.cpus = 2};
+    unsigned workers = 2, changes = 0;
+
+    starved.waited = 0.03;
+    for (int stretch = 0; stretch < 12000; stretch++) { /* an hour */
+        const unsigned next = rfi_sizing_decide(&s, workers > 1 ? &enough : &starved, workers, MOST);
+        changes += next != workers;
+        workers = next;
+    }
+    ck_assert_uint_ge(changes, 4);
+    ck_assert_uint_le(changes, 30);
+}
+END_TEST
+
 START_TEST(none_is_added_while_those_that_there_are_idle)
 {
     const activity a = {.elapsed = 1, .waited = 0.9, .busy = 1, .cpu = 0.01, .produced = 10, .consumed = 10};
@@ -179,6 +198,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, computing_workers_stay_near_the_number_of_cpus);
     tcase_add_loop_test(tests, slow_consumer_is_left_one_or_two_workers, 0, 2);
     tcase_add_test(tests, one_pause_of_the_consumer_costs_no_workers);
+    tcase_add_test(tests, bursty_job_changes_its_count_ever_more_seldom);
     tcase_add_test(tests, none_is_added_while_those_that_there_are_idle);
     tcase_add_test(tests, stretch_with_no_batch_is_not_acted_on);
     tcase_add_loop_test(tests, totals_that_disagree_still_give_a_count_in_range, 0, 2);

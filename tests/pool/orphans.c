@@ -304,6 +304,8 @@ static void lose_supervisor(void)
 
     trial *t = open_and_settle();
     kill(trial_supervisor(t), SIGKILL);
+    if (!(circumstances & IN_CALLBACK))
+        await(has_ended(trial_supervisor(t))); /* or the workers might finish the epoch first */
     do
         status = next_of_caller(t);
     while (status == RF_OK);

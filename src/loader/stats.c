@@ -4,6 +4,7 @@
 
 #include "base/sized.h"
 #include "loader/loader.h"
+#include "pool/machine.h"
 
 /* The workers that have ever been started. */
 static int peak_workers(const rf_loader *loader)
@@ -71,6 +72,8 @@ typedef struct {
     double waited;  /* of the caller's, after its first batch */
     double busy;    /* of the workers' */
     double cpu;     /* of that of the CPUs which the loader may use */
+    double wanted;  /* the same, with the time that the workers were ready to run and had no CPU; it may pass 1 */
+    double blocked; /* of the workers' busy time: neither running nor ready to */
     double readers; /* of that of the workers which own shards */
 } shares;
 
@@ -83,19 +86,22 @@ static shares measure(const rf_loader *loader, const rf_stats *stats)
 {
     const settings *set = &loader->shop.board->settings;
     const double start_up = clock_seconds(loader->first_wait);
-    double busy = 0, alive = 0, cpu = 0, readers = 0;
+    double busy = 0, alive = 0, cpu = 0, queued = 0, readers = 0;
 
     for (int i = 0; i < stats->peak_workers; i++) {
         const rf_worker_stats w = gather_worker(loader, i);
         busy += w.busy_seconds;
         alive += w.busy_seconds + w.idle_seconds;
         cpu += w.cpu_seconds < w.busy_seconds ? w.cpu_seconds : w.busy_seconds; /* spinning is no work */
+        queued += w.pid ? clock_seconds(rfi_process_queued_time((pid_t)w.pid)) : 0;
         if (i + 1 == (int)set->addressed)
             readers = share(busy, alive);
     }
     return (shares){.waited = share(stats->workers ? stats->wait_seconds - start_up : busy, stats->seconds - start_up),
                     .busy = share(busy, alive),
                     .cpu = share(cpu, stats->seconds * set->cpus),
+                    .wanted = share(cpu + queued, stats->seconds * set->cpus),
+                    .blocked = 1 - share(cpu + queued, busy),
                     .readers = readers};
 }
 
@@ -109,7 +115,7 @@ static rf_limit judge(const rf_loader *loader, const rf_stats *stats, const shar
         return RF_LIMIT_CONSUMER;
     if (!stats->workers)
         return RF_LIMIT_WORKERS;
-    if (s->cpu > 0.8)
+    if (s->cpu > 0.8 || (s->wanted > 0.8 && s->busy > 0.8 && s->blocked < 0.2))
         return RF_LIMIT_CPU;
 
     /* Where the count of shards follows that of the workers, more workers bring more shards. */
@@ -129,9 +135,9 @@ static void explain(const rf_loader *loader, rf_limit limit, const rf_stats *sta
         rf_error_set(advice, RF_OK, ", so the loader keeps up: more workers would not help.");
     else if (limit == RF_LIMIT_CPU)
         rf_error_set(advice, RF_OK,
-                     " and the workers use %.0f%% of %u CPU%s: give the job more CPUs or make samples cheaper; "
+                     " and the workers use %.0f%% of %u CPU%s%s: give the job more CPUs or make samples cheaper; "
                      "more workers would not help.",
-                     100 * s->cpu, cpus, cpus == 1 ? "" : "s");
+                     100 * s->cpu, cpus, cpus == 1 ? "" : "s", s->cpu > 0.8 ? "" : ", and other processes the rest");
     else if (limit == RF_LIMIT_SHARDS)
         rf_error_set(advice, RF_OK, " and no more than %" PRIu64 " can read the source at once: %s.",
                      loader->dispatch.pace.shards,

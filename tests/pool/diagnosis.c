@@ -1,4 +1,6 @@
 /* rf_loader_diagnose() on jobs that are each held back by one thing, and by far. */
+#include <signal.h>
+
 #include "pool/trial.h"
 
 enum { LENGTH = 1 << 20, STRAGGLERS_APART = 8 };
@@ -44,7 +46,7 @@ static const struct {
      {.style = MAP, .loading = block},
      {.workers = RF_AUTO, .max_memory = 1},
      0},
-    {RF_LIMIT_CPU, "of 1 CPU:", {.style = MAP, .loading = burn}, {.workers = 3}, 0},
+    {RF_LIMIT_CPU, "more CPUs", {.style = MAP, .loading = burn}, {.workers = 3}, 0},
     {RF_LIMIT_SHARDS, "raise `shards`", {.style = SEEKABLE, .loading = block}, {.workers = 4, .shards = 2}, 0},
     {RF_LIMIT_SHARDS, "split the data", {.style = RELAYED, .loading = block}, {.workers = 4}, 0},
     {RF_LIMIT_PREFETCH,
@@ -80,6 +82,27 @@ START_TEST(diagnosis_names_the_limit_and_what_to_set)
 }
 END_TEST
 
+static void hog(void)
+{
+    compute(60 * SECOND);
+}
+
+START_TEST(cpu_that_other_processes_take_is_not_a_want_of_workers)
+{
+    const pid_t hogs[] = {start_child(hog), start_child(hog)};
+    trial *t = trial_open((recipe){.style = MAP, .length = LENGTH, .loading = burn}, (rf_options){.workers = 2});
+    char text[512];
+
+    trial_take(t, 50);
+    await((trial_take(t, 10), rf_loader_diagnose(t->loader, text, sizeof text) == RF_LIMIT_CPU));
+    assert_contains(text, "other processes");
+    trial_close(t);
+    kill(hogs[0], SIGKILL);
+    kill(hogs[1], SIGKILL);
+    await(!has_children());
+}
+END_TEST
+
 START_TEST(diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has)
 {
     trial *t = trial_open((recipe){.style = MAP, .length = LENGTH}, (rf_options){.workers = 1});
@@ -99,6 +122,7 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, use_one_cpu, NULL);
     tcase_add_loop_test(tests, diagnosis_names_the_limit_and_what_to_set, 0, COUNT_OF(jobs));
+    tcase_add_test(tests, cpu_that_other_processes_take_is_not_a_want_of_workers);
     tcase_add_test(tests, diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has);
     return suite;
 }

@@ -18,7 +18,7 @@ static uint64_t record_of(uint64_t id)
     return id * id + 7;
 }
 
-static void open_records(void)
+static void open_records(int mode)
 {
     uint64_t records[RECORDS];
 
@@ -26,7 +26,7 @@ static void open_records(void)
         records[id] = record_of(id);
 
     const char *path = scratch_file("records", records, sizeof records);
-    data_fd = open(path, O_RDONLY | O_NOFOLLOW);
+    data_fd = open(path, mode | O_NOFOLLOW);
     data_stream = fopen(path, "rb");
     require(data_stream && lseek(data_fd, CALLERS_OFFSET, SEEK_SET) == CALLERS_OFFSET && unlink(path) == 0);
 }
@@ -51,7 +51,7 @@ static void seek_and_read(uint64_t id)
 
 START_TEST(source_may_seek_and_read_a_file_that_the_caller_opened)
 {
-    open_records();
+    open_records(_i ? O_RDWR : O_RDONLY);
 
     trial *t = trial_open((recipe){.style = MAP, .length = RECORDS, .starting = check_offset, .loading = seek_and_read},
                           (rf_options){.batch_size = 8, .workers = WORKERS, .shuffle = true, .epochs = 1});
@@ -109,7 +109,7 @@ static void load_with_devices_open(void)
 START_TEST(workers_hold_the_callers_data_file_and_none_of_its_gpu_devices)
 {
     notes[0] = (uint64_t)_i; /* whether there is a /dev/null to put in their place */
-    open_records();
+    open_records(O_RDONLY);
     finish_child(start_child(load_with_devices_open));
     fclose(data_stream);
 }
@@ -187,7 +187,7 @@ static void load_without_standard_descriptors(void)
 
 START_TEST(closed_standard_descriptors_stay_closed)
 {
-    open_records();
+    open_records(O_RDONLY);
     finish_child(start_child(load_without_standard_descriptors));
     fclose(data_stream);
 }
@@ -238,7 +238,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("inherit");
     TCase *tests = add_trial_case(suite, "inherit");
 
-    tcase_add_test(tests, source_may_seek_and_read_a_file_that_the_caller_opened);
+    tcase_add_loop_test(tests, source_may_seek_and_read_a_file_that_the_caller_opened, 0, 2);
     tcase_add_loop_test(tests, workers_hold_the_callers_data_file_and_none_of_its_gpu_devices, 0, 2);
     tcase_add_test(tests, unflushed_output_appears_once_and_the_loader_adds_none);
     tcase_add_test(tests, closed_standard_descriptors_stay_closed);

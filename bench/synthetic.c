@@ -68,6 +68,21 @@ static rf_status load_next(void *iterator, rf_sample *sample)
     return load(w->recipe, index, sample);
 }
 
+static rf_status tell_walk(void *iterator, const void **cursor, size_t *size, rf_error *error)
+{
+    (void)error;
+    *cursor = &((walk *)iterator)->next;
+    *size = sizeof(uint64_t);
+    return RF_OK;
+}
+
+static rf_status seek_walk(void *iterator, const void *cursor, size_t size, rf_error *error)
+{
+    (void)error;
+    memcpy(&((walk *)iterator)->next, cursor, size);
+    return RF_OK;
+}
+
 rf_source *synthetic_open(synthetic *recipe)
 {
     const rf_field field = {.name = "data", .dtype = RF_UINT8, .ndim = 1, .shape = {(int64_t)recipe->sample_bytes}};
@@ -85,7 +100,9 @@ rf_source *synthetic_open(synthetic *recipe)
                                        .replayable = true,
                                        .open = open_walk,
                                        .next = load_next,
-                                       .close = free};
+                                       .close = free,
+                                       .tell = recipe->seekable ? tell_walk : NULL,
+                                       .seek = recipe->seekable ? seek_walk : NULL};
     rf_error error;
     rf_source *source =
         recipe->kind == KIND_MAP ? rf_source_from_map(&map, &error) : rf_source_from_iterable(&iterable, &error);

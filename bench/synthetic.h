@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     source_kind kind;
+    bool seekable; /* if iterable */
     uint64_t length;
     size_t sample_bytes;
     double cpu_seconds, wait_seconds;      /* for each sample */

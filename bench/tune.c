@@ -140,11 +140,13 @@ int tune_main(int argc, char **argv)
 {
     tuning t = {.workers = {10, {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, .seconds = 1, .settle = 2};
     double cpu_ms = NAN, wait_ms = NAN;
+    bool iterable = false;
     results_format format = {0};
     const char *plot = NULL;
     const flag flags[] = {
         {"cpu-ms", "MS", "in place of DATA: each sample's computing", 0, 1e6, .number = &cpu_ms},
         {"wait-ms", "MS", "in place of DATA: each sample's waiting", 0, 1e6, .number = &wait_ms},
+        {"iterable", NULL, "those samples come from a stream that can seek", .present = &iterable},
         WORKLOAD_FLAGS(t.work),
         {"workers", "LIST", "fixed counts (default ten, from 1 to 32)", 1, RF_MAX_WORKERS, .wholes = &t.workers},
         {"seconds", "S", "the time measured for each (default 1)", 0.001, 1e6, .number = &t.seconds},
@@ -169,11 +171,15 @@ int tune_main(int argc, char **argv)
     const bool real = t.work.data.count > 0;
     if (real == !(isnan(cpu_ms) && isnan(wait_ms)))
         fail_usage(real ? "give DATA or --cpu-ms and --wait-ms, not both" : "expected DATA, --cpu-ms or --wait-ms");
+    if (real && iterable)
+        fail_usage("--iterable is for --cpu-ms and --wait-ms; with DATA, use -o mode=iterable");
     results *r = results_open(format, "runs", columns);
     plot_check_path(plot);
 
     /* fmax() reads a flag that was not given as 0. */
-    synthetic recipe = {.length = ENDLESS,
+    synthetic recipe = {.kind = iterable ? KIND_ITERABLE : KIND_MAP,
+                        .seekable = true,
+                        .length = ENDLESS,
                         .sample_bytes = 8,
                         .cpu_seconds = fmax(cpu_ms, 0) / 1e3,
                         .wait_seconds = fmax(wait_ms, 0) / 1e3};

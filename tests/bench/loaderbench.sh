@@ -175,6 +175,7 @@ mistakes_name_the_flag() {
     assert_refused 2 'KEY=VALUE' loaderbench run a.npy -o mode
     assert_refused 2 'expected DATA' loaderbench tune
     assert_refused 2 'not both' loaderbench tune a.npy --cpu-ms 1
+    assert_refused 2 'mode=iterable' loaderbench tune a.npy --iterable
 }
 
 failures_name_the_file() {

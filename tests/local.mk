@@ -9,7 +9,7 @@ AM_TESTS_ENVIRONMENT = export BUILD='$(abs_top_builddir)' SOURCE='$(abs_top_srcd
 TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 
-tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h
+tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h tests/support/watch.c tests/support/watch.h
 tests_libsupport_la_SOURCES += tests/support/fixture.h tests/support/fixture_loader.c tests/support/fixture_source.c \
 	tests/support/fixture_trace.c tests/support/model.c tests/support/model.h
 EXTRA_DIST += tests/support/suite.bash

@@ -45,8 +45,8 @@ static void paint(unsigned char *data, size_t size, uint64_t index, size_t field
 static void assert_painted(const unsigned char *data, size_t size, uint64_t index, size_t field)
 {
     for (size_t i = 0; i < size; i++)
-        require(data[i] == pattern(index, field, i), "byte %zu of field %zu of sample %d is wrong", i, field,
-                (int)index);
+        require_msg(data[i] == pattern(index, field, i), "byte %zu of field %zu of sample %d is wrong", i, field,
+                    (int)index);
 }
 
 static const struct {
@@ -201,9 +201,10 @@ static void assert_padded_box(const unsigned char *data, const int64_t *bounds, 
         bool inside = true;
         for (int64_t d = 3, rest = byte / 2; d >= 0; rest /= bounds[d--])
             inside &= rest % bounds[d] < shape[d];
-        require(data[byte] == (inside ? pattern(index, 0, copied++) : 0), "sample %d is wrongly padded", (int)index);
+        require_msg(data[byte] == (inside ? pattern(index, 0, copied++) : 0), "sample %d is wrongly padded",
+                    (int)index);
     }
-    require(copied == (size_t)(shape[0] * shape[1] * shape[2] * shape[3]) * 2, "sample %d is cut", (int)index);
+    require_msg(copied == (size_t)(shape[0] * shape[1] * shape[2] * shape[3]) * 2, "sample %d is cut", (int)index);
 }
 
 START_TEST(several_variable_dimensions_are_padded_with_zeros_in_used_buffers)

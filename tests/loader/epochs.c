@@ -190,8 +190,8 @@ START_TEST(prefetch_bytes_follows_the_size_of_recent_batches)
     rf_loader *loader = open_source(map_source(spec), (rf_options){.workers = 2, .prefetch_bytes = 20000});
     for (uint64_t taken = 0; taken < 200; taken++) {
         settle(loader);
-        require(counts()->loads - taken <= (taken < 125 ? 20 : 2), "%d batches are ahead after %d",
-                (int)(counts()->loads - taken), (int)taken);
+        require_msg(counts()->loads - taken <= (taken < 125 ? 20 : 2), "%d batches are ahead after %d",
+                    (int)(counts()->loads - taken), (int)taken);
         if (taken == 50)
             ck_assert_uint_eq(counts()->loads - taken, 20);
         rf_batch_release(next_batch(loader));

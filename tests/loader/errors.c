@@ -182,7 +182,7 @@ START_TEST(the_last_10000_reports_are_kept)
 
     take_epoch(loader);
     for (rf_error report; rf_loader_skipped(loader, &report); expected++)
-        require(report.sample == expected, "report %d is out of turn", (int)report.sample);
+        require_msg(report.sample == expected, "report %d is out of turn", (int)report.sample);
     ck_assert_uint_eq(expected, 25000);
     ck_assert_uint_eq(stats_of(loader).skipped, 25000);
     rf_loader_close(loader);

@@ -131,15 +131,16 @@ static trace take_documents(rf_loader *loader, size_t most)
         const size_t size = rf_batch_size(batch);
         row *rows = test_memory(size * sizeof *rows);
 
-        require(size && rf_batch_bytes(batch, 0) <= BUDGET * sizeof(int32_t), "a batch is empty or over the budget");
+        require_msg(size && rf_batch_bytes(batch, 0) <= BUDGET * sizeof(int32_t),
+                    "a batch is empty or over the budget");
         for (size_t i = 0; i < size; i++) {
             rows[i].value = (uint64_t)((int32_t *)rf_batch_data(batch, 0))[rf_batch_offsets(batch, 0)[i]];
-            require(rf_batch_row_shapes(batch, 0)[i] == (int64_t)length_of(rows[i].value), "a document is cut");
+            require_msg(rf_batch_row_shapes(batch, 0)[i] == (int64_t)length_of(rows[i].value), "a document is cut");
         }
         trace_add(&t, (turn){.size = size, .real = size, .rows = rows});
         rf_batch_release(batch);
     }
-    require(status >= RF_OK, "%s", error.message);
+    require_msg(status >= RF_OK, "%s", error.message);
     return t;
 }
 

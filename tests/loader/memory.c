@@ -44,7 +44,7 @@ START_TEST(five_thousand_batches_are_kept_with_a_ring_of_4_and_256_descriptors)
     ck_assert_ptr_eq(rf_batch_data(held[0], VALUE), first);
     for (size_t i = 0; i < 5000; i++) {
         const size_t pick = i * 7 % 5000;
-        require(holds_number(held[pick], pick), "batch %zu has changed", pick);
+        require_msg(holds_number(held[pick], pick), "batch %zu has changed", pick);
         rf_batch_release(held[pick]);
     }
     rf_batch_release(NULL);

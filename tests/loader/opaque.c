@@ -25,9 +25,9 @@ static void assert_attached(const rf_batch *batch, uint64_t key)
 
     for (size_t i = 0; i < key; i++) {
         const unsigned char *data = rf_batch_attachment(batch, i, &size);
-        require(data && (uintptr_t)data % 64 == 0 && size == size_of(key, i), "attachment %zu is amiss", i);
+        require_msg(data && (uintptr_t)data % 64 == 0 && size == size_of(key, i), "attachment %zu is amiss", i);
         for (size_t k = 0; k < size; k++)
-            require(data[k] == key + i, "attachment %zu is damaged", i);
+            require_msg(data[k] == key + i, "attachment %zu is damaged", i);
     }
     ck_assert_ptr_null(rf_batch_attachment(batch, key, &size));
     ck_assert_uint_eq(size, 0);

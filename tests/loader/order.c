@@ -143,7 +143,7 @@ START_TEST(random_draws_never_repeat_and_do_not_depend_on_workers)
     ck_assert_uint_eq(count, COUNT_OF(draws));
     qsort(draws, count, sizeof *draws, compare_draws);
     for (size_t i = 1; i < count; i++)
-        require(draws[i - 1] != draws[i], "a draw comes twice");
+        require_msg(draws[i - 1] != draws[i], "a draw comes twice");
 }
 END_TEST
 

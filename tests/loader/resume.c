@@ -87,7 +87,7 @@ START_TEST(a_map_style_resume_loads_nothing_already_seen)
             for (size_t k = 0; k < head.turns[i].size; k++)
                 counts()->loads_of[head.turns[i].rows[k].value]++;
         for (size_t value = 0; value < 100; value++)
-            require(counts()->loads_of[value] == 1, "%zu was loaded again", value);
+            require_msg(counts()->loads_of[value] == 1, "%zu was loaded again", value);
     }
 }
 END_TEST

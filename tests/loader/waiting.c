@@ -25,8 +25,8 @@ static rf_status try_value(rf_loader *loader, uint64_t expected)
     rf_batch *batch;
     const rf_status status = rf_loader_try_next(loader, &batch, &error);
 
-    require(status >= RF_OK, "%s", error.message);
-    require(status == RF_OK ? read_batch(batch).rows->value == expected : !batch, "not batch %d", (int)expected);
+    require_msg(status >= RF_OK, "%s", error.message);
+    require_msg(status == RF_OK ? read_batch(batch).rows->value == expected : !batch, "not batch %d", (int)expected);
     rf_batch_release(batch);
     return status;
 }
@@ -38,7 +38,7 @@ START_TEST(every_way_of_waiting_gives_the_same_batches)
 
     ck_assert_uint_eq(t.count, 1001);
     for (size_t i = 0; i < 1000; i++)
-        require(t.turns[i].rows->value == i, "batch %zu is out of turn", i);
+        require_msg(t.turns[i].rows->value == i, "batch %zu is out of turn", i);
     rf_loader_close(loader);
 }
 END_TEST
@@ -83,9 +83,9 @@ START_TEST(an_event_loop_gets_every_batch_through_the_descriptor)
     while (is_readable(fd, 10));
     let_through();
     for (uint64_t taken = 0; status != RF_END; taken += status == RF_OK) {
-        require(is_readable(fd, status == RF_OK && taken ? 0 : -1), "the descriptor is quiet after a batch");
+        require_msg(is_readable(fd, status == RF_OK && taken ? 0 : -1), "the descriptor is quiet after a batch");
         status = try_value(loader, taken);
-        require(status != RF_END || taken == 300, "the epoch ended early");
+        require_msg(status != RF_END || taken == 300, "the epoch ended early");
     }
     rf_loader_close(loader);
 }
@@ -180,7 +180,7 @@ static rf_worker_stats worker_stats_of(rf_loader *loader, int worker)
 {
     rf_worker_stats stats = {.size = sizeof stats};
 
-    require(rf_loader_worker_stats(loader, worker, &stats, NULL) == RF_OK, "there is no worker %d", worker);
+    require_msg(rf_loader_worker_stats(loader, worker, &stats, NULL) == RF_OK, "there is no worker %d", worker);
     return stats;
 }
 

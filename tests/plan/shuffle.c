@@ -21,7 +21,7 @@ static void assert_bijection(uint64_t size)
 
     for (uint64_t position = 0; position < size; position++) {
         const uint64_t index = rfi_shuffle_at(&s, position);
-        require(index < size && !seen[index], "size %" PRIu64 " gives %" PRIu64 " out of turn", size, index);
+        require_msg(index < size && !seen[index], "size %" PRIu64 " gives %" PRIu64 " out of turn", size, index);
         seen[index] = true;
     }
 }
@@ -178,7 +178,7 @@ START_TEST(huge_sizes_are_mixed_from_end_to_end)
 
     for (uint64_t i = 0; i < DRAWS; i++) {
         indices[i] = rfi_shuffle_at(&s, i % 2 ? i / 2 : size - 1 - i / 2);
-        require(indices[i] < size, "%" PRIu64 " is past the end", indices[i]);
+        require_msg(indices[i] < size, "%" PRIu64 " is past the end", indices[i]);
         high[indices[i] / (size / CELLS + 1)]++;
         low[indices[i] % CELLS]++;
     }
@@ -186,7 +186,7 @@ START_TEST(huge_sizes_are_mixed_from_end_to_end)
     assert_uniform(low, CELLS, "low bits", size);
     qsort(indices, DRAWS, sizeof *indices, compare_numbers);
     for (size_t i = 1; i < DRAWS; i++)
-        require(indices[i - 1] != indices[i], "%" PRIu64 " comes twice", indices[i]);
+        require_msg(indices[i - 1] != indices[i], "%" PRIu64 " comes twice", indices[i]);
 }
 END_TEST
 

@@ -22,7 +22,7 @@ static const char *replaced(const char *text, const char *old, const char *new)
     const size_t size = strlen(text) + strlen(new) + 1;
     char *result = test_memory(size);
 
-    require(at, "%s lacks %s", text, old);
+    require_msg(at, "%s lacks %s", text, old);
     snprintf(result, size, "%.*s%s%s", (int)(at - text), text, new, at + strlen(old));
     return result;
 }
@@ -165,9 +165,9 @@ START_TEST(no_slip_in_a_state_crashes_or_hangs)
             changed[at] = *with;
 
             rf_loader *loader = rf_loader_open(source, &options, &error);
-            require(loader || error.status == RF_ERR_STATE, "%s", error.message);
+            require_msg(loader || error.status == RF_ERR_STATE, "%s", error.message);
             for (int steps = 0; loader && rf_loader_next(loader, &batch, NULL) == RF_OK; rf_batch_release(batch))
-                require(++steps <= 14, "%s goes on and on", changed);
+                require_msg(++steps <= 14, "%s goes on and on", changed);
             opened += loader != NULL;
             rf_loader_close(loader);
         }

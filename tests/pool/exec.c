@@ -49,7 +49,7 @@ START_TEST(hooks_run_in_order_around_every_fork)
 {
     const rf_hooks hooks = {sizeof hooks, story, before_fork, after_fork_parent, .after_fork_child = after_fork_child};
 
-    stories = map_shared(2 * sizeof story);
+    stories = shared_memory(2 * sizeof story);
 
     trial *t = trial_open((recipe){.style = MAP, .length = LENGTH, .starting = publish_story},
                           (rf_options){.workers = 2, .hooks = &hooks});

@@ -80,7 +80,7 @@ static void load_under_limit(void)
 /* True if the epoch was delivered whole. */
 static bool loads_or_names(struct run wanted, rf_status status, const char *remedy)
 {
-    run = run ? run : map_shared(sizeof *run);
+    run = run ? run : shared_memory(sizeof *run);
     *run = wanted;
     finish_child(start_child(load_under_limit));
     assert_childless();

@@ -209,7 +209,7 @@ static void set_up(void)
 {
     adopt_orphans();
     require(setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0);
-    notes = map_shared(NOTES * sizeof *notes);
+    notes = shared_memory(NOTES * sizeof *notes);
 }
 
 TCase *add_trial_case(Suite *suite, const char *name)

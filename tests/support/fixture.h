@@ -9,6 +9,7 @@
 
 #include "base/number.h"
 #include "support/suite.h"
+#include "support/watch.h"
 
 /* ---- The source ------------------------------------------------------------------------------------------------ */
 
@@ -66,20 +67,6 @@ static inline void let_through(void)
 {
     counts()->gate = 0;
 }
-
-/* ---- Memory and waiting ---------------------------------------------------------------------------------------- */
-
-/* Zeroed memory that lasts until the test ends; the second kind is shared with the workers of later loaders. */
-void *test_memory(size_t size);
-void *shared_memory(size_t size);
-
-/* For an event in another process. If it never comes, the test's time limit ends the wait. */
-#define await(condition) \
-    while (!(condition)) \
-    usleep(100)
-
-/* ck_assert_msg() for inner loops: a check that passes costs no system call and no allocation. */
-#define require(condition, ...) ((condition) ? (void)0 : (void)(ck_abort_msg(__VA_ARGS__)))
 
 /* ---- Loaders --------------------------------------------------------------------------------------------------- */
 

@@ -6,7 +6,7 @@ rf_source *map_source(rf_map_spec spec)
 
     spec.size = sizeof spec;
     rf_source *source = rf_source_from_map(&spec, &error);
-    require(source, "%s", error.message);
+    require_msg(source, "%s", error.message);
     return source;
 }
 
@@ -16,7 +16,7 @@ rf_source *iterable_source(rf_iterable_spec spec)
 
     spec.size = sizeof spec;
     rf_source *source = rf_source_from_iterable(&spec, &error);
-    require(source, "%s", error.message);
+    require_msg(source, "%s", error.message);
     return source;
 }
 
@@ -26,7 +26,7 @@ rf_source *transformed_source(rf_source *source, rf_transform_spec spec)
 
     spec.size = sizeof spec;
     rf_source *made = rf_source_transform(source, &spec, &error);
-    require(made, "%s", error.message);
+    require_msg(made, "%s", error.message);
     rf_source_close(source);
     return made;
 }
@@ -45,7 +45,7 @@ rf_loader *open_source(rf_source *source, rf_options options)
     rf_error error;
     rf_loader *loader = try_open(source, options, &error);
 
-    require(loader, "%s", error.message);
+    require_msg(loader, "%s", error.message);
     return loader;
 }
 
@@ -58,8 +58,8 @@ const rf_error *refusal(rf_source *source, rf_options options, rf_status status)
 {
     rf_error *error = test_memory(sizeof *error);
 
-    require(!try_open(source, options, error), "the loader opened");
-    require(error->status == status, "status %d, not %d: %s", error->status, status, error->message);
+    require_msg(!try_open(source, options, error), "the loader opened");
+    require_msg(error->status == status, "status %d, not %d: %s", error->status, status, error->message);
     return error;
 }
 
@@ -69,7 +69,7 @@ rf_batch *next_batch(rf_loader *loader)
     rf_batch *batch;
     const rf_status status = rf_loader_next(loader, &batch, &error);
 
-    require(status == RF_OK, "no batch: %s", status == RF_END ? "the epoch has ended" : error.message);
+    require_msg(status == RF_OK, "no batch: %s", status == RF_END ? "the epoch has ended" : error.message);
     return batch;
 }
 
@@ -79,8 +79,8 @@ const rf_error *next_error(rf_loader *loader, rf_status status)
     rf_batch *batch;
     const rf_status found = rf_loader_next(loader, &batch, error);
 
-    require(found == status && error->status == status && !batch, "status %d, not %d: %s", found, status,
-            error->message);
+    require_msg(found == status && error->status == status && !batch, "status %d, not %d: %s", found, status,
+                error->message);
     return error;
 }
 
@@ -88,7 +88,7 @@ void set_epoch(rf_loader *loader, uint64_t epoch)
 {
     rf_error error;
 
-    require(rf_loader_set_epoch(loader, epoch, &error) == RF_OK, "%s", error.message);
+    require_msg(rf_loader_set_epoch(loader, epoch, &error) == RF_OK, "%s", error.message);
 }
 
 rf_stats stats_of(rf_loader *loader)
@@ -96,13 +96,13 @@ rf_stats stats_of(rf_loader *loader)
     rf_stats stats = {.size = sizeof stats};
     rf_error error;
 
-    require(rf_loader_stats(loader, &stats, &error) == RF_OK, "%s", error.message);
+    require_msg(rf_loader_stats(loader, &stats, &error) == RF_OK, "%s", error.message);
     return stats;
 }
 
 static const char *keep_state(char *text, const rf_error *error)
 {
-    require(text, "%s", error->message);
+    require_msg(text, "%s", error->message);
 
     const size_t size = strlen(text) + 1;
     const char *kept = memcpy(test_memory(size), text, size);

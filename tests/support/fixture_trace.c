@@ -36,12 +36,12 @@ static void check_echo(const rf_batch *batch)
 
     for (size_t i = 0; i < rows; i++)
         width = max_u64(width, values[i] % 4);
-    require(rf_batch_bytes(batch, ECHO) == rows * width * sizeof *echo, "the echo is not padded to %zu", width);
+    require_msg(rf_batch_bytes(batch, ECHO) == rows * width * sizeof *echo, "the echo is not padded to %zu", width);
     for (size_t i = 0; i < rows; i++) {
-        require((uint64_t)lengths[i] == values[i] % 4, "the echo of %" PRIu64 " has another length", values[i]);
+        require_msg((uint64_t)lengths[i] == values[i] % 4, "the echo of %" PRIu64 " has another length", values[i]);
         for (size_t k = 0; k < width; k++)
-            require(echo[i * width + k] == (k < values[i] % 4 ? values[i] : 0), "the echo of %" PRIu64 " is wrong",
-                    values[i]);
+            require_msg(echo[i * width + k] == (k < values[i] % 4 ? values[i] : 0), "the echo of %" PRIu64 " is wrong",
+                        values[i]);
     }
 }
 
@@ -54,7 +54,7 @@ turn read_batch(const rf_batch *batch)
 
     t.rows = test_memory(t.size * sizeof *t.rows);
     for (size_t i = 0; i < t.size; i++) {
-        require(epochs[i] == t.epoch, "a row of epoch %" PRIu64 " came in epoch %" PRIu64, epochs[i], t.epoch);
+        require_msg(epochs[i] == t.epoch, "a row of epoch %" PRIu64 " came in epoch %" PRIu64, epochs[i], t.epoch);
         t.rows[i] = (row){values[i], ids[i], draws[i]};
     }
     rf_batch_fields(batch, &fields);
@@ -72,11 +72,11 @@ turn take_turn(rf_loader *loader)
 
     if (status == RF_END)
         return (turn){.end = true, .epoch = epoch};
-    require(status == RF_OK, "%s", error.message);
+    require_msg(status == RF_OK, "%s", error.message);
 
     const turn t = read_batch(batch);
     rf_batch_release(batch);
-    require(t.epoch == epoch, "a batch of epoch %" PRIu64 " came in epoch %" PRIu64, t.epoch, epoch);
+    require_msg(t.epoch == epoch, "a batch of epoch %" PRIu64 " came in epoch %" PRIu64, t.epoch, epoch);
     return t;
 }
 
@@ -146,9 +146,9 @@ void assert_same(trace found, trace expected)
 
     while (same < found.count && same < expected.count && !compare_turns(&found.turns[same], &expected.turns[same]))
         same++;
-    require(same == found.count && same == expected.count,
-            "the values, ids or draws differ from turn %zu on: found \"%.700s\", expected \"%.700s\"", same,
-            trace_text(trace_from(found, same)), trace_text(trace_from(expected, same)));
+    require_msg(same == found.count && same == expected.count,
+                "the values, ids or draws differ from turn %zu on: found \"%.700s\", expected \"%.700s\"", same,
+                trace_text(trace_from(found, same)), trace_text(trace_from(expected, same)));
 }
 
 static trace sorted(trace t)
@@ -172,13 +172,13 @@ void assert_each_once(trace t, numbers data)
     for (size_t i = 0; i < t.count; i++) {
         for (size_t k = 0; k < t.turns[i].real; k++) {
             const uint64_t value = t.turns[i].rows[k].value;
-            require(value < data.length, "%" PRIu64 " is not in the data", value);
+            require_msg(value < data.length, "%" PRIu64 " is not in the data", value);
             seen[value]++;
         }
     }
     for (uint64_t value = 0; value < data.length; value++)
-        require(seen[value] == !numbers_is_bad(&data, value), "%" PRIu64 " came %u times in \"%.1500s\"", value,
-                seen[value], trace_text(t));
+        require_msg(seen[value] == !numbers_is_bad(&data, value), "%" PRIu64 " came %u times in \"%.1500s\"", value,
+                    seen[value], trace_text(t));
 }
 
 const char *state_after(numbers data, rf_options options, size_t steps)

@@ -16,13 +16,6 @@
 
 enum { ATTEMPTS = 5, NOBODY = 65534, LONGEST_HANG = 100 };
 
-void nap(uint64_t duration)
-{
-    const struct timespec time = clock_timespec(duration);
-
-    nanosleep(&time, NULL);
-}
-
 void compute(uint64_t duration)
 {
     const uint64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -36,14 +29,6 @@ void hang(void)
     for (int i = 0; i < LONGEST_HANG; i++)
         sleep(1);
     _exit(EXIT_FAILURE);
-}
-
-void *map_shared(size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-    require(memory != MAP_FAILED);
-    return memory;
 }
 
 void adopt_orphans(void)

@@ -6,32 +6,14 @@
 #include <string.h>
 #include <sys/types.h>
 
-#include "base/clock.h"
 #include "support/suite.h"
-
-/* Unlike ck_assert(), it does nothing while it holds, so it suits tight loops, threads and processes under a limit. */
-#define require(condition)                          \
-    do {                                            \
-        if (!(condition))                           \
-            ck_abort_msg("not so: %s", #condition); \
-    } while (0)
-
-/* Waits for another process to make `condition` true. Only a hang reaches the limit. */
-#define await(condition)                                                                \
-    for (const uint64_t await_start_ = clock_now(); !(condition); nap(MILLISECOND / 5)) \
-        if (clock_now() - await_start_ > 40 * SECOND)                                   \
-    ck_abort_msg("never came true: %s", #condition)
-
-void nap(uint64_t duration);
+#include "support/watch.h"
 
 /* Uses that much of this thread's processor time. */
 void compute(uint64_t duration);
 
 /* Never returns. The process ends by itself after a long while, so a test that fails leaves nothing for good. */
 _Noreturn void hang(void);
-
-/* Zeroed memory that stays shared with every later fork. */
-void *map_shared(size_t size);
 
 /* From now on each orphan below this process becomes its child, so having no children means having no descendants. */
 void adopt_orphans(void);

@@ -24,6 +24,7 @@ libinternal_la_SOURCES += \
 	src/loader/blame.c \
 	src/loader/checkpoint.c \
 	src/loader/delivery.c \
+	src/loader/diagnose.c \
 	src/loader/dispatch.c src/loader/dispatch.h \
 	src/loader/loader.c src/loader/loader.h \
 	src/loader/map_feed.c \

@@ -1,10 +1,6 @@
-/* The counters, and what they say about a job. */
-#include <inttypes.h>
-#include <stdio.h>
-
+/* The counters, gathered from the consumer and from the board. */
 #include "base/sized.h"
 #include "loader/loader.h"
-#include "pool/machine.h"
 
 /* The workers that have ever been started. */
 static int peak_workers(const rf_loader *loader)
@@ -45,133 +41,18 @@ rf_status rf_loader_stats(rf_loader *loader, rf_stats *stats, rf_error *error)
     return rfi_sized_write(stats, &own, sizeof own, "rf_stats", error);
 }
 
-static rf_worker_stats gather_worker(const rf_loader *loader, int worker)
-{
-    const worker_record *record = &loader->shop.board->workers[worker];
-
-    return (rf_worker_stats){.pid = (int64_t)word_get(&record->pid),
-                             .samples = word_get(&record->samples),
-                             .restarts = word_get(&record->restarts),
-                             .busy_seconds = clock_seconds(stopwatch_read(&record->busy)),
-                             .cpu_seconds = clock_seconds(rfi_worker_cpu(record)),
-                             .idle_seconds = clock_seconds(stopwatch_read(&record->idle))};
-}
-
 rf_status rf_loader_worker_stats(rf_loader *loader, int worker, rf_worker_stats *stats, rf_error *error)
 {
     if (worker < 0 || worker >= peak_workers(loader))
         return rf_error_set(error, RF_ERR_ARGUMENT, "there is no worker %d: the loader has had %d", worker,
                             peak_workers(loader));
 
-    const rf_worker_stats own = gather_worker(loader, worker);
+    const worker_record *record = &loader->shop.board->workers[worker];
+    const rf_worker_stats own = {.pid = (int64_t)word_get(&record->pid),
+                                 .samples = word_get(&record->samples),
+                                 .restarts = word_get(&record->restarts),
+                                 .busy_seconds = clock_seconds(stopwatch_read(&record->busy)),
+                                 .cpu_seconds = clock_seconds(rfi_worker_cpu(record)),
+                                 .idle_seconds = clock_seconds(stopwatch_read(&record->idle))};
     return rfi_sized_write(stats, &own, sizeof own, "rf_worker_stats", error);
-}
-
-/* Shares of time, from 0 to 1. */
-typedef struct {
-    double waited;  /* of the caller's, after its first batch */
-    double busy;    /* of the workers' */
-    double cpu;     /* of that of the CPUs which the loader may use */
-    double wanted;  /* the same, with the time that the workers were ready to run and had no CPU; it may pass 1 */
-    double blocked; /* of the workers' busy time: neither running nor ready to */
-    double readers; /* of that of the workers which own shards */
-} shares;
-
-static double share(double part, double whole)
-{
-    return whole > 0 ? part / whole : 0;
-}
-
-static shares measure(const rf_loader *loader, const rf_stats *stats)
-{
-    const settings *set = &loader->shop.board->settings;
-    const double start_up = clock_seconds(loader->first_wait);
-    double busy = 0, alive = 0, cpu = 0, queued = 0, readers = 0;
-
-    for (int i = 0; i < stats->peak_workers; i++) {
-        const rf_worker_stats w = gather_worker(loader, i);
-        busy += w.busy_seconds;
-        alive += w.busy_seconds + w.idle_seconds;
-        cpu += w.cpu_seconds < w.busy_seconds ? w.cpu_seconds : w.busy_seconds; /* spinning is no work */
-        queued += w.pid ? clock_seconds(rfi_process_queued_time((pid_t)w.pid)) : 0;
-        if (i + 1 == (int)set->addressed)
-            readers = share(busy, alive);
-    }
-    return (shares){.waited = share(stats->workers ? stats->wait_seconds - start_up : busy, stats->seconds - start_up),
-                    .busy = share(busy, alive),
-                    .cpu = share(cpu, stats->seconds * set->cpus),
-                    .wanted = share(cpu + queued, stats->seconds * set->cpus),
-                    .blocked = 1 - share(cpu + queued, busy),
-                    .readers = readers};
-}
-
-static rf_limit judge(const rf_loader *loader, const rf_stats *stats, const shares *s)
-{
-    const uint64_t shards = loader->dispatch.pace.shards;
-
-    if (stats->batches < 2)
-        return RF_LIMIT_UNKNOWN;
-    if (s->waited < 0.05)
-        return RF_LIMIT_CONSUMER;
-    if (!stats->workers)
-        return RF_LIMIT_WORKERS;
-    if (s->cpu > 0.8 || (s->wanted > 0.8 && s->busy > 0.8 && s->blocked < 0.2))
-        return RF_LIMIT_CPU;
-
-    /* Where the count of shards follows that of the workers, more workers bring more shards. */
-    const bool shards_fixed = loader->shards_chosen || loader->options.shards == loader->shop.source->info.max_shards;
-    if (shards && shards <= (uint64_t)stats->workers && shards_fixed && s->readers > 0.6 &&
-        !(loader->shop.source->transforms && s->busy > 0.8))
-        return RF_LIMIT_SHARDS;
-    return s->busy < 0.6 ? RF_LIMIT_PREFETCH : RF_LIMIT_WORKERS;
-}
-
-static void explain(const rf_loader *loader, rf_limit limit, const rf_stats *stats, const shares *s, rf_error *advice)
-{
-    const unsigned cpus = loader->shop.board->settings.cpus;
-    const bool automatic = loader->options.workers == RF_AUTO;
-
-    if (limit == RF_LIMIT_CONSUMER)
-        rf_error_set(advice, RF_OK, ", so the loader keeps up: more workers would not help.");
-    else if (limit == RF_LIMIT_CPU)
-        rf_error_set(advice, RF_OK,
-                     " and the workers use %.0f%% of %u CPU%s%s: give the job more CPUs or make samples cheaper; "
-                     "more workers would not help.",
-                     100 * s->cpu, cpus, cpus == 1 ? "" : "s", s->cpu > 0.8 ? "" : ", and other processes the rest");
-    else if (limit == RF_LIMIT_SHARDS)
-        rf_error_set(advice, RF_OK, " and no more than %" PRIu64 " can read the source at once: %s.",
-                     loader->dispatch.pace.shards,
-                     loader->options.shards < loader->shop.source->info.max_shards ? "raise `shards`"
-                                                                                   : "split the data into more parts");
-    else if (limit == RF_LIMIT_PREFETCH)
-        rf_error_set(advice, RF_OK,
-                     " while the workers idle for %.0f%% of theirs: raise `prefetch` above %" PRIu64
-                     " or set `unordered`, or raise `batch_size` if batches take only microseconds.",
-                     100 * (1 - s->busy), stats->depth);
-    else if (!stats->workers)
-        rf_error_set(advice, RF_OK, ", loading in its own thread: set `workers`, to a number or to auto.");
-    else if (automatic && (unsigned)stats->workers < loader->shop.board->settings.most_workers)
-        rf_error_set(advice, RF_OK,
-                     " and the workers, always busy, use only %.0f%% of %u CPU%s: if their number stays at %d, raise "
-                     "`max_memory` or `ulimit -u`.",
-                     100 * s->cpu, cpus, cpus == 1 ? "" : "s", stats->workers);
-    else
-        rf_error_set(advice, RF_OK, " and the workers, always busy, use only %.0f%% of %u CPU%s: raise `%s` above %d.",
-                     100 * s->cpu, cpus, cpus == 1 ? "" : "s", automatic ? "max_workers" : "workers", stats->workers);
-}
-
-rf_limit rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
-{
-    const rf_stats stats = gather(loader);
-    const shares s = measure(loader, &stats);
-    const rf_limit limit = judge(loader, &stats, &s);
-    rf_error advice;
-
-    if (limit == RF_LIMIT_UNKNOWN) {
-        snprintf(text, size, "Too few batches have been delivered to tell what limits the job.");
-        return limit;
-    }
-    explain(loader, limit, &stats, &s, &advice);
-    snprintf(text, size, "The caller waits for %.0f%% of its time%s", 100 * s.waited, advice.message);
-    return limit;
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 
 static uint64_t modified_at(const struct stat *status)
@@ -127,9 +128,7 @@ rf_status rfi_handle_read(handle *h, uint64_t offset, void *data, size_t size, r
 
 void rfi_handle_close(handle *h)
 {
-    if (h->fd >= 0)
-        close(h->fd);
-    h->fd = -1;
+    descriptor_close(&h->fd);
 }
 
 rf_status rfi_file_map(const file *f, mapping *m, rf_error *error)

@@ -140,8 +140,6 @@ static bool skip_to_next_epoch(rf_loader *loader, shard *s)
 
 void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch)
 {
-    const cursor_head start = {.epoch = epoch};
-
     if (!loader->looks_ahead || epoch != loader->epoch + 1 || epoch >= loader->options.epochs ||
         !skip_to_next_epoch(loader, s))
         rfi_shard_restart(loader, s);
@@ -150,9 +148,6 @@ void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch)
     s->tail = NULL;
     s->ended = false;
     s->tries = (tries){0};
-
-    /* Every cursor has room for a head. */
     s->delivered = (shard_state){.index = s->delivered.index, .cursor = s->delivered.cursor};
-    s->delivered.cursor.size = sizeof start;
-    memcpy(s->delivered.cursor.data, &start, sizeof start);
+    cursor_set_fresh(&s->delivered.cursor, epoch); /* cannot fail: every cursor has room for a head */
 }

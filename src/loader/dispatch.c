@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "source/load.h"
 
 /* How far ahead to ask for a line that another core has, so that it is here when its turn comes. */
 enum { LOOK_AHEAD = 4 };
@@ -295,12 +294,14 @@ static bool clear_slot(dispatcher *d, lane *l, uint64_t sequence)
     return !*job_in_slot(l, sequence);
 }
 
-static void post_waiting(dispatcher *d, lane *l)
+static void post_waiting(dispatcher *d)
 {
-    while (l->first_waiting && clear_slot(d, l, l->next)) {
-        job *j = l->first_waiting;
-        stop_waiting(d, j);
-        post(d, j);
+    for (lane *l = d->lanes; d->waiting && l < d->lanes + d->lane_count; l++) {
+        while (l->first_waiting && clear_slot(d, l, l->next)) {
+            job *j = l->first_waiting;
+            stop_waiting(d, j);
+            post(d, j);
+        }
     }
 }
 
@@ -330,15 +331,14 @@ void rfi_dispatch_tend(dispatcher *d)
         else
             before = j;
     }
-    for (unsigned i = 0; d->waiting && i < d->lane_count; i++)
-        post_waiting(d, &d->lanes[i]);
+    post_waiting(d);
 }
 
 void rfi_dispatch_collect_all(dispatcher *d)
 {
     for (unsigned i = 0; i < d->lane_count; i++)
         collect_lane(d, i);
-    rfi_dispatch_tend(d);
+    post_waiting(d);
 }
 
 size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool final)

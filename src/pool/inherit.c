@@ -102,7 +102,7 @@ rf_status rfi_inherit_files(const bytes *files, rf_error *error)
     return status;
 }
 
-rf_status rfi_inherit_descriptors(bytes *files, rf_error *error)
+rf_status rfi_inherit_descriptors(int memory, bytes *files, rf_error *error)
 {
     rf_status status = rfi_bytes_reserve(files, 1) ? RF_OK : rfi_error_no_memory(error);
     DIR *listing = opendir("/proc/self/fd");
@@ -112,7 +112,7 @@ rf_status rfi_inherit_descriptors(bytes *files, rf_error *error)
     for (const struct dirent *entry; status == RF_OK && (entry = readdir(listing));) {
         const int fd = (int)strtol(entry->d_name, NULL, 10);
 
-        if (entry->d_name[0] == '.' || fd == dirfd(listing))
+        if (entry->d_name[0] == '.' || fd == dirfd(listing) || fd == memory)
             continue;
         /* The number stays taken, so that a library which still holds it cannot reach another file through it. */
         if (is_gpu(fd) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))

@@ -14,9 +14,9 @@ void rfi_inherit_no_output(void);
 
 /*
  * Drops GPU descriptors, so that no worker keeps a device's memory alive. Gives each readable file an offset of its
- * own, and lists their descriptors in `files`.
+ * own, and lists their descriptors in `files`. `memory` is the loader's own, whose offset nobody uses.
  */
-rf_status rfi_inherit_descriptors(bytes *files, rf_error *error);
+rf_status rfi_inherit_descriptors(int memory, bytes *files, rf_error *error);
 
 /* After a further fork, gives each listed file an offset of its own again. */
 rf_status rfi_inherit_files(const bytes *files, rf_error *error);

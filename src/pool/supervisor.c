@@ -17,7 +17,6 @@
 #include "pool/inherit.h"
 #include "pool/tuner.h"
 #include "pool/worker.h"
-#include "source/load.h"
 
 #define TICK (100 * MILLISECOND)
 #define REPLACEMENT_PATIENCE (2 * SECOND)
@@ -272,7 +271,7 @@ static rf_status prepare(supervisor *s, rf_error *error)
     if (status == RF_OK)
         status = take_over_signals(s, error);
     if (status == RF_OK)
-        status = rfi_inherit_descriptors(&s->files, error);
+        status = rfi_inherit_descriptors(s->shop->segment->fd, &s->files, error);
     s->histories = calloc(s->board->settings.most_workers, sizeof *s->histories);
     if (status == RF_OK && !(s->histories && rfi_tuner_init(&s->tuner, s->shop)))
         status = rfi_error_no_memory(error);

@@ -1,7 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src \
-	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CJSON_CFLAGS) $(XXHASH_CFLAGS)
+	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CJSON_CFLAGS) $(XXHASH_CFLAGS) \
+	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(ARCHIVE_CFLAGS) $(CURL_CFLAGS) $(DUCKDB_CFLAGS)
 AM_CFLAGS = -std=c11 -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS) $(SANITIZER_FLAGS)
 
 include_HEADERS = include/ringfeed.h
@@ -10,7 +11,7 @@ pkgconfig_DATA = ringfeed.pc
 # The whole library with its internal symbols in reach, for the tests. Each folder adds its own files.
 noinst_LTLIBRARIES = libinternal.la
 libinternal_la_SOURCES =
-libinternal_la_LIBADD = $(ZSTD_LIBS) $(ZLIB_LIBS) $(CJSON_LIBS) $(XXHASH_LIBS) -lm
+libinternal_la_LIBADD = $(ZSTD_LIBS) $(ZLIB_LIBS) $(CJSON_LIBS) $(XXHASH_LIBS) $(JPEG_LIBS) $(PNG_LIBS) -lm
 
 lib_LTLIBRARIES = libringfeed.la
 libringfeed_la_SOURCES =
@@ -28,6 +29,9 @@ CLEANFILES =
 EXTRA_DIST = bootstrap src/libringfeed.sym
 
 include src/local.mk
+include src/io/local.mk
+include src/replay/local.mk
+include src/source/local.mk
 include loaders/local.mk
 include src/cli/local.mk
 include bench/local.mk

@@ -21,6 +21,21 @@ RF_REQUIRE([ZLIB], [zlib], [zlib1g-dev])
 RF_REQUIRE([CJSON], [libcjson >= 1.7.13], [libcjson-dev])
 RF_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 
+RF_OPTIONAL([jpeg], [libjpeg-dev], [JPEG pictures], [PKG_CHECK_MODULES([JPEG], [libjpeg >= 2.0], [found=yes], [:])])
+RF_OPTIONAL([png], [libpng-dev], [PNG pictures], [PKG_CHECK_MODULES([PNG], [libpng >= 1.6], [found=yes], [:])])
+
+# These are large, so they are loaded when first used, and only their headers are needed here.
+RF_OPTIONAL([archive], [libarchive-dev], [tar and zip files],
+            [PKG_CHECK_MODULES([ARCHIVE], [libarchive >= 3.4], [found=yes], [:])])
+RF_OPTIONAL([curl], [libcurl4-openssl-dev], [URLs], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.85], [found=yes], [:])])
+RF_OPTIONAL([duckdb], [libduckdb and give its prefix to --with-duckdb], [Parquet], [
+    AS_CASE([$with_duckdb],
+            [/*], [DUCKDB_CFLAGS="-isystem $with_duckdb/include -DRF_DUCKDB_FOLDER=\\\"$with_duckdb/lib\\\""
+                   test -e "$with_duckdb/include/duckdb.h" && found=yes],
+            [AC_CHECK_HEADER([duckdb.h], [found=yes], [], [AC_INCLUDES_DEFAULT])])])
+AC_SUBST([DUCKDB_CFLAGS])
+AC_SEARCH_LIBS([dlopen], [dl])
+
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check="no (install the package check)"])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
@@ -44,6 +59,11 @@ AC_MSG_RESULT([
     prefix:      $prefix
     compiler:    $CC $CFLAGS
     libraries:   shared $enable_shared, static $enable_static
+    JPEG:        $have_jpeg
+    PNG:         $have_png
+    tar, zip:    $have_archive
+    URLs:        $have_curl
+    Parquet:     $have_duckdb
     tests:       $have_check
     werror:      $enable_werror
     sanitizers:  $enable_sanitizers

@@ -572,6 +572,14 @@ RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *si
  */
 RF_API const rf_batch *rf_loader_failure(const rf_loader *loader);
 
+#include "new/arrays.h"
+#include "new/combine.h"
+#include "new/pictures.h"
+#include "new/replay.h"
+#include "new/storage.h"
+#include "new/tables.h"
+#include "new/tools.h"
+
 #ifdef __cplusplus
 }
 #endif

@@ -17,6 +17,8 @@ typedef struct {
 void rfi_dataset_free(dataset *d);
 
 typedef struct {
+    const char *const *paths; /* as the user gave them */
+    size_t path_count;
     dataset data;         /* a format keeps it by way of request_take_data() */
     const cJSON *options; /* already checked */
     const cJSON *fields;  /* the names that the user chose, or NULL for all */
@@ -34,20 +36,53 @@ static inline dataset request_take_data(request *r)
 /* The error for a name in `fields` that the data lacks. */
 rf_status rfi_refuse_field(const char *file_name, const char *field, const name_list *known, rf_error *error);
 
+/* A piece of one file that can be read by itself. `begin` and `end` count bytes, rows or whatever suits the format. */
+typedef struct {
+    const content *content;
+    uint64_t begin, end;
+    uint64_t length; /* its samples, or RF_UNKNOWN */
+} file_part;
+
+/* How a format makes an iterable source. `parts` describes each of `spec->parts`, and need not outlive the call. */
+rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error);
+
+/* Work that options ask for on top of several formats, such as decoding pictures. */
+typedef struct {
+    const option *options;
+
+    /* Returns a new reference: to `source` itself if there is nothing to do. `r->data` may have been taken. */
+    rf_source *(*wrap)(rf_source *source, const request *r, rf_error *error);
+} stage;
+
+extern const stage rfi_stage_documents, rfi_stage_pictures;
+
 enum { FORMAT_HEAD_SIZE = 512 };
 
 typedef struct {
     const char *name;
-    const char *const *endings; /* of file names, up to a NULL */
+    const char *const *endings; /* of file names, up to a NULL; may be NULL */
     const option *options;      /* beyond those that all formats take; may be NULL */
-    bool has_map_mode;          /* which is then the default. Every format can be iterated */
+    const stage *const *stages; /* applied in order, up to a NULL; may be NULL */
+    bool has_map_mode;          /* every format can be iterated */
+    bool iterates_by_default;   /* though it has a map mode, which costs an index */
 
-    /* Given the first FORMAT_HEAD_SIZE bytes of the content, or all if it has fewer. */
+    /*
+     * For a format that is not simply its files, such as class folders: appends the files of `path`, or returns RF_END
+     * to leave it to the others. `named` is true if the option `format` chose it. These files are taken to be plain.
+     */
+    rf_status (*find)(file_list *list, const char *path, bool named, rf_error *error);
+
+    /* Given the first FORMAT_HEAD_SIZE bytes of the content, or all if it has fewer. May be NULL. */
     bool (*recognise)(const unsigned char *head, size_t size);
+
+    /* The same for a format with no signature, and asked only when neither a signature nor the name has told. */
+    bool (*resembles)(const unsigned char *head, size_t size);
     rf_source *(*open)(request *r, rf_error *error);
 } format;
 
-extern const format rfi_format_idx, rfi_format_jsonl, rfi_format_npy;
+extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_megatron, rfi_format_npy,
+    rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_pictures, rfi_format_tokens,
+    rfi_format_webdataset;
 
 /*
  * How many parts to cut `size` bytes into, where they can be cut anywhere. Enough for many shards to get even shares,

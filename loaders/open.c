@@ -8,7 +8,10 @@
 #include "format.h"
 #include "io/fingerprint.h"
 
-static const format *const formats[] = {&rfi_format_npy, &rfi_format_idx, &rfi_format_jsonl, NULL};
+static const format *const formats[] = {&rfi_format_packed,   &rfi_format_npy,        &rfi_format_npz,
+                                        &rfi_format_parquet,  &rfi_format_webdataset, &rfi_format_pictures,
+                                        &rfi_format_megatron, &rfi_format_tokens,     &rfi_format_idx,
+                                        &rfi_format_jsonl,    &rfi_format_csv,        NULL};
 
 /* What people are likely to try that no format reads, so that the refusal can name it. */
 static const struct {
@@ -46,22 +49,55 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
                         file_name, field, known->text);
 }
 
-static rf_status find_files(request *r, const char *const *paths, size_t count, rf_error *error)
+rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error)
+{
+    (void)r;
+    (void)parts;
+    return rf_source_from_iterable(spec, error);
+}
+
+/* `*finder` is the format that found the files in its own way, if one did. */
+static rf_status find_first(request *r, const format *named, const format **finder, rf_error *error)
+{
+    for (size_t i = 0; formats[i]; i++) {
+        if (!formats[i]->find || (named && named != formats[i]))
+            continue;
+
+        const rf_status status = formats[i]->find(&r->data.list, r->paths[0], named, error);
+        if (status != RF_END) {
+            *finder = formats[i];
+            return status;
+        }
+    }
+    return rfi_files_add(&r->data.list, r->paths[0], error);
+}
+
+static rf_status find_files(request *r, const format *named, const format **finder, rf_error *error)
 {
     const codec_limits limits = {.zstd_window_log = (int)option_count(r->options, &common_options[ZSTD_WINDOW_LOG])};
     dataset *d = &r->data;
-    rf_status status = RF_OK;
 
-    for (size_t i = 0; i < count; i++) {
-        if (!paths[i] || !*paths[i])
-            return rf_error_set(error, RF_ERR_ARGUMENT, "a path is %s", paths[i] ? "empty" : "NULL");
-        if ((status = rfi_files_add(&d->list, paths[i], error)) != RF_OK)
-            return status;
+    for (size_t i = 0; i < r->path_count; i++)
+        if (!r->paths[i] || !*r->paths[i])
+            return rf_error_set(error, RF_ERR_ARGUMENT, "a path is %s", r->paths[i] ? "empty" : "NULL");
+
+    rf_status status = find_first(r, named, finder, error);
+    for (size_t i = 1; status == RF_OK && i < r->path_count; i++) {
+        status =
+            *finder ? (*finder)->find(&d->list, r->paths[i], true, error) : rfi_files_add(&d->list, r->paths[i], error);
+        if (status == RF_END)
+            return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is not; one source reads files of one format",
+                                r->paths[0], (*finder)->name, r->paths[i]);
     }
+    if (status != RF_OK)
+        return status;
     if (!(d->contents = calloc(d->list.count, sizeof *d->contents)))
         return rfi_error_no_memory(error);
-    for (size_t i = 0; status == RF_OK && i < d->list.count; i++)
-        status = rfi_content_identify(&d->contents[i], &d->list.files[i], &limits, error);
+    for (size_t i = 0; status == RF_OK && i < d->list.count; i++) {
+        d->contents[i] = (content){.file = &d->list.files[i], .limits = limits};
+        if (!*finder)
+            status = rfi_content_identify(&d->contents[i], &d->list.files[i], &limits, error);
+    }
     return status;
 }
 
@@ -90,7 +126,7 @@ static const format *format_by_ending(const char *name)
     const size_t length = rfi_name_length_uncompressed(name);
 
     for (size_t i = 0; formats[i]; i++)
-        for (const char *const *ending = formats[i]->endings; *ending; ending++)
+        for (const char *const *ending = formats[i]->endings; ending && *ending; ending++)
             if (length >= strlen(*ending) &&
                 strncasecmp(name + length - strlen(*ending), *ending, strlen(*ending)) == 0)
                 return formats[i];
@@ -100,7 +136,7 @@ static const format *format_by_ending(const char *name)
 static const format *format_by_head(const char *name, const unsigned char *head, size_t size, rf_error *error)
 {
     for (size_t i = 0; formats[i]; i++)
-        if (formats[i]->recognise(head, size))
+        if (formats[i]->recognise && formats[i]->recognise(head, size))
             return formats[i];
     for (size_t i = 0; i < COUNT_OF(strangers); i++) {
         if (size >= strlen(strangers[i].magic) && memcmp(head, strangers[i].magic, strlen(strangers[i].magic)) == 0) {
@@ -110,6 +146,9 @@ static const format *format_by_head(const char *name, const unsigned char *head,
     }
 
     const format *f = format_by_ending(name);
+    for (size_t i = 0; !f && formats[i]; i++)
+        if (formats[i]->resembles && formats[i]->resembles(head, size))
+            f = formats[i];
     if (!f) {
         const name_list names = format_names();
         rf_error_set(error, RF_ERR_FORMAT,
@@ -132,13 +171,10 @@ static const format *format_of_file(const content *c, rf_error *error)
 
 static const format *choose_format(const request *r, rf_error *error)
 {
-    const cJSON *named = option_value(r->options, &common_options[FORMAT]);
     const dataset *d = &r->data;
     const format *first = NULL;
     const char *first_name = NULL;
 
-    if (named)
-        return format_called(named->valuestring, error);
     for (size_t i = 0; i < d->list.count; i++) {
         const file *f = &d->list.files[i];
         if (f->size == 0 && d->list.size > 0)
@@ -162,7 +198,7 @@ static rf_status choose_mode(request *r, const format *f, const char *path, rf_e
 {
     const char *mode = cJSON_GetStringValue(option_value(r->options, &common_options[MODE]));
 
-    r->iterable = mode ? strcmp(mode, "iterable") == 0 : !f->has_map_mode;
+    r->iterable = mode ? strcmp(mode, "iterable") == 0 : !f->has_map_mode || f->iterates_by_default;
     if (mode && !r->iterable && strcmp(mode, "map") != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `mode` must be \"map\" or \"iterable\", not \"%s\"",
                             mode);
@@ -172,20 +208,45 @@ static rf_status choose_mode(request *r, const format *f, const char *path, rf_e
     return RF_OK;
 }
 
-static rf_source *open_request(request *r, const char *const *paths, size_t count, rf_error *error)
+static rf_status check_options(const request *r, const format *f, rf_error *error)
 {
-    const format *f;
+    const option *tables[8] = {common_options, f->options};
+    size_t count = 2;
+
+    for (const stage *const *s = f->stages; s && *s; s++)
+        tables[count++] = (*s)->options;
+
+    rf_status status = rfi_options_check_keys(r->options, tables, count, f->name, error);
+    for (size_t i = 1; status == RF_OK && i < count; i++)
+        status = rfi_options_check_values(r->options, tables[i], error);
+    return status;
+}
+
+static rf_source *apply_stages(rf_source *source, const request *r, const format *f, rf_error *error)
+{
+    for (const stage *const *s = f->stages; source && s && *s; s++) {
+        rf_source *wrapped = (*s)->wrap(source, r, error);
+
+        rf_source_close(source);
+        source = wrapped;
+    }
+    return source;
+}
+
+static rf_source *open_request(request *r, rf_error *error)
+{
+    const cJSON *name = option_value(r->options, &common_options[FORMAT]);
+    const format *f = NULL, *finder = NULL;
     uint64_t hash;
 
     if (rfi_options_check_values(r->options, common_options, error) != RF_OK ||
-        find_files(r, paths, count, error) != RF_OK || !(f = choose_format(r, error)) ||
-        rfi_options_check_keys(r->options, common_options, f->options, f->name, error) != RF_OK ||
-        rfi_options_check_values(r->options, f->options, error) != RF_OK ||
-        choose_mode(r, f, paths[0], error) != RF_OK || rfi_files_fingerprint(&r->data.list, &hash, error) != RF_OK)
+        (name && !(f = format_called(name->valuestring, error))) || find_files(r, f, &finder, error) != RF_OK ||
+        (!f && !(f = finder ? finder : choose_format(r, error))) || check_options(r, f, error) != RF_OK ||
+        choose_mode(r, f, r->paths[0], error) != RF_OK || rfi_files_fingerprint(&r->data.list, &hash, error) != RF_OK)
         return NULL;
     snprintf(r->data.fingerprint, sizeof r->data.fingerprint, "%s-1-%016" PRIx64, f->name, hash);
     r->fields = option_value(r->options, &common_options[FIELDS]);
-    return f->open(r, error);
+    return apply_stages(f->open(r, error), r, f, error);
 }
 
 rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error)
@@ -196,8 +257,8 @@ rf_source *rf_source_open_many(const char *const *paths, size_t count, const cha
     }
 
     cJSON *parsed = rfi_options_parse(options, error);
-    request r = {.options = parsed};
-    rf_source *source = parsed ? open_request(&r, paths, count, error) : NULL;
+    request r = {.paths = paths, .path_count = count, .options = parsed};
+    rf_source *source = parsed ? open_request(&r, error) : NULL;
 
     rfi_dataset_free(&r.data);
     cJSON_Delete(parsed);

@@ -77,6 +77,8 @@ static bool is_valid(const option *o, const cJSON *value)
         return are_distinct_names(value);
     case OPTION_TEXT_BY_NAME:
         return cJSON_IsObject(value) && holds_only_text(value) && !repeated_key(value);
+    case OPTION_ANY:
+        return true;
     }
     return false;
 }
@@ -120,12 +122,16 @@ static bool is_in(const option *table, const char *key, name_list *passed)
     return false;
 }
 
-rf_status rfi_options_check_keys(const cJSON *options, const option *common, const option *own, const char *format_name,
-                                 rf_error *error)
+rf_status rfi_options_check_keys(const cJSON *options, const option *const *tables, size_t count,
+                                 const char *format_name, rf_error *error)
 {
     for (const cJSON *item = options->child; item; item = item->next) {
         name_list known = {0};
-        if (!is_in(common, item->string, &known) && !is_in(own, item->string, &known))
+        size_t i = 0;
+
+        while (i < count && !is_in(tables[i], item->string, &known))
+            i++;
+        if (i == count)
             return rf_error_set(error, RF_ERR_ARGUMENT, "there is no option `%s` for %s; its options are: %s",
                                 item->string, format_name, known.text);
     }

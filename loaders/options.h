@@ -6,7 +6,14 @@
 
 #include <ringfeed.h>
 
-typedef enum { OPTION_FLAG, OPTION_COUNT, OPTION_TEXT, OPTION_NAMES, OPTION_TEXT_BY_NAME } option_type;
+typedef enum {
+    OPTION_FLAG,
+    OPTION_COUNT,
+    OPTION_TEXT,
+    OPTION_NAMES,
+    OPTION_TEXT_BY_NAME,
+    OPTION_ANY /* whoever reads it checks it */
+} option_type;
 
 /* A table of these ends with one that has no name. */
 typedef struct {
@@ -21,9 +28,9 @@ cJSON *rfi_options_parse(const char *text, rf_error *error);
 /* Checks the value of each key that is in `table`. The getters below rely on it. */
 rf_status rfi_options_check_values(const cJSON *options, const option *table, rf_error *error);
 
-/* Checks that each key is in one of the two tables. */
-rf_status rfi_options_check_keys(const cJSON *options, const option *common, const option *own, const char *format_name,
-                                 rf_error *error);
+/* Checks that each key is in one of the tables, any of which may be NULL. */
+rf_status rfi_options_check_keys(const cJSON *options, const option *const *tables, size_t count,
+                                 const char *format_name, rf_error *error);
 
 /* NULL if it was not given. */
 static inline const cJSON *option_value(const cJSON *options, const option *o)

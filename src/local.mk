@@ -4,6 +4,7 @@ libinternal_la_SOURCES += \
 	src/base/descriptor.h \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
+	src/base/library.c src/base/library.h \
 	src/base/number.h \
 	src/base/sized.c src/base/sized.h \
 	src/base/store.c src/base/store.h \

@@ -23,6 +23,14 @@ include tests/man/local.mk
 include tests/model/local.mk
 include tests/plan/local.mk
 include tests/pool/local.mk
+include tests/arrays/local.mk
+include tests/fuzz/local.mk
+include tests/jsonl/local.mk
+include tests/pictures/local.mk
+include tests/ranks/local.mk
+include tests/replay/local.mk
+include tests/storage/local.mk
+include tests/tables/local.mk
 
 if HAVE_CHECK
 check_LTLIBRARIES = tests/libsupport.la

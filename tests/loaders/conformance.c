@@ -1,66 +1,21 @@
-/* The loader's promises, kept by every kind of file source. A new kind adds a row to `kinds`. */
+/* The loader's promises, kept by every kind of file source. */
 #include <stdlib.h>
 
 #include "cli/print.h"
-#include "loaders/fixtures.h"
+#include "loaders/kinds.h"
 
-enum { SAMPLES = 203 };
+static kind kinds[256];
 
-/* Each has the numbers below SAMPLES, one to a sample. */
-static rf_source *open_npy(const char *options)
+static int list_kinds(void)
 {
-    write_blob("0", counting_npy(0, 100, 1));
-    write_blob("1", gzipped(counting_npy(100, SAMPLES - 100, 1)));
-    return open_or_fail(scratch_path("[0-9]"), options);
+    const kind *const lists[] = {array_kinds, jsonl_kinds, packed_kinds, picture_kinds, table_kinds};
+    int count = 0;
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const kind *k = lists[i]; k->open; k++)
+            kinds[count++] = *k;
+    return count;
 }
-
-static rf_source *open_idx(const char *options)
-{
-    unsigned char file[8 + SAMPLES] = {0, 0, 0x08, 1, 0, 0, 0, SAMPLES};
-
-    for (int i = 0; i < SAMPLES; i++)
-        file[8 + i] = (unsigned char)i;
-    return open_or_fail(scratch_file("a", file, sizeof file), options);
-}
-
-static rf_source *open_zip(const char *options)
-{
-    rf_source *sources[] = {open_idx(options), open_npy(options)};
-    rf_source *both = rf_source_zip(sources, (const char *[]){"a", "b"}, 2, NULL);
-
-    rf_source_close(sources[0]);
-    rf_source_close(sources[1]);
-    return both;
-}
-
-static rf_source *open_plain_lines(const char *options)
-{
-    return open_or_fail(write_text("a", counting_lines(0, SAMPLES)), options);
-}
-
-/* With bad records among the good: one that is not JSON, and one that is too long to be read at once. */
-static rf_source *open_mixed_lines(const char *options)
-{
-    const blob bad = text_blob(text_of("oops\n[%0100000d]\n", 0));
-
-    write_blob("0", zstd_compressed(joined(joined(text_blob(counting_lines(0, 50)), bad), BLOB("{\"id\":50}"))));
-    write_blob("1", joined(text_blob(counting_lines(51, 49)), bad));
-    write_blob("2", gzipped(text_blob(counting_lines(100, SAMPLES - 100))));
-    return open_or_fail(scratch_path("[0-9]"), options);
-}
-
-static const struct {
-    rf_source *(*open)(const char *options);
-    const char *options;
-} kinds[] = {
-    {open_npy, NULL},
-    {open_npy, "{\"mode\":\"iterable\"}"},
-    {open_idx, NULL},
-    {open_idx, "{\"mode\":\"iterable\"}"},
-    {open_zip, NULL},
-    {open_plain_lines, NULL},
-    {open_mixed_lines, "{\"max_record_bytes\":100}"},
-};
 
 static rf_options options_for(int round)
 {
@@ -145,7 +100,7 @@ END_TEST
 
 START_TEST(a_state_resumes_on_a_copy_of_the_data_and_on_no_other)
 {
-    rf_source *original = open_plain_lines(NULL);
+    rf_source *original = open_or_fail(write_text("original", counting_lines(0, SAMPLES)), NULL);
     rf_source *copy = open_or_fail(write_text("copy", counting_lines(0, SAMPLES)), NULL);
     rf_source *other = open_or_fail(write_text("other", counting_lines(1, SAMPLES)), NULL);
     rf_options options = {.size = sizeof options, .shards = 1};
@@ -167,7 +122,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("conformance");
     TCase *tests = add_case(suite, "conformance");
-    const int rounds = 2 * COUNT_OF(kinds); /* each in order, and shuffled */
+    const int rounds = 2 * list_kinds(); /* each in order, and shuffled */
 
     tcase_add_loop_test(tests, each_sample_comes_once_over_all_ranks, 0, rounds);
     tcase_add_loop_test(tests, batches_are_the_same_for_any_workers_and_across_a_resume_at_every_step, 0, rounds);

@@ -1,0 +1,7 @@
+libinternal_la_SOURCES += \
+	src/io/codec.h \
+	src/io/gzip.c \
+	src/io/input.c src/io/input.h \
+	src/io/lines.c src/io/lines.h \
+	src/io/utf8.h \
+	src/io/zstd.c

@@ -1,0 +1,6 @@
+check_suites += tests/check_arrays
+
+tests_check_arrays_SOURCES = tests/arrays/arrays.c $(loader_fixtures)
+tests_check_arrays_LDADD = $(test_libs)
+
+tests_check_conformance_SOURCES += tests/arrays/kinds.c

@@ -1,0 +1,1 @@
+EXTRA_DIST += tests/fuzz/harness.h tests/fuzz/run

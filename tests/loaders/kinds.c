@@ -1,0 +1,3 @@
+#include "loaders/kinds.h"
+
+const kind packed_kinds[] = {{0}};

@@ -1,0 +1,20 @@
+/* The kinds of source that the conformance suite runs. Each folder of tests lists its own. */
+#ifndef RF_TESTS_KINDS_H
+#define RF_TESTS_KINDS_H
+
+#include "loaders/fixtures.h"
+
+enum { SAMPLES = 203 };
+
+/*
+ * `open` writes its files and opens them. The samples are the numbers below SAMPLES: as `ringfeed cat` prints one, it
+ * has a single opening brace, and the first digits after that are its number. A list ends with an empty entry.
+ */
+typedef struct {
+    rf_source *(*open)(const char *options);
+    const char *options;
+} kind;
+
+extern const kind array_kinds[], jsonl_kinds[], packed_kinds[], picture_kinds[], table_kinds[];
+
+#endif

@@ -1,0 +1,3 @@
+#include "loaders/kinds.h"
+
+const kind picture_kinds[] = {{0}};

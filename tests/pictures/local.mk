@@ -1,0 +1,2 @@
+
+tests_check_conformance_SOURCES += tests/pictures/kinds.c

@@ -1,0 +1,3 @@
+#include "loaders/kinds.h"
+
+const kind table_kinds[] = {{0}};

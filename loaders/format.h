@@ -16,13 +16,33 @@ typedef struct {
 
 void rfi_dataset_free(dataset *d);
 
+/* A piece of one file that can be read by itself. `begin` and `end` count bytes, rows or whatever suits the format. */
 typedef struct {
-    const char *const *paths; /* as the user gave them */
+    const content *content; /* one of the dataset's, or NULL if the part spans files */
+    uint64_t begin, end;
+    uint64_t length; /* its samples, bad ones included, or RF_UNKNOWN */
+} file_part;
+
+typedef struct tally tally;
+
+typedef struct {
+    const char *const *paths; /* as the user gave them; under a manifest, where they lie now */
     size_t path_count;
     dataset data;         /* a format keeps it by way of request_take_data() */
     const cJSON *options; /* already checked */
     const cJSON *fields;  /* the names that the user chose, or NULL for all */
     bool iterable;
+
+    /*
+     * From a manifest, where the format has opened these files with these options before: what it published then, with
+     * every length, and each file's samples or RF_UNKNOWN. A format that uses them need not look at every file, and so
+     * opens 100,000 at once. Each is NULL if there is none, and lasts until `open` returns.
+     */
+    const file_part *known_parts;
+    size_t known_part_count;
+    const uint64_t *known_lengths;
+
+    tally *tally; /* for the calls below */
 } request;
 
 static inline dataset request_take_data(request *r)
@@ -36,15 +56,17 @@ static inline dataset request_take_data(request *r)
 /* The error for a name in `fields` that the data lacks. */
 rf_status rfi_refuse_field(const char *file_name, const char *field, const name_list *known, rf_error *error);
 
-/* A piece of one file that can be read by itself. `begin` and `end` count bytes, rows or whatever suits the format. */
-typedef struct {
-    const content *content;
-    uint64_t begin, end;
-    uint64_t length; /* its samples, or RF_UNKNOWN */
-} file_part;
-
-/* How a format makes an iterable source. `parts` describes each of `spec->parts`, and need not outlive the call. */
+/*
+ * How a format makes an iterable source. `parts` describes each of `spec->parts`, in the order of the files, and need
+ * not outlive the call. The core is given their lengths if all are known, here or from a manifest.
+ */
 rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error);
+
+/* The same for a stage that keeps the parts but changes how many samples they hold, so that a snapshot counts them. */
+rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error);
+
+/* Tells a snapshot how many samples a file holds, where the parts do not: they span files, or the source is a map. */
+void rfi_request_count(const request *r, size_t file_index, uint64_t length);
 
 /* Work that options ask for on top of several formats, such as decoding pictures. */
 typedef struct {

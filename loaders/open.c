@@ -56,6 +56,19 @@ rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const f
     return rf_source_from_iterable(spec, error);
 }
 
+rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error)
+{
+    (void)r;
+    return rf_source_from_iterable(spec, error);
+}
+
+void rfi_request_count(const request *r, size_t file_index, uint64_t length)
+{
+    (void)r;
+    (void)file_index;
+    (void)length;
+}
+
 /* `*finder` is the format that found the files in its own way, if one did. */
 static rf_status find_first(request *r, const format *named, const format **finder, rf_error *error)
 {

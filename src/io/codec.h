@@ -26,6 +26,7 @@ typedef struct {
     /* Makes what progress it can, which is some if there is input and room for output. An error gives only the cause.
      */
     rf_status (*decode)(void *decoder, codec_flow *flow, rf_error *error);
+    void (*reset)(void *decoder); /* to begin a frame, whatever came before */
     void (*destroy)(void *decoder);
 } codec;
 

@@ -1,6 +1,8 @@
 libinternal_la_SOURCES += \
 	src/io/codec.h \
+	src/io/frames.c src/io/frames.h \
 	src/io/gzip.c \
+	src/io/index.c src/io/index.h \
 	src/io/input.c src/io/input.h \
 	src/io/lines.c src/io/lines.h \
 	src/io/utf8.h \

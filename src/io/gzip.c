@@ -67,6 +67,14 @@ static rf_status decode(void *decoder, codec_flow *flow, rf_error *error)
     return RF_OK;
 }
 
+static void reset(void *decoder)
+{
+    gzip_decoder *d = decoder;
+
+    inflateReset(&d->stream);
+    d->in_padding = false;
+}
+
 static void destroy(void *decoder)
 {
     gzip_decoder *d = decoder;
@@ -76,4 +84,4 @@ static void destroy(void *decoder)
 }
 
 const codec rfi_codec_gzip = {
-    .name = "gzip", .recognise = recognise, .create = create, .decode = decode, .destroy = destroy};
+    .name = "gzip", .recognise = recognise, .create = create, .decode = decode, .reset = reset, .destroy = destroy};

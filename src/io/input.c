@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <xxhash.h>
 
 #include "base/error.h"
 #include "base/number.h"
 
 #define CHUNK (64 * KIB)
+#define LARGEST_HELD_FRAME (16 * MIB)
 
 static const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
 
@@ -15,14 +18,22 @@ rf_status rfi_content_identify(content *c, const file *f, const codec_limits *li
 {
     unsigned char magic[CODEC_MAGIC_SIZE] = {0};
     handle h = handle_of(f);
-    const rf_status status = rfi_handle_read(&h, 0, magic, min_u64(sizeof magic, f->size), error);
+    rf_status status = rfi_handle_read(&h, 0, magic, min_u64(sizeof magic, f->size), error);
 
-    rfi_handle_close(&h);
     *c = (content){.file = f, .limits = *limits};
     for (size_t i = 0; codecs[i]; i++)
         if (codecs[i]->recognise(magic))
             c->codec = codecs[i];
+    if (status == RF_OK && c->codec == &rfi_codec_zstd)
+        status = rfi_frames_read(&h, &c->frames, error);
+    rfi_handle_close(&h);
     return status;
+}
+
+void rfi_content_free(content *c)
+{
+    free(c->frames);
+    c->frames = NULL;
 }
 
 static rf_status read_plain(input *in, void *data, size_t size, size_t *got, rf_error *error)
@@ -33,25 +44,38 @@ static rf_status read_plain(input *in, void *data, size_t size, size_t *got, rf_
     if (status != RF_OK)
         return status;
     *got = available;
+    in->position += available;
     return available < size ? RF_END : RF_OK;
 }
 
-static rf_status start_decoder(input *in, rf_error *error)
+/* Readies the decoder for a frame of the seek table. Without a table, frame 0 is the whole file. */
+static rf_status enter_frame(input *in, size_t index, rf_error *error)
 {
-    in->packed = malloc(CHUNK);
-    in->decoder = in->packed ? in->content.codec->create(&in->content.limits) : NULL;
-    in->flow.in = in->flow.in_end = in->packed;
-    return in->decoder ? RF_OK : rfi_error_no_memory(error);
+    const content *c = &in->content;
+    const bool sums = c->frames && c->frames->has_checksums;
+
+    if ((!in->packed && !(in->packed = malloc(CHUNK))) || (sums && !in->sum && !(in->sum = XXH64_createState())) ||
+        (!in->decoder && !(in->decoder = c->codec->create(&c->limits))))
+        return rfi_error_no_memory(error);
+    c->codec->reset(in->decoder);
+    if (sums)
+        XXH64_reset(in->sum, 0);
+    in->frame = index;
+    in->position = c->frames ? c->frames->at[index].begin : 0;
+    in->packed_position = c->frames ? c->frames->at[index].packed : 0;
+    in->flow = (codec_flow){.in = in->packed, .in_end = in->packed};
+    return RF_OK;
 }
 
-static rf_status decode_some(input *in, rf_error *error)
+/* Decodes from the file's bytes before `end`. */
+static rf_status decode_some(input *in, uint64_t end, rf_error *error)
 {
     const file *f = in->content.file;
     codec_flow *flow = &in->flow;
     rf_status status;
 
-    if (flow->in == flow->in_end && in->packed_position < f->size) {
-        const size_t size = min_u64(CHUNK, f->size - in->packed_position);
+    if (flow->in == flow->in_end && in->packed_position < end) {
+        const size_t size = min_u64(CHUNK, end - in->packed_position);
         if ((status = rfi_handle_read(&in->handle, in->packed_position, in->packed, size, error)) != RF_OK)
             return status;
         in->packed_position += size;
@@ -71,20 +95,76 @@ static rf_status decode_some(input *in, rf_error *error)
     if (exhausted && flow->out == before && !flow->may_end)
         return rf_error_set(error, RF_ERR_FORMAT,
                             "%s: the %s data stops unfinished at byte %" PRIu64 "; was the download cut short?",
-                            f->name, in->content.codec->name, f->size);
+                            f->name, in->content.codec->name, in->packed_position);
     return RF_OK;
 }
 
-static rf_status read_compressed(input *in, void *data, size_t size, size_t *got, rf_error *error)
+static rf_status decode(input *in, uint64_t end, void *data, size_t size, size_t *got, rf_error *error)
 {
-    rf_status status = in->decoder ? RF_OK : start_decoder(in, error);
+    rf_status status = RF_OK;
 
     in->flow.out = data;
     in->flow.out_end = in->flow.out + size;
     while (status == RF_OK && in->flow.out < in->flow.out_end)
-        status = decode_some(in, error);
+        status = decode_some(in, end, error);
     *got = size - (size_t)(in->flow.out_end - in->flow.out);
+    in->position += *got;
     return status;
+}
+
+static rf_status refuse_frame(const input *in, const char *what, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_FORMAT,
+                        "%s: the zstd data is damaged: the frame at byte %" PRIu64
+                        " does not have the %s that the seek table gives",
+                        in->content.file->name, in->content.frames->at[in->frame].packed, what);
+}
+
+/* Other readers rely on the table to say where their content begins, so each frame is held to it. */
+static rf_status finish_frame(input *in, rf_error *error)
+{
+    const frame *f = &in->content.frames->at[in->frame];
+    unsigned char surplus;
+    size_t got;
+    const rf_status status = decode(in, f[1].packed, &surplus, 1, &got, error);
+
+    if (status != RF_END)
+        return status == RF_OK ? refuse_frame(in, "size", error) : status;
+    if (in->sum && (uint32_t)XXH64_digest(in->sum) != f->checksum)
+        return refuse_frame(in, "checksum", error);
+    return enter_frame(in, in->frame + 1, error);
+}
+
+static rf_status read_frames(input *in, unsigned char *data, size_t size, size_t *got, rf_error *error)
+{
+    const frame_table *table = in->content.frames;
+    rf_status status = RF_OK;
+
+    for (size_t part; status == RF_OK && *got < size; *got += part) {
+        if (in->frame == table->count)
+            return RF_END;
+
+        const frame *next = &table->at[in->frame + 1];
+        status = decode(in, next->packed, data + *got, min_u64(size - *got, next->begin - in->position), &part, error);
+        if (in->sum)
+            XXH64_update(in->sum, data + *got, part);
+        if (status == RF_END)
+            status = refuse_frame(in, "size", error);
+        else if (status == RF_OK && in->position == next->begin)
+            status = finish_frame(in, error);
+    }
+    return status;
+}
+
+static rf_status read_compressed(input *in, void *data, size_t size, size_t *got, rf_error *error)
+{
+    const rf_status status = in->decoder ? RF_OK : enter_frame(in, 0, error);
+
+    if (status != RF_OK)
+        return status;
+    if (in->content.frames)
+        return read_frames(in, data, size, got, error);
+    return decode(in, in->content.file->size, data, size, got, error);
 }
 
 rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_error *error)
@@ -92,8 +172,20 @@ rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_err
     *got = 0;
 
     const rf_status status = (in->content.codec ? read_compressed : read_plain)(in, data, size, got, error);
-    in->position += *got;
     in->failed = status < 0;
+    return status;
+}
+
+static rf_status discard_to(input *in, uint64_t position, rf_error *error)
+{
+    if (in->position == position)
+        return RF_OK;
+
+    void *discarded = malloc(CHUNK);
+    rf_status status = discarded ? RF_OK : rfi_error_no_memory(error);
+    for (size_t got; status == RF_OK && in->position < position;)
+        status = rfi_input_read(in, discarded, min_u64(CHUNK, position - in->position), &got, error);
+    free(discarded);
     return status;
 }
 
@@ -104,11 +196,61 @@ rf_status rfi_input_skip_to(input *in, uint64_t position, rf_error *error)
         return in->position < position ? RF_END : RF_OK;
     }
 
-    void *discarded = malloc(CHUNK);
-    rf_status status = discarded ? RF_OK : rfi_error_no_memory(error);
-    for (size_t got; status == RF_OK && in->position < position;)
-        status = rfi_input_read(in, discarded, min_u64(CHUNK, position - in->position), &got, error);
-    free(discarded);
+    const size_t index = in->content.frames ? rfi_frames_find(in->content.frames, position) : 0;
+    const bool on_the_way = !in->failed && index == in->frame && position >= in->position;
+    const rf_status status = on_the_way ? RF_OK : enter_frame(in, index, error);
+
+    in->failed = status != RF_OK;
+    return status == RF_OK ? discard_to(in, position, error) : status;
+}
+
+static rf_status read_exactly(input *in, uint64_t position, void *data, size_t size, rf_error *error)
+{
+    rf_status status = rfi_input_skip_to(in, position, error);
+    size_t got;
+
+    if (status == RF_OK)
+        status = rfi_input_read(in, data, size, &got, error);
+    if (status != RF_END)
+        return status;
+    return rf_error_set(error, RF_ERR_FORMAT,
+                        "%s: %zu bytes are expected at byte %" PRIu64 ", but the content ends at byte %" PRIu64,
+                        in->content.file->name, size, position, in->position);
+}
+
+static rf_status hold_frame(input *in, const frame *f, rf_error *error)
+{
+    const size_t size = f[1].begin - f->begin;
+
+    if (in->held.size && in->held_begin == f->begin)
+        return RF_OK;
+    if (!rfi_bytes_reserve(&in->held, size))
+        return rfi_error_no_memory(error);
+
+    const rf_status status = read_exactly(in, f->begin, in->held.data, size, error);
+    in->held.size = status == RF_OK ? size : 0;
+    in->held_begin = f->begin;
+    return status;
+}
+
+rf_status rfi_input_read_at(input *in, uint64_t position, void *data, size_t size, rf_error *error)
+{
+    const frame_table *table = in->content.frames;
+    rf_status status = RF_OK;
+
+    for (size_t done = 0, part; status == RF_OK && done < size; done += part, position += part) {
+        unsigned char *to = (unsigned char *)data + done;
+        if (!table || position >= content_size(&in->content))
+            return read_exactly(in, position, to, size - done, error);
+
+        const frame *f = &table->at[rfi_frames_find(table, position)];
+        const uint64_t frame_size = f[1].begin - f->begin;
+        part = min_u64(size - done, f[1].begin - position);
+        if (part == frame_size || frame_size > LARGEST_HELD_FRAME)
+            status = read_exactly(in, position, to, part, error);
+        else if ((status = hold_frame(in, f, error)) == RF_OK)
+            memcpy(to, in->held.data + (position - f->begin), part);
+    }
     return status;
 }
 
@@ -133,7 +275,10 @@ void rfi_input_close(input *in)
     if (in->decoder)
         in->content.codec->destroy(in->decoder);
     free(in->packed);
+    XXH64_freeState(in->sum);
+    rfi_bytes_free(&in->held);
     in->decoder = in->packed = NULL;
+    in->sum = NULL;
     rfi_handle_close(&in->handle);
 }
 

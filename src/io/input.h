@@ -1,19 +1,35 @@
-/* A file's content, read in order and decompressed on the way. */
+/* A file's content, decompressed on the way. */
 #ifndef RF_IO_INPUT_H
 #define RF_IO_INPUT_H
 
+#include "base/bytes.h"
 #include "io/codec.h"
-#include "io/file.h"
+#include "io/frames.h"
 
 /* How to get at a file's content. */
 typedef struct {
     const file *file;
     const codec *codec; /* NULL if the file is plain */
     codec_limits limits;
+    frame_table *frames; /* of seekable zstd */
 } content;
 
 /* Tells the compression from the file's first bytes. */
 rf_status rfi_content_identify(content *c, const file *f, const codec_limits *limits, rf_error *error);
+void rfi_content_free(content *c);
+
+/* RF_UNKNOWN unless the content can be entered anywhere: that of a plain file or of seekable zstd. */
+static inline uint64_t content_size(const content *c)
+{
+    if (c->frames)
+        return c->frames->at[c->frames->count].begin;
+    return c->codec ? RF_UNKNOWN : c->file->size;
+}
+
+static inline bool content_is_seekable(const content *c)
+{
+    return content_size(c) != RF_UNKNOWN;
+}
 
 /* Reads the first `size` bytes of the content, or all if there are fewer. */
 rf_status rfi_content_peek(const content *c, void *data, size_t size, size_t *got, rf_error *error);
@@ -29,6 +45,12 @@ typedef struct {
     unsigned char *packed;
     uint64_t packed_position;
     codec_flow flow;
+
+    /* For seekable zstd. */
+    size_t frame;              /* the one that holds `position` */
+    struct XXH64_state_s *sum; /* of its content so far */
+    bytes held;                /* a whole frame, for rfi_input_read_at() */
+    uint64_t held_begin;
 } input;
 
 /* It takes resources only when it reads, so opening cannot fail. */
@@ -39,12 +61,21 @@ static inline input input_of(const content *c)
 
 /*
  * Reads `size` bytes, or fewer with RF_END. A compressed file that stops short is an error, never an end. `*got` counts
- * the bytes that came before an error too. After one, the input can only be closed.
+ * the bytes that came before an error too. After one, the input can only be closed or moved.
  */
 rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_error *error);
 
-/* Moves forward to `position`, or returns RF_END. In a compressed file it decodes all that lies between. */
+/*
+ * Moves forward or back to `position`, or returns RF_END if the content stops before it. That costs nothing in a plain
+ * file, up to a frame's decoding in seekable zstd, and in any other the decoding of all on the way.
+ */
 rf_status rfi_input_skip_to(input *in, uint64_t position, rf_error *error);
+
+/*
+ * Random access: reads exactly `size` bytes, and leaves `position` anywhere. A zstd frame of up to 16 MiB is decoded
+ * whole, so that its checksum vouches for the bytes, and is kept for the next call. An error spoils no later call.
+ */
+rf_status rfi_input_read_at(input *in, uint64_t position, void *data, size_t size, rf_error *error);
 
 /* rfi_input_read() into new memory, which the caller frees whatever the result. `size` is not 0. */
 rf_status rfi_input_load(input *in, size_t size, mapping *m, size_t *got, rf_error *error);

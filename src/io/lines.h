@@ -36,6 +36,15 @@ static inline uint64_t lines_first_byte(uint64_t begin)
     return begin ? begin - 1 : 0;
 }
 
+/*
+ * An edge of a part, as an edge of a range of lines. A line that begins just where a part does goes to the part before,
+ * so that no reader looks at a byte before its own, which in seekable zstd would cost a whole frame.
+ */
+static inline uint64_t lines_edge(uint64_t offset)
+{
+    return offset == 0 || offset == RF_UNLIMITED ? offset : offset + 1;
+}
+
 /* `end` may be RF_UNLIMITED. */
 void rfi_lines_open(line_reader *r, const content *c, uint64_t begin, uint64_t end, size_t max_size);
 

@@ -56,10 +56,15 @@ static rf_status decode(void *decoder, codec_flow *flow, rf_error *error)
     return RF_OK;
 }
 
+static void reset(void *decoder)
+{
+    ZSTD_DCtx_reset(decoder, ZSTD_reset_session_only);
+}
+
 static void destroy(void *decoder)
 {
     ZSTD_freeDCtx(decoder);
 }
 
 const codec rfi_codec_zstd = {
-    .name = "zstd", .recognise = recognise, .create = create, .decode = decode, .destroy = destroy};
+    .name = "zstd", .recognise = recognise, .create = create, .decode = decode, .reset = reset, .destroy = destroy};

@@ -40,33 +40,4 @@ rf_status rfi_array_read_header(input *in, void *data, size_t size, rf_error *er
 
 rf_source *rfi_array_open(request *r, array_header_reader *read_header, rf_error *error);
 
-/* The rest is shared by the files of this folder. */
-
-typedef struct {
-    const file *file;
-    array_layout layout;
-    mapping memory;
-    bool mapped; /* the memory is the file itself, and not a copy */
-    const unsigned char *items;
-    uint64_t first_row, rows; /* within the source */
-    uint64_t row_items;
-} array_file;
-
-typedef struct {
-    dataset data;
-    array_file *files;
-    size_t file_count;
-    size_t *members; /* which one each field is */
-    size_t field_count;
-    uint64_t length, part_count;
-} array_source;
-
-/* Copies rows of one file into a field, from its row `to` onwards. The indices count within the source. */
-rf_status rfi_array_gather(const array_file *f, const array_member *member, const uint64_t *indices, size_t count,
-                           rf_sample *rows, size_t field, size_t to);
-
-/* Makes the source, which then owns `source` and hands it to `destroy`. */
-rf_source *rfi_array_publish(array_source *source, const rf_field *fields, bool iterable, void (*destroy)(void *),
-                             rf_error *error);
-
 #endif

@@ -5,6 +5,27 @@
 
 #include "array.h"
 #include "base/error.h"
+#include "set.h"
+
+typedef struct {
+    const file *file;
+    array_layout layout;
+    mapping memory;
+    bool mapped; /* the memory is the file itself, and not a copy */
+    const unsigned char *items;
+    uint64_t first_row, rows; /* within the source */
+    uint64_t row_items;
+} array_file;
+
+typedef struct {
+    array_set set;
+    dataset data;
+    array_file *files;
+    size_t file_count;
+    size_t *members; /* which one each field is */
+    size_t field_count;
+    uint64_t length;
+} array_source;
 
 /* Data up to this size is copied rather than mapped: it takes no time, and nothing done to the files can then matter.
  */
@@ -213,7 +234,6 @@ static rf_status check_alike(const array_source *source, const array_file *f, co
 static rf_status open_files(array_source *source, array_header_reader *read_header, rf_error *error)
 {
     const dataset *d = &source->data;
-    uint64_t size = 0;
 
     if (!(source->files = calloc(d->list.count, sizeof *source->files)))
         return rfi_error_no_memory(error);
@@ -226,9 +246,7 @@ static rf_status open_files(array_source *source, array_header_reader *read_head
         if (status != RF_OK)
             return status;
         source->length += f->rows;
-        size += f->rows * f->row_items * f->layout.item_size;
     }
-    source->part_count = clamp_u64(source->length, 1, parts_for(size));
     return RF_OK;
 }
 
@@ -245,29 +263,58 @@ static void destroy(void *context)
     }
     free(source->files);
     free(source->members);
+    rfi_array_set_free(&source->set);
     rfi_dataset_free(&source->data);
     free(source);
 }
 
-static rf_source *publish(array_source *source, const request *r, rf_error *error)
+static void set_view(array_view *view, const array_file *f, const array_member *member, const rf_field *field)
 {
-    rf_source *published = NULL;
+    const array_layout *layout = &f->layout;
+    const int ndim = layout->shape.ndim;
+    int64_t strides[RF_MAX_DIMS + 1] = {0};
+    uint64_t stride = layout->item_size;
+
+    rfi_packed_strides(field, strides + 1);
+    for (int i = 0; i < ndim; i++) {
+        const int axis = layout->fortran_order ? i : ndim - 1 - i;
+        strides[axis] = (int64_t)stride;
+        stride *= layout->shape.sizes[axis];
+    }
+    *view = (array_view){
+        .layout = {.dtype = member->dtype, .swapped = member->swapped, .utf32 = member->dtype == RF_TEXT},
+        .first = f->items + member->offset,
+        .stride = strides[0]};
+    view->layout.run = member->size;
+    if (!dtype_is_string(member->dtype))
+        rfi_row_layout_set(&view->layout, field, strides + 1);
+}
+
+static rf_source *publish(array_source *source, request *r, rf_error *error)
+{
+    const array_publishing how = {r, r->iterable, source->data.fingerprint, destroy};
+    array_set *set = &source->set;
 
     source->field_count = r->fields ? (size_t)cJSON_GetArraySize(r->fields) : source->files[0].layout.member_count;
     source->members = calloc(source->field_count, sizeof *source->members);
 
-    rf_field *fields = calloc(source->field_count, sizeof *fields);
-    if (!fields || !source->members) {
-        rfi_error_no_memory(error);
-    } else {
-        rf_status status = choose_fields(source, r->fields, fields, error);
-        for (size_t i = 1; status == RF_OK && i < source->file_count; i++)
-            status = check_alike(source, &source->files[i], fields, error);
-        if (status == RF_OK && !(published = rfi_array_publish(source, fields, r->iterable, destroy, error)))
-            rfi_error_prefix(error, "%s", source->files[0].file->name);
+    rf_status status = source->members ? rfi_array_set_init(set, source->file_count, source->field_count, error)
+                                       : rfi_error_no_memory(error);
+    if (status == RF_OK)
+        status = choose_fields(source, r->fields, set->fields, error);
+    for (size_t i = 0; status == RF_OK && i < source->file_count; i++) {
+        const array_file *f = &source->files[i];
+        array_piece *piece = &set->pieces[i];
+
+        piece->content = &source->data.contents[i];
+        piece->mapped = f->mapped;
+        piece->rows = f->rows;
+        piece->size = f->rows * f->row_items * f->layout.item_size;
+        status = check_alike(source, f, set->fields, error);
+        for (size_t m = 0; status == RF_OK && m < set->field_count; m++)
+            set_view(&piece->views[m], f, &f->layout.members[source->members[m]], &set->fields[m]);
     }
-    free(fields);
-    return published;
+    return status == RF_OK ? rfi_array_set_publish(set, &how, error) : NULL;
 }
 
 rf_source *rfi_array_open(request *r, array_header_reader *read_header, rf_error *error)

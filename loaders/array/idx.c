@@ -2,7 +2,7 @@
  */
 #include <endian.h>
 
-#include "array/array.h"
+#include "array.h"
 
 enum { MAGIC_SIZE = 4 };
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "array/array.h"
+#include "array.h"
 #include "base/error.h"
 #include "io/utf8.h"
 

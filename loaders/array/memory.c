@@ -1,0 +1,153 @@
+/* Arrays that are already in the caller's memory. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "set.h"
+
+ASSERT_ENDS_WITH(rf_arrays_spec, fingerprint);
+_Static_assert(sizeof(rf_array) == 64, "rf_array cannot change size: new members come out of `reserved`");
+
+typedef struct {
+    array_set set;
+    void *context;
+    void (*destroy)(void *context);
+} memory_source;
+
+static bool locate(const void *index, uint64_t row, size_t element_size, uint64_t *begin, uint64_t *size)
+{
+    int64_t offsets[2];
+
+    memcpy(offsets, (const unsigned char *)index + row * sizeof *offsets, sizeof offsets);
+    *begin = (uint64_t)offsets[0] * element_size;
+    *size = (uint64_t)(offsets[1] - offsets[0]) * element_size;
+    return offsets[0] >= 0 && offsets[1] >= offsets[0];
+}
+
+static int variable_dimensions(const rf_field *field)
+{
+    int count = 0;
+
+    for (int i = 0; i < field->ndim; i++)
+        count += field->shape[i] == RF_VARIABLE;
+    return count;
+}
+
+static const char *fault_in_array(const rf_field *field, const rf_array *array)
+{
+    static const uint8_t zeros[sizeof array->reserved];
+
+    if (field->ndim < 0 || field->ndim > RF_MAX_DIMS)
+        return "`ndim` must be 0 to 8";
+
+    const bool string = dtype_is_string(field->dtype);
+    const int variable = variable_dimensions(field);
+    if (memcmp(array->reserved, zeros, sizeof zeros) != 0)
+        return "`reserved` is not zero; initialise the whole rf_array";
+    if (variable > 1)
+        return "only one dimension may vary";
+    if (variable && !array->offsets)
+        return "it varies in size, so give `offsets`";
+    if (array->offsets && !variable && !string)
+        return "`offsets` is for a string, or a field with a variable dimension";
+    if (array->offsets && (array->strides || array->width || array->utf32 || array->swapped))
+        return "values with `offsets` are packed and in the machine's byte order, and text among them is UTF-8";
+    if (array->nulls && !field->nullable)
+        return "it has `nulls`, but is not `nullable`";
+    if (array->width && !string)
+        return "`width` is for strings";
+    if (string && !array->offsets && !array->width)
+        return "it is a string, so give `offsets` or `width`";
+    if (array->utf32 && (field->dtype != RF_TEXT || array->width % sizeof(uint32_t)))
+        return "`utf32` is for text whose `width` is a multiple of 4";
+    return NULL;
+}
+
+/* Returns the bytes of one row, or for rows that vary, a guess. */
+static uint64_t set_view(array_view *view, const rf_field *field, const rf_array *array)
+{
+    int64_t packed[RF_MAX_DIMS];
+
+    *view = (array_view){.layout = {.dtype = field->dtype, .swapped = array->swapped, .utf32 = array->utf32},
+                         .first = array->data ? array->data : "",
+                         .nulls = array->nulls,
+                         .locate = array->offsets ? locate : NULL,
+                         .index = array->offsets};
+    if (array->offsets)
+        return KIB;
+
+    const int64_t size = array->width ? (int64_t)array->width : rfi_packed_strides(field, packed);
+    view->stride = array->strides ? array->strides[0] : size;
+    view->layout.run = array->width;
+    if (!array->width)
+        rfi_row_layout_set(&view->layout, field, array->strides ? array->strides + 1 : packed);
+    return (uint64_t)size;
+}
+
+static rf_status describe(array_set *set, const rf_arrays_spec *spec, rf_error *error)
+{
+    array_piece *piece = set->pieces;
+
+    piece->rows = spec->length;
+    for (size_t i = 0; i < spec->field_count; i++) {
+        const rf_array *array = &spec->arrays[i];
+        const char *fault = fault_in_array(&spec->fields[i], array);
+        const uint64_t size = fault ? 0 : spec->length * set_view(&piece->views[i], &spec->fields[i], array);
+
+        if (size && !array->data)
+            fault = "`data` is NULL";
+        if (fault)
+            return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: array %zu: %s", i, fault);
+        set->fields[i] = spec->fields[i];
+        piece->size += size;
+    }
+    return RF_OK;
+}
+
+static void destroy(void *context)
+{
+    memory_source *source = context;
+
+    if (source->destroy)
+        source->destroy(source->context);
+    rfi_array_set_free(&source->set);
+    free(source);
+}
+
+static rf_status read_spec(rf_arrays_spec *own, const rf_arrays_spec *spec, rf_error *error)
+{
+    const rf_status status = rfi_sized_read(own, sizeof *own, spec, "rf_arrays_spec", error);
+
+    if (status == RF_OK && (!own->field_count || !own->fields || !own->arrays))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: give `fields`, `field_count` and `arrays`");
+    return status;
+}
+
+rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error)
+{
+    rf_arrays_spec own;
+
+    if (read_spec(&own, spec, error) != RF_OK)
+        return NULL;
+
+    memory_source *source = calloc(1, sizeof *source);
+    if (!source) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+
+    const array_publishing how = {.iterable = own.iterable, .fingerprint = own.fingerprint, .destroy = destroy};
+    rf_source *published = NULL;
+    if (rfi_array_set_init(&source->set, 1, own.field_count, error) == RF_OK &&
+        describe(&source->set, &own, error) == RF_OK)
+        published = rfi_array_set_publish(&source->set, &how, error);
+    if (!published) {
+        destroy(source);
+        return NULL;
+    }
+    source->context = own.context;
+    source->destroy = own.destroy;
+    return published;
+}

@@ -1,0 +1,48 @@
+/* How one field's rows lie in memory, and the copying of them into C order and the machine's byte order. */
+#ifndef RF_LOADERS_ARRAY_VIEW_H
+#define RF_LOADERS_ARRAY_VIEW_H
+
+#include <ringfeed.h>
+
+/* How the values of one row lie. */
+typedef struct {
+    rf_dtype dtype;
+    bool swapped; /* the byte order is not the machine's */
+    bool utf32;
+    size_t run; /* the bytes that lie together; of a padded string, its width */
+    int ndim;   /* the axes along which runs lie apart */
+    uint64_t sizes[RF_MAX_DIMS];
+    int64_t strides[RF_MAX_DIMS];
+} row_layout;
+
+typedef struct {
+    row_layout layout;
+    const unsigned char *first; /* row 0 */
+    int64_t stride;
+    const bool *nulls;
+
+    /* For rows of different sizes: finds one's bytes, counted from `first`. False if the index is damaged there. */
+    bool (*locate)(const void *index, uint64_t row, size_t element_size, uint64_t *begin, uint64_t *size);
+    const void *index;
+} array_view;
+
+static inline bool dtype_is_string(rf_dtype dtype)
+{
+    return dtype == RF_BYTES || dtype == RF_TEXT;
+}
+
+/* Sets `run` and the axes, for a row of the field's shape whose dimensions have these strides in bytes. */
+void rfi_row_layout_set(row_layout *layout, const rf_field *field, const int64_t *strides);
+
+/* The strides of a row that is packed in C order. Returns its size. */
+int64_t rfi_packed_strides(const rf_field *field, int64_t *strides);
+
+bool rfi_row_layouts_equal(const row_layout *a, const row_layout *b);
+
+/* Copies rows of numbers to where they follow one another. */
+void rfi_gather(void *to, const row_layout *layout, const unsigned char *const *from, size_t count);
+
+/* Writes one padded string to the selected row. A bad one is RF_ERR_SAMPLE, and the message gives only the cause. */
+rf_status rfi_gather_string(rf_sample *rows, size_t field, const row_layout *layout, const unsigned char *from);
+
+#endif

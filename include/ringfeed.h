@@ -48,7 +48,7 @@ extern "C" {
 
 #define RF_VERSION "0.0.1"
 
-#define RF_AUTO (-1)            /* workers: the loader chooses, and keeps adjusting */
+#define RF_AUTO (-1)            /* workers: the loader chooses, and keeps adjusting. world_size: the launcher says */
 #define RF_VARIABLE (-1)        /* a dimension that differs from sample to sample */
 #define RF_UNLIMITED UINT64_MAX /* no bound */
 #define RF_UNKNOWN UINT64_MAX   /* a length or a sample that is not known */
@@ -147,18 +147,20 @@ typedef struct rf_options {
     size_t size;
 
     /* Which samples make which batch. */
-    size_t batch_size;       /* default 1 */
-    uint64_t seed;           /* keys the shuffle and each sample's random stream */
-    uint64_t epoch;          /* the epoch to begin with, unless `resume` is given */
-    uint64_t epochs;         /* no epoch with this number or a higher one is loaded; 0: no bound */
-    uint64_t shards;         /* iterable: how many over all ranks. Set it, and `workers` cannot change the batches */
-    uint64_t shuffle_window; /* iterable: the samples of a shard that are shuffled together; default 4096 */
-    uint64_t shuffle_bytes;  /* iterable: a window also closes at this size; default 16 MiB */
+    size_t batch_size;        /* default 1 */
+    uint64_t seed;            /* keys the shuffle and each sample's random stream */
+    uint64_t epoch;           /* the epoch to begin with, unless `resume` is given */
+    uint64_t epochs;          /* no epoch with this number or a higher one is loaded; 0: no bound */
+    uint64_t shards;          /* iterable: how many over all ranks. Set it, and `workers` cannot change the batches */
+    uint64_t shuffle_window;  /* iterable: the samples of a shard that are shuffled together; default 4096 */
+    uint64_t shuffle_bytes;   /* iterable: a window also closes at this size; default 16 MiB */
+    uint64_t steps_per_epoch; /* iterable: each rank's epoch is cut or padded to this many batches */
     int rank;
-    int world_size; /* default 1 */
+    int world_size; /* default 1; or RF_AUTO, which takes `rank` too from rf_launcher_ranks() */
     bool shuffle;
-    bool drop_last; /* drop an epoch's short last batch. Otherwise map-style ranks are padded to equal rows */
-    bool unordered; /* deliver an epoch's batches as they become ready */
+    bool drop_last;    /* drop an epoch's short last batch, and keep ranks in step by dropping rather than padding */
+    bool unordered;    /* deliver an epoch's batches as they become ready */
+    bool uneven_ranks; /* iterable: each rank ends when its own data does, so no lengths are needed */
 
     /* For front ends that must follow another loader's schedule. */
     bool keep_tails;  /* iterable: deliver each shard's short last batch rather than merge them */
@@ -218,6 +220,13 @@ RF_API rf_status rf_loader_set_epoch(rf_loader *loader, uint64_t epoch, rf_error
 RF_API uint64_t rf_loader_epoch(const rf_loader *loader);
 RF_API uint64_t rf_loader_length(const rf_loader *loader);
 
+/* The loader's rank and world size, also where RF_AUTO found them. */
+RF_API int rf_loader_rank(const rf_loader *loader);
+RF_API int rf_loader_world_size(const rf_loader *loader);
+
+/* What torchrun, Ray Train, mpirun or srun has told this process, through its environment. With none, rank 0 of 1. */
+RF_API rf_status rf_launcher_ranks(int *rank, int *world_size, rf_error *error);
+
 /* The place after the last batch delivered, as JSON text for `resume`. The caller frees it with free(). */
 RF_API char *rf_loader_save(rf_loader *loader, rf_error *error);
 
@@ -247,7 +256,7 @@ RF_API void *rf_batch_data(const rf_batch *batch, size_t field);
 /* Gives the memory back. It may be called from any thread, and after the loader has closed. Accepts NULL. */
 RF_API void rf_batch_release(rf_batch *batch);
 
-/* The leading rows that are real. The others repeat samples, to keep ranks in step. */
+/* The leading rows that are real, which may be none. The others repeat samples, to keep ranks in step. */
 RF_API size_t rf_batch_real_size(const rf_batch *batch);
 
 RF_API uint64_t rf_batch_epoch(const rf_batch *batch);
@@ -297,6 +306,8 @@ typedef struct rf_source_info {
     size_t field_count;
     const char *fingerprint; /* "" if it has none */
     uint64_t length;         /* the samples in an epoch, or RF_UNKNOWN */
+    uint64_t parts;          /* these two are as in rf_iterable_spec: 0 and NULL if it has none */
+    const uint64_t *part_lengths;
     bool iterable;
     bool replayable;     /* always true of a map-style source */
     bool seekable;       /* likewise */
@@ -363,11 +374,14 @@ typedef struct rf_iterable_spec {
     const rf_field *fields;
     size_t field_count;
     void *context;
-    uint64_t length;     /* the samples in an epoch, if known */
+    uint64_t length;     /* the samples in an epoch, bad ones included, if known. A wrong one is an error */
     uint64_t max_shards; /* how far `open` can split the data, or RF_UNLIMITED; left at 0, it is never split */
     uint64_t parts;      /* or the data is this many pieces, which the loader shuffles, deals and opens singly */
     bool replayable;     /* reopening a shard gives the same samples, so it can be resumed and survives a crash */
     bool whole_batches;  /* a call of next_batch makes one batch, however short. The source does its own shuffling */
+
+    /* The samples in each part, which lets ranks take equal steps. It is ignored if any is RF_UNKNOWN. */
+    const uint64_t *part_lengths;
 
     rf_status (*open)(void *context, const rf_shard *shard, void **iterator, rf_error *error);
     rf_status (*next)(void *iterator, rf_sample *sample); /* returns RF_END, with no sample, after the last */
@@ -468,7 +482,8 @@ typedef struct rf_stats {
     uint64_t bytes;
     uint64_t skipped;      /* bad samples */
     uint64_t padded;       /* rows repeated to keep ranks in step */
-    uint64_t dropped;      /* samples left out by drop_last */
+    uint64_t dropped;      /* samples left out by drop_last or steps_per_epoch */
+    uint64_t unfinished;   /* shards that steps_per_epoch cut short, where `dropped` cannot count what they held */
     uint64_t restarts;     /* workers that died and were replaced */
     uint64_t depth;        /* the batches that may be in flight now */
     uint64_t in_flight;    /* asked for and not delivered */

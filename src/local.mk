@@ -52,6 +52,7 @@ libinternal_la_SOURCES += \
 	src/pool/death.c src/pool/death.h \
 	src/pool/family.c src/pool/family.h \
 	src/pool/inherit.c src/pool/inherit.h \
+	src/pool/launcher.c src/pool/launcher.h \
 	src/pool/machine.c src/pool/machine.h \
 	src/pool/rebuilt.c \
 	src/pool/server.c src/pool/server.h \

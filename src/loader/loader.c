@@ -261,6 +261,16 @@ uint64_t rf_loader_epoch(const rf_loader *loader)
     return loader->epoch;
 }
 
+int rf_loader_rank(const rf_loader *loader)
+{
+    return loader->options.rank;
+}
+
+int rf_loader_world_size(const rf_loader *loader)
+{
+    return loader->options.world_size;
+}
+
 uint64_t rf_loader_length(const rf_loader *loader)
 {
     const rf_source *source = loader->shop.source;

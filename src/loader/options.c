@@ -28,7 +28,7 @@ static rf_status check_ranges(const rf_options *o, rf_error *error)
     if (o->max_workers < 0 || o->max_workers > RF_MAX_WORKERS)
         return refuse(error, "`max_workers` is %d, and must be 0 to %d", o->max_workers, RF_MAX_WORKERS);
     if (o->world_size < 0)
-        return refuse(error, "`world_size` is %d, and must be the number of ranks", o->world_size);
+        return refuse(error, "`world_size` is %d, and must be the number of ranks, or RF_AUTO", o->world_size);
     if (o->rank < 0 || o->rank >= o->world_size)
         return refuse(error, "`rank` is %d, and must be 0 to %d, since `world_size` is %d", o->rank, o->world_size - 1,
                       o->world_size);
@@ -57,6 +57,9 @@ static rf_status check_combinations(const rf_options *o, const rf_source *source
         return refuse(error, "`%s` sets the order, so `shuffle` must be off", sampler);
     if (o->batch_sampler && o->batch_size > 1)
         return refuse(error, "`batch_sampler` sizes the batches, so leave `batch_size` at 0");
+    if (o->steps_per_epoch && !source->info.iterable)
+        return refuse(error, "`steps_per_epoch` needs an iterable source; the ranks of a map-style one keep in step "
+                             "without it");
     if (o->round_robin && o->workers == RF_AUTO)
         return refuse(error, "`round_robin` needs a fixed number of `workers`");
     if (o->on_error == RF_ON_ERROR_SKIP && source_is_opaque(source))
@@ -71,6 +74,14 @@ static uint64_t or_default(uint64_t value, uint64_t otherwise)
     return value ? value : otherwise;
 }
 
+static rf_status ask_launcher(rf_options *o, rf_error *error)
+{
+    if (o->rank != 0 && o->rank != RF_AUTO)
+        return refuse(error, "`rank` is %d, but `world_size` is RF_AUTO, which finds both; give both or neither",
+                      o->rank);
+    return rf_launcher_ranks(&o->rank, &o->world_size, error);
+}
+
 rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_options *given, const rf_source *source,
                               rf_error *error)
 {
@@ -79,6 +90,8 @@ rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_opt
 
     if (status == RF_OK && o->hooks)
         status = rfi_sized_read(hooks, sizeof *hooks, o->hooks, "rf_hooks", error);
+    if (status == RF_OK && o->world_size == RF_AUTO)
+        status = ask_launcher(o, error);
     if (status != RF_OK)
         return status;
 

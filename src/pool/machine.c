@@ -11,6 +11,7 @@
 
 #include "base/descriptor.h"
 #include "base/number.h"
+#include "pool/launcher.h"
 
 typedef struct {
     char text[4096];
@@ -112,21 +113,6 @@ static uint64_t cgroup_limit(const char *root, const char *controller, limit_rea
     return tightest;
 }
 
-/* Slurm's is a list such as "2(x3),1", of which the first is the largest. */
-static uint64_t local_ranks(void)
-{
-    static const char *const variables[] = {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
-                                            "SLURM_STEP_TASKS_PER_NODE"};
-
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *value = getenv(variables[i]);
-        const uint64_t count = value ? number_after(value, "") : 0;
-        if (count)
-            return count;
-    }
-    return 1;
-}
-
 /* The CPUs that a process may run on; 0 if unknown. */
 static uint64_t affinity_of(pid_t pid)
 {
@@ -137,7 +123,7 @@ static uint64_t affinity_of(pid_t pid)
 
 unsigned rfi_machine_cpus(const char *root)
 {
-    const uint64_t ranks = local_ranks(), own = affinity_of(0);
+    const uint64_t ranks = rfi_launcher_local_ranks(), own = affinity_of(0);
     const uint64_t quota = divide_up(cgroup_limit(root, "cpu", cpu_limit), 1000);
 
     /* A launcher that binds each rank has divided the CPUs already. Its own mask shows how many there were. */
@@ -150,7 +136,8 @@ uint64_t rfi_machine_memory(const char *root)
     small_file file;
     const uint64_t available = number_after(read_file(&file, "%s/proc/meminfo", root), "MemAvailable:") * KIB;
 
-    return min_u64(available ? available : RF_UNLIMITED, cgroup_limit(root, "memory", memory_limit)) / local_ranks();
+    return min_u64(available ? available : RF_UNLIMITED, cgroup_limit(root, "memory", memory_limit)) /
+           rfi_launcher_local_ranks();
 }
 
 uint64_t rfi_process_private_memory(pid_t pid)

@@ -15,6 +15,8 @@ static void free_source(rf_source *source)
 {
     rfi_schema_free(&source->schema);
     free((char *)source->info.fingerprint);
+    if (!source->inner)
+        free((uint64_t *)source->info.part_lengths);
     free(source);
 }
 
@@ -93,7 +95,34 @@ static const char *fault_in_iterable(const rf_iterable_spec *spec)
         return "give both `tell` and `seek`, or neither";
     if (spec->parts > INT64_MAX)
         return "`parts` must be below 2^63";
+    if (spec->part_lengths && !spec->parts)
+        return "`part_lengths` needs `parts`";
     return NULL;
+}
+
+/* Copies the lengths of the parts, if all are known, and takes their sum for the source's. */
+static rf_status keep_part_lengths(rf_source *source, const rf_iterable_spec *spec, rf_error *error)
+{
+    uint64_t total = 0;
+
+    for (uint64_t part = 0; part < spec->parts; part++) {
+        if (spec->part_lengths[part] == RF_UNKNOWN)
+            return RF_OK;
+        if (spec->part_lengths[part] > INT64_MAX - total)
+            return rf_error_set(error, RF_ERR_ARGUMENT, "rf_iterable_spec: `part_lengths` must add up to below 2^63");
+        total += spec->part_lengths[part];
+    }
+    if (source->info.length != RF_UNKNOWN && source->info.length != total)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "rf_iterable_spec: `length` is %" PRIu64 ", but `part_lengths` add up to %" PRIu64,
+                            source->info.length, total);
+
+    uint64_t *copy = malloc(spec->parts * sizeof *copy);
+    if (!copy)
+        return rfi_error_no_memory(error);
+    source->info.part_lengths = memcpy(copy, spec->part_lengths, spec->parts * sizeof *copy);
+    source->info.length = total;
+    return RF_OK;
 }
 
 rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error)
@@ -117,6 +146,12 @@ rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error
     source->info.max_shards = max_u64(iterable.max_shards, 1);
     if (iterable.parts)
         source->info.max_shards = iterable.max_shards ? min_u64(iterable.max_shards, iterable.parts) : iterable.parts;
+    source->info.parts = iterable.parts;
+    if (iterable.part_lengths && keep_part_lengths(source, &iterable, error) != RF_OK) {
+        free_source(source);
+        return NULL;
+    }
+    source->iterable.part_lengths = source->info.part_lengths;
     return source;
 }
 

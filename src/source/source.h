@@ -42,7 +42,7 @@ static inline bool source_makes_batches(const rf_source *source)
 
 static inline uint64_t source_parts(const rf_source *source)
 {
-    return source->info.iterable ? source->base->iterable.parts : 0;
+    return source->info.parts;
 }
 
 #endif

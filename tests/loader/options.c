@@ -28,7 +28,7 @@ static const struct {
     {"`workers` is 1025", {.workers = RF_MAX_WORKERS + 1}, {0}},
     {"`max_workers` is -1", {.max_workers = -1}, {0}},
     {"`max_workers` is 1025", {.max_workers = RF_MAX_WORKERS + 1}, {0}},
-    {"`world_size` is -1", {.world_size = -1}, {0}},
+    {"`world_size` is -2", {.world_size = -2}, {0}},
     {"`rank` is -1", {.rank = -1}, {0}},
     {"`rank` is 1", {.rank = 1}, {0}},
     {"`rank` is 4, and must be 0 to 3", {.rank = 4, .world_size = 4}, {0}},

@@ -1,20 +1,26 @@
 /*
- * Stored bytes behind one handle. Nothing else in the library opens, reads or maps a data file, so another kind of
- * storage needs only these calls.
+ * Stored bytes behind one handle: a file on disk, a pipe, or an object behind a URL. Nothing else in the library opens,
+ * reads or maps a data file.
  */
 #ifndef RF_IO_FILE_H
 #define RF_IO_FILE_H
 
 #include <ringfeed.h>
 
-/* A file as it was when it was found. It holds no descriptor and never changes, so threads and forks may share it. */
+/* A file as it was when it was found. Threads and forks may share it. */
 typedef struct {
-    char *name; /* as the user wrote it, for messages */
-    char *path; /* absolute, since the caller may change directory */
-    uint64_t size;
-    uint64_t inode, modified; /* with the size, its identity */
+    char *name;    /* as the user wrote it, less any secret, for messages */
+    char *path;    /* absolute, since the caller may change directory; or a URL with no secret */
+    uint64_t size; /* RF_UNKNOWN for a pipe */
+    uint64_t inode,
+        modified; /* with the path and size, its identity; made from the tag or hash where it has no other */
+
+    struct pipe_state *pipe;      /* if it can be read only once */
+    struct remote_object *remote; /* if it is behind a URL */
+    struct promise *promise;      /* if it is known from a manifest, and checked when it is first read */
 } file;
 
+/* Finds a file on disk or a pipe. For a name that may be a URL, see names.h. */
 rf_status rfi_file_find(file *f, const char *name, rf_error *error);
 void rfi_file_free(file *f);
 
@@ -22,6 +28,7 @@ void rfi_file_free(file *f);
 typedef struct {
     const file *file;
     int fd;
+    struct remote_reader *remote; /* made by the first read */
 } handle;
 
 static inline handle handle_of(const file *f)
@@ -31,6 +38,13 @@ static inline handle handle_of(const file *f)
 
 /* Reads exactly `size` bytes, which lie within the file. Fails if the file is no longer the one that was found. */
 rf_status rfi_handle_read(handle *h, uint64_t offset, void *data, size_t size, rf_error *error);
+
+/*
+ * Reads from 1 to `size` bytes, or none with RF_END at the end. Only a pipe comes up short before its end. What has
+ * been read of a pipe while its source was opened can be read again; beyond that, `offset` may only move forward.
+ */
+rf_status rfi_handle_read_some(handle *h, uint64_t offset, void *data, size_t size, size_t *got, rf_error *error);
+
 void rfi_handle_close(handle *h);
 
 /* Read-only memory that forked workers share. All zero is none. */
@@ -39,12 +53,25 @@ typedef struct {
     size_t size;
 } mapping;
 
-/* Maps the whole file, which is not empty. */
+/* Maps the whole file, which is not empty. It fails where rfi_file_hold() does. */
 rf_status rfi_file_map(const file *f, mapping *m, rf_error *error);
 
 /* Fails if the file has been written to, and a mapping of it with it. Removing or replacing it leaves one intact. */
 rf_status rfi_file_check_mapping(const file *f, rf_error *error);
 
 void rfi_mapping_free(mapping *m);
+
+/* A whole file on this machine, for a library that takes only a path. All zero is none. */
+typedef struct {
+    char *path;
+    int fd;
+} held_file;
+
+/*
+ * Checks that the file is unchanged, and gives a path that is good until it is released. An object is first brought
+ * whole into the cache, where it then cannot be evicted. Refuses a pipe, and an object that the cache has no room for.
+ */
+rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error);
+void rfi_file_release(held_file *held);
 
 #endif

@@ -1,14 +1,17 @@
 #include "io/names.h"
 
 #include <errno.h>
-#include <fts.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/number.h"
+#include "io/braces.h"
+#include "io/folder.h"
+#include "io/pipe.h"
 
 size_t rfi_name_length_uncompressed(const char *name)
 {
@@ -19,27 +22,30 @@ size_t rfi_name_length_uncompressed(const char *name)
     return strlen(name);
 }
 
-static rf_status add_file(file_list *list, const char *name, rf_error *error)
+rf_status rfi_files_append(file_list *list, file *f, rf_error *error)
 {
     if (list->count == list->capacity) {
         const size_t capacity = max_u64(2 * list->capacity, 4);
         file *files = reallocarray(list->files, capacity, sizeof *files);
-        if (!files)
+        if (!files) {
+            rfi_file_free(f);
             return rfi_error_no_memory(error);
+        }
         list->files = files;
         list->capacity = capacity;
     }
-
-    const rf_status status = rfi_file_find(&list->files[list->count], name, error);
-    if (status == RF_OK)
-        list->size += list->files[list->count++].size;
-    return status;
+    list->files[list->count++] = *f;
+    list->size += f->pipe ? 0 : f->size;
+    list->has_pipe |= f->pipe != NULL;
+    return RF_OK;
 }
 
-/* What people and tools leave beside data: .DS_Store, _SUCCESS, README.md. */
-static bool is_clutter(const char *name)
+static rf_status add_file(file_list *list, const char *name, rf_error *error)
 {
-    return name[0] == '.' || name[0] == '_' || strncmp(name, "README", 6) == 0 || strncmp(name, "LICENSE", 7) == 0;
+    file f;
+    const rf_status status = rfi_file_find(&f, name, error);
+
+    return status == RF_OK ? rfi_files_append(list, &f, error) : status;
 }
 
 /* The extension that says what a file holds, so ".jsonl" for "a.jsonl.gz". It may be empty. */
@@ -70,65 +76,38 @@ static rf_status check_one_kind(const file *files, size_t count, const char *fol
     return RF_OK;
 }
 
-static rf_status add_entry(file_list *list, FTS *walk, FTSENT *entry, rf_error *error)
-{
-    if (entry->fts_level > 0 && is_clutter(entry->fts_name)) {
-        fts_set(walk, entry, FTS_SKIP);
-        return RF_OK;
-    }
-    switch (entry->fts_info) {
-    case FTS_D:
-    case FTS_DP:
-        return RF_OK;
-    case FTS_DC:
-        return rf_error_set(error, RF_ERR_IO, "%s: the link leads back to a folder that holds it", entry->fts_path);
-    case FTS_DNR:
-    case FTS_ERR:
-        errno = entry->fts_errno;
-        return rfi_error_errno(error, RF_ERR_IO, "%s", entry->fts_path);
-    default:
-        return add_file(list, entry->fts_path, error);
-    }
-}
-
 static int compare_files(const void *a, const void *b)
 {
     return strcmp(((const file *)a)->name, ((const file *)b)->name);
 }
 
-static rf_status add_folder(file_list *list, const char *folder, rf_error *error)
+static bool is_folder(const char *name)
 {
-    char *const roots[] = {(char *)folder, NULL};
-    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    const size_t first = list->count;
-    rf_status status = RF_OK;
+    struct stat status;
 
-    if (!walk)
-        return rfi_error_errno(error, RF_ERR_IO, "%s", folder);
-    while (status == RF_OK) {
-        errno = 0;
-        FTSENT *entry = fts_read(walk);
-        if (entry)
-            status = add_entry(list, walk, entry, error);
-        else
-            status = errno ? rfi_error_errno(error, RF_ERR_IO, "%s", folder) : RF_END;
-    }
-    fts_close(walk);
-    if (status != RF_END)
-        return status;
-    if (list->count == first)
-        return rf_error_set(error, RF_ERR_IO, "%s: the folder holds no data files", folder);
-    qsort(list->files + first, list->count - first, sizeof *list->files, compare_files);
-    return check_one_kind(list->files + first, list->count - first, folder, error);
+    return strcmp(name, "-") != 0 && stat(name, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+rf_status rfi_files_add_ending(file_list *list, const char *folder, const char *const *endings, rf_error *error)
+{
+    const size_t first = list->count;
+    const rf_status status = is_folder(folder) ? rfi_folder_walk(list, folder, endings, error) : RF_END;
+
+    if (status == RF_OK && list->count > first)
+        qsort(list->files + first, list->count - first, sizeof *list->files, compare_files);
+    return status;
 }
 
 static rf_status add_file_or_folder(file_list *list, const char *name, rf_error *error)
 {
-    struct stat status;
+    const size_t first = list->count;
+    const rf_status status = rfi_files_add_ending(list, name, NULL, error);
 
-    if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
-        return add_folder(list, name, error);
-    return add_file(list, name, error);
+    if (status != RF_OK)
+        return status == RF_END ? add_file(list, name, error) : status;
+    if (list->count == first)
+        return rf_error_set(error, RF_ERR_IO, "%s: the folder holds no data files", name);
+    return check_one_kind(list->files + first, list->count - first, name, error);
 }
 
 /* A folder that cannot be listed may hold matches, and to go on without them would lose data. */
@@ -161,19 +140,74 @@ static rf_status add_matches(file_list *list, const char *pattern, rf_error *err
     return status;
 }
 
-rf_status rfi_files_add(file_list *list, const char *name, rf_error *error)
+static bool exists(const char *name)
 {
     struct stat status;
 
-    if (strpbrk(name, "*?[") && lstat(name, &status) != 0)
+    return lstat(name, &status) == 0;
+}
+
+static rf_status add_expanded(file_list *list, const char *name, rf_error *error)
+{
+    if (strpbrk(name, "*?[") && !exists(name))
         return add_matches(list, name, error);
     return add_file_or_folder(list, name, error);
+}
+
+rf_status rfi_files_add(file_list *list, const char *name, rf_error *error)
+{
+    if (!rfi_braces_in(name) || exists(name))
+        return add_expanded(list, name, error);
+
+    bytes names = {0};
+    rf_status status = rfi_braces_expand(name, &names, error);
+    if (status != RF_OK)
+        rfi_error_prefix(error, "%s", rfi_name_shown(name).text);
+    for (size_t at = 0; status == RF_OK && at < names.size; at += strlen((const char *)names.data + at) + 1)
+        status = add_expanded(list, (const char *)names.data + at, error);
+    rfi_bytes_free(&names);
+    return status;
+}
+
+rf_status rfi_files_add_one(file_list *list, const char *name, rf_error *error)
+{
+    if (strcmp(name, "-") != 0 && !exists(name) && (errno == ENOENT || errno == ENOTDIR))
+        return RF_END;
+    return add_file(list, name, error);
+}
+
+rf_status rfi_files_add_known(file_list *list, const char *folder, const char *name, const file_digest *digest,
+                              rf_error *error)
+{
+    if (!list->working_folder && !(list->working_folder = getcwd(NULL, 0)) && *folder != '/')
+        return rfi_error_errno(error, RF_ERR_IO, "%s: cannot tell the working folder", folder);
+
+    file f = {.name = rfi_name_join(folder, name),
+              .size = digest->size,
+              .inode = digest->hash[0],
+              .modified = digest->hash[1],
+              .promise = rfi_promise_make(&list->promises, digest)};
+    if (f.name && f.promise)
+        f.path = rfi_name_join(*f.name == '/' ? "" : list->working_folder, f.name);
+    if (f.path)
+        return rfi_files_append(list, &f, error);
+    rfi_file_free(&f);
+    return rfi_error_no_memory(error);
+}
+
+void rfi_files_opened(const file *files, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (files[i].pipe)
+            rfi_pipe_stop_keeping(files[i].pipe);
 }
 
 void rfi_files_free(file_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         rfi_file_free(&list->files[i]);
+    rfi_promises_free(&list->promises);
     free(list->files);
+    free(list->working_folder);
     *list = (file_list){0};
 }

@@ -3,16 +3,43 @@
 #define RF_IO_NAMES_H
 
 #include "io/file.h"
+#include "io/promise.h"
+#include "io/remote/settings.h"
+#include "io/url.h"
 
 /* All zero is empty. */
 typedef struct {
     file *files;
     size_t count, capacity;
-    uint64_t size; /* of them all */
+    uint64_t size; /* of them all, but for pipes */
+    bool has_pipe;
+
+    store_settings settings; /* read when the first URL is added, and not needed after */
+    struct store_client *client;
+    promise_pool promises;
+    char *working_folder;
 } file_list;
 
-/* Appends the file, the files of the folder or the matches of the glob: at least one. */
+/* Appends the file or pipe, the files of the folder, or those of the glob or the braces: at least one. */
 rf_status rfi_files_add(file_list *list, const char *name, rf_error *error);
+
+/* Appends the one file, pipe or object that has exactly this name. Returns RF_END if there is none. */
+rf_status rfi_files_add_one(file_list *list, const char *name, rf_error *error);
+
+/*
+ * Appends, sorted, the files at any depth of `folder` that have one of the endings, in any case: perhaps none. Their
+ * names are `folder`, a slash unless it ends in one, and the rest. Hidden files are left out. Returns RF_END if it is
+ * no folder.
+ */
+rf_status rfi_files_add_ending(file_list *list, const char *folder, const char *const *endings, rf_error *error);
+
+/* Appends rfi_name_join(folder, name), with no system call or request. Its first read holds it to the digest. */
+rf_status rfi_files_add_known(file_list *list, const char *folder, const char *name, const file_digest *digest,
+                              rf_error *error);
+
+/* Ends the opening of a source: pipes stop keeping what is read, and no connection or thread is left. */
+void rfi_files_opened(const file *files, size_t count);
+
 void rfi_files_free(file_list *list);
 
 /* The length of `name` without the ".gz" or ".zst" that it may end in. */

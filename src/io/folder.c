@@ -1,0 +1,132 @@
+#include "io/folder.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "io/disk.h"
+
+typedef struct {
+    file_list *list;
+    const char *const *endings;
+    rf_error *error;
+} walk;
+
+typedef struct level {
+    const char *name, *path;
+    struct stat status;
+    const struct level *parent;
+} level;
+
+static bool begins_with(const char *name, const char *start)
+{
+    return strncmp(name, start, strlen(start)) == 0;
+}
+
+/* What people and tools leave beside data: .DS_Store, _SUCCESS, README.md. But a camera writes _DSC0001.JPG. */
+bool rfi_folder_hides(const char *name, const char *const *endings)
+{
+    if (endings)
+        return name[0] == '.' || begins_with(name, "__MACOSX");
+    return name[0] == '.' || name[0] == '_' || begins_with(name, "README") || begins_with(name, "LICENSE");
+}
+
+bool rfi_name_has_ending(const char *name, const char *const *endings)
+{
+    const size_t length = strlen(name);
+
+    for (; endings && *endings; endings++)
+        if (length >= strlen(*endings) && strcasecmp(name + length - strlen(*endings), *endings) == 0)
+            return true;
+    return !endings;
+}
+
+/* "." is kept, unlike in rfi_name_join(), as a glob would keep it. */
+static char *join(const char *folder, const char *name)
+{
+    const size_t length = strlen(folder), size = strlen(name) + 1;
+    char *joined = malloc(length + 1 + size);
+
+    if (joined)
+        memcpy(mempcpy(mempcpy(joined, folder, length), "/", folder[length - 1] != '/'), name, size);
+    return joined;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): each level holds a descriptor, and those run out first */
+static rf_status walk_folder(const walk *w, const level *here, int parent, const char *name);
+
+/* Takes `f` over. */
+static rf_status visit(const walk *w, const level *here, int folder, const char *name, file *f)
+{
+    const bool wanted = rfi_name_has_ending(name, w->endings);
+    level next = {.name = f->name, .path = f->path, .parent = here};
+
+    if (fstatat(folder, name, &next.status, 0) != 0)
+        return wanted || errno != ENOENT ? rfi_error_errno(w->error, RF_ERR_IO, "%s", f->name) : RF_OK;
+    if (S_ISDIR(next.status.st_mode))
+        return walk_folder(w, &next, folder, name);
+    if (!wanted)
+        return RF_OK;
+    if (!S_ISREG(next.status.st_mode))
+        return rf_error_set(w->error, RF_ERR_UNSUPPORTED,
+                            "%s: a folder may hold only regular files, not a pipe or a device; name a pipe by itself",
+                            f->name);
+
+    file found = rfi_disk_describe(&next.status);
+    found.name = f->name;
+    found.path = f->path;
+    *f = (file){0};
+    return rfi_files_append(w->list, &found, w->error);
+}
+
+static rf_status walk_entries(const walk *w, const level *here, DIR *listing)
+{
+    rf_status status = RF_OK;
+
+    for (const struct dirent *entry; status == RF_OK;) {
+        errno = 0;
+        if (!(entry = readdir(listing)))
+            return errno ? rfi_error_errno(w->error, RF_ERR_IO, "%s", here->name) : RF_OK;
+        if (rfi_folder_hides(entry->d_name, w->endings) ||
+            (entry->d_type == DT_REG && !rfi_name_has_ending(entry->d_name, w->endings)))
+            continue;
+
+        file f = {.name = join(here->name, entry->d_name), .path = join(here->path, entry->d_name)};
+        status = f.name && f.path ? visit(w, here, dirfd(listing), entry->d_name, &f) : rfi_error_no_memory(w->error);
+        rfi_file_free(&f);
+    }
+    return status;
+}
+
+static rf_status walk_folder(const walk *w, const level *here, int parent, const char *name)
+{
+    for (const level *above = here->parent; above; above = above->parent)
+        if (above->status.st_dev == here->status.st_dev && above->status.st_ino == here->status.st_ino)
+            return rf_error_set(w->error, RF_ERR_IO, "%s: the link leads back to a folder that holds it", here->name);
+
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        descriptor_close(&fd);
+        return rfi_error_errno(w->error, RF_ERR_IO, "%s", here->name);
+    }
+
+    const rf_status status = walk_entries(w, here, listing);
+    closedir(listing);
+    return status;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+rf_status rfi_folder_walk(file_list *list, const char *folder, const char *const *endings, rf_error *error)
+{
+    char *path = realpath(folder, NULL);
+    level top = {.name = folder, .path = path};
+    const rf_status status = path && stat(path, &top.status) == 0
+                                 ? walk_folder(&(walk){list, endings, error}, &top, AT_FDCWD, path)
+                                 : rfi_error_errno(error, RF_ERR_IO, "%s", folder);
+
+    free(path);
+    return status;
+}

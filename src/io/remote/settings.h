@@ -1,0 +1,16 @@
+/* How object stores are reached and cached. None of it is secret, and none of it changes the data. */
+#ifndef RF_IO_REMOTE_SETTINGS_H
+#define RF_IO_REMOTE_SETTINGS_H
+
+#include <stdint.h>
+
+/* All zero takes everything from the environment. */
+typedef struct {
+    const char *cache_dir, *endpoint, *region, *profile, *ca_file, *token_file;
+    uint64_t cache_bytes;
+    uint64_t tries; /* of one request, in a row and with no progress */
+    uint64_t stall_ms;
+    uint64_t connections;
+} store_settings;
+
+#endif

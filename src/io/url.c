@@ -1,0 +1,98 @@
+#include "io/url.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+bool rfi_name_is_url(const char *name)
+{
+    const size_t length = strspn(name, ALPHANUMERIC "+-");
+
+    return length > 0 && strncmp(name + length, "://", 3) == 0;
+}
+
+bool rfi_name_is_web(const char *name)
+{
+    return strncasecmp(name, "http://", 7) == 0 || strncasecmp(name, "https://", 8) == 0;
+}
+
+url_parts rfi_url_split(const char *url)
+{
+    const bool is_bucket = strncasecmp(url, "s3://", 5) == 0 || strncasecmp(url, "gs://", 5) == 0;
+    url_parts p = {.user = strstr(url, "://") + 3};
+
+    p.path = p.user + strcspn(p.user, is_bucket ? "/" : "/?#");
+
+    /* A password that has a slash in it, unescaped, makes no URL, but it must not be shown for a path. */
+    const char *colon = *p.user == '[' ? NULL : memchr(p.user, ':', (size_t)(p.path - p.user));
+    const char *at = memrchr(p.user, '@', (size_t)(p.path - p.user));
+    if (!at && colon && colon + 1 + strspn(colon + 1, "0123456789") < p.path && (at = strchr(p.path, '@')))
+        p.path = at + strcspn(at, is_bucket ? "/" : "/?#");
+    p.host = at ? at + 1 : p.user;
+    p.query = p.path + strcspn(p.path, is_bucket ? "" : "?#");
+    p.fragment = p.query + strcspn(p.query, "#");
+    return p;
+}
+
+shown_name rfi_name_shown(const char *name)
+{
+    shown_name shown;
+
+    if (rfi_name_is_url(name)) {
+        const url_parts p = rfi_url_split(name);
+        snprintf(shown.text, sizeof shown.text, "%.*s%.*s", (int)(p.user - name), name, (int)(p.query - p.host),
+                 p.host);
+    } else {
+        snprintf(shown.text, sizeof shown.text, "%s", name);
+    }
+    return shown;
+}
+
+bool rfi_url_escape(bytes *out, const char *text, const char *kept)
+{
+    bool ok = true;
+
+    for (; ok && *text; text++) {
+        const unsigned char c = (unsigned char)*text;
+        const char escape[] = {'%', "0123456789ABCDEF"[c >> 4], "0123456789ABCDEF"[c & 15]};
+
+        if (strchr(ALPHANUMERIC "-._~", c) || strchr(kept, c))
+            ok = rfi_bytes_append(out, text, 1);
+        else
+            ok = rfi_bytes_append(out, escape, sizeof escape);
+    }
+    return ok;
+}
+
+char *rfi_name_folder(const char *path)
+{
+    char *folder;
+
+    if (!rfi_name_is_url(path)) {
+        const char *slash = strrchr(path, '/');
+        return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
+    }
+
+    const url_parts p = rfi_url_split(path);
+    const char *slash = memrchr(p.path, '/', (size_t)(p.query - p.path));
+    return asprintf(&folder, "%.*s%s", (int)((slash ? slash : p.path) - path), path, p.query) < 0 ? NULL : folder;
+}
+
+char *rfi_name_join(const char *folder, const char *name)
+{
+    const bool web = rfi_name_is_web(folder);
+    const char *end = web ? rfi_url_split(folder).query : folder + strlen(folder);
+    bytes joined = {0};
+
+    if (strcmp(folder, ".") == 0 || !*folder)
+        return strdup(name);
+    if (rfi_bytes_reserve(&joined, strlen(folder) + strlen(name) + 2) &&
+        rfi_bytes_append(&joined, folder, (size_t)(end - folder)) && rfi_bytes_append(&joined, "/", end[-1] != '/') &&
+        (web ? rfi_url_escape(&joined, name, "/=") : rfi_bytes_append(&joined, name, strlen(name))) &&
+        rfi_bytes_append(&joined, end, strlen(end) + 1))
+        return (char *)joined.data;
+    rfi_bytes_free(&joined);
+    return NULL;
+}

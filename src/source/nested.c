@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "plan/keys.h"
-#include "source/stream.h"
+#include "source/window.h"
 
 rf_reader *rf_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
 {
@@ -92,17 +92,15 @@ rf_status rf_reader_fill(rf_reader *reader, const uint64_t *indices, size_t coun
 
 struct rf_stream {
     rf_reader *reader;
-    shard_stream stream;
+    window window;
     scratch raw, out; /* its own, since a wrapper may hold a sample of each of a reader's streams */
     rf_sample view;
     bytes cursor;
 };
 
 /* A wrapper usually passes its own shard on, so it takes the depth to keep the two random streams apart. */
-static load load_of(const rf_stream *s, rf_error *error)
+static load load_of(const rf_stream *s, const rf_shard *shard, rf_error *error)
 {
-    const rf_shard *shard = &s->stream.shard;
-
     return (load){.epoch = shard->epoch,
                   .key = hash_pair(epoch_key(shard->seed, shard->epoch, KEY_RANDOM), s->reader->depth),
                   .nested = true,
@@ -111,8 +109,8 @@ static load load_of(const rf_stream *s, rf_error *error)
 
 static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_error *error)
 {
-    if (!source->info.iterable || source_makes_batches(source))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_stream_open() needs an iterable source of single samples");
+    if (!source->info.iterable || source_is_opaque(source))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_stream_open() needs an iterable source with fields");
     if (shard->index >= shard->count || shard->count > source->info.max_shards)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "there is no shard %" PRIu64 " of %" PRIu64 ": the source splits into at most %" PRIu64,
@@ -120,51 +118,62 @@ static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_
     return RF_OK;
 }
 
-static rf_status start(rf_stream *s, const void *cursor, size_t size, rf_error *error)
+static rf_status start(rf_stream *s, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
 {
-    const rf_source *source = s->reader->source;
+    const cursor_head fresh = {.epoch = shard->epoch};
     rf_error reason;
-    load l = load_of(s, &reason);
+    load l = load_of(s, shard, &reason);
 
-    if (!rfi_scratch_init(&s->raw, &source->base->schema) || !rfi_scratch_init(&s->out, &source->schema))
-        return rfi_error_no_memory(error);
+    if (cursor && (size < sizeof fresh || (cursor_head_of(cursor).emitted && !s->window.most_records)))
+        return rf_error_set(error, RF_ERR_STATE, "the cursor is not one of shard %" PRIu64, shard->index);
 
-    const rf_status status = cursor ? rfi_stream_seek(&s->stream, cursor, size, 1, &l) : RF_OK;
+    const rf_status status =
+        rfi_window_open(&s->window, s->reader, shard, cursor ? cursor : &fresh, cursor ? size : sizeof fresh, 1, &l);
     rfi_bytes_free(&l.notes);
     return status == RF_OK ? RF_OK : rfi_error_copy(error, &reason);
 }
 
-rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
+rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
+                                   const void *cursor, size_t size, rf_error *error)
 {
+    const rf_source *source = reader->source;
     rf_shard own;
 
     if (rfi_sized_read(&own, sizeof own, shard, "rf_shard", error) != RF_OK ||
-        check_shard(reader->source, &own, error) != RF_OK)
+        check_shard(source, &own, error) != RF_OK)
         return NULL;
 
+    const bool windowed = own.shuffle && most_bytes && !source_makes_batches(source);
     rf_stream *s = calloc(1, sizeof *s);
-    if (!s) {
+    if (!s || !rfi_window_init(&s->window, reader, windowed ? samples : 0, most_bytes) ||
+        !rfi_scratch_init(&s->raw, &source->base->schema) || !rfi_scratch_init(&s->out, &source->schema)) {
         rfi_error_no_memory(error);
-        return NULL;
+    } else {
+        own.part = 0;
+        s->reader = reader;
+        if (start(s, &own, cursor, size, error) == RF_OK)
+            return s;
     }
-    own.part = 0;
-    s->reader = reader;
-    rfi_stream_init(&s->stream, reader, &own);
-    if (start(s, cursor, size, error) == RF_OK)
-        return s;
     rf_stream_close(s);
     return NULL;
 }
 
+rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
+{
+    return rf_stream_open_shuffled(reader, shard, 0, 0, cursor, size, error);
+}
+
 rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **sample)
 {
-    load l = load_of(stream, outer->error);
+    load l = load_of(stream, &stream->window.stream.shard, outer->error);
     table *result = &stream->raw.table;
     rf_status status = outer->broken ? outer->error->status : scratch_begin(&stream->raw, 1, l.error);
 
     *sample = NULL;
     if (status == RF_OK)
-        status = rfi_stream_read(&stream->stream, 1, result, &l);
+        status = rfi_window_read(&stream->window, 1, result, &l);
+    if (l.notes.data)
+        rfi_bytes_free(&l.notes);
     if (status == RF_OK && stream->reader->source->transforms) {
         result = &stream->out.table;
         status = scratch_begin(&stream->out, 1, l.error);
@@ -181,9 +190,9 @@ rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **
 rf_status rf_stream_tell(rf_stream *stream, const void **cursor, size_t *size, rf_error *error)
 {
     rf_error reason;
-    load l = load_of(stream, &reason);
+    load l = load_of(stream, &stream->window.stream.shard, &reason);
 
-    if (rfi_stream_tell(&stream->stream, &stream->cursor, &l) != RF_OK)
+    if (rfi_window_tell(&stream->window, &stream->cursor, &l) != RF_OK)
         return rfi_error_copy(error, &reason);
     *cursor = stream->cursor.data;
     *size = stream->cursor.size;
@@ -194,7 +203,7 @@ void rf_stream_close(rf_stream *stream)
 {
     if (!stream)
         return;
-    rfi_stream_close(&stream->stream);
+    rfi_window_free(&stream->window);
     rfi_scratch_free(&stream->raw);
     rfi_scratch_free(&stream->out);
     rfi_bytes_free(&stream->cursor);

@@ -1,73 +1,71 @@
-/* Map-style sources side by side. It uses only the public interface, as a caller's own wrapper would. */
+/* Sources side by side. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <xxhash.h>
 
 #include "base/error.h"
-#include "base/hash.h"
-
-/* The source's own context has no readers. Each worker has a copy that does. */
-typedef struct {
-    size_t count;
-    struct {
-        rf_source *source;
-        size_t field_count;
-        rf_reader *reader;
-    } members[];
-} zip;
-
-static size_t zip_size(size_t count)
-{
-    return sizeof(zip) + count * sizeof *((zip *)NULL)->members;
-}
+#include "source/feed.h"
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
-    const zip *z = context;
+    combiner *w = context;
     rf_status status = RF_OK;
 
-    for (size_t i = 0, field = 0; status == RF_OK && i < z->count; field += z->members[i++].field_count)
-        status = rf_reader_fill(z->members[i].reader, indices, count, rows, field);
+    for (size_t i = 0; status == RF_OK && i < w->of->count; i++)
+        status = rfi_combiner_fill(w, i, indices, count, rows, 0);
     return status;
 }
 
-static void close_worker(void *state)
+/* Sources are cut into parts at different samples, so only their plain orders from the start are sure to match. */
+static rf_status open_whole(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
-    zip *z = state;
+    combiner *w = context;
+    rf_shard in_order = *shard;
 
-    for (size_t i = 0; i < z->count && z->members[i].reader; i++)
-        rf_reader_close(z->members[i].reader);
-    free(z);
+    in_order.shuffle = false;
+    *iterator = rfi_feeds_new(w, &in_order, w->of->count, error);
+    return *iterator ? RF_OK : RF_ERR_MEMORY;
 }
 
-static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+static rf_status refuse_end(rf_sample *sample, size_t ended, size_t other, uint64_t length)
 {
-    const zip *shared = context;
-    zip *z = malloc(zip_size(shared->count));
-    rf_error cause;
+    return rf_sample_fail(sample, RF_ERR_FORMAT,
+                          "cannot zip: source %zu ends after %" PRIu64
+                          " samples but source %zu goes on; do they belong together?",
+                          ended, length, other);
+}
 
-    if (!z)
-        return rfi_error_no_memory(error);
-    memcpy(z, shared, zip_size(shared->count));
-    for (size_t i = 0; i < z->count; i++) {
-        if (!(z->members[i].reader = rf_reader_open(z->members[i].source, worker, &cause))) {
-            close_worker(z);
-            return rfi_error_copy(error, &cause);
-        }
+/* A bad sample is reported at once, so the sources after its own have yet to pass over their parts of it. */
+static rf_status catch_up(feed_set *set, rf_sample *sample)
+{
+    for (size_t i = 1; i < set->count; i++) {
+        feed *f = &set->feeds[i];
+        const rf_status status = f->taken < set->feeds[0].taken ? rfi_feed_skip(set, f, sample) : RF_OK;
+        if (status != RF_OK)
+            return status == RF_END ? refuse_end(sample, i, 0, f->taken) : status;
     }
-    *state = z;
     return RF_OK;
 }
 
-static void destroy(void *context)
+static rf_status check_all_end(feed_set *set, rf_sample *sample)
 {
-    zip *z = context;
+    for (size_t i = 1; i < set->count; i++) {
+        const rf_status status = rfi_feed_skip(set, &set->feeds[i], sample);
+        if (status != RF_END)
+            return status == RF_OK ? refuse_end(sample, 0, i, set->feeds[0].taken) : status;
+    }
+    return RF_END;
+}
 
-    for (size_t i = 0; i < z->count; i++)
-        rf_source_close(z->members[i].source);
-    free(z);
+static rf_status next(void *iterator, rf_sample *sample)
+{
+    feed_set *set = iterator;
+    rf_status status = catch_up(set, sample);
+
+    for (size_t i = 0; status == RF_OK && i < set->count; i++)
+        if ((status = rfi_feed_next(set, &set->feeds[i], sample, 0)) == RF_END)
+            return i ? refuse_end(sample, i, 0, set->feeds[i].taken) : check_all_end(set, sample);
+    return status;
 }
 
 static const char *name_at(const char *const *names, size_t index)
@@ -87,125 +85,62 @@ static rf_error call_source(const char *const *names, size_t index)
     return text;
 }
 
-static rf_status check_source(rf_source *const *sources, const char *const *names, size_t index, rf_error *error)
+static rf_status find_length(const combination *c, const char *const *names, uint64_t *length, rf_error *error)
 {
-    const rf_error called = call_source(names, index), first = call_source(names, 0);
+    size_t known = 0;
 
-    if (!sources[index])
-        return rf_error_set(error, RF_ERR_ARGUMENT, "cannot zip: %s is NULL", called.message);
-
-    const rf_source_info *info = rf_source_describe(sources[index]);
-    const uint64_t length = rf_source_describe(sources[0])->length;
-    if (info->iterable || info->field_count == 0)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "cannot zip: %s %s, and only map-style sources with fields can be joined by index",
-                            called.message, info->iterable ? "is iterable" : "has no fields");
-    if (info->length != length)
-        return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "cannot zip: %s has %" PRIu64 " samples but %s has %" PRIu64 "; do they belong together?",
-                            first.message, length, called.message, info->length);
-    return RF_OK;
-}
-
-static char *name_field(const char *source_name, const rf_source_info *info, size_t field)
-{
-    char *name;
-
-    if (!source_name)
-        return strdup(info->fields[field].name);
-    if (info->field_count == 1)
-        return strdup(source_name);
-    return asprintf(&name, "%s.%s", source_name, info->fields[field].name) < 0 ? NULL : name;
-}
-
-/* The caller frees the names. */
-static rf_status join_fields(const zip *z, const char *const *names, rf_field *fields, rf_error *error)
-{
-    rf_field *next = fields;
-
-    for (size_t i = 0; i < z->count; i++) {
-        const rf_source_info *info = rf_source_describe(z->members[i].source);
-        const rf_field *own = next;
-
-        for (size_t field = 0; field < info->field_count; field++, next++) {
-            *next = info->fields[field];
-            if (!(next->name = name_field(name_at(names, i), info, field)))
-                return rfi_error_no_memory(error);
-            for (const rf_field *earlier = fields; earlier < own; earlier++)
-                if (strcmp(earlier->name, next->name) == 0)
-                    return rf_error_set(error, RF_ERR_ARGUMENT,
-                                        "cannot zip: two fields would be called `%s`; give the sources different names",
-                                        next->name);
+    *length = RF_UNKNOWN;
+    for (size_t i = 0; i < c->count; i++) {
+        const uint64_t own = c->members[i].info->length;
+        if (*length == RF_UNKNOWN) {
+            *length = own;
+            known = i;
+        } else if (own != RF_UNKNOWN && own != *length) {
+            const rf_error called = call_source(names, i), first = call_source(names, known);
+            return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                          "%s has %" PRIu64 " samples but %s has %" PRIu64 "; do they belong together?",
+                                          first.message, *length, called.message, own);
         }
     }
     return RF_OK;
 }
 
-static uint64_t join_fingerprints(const zip *z)
+static rf_status add_field(combination *c, member *m, const char *source_name, size_t field, rf_error *error)
 {
-    uint64_t hash = 0;
+    const rf_field *own = &m->info->fields[field];
+    const bool keeps_name = !source_name || m->info->field_count > 1;
+    char *name;
+    rf_status status;
 
-    for (size_t i = 0; i < z->count; i++) {
-        const char *fingerprint = rf_source_describe(z->members[i].source)->fingerprint;
-        hash = hash_pair(hash, XXH3_64bits(fingerprint, strlen(fingerprint)));
-    }
-    return hash;
-}
-
-static rf_source *publish(zip *z, const char *const *names, size_t field_count, rf_error *error)
-{
-    char fingerprint[32];
-    rf_field *fields = calloc(field_count, sizeof *fields);
-    const rf_map_spec spec = {.size = sizeof spec,
-                              .fields = fields,
-                              .field_count = field_count,
-                              .context = z,
-                              .length = rf_source_describe(z->members[0].source)->length,
-                              .get_batch = get_batch,
-                              .worker_open = open_worker,
-                              .worker_close = close_worker,
-                              .destroy = destroy,
-                              .fingerprint = fingerprint};
-
-    if (!fields) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    snprintf(fingerprint, sizeof fingerprint, "zip-1-%016" PRIx64, join_fingerprints(z));
-
-    rf_source *source = join_fields(z, names, fields, error) == RF_OK ? rf_source_from_map(&spec, error) : NULL;
-    for (size_t i = 0; i < field_count; i++)
-        free((char *)fields[i].name);
-    free(fields);
-    return source;
+    if (asprintf(&name, "%s%s%s", source_name ? source_name : "", source_name && keeps_name ? "." : "",
+                 keeps_name ? own->name : "") < 0)
+        return rfi_error_no_memory(error);
+    m->places[field] = combination_field_count(c);
+    if (rfi_combination_find_field(c, name) < m->places[field])
+        status = rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                        "two fields would be called `%s`; give the sources different names", name);
+    else
+        status = rfi_combination_add_field(c, own, name, error);
+    free(name);
+    return status;
 }
 
 rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error)
 {
-    size_t field_count = 0;
+    combination *c = rfi_combination_new("zip", sources, count, 0, error);
+    uint64_t length;
 
-    if (!sources || count == 0) {
-        rf_error_set(error, RF_ERR_ARGUMENT, "cannot zip: no sources were given");
+    if (!c)
         return NULL;
-    }
+
+    rf_status status = find_length(c, names, &length, error);
     for (size_t i = 0; i < count; i++)
-        if (check_source(sources, names, i, error) != RF_OK)
-            return NULL;
-
-    zip *z = calloc(1, zip_size(count));
-    if (!z) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    z->count = count;
-    for (size_t i = 0; i < count; i++) {
-        z->members[i].source = rf_source_retain(sources[i]);
-        z->members[i].field_count = rf_source_describe(sources[i])->field_count;
-        field_count += z->members[i].field_count;
-    }
-
-    rf_source *source = publish(z, names, field_count, error);
-    if (!source)
-        destroy(z);
-    return source;
+        for (size_t field = 0; status == RF_OK && field < c->members[i].info->field_count; field++)
+            status = add_field(c, &c->members[i], name_at(names, i), field, error);
+    if (status != RF_OK)
+        return rfi_combination_abandon(c);
+    if (!rfi_combination_is_iterable(c))
+        return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
+    return rfi_combination_publish_iterable(
+        c, rfi_feeds_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), error);
 }

@@ -2,6 +2,15 @@
 
 #include "base/error.h"
 
+static rf_status complete_all(const dataset *d, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < d->list.count; i++)
+        status = rfi_content_complete(&d->contents[i], error);
+    return status;
+}
+
 static uint64_t total_size(const dataset *d)
 {
     uint64_t total = 0;
@@ -39,6 +48,11 @@ static bool cut_file(bytes *parts, const content *c, uint64_t part_size)
 
 rf_status rfi_parts_cut(const dataset *d, uint64_t least_size, part_list *parts, rf_error *error)
 {
+    const rf_status status = complete_all(d, error);
+
+    if (status != RF_OK)
+        return status;
+
     const uint64_t total = total_size(d);
     const uint64_t part_size = max_u64(divide_up(total, parts_for(total)), max_u64(least_size, 1));
     bytes cut = {0};
@@ -55,11 +69,13 @@ rf_status rfi_parts_cut(const dataset *d, uint64_t least_size, part_list *parts,
 
 rf_status rfi_require_seekable(const dataset *d, rf_error *error)
 {
-    for (const content *c = d->contents; c < d->contents + d->list.count; c++)
+    const rf_status status = complete_all(d, error);
+
+    for (const content *c = d->contents; status == RF_OK && c < d->contents + d->list.count; c++)
         if (!content_is_seekable(c))
             return rf_error_set(error, RF_ERR_UNSUPPORTED,
                                 "%s: map mode needs a plain file or seekable zstd, and this can only be read from its "
                                 "start; set mode=iterable, or rewrite it with `ringfeed pack`",
                                 c->file->name);
-    return RF_OK;
+    return status;
 }

@@ -17,7 +17,7 @@ typedef struct {
  */
 rf_status rfi_parts_cut(const dataset *d, uint64_t least_size, part_list *parts, rf_error *error);
 
-/* The error for map mode, if a file can only be read from its start. */
+/* The error for map mode, if a file can only be read from its start. Like the cut, it completes the contents. */
 rf_status rfi_require_seekable(const dataset *d, rf_error *error);
 
 #endif

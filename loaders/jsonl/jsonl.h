@@ -4,22 +4,16 @@
 
 #include <string.h>
 
-#include "../format.h"
+#include "../parts.h"
 #include "io/lines.h"
 #include "record_type.h"
-
-/* The lines of one file that begin in a range. */
-typedef struct {
-    const content *content;
-    uint64_t begin, end;
-} jsonl_part;
 
 typedef struct {
     dataset data;
     record_type type;
     size_t max_record_bytes;
     unsigned max_depth;
-    jsonl_part *parts;
+    file_part *parts;
     size_t part_count;
 } jsonl_source;
 

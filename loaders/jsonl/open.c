@@ -159,33 +159,14 @@ static rf_status infer_fields(jsonl_source *source, const request *r, rf_error *
     return RF_OK;
 }
 
-/* A compressed file cannot be entered in the middle. */
-static uint64_t part_count_of(const content *c, uint64_t part_size)
-{
-    return c->codec ? 1 : max_u64(divide_up(c->file->size, part_size), 1);
-}
-
 static rf_status cut_into_parts(jsonl_source *source, rf_error *error)
 {
-    const dataset *d = &source->data;
-    const uint64_t part_size = max_u64(divide_up(d->list.size, parts_for(d->list.size)), LEAST_PART_BYTES);
-    bytes parts = {0};
+    part_list parts = {0};
+    const rf_status status = rfi_parts_cut(&source->data, LEAST_PART_BYTES, &parts, error);
 
-    for (const content *c = d->contents; c < d->contents + d->list.count; c++) {
-        const uint64_t count = part_count_of(c, part_size);
-        for (uint64_t i = 0; i < count; i++) {
-            const jsonl_part part = {.content = c,
-                                     .begin = part_begin(c->file->size, count, i),
-                                     .end = c->codec ? RF_UNLIMITED : part_begin(c->file->size, count, i + 1)};
-            if (!rfi_bytes_append(&parts, &part, sizeof part)) {
-                rfi_bytes_free(&parts);
-                return rfi_error_no_memory(error);
-            }
-        }
-    }
-    source->parts = (jsonl_part *)parts.data;
-    source->part_count = parts.size / sizeof(jsonl_part);
-    return RF_OK;
+    source->parts = parts.at;
+    source->part_count = parts.count;
+    return status;
 }
 
 static void destroy(void *context)

@@ -96,7 +96,7 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
     if (!it)
         return rfi_error_no_memory(error);
 
-    const jsonl_part *part = &w->source->parts[shard->part];
+    const file_part *part = &w->source->parts[shard->part];
     it->worker = w;
     it->part = shard->part;
     rfi_lines_open(&it->lines, part->content, part->begin, part->end, w->source->max_record_bytes);
@@ -116,7 +116,7 @@ static void close_part(void *iterator)
  */
 static uint64_t first_line_of(jsonl_worker *w, size_t index)
 {
-    const jsonl_part *parts = w->source->parts;
+    const file_part *parts = w->source->parts;
     size_t known = index;
 
     if (parts[index].begin > MOST_BYTES_TO_COUNT)
@@ -126,7 +126,7 @@ static uint64_t first_line_of(jsonl_worker *w, size_t index)
     if (parts[known].begin == 0)
         w->first_lines[known] = 1;
     for (uint64_t count; known < index; known++) {
-        const jsonl_part *part = &parts[known];
+        const file_part *part = &parts[known];
         if (rfi_lines_count(part->content, lines_first_byte(part->begin), lines_first_byte(part->end), &count, NULL))
             return 0;
         w->first_lines[known + 1] = w->first_lines[known] + count;
@@ -189,7 +189,7 @@ static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error 
     const line_place place = {
         .offset = le64toh(saved.offset), .newlines = le64toh(saved.newlines), .inside_line = saved.inside_line != 0};
     if (le32toh(saved.version) != CURSOR_VERSION || place.offset < it->lines.place.offset ||
-        (!c->codec && place.offset > c->file->size))
+        place.offset > content_size(c))
         return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is not one in this file", c->file->name);
     lines_seek(&it->lines, place);
     return RF_OK;

@@ -14,18 +14,48 @@
 
 static const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
 
+static rf_status read_stored(handle *h, uint64_t offset, unsigned char *data, size_t size, size_t *got, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    *got = 0;
+    for (size_t part; status == RF_OK && *got < size;)
+        if ((status = rfi_handle_read_some(h, offset + *got, data + *got, size - *got, &part, error)) == RF_OK)
+            *got += part;
+    return status;
+}
+
+static rf_status look_for_frames(content *c, handle *h, rf_error *error)
+{
+    const bool may_have = c->codec == &rfi_codec_zstd && !c->file->pipe;
+    const rf_status status = may_have && !c->complete ? rfi_frames_read(h, &c->frames, error) : RF_OK;
+
+    c->complete = status == RF_OK;
+    return status;
+}
+
+rf_status rfi_content_complete(content *c, rf_error *error)
+{
+    handle h = handle_of(c->file);
+    const rf_status status = look_for_frames(c, &h, error);
+
+    rfi_handle_close(&h);
+    return status;
+}
+
 rf_status rfi_content_identify(content *c, const file *f, const codec_limits *limits, rf_error *error)
 {
     unsigned char magic[CODEC_MAGIC_SIZE] = {0};
     handle h = handle_of(f);
-    rf_status status = rfi_handle_read(&h, 0, magic, min_u64(sizeof magic, f->size), error);
+    size_t got;
+    rf_status status = read_stored(&h, 0, magic, sizeof magic, &got, error);
 
     *c = (content){.file = f, .limits = *limits};
     for (size_t i = 0; codecs[i]; i++)
         if (codecs[i]->recognise(magic))
             c->codec = codecs[i];
-    if (status == RF_OK && c->codec == &rfi_codec_zstd)
-        status = rfi_frames_read(&h, &c->frames, error);
+    if (status >= 0)
+        status = look_for_frames(c, &h, error);
     rfi_handle_close(&h);
     return status;
 }
@@ -34,18 +64,15 @@ void rfi_content_free(content *c)
 {
     free(c->frames);
     c->frames = NULL;
+    c->complete = false;
 }
 
 static rf_status read_plain(input *in, void *data, size_t size, size_t *got, rf_error *error)
 {
-    const size_t available = min_u64(size, in->content.file->size - in->position);
-    const rf_status status = available ? rfi_handle_read(&in->handle, in->position, data, available, error) : RF_OK;
+    const rf_status status = read_stored(&in->handle, in->position, data, size, got, error);
 
-    if (status != RF_OK)
-        return status;
-    *got = available;
-    in->position += available;
-    return available < size ? RF_END : RF_OK;
+    in->position += *got;
+    return status;
 }
 
 /* Readies the decoder for a frame of the seek table. Without a table, frame 0 is the whole file. */
@@ -75,8 +102,10 @@ static rf_status decode_some(input *in, uint64_t end, rf_error *error)
     rf_status status;
 
     if (flow->in == flow->in_end && in->packed_position < end) {
-        const size_t size = min_u64(CHUNK, end - in->packed_position);
-        if ((status = rfi_handle_read(&in->handle, in->packed_position, in->packed, size, error)) != RF_OK)
+        size_t size = 0;
+        status = rfi_handle_read_some(&in->handle, in->packed_position, in->packed,
+                                      min_u64(CHUNK, end - in->packed_position), &size, error);
+        if (status < 0)
             return status;
         in->packed_position += size;
         flow->in = in->packed;
@@ -189,17 +218,35 @@ static rf_status discard_to(input *in, uint64_t position, rf_error *error)
     return status;
 }
 
+/* A manifest's files are not looked at until they are read, and then each reader has its own seek table. */
+static rf_status complete_own(input *in, rf_error *error)
+{
+    const rf_status status = look_for_frames(&in->content, &in->handle, error);
+
+    in->owns_frames = true;
+    return status == RF_OK && in->content.frames ? enter_frame(in, 0, error) : status;
+}
+
+static rf_status start_near(input *in, uint64_t position, rf_error *error)
+{
+    const rf_status status = in->content.complete || position == 0 ? RF_OK : complete_own(in, error);
+    const size_t index = in->content.frames ? rfi_frames_find(in->content.frames, position) : 0;
+
+    if (status != RF_OK || (!in->failed && index == in->frame && position >= in->position))
+        return status;
+    return enter_frame(in, index, error);
+}
+
 rf_status rfi_input_skip_to(input *in, uint64_t position, rf_error *error)
 {
+    const file *f = in->content.file;
+
     if (!in->content.codec) {
-        in->position = min_u64(position, in->content.file->size);
-        return in->position < position ? RF_END : RF_OK;
+        in->position = min_u64(position, f->pipe ? in->position : f->size);
+        return f->pipe ? discard_to(in, position, error) : in->position < position ? RF_END : RF_OK;
     }
 
-    const size_t index = in->content.frames ? rfi_frames_find(in->content.frames, position) : 0;
-    const bool on_the_way = !in->failed && index == in->frame && position >= in->position;
-    const rf_status status = on_the_way ? RF_OK : enter_frame(in, index, error);
-
+    const rf_status status = start_near(in, position, error);
     in->failed = status != RF_OK;
     return status == RF_OK ? discard_to(in, position, error) : status;
 }
@@ -275,6 +322,8 @@ void rfi_input_close(input *in)
     if (in->decoder)
         in->content.codec->destroy(in->decoder);
     free(in->packed);
+    if (in->owns_frames)
+        rfi_content_free(&in->content);
     XXH64_freeState(in->sum);
     rfi_bytes_free(&in->held);
     in->decoder = in->packed = NULL;

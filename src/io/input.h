@@ -12,13 +12,18 @@ typedef struct {
     const codec *codec; /* NULL if the file is plain */
     codec_limits limits;
     frame_table *frames; /* of seekable zstd */
+    bool complete;       /* `frames` has been looked for */
 } content;
 
 /* Tells the compression from the file's first bytes. */
 rf_status rfi_content_identify(content *c, const file *f, const codec_limits *limits, rf_error *error);
+
+/* For a content that was made from its file and codec alone, with no reading: finds its seek table, if it has one. */
+rf_status rfi_content_complete(content *c, rf_error *error);
+
 void rfi_content_free(content *c);
 
-/* RF_UNKNOWN unless the content can be entered anywhere: that of a plain file or of seekable zstd. */
+/* RF_UNKNOWN unless the content can be entered anywhere: that of seekable zstd, or a plain file but no pipe. */
 static inline uint64_t content_size(const content *c)
 {
     if (c->frames)
@@ -51,6 +56,7 @@ typedef struct {
     struct XXH64_state_s *sum; /* of its content so far */
     bytes held;                /* a whole frame, for rfi_input_read_at() */
     uint64_t held_begin;
+    bool owns_frames;
 } input;
 
 /* It takes resources only when it reads, so opening cannot fail. */

@@ -163,9 +163,10 @@ typedef struct rf_options {
     bool uneven_ranks; /* iterable: each rank ends when its own data does, so no lengths are needed */
 
     /* For front ends that must follow another loader's schedule. */
-    bool keep_tails;  /* iterable: deliver each shard's short last batch rather than merge them */
-    bool round_robin; /* map-style: batch i goes to worker i mod workers. Both styles: abandoned work is finished */
-    bool on_demand;   /* a worker starts only when there is work for it */
+    bool keep_tails;   /* iterable: deliver each shard's short last batch rather than merge them */
+    bool round_robin;  /* map-style: batch i goes to worker i mod workers. Both styles: abandoned work is finished */
+    bool on_demand;    /* a worker starts only when there is work for it */
+    bool within_epoch; /* nothing is fetched for an epoch until the caller is in it */
 
     /* How the work is done. */
     int workers;             /* 0: load in the caller; or RF_AUTO */
@@ -400,6 +401,10 @@ typedef struct rf_iterable_spec {
     rf_status (*tell)(void *iterator, const void **cursor, size_t *size, rf_error *error);
     rf_status (*seek)(void *iterator, const void *cursor, size_t size, rf_error *error);
 
+    /* A hint that this worker will soon open a part, so it may start to fetch it. It may repeat, or come to nothing. */
+    void (*foresee)(void *foresee_context, uint64_t part);
+    void *foresee_context;
+
     rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
     void (*worker_close)(void *state);
     void (*destroy)(void *context);
@@ -561,6 +566,9 @@ struct rf_hooks {
     void (*before_fork)(void *context, int worker);
     void (*after_fork_parent)(void *context, int worker);
     void (*after_fork_child)(void *context, int worker);
+
+    /* In a worker, around its whole life, for a runtime that must be on the stack. It calls `serve(argument)` once. */
+    void (*run_worker)(void *context, int worker, void (*serve)(void *argument), void *argument);
 
     /* In a worker, before it works on an epoch other than the one that it last worked on. */
     rf_status (*begin_epoch)(void *context, uint64_t epoch, rf_error *error);

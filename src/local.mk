@@ -27,10 +27,12 @@ libinternal_la_SOURCES += \
 	src/loader/delivery.c \
 	src/loader/diagnose.c \
 	src/loader/dispatch.c src/loader/dispatch.h \
+	src/loader/ending.c \
 	src/loader/loader.c src/loader/loader.h \
 	src/loader/map_feed.c \
 	src/loader/options.c src/loader/options.h \
 	src/loader/pace.c src/loader/pace.h \
+	src/loader/padding.c src/loader/padding.h \
 	src/loader/sampler.c src/loader/sampler.h \
 	src/loader/shard.c src/loader/shard.h \
 	src/loader/stats.c \
@@ -39,9 +41,12 @@ libinternal_la_SOURCES += \
 	src/loader/waiter.c \
 	src/loader/wake.c \
 	src/plan/cursor.h \
+	src/plan/deal.c src/plan/deal.h \
 	src/plan/identity.c \
 	src/plan/keys.h \
 	src/plan/ranks.c src/plan/ranks.h \
+	src/plan/route.h \
+	src/plan/schedule.c src/plan/schedule.h \
 	src/plan/shuffle.c src/plan/shuffle.h \
 	src/plan/state.h \
 	src/plan/state_merge.c \

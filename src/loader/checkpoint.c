@@ -1,6 +1,8 @@
 /* Between a loader and its saved state. */
 #include <stdlib.h>
 
+#include <xxhash.h>
+
 #include "base/error.h"
 #include "loader/loader.h"
 
@@ -35,6 +37,9 @@ static rf_status identify(const rf_loader *loader, identity *id, rf_error *error
         rfi_identity_set_number(id, SAME_LENGTH, source->info.length);
     if (source_parts(source))
         rfi_identity_set_number(id, SAME_PARTS, source_parts(source));
+    if (source->info.part_lengths)
+        rfi_identity_set_number(id, SAME_PART_LENGTHS,
+                                XXH3_64bits(source->info.part_lengths, source->info.parts * sizeof(uint64_t)));
     if (source->info.iterable) {
         rfi_identity_set_number(id, SAME_BATCH_SIZE, o->batch_size);
         rfi_identity_set(id, SAME_KEEP_TAILS, o->keep_tails ? "true" : "false");
@@ -53,6 +58,10 @@ rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *e
 
     if (status == RF_OK)
         status = identify(loader, &own, error);
+
+    /* The source may have learnt the lengths since. A job whose ranks were uneven owes nothing to them. */
+    if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
+        rfi_identity_set(&own, SAME_PART_LENGTHS, "");
     if (status == RF_OK)
         status = rfi_identity_compare(&saved->identity, &own, "this loader", error);
     if (status == RF_OK && !loader->shop.source->info.replayable && !rfi_state_is_at_start(saved))

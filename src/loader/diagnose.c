@@ -81,8 +81,9 @@ static void explain(const rf_loader *loader, rf_limit limit, const rf_stats *sta
     else if (limit == RF_LIMIT_SHARDS)
         rf_error_set(advice, RF_OK, " and no more than %" PRIu64 " can read the source at once: %s.",
                      loader->dispatch.pace.shards,
-                     loader->options.shards < loader->shop.source->info.max_shards ? "raise `shards`"
-                                                                                   : "split the data into more parts");
+                     loader->options.shards < loader->shop.source->info.max_shards
+                         ? "raise `shards`"
+                         : "split the data into more parts, as `ringfeed pack` does");
     else if (limit == RF_LIMIT_PREFETCH)
         rf_error_set(advice, RF_OK,
                      " while the workers idle for %.0f%% of theirs: raise `prefetch` above %" PRIu64

@@ -273,7 +273,7 @@ bool rfi_job_withdraw(dispatcher *d, job *j)
 
 void rfi_job_discard(dispatcher *d, job *j)
 {
-    const bool finish = d->finish_discarded || j->ticket.kind == TICKET_DROP || !depot_is_home(d->depot);
+    const bool finish = d->finish_discarded || ticket_is_notice(&j->ticket) || !depot_is_home(d->depot);
 
     d->in_flight--;
     d->done -= j->state == JOB_DONE;

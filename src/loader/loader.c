@@ -50,6 +50,15 @@ static inline void fill(rf_loader *loader)
         loader->style->fill(loader);
 }
 
+/* Between epochs nothing ties the shards to those of the state, so another world size gets the number that suits it. */
+static bool frees_the_shards(const state *saved, const rf_options *o)
+{
+    const uint64_t ranks = (uint64_t)o->world_size;
+
+    return saved->all_shards && state_has_all_shards(saved) && rfi_state_is_at_start(saved) && !o->shards &&
+           saved->step_ranks != ranks && (!o->uneven_ranks || saved->all_shards < ranks);
+}
+
 static rf_status start(rf_loader *loader, state *saved, rf_error *error)
 {
     const rf_source *source = loader->shop.source;
@@ -57,12 +66,14 @@ static rf_status start(rf_loader *loader, state *saved, rf_error *error)
     rf_status status = RF_OK;
 
     loader->timeout = clock_from_seconds(options->timeout);
-    loader->looks_ahead = source->info.replayable && !options_have_sampler(options);
+    loader->looks_ahead = rfi_options_look_ahead(options, source);
     loader->epoch = saved ? saved->epoch : options->epoch;
     loader->skips.in_epoch = saved ? saved->skipped : 0;
     loader->untouched = true;
+    if (saved && frees_the_shards(saved, options))
+        saved = NULL;
     loader->shards_chosen =
-        saved || options->shards || !rfi_plan_shards_follow_workers(options, source_parts(source) > 0);
+        saved || options->shards || !rfi_plan_shards_follow_workers(options, source_has_own_split(source));
     if (source->info.iterable)
         status = rfi_options_settle_shards(options, source, saved ? saved->all_shards : 0, error);
     if (status == RF_OK)
@@ -275,6 +286,9 @@ uint64_t rf_loader_length(const rf_loader *loader)
 {
     const rf_source *source = loader->shop.source;
     const rf_options *o = &loader->options;
+
+    if (source->info.iterable && loader->schedule.usual_steps != RF_UNKNOWN)
+        return loader->schedule.usual_steps;
 
     /* How a stream's samples fall into shards is not known, and that decides its tails. */
     const bool uneven = source->info.iterable && (o->world_size > 1 || o->on_error == RF_ON_ERROR_SKIP ||

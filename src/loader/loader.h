@@ -4,7 +4,7 @@
 
 #include "ipc/spin.h"
 #include "loader/dispatch.h"
-#include "plan/state.h"
+#include "plan/schedule.h"
 
 /* What differs between the two styles of source. Each feed keeps its own state in `loader->feed`. */
 typedef struct {
@@ -54,6 +54,7 @@ struct rf_loader {
     void *feed;
     dispatcher dispatch;
     waiter waiter;
+    schedule schedule; /* of an iterable source */
     uint64_t epoch;
     bool looks_ahead; /* it may fetch for an epoch that the caller has not begun */
     bool begun;       /* the caller has asked for this epoch */

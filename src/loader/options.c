@@ -109,9 +109,38 @@ rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_opt
     return status == RF_OK ? check_combinations(o, source, error) : status;
 }
 
+/* Ranks that end at different steps would hang at their next collective call, long after the start. */
+static rf_status check_steps_known(const rf_options *o, const rf_source *source, rf_error *error)
+{
+    const bool own_batches = source_makes_batches(source);
+
+    if (!plan_keeps_ranks_level(o) || o->steps_per_epoch || (source->info.part_lengths && !own_batches))
+        return RF_OK;
+    return refuse(error,
+                  "the %d ranks would end at different steps, since %s; %sset `steps_per_epoch`, or set `uneven_ranks` "
+                  "if no rank waits for another",
+                  o->world_size,
+                  own_batches                         ? "the source makes its own batches, and their number is unknown"
+                  : source->info.length == RF_UNKNOWN ? "the stream's length is unknown"
+                                                      : "it is unknown how the stream's length divides among them",
+                  own_batches ? "" : "open the counts that `ringfeed snapshot` takes, or give `part_lengths`, or ");
+}
+
+/* Data of a batch or less in each part gains nothing from being split further, so some ranks may go without. */
+static bool is_tiny(const rf_source_info *info, uint64_t batch_size)
+{
+    uint64_t part = 0;
+
+    while (info->part_lengths && part < info->parts && info->part_lengths[part] <= batch_size)
+        part++;
+    return part == info->parts && part == info->max_shards;
+}
+
 rf_status rfi_options_settle_shards(rf_options *options, const rf_source *source, uint64_t saved, rf_error *error)
 {
-    const uint64_t most = source->info.max_shards, ranks = (uint64_t)options->world_size;
+    const uint64_t ranks = (uint64_t)options->world_size;
+    const uint64_t most =
+        max_u64(source->info.max_shards, is_tiny(&source->info, options->batch_size) ? max_u64(ranks, saved) : 0);
     const char *origin = saved ? "the state's shard count" : "`shards`";
 
     if (saved && options->shards && saved != options->shards)
@@ -121,21 +150,27 @@ rf_status rfi_options_settle_shards(rf_options *options, const rf_source *source
     if (most < ranks)
         return refuse(error, "`world_size` is %" PRIu64 ", but the source can be split only %" PRIu64 " way%s; %s",
                       ranks, most, most == 1 ? "" : "s",
-                      source_parts(source) ? "store the data in at least as many files"
-                                           : "have its `open` read one shard, and set its `max_shards`");
+                      source_parts(source)
+                          ? "store the data in at least as many files, or rewrite it with `ringfeed pack`"
+                          : "have its `open` read one shard, and set its `max_shards`");
 
     const uint64_t count = options->shards =
-        or_default(or_default(saved, options->shards), rfi_plan_shards(options, most, source_parts(source) > 0));
+        or_default(or_default(saved, options->shards), rfi_plan_shards(options, most, source_has_own_split(source)));
     if (count > most)
         return refuse(error, "%s is %" PRIu64 ", but the source can be split into at most %" PRIu64, origin, count,
                       most);
     if (count < ranks)
-        return refuse(error,
-                      "%s is %" PRIu64 ", which leaves nothing for some of the %" PRIu64 " ranks in `world_size`",
-                      origin, count, ranks);
+        return refuse(
+            error, "%s is %" PRIu64 ", which leaves nothing for some of the %" PRIu64 " ranks in `world_size`%s",
+            origin, count, ranks, saved ? "; finish the epoch on fewer, and merge the states at its end" : "");
     if (count > MOST_SHARDS_A_RANK * ranks)
         return refuse(error, "%s is %" PRIu64 ", and the most is %d a rank", origin, count, MOST_SHARDS_A_RANK);
-    return RF_OK;
+    return check_steps_known(options, source, error);
+}
+
+bool rfi_options_look_ahead(const rf_options *options, const rf_source *source)
+{
+    return source->info.replayable && !options_have_sampler(options) && !options->within_epoch;
 }
 
 static unsigned ring_size(uint64_t tickets)

@@ -16,6 +16,9 @@ void rfi_options_to_settings(settings *set, const rf_options *options, const rf_
 /* The workers to begin with. */
 unsigned rfi_first_workers(const settings *set, const rf_source *source);
 
+/* Whether a loader may fetch for an epoch that the caller has not begun. */
+bool rfi_options_look_ahead(const rf_options *options, const rf_source *source);
+
 static inline bool options_have_sampler(const rf_options *options)
 {
     return options->sampler || options->batch_sampler;

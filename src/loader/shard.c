@@ -18,6 +18,22 @@ bool rfi_shard_can_ask(rf_loader *loader, shard *s)
     return job_succeeded(last) && cursor_head_of(job_cursor(last)).epoch < loader->options.epochs;
 }
 
+static rf_status write_opening(job *j, uint64_t index, hand dealt, const void *cursor, size_t size, rf_error *error)
+{
+    const opening head = {.index = index, .part_count = dealt.count};
+    store *memory = &j->batch->buffer.store;
+    opening *request = (opening *)memory->reserve(memory, BLOCK_REQUEST, opening_size(&head) + size, 0, error).data;
+
+    if (!request)
+        return RF_ERR_MEMORY;
+    *request = head;
+    if (dealt.parts)
+        memcpy(request->parts, dealt.parts, dealt.count * sizeof *dealt.parts);
+    memcpy((unsigned char *)request + opening_size(&head), cursor, size);
+    j->ticket.read.cursor_size = size;
+    return RF_OK;
+}
+
 /* Has the job open the shard at the place after all that is delivered or under way. */
 static rf_status give_cursor(const rf_loader *loader, shard *s, job *j, rf_error *error)
 {
@@ -32,21 +48,40 @@ static rf_status give_cursor(const rf_loader *loader, shard *s, job *j, rf_error
         cursor = &next_epoch;
         size = sizeof next_epoch;
     }
-    j->ticket.read.cursor_size = size;
-    return rfi_buffer_write(&j->batch->buffer, BLOCK_REQUEST, cursor, size, error);
+    return write_opening(j, s->delivered.index, deal_hand(loader->schedule.deal, s->delivered.index), cursor, size,
+                         error);
+}
+
+/* No batch depends on a notice, so one that there is no memory for is not sent. */
+static void send_notice(rf_loader *loader, unsigned worker, ticket_kind kind, uint64_t subject)
+{
+    job *j = rfi_job_new(&loader->dispatch, NULL);
+
+    if (!j)
+        return;
+    j->ticket.kind = (uint8_t)kind;
+    j->ticket.notice.subject = subject;
+    rfi_job_submit(&loader->dispatch, j, lane_of_worker(worker));
+    rfi_job_discard(&loader->dispatch, j);
 }
 
 /* Without this, the old owner would keep the shard's files and window until it retired. */
 static void tell_owner_to_drop(rf_loader *loader, const shard *s)
 {
-    job *j = s->serial && s->owner < loader->workers ? rfi_job_new(&loader->dispatch, NULL) : NULL;
+    if (s->serial && s->owner < loader->workers)
+        send_notice(loader, s->owner, TICKET_DROP, s->number);
+}
 
-    if (!j)
+void rfi_shard_foresee(rf_loader *loader, const shard *s)
+{
+    const cursor_head at = cursor_head_of(s->delivered.cursor.data);
+    route r;
+
+    if (s->open || s->ended)
         return;
-    j->ticket.kind = TICKET_DROP;
-    j->ticket.read.shard = s->number;
-    rfi_job_submit(&loader->dispatch, j, lane_of_worker(s->owner));
-    rfi_job_discard(&loader->dispatch, j);
+    rfi_schedule_route(&loader->schedule, &r, s->delivered.index, at.epoch);
+    if (at.part < r.count)
+        send_notice(loader, s->heir, TICKET_FORESEE, route_part(&r, at.part));
 }
 
 rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error)
@@ -136,6 +171,13 @@ static bool skip_to_next_epoch(rf_loader *loader, shard *s)
         rfi_job_discard(&loader->dispatch, queue_remove(&s->queue, NULL));
     }
     return s->ended;
+}
+
+void rfi_shard_abandon(rf_loader *loader, shard *s)
+{
+    if (!skip_to_next_epoch(loader, s))
+        rfi_shard_restart(loader, s);
+    s->ended = s->delivered.done = true;
 }
 
 void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch)

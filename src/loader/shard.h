@@ -26,6 +26,9 @@ typedef struct {
 bool rfi_shard_can_ask(rf_loader *loader, shard *s);
 rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error);
 
+/* Tells the worker that is to open the shard which part that will take. */
+void rfi_shard_foresee(rf_loader *loader, const shard *s);
+
 /* Discards its reads. The next one opens it afresh. */
 void rfi_shard_restart(rf_loader *loader, shard *s);
 
@@ -38,8 +41,28 @@ rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error);
 /* Goes to the start of an epoch, and keeps what has been read for it. */
 void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch);
 
-/* tails.c: the next batch out of the tails of shards that have all ended, or RF_END. */
+/* Ends it for this epoch, wherever it is. */
+void rfi_shard_abandon(rf_loader *loader, shard *s);
+
+/* ending.c */
+
+/* Once the epoch's steps are up: abandons the shards that have more than a tail left, and counts what that drops. */
+void rfi_ending_cut(rf_loader *loader, shard *shards, size_t count);
+
+/* Notes how many samples the shard had, given its last job. */
+void rfi_ending_count(shard *s, job *tail);
+
+/* Once every shard has ended: fails if they show the source's length to be wrong. */
+rf_status rfi_ending_check(const rf_loader *loader, const shard *shards, size_t count, rf_error *error);
+
+/* tails.c: the next batch out of the tails of shards that have all ended; or RF_END, having dropped what is left. */
 rf_status rfi_tails_merge(rf_loader *loader, shard *shards, size_t count, rf_batch **batch, rf_error *error);
+
+/* A read that no worker served, which calls for rfi_shard_recover(). */
+static inline bool shard_job_is_lost(const job *j)
+{
+    return j->result.outcome != OUTCOME_SERVED && j->ticket.kind == TICKET_READ;
+}
 
 static inline const void *job_cursor(job *j)
 {

@@ -1,18 +1,22 @@
 /*
  * The feed of an iterable source. The next batch comes from the live shard with the least (batches delivered, index),
- * which depends on nothing but what a saved state holds.
+ * which depends on nothing but what a saved state holds. The shards' tails follow, and then any padding, until the
+ * schedule's steps are up.
  */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "loader/shard.h"
+#include "loader/options.h"
+#include "loader/padding.h"
 #include "plan/cursor.h"
 
 typedef struct {
     size_t count;
-    size_t tails;  /* being held, and so not ahead of the consumer */
-    bool retiring; /* workers that are not wanted still own shards */
+    size_t tails;   /* being held, and so not ahead of the consumer */
+    bool retiring;  /* workers that are not wanted still own shards */
+    bool hints_due; /* since the epoch began */
+    padding padding;
     shard shards[];
 } stream_feed;
 
@@ -38,12 +42,30 @@ static rf_status resume_shard(shard *s, state *saved, rf_error *error)
     return RF_OK;
 }
 
+static rf_status open_schedule(rf_loader *loader, stream_feed *f, const state *saved, rf_error *error)
+{
+    schedule *plan = &loader->schedule;
+    rf_status status = rfi_schedule_init(plan, &loader->shop.source->info, &loader->options, error);
+
+    if (status == RF_OK && saved)
+        status = rfi_schedule_resume(plan, saved, error);
+    rfi_padding_rewind(loader, &f->padding);
+    f->hints_due = true;
+
+    /* A worker would take its parts on into the next epoch, where they are dealt anew. */
+    if (plan->deal != &plan->usual) {
+        loader->begun = loader->looks_ahead;
+        loader->looks_ahead = false;
+    }
+    return status;
+}
+
 static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 {
     const uint64_t rank = (uint64_t)loader->options.rank, world = (uint64_t)loader->options.world_size;
     const size_t count = loader->shop.board->settings.own_shards;
     stream_feed *f = loader->feed = calloc(1, sizeof *f + count * sizeof(shard));
-    rf_status status = f ? RF_OK : rfi_error_no_memory(error);
+    rf_status status = f ? open_schedule(loader, f, saved, error) : rfi_error_no_memory(error);
 
     for (unsigned i = 0; f && status == RF_OK && i < count; i++) {
         shard *s = &f->shards[f->count++];
@@ -68,6 +90,8 @@ static void close_feed(rf_loader *loader)
             rfi_job_discard(&loader->dispatch, s->tail);
         rfi_bytes_free(&s->delivered.cursor);
     }
+    rfi_padding_close(loader, &f->padding);
+    rfi_schedule_free(&loader->schedule);
     free(f);
 }
 
@@ -120,13 +144,29 @@ static shard *next_to_ask(rf_loader *loader, stream_feed *f, uint64_t quota)
     return best && best->ended && held_up ? NULL : best;
 }
 
+/* Before any read, or a worker's shards would each wait in turn for their first part to be fetched. */
+static void send_hints(rf_loader *loader, stream_feed *f)
+{
+    for (size_t i = 0; loader->shop.source->base->iterable.foresee && i < f->count; i++)
+        rfi_shard_foresee(loader, &f->shards[i]);
+    f->hints_due = false;
+}
+
 static void fill(rf_loader *loader)
 {
     stream_feed *f = loader->feed;
     const dispatcher *d = &loader->dispatch;
+    const schedule *plan = &loader->schedule;
     const uint64_t quota = divide_up(d->pace.depth, f->count);
 
-    for (shard *s; dispatch_has_room(d, d->in_flight - f->tails) && (s = next_to_ask(loader, f, quota));)
+    /* What a source that is not replayable gives past the epoch's last step would be lost for good. */
+    const uint64_t most =
+        loader->shop.source->info.replayable ? RF_UNLIMITED : plan->steps - min_u64(plan->step, plan->steps);
+
+    if (f->hints_due)
+        send_hints(loader, f);
+    for (shard *s; d->in_flight - f->tails < most && dispatch_has_room(d, d->in_flight - f->tails) &&
+                   (s = next_to_ask(loader, f, quota));)
         if (rfi_shard_ask(loader, s, NULL) != RF_OK)
             break;
     if (f->retiring)
@@ -168,7 +208,7 @@ static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, r
     const rf_options *o = &loader->options;
     job *j = s->queue.first;
 
-    if (j->result.outcome != OUTCOME_SERVED && j->ticket.kind == TICKET_READ)
+    if (shard_job_is_lost(j))
         return rfi_shard_recover(loader, s, error);
 
     rf_status status = s->delivered.tail_reached && job_succeeded(j) ? RF_OK : rfi_job_verdict(loader, j, error);
@@ -178,7 +218,9 @@ static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, r
         return rfi_error_no_memory(error);
     queue_remove(&s->queue, NULL);
     s->tries = (tries){0};
-    if (j->result.tail && !(o->keep_tails && j->result.rows && !o->drop_last)) {
+    if (j->result.tail)
+        rfi_ending_count(s, j);
+    if (j->result.tail && !(o->keep_tails && j->result.rows && !o->drop_last && !schedule_is_over(&loader->schedule))) {
         reach_tail(loader, f, s, j);
         return RF_OK;
     }
@@ -188,25 +230,32 @@ static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, r
     return RF_OK;
 }
 
-static rf_status merge_tails(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
+/* What follows once every shard has ended. */
+static rf_status take_last(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
 {
+    const schedule *plan = &loader->schedule;
     const rf_status status = rfi_tails_merge(loader, f->shards, f->count, batch, error);
 
     f->tails = 0;
     for (size_t i = 0; i < f->count; i++)
         f->tails += f->shards[i].tail != NULL;
-    return status;
+    if (status != RF_END)
+        return status;
+    loader->halted = rfi_ending_check(loader, f->shards, f->count, error) != RF_OK;
+    if (loader->halted)
+        return error->status;
+    if (plan->steps == RF_UNKNOWN || schedule_is_over(plan))
+        return RF_END;
+    return rfi_padding_take(loader, &f->padding, batch, error);
 }
 
-static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
+static inline rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
 {
-    stream_feed *f = loader->feed;
-
     while (!*batch) {
         shard *s = loader->options.unordered ? next_in_turn(loader, f, true) : NULL;
 
         if (!s && !(s = next_in_turn(loader, f, false)))
-            return merge_tails(loader, f, batch, error);
+            return take_last(loader, f, batch, error);
         if (!s->queue.first && rfi_shard_ask(loader, s, error) != RF_OK)
             return RF_ERR_MEMORY;
         if (!job_is_done(&loader->dispatch, s->queue.first)) {
@@ -223,6 +272,22 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
     return RF_OK;
 }
 
+static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
+{
+    stream_feed *f = loader->feed;
+
+    if (schedule_is_over(&loader->schedule))
+        rfi_ending_cut(loader, f->shards, f->count);
+
+    const rf_status status = take_next(loader, f, batch, error);
+    if (status != RF_OK)
+        return status;
+    loader->schedule.step++;
+    if (f->padding.watching)
+        rfi_padding_keep(loader, &f->padding, *batch);
+    return RF_OK;
+}
+
 static void move(rf_loader *loader, uint64_t epoch)
 {
     stream_feed *f = loader->feed;
@@ -230,12 +295,17 @@ static void move(rf_loader *loader, uint64_t epoch)
     for (size_t i = 0; i < f->count; i++)
         rfi_shard_move(loader, &f->shards[i], epoch);
     f->tails = 0;
+    loader->looks_ahead = rfi_options_look_ahead(&loader->options, loader->shop.source);
+    f->hints_due = true;
+    rfi_schedule_rewind(&loader->schedule);
+    rfi_padding_rewind(loader, &f->padding);
 }
 
 static rf_status save(rf_loader *loader, state *s, rf_error *error)
 {
     const stream_feed *f = loader->feed;
 
+    rfi_schedule_save(&loader->schedule, s);
     s->all_shards = loader->options.shards;
     s->shards = calloc(f->count, sizeof *s->shards);
     for (; s->shards && s->shard_count < f->count; s->shard_count++) {

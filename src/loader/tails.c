@@ -45,7 +45,9 @@ rf_status rfi_tails_merge(rf_loader *loader, shard *shards, size_t count, rf_bat
 
     for (size_t i = 0; i < count; i++)
         rows += rows_left(&shards[i]);
-    if (!rows || (loader->options.drop_last && rows < loader->options.batch_size)) {
+    if (!rows || (loader->options.drop_last && rows < loader->options.batch_size) ||
+        schedule_is_over(&loader->schedule)) {
+        take_rows(loader, shards, count, rows);
         loader->totals.dropped += rows;
         return RF_END;
     }

@@ -30,6 +30,12 @@ static inline bool cursor_is_fresh(cursor_head head)
     return !head.offset && !head.part && !head.emitted;
 }
 
+/* The records of the shard that have been handed out. */
+static inline uint64_t cursor_passed(cursor_head head)
+{
+    return head.offset + head.emitted;
+}
+
 static inline bool cursor_set_fresh(bytes *cursor, uint64_t epoch)
 {
     return rfi_bytes_assign(cursor, &(cursor_head){.epoch = epoch}, sizeof(cursor_head));

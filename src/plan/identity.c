@@ -11,6 +11,7 @@ const char *const rfi_identity_names[SAME_COUNT] = {
     [SAME_FIELDS] = "fields",
     [SAME_LENGTH] = "length",
     [SAME_PARTS] = "parts",
+    [SAME_PART_LENGTHS] = "part_lengths",
     [SAME_FINGERPRINT] = "fingerprint",
     [SAME_ORDER] = "order",
     [SAME_SEED] = "seed",

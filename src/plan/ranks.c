@@ -18,15 +18,15 @@ uint64_t rfi_plan_steps(const rf_options *options, uint64_t length)
     return options->drop_last ? length / whole : divide_up(length, whole);
 }
 
-/* Ranks may disagree on their workers, and files should give the same batches on any machine. */
-bool rfi_plan_shards_follow_workers(const rf_options *options, bool has_parts)
+/* Ranks may disagree on their workers. */
+bool rfi_plan_shards_follow_workers(const rf_options *options, bool own_split)
 {
-    return options->world_size == 1 && options->workers != RF_AUTO && !has_parts;
+    return options->world_size == 1 && options->workers != RF_AUTO && !own_split;
 }
 
-uint64_t rfi_plan_shards(const rf_options *options, uint64_t max_shards, bool has_parts)
+uint64_t rfi_plan_shards(const rf_options *options, uint64_t max_shards, bool own_split)
 {
-    if (rfi_plan_shards_follow_workers(options, has_parts))
+    if (rfi_plan_shards_follow_workers(options, own_split))
         return clamp_u64((uint64_t)options->workers, 1, max_shards);
     return min_u64(max_shards, SHARDS_A_RANK * (uint64_t)options->world_size);
 }

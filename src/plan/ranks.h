@@ -28,10 +28,16 @@ step rfi_plan_step(const rf_options *options, uint64_t left);
 /* The steps in an epoch of `length` positions. */
 uint64_t rfi_plan_steps(const rf_options *options, uint64_t length);
 
+/* Whether the ranks of an iterable source must all take the same number of steps. */
+static inline bool plan_keeps_ranks_level(const rf_options *options)
+{
+    return options->world_size > 1 && !options->uneven_ranks;
+}
+
 /* Whether the default is a shard for each worker. */
-bool rfi_plan_shards_follow_workers(const rf_options *options, bool has_parts);
+bool rfi_plan_shards_follow_workers(const rf_options *options, bool own_split);
 
 /* The shard count when neither the options nor a saved state give one. */
-uint64_t rfi_plan_shards(const rf_options *options, uint64_t max_shards, bool has_parts);
+uint64_t rfi_plan_shards(const rf_options *options, uint64_t max_shards, bool own_split);
 
 #endif

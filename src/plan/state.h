@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-enum { STATE_VERSION = 1, IDENTITY_TEXT = 128 };
+enum { STATE_VERSION = 2, IDENTITY_TEXT = 128 };
 
 /* What must be the same for a state to mean the same. */
 typedef enum {
@@ -14,6 +14,7 @@ typedef enum {
     SAME_FIELDS,
     SAME_LENGTH,
     SAME_PARTS,
+    SAME_PART_LENGTHS,
     SAME_FINGERPRINT,
     SAME_ORDER,
     SAME_SEED,
@@ -44,6 +45,8 @@ typedef struct {
     bool tail_reached; /* the batch after the cursor is its short last one, whose bad samples have been listed */
     uint64_t taken;    /* the rows of that tail that have gone into merged batches */
     bool done;         /* nothing of it is left in this epoch */
+    bool counted;      /* it has been read to its end, */
+    uint64_t samples;  /* and had this many, bad ones included */
 } shard_state;
 
 typedef struct {
@@ -61,7 +64,16 @@ typedef struct {
     uint64_t all_shards; /* 0 for a map-style source */
     shard_state *shards; /* those of the ranks that saved, rising */
     size_t shard_count;
+    bool level;           /* the ranks were kept in step */
+    uint64_t dealt_for;   /* the ranks that this epoch's deal is balanced for; 0 if the parts are dealt in turn */
+    uint64_t step, steps; /* taken in this epoch, and at which it ends or RF_UNKNOWN */
+    uint64_t step_ranks;  /* the world size that those two are counted for */
 } state;
+
+static inline bool state_has_all_shards(const state *s)
+{
+    return s->shard_count == s->all_shards;
+}
 
 /* Whether nothing of its epoch has been delivered. */
 bool rfi_state_is_at_start(const state *s);

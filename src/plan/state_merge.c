@@ -61,6 +61,34 @@ static rf_status take_shards(state *merged, state *from, size_t number, rf_error
     return RF_OK;
 }
 
+/* The epoch's end is kept only if all ranks are at one step. Otherwise those that resume work it out afresh. */
+static rf_status merge_steps(state *merged, const state *states, size_t count, rf_error *error)
+{
+    const state *first = states;
+
+    while (first->epoch != merged->epoch)
+        first++;
+    merged->level = first->level;
+    merged->dealt_for = first->dealt_for;
+    merged->step = first->step;
+    merged->steps = first->steps;
+    merged->step_ranks = first->step_ranks;
+    for (const state *s = states; s < states + count; s++) {
+        const bool finished = s->epoch != merged->epoch;
+
+        if (!finished && s->dealt_for != first->dealt_for)
+            return rf_error_set(error, RF_ERR_STATE,
+                                "states %td and %td divide the data differently; give those of one job, whose ranks "
+                                "all have the same options",
+                                first - states, s - states);
+        if (finished ? first->step < first->steps : s->step != first->step || s->steps != first->steps)
+            merged->steps = RF_UNKNOWN;
+        if (!finished)
+            merged->step = min_u64(merged->step, s->step);
+    }
+    return RF_OK;
+}
+
 static rf_status merge_shards(state *merged, state *states, size_t count, rf_error *error)
 {
     rf_status status = RF_OK;
@@ -79,7 +107,7 @@ static rf_status merge_shards(state *merged, state *states, size_t count, rf_err
     merged->shard_count = merged->all_shards;
     for (size_t i = 0; status == RF_OK && i < count; i++)
         status = take_shards(merged, &states[i], i, error);
-    return status;
+    return status == RF_OK ? merge_steps(merged, states, count, error) : status;
 }
 
 static char *merge(state *states, size_t count, rf_error *error)

@@ -4,6 +4,7 @@
 #include <cJSON.h>
 
 #include "base/error.h"
+#include "base/number.h"
 #include "plan/cursor.h"
 #include "plan/state.h"
 
@@ -40,9 +41,15 @@ static uint64_t number(faults *f, const cJSON *object, const char *name)
     return number_in(f, member(object, name), name);
 }
 
-static uint64_t number_or_zero(faults *f, const cJSON *object, const char *name)
+static uint64_t number_or(faults *f, const cJSON *object, const char *name, uint64_t absent)
 {
-    return member(object, name) ? number(f, object, name) : 0;
+    return member(object, name) ? number(f, object, name) : absent;
+}
+
+static bool flag(faults *f, const cJSON *object, const char *name)
+{
+    require(f, !member(object, name) || cJSON_IsBool(member(object, name)), name);
+    return cJSON_IsTrue(member(object, name));
 }
 
 /* Room for the items of a JSON array, or NULL. */
@@ -83,17 +90,19 @@ static void read_shard(faults *f, shard_state *shard, const cJSON *object, const
     cursor_head head = {.epoch = s->epoch};
 
     shard->index = number(f, object, "index");
-    shard->done = cJSON_IsTrue(member(object, "done"));
-    require(f, !member(object, "done") || cJSON_IsBool(member(object, "done")), "done");
-    if (!shard->done) {
+    shard->done = flag(f, object, "done");
+    if (shard->done) {
+        shard->counted = member(object, "samples") != NULL;
+        shard->samples = number_or(f, object, "samples", 0);
+    } else {
         shard->batches = number(f, object, "batches");
         shard->tail_reached = member(object, "taken") != NULL;
-        shard->taken = number_or_zero(f, object, "taken");
+        shard->taken = number_or(f, object, "taken", 0);
         require(f, shard->taken < s->batch_size, "taken");
         head.offset = number(f, object, "offset");
-        head.part = number_or_zero(f, object, "part");
-        head.within = number_or_zero(f, object, "within");
-        head.emitted = number_or_zero(f, object, "emitted");
+        head.part = number_or(f, object, "part", 0);
+        head.within = number_or(f, object, "within", 0);
+        head.emitted = number_or(f, object, "emitted", 0);
         head.told = member(object, "cursor") != NULL;
         require(f, head.part ? head.within <= head.offset : head.within == head.offset, "offset");
     }
@@ -102,12 +111,26 @@ static void read_shard(faults *f, shard_state *shard, const cJSON *object, const
         append_hex(f, &shard->cursor, cJSON_GetStringValue(member(object, "cursor")));
 }
 
+/* Version 1 has none of these: its ranks were uneven, and its parts dealt in turn. */
+static void read_steps(faults *f, state *s, const cJSON *root)
+{
+    s->level = flag(f, root, "level");
+    s->dealt_for = number_or(f, root, "dealt_for", 0);
+    require(f, s->dealt_for <= s->all_shards, "dealt_for");
+    s->step = number_or(f, root, "step", 0);
+    s->steps = number_or(f, root, "steps", RF_UNKNOWN);
+    s->step_ranks = number_or(f, root, "step_ranks", s->world_size);
+    require(f, s->step_ranks > 0, "step_ranks");
+    require(f, s->step <= INT64_MAX / max_u64(s->step_ranks, 1), "step");
+}
+
 static void read_shards(faults *f, state *s, const cJSON *root)
 {
     const cJSON *list = member(root, "shards");
 
     s->all_shards = number(f, root, "shard_count");
     require(f, s->all_shards > 0, "shard_count");
+    read_steps(f, s, root);
     s->shards = room_for(f, list, "shards", sizeof *s->shards);
     for (const cJSON *item = s->shards ? list->child : NULL; item; item = item->next) {
         shard_state *shard = &s->shards[s->shard_count++];
@@ -149,7 +172,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
         return rf_error_set(error, RF_ERR_STATE,
                             "the state has version %g, and this library reads up to %d; upgrade ringfeed", version,
                             STATE_VERSION);
-    require(&f, version == STATE_VERSION, "version");
+    require(&f, version == 1 || version == STATE_VERSION, "version");
     read_identity(&f, &s->identity, member(root, "identity"));
     s->rank = number(&f, root, "rank");
     s->world_size = number(&f, root, "world_size");

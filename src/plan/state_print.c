@@ -64,7 +64,8 @@ static bool add_shard(cJSON *list, const shard_state *shard)
     if (!add(list, NULL, object) || !add_number(object, "index", shard->index))
         return false;
     if (shard->done)
-        return add(object, "done", cJSON_CreateTrue());
+        return add(object, "done", cJSON_CreateTrue()) &&
+               (!shard->counted || add_number(object, "samples", shard->samples));
 
     const cursor_head head = cursor_head_of(shard->cursor.data);
     return add_number(object, "batches", shard->batches) && add_number(object, "offset", head.offset) &&
@@ -73,6 +74,13 @@ static bool add_shard(cJSON *list, const shard_state *shard)
            (!shard->tail_reached || add_number(object, "taken", shard->taken)) &&
            (!head.told ||
             add_hex(object, "cursor", shard->cursor.data + sizeof head, shard->cursor.size - sizeof head));
+}
+
+static bool add_steps(cJSON *root, const state *s)
+{
+    return (!s->level || add(root, "level", cJSON_CreateTrue())) && add_unless_zero(root, "dealt_for", s->dealt_for) &&
+           add_number(root, "step", s->step) && (s->steps == RF_UNKNOWN || add_number(root, "steps", s->steps)) &&
+           (s->step_ranks == s->world_size || add_number(root, "step_ranks", s->step_ranks));
 }
 
 static bool add_shards(cJSON *root, const state *s)
@@ -105,7 +113,7 @@ char *rfi_state_print(const state *s, rf_error *error)
                        add_number(root, "rank", s->rank) && add_number(root, "world_size", s->world_size) &&
                        add_number(root, "batch_size", s->batch_size) && add_number(root, "epoch", s->epoch) &&
                        add_number(root, "skipped", s->skipped) &&
-                       (s->all_shards ? add_shards(root, s) : add_position(root, s));
+                       (s->all_shards ? add_steps(root, s) && add_shards(root, s) : add_position(root, s));
     char *printed = built ? cJSON_PrintUnformatted(root) : NULL;
 
     /* Copied because the program may have given cJSON an allocator that free() does not match. */

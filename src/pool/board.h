@@ -27,6 +27,12 @@ typedef struct {
     bool automatic;
 } settings;
 
+/* The number after those of the rank's shards. It stands for any shard, opened for one batch that padding repeats. */
+static inline unsigned spare_shard(const settings *s)
+{
+    return s->own_shards;
+}
+
 typedef enum { PHASE_ABSENT, PHASE_STARTING, PHASE_RUNNING, PHASE_LEAVING } phase;
 
 /* Written by its worker, and by the supervisor while there is none. */

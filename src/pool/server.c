@@ -45,15 +45,17 @@ void rfi_server_open(server *s, const workshop *shop, unsigned index)
 
 static void drop_shard(server *s, size_t number)
 {
-    if (s->shards[number])
+    if (s->shards[number]) {
         rfi_window_free(&s->shards[number]->window);
+        rfi_bytes_free(&s->shards[number]->opening);
+    }
     free(s->shards[number]);
     s->shards[number] = NULL;
 }
 
 void rfi_server_close(server *s)
 {
-    for (size_t i = 0; s->shards && i < s->settings->own_shards; i++)
+    for (size_t i = 0; s->shards && i <= spare_shard(s->settings); i++)
         drop_shard(s, i);
     free(s->shards);
     rf_reader_close(s->reader);
@@ -124,37 +126,50 @@ static rf_status serve_fetch(server *s, const ticket *t, result *r)
     return status;
 }
 
-static rf_status open_at(server *s, size_t number, const void *cursor, size_t size)
+static rf_status open_at(server *s, open_shard *open, const void *cursor, size_t size)
 {
     const settings *set = s->settings;
+    const opening *how = (const opening *)open->opening.data;
     const rf_shard shard = {.size = sizeof shard,
-                            .index = (uint64_t)set->rank + number * (uint64_t)set->world_size,
+                            .index = how->index,
                             .count = set->shards,
                             .epoch = cursor_head_of(cursor).epoch,
                             .shuffle = set->shuffle,
                             .seed = set->seed};
-    open_shard *open = s->shards[number];
-
-    if (!open) {
-        open = s->shards[number] = malloc(sizeof *open);
-        if (!open || !rfi_window_init(&open->window, s->reader, set->shuffle_window, set->shuffle_bytes))
-            return rfi_error_no_memory(&s->error);
-    }
-    open->ended = false;
-
     const rf_status status = enter_epoch(s, shard.epoch);
+
+    open->ended = false;
+    open->window.dealt = (hand){how->part_count == RF_UNKNOWN ? NULL : how->parts, how->part_count};
     if (status != RF_OK)
         return status;
     return rfi_window_open(&open->window, s->reader, &shard, cursor, size, set->batch_size, &s->load);
 }
 
+/* The spare has no window, which would load thousands of samples to give one batch. */
+static rf_status open_as_asked(server *s, const ticket *t)
+{
+    const settings *set = s->settings;
+    const opening *how = buffer_block(&s->buffer, BLOCK_REQUEST);
+    const size_t records = t->read.shard == spare_shard(set) ? 0 : set->shuffle_window;
+    open_shard *open = s->shards[t->read.shard];
+
+    if (!open) {
+        open = s->shards[t->read.shard] = calloc(1, sizeof *open);
+        if (!open || !rfi_window_init(&open->window, s->reader, records, set->shuffle_bytes))
+            return rfi_error_no_memory(&s->error);
+    }
+    if (!rfi_bytes_assign(&open->opening, how, opening_size(how)))
+        return rfi_error_no_memory(&s->error);
+    return open_at(s, open, (const unsigned char *)how + opening_size(how), t->read.cursor_size);
+}
+
 /* Brings the shard to where the ticket reads from. RF_AGAIN if only the consumer knows where that is. */
 static rf_status reach_shard(server *s, const ticket *t)
 {
-    const open_shard *open = s->shards[t->read.shard];
+    open_shard *open = s->shards[t->read.shard];
 
     if (t->read.cursor_size)
-        return open_at(s, t->read.shard, buffer_block(&s->buffer, BLOCK_REQUEST), t->read.cursor_size);
+        return open_as_asked(s, t);
     if (!open || open->serial != t->read.serial)
         return RF_AGAIN;
 
@@ -163,7 +178,7 @@ static rf_status reach_shard(server *s, const ticket *t)
         return enter_epoch(s, epoch);
     if (epoch + 1 >= t->read.epochs)
         return RF_AGAIN;
-    return open_at(s, t->read.shard, &(cursor_head){.epoch = epoch + 1}, sizeof(cursor_head));
+    return open_at(s, open, &(cursor_head){.epoch = epoch + 1}, sizeof(cursor_head));
 }
 
 static rf_status transform_rows(server *s, table *raw, size_t capacity)
@@ -205,6 +220,8 @@ static rf_status serve_read(server *s, const ticket *t, result *r)
     open->ended = r->tail = status == RF_END;
     if (status >= RF_OK)
         status = leave_cursor(s, open, r);
+    if (t->read.shard == spare_shard(s->settings))
+        drop_shard(s, t->read.shard);
     return status == RF_OK && staged ? transform_rows(s, into, t->capacity) : status;
 }
 
@@ -280,12 +297,22 @@ static rf_status serve(server *s, const ticket *t, result *r)
     return t->kind == TICKET_TRANSFORM ? serve_transform(s, t, r) : serve_fetch(s, t, r);
 }
 
+static void take_notice(server *s, const ticket *t)
+{
+    const rf_iterable_spec *spec = &s->shop->source->base->iterable;
+
+    if (t->kind == TICKET_DROP)
+        drop_shard(s, t->notice.subject);
+    else
+        spec->foresee(spec->foresee_context, t->notice.subject);
+}
+
 void rfi_server_serve(server *s, const ticket *t, result *r)
 {
     *r = (result){.worker = (int16_t)s->load.worker};
-    if (t->kind == TICKET_DROP) {
+    if (ticket_is_notice(t)) {
         if (s->reader)
-            drop_shard(s, t->read.shard);
+            take_notice(s, t);
         return;
     }
     watch(&s->load, DOING_SAMPLE, RF_UNKNOWN);

@@ -9,6 +9,7 @@
 /* A shard that this worker has open. */
 typedef struct {
     window window;
+    bytes opening;   /* it holds for later epochs too */
     uint64_t serial; /* of the ticket that comes next */
     bool ended;
 } open_shard;
@@ -28,7 +29,7 @@ typedef struct {
     shuffle order;
     bool has_epoch;
 
-    open_shard **shards; /* this rank's; NULL where not open here */
+    open_shard **shards; /* this rank's and the spare; NULL where not open here */
 } server;
 
 /* Runs the source's worker_open. If that fails, every ticket gets its error. */

@@ -2,6 +2,8 @@
 #ifndef RF_POOL_TICKET_H
 #define RF_POOL_TICKET_H
 
+#include <ringfeed.h>
+
 #include "ipc/ring.h"
 
 typedef enum {
@@ -9,7 +11,10 @@ typedef enum {
     TICKET_LIST,      /* load the samples whose indices are in the request block */
     TICKET_READ,      /* read a shard's next batch */
     TICKET_TRANSFORM, /* transform a batch that has been read; the request block holds the result of that */
-    TICKET_DROP       /* close a shard that has changed hands */
+
+    /* Notices, which have no result. */
+    TICKET_DROP,   /* close a shard that has changed hands */
+    TICKET_FORESEE /* tell the source of a part that is about to be opened */
 } ticket_kind;
 
 typedef struct {
@@ -23,17 +28,37 @@ typedef struct {
             uint32_t rows, real;
         } fetch;
         struct {
-            uint64_t shard;       /* counted within this rank */
+            uint64_t shard;       /* counted within this rank; or its spare */
             uint64_t serial;      /* one more than that of the shard's last ticket */
             uint64_t epochs;      /* a shard that has ended goes on into the next epoch only if that is below this */
-            uint64_t cursor_size; /* unless 0, open the shard at the cursor in the request block */
+            uint64_t cursor_size; /* unless 0, open the shard as the `opening` in the request block says */
             bool raw;             /* leave the transforms to a second ticket */
         } read;
         struct {
             uint64_t input; /* the buffer that was read into */
         } transform;
+        struct {
+            uint64_t subject; /* a shard, counted within this rank, or a part */
+        } notice;
     };
 } ticket;
+
+/* The request of a ticket that opens a shard. The cursor follows it. */
+typedef struct {
+    uint64_t index;      /* over all ranks */
+    uint64_t part_count; /* RF_UNKNOWN if the parts are dealt in turn */
+    uint64_t parts[];
+} opening;
+
+static inline size_t opening_size(const opening *o)
+{
+    return sizeof *o + (o->part_count == RF_UNKNOWN ? 0 : o->part_count * sizeof *o->parts);
+}
+
+static inline bool ticket_is_notice(const ticket *t)
+{
+    return t->kind >= TICKET_DROP;
+}
 
 static inline bool ticket_is_raw(const ticket *t)
 {

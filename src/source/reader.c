@@ -5,6 +5,10 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/hash.h"
+
+/* The reader whose `worker_open` is running, and so the parent of any that is opened now. */
+static _Thread_local rf_reader *parent;
 
 static rf_status open_stage(stage *s, const rf_worker *worker, rf_error *error)
 {
@@ -23,6 +27,18 @@ static rf_status open_stage(stage *s, const rf_worker *worker, rf_error *error)
     return rfi_error_copy(error, &reason);
 }
 
+static bool open_stages(rf_reader *reader, const rf_worker *worker, rf_error *error)
+{
+    rf_reader *outer = parent;
+    const size_t count = reader->source->transforms + 1;
+
+    parent = reader;
+    while (reader->opened < count && open_stage(&reader->stages[reader->opened], worker, error) == RF_OK)
+        reader->opened++;
+    parent = outer;
+    return reader->opened == count;
+}
+
 rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
 {
     rf_reader *reader = calloc(1, sizeof *reader + (source->transforms + 1) * sizeof(stage));
@@ -34,13 +50,12 @@ rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error 
     reader->depth = worker->depth;
     for (const rf_source *s = source; s; s = s->inner)
         reader->stages[s->transforms].source = s;
-    for (; reader->opened <= source->transforms; reader->opened++) {
-        if (open_stage(&reader->stages[reader->opened], worker, error) != RF_OK) {
-            rf_reader_close(reader);
-            return NULL;
-        }
-    }
-    return reader;
+    if (parent)
+        reader->lineage = hash_pair(parent->lineage, parent->children++);
+    if (open_stages(reader, worker, error))
+        return reader;
+    rf_reader_close(reader);
+    return NULL;
 }
 
 void rf_reader_close(rf_reader *reader)

@@ -45,4 +45,10 @@ static inline uint64_t source_parts(const rf_source *source)
     return source->info.parts;
 }
 
+/* Files, and wrappers that make batches of other sources' samples, should give the same batches on any machine. */
+static inline bool source_has_own_split(const rf_source *source)
+{
+    return source_parts(source) || (source_makes_batches(source) && !source_is_opaque(source));
+}
+
 #endif

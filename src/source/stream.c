@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "plan/keys.h"
-#include "plan/ranks.h"
+
+enum { PARTS_AHEAD = 2 };
 
 static const rf_iterable_spec *spec_of(const shard_stream *s)
 {
@@ -17,14 +17,14 @@ static uint64_t next_id(const shard_stream *s)
     return s->at.offset * s->shard.count + s->shard.index;
 }
 
-void rfi_stream_init(shard_stream *s, rf_reader *reader, const rf_shard *shard)
+void rfi_stream_start(shard_stream *s, rf_reader *reader, const rf_shard *shard, hand dealt)
 {
     const uint64_t parts = source_parts(reader->source);
 
-    *s = (shard_stream){.base = reader->stages, .shard = *shard, .at.epoch = shard->epoch};
-    s->parts = parts ? share_of(parts, shard->index, shard->count) : 1;
-    if (parts && shard->shuffle)
-        rfi_shuffle_init(&s->part_order, parts, epoch_key(shard->seed, shard->epoch, KEY_PARTS));
+    *s = (shard_stream){.base = reader->stages, .shard = *shard, .declared = RF_UNKNOWN, .at.epoch = shard->epoch};
+    if (parts)
+        route_init(&s->route, shard, parts, dealt);
+    s->parts = parts ? s->route.count : 1;
 }
 
 void rfi_stream_close(shard_stream *s)
@@ -44,14 +44,25 @@ static rf_status check_call(const shard_stream *s, rf_status returned, const cha
     return rfi_load_blame(l, DOING_OPEN, next_id(s));
 }
 
+/* Names the part that is about to be opened, and those that come soon after it. */
+static void foresee_parts(const shard_stream *s)
+{
+    const rf_iterable_spec *spec = spec_of(s);
+
+    for (uint64_t number = s->at.part; number < min_u64(s->at.part + 1 + PARTS_AHEAD, s->route.count); number++)
+        spec->foresee(spec->foresee_context, route_part(&s->route, number));
+}
+
 static rf_status open_part(shard_stream *s, load *l)
 {
-    const uint64_t dealt = s->shard.index + s->at.part * s->shard.count;
-
     if (load_announce(l, DOING_OPEN, next_id(s)) != RF_OK)
         return RF_ERR_WORKER;
     if (spec_of(s)->parts)
-        s->shard.part = s->shard.shuffle ? rfi_shuffle_at(&s->part_order, dealt) : dealt;
+        s->shard.part = route_part(&s->route, s->at.part);
+    if (spec_of(s)->part_lengths)
+        s->declared = spec_of(s)->part_lengths[s->shard.part];
+    if (spec_of(s)->foresee)
+        foresee_parts(s);
     s->iterator = NULL;
 
     const rf_status status = spec_of(s)->open(s->base->state, &s->shard, &s->iterator, l->error);
@@ -115,11 +126,24 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     return rfi_load_blame(l, DOING_SAMPLE, bad);
 }
 
-static void end_part(shard_stream *s)
+/* Every rank's count of steps rests on the lengths, so a wrong one would lose samples or hang the job. */
+static rf_status refuse_length(const shard_stream *s, load *l)
 {
+    rf_error_set(l->error, RF_ERR_SOURCE,
+                 "part %" PRIu64 " should have %" PRIu64 " samples, bad ones included, but has %s%" PRIu64
+                 "; has the data changed since it was counted?",
+                 s->shard.part, s->declared, s->at.within > s->declared ? "at least " : "", s->at.within);
+    return rfi_load_blame(l, DOING_OPEN, RF_UNKNOWN);
+}
+
+static rf_status end_part(shard_stream *s, load *l)
+{
+    if (s->declared != RF_UNKNOWN && s->at.within != s->declared)
+        return refuse_length(s, l);
     rfi_stream_close(s);
     s->at.part++;
     s->at.within = 0;
+    return RF_OK;
 }
 
 rf_status rfi_stream_read(shard_stream *s, size_t count, table *out, load *l)
@@ -135,8 +159,10 @@ rf_status rfi_stream_read(shard_stream *s, size_t count, table *out, load *l)
         if (status == RF_OK)
             status = read_some(s, goal - s->at.offset, out, l);
         if (status == RF_END)
-            end_part(s);
-        else if (status != RF_OK)
+            status = end_part(s, l);
+        else if (status == RF_OK && s->at.within > s->declared)
+            status = refuse_length(s, l);
+        if (status != RF_OK)
             return status;
     }
     return RF_OK;
@@ -168,9 +194,7 @@ static rf_status replay(shard_stream *s, uint64_t within, size_t batch_size, loa
                             s->shard.index, within, s->at.within);
 
     /* `next_batch` may tell of the end together with the last rows, where `next` had not yet. */
-    if (status == RF_END)
-        end_part(s);
-    return status == RF_END ? RF_OK : status;
+    return status == RF_END ? end_part(s, l) : status;
 }
 
 rf_status rfi_stream_seek(shard_stream *s, const void *cursor, size_t size, size_t batch_size, load *l)

@@ -14,7 +14,7 @@ bool rfi_window_init(window *w, const rf_reader *reader, size_t most_records, si
 {
     const schema *fields = &reader->source->base->schema;
 
-    *w = (window){.most_bytes = most_bytes};
+    *w = (window){.most_bytes = most_bytes, .dealt.count = RF_UNKNOWN};
     if (most_records)
         w->most_records = clamp_u64(most_bytes / fields->row_bytes, 1, most_records);
     return rfi_scratch_init(&w->rows, fields);
@@ -91,7 +91,7 @@ rf_status rfi_window_open(window *w, rf_reader *reader, const rf_shard *shard, c
     const uint64_t emitted = cursor_head_of(cursor).emitted;
 
     rfi_stream_close(&w->stream);
-    rfi_stream_init(&w->stream, reader, shard);
+    rfi_stream_start(&w->stream, reader, shard, w->dealt);
     w->size = w->emitted = 0;
 
     rf_status status = rfi_stream_seek(&w->stream, cursor, size, batch_size, l);

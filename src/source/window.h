@@ -12,6 +12,7 @@ typedef struct {
     shard_stream stream;
     size_t most_records; /* 0: the stream is passed through as it is */
     size_t most_bytes;
+    hand dealt; /* the parts of the shard that is opened next; at first, those dealt in turn */
 
     scratch rows;
     bytes notes;        /* of the bad records, which keep a place in the order after the rows' */

@@ -280,7 +280,8 @@ START_TEST(a_shard_is_told_its_share_epoch_and_seed)
                                    .max_shards = 5,
                                    .open = record_shard,
                                    .next = end_at_once};
-    const rf_options options = {.workers = _i, .rank = 1, .world_size = 2, .epoch = 6, .seed = 77, .shuffle = true};
+    const rf_options options = {
+        .workers = _i, .rank = 1, .world_size = 2, .uneven_ranks = true, .epoch = 6, .seed = 77, .shuffle = true};
     rf_loader *loader = open_source(iterable_source(spec), options);
 
     ck_assert(take_turn(loader).end);

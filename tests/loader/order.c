@@ -92,7 +92,7 @@ START_TEST(shards_default_to_24_a_rank_unless_workers_decide)
         {{.style = SEEKABLE}, {.workers = 3}, "\"shard_count\":\"3\""},
         {{.style = SEEKABLE, .max_shards = 2}, {.workers = 3}, "\"shard_count\":\"2\""},
         {{.style = SEEKABLE}, {.workers = RF_AUTO}, "\"shard_count\":\"24\""},
-        {{.style = SEEKABLE}, {.workers = 3, .world_size = 2}, "\"shard_count\":\"48\""},
+        {{.style = SEEKABLE}, {.workers = 3, .world_size = 2, .uneven_ranks = true}, "\"shard_count\":\"48\""},
         {{.style = SEEKABLE, .parts = 100}, {.workers = 3}, "\"shard_count\":\"24\""},
         {{.style = SEEKABLE, .parts = 7}, {.workers = 3}, "\"shard_count\":\"7\""},
     };
@@ -130,8 +130,13 @@ START_TEST(random_draws_never_repeat_and_do_not_depend_on_workers)
     size_t count = 0;
 
     for (int rank = 0; rank < 2; rank++) {
-        rf_options options = {
-            .batch_size = 8, .shuffle = true, .epochs = 3, .rank = rank, .world_size = 2, .workers = 4};
+        rf_options options = {.batch_size = 8,
+                              .shuffle = true,
+                              .epochs = 3,
+                              .rank = rank,
+                              .world_size = 2,
+                              .uneven_ranks = true,
+                              .workers = 4};
         const trace t = run_numbers(data, options);
 
         options.workers = 1;
@@ -244,7 +249,7 @@ START_TEST(the_length_is_right_or_unknown)
         {stream, {.batch_size = 4, .shards = 4, .drop_last = true}, 5},
         {stream, {.batch_size = 4, .keep_tails = true}, 6},
         {stream, {.batch_size = 4, .shards = 4, .keep_tails = true}, RF_UNKNOWN},
-        {stream, {.batch_size = 4, .world_size = 2}, RF_UNKNOWN},
+        {stream, {.batch_size = 4, .world_size = 2, .uneven_ranks = true}, RF_UNKNOWN},
         {stream, {.batch_size = 4, .on_error = RF_ON_ERROR_SKIP}, RF_UNKNOWN},
         {{.style = SEEKABLE, .length = 21}, {.batch_size = 4}, RF_UNKNOWN},
     };

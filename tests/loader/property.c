@@ -67,6 +67,10 @@ static job make_job(int seed, numbers_style last_style)
     o->shuffle_window = 1 + below(20);
     o->keep_tails = one_in(4);
     d->parts = one_in(2) ? o->shards + below(10) : 0;
+    d->tells_length = one_in(2);
+    d->tells_parts = d->parts && !one_in(5);
+    o->steps_per_epoch = one_in(d->tells_parts ? 6 : 3) ? 1 + below(20) : 0;
+    o->uneven_ranks = one_in(6) || (!d->tells_parts && !o->steps_per_epoch);
     return j;
 }
 
@@ -79,14 +83,27 @@ static uint64_t take_skipped_ids(rf_loader *loader)
     return sum;
 }
 
+/* Which batches an epoch is cut after, or which came first and is repeated, would depend on timing. */
+static bool may_be_unordered(const job *j)
+{
+    const rf_options *o = &j->options;
+
+    return j->data.style == INDEXED || (!o->steps_per_epoch && (o->uneven_ranks || o->world_size == 1 ||
+                                                                (!o->drop_last && j->data.style != ONE_PASS)));
+}
+
 static void assert_delivered(const job *j, trace found, trace expected)
 {
     (j->options.unordered ? assert_same_unordered : assert_same)(found, expected);
 }
 
-/* A failed get_batch is tried again sample by sample, and a shard that changes hands reads its window again. */
-static bool loads_exactly_once(const job *j)
+/* A failed get_batch is tried again sample by sample, and a shard that changes hands reads its window again.
+ * Padding is read again too, and what is cut may not be read at all. */
+static bool loads_exactly_once(const job *j, const forecast *expected)
 {
+    if (expected->steps != RF_UNKNOWN &&
+        (expected->padded || j->options.drop_last || j->options.steps_per_epoch || j->data.bad_every))
+        return false;
     if (j->data.style == INDEXED)
         return !j->data.batched || !j->data.bad_every || j->data.transformed;
     return j->options.workers != RF_AUTO || !j->options.shuffle;
@@ -97,7 +114,7 @@ START_TEST(batches_and_counters_agree_with_the_model)
     job j = make_job(_i, ONE_PASS);
 
     j.options = with_any_workers(j.options);
-    j.options.unordered = one_in(5);
+    j.options.unordered = one_in(5) && may_be_unordered(&j);
 
     const forecast expected = model_run(j.data, j.options, 0);
     rf_loader *loader = open_numbers(j.data, j.options);
@@ -109,9 +126,12 @@ START_TEST(batches_and_counters_agree_with_the_model)
     ck_assert_uint_eq(stats.skipped, expected.skipped);
     ck_assert_uint_eq(stats.dropped, expected.dropped);
     ck_assert_uint_eq(stats.padded, expected.padded);
+    ck_assert_uint_eq(stats.unfinished, expected.unfinished);
     ck_assert_uint_eq(take_skipped_ids(loader), expected.skipped_ids);
+    if (expected.steps != RF_UNKNOWN || rf_loader_length(loader) != RF_UNKNOWN)
+        ck_assert_uint_eq(2 * rf_loader_length(loader), stats.batches);
     rf_loader_close(loader);
-    if (loads_exactly_once(&j))
+    if (loads_exactly_once(&j, &expected))
         ck_assert_uint_eq(counts()->loads, expected.loads);
     ck_assert_uint_eq(counts()->closes, counts()->opens);
 }
@@ -121,7 +141,7 @@ START_TEST(resume_from_every_step_agrees_with_the_model)
 {
     job j = make_job(_i, REPLAYABLE);
 
-    j.options.unordered = one_in(4);
+    j.options.unordered = one_in(4) && may_be_unordered(&j);
 
     const forecast expected = model_run(j.data, j.options, 0);
     rf_loader *first = open_numbers(j.data, with_any_workers(j.options));
@@ -151,7 +171,7 @@ START_TEST(a_run_that_restarts_again_and_again_agrees_with_the_model)
 {
     job j = make_job(_i + 1000, REPLAYABLE);
 
-    j.options.unordered = one_in(3);
+    j.options.unordered = one_in(3) && may_be_unordered(&j);
 
     const forecast expected = model_run(j.data, j.options, 0);
     uint64_t skipped_ids = 0;
@@ -198,6 +218,7 @@ START_TEST(windows_that_must_grow_agree_with_the_model)
     j.options.shuffle = true;
     j.options.batch_size = 100;
     j.options.shuffle_window = 4097 + below(10000);
+    j.options.steps_per_epoch = 0;
     j.options.shards = 1;
     j.options.world_size = 1;
     j.options.rank = 0;
@@ -211,6 +232,7 @@ static trace step_all_ranks(job *j, size_t steps, uint64_t *position)
     const char *states[MOST_RANKS];
     rf_options o = j->options;
     trace all = {0};
+    size_t turns = 0;
 
     for (o.rank = 0; o.rank < o.world_size; o.rank++) {
         rf_loader *loader = open_numbers(j->data, with_any_workers(o));
@@ -220,6 +242,9 @@ static trace step_all_ranks(job *j, size_t steps, uint64_t *position)
             trace_add(&own, take_turn(loader));
         if (j->data.style == INDEXED && own.count)
             assert_same(own, (trace){model_run(j->data, o, *position).trace.turns, own.count});
+        if (o.rank && !o.uneven_ranks)
+            ck_assert_uint_eq(own.count, turns);
+        turns = own.count;
         states[o.world_size - 1 - o.rank] = saved_state(loader);
         rf_loader_close(loader);
         all = trace_join(all, own);
@@ -236,6 +261,8 @@ START_TEST(other_world_sizes_go_on_with_each_sample_once)
     trace all = {0};
 
     j.options.drop_last = false;
+    j.options.steps_per_epoch = 0;
+    j.options.uneven_ranks |= j.data.style != INDEXED && !j.data.tells_parts;
     for (int leg = 0; leg < 3; leg++) {
         all = trace_join(all, step_all_ranks(&j, leg < 2 ? below(7) : SIZE_MAX, &position));
         j.options.world_size = 1 + (int)below(j.options.shards ? min_u64(j.options.shards, MOST_RANKS) : MOST_RANKS);
@@ -259,6 +286,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_run_that_restarts_again_and_again_agrees_with_the_model, 0, 80);
     tcase_add_loop_test(tests, jumps_between_epochs_agree_with_the_model, 0, 150);
     tcase_add_loop_test(tests, windows_that_must_grow_agree_with_the_model, 0, 8);
-    tcase_add_loop_test(tests, other_world_sizes_go_on_with_each_sample_once, 0, 100);
+    tcase_add_loop_test(tests, other_world_sizes_go_on_with_each_sample_once, 0, 200);
     return suite;
 }

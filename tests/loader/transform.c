@@ -187,7 +187,7 @@ START_TEST(each_worker_opens_and_closes_once_and_the_loader_keeps_its_source)
 {
     life *l = shared_memory(sizeof *l);
     const int workers = WORKERS ? WORKERS : 1;
-    const rf_options options = {.workers = WORKERS, .rank = 1, .world_size = 2, .seed = 9};
+    const rf_options options = {.workers = WORKERS, .rank = 1, .world_size = 2, .uneven_ranks = true, .seed = 9};
     rf_loader *loader = open_source(with_life(numbers_source(&(numbers){.style = STYLE, .length = 4}), l), options);
 
     assert_trace(take_turns(loader, 6), "1001|1003|.1001|1003|.");

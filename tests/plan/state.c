@@ -83,9 +83,9 @@ static const struct {
     const char *old, *new, *complaint;
 } damages[] = {
     {&map, "ringfeed-state", "another-format", "not a state from rf_loader_save()"},
-    {&map, "\"version\":1", "\"version\":2", "version 2, and this library reads up to 1; upgrade"},
-    {&map, "\"version\":1", "\"version\":0", "\"version\" is missing or impossible"},
-    {&map, "\"version\":1", "\"version\":\"1\"", "\"version\""},
+    {&map, "\"version\":2", "\"version\":3", "version 3, and this library reads up to 2; upgrade"},
+    {&map, "\"version\":2", "\"version\":0", "\"version\" is missing or impossible"},
+    {&map, "\"version\":2", "\"version\":\"1\"", "\"version\""},
     {&map, "\"identity\"", "\"identities\"", "\"identity\""},
     {&map, "\"seed\":\"0\"", "\"seed\":0", "\"seed\""},
     {&map, "\"rank\":\"0\"", "\"rank\":\"1\"", "\"rank\""},
@@ -104,6 +104,11 @@ static const struct {
     {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"0\"", "\"shard_count\""},
     {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"1\"", "\"index\""},
     {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"3\"", "lacks shard 2"},
+    {&stream, "\"step\":\"2\"", "\"step\":\"-2\"", "\"step\""},
+    {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"step_ranks\":\"0\"", "\"step_ranks\""},
+    {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"level\":1", "\"level\""},
+    {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"dealt_for\":\"3\"", "\"dealt_for\" is missing or"},
+    {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"dealt_for\":\"2\"", "\"dealt_for\" needs the lengths"},
     {&stream, "\"index\":\"1\"", "\"index\":\"0\"", "\"index\""},
     {&stream, "\"shards\":[", "\"shards\":[7,", "\"index\""},
     {&stream, "\"offset\":\"0\"", "\"offset\":\"5\"", "\"offset\""},
@@ -199,7 +204,9 @@ END_TEST
 
 static const char *rank_state(numbers data, int rank, uint64_t epoch, size_t steps)
 {
-    return state_after(data, (rf_options){SHUFFLED, .shards = 4, .rank = rank, .world_size = 2, .epoch = epoch}, steps);
+    return state_after(
+        data, (rf_options){SHUFFLED, .shards = 4, .rank = rank, .world_size = 2, .uneven_ranks = true, .epoch = epoch},
+        steps);
 }
 
 static const char *merge_complaint(const char *first, const char *second)
@@ -226,8 +233,9 @@ START_TEST(states_that_do_not_make_a_whole_are_not_merged)
     assert_contains(merge_complaint(first, "{"), "state 1: the state is not JSON");
     assert_contains(merge_complaint(NULL, second), "state 0: it is NULL");
     ck_assert_ptr_null(rf_state_merge(NULL, 0, NULL));
-    assert_contains(complaint_about(first, stream, (rf_options){SHUFFLED, .rank = 1, .world_size = 2}),
-                    "rf_state_merge()");
+    assert_contains(
+        complaint_about(first, stream, (rf_options){SHUFFLED, .rank = 1, .world_size = 2, .uneven_ranks = true}),
+        "rf_state_merge()");
 }
 END_TEST
 

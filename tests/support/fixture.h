@@ -28,6 +28,7 @@ typedef struct {
     bool ragged;      /* it has ECHO */
     bool transformed; /* by a transform that XORs its own first draw into DRAW */
     bool tells_length;
+    bool tells_parts; /* their lengths */
     bool slow; /* a load takes half a millisecond, so a worker is woken for each batch and not for a run of them */
 
     rf_status bad_status; /* default RF_ERR_SAMPLE */

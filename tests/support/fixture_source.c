@@ -189,12 +189,17 @@ static rf_source *indexed(numbers *data)
 
 static rf_source *streamed(numbers *data)
 {
+    uint64_t *lengths = data->tells_parts ? test_memory(data->parts * sizeof *lengths) : NULL;
+
+    for (uint64_t part = 0; lengths && part < data->parts; part++)
+        lengths[part] = numbers_piece(data, part, data->parts).count;
     return iterable_source((rf_iterable_spec){.fields = fields,
                                               .field_count = ECHO + (size_t)data->ragged,
                                               .context = data,
                                               .length = data->tells_length ? data->length : 0,
                                               .max_shards = data->max_shards ? data->max_shards : RF_UNLIMITED,
                                               .parts = data->parts,
+                                              .part_lengths = lengths,
                                               .replayable = data->style == REPLAYABLE,
                                               .open = open_piece,
                                               .next = data->batched ? NULL : next,

@@ -8,6 +8,11 @@ typedef struct {
     const rf_options *options;
     uint64_t epoch;
     forecast *out;
+
+    /* Iterable. */
+    const uint64_t *owners; /* each part's shard, if they are dealt by length */
+    uint64_t steps;         /* in an epoch, or RF_UNKNOWN */
+    size_t first_turn;      /* of this epoch */
 } model;
 
 typedef struct {
@@ -97,18 +102,70 @@ static void map_epoch(const model *m, uint64_t position)
     }
 }
 
-/* Parts are shuffled, and then dealt to the shards in turn. */
+static bool ranks_are_level(const rf_options *o)
+{
+    return o->world_size > 1 && !o->uneven_ranks;
+}
+
+/* The first of `first`, `first + stride` and so on, below `count`, that has the fewest samples. */
+static uint64_t lightest(const uint64_t *samples, uint64_t first, uint64_t stride, uint64_t count)
+{
+    uint64_t best = first;
+
+    for (uint64_t i = first; i < count; i += stride)
+        best = samples[i] < samples[best] ? i : best;
+    return best;
+}
+
+/* Each part's shard: longest first, a part goes to the lightest shard of the lightest rank. */
+static const uint64_t *deal_by_length(const numbers *data, const rf_options *o)
+{
+    const uint64_t world = (uint64_t)o->world_size;
+    uint64_t *owners = memset(test_memory(data->parts * sizeof *owners), 0xFF, data->parts * sizeof *owners);
+    uint64_t *of_rank = test_memory(world * sizeof *of_rank), *of_shard = test_memory(o->shards * sizeof *of_shard);
+
+    for (uint64_t length = data->length + 1; length-- > 0;) {
+        for (uint64_t part = 0; part < data->parts; part++) {
+            if (numbers_piece(data, part, data->parts).count != length)
+                continue;
+            const uint64_t rank = lightest(of_rank, 0, 1, world);
+            owners[part] = lightest(of_shard, rank, world, o->shards);
+            of_rank[rank] += length;
+            of_shard[owners[part]] += length;
+        }
+    }
+    return owners;
+}
+
+/* A shard's pieces, in order. Those that it was dealt by length are shuffled; otherwise all are, and then dealt. */
+static size_t list_pieces(const model *m, uint64_t shard, piece *pieces)
+{
+    const uint64_t shards = m->options->shards, parts = m->data->parts, key = key_for(m, KEY_PARTS);
+    uint64_t *own = test_memory(parts * sizeof *own);
+    size_t count = 0;
+
+    if (!parts)
+        pieces[count++] = numbers_piece(m->data, shard, shards);
+    for (uint64_t dealt = shard; !m->owners && dealt < parts; dealt += shards)
+        pieces[count++] = numbers_piece(m->data, permuted(m, dealt, parts, key), parts);
+    for (uint64_t part = 0; m->owners && part < parts; part++)
+        if (m->owners[part] == shard)
+            own[count++] = part;
+    for (size_t i = 0; m->owners && i < count; i++)
+        pieces[i] = numbers_piece(m->data, own[permuted(m, i, count, hash_pair(key, shard))], parts);
+    return count;
+}
+
 static list read_shard(const model *m, uint64_t shard)
 {
-    const uint64_t shards = m->options->shards, parts = m->data->parts, pieces = parts ? parts : shards;
+    piece *pieces = test_memory((m->data->parts + 1) * sizeof *pieces);
+    const size_t count = list_pieces(m, shard, pieces);
     list records = new_list(m->data->length);
 
-    for (uint64_t dealt = shard; dealt < pieces; dealt += shards) {
-        const piece p =
-            numbers_piece(m->data, parts ? permuted(m, dealt, parts, key_for(m, KEY_PARTS)) : dealt, pieces);
-        for (uint64_t i = 0; i < p.count; i++) {
-            const uint64_t id = records.count * shards + shard;
-            records.rows[records.count++] = load(m, p.first + i * p.stride, id, id);
+    for (const piece *p = pieces; p < pieces + count; p++) {
+        for (uint64_t i = 0; i < p->count; i++) {
+            const uint64_t id = records.count * m->options->shards + shard;
+            records.rows[records.count++] = load(m, p->first + i * p->stride, id, id);
         }
     }
     return records;
@@ -134,16 +191,33 @@ static list shuffle_shard(const model *m, uint64_t shard, list records)
     return shuffled;
 }
 
+static uint64_t steps_taken(const model *m)
+{
+    return m->out->trace.count - m->first_turn;
+}
+
 static void deliver_tail(const model *m, list tail)
 {
-    if (m->options->drop_last && tail.count < m->options->batch_size)
+    if ((m->options->drop_last && tail.count < m->options->batch_size) || steps_taken(m) >= m->steps)
         m->out->dropped += tail.count;
     else if (tail.count)
         deliver(m, tail, tail.count);
 }
 
+/* What the steps leave no room for is dropped unread, unless it is known to be a tail. True if the shard is cut. */
+static bool cut(const model *m, size_t left)
+{
+    if (steps_taken(m) < m->steps || (m->data->tells_parts && left < m->options->batch_size))
+        return false;
+    if (m->data->tells_parts)
+        m->out->dropped += left;
+    else
+        m->out->unfinished++;
+    return true;
+}
+
 /* A rank's shards take turns. Their tails come last, joined in the order of the shards, unless they are kept. */
-static void stream_epoch(const model *m)
+static void deliver_shards(const model *m)
 {
     const rf_options *o = m->options;
     const size_t size = o->batch_size;
@@ -152,8 +226,11 @@ static void stream_epoch(const model *m)
 
     for (uint64_t shard = (uint64_t)o->rank; shard < o->shards; shard += (uint64_t)o->world_size)
         shards[count++] = o->shuffle ? shuffle_shard(m, shard, read_shard(m, shard)) : read_shard(m, shard);
-    for (size_t first = 0; first < m->data->length; first += size) {
+    for (size_t first = 0; first <= m->data->length; first += size) {
         for (size_t i = 0; i < count; i++) {
+            if (first <= shards[i].count && cut(m, shards[i].count - first))
+                shards[i].count = 0;
+
             const list records = slice(shards[i], first, size);
             if (!records.count || (records.count < size && !o->keep_tails))
                 continue;
@@ -172,11 +249,60 @@ static void stream_epoch(const model *m)
         deliver_tail(m, slice(tails, first, size));
 }
 
+/* The batch that padding repeats: the first delivered, or the first of a shard, unshuffled, where it can be reread. */
+static list pattern(const model *m)
+{
+    const rf_options *o = m->options;
+    list batch = new_list(o->batch_size);
+
+    for (size_t i = m->first_turn; m->data->style == ONE_PASS && i < m->out->trace.count; i++)
+        if (m->out->trace.turns[i].size)
+            return (list){m->out->trace.turns[i].rows, m->out->trace.turns[i].size};
+    for (int own = 1; m->data->style != ONE_PASS && own >= 0; own--)
+        for (uint64_t shard = 0; !batch.count && shard < o->shards; shard++)
+            if (own == (shard % (uint64_t)o->world_size == (uint64_t)o->rank))
+                append_good(m, &batch, slice(read_shard(m, shard), 0, o->batch_size), false);
+    return batch;
+}
+
+static void stream_epoch(model *m)
+{
+    m->first_turn = m->out->trace.count;
+    deliver_shards(m);
+    while (m->steps != RF_UNKNOWN && steps_taken(m) < m->steps)
+        deliver(m, pattern(m), 0);
+}
+
+/* The steps of the longest rank, or with `drop_last` of the shortest, in a job that has no bad samples. */
+static uint64_t level_steps(model m)
+{
+    numbers data = *m.data;
+    rf_options o = *m.options;
+    uint64_t steps = o.drop_last ? UINT64_MAX : 0;
+
+    data.bad_every = 0;
+    m.data = &data;
+    m.options = &o;
+    for (o.rank = 0; o.rank < o.world_size; o.rank++) {
+        forecast own = {0};
+        m.out = &own;
+        deliver_shards(&m);
+        steps = (o.drop_last ? min_u64 : max_u64)(steps, own.trace.count);
+    }
+    return steps;
+}
+
 forecast model_run(numbers data, rf_options options, uint64_t position)
 {
     forecast out = {0};
+    model m = {.data = &data, .options = &options, .epoch = options.epoch, .out = &out, .steps = RF_UNKNOWN};
 
-    for (model m = {&data, &options, options.epoch, &out}; m.epoch < options.epochs; m.epoch++, position = 0) {
+    if (data.tells_parts && ranks_are_level(&options)) {
+        m.owners = deal_by_length(&data, &options);
+        m.steps = level_steps(m);
+    }
+    out.steps = m.steps = options.steps_per_epoch ? options.steps_per_epoch : m.steps;
+    for (; m.epoch < options.epochs; m.epoch++, position = 0) {
         if (data.style == INDEXED)
             map_epoch(&m, position);
         else

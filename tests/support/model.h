@@ -9,7 +9,8 @@
 
 typedef struct {
     trace trace;
-    uint64_t loads, skipped, dropped, padded;
+    uint64_t loads, skipped, dropped, padded, unfinished;
+    uint64_t steps;       /* of a stream whose epochs have a set number; else RF_UNKNOWN */
     uint64_t skipped_ids; /* the sum of model_mark() over them */
 } forecast;
 

@@ -1,0 +1,22 @@
+/*
+ * Seats: a push or an update has one while it runs, and with it a spare cell and a record of what it is doing.
+ *
+ * A seat is claimed by trying a robust mutex. Nobody ever waits for one: a taken seat is passed over. It is there
+ * because the kernel marks it when its thread dies, which no test of a process id could tell as surely, and the next to
+ * take the seat then finishes what the dead one left. A stopped thread keeps its seat, and costs nothing else.
+ */
+#ifndef RF_REPLAY_SEAT_H
+#define RF_REPLAY_SEAT_H
+
+#include "replay/replay.h"
+
+rf_status rfi_seats_init(rf_replay *r, rf_error *error);
+
+/* Waits only while all are taken. */
+rf_status rfi_seat_take(rf_replay *r, seat **taken, rf_error *error);
+void rfi_seat_leave(rf_replay *r, seat *s);
+
+/* Puts the spare cell at `position`, in the lap after that of `entry`. False if that entry is no longer there. */
+bool rfi_seat_swap(rf_replay *r, seat *s, uint64_t position, uint64_t entry);
+
+#endif

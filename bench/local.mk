@@ -1,6 +1,7 @@
 bin_PROGRAMS += loaderbench
 loaderbench_SOURCES = \
 	bench/bare.c bench/bare.h \
+	bench/child.c bench/child.h \
 	bench/commands.h \
 	bench/console.c bench/console.h \
 	bench/consumer.c bench/consumer.h \
@@ -12,6 +13,8 @@ loaderbench_SOURCES = \
 	bench/main.c \
 	bench/plot.c bench/plot.h \
 	bench/processes.c bench/processes.h \
+	bench/replay.c \
+	bench/replay_soak.c \
 	bench/results.c bench/results.h \
 	bench/run.c \
 	bench/soak.c \

@@ -19,6 +19,8 @@ static const struct command {
     {"tune", tune_main, "find what limits a job, and the workers that it needs"},
     {"soak", soak_main, "kill workers at random, and check every batch"},
     {"core", core_main, "measure the loader's own costs against their targets"},
+    {"replay", replay_main, "time a replay buffer's sampler against the number of pushers"},
+    {"replay-soak", replay_soak_main, "kill a replay buffer's pushers at random, and check every row"},
     {NULL, NULL, NULL},
 };
 
@@ -26,7 +28,7 @@ static void print_help(void)
 {
     puts("Usage: loaderbench COMMAND [OPTION]...\n\nMeasures the ringfeed data loader.\n\nCommands:");
     for (const struct command *c = commands; c->name; c++)
-        printf("  %-6s%s\n", c->name, c->summary);
+        printf("  %-13s%s\n", c->name, c->summary);
     puts("\nEach command has its own --help, and prints a table, or with --json or --csv those.\n"
          "--version shows the version.\n\n"
          "Examples:\n"

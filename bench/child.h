@@ -1,0 +1,18 @@
+/* Processes that a measurement starts for itself. */
+#ifndef LOADERBENCH_CHILD_H
+#define LOADERBENCH_CHILD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* As fork(), but a failure ends the program, and the child dies with it. */
+pid_t child_start(void);
+
+/* Kills and reaps it. Fails if it had ended by itself. */
+void child_kill(pid_t child);
+
+/* Zeroed memory that later children share. Free it with munmap(). */
+void *child_memory(size_t size);
+
+#endif

@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
+#include "ranks.h"
 #include "results.h"
 #include "trials.h"
 
@@ -25,7 +26,8 @@ typedef struct {
     measure measures[MAX_READINGS];
 } check;
 
-static const char *const check_names[] = {"handoff", "bandwidth", "straggler", "idle", "open", "shuffle", NULL};
+static const char *const check_names[] = {"handoff", "bandwidth", "straggler", "idle", "open",
+                                          "shuffle", "ranks",     "cluster",   NULL};
 
 /* clang-format off */
 static const check checks[] = {
@@ -43,6 +45,12 @@ static const check checks[] = {
      {{"ms to open, load and close", .at_most = 5}}},
     {"shuffle", trial_shuffle, KIND_MAP, {4},
      {{"ms to the first batch", .at_most = 10}, {"MB", .at_most = 5}}},
+    {"ranks", trial_rank, KIND_MAP, {8},
+     {{"ms to the first batch", .at_most = 100}, {"MB", .at_most = 50}, {"% of rows padded", .at_most = 0.1}}},
+    {"ranks", trial_rank, KIND_ITERABLE, {8},
+     {{"ms to the first batch", .at_most = 100}, {"MB", .at_most = 50}, {"% of rows padded", .at_most = 0.1}}},
+    {"cluster", trial_cluster, KIND_ITERABLE, {8},
+     {{.name = "samples that came once"}, {.name = "steps of each rank"}, {.name = "% of rows padded"}}},
     {0},
 };
 
@@ -116,11 +124,11 @@ static void run_named(results *r, const char *name, uint64_t repeats)
 
 int core_main(int argc, char **argv)
 {
-    list chosen = {6, {0, 1, 2, 3, 4, 5}};
+    list chosen = {7, {0, 1, 2, 3, 4, 5, 6}};
     uint64_t repeats = 5;
     results_format format = {0};
     const flag flags[] = {
-        {"checks", "LIST", "of those above (default all)", .chosen = &chosen, .choices = check_names},
+        {"checks", "LIST", "of those above (default all but cluster)", .chosen = &chosen, .choices = check_names},
         {"repeats", "N", "runs of each (default 5)", 1, MAX_REPEATS, .whole = &repeats},
         RESULTS_FLAGS(format),
         {0},
@@ -135,7 +143,9 @@ int core_main(int argc, char **argv)
                                 "  straggler  5% of samples 20 times slower; the limit is the work over the workers\n"
                                 "  idle       the CPU that all processes use while no batch moves\n"
                                 "  open       open, one batch and close; the limit is forking and reaping as many\n"
-                                "  shuffle    the start of 10^10 shuffled samples",
+                                "  shuffle    the start of 10^10 shuffled samples\n"
+                                "  ranks      the start of one rank in 1,024, over 10^10 samples in 100,000 files\n"
+                                "  cluster    that job's whole epoch, rank by rank, with every sample checked",
                             .examples = "  loaderbench core\n"
                                         "  loaderbench core --checks handoff --repeats 11 --json\n",
                             .flags = flags};

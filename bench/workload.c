@@ -1,8 +1,11 @@
 #include "workload.h"
 
+#include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/command.h"
 #include "console.h"
@@ -59,10 +62,25 @@ void workload_add_option(void *work, const char *assignment)
     require(data_add_option(&((workload *)work)->data, assignment));
 }
 
+void workload_set_ranks(void *work, const char *world_size)
+{
+    char *end;
+    const long count = strtol(world_size, &end, 10);
+    const bool automatic = strcmp(world_size, "auto") == 0;
+
+    if (!automatic && (*end || count < 1 || count > INT_MAX))
+        fail_usage("--world-size: expected auto or a whole number from 1 to %d, found '%s'", INT_MAX, world_size);
+    ((workload *)work)->world_size = automatic ? RF_AUTO : (int)count;
+}
+
 void workload_parse(workload *work, const syntax *arguments, int argc, char **argv)
 {
     const int first = flags_parse(arguments, argc, argv);
 
+    if (work->rank && work->world_size == RF_AUTO)
+        fail_usage("--world-size auto finds the rank too, so leave out --rank");
+    if (work->rank && work->rank >= (uint64_t)work->world_size)
+        fail_usage("--rank %" PRIu64 " needs a --world-size above it", work->rank);
     work->data.words = argv + first;
     work->data.count = (size_t)(argc - first);
 }
@@ -101,8 +119,13 @@ rf_options workload_options(const workload *work, int workers)
 {
     const uint64_t usual = work->data.count ? 64 : 1;
 
-    return (rf_options){
-        .batch_size = work->batch_size ? work->batch_size : usual, .shuffle = work->shuffle, .workers = workers};
+    /* No rank waits for another here, so a stream needs no lengths. */
+    return (rf_options){.batch_size = work->batch_size ? work->batch_size : usual,
+                        .shuffle = work->shuffle,
+                        .workers = workers,
+                        .rank = (int)work->rank,
+                        .world_size = work->world_size,
+                        .uneven_ranks = true};
 }
 
 void workload_describe(const workload *work, char *text, size_t size)

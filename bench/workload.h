@@ -11,6 +11,8 @@ typedef struct {
     uint64_t batch_size;
     bool shuffle;
     double step_ms;
+    uint64_t rank;
+    int world_size;
 } workload;
 
 /* Rows for a command's table of flags. */
@@ -19,10 +21,13 @@ typedef struct {
     {"o", "KEY=VALUE", "an option of the format; may be repeated", .each = workload_add_option, .context = &(work)}, \
     {"batch-size", "N", "samples in a batch (default 64 for DATA)", 1, INT32_MAX, .whole = &(work).batch_size},      \
     {"shuffle", .help = "load in a shuffled order", .present = &(work).shuffle},                                     \
+    {"rank", "N", "load this rank's share (default 0)", 0, INT32_MAX, .whole = &(work).rank},                        \
+    {"world-size", "N|auto", "of this many, or as the launcher says", .each = workload_set_ranks, .context = &(work)}, \
     {"step-ms", "MS", "hold each batch this long, as training would (default 0)", 0, 1e6, .number = &(work).step_ms}
 /* clang-format on */
 
 void workload_add_option(void *work, const char *assignment);
+void workload_set_ranks(void *work, const char *world_size);
 
 /* Parses a command's arguments, and takes its operands as the data. */
 void workload_parse(workload *work, const syntax *arguments, int argc, char **argv);

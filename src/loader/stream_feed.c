@@ -256,6 +256,8 @@ static inline rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **
 
         if (!s && !(s = next_in_turn(loader, f, false)))
             return take_last(loader, f, batch, error);
+        if (!s->queue.first && f->hints_due)
+            send_hints(loader, f);
         if (!s->queue.first && rfi_shard_ask(loader, s, error) != RF_OK)
             return RF_ERR_MEMORY;
         if (!job_is_done(&loader->dispatch, s->queue.first)) {

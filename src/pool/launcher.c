@@ -51,17 +51,28 @@ static rf_status read_number(const char *name, long least, long most, int *numbe
     return RF_OK;
 }
 
+/* A script may set WORLD_SIZE for processes that it has yet to number, and the outer launcher knows nothing of them. */
+static rf_status read_ranks(const launcher *l, int *rank, int *world_size, rf_error *error)
+{
+    const char *own = variable(launchers->world_size);
+
+    if (read_number(l->world_size, 1, INT_MAX, world_size, error) != RF_OK)
+        return RF_ERR_ARGUMENT;
+    if (own && strtol(own, NULL, 10) != *world_size)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "the environment variable WORLD_SIZE is \"%.40s\", but %s is %d; set RANK too, or give "
+                            "`rank` and `world_size`",
+                            own, l->world_size, *world_size);
+    return read_number(l->rank, 0, *world_size - 1, rank, error);
+}
+
 rf_status rf_launcher_ranks(int *rank, int *world_size, rf_error *error)
 {
     *rank = 0;
     *world_size = 1;
-    for (const launcher *l = launchers; l < launchers + COUNT_OF(launchers); l++) {
-        if (!variable(l->rank) || !variable(l->world_size))
-            continue;
-
-        const rf_status status = read_number(l->world_size, 1, INT_MAX, world_size, error);
-        return status == RF_OK ? read_number(l->rank, 0, *world_size - 1, rank, error) : status;
-    }
+    for (const launcher *l = launchers; l < launchers + COUNT_OF(launchers); l++)
+        if (variable(l->rank) && variable(l->world_size))
+            return read_ranks(l, rank, world_size, error);
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (variable(signs[i]))
             return rf_error_set(error, RF_ERR_ARGUMENT,

@@ -131,7 +131,7 @@ short_soak_finds_no_fault() {
 core_judges_each_median_against_its_target() {
     loaderbench core --repeats 1 --json >out
     assert_json out '.results | map(select(.met != null) | .check) | unique' \
-        '["bandwidth","handoff","idle","open","shuffle","straggler"]'
+        '["bandwidth","handoff","idle","open","ranks","shuffle","straggler"]'
     assert_json out '.results | map(select(.limit > 0) | .check) | unique' '["bandwidth","open","straggler"]'
     assert_json out '.results | map(.median | type) | unique' '["number"]'
     assert_json out '.results | all(.met == if .at_most then .median <= .at_most elif .at_least then

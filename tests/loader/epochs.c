@@ -46,6 +46,20 @@ START_TEST(nothing_is_loaded_after_the_last_epoch)
 }
 END_TEST
 
+START_TEST(within_epoch_loads_nothing_for_an_epoch_that_the_caller_is_not_in)
+{
+    rf_loader *loader = open_numbers((numbers){.style = STYLE, .length = 2, .slow = true},
+                                     (rf_options){.workers = 2, .within_epoch = true});
+
+    for (uint64_t epoch = 0; epoch < 3; epoch++) {
+        settle(loader);
+        ck_assert_uint_eq(counts()->loads, 2 * epoch);
+        assert_trace(take_turns(loader, 3), "0|1|.");
+    }
+    rf_loader_close(loader);
+}
+END_TEST
+
 /* The epoch that each callback saw is checked against the loader's as the batches are taken. */
 START_TEST(setting_an_epoch_leaves_no_batch_of_another)
 {
@@ -335,6 +349,8 @@ Suite *test_suite(void)
 
     tcase_add_loop_test(tests, workers_persist_and_each_epoch_has_its_own_order, INDEXED, ONE_PASS + 1);
     tcase_add_loop_test(tests, nothing_is_loaded_after_the_last_epoch, INDEXED, ONE_PASS + 1);
+    tcase_add_loop_test(tests, within_epoch_loads_nothing_for_an_epoch_that_the_caller_is_not_in, INDEXED,
+                        ONE_PASS + 1);
     tcase_add_loop_test(tests, setting_an_epoch_leaves_no_batch_of_another, INDEXED, ONE_PASS + 1);
     tcase_add_test(tests, an_abandoned_batch_still_being_loaded_spoils_no_later_one);
     tcase_add_loop_test(tests, naming_the_epoch_that_is_next_loads_nothing_again, INDEXED, ONE_PASS + 1);

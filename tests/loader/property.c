@@ -276,6 +276,28 @@ START_TEST(other_world_sizes_go_on_with_each_sample_once)
 }
 END_TEST
 
+START_TEST(a_merged_state_on_as_many_ranks_gives_the_same_batches)
+{
+    job j = make_job(_i + 5000, REPLAYABLE);
+    const rf_options fresh = j.options;
+    const size_t steps = below(12);
+    uint64_t position = 0;
+
+    step_all_ranks(&j, steps, &position);
+    for (j.options.rank = 0; j.options.rank < fresh.world_size; j.options.rank++) {
+        const trace expected = model_run(j.data, j.options, 0).trace;
+        size_t taken = 0;
+
+        while (taken < steps && !expected.turns[taken].end)
+            taken++;
+
+        /* A rank that had had its end is put back before it, unless all had. */
+        const trace found = run_numbers(j.data, with_any_workers(j.options));
+        assert_same(found, trace_from(expected, taken + (found.turns->epoch > fresh.epoch)));
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("property");
@@ -287,5 +309,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, jumps_between_epochs_agree_with_the_model, 0, 150);
     tcase_add_loop_test(tests, windows_that_must_grow_agree_with_the_model, 0, 8);
     tcase_add_loop_test(tests, other_world_sizes_go_on_with_each_sample_once, 0, 200);
+    tcase_add_loop_test(tests, a_merged_state_on_as_many_ranks_gives_the_same_batches, 0, 150);
     return suite;
 }

@@ -43,6 +43,19 @@ START_TEST(the_order_of_parts_is_pinned)
 }
 END_TEST
 
+/* The parts are 0, 1-2, 3-7, 8-13, 14-22 and 23-32. Rank 0 gets the second, the third and the last. */
+START_TEST(the_deal_by_length_is_pinned)
+{
+    const numbers data = {
+        .style = SEEKABLE, .length = 33, .parts = 6, .sizes = (uint64_t[]){1, 2, 5, 6, 9, 10}, .tells_parts = true};
+    rf_options options = {KEYED, .batch_size = 4, .shards = 4, .shuffle_window = 1, .world_size = 2};
+
+    assert_trace(run_numbers(data, options), "23 24 25 26|1 2 3 4|27 28 29 30|31 32 5 6|7|.");
+    options.rank = 1;
+    assert_trace(run_numbers(data, options), "14 15 16 17|0 8 9 10|18 19 20 21|22 11 12 13|(14) (15) (16) (17)|.");
+}
+END_TEST
+
 /* A row counts as its values and an id, 32 bytes here. */
 START_TEST(the_order_within_windows_is_pinned)
 {
@@ -166,6 +179,7 @@ Suite *test_suite(void)
 
     tcase_add_loop_test(tests, the_shuffle_is_pinned, 0, COUNT_OF(shuffles));
     tcase_add_test(tests, the_order_of_parts_is_pinned);
+    tcase_add_test(tests, the_deal_by_length_is_pinned);
     tcase_add_loop_test(tests, the_order_within_windows_is_pinned, 0, 2);
     tcase_add_test(tests, random_streams_are_pinned);
     tcase_add_loop_test(tests, states_of_version_1_resume_to_the_same_batches, 0, COUNT_OF(saved));

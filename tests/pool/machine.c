@@ -33,6 +33,7 @@ static void set_up(void)
     root = scratch_path("root");
     for (size_t i = 0; i < COUNT_OF(rank_variables); i++)
         unsetenv(rank_variables[i]);
+    unsetenv("SLURM_NODEID");
 }
 
 static void put(const char *name, const char *text)
@@ -159,6 +160,19 @@ START_TEST(innermost_launcher_that_gives_a_count_is_believed)
 }
 END_TEST
 
+START_TEST(slurm_gives_each_machine_its_own_count)
+{
+    const unsigned cpus[] = {16, 16, 16, 64, 32, 32};
+
+    own_cpus = 64;
+    setenv("SLURM_STEP_TASKS_PER_NODE", "4(x3),1,2(x2)", true);
+    for (size_t node = 0; node < COUNT_OF(cpus); node++) {
+        setenv("SLURM_NODEID", (char[]){(char)('0' + node), 0}, true);
+        ck_assert_uint_eq(rfi_machine_cpus(root), cpus[node]);
+    }
+}
+END_TEST
+
 START_TEST(memory_is_the_least_of_what_is_available_and_each_limit)
 {
     const char *limit = _i ? "sys/fs/cgroup/job/memory.max" : "sys/fs/cgroup/memory/job/memory.limit_in_bytes";
@@ -201,6 +215,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, ranks_on_one_machine_share_its_cpus_and_memory, 0, COUNT_OF(rank_variables));
     tcase_add_test(tests, cpus_that_a_launcher_has_divided_are_not_divided_again);
     tcase_add_test(tests, innermost_launcher_that_gives_a_count_is_believed);
+    tcase_add_test(tests, slurm_gives_each_machine_its_own_count);
     tcase_add_loop_test(tests, memory_is_the_least_of_what_is_available_and_each_limit, 0, 2);
     tcase_add_test(tests, private_memory_counts_what_a_process_has_written);
     return suite;

@@ -18,6 +18,12 @@ void reset_counts(void)
 
 piece numbers_piece(const numbers *data, uint64_t index, uint64_t count)
 {
+    if (data->sizes) {
+        piece run = {0, 1, data->sizes[index]};
+        while (index--)
+            run.first += data->sizes[index];
+        return run;
+    }
     if (!data->uneven)
         return (piece){index, count, (data->length + count - 1 - index) / count};
 
@@ -189,14 +195,15 @@ static rf_source *indexed(numbers *data)
 
 static rf_source *streamed(numbers *data)
 {
+    const uint64_t miscount = (uint64_t)data->miscount;
     uint64_t *lengths = data->tells_parts ? test_memory(data->parts * sizeof *lengths) : NULL;
 
     for (uint64_t part = 0; lengths && part < data->parts; part++)
-        lengths[part] = numbers_piece(data, part, data->parts).count;
+        lengths[part] = numbers_piece(data, part, data->parts).count + (part + 1 == data->parts ? miscount : 0);
     return iterable_source((rf_iterable_spec){.fields = fields,
                                               .field_count = ECHO + (size_t)data->ragged,
                                               .context = data,
-                                              .length = data->tells_length ? data->length : 0,
+                                              .length = data->tells_length ? data->length + miscount : 0,
                                               .max_shards = data->max_shards ? data->max_shards : RF_UNLIMITED,
                                               .parts = data->parts,
                                               .part_lengths = lengths,

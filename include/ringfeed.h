@@ -401,8 +401,8 @@ typedef struct rf_iterable_spec {
     rf_status (*tell)(void *iterator, const void **cursor, size_t *size, rf_error *error);
     rf_status (*seek)(void *iterator, const void *cursor, size_t size, rf_error *error);
 
-    /* A hint that this worker will soon open a part, so it may start to fetch it. It may repeat, or come to nothing. */
-    void (*foresee)(void *foresee_context, uint64_t part);
+    /* A hint that this worker will open a part after `ahead` others of its shard. It may repeat, or come to nothing. */
+    void (*foresee)(void *foresee_context, uint64_t part, uint64_t ahead);
     void *foresee_context;
 
     rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);

@@ -304,7 +304,7 @@ static void take_notice(server *s, const ticket *t)
     if (t->kind == TICKET_DROP)
         drop_shard(s, t->notice.subject);
     else
-        spec->foresee(spec->foresee_context, t->notice.subject);
+        spec->foresee(spec->foresee_context, t->notice.subject, 0);
 }
 
 void rfi_server_serve(server *s, const ticket *t, result *r)

@@ -50,7 +50,7 @@ static void foresee_parts(const shard_stream *s)
     const rf_iterable_spec *spec = spec_of(s);
 
     for (uint64_t number = s->at.part; number < min_u64(s->at.part + 1 + PARTS_AHEAD, s->route.count); number++)
-        spec->foresee(spec->foresee_context, route_part(&s->route, number));
+        spec->foresee(spec->foresee_context, route_part(&s->route, number), number - s->at.part);
 }
 
 static rf_status open_part(shard_stream *s, load *l)

@@ -282,8 +282,9 @@ START_TEST(the_lengths_of_parts_are_checked_copied_and_passed_on)
 }
 END_TEST
 
-static void note_hint(void *text, uint64_t part)
+static void note_hint(void *text, uint64_t part, uint64_t ahead)
 {
+    memset((char *)text + strlen(text), '+', ahead);
     ((char *)text)[strlen(text)] = (char)('0' + part);
 }
 
@@ -293,7 +294,8 @@ static rf_status note_open(void *text, const rf_shard *shard, void **iterator, r
     return open_letters(NULL, &(rf_shard){0}, iterator, error);
 }
 
-/* Digits are hints and letters are opens. Shard 0 has parts 0, 2, 4 and 6, and shard 1 has 1, 3 and 5. */
+/* Letters are opens; digits are hints, + for each part ahead. Shard 0 has parts 0, 2, 4 and 6, and shard 1 has 1, 3
+ * and 5. */
 START_TEST(a_source_is_told_of_parts_before_they_are_opened)
 {
     rf_iterable_spec spec = letters_spec();
@@ -304,7 +306,7 @@ START_TEST(a_source_is_told_of_parts_before_they_are_opened)
     spec.foresee = note_hint;
     ck_assert_str_eq(take_letters(open_source(iterable_source(spec), (rf_options){.shards = 2, .workers = _i})),
                      "aaaaaaa");
-    ck_assert_str_eq(text, "01024a135b246c35d46e5f6g");
+    ck_assert_str_eq(text, "010+2++4a1+3++5b2+4++6c3+5d4+6e5f6g");
 }
 END_TEST
 

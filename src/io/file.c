@@ -10,6 +10,7 @@
 #include "base/number.h"
 #include "io/disk.h"
 #include "io/pipe.h"
+#include "io/remote/remote.h"
 
 static rf_status find_pipe(file *f, const char *name, rf_error *error)
 {
@@ -77,7 +78,7 @@ rf_status rfi_handle_read(handle *h, uint64_t offset, void *data, size_t size, r
 {
     if (h->file->pipe)
         return read_pipe(h->file, offset, data, size, error);
-    return rfi_disk_read(h, offset, data, size, error);
+    return (h->file->remote ? rfi_remote_read : rfi_disk_read)(h, offset, data, size, error);
 }
 
 rf_status rfi_handle_read_some(handle *h, uint64_t offset, void *data, size_t size, size_t *got, rf_error *error)
@@ -100,6 +101,7 @@ rf_status rfi_handle_read_some(handle *h, uint64_t offset, void *data, size_t si
 void rfi_handle_close(handle *h)
 {
     descriptor_close(&h->fd);
+    rfi_remote_close(h);
 }
 
 rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error)
@@ -107,6 +109,8 @@ rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error)
     handle h = handle_of(f);
 
     *held = (held_file){0};
+    if (f->remote)
+        return rfi_remote_hold(f, held, error);
     if (f->pipe)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "%s: a pipe can only be read in order, which does not do for this format; save the data to "

@@ -48,10 +48,10 @@ rf_status rfi_files_fingerprint(const file_list *list, uint64_t *fingerprint, rf
         const file *f = &list->files[i];
 
         *fingerprint = hash_pair(*fingerprint, f->size);
-        if (f->remote || f->promise)
+        if (f->promise || (f->remote && f->modified))
             *fingerprint = hash_pair(*fingerprint, f->modified);
         else if (!f->pipe && i % stride == 0)
-            status = hash_file(f, share, block, fingerprint, error);
+            status = hash_file(f, f->remote ? LEAST_BLOCKS * BLOCK : share, block, fingerprint, error);
     }
     free(block);
     return status;

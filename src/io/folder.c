@@ -43,6 +43,39 @@ bool rfi_name_has_ending(const char *name, const char *const *endings)
     return !endings;
 }
 
+/* The extension that says what a file holds, so ".jsonl" for "a.jsonl.gz". It may be empty. */
+static const char *extension_of(const char *path, size_t *length)
+{
+    const char *name = basename(path);
+    const size_t end = rfi_name_length_uncompressed(name);
+    const char *dot = memrchr(name, '.', end);
+
+    *length = dot ? (size_t)(name + end - dot) : 0;
+    return dot ? dot : name;
+}
+
+/* Content alone cannot tell a metadata.json from the records beside it, so a folder holds files of one extension. */
+rf_status rfi_folder_check(const file_list *list, size_t first, const char *folder, rf_error *error)
+{
+    if (list->count == first)
+        return rf_error_set(error, RF_ERR_IO, "%s: the folder holds no data files", folder);
+
+    const file *files = list->files + first;
+    const size_t count = list->count - first;
+    size_t expected_length, length;
+    const char *expected = extension_of(files[0].name, &expected_length);
+
+    for (size_t i = 1; i < count; i++) {
+        const char *extension = extension_of(files[i].name, &length);
+        if (length != expected_length || strncasecmp(extension, expected, length) != 0)
+            return rf_error_set(error, RF_ERR_ARGUMENT,
+                                "%s: the folder holds files of several kinds, such as %s and %s; choose among them "
+                                "with a glob",
+                                folder, files[0].name, files[i].name);
+    }
+    return RF_OK;
+}
+
 /* "." is kept, unlike in rfi_name_join(), as a glob would keep it. */
 static char *join(const char *folder, const char *name)
 {

@@ -12,6 +12,9 @@ bool rfi_folder_hides(const char *name, const char *const *endings);
 
 bool rfi_name_has_ending(const char *name, const char *const *endings);
 
+/* Checks that the files from `first` on, which are the folder's, are at least one and all of one kind. */
+rf_status rfi_folder_check(const file_list *list, size_t first, const char *folder, rf_error *error);
+
 /* Appends the files of a folder on disk, in no order. */
 rf_status rfi_folder_walk(file_list *list, const char *folder, const char *const *endings, rf_error *error);
 

@@ -12,6 +12,8 @@
 #include "io/braces.h"
 #include "io/folder.h"
 #include "io/pipe.h"
+#include "io/remote/client.h"
+#include "io/remote/remote.h"
 
 size_t rfi_name_length_uncompressed(const char *name)
 {
@@ -48,34 +50,6 @@ static rf_status add_file(file_list *list, const char *name, rf_error *error)
     return status == RF_OK ? rfi_files_append(list, &f, error) : status;
 }
 
-/* The extension that says what a file holds, so ".jsonl" for "a.jsonl.gz". It may be empty. */
-static const char *extension_of(const char *path, size_t *length)
-{
-    const char *name = basename(path);
-    const size_t end = rfi_name_length_uncompressed(name);
-    const char *dot = memrchr(name, '.', end);
-
-    *length = dot ? (size_t)(name + end - dot) : 0;
-    return dot ? dot : name;
-}
-
-/* Content alone cannot tell a metadata.json from the records beside it, so a folder holds files of one extension. */
-static rf_status check_one_kind(const file *files, size_t count, const char *folder, rf_error *error)
-{
-    size_t expected_length, length;
-    const char *expected = extension_of(files[0].name, &expected_length);
-
-    for (size_t i = 1; i < count; i++) {
-        const char *extension = extension_of(files[i].name, &length);
-        if (length != expected_length || strncasecmp(extension, expected, length) != 0)
-            return rf_error_set(error, RF_ERR_ARGUMENT,
-                                "%s: the folder holds files of several kinds, such as %s and %s; choose among them "
-                                "with a glob",
-                                folder, files[0].name, files[i].name);
-    }
-    return RF_OK;
-}
-
 static int compare_files(const void *a, const void *b)
 {
     return strcmp(((const file *)a)->name, ((const file *)b)->name);
@@ -90,6 +64,9 @@ static bool is_folder(const char *name)
 
 rf_status rfi_files_add_ending(file_list *list, const char *folder, const char *const *endings, rf_error *error)
 {
+    if (rfi_name_is_url(folder))
+        return rfi_remote_add_ending(list, folder, endings, error);
+
     const size_t first = list->count;
     const rf_status status = is_folder(folder) ? rfi_folder_walk(list, folder, endings, error) : RF_END;
 
@@ -105,9 +82,7 @@ static rf_status add_file_or_folder(file_list *list, const char *name, rf_error 
 
     if (status != RF_OK)
         return status == RF_END ? add_file(list, name, error) : status;
-    if (list->count == first)
-        return rf_error_set(error, RF_ERR_IO, "%s: the folder holds no data files", name);
-    return check_one_kind(list->files + first, list->count - first, name, error);
+    return rfi_folder_check(list, first, name, error);
 }
 
 /* A folder that cannot be listed may hold matches, and to go on without them would lose data. */
@@ -147,30 +122,54 @@ static bool exists(const char *name)
     return lstat(name, &status) == 0;
 }
 
-static rf_status add_expanded(file_list *list, const char *name, rf_error *error)
+static rf_status add_local(file_list *list, const char *name, rf_error *error)
 {
     if (strpbrk(name, "*?[") && !exists(name))
         return add_matches(list, name, error);
     return add_file_or_folder(list, name, error);
 }
 
+/* Each name ends in a NUL. URLs that follow one another are asked for together. */
+static rf_status add_all(file_list *list, const char *name, const char *end, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    for (const char *next = name; status == RF_OK && name < end; name = next) {
+        size_t urls = 0;
+
+        for (; next < end && rfi_name_is_url(next); urls++)
+            next += strlen(next) + 1;
+        if (!urls)
+            next += strlen(next) + 1;
+        status = urls ? rfi_remote_add(list, name, urls, error) : add_local(list, name, error);
+    }
+    return status;
+}
+
 rf_status rfi_files_add(file_list *list, const char *name, rf_error *error)
 {
+    /* The command is not quoted, since it may hold a secret. */
+    if (strncmp(name, "pipe:", 5) == 0 && !exists(name))
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "a name that begins with `pipe:` is a command, and none is run; give the URL itself, or "
+                            "pipe the command into `-`");
     if (!rfi_braces_in(name) || exists(name))
-        return add_expanded(list, name, error);
+        return add_all(list, name, name + strlen(name) + 1, error);
 
     bytes names = {0};
     rf_status status = rfi_braces_expand(name, &names, error);
-    if (status != RF_OK)
+    if (status == RF_OK)
+        status = add_all(list, (const char *)names.data, (const char *)names.data + names.size, error);
+    else
         rfi_error_prefix(error, "%s", rfi_name_shown(name).text);
-    for (size_t at = 0; status == RF_OK && at < names.size; at += strlen((const char *)names.data + at) + 1)
-        status = add_expanded(list, (const char *)names.data + at, error);
     rfi_bytes_free(&names);
     return status;
 }
 
 rf_status rfi_files_add_one(file_list *list, const char *name, rf_error *error)
 {
+    if (rfi_name_is_url(name))
+        return rfi_remote_add_one(list, name, error);
     if (strcmp(name, "-") != 0 && !exists(name) && (errno == ENOENT || errno == ENOTDIR))
         return RF_END;
     return add_file(list, name, error);
@@ -179,7 +178,8 @@ rf_status rfi_files_add_one(file_list *list, const char *name, rf_error *error)
 rf_status rfi_files_add_known(file_list *list, const char *folder, const char *name, const file_digest *digest,
                               rf_error *error)
 {
-    if (!list->working_folder && !(list->working_folder = getcwd(NULL, 0)) && *folder != '/')
+    if (!list->working_folder && !(list->working_folder = getcwd(NULL, 0)) && *folder != '/' &&
+        !rfi_name_is_url(folder))
         return rfi_error_errno(error, RF_ERR_IO, "%s: cannot tell the working folder", folder);
 
     file f = {.name = rfi_name_join(folder, name),
@@ -187,6 +187,12 @@ rf_status rfi_files_add_known(file_list *list, const char *folder, const char *n
               .inode = digest->hash[0],
               .modified = digest->hash[1],
               .promise = rfi_promise_make(&list->promises, digest)};
+    if (f.name && f.promise && rfi_name_is_url(f.name)) {
+        const rf_status status = rfi_remote_add_known(list, f.name, f.promise, error);
+
+        free(f.name);
+        return status;
+    }
     if (f.name && f.promise)
         f.path = rfi_name_join(*f.name == '/' ? "" : list->working_folder, f.name);
     if (f.path)
@@ -197,15 +203,19 @@ rf_status rfi_files_add_known(file_list *list, const char *folder, const char *n
 
 void rfi_files_opened(const file *files, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (files[i].pipe)
             rfi_pipe_stop_keeping(files[i].pipe);
+        if (files[i].remote)
+            rfi_remote_opened(&files[i]);
+    }
 }
 
 void rfi_files_free(file_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         rfi_file_free(&list->files[i]);
+    rfi_client_free(list->client);
     rfi_promises_free(&list->promises);
     free(list->files);
     free(list->working_folder);

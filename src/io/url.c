@@ -1,5 +1,6 @@
 #include "io/url.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +65,23 @@ bool rfi_url_escape(bytes *out, const char *text, const char *kept)
             ok = rfi_bytes_append(out, escape, sizeof escape);
     }
     return ok;
+}
+
+bool rfi_url_unescape(char *text)
+{
+    char *out = text;
+
+    for (; *text; text++, out++) {
+        *out = *text;
+        if (*text == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2])) {
+            *out = (char)strtol((const char[]){text[1], text[2], '\0'}, NULL, 16);
+            text += 2;
+        }
+        if (!*out)
+            return false;
+    }
+    *out = '\0';
+    return true;
 }
 
 char *rfi_name_folder(const char *path)

@@ -28,6 +28,9 @@ char *rfi_name_join(const char *folder, const char *name);
 /* Appends `text` with %XX for all but letters, digits, "-._~" and what is in `kept`. */
 bool rfi_url_escape(bytes *out, const char *text, const char *kept);
 
+/* Undoes that in place. False if it meets %00. */
+bool rfi_url_unescape(char *text);
+
 /* Where the parts of a URL begin: "scheme://" user@ host /path ?query #fragment. A missing one is empty. */
 typedef struct {
     const char *user, *host, *path, *query, *fragment;

@@ -1,0 +1,14 @@
+/* Where what can be made again is kept between runs. */
+#ifndef RF_IO_CACHE_FOLDER_H
+#define RF_IO_CACHE_FOLDER_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+/*
+ * Names the folder `below` in `root`, or if that is NULL in the environment's, and tries to make it. False if there is
+ * no name for it.
+ */
+bool rfi_cache_folder(char folder[PATH_MAX], const char *root, const char *below);
+
+#endif

@@ -1,0 +1,100 @@
+#include "io/remote/client.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/number.h"
+#include "io/remote/engine.h"
+#include "io/url.h"
+
+enum { TRIES = 10, STALL_MS = 20000, CONNECTIONS = 32 };
+
+/* What is on its way when the source has opened is given this long to arrive, or it would be fetched twice. */
+#define GRACE (500 * MILLISECOND)
+
+/* A transfer takes two descriptors, and they should leave most to the rest of the process. */
+static uint64_t affordable_connections(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? max_u64(limit.rlim_cur / 8, 1) : 1;
+}
+
+static rf_status make(store_client **client, const store_settings *settings, rf_error *error)
+{
+    rf_status status = rfi_engine_load(error);
+    store_client *c = status == RF_OK ? malloc(sizeof *c) : NULL;
+
+    if (!c)
+        return status == RF_OK ? rfi_error_no_memory(error) : status;
+    *c = (store_client){
+        .tries = settings->tries ? settings->tries : TRIES,
+        .stall = (settings->stall_ms ? settings->stall_ms : STALL_MS) * MILLISECOND,
+        .connections = min_u64(settings->connections ? settings->connections : CONNECTIONS, affordable_connections()),
+        .salt = hash_pair(clock_read(CLOCK_REALTIME), (uint64_t)getpid()),
+        .opening = true};
+    if ((status = rfi_cache_open(&c->cache, settings->cache_dir, settings->cache_bytes, error)) == RF_OK)
+        *client = c;
+    else
+        rfi_client_free(c);
+    return status;
+}
+
+rf_status rfi_client_prepare(store_client **client, const store_settings *settings, const char *url,
+                             const service **chosen, rf_error *error)
+{
+    scheme kind = SCHEME_WEB;
+    rf_status status = rfi_scheme_of(url, &kind, error);
+
+    if (status == RF_OK && !*client)
+        status = make(client, settings, error);
+    if (status == RF_OK && !(*client)->services[kind].ready)
+        status = rfi_service_init(&(*client)->services[kind], kind, settings, error);
+    if (status == RF_OK)
+        *chosen = &(*client)->services[kind];
+    else
+        rfi_error_prefix(error, "%s", rfi_name_shown(url).text);
+    return status;
+}
+
+rf_status rfi_client_adopt(store_client *c, void *memory, rf_error *error)
+{
+    if (memory && rfi_bytes_append(&c->adopted, (void *)&memory, sizeof memory))
+        return RF_OK;
+    free(memory);
+    return rfi_error_no_memory(error);
+}
+
+void rfi_client_opened(store_client *c)
+{
+    if (!c->opening)
+        return;
+    c->opening = false;
+    rfi_listing_free(&c->listed);
+    rfi_engine_leave(c, GRACE);
+}
+
+static void free_all(bytes *pointers)
+{
+    for (size_t i = 0; i < pointers->size / sizeof(void *); i++)
+        free(((void **)pointers->data)[i]);
+    rfi_bytes_free(pointers);
+}
+
+void rfi_client_free(store_client *c)
+{
+    if (!c)
+        return;
+    rfi_engine_leave(c, 0);
+    for (int i = 0; i < SCHEME_COUNT; i++)
+        rfi_service_free(&c->services[i]);
+    free_all(&c->objects);
+    free_all(&c->adopted);
+    rfi_listing_free(&c->listed);
+    rfi_cache_close(&c->cache);
+    free(c);
+}

@@ -1,0 +1,42 @@
+/* What the objects of one source share: the settings, the keys and the cache. It owns the objects. */
+#ifndef RF_IO_REMOTE_CLIENT_H
+#define RF_IO_REMOTE_CLIENT_H
+
+#include "base/bytes.h"
+#include "io/remote/cache.h"
+#include "io/remote/listing.h"
+#include "io/remote/service.h"
+
+/* How far a pass over one end of every object has come. */
+typedef struct {
+    size_t read, fetched; /* one past the last, by their numbers */
+} object_scan;
+
+typedef struct store_client {
+    service services[SCHEME_COUNT];
+    cache cache;
+    uint64_t tries, stall, connections;
+    uint64_t salt;             /* stands for the version of an object whose server tells none */
+    _Atomic bool answered;     /* some server has been reached */
+    _Atomic uint64_t dropping; /* when not 0, the time at which fetches that nobody waits for are dropped */
+
+    bytes objects; /* pointers to them */
+    bytes adopted; /* pointers to free with the client */
+
+    /* Used only while the source opens, and so by one thread. */
+    bool opening;
+    object_scan heads, tails;
+    listing listed; /* the latest, since more than one format may ask for it */
+} store_client;
+
+/* Makes `*client` if it is NULL, and sets up the URL's service. */
+rf_status rfi_client_prepare(store_client **client, const store_settings *settings, const char *url,
+                             const service **chosen, rf_error *error);
+
+/* Frees `memory` with the client, or at once on failure. */
+rf_status rfi_client_adopt(store_client *c, void *memory, rf_error *error);
+
+void rfi_client_opened(store_client *c);
+void rfi_client_free(store_client *c);
+
+#endif

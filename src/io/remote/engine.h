@@ -1,0 +1,22 @@
+/*
+ * Runs a process's fetches side by side, on one thread that exists only while there are some. Transfers so go on
+ * while the reader decodes or sleeps. A fork starts with none, and never uses its parent's connections.
+ */
+#ifndef RF_IO_REMOTE_ENGINE_H
+#define RF_IO_REMOTE_ENGINE_H
+
+#include "io/remote/fetch.h"
+
+/* Loads libcurl. It comes before the others. */
+rf_status rfi_engine_load(rf_error *error);
+
+/* Starts the fetch. A detached one is from malloc(), and may be ended at once if there are too many. */
+void rfi_engine_post(fetch *f);
+
+/* Returns `f->status`, with its error after the URL. */
+rf_status rfi_engine_wait(fetch *f, rf_error *error);
+
+/* Drops the client's detached fetches, giving those under way `grace`. With no others left, closes all connections. */
+void rfi_engine_leave(store_client *c, uint64_t grace);
+
+#endif

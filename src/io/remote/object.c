@@ -1,0 +1,122 @@
+#include "io/remote/object.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "io/url.h"
+
+remote_object *rfi_object_make(store_client *c, const service *s, const char *url)
+{
+    const size_t size = strlen(url) + 1;
+    remote_object *o = malloc(sizeof *o + size);
+
+    if (!o || !rfi_bytes_append(&c->objects, (void *)&o, sizeof(remote_object *))) {
+        free(o);
+        return NULL;
+    }
+    *o = (remote_object){.client = c, .service = s, .number = object_count(c) - 1};
+    memcpy(o->url, url, size);
+    return o;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash;
+}
+
+/* The query counts, since it may choose the object. A manifest's hash vouches for an object with a weak tag. */
+void rfi_object_key(const remote_object *o, uint64_t key[2])
+{
+    const url_parts p = rfi_url_split(o->url);
+    const uint64_t version = o->promise ? (o->tag ? 0 : o->promise->digest.hash[0]) : o->weak ? o->client->salt : 0;
+    uint64_t seed = hash_pair(hash_pair(hash_pair(o->size, o->tag), version), o->service->scheme);
+
+    if (o->service->scheme != SCHEME_WEB)
+        seed = hash_text(seed, o->service->endpoint);
+
+    const XXH128_hash_t hash = XXH3_128bits_withSeed(p.host, (size_t)(p.fragment - p.host), seed);
+    key[0] = hash.high64;
+    key[1] = hash.low64;
+}
+
+bool rfi_object_is_known(remote_object *o)
+{
+    if (!o->known && o->promise && o->promise->kept) {
+        o->tag = o->promise->modified;
+        o->known = true;
+    }
+    return o->known;
+}
+
+static rf_status begin_probe(fetch *f)
+{
+    return f->detached && rfi_object_is_known(((probe *)f)->object) ? RF_END : RF_OK;
+}
+
+static rf_status on_probe_head(fetch *f, const answer *a)
+{
+    probe *p = (probe *)f;
+
+    p->found = *a;
+    if (a->out_of_range) { /* it has no first byte */
+        p->found = (answer){.partial = true};
+        return RF_END;
+    }
+    if (a->size != RF_UNKNOWN)
+        return a->partial ? RF_OK : RF_END; /* to take the one byte keeps the connection */
+    f->to = 0;
+    p->found.size = 0;
+    p->counting = !a->partial;
+    return p->counting ? RF_OK : RF_AGAIN;
+}
+
+static rf_status on_probe_body(fetch *f, const unsigned char *data, size_t size)
+{
+    probe *p = (probe *)f;
+
+    (void)data;
+    if (p->counting) {
+        p->found.size += size;
+        return RF_OK;
+    }
+    f->from += size;
+    return f->from > f->to ? RF_END : RF_OK;
+}
+
+void rfi_probe_apply(const probe *p)
+{
+    remote_object *o = p->object;
+
+    if (rfi_object_is_known(o))
+        return;
+    if (!o->promise)
+        o->size = p->found.size;
+    o->tag = p->found.tag;
+    o->weak = p->found.weak;
+    o->unranged = !p->found.partial;
+    o->known = true;
+}
+
+/* Whatever is amiss is left for the reader to find, and to report. */
+static void end_probe(fetch *f)
+{
+    const probe *p = (probe *)f;
+
+    if (!f->detached || f->status != RF_OK)
+        return;
+    if (f->code && p->found.size == p->object->size)
+        rfi_probe_apply(p);
+    if (p->object->known)
+        rfi_object_prefetch(p->object, p->then, f->due);
+}
+
+probe rfi_probe_of(remote_object *o)
+{
+    static const fetch_kind kind = {
+        .begin = begin_probe, .head = on_probe_head, .body = on_probe_body, .end = end_probe};
+    probe p = {.fetch = fetch_of(o, &kind), .object = o};
+
+    p.fetch.to = 1;
+    return p;
+}

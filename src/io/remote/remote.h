@@ -1,0 +1,30 @@
+/* What file.c and names.c do for a URL. */
+#ifndef RF_IO_REMOTE_REMOTE_H
+#define RF_IO_REMOTE_REMOTE_H
+
+#include "io/names.h"
+
+/* find.c: as their namesakes in names.h. The first takes names that each end in a NUL, and asks for them together. */
+rf_status rfi_remote_add(file_list *list, const char *urls, size_t count, rf_error *error);
+rf_status rfi_remote_add_one(file_list *list, const char *url, rf_error *error);
+rf_status rfi_remote_add_ending(file_list *list, const char *url, const char *const *endings, rf_error *error);
+rf_status rfi_remote_add_known(file_list *list, const char *url, promise *p, rf_error *error);
+void rfi_remote_opened(const file *f);
+
+/* reader.c */
+rf_status rfi_remote_read(handle *h, uint64_t offset, void *data, size_t size, rf_error *error);
+void rfi_remote_close(handle *h);
+
+/* Makes sure that an object from a manifest is what that says. */
+rf_status rfi_remote_check(const file *f, rf_error *error);
+
+/* Has the reader fetch far ahead from its first read on. */
+rf_status rfi_remote_read_to_end(handle *h, rf_error *error);
+
+/* Tells that a range will be read once `ahead` others have been. */
+void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ahead);
+
+/* whole.c */
+rf_status rfi_remote_hold(const file *f, held_file *held, rf_error *error);
+
+#endif

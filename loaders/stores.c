@@ -1,5 +1,13 @@
 #include "stores.h"
 
+#include <stdlib.h>
+
+#include "io/remote/object.h"
+#include "io/remote/remote.h"
+
+/* A reader looks a little beyond each end of its part, for where a record begins. */
+#define OVERLAP (64 * KIB)
+
 enum { CACHE_DIR, CACHE_BYTES, ENDPOINT, REGION, PROFILE, CA_FILE, TOKEN_FILE, TRIES, STALL_MS, CONNECTIONS };
 
 const option rfi_store_options[] = {
@@ -35,10 +43,56 @@ store_settings rfi_store_settings(const cJSON *options)
                             .connections = option_count(options, &rfi_store_options[CONNECTIONS])};
 }
 
+/* The stored bytes of a part. The file is a copy, since a format may move its list. */
+typedef struct {
+    file file;
+    uint64_t begin, end;
+} part_bytes;
+
+static void foresee(void *context, uint64_t part)
+{
+    const part_bytes *p = (const part_bytes *)context + part;
+
+    if (p->file.remote)
+        rfi_remote_foresee(&p->file, p->begin, p->end);
+}
+
+/* Where `place` is in the file, of the `total` bytes, rows or the like that its parts count. It need not be exact. */
+static uint64_t stored_offset(const content *c, uint64_t place, uint64_t total)
+{
+    if (place >= total)
+        return c->file->size;
+    if (c->frames && total == content_size(c))
+        return c->frames->at[rfi_frames_find(c->frames, place)].packed;
+    return (uint64_t)((double)place / (double)total * (double)c->file->size);
+}
+
 rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_error *error)
 {
-    (void)spec;
-    (void)parts;
-    (void)error;
+    size_t first = 0;
+
+    while (parts && first < spec->parts && !(parts[first].content && parts[first].content->file->remote))
+        first++;
+    if (!parts || first == spec->parts)
+        return RF_OK;
+
+    part_bytes *plan = calloc(spec->parts, sizeof *plan);
+    const rf_status status = rfi_client_adopt(parts[first].content->file->remote->client, plan, error);
+    if (!plan || status != RF_OK)
+        return status;
+    for (uint64_t i = spec->parts, total = 0; i-- > first;) {
+        const content *c = parts[i].content;
+
+        if (!c || !c->file->remote)
+            continue;
+        if (i + 1 == spec->parts || parts[i + 1].content != c)
+            total = parts[i].end;
+
+        const uint64_t begin = parts[i].begin ? stored_offset(c, parts[i].begin, total) : 0;
+        plan[i] = (part_bytes){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
+        c->file->remote->foreseen = true;
+    }
+    spec->foresee = foresee;
+    spec->foresee_context = plan;
     return RF_OK;
 }

@@ -149,11 +149,11 @@ int rfi_cache_get(const cache *c, const entry_name *name, uint64_t size)
     return fd;
 }
 
-bool rfi_cache_has(const cache *c, const entry_name *name, uint64_t size)
+uint64_t rfi_cache_length(const cache *c, const entry_name *name)
 {
     struct stat status;
 
-    return lstat(path_of(c, name).text, &status) == 0 && (uint64_t)status.st_size == size;
+    return lstat(path_of(c, name).text, &status) == 0 ? (uint64_t)status.st_size : RF_UNKNOWN;
 }
 
 /* Only what rfi_cache_name() could have made is ever counted or removed. */
@@ -353,7 +353,7 @@ void rfi_cache_rename(const cache *c, int fd, const entry_name *from, const entr
         return;
 
     /* One that is there already may be pinned, and its path in use. */
-    if (!rfi_cache_has(c, to, (uint64_t)held.st_size))
+    if (!cache_has(c, to, (uint64_t)held.st_size))
         rename(old.text, path_of(c, to).text);
     else
         rfi_cache_remove(c, from);

@@ -31,7 +31,14 @@ char *rfi_cache_path(const cache *c, const entry_name *name);
 
 /* Opens the entry and marks it as used if it has `size` bytes. Otherwise -1. */
 int rfi_cache_get(const cache *c, const entry_name *name, uint64_t size);
-bool rfi_cache_has(const cache *c, const entry_name *name, uint64_t size);
+
+/* RF_UNKNOWN if there is no such entry. */
+uint64_t rfi_cache_length(const cache *c, const entry_name *name);
+
+static inline bool cache_has(const cache *c, const entry_name *name, uint64_t size)
+{
+    return rfi_cache_length(c, name) == size;
+}
 
 /*
  * Opens the entry for writing. If it is new, the least recently used make room for `size` bytes. With `to_pin`, it

@@ -270,14 +270,17 @@ void rfi_object_prefetch(remote_object *o, extent range, uint64_t due)
     }
 
     download d = download_of(o, range);
-    const entry_name whole = whole_name(d.key);
-    if (o->unranged || rfi_cache_has(c, &whole, o->size))
+    const entry_name whole = whole_name(d.key), part = part_name(d.key);
+    const uint64_t assembled = rfi_cache_length(c, &part);
+    if (o->unranged || cache_has(c, &whole, o->size))
         return;
+    if (assembled != RF_UNKNOWN) /* those blocks have been here, and are removed as they are copied */
+        range.begin = max_u64(range.begin, assembled);
     for (uint64_t at = range.begin; at < range.end; at = d.wanted.end, due += BLOCK_TIME) {
         d.wanted = block_at(o->size, at);
 
         const entry_name name = block_name(d.key, d.wanted);
-        if (!rfi_cache_has(c, &name, file_size_of(d.wanted)))
+        if (!cache_has(c, &name, file_size_of(d.wanted)))
             post_copy(&d, sizeof d, due);
     }
 }

@@ -69,9 +69,16 @@ static inline entry_name block_name(const uint64_t key[2], extent block)
     return rfi_cache_name(key, "", block.begin / END_BLOCK_SIZE);
 }
 
+/* The whole object as a plain file. */
 static inline entry_name whole_name(const uint64_t key[2])
 {
     return rfi_cache_name(key, "whole", 0);
+}
+
+/* The same while it is being put together. */
+static inline entry_name part_name(const uint64_t key[2])
+{
+    return rfi_cache_name(key, "part", 0);
 }
 
 #endif

@@ -62,11 +62,11 @@ static rf_status assemble(const file *f, const uint64_t key[2], int fd, rf_error
 static rf_status make_whole(const file *f, const uint64_t key[2], rf_error *error)
 {
     const cache *c = &f->remote->client->cache;
-    const entry_name part = rfi_cache_name(key, "part", 0), whole = whole_name(key);
+    const entry_name part = part_name(key), whole = whole_name(key);
     int fd;
     rf_status status = rfi_cache_put(c, &part, f->size, true, &fd, error);
 
-    if (status == RF_END && !rfi_cache_has(c, &whole, f->size))
+    if (status == RF_END && !cache_has(c, &whole, f->size))
         return rf_error_set(
             error, RF_ERR_IO,
             "%s: this format needs all %" PRIu64 " bytes of the object in the cache, which holds %" PRIu64
@@ -79,7 +79,7 @@ static rf_status make_whole(const file *f, const uint64_t key[2], rf_error *erro
         descriptor_close(&fd);
         return RF_AGAIN;
     }
-    if (rfi_cache_has(c, &whole, f->size)) /* its writer finished just now */
+    if (cache_has(c, &whole, f->size)) /* its writer finished just now */
         rfi_cache_remove(c, &part);
     else if ((status = assemble(f, key, fd, error)) == RF_OK)
         rfi_cache_rename(c, fd, &part, &whole);

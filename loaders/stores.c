@@ -49,12 +49,12 @@ typedef struct {
     uint64_t begin, end;
 } part_bytes;
 
-static void foresee(void *context, uint64_t part)
+static void foresee(void *context, uint64_t part, uint64_t ahead)
 {
     const part_bytes *p = (const part_bytes *)context + part;
 
     if (p->file.remote)
-        rfi_remote_foresee(&p->file, p->begin, p->end);
+        rfi_remote_foresee(&p->file, p->begin, p->end, ahead);
 }
 
 /* Where `place` is in the file, of the `total` bytes, rows or the like that its parts count. It need not be exact. */

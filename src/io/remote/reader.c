@@ -11,6 +11,7 @@
 #include "io/remote/remote.h"
 
 #define MOST_FORESEEN (10 * MIB) /* of a part: a little more than the formats cut them to */
+#define PART_TIME (100 * MILLISECOND)
 
 enum { HELD_PAGES = 7, MOST_REFETCHES = 2 };
 
@@ -73,9 +74,9 @@ static uint64_t most_foreseen(const store_client *c)
     return min_u64(MOST_FORESEEN, c->cache.capacity / 128);
 }
 
-void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end)
+void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ahead)
 {
-    const uint64_t due = clock_now();
+    const uint64_t due = clock_now() + ahead * PART_TIME;
 
     rfi_object_prefetch(f->remote, (extent){begin, min_u64(end, begin + most_foreseen(f->remote->client))}, due);
 

@@ -21,8 +21,8 @@ rf_status rfi_remote_check(const file *f, rf_error *error);
 /* Has the reader fetch far ahead from its first read on. */
 rf_status rfi_remote_read_to_end(handle *h, rf_error *error);
 
-/* Tells that a range is soon to be read. */
-void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end);
+/* Tells that a range will be read once `ahead` others have been. */
+void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ahead);
 
 /* whole.c */
 rf_status rfi_remote_hold(const file *f, held_file *held, rf_error *error);

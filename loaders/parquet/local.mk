@@ -1,1 +1,1 @@
-libinternal_la_SOURCES += loaders/parquet/open.c
+libinternal_la_SOURCES += loaders/parquet/duck.c loaders/parquet/duck.h loaders/parquet/open.c

@@ -1,0 +1,150 @@
+#include "cell.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { VIEW_SIZE = 16, VIEW_INLINE = 12 };
+
+static double real_of_half(uint16_t bits)
+{
+    const int exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
+    const double magnitude = exponent == 0x1F ? (fraction ? NAN : INFINITY)
+                             : exponent       ? ldexp(fraction + 0x400, exponent - 25)
+                                              : ldexp(fraction, -24);
+
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+/* Arrow recommends that buffers be aligned, and does not require it. */
+static cell_number stored_number(arrow_cell c)
+{
+    const size_t size = rf_dtype_size(c.type->stored);
+    union {
+        int8_t i8;
+        int16_t i16;
+        int32_t i32;
+        int64_t i64;
+        float f32;
+        double f64;
+    } v = {0};
+
+    memcpy(&v, (const char *)c.array->buffers[1] + (size_t)c.at * size, size);
+    switch (c.type->stored) {
+    case RF_FLOAT16:
+        return number_of_real(real_of_half((uint16_t)v.i16));
+    case RF_FLOAT32:
+        return number_of_real(v.f32);
+    case RF_FLOAT64:
+        return number_of_real(v.f64);
+    default:
+        break;
+    }
+
+    const int64_t value = size == 1 ? (int64_t)v.i8 : size == 2 ? v.i16 : size == 4 ? v.i32 : v.i64;
+    if (c.type->stored <= RF_INT64)
+        return number_of_signed(value);
+    return (cell_number){.magnitude = (uint64_t)value & UINT64_MAX >> (64 - 8 * size)};
+}
+
+cell_state rfi_cell_resolve(arrow_cell *c)
+{
+    while (!cell_is_null(*c)) {
+        if (c->type->kind != ARROW_DICTIONARY)
+            return CELL_VALUE;
+
+        const struct ArrowArray *values = c->array->dictionary;
+        const cell_number index = stored_number(*c);
+        if (index.negative || index.magnitude >= (uint64_t)values->length)
+            return CELL_BAD;
+        *c = (arrow_cell){c->type->children, values, values->offset + (int64_t)index.magnitude};
+    }
+    return CELL_NULL;
+}
+
+/* A finer unit is rounded towards the past. */
+static bool read_time(arrow_cell c, cell_number *n)
+{
+    const uint64_t factor = (uint64_t)llabs(c.type->scale);
+
+    *n = stored_number(c);
+    if (c.type->scale > 0)
+        return !__builtin_mul_overflow(n->magnitude, factor, &n->magnitude) && n->magnitude <= INT64_MAX;
+    n->magnitude = (n->magnitude + (n->negative ? factor - 1 : 0)) / factor;
+    return true;
+}
+
+void rfi_cell_decimal(arrow_cell c, char text[DECIMAL_TEXT_SIZE])
+{
+    const size_t count = (size_t)c.type->size / sizeof(uint32_t);
+    char digits[80] = {0}, *first = digits + sizeof digits - 1;
+    uint32_t stored[8] = {0}, words[8] = {0}; /* the latter from the least significant */
+
+    memcpy(stored, (const char *)c.array->buffers[1] + c.at * c.type->size, (size_t)c.type->size);
+    for (size_t i = 0; i < count; i++)
+        words[i] = stored[__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? i : count - 1 - i];
+
+    const bool negative = words[count - 1] >> 31;
+    for (size_t i = 0, carry = 1; negative && i < count; i++) {
+        words[i] = ~words[i] + (uint32_t)carry;
+        carry &= words[i] == 0;
+    }
+    for (bool more = true; more;) {
+        uint64_t rest = 0;
+
+        more = false;
+        for (size_t i = count; i-- > 0; rest %= 10) {
+            rest = rest << 32 | words[i];
+            words[i] = (uint32_t)(rest / 10);
+            more |= words[i] != 0;
+        }
+        *--first = (char)('0' + rest);
+    }
+    snprintf(text, DECIMAL_TEXT_SIZE, c.type->scale ? "%s%se%" PRId64 : "%s%s%.0" PRId64, negative ? "-" : "", first,
+             -c.type->scale);
+}
+
+bool rfi_cell_number(arrow_cell c, cell_number *number)
+{
+    char text[DECIMAL_TEXT_SIZE];
+
+    switch (c.type->kind) {
+    case ARROW_TIME:
+        return read_time(c, number);
+    case ARROW_BOOL:
+        *number = number_of_signed(bit_at(c.array->buffers[1], c.at));
+        return true;
+    case ARROW_DECIMAL:
+        rfi_cell_decimal(c, text);
+        *number = number_of_real(strtod(text, NULL));
+        return true;
+    default:
+        *number = stored_number(c);
+        return true;
+    }
+}
+
+static const unsigned char *read_view(arrow_cell c, size_t *size)
+{
+    const unsigned char *at = (const unsigned char *)c.array->buffers[1] + c.at * VIEW_SIZE;
+    struct {
+        int32_t size, prefix, buffer, offset;
+    } view;
+
+    memcpy(&view, at, sizeof view);
+    *size = (size_t)view.size;
+    if (view.size <= VIEW_INLINE)
+        return at + sizeof view.size;
+    return (const unsigned char *)c.array->buffers[2 + view.buffer] + view.offset;
+}
+
+const unsigned char *rfi_cell_string(arrow_cell c, size_t *size)
+{
+    if (c.type->kind == ARROW_STRING_VIEW)
+        return read_view(c, size);
+
+    const int64_t start = cell_start(c, c.at);
+    const unsigned char *data = c.array->buffers[c.type->kind == ARROW_STRING ? 2 : 1];
+    *size = (size_t)(cell_start(c, c.at + 1) - start);
+    return *size ? data + start : (const unsigned char *)"";
+}

@@ -1,0 +1,95 @@
+/* A source from the caller's own Arrow streams. */
+#include <stdlib.h>
+
+#include "arrow.h"
+#include "base/error.h"
+#include "base/sized.h"
+
+ASSERT_ENDS_WITH(rf_arrow_spec, fingerprint);
+ASSERT_ENDS_WITH(rf_arrow_part, column_count);
+
+const stage *const rfi_arrow_stages[] = {&rfi_stage_pictures, &rfi_stage_documents, NULL};
+
+static const char *const source_name = "the Arrow source";
+
+enum { MODE = ARROW_OPTION_COUNT, FIELDS };
+
+static const option own_options[] = {
+    ARROW_OPTIONS,
+    [MODE] = {.name = "mode", .type = OPTION_TEXT},
+    [FIELDS] = {.name = "fields", .type = OPTION_NAMES},
+    {0},
+};
+
+static rf_status read_options(request *r, rf_error *error)
+{
+    const option *const tables[] = {own_options, rfi_stage_pictures.options, rfi_stage_documents.options};
+    const char *mode = cJSON_GetStringValue(option_value(r->options, &own_options[MODE]));
+    rf_status status = rfi_options_check_keys(r->options, tables, COUNT_OF(tables), "Arrow", error);
+
+    for (size_t i = 0; status == RF_OK && i < COUNT_OF(tables); i++)
+        status = rfi_options_check_values(r->options, tables[i], error);
+    r->fields = option_value(r->options, &own_options[FIELDS]);
+    r->iterable = !mode || strcmp(mode, "iterable") == 0;
+    if (status == RF_OK && !r->iterable && strcmp(mode, "map") != 0)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `mode` must be \"map\" or \"iterable\", not \"%s\"",
+                            mode);
+    return status;
+}
+
+static rf_status take_spec(arrow_source *source, const rf_arrow_spec *given, const request *r, rf_error *error)
+{
+    rf_arrow_spec *spec = &source->spec;
+    const rf_status status = rfi_sized_read(spec, sizeof *spec, given, "rf_arrow_spec", error);
+
+    if (status != RF_OK)
+        return status;
+    if (!spec->open || !spec->schema || !spec->schema->release)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrow_spec needs `open`, and a `schema` that is not released");
+    spec->parts = max_u64(spec->parts, 1);
+    if (!(source->parts = calloc(spec->parts, sizeof *source->parts)))
+        return rfi_error_no_memory(error);
+    for (uint64_t i = 0; i < spec->parts; i++)
+        source->parts[i].length = spec->lengths ? spec->lengths[i] : RF_UNKNOWN;
+    return rfi_arrow_plan(&source->plan, spec->schema, r, source_name, error);
+}
+
+static rf_source *open_source(const rf_arrow_spec *spec, request *r, rf_error *error)
+{
+    arrow_source *source = calloc(1, sizeof *source);
+
+    if (!source) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    source->max_map_bytes = RF_UNLIMITED; /* the batches may well be the caller's memory already, or a mapped file */
+    if (take_spec(source, spec, r, error) != RF_OK) {
+        rfi_arrow_source_free(source);
+        return NULL;
+    }
+
+    /* If a stage refuses, the context is still the caller's. */
+    void (*destroy)(void *) = source->spec.destroy;
+    source->spec.destroy = NULL;
+
+    rf_source *published = rfi_arrow_publish(source, r, error);
+    for (const stage *const *s = rfi_arrow_stages; published && *s; s++) {
+        rf_source *wrapped = (*s)->wrap(published, r, error);
+
+        rf_source_close(published);
+        published = wrapped;
+    }
+    if (published)
+        source->spec.destroy = destroy;
+    return published;
+}
+
+rf_source *rf_source_from_arrow(const rf_arrow_spec *spec, const char *options, rf_error *error)
+{
+    cJSON *parsed = rfi_options_parse(options, error);
+    request r = {.paths = &source_name, .path_count = 1, .options = parsed};
+    rf_source *source = parsed && read_options(&r, error) == RF_OK ? open_source(spec, &r, error) : NULL;
+
+    cJSON_Delete(parsed);
+    return source;
+}

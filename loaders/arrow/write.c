@@ -1,0 +1,238 @@
+/* From Arrow's arrays into a batch, a column at a time. */
+#include "arrow.h"
+#include "base/error.h"
+
+/* One column of a run. */
+typedef struct {
+    const arrow_run *run;
+    const column_use *use;
+    const rf_field *field;
+    const arrow_type *type;
+    const char *fault; /* why the last cell was bad */
+} column_writer;
+
+static const char bad_index[] = "has an index that is not in its dictionary";
+
+/* The cell of a row. `*null`: a struct around it has no value there. `*plain`: none can lack one, in any row. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the type
+static arrow_cell locate(const arrow_type *type, const struct ArrowArray *batch, int64_t row, bool *null, bool *plain)
+{
+    if (!type->parent)
+        return (arrow_cell){type, batch, batch->offset + row};
+
+    const arrow_cell outer = locate(type->parent, batch, row, null, plain);
+    *null |= cell_is_null(outer);
+    *plain &= !array_may_have_nulls(outer.type, outer.array);
+    return cell_in_child(outer, (size_t)(type - type->parent->children), outer.at);
+}
+
+/* For numbers that need no check. Arrow's buffers need not be aligned. */
+#define CONVERT(from_type, to_type)                                \
+    for (size_t i = 0; i < count; i++) {                           \
+        from_type value;                                           \
+        memcpy(&value, from + i * sizeof value, sizeof value);     \
+        ((to_type *)to)[i * stride] = (to_type)value; /* NOLINT */ \
+    }                                                              \
+    return true
+
+#define CONVERT_TO_REAL(from_type) \
+    if (dtype == RF_FLOAT32) {     \
+        CONVERT(from_type, float); \
+    }                              \
+    CONVERT(from_type, double)
+
+static bool narrow_reals(const char *from, size_t count, float *to, size_t stride)
+{
+    bool finite = true;
+
+    for (size_t i = 0; i < count; i++) {
+        double value;
+        memcpy(&value, from + i * sizeof value, sizeof value);
+        to[i * stride] = (float)value;
+        finite &= !isinf((float)value);
+    }
+    return finite;
+}
+
+/* The common cases, at the speed of memory. False leaves it to the general one. */
+static bool copy_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, size_t stride)
+{
+    if (c.type->kind != ARROW_NUMBER || array_may_have_nulls(c.type, c.array))
+        return false;
+
+    const size_t size = rf_dtype_size(c.type->stored);
+    const char *from = (const char *)c.array->buffers[1] + (size_t)c.at * size;
+    if (c.type->stored == dtype && stride == 1) {
+        memcpy(to, from, count * size);
+        return true;
+    }
+    if (dtype != RF_FLOAT32 && dtype != RF_FLOAT64)
+        return false;
+    switch (c.type->stored) {
+    case RF_UINT8:
+        CONVERT_TO_REAL(uint8_t);
+    case RF_INT32:
+        CONVERT_TO_REAL(int32_t);
+    case RF_INT64:
+        CONVERT_TO_REAL(int64_t);
+    case RF_FLOAT32:
+        CONVERT_TO_REAL(float);
+    case RF_FLOAT64:
+        if (dtype == RF_FLOAT32)
+            return narrow_reals(from, count, to, stride);
+        CONVERT(double, double);
+    default:
+        return false;
+    }
+}
+
+static rf_status refuse(column_writer *w, const char *fault)
+{
+    w->fault = fault;
+    return RF_ERR_SAMPLE;
+}
+
+/* The cell is resolved. */
+static rf_status write_number(column_writer *w, arrow_cell c, void *to)
+{
+    cell_number n;
+
+    if (w->field->dtype == RF_FLOAT16)
+        memcpy(to, (const char *)c.array->buffers[1] + 2 * c.at, 2);
+    else if (!rfi_cell_number(c, &n) || !number_store(n, w->field->dtype, to))
+        return refuse(w, "has a number that its field's type does not hold; see the options `types` and `stack_type`");
+    return RF_OK;
+}
+
+static const char null_in_list[] = "has a null inside a list; to keep it, make the column json with the option `types`";
+
+/* Goes from `*count` lists to their elements, which make a dimension only if all the lists are equally long. */
+static rf_status descend(column_writer *w, arrow_cell *c, int64_t *count, int64_t *length)
+{
+    const int64_t start = *count ? cell_start(*c, c->at) : 0;
+
+    *length = c->type->kind == ARROW_FIXED_LIST ? c->type->size : *count ? cell_start(*c, c->at + 1) - start : 0;
+    for (int64_t i = 0; i < *count; i++) {
+        if (cell_is_null((arrow_cell){c->type, c->array, c->at + i}))
+            return refuse(w, null_in_list);
+        if (cell_start(*c, c->at + i + 1) != start + (i + 1) * *length)
+            return refuse(w, "has lists of different lengths, which make no array; make it json with `types`");
+    }
+    *count *= *length;
+    *c = cell_in_child(*c, 0, start);
+    return RF_OK;
+}
+
+static rf_status write_array(column_writer *w, arrow_cell c)
+{
+    int64_t shape[RF_MAX_DIMS] = {0}, count = 1;
+    rf_status status = RF_OK;
+
+    for (int d = 0; status == RF_OK && d < w->field->ndim; d++)
+        status = descend(w, &c, &count, &shape[d]);
+    if (status != RF_OK)
+        return status;
+
+    char *to = rf_sample_reshape(w->run->rows, w->use->field, shape);
+    if (!to)
+        return RF_ERR_MEMORY;
+    if (count == 0 || copy_numbers(c, (size_t)count, w->field->dtype, to, 1))
+        return RF_OK;
+    for (; status == RF_OK && count > 0; count--, c.at++, to += rf_dtype_size(w->field->dtype)) {
+        arrow_cell element = c;
+        const cell_state state = rfi_cell_resolve(&element);
+
+        if (state != CELL_VALUE)
+            return refuse(w, state == CELL_NULL ? null_in_list : bad_index);
+        status = write_number(w, element, to);
+    }
+    return status;
+}
+
+static rf_status write_string(column_writer *w, arrow_cell c)
+{
+    const arrow_run *run = w->run;
+    size_t size;
+
+    if (w->field->json) {
+        const rf_status status = rfi_cell_json(c, run->scratch);
+        if (status == RF_ERR_SAMPLE)
+            return refuse(w, "has text that is not UTF-8, a time out of range or a bad dictionary index");
+        return status == RF_OK ? rf_sample_write(run->rows, w->use->field, run->scratch->data, run->scratch->size)
+                               : status;
+    }
+
+    const unsigned char *string = rfi_cell_string(c, &size);
+    if (w->field->dtype == RF_TEXT && !text_is_utf8(string, size))
+        return refuse(w, "has text that is not UTF-8; to keep it, make the column bytes with the option `types`");
+    return rf_sample_write(run->rows, w->use->field, string, size);
+}
+
+/* `to` is where a single number goes, and NULL for any other field. */
+static rf_status write_cell(column_writer *w, size_t row, void *to)
+{
+    const arrow_run *run = w->run;
+    bool null = false, plain = true;
+    arrow_cell c = locate(w->type, run->batch, run->first + (int64_t)row, &null, &plain);
+    const cell_state state = null ? CELL_NULL : rfi_cell_resolve(&c);
+
+    if (state == CELL_BAD)
+        return refuse(w, bad_index);
+    if (state == CELL_VALUE && to)
+        return write_number(w, c, to);
+    if (w->use->width)
+        return number_store(number_of_real(NAN), w->field->dtype, to)
+                   ? RF_OK
+                   : refuse(w, "has no value, which only a stack of reals can hold; see the option `stack_type`");
+
+    const rf_status status = rf_sample_select(run->rows, run->at + row);
+    if (status != RF_OK)
+        return status;
+    if (state == CELL_NULL)
+        return rf_sample_set_null(run->rows, w->use->field);
+    return dtype_is_string(w->field->dtype) ? write_string(w, c) : write_array(w, c);
+}
+
+/* Sets `*done` to the rows that were written. */
+static rf_status write_column(column_writer *w, size_t *done)
+{
+    const arrow_run *run = w->run;
+    const size_t size = rf_dtype_size(w->field->dtype), stride = max_u64(w->use->width, 1);
+    rf_status status = rf_sample_select(run->rows, run->at);
+    char *to = NULL;
+
+    if (status == RF_OK && (w->use->width || (w->field->ndim == 0 && !dtype_is_string(w->field->dtype)))) {
+        bool null = false, plain = true;
+        const arrow_cell first = locate(w->type, run->batch, run->first, &null, &plain);
+
+        to = (char *)rf_sample_data(run->rows, w->use->field) + w->use->slot * size;
+        if (plain && copy_numbers(first, run->count, w->field->dtype, to, stride))
+            *done = run->count;
+    }
+    while (status == RF_OK && *done < run->count)
+        if ((status = write_cell(w, *done, to ? to + *done * stride * size : NULL)) == RF_OK)
+            ++*done;
+    return status;
+}
+
+/* A bad cell cuts the run short for the columns after it, so the one reported is in the first bad row. */
+rf_status rfi_arrow_write(arrow_run *run, rf_error *error)
+{
+    const table_layout *layout = &run->plan->layout;
+    rf_status result = RF_OK;
+
+    for (size_t i = 0; run->count > 0 && i < layout->use_count; i++) {
+        const column_use *use = &layout->uses[i];
+        column_writer w = {.run = run, .use = use, .field = &layout->fields[use->field], .type = run->table->used[i]};
+        size_t done = 0;
+        const rf_status status = write_column(&w, &done);
+
+        if (status == RF_ERR_SAMPLE) {
+            run->count = done;
+            result = rf_error_set(error, status, "`%s` %s", run->plan->table.columns.at[use->column].name, w.fault);
+        } else if (status != RF_OK) {
+            return rfi_error_no_memory(error); /* if a call on the sample failed, its own message stands */
+        }
+    }
+    return result;
+}

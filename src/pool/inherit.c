@@ -11,6 +11,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/number.h"
+#include "io/pipe.h"
 
 void rfi_inherit_no_handlers(void)
 {
@@ -114,8 +115,11 @@ rf_status rfi_inherit_descriptors(int memory, bytes *files, rf_error *error)
 
         if (entry->d_name[0] == '.' || fd == dirfd(listing) || fd == memory)
             continue;
-        /* The number stays taken, so that a library which still holds it cannot reach another file through it. */
-        if (is_gpu(fd) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))
+        /*
+         * A pipe that the caller feeds to a source would never end while we held its write end. The number stays taken,
+         * so that a library which still holds it cannot reach another file through it.
+         */
+        if ((is_gpu(fd) || rfi_pipe_is_fed_by(fd)) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))
             close(fd);
         else if (is_input_file(fd) && !rfi_bytes_append(files, &fd, sizeof fd))
             status = rfi_error_no_memory(error);

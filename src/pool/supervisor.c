@@ -39,6 +39,7 @@ typedef struct {
     history *histories;
     tuner tuner;
     unsigned running;
+    unsigned index; /* in a worker, its own */
     bool orphaned;
 } supervisor;
 
@@ -68,6 +69,13 @@ static _Noreturn void leave(int status, void *unused)
     _exit(status);
 }
 
+static void serve(void *argument)
+{
+    const supervisor *s = argument;
+
+    rfi_worker_run(s->shop, s->index);
+}
+
 static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
 {
     rf_error error;
@@ -86,7 +94,11 @@ static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
     if (rfi_inherit_files(&s->files, &error) != RF_OK)
         _exit(EXIT_FAILURE);
     call_hook(s, s->shop->hooks.after_fork_child, index);
-    rfi_worker_run(s->shop, index);
+    s->index = index;
+    if (s->shop->hooks.run_worker)
+        s->shop->hooks.run_worker(s->shop->hooks.context, (int)index, serve, s);
+    else
+        serve(s);
     leave(EXIT_SUCCESS, NULL);
 }
 

@@ -1,0 +1,147 @@
+/* The library's memory and fields as Python objects. */
+#include "ext.h"
+
+#include <sys/mman.h>
+
+static PyTypeObject *span_type;
+static PyObject *ndarray, *dtypes[RF_BYTES];
+
+span *span_new(void *data, size_t size, PyObject *owner)
+{
+    span *self = (span *)PyType_GenericAlloc(span_type, 0);
+
+    if (self) {
+        self->data = data;
+        self->size = size;
+        self->owner = Py_XNewRef(owner);
+    }
+    return self;
+}
+
+static int span_export(span *self, Py_buffer *view, int flags)
+{
+    return PyBuffer_FillInfo(view, &self->ob_base, self->data, (Py_ssize_t)self->size, false, flags);
+}
+
+static void span_free(span *self)
+{
+    if (self->mapping)
+        munmap(self->mapping, self->mapping_size);
+    Py_XDECREF(self->owner);
+    free_object(&self->ob_base);
+}
+
+static PyObject *buffer_new(const void *data, size_t size, PyObject *owner)
+{
+    if (owner && size >= LEAST_SHARED)
+        return (PyObject *)span_new((void *)data, size, owner);
+    return PyByteArray_FromStringAndSize(data, (Py_ssize_t)size);
+}
+
+static PyObject *shape_new(int ndim, const int64_t *shape)
+{
+    PyObject *tuple = PyTuple_New(ndim);
+
+    for (int i = 0; tuple && i < ndim; i++) {
+        PyObject *size = PyLong_FromLongLong(shape[i]);
+        if (!size || PyTuple_SetItem(tuple, i, size) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject *array_new(rf_dtype dtype, int ndim, const int64_t *shape, const void *data, PyObject *owner)
+{
+    size_t size = rf_dtype_size(dtype);
+
+    for (int i = 0; i < ndim; i++)
+        size *= (size_t)shape[i];
+
+    PyObject *sizes = shape_new(ndim, shape), *buffer = sizes ? buffer_new(data, size, owner) : NULL;
+    PyObject *array = buffer ? PyObject_CallFunctionObjArgs(ndarray, sizes, dtypes[dtype], buffer, NULL) : NULL;
+
+    Py_XDECREF(sizes);
+    Py_XDECREF(buffer);
+    return array;
+}
+
+PyObject *string_new(rf_dtype dtype, const void *data, size_t size)
+{
+    if (dtype == RF_BYTES)
+        return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+    return PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "surrogateescape"); /* a file's name may be any bytes */
+}
+
+PyObject *fields_to_tuple(const rf_field *fields, size_t count)
+{
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+
+    for (size_t i = 0; tuple && i < count; i++) {
+        const rf_field *f = &fields[i];
+        PyObject *item = Py_BuildValue("NsNNNN", string_new(RF_TEXT, f->name, strlen(f->name)), rf_dtype_name(f->dtype),
+                                       shape_new(f->ndim, f->shape), PyBool_FromLong(f->nullable),
+                                       PyBool_FromLong(f->padded), PyBool_FromLong(f->json));
+        if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+bool field_parse(PyObject *tuple, rf_field *field)
+{
+    const char *name, *dtype;
+    int nullable, padded, json;
+    PyObject *shape;
+
+    if (!PyArg_ParseTuple(tuple, "ssO!ppp", &name, &dtype, &PyTuple_Type, &shape, &nullable, &padded, &json))
+        return false;
+    *field = (rf_field){.name = name, .dtype = RF_BOOL, .nullable = nullable, .padded = padded, .json = json};
+    while (rf_dtype_name(field->dtype) && strcmp(rf_dtype_name(field->dtype), dtype) != 0)
+        field->dtype++;
+    if (!rf_dtype_name(field->dtype))
+        PyErr_Format(PyExc_TypeError, "the field `%s` is %s, which no batch can hold", name, dtype);
+    else if (PyTuple_Size(shape) > RF_MAX_DIMS)
+        PyErr_Format(PyExc_ValueError, "the field `%s` has more than %d dimensions", name, RF_MAX_DIMS);
+    for (; !PyErr_Occurred() && field->ndim < PyTuple_Size(shape); field->ndim++)
+        field->shape[field->ndim] = PyLong_AsLongLong(PyTuple_GetItem(shape, field->ndim));
+    return !PyErr_Occurred();
+}
+
+static PyObject *buffer_at(PyObject *module, PyObject *arguments)
+{
+    unsigned long long address;
+    Py_ssize_t size;
+    PyObject *owner;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "KnO", &address, &size, &owner))
+        return NULL;
+    return buffer_new((void *)(uintptr_t)address, (size_t)size, owner); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Some builds of Python, such as conda's, have no os.memfd_create(). */
+static PyObject *memory_file(PyObject *module, PyObject *unused)
+{
+    const int fd = memfd_create("ringfeed", MFD_CLOEXEC);
+
+    (void)module;
+    (void)unused;
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
+int array_add_to_module(PyObject *module)
+{
+    static PyType_Slot slots[] = {{Py_bf_getbuffer, span_export}, {Py_tp_dealloc, span_free}, {0}};
+    static PyMethodDef functions[] = {
+        {"buffer_at", buffer_at, METH_VARARGS, NULL}, {"memory_file", memory_file, METH_NOARGS, NULL}, {0}};
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    bool good = numpy && (ndarray = PyObject_GetAttrString(numpy, "ndarray"));
+
+    for (rf_dtype d = RF_BOOL; good && d < RF_BYTES; d++)
+        good = (dtypes[d] = PyObject_CallMethod(numpy, "dtype", "s", rf_dtype_name(d == RF_BFLOAT16 ? RF_UINT16 : d)));
+    Py_XDECREF(numpy);
+    if (!good || !(span_type = add_type(module, "ringfeed._core.Span", sizeof(span), slots)) ||
+        PyModule_AddIntMacro(module, LEAST_SHARED) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

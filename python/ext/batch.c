@@ -1,0 +1,134 @@
+/* A batch, which is released when the last array that lies in it goes. */
+#include "ext.h"
+
+typedef struct {
+    PyObject ob_base;
+    rf_batch *batch;
+} batch_object;
+
+static PyTypeObject *batch_type;
+
+PyObject *batch_wrap(rf_batch *batch)
+{
+    batch_object *self = (batch_object *)PyType_GenericAlloc(batch_type, 0);
+
+    if (self)
+        self->batch = batch;
+    else
+        rf_batch_release(batch);
+    return (PyObject *)self;
+}
+
+static void batch_free(batch_object *self)
+{
+    rf_batch_release(self->batch);
+    free_object(&self->ob_base);
+}
+
+static const rf_field *field_at(const batch_object *self, PyObject *number, size_t *index)
+{
+    size_t count;
+    const rf_field *fields = rf_batch_fields(self->batch, &count);
+
+    *index = PyLong_AsSize_t(number);
+    if (*index < count)
+        return &fields[*index];
+    PyErr_SetString(PyExc_IndexError, "the batch has no such field");
+    return NULL;
+}
+
+static PyObject *strings_of(const rf_batch *batch, size_t field, rf_dtype dtype)
+{
+    const int64_t *offsets = rf_batch_offsets(batch, field), *sizes = rf_batch_row_shapes(batch, field);
+    const bool *nulls = rf_batch_nulls(batch, field);
+    const char *data = rf_batch_data(batch, field);
+    const Py_ssize_t rows = (Py_ssize_t)rf_batch_size(batch);
+    PyObject *list = PyList_New(rows);
+
+    for (Py_ssize_t i = 0; list && i < rows; i++) {
+        PyObject *item =
+            nulls && nulls[i] ? Py_NewRef(Py_None) : string_new(dtype, data + offsets[i], (size_t)sizes[i]);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *batch_data(batch_object *self, PyObject *number)
+{
+    int64_t shape[RF_MAX_DIMS + 1];
+    size_t i;
+    const rf_field *field = field_at(self, number, &i);
+
+    if (!field)
+        return NULL;
+    if (field->dtype >= RF_BYTES)
+        return strings_of(self->batch, i, field->dtype);
+
+    const int ndim = rf_batch_shape(self->batch, i, shape);
+    return array_new(field->dtype, ndim, shape, rf_batch_data(self->batch, i), &self->ob_base);
+}
+
+static PyObject *batch_shapes(batch_object *self, PyObject *number)
+{
+    size_t i;
+    const rf_field *field = field_at(self, number, &i);
+
+    if (!field)
+        return NULL;
+    if (!rf_batch_row_shapes(self->batch, i))
+        Py_RETURN_NONE;
+
+    const int64_t shape[] = {(int64_t)rf_batch_size(self->batch), field->ndim};
+    return array_new(RF_INT64, 2, shape, rf_batch_row_shapes(self->batch, i), NULL);
+}
+
+static PyObject *batch_nulls(batch_object *self, PyObject *number)
+{
+    const int64_t rows = (int64_t)rf_batch_size(self->batch);
+    size_t i;
+
+    if (!field_at(self, number, &i))
+        return NULL;
+
+    const bool *nulls = rf_batch_nulls(self->batch, i);
+    if (!nulls || !memchr(nulls, true, (size_t)rows))
+        Py_RETURN_NONE;
+    return array_new(RF_BOOL, 1, &rows, nulls, NULL);
+}
+
+static PyObject *batch_parcel(batch_object *self, PyObject *unused)
+{
+    (void)unused;
+    return parcel_open(self->batch, &self->ob_base);
+}
+
+static PyObject *batch_size(batch_object *self, void *unused)
+{
+    (void)unused;
+    return PyLong_FromSize_t(rf_batch_size(self->batch));
+}
+
+static PyObject *batch_real_size(batch_object *self, void *unused)
+{
+    const size_t real = rf_batch_real_size(self->batch);
+    const uint64_t *ids = rf_batch_ids(self->batch);
+
+    (void)unused;
+    return PyLong_FromSize_t(real > 1 && ids[0] == PICKLED_INDICES ? ids[1] : real);
+}
+
+int batch_add_to_module(PyObject *module)
+{
+    static PyMethodDef methods[] = {{"data", METHOD(batch_data), METH_O, NULL},
+                                    {"shapes", METHOD(batch_shapes), METH_O, NULL},
+                                    {"nulls", METHOD(batch_nulls), METH_O, NULL},
+                                    {"parcel", METHOD(batch_parcel), METH_NOARGS, NULL},
+                                    {0}};
+    static PyGetSetDef attributes[] = {
+        {.name = "size", .get = (getter)batch_size}, {.name = "real_size", .get = (getter)batch_real_size}, {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_dealloc, batch_free}, {Py_tp_methods, methods}, {Py_tp_getset, attributes}, {0}};
+
+    return (batch_type = add_type(module, "ringfeed._core.Batch", sizeof(batch_object), slots)) ? 0 : -1;
+}

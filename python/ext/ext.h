@@ -1,0 +1,134 @@
+/* ringfeed._core: what its files share. It uses Python's stable ABI, and reaches NumPy only by calling it. */
+#ifndef RF_PYTHON_EXT_H
+#define RF_PYTHON_EXT_H
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <ringfeed.h>
+
+/* Python's tables hold every kind of function under one type. */
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* ---- module.c ---- */
+
+/* Raises the exception for `error`, and returns NULL. */
+PyObject *raise_error(const rf_error *error);
+PyObject *error_object(const rf_error *error);
+
+/* Adds a type that only the extension can make, and returns it. */
+PyTypeObject *add_type(PyObject *module, const char *name, size_t size, PyType_Slot *slots);
+
+/* The last step of such a type's deallocation. */
+void free_object(PyObject *self);
+
+/* Takes the exception that is set. */
+PyObject *take_exception(void);
+
+/*
+ * An exception cannot pass through the library, so a callback defers it, and whoever called the library on that thread
+ * raises it afterwards. defer_exception() also describes it in `error`, for when the caller is another process.
+ */
+rf_status defer_exception(rf_error *error);
+bool raise_deferred(void);
+
+/* ---- array.c ---- */
+
+/* Memory that `owner` keeps alive, as a writable buffer. */
+typedef struct {
+    PyObject ob_base;
+    void *data;
+    size_t size;
+    PyObject *owner; /* may be NULL */
+    void *mapping;   /* its own, if not NULL */
+    size_t mapping_size;
+} span;
+
+/* Anything smaller is copied, so that keeping it holds no batch, page or mapping. */
+enum { LEAST_SHARED = 16 << 10 };
+
+int array_add_to_module(PyObject *module);
+span *span_new(void *data, size_t size, PyObject *owner);
+
+/* A NumPy array of the memory: a copy if it is small or has no owner. bfloat16 comes as uint16. */
+PyObject *array_new(rf_dtype dtype, int ndim, const int64_t *shape, const void *data, PyObject *owner);
+
+/* A str or a bytes. */
+PyObject *string_new(rf_dtype dtype, const void *data, size_t size);
+
+/* Fields are (name, dtype's name, shape, nullable, padded, json). A parsed one points into its tuple. */
+PyObject *fields_to_tuple(const rf_field *fields, size_t count);
+bool field_parse(PyObject *tuple, rf_field *field);
+
+/* ---- source.c ---- */
+
+int source_add_to_module(PyObject *module);
+
+/* Takes over `source`, or raises `error` if that is NULL. */
+PyObject *source_wrap(rf_source *source, const rf_error *error);
+
+/* An "O&" converter to a borrowed rf_source *. */
+int source_convert(PyObject *object, void *source);
+
+/* A spec's `destroy`, for a context that is a Python object. */
+void release_object(void *object);
+
+/* ---- records.c ---- */
+
+enum { OPTIONS_MOST_WORDS = 64 };
+
+int records_add_to_module(PyObject *module);
+
+/* The options, and `command` if "exec" is among them, point into `given`. */
+bool options_parse(PyObject *given, rf_options *options, const char *command[OPTIONS_MOST_WORDS + 1]);
+
+/* (totals, a dict for each worker, limit, diagnosis) */
+PyObject *stats_of(rf_loader *loader);
+
+/* None for RF_UNKNOWN. */
+PyObject *count_wrap(uint64_t count);
+
+/* Frees `state`, or raises `error` if that is NULL. */
+PyObject *state_wrap(char *state, const rf_error *error);
+
+/* A list of bytes or None, as pointers into it. Free the array with free(). */
+const char **strings_parse(PyObject *list, size_t *count);
+
+/* ---- The other parts ---- */
+
+/* Begins a batch's indices where they are no plain numbers: their count, a pickle's size and the pickle follow. */
+#define PICKLED_INDICES UINT64_MAX
+
+int batch_add_to_module(PyObject *module);
+PyObject *batch_wrap(rf_batch *batch);
+
+int arrow_add_to_module(PyObject *module);
+int combine_add_to_module(PyObject *module);
+int replay_add_to_module(PyObject *module);
+int dataset_add_to_module(PyObject *module);
+int loader_add_to_module(PyObject *module);
+int transform_add_to_module(PyObject *module);
+
+/* ---- parcel.c: a Python object as the attachments of a batch ---- */
+
+int parcel_add_to_module(PyObject *module);
+void parcel_begin(rf_sample *rows);
+
+/* `pickle` is bytes, or NULL to give up. False with an exception set, or with the sample failed. */
+bool parcel_end(PyObject *pickle);
+
+/* The object, or None if the batch has no attachments. Its large arrays are copied if `owner` is NULL. */
+PyObject *parcel_open(const rf_batch *batch, PyObject *owner);
+
+/* ---- hooks.c ---- */
+
+int hooks_add_to_module(PyObject *module);
+
+/* Hooks that keep the interpreter sound across the forks, and have `life` run each worker. */
+rf_hooks hooks_for(PyObject *life);
+
+#endif

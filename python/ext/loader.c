@@ -1,0 +1,284 @@
+/* A loader. The GIL is released for every wait, and signals are handled between waits. */
+#include "ext.h"
+
+#define SIGNAL_LATENCY 0.05 /* seconds: a signal that goes to another thread does not end this one's sleep */
+
+typedef struct {
+    PyObject ob_base;
+    rf_loader *loader;
+    PyObject *draw, *life; /* the batch sampler, and what the hooks run; either may be None */
+    PyObject *held;        /* a batch that came together with an exception */
+    uint64_t *indices;
+    size_t room;
+    bool in_caller, busy;
+} loader_object;
+
+static PyTypeObject *loader_type;
+
+static bool make_room(loader_object *self, size_t count)
+{
+    uint64_t *indices =
+        count < self->room ? self->indices : PyMem_Realloc(self->indices, (count + 1) * sizeof *indices);
+
+    if (!indices)
+        return PyErr_NoMemory();
+    self->indices = indices;
+    self->room = count < self->room ? self->room : count + 1;
+    return true;
+}
+
+/* A draw is a list of numbers, or a buffer of them as they are to be sent. */
+static bool read_draw(loader_object *self, PyObject *drawn, size_t *count)
+{
+    Py_buffer view;
+
+    if (PyList_Check(drawn)) {
+        *count = (size_t)PyList_Size(drawn);
+        for (size_t i = 0; i < *count && (i || make_room(self, *count)); i++)
+            self->indices[i] = PyLong_AsUnsignedLongLong(PyList_GetItem(drawn, (Py_ssize_t)i));
+    } else if (PyObject_GetBuffer(drawn, &view, PyBUF_SIMPLE) == 0) {
+        *count = (size_t)view.len / sizeof *self->indices;
+        if (make_room(self, *count))
+            memcpy(self->indices, view.buf, *count * sizeof *self->indices);
+        PyBuffer_Release(&view);
+    }
+    return !PyErr_Occurred();
+}
+
+static rf_status batch_sampler(void *context, uint64_t epoch, uint64_t position, const uint64_t **indices,
+                               size_t *count, rf_error *error)
+{
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    loader_object *self = context;
+    PyObject *drawn = PyObject_CallFunction(self->draw, "K", (unsigned long long)position);
+    rf_status status = drawn == Py_None ? RF_END : RF_OK;
+
+    (void)epoch;
+    if (!drawn || (status == RF_OK && !read_draw(self, drawn, count))) {
+        defer_exception(error);
+        status =
+            rf_error_set(error, RF_ERR_SOURCE, "the sampler raised %s, so this epoch cannot go on", error->message);
+    }
+    *indices = self->indices;
+    Py_XDECREF(drawn);
+    PyGILState_Release(gil);
+    return status;
+}
+
+/* Another thread may run while this one waits, and so may a signal handler or a finaliser. */
+static bool is_usable(const loader_object *self)
+{
+    if (self->loader && !self->busy)
+        return true;
+    PyErr_SetString(PyExc_RuntimeError,
+                    self->loader ? "the loader is in use by another thread" : "the loader has been closed");
+    return false;
+}
+
+static void close_loader(loader_object *self)
+{
+    rf_loader *loader = self->loader;
+
+    self->loader = NULL;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    rf_loader_close(loader);
+    PyEval_RestoreThread(thread);
+    Py_CLEAR(self->held);
+}
+
+static PyObject *loader_close(loader_object *self, PyObject *unused)
+{
+    (void)unused;
+    if (self->loader && !self->busy)
+        close_loader(self);
+    return PyBool_FromLong(!self->loader);
+}
+
+static void loader_free(loader_object *self)
+{
+    PyObject *type, *value, *traceback;
+
+    PyErr_Fetch(&type, &value, &traceback); /* closing may run Python */
+    close_loader(self);
+    Py_XDECREF(self->draw);
+    Py_XDECREF(self->life);
+    PyErr_Restore(type, value, traceback);
+    PyMem_Free(self->indices);
+    free_object(&self->ob_base);
+}
+
+static PyObject *open_loader(PyObject *module, PyObject *arguments)
+{
+    const char *command[OPTIONS_MOST_WORDS + 1] = {0};
+    PyObject *given, *draw, *life;
+    rf_options options;
+    rf_source *source;
+    rf_error error;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "O&O!OO", source_convert, &source, &PyDict_Type, &given, &draw, &life) ||
+        !options_parse(given, &options, command))
+        return NULL;
+
+    const rf_hooks hooks = hooks_for(life);
+    loader_object *self = (loader_object *)PyType_GenericAlloc(loader_type, 0);
+    if (!self)
+        return NULL;
+    self->draw = Py_NewRef(draw);
+    self->life = Py_NewRef(life);
+    self->in_caller = !options.workers;
+    options.batch_sampler = draw == Py_None ? NULL : batch_sampler;
+    options.sampler_context = self;
+    options.hooks = life == Py_None ? NULL : &hooks;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    self->loader = rf_loader_open(source, &options, &error);
+    PyEval_RestoreThread(thread);
+    if (self->loader)
+        return &self->ob_base;
+    Py_DECREF(&self->ob_base);
+    return raise_error(&error);
+}
+
+static rf_status try_next(loader_object *self, rf_batch **batch, rf_error *error)
+{
+    PyThreadState *thread = self->in_caller ? PyEval_SaveThread() : NULL;
+
+    self->busy = true;
+    const rf_status status = rf_loader_try_next(self->loader, batch, error);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    self->busy = false;
+    return status;
+}
+
+/* A signal handler may save the state, or close the loader. */
+static bool wait_a_while(loader_object *self)
+{
+    self->busy = true;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    rf_loader_wait(self->loader, SIGNAL_LATENCY);
+    PyEval_RestoreThread(thread);
+    self->busy = false;
+    return PyErr_CheckSignals() == 0 && is_usable(self);
+}
+
+/* A batch; None at the end of the epoch; or False if none is ready, and `block` is not True. */
+static PyObject *loader_next(loader_object *self, PyObject *block)
+{
+    PyObject *next = self->held;
+    rf_batch *batch;
+    rf_status status;
+    rf_error error;
+
+    if (!is_usable(self))
+        return NULL;
+    self->held = NULL;
+    if (next)
+        return next;
+    while ((status = try_next(self, &batch, &error)) == RF_AGAIN && block == Py_True)
+        if (raise_deferred() || !wait_a_while(self))
+            return NULL;
+    if (status < 0)
+        return raise_error(&error);
+    next = status == RF_OK ? batch_wrap(batch) : Py_NewRef(status == RF_END ? Py_None : Py_False);
+    if (!next || !raise_deferred())
+        return next;
+    if (status == RF_AGAIN)
+        Py_DECREF(next);
+    else
+        self->held = next;
+    return NULL;
+}
+
+static PyObject *loader_failure(loader_object *self, PyObject *unused)
+{
+    const rf_batch *failure = self->loader && !self->busy ? rf_loader_failure(self->loader) : NULL;
+
+    (void)unused;
+    return failure ? parcel_open(failure, NULL) : Py_NewRef(Py_None);
+}
+
+static PyObject *loader_set_epoch(loader_object *self, PyObject *number)
+{
+    const uint64_t epoch = PyLong_AsUnsignedLongLong(number);
+    rf_error error;
+
+    if (PyErr_Occurred() || !is_usable(self))
+        return NULL;
+    Py_CLEAR(self->held);
+    self->busy = true;
+
+    const rf_status status = rf_loader_set_epoch(self->loader, epoch, &error);
+    self->busy = false;
+    if (status != RF_OK)
+        return raise_error(&error);
+    return raise_deferred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *loader_save(loader_object *self, PyObject *unused)
+{
+    rf_error error;
+
+    (void)unused;
+    if (!is_usable(self))
+        return NULL;
+    if (self->held)
+        return PyErr_Format(PyExc_RuntimeError, "the sampler was interrupted, so the loader's place is not known");
+    return state_wrap(rf_loader_save(self->loader, &error), &error);
+}
+
+static PyObject *loader_fileno(loader_object *self, PyObject *unused)
+{
+    rf_error error;
+
+    (void)unused;
+    if (!is_usable(self))
+        return NULL;
+
+    const int fd = rf_loader_fd(self->loader, &error);
+    return fd < 0 ? raise_error(&error) : PyLong_FromLong(fd);
+}
+
+static PyObject *loader_length(loader_object *self, PyObject *unused)
+{
+    (void)unused;
+    return is_usable(self) ? count_wrap(rf_loader_length(self->loader)) : NULL;
+}
+
+static PyObject *loader_skipped(loader_object *self, PyObject *unused)
+{
+    rf_error report;
+
+    (void)unused;
+    if (!is_usable(self))
+        return NULL;
+    return rf_loader_skipped(self->loader, &report) ? error_object(&report) : Py_NewRef(Py_None);
+}
+
+static PyObject *loader_stats(loader_object *self, PyObject *unused)
+{
+    (void)unused;
+    return is_usable(self) ? stats_of(self->loader) : NULL;
+}
+
+int loader_add_to_module(PyObject *module)
+{
+    static PyMethodDef methods[] = {{"next", METHOD(loader_next), METH_O, NULL},
+                                    {"failure", METHOD(loader_failure), METH_NOARGS, NULL},
+                                    {"set_epoch", METHOD(loader_set_epoch), METH_O, NULL},
+                                    {"save", METHOD(loader_save), METH_NOARGS, NULL},
+                                    {"fileno", METHOD(loader_fileno), METH_NOARGS, NULL},
+                                    {"length", METHOD(loader_length), METH_NOARGS, NULL},
+                                    {"skipped", METHOD(loader_skipped), METH_NOARGS, NULL},
+                                    {"stats", METHOD(loader_stats), METH_NOARGS, NULL},
+                                    {"close", METHOD(loader_close), METH_NOARGS, NULL},
+                                    {0}};
+    static PyMethodDef functions[] = {{"open_loader", open_loader, METH_VARARGS, NULL}, {0}};
+    static PyType_Slot slots[] = {{Py_tp_dealloc, loader_free}, {Py_tp_methods, methods}, {0}};
+
+    loader_type = add_type(module, "ringfeed._core.Loader", sizeof(loader_object), slots);
+    return loader_type ? PyModule_AddFunctions(module, functions) : -1;
+}

@@ -1,0 +1,171 @@
+/* A loader's options, counters and saved state, between the library's structs and Python's dicts. */
+#include "ext.h"
+
+typedef enum { FLAG, INTEGER, COUNT, SECONDS, TEXT } kind;
+
+typedef struct {
+    const char *name;
+    size_t offset;
+    kind kind;
+} member;
+
+#define KIND_OF(value) \
+    _Generic(value, bool : FLAG, int : INTEGER, unsigned : INTEGER, double : SECONDS, const char * : TEXT, default : COUNT)
+#define MEMBER(type, name) {#name, offsetof(type, name), KIND_OF(((type *)0)->name)},
+
+/* clang-format off */
+#define OPTION(name) MEMBER(rf_options, name)
+static const member option_members[] = {
+    OPTION(batch_size) OPTION(seed) OPTION(epoch) OPTION(epochs) OPTION(shards) OPTION(shuffle_window)
+    OPTION(shuffle_bytes) OPTION(steps_per_epoch) OPTION(rank) OPTION(world_size) OPTION(shuffle) OPTION(drop_last)
+    OPTION(unordered) OPTION(uneven_ranks) OPTION(keep_tails) OPTION(round_robin) OPTION(within_epoch) OPTION(workers)
+    OPTION(max_workers) OPTION(max_memory) OPTION(prefetch) OPTION(prefetch_bytes) OPTION(timeout) OPTION(wait)
+    OPTION(on_error) OPTION(max_skipped) OPTION(resume) {0}};
+
+#define TOTAL(name) MEMBER(rf_stats, name)
+static const member total_members[] = {
+    TOTAL(workers) TOTAL(peak_workers) TOTAL(batches) TOTAL(samples) TOTAL(bytes) TOTAL(skipped) TOTAL(padded)
+    TOTAL(dropped) TOTAL(unfinished) TOTAL(restarts) TOTAL(depth) TOTAL(in_flight) TOTAL(ready) TOTAL(buffers)
+    TOTAL(shared_bytes) TOTAL(waits) TOTAL(wait_seconds) TOTAL(seconds) {0}};
+
+#define WORKER(name) MEMBER(rf_worker_stats, name)
+static const member worker_members[] = {
+    WORKER(pid) WORKER(samples) WORKER(restarts) WORKER(busy_seconds) WORKER(cpu_seconds) WORKER(idle_seconds) {0}};
+/* clang-format on */
+
+static void store(const member *m, void *record, PyObject *value)
+{
+    void *to = (char *)record + m->offset;
+
+    if (m->kind == FLAG)
+        *(bool *)to = PyObject_IsTrue(value) > 0;
+    else if (m->kind == INTEGER)
+        PyArg_Parse(value, "i", to);
+    else if (m->kind == COUNT)
+        *(uint64_t *)to = PyLong_AsUnsignedLongLong(value);
+    else if (m->kind == SECONDS)
+        *(double *)to = PyFloat_AsDouble(value);
+    else
+        *(const char **)to = PyUnicode_AsUTF8AndSize(value, NULL);
+}
+
+bool options_parse(PyObject *given, rf_options *options, const char *command[OPTIONS_MOST_WORDS + 1])
+{
+    PyObject *words = PyDict_GetItemString(given, "exec");
+
+    *options = (rf_options){.size = sizeof *options, .exec = words ? command : NULL};
+    for (const member *m = option_members; m->name; m++) {
+        PyObject *value = PyDict_GetItemString(given, m->name);
+        if (value && value != Py_None)
+            store(m, options, value);
+        if (PyErr_Occurred()) {
+            PyErr_Format(PyExc_ValueError, "`%s` cannot be %R", m->name, value);
+            return false;
+        }
+    }
+    if (words && PyList_Size(words) > OPTIONS_MOST_WORDS)
+        PyErr_SetString(PyExc_ValueError, "the interpreter has too many options to be started again");
+    for (Py_ssize_t i = 0; words && !PyErr_Occurred() && i < PyList_Size(words); i++)
+        command[i] = PyBytes_AsString(PyList_GetItem(words, i));
+    return !PyErr_Occurred();
+}
+
+static PyObject *dict_of(const member *members, const void *record)
+{
+    PyObject *dict = PyDict_New();
+
+    for (const member *m = members; dict && m->name; m++) {
+        const void *from = (const char *)record + m->offset;
+        PyObject *value = m->kind == INTEGER   ? PyLong_FromLong(*(const int *)from)
+                          : m->kind == SECONDS ? PyFloat_FromDouble(*(const double *)from)
+                                               : PyLong_FromUnsignedLongLong(*(const uint64_t *)from);
+        if (!value || PyDict_SetItemString(dict, m->name, value) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(value);
+    }
+    return dict;
+}
+
+PyObject *stats_of(rf_loader *loader)
+{
+    rf_stats totals = {.size = sizeof totals};
+    char diagnosis[512];
+    rf_error error;
+
+    if (rf_loader_stats(loader, &totals, &error) != RF_OK)
+        return raise_error(&error);
+
+    const rf_limit limit = rf_loader_diagnose(loader, diagnosis, sizeof diagnosis);
+    PyObject *workers = PyList_New(totals.peak_workers);
+    for (int i = 0; workers && i < totals.peak_workers; i++) {
+        rf_worker_stats worker = {.size = sizeof worker};
+        PyObject *dict = rf_loader_worker_stats(loader, i, &worker, &error) == RF_OK ? dict_of(worker_members, &worker)
+                                                                                     : raise_error(&error);
+        if (!dict || PyList_SetItem(workers, i, dict) < 0)
+            Py_CLEAR(workers);
+    }
+    return workers ? Py_BuildValue("NNis", dict_of(total_members, &totals), workers, limit, diagnosis) : NULL;
+}
+
+PyObject *count_wrap(uint64_t count)
+{
+    return count == RF_UNKNOWN ? Py_NewRef(Py_None) : PyLong_FromUnsignedLongLong(count);
+}
+
+PyObject *state_wrap(char *state, const rf_error *error)
+{
+    PyObject *text = state ? PyUnicode_FromString(state) : raise_error(error);
+
+    free(state);
+    return text;
+}
+
+const char **strings_parse(PyObject *list, size_t *count)
+{
+    const Py_ssize_t size = PyList_Size(list);
+    const char **strings = size < 0 ? NULL : calloc((size_t)size + 1, sizeof *strings);
+
+    if (size >= 0 && !strings)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; strings && i < size; i++) {
+        PyObject *item = PyList_GetItem(list, i);
+        if (item != Py_None && PyBytes_AsStringAndSize(item, (char **)&strings[i], NULL) < 0) {
+            free(strings);
+            return NULL;
+        }
+    }
+    *count = (size_t)size;
+    return strings;
+}
+
+static PyObject *merge_states(PyObject *module, PyObject *list)
+{
+    size_t count;
+    const char **states = strings_parse(list, &count);
+    rf_error error;
+    PyObject *merged = states ? state_wrap(rf_state_merge(states, count, &error), &error) : NULL;
+
+    (void)module;
+    free(states);
+    return merged;
+}
+
+static PyObject *launcher_ranks(PyObject *module, PyObject *unused)
+{
+    int rank, world_size;
+    rf_error error;
+
+    (void)module;
+    (void)unused;
+    if (rf_launcher_ranks(&rank, &world_size, &error) < 0)
+        return raise_error(&error);
+    return Py_BuildValue("ii", rank, world_size);
+}
+
+int records_add_to_module(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"merge_states", merge_states, METH_O, NULL}, {"launcher_ranks", launcher_ranks, METH_NOARGS, NULL}, {0}};
+
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,134 @@
+/* A reference to a source, and the sources that need no Python to run: files, and arrays in memory. */
+#include "ext.h"
+
+typedef struct {
+    PyObject ob_base;
+    rf_source *source;
+} source_object;
+
+static PyTypeObject *source_type;
+
+PyObject *source_wrap(rf_source *source, const rf_error *error)
+{
+    source_object *self = (source_object *)(source ? PyType_GenericAlloc(source_type, 0) : raise_error(error));
+
+    if (self)
+        self->source = source;
+    else
+        rf_source_close(source);
+    return (PyObject *)self;
+}
+
+int source_convert(PyObject *object, void *source)
+{
+    if (!PyObject_TypeCheck(object, source_type)) {
+        PyErr_Format(PyExc_TypeError, "expected a source, not %R", object);
+        return 0;
+    }
+    *(rf_source **)source = ((source_object *)object)->source;
+    return 1;
+}
+
+void release_object(void *object)
+{
+    const PyGILState_STATE gil = PyGILState_Ensure();
+
+    Py_DECREF((PyObject *)object);
+    PyGILState_Release(gil);
+}
+
+static void source_free(source_object *self)
+{
+    rf_source_close(self->source);
+    free_object(&self->ob_base);
+}
+
+static PyObject *source_describe(source_object *self, PyObject *unused)
+{
+    const rf_source_info *info = rf_source_describe(self->source);
+
+    (void)unused;
+    return Py_BuildValue("NNNNN", fields_to_tuple(info->fields, info->field_count), count_wrap(info->length),
+                         PyBool_FromLong(info->iterable), PyBool_FromLong(info->replayable),
+                         count_wrap(info->max_shards));
+}
+
+static PyObject *open_source(PyObject *module, PyObject *arguments)
+{
+    const char *options, **paths;
+    PyObject *list;
+    rf_error error;
+    size_t count;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "Os", &list, &options) || !(paths = strings_parse(list, &count)))
+        return NULL;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    rf_source *source = rf_source_open_many(paths, count, options, &error);
+    PyEval_RestoreThread(thread);
+    free(paths);
+    return source_wrap(source, &error);
+}
+
+/* (field, address, strides as bytes, width, utf32, swapped) */
+static bool column_parse(PyObject *tuple, rf_field *field, rf_array *array)
+{
+    unsigned long long address;
+    Py_ssize_t width, size;
+    int utf32, swapped;
+    PyObject *described;
+
+    if (!PyArg_ParseTuple(tuple, "OKy#npp", &described, &address, &array->strides, &size, &width, &utf32, &swapped))
+        return false;
+    array->data = (const void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    array->width = (size_t)width;
+    array->utf32 = utf32;
+    array->swapped = swapped;
+    return field_parse(described, field);
+}
+
+static PyObject *from_arrays(PyObject *module, PyObject *arguments)
+{
+    rf_arrays_spec spec = {.size = sizeof spec, .destroy = release_object};
+    PyObject *columns, *owner;
+    unsigned long long length;
+    int iterable;
+    rf_error error;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "O!KpO", &PyList_Type, &columns, &length, &iterable, &owner))
+        return NULL;
+    spec.field_count = (size_t)PyList_Size(columns);
+
+    rf_field *fields = calloc(spec.field_count + 1, sizeof *fields);
+    rf_array *arrays = calloc(spec.field_count + 1, sizeof *arrays);
+    bool good = fields && arrays;
+    if (!good)
+        PyErr_NoMemory();
+    for (size_t i = 0; good && i < spec.field_count; i++)
+        good = column_parse(PyList_GetItem(columns, (Py_ssize_t)i), &fields[i], &arrays[i]);
+    spec.fields = fields;
+    spec.arrays = arrays;
+    spec.context = owner;
+    spec.length = length;
+    spec.iterable = iterable;
+
+    rf_source *source = good ? rf_source_from_arrays(&spec, &error) : NULL;
+    if (source)
+        Py_INCREF(owner);
+    free(fields);
+    free(arrays);
+    return good ? source_wrap(source, &error) : NULL;
+}
+
+int source_add_to_module(PyObject *module)
+{
+    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {
+        {"open_source", open_source, METH_VARARGS, NULL}, {"from_arrays", from_arrays, METH_VARARGS, NULL}, {0}};
+    static PyType_Slot slots[] = {{Py_tp_dealloc, source_free}, {Py_tp_methods, methods}, {0}};
+
+    source_type = add_type(module, "ringfeed._core.Handle", sizeof(source_object), slots);
+    return source_type ? PyModule_AddFunctions(module, functions) : -1;
+}

@@ -1,0 +1,247 @@
+"""What the two front ends share: epochs, saved states and counters."""
+
+import copy
+import json
+import os
+import secrets
+import warnings
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ringfeed import _core, _seeds
+from ringfeed._crew import Crew
+from ringfeed._epoch import Epoch
+from ringfeed._iterator import Batches
+from ringfeed._plan import Plan, ranks_of
+from ringfeed._sampling import Order, Sampling, Slot
+from ringfeed._state import checked, make_state
+from ringfeed.errors import ArgumentError, Error, LoaderWarning, StateError
+from ringfeed.source import Source
+from ringfeed.stats import Stats
+
+
+@dataclass
+class Progress:
+    """All of a loader that changes as it runs. A copy of a loader, or a fork of its process, starts a new one."""
+
+    pid: int = field(default_factory=os.getpid)
+    epoch: Epoch | None = None  # the latest to have begun
+    chosen: int | None = None  # the number of the next, if it is not the one after that
+    saved: dict[str, Any] | None = None  # a state to resume from
+    resumed: dict[str, Any] | None = None  # the one that the latest epoch began from
+    drawn_seed: int | None = None
+    crew: Crew | None = None  # if it is persistent
+    iterator: "weakref.ref[Batches] | None" = None
+    warned: set[str] = field(default_factory=set)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Progress, (), {"chosen": self.upcoming(), "saved": self.saved, "drawn_seed": self.drawn_seed}
+
+    def upcoming(self) -> int:
+        if self.chosen is not None:
+            return self.chosen
+        return self.epoch.number + 1 if self.epoch else 0
+
+
+class LoaderBase:
+    dataset: Any
+    seed: int | None
+    _progress: Progress
+
+    def _plan(self) -> Plan:
+        raise NotImplementedError
+
+    def _order(self) -> Order | None:
+        raise NotImplementedError
+
+    def _draw_seed(self) -> int:
+        return secrets.randbits(62)
+
+    def _draw_seeds(self, plan: Plan, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
+        """The library's seed and the workers'. `fresh` is false when persistent workers go on to another epoch."""
+        progress = self._progress
+        if self.seed is None and progress.drawn_seed is None:
+            progress.drawn_seed = self._draw_seed()
+        seed = int(progress.drawn_seed or 0 if self.seed is None else self.seed)
+        return seed, _seeds.derive(seed, "workers", epoch, plan.options["rank"], plan.salt)
+
+    def _caller_starts_epoch(self) -> bool:
+        """Whether it shows, at the first batch after a resume, that the loop has gone on to the next epoch."""
+        return False
+
+    def _own_progress(self) -> Progress:
+        if self._progress.pid != os.getpid():
+            self._progress = copy.copy(self._progress)
+        return self._progress
+
+    def _sampling(self, plan: Plan, epoch: int, saved: dict[str, Any]) -> Sampling | None:
+        if plan.order is None:
+            return None
+        salt = 0 if plan.order.is_distributed() else plan.salt
+        key = None if self.seed is None else _seeds.derive(int(self.seed), "sampler", epoch, salt)
+        return Sampling(plan.order, plan.source is not None, key, saved.get("sampler"))
+
+    def _begin(self, batches: Batches) -> None:
+        progress = self._progress
+        number, saved, latest = progress.upcoming(), progress.saved or {}, progress.epoch
+        crew = progress.crew
+        if crew and (saved or not crew.is_reusable() or (latest and latest.number == number)):
+            self.close()
+            crew = None
+        plan = crew.plan if crew else self._plan()
+        sampling = self._sampling(plan, number, saved)
+        seed, base_seed = self._draw_seeds(plan, number, sampling, fresh=crew is None)
+        slot = crew.slot if crew else Slot()
+        if sampling:
+            slot.sampling = sampling
+        if crew is None:
+            seed = int(saved["seed"]) if saved.get("loader") else seed
+            crew = Crew(plan, seed, base_seed, number, _fitted(saved, plan), slot)
+        epoch = Epoch(crew, number, sampling, saved, progress.warned)
+        if latest and not saved and epoch.keeps_datasets:
+            epoch.datasets = latest.datasets
+        progress.epoch, progress.chosen, progress.crew = epoch, None, crew if plan.persistent else None
+        progress.resumed, progress.saved = progress.saved, None
+        batches.begin(crew, epoch, resumed=saved.get("batches", 0) > 0)
+        assert crew.loader is not None
+        crew.loader.set_epoch(number)
+        if sampling and plan.lead and plan.finish:
+            sampling.draw_ahead(epoch.batches + plan.lead)
+
+    def _iterate(self) -> Batches:
+        progress = self._own_progress()
+        if progress.epoch and not progress.epoch.touched and progress.chosen is None and progress.resumed:
+            self._take_state(progress.resumed)  # an iterator that was never used has not used up the state
+        batches = progress.iterator() if progress.iterator and progress.crew else None
+        if batches is None:
+            batches = Batches(self)
+        batches.close()
+        progress.iterator = weakref.ref(batches)
+        self._begin(batches)
+        return batches
+
+    def _confirm_resume(self, batches: Batches) -> None:
+        order, saved = self._order(), (self._progress.resumed or {}).get("sampler")
+        if self._caller_starts_epoch() or (order and saved and saved["epoch"] not in (None, order.epoch())):
+            batches.close()
+            self._begin(batches)
+
+    def __aiter__(self) -> Batches:
+        return self._iterate()
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def _steps(self, draws: int, per_step: int, drop_last: bool) -> int:
+        """This rank's batches, if `draws` are dealt out `per_step` to each rank."""
+        span = per_step * ranks_of(self)[1]
+        return draws // span if drop_last else -(-draws // span)
+
+    def _native_steps(self, source: Source) -> int:
+        options = self._plan().options
+        known = source.length is not None or options["steps_per_epoch"]
+        steps = _core.open_loader(source.handle, options | {"seed": self.seed}, None, None).length() if known else None
+        if steps is None:
+            raise TypeError("the number of batches is not known; open a snapshot of the data, or set `steps_per_epoch`")
+        return steps
+
+    @property
+    def epoch(self) -> int:
+        """The epoch in progress, or else the one that the next iteration gives."""
+        progress = self._own_progress()
+        running = progress.epoch and not progress.epoch.finished and progress.chosen is None
+        return progress.epoch.number if running and progress.epoch else progress.upcoming()
+
+    @property
+    def real_size(self) -> int:
+        """How many leading rows of the latest batch are real. The rest repeat samples, to keep ranks in step."""
+        return self._progress.epoch.real_size if self._progress.epoch else 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Has the next iteration give this epoch, and tells the sampler and the dataset, if they have `set_epoch`.
+
+        Without this, each iteration gives the epoch after the last. A loaded state stays if it is of this epoch.
+        """
+        if not 0 <= epoch < 1 << 62:
+            raise ArgumentError(f"there is no epoch {epoch}")
+        progress, order = self._own_progress(), self._order()
+        if progress.saved and progress.saved["epoch"] != epoch:
+            progress.saved = None
+        progress.chosen = int(epoch)
+        for told in order and order.innermost(), self.dataset:
+            if hasattr(told, "set_epoch"):
+                told.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the latest batch that was delivered, even if its iterator has been dropped."""
+        progress, order = self._own_progress(), self._order()
+        latest = progress.epoch
+        state = progress.saved or (latest.state() if latest and progress.chosen is None else None)
+        if state is None:
+            state = make_state(progress.upcoming(), progress.drawn_seed if self.seed is None else int(self.seed))
+            state |= {"sampler": order.save()} if order else {}
+            state |= {"datasets": latest.datasets} if latest and latest.datasets and latest.keeps_datasets else {}
+        return copy.deepcopy(state)
+
+    def _take_state(self, state: dict[str, Any]) -> None:
+        progress, order = self._progress, self._order()
+        if self.seed is None and state.get("seed") is not None:
+            progress.drawn_seed = int(state["seed"])
+        if order and "sampler" in state:
+            order.load(state["sampler"])
+        progress.saved, progress.chosen = state, state["epoch"]
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Has the next iteration go on from a saved place. Like a pickle, a state must come from someone you trust."""
+        state, plan = copy.deepcopy(checked(state_dict)), self._plan()
+        if self.seed is not None and state.get("seed") not in (None, str(int(self.seed))):
+            raise StateError(f"the state was saved with seed={state['seed']}, but this loader has seed={self.seed}")
+        if self.seed is None and state["batches"] and (plan.source is None or plan.order):
+            warnings.warn(
+                "the loader has no `seed`, so this resume may be inexact: the batches that were delivered are passed "
+                "over, but a dataset's or a sampler's random numbers can differ from those of an unbroken run",
+                LoaderWarning,
+                stacklevel=2,
+            )
+        self._own_progress()
+        self._take_state(state)
+
+    def stats(self) -> Stats:
+        """The counters and the diagnosis of the latest iteration's workers."""
+        latest = self._own_progress().epoch
+        return latest.stats() if latest else Stats()
+
+    def skipped(self) -> list[Error]:
+        """Takes the reports of the samples that on_error="skip" has passed over in the latest iteration."""
+        latest = self._own_progress().epoch
+        return latest.skipped() if latest else []
+
+    def close(self) -> None:
+        """Stops the workers now, persistent or not. The state stays, and another iteration starts new ones."""
+        progress = self._own_progress()
+        if (batches := progress.iterator and progress.iterator()) is not None:
+            batches.close()
+        crew, progress.crew = progress.crew, None
+        if crew and progress.epoch:
+            progress.epoch.part_from(crew)
+            crew.close()
+
+
+def _fitted(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    """A Python iterable was divided by the number of workers, so the rest of its epoch needs as many."""
+    if "workers" not in saved or not saved.get("loader"):
+        return saved
+    shards, world_size = int(json.loads(saved["loader"])["shard_count"]), plan.options["world_size"]
+    if shards % world_size:
+        raise StateError(f"the state has the dataset in {shards} shares, which {world_size} ranks cannot have equally")
+    workers = shards // world_size
+    if workers == max(plan.workers, 1):
+        return saved | {"workers": plan.workers}
+    warnings.warn(
+        f"the state has the dataset in {workers} shares a rank, so as many workers finish its epoch",
+        LoaderWarning,
+        stacklevel=5,
+    )
+    return saved | {"workers": workers}

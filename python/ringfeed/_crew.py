@@ -1,0 +1,194 @@
+"""One loader of the library's, with its workers and all that Python keeps beside it."""
+
+import atexit
+import contextlib
+import multiprocessing
+import os
+import sys
+import time
+import weakref
+from multiprocessing import util
+from typing import Any
+
+from ringfeed import _core, _seeds, _worker
+from ringfeed._failure import Failure, Mailbox
+from ringfeed._job import Job, MapJob, Note, is_stateful, make_handle
+from ringfeed._memory import MemoryFile
+from ringfeed._plan import AUTO, Plan
+from ringfeed._sampling import Slot
+from ringfeed._stream import StreamJob, members_of
+from ringfeed._verdicts import Verdicts
+from ringfeed.errors import Error, TimedOutError
+from ringfeed.stats import Stats
+
+_open: "weakref.WeakSet[Crew]" = weakref.WeakSet()
+
+
+@atexit.register  # after multiprocessing's, so it runs first, while the workers' managers and queues still answer
+def _close_all() -> None:
+    for crew in list(_open):
+        crew.close()
+
+
+class Crew:
+    """`seed` is the library's, and `base_seed` that of the workers' generators."""
+
+    def __init__(self, plan: Plan, seed: int, base_seed: int, epoch: int, saved: dict[str, Any], slot: Slot) -> None:
+        self.loader: _core.Loader | None = None
+        self.plan = plan
+        self.slot = slot
+        self.seed = seed
+        self.workers: int = saved.get("workers", plan.workers)
+        self.verdicts: Verdicts | None = None
+        self.job: Job | None = None
+        self.reusable = plan.persistent and self.workers == plan.workers
+        self._pid = os.getpid()
+        self._mailbox = _worker.mailbox
+        self._stacks: MemoryFile | None = None
+
+        options = plan.options | {"seed": seed, "epoch": epoch, "workers": self.workers, "resume": saved.get("loader")}
+        options["epochs"] = None if plan.persistent else epoch + 1
+        shape = self._make_job(options, saved) if plan.source is None else None
+        handle = make_handle(self.job.run, not self.workers, *shape) if self.job and shape else plan.source.handle  # type: ignore[attr-defined,union-attr]
+        self.columns = None if plan.source is None else plan.source.columns(plan.convert)
+        runs_python = plan.source is None or plan.source.runs_python
+
+        # With no workers, seeding for a batch would disturb the generators that the training loop draws from.
+        self.shares_generators = not self.workers and runs_python and (plan.seeded or plan.source is not None)
+        with contextlib.ExitStack() as starting:
+            life = None
+            if self.workers and (runs_python or plan.init):
+                life = self._make_life(options, base_seed, shape, starting)
+            self.loader = _core.open_loader(handle, options, slot.draw if plan.order else None, life)
+        _open.add(self)
+
+    def _make_job(self, options: dict[str, Any], saved: dict[str, Any]) -> tuple[int | None, bool]:
+        """Returns the source's length, or None if it is iterable, and whether it can be replayed."""
+        plan, local = self.plan, not self.workers
+        assert plan.collate is not None
+        common = (
+            plan.dataset,
+            plan.collate,
+            plan.batched,
+            local,
+            _seeds.derive(self.seed, plan.salt) if plan.seeded else None,
+        )
+        if not plan.iterable:
+            keeps_state = is_stateful(plan.dataset)
+            self.job = MapJob(*common, states=saved.get("datasets", {}) if keeps_state else None)
+            options["round_robin"] = options.get("round_robin") or (keeps_state and self.workers > 0)
+            if local:
+                self.job.start(0)
+            return len(plan.dataset) if hasattr(plan.dataset, "__len__") and not plan.order else 0, True
+
+        members, world_size = members_of(plan.dataset), options["world_size"]
+        options["shards"] = shards = max(self.workers, 1) * world_size
+        judged = plan.sharding == "auto" and shards > 1
+        if judged and world_size == 1:
+            self.verdicts = Verdicts(self.workers, len(members))
+            self.verdicts.load(saved.get("verdicts", []))
+        self.job = job = StreamJob(
+            *common,
+            batch_size=options["batch_size"] or 1,
+            drop_last=options["drop_last"],
+            replayable=plan.seeded or all(map(is_stateful, members)),
+            world_size=world_size,
+            judged=judged,
+            compared=plan.sharding in ("auto", "all") and self.workers > 1,
+            verdicts=self.verdicts,
+            begin_epoch=plan.begin_epoch,
+        )
+        return None, job.replayable
+
+    def _make_life(
+        self,
+        options: dict[str, Any],
+        base_seed: int,
+        shape: tuple[int | None, bool] | None,
+        starting: contextlib.ExitStack,
+    ) -> _worker.Life:
+        plan = self.plan
+        self._mailbox = Mailbox(shared=True)
+        self._stacks = MemoryFile.log() if options["timeout"] else None
+        count = options["max_workers"] if self.workers == AUTO else self.workers
+        ranks = (options["rank"], options["world_size"]) if plan.iterable else (0, 1)
+        method = (
+            plan.method
+            or multiprocessing.get_start_method(allow_none=True)
+            or multiprocessing.get_all_start_methods()[0]
+        )
+        life = _worker.Life(count, base_seed, *ranks, plan.method, self._mailbox, self._stacks)
+        outfit = _worker.Outfit(
+            plan.dataset if self.job or method == "fork" else None, self.job, plan.init, plan.prepare
+        )
+        if method == "fork":
+            life.outfit = lambda: outfit
+            if "torch" in sys.modules:
+                import ringfeed._tensors  # noqa: F401  (once here, rather than in each worker)
+        else:
+            from ringfeed import _spawn
+
+            options["exec"] = starting.enter_context(_spawn.command(life, outfit, shape or plan.source))  # type: ignore[arg-type]
+        util._flush_std_streams()  # type: ignore[attr-defined]
+        return life
+
+    def _stack_of(self, error: Error) -> str | None:
+        assert self.loader is not None
+        workers = Stats.of(self.loader).each_worker
+        if (
+            self._stacks is None
+            or error.worker is None
+            or error.worker >= len(workers)
+            or not workers[error.worker].pid
+        ):
+            return None
+        start = size = self._stacks.size()
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(workers[error.worker].pid, _worker.STACK_SIGNAL)
+        for _ in range(25):
+            time.sleep(0.02)
+            if size > start and size == self._stacks.size():
+                break
+            size = self._stacks.size()
+        return self._stacks.read(start).decode(errors="replace").rstrip() or None
+
+    def explain(self, error: Error) -> BaseException:
+        """The exception behind an error of the library's."""
+        assert self.loader is not None
+        if isinstance(error, TimedOutError):
+            stack = self._stack_of(error)
+            cause = str(error).replace("use `exec`", 'pass multiprocessing_context="spawn"')
+            error.args = (
+                f"DataLoader timed out: {cause}" + (f"\nThe worker's Python stack:\n{stack}" if stack else ""),
+            )
+            return error
+        note = self.take_made() if self.job and self.job.local else self.loader.failure()
+        if isinstance(note, Note) and note.failure:
+            return exception_of(note.failure)
+        self.reusable = False
+        return self._mailbox.find(error) or error
+
+    def take_made(self) -> Any:
+        assert self.job is not None
+        made = self.job.made
+        if not self.plan.options["steps_per_epoch"]:  # padding repeats it
+            self.job.made = None
+        return made
+
+    def is_reusable(self) -> bool:
+        """The workers' turns would mean nothing in another epoch, so all verdicts must be in."""
+        return self.loader is not None and self.reusable and (not self.verdicts or self.verdicts.are_complete())
+
+    def close(self) -> None:
+        if self.verdicts and os.getpid() == self._pid:
+            self.verdicts.stop()
+        if self.loader is not None and self.loader.close():
+            self.loader = self.job = self._stacks = None
+            self._mailbox = _worker.mailbox
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def exception_of(failure: Failure | BaseException) -> BaseException:
+    return failure.exception() if isinstance(failure, Failure) else failure

@@ -1,0 +1,98 @@
+"""What `iter(loader)` gives."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any, Self
+
+from ringfeed._crew import Crew
+from ringfeed._epoch import AGAIN, END, Epoch
+
+if TYPE_CHECKING:
+    from ringfeed._base import LoaderBase
+    from ringfeed._finisher import Finisher
+
+
+class Batches:
+    """The batches of one epoch. Dropping it stops its workers, unless they are persistent."""
+
+    def __init__(self, loader: "LoaderBase") -> None:
+        self._loader = loader
+        self._crew: Crew | None = None
+        self._finisher: Finisher | None = None
+
+    def begin(self, crew: Crew, epoch: Epoch, resumed: bool) -> None:
+        self._crew, self._epoch, self._resumed = crew, epoch, resumed
+        self._finish = crew.plan.finish
+        if crew.plan.finish and crew.workers:
+            from ringfeed._finisher import Finisher
+
+            self._finisher = Finisher(crew.plan.finish)
+
+    def _take(self, block: bool) -> Any:
+        if self._crew is not None and self._resumed:
+            self._resumed = False
+            self._loader._confirm_resume(self)
+        crew = self._crew
+        if crew is None:
+            return END
+        if self._finisher:
+            batch = self._finisher.take(self._epoch, crew, block)
+        else:
+            batch = self._epoch.take(crew, block)
+            if self._finish and batch is not END:
+                batch = self._finish(batch)
+        if batch is END:
+            self.close()
+        return batch
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        batch = self._take(True)
+        if batch is END:
+            raise StopIteration
+        return batch
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def _await_news(self) -> None:
+        import asyncio
+
+        assert self._crew is not None and self._crew.loader is not None
+        if self._finisher and self._finisher.held:
+            await asyncio.wait([asyncio.wrap_future(self._finisher.held)])
+            return
+        loop, ready, fd = asyncio.get_running_loop(), asyncio.Event(), self._crew.loader.fileno()
+        loop.add_reader(fd, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(fd)
+
+    async def __anext__(self) -> Any:
+        while (batch := self._take(False)) is AGAIN:
+            await self._await_news()
+        if batch is END:
+            raise StopAsyncIteration
+        return batch
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an iterator cannot be pickled; save the loader's state_dict()")
+
+    def close(self) -> None:
+        """Ends the iteration now. The loader's state stays where it was."""
+        crew, self._crew = self._crew, None
+        if self._finisher:
+            self._finisher.close()
+            self._finisher = None
+        if crew is not None and not crew.plan.persistent:
+            with contextlib.suppress(RuntimeError):  # another thread is waiting in it
+                self._epoch.part_from(crew)
+            crew.close()
+
+    def __del__(self) -> None:
+        self.close()

@@ -1,0 +1,106 @@
+"""Making a batch from a Python dataset, in a worker or in the caller."""
+
+import pickle
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ringfeed import _core, _parcel, _seeds
+from ringfeed._failure import Failure
+
+OK, END, FAILED = 0, 1, -7  # as in rf_status
+
+
+def is_stateful(thing: object) -> bool:
+    return callable(getattr(thing, "state_dict", None)) and callable(getattr(thing, "load_state_dict", None))
+
+
+@dataclass
+class Note:
+    """Sent in place of a batch that has something to go with it, or in place of none."""
+
+    batch: Any = None
+    has_batch: bool = False
+    failure: Failure | BaseException | None = None
+    warnings: list[str] = field(default_factory=list)
+    digest: bytes | None = None  # of a worker's first batch
+    state: tuple[int, Any] | None = None  # a worker's index, and its map-style dataset's state
+
+
+@dataclass
+class Job:
+    dataset: Any
+    collate: Callable[[Any], Any]
+    batched: bool
+    local: bool  # it runs in the caller, and leaves what it makes in `made`
+    key: int | None  # for seeding each batch
+
+    def __post_init__(self) -> None:
+        self.made: Any = None
+        self.worker = 0
+        self._packer: _parcel.Packer | None = None
+
+    def start(self, worker: int) -> None:
+        self.worker = worker
+
+    def assemble(self, samples: Any) -> Any:
+        if self.local:
+            return self.collate(samples)
+        _parcel.collating = threading.get_ident()
+        try:
+            return self.collate(samples)
+        finally:
+            _parcel.collating = None
+
+    def send(self, made: object) -> bytes | None:
+        if self.local:
+            self.made = made
+            return None
+        if self._packer is None:
+            self._packer = _parcel.Packer()
+        return self._packer.pack(made)
+
+    def send_failure(self, exception: BaseException) -> bytes | None:
+        if isinstance(exception, StopIteration):  # raised in the loop, it would pass for the end of the epoch
+            cause, exception = exception, RuntimeError("the dataset or collate_fn raised StopIteration")
+            exception.__cause__ = cause
+        return self.send(Note(failure=exception if self.local else Failure.of(exception, self.worker)))
+
+
+@dataclass
+class MapJob(Job):
+    states: dict[int, Any] | None  # of each worker's dataset, to begin with; None if it keeps none
+
+    def start(self, worker: int) -> None:
+        super().start(worker)
+        if self.states and worker in self.states:
+            self.dataset.load_state_dict(pickle.loads(self.states[worker]))
+
+    def _get(self, indices: Any) -> Any:
+        if type(indices) is bytes:
+            indices = pickle.loads(indices)
+        elif not self.batched:
+            indices = indices[0]
+        dataset = self.dataset
+        if not self.batched:
+            return dataset[indices]
+        if get_many := getattr(dataset, "__getitems__", None):
+            return get_many(indices)
+        return [dataset[index] for index in indices]
+
+    def run(self, indices: list[int] | bytes, draw: int) -> tuple[bytes | None, int]:
+        try:
+            if self.key is not None:
+                _seeds.seed_all(draw ^ self.key)
+            batch = self.assemble(self._get(indices))
+            if self.states is not None:
+                batch = Note(batch, True, state=(self.worker, pickle.dumps(self.dataset.state_dict())))
+            return self.send(batch), OK
+        except BaseException as exception:
+            return self.send_failure(exception), FAILED
+
+
+def make_handle(run: Callable[..., Any], local: bool, length: int | None, replayable: bool) -> _core.Handle:
+    """A job as a source: an iterable one if it has no length."""
+    return _core.from_iterable(run, local, replayable) if length is None else _core.from_map(run, local, length)

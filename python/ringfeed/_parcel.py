@@ -1,0 +1,81 @@
+"""Pickling a batch so that its large arrays lie in shared memory, and are copied at most once."""
+
+import copyreg
+import io
+import math
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ringfeed import _core
+
+# The thread that is inside a worker's collate_fn, if one is.
+collating: int | None = None
+
+
+def lend(size: int) -> _core.Span | None:
+    """Memory in the batch that is being made, if collation should write there."""
+    return _core.lend(size) if size >= _core.LEAST_SHARED and collating == threading.get_ident() else None
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+    return np.ndarray(shape, dtype, None if dtype.hasobject else lend(math.prod(shape) * dtype.itemsize))
+
+
+def buffer_at(address: int, size: int, owner: object) -> Any:
+    """The memory, for a pickle. It comes out writable."""
+    buffer = _core.buffer_at(address, size, owner)
+    return buffer if size < _core.LEAST_SHARED else pickle.PickleBuffer(buffer)
+
+
+def _reduce_array(array: npt.NDArray[Any]) -> Any:
+    dtype = array.dtype
+    if dtype.hasobject or dtype.kind == "T":
+        return NotImplemented
+    described = dtype.char if dtype.isbuiltin == 1 else dtype
+    if array.nbytes < _core.LEAST_SHARED:
+        return np.ndarray, (array.shape, described, bytearray(array.tobytes()))
+    dense = np.ascontiguousarray(array)
+    return np.ndarray, (array.shape, described, buffer_at(dense.__array_interface__["data"][0], dense.nbytes, dense))
+
+
+class Packer(pickle.Pickler):
+    """It also sends what multiprocessing can, such as a connection. With `stow` None, all stays in the pickle."""
+
+    def __init__(self, stow: Callable[[pickle.PickleBuffer], bool] | None = _core.stow) -> None:
+        self._out = io.BytesIO()
+
+        # torch's reducers pass descriptors, which only a live worker can hand over.
+        extra = ForkingPickler._extra_reducers.items()  # type: ignore[attr-defined]
+        self.dispatch_table = copyreg.dispatch_table | {k: v for k, v in extra if not k.__module__.startswith("torch")}
+        super().__init__(self._out, 5, buffer_callback=stow)
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is np.ndarray or kind is np.memmap:
+            return _reduce_array(value)
+        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return _reduce_tensor(value)
+        return NotImplemented
+
+    def pack(self, value: object) -> bytes:
+        try:
+            self.dump(value)
+            return self._out.getvalue()
+        finally:
+            self.clear_memo()
+            self._out.seek(0)
+            self._out.truncate()
+
+
+def _reduce_tensor(tensor: Any) -> Any:
+    global _reduce_tensor
+    from ringfeed._tensors import reduce_tensor as _reduce_tensor
+
+    return _reduce_tensor(tensor)

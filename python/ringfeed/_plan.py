@@ -1,0 +1,168 @@
+"""A loader's arguments, worked out into how it is to load."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ringfeed import _core
+from ringfeed._columns import Convert
+from ringfeed._sampling import Order
+from ringfeed.errors import ArgumentError
+from ringfeed.source import Source
+
+AUTO = -1  # RF_AUTO
+SHARDS_A_RANK = 24
+
+# The arguments that torch's DataLoader does not have.
+OWN_ARGUMENTS = (
+    *("seed", "rank", "world_size", "sharding", "steps_per_epoch", "uneven_ranks", "shards", "shuffle_window"),
+    *("shuffle_bytes", "on_error", "max_skipped", "max_workers", "max_memory", "prefetch_bytes", "wait"),
+)
+_CHOICES = {
+    "sharding": ("auto", "single", "replicate"),
+    "on_error": ("fail", "skip"),
+    "wait": ("auto", "block", "spin"),
+}
+_PASSED_ON = (
+    *("steps_per_epoch", "uneven_ranks", "shards", "shuffle_window", "shuffle_bytes", "max_skipped", "max_memory"),
+    *("prefetch_bytes", "timeout"),
+)
+_ONLY_NATIVE = ("shards", "shuffle_window", "shuffle_bytes", "max_skipped")
+
+
+class Auto(int):
+    """num_workers="auto". It reads as the number of CPUs, and a loader that is rebuilt from it is automatic too."""
+
+    def __repr__(self) -> str:
+        return "auto"
+
+    __str__ = int.__repr__
+
+
+def worker_count(given: int | str) -> int:
+    if isinstance(given, str) and given != "auto":
+        raise ArgumentError(f'`num_workers` must be a number or "auto", not {given!r}')
+    return Auto(len(os.sched_getaffinity(0))) if isinstance(given, str) else given
+
+
+def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> None:
+    for name, choices in _CHOICES.items():
+        if given[name] not in choices:
+            raise ArgumentError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {given[name]!r}")
+    seed, rank, world_size = given["seed"], given["rank"], given["world_size"]
+    sampled = given["sampler"] is not None or given["batch_sampler"] is not None
+    if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 1 << 64):
+        raise ArgumentError(f"`seed` must be a whole number from 0 to 2**64 - 1, not {seed!r}")
+    if (rank is None) != (world_size in (None, "auto")):
+        raise ArgumentError('give `rank` and `world_size` together, or world_size="auto" alone')
+    if rank is not None and not (isinstance(world_size, int) and 0 <= rank < world_size):
+        raise ArgumentError(f"`rank` is {rank!r}, and must be from 0 to below `world_size`, which is {world_size!r}")
+    if world_size is not None and seed is None and (given["shuffle"] or sampled):
+        raise ArgumentError("ranks must agree on the order that they divide, so `world_size` needs a `seed`")
+    if world_size is not None and given["sharding"] == "single":
+        raise ArgumentError('with sharding="single" every rank would read all of the data; leave out `world_size`')
+    if given["sharding"] != "auto" and (native or not iterable):
+        raise ArgumentError("`sharding` is for an iterable written in Python; other data is always divided")
+    if given["steps_per_epoch"] is not None and not iterable:
+        raise ArgumentError("`steps_per_epoch` is for iterable data; a map-style epoch is set by its sampler")
+    for name in () if native else (*_ONLY_NATIVE, "on_error"):
+        if given[name] not in (None, "fail"):
+            raise ArgumentError(f"`{name}` is for a native source, such as ringfeed.open() gives")
+
+
+def ranks_of(loader: Any) -> tuple[int, int]:
+    if loader.world_size is None:
+        return 0, 1
+    if loader.world_size != "auto":
+        return loader.rank, loader.world_size
+    found = _core.launcher_ranks()
+    return found if found[1] > 1 else process_group_ranks()  # torch.multiprocessing.spawn sets no variables
+
+
+def process_group_ranks() -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+@dataclass
+class Plan:
+    dataset: Any
+    source: Source | None  # the native source that stands for it, if one does
+    iterable: bool
+    order: Order | None  # None: the library's own
+    batched: bool
+    collate: Callable[[Any], Any] | None  # None: a native batch is used as it is
+    convert: Convert
+    workers: int
+    persistent: bool
+    method: str | None  # of starting them; None is multiprocessing's default
+    init: Callable[[int], None] | None
+    sharding: str  # as given, or "all" for an iterable that is known to shard itself
+    seeded: bool
+    options: dict[str, Any]  # the library's
+
+    # What a front end may add.
+    front: Any = None
+    prepare: Callable[[Any, int, int], None] | None = None
+    begin_epoch: Callable[[Any, int], None] | None = None
+    lead: int | None = None  # the sampler is to be exactly this far ahead
+    finish: Callable[[Any], Any] | None = None  # done to each batch, off the caller's thread if there are workers
+    salt: int = field(init=False)  # keeps apart the random numbers of ranks that the loader knows nothing of
+
+    def __post_init__(self) -> None:
+        self.salt = 0 if self.options["world_size"] > 1 else process_group_ranks()[0]
+
+
+def _workers_of(loader: Any, python_iterable: bool) -> int:
+    """A Python iterable's shares are fixed by the number of workers."""
+    if python_iterable:
+        return min(loader.num_workers, 1) if loader.sharding == "single" else int(loader.num_workers)
+    return AUTO if isinstance(loader.num_workers, Auto) else loader.num_workers
+
+
+def make_plan(loader: Any, source: Source | None, iterable: bool, order: Order | None, **rest: Any) -> Plan:
+    """`loader` has the arguments as attributes."""
+    rank, world_size = ranks_of(loader)
+    if world_size > 1 and order and order.is_distributed():
+        raise ArgumentError(
+            "the sampler already divides the data among ranks, and `world_size` would divide it again; leave out "
+            "one of them. Under Lightning, that may be Trainer(use_distributed_sampler=False)"
+        )
+    workers = _workers_of(loader, iterable and source is None)
+    options = {name: getattr(loader, name) for name in _PASSED_ON} | {
+        "batch_size": None if order else loader.batch_size,
+        "shuffle": loader.shuffle and not order and (source is not None or not iterable),
+        "drop_last": loader.drop_last,
+        "rank": rank,
+        "world_size": world_size,
+        "unordered": not loader.in_order,
+        "prefetch": loader.prefetch_factor
+        and loader.prefetch_factor * (workers if workers > 0 else loader.num_workers),
+        "max_workers": loader.max_workers or min(max(16 * len(os.sched_getaffinity(0)), 32), 256),
+        "on_error": _CHOICES["on_error"].index(loader.on_error),
+        "wait": _CHOICES["wait"].index(loader.wait),
+        # What the loop does between epochs must reach the workers before they begin the next.
+        "within_epoch": hasattr(loader.dataset, "set_epoch"),
+    }
+    if source is not None and source.iterable and not options["shards"] and source.max_shards is None:
+        options["shards"] = SHARDS_A_RANK * world_size  # so that the batches do not depend on the workers
+    context = loader.multiprocessing_context
+    return Plan(
+        dataset=loader.dataset,
+        source=source,
+        iterable=iterable,
+        order=order,
+        batched=loader.batch_size is not None or loader.batch_sampler is not None,
+        workers=workers,
+        persistent=loader.persistent_workers,
+        method=context if isinstance(context, str | None) else context.get_start_method(),
+        init=loader.worker_init_fn,
+        sharding=loader.sharding,
+        seeded=loader.seed is not None,
+        options=options,
+        **rest,
+    )

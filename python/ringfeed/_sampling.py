@@ -1,0 +1,195 @@
+"""Drawing indices from the caller's sampler, and finding the same place in it again."""
+
+import copy
+import itertools
+import pickle
+import struct
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ringfeed import _seeds
+from ringfeed._job import is_stateful
+
+_PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
+_LARGEST = 1 << 63
+
+
+@dataclass
+class Order:
+    """Where a loader's indices come from."""
+
+    sampler: Iterable[Any]
+    group: int | None  # it gives single indices, to be put in batches of this size
+    drop_last: bool
+    batched: bool  # a draw, after any grouping, is a batch of indices
+    arrays: Callable[[], Iterator[Any]] | None = None  # the same draws, made quicker as arrays of int64
+
+    def innermost(self) -> Any:
+        sampler: Any = self.sampler
+        for name in "batch_sampler", "sampler":
+            if not hasattr(sampler, "set_epoch"):
+                sampler = getattr(sampler, name, sampler)
+        return sampler
+
+    def epoch(self) -> int | None:
+        """That of a sampler such as DistributedSampler."""
+        sampler = self.innermost()
+        epoch = getattr(sampler, "epoch", None)
+        return epoch if hasattr(sampler, "set_epoch") and type(epoch) is int else None
+
+    def generator(self) -> Any:
+        generator = getattr(self.innermost(), "generator", None)
+        return generator if hasattr(generator, "get_state") else None
+
+    def is_distributed(self) -> bool:
+        """Such a sampler counts on drawing the same numbers in every rank."""
+        layers = self.sampler, self.innermost()
+        return any(hasattr(layer, name) for layer in layers for name in ("rank", "num_replicas", "process_index"))
+
+    def save(self) -> dict[str, Any]:
+        """The state between epochs."""
+        own = copy.deepcopy(self.sampler.state_dict()) if is_stateful(self.sampler) else None  # type: ignore[attr-defined]
+        return {"position": 0, "epoch": self.epoch(), "generator": _text_of(self.generator()), "sampler": own}
+
+    def load(self, saved: dict[str, Any]) -> None:
+        if saved["epoch"] is not None and self.epoch() is not None:
+            self.innermost().set_epoch(saved["epoch"])
+        _restore(self.generator(), saved["generator"])
+
+
+def _text_of(generator: Any) -> str | None:
+    return None if generator is None else str(generator.get_state().numpy().tobytes().hex())
+
+
+def _restore(generator: Any, text: str | None) -> None:
+    if generator is not None and text is not None:
+        generator.set_state(generator.get_state().new_tensor(list(bytes.fromhex(text))))
+
+
+def _for_python(drawn: Any, batched: bool) -> Any:
+    """Anything but plain numbers travels as a pickle, so that the dataset gets just what the sampler gave."""
+    if not batched and type(drawn) is int and 0 <= drawn < _LARGEST:
+        return [drawn]
+    if batched and type(drawn) is list and set(map(type, drawn)) == {int} and min(drawn) >= 0 and max(drawn) < _LARGEST:
+        return drawn[:]  # a sampler may fill the same list again
+    body = pickle.dumps(drawn, pickle.HIGHEST_PROTOCOL)
+    count = len(drawn) if batched and hasattr(drawn, "__len__") else 1
+    return struct.pack("3Q", _PICKLED, count, len(body)) + body + bytes(-len(body) % 8)
+
+
+def _for_native(drawn: Any, batched: bool) -> Any:
+    indices = np.asarray(drawn if batched else [drawn])
+    if indices.ndim != 1 or (indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0)):
+        raise IndexError(f"a native source's indices are whole numbers from 0 up, but the sampler gave {drawn!r:.200}")
+    return indices.astype(np.int64)
+
+
+class Sampling:
+    """One epoch of an order. With a `key`, the sampler draws from global generators that are seeded for each draw."""
+
+    def __init__(self, order: Order, native: bool, key: int | None, saved: dict[str, Any] | None = None) -> None:
+        self.order = order
+        self._encode = _for_native if native else _for_python
+        self._key = key
+        self._saved = saved
+        self._iterator: Iterator[Any] | None = None
+        self._first = self._next = saved["position"] if saved else 0
+        self._ended = False
+        self._ahead: deque[Any] = deque()
+        self._places: deque[dict[str, Any]] = deque()  # before each draw, if the sampler keeps a state
+        self._keeps_state = False
+
+    def begin(self) -> None:
+        """What torch does as an iteration starts: a BatchSampler leaves its sampler alone until the first draw."""
+        if self.order.group is None and not self.order.arrays and not self._saved:
+            self._iterator = iter(self.order.sampler)
+
+    def _place(self) -> dict[str, Any]:
+        iterator: Any = self._iterator
+        of_iterator = copy.deepcopy(iterator.state_dict()) if is_stateful(iterator) else None
+        if not self._places:
+            return self._first_place | {"iterator": of_iterator}
+        return self._first_place | {
+            "position": self._next,
+            "sampler": self.order.save()["sampler"],
+            "iterator": of_iterator,
+        }
+
+    def _start(self) -> None:
+        order, saved = self.order, self._saved
+        if saved:
+            order.load(saved)
+            if saved["sampler"] is not None:
+                order.sampler.load_state_dict(saved["sampler"])  # type: ignore[attr-defined]
+        ambient = None if self._key is not None or order.generator() is not None else _seeds.torch_generator()
+        _restore(ambient, saved and saved.get("ambient"))
+        self._first_place = order.save() | {"position": self._first, "ambient": _text_of(ambient)}
+        if self._iterator is None:
+            self._iterator = order.arrays() if order.arrays else iter(order.sampler)
+        if saved and saved.get("iterator") is not None:
+            self._iterator.load_state_dict(saved["iterator"])  # type: ignore[attr-defined]
+        self._keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
+        self._places.append(self._place())
+
+    def _draw(self) -> Any:
+        if not self._places:
+            self._start()
+        order, iterator = self.order, self._iterator
+        assert iterator is not None
+        if order.arrays:
+            drawn = next(iterator, None)
+        elif order.group is None:
+            drawn = next((self._encode(one, order.batched) for one in iterator), None)
+        else:
+            indices = list(itertools.islice(iterator, order.group))
+            drawn = None if len(indices) < (order.group if order.drop_last else 1) else self._encode(indices, True)
+        self._ended = drawn is None
+        self._next += not self._ended
+        if self._keeps_state and not self._ended:
+            self._places.append(self._place())
+        return drawn
+
+    def _draw_apart(self) -> Any:
+        if self._ended:
+            return None
+        starts = not self._places
+        apart = (self._key is not None and (starts or not self.order.arrays)) or (starts and self._saved)
+        if not apart:
+            return self._draw()
+        with _seeds.preserved():
+            if self._key is not None:
+                _seeds.seed_all(_seeds.derive(self._key, self._next))
+            return self._draw()
+
+    def draw(self, position: int) -> Any:
+        """The library's batch sampler. On a resume it asks from 0 on, and discards what has been delivered."""
+        if position < self._first:
+            return []
+        return self._ahead.popleft() if self._ahead else self._draw_apart()
+
+    def draw_ahead(self, count: int) -> None:
+        """Has the sampler give `count` draws in all, though the library has yet to ask for them."""
+        while self._next < count and (drawn := self._draw_apart()) is not None:
+            self._ahead.append(drawn)
+
+    def forget_before(self, position: int) -> None:
+        while len(self._places) > 1 and self._places[1]["position"] <= position:
+            self._places.popleft()
+
+    def save(self, position: int) -> dict[str, Any]:
+        """A place from which the draws at `position` and after can be made again."""
+        self.forget_before(position)
+        return self._places[0] if self._places else self._saved or self.order.save()
+
+
+class Slot:
+    """The sampling of the current epoch, for a library loader that outlives it."""
+
+    sampling: Sampling
+
+    def draw(self, position: int) -> Any:
+        return self.sampling.draw(position)

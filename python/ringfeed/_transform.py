@@ -1,0 +1,86 @@
+"""A Python function as a native source's transform. Its first result sets the fields."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ringfeed import _seeds, _worker
+from ringfeed._columns import VARIABLE, Field, Layout, arrange, to_value
+
+
+def _named(result: Any) -> tuple[Layout, dict[str, Any]]:
+    if isinstance(result, Mapping):
+        return "dict", dict(result)
+    if isinstance(result, tuple):
+        return "list", {str(position): value for position, value in enumerate(result)}
+    return "single", {"data": result}
+
+
+def _array_of(name: str, value: Any) -> Any:
+    array = np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"the transform gave a {type(value).__name__} for `{name}`, but a field is a number, an array of numbers, "
+            "a str or a bytes. For other objects, index the source from a dataset of your own"
+        )
+    return array
+
+
+def _field_of(name: str, value: Any) -> Field:
+    if not isinstance(name, str):
+        raise TypeError(f"the transform gave the key {name!r}, but a field's name is a str")
+    if value is None:
+        raise TypeError(f"the transform gave None for `{name}` in the first sample, so the field's type is not known")
+    if isinstance(value, str | bytes):
+        return Field(name, "text" if isinstance(value, str) else "bytes", (), nullable=True)
+    array = _array_of(name, value)
+    return Field(name, array.dtype.name, (VARIABLE,) * array.ndim, nullable=True)
+
+
+def _stored(field: Field, value: Any) -> Any:
+    if value is None:
+        return None
+    if field.is_string and isinstance(value, str if field.dtype == "text" else bytes):
+        return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+    if not field.is_string and not isinstance(value, str | bytes):
+        array = _array_of(field.name, value)
+        if array.ndim == len(field.shape) and (not array.size or np.can_cast(array.dtype, field.dtype)):
+            return np.asarray(array, field.dtype, order="C")
+    found = _field_of(field.name, value)
+    raise TypeError(
+        f"the transform gave `{field.name}` as {found.dtype} with {len(found.shape)} dimensions, but for the first "
+        f"sample as {field.dtype} with {len(field.shape)}"
+    )
+
+
+class Transform:
+    def __init__(self, function: Callable[[Any], Any], given: tuple[Field, ...], layout: Layout, first: Any) -> None:
+        self._function, self._given, self._given_layout = function, given, layout
+        with _seeds.preserved():
+            _seeds.seed_all(0)
+            self.layout, named = _named(function(first))
+        self.fields = tuple(_field_of(*pair) for pair in named.items())
+        if not self.fields:
+            raise TypeError("the transform gave no fields")
+
+    def _sample(self, values: list[Any]) -> Any:
+        for index, (field, value) in enumerate(zip(self._given, values, strict=True)):
+            if value is not None and not field.is_string:
+                values[index] = to_value(value, field)
+            elif value is not None and field.json:
+                values[index] = json.loads(value)
+        return arrange(tuple(values), self._given, self._given_layout)
+
+    def __call__(self, values: list[Any], seed: int) -> list[Any] | str:
+        """The values to store, or why the sample is bad."""
+        try:
+            _seeds.seed_all(seed)
+            layout, named = _named(self._function(self._sample(values)))
+            if layout != self.layout or named.keys() != {field.name for field in self.fields}:
+                expected = [field.name for field in self.fields]
+                raise TypeError(f"the transform gave the fields {list(named)}, but for the first sample {expected}")
+            return [_stored(field, named[field.name]) for field in self.fields]
+        except Exception as exception:
+            return f"the transform raised {_worker.mailbox.post(exception, _worker.index)}"

@@ -1,0 +1,105 @@
+"""A worker's life. It is a real multiprocessing.Process in all but how it was forked."""
+
+import atexit
+import faulthandler
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing import process, util
+from typing import Any
+
+from ringfeed import _core, _seeds, sharding
+from ringfeed._failure import Mailbox
+from ringfeed._job import Job
+from ringfeed._memory import MemoryFile
+
+# Its default action is none, so it cannot kill a worker that has yet to register for it.
+STACK_SIGNAL = signal.SIGURG
+
+# Where a transform in this process posts its exceptions, and as which worker.
+mailbox, index = Mailbox(shared=False), 0
+
+
+@dataclass
+class Outfit:
+    """What a worker needs of the user's. A worker that is not forked from the caller unpickles it."""
+
+    dataset: Any
+    job: Job | None
+    init: Callable[[int], None] | None
+    prepare: Callable[[Any, int, int], None] | None  # a front end's, given the dataset and the worker's share
+
+
+@dataclass
+class Life:
+    """The extension calls this in each new worker."""
+
+    count: int
+    base_seed: int
+    rank: int  # these two are 0 and 1 unless the workers' shares are over all ranks
+    world_size: int
+    method: str | None
+    mailbox: Mailbox
+    stacks: MemoryFile | None
+    outfit: Callable[[], Outfit] | None = None
+
+    def __post_init__(self) -> None:
+        parent = process.current_process()
+        self.parent = parent.name, os.getpid(), parent._identity
+        self.first_number = next(process._process_counter)  # type: ignore[attr-defined]
+        for _ in range(self.count - 1):
+            next(process._process_counter)  # type: ignore[attr-defined]
+
+    def __call__(self, worker: int, generation: int) -> None:
+        gc.freeze()  # a collection would copy the caller's pages, and finalise the caller's garbage
+        if sys.version_info >= (3, 13):
+            atexit._clear()
+        sentinel, _ = os.pipe()  # never ready, since a worker does not outlive its parent
+        _Worker(self, worker, generation)._bootstrap(sentinel)  # type: ignore[attr-defined]
+        util._exit_function()  # type: ignore[attr-defined]
+        if sys.version_info >= (3, 13):
+            atexit._run_exitfuncs()
+        util._flush_std_streams()  # type: ignore[attr-defined]
+
+    def set_up(self, worker: int, generation: int) -> None:
+        assert self.outfit is not None
+        if self.stacks is not None:
+            faulthandler.register(STACK_SIGNAL, self.stacks.fd)
+        outfit = self.outfit()
+
+        # A replacement must not draw the numbers again that the dead worker drew.
+        base_seed = _seeds.derive(self.base_seed, generation) if generation else self.base_seed
+        _seeds.seed_worker(base_seed, worker)
+        sharding.place = sharding.Place(self.rank + worker * self.world_size, self.count * self.world_size)
+        if "torch" in sys.modules:
+            from ringfeed._tensors import enter_worker
+
+            enter_worker(base_seed + worker, outfit.dataset)
+        if outfit.prepare:
+            outfit.prepare(outfit.dataset, *sharding.place.share)
+        if outfit.init:
+            outfit.init(worker)
+        if outfit.job:
+            outfit.job.start(worker)
+
+
+class _Worker(process.BaseProcess):
+    def __init__(self, life: Life, worker: int, generation: int) -> None:
+        name, pid, ancestors = life.parent
+        identity = (*ancestors, life.first_number + worker)
+        super().__init__(name=f"Process-{':'.join(map(str, identity))}", daemon=True)
+        self._identity, self._parent_name, self._parent_pid = identity, name, pid
+        self._start_method = life.method
+        self._life, self._place = life, (worker, generation)
+
+    def run(self) -> None:
+        global mailbox, index
+        mailbox, index, failure = self._life.mailbox, self._place[0], None
+        try:
+            self._life.set_up(*self._place)
+        except BaseException as exception:
+            failure = mailbox.post(exception, index)
+        _core.serve(failure)

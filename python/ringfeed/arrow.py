@@ -1,0 +1,2 @@
+def from_arrow() -> None:
+    raise NotImplementedError

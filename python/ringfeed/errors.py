@@ -1,0 +1,84 @@
+"""The exceptions and the warning that ringfeed itself raises. A dataset's own exceptions keep their types."""
+
+
+class Error(Exception):
+    """Any failure that the library reports. `worker` and `sample` say where it happened, if that is known."""
+
+    worker: int | None = None
+    sample: int | None = None
+
+
+class ArgumentError(Error, ValueError):
+    """A bad option or argument."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """No memory or address space is left for a batch."""
+
+
+class ResourceError(Error, OSError):
+    """The kernel refused a descriptor, a process or the like."""
+
+
+class FileError(Error, OSError):
+    """A file could not be opened or read."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """No file has the name."""
+
+
+class FormatError(Error, ValueError):
+    """A file is damaged, cut short or not what it should be."""
+
+
+class SampleError(FormatError):
+    """One sample is bad and the rest can be read. `on_error="skip"` passes over these."""
+
+
+class SourceError(Error, RuntimeError):
+    """A source or a sampler failed for a reason of its own."""
+
+
+class WorkerError(Error, RuntimeError):
+    """A process died, and its work cannot be redone."""
+
+
+class TimedOutError(Error, TimeoutError, RuntimeError):
+    """`timeout` passed. The caller may go on waiting."""
+
+
+class StateError(Error, ValueError):
+    """A saved state is damaged, or belongs to other data or options."""
+
+
+class UnsupportedError(Error, RuntimeError):
+    """The source or the build cannot do this."""
+
+
+class LoaderWarning(UserWarning):
+    """The batches may not be what the caller expects."""
+
+
+# In the order of rf_status, from -1 down.
+_BY_STATUS = (
+    ArgumentError,
+    OutOfMemoryError,
+    ResourceError,
+    FileError,
+    FormatError,
+    SampleError,
+    SourceError,
+    WorkerError,
+    TimedOutError,
+    StateError,
+    UnsupportedError,
+)
+
+
+def from_status(status: int, message: str, worker: int, sample: int) -> Error:
+    """The exception for an rf_error. The extension calls this."""
+    error = (_BY_STATUS[-status - 1] if 0 < -status <= len(_BY_STATUS) else Error)(message)
+    error.worker = worker if worker >= 0 else None
+    error.sample = sample if sample >= 0 else None
+    return error

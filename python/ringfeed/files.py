@@ -1,0 +1,34 @@
+"""Sources from files."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ringfeed import _core
+from ringfeed.errors import FileError, MissingFileError
+from ringfeed.source import Source, options_text
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def _open(paths: list[bytes], options: str) -> Source:
+    try:
+        return Source(_core.open_source(paths, options), (_open, paths, options))
+    except FileError as error:
+        if any(
+            b"://" not in path and b"{" not in path and not os.path.lexists(path) and not glob.glob(path)
+            for path in paths
+        ):
+            raise MissingFileError(*error.args) from None
+        raise
+
+
+def open(path: Path | Iterable[Path], *, transform: Callable[[Any], Any] | None = None, **options: Any) -> Source:
+    """Opens a file, a folder, a glob, a brace range, a URL, a manifest or a list of them.
+
+    ringfeed-formats(5) lists the formats and their options. `transform` is as for `Source.map()`.
+    """
+    paths = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
+    source = _open([os.fsencode(one) for one in paths], options_text(options))
+    return source.map(transform) if transform else source

@@ -1,0 +1,58 @@
+"""How an iterable dataset finds its share of the data."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+_STRIDING = (
+    "ringfeed.shard() was given a plain iterator, so every worker runs all of it and keeps a part. To divide the work, "
+    "give it a list of files or a range, and read what it returns"
+)
+
+
+class Place:
+    """What the code in this process is told when it asks for its share."""
+
+    def __init__(self, index: int = 0, count: int = 1) -> None:
+        self.share = index, count
+        self.on_ask: Callable[[], None] | None = None
+        self.sliced = False  # shard() has been called
+        self.warnings: list[str] = []  # for the training process to give
+
+
+place = Place()
+
+
+def ask() -> tuple[int, int]:
+    if (on_ask := place.on_ask) is not None:
+        on_ask()
+    return place.share
+
+
+def shard(items: Iterable[T]) -> Iterable[T]:
+    """This worker's share of `items`: every nth of them. Outside a worker it is all of them.
+
+    Call it in a dataset's `__iter__`. If the loader has a `world_size`, the shares are over all ranks. Every worker
+    must give it the same items in the same order.
+    """
+    index, count = ask()
+    place.sliced = True
+    whole: Any = items
+    if isinstance(whole, Sequence | np.ndarray | getattr(sys.modules.get("torch"), "Tensor", Sequence)):
+        try:
+            share: Iterable[T] = whole[index::count]
+            return share
+        except TypeError:
+            pass
+    if hasattr(whole, "__len__") and hasattr(whole, "__getitem__") and not hasattr(whole, "__iter__"):
+        return (whole[i] for i in range(index, len(whole), count))
+    if isinstance(whole, set | frozenset):
+        raise TypeError("ringfeed.shard() needs the same order in every process, and a set has none; sort it")
+    if index == 0 and count > 1 and not isinstance(whole, Sequence | Mapping):
+        place.warnings.append(_STRIDING)
+    return itertools.islice(items, index, None, count)

@@ -1,0 +1,50 @@
+"""A loader's counters. rf_loader_stats(3) says what each one counts."""
+
+from dataclasses import dataclass
+
+from ringfeed import _core
+
+_LIMITS = ("unknown", "consumer", "workers", "cpu", "shards", "prefetch")  # as in rf_limit
+
+
+@dataclass(frozen=True)
+class WorkerStats:
+    pid: int
+    samples: int
+    restarts: int
+    busy_seconds: float
+    cpu_seconds: float
+    idle_seconds: float
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals since the workers started. `limit` names what holds the job back, and `diagnosis` says what to set."""
+
+    workers: int = 0
+    peak_workers: int = 0
+    batches: int = 0
+    samples: int = 0
+    bytes: int = 0
+    skipped: int = 0
+    padded: int = 0
+    dropped: int = 0
+    unfinished: int = 0
+    restarts: int = 0
+    depth: int = 0
+    in_flight: int = 0
+    ready: int = 0
+    buffers: int = 0
+    shared_bytes: int = 0
+    waits: int = 0
+    wait_seconds: float = 0
+    seconds: float = 0
+    each_worker: tuple[WorkerStats, ...] = ()
+    limit: str = _LIMITS[0]
+    diagnosis: str = "The loader has not been iterated yet."
+
+    @classmethod
+    def of(cls, loader: _core.Loader) -> "Stats":
+        totals, workers, limit, diagnosis = loader.stats()
+        each = tuple(WorkerStats(**worker) for worker in workers)
+        return cls(**totals, each_worker=each, limit=_LIMITS[limit], diagnosis=diagnosis)

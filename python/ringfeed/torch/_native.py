@@ -1,0 +1,98 @@
+"""Native sources as torch sees them, and torch's own datasets and samplers as native ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from ringfeed import _core, combine
+from ringfeed._columns import Array, Field
+from ringfeed._tensors import is_dense
+from ringfeed.errors import Error
+from ringfeed.source import Source
+
+# Their indices are plain numbers from 0 up.
+STOCK_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
+
+
+class Stream(data.IterableDataset[Any]):
+    """torch and the libraries on top of it tell an iterable by its class."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.source)
+
+
+def source_in(dataset: Any) -> Source | None:
+    return dataset if isinstance(dataset, Source) else dataset.source if type(dataset) is Stream else None
+
+
+def to_tensor(array: Array, field: Field, nulls: Array | None) -> torch.Tensor:
+    """A tensor has no mask, so a batch of whole numbers with some missing becomes float64, with NaN for those."""
+    tensor = torch.from_numpy(array)
+    if field.dtype == "bfloat16":
+        tensor = tensor.view(torch.bfloat16)
+    if nulls is not None:
+        tensor = tensor if tensor.is_floating_point() else tensor.double()
+        tensor[torch.from_numpy(nulls)] = torch.nan
+    return tensor
+
+
+def _tensors_as_source(tensors: tuple[Any, ...]) -> Source | None:
+    columns: list[Any] = []
+    for position, tensor in enumerate(tensors):
+        if type(tensor) is not torch.Tensor or not is_dense(tensor) or tensor.requires_grad or tensor.is_neg():
+            return None
+        if not tensor.ndim or not tensor.numel() or len(tensor) != len(tensors[0]):
+            return None
+        field = Field(str(position), str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape[1:]))
+        strides = np.array(tensor.stride(), np.int64) * tensor.itemsize
+        columns.append((field, tensor.data_ptr(), strides.tobytes(), 0, False, False))
+    try:
+        handle = _core.from_arrays(columns, len(tensors[0]), False, [tensor.untyped_storage() for tensor in tensors])
+    except (Error, TypeError, ValueError):  # a dtype or a shape that no field has
+        return None
+    return Source(handle, (_tensors_as_source, tensors), layout="list")
+
+
+def as_source(dataset: Any) -> Source | None:
+    """A source that gives the batches which default_collate would, if the dataset is of a kind that allows one."""
+    if type(dataset) is data.TensorDataset and dataset.tensors:
+        return _tensors_as_source(dataset.tensors)
+    if type(dataset) is not data.Subset:
+        return dataset if isinstance(dataset, Source) and not dataset.iterable else None
+    whole = as_source(dataset.dataset)
+    try:
+        return whole and combine.subset(whole, dataset.indices)
+    except (Error, TypeError, ValueError):  # such as negative indices, which the general path deals with as torch does
+        return None
+
+
+def has_arrays(sampler: Any) -> bool:
+    if type(sampler) is data.RandomSampler:
+        return not sampler.replacement and sampler.num_samples == len(sampler.data_source)
+    return type(sampler) is data.SequentialSampler
+
+
+def index_arrays(sampler: Any, size: int, drop_last: bool) -> Iterator[Array]:
+    """What BatchSampler(sampler) gives, with the same draws from the same generators at the same moments."""
+    count, shuffled = len(sampler.data_source), type(sampler) is data.RandomSampler
+    whole = count - count % size
+    if not shuffled:
+        for start in range(0, whole if drop_last else count, size):
+            yield np.arange(start, min(start + size, count))
+        return
+    generator = sampler.generator
+    if generator is None:
+        generator = torch.Generator().manual_seed(int(torch.empty((), dtype=torch.int64).random_().item()))
+    order = torch.randperm(count, generator=generator).numpy()
+    for start in range(0, whole, size):
+        yield order[start : start + size]
+    if sampler.generator is not None:
+        torch.randperm(count, generator=generator)  # RandomSampler makes one more as it ends, and uses none of it
+    if whole < count and not drop_last:
+        yield order[whole:]

@@ -1,0 +1,229 @@
+"""The loader that yields tensors. torch's own constructor checks the arguments, and builds the samplers."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import torch
+from torch.utils import data
+from torch.utils.data import _utils, dataloader
+
+from ringfeed import _seeds
+from ringfeed._base import LoaderBase, Progress
+from ringfeed._plan import OWN_ARGUMENTS, Auto, Plan, check_own_arguments, make_plan, process_group_ranks, worker_count
+from ringfeed._sampling import Order, Sampling
+from ringfeed.source import Source
+from ringfeed.torch import _lightning, _native, _pipes
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+def _pin(device_index: int | None, batch: Any) -> Any:
+    if device_index is not None:  # on a thread of its own, which would otherwise start a context on device 0
+        torch.set_num_threads(1)
+        torch.accelerator.set_device_index(device_index)
+    return _utils.pin_memory.pin_memory(batch)  # type: ignore[no-untyped-call]
+
+
+class DataLoader(LoaderBase, data.DataLoader[T_co]):
+    """torch's DataLoader, with ringfeed's workers. ringfeed-python(7) describes the arguments from `seed` on.
+
+    With none of `seed`, `world_size` and num_workers="auto", it follows torch's schedule and gives the same batches,
+    except that an IterableDataset which does not shard itself is read by one worker and not by each.
+    """
+
+    def __init__(
+        self,
+        dataset: data.Dataset[T_co] | Source,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int | Literal["auto"] = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        seed: int | None = None,
+        rank: int | None = None,
+        world_size: int | Literal["auto"] | None = None,
+        sharding: Literal["auto", "single", "replicate"] = "auto",
+        steps_per_epoch: int | None = None,
+        uneven_ranks: bool = False,
+        shards: int | None = None,
+        shuffle_window: int | None = None,
+        shuffle_bytes: int | None = None,
+        on_error: Literal["fail", "skip"] = "fail",
+        max_skipped: int | None = None,
+        max_workers: int | None = None,
+        max_memory: int | None = None,
+        prefetch_bytes: int | None = None,
+        wait: Literal["auto", "block", "spin"] = "auto",
+    ) -> None:
+        given = dict(locals())
+        source = _native.source_in(dataset)
+        streams = source is not None and source.iterable
+        seen: Any = _native.Stream(dataset) if isinstance(dataset, Source) and streams else dataset
+        super().__init__(
+            seen,
+            batch_size,
+            None if streams else shuffle,
+            sampler,
+            batch_sampler,
+            worker_count(num_workers),
+            collate_fn,
+            pin_memory,
+            drop_last,
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+            in_order=in_order,
+        )
+        check_own_arguments(given, source is not None, self._is_iterable())
+        vars(self).update({name: given[name] for name in OWN_ARGUMENTS})
+        self.shuffle, self.world_size, self.steps_per_epoch = shuffle, world_size, steps_per_epoch
+        self._has_sampler = sampler is not None or batch_sampler is not None
+        self._progress = Progress()
+        if not self._follows_torch():
+            self.prefetch_factor = prefetch_factor  # left out, the depth follows what a batch costs
+
+    def check_worker_number_rationality(self) -> None:
+        """Workers beyond the number of CPUs cost ringfeed little, so there is nothing to warn of."""
+
+    def _is_iterable(self) -> bool:
+        return isinstance(self.dataset, data.IterableDataset)
+
+    def _follows_torch(self) -> bool:
+        own = self.seed is not None or self.world_size is not None or isinstance(self.num_workers, Auto)
+        return not own and type(self.dataset) is not _native.Stream
+
+    def _order(self) -> Order | None:
+        if self._is_iterable() or not (self._has_sampler or self._follows_torch()):
+            return None
+        batches: Any = self.batch_sampler
+        if batches is None:
+            return Order(self.sampler, None, False, batched=False)
+        if type(batches) is not data.BatchSampler:
+            return Order(batches, None, False, batched=True)
+        grouped = batches.sampler, batches.batch_size, batches.drop_last
+        arrays = partial(_native.index_arrays, *grouped) if _native.has_arrays(batches.sampler) else None
+        return Order(*grouped, batched=True, arrays=arrays)
+
+    def _source(self, order: Order | None) -> Source | None:
+        source = _native.source_in(self.dataset)
+        if source is not None or self.collate_fn is not data.default_collate or self.batch_sampler is None:
+            return source
+        if order and not (order.group and type(order.sampler) in _native.STOCK_SAMPLERS):
+            return None
+        if _utils.collate.default_collate_fn_map.get(torch.Tensor) is not _utils.collate.collate_tensor_fn:
+            return None
+        return (
+            None
+            if self.worker_init_fn and not _lightning.only_seeds(self.worker_init_fn)
+            else _native.as_source(self.dataset)
+        )
+
+    def _plan(self) -> Plan:
+        order = self._order()
+        source = self._source(order)
+        plain = source is not None and self.collate_fn in (data.default_collate, data.default_convert)
+        collate = None if plain else self.collate_fn
+        plan = make_plan(self, source, self._is_iterable(), order, collate=collate, convert=_native.to_tensor)
+        if plan.init and _lightning.only_seeds(plan.init):
+            plan.init = plan.init if source is None else None
+        elif plan.init and plan.sharding == "auto":
+            plan.sharding = "all"
+        if _pipes.is_pipe(self.dataset):
+            self._plan_pipe(plan)
+        if self._follows_torch():
+            plan.lead = plan.options["prefetch"]
+            plan.options |= {"round_robin": self.in_order and plan.workers > 0, "within_epoch": True}
+        if self.pin_memory and torch.accelerator.is_available():
+            plan.finish = partial(_pin, torch.accelerator.current_device_index() if plan.workers else None)
+            if plan.lead:
+                plan.options["prefetch"] = max(plan.lead - 1, 1)  # the other one is being pinned
+        return plan
+
+    def _plan_pipe(self, plan: Plan) -> None:
+        settings = _pipes.PipeSettings(*(process_group_ranks() if self.world_size is None else (0, 1)))
+        plan.front, plan.prepare = settings, settings.shard
+        plan.options["within_epoch"] = True
+        if plan.iterable and plan.workers:
+            plan.begin_epoch = settings.begin_epoch
+        if plan.sharding == "auto" and _pipes.shards_itself(self.dataset):
+            plan.sharding = "all"
+
+    def _draw_seed(self) -> int:
+        return int(torch.empty((), dtype=torch.int64).random_(generator=self.generator).item())
+
+    def _seed_pipe(self, plan: Plan, epoch: int, fresh: bool, posted: bool = True) -> None:
+        if fresh and not plan.workers and plan.prepare:
+            plan.prepare(self.dataset, plan.options["rank"], plan.options["world_size"])
+        if not isinstance(self.dataset, data.IterDataPipe):
+            return
+        if self.seed is not None:
+            seed = _seeds.derive(int(self.seed), "pipe", epoch)
+        else:
+            if fresh and process_group_ranks()[1] > 1:
+                plan.front.group = torch.distributed.new_group(backend="gloo")
+            seed = dataloader._share_dist_seed(self.generator, plan.front.group)  # type: ignore[no-untyped-call]
+        _pipes.apply_seed(self.dataset, seed)
+        if posted:
+            plan.front.post_seed(epoch, seed)
+
+    def _check_as_torch_does(self, plan: Plan) -> None:
+        if self.pin_memory and self.pin_memory_device:
+            warnings.warn("pin_memory_device is deprecated and ignored; the current accelerator is used", stacklevel=5)
+        if self.pin_memory and not plan.finish:
+            warnings.warn(
+                "'pin_memory' is set but no accelerator is found, so pinned memory won't be used", stacklevel=5
+            )
+        if self.timeout and not plan.workers:
+            raise AssertionError("a loader with no workers requires timeout == 0")
+        if self.prefetch_factor == 0:
+            raise AssertionError("prefetch_factor must be greater than 0")
+
+    def _draw_seeds(self, plan: Plan, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
+        if fresh:
+            self._check_as_torch_does(plan)
+        self._seed_pipe(plan, epoch, fresh)
+        if not self._follows_torch():
+            return super()._draw_seeds(plan, epoch, sampling, fresh)
+
+        # torch's order of draws. A new iterator with workers resets itself once more after starting them.
+        if sampling:
+            sampling.begin()
+        base_seed = self._draw_seed() if fresh else 0
+        if fresh and plan.workers:
+            self._seed_pipe(plan, epoch, fresh=False, posted=False)
+            if sampling:
+                sampling.begin()
+        return base_seed, base_seed
+
+    def _caller_starts_epoch(self) -> bool:
+        return _lightning.asks_for_first_batch()
+
+    def __iter__(self) -> Any:
+        return self._iterate()
+
+    def __len__(self) -> int:
+        if type(self.dataset) is _native.Stream:
+            return self._native_steps(self.dataset.source)
+        if self.steps_per_epoch:
+            return self.steps_per_epoch
+        if self.world_size is None or self._has_sampler:
+            return self._steps(data.DataLoader.__len__(self), 1, self.drop_last)
+        return self._steps(len(self.dataset), self.batch_size or 1, self.drop_last)

@@ -1,0 +1,82 @@
+"""Builds ringfeed._core: the whole C library and its binding, as one extension."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# pkg-config's name for each library, and Debian's.
+REQUIRED = {"libzstd": "libzstd-dev", "zlib": "zlib1g-dev", "libcjson": "libcjson-dev", "libxxhash": "libxxhash-dev"}
+LINKED = {"JPEG": "libjpeg >= 2.0", "PNG": "libpng >= 1.6"}
+LOADED_AT_FIRST_USE = {"ARCHIVE": "libarchive >= 3.4", "CURL": "libcurl >= 7.85"}
+
+
+def pkg_config(question: str, module: str) -> list[str] | None:
+    try:
+        answer = subprocess.run(["pkg-config", question, module], capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        return None
+    return shlex.split(answer.stdout) if answer.returncode == 0 else None
+
+
+def duckdb_flags() -> list[str]:
+    """DuckDB has no pkg-config file."""
+    for prefix in filter(None, (os.environ.get("DUCKDB_PREFIX"), sys.base_prefix, "/usr/local", "/usr")):
+        if Path(prefix, "include/duckdb.h").exists():
+            return ["-DRF_WITH_DUCKDB=1", f"-idirafter{prefix}/include", f'-DRF_DUCKDB_FOLDER="{prefix}/lib"']
+    return ["-DRF_WITH_DUCKDB=0"]
+
+
+class Build(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        missing = [package for module, package in REQUIRED.items() if pkg_config("--exists", module) is None]
+        if missing:
+            sys.exit(f"ringfeed needs C libraries that are missing. On Debian: apt install pkgconf {' '.join(missing)}")
+        for module in [*REQUIRED, *LINKED.values()]:
+            extension.extra_link_args += pkg_config("--libs", module) or []
+        for module in [*REQUIRED, *LINKED.values(), *LOADED_AT_FIRST_USE.values()]:
+            extension.extra_compile_args += pkg_config("--cflags", module) or []
+        for name, module in (LINKED | LOADED_AT_FIRST_USE).items():
+            extension.define_macros.append((f"RF_WITH_{name}", str(int(pkg_config("--exists", module) is not None))))
+        extension.extra_compile_args += duckdb_flags()
+
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources: list[str], **options: Any) -> list[str]:
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                return list(pool.map(lambda source: compile_in_turn([source], **options)[0], sources))
+
+        self.compiler.compile = compile_at_once
+        super().build_extension(extension)
+
+
+def files(pattern: str) -> list[str]:
+    found = (path for folder in ("include", "src", "loaders", "python/ext") for path in Path(folder).rglob(pattern))
+    return sorted(str(path) for path in found if not path.is_relative_to("src/cli"))
+
+
+core = Extension(
+    "ringfeed._core",
+    sources=files("*.c"),
+    depends=[*files("*.h"), "python/ext/core.sym"],
+    include_dirs=["include", "src"],
+    define_macros=[("_GNU_SOURCE", None)],
+    libraries=["m", "dl"],
+    extra_compile_args=["-std=c11", "-O2", "-g0", "-fvisibility=hidden", "-fno-semantic-interposition"],
+    extra_link_args=["-Wl,--version-script=python/ext/core.sym"],
+    py_limited_api=True,
+)
+
+setup(
+    version=re.findall(r'#define RF_VERSION "(.*)"', Path("include/ringfeed.h").read_text())[0],
+    ext_modules=[core],
+    cmdclass={"build_ext": Build},
+    options={"build": {"build_base": "build-python"}, "bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -10,7 +10,7 @@
  *   - A cell is rewritten only after it has left the ring, and no entry's value ever recurs. A sampler that finds an
  *     entry the same after copying its cell has therefore copied a whole row.
  *
- * Zeroed memory is an empty ring, so making a buffer touches none of its rows. tests/replay/model.pml is a model.
+ * Zeroed memory is an empty ring, so making a buffer touches none of its rows. tests/replay/swap.pml is a model.
  */
 #ifndef RF_REPLAY_REPLAY_H
 #define RF_REPLAY_REPLAY_H

@@ -27,7 +27,7 @@ rf_status rfi_seats_init(rf_replay *r, rf_error *error)
     return failure ? rfi_error_errno(error, RF_ERR_UNSUPPORTED, "a replay buffer needs robust futexes") : RF_OK;
 }
 
-/* Release, and in this order: whoever sees the seat's next swap must see that this cell was kept. */
+/* In this order, since an heir relies on a spare's keeper. Release: whoever sees the seat's next swap sees both. */
 static void keep_evicted(rf_replay *r, seat *s, uint64_t cell)
 {
     atomic_store_explicit(&r->keepers[cell], (uint16_t)(s - r->seats), memory_order_release);

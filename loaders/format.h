@@ -1,4 +1,4 @@
-/* What a file format provides, and what it is given. A new format defines one `format`, and open.c lists it. */
+/* What a file format provides, and what it is given. A new format defines one `format`, and detect.c lists it. */
 #ifndef RF_LOADERS_FORMAT_H
 #define RF_LOADERS_FORMAT_H
 
@@ -32,6 +32,7 @@ typedef struct {
     const cJSON *options; /* already checked */
     const cJSON *fields;  /* the names that the user chose, or NULL for all */
     bool iterable;
+    uint64_t size; /* of all the files as stored, but for pipes; it outlasts `data` */
 
     /*
      * From a manifest, where the format has opened these files with these options before: what it published then, with
@@ -62,7 +63,7 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
  */
 rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error);
 
-/* The same for a stage that keeps the parts but changes how many samples they hold, so that a snapshot counts them. */
+/* The same for a stage that makes parts with other numbers of samples, so that a snapshot counts them. */
 rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error);
 
 /* Tells a snapshot how many samples a file holds, where the parts do not: they span files, or the source is a map. */
@@ -87,6 +88,7 @@ typedef struct {
     const stage *const *stages; /* applied in order, up to a NULL; may be NULL */
     bool has_map_mode;          /* every format can be iterated */
     bool iterates_by_default;   /* though it has a map mode, which costs an index */
+    bool has_own_index;       /* so the seek tables of its files are not loaded */
 
     /*
      * For a format that is not simply its files, such as class folders: appends the files of `path`, or returns RF_END
@@ -102,7 +104,7 @@ typedef struct {
     rf_source *(*open)(request *r, rf_error *error);
 } format;
 
-extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_megatron, rfi_format_npy,
+extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron, rfi_format_npy,
     rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_pictures, rfi_format_tokens,
     rfi_format_webdataset;
 

@@ -1,4 +1,10 @@
-libinternal_la_SOURCES += loaders/format.h loaders/open.c loaders/options.c loaders/options.h
+libinternal_la_SOURCES += \
+	loaders/detect.c \
+	loaders/format.h \
+	loaders/open.c \
+	loaders/options.c loaders/options.h \
+	loaders/publish.c \
+	loaders/request.h
 
 include loaders/array/local.mk
 include loaders/arrow/local.mk
@@ -7,5 +13,7 @@ include loaders/jsonl/local.mk
 include loaders/packed/local.mk
 include loaders/parquet/local.mk
 include loaders/picture/local.mk
+include loaders/snapshot/local.mk
+include loaders/task/local.mk
 include loaders/tokens/local.mk
 include loaders/webdataset/local.mk

@@ -5,41 +5,27 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "format.h"
+#include "base/sized.h"
 #include "io/fingerprint.h"
+#include "request.h"
+#include "stores.h"
 
-static const format *const formats[] = {&rfi_format_packed,   &rfi_format_npy,        &rfi_format_npz,
-                                        &rfi_format_parquet,  &rfi_format_webdataset, &rfi_format_pictures,
-                                        &rfi_format_megatron, &rfi_format_tokens,     &rfi_format_idx,
-                                        &rfi_format_jsonl,    &rfi_format_csv,        NULL};
+ASSERT_ENDS_WITH(rf_origin, snapshot);
 
-/* What people are likely to try that no format reads, so that the refusal can name it. */
-static const struct {
-    const char *magic, *advice;
-} strangers[] = {
-    {"PK\3\4", "a zip archive, such as .npz; unpack it with unzip"},
-    {"BZh", "compressed with bzip2; decompress it, or use zstd or gzip"},
-    {"\3757zXZ", "compressed with xz; decompress it, or use zstd or gzip"},
-    {"\4\"M\30", "compressed with lz4; decompress it, or use zstd or gzip"},
-    {"\37\213\10", "compressed twice; decompress it once"},
-    {"(\265/\375", "compressed twice; decompress it once"},
-    {"version https://git-lfs", "a Git LFS pointer and not the data; fetch that with `git lfs pull`"},
-};
-
-enum { FORMAT, MODE, FIELDS, ZSTD_WINDOW_LOG };
-
-static const option common_options[] = {
-    [FORMAT] = {.name = "format", .type = OPTION_TEXT},
-    [MODE] = {.name = "mode", .type = OPTION_TEXT},
-    [FIELDS] = {.name = "fields", .type = OPTION_NAMES},
-    [ZSTD_WINDOW_LOG] = {.name = "zstd_window_log", .type = OPTION_COUNT, .least = 10, .most = 31, .fallback = 27},
+const option rfi_common_options[] = {
+    [COMMON_FORMAT] = {.name = "format", .type = OPTION_TEXT},
+    [COMMON_MODE] = {.name = "mode", .type = OPTION_TEXT},
+    [COMMON_FIELDS] = {.name = "fields", .type = OPTION_NAMES},
+    [COMMON_ZSTD_WINDOW_LOG] = {"zstd_window_log", OPTION_COUNT, .least = 10, .most = 31, .fallback = 27},
     {0},
 };
 
 void rfi_dataset_free(dataset *d)
 {
-    rfi_files_free(&d->list);
+    for (size_t i = 0; d->contents && i < d->list.count; i++)
+        rfi_content_free(&d->contents[i]);
     free(d->contents);
+    rfi_files_free(&d->list);
     *d = (dataset){0};
 }
 
@@ -49,36 +35,16 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
                         file_name, field, known->text);
 }
 
-rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error)
-{
-    (void)r;
-    (void)parts;
-    return rf_source_from_iterable(spec, error);
-}
-
-rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error)
-{
-    (void)r;
-    return rf_source_from_iterable(spec, error);
-}
-
-void rfi_request_count(const request *r, size_t file_index, uint64_t length)
-{
-    (void)r;
-    (void)file_index;
-    (void)length;
-}
-
 /* `*finder` is the format that found the files in its own way, if one did. */
 static rf_status find_first(request *r, const format *named, const format **finder, rf_error *error)
 {
-    for (size_t i = 0; formats[i]; i++) {
-        if (!formats[i]->find || (named && named != formats[i]))
+    for (const format *const *f = rfi_formats; *f; f++) {
+        if (!(*f)->find || (named && named != *f))
             continue;
 
-        const rf_status status = formats[i]->find(&r->data.list, r->paths[0], named, error);
+        const rf_status status = (*f)->find(&r->data.list, r->paths[0], named, error);
         if (status != RF_END) {
-            *finder = formats[i];
+            *finder = *f;
             return status;
         }
     }
@@ -87,151 +53,83 @@ static rf_status find_first(request *r, const format *named, const format **find
 
 static rf_status find_files(request *r, const format *named, const format **finder, rf_error *error)
 {
-    const codec_limits limits = {.zstd_window_log = (int)option_count(r->options, &common_options[ZSTD_WINDOW_LOG])};
-    dataset *d = &r->data;
+    file_list *list = &r->data.list;
 
     for (size_t i = 0; i < r->path_count; i++)
         if (!r->paths[i] || !*r->paths[i])
             return rf_error_set(error, RF_ERR_ARGUMENT, "a path is %s", r->paths[i] ? "empty" : "NULL");
+    list->settings = rfi_store_settings(r->options);
 
     rf_status status = find_first(r, named, finder, error);
     for (size_t i = 1; status == RF_OK && i < r->path_count; i++) {
-        status =
-            *finder ? (*finder)->find(&d->list, r->paths[i], true, error) : rfi_files_add(&d->list, r->paths[i], error);
-        if (status == RF_END)
+        status = *finder ? (*finder)->find(list, r->paths[i], true, error) : rfi_files_add(list, r->paths[i], error);
+        if (status == RF_END && *finder)
             return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is not; one source reads files of one format",
-                                r->paths[0], (*finder)->name, r->paths[i]);
+                                rfi_name_shown(r->paths[0]).text, (*finder)->name, rfi_name_shown(r->paths[i]).text);
     }
-    if (status != RF_OK)
-        return status;
+    return status == RF_OK ? rfi_request_make_contents(r, error) : status;
+}
+
+rf_status rfi_request_make_contents(request *r, rf_error *error)
+{
+    const codec_limits limits = {(int)option_count(r->options, &rfi_common_options[COMMON_ZSTD_WINDOW_LOG])};
+    dataset *d = &r->data;
+
     if (!(d->contents = calloc(d->list.count, sizeof *d->contents)))
         return rfi_error_no_memory(error);
-    for (size_t i = 0; status == RF_OK && i < d->list.count; i++) {
+    for (size_t i = 0; i < d->list.count; i++)
         d->contents[i] = (content){.file = &d->list.files[i], .limits = limits};
-        if (!*finder)
-            status = rfi_content_identify(&d->contents[i], &d->list.files[i], &limits, error);
-    }
-    return status;
+    return RF_OK;
 }
 
-static name_list format_names(void)
+static rf_status choose_mode(request *r, const format *f, rf_error *error)
 {
-    name_list names = {0};
+    const char *mode = cJSON_GetStringValue(option_value(r->options, &rfi_common_options[COMMON_MODE]));
+    const bool has_pipe = r->data.list.has_pipe;
 
-    for (size_t i = 0; formats[i]; i++)
-        rfi_name_list_add(&names, formats[i]->name);
-    return names;
-}
-
-static const format *format_called(const char *name, rf_error *error)
-{
-    for (size_t i = 0; formats[i]; i++)
-        if (strcmp(formats[i]->name, name) == 0)
-            return formats[i];
-
-    const name_list names = format_names();
-    rf_error_set(error, RF_ERR_ARGUMENT, "the option `format` is \"%s\", but the formats are: %s", name, names.text);
-    return NULL;
-}
-
-static const format *format_by_ending(const char *name)
-{
-    const size_t length = rfi_name_length_uncompressed(name);
-
-    for (size_t i = 0; formats[i]; i++)
-        for (const char *const *ending = formats[i]->endings; ending && *ending; ending++)
-            if (length >= strlen(*ending) &&
-                strncasecmp(name + length - strlen(*ending), *ending, strlen(*ending)) == 0)
-                return formats[i];
-    return NULL;
-}
-
-static const format *format_by_head(const char *name, const unsigned char *head, size_t size, rf_error *error)
-{
-    for (size_t i = 0; formats[i]; i++)
-        if (formats[i]->recognise && formats[i]->recognise(head, size))
-            return formats[i];
-    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
-        if (size >= strlen(strangers[i].magic) && memcmp(head, strangers[i].magic, strlen(strangers[i].magic)) == 0) {
-            rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: the file is %s", name, strangers[i].advice);
-            return NULL;
-        }
-    }
-
-    const format *f = format_by_ending(name);
-    for (size_t i = 0; !f && formats[i]; i++)
-        if (formats[i]->resembles && formats[i]->resembles(head, size))
-            f = formats[i];
-    if (!f) {
-        const name_list names = format_names();
-        rf_error_set(error, RF_ERR_FORMAT,
-                     "%s: %sneither its content nor its name tells the format; set the option `format` if it is one "
-                     "of: %s",
-                     name, size ? "" : "the file is empty, and ", names.text);
-    }
-    return f;
-}
-
-static const format *format_of_file(const content *c, rf_error *error)
-{
-    unsigned char head[FORMAT_HEAD_SIZE];
-    size_t size;
-
-    if (rfi_content_peek(c, head, sizeof head, &size, error) != RF_OK)
-        return NULL;
-    return format_by_head(c->file->name, head, size, error);
-}
-
-static const format *choose_format(const request *r, rf_error *error)
-{
-    const dataset *d = &r->data;
-    const format *first = NULL;
-    const char *first_name = NULL;
-
-    for (size_t i = 0; i < d->list.count; i++) {
-        const file *f = &d->list.files[i];
-        if (f->size == 0 && d->list.size > 0)
-            continue; /* an empty shard of an export says nothing against the others */
-
-        const format *found = format_of_file(&d->contents[i], error);
-        if (!found)
-            return NULL;
-        if (first && found != first) {
-            rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is %s; one source reads files of one format",
-                         first_name, first->name, f->name, found->name);
-            return NULL;
-        }
-        first = found;
-        first_name = f->name;
-    }
-    return first;
-}
-
-static rf_status choose_mode(request *r, const format *f, const char *path, rf_error *error)
-{
-    const char *mode = cJSON_GetStringValue(option_value(r->options, &common_options[MODE]));
-
-    r->iterable = mode ? strcmp(mode, "iterable") == 0 : !f->has_map_mode || f->iterates_by_default;
+    r->iterable = mode ? strcmp(mode, "iterable") == 0 : !f->has_map_mode || f->iterates_by_default || has_pipe;
     if (mode && !r->iterable && strcmp(mode, "map") != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `mode` must be \"map\" or \"iterable\", not \"%s\"",
                             mode);
+    if (!r->iterable && has_pipe)
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "%s: a pipe can be read only once, in order; leave out the option `mode`, or save the data "
+                            "with `ringfeed pack`",
+                            rfi_name_shown(r->paths[0]).text);
     if (!r->iterable && !f->has_map_mode)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: %s can only be read in order; leave out the option `mode`",
-                            path, f->name);
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "%s: %s can only be read in order; leave out the option `mode`, or rewrite the data with "
+                            "`ringfeed pack`",
+                            rfi_name_shown(r->paths[0]).text, f->name);
+    r->tally->changed_mode = r->tally->recording && !r->tally->keeps_mode && !r->iterable;
+    r->iterable |= r->tally->changed_mode;
     return RF_OK;
+}
+
+option_tables rfi_format_options(const format *f)
+{
+    option_tables tables = {{rfi_common_options, f->options}, 2};
+
+    for (const stage *const *s = f->stages; s && *s; s++)
+        tables.at[tables.count++] = (*s)->options;
+    tables.at[tables.count++] = rfi_store_options;
+    return tables;
+}
+
+rf_status rfi_check_common_options(const cJSON *options, rf_error *error)
+{
+    const rf_status status = rfi_options_check_values(options, rfi_common_options, error);
+
+    return status == RF_OK ? rfi_options_check_values(options, rfi_store_options, error) : status;
 }
 
 static rf_status check_options(const request *r, const format *f, rf_error *error)
 {
-    const option *tables[8] = {common_options, f->options};
-    size_t count = 2;
+    const option_tables tables = rfi_format_options(f);
+    rf_status status = rfi_options_check_keys(r->options, tables.at, tables.count, f->name, error);
 
-    for (const stage *const *s = f->stages; s && *s; s++)
-        tables[count++] = (*s)->options;
-
-    rf_status status = rfi_options_check_keys(r->options, tables, count, f->name, error);
-    for (size_t i = 1; status == RF_OK && i < count; i++)
-        status = rfi_options_check_values(r->options, tables[i], error);
+    for (size_t i = 0; status == RF_OK && i < tables.count; i++)
+        status = rfi_options_check_values(r->options, tables.at[i], error);
     return status;
 }
 
@@ -246,36 +144,112 @@ static rf_source *apply_stages(rf_source *source, const request *r, const format
     return source;
 }
 
-static rf_source *open_request(request *r, rf_error *error)
+static const char *compression_of(const dataset *d)
 {
-    const cJSON *name = option_value(r->options, &common_options[FORMAT]);
-    const format *f = NULL, *finder = NULL;
-    uint64_t hash;
-
-    if (rfi_options_check_values(r->options, common_options, error) != RF_OK ||
-        (name && !(f = format_called(name->valuestring, error))) || find_files(r, f, &finder, error) != RF_OK ||
-        (!f && !(f = finder ? finder : choose_format(r, error))) || check_options(r, f, error) != RF_OK ||
-        choose_mode(r, f, r->paths[0], error) != RF_OK || rfi_files_fingerprint(&r->data.list, &hash, error) != RF_OK)
-        return NULL;
-    snprintf(r->data.fingerprint, sizeof r->data.fingerprint, "%s-1-%016" PRIx64, f->name, hash);
-    r->fields = option_value(r->options, &common_options[FIELDS]);
-    return apply_stages(f->open(r, error), r, f, error);
+    for (size_t i = 1; i < d->list.count; i++)
+        if (d->contents[i].codec != d->contents[0].codec)
+            return "mixed";
+    return d->contents[0].codec ? d->contents[0].codec->name : "none";
 }
 
-rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error)
+/* The format is about to take the data. */
+static rf_status take_note(tally *t, const dataset *d, const format *f, rf_error *error)
+{
+    t->format = f;
+    t->contents = d->contents;
+    t->file_count = d->list.count;
+    t->has_pipe = d->list.has_pipe;
+    t->origin.format = f->name;
+    t->origin.compression = compression_of(d);
+    t->origin.files = d->list.count;
+    t->origin.bytes = d->list.has_pipe ? RF_UNKNOWN : d->list.size;
+    if (!t->recording)
+        return RF_OK;
+    if (!(t->lengths = reallocarray(NULL, t->file_count, sizeof *t->lengths)))
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < t->file_count; i++)
+        t->lengths[i] = RF_UNKNOWN;
+    return RF_OK;
+}
+
+rf_source *rfi_request_open(request *r, const format *f, rf_error *error)
+{
+    const file *files = r->data.list.files;
+
+    if (check_options(r, f, error) != RF_OK || choose_mode(r, f, error) != RF_OK ||
+        take_note(r->tally, &r->data, f, error) != RF_OK)
+        return NULL;
+    r->fields = option_value(r->options, &rfi_common_options[COMMON_FIELDS]);
+    r->size = r->data.list.size;
+
+    rf_source *source = f->open(r, error);
+    r->tally->length = source ? rf_source_describe(source)->length : RF_UNKNOWN;
+    if ((source = apply_stages(source, r, f, error)))
+        rfi_files_opened(files, r->tally->file_count);
+    return source;
+}
+
+static rf_status survey_files(dataset *d, const format *f, rf_error *error)
+{
+    rf_status status = RF_OK;
+    uint64_t hash = 0;
+
+    for (size_t i = 0; status == RF_OK && !f->has_own_index && i < d->list.count; i++)
+        if (d->contents[i].codec)
+            status = rfi_content_complete(&d->contents[i], error);
+    if (status == RF_OK)
+        status = rfi_files_fingerprint(&d->list, &hash, error);
+    snprintf(d->fingerprint, sizeof d->fingerprint, "%s-1-%016" PRIx64, f->name, hash);
+    return status;
+}
+
+static rf_source *open_request(request *r, rf_error *error)
+{
+    const cJSON *name = option_value(r->options, &rfi_common_options[COMMON_FORMAT]);
+    const format *f = NULL, *finder = NULL;
+
+    if (rfi_check_common_options(r->options, error) != RF_OK ||
+        (name && !(f = rfi_format_called(name->valuestring, error))) || find_files(r, f, &finder, error) != RF_OK ||
+        !(f = finder ? finder : rfi_format_detect(&r->data, f, error)))
+        return NULL;
+
+    /* Its options are those of the format that it names. */
+    if (f == &rfi_format_manifest)
+        return f->open(r, error);
+    return survey_files(&r->data, f, error) == RF_OK ? rfi_request_open(r, f, error) : NULL;
+}
+
+rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options, tally *t, rf_error *error)
 {
     if (!paths || count == 0) {
         rf_error_set(error, RF_ERR_ARGUMENT, "no path was given");
         return NULL;
     }
 
-    cJSON *parsed = rfi_options_parse(options, error);
-    request r = {.paths = paths, .path_count = count, .options = parsed};
-    rf_source *source = parsed ? open_request(&r, error) : NULL;
-
+    request r = {.paths = paths, .path_count = count, .options = options, .tally = t};
+    rf_source *source = open_request(&r, error);
     rfi_dataset_free(&r.data);
-    cJSON_Delete(parsed);
     return source;
+}
+
+rf_source *rf_source_inspect(const char *const *paths, size_t count, const char *options, rf_origin *origin,
+                             rf_error *error)
+{
+    cJSON *parsed = rfi_options_parse(options, error);
+    tally t = {.origin.size = sizeof t.origin};
+    rf_source *source = parsed ? rfi_open(paths, count, parsed, &t, error) : NULL;
+
+    cJSON_Delete(parsed);
+    if (source && origin && rfi_sized_write(origin, &t.origin, sizeof t.origin, "rf_origin", error) != RF_OK) {
+        rf_source_close(source);
+        return NULL;
+    }
+    return source;
+}
+
+rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error)
+{
+    return rf_source_inspect(paths, count, options, NULL, error);
 }
 
 rf_source *rf_source_open(const char *path, const char *options, rf_error *error)

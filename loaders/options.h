@@ -33,6 +33,12 @@ rf_status rfi_options_check_values(const cJSON *options, const option *table, rf
 rf_status rfi_options_check_keys(const cJSON *options, const option *const *tables, size_t count,
                                  const char *format_name, rf_error *error);
 
+/* Accepts NULL, and a value that is no object. */
+static inline const cJSON *json_member(const cJSON *object, const char *name)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;
+}
+
 /* NULL if it was not given. */
 static inline const cJSON *option_value(const cJSON *options, const option *o)
 {

@@ -7,7 +7,6 @@ typedef struct rf_origin {
     const char *compression; /* "none", "gzip", "zstd" or "mixed" */
     uint64_t files;
     uint64_t bytes;    /* of them all, as stored; RF_UNKNOWN for a pipe */
-    uint64_t parts;    /* the pieces that can be read apart, or 0 for a map-style source */
     uint64_t snapshot; /* the version of the manifest that listed the files, or 0 */
 } rf_origin;
 
@@ -41,14 +40,14 @@ RF_API rf_status rf_pack(rf_source *source, const char *folder, const rf_task *t
 RF_API rf_status rf_verify(rf_source *source, const rf_task *task, rf_error *error);
 
 /*
- * Writes a manifest of what rf_source_open_many() would open: at `manifest`, or if that is NULL as _manifest.json in
+ * Writes a manifest of what rf_source_open_many() would open: at `target`, or if that is NULL as _manifest.json in
  * the folder that holds the files. Returns its path, which the caller frees with free().
  */
-RF_API char *rf_snapshot(const char *const *paths, size_t count, const char *options, const char *manifest,
+RF_API char *rf_snapshot(const char *const *paths, size_t count, const char *options, const char *target,
                          const rf_task *task, rf_error *error);
 
 /*
  * Compares every byte of a manifest's files with it, and reports each file that differs. Returns RF_ERR_FORMAT if one
  * did, and RF_END if the path names anything but a manifest.
  */
-RF_API rf_status rf_snapshot_verify(const char *manifest, const char *options, const rf_task *task, rf_error *error);
+RF_API rf_status rf_snapshot_verify(const char *path, const char *options, const rf_task *task, rf_error *error);

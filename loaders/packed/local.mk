@@ -1,1 +1,9 @@
-libinternal_la_SOURCES += loaders/packed/open.c
+libinternal_la_SOURCES += \
+	loaders/packed/block.c \
+	loaders/packed/header.c \
+	loaders/packed/index.c \
+	loaders/packed/open.c \
+	loaders/packed/pack.c \
+	loaders/packed/packed.h \
+	loaders/packed/read.c \
+	loaders/packed/write.c

@@ -1,0 +1,128 @@
+/* The table of formats, and how a file's is told: by its signature, then its name, then what it resembles. */
+#include <string.h>
+
+#include "base/error.h"
+#include "request.h"
+
+const format *const rfi_formats[] = {&rfi_format_manifest, &rfi_format_packed,   &rfi_format_npy,        &rfi_format_npz,
+                                        &rfi_format_parquet,  &rfi_format_webdataset, &rfi_format_pictures,
+                                        &rfi_format_megatron, &rfi_format_tokens,     &rfi_format_idx,
+                                        &rfi_format_jsonl,    &rfi_format_csv,        NULL};
+
+const codec *const rfi_codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
+
+/* What people are likely to try that no format reads, so that the refusal can name it. */
+static const struct {
+    const char *magic, *advice;
+} strangers[] = {
+    {"PK\3\4", "a zip archive, and no .npz; unpack it with unzip"},
+    {"BZh", "compressed with bzip2; decompress it, or use zstd or gzip"},
+    {"\3757zXZ", "compressed with xz; decompress it, or use zstd or gzip"},
+    {"\4\"M\30", "compressed with lz4; decompress it, or use zstd or gzip"},
+    {"\37\213\10", "compressed twice; decompress it once"},
+    {"(\265/\375", "compressed twice; decompress it once"},
+    {"version https://git-lfs", "a Git LFS pointer and not the data; fetch that with `git lfs pull`"},
+};
+
+static name_list format_names(void)
+{
+    name_list names = {0};
+
+    for (size_t i = 0; rfi_formats[i]; i++)
+        rfi_name_list_add(&names, rfi_formats[i]->name);
+    return names;
+}
+
+const format *rfi_format_called(const char *name, rf_error *error)
+{
+    for (size_t i = 0; rfi_formats[i]; i++)
+        if (strcmp(rfi_formats[i]->name, name) == 0)
+            return rfi_formats[i];
+
+    const name_list names = format_names();
+    rf_error_set(error, RF_ERR_ARGUMENT, "the option `format` is \"%s\", but the formats are: %s", name, names.text);
+    return NULL;
+}
+
+static const format *format_by_ending(const char *name)
+{
+    const size_t length = rfi_name_length_uncompressed(name);
+
+    for (size_t i = 0; rfi_formats[i]; i++)
+        for (const char *const *ending = rfi_formats[i]->endings; ending && *ending; ending++)
+            if (length >= strlen(*ending) &&
+                strncasecmp(name + length - strlen(*ending), *ending, strlen(*ending)) == 0)
+                return rfi_formats[i];
+    return NULL;
+}
+
+static const format *format_by_head(const char *name, const unsigned char *head, size_t size, rf_error *error)
+{
+    for (size_t i = 0; rfi_formats[i]; i++)
+        if (rfi_formats[i]->recognise && rfi_formats[i]->recognise(head, size))
+            return rfi_formats[i];
+    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
+        if (size >= strlen(strangers[i].magic) && memcmp(head, strangers[i].magic, strlen(strangers[i].magic)) == 0) {
+            rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: the file is %s", name, strangers[i].advice);
+            return NULL;
+        }
+    }
+
+    const format *f = format_by_ending(name);
+    for (size_t i = 0; !f && rfi_formats[i]; i++)
+        if (rfi_formats[i]->resembles && rfi_formats[i]->resembles(head, size))
+            f = rfi_formats[i];
+    if (!f) {
+        const name_list names = format_names();
+        rf_error_set(error, RF_ERR_FORMAT,
+                     "%s: %sneither its content nor its name tells the format; set the option `format` if it is one "
+                     "of: %s",
+                     name, size ? "" : "the file is empty, and ", names.text);
+    }
+    return f;
+}
+
+/* Sets the codec, and with `decode` gives the head of the content. A plain file is read once for both. */
+static rf_status sniff(content *c, bool decode, unsigned char *head, size_t *size, rf_error *error)
+{
+    memset(head, 0, CODEC_MAGIC_SIZE);
+
+    const rf_status status = rfi_content_peek(c, head, decode ? FORMAT_HEAD_SIZE : CODEC_MAGIC_SIZE, size, error);
+    for (size_t i = 0; status == RF_OK && rfi_codecs[i]; i++)
+        if (rfi_codecs[i]->recognise(head))
+            c->codec = rfi_codecs[i];
+    return c->codec && decode ? rfi_content_peek(c, head, FORMAT_HEAD_SIZE, size, error) : status;
+}
+
+static rf_status refuse_mixture(const format *a, const char *a_name, const format *b, const char *b_name,
+                                rf_error *error)
+{
+    if (a == &rfi_format_manifest || b == &rfi_format_manifest)
+        return rf_error_set(error, RF_ERR_FORMAT, "%s is a manifest, and stands for its files; name it or them, not both",
+                            a == &rfi_format_manifest ? a_name : b_name);
+    return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is %s; one source reads files of one format", a_name,
+                        a->name, b_name, b->name);
+}
+
+const format *rfi_format_detect(dataset *d, const format *named, rf_error *error)
+{
+    const format *chosen = named;
+    const char *chosen_by = NULL;
+
+    for (content *c = d->contents; c < d->contents + d->list.count; c++) {
+        unsigned char head[FORMAT_HEAD_SIZE];
+        size_t size;
+
+        if (c->file->size == 0 && d->list.size > 0)
+            continue; /* an empty shard of an export says nothing against the others */
+        if (sniff(c, !named, head, &size, error) != RF_OK)
+            return NULL;
+
+        const format *found = named ? named : format_by_head(c->file->name, head, size, error);
+        if (!found || (chosen && found != chosen && refuse_mixture(chosen, chosen_by, found, c->file->name, error)))
+            return NULL;
+        chosen = found;
+        chosen_by = c->file->name;
+    }
+    return chosen;
+}

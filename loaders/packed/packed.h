@@ -1,0 +1,136 @@
+/*
+ * Packed shards, as ringfeed-packed(5) lays them out: zstd frames that hold a header and then blocks of samples, a
+ * skippable frame that counts each block's samples, and the seek table of zstd's seekable format.
+ */
+#ifndef RF_LOADERS_PACKED_H
+#define RF_LOADERS_PACKED_H
+
+#include <zstd.h>
+
+#include "../format.h"
+#include "base/bytes.h"
+#include "batch/schema.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "shards are little-endian, and are read as they lie");
+
+#define PACKED_SIGNATURE "{\"ringfeed_packed\":"
+#define PACKED_ENDING ".rf.zst"
+#define MOST_FRAME_BYTES (1024 * MIB) /* zstd's own reader of seekable files takes no more */
+#define USUAL_MOST_FRAME_BYTES (256 * MIB)
+
+enum { PACKED_VERSION = 1, MOST_BLOCK_ROWS = 65536, MOST_BLOCKS = 1 << 20 };
+
+/* ---- The header: a line of JSON ---- */
+
+/* The caller frees it. NULL if memory runs out. */
+char *rfi_packed_header_print(const rf_field *fields, size_t count);
+
+/* Reads the fields, and the hash by which other shards are known to have the same. Free `fields` in any case. */
+rf_status rfi_packed_header_read(const content *c, schema *fields, uint64_t *hash, rf_error *error);
+
+/* ---- Blocks: samples, field by field ---- */
+
+/* All zero but for `fields` is empty. */
+typedef struct {
+    const schema *fields;
+    bytes *runs; /* each field's nulls, sizes and values */
+    uint64_t rows, size;
+} block_builder;
+
+rf_status rfi_block_add(block_builder *b, const rf_sample *sample, rf_error *error);
+
+/* Writes `b->size` bytes, and leaves the builder empty. */
+void rfi_block_take(block_builder *b, unsigned char *to);
+void rfi_block_builder_free(block_builder *b);
+
+typedef struct {
+    const unsigned char *nulls, *sizes, *values;
+    size_t first_start;
+} block_column;
+
+/* All zero is none. */
+typedef struct {
+    bytes plain;
+    bytes columns; /* a block_column for each field */
+    bytes starts;  /* for each variable field, where each row's values begin */
+    uint64_t rows;
+} block;
+
+/* Finds the columns in `b->plain`, which should hold `rows` rows. An error gives only the cause. */
+rf_status rfi_block_parse(block *b, const schema *fields, uint64_t rows, rf_error *error);
+
+/* Copies `count` rows of a field, from `row` on, to the rows of `out` from `at` on. */
+rf_status rfi_block_copy(const block *b, const schema *fields, size_t field, uint64_t row, size_t count, rf_sample *out,
+                         size_t out_field, size_t at);
+void rfi_block_free(block *b);
+
+/* ---- The index: the last two frames ---- */
+
+/* An entry of the seek table. */
+typedef struct {
+    uint32_t stored, plain;
+} frame_sizes;
+
+/* `frames` has the frame_sizes of the header and each block, and `rows` a uint32_t for each block. */
+bool rfi_packed_index_print(bytes *out, const bytes *frames, const bytes *rows, uint64_t header_hash);
+
+typedef struct {
+    uint64_t rows, header_hash;
+} shard_summary;
+
+/* Reads only the end of the file. */
+rf_status rfi_packed_summary_read(handle *h, shard_summary *summary, rf_error *error);
+
+typedef struct {
+    shard_summary summary;
+    size_t count;
+    struct {
+        uint64_t offset, first_row;
+    } blocks[]; /* and one more, for the end */
+} shard_index;
+
+/* The caller frees it. */
+shard_index *rfi_packed_index_read(handle *h, rf_error *error);
+
+/* ---- A source: what open.c works out in the caller, and read.c goes by in the workers ---- */
+
+typedef struct {
+    dataset data;
+    schema stored;
+    uint64_t header_hash, max_frame_bytes;
+    size_t *chosen; /* for each of the source's fields, which stored one it is */
+    size_t chosen_count;
+    uint64_t *first_rows; /* of each file, and then the total */
+    file_part *parts;     /* ranges of a file's rows */
+    size_t part_count;
+} packed_source;
+
+/* These set the callbacks that read, for a `context` that is a packed_source. */
+void rfi_packed_map_callbacks(rf_map_spec *spec);
+void rfi_packed_iterable_callbacks(rf_iterable_spec *spec);
+
+rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error);
+
+/* ---- Writing ---- */
+
+/* Numbered shards in a folder. None can be read until all are sealed. Set the first three members, and `fd` to -1. */
+typedef struct {
+    int folder;
+    const char *name; /* for messages */
+    uint64_t shard_bytes;
+    int fd;
+    uint64_t shards, size, header_hash;
+    bytes header; /* compressed */
+    uint32_t header_size, largest_frame;
+    bytes frames, rows;
+} shard_writer;
+
+rf_status rfi_shards_begin(shard_writer *w, const rf_field *fields, size_t count, rf_error *error);
+rf_status rfi_shards_add(shard_writer *w, const void *data, frame_sizes sizes, uint32_t rows, rf_error *error);
+rf_status rfi_shards_seal(shard_writer *w, rf_error *error);
+void rfi_shards_free(shard_writer *w);
+
+/* One that adds checksums, or NULL. */
+ZSTD_CCtx *rfi_packed_compressor(int level);
+
+#endif

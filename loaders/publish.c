@@ -1,0 +1,101 @@
+/* Where a format's parts pass to the core: they gain a manifest's lengths, or are noted for a snapshot. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "request.h"
+#include "stores.h"
+
+static rf_status refuse_known(const request *r, const file_part *part, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_FORMAT,
+                        "%s: the data does not divide into the parts that the manifest lists; take a new snapshot",
+                        part && part->content ? part->content->file->name : rfi_name_shown(r->paths[0]).text);
+}
+
+static bool agrees(const file_part *part, const file_part *known)
+{
+    return part->content == known->content && part->begin == known->begin && part->end == known->end &&
+           (part->length == RF_UNKNOWN || part->length == known->length);
+}
+
+static rf_status list_lengths(const request *r, const file_part *parts, size_t count, uint64_t *lengths,
+                              rf_error *error)
+{
+    if (r->known_parts && r->known_part_count != count)
+        return refuse_known(r, NULL, error);
+    for (size_t i = 0; i < count; i++) {
+        if (r->known_parts && !agrees(&parts[i], &r->known_parts[i]))
+            return refuse_known(r, &parts[i], error);
+        lengths[i] = (r->known_parts ? r->known_parts : parts)[i].length;
+    }
+    return RF_OK;
+}
+
+static rf_status record_parts(tally *t, const file_part *parts, size_t count, rf_error *error)
+{
+    free(t->parts);
+    if (!(t->parts = reallocarray(NULL, count, sizeof *parts)))
+        return rfi_error_no_memory(error);
+    memcpy(t->parts, parts, count * sizeof *parts);
+    return RF_OK;
+}
+
+/* `*noted` keeps a reference if a snapshot is being taken. */
+static rf_source *publish(const tally *t, rf_iterable_spec spec, rf_source **noted, rf_error *error)
+{
+    if (t->has_pipe) {
+        spec.replayable = false;
+        spec.tell = NULL;
+        spec.seek = NULL;
+    }
+
+    rf_source *source = rf_source_from_iterable(&spec, error);
+    if (t->recording) {
+        rf_source_close(*noted);
+        *noted = rf_source_retain(source);
+    }
+    return source;
+}
+
+rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error)
+{
+    tally none = {0}, *t = r->tally ? r->tally : &none;
+    rf_iterable_spec own = *spec;
+
+    if (!parts || !spec->parts)
+        return publish(t, own, &t->published, error);
+
+    uint64_t *lengths = reallocarray(NULL, spec->parts, sizeof *lengths);
+    rf_status status = lengths ? list_lengths(r, parts, spec->parts, lengths, error) : rfi_error_no_memory(error);
+    own.part_lengths = lengths;
+    if (status == RF_OK && t->recording)
+        status = record_parts(t, parts, spec->parts, error);
+    if (status == RF_OK)
+        status = rfi_store_foresee(&own, parts, error);
+
+    rf_source *source = status == RF_OK ? publish(t, own, &t->published, error) : NULL;
+    free(lengths);
+    return source;
+}
+
+rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error)
+{
+    tally none = {0}, *t = r->tally ? r->tally : &none;
+    rf_iterable_spec own = *spec;
+
+    if (t->stage_lengths && t->stage_part_count != spec->parts) {
+        refuse_known(r, NULL, error);
+        return NULL;
+    }
+    if (t->stage_lengths)
+        own.part_lengths = t->stage_lengths;
+    return publish(t, own, &t->staged, error);
+}
+
+void rfi_request_count(const request *r, size_t file_index, uint64_t length)
+{
+    if (r->tally && r->tally->recording)
+        r->tally->lengths[file_index] = length;
+}

@@ -1,0 +1,63 @@
+/* The steps of opening a source, for the manifests and snapshots that take some of them their own way. */
+#ifndef RF_LOADERS_REQUEST_H
+#define RF_LOADERS_REQUEST_H
+
+#include "format.h"
+
+/* What passes between a snapshot and a format. The pointers into the dataset last as long as the source does. */
+struct tally {
+    const format *format;
+    const content *contents;
+    size_t file_count;
+    bool has_pipe;
+    uint64_t length; /* before the stages */
+    rf_origin origin;
+
+    /* From a manifest. */
+    const uint64_t *stage_lengths;
+    size_t stage_part_count;
+
+    /* For a snapshot that is being taken, which frees them. */
+    bool recording;
+    bool changed_mode;
+    bool keeps_mode;      /* rather than open it as a stream, to learn its parts */
+    rf_source *published; /* by the format, if it is iterable */
+    rf_source *staged;    /* by a stage, if one has changed the samples of the parts */
+    file_part *parts;
+    uint64_t *lengths; /* of the files, or RF_UNKNOWN */
+};
+
+/* Each ends with NULL. */
+extern const format *const rfi_formats[];
+extern const codec *const rfi_codecs[];
+
+const format *rfi_format_called(const char *name, rf_error *error);
+
+/* Tells each file's compression, and the format of all unless it is `named`. */
+const format *rfi_format_detect(dataset *d, const format *named, rf_error *error);
+
+/* Finds the files and opens them. `options` is an object that has not been checked. */
+rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options, tally *t, rf_error *error);
+
+/* Gives each file of the list a content, as if it were plain. */
+rf_status rfi_request_make_contents(request *r, rf_error *error);
+
+/* Checks the options of a request that has its files and fingerprint, and hands it to the format and the stages. */
+rf_source *rfi_request_open(request *r, const format *f, rf_error *error);
+
+/* The options that every format takes, but for the stores'. */
+extern const option rfi_common_options[];
+enum { COMMON_FORMAT, COMMON_MODE, COMMON_FIELDS, COMMON_ZSTD_WINDOW_LOG };
+
+/* Checks the values of those, and of the stores'. */
+rf_status rfi_check_common_options(const cJSON *options, rf_error *error);
+
+/* The tables of all the options that a format takes: the common ones, its own, its stages' and the stores'. */
+typedef struct {
+    const option *at[8];
+    size_t count;
+} option_tables;
+
+option_tables rfi_format_options(const format *f);
+
+#endif

@@ -1,0 +1,8 @@
+libinternal_la_SOURCES += \
+	loaders/task/output.c \
+	loaders/task/output.h \
+	loaders/task/stretch.c \
+	loaders/task/sweep.c \
+	loaders/task/task.c \
+	loaders/task/task.h \
+	loaders/task/verify.c

@@ -56,19 +56,36 @@ static const format *format_by_ending(const char *name)
     return NULL;
 }
 
+/* JSON's signature is one bracket. Tokens begin with any bytes, and a table may begin with a name such as [id]. */
+static bool yields_to_name(const format *recognised, const format *by_name, const unsigned char *head, size_t size)
+{
+    return recognised == &rfi_format_jsonl &&
+           (by_name == &rfi_format_tokens || (by_name == &rfi_format_csv && !memchr(head, '{', min_u64(size, 4))));
+}
+
+static const char *stranger_in(const unsigned char *head, size_t size, size_t least_magic_size)
+{
+    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
+        const size_t length = strlen(strangers[i].magic);
+        if (length >= least_magic_size && size >= length && memcmp(head, strangers[i].magic, length) == 0)
+            return strangers[i].advice;
+    }
+    return NULL;
+}
+
 static const format *format_by_head(const char *name, const unsigned char *head, size_t size, rf_error *error)
 {
-    for (size_t i = 0; rfi_formats[i]; i++)
-        if (rfi_formats[i]->recognise && rfi_formats[i]->recognise(head, size))
-            return rfi_formats[i];
-    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
-        if (size >= strlen(strangers[i].magic) && memcmp(head, strangers[i].magic, strlen(strangers[i].magic)) == 0) {
-            rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: the file is %s", name, strangers[i].advice);
-            return NULL;
-        }
-    }
-
     const format *f = format_by_ending(name);
+
+    for (const format *const *each = rfi_formats; *each; each++)
+        if ((*each)->recognise && (*each)->recognise(head, size) && !yields_to_name(*each, f, head, size))
+            return *each;
+
+    const char *stranger = stranger_in(head, size, f == &rfi_format_tokens ? 4 : 0);
+    if (stranger) {
+        rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: the file is %s", name, stranger);
+        return NULL;
+    }
     for (size_t i = 0; !f && rfi_formats[i]; i++)
         if (rfi_formats[i]->resembles && rfi_formats[i]->resembles(head, size))
             f = rfi_formats[i];

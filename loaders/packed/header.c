@@ -1,5 +1,6 @@
 /* The first frame of a shard: a line of JSON with the version and the fields. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>

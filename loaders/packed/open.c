@@ -201,7 +201,7 @@ static rf_source *open_packed(request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".rf", NULL};
-static const stage *const stages[] = {&rfi_stage_pictures, &rfi_stage_documents, NULL};
+static const stage *const stages[] = {&rfi_stage_documents, &rfi_stage_pictures, NULL};
 
 const format rfi_format_packed = {.name = "packed",
                                   .endings = endings,

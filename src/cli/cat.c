@@ -178,6 +178,7 @@ static int run(int argc, char **argv)
     cat_arguments a = {.loading = {.size = sizeof a.loading,
                                    .batch_size = 64,
                                    .world_size = 1,
+.uneven_ranks = true,
                                    .workers = RF_AUTO,
                                    .max_skipped = RF_UNLIMITED},
                        .limit = RF_UNLIMITED};

@@ -69,6 +69,7 @@ START_TEST(each_sample_comes_once_over_all_ranks)
     int seen[SAMPLES] = {0};
 
     options.world_size = 3;
+    options.uneven_ranks = true;
     for (options.rank = 0; options.rank < 3; options.rank++) {
         for (const char *at = batches_of(source, options, SIZE_MAX); (at = strchr(at, '{')); at++) {
             const long number = strtol(strpbrk(at, "0123456789"), NULL, 10);

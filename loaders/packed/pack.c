@@ -1,14 +1,16 @@
 /* rf_pack(): fills a hidden folder beside the target, and renames it once all is there. */
 #include <dirent.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "../snapshot/manifest.h"
-#include "../task/output.h"
 #include "../task/task.h"
+#include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "packed.h"
 
 typedef struct {
@@ -19,6 +21,18 @@ typedef struct {
     shard_writer shards;
     uint64_t samples;
 } packer;
+
+/* A hidden name beside the target that nothing else has, for free(). */
+static char *name_aside(const char *target)
+{
+    const char *name = basename(target);
+    const uint64_t unique = hash_pair(clock_now(), (uint64_t)gettid());
+    char *aside;
+
+    if (asprintf(&aside, "%.*s.%.200s.unfinished-%016" PRIx64, (int)(name - target), target, name, unique) < 0)
+        return NULL;
+    return aside;
+}
 
 static bool is_of_a_pack(const char *name)
 {
@@ -88,7 +102,7 @@ static rf_status make_draft(packer *p, rf_error *error)
     const rf_status status = check_target(p, error);
     if (status != RF_OK)
         return status;
-    if (!(p->draft = rfi_draft_name(p->target)) || mkdir(p->draft, 0777) != 0 ||
+    if (!(p->draft = name_aside(p->target)) || mkdir(p->draft, 0777) != 0 ||
         (p->shards.folder = descriptor_lift(open(p->draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC))) < 0)
         return rfi_error_errno(error, RF_ERR_IO, "%s: cannot make the folder", p->name);
     return check_replaceable(p, error);
@@ -155,8 +169,8 @@ static rf_status put_in_place(packer *p, rf_error *error)
     if (p->occupied && renameat2(AT_FDCWD, p->draft, AT_FDCWD, p->target, RENAME_EXCHANGE) == 0)
         return RF_OK;
 
-    char *aside = p->occupied ? rfi_draft_name(p->target) : NULL;
-    const bool moved = aside && rename(p->target, aside) == 0, done = rfi_draft_publish(p->draft, p->target, true);
+    char *aside = p->occupied ? name_aside(p->target) : NULL;
+    const bool moved = aside && rename(p->target, aside) == 0, done = rename(p->draft, p->target) == 0;
     if (!done)
         rfi_error_errno(error, RF_ERR_IO, "%s", p->name);
     if (moved && done)
@@ -165,6 +179,16 @@ static rf_status put_in_place(packer *p, rf_error *error)
         rename(aside, p->target);
     free(aside);
     return done ? RF_OK : error->status;
+}
+
+/* The pack is in place by now, and some file systems cannot sync a folder. */
+static void sync_parent(const packer *p)
+{
+    int fd = openat(p->shards.folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd >= 0)
+        fsync(fd);
+    descriptor_close(&fd);
 }
 
 rf_status rf_pack(rf_source *source, const char *folder, const rf_task *task, rf_error *error)
@@ -178,8 +202,8 @@ rf_status rf_pack(rf_source *source, const char *folder, const rf_task *task, rf
     rf_status status = rfi_task_read(&p.task, task, &cause);
     p.shards.shard_bytes = p.task.shard_bytes;
     if (status == RF_OK && (status = make_draft(&p, &cause)) == RF_OK &&
-        (status = write_shards(&p, source, &cause)) == RF_OK && (status = write_manifest(&p, &cause)) == RF_OK)
-        status = put_in_place(&p, &cause);
+        (status = write_shards(&p, source, &cause)) == RF_OK && (status = write_manifest(&p, &cause)) == RF_OK && (status = put_in_place(&p, &cause)) == RF_OK)
+        sync_parent(&p);
     rfi_shards_free(&p.shards);
     descriptor_close(&p.shards.folder);
     if (p.draft)

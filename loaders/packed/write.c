@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "../task/output.h"
+#include "../task/task.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "packed.h"

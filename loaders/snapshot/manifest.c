@@ -134,7 +134,7 @@ static void print_parts(FILE *to, const manifest *m)
     fputc(']', to);
 }
 
-bool rfi_manifest_print(const manifest *m, FILE *to)
+static bool print_all(FILE *to, const manifest *m)
 {
     fprintf(to, "{\"" MANIFEST_KEY "\": %d,\n \"fingerprint\": \"%s\",\n \"format\": \"%s\"", MANIFEST_VERSION,
             rfi_manifest_fingerprint(m).text, m->format->name);
@@ -149,4 +149,16 @@ bool rfi_manifest_print(const manifest *m, FILE *to)
     print_parts(to, m);
     fputs("}\n", to);
     return good;
+}
+
+char *rfi_manifest_print(const manifest *m, size_t *size)
+{
+    char *text = NULL;
+    FILE *to = open_memstream(&text, size);
+    const bool good = to && print_all(to, m) && !ferror(to);
+
+    if (to && fclose(to) == 0 && good)
+        return text;
+    free(text);
+    return NULL;
 }

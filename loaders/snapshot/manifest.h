@@ -66,8 +66,8 @@ void rfi_manifest_free(manifest *m);
 /* Reads and checks one. Free it whatever the result. */
 rf_status rfi_manifest_read(manifest *m, const content *c, rf_error *error);
 
-/* False if memory runs out. The caller checks the stream. */
-bool rfi_manifest_print(const manifest *m, FILE *to);
+/* The caller frees it. NULL if memory runs out. */
+char *rfi_manifest_print(const manifest *m, size_t *size);
 
 /* Whether a relative name has a ".." in it. */
 bool rfi_manifest_climbs(const char *name);

@@ -1,11 +1,12 @@
 /* Taking a snapshot: opens the data, counts what the format has not, hashes the files and writes the manifest. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "../task/output.h"
 #include "../task/task.h"
 #include "base/error.h"
+#include "io/draft.h"
 #include "manifest.h"
 
 typedef struct {
@@ -180,20 +181,19 @@ static rf_status note_options(manifest *m, const cJSON *options, rf_error *error
 
 static rf_status write_manifest(const snapshot *s, rf_error *error)
 {
-    char *draft = rfi_draft_name(s->target);
-    FILE *out = draft ? fopen(draft, "wxe") : NULL;
-    const bool opened = out != NULL;
-    bool good = out && rfi_manifest_print(&s->manifest, out) && fflush(out) == 0 && !ferror(out) &&
-                fsync(fileno(out)) == 0;
+    size_t size;
+    char *text = rfi_manifest_print(&s->manifest, &size);
+    draft d;
 
-    good = out && fclose(out) == 0 && good;
+    if (!text)
+        return rfi_error_no_memory(error);
 
-    rf_status status = good ? check_target(s, error) : rfi_error_errno(error, RF_ERR_IO, "%s", s->target);
-    if (status == RF_OK && !rfi_draft_publish(draft, s->target, s->task.replace))
-        status = rfi_error_errno(error, RF_ERR_IO, "%s", s->target);
-    if (opened && status != RF_OK)
-        unlink(draft);
-    free(draft);
+    rf_status status = rfi_draft_open(&d, s->target, error);
+    if (status == RF_OK && (status = rfi_draft_write(&d, text, size, error)) == RF_OK &&
+        (status = check_target(s, error)) == RF_OK)
+        status = rfi_draft_publish(&d, error);
+    rfi_draft_close(&d);
+    free(text);
     return status;
 }
 

@@ -1,6 +1,4 @@
 libinternal_la_SOURCES += \
-	loaders/task/output.c \
-	loaders/task/output.h \
 	loaders/task/stretch.c \
 	loaders/task/sweep.c \
 	loaders/task/task.c \

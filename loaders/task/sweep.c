@@ -10,7 +10,6 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/number.h"
-#include "output.h"
 #include "task.h"
 
 enum { MOST_SHARDS = 64 };

@@ -1,6 +1,9 @@
 #include "task.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/resource.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include "base/error.h"
@@ -26,6 +29,24 @@ rf_status rfi_task_read(rf_task *task, const rf_task *given, rf_error *error)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "`on_error` is %d, and must be RF_ON_ERROR_FAIL or RF_ON_ERROR_SKIP", task->on_error);
     return RF_OK;
+}
+
+bool rfi_write_at(int fd, uint64_t offset, const void *data, size_t size)
+{
+    struct rlimit limit;
+
+    /* The kernel would answer with a signal that ends the caller. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
+        errno = EFBIG;
+        return false;
+    }
+    for (size_t done = 0; done < size;) {
+        const ssize_t put = TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done)));
+        if (put < 0)
+            return false;
+        done += (size_t)put;
+    }
+    return true;
 }
 
 rf_status rfi_task_progress(const rf_task *task, uint64_t done, rf_error *error)

@@ -7,6 +7,9 @@
 /* Copies the caller's task, which may be NULL, checks it and fills in the defaults. */
 rf_status rfi_task_read(rf_task *task, const rf_task *given, rf_error *error);
 
+/* Writes all, or sets errno. */
+bool rfi_write_at(int fd, uint64_t offset, const void *data, size_t size);
+
 /* Tells of progress. Fails if the caller gives up. */
 rf_status rfi_task_progress(const rf_task *task, uint64_t done, rf_error *error);
 

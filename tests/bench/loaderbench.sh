@@ -128,6 +128,21 @@ short_soak_finds_no_fault() {
     assert_json out '.sources | map(.lost, .repeated, .reordered, .changed, .end_fds - .start_fds) | unique' '[0]'
 }
 
+run_loads_the_share_of_the_rank_that_it_is_given_or_finds() {
+    local share=(run a.jsonl -o mode=iterable --workers 0 --epochs 1 --seconds 1000 --json) total=0
+
+    seq -f '{"n": %g}' 100 >a.jsonl
+    for rank in 0 1 2; do
+        loaderbench "${share[@]}" --rank "$rank" --world-size 3 | jq '.runs[0].samples' >given
+        RANK=$rank WORLD_SIZE=3 loaderbench "${share[@]}" --world-size auto | jq '.runs[0].samples' | diff - given
+        total=$((total + $(<given)))
+    done
+    assert_equal "$total" 100
+    assert_refused 2 'expected auto or' loaderbench run a.jsonl --world-size 0
+    assert_refused 2 'leave out --rank' loaderbench run a.jsonl --world-size auto --rank 1
+    assert_refused 2 'needs a --world-size' loaderbench run a.jsonl --rank 1
+}
+
 core_judges_each_median_against_its_target() {
     loaderbench core --repeats 1 --json >out
     assert_json out '.results | map(select(.met != null) | .check) | unique' \
@@ -205,6 +220,7 @@ run_test run_keeps_to_the_style_asked_for
 run_test tune_compares_auto_with_the_best_fixed_count
 run_test file_names_stay_text
 run_test short_soak_finds_no_fault
+run_test run_loads_the_share_of_the_rank_that_it_is_given_or_finds
 run_test core_judges_each_median_against_its_target
 run_test help_and_manual_cover_every_flag
 run_test mistakes_name_the_flag

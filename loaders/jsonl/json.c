@@ -1,58 +1,119 @@
+/* Each function here takes the place to scan from, and returns the place after what it scanned, or NULL on an error. */
 #include "json.h"
 
 #include <ctype.h>
 #include <endian.h>
-#include <errno.h>
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "base/error.h"
-#include "base/number.h"
 #include "io/utf8.h"
 
-enum { SLACK = 16 }; /* the NULs after the copy, which stop every loop and let a word be read at any byte */
-#define NO_SPAN UINT32_MAX
+#define NOT_UTF8 "the text is not UTF-8; convert the file, as with `iconv -f CP1252 -t UTF-8`"
+#define OUT_OF_PLACE "a comma, colon, bracket or key is missing or out of place"
+
+typedef const unsigned char *place;
 
 typedef struct {
     json_parser *parser;
-    const char *text;
-    unsigned char *copy, *at, *end;
-    uint32_t count; /* of spans */
-    uint32_t open;  /* the innermost unfinished container. Until one closes, its `extent` holds the next one out */
+    place text;
+    json_value *next, *limit; /* the room for values */
+    uint32_t open;            /* the innermost unfinished container. Until one closes, its `extent` is the next out */
+    unsigned char closer;     /* its closing bracket */
     unsigned depth;
+    rf_status status;
     rf_error *error;
 } scanner;
 
-static json_span *span_at(const scanner *s, uint32_t index)
+__attribute__((cold)) static place refuse(scanner *s, place at, const char *cause)
 {
-    return (json_span *)s->parser->spans.data + index;
+    s->status = rf_error_set(s->error, RF_ERR_SAMPLE, "column %zu: %s", (size_t)(at - s->text) + 1, cause);
+    return NULL;
 }
 
-static rf_status refuse(const scanner *s, const char *cause)
+/* For a byte that cannot come where it does. */
+__attribute__((cold)) static place refuse_stray(scanner *s, place at, const char *otherwise)
 {
-    return rf_error_set(s->error, RF_ERR_SAMPLE, "column %zu: %s", (size_t)(s->at - s->copy) + 1, cause);
+    switch (*at) {
+    case '\n':
+        return refuse(s, at,
+                      "the line ends before the record does; is the file cut short? Records that span lines can be put "
+                      "on one each with `jq -c .`, or from an array with `jq -c '.[]'`");
+    case '\'':
+        return refuse(s, at, "JSON puts strings in double quotes; write records with json.dumps()");
+    case '#':
+    case '/':
+        return refuse(s, at, "JSON has no comments; remove this one");
+    case '`':
+        return refuse(s, at, "this looks like a Markdown code fence; remove the line");
+    default:
+        return refuse(s, at, s->depth || (*at != ']' && *at != '}') ? otherwise : "the bracket closes nothing");
+    }
 }
 
-/* Notes a value that runs from `start` to where the scanner is now. */
-static rf_status add_span(scanner *s, const unsigned char *start, json_kind kind, bool has_nul)
+static json_value *first_value(const scanner *s)
 {
-    bytes *spans = &s->parser->spans;
-    const size_t needed = ((size_t)s->count + 1) * sizeof(json_span);
-
-    if (needed > spans->capacity && !rfi_bytes_reserve(spans, needed))
-        return rfi_error_no_memory(s->error);
-    *span_at(s, s->count++) = (json_span){.text = s->text + (start - s->copy),
-                                          .size = (uint32_t)(s->at - start),
-                                          .extent = 1,
-                                          .kind = kind,
-                                          .has_nul = has_nul};
-    return RF_OK;
+    return (json_value *)s->parser->values.data;
 }
 
-/* The next quote, backslash, control character or byte beyond ASCII, found eight bytes at a time. */
-static unsigned char *skip_plain(unsigned char *at)
+__attribute__((cold)) static bool make_room(scanner *s)
 {
+    bytes *values = &s->parser->values;
+    const size_t count = s->next ? (size_t)(s->next - first_value(s)) : 0;
+
+    if (!rfi_bytes_reserve(values, (count + 1) * sizeof(json_value))) {
+        s->status = rfi_error_no_memory(s->error);
+        return false;
+    }
+    s->next = first_value(s) + count;
+    s->limit = first_value(s) + values->capacity / sizeof(json_value);
+    return true;
+}
+
+static inline place add_value(scanner *s, place start, place end, json_kind kind, bool escaped)
+{
+    if (s->next == s->limit && !make_room(s))
+        return NULL;
+    *s->next++ = (json_value){(const char *)start, (uint32_t)(end - start), 1, kind, escaped};
+    return end;
+}
+
+static inline place skip_space(place at)
+{
+    while (*at <= ' ' && (*at == ' ' || *at == '\t' || *at == '\r'))
+        at++;
+    return at;
+}
+
+/*
+ * The next quote, backslash, control character or byte beyond ASCII. The newline after the text stops it. It may pass
+ * over \n, which in prose is so common and so irregular that stopping for it would double the time, and then says so.
+ */
+static inline place skip_plain(place at, bool *escaped)
+{
+#ifdef __SSE2__
+    for (unsigned passed = 0;; at += sizeof(__m128i)) {
+        const __m128i chunk = _mm_loadu_si128((const __m128i *)at), next = _mm_loadu_si128((const __m128i *)(at + 1));
+        const __m128i backslashes = _mm_cmpeq_epi8(chunk, _mm_set1_epi8('\\'));
+        const __m128i marks = _mm_or_si128(_mm_cmpeq_epi8(chunk, _mm_set1_epi8('"')),
+                                           _mm_andnot_si128(_mm_cmpeq_epi8(next, _mm_set1_epi8('n')), backslashes));
+
+        /* The comparison is signed, so it takes in the bytes beyond ASCII. */
+        const unsigned hits =
+            (unsigned)_mm_movemask_epi8(_mm_or_si128(marks, _mm_cmplt_epi8(chunk, _mm_set1_epi8(' '))));
+        passed |= (unsigned)_mm_movemask_epi8(backslashes) & (hits ^ (hits - 1));
+        if (hits) {
+            *escaped |= passed != 0;
+            return at + __builtin_ctz(hits);
+        }
+    }
+#else
     const uint64_t ones = UINT64_MAX / 0xFF;
 
+    (void)escaped;
     for (;; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, at, sizeof word);
@@ -63,265 +124,221 @@ static unsigned char *skip_plain(unsigned char *at)
         if (hits & ones * 0x80)
             return at + __builtin_ctzll(hits & ones * 0x80) / 8;
     }
+#endif
 }
 
-/* The number in a \uXXXX, or -1. */
-static long unicode_escape(const unsigned char *at)
+/* Passes over characters beyond ASCII, and stops at one that is malformed. */
+static inline place skip_wide(place at)
 {
-    long unit = 0;
-
-    if (at[0] != '\\' || at[1] != 'u')
-        return -1;
-    for (int i = 2; i < 6; i++) {
-        if (!isxdigit(at[i]))
-            return -1;
-        unit = unit * 16 + (at[i] <= '9' ? at[i] - '0' : (at[i] | 0x20) - 'a' + 10);
-    }
-    return unit;
+    for (size_t size; *at >= 0x80 && (size = utf8_character_size(at, UTF8_MAX_SIZE));)
+        at += size;
+    return at;
 }
 
-static rf_status scan_escape(scanner *s, bool *has_nul)
+static inline place scan_escape(scanner *s, place at)
 {
-    if (s->at[1] == 'n' || (s->at[1] && strchr("\"\\/bfrt", s->at[1]))) {
-        s->at += 2;
-        return RF_OK;
-    }
+    static const bool is_short[256] = {['"'] = true, ['\\'] = true, ['/'] = true, ['b'] = true,
+                                       ['f'] = true, ['n'] = true,  ['r'] = true, ['t'] = true};
 
-    const long unit = unicode_escape(s->at);
-    if (unit < 0)
-        return refuse(s, "a backslash begins no escape; write \\\\ for the character itself");
-    if (unit == 0) {
-        memset(s->at, JSON_NUL_MARK, JSON_NUL_MARK_SIZE);
-        *has_nul = true;
-    } else if (unit >= 0xD800 && unit <= 0xDFFF) {
-        const long low = unicode_escape(s->at + 6);
-        if (unit >= 0xDC00 || low < 0xDC00 || low > 0xDFFF)
-            return refuse(s, "the escape is half of a surrogate pair, which UTF-8 cannot hold");
-        s->at += 6;
-    }
-    s->at += 6;
-    return RF_OK;
+    if (is_short[at[1]])
+        return at + 2;
+    if (at[1] == 'u' && isxdigit(at[2]) && isxdigit(at[3]) && isxdigit(at[4]) && isxdigit(at[5]))
+        return at + 6;
+    return refuse(s, at, "a backslash begins no escape; write \\\\ for the character itself");
 }
 
-static rf_status scan_string(scanner *s)
+static inline place scan_string(scanner *s, place start)
 {
-    const unsigned char *start = s->at++;
-    bool has_nul = false;
+    place at = start + 1;
+    bool escaped = false;
 
-    while (*(s->at = skip_plain(s->at)) != '"') {
-        if (*s->at == '\\') {
-            const rf_status status = scan_escape(s, &has_nul);
-            if (status != RF_OK)
-                return status;
-        } else if (*s->at < ' ') {
-            return refuse(s, s->at + (*s->at == '\r') == s->end
-                                 ? "the line ends inside a string; is the file cut short, or a newline not escaped?"
-                                 : "a control character in a string must be escaped, as \\t is");
+    while (*(at = skip_plain(at, &escaped)) != '"') {
+        if (*at == '\\') {
+            escaped = true;
+            if (!(at = scan_escape(s, at)))
+                return NULL;
+        } else if (*at < ' ') {
+            return refuse(s, at,
+                          at[*at == '\r'] == '\n'
+                              ? "the line ends inside a string; is the file cut short, or a newline not escaped?"
+                              : "a control character in a string must be escaped, as \\t is");
+        } else if (*(at = skip_wide(at)) >= 0x80) {
+            return refuse(s, at, NOT_UTF8);
         }
-        for (size_t size; *s->at >= 0x80; s->at += size)
-            if ((size = utf8_character_size(s->at, (size_t)(s->end - s->at))) == 0)
-                return refuse(s, "the text is not UTF-8; convert the file, as with `iconv -f CP1252 -t UTF-8`");
     }
-    s->at++;
-    return add_span(s, start, JSON_STRING, has_nul);
+    return add_value(s, start, at + 1, JSON_STRING, escaped);
 }
 
-static bool skip_word(scanner *s, const char *word)
+static inline bool is_digit(unsigned char c)
 {
-    const bool found = memcmp(s->at, word, strlen(word)) == 0;
-
-    s->at += found ? strlen(word) : 0;
-    return found;
+    return c >= '0' && c <= '9';
 }
 
-static bool skip_digits(scanner *s)
+/* These three return NULL, with no error, unless what they look for is there. */
+static inline place skip_digits(place at)
 {
-    const unsigned char *start = s->at;
-
-    while (*s->at >= '0' && *s->at <= '9')
-        s->at++;
-    return s->at > start;
+    if (!is_digit(*at))
+        return NULL;
+    while (is_digit(*++at))
+        ;
+    return at;
 }
 
-static bool skip_number(scanner *s, json_kind *kind)
+static inline place skip_word(place at, const char *word)
 {
+    return memcmp(at, word, strlen(word)) == 0 ? at + strlen(word) : NULL;
+}
+
+static inline place skip_number(place start, json_kind *kind)
+{
+    place at = start + (*start == '-');
+    const place whole_end = *at == '0' ? at + 1 : skip_digits(at);
+
     *kind = JSON_REAL;
-    if (skip_word(s, "NaN"))
-        return true;
-    skip_word(s, "-");
-    if (skip_word(s, "Infinity"))
-        return true;
-    if (!skip_word(s, "0") && !skip_digits(s))
-        return false;
-
-    const unsigned char *whole_end = s->at;
-    if (skip_word(s, ".") && !skip_digits(s))
-        return false;
-    if (skip_word(s, "e") || skip_word(s, "E")) {
-        s->at += *s->at == '+' || *s->at == '-';
-        if (!skip_digits(s))
-            return false;
-    }
-    if (s->at == whole_end)
+    if (!whole_end)
+        return *start == 'N' ? skip_word(at, "NaN") : skip_word(at, "Infinity");
+    at = *whole_end == '.' ? skip_digits(whole_end + 1) : whole_end;
+    if (at && (*at | 0x20) == 'e')
+        at = skip_digits(at + 1 + (at[1] == '+' || at[1] == '-'));
+    if (at == whole_end)
         *kind = JSON_INTEGER;
-    return true;
-}
-
-static const char *explain_stray(unsigned char first)
-{
-    switch (first) {
-    case '\'':
-        return "JSON puts strings in double quotes; write records with json.dumps()";
-    case '#':
-    case '/':
-        return "JSON has no comments; remove this one";
-    case '`':
-        return "this looks like a Markdown code fence; remove the line";
-    default:
-        return "this is not a JSON value";
-    }
+    return at;
 }
 
 /* A number, true, false or null. */
-static rf_status scan_word(scanner *s)
+static inline place scan_word(scanner *s, place start)
 {
-    unsigned char *start = s->at;
-    json_kind kind;
+    static const bool may_follow[256] = {[','] = true, [']'] = true,  ['}'] = true,  [':'] = true,
+                                         [' '] = true, ['\t'] = true, ['\r'] = true, ['\n'] = true};
+    json_kind kind = *start == 'n' ? JSON_NULL : JSON_BOOL;
+    const place end = *start < 'a'    ? skip_number(start, &kind)
+                      : *start == 'n' ? skip_word(start, "null")
+                      : *start == 't' ? skip_word(start, "true")
+                                      : skip_word(start, "false");
 
-    if (skip_word(s, "null"))
-        return add_span(s, start, JSON_NULL, false);
-    if (skip_word(s, "true") || skip_word(s, "false"))
-        return add_span(s, start, JSON_BOOL, false);
-    if (!skip_number(s, &kind) || !strchr(",]}: \t\r\n", *s->at)) {
-        s->at = start;
-        return refuse(s, explain_stray(*start));
-    }
-
-    /* Numbers are read from their spans. cJSON is shown the one that it reads fastest and cannot refuse. */
-    memset(start, ' ', (size_t)(s->at - start));
-    *start = '0';
-    return add_span(s, start, kind, false);
+    if (!end || !may_follow[*end])
+        return refuse_stray(s, start, "this is not a JSON value");
+    return add_value(s, start, end, kind, false);
 }
 
-static rf_status open_container(scanner *s, json_kind kind)
+/* Goes to where the next value of the open container begins: in an object, past its key. */
+static inline place scan_to_value(scanner *s, place at)
 {
-    if (++s->depth > s->parser->max_depth)
-        return rf_error_set(s->error, RF_ERR_SAMPLE, "the record nests more than %u deep; raise the option `max_depth`",
-                            s->parser->max_depth);
+    if (s->closer == ']')
+        return at;
+    if (*at != '"')
+        return refuse_stray(s, at, "a key in double quotes is expected here");
+    if (!(at = scan_string(s, at)))
+        return NULL;
+    at = skip_space(at);
+    return *at == ':' ? skip_space(at + 1) : refuse_stray(s, at, OUT_OF_PLACE);
+}
 
-    const rf_status status = add_span(s, s->at++, kind, false);
+static inline place open_container(scanner *s, place at)
+{
+    if (++s->depth > s->parser->max_depth) {
+        s->status =
+            rf_error_set(s->error, RF_ERR_SAMPLE, "the record nests more than %u deep; raise the option `max_depth`",
+                         s->parser->max_depth);
+        return NULL;
+    }
+    if (!add_value(s, at, at, *at == '{' ? JSON_OBJECT : JSON_ARRAY, false))
+        return NULL;
+    s->next[-1].extent = s->open;
+    s->open = (uint32_t)(s->next - 1 - first_value(s));
+    s->closer = *at == '{' ? '}' : ']';
+    return skip_space(at + 1);
+}
+
+static inline place close_container(scanner *s, place at)
+{
+    json_value *v = first_value(s) + s->open;
+
+    s->open = v->extent;
+    s->closer = first_value(s)[s->open].kind == JSON_OBJECT ? '}' : ']';
+    s->depth--;
+    v->extent = (uint32_t)(s->next - v);
+    v->size = (uint32_t)(at + 1 - (place)v->text);
+    return at + 1;
+}
+
+/* Goes from the end of a value to the start of the next, or to the end of the outermost. */
+static inline place scan_between(scanner *s, place at)
+{
+    for (at = skip_space(at); s->depth && *at == s->closer;)
+        at = skip_space(close_container(s, at));
+    if (!s->depth)
+        return at;
+    if (*at != ',')
+        return refuse_stray(s, at, OUT_OF_PLACE);
+    at = skip_space(at + 1);
+    if (*at == s->closer)
+        return refuse(s, at, "JSON allows no comma before a closing bracket; remove it");
+    return scan_to_value(s, at);
+}
+
+static place scan(scanner *s, place at)
+{
+    do {
+        if (*at == '{' || *at == '[') {
+            if ((at = open_container(s, at)))
+                at = *at == s->closer ? scan_between(s, at) : scan_to_value(s, at);
+        } else if ((at = *at == '"' ? scan_string(s, at) : scan_word(s, at))) {
+            at = scan_between(s, at);
+        }
+    } while (at && s->depth);
+    return at;
+}
+
+rf_status rfi_json_parse(json_parser *p, const char *text, size_t size, const json_value **value, rf_error *error)
+{
+    scanner s = {.parser = p, .text = (place)text, .next = (json_value *)p->values.data, .error = error};
+
+    s.limit = s.next ? s.next + p->values.capacity / sizeof *s.next : NULL;
+
+    const place end = scan(&s, skip_space(s.text));
+    if (end && end < s.text + size)
+        refuse(&s, end,
+               end[-1] == '\r' ? "a carriage return alone does not end a line; convert with `tr '\\r' '\\n'`"
+                               : "more follows the record; a line holds one, with no comma after it");
+    *value = first_value(&s);
+    return s.status;
+}
+
+rf_status rfi_json_check_text(const char *text, size_t size, rf_error *error)
+{
+    const place start = (place)text;
+    bool escaped = false;
+
+    for (place at = start; at < start + size; at++)
+        if (*(at = skip_wide(skip_plain(at, &escaped))) >= 0x80)
+            return rf_error_set(error, RF_ERR_SAMPLE, "column %zu: " NOT_UTF8, (size_t)(at - start) + 1);
+    return RF_OK;
+}
+
+/* A tab is like a newline to JSON: space between tokens, and not allowed in a string. */
+rf_status rfi_json_trim(json_parser *p, const char **text, size_t *size, rf_error *error)
+{
+    const json_value *value;
+
+    if (!rfi_bytes_reserve(&p->copy, *size + 1 + JSON_SLACK))
+        return rfi_error_no_memory(error);
+
+    char *copy = (char *)p->copy.data;
+    for (size_t i = 0; i < *size; i++)
+        copy[i] = (char)((*text)[i] == '\n' ? '\t' : (*text)[i]);
+    memset(copy + *size, '\n', 1 + JSON_SLACK);
+
+    const rf_status status = rfi_json_parse(p, copy, *size, &value, error);
     if (status == RF_OK) {
-        span_at(s, s->count - 1)->extent = s->open;
-        s->open = s->count - 1;
+        *text += value->text - copy;
+        *size = value->size;
     }
     return status;
 }
 
-static rf_status close_container(scanner *s)
-{
-    if (s->depth == 0)
-        return refuse(s, "the bracket closes nothing");
-
-    const unsigned char *before = s->at - 1; /* the opening bracket stops this */
-    while (*before <= ' ')
-        before--;
-    if (*before == ',')
-        return refuse(s, "JSON allows no comma before a closing bracket; remove it");
-
-    const uint32_t index = s->open;
-    json_span *span = span_at(s, index);
-    s->at++;
-    s->depth--;
-    s->open = span->extent;
-    span->extent = s->count - index;
-    span->size = (uint32_t)(s->text + (s->at - s->copy) - span->text);
-    return RF_OK;
-}
-
-static rf_status scan_token(scanner *s)
-{
-    switch (*s->at) {
-    case '"':
-        return scan_string(s);
-    case '{':
-        return open_container(s, JSON_OBJECT);
-    case '[':
-        return open_container(s, JSON_ARRAY);
-    case '}':
-    case ']':
-        return close_container(s);
-    case ':': /* the string before it was a key, and keys have no spans */
-        s->count -= s->count && span_at(s, s->count - 1)->kind == JSON_STRING;
-        /* fall through */
-    case ',':
-        s->at++;
-        return RF_OK;
-    default:
-        return scan_word(s);
-    }
-}
-
-static void skip_space(scanner *s)
-{
-    while (*s->at == ' ' || *s->at == '\t' || *s->at == '\r' || *s->at == '\n')
-        s->at++;
-}
-
-/* Checks the tokens of one value. Their order is left to cJSON, and the spans mean something only if it agrees. */
-static rf_status scan(scanner *s)
-{
-    skip_space(s);
-    do {
-        if (s->at == s->end)
-            return refuse(s, "the line ends before the record does; is the file cut short? Records that span lines "
-                             "can be put on one each with `jq -c .`, or from an array with `jq -c '.[]'`");
-
-        const rf_status status = scan_token(s);
-        if (status != RF_OK)
-            return status;
-        skip_space(s);
-    } while (s->depth > 0);
-
-    if (s->at == s->end)
-        return RF_OK;
-    return refuse(s, s->at[-1] == '\r' ? "a carriage return alone does not end a line; convert with `tr '\\r' '\\n'`"
-                                       : "more follows the record; a line holds one, with no comma after it");
-}
-
-rf_status rfi_json_parse(json_parser *p, const char *text, size_t size, json_value *value, rf_error *error)
-{
-    cJSON_Delete(p->tree);
-    p->tree = NULL;
-    if (!rfi_bytes_reserve(&p->copy, size + SLACK))
-        return rfi_error_no_memory(error);
-
-    unsigned char *copy = p->copy.data;
-    memcpy(copy, text, size);
-    memset(copy + size, 0, SLACK);
-
-    scanner s = {
-        .parser = p, .text = text, .copy = copy, .at = copy, .end = copy + size, .open = NO_SPAN, .error = error};
-    const rf_status status = scan(&s);
-    if (status != RF_OK)
-        return status;
-
-    const char *stop = (const char *)copy;
-    errno = 0; /* cJSON does not tell bad text from a failed malloc(), and only the first may be skipped */
-    p->tree = cJSON_ParseWithLengthOpts((const char *)copy, size + 1, &stop, true);
-    if (!p->tree && errno == ENOMEM)
-        return rfi_error_no_memory(error);
-    if (!p->tree) {
-        s.at = copy + (stop - (const char *)copy);
-        return refuse(&s, "a comma, colon, bracket or key is missing or out of place");
-    }
-    *value = (json_value){p->tree, span_at(&s, 0)};
-    return RF_OK;
-}
-
 void rfi_json_parser_free(json_parser *p)
 {
-    cJSON_Delete(p->tree);
-    p->tree = NULL;
+    rfi_bytes_free(&p->values);
     rfi_bytes_free(&p->copy);
-    rfi_bytes_free(&p->spans);
 }

@@ -1,14 +1,12 @@
 /*
  * One JSON value, read as Python's json.loads() reads it.
  *
- * cJSON parses the grammar and decodes the strings. Alone it would round 64-bit integers, cut a string at \u0000,
- * refuse NaN, and let through bad UTF-8, control characters and numbers such as 01. So one quick pass goes first: it
- * checks each token, hides from cJSON what it would get wrong, and notes where each value lies in the text.
+ * cJSON would round 64-bit integers, cut a string at \u0000, refuse NaN and let bad UTF-8 through, and it allocates for
+ * every value. Here one pass checks the text and notes where each value lies. Only the values that are wanted are then
+ * decoded, straight into the batch.
  */
 #ifndef RF_LOADERS_JSON_H
 #define RF_LOADERS_JSON_H
-
-#include <cJSON.h>
 
 #include <ringfeed.h>
 
@@ -16,56 +14,51 @@
 
 typedef enum { JSON_NULL, JSON_BOOL, JSON_INTEGER, JSON_REAL, JSON_STRING, JSON_ARRAY, JSON_OBJECT } json_kind;
 
-/* One for each value, in the order in which they begin. */
+/* Values lie in one array, in the order in which they begin. In an object, a string for the key precedes each. */
 typedef struct {
     const char *text;
     uint32_t size;
-    uint32_t extent; /* the spans that it takes up: its own, and those of all that it holds */
+    uint32_t extent; /* the entries that it takes up: its own, and those of all that it holds */
     json_kind kind;
-    bool has_nul; /* of a string */
-} json_span;
-
-/* `item` is NULL past the last of a container's values. */
-typedef struct {
-    const cJSON *item;
-    const json_span *span;
+    bool escaped; /* a string that has a backslash */
 } json_value;
+
+/* What follows a value and all that it holds: its next sibling, if it has one. */
+static inline const json_value *json_after(const json_value *v)
+{
+    return v + v->extent;
+}
 
 /* Zero but for `max_depth` to begin with. It keeps its memory from one text to the next. */
 typedef struct {
-    unsigned max_depth; /* at most CJSON_NESTING_LIMIT */
-    bytes copy, spans;
-    cJSON *tree;
+    unsigned max_depth;
+    bytes values, copy;
 } json_parser;
 
+enum { JSON_SLACK = 16 };
+
 /*
- * `size` is below 4 GiB. The value lasts until the next call, and as long as the text does. Bad text is RF_ERR_SAMPLE,
- * with a message that gives its column.
+ * `text` is under 4 GiB and holds no newline. One follows it, and then JSON_SLACK bytes that may be read. The value
+ * lasts until the next call, and as long as the text does. Bad text is RF_ERR_SAMPLE, with a message that gives its
+ * column.
  */
-rf_status rfi_json_parse(json_parser *p, const char *text, size_t size, json_value *value, rf_error *error);
+rf_status rfi_json_parse(json_parser *p, const char *text, size_t size, const json_value **value, rf_error *error);
+
+/* Checks only that the text is UTF-8, on the same terms. */
+rf_status rfi_json_check_text(const char *text, size_t size, rf_error *error);
+
+/* Checks a value in any memory, which may span lines, and takes the space around it off `*text` and `*size`. */
+rf_status rfi_json_trim(json_parser *p, const char **text, size_t *size, rf_error *error);
+
 void rfi_json_parser_free(json_parser *p);
 
-static inline json_value json_first(json_value container)
-{
-    return (json_value){container.item->child, container.span + 1};
-}
-
-static inline json_value json_next(json_value v)
-{
-    return (json_value){v.item->next, v.span + v.span->extent};
-}
-
-/* In cJSON's strings and keys, each NUL is a run of this byte, which UTF-8 never uses, as long as its escape was. */
-#define JSON_NUL_MARK '\xFF'
-enum { JSON_NUL_MARK_SIZE = sizeof "\\u0000" - 1 };
-
-/* Copies a string out with its NULs restored, and returns its size. With a NULL `to` it only measures. */
-size_t rfi_json_string(json_value v, char *to);
+/* Decodes a string into `v->size` + JSON_SLACK bytes. Returns its size, or SIZE_MAX for half a surrogate pair. */
+size_t rfi_json_string(const json_value *v, char *to);
 
 /* False if a JSON_INTEGER needs more than 64 bits beside its sign. Zero is never negative. */
-bool rfi_json_integer(const json_span *number, uint64_t *magnitude, bool *negative);
+bool rfi_json_integer(const json_value *number, uint64_t *magnitude, bool *negative);
 
 /* The double nearest to a JSON_INTEGER or a JSON_REAL, whatever the locale. False if memory runs out. */
-bool rfi_json_real(const json_span *number, double *value);
+bool rfi_json_real(const json_value *number, double *value);
 
 #endif

@@ -1,33 +1,77 @@
-/* A JSON Lines source: what open.c works out in the caller, and read.c goes by in the workers. */
+/* A JSON Lines source: what open.c works out in the caller, and the workers go by. */
 #ifndef RF_LOADERS_JSONL_H
 #define RF_LOADERS_JSONL_H
 
 #include <string.h>
 
 #include "../parts.h"
+#include "io/index.h"
 #include "io/lines.h"
 #include "record_type.h"
+
+_Static_assert((int)LINE_SLACK >= (int)JSON_SLACK, "lines are parsed where they lie");
 
 typedef struct {
     dataset data;
     record_type type;
+    bool raw; /* the one field is the line */
     size_t max_record_bytes;
     unsigned max_depth;
-    file_part *parts;
-    size_t part_count;
+    part_list parts;    /* iterable */
+    offset_index index; /* map-style */
 } jsonl_source;
-
-/* Reads and parses the next line that is not blank. After RF_ERR_SAMPLE, whose message lacks the place, `l` has that.
- */
-rf_status rfi_jsonl_next_record(line_reader *lines, json_parser *parser, line *l, json_value *record, rf_error *error);
-
-/* Sets the callbacks that read, for a `context` that is a jsonl_source. */
-void rfi_jsonl_set_callbacks(rf_iterable_spec *spec);
 
 /* The size of the UTF-8 byte-order mark that the text begins with, or 0. */
 static inline size_t byte_order_mark_size(const void *text, size_t size)
 {
     return size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
 }
+
+/* Takes off a line's byte-order mark, which any may have since files are joined with cat. False if it is blank. */
+static inline bool line_is_record(line *l)
+{
+    if (l->too_long)
+        return true;
+
+    const size_t mark = byte_order_mark_size(l->text, l->size);
+    l->text += mark;
+    l->size -= mark;
+    for (size_t i = 0; i < l->size; i++)
+        if (l->text[i] != ' ' && l->text[i] != '\t' && l->text[i] != '\r')
+            return true;
+    return false;
+}
+
+static inline rf_status next_record_line(line_reader *lines, line *l, rf_error *error)
+{
+    rf_status status;
+
+    while ((status = rfi_lines_next(lines, l, error)) == RF_OK && !line_is_record(l))
+        ;
+    return status;
+}
+
+/* The content as UTF-8: itself, or with a codec for its UTF-16. Other encodings that are not UTF-8 are refused. */
+rf_status rfi_jsonl_text_of(const content *c, content *text, rf_error *error);
+const char *rfi_jsonl_wide_encoding(const unsigned char *head, size_t size);
+
+/* Infers `source->type` from the first `budget` bytes. `types` may be NULL. */
+rf_status rfi_jsonl_survey(jsonl_source *source, const cJSON *fields, const cJSON *types, uint64_t budget,
+                           rf_error *error);
+
+/* The message of RF_ERR_SAMPLE from these lacks the place. The second fails as rfi_value_write() does. */
+rf_status rfi_jsonl_parse(const jsonl_source *source, record_reader *r, const line *l, const json_value **record,
+                          rf_error *error);
+rf_status rfi_jsonl_write(const jsonl_source *source, record_reader *r, const line *l, rf_sample *sample,
+                          rf_error *error);
+
+/* Fails a sample for a `cause` from rfi_jsonl_write(), at a line's number, or if that is 0 its byte. */
+rf_status rfi_jsonl_fail(rf_sample *sample, const content *c, uint64_t number, uint64_t offset, const rf_error *cause);
+
+/* Set the callbacks that read, for a `context` that is a jsonl_source. */
+void rfi_jsonl_stream_callbacks(rf_iterable_spec *spec, bool seekable);
+void rfi_jsonl_map_callbacks(rf_map_spec *spec);
+
+rf_status rfi_jsonl_index(jsonl_source *source, rf_error *error);
 
 #endif

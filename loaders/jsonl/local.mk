@@ -1,6 +1,7 @@
 libinternal_la_SOURCES += \
 	loaders/parts.c loaders/parts.h \
-	loaders/jsonl/json.c loaders/jsonl/json.h \
-	loaders/jsonl/jsonl.h loaders/jsonl/open.c loaders/jsonl/read.c \
-	loaders/jsonl/record.c loaders/jsonl/scalar.c \
-	loaders/jsonl/record_type.c loaders/jsonl/record_type.h
+	loaders/jsonl/json.c loaders/jsonl/json.h loaders/jsonl/scalar.c \
+	loaders/jsonl/jsonl.h loaders/jsonl/line.c loaders/jsonl/map.c loaders/jsonl/open.c \
+	loaders/jsonl/record_type.c loaders/jsonl/record_type.h \
+	loaders/jsonl/stream.c loaders/jsonl/survey.c \
+	loaders/jsonl/value.c loaders/jsonl/value_type.c loaders/jsonl/value_type.h

@@ -9,81 +9,135 @@
 
 #define BARE_FIELD "data"
 
-enum {
-    SEEN_NULL = 1 << 0,
-    SEEN_BOOL = 1 << 1,
-    SEEN_INTEGER = 1 << 2,
-    SEEN_NEGATIVE = 1 << 3,    /* an integer that uint64 cannot hold */
-    SEEN_ABOVE_INT64 = 1 << 4, /* one that int64 cannot */
-    SEEN_PRECISE = 1 << 5,     /* one that float64 cannot */
-    SEEN_REAL = 1 << 6,
-    SEEN_STRING = 1 << 7,
-    SEEN_ARRAY = 1 << 8,
-    SEEN_OTHER = 1 << 9,
-};
+/* `text` is NULL for a key that no field can be called by. */
+typedef struct {
+    const char *text;
+    size_t size;
+} name;
 
-/* Inference takes the first of these that holds all that it has seen. */
-static const struct {
-    const char *name;
-    rf_dtype dtype;
-    unsigned holds;
-} scalar_types[] = {
-    {"bool", RF_BOOL, SEEN_BOOL},
-    {"int64", RF_INT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_PRECISE},
-    {"uint64", RF_UINT64, SEEN_INTEGER | SEEN_ABOVE_INT64 | SEEN_PRECISE},
-    {"float64", RF_FLOAT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_ABOVE_INT64 | SEEN_REAL},
-    {"text", RF_TEXT, SEEN_STRING},
-};
-
-const char *rfi_record_key_type_name(const record_key *key)
+static name name_of(const char *text)
 {
-    for (size_t i = 0; !key->json && i < COUNT_OF(scalar_types); i++)
-        if (scalar_types[i].dtype == key->dtype)
-            return scalar_types[i].name;
-    return "json";
+    return (name){text, strlen(text)};
+}
+
+static bool is_called(const record_key *key, name n)
+{
+    return key->name_size == n.size && memcmp(key->type.field.name, n.text, n.size) == 0;
 }
 
 /* The slot that holds the name, or the empty one where it belongs. */
-static size_t slot_for(const record_type *s, const char *name)
+static size_t slot_for(const record_type *s, name n)
 {
-    size_t slot = XXH3_64bits(name, strlen(name)) % COUNT_OF(s->slots);
+    size_t slot = XXH3_64bits(n.text, n.size) % COUNT_OF(s->slots);
 
-    while (s->slots[slot] && strcmp(record_key_at(s, s->slots[slot] - 1U)->name, name) != 0)
+    while (s->slots[slot] && !is_called(record_key_at(s, s->slots[slot] - 1U), n))
         slot = (slot + 1) % COUNT_OF(s->slots);
     return slot;
 }
 
-size_t rfi_record_type_find(const record_type *s, const char *name)
+/* The key's index, or `s->count`. */
+static size_t find_key(const record_type *s, name n)
 {
-    const size_t entry = s->slots[slot_for(s, name)];
+    const size_t entry = n.text ? s->slots[slot_for(s, n)] : 0;
 
     return entry ? entry - 1 : s->count;
 }
 
-static rf_status add_key(record_type *s, const char *name, rf_error *error)
+static rf_status add_key(record_type *s, name n, bool by_user, rf_error *error)
 {
     if (s->count == RECORD_MAX_FIELDS)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the records have more than %d different keys; choose among them with the option `fields`",
                             RECORD_MAX_FIELDS);
 
-    const record_key key = {.name = strdup(name)};
-    if (!key.name || !rfi_bytes_append(&s->keys, &key, sizeof key)) {
-        free(key.name);
+    char *text = strndup(n.text, n.size);
+    const record_key key = {.type.field = {.name = text, .nullable = true},
+                            .name_size = n.size,
+                            .is_path = by_user && memchr(n.text, '.', n.size)};
+    if (!text || !rfi_bytes_append(&s->keys, &key, sizeof key)) {
+        free(text);
         return rfi_error_no_memory(error);
     }
-    s->slots[slot_for(s, name)] = (uint16_t)++s->count;
+    s->slots[slot_for(s, n)] = (uint16_t)++s->count;
     return RF_OK;
 }
 
 /* Sets `*key` to NULL if the user has chosen other fields. */
-static rf_status find_or_add(record_type *s, const char *name, record_key **key, rf_error *error)
+static rf_status find_or_add(record_type *s, name n, bool by_user, record_key **key, rf_error *error)
 {
-    const size_t index = rfi_record_type_find(s, name);
-    const rf_status status = index == s->count && !s->chosen ? add_key(s, name, error) : RF_OK;
+    const size_t index = find_key(s, n);
+    const rf_status status = index == s->count && !s->chosen ? add_key(s, n, by_user, error) : RF_OK;
 
     *key = index < s->count ? record_key_at(s, index) : NULL;
     return status;
+}
+
+/* The reader has room for any key of the record: see prepare(). */
+static inline name read_key(record_reader *r, const json_value *key)
+{
+    if (!key->escaped)
+        return (name){key->text + 1, key->size - 2};
+
+    const size_t size = rfi_json_string(key, (char *)r->key.data);
+    if (size == SIZE_MAX || memchr(r->key.data, 0, size))
+        return (name){NULL, SIZE_MAX};
+    return (name){(char *)r->key.data, size};
+}
+
+/* Keys with escapes are rare, so the memory for one is seldom touched. */
+static bool prepare(record_reader *r, const record_type *s, const json_value *record)
+{
+    const size_t size = (s->count + 1) * sizeof(json_value *), key_size = (size_t)record->size + JSON_SLACK;
+
+    return (key_size <= r->key.capacity || rfi_bytes_reserve(&r->key, key_size)) &&
+           (size <= r->found.capacity || rfi_bytes_reserve(&r->found, size));
+}
+
+/* The value of the longest key that `*path` is or begins with, before a dot. Of a repeated key the last counts. */
+static const json_value *step_into_object(record_reader *r, const json_value *object, const char *path, size_t *used)
+{
+    const size_t size = strlen(path);
+    const json_value *found = NULL;
+
+    *used = 0;
+    for (const json_value *key = object + 1; key < json_after(object); key = json_after(key + 1)) {
+        const name n = read_key(r, key);
+        if (n.text && n.size <= size && n.size >= *used && (n.size == size || path[n.size] == '.') &&
+            memcmp(n.text, path, n.size) == 0) {
+            found = key + 1;
+            *used = n.size;
+        }
+    }
+    return found;
+}
+
+static const json_value *step_into_array(const json_value *array, const char *path)
+{
+    const json_value *item = array + 1;
+
+    for (unsigned long index = strtoul(path, NULL, 10); index > 0 && item < json_after(array); index--)
+        item = json_after(item);
+    return item < json_after(array) ? item : NULL;
+}
+
+/* Sets `*found` to NULL where the way is missing. False if it meets a value that has no such parts. */
+static bool follow(record_reader *r, const json_value *v, const char *path, const json_value **found)
+{
+    for (size_t used; v && v->kind != JSON_NULL; path += used + 1) {
+        used = strspn(path, "0123456789");
+        if (v->kind == JSON_OBJECT)
+            v = step_into_object(r, v, path, &used);
+        else if (v->kind == JSON_ARRAY && used && (path[used] == '.' || !path[used]))
+            v = step_into_array(v, path);
+        else
+            return false;
+        if (!path[used]) {
+            *found = v;
+            return true;
+        }
+    }
+    *found = NULL;
+    return true;
 }
 
 rf_status rfi_record_type_choose(record_type *s, const cJSON *fields, rf_error *error)
@@ -91,92 +145,40 @@ rf_status rfi_record_type_choose(record_type *s, const cJSON *fields, rf_error *
     rf_status status = RF_OK;
 
     s->chosen = true;
-    for (const cJSON *name = fields->child; name && status == RF_OK; name = name->next)
-        status = add_key(s, name->valuestring, error);
+    for (const cJSON *field = fields->child; field && status == RF_OK; field = field->next)
+        status = add_key(s, name_of(field->valuestring), true, error);
     return status;
 }
 
-static unsigned classify(const json_span *span)
+rf_status rfi_record_type_observe(record_type *s, record_reader *r, const json_value *record, rf_error *error)
 {
-    static const unsigned by_kind[] = {
-        [JSON_NULL] = SEEN_NULL,     [JSON_BOOL] = SEEN_BOOL,   [JSON_REAL] = SEEN_REAL,
-        [JSON_STRING] = SEEN_STRING, [JSON_ARRAY] = SEEN_ARRAY, [JSON_OBJECT] = SEEN_OTHER};
-    uint64_t magnitude;
-    bool negative;
+    record_key *key;
 
-    if (span->kind != JSON_INTEGER)
-        return by_kind[span->kind];
-    if (!rfi_json_integer(span, &magnitude, &negative) || (negative && magnitude - 1 > INT64_MAX))
-        return SEEN_OTHER;
-    return SEEN_INTEGER | (negative ? SEEN_NEGATIVE : 0) | (!negative && magnitude > INT64_MAX ? SEEN_ABOVE_INT64 : 0) |
-           (fits_double(magnitude) ? 0 : SEEN_PRECISE);
-}
-
-static void gather(evidence *seen, json_value v)
-{
-    seen->values |= classify(v.span);
-    if (v.span->kind == JSON_ARRAY)
-        for (json_value element = json_first(v); element.item; element = json_next(element))
-            seen->elements |= classify(element.span);
-}
-
-rf_status rfi_record_type_observe(record_type *s, json_value record, rf_error *error)
-{
-    if (record.span->kind != JSON_OBJECT) {
-        gather(&s->bare, record);
+    if (record->kind != JSON_OBJECT) {
+        rfi_evidence_gather(&s->bare, record);
         return RF_OK;
     }
+    if (!prepare(r, s, record))
+        return rfi_error_no_memory(error);
     s->has_objects = true;
-    for (json_value v = json_first(record); v.item; v = json_next(v)) {
-        record_key *key;
-        if (strchr(v.item->string, JSON_NUL_MARK))
-            continue; /* no field can have this name */
+    for (const json_value *v = record + 1; v < json_after(record); v = json_after(v + 1)) {
+        const name n = read_key(r, v);
+        if (!n.text)
+            continue;
 
-        const rf_status status = find_or_add(s, v.item->string, &key, error);
+        const rf_status status = find_or_add(s, n, false, &key, error);
         if (status != RF_OK)
             return status;
-        if (key)
-            gather(&key->seen, v);
+        if (key && !key->is_path)
+            rfi_evidence_gather(&key->type.seen, v + 1);
+    }
+    for (size_t i = 0; s->chosen && i < s->count; i++) {
+        const json_value *found;
+        key = record_key_at(s, i);
+        if (key->is_path && follow(r, record, key->type.field.name, &found) && found)
+            rfi_evidence_gather(&key->type.seen, found);
     }
     return RF_OK;
-}
-
-static void infer_type(record_key *key)
-{
-    const unsigned values = key->seen.values & ~(unsigned)SEEN_NULL;
-    const bool list = values == SEEN_ARRAY;
-    const unsigned seen = list ? key->seen.elements : values;
-
-    for (size_t i = 0; seen && i < COUNT_OF(scalar_types); i++) {
-        if (!(seen & ~scalar_types[i].holds) && !(list && scalar_types[i].dtype == RF_TEXT)) {
-            key->dtype = scalar_types[i].dtype;
-            key->list = list;
-            return;
-        }
-    }
-    key->dtype = RF_TEXT;
-    key->json = true;
-}
-
-static rf_status declare_type(record_key *key, const char *type, rf_error *error)
-{
-    key->declared = true;
-    key->dtype = RF_TEXT;
-    if ((key->json = strcmp(type, "json") == 0))
-        return RF_OK;
-    for (size_t i = 0; i < COUNT_OF(scalar_types); i++) {
-        const size_t length = strlen(scalar_types[i].name);
-        if (strncmp(type, scalar_types[i].name, length) != 0)
-            continue;
-        key->dtype = scalar_types[i].dtype;
-        key->list = key->dtype != RF_TEXT && strcmp(type + length, "[]") == 0;
-        if (key->list || type[length] == '\0')
-            return RF_OK;
-    }
-    return rf_error_set(error, RF_ERR_ARGUMENT,
-                        "the option `types` gives `%s` the type \"%s\", but the types are: bool, int64, uint64, "
-                        "float64, a list of one of those such as int64[], text, json",
-                        key->name, type);
 }
 
 rf_status rfi_record_type_settle(record_type *s, const cJSON *types, rf_error *error)
@@ -184,31 +186,95 @@ rf_status rfi_record_type_settle(record_type *s, const cJSON *types, rf_error *e
     rf_status status = RF_OK;
     record_key *key;
 
-    if (!s->bare.values)
+    if (!s->bare.present)
         s->has_objects = true;
-    if (!s->has_objects && (status = find_or_add(s, BARE_FIELD, &key, error)) == RF_OK && key)
-        key->seen = s->bare;
+    if (!s->has_objects && (status = find_or_add(s, name_of(BARE_FIELD), false, &key, error)) == RF_OK && key)
+        key->type.seen = s->bare;
     for (const cJSON *type = types ? types->child : NULL; type && status == RF_OK; type = type->next)
-        if ((status = find_or_add(s, type->string, &key, error)) == RF_OK && key)
-            status = declare_type(key, type->valuestring, error);
-    if (status != RF_OK)
-        return status;
-    for (size_t i = 0; i < s->count; i++) {
+        if ((status = find_or_add(s, name_of(type->string), true, &key, error)) == RF_OK && key)
+            status = rfi_value_type_declare(&key->type, type->valuestring, error);
+    for (size_t i = 0; status == RF_OK && i < s->count; i++) {
         key = record_key_at(s, i);
-        if (!s->has_objects && strcmp(key->name, BARE_FIELD) != 0)
+        if (!s->has_objects && !is_called(key, name_of(BARE_FIELD)))
             return rf_error_set(error, RF_ERR_ARGUMENT,
                                 "the records are not objects, so their one field is `" BARE_FIELD "` and not `%s`",
-                                key->name);
-        if (!key->declared)
-            infer_type(key);
+                                key->type.field.name);
+        if (!key->type.declared)
+            rfi_value_type_infer(&key->type);
     }
-    return RF_OK;
+    return status;
 }
 
 void rfi_record_type_free(record_type *s)
 {
     for (size_t i = 0; i < s->count; i++)
-        free(record_key_at(s, i)->name);
+        free((char *)record_key_at(s, i)->type.field.name);
     rfi_bytes_free(&s->keys);
     memset(s, 0, sizeof *s);
+}
+
+void rfi_record_reader_free(record_reader *r)
+{
+    rfi_json_parser_free(&r->parser);
+    rfi_bytes_free(&r->found);
+    rfi_bytes_free(&r->key);
+}
+
+static rf_status refuse_key(name n, rf_error *error)
+{
+    if (!n.text)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "a key holds \\u0000 or half of a surrogate pair, which a field's name cannot; leave it "
+                            "out with the option `fields`");
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "the key `%.*s` is not in the records that the fields were inferred from; add it with the "
+                        "option `types`, raise `infer_bytes`, or leave it out with `fields`",
+                        (int)min_u64(n.size, 200), n.text);
+}
+
+/* Of a repeated key the last value counts, as in Python. Keys mostly come in one order, which saves hashing them. */
+static rf_status find_values(const record_type *s, record_reader *r, const json_value *record, const json_value **found,
+                             rf_error *error)
+{
+    size_t expected = 0;
+
+    for (size_t i = 0; i < s->count; i++)
+        found[i] = NULL;
+    for (const json_value *v = record + 1; v < json_after(record); v = json_after(v + 1)) {
+        const name n = read_key(r, v);
+        const bool in_order = expected < s->count && is_called(record_key_at(s, expected), n);
+        const size_t field = in_order ? expected : find_key(s, n);
+
+        if (field < s->count) {
+            found[field] = v + 1;
+            expected = field + 1;
+        } else if (!s->chosen) {
+            return refuse_key(n, error);
+        }
+    }
+    return RF_OK;
+}
+
+rf_status rfi_record_write(const record_type *s, record_reader *r, const json_value *record, rf_sample *sample,
+                           rf_error *error)
+{
+    if (!s->has_objects)
+        return rfi_value_write(&record_key_at(s, 0)->type, record, sample, 0, error);
+    if (record->kind != JSON_OBJECT)
+        return rf_error_set(error, RF_ERR_SAMPLE, "the record is not an object, as the others are");
+    if (!prepare(r, s, record))
+        return rfi_error_no_memory(error);
+
+    const json_value **found = (const json_value **)r->found.data;
+    rf_status status = find_values(s, r, record, found, error);
+    for (size_t i = 0; status == RF_OK && i < s->count; i++) {
+        const record_key *key = record_key_at(s, i);
+        if (key->is_path && !found[i] && !follow(r, record, key->type.field.name, &found[i]))
+            return rf_error_set(error, RF_ERR_SAMPLE,
+                                "the path `%s` leads into a value that has no such part; choose a shorter path, with "
+                                "the type json",
+                                key->type.field.name);
+        status = rfi_value_write(&key->type, found[i], sample, i, error);
+    }
+    return status;
 }

@@ -1,22 +1,17 @@
-/* The fields of a JSON Lines source: which keys they are, and their types. ringfeed-formats(5) states the rules. */
+/* The fields of a JSON Lines source: which keys or paths they are, and how a record's values get to them. */
 #ifndef RF_LOADERS_RECORD_TYPE_H
 #define RF_LOADERS_RECORD_TYPE_H
 
-#include "json.h"
+#include <cJSON.h>
+
+#include "value_type.h"
 
 enum { RECORD_MAX_FIELDS = 4096 };
 
-/* What inference has seen of a key, as sets of bits. */
 typedef struct {
-    unsigned values, elements;
-} evidence;
-
-typedef struct {
-    char *name;
-    evidence seen;
-    bool declared; /* by the option `types` */
-    rf_dtype dtype;
-    bool list, json;
+    value_type type;
+    size_t name_size;
+    bool is_path; /* the user named it, and it has a dot */
 } record_key;
 
 /* All zero is empty. */
@@ -34,27 +29,24 @@ static inline record_key *record_key_at(const record_type *s, size_t index)
     return (record_key *)s->keys.data + index;
 }
 
-/* The key's index, or `s->count`. */
-size_t rfi_record_type_find(const record_type *s, const char *name);
+/* What reading a record needs, kept from one to the next. All zero is empty. */
+typedef struct {
+    json_parser parser;
+    bytes found; /* a pointer to each field's value */
+    bytes key;   /* one that had escapes, without them */
+} record_reader;
+
+void rfi_record_reader_free(record_reader *r);
 
 /* Making one: choose the fields if the user has, observe the first records, and settle. `types` may be NULL. */
 rf_status rfi_record_type_choose(record_type *s, const cJSON *fields, rf_error *error);
-rf_status rfi_record_type_observe(record_type *s, json_value record, rf_error *error);
+rf_status rfi_record_type_observe(record_type *s, record_reader *r, const json_value *record, rf_error *error);
 rf_status rfi_record_type_settle(record_type *s, const cJSON *types, rf_error *error);
 
 void rfi_record_type_free(record_type *s);
 
-/* A type as the option `types` spells it, less the "[]" of a list. */
-const char *rfi_record_key_type_name(const record_key *key);
-
-/* Whether a double holds the integer exactly. */
-static inline bool fits_double(uint64_t magnitude)
-{
-    return magnitude == 0 || magnitude >> __builtin_ctzll(magnitude) < UINT64_C(1) << 53;
-}
-
-/* Fills a sample from a record. `found` is room for a value of each field. */
-rf_status rfi_record_write(const record_type *s, json_value record, json_value *found, rf_sample *sample,
+/* Fills a sample from a record, and fails as rfi_value_write() does. */
+rf_status rfi_record_write(const record_type *s, record_reader *r, const json_value *record, rf_sample *sample,
                            rf_error *error);
 
 #endif

@@ -3,78 +3,167 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "base/number.h"
+#include "io/utf8.h"
 #include "json.h"
 
-size_t rfi_json_string(json_value v, char *to)
-{
-    size_t size = 0;
+enum { SURE_DIGITS = 19 }; /* so many always fit in 64 bits */
 
-    for (const char *from = v.item->valuestring; *from; size++) {
-        const bool is_nul = *from == JSON_NUL_MARK;
-        if (to)
-            to[size] = (char)(is_nul ? 0 : *from);
-        from += is_nul ? JSON_NUL_MARK_SIZE : 1;
-    }
-    return size;
+/* The number in a \uXXXX. */
+static uint32_t unit_at(const char *escape)
+{
+    uint32_t unit = 0;
+
+    for (int i = 2; i < 6; i++)
+        unit = unit << 4 | (uint32_t)((escape[i] & 0xF) + 9 * (escape[i] >> 6));
+    return unit;
 }
 
-bool rfi_json_integer(const json_span *number, uint64_t *magnitude, bool *negative)
+/* Reads one \uXXXX, or a surrogate pair of them. Half of a pair comes out as it is. */
+static uint32_t read_code(const char **from)
+{
+    const uint32_t high = unit_at(*from);
+    const char *next = *from += 6;
+
+    if (high >> 10 != 0xD800 >> 10 || next[0] != '\\' || next[1] != 'u' || unit_at(next) >> 10 != 0xDC00 >> 10)
+        return high;
+    *from += 6;
+    return utf16_join(high, unit_at(next));
+}
+
+/* Copies up to the next backslash or quote, and perhaps some bytes more. Returns how far that is. */
+static inline size_t copy_plain(char *to, const char *from)
+{
+#ifdef __SSE2__
+    for (size_t done = 0;; done += sizeof(__m128i)) {
+        const __m128i chunk = _mm_loadu_si128((const __m128i *)(from + done));
+        const int hits = _mm_movemask_epi8(
+            _mm_or_si128(_mm_cmpeq_epi8(chunk, _mm_set1_epi8('"')), _mm_cmpeq_epi8(chunk, _mm_set1_epi8('\\'))));
+
+        _mm_storeu_si128((__m128i *)(to + done), chunk);
+        if (hits)
+            return done + (size_t)__builtin_ctz((unsigned)hits);
+    }
+#else
+    size_t done = 0;
+
+    for (; from[done] != '"' && from[done] != '\\'; done++)
+        to[done] = from[done];
+    return done;
+#endif
+}
+
+size_t rfi_json_string(const json_value *v, char *to)
+{
+    static const char meanings[128] = {
+        ['"'] = '"', ['\\'] = '\\', ['/'] = '/', ['b'] = '\b', ['f'] = '\f', ['n'] = '\n', ['r'] = '\r', ['t'] = '\t'};
+    const char *from = v->text + 1;
+    char *at = to;
+
+    for (;;) {
+        const size_t plain = copy_plain(at, from);
+
+        at += plain;
+        from += plain;
+        if (*from == '"')
+            return (size_t)(at - to);
+        if (from[1] != 'u') {
+            *at++ = meanings[(unsigned char)from[1]];
+            from += 2;
+        } else {
+            const size_t size = utf8_encode(read_code(&from), (unsigned char *)at);
+            if (size == 0)
+                return SIZE_MAX;
+            at += size;
+        }
+    }
+}
+
+bool rfi_json_integer(const json_value *number, uint64_t *magnitude, bool *negative)
 {
     const bool has_sign = number->text[0] == '-';
+    const char *digits = number->text + has_sign;
+    const size_t count = number->size - has_sign;
     uint64_t value = 0;
 
-    for (uint32_t i = has_sign; i < number->size; i++)
-        if (__builtin_mul_overflow(value, 10, &value) || __builtin_add_overflow(value, number->text[i] - '0', &value))
-            return false;
+    for (size_t i = 0; i < min_u64(count, SURE_DIGITS); i++)
+        value = value * 10 + (uint64_t)(digits[i] - '0');
+    if (count > SURE_DIGITS && (count > SURE_DIGITS + 1 || __builtin_mul_overflow(value, 10, &value) ||
+                                __builtin_add_overflow(value, digits[SURE_DIGITS] - '0', &value)))
+        return false;
     *magnitude = value;
     *negative = has_sign && value > 0;
     return true;
 }
 
-/* Up to 15 digits and a point. Both the digits and the power of ten are exact doubles, so one division rounds right. */
-static bool read_short_decimal(const json_span *number, double *value)
+/*
+ * digits / 10^decimals, rounded once. The integer quotient by 5^decimals has at least 63 bits, and its last one stands
+ * for the remainder, so converting it rounds as the exact one would. The rest is a power of two.
+ */
+static double scaled_down(uint64_t digits, unsigned decimals, uint64_t fives)
 {
-    static const double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    const int up = __builtin_clzll(digits), down = __builtin_clzll(fives);
+    __extension__ const unsigned __int128 dividend = (unsigned __int128)(digits << up) << 63;
+    const uint64_t divisor = fives << down, quotient = (uint64_t)(dividend / divisor);
+    const uint64_t exponent_bits = (uint64_t)(1023 + down - up - 63 - (int)decimals) << 52;
+    double scale;
+
+    memcpy(&scale, &exponent_bits, sizeof scale);
+    return (double)(quotient | (quotient * divisor != (uint64_t)dividend)) * scale;
+}
+
+/* What programs print: up to 19 significant digits, with the last of them no more than 27 places after the point. */
+static bool read_usual_real(const json_value *number, double *value)
+{
+#define FIVES(n) (n), 5 * (n), 25 * (n), 125 * (n)
+    static const uint64_t fives[] = {FIVES(UINT64_C(1)),
+                                     FIVES(UINT64_C(625)),
+                                     FIVES(UINT64_C(390625)),
+                                     FIVES(UINT64_C(244140625)),
+                                     FIVES(UINT64_C(152587890625)),
+                                     FIVES(UINT64_C(95367431640625)),
+                                     FIVES(UINT64_C(59604644775390625))};
     const bool has_sign = number->text[0] == '-';
-    uint32_t decimals = 0;
+    const char *at = number->text + has_sign, *end = number->text + number->size, *point = NULL;
     uint64_t digits = 0;
 
-    if (number->size - has_sign > COUNT_OF(powers))
-        return false;
-    for (uint32_t i = has_sign; i < number->size; i++) {
-        const char c = number->text[i];
-        if (c == '.')
-            decimals = number->size - i - 1;
-        else if (c >= '0' && c <= '9')
-            digits = digits * 10 + (uint64_t)(c - '0');
+    for (; at < end && *at <= '9'; at++) {
+        if (*at == '.')
+            point = at;
+        else if (digits < UINT64_C(1000000000000000000))
+            digits = digits * 10 + (uint64_t)(*at - '0');
         else
             return false;
     }
-    *value = (double)digits / powers[decimals];
-    if (has_sign && (digits || decimals)) /* -0 is the integer 0, and -0.0 is not */
+    if (at < end && ((*at | 0x20) != 'e' || end - at > 5))
+        return false;
+
+    const long decimals = (point ? at - point - 1 : 0) - (at < end ? strtol(at + 1, NULL, 10) : 0);
+    if (decimals < 0 || decimals >= (long)COUNT_OF(fives))
+        return false;
+    *value = digits ? scaled_down(digits, (unsigned)decimals, fives[decimals]) : 0;
+    if (has_sign && (digits || number->kind == JSON_REAL)) /* -0 is the integer 0, and -0.0 is not */
         *value = -*value;
     return true;
 }
 
-bool rfi_json_real(const json_span *number, double *value)
+bool rfi_json_real(const json_value *number, double *value)
 {
-    if (read_short_decimal(number, value))
+    if (read_usual_real(number, value))
         return true;
 
-    char local[64];
-    char *text = number->size < sizeof local ? local : malloc((size_t)number->size + 1);
     locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* built in, so this costs nothing */
+    char *text = strndup(number->text, number->size);
     const bool ready = text && c_locale;
 
-    if (ready) {
-        memcpy(text, number->text, number->size);
-        text[number->size] = '\0';
+    if (ready)
         *value = strtod_l(text, NULL, c_locale);
-    }
     if (c_locale)
         freelocale(c_locale);
-    if (text != local)
-        free(text);
+    free(text);
     return ready;
 }

@@ -5,5 +5,5 @@ libinternal_la_SOURCES += \
 	src/io/index.c src/io/index.h \
 	src/io/input.c src/io/input.h \
 	src/io/lines.c src/io/lines.h \
-	src/io/utf8.h \
+	src/io/utf16.c src/io/utf8.h \
 	src/io/zstd.c

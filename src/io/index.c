@@ -1,7 +1,6 @@
 /*
  * An index is the entries, zeros up to a multiple of 8 bytes, the starts and a trailer. It is written aside and renamed
- * into place, so ranks that build it at once need no lock: each maps its own, and the last one stays. The checksum
- * stands in for fsync().
+ * into place, so ranks that build it at once need no lock: each maps its own, and the last one stays.
  */
 #include "io/index.h"
 
@@ -11,16 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
-#include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
+#include "io/cache_folder.h"
+#include "io/draft.h"
 
 #define MAGIC UINT64_C(0x7865646E492D6672) /* "rf-Index" on a little-endian machine */
 #define BLOCK (256 * KIB)
@@ -46,8 +43,8 @@ struct index_writer {
     size_t entry_size;
     uint64_t count;
     bytes pending; /* with no file, all of the index */
-    int fd;
-    uint64_t written, room, checksum;
+    draft *file;
+    uint64_t checksum;
     bool cannot_write;
 };
 
@@ -132,12 +129,9 @@ static bool load(offset_index *index, const job *j, const char *path)
     return loaded;
 }
 
-/* Passing RLIMIT_FSIZE would raise a signal, so `room` is checked first. */
 static bool write_out(index_writer *w, const void *data, size_t size)
 {
-    w->cannot_write =
-        w->cannot_write || size > w->room - w->written || TEMP_FAILURE_RETRY(write(w->fd, data, size)) != (ssize_t)size;
-    w->written += size;
+    w->cannot_write = w->cannot_write || rfi_draft_write(w->file, data, size, NULL) != RF_OK;
     return !w->cannot_write;
 }
 
@@ -161,7 +155,7 @@ static rf_status put(index_writer *w, const void *data, size_t size, rf_error *e
 {
     if (!rfi_bytes_append(&w->pending, data, size))
         return rfi_error_no_memory(error);
-    if (w->fd >= 0 && w->pending.size >= BLOCK && !flush(w, false))
+    if (w->file && w->pending.size >= BLOCK && !flush(w, false))
         return rf_error_set(error, RF_ERR_IO, "the index cannot be written to the cache folder");
     return RF_OK;
 }
@@ -194,7 +188,7 @@ static rf_status write_body(index_writer *w, const job *j, rf_error *error)
 
 static rf_status build_in_memory(offset_index *index, const job *j, rf_error *error)
 {
-    index_writer w = {.entry_size = j->recipe->entry_size, .fd = -1};
+    index_writer w = {.entry_size = j->recipe->entry_size};
     const rf_status status = write_body(&w, j, error);
 
     index->held = w.pending;
@@ -203,69 +197,23 @@ static rf_status build_in_memory(offset_index *index, const job *j, rf_error *er
     return status;
 }
 
-/* RF_END if the file cannot take it. */
-static rf_status build_in_file(offset_index *index, const job *j, int fd, rf_error *error)
+/* RF_END if no file can take it. One that is whole serves this source even if it cannot be put in place. */
+static rf_status build_in_file(offset_index *index, const job *j, const char *path, rf_error *error)
 {
-    struct rlimit limit = {0};
+    draft aside;
+    index_writer w = {.entry_size = j->recipe->entry_size, .file = &aside};
+    rf_status status = rfi_draft_open(&aside, path, NULL) == RF_OK ? write_body(&w, j, error) : RF_END;
 
-    getrlimit(RLIMIT_FSIZE, &limit);
-
-    index_writer w = {.entry_size = j->recipe->entry_size, .fd = fd, .room = limit.rlim_cur};
-    rf_status status = write_body(&w, j, error);
     if (status == RF_OK && flush(&w, true)) {
         const trailer t = {MAGIC, LAYOUT_VERSION, j->stamp, w.count, w.checksum};
-        if (write_out(&w, &t, sizeof t) && !map(index, j, fd, w.count))
+        if (write_out(&w, &t, sizeof t) && map(index, j, aside.fd, w.count))
+            rfi_draft_publish(&aside, NULL);
+        else
             status = RF_END;
     }
+    rfi_draft_close(&aside);
     rfi_bytes_free(&w.pending);
     return w.cannot_write ? RF_END : status;
-}
-
-/* The file has no name until it is whole, so that a killed build leaves nothing, except where O_TMPFILE is lacking. */
-static rf_status build_in_folder(offset_index *index, const job *j, const char *folder, const char *path,
-                                 rf_error *error)
-{
-    char aside[PATH_MAX + 32], self[32];
-    uint64_t unique = hash_pair(clock_now(), (uint64_t)getpid());
-
-    (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
-    snprintf(aside, sizeof aside, "%s.%016" PRIx64, path, unique);
-
-    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    const bool nameless = fd >= 0;
-    if (!nameless)
-        fd = open(aside, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    if ((fd = descriptor_lift(fd)) < 0)
-        return RF_END;
-
-    const rf_status status = build_in_file(index, j, fd, error);
-    snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
-    if (status != RF_OK || (nameless && linkat(AT_FDCWD, self, AT_FDCWD, aside, AT_SYMLINK_FOLLOW) != 0) ||
-        rename(aside, path) != 0)
-        unlink(aside);
-    descriptor_close(&fd);
-    return status;
-}
-
-static bool find_folder(char folder[PATH_MAX])
-{
-    static const struct {
-        const char *variable, *below;
-    } places[] = {{"RINGFEED_CACHE", ""}, {"XDG_CACHE_HOME", "/ringfeed"}, {"HOME", "/.cache/ringfeed"}};
-
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        const char *base = secure_getenv(places[i].variable);
-        if (!base || !*base)
-            continue;
-        if (snprintf(folder, PATH_MAX, "%s%s/index/", base, places[i].below) >= PATH_MAX)
-            return false;
-        for (char *slash = folder; (slash = strchr(slash + 1, '/')); *slash = '/') {
-            *slash = '\0';
-            mkdir(folder, 0700);
-        }
-        return true;
-    }
-    return false;
 }
 
 static bool is_worth_a_file(const job *j)
@@ -286,9 +234,9 @@ rf_status rfi_index_open(offset_index *index, const content *contents, size_t co
 
     *index = (offset_index){0};
     j.stamp = stamp_of(&j);
-    if (is_worth_a_file(&j) && find_folder(folder) &&
+    if (is_worth_a_file(&j) && rfi_cache_folder(folder, NULL, "index") &&
         snprintf(path, sizeof path, "%s/%s-%016" PRIx64, folder, recipe->kind, name_of(&j)) < PATH_MAX)
-        status = load(index, &j, path) ? RF_OK : build_in_folder(index, &j, folder, path, error);
+        status = load(index, &j, path) ? RF_OK : build_in_file(index, &j, path, error);
     if (status == RF_END)
         status = build_in_memory(index, &j, error);
     if (status != RF_OK)

@@ -9,7 +9,8 @@
 #include "base/error.h"
 #include "base/number.h"
 
-#define CHUNK (64 * KIB)
+#define CHUNK (64 * KIB) /* small enough to be parsed while it is still in the cache */
+#define LARGEST_PIECE (4 * MIB)
 #define LARGEST_HELD_FRAME (16 * MIB)
 
 static const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
@@ -81,7 +82,7 @@ static rf_status enter_frame(input *in, size_t index, rf_error *error)
     const content *c = &in->content;
     const bool sums = c->frames && c->frames->has_checksums;
 
-    if ((!in->packed && !(in->packed = malloc(CHUNK))) || (sums && !in->sum && !(in->sum = XXH64_createState())) ||
+    if (!rfi_bytes_reserve(&in->packed, CHUNK) || (sums && !in->sum && !(in->sum = XXH64_createState())) ||
         (!in->decoder && !(in->decoder = c->codec->create(&c->limits))))
         return rfi_error_no_memory(error);
     c->codec->reset(in->decoder);
@@ -90,7 +91,7 @@ static rf_status enter_frame(input *in, size_t index, rf_error *error)
     in->frame = index;
     in->position = c->frames ? c->frames->at[index].begin : 0;
     in->packed_position = c->frames ? c->frames->at[index].packed : 0;
-    in->flow = (codec_flow){.in = in->packed, .in_end = in->packed};
+    in->flow = (codec_flow){.in = in->packed.data, .in_end = in->packed.data};
     return RF_OK;
 }
 
@@ -102,14 +103,17 @@ static rf_status decode_some(input *in, uint64_t end, rf_error *error)
     rf_status status;
 
     if (flow->in == flow->in_end && in->packed_position < end) {
-        size_t size = 0;
-        status = rfi_handle_read_some(&in->handle, in->packed_position, in->packed,
-                                      min_u64(CHUNK, end - in->packed_position), &size, error);
-        if (status < 0)
+        const size_t room = in->content.frames ? (size_t)(flow->out_end - flow->out) : 0;
+        size_t size = min_u64(clamp_u64(room, CHUNK, LARGEST_PIECE), end - in->packed_position);
+
+        if (!rfi_bytes_reserve(&in->packed, size))
+            return rfi_error_no_memory(error);
+        if ((status = rfi_handle_read_some(&in->handle, in->packed_position, in->packed.data, size, &size, error)) < 0)
             return status;
+        size = status == RF_END ? 0 : size;
         in->packed_position += size;
-        flow->in = in->packed;
-        flow->in_end = in->packed + size;
+        flow->in = in->packed.data;
+        flow->in_end = flow->in + size;
     }
 
     const bool exhausted = flow->in == flow->in_end;
@@ -169,7 +173,7 @@ static rf_status read_frames(input *in, unsigned char *data, size_t size, size_t
     const frame_table *table = in->content.frames;
     rf_status status = RF_OK;
 
-    for (size_t part; status == RF_OK && *got < size; *got += part) {
+    for (size_t part; *got < size; *got += part) {
         if (in->frame == table->count)
             return RF_END;
 
@@ -181,6 +185,8 @@ static rf_status read_frames(input *in, unsigned char *data, size_t size, size_t
             status = refuse_frame(in, "size", error);
         else if (status == RF_OK && in->position == next->begin)
             status = finish_frame(in, error);
+        if (status != RF_OK)
+            return status; /* without these bytes, which may be wrong */
     }
     return status;
 }
@@ -203,6 +209,17 @@ rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_err
     const rf_status status = (in->content.codec ? read_compressed : read_plain)(in, data, size, got, error);
     in->failed = status < 0;
     return status;
+}
+
+size_t rfi_input_best_size(const input *in)
+{
+    const frame_table *table = in->content.frames;
+
+    if (!table || in->frame == table->count || in->position != table->at[in->frame].begin)
+        return CHUNK;
+
+    const uint64_t size = table->at[in->frame + 1].begin - in->position;
+    return size <= LARGEST_PIECE ? size : CHUNK;
 }
 
 static rf_status discard_to(input *in, uint64_t position, rf_error *error)
@@ -321,12 +338,12 @@ void rfi_input_close(input *in)
 {
     if (in->decoder)
         in->content.codec->destroy(in->decoder);
-    free(in->packed);
+    rfi_bytes_free(&in->packed);
     if (in->owns_frames)
         rfi_content_free(&in->content);
     XXH64_freeState(in->sum);
     rfi_bytes_free(&in->held);
-    in->decoder = in->packed = NULL;
+    in->decoder = NULL;
     in->sum = NULL;
     rfi_handle_close(&in->handle);
 }

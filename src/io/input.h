@@ -47,7 +47,7 @@ typedef struct {
 
     /* For a compressed file. */
     void *decoder;
-    unsigned char *packed;
+    bytes packed;
     uint64_t packed_position;
     codec_flow flow;
 
@@ -70,6 +70,12 @@ static inline input input_of(const content *c)
  * the bytes that came before an error too. After one, the input can only be closed or moved.
  */
 rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_error *error);
+
+/*
+ * How much to read next, for a reader that is free to choose. A small frame of seekable zstd that is read in one piece
+ * is decoded in place, with no window to allocate, copy from, or keep in the cache beside those of other shards.
+ */
+size_t rfi_input_best_size(const input *in);
 
 /*
  * Moves forward or back to `position`, or returns RF_END if the content stops before it. That costs nothing in a plain

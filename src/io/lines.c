@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/number.h"
 
-#define CHUNK (64 * KIB)  /* small enough to be parsed while it is still in the cache */
+#define CHUNK (64 * KIB)
 #define OVERRUN (2 * KIB) /* what is read past the range at first, in the hope of finishing its last line */
 
 void rfi_lines_open(line_reader *r, const content *c, uint64_t begin, uint64_t end, size_t max_size)
@@ -22,26 +22,34 @@ static size_t pending(const line_reader *r)
     return r->buffer.size - r->next;
 }
 
+static size_t size_to_read(const line_reader *r, size_t kept)
+{
+    const uint64_t in_range = r->end - min_u64(r->input.position, r->end), best = rfi_input_best_size(&r->input);
+
+    return in_range >= best ? best : min_u64(max_u64(in_range + OVERRUN, kept), CHUNK);
+}
+
 static rf_status read_more(line_reader *r, rf_error *error)
 {
     bytes *b = &r->buffer;
     const size_t kept = pending(r);
     const uint64_t position = r->place.offset + kept;
-    const uint64_t in_range = position < r->end ? min_u64(r->end - position, CHUNK) : 0;
-    const size_t size = min_u64(max_u64(in_range + OVERRUN, kept), CHUNK);
     rf_status status;
     size_t got;
 
     if (r->input.position < position && (status = rfi_input_skip_to(&r->input, position, error)) != RF_OK)
         return status;
+
+    const size_t size = size_to_read(r, kept);
     if (r->next)
         memmove(b->data, b->data + r->next, kept);
     r->next = 0;
     b->size = kept;
-    if (!rfi_bytes_reserve(b, kept + size))
+    if (!rfi_bytes_reserve(b, kept + size + 1 + LINE_SLACK))
         return rfi_error_no_memory(error);
     status = rfi_input_read(&r->input, b->data + kept, size, &got, error);
     b->size += got;
+    memset(b->data + b->size, '\n', 1 + LINE_SLACK);
     return status;
 }
 

@@ -12,6 +12,9 @@ typedef struct {
     bool inside_line;  /* what is left of this line belongs to another range, or has been refused */
 } line_place;
 
+/* A newline follows the text of every line, and then this many bytes that may be read, so a parser needs no copy. */
+enum { LINE_SLACK = 16 };
+
 typedef struct {
     const char *text; /* without its newline; valid until the next call */
     size_t size;
@@ -52,6 +55,15 @@ void rfi_lines_open(line_reader *r, const content *c, uint64_t begin, uint64_t e
 static inline void lines_seek(line_reader *r, line_place place)
 {
     r->place = place;
+}
+
+/* Just after opening or before closing, exchanges the reader's memory with the caller's, so that it can be reused. */
+static inline void lines_trade_buffer(line_reader *r, bytes *other)
+{
+    const bytes own = r->buffer;
+
+    r->buffer = (bytes){.data = other->data, .capacity = other->capacity};
+    *other = own;
 }
 
 /* RF_OK, RF_END or an error of the input's. A line that is too long is reported without reading to its end. */

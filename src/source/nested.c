@@ -98,13 +98,14 @@ struct rf_stream {
     bytes cursor;
 };
 
-/* A wrapper usually passes its own shard on, so it takes the depth to keep the two random streams apart. */
+/* A wrapper usually passes its own shard on, so it takes the lineage to keep its streams' numbers and its own apart. */
 static load load_of(const rf_stream *s, const rf_shard *shard, rf_error *error)
 {
-    return (load){.epoch = shard->epoch,
-                  .key = hash_pair(epoch_key(shard->seed, shard->epoch, KEY_RANDOM), s->reader->depth),
-                  .nested = true,
-                  .error = error};
+    return (load){
+        .epoch = shard->epoch,
+        .key = hash_pair(epoch_key(shard->seed, shard->epoch, KEY_RANDOM), s->reader->depth + s->reader->lineage),
+        .nested = true,
+        .error = error};
 }
 
 static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_error *error)

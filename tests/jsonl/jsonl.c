@@ -1,5 +1,6 @@
 /* JSON Lines: values, types, bad records and parts. */
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -103,7 +104,13 @@ START_TEST(decimals_round_as_strtod_rounds_them)
 
     for (uint64_t i = 0; i < COUNT; i++) {
         const char *start = at;
-        at += sprintf(at, "%.*f\n", (int)(i % 17) + 1, (double)(int32_t)hash_pair(1, i) / (double)(1U << i % 31));
+        const double value = (double)(int32_t)hash_pair(1, i) / (double)(1U << i % 31);
+        const long double halfway = ((long double)(value / 3) + nextafter(value / 3, 0)) / 2;
+
+        if (i % 3)
+            at += sprintf(at, "%.*Le\n", (int)(i % 21), i % 3 == 1 ? halfway : halfway / 1e15L);
+        else
+            at += sprintf(at, "%.*f\n", (int)(i % 17) + 1, value);
         expected[i] = strtod(start, NULL);
     }
 
@@ -140,8 +147,9 @@ START_TEST(a_bad_record_is_named_and_reading_goes_on)
         {"]", "closes nothing"},
         {"{\"id\":\"a\tb\"}", "control character"},
         {"{\"id\":\"\\u12g4\"}", "begins no escape"},
-        {"{\"id\":\"\\ud83d!\"}", "surrogate"},
-        {"{\"id\":\"\\ude00\"}", "surrogate"},
+        {"{id:1}", "a key in double quotes"},
+        {"{\"id\":1e}", "not a JSON value"},
+        {"{\"id\":truer}", "not a JSON value"},
         {"{\"id\":\"caf\xE9\"}", "column 11: the text is not UTF-8"},
         {"{\"id\":\"\xC0\x80\"}", "not UTF-8"},
         {"{\"id\":\"\xED\xA0\x80\"}", "not UTF-8"},
@@ -243,9 +251,11 @@ START_TEST(what_is_not_json_lines_is_refused_at_open)
 {
     const char *keys = "{\"0\":0";
 
-    assert_contains(refusal(write_blob("a", BLOB("\xFF\xFE{\0}\0")), NULL, RF_ERR_FORMAT), "iconv -f UTF-16 ");
-    assert_contains(refusal(write_blob("b.jsonl", BLOB("{\0}\0")), NULL, RF_ERR_FORMAT), "UTF-16LE");
-    assert_contains(refusal(write_blob("c.jsonl", BLOB("\0{\0}")), NULL, RF_ERR_FORMAT), "UTF-16BE");
+    assert_contains(refusal(write_blob("a", BLOB("\xFF\xFE\0\0{\0\0\0")), NULL, RF_ERR_FORMAT), "iconv -f UTF-32 ");
+    assert_contains(refusal(write_text("b.json", "[{\"a\":1},{\"a\":2}]\n"), NULL, RF_ERR_FORMAT), "one JSON array");
+    assert_same_text(read_path(scratch_path("b.json"), "{\"types\":{\"data\":\"json\"}}"),
+                     "{\"data\":[{\"a\":1},{\"a\":2}]}\n");
+    assert_same_text(read_lines("[{}]\n[{}]", "{\"infer_bytes\":1}"), "{\"data\":[{}]}\n{\"data\":[{}]}\n");
     assert_contains(refusal(write_text("d.json", "{\n \"a\": [\n  1\n ]\n}\n"), NULL, RF_ERR_FORMAT), "jq -c");
     assert_contains(refusal(write_text("e.jsonl", "\n"), NULL, RF_ERR_FORMAT), "empty");
     assert_same_text(read_path(scratch_path("e.jsonl"), "{\"types\":{\"a\":\"text\"}}"), "");
@@ -287,7 +297,8 @@ START_TEST(far_into_a_large_file_a_bad_line_is_named_by_its_byte)
 
     rf_source *source = open_or_fail(path, "{\"infer_bytes\":1}");
     const int parts = (int)rf_source_describe(source)->max_shards;
-    const char *last_part = read_source(source, (rf_options){.rank = parts - 1, .world_size = parts});
+    const char *last_part =
+        read_source(source, (rf_options){.rank = parts - 1, .world_size = parts, .uneven_ranks = true});
     assert_contains(last_part, "{\"id\":7}\nerror");
     assert_contains(last_part, "the line at byte 5000000010: ");
     rf_source_close(source);
@@ -302,7 +313,8 @@ START_TEST(a_plain_file_gives_every_worker_work_and_a_compressed_one_is_one_shar
     size_t total = 0;
 
     for (int rank = 0; rank < 2; rank++) {
-        const rf_options options = {.size = sizeof options, .workers = 4, .rank = rank, .world_size = 2, .epochs = 1};
+        const rf_options options = {
+            .size = sizeof options, .workers = 4, .rank = rank, .world_size = 2, .epochs = 1, .uneven_ranks = true};
         rf_loader *loader = rf_loader_open(plain, &options, NULL);
 
         total += count_of(read_loader(loader), "{\"id\"");

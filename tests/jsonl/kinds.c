@@ -1,4 +1,5 @@
 #include "loaders/kinds.h"
+#include "jsonl/seekable.h"
 
 static rf_source *open_plain_lines(const char *options)
 {
@@ -16,8 +17,49 @@ static rf_source *open_mixed_lines(const char *options)
     return open_or_fail(scratch_path("[0-9]"), options);
 }
 
+static rf_source *open_seekable_lines(const char *options)
+{
+    write_blob("0", seekable_zstd(text_blob(text_of("%soops\n\n", counting_lines(0, 150))), 64, true));
+    write_text("1", "");
+    write_text("2", counting_lines(150, SAMPLES - 150));
+    return open_or_fail(scratch_path("[0-9]"), options);
+}
+
+/* Takes the caller's references. */
+static rf_source *made_of(rf_source *made, rf_source *const sources[2])
+{
+    ck_assert_ptr_nonnull(made);
+    rf_source_close(sources[0]);
+    rf_source_close(sources[1]);
+    return made;
+}
+
+static rf_source *open_rejoined_split(const char *options)
+{
+    rf_source *whole = open_seekable_lines(options);
+    rf_source *sides[] = {rf_source_split(whole, 0, 0.7, 3, NULL), rf_source_split(whole, 0.7, 1, 3, NULL)};
+
+    rf_source_close(whole);
+    return made_of(rf_source_concat(sides, 2, NULL), sides);
+}
+
+static rf_source *open_mix(const char *options)
+{
+    rf_source *sources[] = {open_or_fail(write_text("a", text_of("%soops", counting_lines(0, 150))), NULL),
+                            open_or_fail(write_text("b", counting_lines(150, SAMPLES - 150)), options)};
+    const rf_mix_spec spec = {.size = sizeof spec, .sources = sources, .count = 2, .shuffle_window = 3};
+
+    return made_of(rf_source_mix(&spec, NULL), sources);
+}
+
 const kind jsonl_kinds[] = {
     {open_plain_lines, NULL},
+    {open_plain_lines, "{\"mode\":\"map\"}"},
     {open_mixed_lines, "{\"max_record_bytes\":100}"},
+    {open_seekable_lines, NULL},
+    {open_seekable_lines, "{\"mode\":\"map\"}"},
+    {open_rejoined_split, NULL},
+    {open_rejoined_split, "{\"mode\":\"map\"}"},
+    {open_mix, "{\"mode\":\"map\"}"},
     {0},
 };

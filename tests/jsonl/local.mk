@@ -1,6 +1,19 @@
-check_suites += tests/check_jsonl
+check_suites += tests/check_combine tests/check_content tests/check_jsonl tests/check_jsonl_fields
+
+seekable_fixtures = tests/jsonl/seekable.c tests/jsonl/seekable.h
+
+tests_check_combine_SOURCES = tests/jsonl/combine.c
+tests_check_combine_LDADD = $(test_libs)
+
+tests_check_content_SOURCES = tests/jsonl/content.c $(loader_fixtures) $(seekable_fixtures)
+tests_check_content_LDADD = $(test_libs)
 
 tests_check_jsonl_SOURCES = tests/jsonl/jsonl.c $(loader_fixtures)
 tests_check_jsonl_LDADD = $(test_libs)
 
-tests_check_conformance_SOURCES += tests/jsonl/kinds.c
+tests_check_jsonl_fields_SOURCES = tests/jsonl/fields.c $(loader_fixtures) $(seekable_fixtures)
+tests_check_jsonl_fields_LDADD = $(test_libs)
+
+tests_check_conformance_SOURCES += tests/jsonl/kinds.c $(seekable_fixtures)
+
+EXTRA_DIST += tests/fuzz/compression.c tests/fuzz/jsonl.c tests/python/test_jsonl.py

@@ -254,6 +254,56 @@ START_TEST(a_wrapped_stream_does_not_draw_what_its_wrapper_draws)
 }
 END_TEST
 
+static rf_status open_twins(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    rf_reader **readers = *state = test_memory(2 * sizeof(rf_reader *));
+
+    for (int i = 0; i < 2; i++)
+        readers[i] = rf_reader_open(context, worker, error);
+    return RF_OK;
+}
+
+static void close_twins(void *state)
+{
+    for (int i = 0; i < 2; i++)
+        rf_reader_close(((rf_reader **)state)[i]);
+}
+
+/* Gives the first draw of each reader's stream of one shard, as the value and the draw. */
+static rf_status get_twins(void *state, uint64_t index, rf_sample *sample)
+{
+    const rf_shard shard = {.size = sizeof shard, .count = 1};
+    const rf_sample *inner;
+
+    (void)index;
+    for (int i = 0; i < 2; i++) {
+        rf_stream *stream = rf_stream_open(((rf_reader **)state)[i], &shard, NULL, 0, NULL);
+        require(rf_stream_next(stream, sample, &inner) == RF_OK);
+        rf_sample_copy(sample, i ? DRAW : VALUE, inner, DRAW);
+        rf_stream_close(stream);
+    }
+    return RF_OK;
+}
+
+START_TEST(sibling_streams_draw_apart_and_the_same_in_every_worker)
+{
+    rf_source *inner = numbers_source(&(numbers){.style = SEEKABLE, .length = 1});
+    rf_source *twins = map_source((rf_map_spec){.fields = rf_source_describe(inner)->fields,
+                                                .field_count = ECHO,
+                                                .context = inner,
+                                                .length = 4,
+                                                .get = get_twins,
+                                                .worker_open = open_twins,
+                                                .worker_close = close_twins,
+                                                .destroy = drop_inner});
+    const trace t = run_source(rf_source_retain(twins), (rf_options){0});
+
+    ck_assert_uint_ne(t.turns->rows->value, t.turns->rows->draw);
+    assert_same(run_source(rf_source_retain(twins), (rf_options){0}), t);
+    assert_same(run_source(twins, (rf_options){.workers = 2, .round_robin = true}), t);
+}
+END_TEST
+
 static uint64_t draw_at_five(rf_source *source)
 {
     return run_source(source, (rf_options){.seed = 42, .epoch = 3}).turns[5].rows->draw;
@@ -267,7 +317,7 @@ START_TEST(the_random_streams_of_wrapped_sources_are_pinned)
     ck_assert_uint_eq(draw_at_five(doubled((numbers){.length = 5}, 10)), 0x0172d1ab59d608c1 ^ 0xdc6d258933a22699);
     ck_assert_uint_eq(draw_at_five(wrapped((numbers){.length = 10}, filled)), 0xa29a278ea2eac9c5);
     ck_assert_uint_eq(draw_at_five(relayed((numbers){.style = SEEKABLE, .length = 10})),
-                      0xe38f8cef8fbfbac5 ^ 0xd6c7cc185661426e);
+                      0x3acb3f85323c14f0 ^ 0xd6c7cc185661426e);
 }
 END_TEST
 
@@ -316,6 +366,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_wrapped_stream_gives_the_same_values_and_resumes_from_every_step, 0,
                         COUNT_OF(inner_streams));
     tcase_add_loop_test(tests, a_wrapped_stream_does_not_draw_what_its_wrapper_draws, 0, 2);
+    tcase_add_test(tests, sibling_streams_draw_apart_and_the_same_in_every_worker);
     tcase_add_test(tests, the_random_streams_of_wrapped_sources_are_pinned);
     tcase_add_loop_test(tests, a_source_is_read_only_as_it_can_be, 0, 2);
     tcase_add_test(tests, a_cursor_from_elsewhere_is_refused);

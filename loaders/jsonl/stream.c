@@ -1,6 +1,5 @@
 /* Reading the parts of a JSON Lines source, in a worker. */
 #include <endian.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -20,8 +19,8 @@ typedef struct {
 /* What the open parts of one worker share. */
 typedef struct {
     const jsonl_source *source;
-    json_parser parser;
-    json_value *found;
+    record_reader reader;
+    bytes spare;           /* the buffer of the last part to close, which saves the next one its page faults */
     uint64_t *first_lines; /* for each part, the number of the line that its reader starts in, or 0 if not yet known */
 } jsonl_worker;
 
@@ -32,38 +31,12 @@ typedef struct {
     jsonl_cursor cursor;
 } jsonl_iterator;
 
-static bool is_blank(const char *text, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        if (text[i] != ' ' && text[i] != '\t' && text[i] != '\r')
-            return false;
-    return true;
-}
-
-rf_status rfi_jsonl_next_record(line_reader *lines, json_parser *parser, line *l, json_value *record, rf_error *error)
-{
-    rf_status status;
-
-    while ((status = rfi_lines_next(lines, l, error)) == RF_OK) {
-        if (l->too_long)
-            return rf_error_set(error, RF_ERR_SAMPLE,
-                                "the line is longer than %zu bytes; raise the option `max_record_bytes`",
-                                lines->max_size);
-
-        /* Any line may have a mark, since files are joined with cat. */
-        const size_t mark = byte_order_mark_size(l->text, l->size);
-        if (!is_blank(l->text + mark, l->size - mark))
-            return rfi_json_parse(parser, l->text + mark, l->size - mark, record, error);
-    }
-    return status;
-}
-
 static void close_worker(void *state)
 {
     jsonl_worker *w = state;
 
-    rfi_json_parser_free(&w->parser);
-    free(w->found);
+    rfi_record_reader_free(&w->reader);
+    rfi_bytes_free(&w->spare);
     free(w->first_lines);
     free(w);
 }
@@ -76,11 +49,8 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
     (void)worker;
     if (!w)
         return rfi_error_no_memory(error);
-    *w = (jsonl_worker){.source = source,
-                        .parser = {.max_depth = source->max_depth},
-                        .found = calloc(source->type.count, sizeof *w->found),
-                        .first_lines = calloc(source->part_count, sizeof *w->first_lines)};
-    if (!w->found || !w->first_lines) {
+    *w = (jsonl_worker){.source = source, .first_lines = calloc(source->parts.count, sizeof *w->first_lines)};
+    if (!w->first_lines) {
         close_worker(w);
         return rfi_error_no_memory(error);
     }
@@ -91,15 +61,20 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     jsonl_worker *w = context;
-    jsonl_iterator *it = malloc(sizeof *it);
+    const file_part *part = &w->source->parts.at[shard->part];
+    content text = *part->content;
 
+    /* A plain file that has not been cut may be UTF-16. */
+    if (!text.codec && part->end == RF_UNLIMITED && rfi_jsonl_text_of(part->content, &text, error) != RF_OK)
+        return error->status;
+
+    jsonl_iterator *it = malloc(sizeof *it);
     if (!it)
         return rfi_error_no_memory(error);
-
-    const file_part *part = &w->source->parts[shard->part];
     it->worker = w;
     it->part = shard->part;
-    rfi_lines_open(&it->lines, part->content, part->begin, part->end, w->source->max_record_bytes);
+    rfi_lines_open(&it->lines, &text, lines_edge(part->begin), lines_edge(part->end), w->source->max_record_bytes);
+    lines_trade_buffer(&it->lines, &w->spare);
     *iterator = it;
     return RF_OK;
 }
@@ -108,6 +83,7 @@ static void close_part(void *iterator)
 {
     jsonl_iterator *it = iterator;
 
+    lines_trade_buffer(&it->lines, &it->worker->spare);
     rfi_lines_close(&it->lines);
     free(it);
 }
@@ -116,18 +92,18 @@ static void close_part(void *iterator)
  */
 static uint64_t first_line_of(jsonl_worker *w, size_t index)
 {
-    const file_part *parts = w->source->parts;
+    const file_part *parts = w->source->parts.at;
     size_t known = index;
 
     if (parts[index].begin > MOST_BYTES_TO_COUNT)
         return 0;
-    while (parts[known].begin > 0 && !w->first_lines[known])
+    while (known > 0 && parts[known].begin > 0 && !w->first_lines[known])
         known--;
     if (parts[known].begin == 0)
         w->first_lines[known] = 1;
     for (uint64_t count; known < index; known++) {
         const file_part *part = &parts[known];
-        if (rfi_lines_count(part->content, lines_first_byte(part->begin), lines_first_byte(part->end), &count, NULL))
+        if (rfi_lines_count(part->content, part->begin, part->end, &count, NULL))
             return 0;
         w->first_lines[known + 1] = w->first_lines[known] + count;
     }
@@ -136,30 +112,30 @@ static uint64_t first_line_of(jsonl_worker *w, size_t index)
 
 static rf_status fail_at(jsonl_iterator *it, const line *l, rf_sample *sample, const rf_error *cause)
 {
-    const char *name = it->lines.input.content.file->name;
     const uint64_t first = first_line_of(it->worker, it->part);
 
-    return rf_sample_fail(sample, cause->status, "%s: %s %" PRIu64 ": %s", name, first ? "line" : "the line at byte",
-                          first ? first + l->start.newlines : l->start.offset, cause->message);
+    return rfi_jsonl_fail(sample, &it->lines.input.content, first ? first + l->start.newlines : 0, l->start.offset,
+                          cause);
 }
 
-static rf_status next_sample(void *iterator, rf_sample *sample)
+static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
 {
     jsonl_iterator *it = iterator;
     jsonl_worker *w = it->worker;
-    json_value record = {0};
-    rf_error error; /* not zeroed: it is large, and this runs for every record */
+    const size_t room = *count;
+    rf_error error; /* not zeroed: it is large, and a shuffled stream asks for one record at a time */
     line l;
 
     error.status = RF_OK;
-    rf_status status = rfi_jsonl_next_record(&it->lines, &w->parser, &l, &record, &error);
-    if (status == RF_OK)
-        status = rfi_record_write(&w->source->type, record, w->found, sample, &error);
-    if (status >= 0 || error.status == RF_OK)
-        return status;
-    if (status == RF_ERR_SAMPLE)
-        return fail_at(it, &l, sample, &error);
-    return rf_sample_fail(sample, status, "%s", error.message);
+    for (*count = 0; *count < room; ++*count) {
+        rf_status status = next_record_line(&it->lines, &l, &error);
+        if (status != RF_OK)
+            return status == RF_END ? RF_END : rf_sample_fail(rows, status, "%s", error.message);
+        if ((status = rf_sample_select(rows, *count)) != RF_OK ||
+            (status = rfi_jsonl_write(w->source, &w->reader, &l, rows, &error)) != RF_OK)
+            return error.status == RF_OK ? status : fail_at(it, &l, rows, &error);
+    }
+    return RF_OK;
 }
 
 static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
@@ -195,13 +171,13 @@ static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error 
     return RF_OK;
 }
 
-void rfi_jsonl_set_callbacks(rf_iterable_spec *spec)
+void rfi_jsonl_stream_callbacks(rf_iterable_spec *spec, bool seekable)
 {
     spec->worker_open = open_worker;
     spec->worker_close = close_worker;
     spec->open = open_part;
-    spec->next = next_sample;
+    spec->next_batch = next_batch;
     spec->close = close_part;
-    spec->tell = tell;
-    spec->seek = seek;
+    spec->tell = seekable ? tell : NULL;
+    spec->seek = seekable ? seek : NULL;
 }

@@ -1,0 +1,152 @@
+#include "value_type.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/number.h"
+
+enum {
+    SEEN_BOOL = 1 << 0,
+    SEEN_INTEGER = 1 << 1,
+    SEEN_NEGATIVE = 1 << 2,    /* an integer that uint64 cannot hold */
+    SEEN_ABOVE_INT64 = 1 << 3, /* one that int64 cannot */
+    SEEN_PRECISE = 1 << 4,     /* one that float64 cannot */
+    SEEN_REAL = 1 << 5,
+    SEEN_STRING = 1 << 6,
+    SEEN_OTHER = 1 << 7,
+};
+
+/* Inference takes the first of these that holds all that it has seen. */
+static const struct {
+    rf_dtype dtype;
+    unsigned holds;
+} inferred[] = {
+    {RF_BOOL, SEEN_BOOL},
+    {RF_INT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_PRECISE},
+    {RF_UINT64, SEEN_INTEGER | SEEN_ABOVE_INT64 | SEEN_PRECISE},
+    {RF_FLOAT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_ABOVE_INT64 | SEEN_REAL},
+    {RF_TEXT, SEEN_STRING},
+};
+
+int rfi_json_shape(const json_value *v, int64_t shape[RF_MAX_DIMS])
+{
+    int ndim = 0;
+
+    for (; ndim < RF_MAX_DIMS && v->kind == JSON_ARRAY; v++) {
+        shape[ndim++] = v->extent > 1 ? (v->extent - 1) / v[1].extent : 0;
+        if (v->extent == 1)
+            break;
+    }
+    return ndim;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each dimension
+bool rfi_json_has_shape(const json_value *v, const int64_t *shape, int ndim)
+{
+    int64_t count = 0;
+
+    if (ndim == 0 || v->kind != JSON_ARRAY)
+        return ndim == 0 && v->kind != JSON_ARRAY;
+    for (const json_value *item = v + 1; item < json_after(v); item = json_after(item), count++)
+        if (ndim == 1 ? item->kind >= JSON_ARRAY : !rfi_json_has_shape(item, shape + 1, ndim - 1))
+            return false;
+    return count == shape[0];
+}
+
+static unsigned classify(const json_value *v)
+{
+    static const unsigned by_kind[] = {
+        [JSON_NULL] = SEEN_OTHER,    [JSON_BOOL] = SEEN_BOOL, [JSON_REAL] = SEEN_REAL,
+        [JSON_STRING] = SEEN_STRING, [JSON_ARRAY] = 0,        [JSON_OBJECT] = SEEN_OTHER};
+    uint64_t magnitude;
+    bool negative;
+
+    if (v->kind != JSON_INTEGER)
+        return by_kind[v->kind];
+    if (!rfi_json_integer(v, &magnitude, &negative) || (negative && magnitude - 1 > INT64_MAX))
+        return SEEN_OTHER;
+    return SEEN_INTEGER | (negative ? SEEN_NEGATIVE : 0) | (!negative && magnitude > INT64_MAX ? SEEN_ABOVE_INT64 : 0) |
+           (fits_double(magnitude) ? 0 : SEEN_PRECISE);
+}
+
+void rfi_evidence_gather(evidence *seen, const json_value *v)
+{
+    int64_t shape[RF_MAX_DIMS];
+    const int ndim = rfi_json_shape(v, shape);
+
+    seen->present = true;
+    if (v->kind == JSON_NULL)
+        return;
+    if (!rfi_json_has_shape(v, shape, ndim))
+        seen->kinds |= SEEN_OTHER;
+    if (ndim == 0 || shape[ndim - 1] > 0)
+        seen->depths |= 1U << ndim;
+    if (ndim > seen->lists)
+        seen->lists = ndim;
+    for (const json_value *item = v; item < json_after(v) && !(seen->kinds & SEEN_OTHER); item++)
+        seen->kinds |= classify(item);
+}
+
+void rfi_value_type_infer(value_type *type)
+{
+    const evidence *seen = &type->seen;
+    rf_field *f = &type->field;
+
+    for (size_t i = 0; seen->depths == 1U << seen->lists && i < COUNT_OF(inferred); i++) {
+        if (!(seen->kinds & ~inferred[i].holds) && !(seen->lists && inferred[i].dtype == RF_TEXT)) {
+            f->dtype = inferred[i].dtype;
+            for (f->ndim = 0; f->ndim < seen->lists; f->ndim++)
+                f->shape[f->ndim] = RF_VARIABLE;
+            return;
+        }
+    }
+    f->dtype = RF_TEXT;
+    f->json = true;
+}
+
+static bool read_dimensions(rf_field *f, const char *text)
+{
+    for (; *text == '[' && f->ndim < RF_MAX_DIMS; f->ndim++) {
+        const size_t digits = strspn(++text, "0123456789");
+        if (digits > 9 || text[digits] != ']')
+            return false;
+        f->shape[f->ndim] = digits ? strtol(text, NULL, 10) : RF_VARIABLE;
+        text += digits + 1;
+    }
+    return *text == '\0';
+}
+
+rf_status rfi_value_type_declare(value_type *type, const char *text, rf_error *error)
+{
+    const size_t length = strcspn(text, "[");
+    rf_field *f = &type->field;
+
+    type->declared = true;
+    f->dtype = RF_TEXT;
+    if ((f->json = strcmp(text, "json") == 0) || strcmp(text, "text") == 0)
+        return RF_OK;
+    for (f->dtype = RF_BOOL; f->dtype <= RF_FLOAT64; f->dtype++) {
+        const char *name = rf_dtype_name(f->dtype);
+        if (f->dtype != RF_FLOAT16 && f->dtype != RF_BFLOAT16 && strlen(name) == length &&
+            strncmp(text, name, length) == 0 && read_dimensions(f, text + length))
+            return RF_OK;
+    }
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "the option `types` gives `%s` the type \"%s\", but the types are: bool, int8 to int64, uint8 "
+                        "to uint64, float32, float64, an array of one of those such as int64[] or float32[][3], text, "
+                        "json",
+                        f->name, text);
+}
+
+type_name rfi_value_type_name(const value_type *type)
+{
+    const rf_field *f = &type->field;
+    type_name name;
+    char *at = stpcpy(name.text, f->json ? "json" : rf_dtype_name(f->dtype));
+
+    for (int d = 0; d < f->ndim; d++)
+        at += f->shape[d] == RF_VARIABLE ? sprintf(at, "[]") : sprintf(at, "[%" PRId64 "]", f->shape[d]);
+    return name;
+}

@@ -1,0 +1,53 @@
+/* The type of one field: inferred or declared, and then given values. ringfeed-formats(5) states the rules. */
+#ifndef RF_LOADERS_VALUE_TYPE_H
+#define RF_LOADERS_VALUE_TYPE_H
+
+#include "json.h"
+
+/* What inference has seen of a field. All zero is nothing. */
+typedef struct {
+    unsigned kinds;  /* a set of bits, for the values that are not lists, at any depth */
+    unsigned depths; /* a bit for each depth at which there was one, other than a null at the top */
+    int lists;       /* the most that were inside one another */
+    bool present;
+} evidence;
+
+typedef struct {
+    rf_field field;
+    bool declared; /* by the option `types` */
+    evidence seen;
+} value_type;
+
+void rfi_evidence_gather(evidence *seen, const json_value *v);
+
+/* These set the field's dtype, shape and `json`. `text` is such as "float32[][3]". */
+void rfi_value_type_infer(value_type *type);
+rf_status rfi_value_type_declare(value_type *type, const char *text, rf_error *error);
+
+/* A type as the option `types` spells it. */
+typedef struct {
+    char text[16 + 24 * RF_MAX_DIMS];
+} type_name;
+
+type_name rfi_value_type_name(const value_type *type);
+
+/*
+ * Writes a value, or a null if `v` is NULL. It goes in exactly or is refused. A call on the sample that fails has given
+ * it its own message, and leaves `error` as it was.
+ */
+rf_status rfi_value_write(const value_type *type, const json_value *v, rf_sample *sample, size_t field,
+                          rf_error *error);
+
+/* Whether a double holds the integer exactly. */
+static inline bool fits_double(uint64_t magnitude)
+{
+    return magnitude == 0 || magnitude >> __builtin_ctzll(magnitude) < UINT64_C(1) << 53;
+}
+
+/* The shape that a value has if its lists are even, going by the first in each. Returns how deep they go. */
+int rfi_json_shape(const json_value *v, int64_t shape[RF_MAX_DIMS]);
+
+/* Whether all lists at each of `ndim` depths have the length in `shape`, and hold no deeper ones. */
+bool rfi_json_has_shape(const json_value *v, const int64_t *shape, int ndim);
+
+#endif

@@ -1,0 +1,40 @@
+/* gzip, zstd and its seek table. Where a file can be read whole, entering it anywhere must give the same bytes. */
+#include <string.h>
+
+#include "harness.h"
+#include "io/input.h"
+
+enum { MOST = 1 << 16, PIECE = 50 };
+
+static void read_about(const content *c)
+{
+    static unsigned char whole[MOST];
+    unsigned char piece[PIECE];
+    input in = input_of(c);
+    size_t size;
+    const bool sound = rfi_input_read(&in, whole, sizeof whole, &size, NULL) == RF_END;
+
+    if (sound && content_is_seekable(c) && size != content_size(c))
+        abort();
+    for (size_t at = size; at > 0; at = at * 2 / 3) {
+        const size_t length = at < PIECE ? at : PIECE;
+        const rf_status status = rfi_input_read_at(&in, at - length, piece, length, NULL);
+        if (sound && (status != RF_OK || memcmp(piece, whole + at - length, length) != 0))
+            abort();
+    }
+    rfi_input_close(&in);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    content c = {0};
+    file f;
+
+    if (rfi_file_find(&f, fuzz_file("input", data, size), NULL) != RF_OK)
+        abort();
+    if (rfi_content_identify(&c, &f, &(codec_limits){.zstd_window_log = 22}, NULL) == RF_OK)
+        read_about(&c);
+    rfi_content_free(&c);
+    rfi_file_free(&f);
+    return 0;
+}

@@ -10,6 +10,14 @@ enum { BYTES_AHEAD = 4096, LEAST_ROWS_AHEAD = 2, MOST_ROWS_AHEAD = 24 };
 
 #define INLINED inline __attribute__((always_inline))
 
+rf_dtype rfi_number_type_called(const char *name)
+{
+    for (rf_dtype dtype = RF_BOOL; dtype <= RF_FLOAT64; dtype++)
+        if (dtype != RF_BFLOAT16 && strcmp(name, rf_dtype_name(dtype)) == 0)
+            return dtype;
+    return 0;
+}
+
 int64_t rfi_packed_strides(const rf_field *field, int64_t *strides)
 {
     uint64_t size = rf_dtype_size(field->dtype);
@@ -124,10 +132,8 @@ static void normalise_bools(unsigned char *values, size_t count)
 
 void rfi_gather(void *to, const row_layout *layout, const unsigned char *const *from, size_t count)
 {
-    size_t row_size = layout->run;
+    const size_t row_size = row_layout_size(layout);
 
-    for (int axis = 0; axis < layout->ndim; axis++)
-        row_size *= layout->sizes[axis];
     copy_rows(to, layout, row_size, from, count);
     if (layout->swapped)
         swap_bytes(to, count * row_size, rf_dtype_size(layout->dtype));
@@ -135,7 +141,7 @@ void rfi_gather(void *to, const row_layout *layout, const unsigned char *const *
         normalise_bools(to, count * row_size);
 }
 
-static rf_status write_utf32(rf_sample *rows, size_t field, bool swapped, const unsigned char *from, size_t length)
+static rf_status write_utf32(rf_sample *rows, size_t field, bool swapped, const unsigned char *from, size_t length, rf_error *cause)
 {
     unsigned char *text = rf_sample_resize(rows, field, length * UTF8_MAX_SIZE);
     size_t size = 0;
@@ -149,13 +155,13 @@ static rf_status write_utf32(rf_sample *rows, size_t field, bool swapped, const 
 
         const size_t encoded = utf8_encode(code, text + size);
         if (encoded == 0)
-            return rf_sample_fail(rows, RF_ERR_SAMPLE, "holds U+%04" PRIX32 ", which is not a character", code);
+            return rf_error_set(cause, RF_ERR_SAMPLE, "U+%04" PRIX32 " is not a character", code);
         size += encoded;
     }
     return rf_sample_resize(rows, field, size) ? RF_OK : RF_ERR_MEMORY;
 }
 
-rf_status rfi_gather_string(rf_sample *rows, size_t field, const row_layout *layout, const unsigned char *from)
+rf_status rfi_gather_string(rf_sample *rows, size_t field, const row_layout *layout, const unsigned char *from, rf_error *cause)
 {
     size_t size = layout->run;
 
@@ -163,5 +169,5 @@ rf_status rfi_gather_string(rf_sample *rows, size_t field, const row_layout *lay
         size--;
     if (!layout->utf32)
         return rf_sample_write(rows, field, from, size);
-    return write_utf32(rows, field, layout->swapped, from, divide_up(size, sizeof(uint32_t)));
+    return write_utf32(rows, field, layout->swapped, from, divide_up(size, sizeof(uint32_t)), cause);
 }

@@ -2,7 +2,7 @@
  */
 #include <endian.h>
 
-#include "array.h"
+#include "files.h"
 
 enum { MAGIC_SIZE = 4 };
 
@@ -14,28 +14,29 @@ static rf_dtype dtype_of(unsigned char code)
     return code < COUNT_OF(dtypes) ? dtypes[code] : 0;
 }
 
-/* The magic is weak, but the file's size must also agree with the header. */
-static bool recognise(const unsigned char *head, size_t size)
+/* The magic is so weak that tokens may begin with it, so a file's name counts for more. */
+static bool resembles(const unsigned char *head, size_t size)
 {
     return size >= MAGIC_SIZE && head[0] == 0 && head[1] == 0 && dtype_of(head[2]) && head[3] > 0;
 }
 
-static rf_status read_header(input *in, array_layout *layout, rf_error *error)
+static rf_status read_header(extent_reader *in, const void *context, array_layout *layout, rf_error *error)
 {
     unsigned char magic[MAGIC_SIZE];
     uint32_t sizes[COUNT_OF(layout->shape.sizes)];
-    rf_status status = rfi_array_read_header(in, magic, sizeof magic, error);
+    rf_status status = rfi_header_read(in, magic, sizeof magic, error);
 
+    (void)context;
     if (status != RF_OK)
         return status;
-    if (!recognise(magic, sizeof magic))
+    if (!resembles(magic, sizeof magic))
         return rf_error_set(error, RF_ERR_FORMAT,
                             "IDX begins with 00 00, a type and a count of dimensions, not %02x %02x %02x %02x",
                             magic[0], magic[1], magic[2], magic[3]);
     if (magic[3] > COUNT_OF(sizes))
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the array has %d dimensions, and the most is %zu", magic[3],
                             COUNT_OF(sizes));
-    if ((status = rfi_array_read_header(in, sizes, magic[3] * sizeof *sizes, error)) != RF_OK)
+    if ((status = rfi_header_read(in, sizes, magic[3] * sizeof *sizes, error)) != RF_OK)
         return status;
     layout->shape.ndim = magic[3];
     for (int i = 0; i < layout->shape.ndim; i++)
@@ -45,15 +46,17 @@ static rf_status read_header(input *in, array_layout *layout, rf_error *error)
     const rf_dtype dtype = dtype_of(magic[2]);
     const array_member member = {
         .name = name, .dtype = dtype, .swapped = BYTE_ORDER != BIG_ENDIAN, .size = rf_dtype_size(dtype)};
-    return rfi_array_add_member(layout, member, error);
+    return rfi_layout_add(layout, member, error);
 }
 
 static rf_source *open_idx(request *r, rf_error *error)
 {
-    return rfi_array_open(r, read_header, error);
+    array_files *files = rfi_array_files_open(r, read_header, NULL, error);
+
+    return files ? rfi_array_files_as_rows(files, r, error) : NULL;
 }
 
 static const char *const endings[] = {"-ubyte", NULL};
 
 const format rfi_format_idx = {
-    .name = "idx", .endings = endings, .has_map_mode = true, .recognise = recognise, .open = open_idx};
+    .name = "idx", .endings = endings, .options = rfi_array_options, .has_map_mode = true, .resembles = resembles, .open = open_idx};

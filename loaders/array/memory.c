@@ -1,5 +1,4 @@
 /* Arrays that are already in the caller's memory. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,8 +51,8 @@ static const char *fault_in_array(const rf_field *field, const rf_array *array)
         return "it varies in size, so give `offsets`";
     if (array->offsets && !variable && !string)
         return "`offsets` is for a string, or a field with a variable dimension";
-    if (array->offsets && (array->strides || array->width || array->utf32 || array->swapped))
-        return "values with `offsets` are packed and in the machine's byte order, and text among them is UTF-8";
+    if (array->offsets && (array->strides || array->width || array->utf32))
+        return "values with `offsets` are packed, and text among them is UTF-8";
     if (array->nulls && !field->nullable)
         return "it has `nulls`, but is not `nullable`";
     if (array->width && !string)
@@ -75,8 +74,12 @@ static uint64_t set_view(array_view *view, const rf_field *field, const rf_array
                          .nulls = array->nulls,
                          .locate = array->offsets ? locate : NULL,
                          .index = array->offsets};
-    if (array->offsets)
+    if (array->offsets) {
+        view->layout.run = rf_dtype_size(field->dtype);
+        for (int i = 0; i < field->ndim; i++)
+            view->layout.run *= field->shape[i] == RF_VARIABLE ? 1 : (uint64_t)field->shape[i];
         return KIB;
+    }
 
     const int64_t size = array->width ? (int64_t)array->width : rfi_packed_strides(field, packed);
     view->stride = array->strides ? array->strides[0] : size;
@@ -96,7 +99,7 @@ static rf_status describe(array_set *set, const rf_arrays_spec *spec, rf_error *
         const char *fault = fault_in_array(&spec->fields[i], array);
         const uint64_t size = fault ? 0 : spec->length * set_view(&piece->views[i], &spec->fields[i], array);
 
-        if (size && !array->data)
+        if (size && !array->data && !(array->offsets && array->offsets[spec->length] == 0))
             fault = "`data` is NULL";
         if (fault)
             return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: array %zu: %s", i, fault);
@@ -140,8 +143,8 @@ rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error)
 
     const array_publishing how = {.iterable = own.iterable, .fingerprint = own.fingerprint, .destroy = destroy};
     rf_source *published = NULL;
-    if (rfi_array_set_init(&source->set, 1, own.field_count, error) == RF_OK &&
-        describe(&source->set, &own, error) == RF_OK)
+    if (rfi_array_set_init(&source->set, 1, error) == RF_OK &&
+        rfi_array_set_add_fields(&source->set, own.field_count, error) == RF_OK && describe(&source->set, &own, error) == RF_OK)
         published = rfi_array_set_publish(&source->set, &how, error);
     if (!published) {
         destroy(source);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "array.h"
+#include "../tokens/tokens.h"
 #include "base/error.h"
 #include "io/utf8.h"
 
@@ -157,13 +157,18 @@ static rf_dtype dtype_of(char kind, uint64_t size)
     return kind == 'S' ? RF_BYTES : kind == 'U' ? RF_TEXT : 0;
 }
 
-/* A type such as '<f4': a byte order, a kind, a size, and for dates a unit. */
-static bool read_type(parser *p, array_member *member)
+/* NumPy writes a type such as '<f4': a byte order, a kind, a size, and for dates a unit. Others may write 'float32'. */
+static bool read_type(parser *p, array_member *member, bool *complex)
 {
     char type[NAME_SIZE] = "", *after;
 
     if (!read_string(p, type))
         return false;
+    snprintf(member->type, sizeof member->type, "%.15s", type);
+    member->dtype = rfi_number_type_called(type);
+    member->size = rf_dtype_size(member->dtype);
+    if (member->dtype)
+        return true;
 
     const char *kind = type + (type[0] && strchr("<>|=", type[0]));
     if (*kind == 'O')
@@ -173,15 +178,43 @@ static bool read_type(parser *p, array_member *member)
     if (!isalpha((unsigned char)kind[0]) || !isdigit((unsigned char)kind[1]))
         return expected(p, "a type such as '<f4'");
     member->size = min_u64(strtoull(kind + 1, &after, 10), UINT64_MAX / 4) * (*kind == 'U' ? 4 : 1);
-    member->dtype = *after ? 0 : dtype_of(*kind, member->size);
+    *complex = *kind == 'c' && (member->size == 8 || member->size == 16);
+    member->size /= *complex ? 2 : 1;
+    member->dtype = *after ? 0 : dtype_of(*complex ? 'f' : *kind, member->size);
     member->swapped = type[0] == (BYTE_ORDER == BIG_ENDIAN ? '<' : '>');
-    snprintf(member->type, sizeof member->type, "%.15s", type);
     return true;
 }
 
-static bool add_member(parser *p, array_member member)
+/* A member of the type, which may be a structure, from its name until its closing bracket. */
+typedef struct {
+    size_t first;    /* of the layout's members that it comes to */
+    uint64_t offset; /* where it begins in an item */
+    size_t brackets; /* that are open: its own, and one for each (type, shape) around its type */
+    size_t prefix;   /* for a structure, the length of "name." */
+} open_member;
+
+static open_member begin_member(const parser *p)
 {
-    return (p->status = rfi_array_add_member(p->layout, member, p->error)) == RF_OK;
+    return (open_member){.first = p->layout->member_count, .offset = p->layout->item_size};
+}
+
+static bool repeat(parser *p, const open_member *m, const array_shape *shape)
+{
+    return (p->status = rfi_layout_repeat(p->layout, m->first, m->offset, shape, p->error)) == RF_OK;
+}
+
+/* One with no name of its own and no type is padding. A complex number is a pair of floats. */
+static bool read_element(parser *p, char *name, bool named)
+{
+    static const array_shape pair = {.ndim = 1, .sizes = {2}};
+    const open_member m = begin_member(p);
+    array_member member = {0};
+    bool complex = false;
+
+    if (!read_type(p, &member, &complex))
+        return false;
+    member.name = named || member.dtype ? name : NULL;
+    return (p->status = rfi_layout_add(p->layout, member, p->error)) == RF_OK && (!complex || repeat(p, &m, &pair));
 }
 
 /* Appends a name, or the name of a (title, name). */
@@ -194,53 +227,47 @@ static bool read_name(parser *p, char *name)
     return read_string(p, title) && require(p, ",") && read_string(p, name) && separator(p, ')') && require(p, ")");
 }
 
-/* The `type)` or `type, shape)` that ends a member. One with no name of its own and no type is padding. */
-static bool read_member(parser *p, char *name, bool named)
+/* What follows a member's type: `)` or `, shape)` for each open bracket. */
+static bool end_member(parser *p, const open_member *m)
 {
-    array_member member = {0};
-
-    if (!read_type(p, &member) || !separator(p, ')'))
-        return false;
-    if (peek(p) != ')' && !(read_shape(p, &member.shape) && separator(p, ')')))
-        return false;
-    member.name = named || member.dtype ? name : NULL;
-    return require(p, ")") && add_member(p, member);
-}
-
-/* What follows the ] of a structure that is itself a member. */
-static bool close_nested(parser *p)
-{
-    if (!separator(p, ')'))
-        return false;
-    if (peek(p) == '(')
-        return fail(p, RF_ERR_UNSUPPORTED,
-                    "a field is an array of structures; save its members as fields of their own");
-    return require(p, ")") && separator(p, ']');
+    for (size_t i = 0; i < m->brackets; i++) {
+        array_shape shape;
+        if (!separator(p, ')') || (peek(p) != ')' && !(read_shape(p, &shape) && repeat(p, m, &shape))) ||
+            !separator(p, ')') || !require(p, ")"))
+            return false;
+    }
+    return separator(p, ']');
 }
 
 /* A list of members, after its [. Those of a nested list are named "outer.inner". */
 static bool read_structure(parser *p)
 {
-    size_t prefixes[MOST_NESTING] = {0}, depth = 0;
+    open_member outer[MOST_NESTING] = {0};
+    size_t depth = 0;
     char name[NAME_SIZE];
 
     for (;;) {
         if (accept(p, "]")) {
-            if (depth-- == 0)
+            if (depth == 0)
                 return p->layout->member_count > 0 || fail(p, RF_ERR_UNSUPPORTED, "the array's type has no fields");
-            if (!close_nested(p))
+            if (!end_member(p, &outer[depth--]))
                 return false;
             continue;
         }
-        name[prefixes[depth]] = '\0';
+
+        open_member m = begin_member(p);
+        name[outer[depth].prefix] = '\0';
         if (!require(p, "(") || !read_name(p, name) || !require(p, ","))
             return false;
+        for (m.brackets = 1; m.brackets < MOST_NESTING && accept(p, "(");)
+            m.brackets++;
         if (accept(p, "[")) {
             if (++depth == MOST_NESTING)
                 return fail(p, RF_ERR_UNSUPPORTED, "the array's type nests more than 16 deep");
-            prefixes[depth] = strlen(name) + 1;
-            name[prefixes[depth] - 1] = '.';
-        } else if (!read_member(p, name, name[prefixes[depth]] != '\0') || !separator(p, ']')) {
+            m.prefix = strlen(name) + 1;
+            name[m.prefix - 1] = '.';
+            outer[depth] = m;
+        } else if (!read_element(p, name, name[outer[depth].prefix] != '\0') || !end_member(p, &m)) {
             return false;
         }
     }
@@ -249,9 +276,9 @@ static bool read_structure(parser *p)
 static bool read_descr(parser *p)
 {
     char name[] = ARRAY_LONE_FIELD;
-    array_member member = {.name = name};
 
-    return accept(p, "[") ? read_structure(p) : read_type(p, &member) && add_member(p, member);
+    p->layout->structured = accept(p, "[");
+    return p->layout->structured ? read_structure(p) : read_element(p, name, true);
 }
 
 static bool read_order(parser *p)
@@ -297,11 +324,11 @@ static bool recognise(const unsigned char *head, size_t size)
     return size >= MAGIC_SIZE && memcmp(head, MAGIC, MAGIC_SIZE) == 0;
 }
 
-static rf_status read_preamble(input *in, int *version, size_t *header_size, rf_error *error)
+static rf_status read_preamble(extent_reader *in, int *version, size_t *header_size, rf_error *error)
 {
     unsigned char start[MAGIC_SIZE + 2];
     uint32_t size = 0;
-    rf_status status = rfi_array_read_header(in, start, sizeof start, error);
+    rf_status status = rfi_header_read(in, start, sizeof start, error);
 
     if (status != RF_OK)
         return status;
@@ -311,7 +338,7 @@ static rf_status read_preamble(input *in, int *version, size_t *header_size, rf_
     if (*version < 1 || *version > 3 || start[MAGIC_SIZE + 1] != 0)
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the .npy version is %d.%d, and only 1.0, 2.0 and 3.0 are known",
                             *version, start[MAGIC_SIZE + 1]);
-    if ((status = rfi_array_read_header(in, &size, *version == 1 ? 2 : 4, error)) != RF_OK)
+    if ((status = rfi_header_read(in, &size, *version == 1 ? 2 : 4, error)) != RF_OK)
         return status;
     *header_size = le32toh(size);
     if (*header_size > MOST_HEADER_BYTES)
@@ -319,19 +346,20 @@ static rf_status read_preamble(input *in, int *version, size_t *header_size, rf_
     return RF_OK;
 }
 
-static rf_status read_header(input *in, array_layout *layout, rf_error *error)
+rf_status rfi_npy_read_header(extent_reader *in, const void *context, array_layout *layout, rf_error *error)
 {
     int version = 0;
     size_t size = 0;
     rf_status status = read_preamble(in, &version, &size, error);
 
+    (void)context;
     if (status != RF_OK)
         return status;
 
     char *text = calloc(size + 1, 1);
     if (!text)
         return rfi_error_no_memory(error);
-    if ((status = rfi_array_read_header(in, text, size, error)) == RF_OK) {
+    if ((status = rfi_header_read(in, text, size, error)) == RF_OK) {
         parser p = {
             .start = text, .at = text, .end = text + size, .utf8 = version >= 3, .layout = layout, .error = error};
         read_dictionary(&p);
@@ -343,10 +371,19 @@ static rf_status read_header(input *in, array_layout *layout, rf_error *error)
 
 static rf_source *open_npy(request *r, rf_error *error)
 {
-    return rfi_array_open(r, read_header, error);
+    array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
+
+    if (!files)
+        return NULL;
+    if (rfi_tokens_are_cut(r))
+        return rfi_array_files_as_tokens(files, r, error);
+    if (rfi_tokens_check_dtype(files->set.pieces->regions, r, error) == RF_OK)
+        return rfi_array_files_as_rows(files, r, error);
+    rfi_array_files_free(files);
+    return NULL;
 }
 
 static const char *const endings[] = {".npy", NULL};
 
 const format rfi_format_npy = {
-    .name = "npy", .endings = endings, .has_map_mode = true, .recognise = recognise, .open = open_npy};
+    .name = "npy", .endings = endings, .options = rfi_token_options, .stages = rfi_token_stages, .has_map_mode = true, .recognise = recognise, .open = open_npy};

@@ -1,48 +1,14 @@
-/* The callbacks of a set of arrays, in both styles. */
-#include <endian.h>
+/* Writing chosen rows of a set of arrays into a batch, a field at a time. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "set.h"
 
-enum { CURSOR_VERSION = 1, ROWS_AT_ONCE = 512 };
-
-typedef struct {
-    const array_set *set;
-    uint64_t checked[]; /* for each piece, when its file was last seen to be unchanged */
-} array_worker;
-
-/* Rows of pieces that are alike, on their way to the batch's rows from `to` on. */
-typedef struct {
-    size_t count, to;
-    const array_piece *pieces[ROWS_AT_ONCE];
-    uint64_t rows[ROWS_AT_ONCE]; /* within their pieces */
-} selection;
-
-/* Stored in saved states, little-endian. */
-typedef struct {
-    uint64_t row, version;
-} array_cursor;
-
-typedef struct {
-    array_worker *worker;
-    const array_piece *piece;
-    uint64_t row, end;
-    array_cursor cursor;
-} array_iterator;
-
-static const char *name_of(const array_piece *piece)
+rf_status rfi_array_open_worker(void *set, const rf_worker *worker, void **state, rf_error *error)
 {
-    return piece->content ? piece->content->file->name : "the arrays in memory";
-}
-
-static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
-{
-    const array_set *set = context;
-    array_worker *w = calloc(1, sizeof *w + set->piece_count * sizeof *w->checked);
+    array_worker *w = calloc(1, sizeof *w + ((const array_set *)set)->piece_count * sizeof *w->checked);
 
     (void)worker;
     if (!w)
@@ -52,64 +18,124 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
     return RF_OK;
 }
 
-/* A system call costs more than a small batch does, so a mapped file is checked once in each tick of the clock. */
-static rf_status check_file(array_worker *w, const array_piece *piece, uint64_t now, rf_sample *rows)
+/* A system call costs more than a small batch does, so a piece is checked once in each tick of the clock. */
+rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_sample *rows)
 {
     uint64_t *checked = &w->checked[piece - w->set->pieces];
+    const content *last = NULL;
     rf_error error;
 
-    if (!piece->mapped || *checked == now)
+    if (*checked == now)
         return RF_OK;
-    if (rfi_file_check_mapping(piece->content->file, &error) != RF_OK)
-        return rf_sample_fail(rows, error.status, "%s", error.message);
+    for (size_t i = 0; i < piece->region_count; i++) {
+        const array_region *region = &piece->regions[i];
+        if (!region->mapped || region->extent.content == last)
+            continue;
+        last = region->extent.content;
+        if (rfi_file_check_mapping(last->file, &error) != RF_OK)
+            return rf_sample_fail(rows, error.status, "%s", error.message);
+    }
     *checked = now;
     return RF_OK;
 }
 
-static rf_status write_variable(const array_view *view, uint64_t row, rf_sample *rows, size_t field)
+rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, const unsigned char *from, size_t size, rf_sample *rows, size_t field, rf_error *cause)
 {
-    uint64_t begin, size;
+    const size_t count = size / rf_dtype_size(layout->dtype);
+    const row_layout whole = {.dtype = layout->dtype, .swapped = layout->swapped, .run = size};
+    void *values = rf_sample_resize(rows, field, size ? size / layout->run : 0);
 
-    if (view->nulls && view->nulls[row])
-        return rf_sample_set_null(rows, field);
-    if (!view->locate)
-        return rfi_gather_string(rows, field, &view->layout, view->first + (int64_t)row * view->stride);
-    if (!view->locate(view->index, row, rf_dtype_size(view->layout.dtype), &begin, &size))
-        return RF_ERR_FORMAT;
-    return rf_sample_write(rows, field, view->first + begin, size);
+    if (!values)
+        return RF_ERR_MEMORY;
+    rfi_gather(id_rule_place(&set->ids, values, count), &whole, &from, 1);
+    return rfi_ids_settle(&set->ids, values, count, cause) == RF_UNKNOWN ? RF_OK : RF_ERR_SAMPLE;
 }
 
-static rf_status write_fixed(const selection *s, rf_sample *rows, size_t field)
+static rf_status write_located(const array_set *set, const array_view *view, uint64_t row, rf_sample *rows,
+                               size_t field, rf_error *cause)
 {
-    const unsigned char *from[ROWS_AT_ONCE];
-    const array_view *view = &s->pieces[0]->views[field];
-    rf_status status = rf_sample_select(rows, s->to);
+    const row_layout *layout = &view->layout;
+    uint64_t begin, size;
 
+    if (!view->locate(view->index, row, rf_dtype_size(layout->dtype), &begin, &size) || (layout->run ? size % layout->run : size))
+        return rf_error_set(cause, RF_ERR_SAMPLE, "the index is damaged: it gives no place for the row");
+    return rfi_array_write_run(set, layout, view->first + begin, size, rows, field, cause);
+}
+
+/* These two leave `s->count` at a bad row, and its fault in `cause`. */
+static rf_status write_singly(const array_set *set, selection *s, rf_sample *rows, size_t field, rf_error *cause)
+{
+    for (size_t i = 0; i < s->count; i++) {
+        const array_view *view = &s->pieces[i]->views[field];
+        const uint64_t row = s->rows[i];
+        rf_status status = rf_sample_select(rows, s->to + i);
+
+        if (status == RF_OK && view->nulls && view->nulls[row])
+            status = rf_sample_set_null(rows, field);
+        else if (status == RF_OK && view->locate)
+            status = write_located(set, view, row, rows, field, cause);
+        else if (status == RF_OK)
+            status = rfi_gather_string(rows, field, &view->layout, view->first + (int64_t)row * view->stride, cause);
+        if (status != RF_OK) {
+            s->count = i;
+            return status;
+        }
+    }
+    return RF_OK;
+}
+
+static rf_status write_together(const array_set *set, selection *s, rf_sample *rows, size_t field, rf_error *cause)
+{
+    const array_view *view = &s->pieces[0]->views[field];
+    const size_t row_elements = row_layout_size(&view->layout) / rf_dtype_size(view->layout.dtype);
+    const unsigned char *from[ROWS_AT_ONCE];
+    rf_status status = rf_sample_select(rows, s->to);
+    void *values = rf_sample_data(rows, field);
+
+    if (status != RF_OK)
+        return status;
     for (size_t i = 0; i < s->count; i++)
         from[i] = s->pieces[i]->views[field].first + (int64_t)s->rows[i] * s->pieces[i]->views[field].stride;
-    if (status == RF_OK)
-        rfi_gather(rf_sample_data(rows, field), &view->layout, from, s->count);
+    rfi_gather(id_rule_place(&set->ids, values, s->count * row_elements), &view->layout, from, s->count);
+
+    const uint64_t bad = rfi_ids_settle(&set->ids, values, s->count * row_elements, cause);
+    if (bad != RF_UNKNOWN) {
+        s->count = bad / row_elements;
+        return RF_ERR_SAMPLE;
+    }
     for (size_t i = 0; view->nulls && status == RF_OK && i < s->count; i++)
         if (view->nulls[s->rows[i]] && (status = rf_sample_select(rows, s->to + i)) == RF_OK)
             status = rf_sample_set_null(rows, field);
     return status;
 }
 
-static rf_status write_rows(const array_set *set, const selection *s, rf_sample *rows)
+static rf_status refuse_row(const array_set *set, const selection *s, size_t field, const rf_error *cause,
+                            rf_sample *rows)
 {
-    rf_status status = RF_OK;
+    const array_piece *piece = s->pieces[s->count];
+    const char *name = piece->regions ? piece->regions[piece->views[field].region].extent.name : "the array in memory";
 
-    for (size_t field = 0; status == RF_OK && field < set->field_count; field++) {
+    return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: row %" PRIu64 " of `%s`: %s", name, s->passed + s->rows[s->count],
+                          set->fields[field].name, cause->message);
+}
+
+rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows)
+{
+    rf_status result = RF_OK;
+    rf_error cause;
+
+    /* After a bad row, the other fields are still written for the rows before it. */
+    for (size_t field = 0; s->count > 0 && field < set->field_count; field++) {
         const array_view *view = &s->pieces[0]->views[field];
-        if (!view->locate && !dtype_is_string(view->layout.dtype)) {
-            status = write_fixed(s, rows, field);
-            continue;
-        }
-        for (size_t i = 0; status == RF_OK && i < s->count; i++)
-            if ((status = rf_sample_select(rows, s->to + i)) == RF_OK)
-                status = write_variable(&s->pieces[i]->views[field], s->rows[i], rows, field);
+        const bool varies = view->locate || dtype_is_string(view->layout.dtype);
+        const rf_status status = (varies ? write_singly : write_together)(set, s, rows, field, &cause);
+
+        if (status == RF_ERR_SAMPLE)
+            result = refuse_row(set, s, field, &cause, rows);
+        else if (status != RF_OK)
+            return status;
     }
-    return status == RF_ERR_SAMPLE ? RF_ERR_FORMAT : status;
+    return result;
 }
 
 /* The last piece that begins at or before the row, which passes over those that have none. */
@@ -122,194 +148,38 @@ static const array_piece *piece_of_row(const array_set *set, uint64_t row)
     return low;
 }
 
-static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+/* Selects the leading rows that can be copied together. */
+static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t count, selection *s, rf_sample *rows)
 {
-    array_worker *w = context;
     const uint64_t now = clock_coarse();
+    const array_piece *piece = NULL;
     rf_status status = RF_OK;
-    selection s;
+    size_t i = 0;
 
-    for (s.to = 0; status == RF_OK && s.to < count; s.to += s.count) {
-        const size_t most = min_u64(count - s.to, ROWS_AT_ONCE);
-        for (s.count = 0; status == RF_OK && s.count < most; s.count++) {
-            const array_piece *piece = piece_of_row(w->set, indices[s.to + s.count]);
-            if (s.count && piece->likeness != s.pieces[0]->likeness)
+    for (; status == RF_OK && i < count; i++) {
+        if (!piece || indices[i] - piece->first_row >= piece->rows) {
+            piece = piece_of_row(w->set, indices[i]);
+            if (i > 0 && piece->likeness != s->pieces[0]->likeness)
                 break;
-            s.pieces[s.count] = piece;
-            s.rows[s.count] = indices[s.to + s.count] - piece->first_row;
-            status = check_file(w, piece, now, rows);
+            status = rfi_array_check_files(w, piece, now, rows);
         }
-        if (status == RF_OK)
-            status = write_rows(w->set, &s, rows);
+        s->pieces[i] = piece;
+        s->rows[i] = indices[i] - piece->first_row;
     }
+    s->count = i;
     return status;
 }
 
-static const array_piece *piece_of_part(const array_set *set, uint64_t part)
+rf_status rfi_array_get_batch(void *worker, const uint64_t *indices, size_t count, rf_sample *rows)
 {
-    const array_piece *low = set->pieces;
+    array_worker *w = worker;
+    rf_status status = RF_OK;
+    selection s;
 
-    for (size_t span = set->piece_count; span > 1; span -= span / 2)
-        low += low[span / 2].first_part <= part ? span / 2 : 0;
-    return low;
-}
-
-static file_part part_of(const array_set *set, uint64_t part)
-{
-    const array_piece *piece = piece_of_part(set, part);
-    const uint64_t begin = part_begin(piece->rows, piece->parts, part - piece->first_part);
-    const uint64_t end = part_begin(piece->rows, piece->parts, part - piece->first_part + 1);
-
-    return (file_part){.content = piece->content, .begin = begin, .end = end, .length = end - begin};
-}
-
-static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
-{
-    array_worker *w = context;
-    const file_part part = part_of(w->set, shard->part);
-    array_iterator *it = malloc(sizeof *it);
-
-    if (!it)
-        return rfi_error_no_memory(error);
-    *it = (array_iterator){.worker = w, .piece = piece_of_part(w->set, shard->part), .row = part.begin, .end = part.end};
-    *iterator = it;
-    return RF_OK;
-}
-
-static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
-{
-    array_iterator *it = iterator;
-    uint64_t indices[ROWS_AT_ONCE];
-
-    *count = min_u64(min_u64(*count, ROWS_AT_ONCE), it->end - it->row);
-    if (*count == 0)
-        return RF_END;
-    for (size_t i = 0; i < *count; i++)
-        indices[i] = it->piece->first_row + it->row++;
-    return get_batch(it->worker, indices, *count, rows);
-}
-
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    array_iterator *it = iterator;
-
-    (void)error;
-    it->cursor = (array_cursor){.row = htole64(it->row), .version = htole64(CURSOR_VERSION)};
-    *cursor = &it->cursor;
-    *size = sizeof it->cursor;
-    return RF_OK;
-}
-
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
-{
-    array_iterator *it = iterator;
-    array_cursor saved = {0};
-
-    if (size == sizeof saved)
-        memcpy(&saved, cursor, size);
-
-    const uint64_t row = le64toh(saved.row);
-    if (le64toh(saved.version) != CURSOR_VERSION || row < it->row || row > it->end)
-        return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is not one in this array", name_of(it->piece));
-    it->row = row;
-    return RF_OK;
-}
-
-rf_status rfi_array_set_init(array_set *set, size_t piece_count, size_t field_count, rf_error *error)
-{
-    *set = (array_set){.pieces = calloc(piece_count, sizeof *set->pieces),
-                       .fields = calloc(field_count, sizeof *set->fields),
-                       .field_count = field_count};
-    if (!set->pieces || !set->fields)
-        return rfi_error_no_memory(error);
-    for (; set->piece_count < piece_count; set->piece_count++)
-        if (!(set->pieces[set->piece_count].views = calloc(field_count, sizeof(array_view))))
-            return rfi_error_no_memory(error);
-    return RF_OK;
-}
-
-void rfi_array_set_free(array_set *set)
-{
-    for (size_t i = 0; i < set->piece_count; i++)
-        free(set->pieces[i].views);
-    free(set->pieces);
-    free(set->fields);
-}
-
-static bool are_alike(const array_set *set, const array_piece *a, const array_piece *b)
-{
-    for (size_t i = 0; i < set->field_count; i++)
-        if (!rfi_row_layouts_equal(&a->views[i].layout, &b->views[i].layout))
-            return false;
-    return true;
-}
-
-static void arrange(array_set *set)
-{
-    uint64_t size = 0;
-
-    for (size_t i = 0; i < set->piece_count; i++)
-        size += set->pieces[i].size;
-    for (size_t i = 0; i < set->piece_count; i++) {
-        array_piece *piece = &set->pieces[i];
-        const uint64_t part_size = max_u64(size / parts_for(size), 1);
-
-        piece->likeness = i > 0 && are_alike(set, piece - 1, piece) ? piece[-1].likeness : i;
-        piece->first_row = set->length;
-        piece->first_part = set->parts;
-        piece->parts = clamp_u64(piece->size / part_size, 1, max_u64(piece->rows, 1));
-        set->length += piece->rows;
-        set->parts += piece->parts;
+    for (s.to = s.passed = 0; status == RF_OK && s.to < count; s.to += s.count) {
+        status = select_rows(w, indices + s.to, min_u64(count - s.to, ROWS_AT_ONCE), &s, rows);
+        if (status == RF_OK)
+            status = rfi_array_write(w->set, &s, rows);
     }
-}
-
-static rf_source *publish_iterable(array_set *set, const array_publishing *how, rf_error *error)
-{
-    const rf_iterable_spec spec = {.size = sizeof spec,
-                                   .fields = set->fields,
-                                   .field_count = set->field_count,
-                                   .context = set,
-                                   .length = set->length,
-                                   .parts = set->parts,
-                                   .open = open_part,
-                                   .next_batch = next_batch,
-                                   .close = free,
-                                   .tell = tell,
-                                   .seek = seek,
-                                   .worker_open = open_worker,
-                                   .worker_close = free,
-                                   .destroy = how->destroy,
-                                   .fingerprint = how->fingerprint};
-
-    if (!how->request)
-        return rf_source_from_iterable(&spec, error);
-
-    file_part *parts = calloc(set->parts, sizeof *parts);
-    if (!parts) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    for (uint64_t i = 0; i < set->parts; i++)
-        parts[i] = part_of(set, i);
-
-    rf_source *source = rfi_request_publish(how->request, &spec, parts, error);
-    free(parts);
-    return source;
-}
-
-rf_source *rfi_array_set_publish(array_set *set, const array_publishing *how, rf_error *error)
-{
-    arrange(set);
-
-    const rf_map_spec spec = {.size = sizeof spec,
-                              .fields = set->fields,
-                              .field_count = set->field_count,
-                              .context = set,
-                              .length = set->length,
-                              .get_batch = get_batch,
-                              .worker_open = open_worker,
-                              .worker_close = free,
-                              .destroy = how->destroy,
-                              .fingerprint = how->fingerprint};
-    return how->iterable ? publish_iterable(set, how, error) : rf_source_from_map(&spec, error);
+    return status;
 }

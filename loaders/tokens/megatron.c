@@ -1,9 +1,307 @@
-#include "../format.h"
+/*
+ * Megatron's pairs: a .bin of bare tokens, and an .idx that cuts it into sequences and joins those into documents. The
+ * index is a header; each sequence's length in tokens, as int32; its place in bytes, as int64; the sequence at which each
+ * document begins and then their count, as int64; and perhaps a byte for each sequence. All are little-endian and unaligned.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-static rf_source *refuse(request *r, rf_error *error)
+#include "base/error.h"
+#include "tokens.h"
+
+#define MAGIC "MMIDIDX\0"
+#define OLD_MAGIC "TNTIDX\0"
+
+enum { VERSION_AT = 9, TYPE_AT = 17, SEQUENCES_AT = 18, BOUNDS_AT = 26, HEADER_SIZE = 34, ENDING_SIZE = 4 };
+enum { BIN, IDX }; /* the order of a pair's files, and of its regions */
+
+typedef struct {
+    rf_dtype dtype;
+    uint64_t sequences, bounds;
+} index_header;
+
+static bool recognise(const unsigned char *head, size_t size)
 {
-    rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: megatron cannot be read yet", r->paths[0]);
-    return NULL;
+    return size >= sizeof MAGIC && (memcmp(head, MAGIC, sizeof MAGIC) == 0 || memcmp(head, OLD_MAGIC, sizeof OLD_MAGIC) == 0);
 }
 
-const format rfi_format_megatron = {.name = "megatron", .open = refuse};
+static index_header parse_header(const unsigned char *header)
+{
+    /* 6 and 7 are floats, and GPT-NeoX has them the other way round. */
+    static const rf_dtype dtypes[] = {[1] = RF_UINT8, RF_INT8, RF_INT16, RF_INT32, RF_INT64, [8] = RF_UINT16};
+
+    return (index_header){.dtype = header[TYPE_AT] < COUNT_OF(dtypes) ? dtypes[header[TYPE_AT]] : 0,
+                          .sequences = little_endian(header + SEQUENCES_AT, 8),
+                          .bounds = little_endian(header + BOUNDS_AT, 8)};
+}
+
+static uint64_t length_at(uint64_t sequence)
+{
+    return HEADER_SIZE + 4 * sequence;
+}
+
+static uint64_t place_at(const index_header *h, uint64_t sequence)
+{
+    return length_at(h->sequences) + 8 * sequence;
+}
+
+static uint64_t bound_at(const index_header *h, uint64_t document)
+{
+    return place_at(h, h->sequences) + 8 * document;
+}
+
+/* Sequences must follow one another, as Megatron writes them. */
+static bool locate(const void *pair, uint64_t row, size_t element_size, uint64_t *begin, uint64_t *size)
+{
+    const array_region *regions = pair;
+    const unsigned char *index = regions[IDX].data;
+    const index_header h = parse_header(index);
+    const uint64_t first = little_endian(index + bound_at(&h, row), 8), end = little_endian(index + bound_at(&h, row + 1), 8);
+
+    *begin = *size = 0;
+    if (first > end || end > h.sequences)
+        return false;
+    if (first < end && (*begin = little_endian(index + place_at(&h, first), 8)) > regions[BIN].size)
+        return false;
+    for (uint64_t i = first; i < end; i++) {
+        if (little_endian(index + place_at(&h, i), 8) != *begin + *size)
+            return false;
+        if ((*size += little_endian(index + length_at(i), 4) * element_size) > regions[BIN].size - *begin)
+            return false;
+    }
+
+    /* Tokens between two documents would be in neither. */
+    const uint64_t next = end < h.sequences ? little_endian(index + place_at(&h, end), 8) : regions[BIN].size;
+    return first == end || (*begin % element_size == 0 && *begin + *size == next);
+}
+
+static rf_status check_header(const unsigned char *header, const index_header *h, uint64_t size, rf_error *error)
+{
+    if (memcmp(header, MAGIC, sizeof MAGIC) != 0 || little_endian(header + VERSION_AT, 8) != 1)
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "this is not version 1 of Megatron's MMIDIDX index; write it again with the mmap "
+                            "implementation, or read the .bin with format=tokens");
+    if (!h->dtype)
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "the type code is %d, which is not that of an integer type",
+                            header[TYPE_AT]);
+    if (h->sequences > size || h->bounds > size || h->bounds == 0 ||
+        (size != bound_at(h, h->bounds) && size != bound_at(h, h->bounds) + h->sequences))
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "%" PRIu64 " sequences and %" PRIu64 " bounds of documents do not come to its %" PRIu64
+                            " bytes; was the download cut short?",
+                            h->sequences, h->bounds, size);
+    return RF_OK;
+}
+
+static uint64_t read_number(input *in, uint64_t place, size_t size, rf_status *status, rf_error *error)
+{
+    unsigned char number[8] = {0};
+
+    if (*status == RF_OK)
+        *status = rfi_input_read_at(in, place, number, size, error);
+    return little_endian(number, size);
+}
+
+/* The ends of the index must take in all of the .bin. What lies between is checked as it is read. */
+static rf_status check_ends(input *in, const index_header *h, const file *bin, rf_error *error)
+{
+    rf_status status = RF_OK;
+    const uint64_t first_bound = read_number(in, bound_at(h, 0), 8, &status, error);
+    const uint64_t last_bound = read_number(in, bound_at(h, h->bounds - 1), 8, &status, error);
+    uint64_t begin = 0, end = 0;
+
+    if (h->sequences > 0) {
+        begin = read_number(in, place_at(h, 0), 8, &status, error);
+        end = read_number(in, place_at(h, h->sequences - 1), 8, &status, error);
+        end += read_number(in, length_at(h->sequences - 1), 4, &status, error) * rf_dtype_size(h->dtype);
+    }
+    if (status == RF_OK && (begin != 0 || first_bound != 0 || last_bound != h->sequences))
+        return rf_error_set(error, RF_ERR_FORMAT, "%s: the index is damaged: its documents do not cover the tokens",
+                            in->content.file->name);
+    if (status == RF_OK && end != bin->size)
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "%s describes %" PRIu64 " bytes of tokens, but %s has %" PRIu64
+                            "; was the download cut short, or are they from different runs?",
+                            in->content.file->name, end, bin->name, bin->size);
+    return status;
+}
+
+static rf_status read_index(const content *pair, index_header *h, rf_error *error)
+{
+    unsigned char header[HEADER_SIZE];
+    input in = input_of(&pair[IDX]);
+    rf_status status = rfi_input_read_at(&in, 0, header, sizeof header, error);
+
+    if (status == RF_OK) {
+        *h = parse_header(header);
+        if ((status = check_header(header, h, pair[IDX].file->size, error)) == RF_OK)
+            status = check_ends(&in, h, pair[BIN].file, error);
+        else
+            rfi_error_prefix(error, "%s", pair[IDX].file->name);
+    }
+    rfi_input_close(&in);
+    return status;
+}
+
+static rf_status take_as_bare(extent_reader *in, const void *dtype, array_layout *layout, rf_error *error)
+{
+    (void)in;
+    layout->bare = true;
+    return rfi_layout_flat(layout, *(const rf_dtype *)dtype, RF_UNKNOWN, error);
+}
+
+static rf_status add_region(array_piece *piece, const content *c, rf_dtype dtype, rf_error *error)
+{
+    array_region *region = rfi_array_piece_add(piece, c, NULL, error);
+
+    return region ? rfi_region_open(region, take_as_bare, &dtype, error) : RF_ERR_MEMORY;
+}
+
+static rf_status open_pair(array_piece *piece, const content *pair, bool documents, rf_error *error)
+{
+    index_header h;
+    rf_status status = read_index(pair, &h, error);
+
+    if (status != RF_OK || (status = add_region(piece, &pair[BIN], h.dtype, error)) != RF_OK || !documents)
+        return status;
+    piece->rows = h.bounds - 1;
+    return add_region(piece, &pair[IDX], RF_UINT8, error);
+}
+
+static rf_source *publish_documents(array_files *files, request *r, rf_error *error)
+{
+    if (rfi_tokens_describe(files, r, error) != RF_OK || rfi_array_files_reach(files, r, false, error) != RF_OK)
+        return NULL;
+    for (array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
+        piece->views->locate = locate;
+        piece->views->index = piece->regions;
+    }
+    return rfi_array_files_publish(files, r, 0, error);
+}
+
+static bool has_ending(const char *name, const char *ending)
+{
+    return strlen(name) >= ENDING_SIZE && strcmp(name + strlen(name) - ENDING_SIZE, ending) == 0;
+}
+
+static bool are_a_pair(const file *bin, const file *idx)
+{
+    return has_ending(bin->name, ".bin") && has_ending(idx->name, ".idx") && strlen(bin->name) == strlen(idx->name) &&
+           memcmp(bin->name, idx->name, strlen(bin->name) - ENDING_SIZE) == 0 && !bin->pipe && !idx->pipe;
+}
+
+static rf_status refuse_lone(const file *f, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_FORMAT,
+                        "%s: Megatron's files come in uncompressed pairs, NAME.bin and NAME.idx, and this has no partner",
+                        f->name);
+}
+
+static rf_source *open_megatron(request *r, rf_error *error)
+{
+    const file_list *list = &r->data.list;
+    const bool documents = !rfi_tokens_are_cut(r);
+
+    for (size_t i = 0; i < list->count; i += 2) {
+        if (i + 1 == list->count || !are_a_pair(&list->files[i], &list->files[i + 1])) {
+            refuse_lone(&list->files[i], error);
+            return NULL;
+        }
+    }
+
+    array_files *files = rfi_array_files_new(r, list->count / 2, error);
+    rf_status status = files ? RF_OK : RF_ERR_MEMORY;
+    for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++)
+        status = open_pair(&files->set.pieces[i], &files->data.contents[2 * i], documents, error);
+    if (status == RF_OK && !documents)
+        return rfi_array_files_as_tokens(files, r, error);
+
+    rf_source *source = status == RF_OK ? publish_documents(files, r, error) : NULL;
+    if (files && !source)
+        rfi_array_files_free(files);
+    return source;
+}
+
+static rf_status add_matches(file_list *list, const char *path, size_t length, const char *rest, const char *ending,
+                             rf_error *error)
+{
+    char *pattern;
+
+    if (asprintf(&pattern, "%.*s%s%s", (int)length, path, rest, ending) < 0)
+        return rfi_error_no_memory(error);
+
+    const rf_status status = rfi_files_add(list, pattern, error);
+    free(pattern);
+    return status;
+}
+
+static bool is_an_index(const file *f)
+{
+    unsigned char head[sizeof MAGIC];
+    size_t size;
+
+    return !f->pipe && rfi_content_peek(&(content){.file = f, .complete = true}, head, sizeof head, &size, NULL) == RF_OK &&
+           recognise(head, size);
+}
+
+/* `files` has `indexes` of .idx and then the .bin. Each .bin is put before its .idx. */
+static rf_status pair_up(file *files, size_t count, size_t indexes, rf_error *error)
+{
+    for (size_t done = 0; done < count; done += 2, indexes--) {
+        size_t partner = done + indexes;
+
+        while (partner < count && !are_a_pair(&files[partner], &files[done]))
+            partner++;
+        if (partner == count)
+            return refuse_lone(&files[done], error);
+
+        const file bin = files[partner];
+        memmove(&files[done + 1], &files[done], (partner - done) * sizeof *files);
+        files[done] = bin;
+    }
+    return RF_OK;
+}
+
+/* Appends the pairs whose names begin with the first `length` bytes of `path`, and `rest`. */
+static rf_status add_pairs(file_list *list, const char *path, size_t length, const char *rest, rf_error *error)
+{
+    const size_t before = list->count;
+    const uint64_t size = list->size;
+
+    if (add_matches(list, path, length, rest, ".idx", NULL) != RF_OK || !is_an_index(&list->files[before])) {
+        while (list->count > before)
+            rfi_file_free(&list->files[--list->count]);
+        list->size = size;
+        return RF_END;
+    }
+
+    const size_t indexes = list->count - before;
+    const rf_status status = add_matches(list, path, length, rest, ".bin", error);
+    return status == RF_OK ? pair_up(list->files + before, list->count - before, indexes, error) : status;
+}
+
+static rf_status find_pairs(file_list *list, const char *path, bool named, rf_error *error)
+{
+    const bool url = rfi_name_is_url(path);
+
+    if (has_ending(path, ".bin") || has_ending(path, ".idx"))
+        return add_pairs(list, path, strlen(path) - ENDING_SIZE, "", error);
+
+    /* Every name that is opened comes by here, and for a URL a guess would cost requests. */
+    if ((url && !named) || strcmp(path, "-") == 0)
+        return RF_END;
+
+    const rf_status status = url || access(path, F_OK) != 0 ? add_pairs(list, path, strlen(path), "", error) : RF_END;
+    return status == RF_END ? add_pairs(list, path, strlen(path), "/*", error) : status;
+}
+
+const format rfi_format_megatron = {.name = "megatron",
+                                    .options = rfi_token_options,
+                                    .stages = rfi_token_stages,
+                                    .has_map_mode = true,
+                                    .find = find_pairs,
+                                    .recognise = recognise,
+                                    .open = open_megatron};

@@ -1,7 +1,10 @@
-/* .npy and IDX, and zipping them. */
+/* .npy, .npz and IDX, and zipping them. */
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "loaders/fixtures.h"
+#include "../../loaders/array/value.h"
+#include "arrays/files.h"
 
 static const char *write_npy(const char *descr, const char *shape, bool fortran, blob data)
 {
@@ -70,6 +73,7 @@ START_TEST(every_version_and_spelling_of_the_header_is_read)
     static const char *const headers[] = {
         "{'descr': '|u1', 'fortran_order': False, 'shape': (2, 1), }",
         "{'shape':(2L,1L),\"descr\":u'u1','fortran_order':True}",
+        "{'descr': 'uint8', 'fortran_order': False, 'shape': (2, 1)}",
     };
 
     for (int version = 1; version <= 3; version++)
@@ -115,7 +119,9 @@ START_TEST(what_a_batch_cannot_hold_and_damaged_headers_are_refused)
     } cases[] = {
         {"'|O'", "(1,)", RF_ERR_UNSUPPORTED, "pickled"},
         {"[('a', '|u1'), ('b', '|O8')]", "(1,)", RF_ERR_UNSUPPORTED, "pickled"},
-        {"'<c16'", "(1,)", RF_ERR_UNSUPPORTED, "<c16"},
+        {"[('a', '<c32', (0,)), ('b', '<i8')]", "(2,)", RF_ERR_UNSUPPORTED, "<c32"},
+        {"'<c16'", "(1, 1, 1, 1, 1, 1, 1, 1, 1)", RF_ERR_UNSUPPORTED, "has 9 dimensions"},
+        {"'<i4'", "(0, 4611686018427387904)", RF_ERR_FORMAT, "2^63"},
         {"'<f16'", "(1,)", RF_ERR_UNSUPPORTED, "<f16"},
         {"'|S4'", "(2, 2)", RF_ERR_UNSUPPORTED, "0 for strings"},
         {"'|u1'", "(16, 1, 1, 1, 1, 1, 1, 1, 1, 1)", RF_ERR_UNSUPPORTED, "dimensions"},
@@ -124,7 +130,7 @@ START_TEST(what_a_batch_cannot_hold_and_damaged_headers_are_refused)
         {"'<i4'", "(4611686018427387908,)", RF_ERR_FORMAT, "2^63"},
         {"'<i4'", "(-4,)", RF_ERR_FORMAT, "expected a size"},
         {"'<i4', 'descr': '<f4'", "(4,)", RF_ERR_FORMAT, "once"},
-        {"'float32'", "(4,)", RF_ERR_FORMAT, "expected a type"},
+        {"'real'", "(4,)", RF_ERR_FORMAT, "expected a type"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -211,6 +217,130 @@ START_TEST(files_of_one_source_may_differ_in_layout_but_not_in_shape)
 }
 END_TEST
 
+START_TEST(compressed_arrays_are_streamed_and_checked_to_their_end)
+{
+    const char *iterable = "{\"mode\":\"iterable\"}";
+    const blob whole = counting_npy(0, 3, 1);
+    const char *rows = read_path(write_blob("a", whole), NULL);
+
+    assert_same_text(read_path(write_blob("a", gzipped(whole)), iterable), rows);
+    assert_contains(read_path(write_blob("a", gzipped((blob){whole.data, whole.size - 1})), iterable),
+                    "promises 3 rows (12 bytes) but 11 follow");
+    assert_contains(read_path(write_blob("a", gzipped(joined(whole, BLOB("x")))), iterable), "more follow");
+
+    /* It is long enough for its end not to be met when it is opened. */
+    const blob longer = gzipped(counting_npy(0, 200, 1));
+    assert_contains(read_path(write_blob("a", (blob){longer.data, longer.size - 1}), iterable), "cut short");
+
+    const blob wide = npy_blob(1, "{'descr': '|u1', 'fortran_order': False, 'shape': (9, 999999999999)}", BLOB(""));
+    assert_contains(refusal(write_blob("a", gzipped(wide)), iterable, RF_ERR_UNSUPPORTED), "`max_record_bytes`");
+    assert_contains(refusal(scratch_path("a"), NULL, RF_ERR_UNSUPPORTED), "`max_unpacked_bytes`");
+}
+END_TEST
+
+/* The array is larger than what is unpacked into memory. */
+START_TEST(unpacking_is_bounded_and_leaves_no_file)
+{
+    enum { ROWS = 70 };
+    blob packed = zstd_compressed(
+        npy_blob(1, text_of("{'descr': '|u1', 'fortran_order': False, 'shape': (%d, 1048576)}", ROWS), BLOB("")));
+    unsigned char *row = keep(malloc(MIB));
+    rf_batch *batch;
+    int rows = 0;
+
+    for (int i = 0; i < ROWS; i++)
+        packed = joined(packed, zstd_compressed((blob){memset(row, i, MIB), MIB}));
+
+    const char *path = write_blob("a", packed);
+    assert_contains(refusal(path, "{\"max_unpacked_bytes\":70000000}", RF_ERR_UNSUPPORTED), "mode=iterable");
+    setenv("TMPDIR", scratch_path("folder"), 1);
+    assert_contains(refusal(path, NULL, RF_ERR_IO), "set TMPDIR");
+    ck_assert_int_eq(mkdir(scratch_path("folder"), 0700), 0);
+
+    rf_source *source = open_or_fail(path, NULL);
+    rf_loader *loader = rf_loader_open(source, NULL, NULL);
+    ck_assert_int_eq(rmdir(scratch_path("folder")), 0);
+    for (; rf_loader_next(loader, &batch, NULL) == RF_OK; rf_batch_release(batch))
+        ck_assert_int_eq(memcmp(rf_batch_data(batch, 0), memset(row, rows++, MIB), MIB), 0);
+    ck_assert_int_eq(rows, ROWS);
+    rf_loader_close(loader);
+    rf_source_close(source);
+}
+END_TEST
+
+START_TEST(a_bad_string_is_one_bad_sample)
+{
+    const char *header = "{'descr': [('s', '>U1'), ('n', '|u1')], 'fortran_order': False, 'shape': (3,)}";
+    const char *path = write_blob("a", gzipped(npy_blob(1, header, BLOB("\0\0\0a\1\0\0\xD8\0\2\0\0\0c\3"))));
+
+    for (int i = 0; i < 2; i++) {
+        rf_source *source = open_or_fail(path, i ? "{\"mode\":\"iterable\"}" : NULL);
+        const char *text = read_source(source, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});
+
+        assert_contains(text, "{\"s\":\"a\",\"n\":1}\n{\"s\":\"c\",\"n\":3}\nskipped: ");
+        assert_contains(text, "row 1 of `s`: U+D800 is not a character");
+        rf_source_close(source);
+    }
+}
+END_TEST
+
+START_TEST(an_archive_names_what_is_wrong_with_it)
+{
+    const blob pickled = npy_blob(1, "{'descr': '|O', 'fortran_order': False, 'shape': (2,)}", BLOB("?"));
+    const member members[] = {{"x.npy", counting_npy(0, 2, 1), false},
+                              {"notes.txt", BLOB("passed over"), false},
+                              {"y.npy", counting_npy(5, 3, 1), true},
+                              {"z.npy", pickled, true}};
+    const char *path = write_blob("a", zipped(members, 4));
+
+    assert_contains(refusal(path, NULL, RF_ERR_UNSUPPORTED), "a: z: the array holds pickled");
+    assert_contains(refusal(path, "{\"fields\":[\"x\",\"y\"]}", RF_ERR_FORMAT), "(`x` has 2, `y` has 3)");
+    assert_contains(refusal(path, "{\"fields\":[\"x.a\"]}", RF_ERR_ARGUMENT), "are: x, y, z");
+    assert_same_text(read_path(path, "{\"fields\":[\"x\"]}"), "{\"x\":[0]}\n{\"x\":[1]}\n");
+    assert_contains(refusal(write_blob("a.npz", zipped(members, 0)), NULL, RF_ERR_FORMAT), "holds no .npy");
+    assert_contains(refusal(write_blob("a", gzipped(zipped(members, 1))), NULL, RF_ERR_UNSUPPORTED), "from its end");
+
+    write_blob("b0", zipped(members, 1));
+    write_blob("b1", zipped(members + 2, 1));
+    assert_contains(refusal(scratch_path("b?"), NULL, RF_ERR_FORMAT), "b1 lacks the first file's `x`");
+}
+END_TEST
+
+START_TEST(a_damaged_archive_never_gives_other_values)
+{
+    const blob whole = zipped(&(member){"x.npy", counting_npy(0, 2, 1), _i}, 1);
+    unsigned char *damaged = keep(malloc(whole.size));
+
+    for (size_t at = 0; at < whole.size; at++) {
+        assert_contains(refusal(write_blob("a", (blob){whole.data, at}), "{\"format\":\"npz\"}", RF_ERR_FORMAT), "cut short");
+        memcpy(damaged, whole.data, whole.size);
+        damaged[at] ^= 2;
+
+        rf_source *source = rf_source_open(write_blob("a", (blob){damaged, whole.size}), NULL, NULL);
+        if (source) /* a name has no checksum */
+            assert_contains(read_source(source, (rf_options){0}), text_of("\":[0]}\n{\"%s\":[1]}\n", rf_source_describe(source)->fields->name));
+        rf_source_close(source);
+    }
+}
+END_TEST
+
+START_TEST(a_whole_array_in_memory_is_one_value)
+{
+    const blob file = npy_blob(1, "{'descr': '>u2', 'fortran_order': True, 'shape': (2, 2)}", BLOB("\0\1\0\2\0\3\0\4"));
+    const blob text = npy_blob(1, "{'descr': '|S1', 'fortran_order': False, 'shape': ()}", BLOB("a"));
+    uint16_t numbers[4];
+    npy_value value;
+
+    ck_assert_int_eq(rfi_npy_value(&value, file.data, file.size, NULL), RF_OK);
+    ck_assert(value.field.dtype == RF_UINT16 && value.field.ndim == 2 && value.field.shape[1] == 2);
+    npy_value_copy(&value, numbers);
+    ck_assert_mem_eq(numbers, ((uint16_t[]){1, 3, 2, 4}), sizeof numbers);
+    for (size_t size = 0; size < file.size; size++)
+        ck_assert_int_eq(rfi_npy_value(&value, file.data, size, NULL), RF_ERR_FORMAT);
+    ck_assert_int_eq(rfi_npy_value(&value, text.data, text.size, NULL), RF_ERR_UNSUPPORTED);
+}
+END_TEST
+
 static const char *zip_and_read(rf_source *first, rf_source *second, const char *first_name, const char *second_name)
 {
     rf_error error;
@@ -228,19 +358,16 @@ START_TEST(zip_joins_and_names_fields)
     rf_source *pairs = open_or_fail(write_npy("[('n', '|u1'), ('s', '|S1')]", "(2,)", false, BLOB("\1A\2\0")), NULL);
     rf_source *lone = open_or_fail(write_blob("b", counting_npy(5, 2, 1)), NULL);
     rf_source *longer = open_or_fail(write_blob("c", counting_npy(5, 3, 1)), NULL);
-    rf_source *stream = open_or_fail(scratch_path("b"), "{\"mode\":\"iterable\"}");
 
     assert_same_text(zip_and_read(pairs, lone, "p", "x"),
                      "{\"p.n\":1,\"p.s\":\"QQ==\",\"x\":[5]}\n{\"p.n\":2,\"p.s\":\"\",\"x\":[6]}\n");
     assert_same_text(zip_and_read(lone, lone, NULL, "x"), "{\"data\":[5],\"x\":[5]}\n{\"data\":[6],\"x\":[6]}\n");
     assert_contains(zip_and_read(lone, lone, NULL, NULL), "two fields would be called `data`");
     assert_contains(zip_and_read(lone, longer, "a", "b"), "`a` has 2 samples but `b` has 3");
-    assert_contains(zip_and_read(lone, stream, "a", NULL), "source 1 is iterable");
-    assert_contains(zip_and_read(NULL, lone, "a", "b"), "`a` is NULL");
+    assert_contains(zip_and_read(NULL, lone, "a", "b"), "source 0 is NULL");
     rf_source_close(pairs);
     rf_source_close(lone);
     rf_source_close(longer);
-    rf_source_close(stream);
 }
 END_TEST
 
@@ -283,6 +410,12 @@ Suite *test_suite(void)
     tcase_add_test(tests, idx_is_big_endian_and_may_be_compressed);
     tcase_add_loop_test(tests, shuffled_rows_of_several_files_hold_their_own_values, 0, 5);
     tcase_add_test(tests, files_of_one_source_may_differ_in_layout_but_not_in_shape);
+    tcase_add_test(tests, compressed_arrays_are_streamed_and_checked_to_their_end);
+    tcase_add_test(tests, unpacking_is_bounded_and_leaves_no_file);
+    tcase_add_test(tests, a_bad_string_is_one_bad_sample);
+    tcase_add_test(tests, an_archive_names_what_is_wrong_with_it);
+    tcase_add_loop_test(tests, a_damaged_archive_never_gives_other_values, 0, 2);
+    tcase_add_test(tests, a_whole_array_in_memory_is_one_value);
     tcase_add_test(tests, zip_joins_and_names_fields);
     tcase_add_test(tests, zip_passes_on_nulls_and_bad_samples);
     return suite;

@@ -1,0 +1,262 @@
+#include "files.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "spool.h"
+
+/* Data up to this size is copied rather than mapped: it takes no time, and nothing done to the files then matters. */
+#define MOST_BYTES_TO_COPY (16 * MIB)
+
+/* A quarter of the mappings that a process may have by default. */
+enum { MOST_FILES_TO_MAP = 16384 };
+
+const option rfi_array_options[] = {ARRAY_OPTIONS, {0}};
+
+array_files *rfi_array_files_new(request *r, size_t piece_count, rf_error *error)
+{
+    for (size_t i = 0; i < r->data.list.count; i++)
+        if (rfi_content_complete(&r->data.contents[i], error) != RF_OK)
+            return NULL;
+
+    array_files *files = calloc(1, sizeof *files);
+    if (files) {
+        files->data = request_take_data(r);
+        files->maps = calloc(files->data.list.count, sizeof *files->maps);
+        if (files->maps && rfi_array_set_init(&files->set, piece_count, error) == RF_OK)
+            return files;
+        rfi_array_files_free(files);
+    }
+    rfi_error_no_memory(error);
+    return NULL;
+}
+
+void rfi_array_files_free(void *files)
+{
+    array_files *f = files;
+
+    rfi_array_set_free(&f->set);
+    for (size_t i = 0; f->maps && i < f->data.list.count; i++)
+        rfi_mapping_free(&f->maps[i]);
+    free(f->maps);
+    rfi_mapping_free(&f->copies);
+    rfi_index_close(&f->index);
+    rfi_dataset_free(&f->data);
+    free(f);
+}
+
+array_region *rfi_array_piece_add(array_piece *piece, const content *c, const char *member, rf_error *error)
+{
+    array_region *regions = reallocarray(piece->regions, piece->region_count + 1, sizeof *regions);
+    char *name;
+
+    if (regions)
+        piece->regions = regions;
+    if (!regions || asprintf(&name, "%s%s%s", c->file->name, member ? ": " : "", member ? member : "") < 0) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    regions[piece->region_count] = (array_region){.extent = {.content = c, .name = name, .size = content_size(c)}};
+    return &regions[piece->region_count++];
+}
+
+array_files *rfi_array_files_open(request *r, header_reader *read_header, const void *context, rf_error *error)
+{
+    array_files *files = rfi_array_files_new(r, r->data.list.count, error);
+
+    for (size_t i = 0; files && i < files->set.piece_count; i++) {
+        array_region *region = rfi_array_piece_add(&files->set.pieces[i], &files->data.contents[i], NULL, error);
+        if (!region || rfi_region_open(region, read_header, context, error) != RF_OK) {
+            rfi_array_files_free(files);
+            return NULL;
+        }
+    }
+    return files;
+}
+
+static bool is_small(const array_files *files)
+{
+    return files->data.list.size <= MOST_BYTES_TO_COPY;
+}
+
+/* In Fortran order, a row is spread through the whole array. */
+static bool has_whole_rows(const array_layout *layout)
+{
+    for (int axis = 1; layout->fortran_order && axis < layout->shape.ndim; axis++)
+        if (layout->shape.sizes[axis] > 1)
+            return false;
+    return true;
+}
+
+static bool is_better_streamed(const array_files *files, const array_piece *piece)
+{
+    bool costly = !is_small(files) && files->data.list.count > MOST_FILES_TO_MAP;
+
+    for (const array_region *region = piece->regions; region < piece->regions + piece->region_count; region++) {
+        if (!has_whole_rows(&region->layout))
+            return false;
+        costly |= !extent_is_plain(&region->extent) || region->extent.content->file->remote;
+    }
+    return costly;
+}
+
+static rf_status map_region(array_files *files, array_region *region, rf_error *error)
+{
+    const extent *e = &region->extent;
+    mapping *map = &files->maps[e->content - files->data.contents];
+    const rf_status status = map->data ? RF_OK : rfi_file_map(e->content->file, map, error);
+
+    if (status == RF_OK)
+        region->data = map->data + e->offset + region->begin;
+    region->mapped = status == RF_OK;
+    return status;
+}
+
+/* The regions that are to be copied. */
+typedef struct {
+    struct copy {
+        array_region *region;
+        uint64_t place;
+    } *at;
+    size_t count;
+    uint64_t size, limit; /* `size` counts only what is known */
+    bool open_ended;
+} copy_list;
+
+static rf_status refuse_copy(const array_region *region, uint64_t limit, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                        "%s: the data cannot be mapped as it is stored, and comes to more than %" PRIu64
+                        " bytes unpacked; read it with mode=iterable, store it uncompressed, or raise "
+                        "`max_unpacked_bytes`",
+                        region->extent.name, limit);
+}
+
+static rf_status map_or_list(array_files *files, array_region *region, copy_list *copies, rf_error *error)
+{
+    if (extent_is_plain(&region->extent) && region->size > 0 && !is_small(files) &&
+        files->data.list.count <= MOST_FILES_TO_MAP)
+        return map_region(files, region, error);
+    copies->at[copies->count++].region = region;
+    if (region->size == RF_UNKNOWN)
+        copies->open_ended = true;
+    else if ((copies->size += region->size) > copies->limit)
+        return refuse_copy(region, copies->limit, error);
+    return RF_OK;
+}
+
+static rf_status copy_region(spool *s, struct copy *copy, copy_list *copies, rf_error *error)
+{
+    array_region *region = copy->region;
+    const bool measured = region->size != RF_UNKNOWN;
+    const uint64_t size = measured ? region->size : copies->limit - copies->size + 1;
+    extent_reader in = extent_reader_of(&region->extent);
+    rf_status status = rfi_extent_skip_to(&in, region->begin, error);
+
+    if (status == RF_OK)
+        status = rfi_spool_take(s, &in, size, &copy->place, error);
+    if (status == RF_OK && !measured)
+        status = refuse_copy(region, copies->limit, error);
+    if (status >= RF_OK)
+        status = rfi_region_finish(region, &in, error);
+    if (status == RF_OK && !measured) {
+        region_set_size(region, in.position);
+        copies->size += region->size;
+    }
+    rfi_extent_close(&in);
+    return status;
+}
+
+static rf_status copy_regions(array_files *files, copy_list *copies, rf_error *error)
+{
+    spool s;
+    rf_status status =
+        rfi_spool_init(&s, copies->open_ended ? RF_UNKNOWN : copies->size + copies->count * CACHE_LINE, error);
+
+    for (size_t i = 0; status == RF_OK && i < copies->count; i++)
+        status = copy_region(&s, &copies->at[i], copies, error);
+    if (status == RF_OK)
+        status = rfi_spool_finish(&s, &files->copies, error);
+    for (size_t i = 0; status == RF_OK && i < copies->count; i++)
+        copies->at[i].region->data = files->copies.data + copies->at[i].place;
+    rfi_spool_free(&s);
+    return status;
+}
+
+rf_status rfi_array_files_reach(array_files *files, const request *r, bool in_order, rf_error *error)
+{
+    array_piece *const pieces = files->set.pieces, *const end = pieces + files->set.piece_count;
+    copy_list copies = {.limit = option_count(r->options, &rfi_array_options[MAX_UNPACKED_BYTES])};
+    size_t regions = 1;
+    rf_status status = RF_OK;
+
+    for (const array_piece *piece = pieces; piece < end; piece++)
+        regions += piece->region_count;
+    if (!(copies.at = calloc(regions, sizeof *copies.at)))
+        return rfi_error_no_memory(error);
+    for (array_piece *piece = pieces; piece < end; piece++) {
+        piece->streamed = in_order && is_better_streamed(files, piece);
+        for (size_t i = 0; status == RF_OK && !piece->streamed && i < piece->region_count; i++)
+            status = map_or_list(files, &piece->regions[i], &copies, error);
+    }
+    if (status == RF_OK && copies.count > 0)
+        status = copy_regions(files, &copies, error);
+    free(copies.at);
+    return status;
+}
+
+/* A header may claim rows of any size, and where no data stands behind it, room would be made for them on its word. */
+static rf_status check_rows(const array_piece *piece, const request *r, rf_error *error)
+{
+    const uint64_t limit = option_count(r->options, &rfi_array_options[MAX_RECORD_BYTES]);
+
+    for (size_t i = 0; (piece->streamed || piece->rows == 0) && i < piece->region_count; i++)
+        if (piece->regions[i].span > limit)
+            return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                                "%s: a sample has %" PRIu64 " bytes, and `max_record_bytes` is %" PRIu64,
+                                piece->regions[i].extent.name, piece->regions[i].span, limit);
+    return RF_OK;
+}
+
+static void point_views(const array_set *set, array_piece *piece)
+{
+    for (size_t i = 0; i < piece->region_count; i++)
+        piece->size += piece->regions[i].size == RF_UNKNOWN ? 0 : min_u64(piece->regions[i].size, 1ULL << 40);
+    for (array_view *view = piece->views; !piece->streamed && view < piece->views + set->field_count; view++)
+        view->first = piece->regions[view->region].data + (piece->regions[view->region].size ? view->offset : 0);
+}
+
+static void report_lengths(const array_files *files, const request *r)
+{
+    for (const array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
+        const size_t first = (size_t)(piece->regions->extent.content - files->data.contents);
+
+        for (size_t i = 0; i < files_per_piece(files); i++)
+            rfi_request_count(r, first + i, i == 0 ? piece->rows : 0);
+    }
+}
+
+rf_source *rfi_array_files_publish(array_files *files, request *r, uint64_t cut, rf_error *error)
+{
+    array_set *set = &files->set;
+    char fingerprint[sizeof files->data.fingerprint + 20];
+    const array_publishing how = {r, r->iterable, cut ? fingerprint : files->data.fingerprint, rfi_array_files_free};
+
+    snprintf(fingerprint, sizeof fingerprint, "%s-%016" PRIx64, files->data.fingerprint, cut);
+    for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
+        if (check_rows(piece, r, error) != RF_OK)
+            return NULL;
+        point_views(set, piece);
+    }
+    if (!r->iterable)
+        report_lengths(files, r);
+
+    rf_source *source = rfi_id_rule_read(&set->ids, r, set->fields, set->field_count, error) == RF_OK
+                            ? rfi_array_set_publish(set, &how, error)
+                            : NULL;
+    if (!source)
+        rfi_error_prefix(error, "%s", files->data.list.files[0].name);
+    return source;
+}

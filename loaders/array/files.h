@@ -1,0 +1,60 @@
+/*
+ * The files of a source of arrays or tokens. A format reads their headers, and then has them made into a source: with a
+ * sample for each row, or as ../tokens/tokens.h says.
+ */
+#ifndef RF_LOADERS_ARRAY_FILES_H
+#define RF_LOADERS_ARRAY_FILES_H
+
+#include "io/index.h"
+#include "set.h"
+
+/* These begin the table of every format of arrays or tokens. */
+enum { MAX_UNPACKED_BYTES, MAX_RECORD_BYTES, ARRAY_OPTION_COUNT };
+#define ARRAY_OPTIONS                                                                                           \
+    [MAX_UNPACKED_BYTES] = {.name = "max_unpacked_bytes", OPTION_COUNT, 16 * MIB, 1ULL << 50, 16384 * MIB}, \
+    [MAX_RECORD_BYTES] = {.name = "max_record_bytes", OPTION_COUNT, 1, 1ULL << 46, 256 * MIB}
+
+extern const option rfi_array_options[];
+
+/* The token that tells documents apart. */
+typedef struct {
+    uint64_t id;
+    bool ends;           /* each, rather than begins it */
+    uint64_t most_bytes; /* of one */
+} mark_rule;
+
+typedef struct {
+    array_set set; /* first, so that the source's context is both */
+    dataset data;
+    mapping *maps;      /* one for each file */
+    mapping copies;     /* of all that is held and not mapped */
+    mark_rule mark;
+    offset_index index; /* of the documents so marked */
+} array_files;
+
+/* A piece's rows are in the first of its files. */
+static inline size_t files_per_piece(const array_files *files)
+{
+    return files->data.list.count / files->set.piece_count;
+}
+
+/* Takes the request's files, for `piece_count` pieces that have no regions yet. */
+array_files *rfi_array_files_new(request *r, size_t piece_count, rf_error *error);
+void rfi_array_files_free(void *files);
+
+/* Gives a piece one more region, whose header is yet to be read. `member` is its name in an archive, or NULL. */
+array_region *rfi_array_piece_add(array_piece *piece, const content *c, const char *member, rf_error *error);
+
+/* For formats whose every file is a header and one array. */
+array_files *rfi_array_files_open(request *r, header_reader *read_header, const void *context, rf_error *error);
+
+/* Maps or copies the arrays, except for those that can be read as they are needed, if `in_order`. */
+rf_status rfi_array_files_reach(array_files *files, const request *r, bool in_order, rf_error *error);
+
+/* Makes the source, once each piece has its views and rows. `cut` hashes the options that chose the samples. */
+rf_source *rfi_array_files_publish(array_files *files, request *r, uint64_t cut, rf_error *error);
+
+/* A source whose samples are the rows. It takes `files` whatever the result. */
+rf_source *rfi_array_files_as_rows(array_files *files, request *r, rf_error *error);
+
+#endif

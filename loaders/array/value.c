@@ -1,0 +1,42 @@
+#include "value.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "region.h"
+
+/* The array is described as the one row of an array with another axis, which in Fortran order comes first too. */
+static rf_status describe(npy_value *value, array_region *region, rf_error *error)
+{
+    array_layout *layout = &region->layout;
+    array_shape *shape = &layout->shape;
+    array_view view;
+
+    if (layout->structured || !layout->members->dtype || dtype_is_string(layout->members->dtype) ||
+        shape->ndim + layout->members->shape.ndim > RF_MAX_DIMS)
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "the array is not plain numbers of up to %d dimensions",
+                            RF_MAX_DIMS);
+    memmove(shape->sizes + 1, shape->sizes, (size_t)shape->ndim++ * sizeof *shape->sizes);
+    shape->sizes[0] = 1;
+
+    const rf_status status = rfi_region_describe(region, layout->members, &value->field, &view, error);
+    value->field.name = NULL;
+    value->layout = view.layout;
+    return status;
+}
+
+rf_status rfi_npy_value(npy_value *value, const void *data, size_t size, rf_error *error)
+{
+    array_region region = {.extent = {.memory = data, .size = size}};
+    extent_reader in = {.extent = &region.extent};
+    rf_status status = rfi_region_read_header(&region, &in, rfi_npy_read_header, NULL, error);
+
+    if (status == RF_OK && region.size != size - region.begin)
+        status = rf_error_set(error, RF_ERR_FORMAT, "the header promises %" PRIu64 " bytes but %" PRIu64 " follow",
+                              region.size, size - region.begin);
+    if (status == RF_OK)
+        status = describe(value, &region, error);
+    value->items = (const unsigned char *)data + region.begin;
+    rfi_region_free(&region);
+    return status;
+}

@@ -1,0 +1,138 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "documents.h"
+#include "tokens.h"
+
+const option rfi_token_options[] = {
+    ARRAY_OPTIONS,
+    [SEQ_LEN] = {.name = "seq_len", .type = OPTION_COUNT, .least = 1, .most = MOST_ROW_TOKENS},
+    [EOS] = {.name = "eos", .type = OPTION_COUNT, .most = UINT32_MAX},
+    [BOS] = {.name = "bos", .type = OPTION_COUNT, .most = UINT32_MAX},
+    [DTYPE] = {.name = "dtype", .type = OPTION_TEXT},
+    {0},
+};
+
+const stage *const rfi_token_stages[] = {&rfi_stage_token_documents, NULL};
+
+static int count_cuts(const request *r)
+{
+    return !!token_option(r, SEQ_LEN) + !!token_option(r, EOS) + !!token_option(r, BOS);
+}
+
+bool rfi_tokens_are_cut(const request *r)
+{
+    return count_cuts(r) > 0;
+}
+
+static rf_status check_tokens(const array_region *region, const array_region *first, rf_error *error)
+{
+    const array_layout *layout = &region->layout;
+    const rf_dtype dtype = layout->members->dtype;
+
+    if (layout->structured || layout->shape.ndim != 1 || !dtype_is_integer(dtype))
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "%s: `seq_len`, `eos` and `bos` cut an array of integers with one dimension, and this is "
+                            "%s with %d; leave them out to read its rows",
+                            region->extent.name, layout->structured ? "structured" : layout->members->type,
+                            layout->shape.ndim);
+    if (dtype != first->layout.members->dtype)
+        return rf_error_set(error, RF_ERR_FORMAT, "%s has %s tokens but %s has %s; one source reads one type",
+                            first->extent.name, rf_dtype_name(first->layout.members->dtype), region->extent.name,
+                            rf_dtype_name(dtype));
+    return RF_OK;
+}
+
+static rf_status check_choice(const array_files *files, const request *r, rf_error *error)
+{
+    for (const cJSON *field = r->fields ? r->fields->child : NULL; field; field = field->next)
+        if (strcmp(field->valuestring, TOKEN_FIELD) != 0)
+            return rfi_refuse_field(files->data.list.files->name, field->valuestring, &(name_list){TOKEN_FIELD}, error);
+    return RF_OK;
+}
+
+rf_status rfi_tokens_describe(array_files *files, request *r, rf_error *error)
+{
+    array_set *set = &files->set;
+    rf_status status = check_choice(files, r, error);
+
+    if (status != RF_OK || (status = rfi_array_set_add_fields(set, 1, error)) != RF_OK)
+        return status;
+    for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
+        const array_member *member = piece->regions->layout.members;
+
+        if ((status = check_tokens(piece->regions, set->pieces->regions, error)) != RF_OK ||
+            (status = rfi_tokens_check_dtype(piece->regions, r, error)) != RF_OK)
+            return status;
+        piece->views->layout = (row_layout){.dtype = member->dtype, .swapped = member->swapped, .run = member->size};
+        *set->fields = (rf_field){.name = TOKEN_FIELD, .dtype = member->dtype, .ndim = 1, .shape = {RF_VARIABLE}};
+    }
+
+    /* Documents that are to be regrouped are read in order, which needs no index. */
+    r->iterable |= documents_are_regrouped(r);
+    return RF_OK;
+}
+
+rf_status rfi_tokens_check_dtype(const array_region *region, const request *r, rf_error *error)
+{
+    const char *given = cJSON_GetStringValue(token_option(r, DTYPE));
+    const array_member *member = region->layout.members;
+
+    if (!given || (!region->layout.structured && member->dtype && rfi_number_type_called(given) == member->dtype))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "%s: `dtype` is %s, but the header says %s; leave it out, and see `widen` for a wider type",
+                        region->extent.name, given, member->dtype ? rf_dtype_name(member->dtype) : member->type);
+}
+
+/* A window's last token is the next one's first, since it is only a target. */
+static rf_source *publish_windows(array_files *files, request *r, rf_error *error)
+{
+    const uint64_t seq_len = option_count(r->options, &rfi_token_options[SEQ_LEN]);
+    array_set *set = &files->set;
+    uint64_t longest = 0;
+
+    if (rfi_array_files_reach(files, r, r->iterable, error) != RF_OK)
+        return NULL;
+    set->fields->shape[0] = (int64_t)seq_len + 1;
+    for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
+        array_region *region = piece->regions;
+        const uint64_t tokens = region_rows(region);
+
+        region->stride = seq_len * region->layout.item_size;
+        region->span = piece->views->layout.run = region->stride + region->layout.item_size;
+        piece->views->stride = (int64_t)region->stride;
+        piece->rows = tokens == RF_UNKNOWN ? RF_UNKNOWN : tokens > 0 ? (tokens - 1) / seq_len : 0;
+        longest = max_u64(longest, tokens);
+    }
+    if (longest > seq_len)
+        return rfi_array_files_publish(files, r, hash_pair(SEQ_LEN, seq_len), error);
+    rf_error_set(error, RF_ERR_ARGUMENT,
+                 "%s: a window takes %" PRIu64 " tokens, and the most in one file is %" PRIu64 "; lower `seq_len`",
+                 files->data.list.files->name, seq_len + 1, longest);
+    return NULL;
+}
+
+rf_source *rfi_array_files_as_tokens(array_files *files, request *r, rf_error *error)
+{
+    const char *name = files->data.list.files->name;
+    rf_source *source = NULL;
+
+    if (count_cuts(r) != 1)
+        rf_error_set(error, RF_ERR_ARGUMENT,
+                     "%s: say how to cut the tokens with one of these options: `seq_len` for windows, `eos` for the "
+                     "token that ends each document, or `bos` for the one that begins each",
+                     name);
+    else if (token_option(r, SEQ_LEN) && documents_are_regrouped(r))
+        rf_error_set(error, RF_ERR_ARGUMENT,
+                     "%s: `seq_len` makes windows, but `pack` and `max_tokens` take documents; leave it out, and "
+                     "unless the format has documents, give `eos` or `bos`",
+                     name);
+    else if (rfi_tokens_describe(files, r, error) == RF_OK)
+        source = (token_option(r, SEQ_LEN) ? publish_windows : rfi_tokens_publish_marked)(files, r, error);
+    if (!source)
+        rfi_array_files_free(files);
+    return source;
+}

@@ -1,0 +1,234 @@
+#include "members.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "../array/value.h"
+#include "../jsonl/jsonl.h"
+#include "base/error.h"
+#include "base/number.h"
+#include "io/utf8.h"
+
+enum { JSON_DEPTH = 1000 };
+
+static bool is_gzipped(const char *extension, size_t size)
+{
+    return size > 3 && memcmp(extension + size - 3, ".gz", 3) == 0;
+}
+
+member_type rfi_member_type(const char *extension, size_t size)
+{
+    static const struct {
+        const char *ending;
+        member_type type;
+    } known[] = {
+        {"cls", AS_INTEGER}, {"cls2", AS_INTEGER}, {"index", AS_INTEGER}, {"inx", AS_INTEGER},
+        {"id", AS_INTEGER},  {"txt", AS_TEXT},     {"text", AS_TEXT},     {"transcript", AS_TEXT},
+        {"json", AS_JSON},   {"jsn", AS_JSON},     {"npy", AS_ARRAY},
+    };
+    const char *end = extension + size - (is_gzipped(extension, size) ? 3 : 0);
+    const char *dot = memrchr(extension, '.', (size_t)(end - extension)), *last = dot ? dot + 1 : extension;
+
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strlen(known[i].ending) == (size_t)(end - last) && memcmp(last, known[i].ending, (size_t)(end - last)) == 0)
+            return known[i].type;
+    return AS_BYTES;
+}
+
+rf_field rfi_member_field(member_type type)
+{
+    if (type == AS_TEXT || type == AS_JSON)
+        return (rf_field){.dtype = RF_TEXT, .json = type == AS_JSON};
+    return (rf_field){.dtype = type == AS_INTEGER ? RF_INT64 : RF_BYTES};
+}
+
+void rfi_member_decoder_free(member_decoder *d)
+{
+    rfi_bytes_free(&d->stored);
+    rfi_bytes_free(&d->unpacked);
+    if (d->gzip)
+        rfi_codec_gzip.destroy(d->gzip);
+    rfi_json_parser_free(&d->json);
+}
+
+static rf_status refuse_size(const member_decoder *d, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "it holds more than %" PRIu64 " bytes; raise the option `max_record_bytes`", d->max_bytes);
+}
+
+/* The damage is the member's alone, so it makes a bad sample and not a bad file. */
+static rf_status gunzip(member_decoder *d, rf_error *error)
+{
+    codec_flow flow = {.in = d->stored.data, .in_end = d->stored.data + d->stored.size};
+    bytes *out = &d->unpacked;
+
+    if (!d->gzip && !(d->gzip = rfi_codec_gzip.create(&(codec_limits){0})))
+        return rfi_error_no_memory(error);
+    rfi_codec_gzip.reset(d->gzip);
+    for (out->size = 0; flow.in < flow.in_end || !flow.may_end;) {
+        if (!rfi_bytes_reserve(out, out->size + 64 * KIB))
+            return rfi_error_no_memory(error);
+        flow.out = out->data + out->size;
+        flow.out_end = flow.out + 64 * KIB;
+
+        const rf_status status = rfi_codec_gzip.decode(d->gzip, &flow, error);
+        if (status != RF_OK)
+            return rf_error_set(error, status == RF_ERR_FORMAT ? RF_ERR_SAMPLE : status, "%s", error->message);
+        out->size = (size_t)(flow.out - out->data);
+        if (out->size > d->max_bytes)
+            return refuse_size(d, error);
+        if (flow.in == flow.in_end && flow.out < flow.out_end && !flow.may_end)
+            return rf_error_set(error, RF_ERR_SAMPLE, "its gzip data stops unfinished");
+    }
+    return RF_OK;
+}
+
+static rf_status load(member_decoder *d, group_reader *g, const bytes **value, rf_error *error)
+{
+    const bool gzipped = is_gzipped(g->extension, strlen(g->extension));
+
+    *value = gzipped ? &d->unpacked : &d->stored;
+    if (g->tar.member.size > d->max_bytes)
+        return refuse_size(d, error);
+    if (!rfi_bytes_reserve(&d->stored, g->tar.member.size))
+        return rfi_error_no_memory(error);
+    d->stored.size = g->tar.member.size;
+
+    const rf_status status = rfi_tar_read(&g->tar, d->stored.data, error);
+    return status == RF_OK && gzipped ? gunzip(d, error) : status;
+}
+
+static rf_status parse_array(const bytes *value, npy_value *array, rf_error *error)
+{
+    const rf_status status = rfi_npy_value(array, value->data, value->size, error);
+
+    return status == RF_OK || status == RF_ERR_MEMORY ? status
+                                                      : rf_error_set(error, RF_ERR_SAMPLE, "%s", error->message);
+}
+
+rf_status rfi_member_describe_array(member_decoder *d, group_reader *g, rf_field *field, rf_error *error)
+{
+    const bytes *value;
+    npy_value array;
+    rf_status status = load(d, g, &value, error);
+
+    if (status == RF_OK && (status = parse_array(value, &array, error)) == RF_OK)
+        *field = array.field;
+    return status;
+}
+
+static rf_status write_array(const bytes *value, const rf_field *declared, rf_sample *sample, size_t field,
+                             rf_error *error)
+{
+    npy_value array;
+    const rf_field *found = &array.field;
+    const rf_status status = parse_array(value, &array, error);
+
+    if (status != RF_OK)
+        return status;
+    if (found->dtype != declared->dtype || found->ndim != declared->ndim)
+        return rf_error_set(error, RF_ERR_SAMPLE, "the array is %s of %d dimensions, but the first were %s of %d",
+                            rf_dtype_name(found->dtype), found->ndim, rf_dtype_name(declared->dtype), declared->ndim);
+    for (int i = 0; i < found->ndim; i++)
+        if (declared->shape[i] != RF_VARIABLE && found->shape[i] != declared->shape[i])
+            return rf_error_set(error, RF_ERR_SAMPLE,
+                                "the array's dimension %d is %" PRId64 ", but in the first samples it was %" PRId64
+                                "; raise the option `infer_bytes` to let it vary",
+                                i, found->shape[i], declared->shape[i]);
+
+    void *to = rf_sample_reshape(sample, field, found->shape);
+    if (!to)
+        return rfi_error_no_memory(error);
+    npy_value_copy(&array, to);
+    return RF_OK;
+}
+
+/* The sample keeps the true reason for a failure, and this one only fills `error`. */
+static rf_status write_value(rf_sample *sample, size_t field, const void *data, size_t size, rf_error *error)
+{
+    return rf_sample_write(sample, field, data, size) == RF_OK ? RF_OK : rfi_error_no_memory(error);
+}
+
+static bool is_space(unsigned char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static rf_status write_integer(const bytes *value, rf_sample *sample, size_t field, rf_error *error)
+{
+    const unsigned char *at = value->data, *end = at + value->size;
+    int64_t number = 0;
+
+    while (at < end && is_space(*at))
+        at++;
+    while (end > at && is_space(end[-1]))
+        end--;
+
+    const int sign = at < end && *at == '-' ? -1 : 1;
+    at += at < end && (*at == '-' || *at == '+');
+
+    bool good = at < end;
+    for (; good && at < end; at++)
+        good = *at >= '0' && *at <= '9' && !__builtin_mul_overflow(number, 10, &number) &&
+               !__builtin_add_overflow(number, sign * (*at - '0'), &number);
+    if (!good)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "expected the digits of a 64-bit integer; give another type with the option `types`");
+    return write_value(sample, field, &number, sizeof number, error);
+}
+
+/* A member that needs no unpacking is read straight into the sample. */
+static rf_status write_string(member_decoder *d, group_reader *g, bool unpack, rf_sample *sample, size_t field,
+                              rf_error *error)
+{
+    const bytes *value;
+
+    if (unpack) {
+        const rf_status status = load(d, g, &value, error);
+        return status == RF_OK ? write_value(sample, field, value->data, value->size, error) : status;
+    }
+    if (g->tar.member.size > d->max_bytes)
+        return refuse_size(d, error);
+
+    void *to = rf_sample_resize(sample, field, g->tar.member.size);
+    return to ? rfi_tar_read(&g->tar, to, error) : rfi_error_no_memory(error);
+}
+
+/* Python's json.loads() passes over a byte-order mark in bytes, but not in the text that we deliver. */
+static rf_status write_json(member_decoder *d, const bytes *value, rf_sample *sample, size_t field, rf_error *error)
+{
+    const size_t mark = byte_order_mark_size(value->data, value->size);
+    const char *text = (const char *)value->data + mark;
+    size_t size = value->size - mark;
+
+    d->json.max_depth = JSON_DEPTH;
+
+    const rf_status status = rfi_json_trim(&d->json, &text, &size, error);
+    return status == RF_OK ? write_value(sample, field, text, size, error) : status;
+}
+
+rf_status rfi_member_write(member_decoder *d, group_reader *g, member_type type, const rf_field *declared,
+                           rf_sample *sample, size_t field, rf_error *error)
+{
+    const bytes *value;
+    rf_status status;
+    size_t size;
+
+    if (type <= AS_TEXT) {
+        status = write_string(d, g, type != AS_STORED && is_gzipped(g->extension, strlen(g->extension)), sample, field,
+                              error);
+
+        const void *text = rf_sample_value(sample, field, &size);
+        if (status == RF_OK && type == AS_TEXT && !utf8_is_valid(text, size))
+            return rf_error_set(error, RF_ERR_SAMPLE,
+                                "the text is not UTF-8; take it as bytes with the option `types`");
+        return status;
+    }
+    if ((status = load(d, g, &value, error)) != RF_OK)
+        return status;
+    if (type == AS_JSON)
+        return write_json(d, value, sample, field, error);
+    return type == AS_ARRAY ? write_array(value, declared, sample, field, error)
+                            : write_integer(value, sample, field, error);
+}

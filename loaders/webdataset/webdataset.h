@@ -1,0 +1,60 @@
+/* A WebDataset source: what is worked out in the caller, and what the workers go by. */
+#ifndef RF_LOADERS_WEBDATASET_H
+#define RF_LOADERS_WEBDATASET_H
+
+#include "../parts.h"
+#include "io/index.h"
+#include "members.h"
+
+enum { MOST_FIELDS = 256 };
+
+typedef struct {
+    enum { OF_MEMBER, OF_KEY, OF_URL, OF_PLACE } origin;
+    member_type type;
+    bool typed;     /* by the user */
+    uint64_t found; /* in how many of the samples that were surveyed */
+} field_plan;
+
+/* A member's field. Where that is like "jpg;png", the extension of the lowest rank that a sample has fills it. */
+typedef struct {
+    char *extension;
+    size_t field;
+    unsigned rank; /* from 1 */
+} route;
+
+typedef struct {
+    rf_field fields[MOST_FIELDS];
+    field_plan plans[MOST_FIELDS];
+    size_t count;
+    route routes[MOST_FIELDS];
+    size_t route_count;
+    bool chosen; /* by the user, so other members are not wanted */
+} sample_layout;
+
+typedef struct {
+    const cJSON *fields, *types;
+    enum { MISSING_AS_FOUND, MISSING_NULL, MISSING_BAD } missing;
+    bool raw, places;
+    uint64_t infer_bytes, max_record_bytes;
+} layout_options;
+
+/* Works out the fields from the first samples. The layout starts as zeros, and is to be freed whatever the result. */
+rf_status rfi_sample_layout_infer(sample_layout *l, const dataset *d, const layout_options *o, rf_error *error);
+void rfi_sample_layout_free(sample_layout *l);
+
+/* NULL if the extension has no field. */
+const route *rfi_sample_layout_route(const sample_layout *l, const char *extension);
+
+typedef struct {
+    dataset data;
+    sample_layout layout;
+    uint64_t max_record_bytes;
+    offset_index index; /* map-style: each sample's offset, as a uint64_t */
+    part_list parts;    /* iterable: the samples whose offsets lie in a range */
+} tar_source;
+
+/* Set the callbacks that read, for a `context` that is a tar_source. */
+void rfi_webdataset_set_map(rf_map_spec *spec);
+void rfi_webdataset_set_iterable(rf_iterable_spec *spec);
+
+#endif

@@ -1,2 +1,23 @@
+picture_samples = tests/pictures/samples.c tests/pictures/samples.h
 
-tests_check_conformance_SOURCES += tests/pictures/kinds.c
+check_suites += tests/check_resample tests/check_webdataset
+
+tests_check_resample_SOURCES = tests/pictures/resample.c $(picture_samples) $(loader_fixtures)
+tests_check_resample_LDADD = $(test_libs)
+
+tests_check_webdataset_SOURCES = tests/pictures/webdataset.c $(picture_samples) $(loader_fixtures) $(seekable_fixtures)
+tests_check_webdataset_LDADD = $(test_libs)
+
+if WITH_JPEG
+if WITH_PNG
+check_suites += tests/check_pictures
+endif
+endif
+
+tests_check_pictures_SOURCES = tests/pictures/pictures.c $(picture_samples) $(loader_fixtures)
+tests_check_pictures_LDADD = $(test_libs)
+
+tests_check_conformance_SOURCES += tests/pictures/kinds.c $(picture_samples)
+
+EXTRA_DIST += tests/fuzz/picture.c tests/fuzz/tar.c tests/python/test_pictures.py tests/python/test_webdataset.py \
+	bench/peers/corpus.py bench/peers/decode_limit.c

@@ -24,17 +24,18 @@ int data_add_option(data_arguments *data, const char *assignment)
 
     const bool added = cJSON_AddItemToObject(data->options, key, value);
     free(key);
-    if (added)
-        return EXIT_SUCCESS;
-    cJSON_Delete(value);
-    return report_failure("out of memory");
+    if (!added)
+        cJSON_Delete(value);
+    cJSON_free(data->options_text);
+    data->options_text = added ? cJSON_PrintUnformatted(data->options) : NULL;
+    return data->options_text ? EXIT_SUCCESS : report_failure("out of memory");
 }
 
 static bool names_files(const char *word)
 {
     struct stat status;
     glob_t matches = {0};
-    const bool found = lstat(word, &status) == 0 || glob(word, GLOB_NOSORT, NULL, &matches) == 0;
+    const bool found = lstat(word, &status) == 0 || glob(word, GLOB_NOSORT | GLOB_BRACE, NULL, &matches) == 0;
 
     globfree(&matches);
     return found;
@@ -48,56 +49,112 @@ static size_t name_length(const char *word)
     return word[length] == '=' && !names_files(word) ? length : 0;
 }
 
-static rf_source *open_zipped(const data_arguments *data, const char *options, rf_error *error)
+bool data_is_named(const data_arguments *data)
 {
-    rf_source **sources = calloc(data->count, sizeof(rf_source *));
+    return name_length(data->words[0]) > 0;
+}
+
+const char *data_path(const data_arguments *data, size_t index)
+{
+    const size_t length = name_length(data->words[index]);
+
+    return data->words[index] + (length ? length + 1 : 0);
+}
+
+static rf_source *zip(const data_arguments *data, rf_source *const *sources, rf_error *error)
+{
     char **names = calloc(data->count, sizeof *names);
-    rf_source *zipped = NULL;
-    size_t opened = 0;
+    size_t named = 0;
 
     rf_error_set(error, RF_ERR_MEMORY, "out of memory");
-    for (; sources && names && opened < data->count; opened++) {
-        const char *word = data->words[opened];
-        const size_t length = strcspn(word, "=");
-        if (!(names[opened] = strndup(word, length)) ||
-            !(sources[opened] = rf_source_open(word + length + 1, options, error)))
-            break;
-    }
-    if (opened == data->count)
-        zipped = rf_source_zip(sources, (const char *const *)names, data->count, error);
-    for (size_t i = 0; sources && names && i < data->count; i++) {
-        rf_source_close(sources[i]);
-        free(names[i]);
-    }
-    free(sources);
+    while (names && named < data->count && (names[named] = strndup(data->words[named], name_length(data->words[named]))))
+        named++;
+
+    rf_source *zipped = named == data->count ? rf_source_zip(sources, (const char *const *)names, named, error) : NULL;
+    while (named)
+        free(names[--named]);
     free(names);
     return zipped;
 }
 
-int data_open(const data_arguments *data, rf_source **source)
+/* Otherwise the refusal to open them together stands. A manifest beside its own files would give each sample twice. */
+static rf_source *concatenate(const data_arguments *data, rf_source *const *sources, rf_error *error)
 {
+    bool differ = data->origins[0].snapshot;
+
+    for (size_t i = 1; i < data->count; i++) {
+        if (!data->origins[i].snapshot != !data->origins[0].snapshot)
+            return NULL;
+        differ = differ || strcmp(data->origins[i].format, data->origins[0].format) != 0;
+    }
+    return differ ? rf_source_concat(sources, data->count, error) : NULL;
+}
+
+static rf_source *open_apart(data_arguments *data, bool named, rf_error *error)
+{
+    rf_source **sources = calloc(data->count, sizeof(rf_source *)), *joined = NULL;
+    size_t opened = 0;
+
+    if (!sources)
+        rf_error_set(error, RF_ERR_MEMORY, "out of memory");
+    for (; sources && opened < data->count; opened++) {
+        const char *path = data_path(data, opened);
+        data->origins[opened].size = sizeof(rf_origin);
+        if (!(sources[opened] = rf_source_inspect(&path, 1, data->options_text, &data->origins[opened], error)))
+            break;
+    }
+    if (sources && opened == data->count)
+        joined = (named ? zip : concatenate)(data, sources, error);
+    while (opened)
+        rf_source_close(sources[--opened]);
+    free(sources);
+    data->origin_count = data->count;
+    return joined;
+}
+
+/* What an attempt has read of a pipe is gone. */
+static bool has_pipe(const data_arguments *data)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < data->count; i++)
+        if (strcmp(data->words[i], "-") == 0 ||
+            (stat(data->words[i], &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
+            return true;
+    return false;
+}
+
+static rf_source *open_unnamed(data_arguments *data, rf_error *error)
+{
+    data->origins[0].size = sizeof(rf_origin);
+    data->origin_count = 1;
+
+    rf_source *source =
+        rf_source_inspect((const char *const *)data->words, data->count, data->options_text, data->origins, error);
+    if (source || data->count == 1 || error->status == RF_ERR_ARGUMENT || has_pipe(data))
+        return source;
+    return open_apart(data, false, error);
+}
+
+int data_open(data_arguments *data, rf_source **source)
+{
+    const bool named = data_is_named(data);
     rf_error error;
 
-    if (data->count == 0)
-        return report_usage("name the data: a file, a folder or a glob");
-
-    const bool named = name_length(data->words[0]) > 0;
     for (size_t i = 1; i < data->count; i++)
         if ((name_length(data->words[i]) > 0) != named)
-            return report_usage("%s is not a file, so it is taken as NAME=DATA, but %s has no name; name all or none",
-                                data->words[named ? 0 : i], data->words[named ? i : 0]);
-
-    char *options = data->options ? cJSON_PrintUnformatted(data->options) : NULL;
-    if (data->options && !options)
+            return report_usage("%.*s= is taken as a name, since no file has it, but another DATA has none; name all or none",
+                                (int)name_length(data->words[named ? 0 : i]), data->words[named ? 0 : i]);
+    if (!data->origins && !(data->origins = calloc(data->count, sizeof *data->origins)))
         return report_failure("out of memory");
-    *source = named ? open_zipped(data, options, &error)
-                    : rf_source_open_many((const char *const *)data->words, data->count, options, &error);
-    cJSON_free(options);
+    *source = named ? open_apart(data, true, &error) : open_unnamed(data, &error);
     return *source ? EXIT_SUCCESS : report_error(&error);
 }
 
 void data_free(data_arguments *data)
 {
     cJSON_Delete(data->options);
+    cJSON_free(data->options_text);
+    free(data->origins);
     *data = (data_arguments){0};
 }

@@ -11,11 +11,22 @@ typedef struct {
     char **words; /* each DATA or NAME=DATA */
     size_t count;
     cJSON *options;
+    char *options_text; /* NULL if there are none */
+
+    /* From data_open(): of all the words together, or of each where they were opened apart. */
+    rf_origin *origins;
+    size_t origin_count;
 } data_arguments;
 
 /* These report their own errors, and return an exit status. */
 int data_add_option(data_arguments *data, const char *assignment);
-int data_open(const data_arguments *data, rf_source **source);
+int data_open(data_arguments *data, rf_source **source);
+
+/* Whether the first word is NAME=DATA. */
+bool data_is_named(const data_arguments *data);
+
+/* The DATA of a word. */
+const char *data_path(const data_arguments *data, size_t index);
 
 void data_free(data_arguments *data);
 

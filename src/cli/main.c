@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,8 +6,9 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/progress.h"
 
-static const command *const commands[] = {&cat_command, NULL};
+static const command *const commands[] = {&cat_command, &inspect_command, &pack_command, &snapshot_command, &verify_command, NULL};
 static const command *running;
 static int output_errno;
 
@@ -25,31 +25,41 @@ static void flush_output(void)
     output_is_open();
 }
 
-RF_PRINTF(1, 0) static void report(const char *format, va_list arguments)
+RF_PRINTF(1, 0) static void report(const char *format, va_list values)
 {
     flush_output(); /* so that where both streams go to one place, a message follows the data before it */
+    progress_clear();
     fputs("ringfeed: ", stderr);
-    vfprintf(stderr, format, arguments);
+    vfprintf(stderr, format, values);
     fputc('\n', stderr);
+}
+
+void report_note(const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    report(format, values);
+    va_end(values);
 }
 
 int report_failure(const char *format, ...)
 {
-    va_list arguments;
+    va_list values;
 
-    va_start(arguments, format);
-    report(format, arguments);
-    va_end(arguments);
+    va_start(values, format);
+    report(format, values);
+    va_end(values);
     return EXIT_FAILURE;
 }
 
 int report_usage(const char *format, ...)
 {
-    va_list arguments;
+    va_list values;
 
-    va_start(arguments, format);
-    report(format, arguments);
-    va_end(arguments);
+    va_start(values, format);
+    report(format, values);
+    va_end(values);
     fprintf(stderr, "Try `ringfeed %s%s--help`.\n", running ? running->name : "", running ? " " : "");
     return EXIT_USAGE;
 }
@@ -57,18 +67,6 @@ int report_usage(const char *format, ...)
 int report_error(const rf_error *error)
 {
     return (error->status == RF_ERR_ARGUMENT ? report_usage : report_failure)("%s", error->message);
-}
-
-bool parse_number(const char *flag, const char *text, uint64_t least, uint64_t most, uint64_t *number)
-{
-    char *end;
-
-    errno = 0;
-    *number = strtoull(text, &end, 10);
-    if (*text >= '0' && *text <= '9' && !*end && !errno && *number >= least && *number <= most)
-        return true;
-    report_usage("--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", flag, least, most, text);
-    return false;
 }
 
 static void print_help(FILE *to)
@@ -85,19 +83,31 @@ static void print_help(FILE *to)
           "  --version  show the version\n"
           "\n"
           "Examples:\n"
-          "  ringfeed cat train.jsonl.zst --limit 3\n"
+          "  ringfeed inspect train.jsonl.zst\n"
+          "  ringfeed pack export.csv.gz --to train\n"
           "  ringfeed cat image=images.npy label=labels.npy --shuffle\n"
           "\n"
           "See ringfeed(1), and ringfeed-formats(5) for the files that it reads.\n",
           to);
 }
 
-static bool has_flag(int argc, char **argv, const char *flag)
+static bool has_flag(int argc, char **argv, const char *name)
 {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
-        if (strcmp(argv[i], flag) == 0)
+        if (strcmp(argv[i], name) == 0)
             return true;
     return false;
+}
+
+static int run(int argc, char **argv)
+{
+    arguments a;
+    int status = arguments_parse(&a, running->flags, argc, argv);
+
+    if (status == EXIT_SUCCESS)
+        status = running->run(&a);
+    data_free(&a.data);
+    return status;
 }
 
 static int dispatch(int argc, char **argv)
@@ -121,7 +131,7 @@ static int dispatch(int argc, char **argv)
         printf("ringfeed %s\n", rf_version());
         return EXIT_SUCCESS;
     }
-    return running ? running->run(argc - 1, argv + 1) : report_usage("there is no command `%s`", argv[1]);
+    return running ? run(argc - 1, argv + 1) : report_usage("there is no command `%s`", argv[1]);
 }
 
 int main(int argc, char **argv)

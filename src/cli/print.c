@@ -78,7 +78,7 @@ static void print_array(FILE *to, rf_dtype dtype, const char *data, int ndim, co
     }
 }
 
-static void print_string(FILE *to, const char *text, size_t size)
+void print_string(FILE *to, const char *text, size_t size)
 {
     static const char *const escapes[] = {
         ['\t'] = "\\t", ['\n'] = "\\n", ['\r'] = "\\r", ['"'] = "\\\"", ['\\'] = "\\\\"};
@@ -132,14 +132,19 @@ static void print_json(FILE *to, const char *text, size_t size)
     }
 }
 
-static void print_value(FILE *to, const rf_batch *batch, size_t index, const rf_field *field, size_t row)
+void print_value(FILE *to, const rf_batch *batch, size_t index, size_t row)
 {
+    size_t count;
+    const rf_field *field = &rf_batch_fields(batch, &count)[index];
+    const bool *nulls = rf_batch_nulls(batch, index);
     const int64_t *offsets = rf_batch_offsets(batch, index), *row_shapes = rf_batch_row_shapes(batch, index);
     const size_t start = offsets ? (size_t)offsets[row] * rf_dtype_size(field->dtype)
                                  : rf_batch_bytes(batch, index) / rf_batch_size(batch) * row;
     const char *data = (const char *)rf_batch_data(batch, index) + start;
 
-    if (field->dtype == RF_BYTES) {
+    if (nulls && nulls[row]) {
+        fputs_unlocked("null", to);
+    } else if (field->dtype == RF_BYTES) {
         print_base64(to, (const unsigned char *)data, (size_t)row_shapes[row]);
     } else if (field->dtype == RF_TEXT) {
         (field->json ? print_json : print_string)(to, data, (size_t)row_shapes[row]);
@@ -159,16 +164,11 @@ void print_sample(FILE *to, const rf_batch *batch, size_t row)
 
     putc_unlocked('{', to);
     for (size_t i = 0; i < count; i++) {
-        const bool *nulls = rf_batch_nulls(batch, i);
-
         if (i > 0)
             putc_unlocked(',', to);
         print_string(to, fields[i].name, strlen(fields[i].name));
         putc_unlocked(':', to);
-        if (nulls && nulls[row])
-            fputs_unlocked("null", to);
-        else
-            print_value(to, batch, i, &fields[i], row);
+        print_value(to, batch, i, row);
     }
     fputs_unlocked("}\n", to);
 }

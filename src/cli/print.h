@@ -9,6 +9,11 @@
 /* One row as one line of strict JSON. */
 void print_sample(FILE *to, const rf_batch *batch, size_t row);
 
+/* One field of a row. */
+void print_value(FILE *to, const rf_batch *batch, size_t index, size_t row);
+
+void print_string(FILE *to, const char *text, size_t size);
+
 /* One element of a floating-point dtype, in the fewest digits that read back as it. */
 void print_real(FILE *to, rf_dtype dtype, const void *element);
 

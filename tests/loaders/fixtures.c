@@ -111,12 +111,15 @@ const char *write_text(const char *name, const char *text)
     return write_blob(name, text_blob(text));
 }
 
+opening last_opening;
+
 rf_source *open_or_fail(const char *path, const char *options)
 {
     rf_error error;
     rf_source *source = rf_source_open(path, options, &error);
 
     ck_assert_msg(source, "%s", error.message);
+    last_opening = (opening){text_of("%s", path), options ? text_of("%s", options) : NULL, source};
     return source;
 }
 

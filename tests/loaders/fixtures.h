@@ -40,6 +40,14 @@ const char *write_text(const char *name, const char *text);
 
 rf_source *open_or_fail(const char *path, const char *options);
 
+/* Its last call. */
+typedef struct {
+    const char *path, *options;
+    const rf_source *source;
+} opening;
+
+extern opening last_opening;
+
 /*
  * One epoch as lines of JSON. A skipped sample adds a line "skipped: MESSAGE" after its batch, and an error a last
  * line "error STATUS: MESSAGE".

@@ -1,0 +1,12 @@
+/* One epoch through the real loader, row by row. */
+#ifndef RF_CLI_ROWS_H
+#define RF_CLI_ROWS_H
+
+#include <ringfeed.h>
+
+typedef void row_visitor(void *context, const rf_batch *batch, size_t row);
+
+/* Visits up to `limit` real rows. Reports what is skipped and what fails, and returns an exit status. */
+int visit_rows(rf_source *source, rf_options options, uint64_t limit, row_visitor *visit, void *context);
+
+#endif

@@ -161,8 +161,8 @@ class ReplayBuffer:
 
     def _adopt(self, native: _Native) -> Self:
         self._native = native
-        self.handle, self.capacity, fields, self.alpha = native.describe()
-        self.fields = tuple(Field(*field) for field in fields)
+        self._handle, self._capacity, fields, self._alpha = native.describe()
+        self._fields = tuple(Field(*field) for field in fields)
         self._dtypes = [_numpy_dtype(field) for field in self.fields]
         self._plan = self._plan_for(1, None)
         return self
@@ -205,6 +205,23 @@ class ReplayBuffer:
 
     def __len__(self) -> int:
         return min(self._native.pushed(), self.capacity)
+
+    @property
+    def handle(self) -> str:
+        """The text that `attach()` takes."""
+        return self._handle
+
+    @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return self._fields
+
+    @property
+    def alpha(self) -> float:
+        return self._alpha
 
     @property
     def pushed(self) -> int:

@@ -107,7 +107,7 @@ static void push_rows(rf_replay *r, seat *s, const void *const *columns, size_t 
     uint64_t previous = r->links ? last_step(r) : 0;
 
     for (size_t row = 0; row < count; row++) {
-        const uint64_t cell = word_get(&s->spare);
+        const uint64_t cell = seat_spare(s);
         const bool ends = write_row(r, cell_data(r, cell), columns, row);
 
         if (r->links)

@@ -118,7 +118,7 @@ static inline unsigned char *cell_data(const rf_replay *r, uint64_t cell)
 /*
  * Whether all that was read of a cell since word_get() gave `entry` belongs to that entry's row.
  *
- * The fence pairs with the one in rfi_seat_swap(): a reader that saw any byte of a later row in the cell also sees the
+ * The fence pairs with the one in seat_spare(): a reader that saw any byte of a later row in the cell also sees the
  * swap that took the cell out. As in any sequence lock the copy itself may race, and is then thrown away.
  */
 static inline bool entry_stands(const rf_replay *r, uint64_t position, uint64_t entry)

@@ -49,9 +49,6 @@ bool rfi_seat_swap(rf_replay *r, seat *s, uint64_t position, uint64_t entry)
     if (!atomic_compare_exchange_strong(&r->ring[position], &entry, offered))
         return false;
     keep_evicted(r, s, index_of(r, evicting));
-
-    /* The swap is visible before anything that is now written to the cell. Pairs with entry_stands(). */
-    atomic_thread_fence(memory_order_release);
     return true;
 }
 
@@ -80,7 +77,6 @@ static void inherit(rf_replay *r, seat *s)
 
     if (evicted != word_get(&s->spare) && swap_took_place(r, s))
         keep_evicted(r, s, evicted);
-    atomic_thread_fence(memory_order_seq_cst); /* stands in for the dead one's own, at the end of its swap */
     rfi_priority_settle(r, s);
     pthread_mutex_consistent(&s->claim);
 }

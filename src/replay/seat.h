@@ -16,6 +16,18 @@ rf_status rfi_seats_init(rf_replay *r, rf_error *error);
 rf_status rfi_seat_take(rf_replay *r, seat **taken, rf_error *error);
 void rfi_seat_leave(rf_replay *r, seat *s);
 
+/*
+ * The cell to write the next row in. The swap that took it out of the ring happened before this, in this thread or in
+ * an earlier owner of the seat, and the fence keeps it ahead of all that is now written. Pairs with entry_stands().
+ */
+static inline uint64_t seat_spare(const seat *s)
+{
+    const uint64_t cell = word_get(&s->spare);
+
+    atomic_thread_fence(memory_order_release);
+    return cell;
+}
+
 /* Puts the spare cell at `position`, in the lap after that of `entry`. False if that entry is no longer there. */
 bool rfi_seat_swap(rf_replay *r, seat *s, uint64_t position, uint64_t entry);
 

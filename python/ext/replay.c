@@ -91,10 +91,10 @@ static void replay_free(replay_object *self)
 
 static bool has_dtype(const Py_buffer *view, rf_dtype dtype)
 {
-    const char *letters = dtype == RF_BOOL                          ? "?"
-                          : dtype <= RF_INT64                       ? "bhilq"
+    const char *letters = dtype == RF_BOOL                             ? "?"
+                          : dtype <= RF_INT64                          ? "bhilq"
                           : dtype <= RF_UINT64 || dtype == RF_BFLOAT16 ? "BHILQ"
-                                                                    : "efd";
+                                                                       : "efd";
 
     return (size_t)view->itemsize == rf_dtype_size(dtype) && view->format && strlen(view->format) == 1 &&
            strchr(letters, view->format[0]);
@@ -182,7 +182,7 @@ static PyObject *replay_sample(replay_object *self, PyObject *arguments)
     while (held && PyDict_Next(arrays, &at, NULL, &array))
         held = hold(&h, array, PyBUF_WRITABLE);
     if (held) {
-        if (h.count == fields + 2) {
+        if (h.count > fields && h.count - fields == 2) {
             draw.ids = h.data[fields];
             draw.weights = h.data[fields + 1];
         }
@@ -275,8 +275,8 @@ static PyObject *create(PyObject *module, PyObject *arguments)
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "kO!kdOk", &spec.capacity, &PyList_Type, &described, &spec.seed, &spec.alpha, &ends,
-                          &spec.max_pushers))
+    if (!PyArg_ParseTuple(arguments, "kO!kdOk", &spec.capacity, &PyList_Type, &described, &spec.seed, &spec.alpha,
+                          &ends, &spec.max_pushers))
         return NULL;
     spec.field_count = (size_t)PyList_Size(described);
 

@@ -57,7 +57,8 @@ static uint64_t lay_out(rf_replay *r, void *base)
 
     r->capacity = spec->capacity;
     r->cell_bits = bit_width(cells - 1);
-    r->stride = row <= CACHE_LINE ? UINT64_C(1) << bit_width(row - 1) : align_up(row, 16); /* small rows share no line */
+    r->stride =
+        row <= CACHE_LINE ? UINT64_C(1) << bit_width(row - 1) : align_up(row, 16); /* small rows share no line */
     if (r->stride > MAX_BYTES / cells)
         return UINT64_MAX;
     r->head = carve(&c, 1, sizeof *r->head + r->about.encoded.size);

@@ -27,7 +27,7 @@ static void pick_positions(drawing *d, pick *picks, size_t count)
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        picks[i].position = (uint64_t)((unsigned __int128)random_next(&stream) * size >> 64);
+        picks[i] = (pick){.position = (uint64_t)((unsigned __int128)random_next(&stream) * size >> 64)};
         __builtin_prefetch(&ring[picks[i].position]);
     }
     d->stream = stream;
@@ -127,6 +127,8 @@ static rf_status take_rows(drawing *d, size_t first, pick *picks, size_t count, 
     uint64_t entries[GROUP];
     rf_status status;
 
+    if (!count)
+        return RF_OK;
     for (size_t i = 0; i < count; i++) {
         entries[i] = word_get(&r->ring[picks[i].position]);
         cells[i] = cell_data(r, index_of(r, entries[i]));

@@ -3,8 +3,8 @@
  * ring with the row. Two trees follow from that, one of sums to draw by and one of minima to scale the weights.
  *
  * A node is always worked out afresh from its children and never added to, so nothing can drift, and anyone may do it
- * at any time. Before changing a mass, a seat marks its position as unsummed, until the trees have the change. A sampler
- * first sums whatever is marked, so it draws by the truth even if the seat's owner is dead or stopped.
+ * at any time. Before changing a mass, a seat marks its position as unsummed, until the trees have the change. A
+ * sampler first sums whatever is marked, so it draws by the truth even if the seat's owner is dead or stopped.
  */
 #ifndef RF_REPLAY_PRIORITY_H
 #define RF_REPLAY_PRIORITY_H

@@ -25,7 +25,7 @@
 #include "replay/description.h"
 
 /* The words that change have a cache line each, so that pushers take none of the samplers'. */
-typedef struct {
+typedef struct {    /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint64_t magic; /* with the layout's version */
     uint64_t token; /* tells this buffer from a later one that gets the same System V id */
     uint64_t description_size;

@@ -48,11 +48,11 @@ void assert_trees_true(const rf_replay *r);
 /* While no seat's owner lives: each cell is either in the ring or a spare, and the ring's ids are consecutive. */
 void assert_nothing_lost(rf_replay *r);
 
-#define assert_refused(call, expected, text)   \
-    do {                                       \
-        rf_error error = {0};                  \
-        (void)(call);                          \
-        assert_contains(error.message, text);  \
+#define assert_refused(call, expected, text)      \
+    do {                                          \
+        rf_error error = {0};                     \
+        (void)(call);                             \
+        assert_contains(error.message, text);     \
         ck_assert_int_eq(error.status, expected); \
     } while (0)
 

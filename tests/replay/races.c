@@ -45,7 +45,8 @@ START_TEST(pushers_killed_at_random_tear_nothing_and_lose_no_capacity)
     const uint64_t capacity = (uint64_t[]){1, 5, 300}[_i / 2];
     pid_t pushers[PUSHERS];
 
-    inherited = make((rf_replay_spec){.capacity = capacity, .alpha = _i % 2, .episode_ends = row_ends, .max_pushers = 4});
+    inherited =
+        make((rf_replay_spec){.capacity = capacity, .alpha = _i % 2, .episode_ends = row_ends, .max_pushers = 4});
     push(inherited, 0, capacity, false);
     for (int i = 0; i < PUSHERS; i++)
         pushers[i] = start_pusher();

@@ -160,7 +160,8 @@ START_TEST(any_cut_or_changed_byte_is_refused)
         assert_refused(load_bytes(&good, at, &error), RF_ERR_FORMAT, at < 8 ? "no saved replay buffer" : "cut short");
         memcpy(copy, &good, sizeof good);
         copy[at] ^= 0x10;
-        assert_refused(load_bytes(copy, sizeof good, &error), in_version ? RF_ERR_UNSUPPORTED : RF_ERR_FORMAT, "file: ");
+        assert_refused(load_bytes(copy, sizeof good, &error), in_version ? RF_ERR_UNSUPPORTED : RF_ERR_FORMAT,
+                       "file: ");
     }
     memcpy(copy, &good, sizeof good);
     assert_refused(load_bytes(copy, sizeof copy, &error), RF_ERR_FORMAT, "appended");

@@ -6,7 +6,7 @@
 #include "view.h"
 
 /* Every cache line of a shuffled row is a miss, so about this much is asked for ahead of the copy. */
-enum { BYTES_AHEAD = 4096, LEAST_ROWS_AHEAD = 2, MOST_ROWS_AHEAD = 24 };
+enum { BYTES_AHEAD = 8192, LEAST_ROWS_AHEAD = 2, MOST_ROWS_AHEAD = 48 };
 
 #define INLINED inline __attribute__((always_inline))
 
@@ -53,7 +53,7 @@ bool rfi_row_layouts_equal(const row_layout *a, const row_layout *b)
 static INLINED void copy_runs_of(size_t size, unsigned char *to, size_t pitch, const unsigned char *const *from,
                                  int64_t offset, size_t count)
 {
-    const size_t reach = min_u64(size, BYTES_AHEAD);
+    const size_t reach = min_u64(size, BYTES_AHEAD / LEAST_ROWS_AHEAD);
     const size_t rows_ahead = clamp_u64(BYTES_AHEAD / reach, LEAST_ROWS_AHEAD, MOST_ROWS_AHEAD);
     size_t asked = 0;
 
@@ -109,6 +109,14 @@ static void copy_rows(unsigned char *to, const row_layout *layout, size_t row_si
     }
 }
 
+static bool are_adjacent(const unsigned char *const *rows, size_t count, size_t size)
+{
+    for (size_t i = 1; i < count; i++)
+        if (rows[i] != rows[i - 1] + size)
+            return false;
+    return true;
+}
+
 static void swap_bytes(void *values, size_t size, size_t element_size)
 {
     uint16_t *halves = values;
@@ -134,7 +142,10 @@ void rfi_gather(void *to, const row_layout *layout, const unsigned char *const *
 {
     const size_t row_size = row_layout_size(layout);
 
-    copy_rows(to, layout, row_size, from, count);
+    if (layout->ndim == 0 && are_adjacent(from, count, row_size))
+        memcpy(to, from[0], count * row_size);
+    else
+        copy_rows(to, layout, row_size, from, count);
     if (layout->swapped)
         swap_bytes(to, count * row_size, rf_dtype_size(layout->dtype));
     if (layout->dtype == RF_BOOL)

@@ -53,7 +53,7 @@ int64_t rfi_packed_strides(const rf_field *field, int64_t *strides);
 
 bool rfi_row_layouts_equal(const row_layout *a, const row_layout *b);
 
-/* Copies rows of numbers to where they follow one another. */
+/* Copies one or more rows of numbers to where they follow one another. */
 void rfi_gather(void *to, const row_layout *layout, const unsigned char *const *from, size_t count);
 
 /* Writes one padded string to the selected row. A bad one is RF_ERR_SAMPLE, with its `cause`. */

@@ -6,7 +6,7 @@
 #include "documents.h"
 
 /* Loops of a constant length become vector code at -O2. */
-enum { BLOCK = 32 };
+enum { BLOCK = 32, CHECKED_BLOCK = 128 };
 
 #define INLINED inline __attribute__((always_inline))
 
@@ -67,9 +67,9 @@ static INLINED int64_t load_id(rf_dtype dtype, const void *ids, size_t i)
     static size_t name(const type *ids, size_t count, type most) \
     {                                                           \
         size_t at = 0;                                          \
-        for (; at + BLOCK <= count; at += BLOCK) {              \
+        for (; at + CHECKED_BLOCK <= count; at += CHECKED_BLOCK) { \
             type above = 0;                                     \
-            for (size_t i = 0; i < BLOCK; i++)                  \
+            for (size_t i = 0; i < CHECKED_BLOCK; i++) \
                 above |= ids[at + i] > most;                    \
             if (above)                                          \
                 break;                                          \

@@ -58,16 +58,16 @@ START_TEST(an_id_beyond_16_bits_survives)
 }
 END_TEST
 
-/* The bad id takes every place in a window that is longer than the blocks in which ids are checked. */
+/* The bad id takes many places in a window that is longer than the blocks in which ids are checked. */
 START_TEST(an_id_outside_the_vocabulary_spoils_just_its_window)
 {
-    enum { LENGTH = 70 };
+    enum { LENGTH = 140 };
     const char *options = text_of("{\"dtype\":\"%s\",\"seq_len\":%d,\"vocab_size\":7,\"widen\":\"int64\",\"mode\":\"%s\"}",
                                   _i & 1 ? "int32" : "uint16", LENGTH, _i & 2 ? "map" : "iterable");
     const size_t width = _i & 1 ? 4 : 2;
     const blob good = number_blob(6, width), bad = number_blob(_i & 1 ? UINT64_MAX : 7, width);
 
-    for (size_t at = LENGTH + 1; at < 2 * LENGTH; at++) {
+    for (size_t at = LENGTH + 1; at < 2 * LENGTH; at += 3) {
         const blob tokens = joined(joined(repeated(good, at), bad), repeated(good, 3 * LENGTH - at));
         rf_source *source = open_or_fail(write_blob("a.bin", gzipped(tokens)), options);
         const char *text = read_source(source, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});

@@ -89,6 +89,21 @@ static void print_style(const rf_source_info *info)
     printf("fingerprint  %s\n", info->fingerprint);
 }
 
+static void print_classes(const rf_source *source)
+{
+    size_t count = 0;
+    const char *const *names = rf_source_classes(source, &count);
+
+    if (!names)
+        return;
+    printf("classes      %zu:", count);
+    for (size_t i = 0; i < count && i < MOST_CLASSES; i++) {
+        putchar(' ');
+        print_string(stdout, names[i], strlen(names[i]));
+    }
+    puts(count > MOST_CLASSES ? " ..." : "");
+}
+
 /* Begins a line with a field's name, in a column. */
 static void print_name(const rf_field *fields, size_t count, size_t index)
 {
@@ -186,6 +201,7 @@ static int run(arguments *a)
         print_origin(&a->data.origins[i]);
     if (status == EXIT_SUCCESS && (status = print_count(a, source)) == EXIT_SUCCESS) {
         print_style(rf_source_describe(source));
+        print_classes(source);
         print_fields(rf_source_describe(source));
         status = show_samples(a, source);
     }

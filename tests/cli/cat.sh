@@ -55,6 +55,22 @@ named_data_is_zipped_but_a_path_may_hold_an_equals_sign() {
     assert_refused 2 "name all or none" ringfeed cat x=year=2024/a year=2024/a
 }
 
+data_of_several_formats_is_read_one_after_another() {
+    records id 1 300 >a.jsonl
+    records id 301 400 | ringfeed pack - --to pack >said 2>&1
+    ringfeed cat a.jsonl pack | cmp - <(records id 1 400)
+    ringfeed snapshot a.jsonl >said 2>&1
+    ringfeed cat _manifest.json pack/_manifest.json | cmp - <(records id 1 400)
+    assert_refused 1 "name it or them, not both" ringfeed cat pack/*
+    assert_refused 1 "gone: No such file" ringfeed cat a.jsonl gone
+}
+
+the_launcher_gives_the_rank() {
+    records id 1 500 >a.jsonl
+    RANK=1 WORLD_SIZE=3 ringfeed cat a.jsonl --world-size auto | cmp - <(ringfeed cat a.jsonl --rank 1 --world-size 3)
+    assert_refused 2 "leave out --rank" ringfeed cat a.jsonl --world-size auto --rank 0
+}
+
 options_are_json_or_else_strings() {
     printf '%s\n' '{"a": 1, "b": {"c d": [1, "e f"]}, "g\n\"": "\u001b"}' >a
     assert_equal "$(ringfeed cat a -o format=jsonl -o 'fields=["b","a"]')" '{"b":{"c d":[1,"e f"]},"a":1}'
@@ -115,6 +131,8 @@ run_test files_print_in_order_whatever_the_workers
 run_test seed_and_epoch_choose_the_shuffle_and_workers_do_not
 run_test ranks_print_each_sample_once_and_no_padding
 run_test named_data_is_zipped_but_a_path_may_hold_an_equals_sign
+run_test data_of_several_formats_is_read_one_after_another
+run_test the_launcher_gives_the_rank
 run_test options_are_json_or_else_strings
 run_test a_bad_record_fails_or_is_listed
 run_test a_cut_file_fails_even_when_skipping

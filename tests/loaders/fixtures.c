@@ -111,6 +111,25 @@ const char *write_text(const char *name, const char *text)
     return write_blob(name, text_blob(text));
 }
 
+blob read_blob(const char *name)
+{
+    FILE *in = fopen(scratch_path(name), "re");
+
+    ck_assert_msg(in && fseek(in, 0, SEEK_END) == 0, "cannot read %s", name);
+
+    const size_t size = (size_t)ftell(in);
+    void *data = keep(calloc(size + 1, 1));
+    rewind(in);
+    ck_assert_uint_eq(fread(data, 1, size, in), size);
+    fclose(in);
+    return (blob){data, size};
+}
+
+void add_report(void *context, const rf_error *fault)
+{
+    *(const char **)context = text_of("%s%s\n", *(const char **)context, fault->message);
+}
+
 opening last_opening;
 
 rf_source *open_or_fail(const char *path, const char *options)

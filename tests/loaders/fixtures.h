@@ -38,6 +38,12 @@ const char *counting_lines(int first, int count);
 const char *write_blob(const char *name, blob content);
 const char *write_text(const char *name, const char *text);
 
+/* A file of the scratch folder, with a NUL after its end. */
+blob read_blob(const char *name);
+
+/* For rf_task: adds a line to the `const char *` that `context` points to. */
+void add_report(void *context, const rf_error *fault);
+
 rf_source *open_or_fail(const char *path, const char *options);
 
 /* Its last call. */

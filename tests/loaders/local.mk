@@ -4,3 +4,13 @@ loader_fixtures = tests/loaders/fixtures.c tests/loaders/fixtures.h src/cli/prin
 
 tests_check_conformance_SOURCES = tests/loaders/conformance.c tests/loaders/kinds.c tests/loaders/kinds.h $(loader_fixtures)
 tests_check_conformance_LDADD = $(test_libs)
+
+check_suites += tests/check_packed
+tests_check_packed_SOURCES = tests/loaders/packed.c $(loader_fixtures)
+tests_check_packed_LDADD = $(test_libs)
+
+check_suites += tests/check_snapshot
+tests_check_snapshot_SOURCES = tests/loaders/snapshot.c $(loader_fixtures)
+tests_check_snapshot_LDADD = $(test_libs)
+
+EXTRA_DIST += tests/fuzz/manifest.c tests/fuzz/packed.c

@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# ringfeed inspect, pack, snapshot and verify as a user runs them.
+set -euo pipefail
+# shellcheck source=tests/support/suite.bash
+source "$SOURCE/tests/support/suite.bash"
+
+PATH=$BUILD:$PATH
+
+# records FIRST LAST
+records() {
+    seq --format='{"id":%.0f}' "$1" "$2"
+}
+
+# assert_shows FILE LINE...
+assert_shows() {
+    for line in "${@:2}"; do
+        grep --quiet --fixed-strings --line-regexp -- "$line" "$1" || fail "no line '$line' in: $(<"$1")"
+    done
+}
+
+inspect_says_what_the_data_is_and_what_would_split_it() {
+    printf '{"id":%d,"tags":[1,2],"text":"%0200d"}\n' 1 0 2 0 3 0 4 0 | gzip >a.gz
+    ringfeed inspect a.gz >said
+    assert_shows said 'format       jsonl' 'compression  gzip' 'samples      4, counted by reading' 'parts        1' \
+        "workers      1 can read it; \`ringfeed pack\` would split it" '  tags       int64[?], nullable' \
+        'sample 2' '  id         3' "  text       \"$(printf %071d 0)..."
+    assert_equal "$(grep -c '^sample ' said)" 3
+
+    ringfeed inspect "$(ringfeed pack a.gz --to pack 2>said)" -o mode=map --limit 0 >said
+    assert_shows said 'format       packed, by a manifest' 'samples      4' 'style        map' 'workers      any number'
+
+    { records 1 5 && echo oops; } | tee b | ringfeed inspect - >said
+    assert_shows said 'samples      not known' 'style        iterable, once' '  id         1'
+    ringfeed inspect b >said
+    assert_shows said "samples      5, counted by reading, and 1 fault that \`ringfeed verify\` lists"
+}
+
+an_export_is_packed_from_a_pipe_in_its_order() {
+    for workers in 0 3; do
+        records 1 100000 | gzip -1 | ringfeed pack - --to "pack$workers" --workers "$workers" --shard-size 20K >path 2>said
+        assert_equal "$(cat path said)" "pack$workers/_manifest.json"$'\n''ringfeed: packed 100000 samples, and skipped 0'
+        ringfeed cat "$(<path)" | cmp - <(records 1 100000)
+    done
+    cmp pack0/000002.rf.zst pack3/000002.rf.zst
+    zstd --test --quiet pack0/*.zst
+    assert_refused 1 "cannot come through a pipe" ringfeed cat <(cat pack0/000000.rf.zst)
+    assert_refused 1 "\`ringfeed pack\` saves it" ringfeed snapshot <(records 1 5)
+}
+
+pack_replaces_only_when_asked_and_skips_only_when_asked() {
+    { records 1 5 && echo oops; } >a.jsonl
+    assert_refused 1 "a.jsonl: line 6" ringfeed pack a.jsonl --to pack
+    ringfeed pack a.jsonl --to pack --on-error skip >path 2>said
+    grep --quiet 'skipped: a.jsonl: line 6' said
+    assert_refused 1 "holds a pack" ringfeed pack <(records 7 9) --to pack
+    ringfeed pack <(records 7 9) --to pack --replace >path 2>said
+    ringfeed cat pack | cmp - <(records 7 9)
+    mkdir here
+    (cd here && ringfeed pack ../pack --to . 2>../said) && fail "the working folder was replaced"
+    grep --quiet 'name a new folder inside it' said
+}
+
+a_pack_that_is_told_to_stop_leaves_nothing() {
+    local status=0
+
+    mkdir out
+    mkfifo feed
+    ringfeed pack - --to out/pack --workers 1 -o infer_bytes=10 <feed 2>said &
+    exec 3>feed
+    records 1 300000 >&3 # more than a pipe and a first read hold, so the pack has begun
+    [[ $(ls -A out) == .pack.unfinished-* ]]
+    kill -TERM $!
+    wait $! || status=$?
+    assert_equal "$status $(ls -A out)" "143 "
+}
+
+verify_lists_each_fault_on_a_line() {
+    local status=0
+
+    mkdir data
+    records 1 500 >data/a.jsonl
+    { records 1 500 && echo oops && records 1 500 && echo '{"id":"x"'; } >data/b.jsonl
+    records 1 500 >data/c.jsonl
+    assert_equal "$(ringfeed verify data/a.jsonl 2>&1)" "ringfeed: 500 good samples, 0 faults"
+
+    ringfeed snapshot data -o infer_bytes=10 >path 2>said
+    assert_equal "$(<path) $(grep -c 'bad record: data/b.jsonl' said)" "data/_manifest.json 2"
+    echo >>data/c.jsonl
+    ringfeed verify data/_manifest.json >faults 2>said || status=$?
+    assert_equal "$status $(cut -d: -f1,2 faults | cut -d, -f1 | tr '\n' '|')" \
+        "1 data/c.jsonl: the file has changed since the snapshot|data/b.jsonl: line 501|data/b.jsonl: line 1002|"
+    assert_shows said 'ringfeed: 1500 good samples, 3 faults'
+}
+
+each_command_has_its_own_flags_and_help() {
+    records 1 5 >a
+    assert_refused 2 "with --to" ringfeed pack a
+    assert_refused 2 "no option --shuffle" ringfeed pack a --to b --shuffle
+    assert_refused 2 "up to 64M" ringfeed pack a --to b --frame-size 1G
+    assert_refused 2 "up to 1T" ringfeed pack a --to b --shard-size 5x
+    assert_refused 2 "--level takes" ringfeed pack a --to b --level 20
+    assert_refused 2 "zip the manifests" ringfeed snapshot x=a y=a
+    assert_refused 2 "name the data" ringfeed verify
+    assert_refused 1 "gone: No such file" ringfeed verify gone
+    for command in inspect pack snapshot verify; do
+        ringfeed "$command" --help >help
+        grep --quiet "^Usage: ringfeed $command" help
+    done
+}
+
+run_test inspect_says_what_the_data_is_and_what_would_split_it
+run_test an_export_is_packed_from_a_pipe_in_its_order
+run_test pack_replaces_only_when_asked_and_skips_only_when_asked
+run_test a_pack_that_is_told_to_stop_leaves_nothing
+run_test verify_lists_each_fault_on_a_line
+run_test each_command_has_its_own_flags_and_help
+finish

@@ -8,7 +8,7 @@
 ASSERT_ENDS_WITH(rf_arrow_spec, fingerprint);
 ASSERT_ENDS_WITH(rf_arrow_part, column_count);
 
-const stage *const rfi_arrow_stages[] = {&rfi_stage_pictures, &rfi_stage_documents, NULL};
+const stage *const rfi_arrow_stages[] = {&rfi_stage_documents, &rfi_stage_pictures, NULL};
 
 static const char *const source_name = "the Arrow source";
 

@@ -1,1 +1,4 @@
-libinternal_la_SOURCES += loaders/csv/open.c
+libinternal_la_SOURCES += \
+	loaders/csv/csv.h loaders/csv/head.c loaders/csv/header.c loaders/csv/infer.c loaders/csv/number.c \
+	loaders/csv/number.h loaders/csv/open.c loaders/csv/read.c loaders/csv/record.h loaders/csv/scan.c \
+	loaders/csv/sniff.c loaders/csv/split.c loaders/csv/text.c loaders/csv/write.c

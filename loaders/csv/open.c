@@ -1,9 +1,267 @@
-#include "../format.h"
+/* Opening CSV and TSV: the options, and the steps from files to a source. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
 
-static rf_source *refuse(request *r, rf_error *error)
+#include "base/error.h"
+#include "base/hash.h"
+#include "csv.h"
+
+enum { MAX_HEADER_ROWS = 16 };
+enum {
+    SEPARATOR = TABLE_OPTION_COUNT,
+    QUOTE,
+    ESCAPE,
+    MULTILINE,
+    ENCODING,
+    SKIP_ROWS,
+    HEADER,
+    NAMES,
+    SKIP_PREFIX,
+    KEEP_EMPTY_ROWS,
+    SHORT_ROWS,
+    TRIM,
+    DECIMAL,
+    MISSING,
+    INFER_BYTES,
+    MAX_RECORD_BYTES,
+    MAX_MAP_BYTES
+};
+
+static const option options[] = {
+    TABLE_OPTIONS,
+    [SEPARATOR] = {.name = "separator", .type = OPTION_TEXT},
+    [QUOTE] = {.name = "quote", .type = OPTION_TEXT},
+    [ESCAPE] = {.name = "escape", .type = OPTION_TEXT},
+    [MULTILINE] = {.name = "multiline", .type = OPTION_FLAG},
+    [ENCODING] = {.name = "encoding", .type = OPTION_TEXT},
+    [SKIP_ROWS] = {"skip_rows", OPTION_COUNT, .most = INT32_MAX},
+    [HEADER] = {.name = "header", .type = OPTION_ANY},
+    [NAMES] = {.name = "names", .type = OPTION_NAMES},
+    [SKIP_PREFIX] = {.name = "skip_prefix", .type = OPTION_TEXT},
+    [KEEP_EMPTY_ROWS] = {.name = "keep_empty_rows", .type = OPTION_FLAG},
+    [SHORT_ROWS] = {.name = "short_rows", .type = OPTION_FLAG},
+    [TRIM] = {.name = "trim", .type = OPTION_FLAG},
+    [DECIMAL] = {.name = "decimal", .type = OPTION_TEXT},
+    [MISSING] = {.name = "missing", .type = OPTION_NAMES},
+    [INFER_BYTES] = {"infer_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 4 * MIB},
+    [MAX_RECORD_BYTES] = {"max_record_bytes", OPTION_COUNT, .least = 1, .most = 2047 * MIB, .fallback = 64 * MIB},
+    [MAX_MAP_BYTES] = TABLE_MAX_MAP_BYTES,
+    {0},
+};
+
+static const cJSON *given(const csv_source *source, int index)
 {
-    rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: csv cannot be read yet", r->paths[0]);
-    return NULL;
+    return option_value(source->options, &options[index]);
 }
 
-const format rfi_format_csv = {.name = "csv", .open = refuse};
+/* Leaves `*mark` alone if the option is not given. A shell makes a real tab hard to type. */
+static rf_status read_mark(const csv_source *source, int index, int *mark, rf_error *error)
+{
+    const char *text = cJSON_GetStringValue(given(source, index));
+
+    if (!text)
+        return RF_OK;
+    if (strcmp(text, "\\t") == 0 || strcmp(text, "tab") == 0)
+        text = "\t";
+    *mark = *text ? (unsigned char)*text : CSV_NONE;
+    if (*text ? !text[1] && csv_can_separate(*text) && (index == SEPARATOR || *text > ' ') : index != SEPARATOR)
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT, "the option `%s` must be one ASCII mark%s, not \"%s\"",
+                        options[index].name, index == SEPARATOR ? ", a space or \"tab\"" : " or \"\"", text);
+}
+
+static rf_status read_dialect(csv_source *source, rf_error *error)
+{
+    const char *prefix = cJSON_GetStringValue(given(source, SKIP_PREFIX));
+    int separator = 0, quote = '"', escape = CSV_NONE;
+
+    if (read_mark(source, SEPARATOR, &separator, error) != RF_OK || read_mark(source, QUOTE, &quote, error) != RF_OK ||
+        read_mark(source, ESCAPE, &escape, error) != RF_OK)
+        return RF_ERR_ARGUMENT;
+    if (separator == quote || separator == escape || (prefix && strpbrk(prefix, "\r\n")))
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "the option `separator` must differ from `quote` and `escape`, and `skip_prefix` be one line");
+    source->settings.dialect =
+        (csv_dialect){.separator = (char)separator,
+                      .quote = quote,
+                      .escape = escape == quote ? CSV_NONE : escape,
+                      .multiline = !cJSON_IsFalse(given(source, MULTILINE)),
+                      .keep_empty_rows = cJSON_IsTrue(given(source, KEEP_EMPTY_ROWS)),
+                      .skip_prefix = prefix ? prefix : "",
+                      .max_record_bytes = option_count(source->options, &options[MAX_RECORD_BYTES])};
+    return RF_OK;
+}
+
+static rf_status read_header_rows(const cJSON *value, int64_t *rows, rf_error *error)
+{
+    *rows = !value ? CSV_AUTO : cJSON_IsNumber(value) ? value->valueint : cJSON_IsTrue(value);
+    if (!value || cJSON_IsBool(value) ||
+        (cJSON_IsNumber(value) && value->valuedouble == (double)*rows && *rows >= 0 && *rows <= MAX_HEADER_ROWS))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT, "the option `header` must be true, false or a number of rows up to %d",
+                        MAX_HEADER_ROWS);
+}
+
+static rf_status read_settings(csv_source *source, rf_error *error)
+{
+    const char *decimal = cJSON_GetStringValue(given(source, DECIMAL));
+    csv_settings *s = &source->settings;
+
+    *s = (csv_settings){
+        .skip_rows = given(source, SKIP_ROWS) ? (int64_t)option_count(source->options, &options[SKIP_ROWS]) : CSV_AUTO,
+        .trim = given(source, TRIM) ? cJSON_IsTrue(given(source, TRIM)) : CSV_AUTO,
+        .decimal = (char)(decimal ? *decimal : 0),
+        .short_rows = cJSON_IsTrue(given(source, SHORT_ROWS)),
+        .totals_are_settled = given(source, SKIP_PREFIX),
+        .encoding = cJSON_GetStringValue(given(source, ENCODING)),
+        .names = given(source, NAMES),
+        .missing = given(source, MISSING),
+        .infer_bytes = option_count(source->options, &options[INFER_BYTES])};
+    if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `decimal` must be \".\" or \",\", not \"%s\"", decimal);
+
+    rf_status status = s->encoding ? rfi_csv_check_encoding(s->encoding, error) : RF_OK;
+    if (status == RF_OK)
+        status = read_header_rows(given(source, HEADER), &s->header_rows, error);
+    return status == RF_OK ? read_dialect(source, error) : status;
+}
+
+static rf_status sniff_files(csv_source *source, rf_error *error)
+{
+    csv_settings *s = &source->settings;
+    column_list *columns = &source->columns;
+    rf_status status = RF_OK;
+
+    for (const cJSON *name = s->names ? s->names->child : NULL; status == RF_OK && name; name = name->next)
+        status = rfi_columns_add(columns, &(rf_field){.name = name->valuestring, .dtype = RF_TEXT, .nullable = true},
+                                 error);
+    if (status == RF_OK && s->names)
+        status = rfi_columns_sort(columns, error);
+    for (size_t i = 0; status == RF_OK && i < source->data.list.count; i++) {
+        source->files[i].content = &source->data.contents[i];
+        status = rfi_csv_sniff(&source->files[i], s, columns, error);
+    }
+    if (status == RF_OK && columns->count == 0)
+        return rf_error_set(error, RF_ERR_FORMAT, "%s: the data is empty; give the option `names` to read it anyway",
+                            source->data.list.files[0].name);
+    if (!s->dialect.separator)
+        s->dialect.separator = ',';
+    return status;
+}
+
+static uint64_t hash_text(uint64_t key, const char *text)
+{
+    return hash_pair(key, XXH3_64bits(text, strlen(text)));
+}
+
+/* All that decides where each record is, whether an option gave it or a file showed it. */
+static uint64_t hash_records(const csv_source *source)
+{
+    const csv_dialect *d = &source->settings.dialect;
+    const int marks[] = {d->separator, d->quote, d->escape, d->multiline, d->keep_empty_rows};
+    uint64_t key = hash_text(0, d->skip_prefix);
+
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        key = hash_pair(key, (uint64_t)marks[i]);
+    for (const csv_file *f = source->files; f < source->files + source->data.list.count; f++)
+        key = hash_text(hash_pair(hash_pair(key, f->start.offset), f->header.size), f->encoding ? f->encoding : "");
+    return key;
+}
+
+static rf_status prepare(csv_source *source, const request *r, rf_error *error)
+{
+    rf_status status;
+
+    source->options = cJSON_Duplicate(r->options, true);
+    source->files = calloc(source->data.list.count, sizeof *source->files);
+    if (!source->options || !source->files)
+        return rfi_error_no_memory(error);
+    if ((status = read_settings(source, error)) != RF_OK || (status = sniff_files(source, error)) != RF_OK ||
+        (status = rfi_csv_infer(source, r, error)) != RF_OK)
+        return status;
+
+    const uint64_t key = hash_records(source);
+    snprintf(source->fingerprint, sizeof source->fingerprint, "%s-%016" PRIx64, source->data.fingerprint, key);
+    if (r->iterable)
+        return rfi_csv_cut(source, r, key, error);
+    return rfi_csv_index(source, key, option_count(r->options, &options[MAX_MAP_BYTES]), error);
+}
+
+static void destroy(void *context)
+{
+    csv_source *source = context;
+
+    for (size_t i = 0; source->files && i < source->data.list.count; i++) {
+        rfi_bytes_free(&source->files[i].header);
+        rfi_bytes_free(&source->files[i].held);
+        free(source->files[i].cell_of);
+    }
+    rfi_index_close(&source->index);
+    rfi_layout_free(&source->layout);
+    rfi_columns_free(&source->columns);
+    rfi_dataset_free(&source->data);
+    cJSON_Delete(source->options);
+    free(source->parts.at);
+    free(source->first_lines);
+    free(source->files);
+    free(source);
+}
+
+static rf_source *open_csv(request *r, rf_error *error)
+{
+    csv_source *source = calloc(1, sizeof *source);
+    rf_source *published = NULL;
+    rf_error reason;
+
+    if (!source) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    source->data = request_take_data(r);
+    if (prepare(source, r, &reason) != RF_OK)
+        rfi_error_copy(error, &reason);
+    else if (!(published = rfi_csv_publish(source, r, destroy, error)))
+        rfi_error_prefix(error, "%s", source->data.list.files[0].name);
+    if (!published)
+        destroy(source);
+    return published;
+}
+
+/* Text in which a separator comes equally often on two lines in a row, or often on a line too long to see the end of. */
+static bool has_columns(const unsigned char *head, size_t size, unsigned char separator)
+{
+    size_t before = 0, count = 0;
+    bool quoted = false;
+
+    for (size_t i = 0; i < size; i++) {
+        quoted ^= head[i] == '"';
+        count += !quoted && head[i] == separator;
+        if (count && !quoted && (head[i] == '\n' || head[i] == '\r' || i + 1 == size)) {
+            if (count == before || (size == FORMAT_HEAD_SIZE && i + 1 == size && (before || count > 8)))
+                return true;
+            before = count;
+            count = 0;
+        }
+    }
+    return false;
+}
+
+static bool resembles(const unsigned char *head, size_t size)
+{
+    if (!rfi_csv_marked_encoding(head, size) && memchr(head, 0, size))
+        return false;
+    return has_columns(head, size, ',') || has_columns(head, size, '\t') || has_columns(head, size, ';') ||
+           has_columns(head, size, '|');
+}
+
+static const char *const endings[] = {".csv", ".tsv", ".tab", ".psv", NULL};
+
+const format rfi_format_csv = {.name = "csv",
+                               .endings = endings,
+                               .options = options,
+                               .has_map_mode = true,
+                               .iterates_by_default = true,
+                               .resembles = resembles,
+                               .open = open_csv};

@@ -9,7 +9,7 @@ enum { MAX_MAP_BYTES = ARROW_OPTION_COUNT };
 
 static const option options[] = {
     ARROW_OPTIONS,
-    [MAX_MAP_BYTES] = {"max_map_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 2048 * MIB},
+    [MAX_MAP_BYTES] = TABLE_MAX_MAP_BYTES,
     {0},
 };
 

@@ -1,0 +1,138 @@
+/* A CSV source: what opening works out in the caller, and read.c goes by in the workers. */
+#ifndef RF_LOADERS_CSV_H
+#define RF_LOADERS_CSV_H
+
+#include "../parts.h"
+#include "../table/layout.h"
+#include "io/index.h"
+#include "number.h"
+
+/* What the options say, and in place of CSV_AUTO, what the first file shows. */
+enum { CSV_AUTO = -1 };
+
+typedef struct {
+    csv_dialect dialect; /* its separator is 0 until it is known */
+    int64_t skip_rows, header_rows;
+    int trim;
+    char decimal; /* or 0 */
+    bool short_rows, totals_are_settled;
+    const char *encoding;
+    const cJSON *names, *missing;
+    uint64_t infer_bytes;
+} csv_settings;
+
+/* Whether a cell that is not empty stands for no value. Unless the option lists them, only in a column of numbers. */
+bool rfi_csv_is_missing(const csv_settings *s, csv_cell cell);
+
+/* A row among the first of a file. */
+typedef struct {
+    csv_place place, next;
+    size_t count, filled; /* as in csv_record */
+    bool sound, after_blank;
+} head_row;
+
+enum { HEAD_ROWS = 200 };
+
+/* The beginning of a file, in memory. */
+typedef struct {
+    const csv_settings *settings;
+    csv_file *file;
+    csv_dialect dialect;
+    bytes text;
+    bool whole;
+    csv_place start;
+    head_row rows[HEAD_ROWS];
+    size_t count;
+    csv_record record;
+} csv_head;
+
+/* Set the first three members. Finds the file's encoding and separator, and lists rows. Free it whatever the result. */
+rf_status rfi_head_read(csv_head *h, rf_error *error);
+void rfi_head_free(csv_head *h);
+
+/* The commonest value, of at least `least`, of the member of head_row at that offset, and how often it comes. */
+size_t rfi_head_usual(const csv_head *h, size_t member, size_t least, size_t *times);
+
+/* What a byte-order mark says, or NULL. */
+const char *rfi_csv_marked_encoding(const unsigned char *head, size_t size);
+
+/* Splits one of the rows again. The result lasts until the next call. */
+const csv_record *rfi_head_split(csv_head *h, size_t row);
+
+typedef enum {
+    HEADER_ABSENT,
+    HEADER_LIKELY, /* the table is all text, so its first row is taken for names */
+    HEADER_CERTAIN,
+    HEADER_IN_DOUBT,
+    HEADER_OF_TWO_ROWS
+} header_verdict;
+
+/* Compares a row with those below it. */
+rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_verdict *verdict, rf_error *error);
+
+/*
+ * Finds where a file's table begins, and settles what `s` leaves open. The first file with a row gives `columns` their
+ * names; each other must have them.
+ */
+rf_status rfi_csv_sniff(csv_file *f, csv_settings *s, column_list *columns, rf_error *error);
+
+/* In the index of a map-style source, for each record. */
+typedef struct {
+    uint64_t offset;
+    uint32_t size, line; /* the latter is 0 if it does not fit */
+} record_entry;
+
+typedef struct {
+    dataset data;
+    cJSON *options; /* the settings point into them */
+    csv_settings settings;
+    csv_file *files;
+    column_list columns;
+    table_layout layout;
+    number_style style;
+    char fingerprint[72];
+
+    part_list parts;
+    uint64_t *first_lines; /* of the parts, or NULL if they are not known */
+    offset_index index;    /* in map mode */
+} csv_source;
+
+static inline csv_reader csv_reader_of(const csv_source *source, const csv_file *f)
+{
+    return (csv_reader){
+        .dialect = &source->settings.dialect, .file = f, .text = csv_text_of(f), .place = f->start, .end = RF_UNLIMITED};
+}
+
+static inline csv_cell cell_of_column(const csv_file *f, const csv_record *r, size_t column)
+{
+    return record_cell(r, f->cell_of ? f->cell_of[column] : column);
+}
+
+/* Gives the columns their types, from the first rows, and plans the fields. */
+rf_status rfi_csv_infer(csv_source *source, const request *r, rf_error *error);
+
+/* Each takes one pass over the files, unless its result is in the cache. `key` is a hash of what moves records. */
+rf_status rfi_csv_cut(csv_source *source, const request *r, uint64_t key, rf_error *error);
+rf_status rfi_csv_index(csv_source *source, uint64_t key, uint64_t max_held_bytes, rf_error *error);
+
+/* `destroy` takes the source. */
+rf_source *rfi_csv_publish(csv_source *source, request *r, void (*destroy)(void *), rf_error *error);
+
+/* A cell for a message: short, on one line, and in UTF-8. */
+typedef struct {
+    char text[64];
+} excerpt;
+
+excerpt rfi_csv_excerpt(csv_cell cell);
+
+/* Where the rows of one callback go. */
+typedef struct {
+    const csv_source *source;
+    rf_sample *rows;
+    char **data; /* for each field that is not a string, its first row */
+} csv_writer;
+
+/* The message lacks the place. */
+rf_status rfi_csv_write(const csv_writer *w, const csv_file *f, const csv_record *r, size_t row, rf_error *error);
+
+#endif

@@ -1,0 +1,176 @@
+/* Whether a table's first row is its names, by how it differs from the rows below. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "csv.h"
+
+enum { FIRST_YEAR = 1800, LAST_YEAR = 2100 };
+
+/* Dates, times and codes begin with a digit, as few names do. */
+typedef enum { NOTHING, NUMBER, DIGITS, WORD, KIND_COUNT } cell_kind;
+
+typedef struct {
+    csv_cell first, second;
+    size_t below[KIND_COUNT];
+    bool recurs; /* its first cell comes again */
+} column_notes;
+
+static cell_kind kind_of(const csv_settings *s, csv_cell cell)
+{
+    cell_number n;
+
+    if (cell.size == 0 || rfi_csv_is_missing(s, cell))
+        return NOTHING;
+    if (csv_number(cell, style_with_point('.'), &n) || csv_number(cell, style_with_point(','), &n) ||
+        cell_spells(cell, "true") || cell_spells(cell, "false"))
+        return NUMBER;
+    return cell.text[0] >= '0' && cell.text[0] <= '9' ? DIGITS : WORD;
+}
+
+static cell_kind kind_below(const column_notes *c)
+{
+    const size_t total = c->below[NUMBER] + c->below[DIGITS] + c->below[WORD];
+
+    return total == 0 ? NOTHING : 2 * c->below[NUMBER] > total ? NUMBER : 2 * c->below[WORD] < total ? DIGITS : WORD;
+}
+
+/* -1 unless the cell is a small whole number. */
+static int64_t count_in(csv_cell cell)
+{
+    cell_number n;
+
+    return read_plain_number(cell, CSV_NONE, &n) && !n.negative && n.magnitude < INT32_MAX ? (int64_t)n.magnitude : -1;
+}
+
+static bool is_year(csv_cell cell)
+{
+    return count_in(cell) >= FIRST_YEAR && count_in(cell) <= LAST_YEAR;
+}
+
+/* Returns the rows below that count. */
+static size_t take_notes(csv_head *h, size_t row, column_notes *columns, size_t width)
+{
+    const csv_record *r = rfi_head_split(h, row);
+    const csv_cell line = {.text = r->text, .size = (uint32_t)r->length};
+    size_t count = 0;
+
+    for (size_t i = 0; i < width; i++)
+        columns[i] = (column_notes){.first = cell_trimmed(record_cell(r, i)), .second.text = ""};
+    while (++row < h->count) {
+        r = rfi_head_split(h, row);
+        if (r->fault || (width > 1 && r->length == line.size && memcmp(r->text, line.text, line.size) == 0))
+            continue;
+        for (size_t i = 0; i < width; i++) {
+            column_notes *c = &columns[i];
+            const csv_cell cell = cell_trimmed(record_cell(r, i));
+
+            c->second = count == 0 ? cell : c->second;
+            c->below[kind_of(h->settings, cell)]++;
+            c->recurs |= cell.size && cell.size == c->first.size && memcmp(cell.text, c->first.text, cell.size) == 0;
+        }
+        count++;
+    }
+    return count;
+}
+
+typedef struct {
+    size_t unlike, alike; /* first cells that differ in kind from a column that is not of words, and that do not */
+    size_t years;         /* those alike that are years over something else */
+    size_t numbers;       /* first cells that are, over whatever */
+    size_t units;         /* second cells that are the only word in a column of numbers */
+    bool second_has_number, recurs;
+} evidence;
+
+static evidence weigh(const csv_settings *s, const column_notes *columns, size_t width)
+{
+    evidence e = {0};
+
+    for (const column_notes *c = columns; c < columns + width; c++) {
+        const cell_kind first = kind_of(s, c->first), second = kind_of(s, c->second), below = kind_below(c);
+
+        e.numbers += first == NUMBER;
+        e.recurs |= c->recurs;
+        if (below == NUMBER) {
+            e.second_has_number |= second == NUMBER || (second == WORD && c->second.text[0] == '#');
+            e.units += second >= DIGITS && c->below[DIGITS] + c->below[WORD] == 1;
+        }
+        if (first == NOTHING || below == NOTHING || below == WORD)
+            continue;
+        if (first == WORD || (first == DIGITS && below == NUMBER)) {
+            e.unlike++;
+        } else {
+            e.alike++;
+            e.years += is_year(c->first) && !is_year(c->second) && !c->recurs;
+        }
+    }
+    return e;
+}
+
+/* Whether cells go up in ones. */
+static bool counts_up(const column_notes *columns, size_t width, bool second)
+{
+    for (size_t i = 0; i < width; i++) {
+        const int64_t value = count_in(second ? columns[i].second : columns[i].first);
+        if (value < 0 || value != count_in(second ? columns->second : columns->first) + (int64_t)i)
+            return false;
+    }
+    return true;
+}
+
+static bool has_only_counts_below(const column_notes *columns, size_t width)
+{
+    for (size_t i = 0; i < width; i++)
+        if (count_in(columns[i].second) < 0)
+            return false;
+    return true;
+}
+
+/* pandas names columns 0, 1, 2 unless it is told otherwise, and leaves a blank over its index. */
+static header_verdict judge_numbering(const column_notes *columns, size_t width)
+{
+    const bool indexed = width > 1 && columns[0].first.size == 0 && count_in(columns[0].second) >= 0;
+
+    columns += indexed;
+    width -= indexed;
+    if (count_in(columns->first) != 0 || !counts_up(columns, width, false))
+        return HEADER_ABSENT;
+    if (indexed)
+        return HEADER_CERTAIN;
+    if (width < 2 || counts_up(columns, width, true) || (width < 4 && has_only_counts_below(columns, width)))
+        return HEADER_ABSENT;
+    return HEADER_IN_DOUBT;
+}
+
+static header_verdict judge(const csv_settings *s, const column_notes *columns, size_t width, size_t rows_below)
+{
+    const evidence e = weigh(s, columns, width);
+    header_verdict verdict;
+
+    if (rows_below == 0)
+        return e.numbers ? HEADER_ABSENT : HEADER_LIKELY;
+    if ((verdict = judge_numbering(columns, width)) != HEADER_ABSENT)
+        return verdict;
+    if (e.alike && e.years == e.alike && (e.unlike || e.years > 1))
+        return HEADER_CERTAIN;
+    if (e.alike)
+        return e.unlike ? HEADER_IN_DOUBT : HEADER_ABSENT;
+    if (!e.unlike && (e.numbers || e.recurs))
+        return HEADER_IN_DOUBT;
+    if (e.units && !e.second_has_number)
+        return HEADER_OF_TWO_ROWS;
+    return e.unlike ? HEADER_CERTAIN : HEADER_LIKELY;
+}
+
+rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_verdict *verdict, rf_error *error)
+{
+    const size_t width = clamp_u64(h->rows[row].count, 1, CSV_MAX_COLUMNS);
+    column_notes *columns = calloc(width, sizeof *columns);
+
+    if (!columns)
+        return rfi_error_no_memory(error);
+
+    const size_t rows_below = take_notes(h, row, columns, width);
+    *verdict = judge(h->settings, columns, width, rows_below);
+    free(columns);
+    return RF_OK;
+}

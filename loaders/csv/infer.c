@@ -1,0 +1,307 @@
+/* The types of the columns, and the decimal mark, from the first rows. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "csv.h"
+
+enum { POINT, COMMA, MARK_COUNT };
+enum { NUMBERS_FOR_A_WORD = 20, NUMBERS_FOR_THE_FIRST_WORD = 4 };
+
+static const char marks[] = ".,";
+
+/* A cell that a message may quote. */
+typedef struct {
+    excerpt shown;
+    const csv_file *file; /* NULL if there is none */
+    csv_place place;
+} witness;
+
+/* A column as it reads with one decimal mark. */
+typedef struct {
+    uint64_t numbers, words;
+    bool has_real, has_negative, has_unsigned, has_code; /* the last: digits that no integer would keep */
+    double sum;
+    witness telling; /* it has the mark, and is no number with the other */
+} reading;
+
+typedef struct {
+    reading with[MARK_COUNT];
+    uint64_t booleans, values;
+    witness doubtful, first_word; /* the former is a number with either mark, as 1,234 is */
+} column_notes;
+
+typedef struct {
+    csv_source *source;
+    column_notes *columns;
+    const csv_reader *reader;
+    uint64_t rows, spent;
+    witness total; /* the last row, if it says that it is the sum of the others and is */
+} survey;
+
+static void take_witness(const survey *s, witness *w, csv_cell cell)
+{
+    if (!w->file)
+        *w = (witness){rfi_csv_excerpt(cell), s->reader->file, s->reader->record_place};
+}
+
+/* A spreadsheet's error, an accountant's negative number or dash: no reason to think that the column is text. */
+static bool stands_for_number(csv_cell cell, number_style style)
+{
+    const char first = cell.text[0], last = cell.text[cell.size - 1];
+    const bool bracketed = first == '(' && last == ')';
+    cell_number n;
+
+    if (first == '#')
+        return (last == '!' || last == '?') && cell.size <= 8;
+    if (!bracketed && last != '-')
+        return false;
+    cell.text += bracketed;
+    cell.size -= 1U + bracketed;
+    return cell.size == 0 || rfi_csv_number(cell, style, &n);
+}
+
+static void note_number(reading *r, number_form form, cell_number n)
+{
+    r->numbers++;
+    r->sum += number_as_real(n);
+    r->has_real |= form == A_NUMBER && n.is_real;
+    r->has_negative |= !n.is_real && n.negative;
+    r->has_unsigned |= !n.is_real && n.magnitude > (uint64_t)INT64_MAX + n.negative;
+    r->has_code |= form != A_NUMBER;
+}
+
+static void note_cell(const survey *s, column_notes *c, csv_cell cell)
+{
+    const csv_settings *settings = &s->source->settings;
+    cell_number n[MARK_COUNT];
+    number_form forms[MARK_COUNT];
+
+    if (cell.size == 0 || (settings->missing && rfi_csv_is_missing(settings, cell)))
+        return;
+    for (int m = 0; m < MARK_COUNT; m++)
+        forms[m] = csv_number(cell, style_with_point(marks[m]), &n[m]);
+    if (!forms[POINT] && !forms[COMMA] && rfi_csv_is_missing(settings, cell))
+        return;
+    c->values++;
+    c->booleans += cell_spells(cell, "true") || cell_spells(cell, "false");
+    for (int m = 0; m < MARK_COUNT; m++) {
+        if (forms[m])
+            note_number(&c->with[m], forms[m], n[m]);
+        else
+            c->with[m].words += !stands_for_number(cell, style_with_point(marks[m]));
+
+        /* Points alone do not speak for a decimal comma: 192.168.100.200 is no number. */
+        if (forms[m] && !forms[!m] && (m == POINT || memchr(cell.text, ',', cell.size)))
+            take_witness(s, &c->with[m].telling, cell);
+    }
+    if (forms[POINT] && forms[COMMA] && n[POINT].is_real != n[COMMA].is_real)
+        take_witness(s, &c->doubtful, cell);
+    if (!forms[POINT] && !forms[COMMA])
+        take_witness(s, &c->first_word, cell);
+}
+
+static bool is_total(const survey *s, const csv_file *f, const csv_record *r)
+{
+    const csv_cell label = cell_trimmed(record_cell(r, 0));
+    cell_number n;
+
+    if (s->rows < 2 || !(cell_spells(label, "total") || cell_spells(label, "totals") || cell_spells(label, "sum") ||
+                         cell_spells(label, "grand total")))
+        return false;
+    for (size_t i = 0; i < s->source->columns.count; i++) {
+        for (int m = 0; m < MARK_COUNT; m++) {
+            const double sum = s->columns[i].with[m].sum;
+            if (csv_number(cell_of_column(f, r, i), style_with_point(marks[m]), &n) &&
+                fabs(number_as_real(n) - sum) < fabs(sum) / 100) /* the cells may be shown rounded */
+                return true;
+        }
+    }
+    return false;
+}
+
+static void note_record(survey *s, const csv_file *f, const csv_record *r)
+{
+    if (r->fault || r->filled > f->width || (r->count < f->width && !s->source->settings.short_rows))
+        return;
+    s->total.file = NULL;
+    if (is_total(s, f, r))
+        take_witness(s, &s->total, cell_trimmed(record_cell(r, 0)));
+    for (size_t i = 0; i < s->source->columns.count; i++)
+        note_cell(s, &s->columns[i], cell_trimmed(cell_of_column(f, r, i)));
+    s->rows++;
+}
+
+static rf_status refuse(const witness *w, rf_error *error)
+{
+    return rfi_csv_blame(w->file, w->place, error);
+}
+
+/* A fault in the data is passed over here, so that it is reported in its turn, after the records before it. */
+static rf_status survey_file(survey *s, const csv_file *f, rf_error *error)
+{
+    const csv_settings *settings = &s->source->settings;
+    csv_reader r = csv_reader_of(s->source, f);
+    rf_status status = RF_OK;
+
+    s->reader = &r;
+    s->total.file = NULL;
+    while (s->spent < settings->infer_bytes && (status = rfi_csv_next(&r, error)) == RF_OK) {
+        note_record(s, f, &r.record);
+        s->spent += r.record.size;
+    }
+    s->reader = NULL;
+    rfi_csv_reader_close(&r);
+    if (status != RF_END || !s->total.file || settings->totals_are_settled)
+        return status >= 0 || status == RF_ERR_FORMAT ? RF_OK : status;
+    rf_error_set(error, RF_ERR_FORMAT,
+                 "the last row is the sum of the others; set skip_prefix=\"%s\" to leave it out, or skip_prefix=\"\" to "
+                 "keep it",
+                 s->total.shown.text);
+    return refuse(&s->total, error);
+}
+
+/* A few words among numbers are taken for faults, which will be reported, and not for a column of text. */
+static bool is_numeric(const reading *r)
+{
+    return r->numbers > 0 && (r->words * NUMBERS_FOR_A_WORD <= r->numbers ||
+                              (r->words == 1 && r->numbers >= NUMBERS_FOR_THE_FIRST_WORD));
+}
+
+static bool is_declared_text(const request *r, const char *name)
+{
+    const cJSON *types = cJSON_GetObjectItemCaseSensitive(r->options, "types");
+    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(types, name));
+
+    return type && (strcmp(type, "text") == 0 || strcmp(type, "bytes") == 0);
+}
+
+/* What the columns of numbers show. Any of them is evidence, but only doubt about one that is delivered matters. */
+typedef struct {
+    const witness *telling[MARK_COUNT], *doubtful[MARK_COUNT];
+    bool matters;
+} mark_evidence;
+
+static mark_evidence weigh_marks(const survey *s, const request *r, const bool *used)
+{
+    mark_evidence e = {0};
+
+    for (size_t i = 0; i < s->source->columns.count; i++) {
+        const column_notes *c = &s->columns[i];
+        if (is_declared_text(r, s->source->columns.at[i].name))
+            continue;
+        for (int m = 0; m < MARK_COUNT; m++) {
+            const bool numeric = is_numeric(&c->with[m]);
+            const bool doubtful = numeric && c->doubtful.file && strchr(c->doubtful.shown.text, marks[m]);
+
+            if (numeric && c->with[m].telling.file && !e.telling[m])
+                e.telling[m] = &c->with[m].telling;
+            if (doubtful && !e.doubtful[m])
+                e.doubtful[m] = &c->doubtful;
+            e.matters |= used[i] && (doubtful || (numeric && c->with[m].telling.file));
+        }
+    }
+    return e;
+}
+
+/*
+ * Where commas part the cells, a point is a decimal one, and a quoted 1,2 may be a list. Semicolons and other encodings
+ * come from spreadsheets, which may write a thousand as 1.000.
+ */
+static rf_status choose_style(const survey *s, const mark_evidence *e, rf_error *error)
+{
+    csv_source *source = s->source;
+    const char separator = source->settings.dialect.separator;
+    const bool from_spreadsheet = separator == ';' || (separator != ',' && source->files[0].encoding);
+    const bool point = e->telling[POINT] || (separator == ',' && e->doubtful[POINT]), comma = e->telling[COMMA];
+    const witness *doubt = comma ? e->telling[COMMA] : e->doubtful[COMMA];
+
+    if (source->settings.decimal)
+        source->style = style_with_point(source->settings.decimal);
+    else if (point && (!comma || separator == ','))
+        source->style = style_with_point('.');
+    else if (comma && !point && separator != ',')
+        source->style = style_with_point(',');
+    else
+        source->style = (number_style){from_spreadsheet ? CSV_NONE : '.', CSV_NONE};
+    if (!doubt && from_spreadsheet)
+        doubt = e->doubtful[POINT];
+    if (source->style.thousands != CSV_NONE || !doubt || !e->matters)
+        return RF_OK;
+    rf_error_set(error, RF_ERR_FORMAT,
+                 "\"%s\" may have a decimal comma or a decimal point, and the other numbers do not settle which; set "
+                 "the option `decimal` to \",\" or \".\", or make the column text with `types`",
+                 doubt->shown.text);
+    return refuse(doubt, error);
+}
+
+static rf_dtype type_of(const column_notes *c, const reading *r)
+{
+    if (c->booleans > 0 && c->booleans == c->values)
+        return RF_BOOL;
+    if (!is_numeric(r))
+        return RF_TEXT;
+    if (r->has_real)
+        return RF_FLOAT64;
+    if (r->has_code || (r->has_unsigned && r->has_negative))
+        return RF_TEXT;
+    return r->has_unsigned ? RF_UINT64 : RF_INT64;
+}
+
+static rf_status settle_use(const survey *s, const column_use *use, rf_error *error)
+{
+    const csv_source *source = s->source;
+    const column_notes *c = &s->columns[use->column];
+    const reading *r = &c->with[source->style.point == ','];
+    const char *name = source->columns.at[use->column].name;
+    rf_field *field = &source->layout.fields[use->field];
+
+    if (!use->declared)
+        field->dtype = type_of(c, r);
+    if (field->json)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `types` makes `%s` json, but CSV has only text", name);
+    if (!use->width || r->numbers || c->booleans || !c->first_word.file)
+        return RF_OK;
+    rf_error_set(error, RF_ERR_ARGUMENT,
+                 "the column `%s` holds text such as \"%s\", and only numbers can be stacked; leave it out of `stack`, "
+                 "or name it in `fields`",
+                 name, c->first_word.shown.text);
+    return refuse(&c->first_word, error);
+}
+
+static rf_status settle(const survey *s, const request *r, bool *used, rf_error *error)
+{
+    const table_layout *layout = &s->source->layout;
+
+    for (size_t i = 0; i < layout->use_count; i++)
+        used[layout->uses[i].column] = true;
+
+    const mark_evidence e = weigh_marks(s, r, used);
+    rf_status status = choose_style(s, &e, error);
+    for (size_t i = 0; status == RF_OK && i < layout->use_count; i++)
+        status = settle_use(s, &layout->uses[i], error);
+    return status;
+}
+
+rf_status rfi_csv_infer(csv_source *source, const request *r, rf_error *error)
+{
+    rf_status status = rfi_layout_plan(&source->layout, &source->columns, r, source->data.list.files[0].name, error);
+
+    if (status != RF_OK)
+        return status;
+
+    survey s = {.source = source, .columns = calloc(source->columns.count, sizeof *s.columns)};
+    bool *used = calloc(source->columns.count, sizeof *used);
+    if (!s.columns || !used) {
+        free(s.columns);
+        free(used);
+        return rfi_error_no_memory(error);
+    }
+    for (size_t i = 0; status == RF_OK && i < source->data.list.count; i++)
+        status = survey_file(&s, &source->files[i], error);
+    if (status == RF_OK)
+        status = settle(&s, r, used, error);
+    free(s.columns);
+    free(used);
+    return status;
+}

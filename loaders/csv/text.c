@@ -1,0 +1,209 @@
+/* From a file to text, and from text to one record after another. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/number.h"
+#include "record.h"
+
+#define CHUNK (128 * KIB)
+#define LEAST_READ (4 * KIB)
+
+static rf_status open_converter(const char *encoding, iconv_t *converter, rf_error *error)
+{
+    *converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)*converter != -1)
+        return RF_OK;
+    *converter = NULL;
+    if (errno != EINVAL)
+        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot convert from %s", encoding);
+    return rf_error_set(error, RF_ERR_ARGUMENT, "there is no `encoding` \"%s\" here; `iconv -l` lists them", encoding);
+}
+
+rf_status rfi_csv_check_encoding(const char *encoding, rf_error *error)
+{
+    iconv_t converter = NULL;
+
+    if (!*encoding || strchr(encoding, '/')) /* the locale's, or one that drops what it cannot convert */
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `encoding` must be a name, such as \"cp1252\"");
+
+    const rf_status status = open_converter(encoding, &converter, error);
+    if (converter)
+        iconv_close(converter);
+    return status;
+}
+
+static rf_status refuse_bytes(const csv_text *t, const char *what, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_FORMAT, "%s: byte %" PRIu64 ": %s %s; set the option `encoding` if it is another",
+                        t->input.content.file->name, t->input.position - (t->raw.size - t->raw_next), what, t->encoding);
+}
+
+/* Keeps the beginning of a character that the last read cut in two. */
+static rf_status read_raw(csv_text *t, rf_error *error)
+{
+    const size_t kept = t->raw.size - t->raw_next;
+    size_t got;
+
+    if (t->raw_stopped.status == RF_END)
+        return kept ? refuse_bytes(t, "the file stops within a character of", error) : RF_END;
+    if (t->raw_stopped.status != RF_OK)
+        return rfi_error_copy(error, &t->raw_stopped);
+    memmove(t->raw.data, t->raw.data + t->raw_next, kept);
+    t->raw_stopped.status = rfi_input_read(&t->input, t->raw.data + kept, CHUNK - kept, &got, &t->raw_stopped);
+    t->raw.size = kept + got;
+    t->raw_next = 0;
+    return RF_OK;
+}
+
+static rf_status convert(csv_text *t, char *to, size_t size, size_t *got, rf_error *error)
+{
+    rf_status status = t->converter ? RF_OK : open_converter(t->encoding, &t->converter, error);
+    size_t room = size;
+
+    if (status == RF_OK && !rfi_bytes_reserve(&t->raw, CHUNK))
+        status = rfi_error_no_memory(error);
+    while (status == RF_OK) {
+        char *from = (char *)t->raw.data + t->raw_next;
+        size_t left = t->raw.size - t->raw_next;
+        const int cause = iconv(t->converter, &from, &left, &to, &room) == SIZE_MAX ? errno : 0;
+
+        t->raw_next = t->raw.size - left;
+        if (cause == E2BIG)
+            break;
+        status = cause == EILSEQ ? refuse_bytes(t, "the text is not", error) : read_raw(t, error);
+    }
+    if (status == RF_END) /* some encodings hold a letter back, in case an accent follows */
+        status = iconv(t->converter, NULL, NULL, &to, &room) == SIZE_MAX ? RF_OK : RF_END;
+    *got = size - room;
+    return status;
+}
+
+rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error)
+{
+    size_t got = 0;
+
+    if (!rfi_bytes_reserve(to, to->size + size + CSV_PADDING))
+        return rfi_error_no_memory(error);
+
+    char *at = (char *)to->data + to->size;
+    const rf_status status =
+        t->encoding ? convert(t, at, size, &got, error) : rfi_input_read(&t->input, at, size, &got, error);
+    memset(at + got, '\n', CSV_PADDING);
+    to->size += got;
+    t->position += got;
+    return status;
+}
+
+rf_status rfi_csv_text_skip(csv_text *t, uint64_t position, rf_error *error)
+{
+    if (t->encoding || position <= t->position)
+        return RF_OK;
+
+    const rf_status status = rfi_input_skip_to(&t->input, position, error);
+    t->position = t->input.position;
+    return status;
+}
+
+void rfi_csv_text_close(csv_text *t)
+{
+    if (t->converter)
+        iconv_close(t->converter);
+    rfi_bytes_free(&t->raw);
+    rfi_input_close(&t->input);
+}
+
+rf_status rfi_csv_blame(const csv_file *f, csv_place place, rf_error *error)
+{
+    rfi_error_prefix(error, "%s: %s %" PRIu64, f->content->file->name, place.line ? "line" : "the record at byte",
+                     place.line ? place.line : place.offset);
+    return error->status;
+}
+
+/* The bytes in the buffer from the reader's place on. */
+static size_t unread(const csv_reader *r)
+{
+    return r->text.position > r->place.offset ? r->text.position - r->place.offset : 0;
+}
+
+/* A long record is split again after each read, so the reads double. An error waits until the records are taken. */
+static void read_more(csv_reader *r)
+{
+    const size_t kept = unread(r);
+
+    if (kept)
+        memmove(r->buffer.data, r->buffer.data + r->buffer.size - kept, kept);
+    r->buffer.size = kept;
+
+    rf_status status = rfi_csv_text_skip(&r->text, r->place.offset, &r->stopped);
+    const uint64_t wanted = r->end > r->text.position ? r->end - r->text.position : 0;
+    const size_t size = max_u64(clamp_u64(wanted, LEAST_READ, CHUNK), min_u64(kept, r->dialect->max_record_bytes + 1 - kept));
+    if (status == RF_OK)
+        status = rfi_csv_text_read(&r->text, &r->buffer, size, &r->stopped);
+    r->stopped.status = status;
+}
+
+static rf_status refuse_length(const csv_reader *r, rf_error *error)
+{
+    rf_error_set(error, RF_ERR_FORMAT, "the record is longer than %zu bytes; %sraise the option `max_record_bytes`",
+                 r->dialect->max_record_bytes,
+                 r->record.lines > 1 ? "if its quotes are only text, set quote=\"\", or else " : "");
+    return rfi_csv_blame(r->file, r->place, error);
+}
+
+static rf_status read_record(csv_reader *r, rf_error *error)
+{
+    for (;; read_more(r)) {
+        const size_t size = unread(r);
+        const rf_status stopped = r->stopped.status;
+        rf_status status = RF_AGAIN;
+
+        if (size > 0) {
+            const char *end = (const char *)r->buffer.data + r->buffer.size;
+            status = (r->measuring ? rfi_csv_measure : rfi_csv_split)(r->dialect, end - size, end, stopped == RF_END,
+                                                                      &r->record);
+        }
+        if (status < 0)
+            return rfi_error_no_memory(error);
+        if (status == RF_OK ? r->record.length > r->dialect->max_record_bytes : size > r->dialect->max_record_bytes + 1)
+            return refuse_length(r, error);
+        if (status == RF_OK || stopped == RF_END)
+            return status == RF_OK ? RF_OK : RF_END;
+        if (stopped != RF_OK)
+            return rfi_error_copy(error, &r->stopped);
+    }
+}
+
+static bool repeats_header(const csv_file *f, const csv_record *r)
+{
+    const size_t size = f->header.size;
+    const size_t mark = r->length == size + 3 && memcmp(r->text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+
+    return size && r->length == size + mark && memcmp(r->text + mark, f->header.data, size) == 0;
+}
+
+rf_status rfi_csv_next(csv_reader *r, rf_error *error)
+{
+    while (r->place.offset < r->end) {
+        const rf_status status = read_record(r, error);
+        const bool foreign = r->inside_line;
+
+        if (status != RF_OK)
+            return status;
+        r->record_place = r->place;
+        r->place.offset += r->record.size;
+        r->place.line += r->place.line ? r->record.lines : 0;
+        r->inside_line = false;
+        if (!foreign && !csv_is_blank(r->dialect, &r->record) && !repeats_header(r->file, &r->record))
+            return RF_OK;
+    }
+    return RF_END;
+}
+
+void rfi_csv_reader_close(csv_reader *r)
+{
+    rfi_csv_text_close(&r->text);
+    rfi_bytes_free(&r->buffer);
+    free(r->record.cells);
+}

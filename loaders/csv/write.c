@@ -1,0 +1,191 @@
+/* From a record to a row. A value goes in as it is written or the record is refused. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "csv.h"
+
+excerpt rfi_csv_excerpt(csv_cell cell)
+{
+    const unsigned char *text = (const unsigned char *)cell.text;
+    excerpt e = {0};
+    size_t at = 0;
+
+    while (at < cell.size && at < sizeof e.text - UTF8_MAX_SIZE - sizeof "...") {
+        const size_t size = text[at] < ' ' ? 0 : utf8_character_size(text + at, cell.size - at);
+
+        memcpy(e.text + at, size ? cell.text + at : "?", max_u64(size, 1));
+        at += max_u64(size, 1);
+    }
+    if (at < cell.size)
+        memcpy(e.text + at, "...", sizeof "...");
+    return e;
+}
+
+bool rfi_csv_is_missing(const csv_settings *s, csv_cell cell)
+{
+    static const char *const usual[] = {"na", "nan", "null", "none"};
+    static const char *const marks[] = {"N/A", "n/a", "#N/A", "<NA>", "\\N", "?"};
+
+    for (const cJSON *mark = s->missing ? s->missing->child : NULL; mark; mark = mark->next)
+        if (cell_equals(cell, mark->valuestring))
+            return true;
+    for (size_t i = 0; !s->missing && i < COUNT_OF(usual); i++)
+        if (cell_spells(cell, usual[i]))
+            return true;
+    for (size_t i = 0; !s->missing && i < COUNT_OF(marks); i++)
+        if (cell_equals(cell, marks[i]))
+            return true;
+    return false;
+}
+
+/* One cell on its way. */
+typedef struct {
+    const csv_writer *writer;
+    const column_use *use;
+    size_t row;
+    csv_cell cell;
+    rf_error *error;
+} transfer;
+
+static rf_status refuse_cell(const transfer *t, const char *fault, const char *advice)
+{
+    const csv_source *source = t->writer->source;
+    const excerpt shown = rfi_csv_excerpt(t->cell);
+
+    return rf_error_set(t->error, RF_ERR_SAMPLE, "`%s` holds \"%s\", which is %s%s; %s",
+                        source->columns.at[t->use->column].name, shown.text, fault ? fault : "no ",
+                        fault ? "" : rf_dtype_name(source->layout.fields[t->use->field].dtype), advice);
+}
+
+/* If a call on the sample fails, its own message stands. */
+static rf_status write_null(const transfer *t)
+{
+    rf_sample *rows = t->writer->rows;
+
+    if (rf_sample_select(rows, t->row) != RF_OK || rf_sample_set_null(rows, t->use->field) != RF_OK)
+        return rfi_error_no_memory(t->error);
+    return RF_OK;
+}
+
+static rf_status write_string(const transfer *t, rf_dtype dtype)
+{
+    const csv_settings *s = &t->writer->source->settings;
+    const csv_cell cell = s->trim && !t->cell.quoted ? cell_trimmed(t->cell) : t->cell;
+    rf_sample *rows = t->writer->rows;
+
+    if (s->missing && rfi_csv_is_missing(s, cell_trimmed(cell)))
+        return write_null(t);
+    if (dtype == RF_TEXT && !text_is_utf8((const unsigned char *)cell.text, cell.size))
+        return refuse_cell(t, "not UTF-8", "set the option `encoding`, such as to \"cp1252\" for Western Windows");
+
+    char *to = rf_sample_select(rows, t->row) == RF_OK ? rf_sample_resize(rows, t->use->field, cell.size) : NULL;
+    if (to && cell.escaped)
+        to = rf_sample_resize(rows, t->use->field, rfi_csv_unescape(&s->dialect, cell, to));
+    else if (to)
+        memcpy(to, cell.text, cell.size);
+    return to ? RF_OK : rfi_error_no_memory(t->error);
+}
+
+static rf_status write_missing(const transfer *t, rf_dtype dtype, void *to)
+{
+    if (!t->use->width)
+        return write_null(t);
+    if (number_store(number_of_real(NAN), dtype, to))
+        return RF_OK;
+    return refuse_cell(t, "no value", "only a stack of reals can hold that, so see the option `stack_type`");
+}
+
+static rf_status refuse_number(const transfer *t, number_form form)
+{
+    cell_number n;
+
+    if (form == NOT_A_NUMBER && (rfi_csv_number(t->cell, style_with_point('.'), &n) != NOT_A_NUMBER ||
+                                 rfi_csv_number(t->cell, style_with_point(','), &n) != NOT_A_NUMBER))
+        return refuse_cell(t, "not written as the first rows' numbers are", "set the option `decimal`");
+    if (form == NOT_A_NUMBER)
+        return refuse_cell(t, NULL,
+                           t->use->width ? "if it stands for no value, list it in the option `missing`"
+                                         : "if it stands for no value, list it in the option `missing`, or else make "
+                                           "the column text with `types`");
+    return refuse_cell(t, NULL,
+                       t->use->width ? "see the option `stack_type`"
+                                     : "give the column another type with the option `types`, or raise `infer_bytes`");
+}
+
+/* Zeros in front, and digits that a double lacks, are lost only where the user has asked for a number. */
+static rf_status write_unusual_number(const transfer *t, rf_dtype dtype, void *to)
+{
+    const csv_source *source = t->writer->source;
+    const csv_cell cell = cell_trimmed(t->cell);
+    const bool missing = cell.size == 0 || rfi_csv_is_missing(&source->settings, cell);
+    cell_number n;
+
+    if (missing && (source->settings.missing || !dtype_is_real(dtype) || !cell_spells(cell, "nan")))
+        return write_missing(t, dtype, to);
+
+    number_form form = rfi_csv_number(cell, source->style, &n);
+    if ((cell_spells(cell, "true") || cell_spells(cell, "false")) && (dtype == RF_BOOL || t->use->declared)) {
+        n = number_of_signed(cell_spells(cell, "true"));
+        form = A_NUMBER;
+    }
+
+    const bool allowed = form == A_NUMBER || (form != NOT_A_NUMBER && (t->use->declared || dtype_is_real(dtype)));
+    return allowed && number_store(n, dtype, to) ? RF_OK : refuse_number(t, form);
+}
+
+static rf_status refuse_record(const csv_source *source, const csv_file *f, const csv_record *r, rf_error *error)
+{
+    static const char only_text[] = "if quotes are only text here, set quote=\"\"";
+
+    /* All the lines that follow are in this record, and they are more than one skipped sample should cost. */
+    if (r->fault == CSV_OPEN_QUOTE && source->settings.dialect.multiline)
+        return rf_error_set(error, r->lines > 2 ? RF_ERR_FORMAT : RF_ERR_SAMPLE,
+                            "a quote is never closed; was the file cut short? Or %s", only_text);
+    if (r->fault == CSV_OPEN_QUOTE)
+        return rf_error_set(error, RF_ERR_FORMAT, "a quote is not closed on its line, but `multiline` is false; %s",
+                            only_text);
+    if (r->fault)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "text follows a closing quote, in a record of %" PRIu64
+                            " line%s; set `escape` if quotes are written as \\\", or %s",
+                            r->lines, r->lines == 1 ? "" : "s", only_text);
+
+    const excerpt shown = rfi_csv_excerpt((csv_cell){.text = r->text, .size = (uint32_t)r->length});
+    return rf_error_set(error, RF_ERR_SAMPLE, "the table has %zu column%s, but \"%s\" has %zu; %s", f->width,
+                        f->width == 1 ? "" : "s", shown.text, r->count,
+                        r->count < f->width ? "set `short_rows` to read the rest as missing, or `skip_prefix` to pass "
+                                              "over such lines"
+                                            : "a value that holds the separator needs quotes, or set `separator`");
+}
+
+rf_status rfi_csv_write(const csv_writer *w, const csv_file *f, const csv_record *r, size_t row, rf_error *error)
+{
+    const csv_source *source = w->source;
+    const table_layout *layout = &source->layout;
+    const int point = source->style.point;
+    const bool plain = !source->settings.missing; /* a number such as -999 may be listed there */
+
+    if (r->fault || r->filled > f->width || (r->count < f->width && !source->settings.short_rows))
+        return refuse_record(source, f, r, error);
+    for (const column_use *use = layout->uses, *end = use + layout->use_count; use < end; use++) {
+        static const uint8_t sizes[] = {[RF_BOOL] = 1,   [RF_INT8] = 1,    [RF_INT16] = 2,  [RF_INT32] = 4,
+                                        [RF_INT64] = 8,  [RF_UINT8] = 1,   [RF_UINT16] = 2, [RF_UINT32] = 4,
+                                        [RF_UINT64] = 8, [RF_FLOAT32] = 4, [RF_FLOAT64] = 8};
+        const rf_dtype dtype = layout->fields[use->field].dtype;
+        const csv_cell cell = cell_of_column(f, r, use->column);
+        char *to = w->data[use->field];
+        cell_number n;
+
+        if (to) {
+            to += (row * max_u64(use->width, 1) + use->slot) * sizes[dtype];
+            if (plain && read_plain_number(cell, point, &n) && number_store(n, dtype, to))
+                continue;
+        }
+
+        const transfer t = {.writer = w, .use = use, .row = row, .cell = cell, .error = error};
+        const rf_status status = to ? write_unusual_number(&t, dtype, to) : write_string(&t, dtype);
+        if (status != RF_OK)
+            return status;
+    }
+    return RF_OK;
+}

@@ -26,7 +26,7 @@ static void put_text(printer *p, const unsigned char *text, size_t size)
 {
     size_t done = 0;
 
-    if (!text_is_utf8(text, size))
+    if (!utf8_is_valid(text, size))
         p->status = RF_ERR_SAMPLE;
     put_word(p, "\"");
     for (size_t i = 0; i < size; i++) {

@@ -12,12 +12,15 @@ const stage *const rfi_arrow_stages[] = {&rfi_stage_documents, &rfi_stage_pictur
 
 static const char *const source_name = "the Arrow source";
 
-enum { MODE = ARROW_OPTION_COUNT, FIELDS };
+enum { MODE = ARROW_OPTION_COUNT, FIELDS, MAX_MAP_BYTES };
 
 static const option own_options[] = {
     ARROW_OPTIONS,
     [MODE] = {.name = "mode", .type = OPTION_TEXT},
     [FIELDS] = {.name = "fields", .type = OPTION_NAMES},
+
+    /* By default there is no bound, since the batches may well be the caller's memory already, or a mapped file. */
+    [MAX_MAP_BYTES] = {"max_map_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = RF_UNLIMITED},
     {0},
 };
 
@@ -62,7 +65,7 @@ static rf_source *open_source(const rf_arrow_spec *spec, request *r, rf_error *e
         rfi_error_no_memory(error);
         return NULL;
     }
-    source->max_map_bytes = RF_UNLIMITED; /* the batches may well be the caller's memory already, or a mapped file */
+    source->max_map_bytes = option_count(r->options, &own_options[MAX_MAP_BYTES]);
     if (take_spec(source, spec, r, error) != RF_OK) {
         rfi_arrow_source_free(source);
         return NULL;

@@ -163,7 +163,7 @@ static rf_status write_string(column_writer *w, arrow_cell c)
     }
 
     const unsigned char *string = rfi_cell_string(c, &size);
-    if (w->field->dtype == RF_TEXT && !text_is_utf8(string, size))
+    if (w->field->dtype == RF_TEXT && !utf8_is_valid(string, size))
         return refuse(w, "has text that is not UTF-8; to keep it, make the column bytes with the option `types`");
     return rf_sample_write(run->rows, w->use->field, string, size);
 }

@@ -99,8 +99,11 @@ typedef struct {
 
 static inline csv_reader csv_reader_of(const csv_source *source, const csv_file *f)
 {
-    return (csv_reader){
-        .dialect = &source->settings.dialect, .file = f, .text = csv_text_of(f), .place = f->start, .end = RF_UNLIMITED};
+    return (csv_reader){.dialect = &source->settings.dialect,
+                        .file = f,
+                        .text = csv_text_of(f),
+                        .place = f->start,
+                        .end = RF_UNLIMITED};
 }
 
 static inline csv_cell cell_of_column(const csv_file *f, const csv_record *r, size_t column)

@@ -88,8 +88,8 @@ static rf_status find_start(csv_head *h, char *separator)
         if ((status = split_at(h, &lines, h->start.offset)) != RF_OK)
             break;
 
-        const bool names_one = r->length == 5 && strncasecmp(r->text, "sep=", 4) == 0 &&
-                               csv_can_separate(r->text[4]) && r->text[4] != h->dialect.quote;
+        const bool names_one = r->length == 5 && strncasecmp(r->text, "sep=", 4) == 0 && csv_can_separate(r->text[4]) &&
+                               r->text[4] != h->dialect.quote;
         if (names_one && !*separator)
             *separator = r->text[4];
         if (!names_one && (int64_t)h->start.line > h->settings->skip_rows)
@@ -145,6 +145,15 @@ static fit measure_fit(csv_head *h)
     return (fit){rows, cells ? (double)numbers / (double)cells : 0};
 }
 
+static size_t leading_comments(const csv_head *h)
+{
+    size_t count = 0;
+
+    while (count < h->count && h->text.data[h->rows[count].place.offset] == '#')
+        count++;
+    return count;
+}
+
 static bool is_named_for_tabs(const file *f)
 {
     const size_t length = rfi_name_length_uncompressed(f->name);
@@ -171,7 +180,7 @@ static rf_status find_separator(csv_head *h, char *separator, rf_error *error)
             return RF_ERR_MEMORY;
 
         const fit f = measure_fit(h);
-        if (f.rows == 0 || (*c == ' ' && (f.numerical < 1 || f.rows < h->count)) ||
+        if (f.rows == 0 || (*c == ' ' && (f.numerical < 1 || f.rows + leading_comments(h) < h->count)) ||
             (tabs && *c != '\t' && f.rows < h->count))
             continue;
         if (f.rows > best.rows || (f.rows == best.rows && *separator != '\t' && f.numerical > best.numerical)) {
@@ -183,7 +192,8 @@ static rf_status find_separator(csv_head *h, char *separator, rf_error *error)
         }
     }
     if (rival)
-        return rf_error_set(error, RF_ERR_FORMAT, "%s: both '%c' and '%c' make a table of it; set the option `separator`",
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "%s: both '%c' and '%c' make a table of it; set the option `separator`",
                             h->file->content->file->name, *separator, rival);
     return RF_OK;
 }

@@ -45,13 +45,15 @@ static void take_witness(const survey *s, witness *w, csv_cell cell)
         *w = (witness){rfi_csv_excerpt(cell), s->reader->file, s->reader->record_place};
 }
 
-/* A spreadsheet's error, an accountant's negative number or dash: no reason to think that the column is text. */
+/* A full-width digit, a spreadsheet's error, an accountant's dash or negative: none suggests a column of text. */
 static bool stands_for_number(csv_cell cell, number_style style)
 {
     const char first = cell.text[0], last = cell.text[cell.size - 1];
     const bool bracketed = first == '(' && last == ')';
     cell_number n;
 
+    if (cell.size >= 3 && memcmp(cell.text, "\xEF\xBC", 2) == 0)
+        return (unsigned char)cell.text[2] >= 0x90 && (unsigned char)cell.text[2] <= 0x99;
     if (first == '#')
         return (last == '!' || last == '?') && cell.size <= 8;
     if (!bracketed && last != '-')
@@ -154,18 +156,19 @@ static rf_status survey_file(survey *s, const csv_file *f, rf_error *error)
     rfi_csv_reader_close(&r);
     if (status != RF_END || !s->total.file || settings->totals_are_settled)
         return status >= 0 || status == RF_ERR_FORMAT ? RF_OK : status;
-    rf_error_set(error, RF_ERR_FORMAT,
-                 "the last row is the sum of the others; set skip_prefix=\"%s\" to leave it out, or skip_prefix=\"\" to "
-                 "keep it",
-                 s->total.shown.text);
+    rf_error_set(
+        error, RF_ERR_FORMAT,
+        "the last row is the sum of the others; set skip_prefix=\"%s\" to leave it out, or skip_prefix=\"\" to "
+        "keep it",
+        s->total.shown.text);
     return refuse(&s->total, error);
 }
 
 /* A few words among numbers are taken for faults, which will be reported, and not for a column of text. */
 static bool is_numeric(const reading *r)
 {
-    return r->numbers > 0 && (r->words * NUMBERS_FOR_A_WORD <= r->numbers ||
-                              (r->words == 1 && r->numbers >= NUMBERS_FOR_THE_FIRST_WORD));
+    return r->numbers > 0 &&
+           (r->words * NUMBERS_FOR_A_WORD <= r->numbers || (r->words == 1 && r->numbers >= NUMBERS_FOR_THE_FIRST_WORD));
 }
 
 static bool is_declared_text(const request *r, const char *name)

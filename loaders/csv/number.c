@@ -117,14 +117,14 @@ static number_form read_word(const scanner *s, cell_number *n)
 
     *n = number_of_real(cell_spells(word, "nan") ? NAN : INFINITY);
     return cell_spells(word, "nan") || cell_spells(word, "inf") || cell_spells(word, "infinity") ? A_NUMBER
-                                                                                                  : NOT_A_NUMBER;
+                                                                                                 : NOT_A_NUMBER;
 }
 
 static number_form read_unsigned(scanner *s, number_style style, cell_number *n)
 {
     int exponent = 0;
 
-    if (s->at < s->end && *s->at > '9')
+    if (s->at<s->end && * s->at> '9')
         return read_word(s, n);
     if (!take_whole_part(s, style))
         return NOT_A_NUMBER;

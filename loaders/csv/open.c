@@ -81,8 +81,9 @@ static rf_status read_dialect(csv_source *source, rf_error *error)
         read_mark(source, ESCAPE, &escape, error) != RF_OK)
         return RF_ERR_ARGUMENT;
     if (separator == quote || separator == escape || (prefix && strpbrk(prefix, "\r\n")))
-        return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "the option `separator` must differ from `quote` and `escape`, and `skip_prefix` be one line");
+        return rf_error_set(
+            error, RF_ERR_ARGUMENT,
+            "the option `separator` must differ from `quote` and `escape`, and `skip_prefix` be one line");
     source->settings.dialect =
         (csv_dialect){.separator = (char)separator,
                       .quote = quote,
@@ -135,8 +136,8 @@ static rf_status sniff_files(csv_source *source, rf_error *error)
     rf_status status = RF_OK;
 
     for (const cJSON *name = s->names ? s->names->child : NULL; status == RF_OK && name; name = name->next)
-        status = rfi_columns_add(columns, &(rf_field){.name = name->valuestring, .dtype = RF_TEXT, .nullable = true},
-                                 error);
+        status =
+            rfi_columns_add(columns, &(rf_field){.name = name->valuestring, .dtype = RF_TEXT, .nullable = true}, error);
     if (status == RF_OK && s->names)
         status = rfi_columns_sort(columns, error);
     for (size_t i = 0; status == RF_OK && i < source->data.list.count; i++) {
@@ -229,7 +230,8 @@ static rf_source *open_csv(request *r, rf_error *error)
     return published;
 }
 
-/* Text in which a separator comes equally often on two lines in a row, or often on a line too long to see the end of. */
+/* Text in which a separator comes equally often on two lines in a row, or often on a line too long to see the end of.
+ */
 static bool has_columns(const unsigned char *head, size_t size, unsigned char separator)
 {
     size_t before = 0, count = 0;

@@ -73,11 +73,11 @@ rf_status rfi_csv_index(csv_source *source, uint64_t key, uint64_t max_held_byte
                                  .entry_size = sizeof(record_entry),
                                  .build = list_records,
                                  .context = source};
-    rf_status status = d->list.has_pipe ? rfi_require_seekable(d, error) : RF_OK;
+    rf_status status = RF_OK;
     uint64_t room = max_held_bytes;
 
     for (size_t i = 0; status == RF_OK && i < d->list.count; i++)
-        if (!can_be_entered(&source->files[i]))
+        if ((status = rfi_content_complete(&d->contents[i], error)) == RF_OK && !can_be_entered(&source->files[i]))
             status = hold_text(&source->files[i], &room, max_held_bytes, error);
     return status == RF_OK ? rfi_index_open(&source->index, d->contents, d->list.count, &recipe, error) : status;
 }
@@ -128,7 +128,8 @@ static rf_status list_parts(void *context, const content *c, index_writer *w, rf
     return status;
 }
 
-/* The cuts move to the records that the index gives. A part in which none begins is gone, unless it is a file's first. */
+/* The cuts move to the records that the index gives. A part in which none begins is gone, unless it is a file's first.
+ */
 static rf_status take_parts(csv_source *source, const offset_index *index, rf_error *error)
 {
     const part_entry *entries = index->entries;

@@ -139,7 +139,7 @@ static rf_status name_column(const csv_head *h, size_t row, csv_cell cell, colum
     else
         memcpy(name, cell.text, size);
 
-    const bool valid = text_is_utf8((const unsigned char *)name, size);
+    const bool valid = utf8_is_valid(name, size);
     if (size == 0)
         snprintf(name, sizeof "column65535", "column%u", (unsigned)(uint16_t)columns->count);
 
@@ -179,7 +179,8 @@ static rf_status read_names(csv_head *h, size_t row, column_list *columns, rf_er
     rf_status status = RF_OK;
 
     if (named && r->fault)
-        return refuse_row(h, row, error, "the quotes in the names do not pair up; if they are only text, set quote=\"\"");
+        return refuse_row(h, row, error,
+                          "the quotes in the names do not pair up; if they are only text, set quote=\"\"");
     for (size_t i = 0; status == RF_OK && i < h->file->width; i++)
         status = name_column(h, row, record_cell(r, named ? i : SIZE_MAX), columns, error);
     return status == RF_OK ? number_repeats(columns, error) : status;

@@ -87,7 +87,8 @@ static const char *split_quoted(const csv_dialect *d, const char *quote, const c
 }
 
 /* For a cell that begins with a quote or a space. A run of spaces is one separator. */
-static const char *split_unusual(const csv_dialect *d, const char *start, const char *end, csv_cell *cell, csv_record *r)
+static const char *split_unusual(const csv_dialect *d, const char *start, const char *end, csv_cell *cell,
+                                 csv_record *r)
 {
     const char *at = start;
 

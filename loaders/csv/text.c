@@ -37,7 +37,8 @@ rf_status rfi_csv_check_encoding(const char *encoding, rf_error *error)
 static rf_status refuse_bytes(const csv_text *t, const char *what, rf_error *error)
 {
     return rf_error_set(error, RF_ERR_FORMAT, "%s: byte %" PRIu64 ": %s %s; set the option `encoding` if it is another",
-                        t->input.content.file->name, t->input.position - (t->raw.size - t->raw_next), what, t->encoding);
+                        t->input.content.file->name, t->input.position - (t->raw.size - t->raw_next), what,
+                        t->encoding);
 }
 
 /* Keeps the beginning of a character that the last read cut in two. */
@@ -138,7 +139,8 @@ static void read_more(csv_reader *r)
 
     rf_status status = rfi_csv_text_skip(&r->text, r->place.offset, &r->stopped);
     const uint64_t wanted = r->end > r->text.position ? r->end - r->text.position : 0;
-    const size_t size = max_u64(clamp_u64(wanted, LEAST_READ, CHUNK), min_u64(kept, r->dialect->max_record_bytes + 1 - kept));
+    const size_t size =
+        max_u64(clamp_u64(wanted, LEAST_READ, CHUNK), min_u64(kept, r->dialect->max_record_bytes + 1 - kept));
     if (status == RF_OK)
         status = rfi_csv_text_read(&r->text, &r->buffer, size, &r->stopped);
     r->stopped.status = status;

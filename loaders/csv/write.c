@@ -75,7 +75,7 @@ static rf_status write_string(const transfer *t, rf_dtype dtype)
 
     if (s->missing && rfi_csv_is_missing(s, cell_trimmed(cell)))
         return write_null(t);
-    if (dtype == RF_TEXT && !text_is_utf8((const unsigned char *)cell.text, cell.size))
+    if (dtype == RF_TEXT && !utf8_is_valid(cell.text, cell.size))
         return refuse_cell(t, "not UTF-8", "set the option `encoding`, such as to \"cp1252\" for Western Windows");
 
     char *to = rf_sample_select(rows, t->row) == RF_OK ? rf_sample_resize(rows, t->use->field, cell.size) : NULL;
@@ -153,9 +153,10 @@ static rf_status refuse_record(const csv_source *source, const csv_file *f, cons
     const excerpt shown = rfi_csv_excerpt((csv_cell){.text = r->text, .size = (uint32_t)r->length});
     return rf_error_set(error, RF_ERR_SAMPLE, "the table has %zu column%s, but \"%s\" has %zu; %s", f->width,
                         f->width == 1 ? "" : "s", shown.text, r->count,
-                        r->count < f->width ? "set `short_rows` to read the rest as missing, or `skip_prefix` to pass "
-                                              "over such lines"
-                                            : "a value that holds the separator needs quotes, or set `separator`");
+                        r->count < f->width
+                            ? "set `short_rows` to read the rest as missing, or `skip_prefix` to pass "
+                              "over such lines"
+                            : "a value that holds the separator needs quotes; or set `separator` or `names`");
 }
 
 rf_status rfi_csv_write(const csv_writer *w, const csv_file *f, const csv_record *r, size_t row, rf_error *error)
@@ -168,9 +169,9 @@ rf_status rfi_csv_write(const csv_writer *w, const csv_file *f, const csv_record
     if (r->fault || r->filled > f->width || (r->count < f->width && !source->settings.short_rows))
         return refuse_record(source, f, r, error);
     for (const column_use *use = layout->uses, *end = use + layout->use_count; use < end; use++) {
-        static const uint8_t sizes[] = {[RF_BOOL] = 1,   [RF_INT8] = 1,    [RF_INT16] = 2,  [RF_INT32] = 4,
-                                        [RF_INT64] = 8,  [RF_UINT8] = 1,   [RF_UINT16] = 2, [RF_UINT32] = 4,
-                                        [RF_UINT64] = 8, [RF_FLOAT32] = 4, [RF_FLOAT64] = 8};
+        static const uint8_t sizes[] = {
+            [RF_BOOL] = 1,   [RF_INT8] = 1,   [RF_INT16] = 2,  [RF_INT32] = 4,   [RF_INT64] = 8,  [RF_UINT8] = 1,
+            [RF_UINT16] = 2, [RF_UINT32] = 4, [RF_UINT64] = 8, [RF_FLOAT32] = 4, [RF_FLOAT64] = 8};
         const rf_dtype dtype = layout->fields[use->field].dtype;
         const csv_cell cell = cell_of_column(f, r, use->column);
         char *to = w->data[use->field];

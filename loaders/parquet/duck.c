@@ -134,7 +134,13 @@ static void end_session(session *s)
 static rf_status begin_session(session *s, duck *d, int fd, rf_error *error)
 {
     snprintf(s->path, sizeof s->path, "/proc/self/fd/%d", fd);
-    return api.duckdb_connect(d->database, &s->connection) == DuckDBSuccess ? RF_OK : rfi_error_no_memory(error);
+    if (api.duckdb_connect(d->database, &s->connection) != DuckDBSuccess)
+        return rfi_error_no_memory(error);
+
+    /* Rows that are decoded ahead leave the CPU's cache before they are used. Early releases refuse, and decode none.
+     */
+    api.duckdb_query(s->connection, "SET streaming_buffer_size = '1KB'", NULL);
+    return RF_OK;
 }
 
 /* The first line of DuckDB's message, in which the descriptor would mean nothing to the user. */

@@ -13,7 +13,10 @@ enum { TABLE_STACK, TABLE_STACK_TYPE, TABLE_TYPES, TABLE_OPTION_COUNT };
     [TABLE_TYPES] = {.name = "types", .type = OPTION_TEXT_BY_NAME}
 
 /* For a format whose map mode keeps data in memory. */
-#define TABLE_MAX_MAP_BYTES {"max_map_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 2048 * MIB}
+#define TABLE_MAX_MAP_BYTES                                                                          \
+    {                                                                                                \
+        "max_map_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 2048 * MIB \
+    }
 
 /* A table's columns, each as the field that it makes if no option says otherwise. All zero is empty. */
 typedef struct {

@@ -92,18 +92,4 @@ static inline bool number_store(cell_number n, rf_dtype dtype, void *to)
     return dtype <= RF_UINT64 && store_integer(n, dtype, to);
 }
 
-static inline bool text_is_utf8(const unsigned char *text, size_t size)
-{
-    for (size_t at = 0, step; at < size; at += step) {
-        uint64_t word = UINT64_MAX;
-
-        if (size - at >= sizeof word)
-            memcpy(&word, text + at, sizeof word);
-        step = word & UINT64_C(0x8080808080808080) ? utf8_character_size(text + at, size - at) : sizeof word;
-        if (step == 0)
-            return false;
-    }
-    return true;
-}
-
 #endif

@@ -1,2 +1,13 @@
+check_suites += tests/check_arrow tests/check_csv
 
-tests_check_conformance_SOURCES += tests/tables/kinds.c
+arrow_fixtures = tests/tables/streams.c tests/tables/streams.h
+
+tests_check_arrow_SOURCES = tests/tables/arrow.c tests/tables/rows.h $(arrow_fixtures) $(loader_fixtures)
+tests_check_arrow_LDADD = $(test_libs)
+
+tests_check_csv_SOURCES = tests/tables/csv.c tests/tables/rows.h $(loader_fixtures)
+tests_check_csv_LDADD = $(test_libs)
+
+tests_check_conformance_SOURCES += tests/tables/kinds.c $(arrow_fixtures)
+
+EXTRA_DIST += tests/fuzz/csv.c tests/python/test_csv.py tests/python/test_parquet.py

@@ -1,0 +1,49 @@
+/* The first byte chooses the options. The scan that cuts parts must count what the reader then finds. */
+#include <string.h>
+
+#include "harness.h"
+
+static void read_all(const char *path, const char *source_options)
+{
+    const rf_options options = {.size = sizeof options,
+                                .batch_size = 5,
+                                .shards = 1,
+                                .on_error = RF_ON_ERROR_SKIP,
+                                .max_skipped = RF_UNLIMITED};
+    rf_error error = {0};
+    rf_source *source = rf_source_open(path, source_options, &error);
+    rf_loader *loader = source ? rf_loader_open(source, &options, &error) : NULL;
+    rf_status status = RF_END;
+    rf_batch *batch;
+
+    while (loader && (status = rf_loader_next(loader, &batch, &error)) == RF_OK)
+        rf_batch_release(batch);
+    if ((status != RF_END && status != RF_ERR_FORMAT) || (!source && !error.message[0]))
+        abort();
+    rf_loader_close(loader);
+    rf_source_close(source);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char *const choices[] = {
+        "{}",
+        "{\"mode\":\"map\"}",
+        "{\"stack\":\"*\",\"header\":false,\"short_rows\":true}",
+        "{\"escape\":\"\\\\\",\"skip_prefix\":\"#\",\"trim\":true,\"header\":2}",
+        "{\"multiline\":false,\"missing\":[\"-1\"],\"keep_empty_rows\":true}",
+        "{\"encoding\":\"cp932\",\"decimal\":\",\",\"skip_rows\":1,\"mode\":\"map\"}",
+        "{\"quote\":\"\",\"separator\":\" \",\"max_record_bytes\":40,\"infer_bytes\":9}",
+        "{\"names\":[\"a\",\"b\",\"c\"],\"types\":{\"a\":\"int8\",\"b\":\"bytes\",\"c\":\"bool\"}}",
+    };
+
+    if (size == 0)
+        return 0;
+
+    const char *options = choices[data[0] % 8];
+    const size_t first = data[0] & 8 ? size / 2 : size - 1;
+    fuzz_file("0.csv", data + 1, first);
+    fuzz_file("1.csv", data + 1 + first, size - 1 - first);
+    (strstr(options, "map") ? fuzz_read : read_all)("[01].csv", options);
+    return 0;
+}

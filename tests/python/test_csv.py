@@ -1,0 +1,96 @@
+"""CSV against Python's csv module, and against what pandas and NumPy write."""
+
+import csv
+import gzip
+import io
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from backports import zstd
+
+PIECES = ["null", "NA", '"', '""', ",", ";", "\t", "\n", "\r\n", "\r", " ", "\n1,2,3\n", "é", "😀", "\0", "\\", "word"]
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGFEED_CACHE", str(tmp_path / "cache"))
+
+
+def awkward_text(seed, count, **dialect):
+    chance = random.Random(seed)
+    out = io.StringIO(newline="")
+    writer = csv.writer(out, **dialect)
+    writer.writerow(["id", "first", "second"])
+    for i in range(count):
+        writer.writerow([i, *("".join(chance.choices(PIECES, k=chance.randrange(6))) for _ in range(2))])
+    return out.getvalue()
+
+
+def as_python_reads(text, **dialect):
+    return [{**row, "id": int(row["id"])} for row in csv.DictReader(io.StringIO(text, newline=""), **dialect)]
+
+
+def by_id(rows):
+    return sorted(rows, key=lambda row: row["id"])
+
+
+@pytest.mark.parametrize("workers", range(1, 9))
+def test_quoted_newlines_survive_a_split_among_workers(tmp_path, cat, workers):
+    dialect = {"delimiter": ",;\t|"[workers % 4], "quoting": [csv.QUOTE_MINIMAL, csv.QUOTE_ALL][workers // 5]}
+    text = awkward_text(workers, 2000, **dialect)
+    path = tmp_path / "a.csv"
+    path.write_bytes(text.encode())
+    expected = as_python_reads(text, **dialect)
+    assert by_id(cat(path, "--workers", workers, "--shuffle")) == expected
+    assert cat(path, "--workers", workers, mode="map") == expected
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_encodings_and_compression_from_a_file_and_from_a_pipe(tmp_path, tool, cat, encoding, pack):
+    text = awkward_text(0, 9000, delimiter="\t")
+    data = pack(text.encode(encoding))
+    path = tmp_path / "export.txt"
+    path.write_bytes(data)
+    expected = as_python_reads(text, delimiter="\t")
+    piped = tool("cat", "-", "--workers", 2, "-o", "infer_bytes=1000", input=data).stdout
+    assert by_id(cat(path)) == expected
+    assert [json.loads(line) for line in piped.splitlines()] == expected
+
+
+def test_a_quoted_field_that_is_longer_than_any_read(tmp_path, cat):
+    text = f'id,first\n0,a\n1,"{"2,b\n" * 1_000_000}"\n3,c\n'
+    path = tmp_path / "a.csv"
+    path.write_text(text)
+    expected = [{"id": 0, "first": "a"}, {"id": 1, "first": "2,b\n" * 1_000_000}, {"id": 3, "first": "c"}]
+    assert by_id(cat(path, "--workers", 3)) == expected
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "na_rep": "NA"}])
+def test_what_pandas_writes_comes_back_exactly(tmp_path, cat, style):
+    chance = np.random.default_rng(1)
+    frame = pd.DataFrame(
+        {
+            "real": chance.normal(size=500) * 10.0 ** chance.integers(-30, 30, 500),
+            "holes": np.where(chance.random(500) < 0.3, np.nan, chance.random(500)),
+            "count": chance.integers(-(2**63), 2**63 - 1, 500),
+            "flag": chance.random(500) < 0.5,
+        }
+    )
+    path = tmp_path / "a.csv"
+    frame.to_csv(path, index=False, **style)
+    assert cat(path, mode="map") == frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+    stacked = [row["features"] for row in cat(path, mode="map", stack="*", fields=["flag"])]
+    np.testing.assert_array_equal(np.array(stacked, np.float32), frame.drop(columns="flag").to_numpy(np.float32))
+
+
+@pytest.mark.parametrize("style", [{}, {"delimiter": ","}, {"header": "a b c"}])
+def test_what_numpy_writes_comes_back_exactly(tmp_path, cat, style):
+    matrix = np.random.default_rng(2).normal(size=(50, 3))
+    np.savetxt(tmp_path / "a.csv", matrix, **style)
+    rows = cat(tmp_path / "a.csv", mode="map", stack="*", stack_type="float64")
+    assert [row["features"] for row in rows] == matrix.tolist()

@@ -208,7 +208,8 @@ static rf_status check_halves(session *s, rf_error *error)
                                    error);
     if (status == RF_OK && api.duckdb_row_count(&s->result) > 0)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "a column may be of float16, which DuckDB %s does not read; install libduckdb 1.3 or later",
+                            "a column may be of float16, which DuckDB %s does not read; install libduckdb 1.3 or "
+                            "later, or read it through pyarrow",
                             api.duckdb_library_version());
     return status;
 }

@@ -45,7 +45,8 @@ static rf_status check_kind(const content *c, rf_error *error)
     if (status == RF_OK && (is_arrow_file(head, size) || is_arrow_stream(head, size)))
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "%s: the file is Arrow IPC (Feather), which needs an Arrow library; read it from Python "
-                            "with pyarrow installed, give its stream to rf_source_from_arrow(), or write it as Parquet",
+                            "with pyarrow installed (ringfeed.open() for a file on disk), give its stream to "
+                            "rf_source_from_arrow(), or write it as Parquet",
                             c->file->name);
     if (status == RF_OK && (c->codec || c->file->pipe))
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: Parquet is read from its end; %s first", c->file->name,

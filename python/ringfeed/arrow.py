@@ -1,2 +1,116 @@
-def from_arrow() -> None:
-    raise NotImplementedError
+"""Sources from anything that speaks Arrow."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ringfeed import _core
+from ringfeed.source import Source, options_text
+
+PARTS = 384  # as many as the library cuts files into
+_UNKNOWN = 2**64 - 1
+
+# Given a part's number and the columns that are needed, it returns the capsule of a stream.
+Opener = Callable[[int, list[str]], object]
+
+
+def source_of(
+    described: object,
+    opener: Opener,
+    lengths: Sequence[int],
+    options: str,
+    recipe: tuple[Any, ...],
+    *,
+    replayable: bool = True,
+    fingerprint: str | None = None,
+) -> Source:
+    """`described` is the capsule of any stream that has the schema. With no fingerprint, the lengths stand for one."""
+    packed = np.array(lengths, np.uint64).tobytes()
+    fingerprint = fingerprint or "arrow-1-" + hashlib.sha256(json.dumps(lengths).encode()).hexdigest()[:16]
+    source = Source(_core.from_arrow(described, opener, packed, replayable, fingerprint, options), recipe)
+    source.runs_python = source.iterable  # a map-style one has all of its batches already
+    return source
+
+
+def stream_of(schema: Any, batches: Iterable[Any] = ()) -> object:
+    import pyarrow
+
+    return pyarrow.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()
+
+
+def projected(schema: Any, columns: list[str], batches: Iterable[Any]) -> object:
+    """A stream of just these columns, whatever else the batches have."""
+    import pyarrow
+
+    return stream_of(pyarrow.schema(map(schema.field, columns)), (batch.select(columns) for batch in batches))
+
+
+def _is_from_pyarrow(data: object, name: str) -> bool:
+    return any(kind.__name__ == name and kind.__module__.startswith("pyarrow") for kind in type(data).__mro__)
+
+
+def _from_dataset(dataset: Any, options: str) -> Source:
+    pieces = [
+        piece
+        for fragment in dataset.get_fragments()
+        for piece in (fragment.split_by_row_group() if hasattr(fragment, "split_by_row_group") else [fragment])
+    ]
+
+    def opener(part: int, columns: list[str]) -> object:
+        if not pieces:
+            return stream_of(dataset.schema)
+        batches = pieces[part].to_batches(dataset.schema, columns=columns, use_threads=False, batch_readahead=1)
+        return projected(dataset.schema, columns, batches)
+
+    # Other formats are counted only by reading them.
+    counted = all(hasattr(piece, "row_groups") for piece in pieces)
+    lengths = [sum(group.num_rows for group in piece.row_groups) if counted else _UNKNOWN for piece in pieces]
+    return source_of(stream_of(dataset.schema), opener, lengths or [0], options, (_from_dataset, dataset, options))
+
+
+def _from_table(table: Any, options: str) -> Source:
+    count = 1 if json.loads(options)["mode"] == "map" else max(min(len(table), PARTS), 1)
+    edges = [len(table) * part // count for part in range(count + 1)]
+
+    def opener(part: int, columns: list[str]) -> object:
+        return table.slice(edges[part], edges[part + 1] - edges[part]).__arrow_c_stream__()
+
+    lengths = np.diff(edges).tolist()
+    return source_of(stream_of(table.schema), opener, lengths, options, (_from_table, table, options))
+
+
+def _from_frame(frame: Any, options: str) -> Source:
+    def opener(part: int, columns: list[str]) -> object:
+        return unread.pop() if unread else frame.__arrow_c_stream__()
+
+    unread = [frame.__arrow_c_stream__()]  # making one may convert all of the data
+    return source_of(unread[0], opener, [_UNKNOWN], options, (_from_frame, frame, options))
+
+
+def _from_reader(reader: Any, options: str) -> Source:
+    capsule = reader.__arrow_c_stream__()
+    recipe = (_from_reader, reader, options)
+    return source_of(capsule, lambda part, columns: capsule, [_UNKNOWN], options, recipe, replayable=False)
+
+
+def from_arrow(data: Any, *, transform: Callable[[Any], Any] | None = None, **options: Any) -> Source:
+    """A source from a pyarrow dataset, or from any object with `__arrow_c_stream__`, such as a table or a data frame.
+
+    One that has a length is map-style by default. A dataset is iterable, with a part for each row group or file.
+    Anything else is read once, by one worker. ringfeed-formats(5) lists the options. `transform` is as for
+    `Source.map()`.
+    """
+    if _is_from_pyarrow(data, "Dataset"):
+        make = _from_dataset
+    elif not hasattr(data, "__arrow_c_stream__"):
+        raise TypeError(f"a {type(data).__name__} is no pyarrow dataset, and has no __arrow_c_stream__")
+    elif not hasattr(data, "__len__"):
+        make = _from_reader
+    else:
+        make = _from_table if _is_from_pyarrow(data, "_Tabular") else _from_frame
+        options["mode"] = options.get("mode") or "map"
+    source = make(data, options_text(options))
+    return source.map(transform) if transform else source

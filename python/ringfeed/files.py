@@ -1,15 +1,23 @@
 """Sources from files."""
 
 import glob
+import importlib.util
 import os
 from collections.abc import Callable, Iterable
+from pathlib import Path as Location
 from typing import Any
 
 from ringfeed import _core
-from ringfeed.errors import FileError, MissingFileError
+from ringfeed.errors import FileError, MissingFileError, UnsupportedError
 from ringfeed.source import Source, options_text
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def _suits_pyarrow(paths: list[bytes], error: UnsupportedError) -> bool:
+    """The library names pyarrow in just those refusals for which it is the way out. It is given files on disk only."""
+    on_disk = not any(b"://" in path or path == b"-" or Location(os.fsdecode(path)).is_fifo() for path in paths)
+    return on_disk and " pyarrow" in str(error) and importlib.util.find_spec("pyarrow") is not None
 
 
 def _open(paths: list[bytes], options: str) -> Source:
@@ -22,6 +30,12 @@ def _open(paths: list[bytes], options: str) -> Source:
         ):
             raise MissingFileError(*error.args) from None
         raise
+    except UnsupportedError as error:
+        if not _suits_pyarrow(paths, error):
+            raise
+    from ringfeed._arrow_files import open_files
+
+    return open_files(paths, options)
 
 
 def open(path: Path | Iterable[Path], *, transform: Callable[[Any], Any] | None = None, **options: Any) -> Source:

@@ -1,0 +1,129 @@
+"""Tables, datasets and files that reach the loader through pyarrow."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+import pytest
+
+import ringfeed
+from ringfeed._arrow_files import open_files
+
+COUNT = 1000
+TABLE = pa.table(
+    {
+        "id": range(COUNT),
+        "x": np.arange(COUNT) / 4,
+        "text": pa.array([f"row {i} of a table" for i in range(COUNT)], pa.string()),
+    }
+)
+
+
+def rows_of(source, workers=0, **options):
+    loader = ringfeed.DataLoader(source, batch_size=64, num_workers=workers, **options)
+    return [
+        {name: values[row] for name, values in batch.items()} for batch in loader for row in range(len(batch["id"]))
+    ]
+
+
+def assert_whole(source, table=TABLE, workers=2, **options):
+    assert sorted(rows_of(source, workers, **options), key=lambda row: row["id"]) == table.to_pylist()
+
+
+def write_parquet(path, table=TABLE):
+    pq.write_table(table, path, row_group_size=100)
+
+
+def write_ipc(path, new=pa.ipc.new_file, table=TABLE):
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        writer.write_table(table, max_chunksize=100)
+
+
+@pytest.mark.parametrize("mode", [None, "iterable"])
+@pytest.mark.parametrize("convert", [lambda table: table, pa.Table.to_pandas])
+def test_a_table_or_a_frame_is_a_source_in_both_styles(convert, mode):
+    source = ringfeed.from_arrow(convert(TABLE), mode=mode)
+    assert source.iterable == (mode == "iterable")
+    assert_whole(source, shuffle=True)
+    assert_whole(pickle.loads(pickle.dumps(source)), workers=0)
+
+
+def test_every_layout_that_pyarrow_exports_gives_its_values():
+    words = ["a", None, "longer than twelve bytes", "é"] * 3
+    table = pa.table(
+        {
+            "view": pa.array(words, pa.string_view()),
+            "coded": pa.array(words, pa.large_string()).dictionary_encode(),
+            "flag": [True, None, False] * 4,
+            "pair": pa.array([[1, 2], None, [3, 4]] * 4, pa.list_(pa.int8(), 2)),
+            "list": pa.array([[0.5], None, []] * 4, pa.large_list(pa.float64())),
+            "meta": [{"a": 1}, None, {"a": None}] * 4,
+        }
+    ).slice(5)
+    found = [{key: np.asarray(value).tolist() for key, value in row.items()} for row in ringfeed.from_arrow(table)]
+    assert found == table.flatten().to_pylist()
+
+
+def test_columns_are_stacked_into_a_matrix():
+    frame = pd.DataFrame({"a": [1, 2], "b": [0.5, None], "label": [7, 8]})
+    (batch,) = ringfeed.DataLoader(ringfeed.from_arrow(frame, stack=["a", "b"]), batch_size=2, num_workers=0)
+    np.testing.assert_array_equal(batch["features"], np.array([[1, 0.5], [2, np.nan]], np.float32), strict=True)
+
+
+def test_a_reader_is_read_once_and_says_so():
+    source = ringfeed.from_arrow(TABLE.to_reader(100))
+    assert (source.replayable, source.max_shards) == (False, 1)
+    assert_whole(source, workers=0)
+    with pytest.raises(ValueError, match="only once"):
+        rows_of(source)
+
+
+def test_a_dataset_is_split_by_row_group_and_has_its_partition_columns(tmp_path):
+    for half in range(2):
+        (tmp_path / f"half={half}").mkdir()
+        write_parquet(tmp_path / f"half={half}" / "a.parquet", TABLE.slice(500 * half, 500))
+    dataset = pyarrow.dataset.dataset(tmp_path, partitioning="hive")
+    expected = dataset.to_table(columns=["id", "half"])  # which starts pyarrow's threads before the fork
+    source = ringfeed.from_arrow(dataset, fields=["id", "half"])
+    assert (len(source), source.max_shards) == (COUNT, 10)
+    assert_whole(source, expected)
+
+
+@pytest.mark.parametrize(("new", "parts"), [(pa.ipc.new_file, 10), (pa.ipc.new_stream, 2)])
+def test_open_reads_arrow_ipc_through_pyarrow(tmp_path, new, parts):
+    for half in range(2):
+        write_ipc(tmp_path / f"{half}.arrow", new, TABLE.slice(500 * half, 500))
+    source = ringfeed.open(tmp_path, fields=["text", "id"])
+    assert (len(source), source.max_shards) == (COUNT, parts)
+    assert_whole(source, TABLE.select(["text", "id"]))
+    assert_whole(ringfeed.open(tmp_path / "{0..1}.arrow", mode="map"), shuffle=True)
+
+
+def test_parquet_through_pyarrow_gives_the_same_batches_for_any_workers_and_across_a_resume(tmp_path):
+    write_parquet(tmp_path / "a.parquet")
+    source = pickle.loads(pickle.dumps(open_files([bytes(tmp_path)], "{}")))
+    options = {"batch_size": 64, "shuffle": True, "seed": 3}
+    unbroken = [list(batch["id"]) for batch in ringfeed.DataLoader(source, num_workers=0, **options)]
+    first, second = (ringfeed.DataLoader(source, num_workers=workers, **options) for workers in (3, 1))
+    head = [list(batch["id"]) for _, batch in zip(range(5), first, strict=False)]
+    second.load_state_dict(first.state_dict())
+    assert head + [list(batch["id"]) for batch in second] == unbroken
+    assert_whole(source)
+
+
+def test_faults_in_files_name_them(tmp_path):
+    write_ipc(tmp_path / "0.arrow")
+    write_ipc(tmp_path / "1.arrow", table=TABLE.select(["id"]))
+    source = ringfeed.open(tmp_path / "0.arrow")
+    with pytest.raises(ringfeed.FormatError, match=r"1\.arrow: there is no column `x`"):
+        ringfeed.open(tmp_path, mode="map")
+    (tmp_path / "0.arrow").write_bytes((tmp_path / "0.arrow").read_bytes()[:-9])
+    with pytest.raises(ringfeed.FileError, match=r"0\.arrow: the file has changed"):
+        rows_of(source)
+    with pytest.raises(ringfeed.FormatError, match=r"0\.arrow: pyarrow cannot read it"):
+        ringfeed.open(tmp_path / "0.arrow")
+    with pytest.raises(TypeError, match="has no __arrow_c_stream__"):
+        ringfeed.from_arrow([1])

@@ -22,7 +22,7 @@ static name name_of(const char *text)
 
 static bool is_called(const record_key *key, name n)
 {
-    return key->name_size == n.size && memcmp(key->type.field.name, n.text, n.size) == 0;
+    return n.text && key->name_size == n.size && memcmp(key->type.field.name, n.text, n.size) == 0;
 }
 
 /* The slot that holds the name, or the empty one where it belongs. */
@@ -80,7 +80,7 @@ static inline name read_key(record_reader *r, const json_value *key)
 
     const size_t size = rfi_json_string(key, (char *)r->key.data);
     if (size == SIZE_MAX || memchr(r->key.data, 0, size))
-        return (name){NULL, SIZE_MAX};
+        return (name){0};
     return (name){(char *)r->key.data, size};
 }
 

@@ -147,7 +147,8 @@ static bool flush(index_writer *w, bool all)
             return false;
     }
     b->size -= done;
-    memmove(b->data, b->data + done, b->size);
+    if (b->size)
+        memmove(b->data, b->data + done, b->size);
     return true;
 }
 

@@ -296,10 +296,12 @@ START_TEST(a_state_is_refused_by_another_choice_of_samples)
         subset(first(data), (uint64_t[]){0, 1, 2, 4, 3}, 5),
         concat(first(in_style(0, 2)), first(in_style(0, 3))),
         concat(first(in_style(0, 3)), first(in_style(0, 2))),
+        NULL,
     };
 
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        for (size_t k = i + 1; k < COUNT_OF(sources); k++)
+    ck_assert_int_eq(error.status, RF_OK);
+    for (size_t i = 0; sources[i]; i++) {
+        for (size_t k = i + 1; sources[k]; k++)
             ck_assert_str_ne(rf_source_describe(sources[i])->fingerprint, rf_source_describe(sources[k])->fingerprint);
         rf_source_close(sources[i]);
     }

@@ -15,7 +15,17 @@ const codec *const rfi_codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
 static const struct {
     const char *magic, *advice;
 } strangers[] = {
-    {"PK\3\4", "a zip archive, and no .npz; unpack it with unzip"},
+    {"PK\3\4", "a zip archive, and no .npz; unpack it with unzip, or if it is a spreadsheet save it as CSV"},
+    {"\320\317\21\340\241\261", "an Office document, such as .xls; save it as CSV"},
+    {"7z\274\257'", "a 7z archive; unpack it"},
+    {"SQLite format 3", "an SQLite database; pipe an export into `ringfeed pack -`"},
+    {"\211HDF\r\n", "HDF5; save its arrays as .npy"},
+    {"\200\4\225", "a Python pickle, which is never loaded; save its arrays as .npy"},
+    {"\200\5\225", "a Python pickle, which is never loaded; save its arrays as .npy"},
+    {"Obj\1", "Avro; export the data as Parquet or JSON Lines"},
+    {"<!DOCTYPE html", "a web page and not the data; did the download ask for a login?"},
+    {"<!doctype html", "a web page and not the data; did the download ask for a login?"},
+    {"<?xml ", "XML; if it was downloaded, it may be the server's refusal"},
     {"BZh", "compressed with bzip2; decompress it, or use zstd or gzip"},
     {"\3757zXZ", "compressed with xz; decompress it, or use zstd or gzip"},
     {"\4\"M\30", "compressed with lz4; decompress it, or use zstd or gzip"},

@@ -5,6 +5,10 @@ loader_fixtures = tests/loaders/fixtures.c tests/loaders/fixtures.h src/cli/prin
 tests_check_conformance_SOURCES = tests/loaders/conformance.c tests/loaders/kinds.c tests/loaders/kinds.h $(loader_fixtures)
 tests_check_conformance_LDADD = $(test_libs)
 
+check_suites += tests/check_detect
+tests_check_detect_SOURCES = tests/loaders/detect.c $(loader_fixtures)
+tests_check_detect_LDADD = $(test_libs)
+
 check_suites += tests/check_packed
 tests_check_packed_SOURCES = tests/loaders/packed.c $(loader_fixtures)
 tests_check_packed_LDADD = $(test_libs)

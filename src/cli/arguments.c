@@ -82,7 +82,7 @@ static bool parse_on_error(const char *text, rf_on_error *on_error)
     return false;
 }
 
-static bool parse_flag(arguments *a, flag which, const char *text)
+static bool parse_flag(command_line *a, flag_code which, const char *text)
 {
     const char *name = flags[which].name;
     rf_options *o = &a->loading;
@@ -132,7 +132,7 @@ static int refuse_flag(int code, const char *word)
     return optopt ? report_usage("there is no option -%c", optopt) : report_usage("there is no option %s", word);
 }
 
-static int settle_ranks(arguments *a)
+static int settle_ranks(command_line *a)
 {
     rf_options *o = &a->loading;
     rf_error error;
@@ -144,7 +144,7 @@ static int settle_ranks(arguments *a)
     return o->rank < o->world_size ? EXIT_SUCCESS : report_usage("--rank %d needs a --world-size above it", o->rank);
 }
 
-static int parse_words(arguments *a, unsigned allowed, int argc, char **argv)
+static int parse_words(command_line *a, unsigned allowed, int argc, char **argv)
 {
     struct option table[FLAG_COUNT_OF_ALL + 1] = {{0}}, *next = table;
     int code, status = EXIT_SUCCESS;
@@ -157,7 +157,7 @@ static int parse_words(arguments *a, unsigned allowed, int argc, char **argv)
             status = data_add_option(&a->data, optarg);
         else if (code < FIRST_CODE)
             status = refuse_flag(code, argv[optind - 1]);
-        else if (parse_flag(a, (flag)(code - FIRST_CODE), optarg))
+        else if (parse_flag(a, (flag_code)(code - FIRST_CODE), optarg))
             a->given |= FLAG_BIT(code - FIRST_CODE);
         else
             status = EXIT_USAGE;
@@ -167,9 +167,9 @@ static int parse_words(arguments *a, unsigned allowed, int argc, char **argv)
     return status;
 }
 
-int arguments_parse(arguments *a, unsigned allowed, int argc, char **argv)
+int arguments_parse(command_line *a, unsigned allowed, int argc, char **argv)
 {
-    *a = (arguments){.loading = {.size = sizeof a->loading,
+    *a = (command_line){.loading = {.size = sizeof a->loading,
                                  .batch_size = 64,
                                  .world_size = 1,
                                  .uneven_ranks = true,
@@ -182,7 +182,7 @@ int arguments_parse(arguments *a, unsigned allowed, int argc, char **argv)
     if (status != EXIT_SUCCESS)
         return status;
     if (a->data.count == 0)
-        return report_usage("name the data: a file, a folder or a glob");
+        return report_usage(DATA_IS_MISSING);
     a->loading.shuffle = arguments_have(a, FLAG_SHUFFLE);
     a->loading.epochs = a->loading.epoch + 1;
     a->task.workers = a->loading.workers;

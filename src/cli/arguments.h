@@ -23,7 +23,7 @@ typedef enum {
     FLAG_FRAME_SIZE,
     FLAG_LEVEL,
     FLAG_COUNT_OF_ALL
-} flag;
+} flag_code;
 
 #define FLAG_BIT(which) (1U << (which))
 #define FLAGS_OF_ORDER (FLAG_BIT(FLAG_SHUFFLE) | FLAG_BIT(FLAG_SEED) | FLAG_BIT(FLAG_EPOCH))
@@ -35,14 +35,14 @@ typedef struct {
     rf_task task;
     uint64_t limit;
     const char *output; /* of --to or --sheet */
-} arguments;
+} command_line;
 
-static inline bool arguments_have(const arguments *a, flag which)
+static inline bool arguments_have(const command_line *a, flag_code which)
 {
     return a->given & FLAG_BIT(which);
 }
 
 /* argv[0] is the command's name. Reports a misuse, and returns an exit status. Free `a->data` in any case. */
-int arguments_parse(arguments *a, unsigned allowed, int argc, char **argv);
+int arguments_parse(command_line *a, unsigned allowed, int argc, char **argv);
 
 #endif

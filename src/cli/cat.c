@@ -36,7 +36,7 @@ static void print_row(void *to, const rf_batch *batch, size_t row)
     print_sample(to, batch, row);
 }
 
-static int run(arguments *a)
+static int run(command_line *a)
 {
     rf_source *source = NULL;
     int status = data_open(&a->data, &source);

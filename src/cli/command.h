@@ -9,7 +9,7 @@ enum { EXIT_USAGE = 2 };
 typedef struct {
     const char *name, *summary, *help;
     unsigned flags;           /* those that it takes, each as FLAG_BIT() */
-    int (*run)(arguments *a); /* returns the exit status */
+    int (*run)(command_line *a); /* returns the exit status */
 } command;
 
 extern const command cat_command, inspect_command, pack_command, snapshot_command, verify_command;

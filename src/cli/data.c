@@ -136,19 +136,33 @@ static rf_source *open_unnamed(data_arguments *data, rf_error *error)
     return open_apart(data, false, error);
 }
 
-int data_open(data_arguments *data, rf_source **source)
+int data_inspect(data_arguments *data, rf_source **source)
 {
-    const bool named = data_is_named(data);
     rf_error error;
 
+    if (data->count == 0)
+        return report_usage(DATA_IS_MISSING);
+
+    const bool named = data_is_named(data);
     for (size_t i = 1; i < data->count; i++)
         if ((name_length(data->words[i]) > 0) != named)
             return report_usage("%.*s= is taken as a name, since no file has it, but another DATA has none; name all or none",
                                 (int)name_length(data->words[named ? 0 : i]), data->words[named ? 0 : i]);
-    if (!data->origins && !(data->origins = calloc(data->count, sizeof *data->origins)))
+    if (!(data->origins = calloc(data->count, sizeof *data->origins)))
         return report_failure("out of memory");
     *source = named ? open_apart(data, true, &error) : open_unnamed(data, &error);
     return *source ? EXIT_SUCCESS : report_error(&error);
+}
+
+int data_open(const data_arguments *data, rf_source **source)
+{
+    data_arguments copy = *data;
+
+    copy.origins = NULL;
+
+    const int status = data_inspect(&copy, source);
+    free(copy.origins);
+    return status;
 }
 
 void data_free(data_arguments *data)

@@ -6,6 +6,8 @@
 
 #include <ringfeed.h>
 
+#define DATA_IS_MISSING "name the data: a file, a folder or a glob"
+
 /* All zero is empty. */
 typedef struct {
     char **words; /* each DATA or NAME=DATA */
@@ -13,14 +15,15 @@ typedef struct {
     cJSON *options;
     char *options_text; /* NULL if there are none */
 
-    /* From data_open(): of all the words together, or of each where they were opened apart. */
+    /* From data_inspect(): of all the words together, or of each where they were opened apart. */
     rf_origin *origins;
     size_t origin_count;
 } data_arguments;
 
 /* These report their own errors, and return an exit status. */
 int data_add_option(data_arguments *data, const char *assignment);
-int data_open(data_arguments *data, rf_source **source);
+int data_open(const data_arguments *data, rf_source **source);
+int data_inspect(data_arguments *data, rf_source **source);
 
 /* Whether the first word is NAME=DATA. */
 bool data_is_named(const data_arguments *data);

@@ -49,7 +49,7 @@ static bool is_small(const data_arguments *data)
     return total <= MOST_BYTES_TO_COUNT;
 }
 
-static int print_count(const arguments *a, rf_source *source)
+static int print_count(const command_line *a, rf_source *source)
 {
     const rf_source_info *info = rf_source_describe(source);
     rf_task task = a->task;
@@ -174,7 +174,7 @@ static void show_row(void *context, const rf_batch *batch, size_t row)
         sheet_add(g->sheet, batch, row);
 }
 
-static int show_samples(const arguments *a, rf_source *source)
+static int show_samples(const command_line *a, rf_source *source)
 {
     const uint64_t limit = arguments_have(a, FLAG_LIMIT) ? a->limit : a->output ? 36 : 3;
     rf_options options = a->loading;
@@ -192,10 +192,10 @@ static int show_samples(const arguments *a, rf_source *source)
     return status;
 }
 
-static int run(arguments *a)
+static int run(command_line *a)
 {
     rf_source *source = NULL;
-    int status = data_open(&a->data, &source);
+    int status = data_inspect(&a->data, &source);
 
     for (size_t i = 0; status == EXIT_SUCCESS && i < a->data.origin_count; i++)
         print_origin(&a->data.origins[i]);

@@ -101,7 +101,7 @@ static bool has_flag(int argc, char **argv, const char *name)
 
 static int run(int argc, char **argv)
 {
-    arguments a;
+    command_line a;
     int status = arguments_parse(&a, running->flags, argc, argv);
 
     if (status == EXIT_SUCCESS)

@@ -38,7 +38,7 @@ static void list_fault(void *context, const rf_error *fault)
     output_is_open();
 }
 
-static int compare_files(const arguments *a, const verification *v)
+static int compare_files(const command_line *a, const verification *v)
 {
     for (size_t i = 0; i < a->data.count; i++) {
         const uint64_t before = v->progress.faults;
@@ -55,7 +55,7 @@ static int compare_files(const arguments *a, const verification *v)
     return EXIT_SUCCESS;
 }
 
-static int read_samples(const arguments *a, rf_source *source, const progress *p)
+static int read_samples(const command_line *a, rf_source *source, const progress *p)
 {
     rf_error error;
     const rf_status status = rf_verify(source, &a->task, &error);
@@ -66,7 +66,7 @@ static int read_samples(const arguments *a, rf_source *source, const progress *p
     return p->faults ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int run(arguments *a)
+static int run(command_line *a)
 {
     verification v = {0};
     rf_source *source = NULL;

@@ -63,7 +63,7 @@ static void keep_pictures_encoded(const data_arguments *data, rf_source **source
     cJSON_Delete(options);
 }
 
-static int pack(const arguments *a, rf_source *source)
+static int pack(const command_line *a, rf_source *source)
 {
     progress p = {.lead = "skipped"};
     rf_task task = a->task;
@@ -78,10 +78,10 @@ static int pack(const arguments *a, rf_source *source)
     return EXIT_SUCCESS;
 }
 
-static int run_pack(arguments *a)
+static int run_pack(command_line *a)
 {
     rf_source *source = NULL;
-    int status = a->output ? data_open(&a->data, &source) : report_usage("name the new folder with --to");
+    int status = a->output ? data_inspect(&a->data, &source) : report_usage("name the new folder with --to");
 
     if (status == EXIT_SUCCESS) {
         keep_pictures_encoded(&a->data, &source);
@@ -93,7 +93,7 @@ static int run_pack(arguments *a)
     return status;
 }
 
-static int run_snapshot(arguments *a)
+static int run_snapshot(command_line *a)
 {
     progress p = {.lead = "bad record"};
     rf_error error;

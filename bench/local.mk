@@ -28,4 +28,4 @@ loaderbench_SOURCES = \
 loaderbench_LDADD = libringfeed.la $(CJSON_LIBS) -lm
 
 dist_man_MANS += man/loaderbench.1
-EXTRA_DIST += bench/replay_peers.py
+EXTRA_DIST += bench/peers/replay.py

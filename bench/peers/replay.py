@@ -1,7 +1,7 @@
 """Times sampling 128 transitions of 64 bytes from 100,000: ringfeed, private NumPy arrays, cpprb and a Ray actor.
 
     pip install ray cpprb
-    python bench/replay_peers.py [--one-field]
+    python bench/peers/replay.py [--one-field]
 
 Ray opens ports and looks for cloud services, so this script always restarts itself in namespaces of its own, where
 the only network is loopback and every process ends with it. That takes unshare(1) and ip(8).

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "csv.h"
 
-enum { FIRST_YEAR = 1800, LAST_YEAR = 2100 };
+enum { FIRST_YEAR = 1800, LAST_YEAR = 2100, LONGEST_NAME = 100 };
 
 /* Dates, times and codes begin with a digit, as few names do. */
 typedef enum { NOTHING, NUMBER, DIGITS, WORD, KIND_COUNT } cell_kind;
@@ -78,8 +78,28 @@ typedef struct {
     size_t years;         /* those alike that are years over something else */
     size_t numbers;       /* first cells that are, over whatever */
     size_t units;         /* second cells that are the only word in a column of numbers */
-    bool second_has_number, recurs;
+    bool second_has_number, like_data;
 } evidence;
+
+/* A sentence, or a file's name or an address that ends as the next one does. */
+static bool reads_as_data(const column_notes *c)
+{
+    const char *end = c->first.text + c->first.size, *dot = memrchr(c->first.text, '.', c->first.size);
+    const size_t ending = dot ? (size_t)(end - dot) : 0;
+
+    return c->first.size > LONGEST_NAME ||
+           (dot && ending <= c->second.size && memcmp(dot, c->second.text + c->second.size - ending, ending) == 0);
+}
+
+static bool are_the_names(const cJSON *names, const column_notes *columns, size_t width)
+{
+    size_t i = 0;
+
+    for (const cJSON *name = names->child; name && i < width; name = name->next)
+        if (!cell_equals(columns[i++].first, name->valuestring))
+            return false;
+    return true;
+}
 
 static evidence weigh(const csv_settings *s, const column_notes *columns, size_t width)
 {
@@ -89,7 +109,7 @@ static evidence weigh(const csv_settings *s, const column_notes *columns, size_t
         const cell_kind first = kind_of(s, c->first), second = kind_of(s, c->second), below = kind_below(c);
 
         e.numbers += first == NUMBER;
-        e.recurs |= c->recurs;
+        e.like_data |= c->recurs || reads_as_data(c);
         if (below == NUMBER) {
             e.second_has_number |= second == NUMBER || (second == WORD && c->second.text[0] == '#');
             e.units += second >= DIGITS && c->below[DIGITS] + c->below[WORD] == 1;
@@ -154,7 +174,7 @@ static header_verdict judge(const csv_settings *s, const column_notes *columns, 
         return HEADER_CERTAIN;
     if (e.alike)
         return e.unlike ? HEADER_IN_DOUBT : HEADER_ABSENT;
-    if (!e.unlike && (e.numbers || e.recurs))
+    if (!e.unlike && (e.numbers || e.like_data || (s->names && !are_the_names(s->names, columns, width))))
         return HEADER_IN_DOUBT;
     if (e.units && !e.second_has_number)
         return HEADER_OF_TWO_ROWS;

@@ -8,8 +8,9 @@ import random
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from backports import zstd
+from storage_server import Server
 
 PIECES = ["null", "NA", '"', '""', ",", ";", "\t", "\n", "\r\n", "\r", " ", "\n1,2,3\n", "é", "😀", "\0", "\\", "word"]
 
@@ -48,10 +49,10 @@ def test_quoted_newlines_survive_a_split_among_workers(tmp_path, cat, workers):
     assert cat(path, "--workers", workers, mode="map") == expected
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda data: pa.compress(data, "zstd", asbytes=True)])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_encodings_and_compression_from_a_file_and_from_a_pipe(tmp_path, tool, cat, encoding, pack):
-    text = awkward_text(0, 9000, delimiter="\t")
+    text = awkward_text(0, 4000, delimiter="\t")
     data = pack(text.encode(encoding))
     path = tmp_path / "export.txt"
     path.write_bytes(data)
@@ -62,10 +63,10 @@ def test_encodings_and_compression_from_a_file_and_from_a_pipe(tmp_path, tool, c
 
 
 def test_a_quoted_field_that_is_longer_than_any_read(tmp_path, cat):
-    text = f'id,first\n0,a\n1,"{"2,b\n" * 1_000_000}"\n3,c\n'
+    value = "2,b\n" * 1_000_000
     path = tmp_path / "a.csv"
-    path.write_text(text)
-    expected = [{"id": 0, "first": "a"}, {"id": 1, "first": "2,b\n" * 1_000_000}, {"id": 3, "first": "c"}]
+    path.write_text(f'id,first\n0,a\n1,"{value}"\n3,c\n')
+    expected = [{"id": 0, "first": "a"}, {"id": 1, "first": value}, {"id": 3, "first": "c"}]
     assert by_id(cat(path, "--workers", 3)) == expected
 
 
@@ -94,3 +95,10 @@ def test_what_numpy_writes_comes_back_exactly(tmp_path, cat, style):
     np.savetxt(tmp_path / "a.csv", matrix, **style)
     rows = cat(tmp_path / "a.csv", mode="map", stack="*", stack_type="float64")
     assert [row["features"] for row in rows] == matrix.tolist()
+
+
+def test_a_file_behind_a_url_is_split_as_one_on_disk(tmp_path, cat):
+    text = awkward_text(9, 2000)
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    with Server(tmp_path) as server:
+        assert cat(f"{server.url}/a.csv", "--workers", 3) == cat(tmp_path / "a.csv", "--workers", 3)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
+from storage_server import Server
 
 
 def write(path, columns, **keywords):
@@ -147,14 +148,24 @@ def test_pictures_and_tokens_go_on_to_their_stages(tmp_path, cat):
     assert [row["tokens"] for row in cat(path, fields=["tokens"], pack=8)] == [[1, 2, 3, 4, 5, 6, 7, 8]]
 
 
+def test_a_rank_fetches_its_own_files_and_only_the_end_of_the_others(tmp_path, cat, monkeypatch):
+    monkeypatch.setenv("RINGFEED_CACHE", str(tmp_path / "cache"))
+    for i in range(4):
+        write(tmp_path / f"{i}.parquet", {"id": [i], "filler": [bytes(24 << 20)]}, compression=None)
+    with Server(tmp_path) as server:
+        assert cat(f"{server.url}/{{0..3}}.parquet", "--rank", 2, "--world-size", 4, fields=["id"]) == [{"id": 2}]
+        assert 24 << 20 < server.data_sent < 48 << 20
+
+
 def test_memory_is_flat_in_one_huge_row_group(tmp_path, build):
-    def peak(rows):
-        values = np.arange(rows, dtype=np.float64)
-        path = write(tmp_path / "a.parquet", {"v": values}, row_group_size=rows, compression=None, use_dictionary=False)
-        command = [build / "loaderbench", "run", path, "-omode=iterable", "--workers=1", "--batch-size=4096"]
+    def megabytes(rows, mode):
+        columns = {"v": np.arange(rows, dtype=np.float64)}
+        path = write(tmp_path / "a.parquet", columns, row_group_size=rows, compression=None, use_dictionary=False)
+        command = [build / "loaderbench", "run", path, f"-omode={mode}", "--workers=1", "--batch-size=4096"]
         done = subprocess.run([*command, "--epochs=1", "--seconds=60", "--json"], capture_output=True, check=True)
         (run,) = json.loads(done.stdout)["runs"]
         assert run["samples"] == rows
         return run["memory_mb"]
 
-    assert peak(10_000_000) < peak(1_000_000) + 40  # the file is 72 MB larger
+    # The larger file has 72 MB more, which map mode holds.
+    assert megabytes(10_000_000, "iterable") < megabytes(1_000_000, "iterable") + 40 < megabytes(10_000_000, "map")

@@ -78,7 +78,8 @@ START_TEST(each_table_is_read_by_the_stated_rule)
         {",0,1\n0,5,6\n", "", "`column0`:0,`0`:5,`1`:6|"},
         {"a,a,,a\n1,2,3,4\n", "", "`a`:1,`a.1`:2,`column2`:3,`a.2`:4|"},
         {"a,b\n1,2\n", "`names`:[`x`,`y`]", "`x`:1,`y`:2|"},
-        {"a,b\n", "", ""},
+        {"a\nb\n", "`names`:[`a`]", "`a`:`b`|"},
+{"a,b\n", "", ""},
         {"", "`names`:[`a`]", ""},
 
         /* Types. */
@@ -128,7 +129,8 @@ START_TEST(what_is_ambiguous_names_the_option_that_settles_it)
         {"a,7\n1,2\n", "line 1: it may be names or data", "`header`:true", "`a`:1,`7`:2|"},
         {"0,1\n0.5,2\n", "set the option `header`", "`header`:true", "`0`:0.5,`1`:2|"},
         {"x\ny\nx\n", "set the option `header`", "`header`:false", "`column0`:`x`|`column0`:`y`|`column0`:`x`|"},
-        {"a,b\nkg,m\n1,2\n3,4\n", "line 2: it has words", "`header`:2", "`a`:1,`b`:2|`a`:3,`b`:4|"},
+        {"a.jpg\nb.jpg\n", "set the option `header`", "`header`:0", "`column0`:`a.jpg`|`column0`:`b.jpg`|"},
+{"a,b\nkg,m\n1,2\n3,4\n", "line 2: it has words", "`header`:2", "`a`:1,`b`:2|`a`:3,`b`:4|"},
         {"a,b\nc,d\n1,2\n3,4\n", "skip_rows=1 if they are the names", "`skip_rows`:1", "`c`:1,`d`:2|`c`:3,`d`:4|"},
         {"a,\nb,c\nd,e\n", "set the option `skip_rows`", "`skip_rows`:0,`fields`:[`a`]", "`a`:`b`|`a`:`d`|"},
         {"v\n1,5\n2,5\n", "or set `separator`", "`separator`:`;`", "`v`:1.5|`v`:2.5|"},
@@ -210,6 +212,7 @@ START_TEST(bad_options_and_files_are_refused_by_name)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(refusal(path, options_of(cases[i][0]), RF_ERR_ARGUMENT), cases[i][1]);
     assert_contains(refusal(path, "{\"names\":[\"a\"]}", RF_ERR_FORMAT), "`names` has 1");
+assert_contains(refusal(write_text("f.csv", "p\nq\n"), "{\"names\":[\"a\"]}", RF_ERR_FORMAT), "set the option `header`");
     assert_contains(refusal(write_text("b.csv", "\n"), NULL, RF_ERR_FORMAT), "the data is empty");
     assert_contains(refusal(write_blob("c.csv", BLOB("a\0,\0b\0\n\0")), NULL, RF_ERR_FORMAT), "UTF-16 with no");
     assert_contains(refusal(write_blob("d.csv", repeated(BLOB("1,"), 65537)), NULL, RF_ERR_FORMAT), "65536 columns");

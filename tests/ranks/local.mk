@@ -13,3 +13,10 @@ tests_check_ranks_scale_LDADD = $(test_libs)
 check_suites += tests/check_ranks_steps
 tests_check_ranks_steps_SOURCES = tests/ranks/steps.c
 tests_check_ranks_steps_LDADD = $(test_libs)
+
+check_suites += tests/check_ranks_listing
+tests_check_ranks_listing_SOURCES = tests/ranks/listing.c $(loader_fixtures)
+tests_check_ranks_listing_LDADD = $(test_libs)
+
+TESTS += tests/ranks/mpi.sh
+EXTRA_DIST += tests/ranks/mpi.sh tests/ranks/loopback tests/python/test_ddp.py

@@ -10,12 +10,11 @@ read -ra sanitizers <<<"${SANITIZER_FLAGS-}"
 OMPI_CC=$CC mpicc -std=c11 -Wall -Wextra -Werror "${sanitizers[@]}" -I"$SOURCE/include" "$SOURCE/examples/allreduce.c" \
     -o "$scratch/allreduce" -L"$BUILD/.libs" -Wl,-rpath,"$BUILD/.libs" -lringfeed
 
-# Shared memory between the ranks and loopback to the launcher, for any user and on any number of CPUs. Open MPI does
-# not free all that it allocates.
+# For any user and on any number of CPUs. Open MPI does not free all that it allocates.
 allreduce() {
-    ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 mpirun -n 3 --allow-run-as-root --oversubscribe --bind-to none \
-        --timeout 120 --mca plm isolated --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo \
-        --mca mpi_yield_when_idle 1 "$scratch/allreduce" "$@"
+    TMPDIR=$PWD ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 "$SOURCE/tests/ranks/loopback" mpirun -n 3 \
+        --allow-run-as-root --oversubscribe --bind-to none --timeout 120 --mca plm isolated --mca pml ob1 \
+        --mca btl self,vader --mca mpi_yield_when_idle 1 "$scratch/allreduce" "$@"
 }
 
 # Files of 100, 7, 53 and 11 points on y = 3 x + 1.

@@ -54,7 +54,7 @@ def assert_trained_on_each_sample_once(printed, steps):
 
 def test_a_stream_of_uneven_files_goes_on_with_more_ranks(tmp_path, tool):
     manifest = tmp_path / "points.json"
-    manifest.write_bytes(tool("snapshot", write_points(tmp_path / "points", gzip.open, ".jsonl.gz")).stdout)
+    tool("snapshot", write_points(tmp_path / "points", gzip.open, ".jsonl.gz"), "--to", manifest)
     _, before = torchrun(tmp_path, 2, manifest, "--stop-after=22")
     printed, after = torchrun(tmp_path, 3, manifest)
     assert len(before) == 22

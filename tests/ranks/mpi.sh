@@ -37,7 +37,7 @@ assert_trained() {
 a_stream_of_uneven_files_trains_in_step() {
     make_points
     gzip points/*
-    "$BUILD/ringfeed" snapshot points >points.json
+    "$BUILD/ringfeed" snapshot points --to points.json
     allreduce points.json >out
     assert_trained 13
 }

@@ -123,7 +123,7 @@ static rf_status check_steps_known(const rf_options *o, const rf_source *source,
                   own_batches                         ? "the source makes its own batches, and their number is unknown"
                   : source->info.length == RF_UNKNOWN ? "the stream's length is unknown"
                                                       : "it is unknown how the stream's length divides among them",
-                  own_batches ? "" : "open the counts that `ringfeed snapshot` takes, or give `part_lengths`, or ");
+                  own_batches ? "" : "open a manifest from `ringfeed snapshot`, give `part_lengths`, ");
 }
 
 /* Data of a batch or less in each part gains nothing from being split further, so some ranks may go without. */

@@ -19,4 +19,4 @@ tests_check_ranks_listing_SOURCES = tests/ranks/listing.c $(loader_fixtures)
 tests_check_ranks_listing_LDADD = $(test_libs)
 
 TESTS += tests/ranks/mpi.sh
-EXTRA_DIST += tests/ranks/mpi.sh tests/ranks/loopback tests/python/test_ddp.py
+EXTRA_DIST += tests/ranks/mpi.sh tests/ranks/loopback tests/python/test_ddp.py tests/fuzz/state.c

@@ -223,7 +223,7 @@ static rf_status check_rows(const array_piece *piece, const request *r, rf_error
 static void point_views(const array_set *set, array_piece *piece)
 {
     for (size_t i = 0; i < piece->region_count; i++)
-        piece->size += piece->regions[i].size == RF_UNKNOWN ? 0 : min_u64(piece->regions[i].size, 1ULL << 40);
+        piece->size += piece->regions[i].size == RF_UNKNOWN ? 0 : piece->regions[i].size;
     for (array_view *view = piece->views; !piece->streamed && view < piece->views + set->field_count; view++)
         view->first = piece->regions[view->region].data + (piece->regions[view->region].size ? view->offset : 0);
 }

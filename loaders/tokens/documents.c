@@ -227,7 +227,9 @@ static rf_source *regroup(rf_source *source, const request *r, rf_error *error)
 /* `vocab_size` and `widen`, over a format that does not know of tokens. */
 typedef struct {
     id_rule rule;
-    size_t tokens, field_count;
+    const rf_source_info *inner;
+    size_t tokens;
+    bool regrouped; /* so the loader cannot say which document is bad */
     char name[];
 } id_transform;
 
@@ -238,7 +240,7 @@ static rf_status settle_ids(void *context, const rf_sample *in, rf_sample *out)
     size_t size;
     rf_error cause;
 
-    for (size_t i = 0; status == RF_OK && i < t->field_count; i++)
+    for (size_t i = 0; status == RF_OK && i < t->inner->field_count; i++)
         status = i == t->tokens ? RF_OK : rf_sample_copy(out, i, in, i);
     if (status != RF_OK || rf_sample_is_null(in, t->tokens))
         return status == RF_OK ? rf_sample_set_null(out, t->tokens) : status;
@@ -249,9 +251,11 @@ static rf_status settle_ids(void *context, const rf_sample *in, rf_sample *out)
     if (!room)
         return RF_ERR_MEMORY;
     memcpy(id_rule_place(&t->rule, room, count), ids, size);
-    if (rfi_ids_settle(&t->rule, room, count, &cause) != RF_UNKNOWN)
-        return rf_sample_fail(out, RF_ERR_SAMPLE, "%s: %s", t->name, cause.message);
-    return RF_OK;
+    if (rfi_ids_settle(&t->rule, room, count, &cause) == RF_UNKNOWN)
+        return RF_OK;
+    if (t->regrouped)
+        return rfi_refuse_document(out, t->name, t->inner, rf_sample_id(in), cause.message);
+    return rf_sample_fail(out, RF_ERR_SAMPLE, "%s: %s", t->name, cause.message);
 }
 
 static rf_source *with_id_rule(rf_source *source, const request *r, rf_error *error)
@@ -268,11 +272,13 @@ static rf_source *with_id_rule(rf_source *source, const request *r, rf_error *er
     } else if (find_tokens(info, r, &t->tokens, error) == RF_OK) {
         const rf_transform_spec spec = {.size = sizeof spec,
                                         .fields = memcpy(fields, info->fields, info->field_count * sizeof *fields),
-                                        .field_count = t->field_count = info->field_count,
+                                        .field_count = info->field_count,
                                         .context = t,
                                         .transform = settle_ids,
                                         .destroy = free,
                                         .fingerprint = fingerprint};
+        t->inner = info;
+        t->regrouped = documents_are_regrouped(r);
         memcpy(t->name, name.text, strlen(name.text));
         if (rfi_id_rule_read(&t->rule, r, &fields[t->tokens], 1, error) == RF_OK) {
             snprintf(fingerprint, sizeof fingerprint, "ids-%" PRIu64, t->rule.limit);

@@ -79,6 +79,9 @@ bool rfi_pool_plan(pool *p, const regrouping *g, size_t most_rows, uint64_t key)
 /* Writes up to `*count` packed rows or one batch, from slice `*next` on, and moves that along. */
 rf_status rfi_pool_write(const pool *p, const regrouping *g, uint64_t *next, size_t *count, rf_sample *rows);
 
+/* Fails for a bad document. `id` is the one that it has when each of the source's parts is read as a shard. */
+rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id, const char *cause);
+
 /* The callbacks, whose context is a regrouping. */
 extern const rf_iterable_spec rfi_regrouping_iteration;
 

@@ -149,44 +149,44 @@ static void pass_document(iterator *it)
     it->here.unit += !reads_streams(it);
 }
 
-RF_PRINTF(3, 4) static rf_status refuse_document(const iterator *it, rf_sample *rows, const char *text, ...)
+rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id, const char *cause)
 {
-    const uint64_t id = rf_sample_id(it->document), units = it->g->units;
-    rf_error cause;
-    va_list arguments;
+    const uint64_t parts = max_u64(info->parts, 1), part = id % parts;
+    uint64_t number = id / parts;
 
-    va_start(arguments, text);
-    rfi_error_vset(&cause, RF_ERR_SAMPLE, text, arguments);
-    va_end(arguments);
-    if (!reads_streams(it))
-        return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 ": %s", it->g->name, id, cause.message);
-
-    const uint64_t *lengths = rf_source_describe(it->g->inner)->part_lengths;
-    uint64_t number = id / units;
-    if (!lengths && units > 1)
+    if (parts > 1 && !info->part_lengths)
         return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 " of part %" PRIu64 " of %" PRIu64 ": %s",
-                              it->g->name, number, it->here.unit, units, cause.message);
-    for (uint64_t unit = 0; unit < it->here.unit; unit++)
-        number += lengths[unit];
-    return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 ": %s", it->g->name, number, cause.message);
+                              name, number, part, parts, cause);
+    for (uint64_t i = 0; i < part; i++)
+        number += info->part_lengths[i];
+    return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 ": %s", name, number, cause);
+}
+
+static rf_status check_document(const iterator *it, rf_error *cause)
+{
+    const regrouping *g = it->g;
+
+    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
+        if (kept->per_token && rf_sample_is_null(it->document, kept->index))
+            return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` has no value", kept->field->name);
+    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
+        if (kept->per_token && (uint64_t)*rf_sample_shape(it->document, kept->index) != it->length)
+            return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, but `%s` has %" PRId64 " values", it->length,
+                                   kept->field->name, *rf_sample_shape(it->document, kept->index));
+    if (g->split == SPLIT_NEVER && it->length > g->limit)
+        return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set split=long",
+                               it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
+    return RF_OK;
 }
 
 static rf_status measure(iterator *it, rf_sample *rows)
 {
     const regrouping *g = it->g;
-    const char *name = rf_source_describe(g->inner)->fields[g->tokens].name;
+    rf_error cause;
 
     it->length = (uint64_t)*rf_sample_shape(it->document, g->tokens);
-    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++) {
-        if (kept->per_token && rf_sample_is_null(it->document, kept->index))
-            return refuse_document(it, rows, "`%s` has no value", kept->field->name);
-        if (kept->per_token && (uint64_t)*rf_sample_shape(it->document, kept->index) != it->length)
-            return refuse_document(it, rows, "`%s` has %" PRIu64 " tokens but `%s` has %" PRId64, name, it->length,
-                                   kept->field->name, *rf_sample_shape(it->document, kept->index));
-    }
-    if (g->split == SPLIT_NEVER && it->length > g->limit)
-        return refuse_document(it, rows, "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set split=long",
-                               it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
+    if (check_document(it, &cause) != RF_OK)
+        return rfi_refuse_document(rows, g->name, rf_source_describe(g->inner), rf_sample_id(it->document), cause.message);
     if (it->here.taken > 0 && it->here.taken >= it->length)
         return rf_sample_fail(rows, RF_ERR_STATE, "%s: the saved place is past its document's end", g->name);
     return RF_OK;

@@ -102,7 +102,18 @@ START_TEST(a_document_that_cannot_go_anywhere_is_reported)
     assert_contains(text, "{\"t\":[1],\"l\":[-1],\"id\":0}");
     text = read_staged(&c, "\"documents\":[\"t\"],\"vocab_size\":4");
     assert_contains(text, "{\"t\":[1],\"l\":[-1],\"id\":0}\n{\"t\":null,");
+    assert_contains(read_staged(&c, "\"documents\":[\"t\"],\"vocab_size\":4,\"pack\":9"), "corpus: document 2: the token 4");
     assert_contains(text, "skipped: corpus: the token 4 is outside the vocabulary of 4");
+}
+END_TEST
+
+START_TEST(lists_of_different_lengths_are_reported)
+{
+    const char *path = write_text("a.jsonl", "{\"t\":[1,2],\"l\":[1]}\n{\"t\":[3],\"l\":[4]}\n");
+    const char *text = read_path(path, "{\"documents\":[\"t\",\"l\"],\"pack\":1}");
+
+    assert_contains(text, "it has 2 tokens, but `l` has 1 values");
+    assert_contains(text, "{\"t\":[3],\"l\":[4],");
 }
 END_TEST
 
@@ -302,6 +313,7 @@ Suite *test_suite(void)
 
     tcase_add_test(tests, packed_rows_show_where_each_document_lies);
     tcase_add_test(tests, a_document_that_cannot_go_anywhere_is_reported);
+    tcase_add_test(tests, lists_of_different_lengths_are_reported);
     tcase_add_test(tests, options_that_make_no_sense_are_refused);
     tcase_add_loop_test(tests, every_token_comes_once_or_is_reported_and_a_resume_changes_nothing, 0, 20);
     tcase_add_loop_test(tests, little_of_a_budget_or_a_row_goes_to_padding, 0, 2);

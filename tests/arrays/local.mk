@@ -15,3 +15,5 @@ tests_check_tokens_SOURCES = tests/arrays/tokens.c $(array_fixtures) $(loader_fi
 tests_check_tokens_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/arrays/kinds.c $(array_fixtures)
+
+EXTRA_DIST += tests/fuzz/arrays.c

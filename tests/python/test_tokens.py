@@ -89,3 +89,14 @@ def test_packing_json_lines_keeps_each_document_with_its_labels(cat, tmp_path, t
     assert Counter(found) == Counter(map(tuple, expected))
     assert (labels == -ids).all()
     assert (segments == 0).mean() < 0.05
+
+
+def test_a_snapshot_counts_packed_rows_for_the_ranks(tool, cat, tmp_path, tokens):
+    np.save(tmp_path / "a.npy", tokens.astype("<i4"))
+    manifest = tmp_path / "manifest.json"
+    tool("snapshot", tmp_path / "a.npy", "-o", f"eos={MARK}", "-o", "pack=512", "--to", manifest)
+    assert cat(manifest) == cat(tmp_path / "a.npy", eos=MARK, pack=512)
+
+    rows = [row for rank in (0, 1) for row in cat(manifest, "--shuffle", "--rank", rank, "--world-size", 2)]
+    found = np.array(column(rows)).ravel()
+    assert (np.sort(found[found > 0]) == np.sort(tokens)).all()

@@ -10,8 +10,8 @@
 typedef struct {
     const content *content;
     const unsigned char *memory; /* in its place, for rfi_extent_read() alone */
-    char *name;    /* for messages */
-    uint64_t size; /* or RF_UNKNOWN */
+    char *name;                  /* for messages */
+    uint64_t size;               /* or RF_UNKNOWN */
 
     /* For a member. */
     bool zipped, deflated;

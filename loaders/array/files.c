@@ -24,7 +24,7 @@ array_files *rfi_array_files_new(request *r, size_t piece_count, rf_error *error
     array_files *files = calloc(1, sizeof *files);
     if (files) {
         files->data = request_take_data(r);
-        files->maps = calloc(files->data.list.count, sizeof *files->maps);
+        files->maps = calloc(files->data.list.count + 1, sizeof *files->maps);
         if (files->maps && rfi_array_set_init(&files->set, piece_count, error) == RF_OK)
             return files;
         rfi_array_files_free(files);
@@ -119,7 +119,7 @@ typedef struct {
     struct copy {
         array_region *region;
         uint64_t place;
-    } *at;
+    } * at;
     size_t count;
     uint64_t size, limit; /* `size` counts only what is known */
     bool open_ended;

@@ -10,9 +10,13 @@
 
 /* These begin the table of every format of arrays or tokens. */
 enum { MAX_UNPACKED_BYTES, MAX_RECORD_BYTES, ARRAY_OPTION_COUNT };
-#define ARRAY_OPTIONS                                                                                           \
-    [MAX_UNPACKED_BYTES] = {.name = "max_unpacked_bytes", OPTION_COUNT, 16 * MIB, 1ULL << 50, 16384 * MIB}, \
-    [MAX_RECORD_BYTES] = {.name = "max_record_bytes", OPTION_COUNT, 1, 1ULL << 46, 256 * MIB}
+/* clang-format off */
+#define ARRAY_OPTIONS                                                                                  \
+    [MAX_UNPACKED_BYTES] = {.name = "max_unpacked_bytes", .type = OPTION_COUNT, .least = 16 * MIB,     \
+                            .most = UINT64_C(1) << 50, .fallback = 16384 * MIB},                       \
+    [MAX_RECORD_BYTES] = {.name = "max_record_bytes", .type = OPTION_COUNT, .least = 1,                \
+                          .most = UINT64_C(1) << 46, .fallback = 256 * MIB}
+/* clang-format on */
 
 extern const option rfi_array_options[];
 
@@ -26,8 +30,8 @@ typedef struct {
 typedef struct {
     array_set set; /* first, so that the source's context is both */
     dataset data;
-    mapping *maps;      /* one for each file */
-    mapping copies;     /* of all that is held and not mapped */
+    mapping *maps;  /* one for each file */
+    mapping copies; /* of all that is held and not mapped */
     mark_rule mark;
     offset_index index; /* of the documents so marked */
 } array_files;

@@ -152,7 +152,8 @@ void rfi_gather(void *to, const row_layout *layout, const unsigned char *const *
         normalise_bools(to, count * row_size);
 }
 
-static rf_status write_utf32(rf_sample *rows, size_t field, bool swapped, const unsigned char *from, size_t length, rf_error *cause)
+static rf_status write_utf32(rf_sample *rows, size_t field, bool swapped, const unsigned char *from, size_t length,
+                             rf_error *cause)
 {
     unsigned char *text = rf_sample_resize(rows, field, length * UTF8_MAX_SIZE);
     size_t size = 0;
@@ -172,7 +173,8 @@ static rf_status write_utf32(rf_sample *rows, size_t field, bool swapped, const 
     return rf_sample_resize(rows, field, size) ? RF_OK : RF_ERR_MEMORY;
 }
 
-rf_status rfi_gather_string(rf_sample *rows, size_t field, const row_layout *layout, const unsigned char *from, rf_error *cause)
+rf_status rfi_gather_string(rf_sample *rows, size_t field, const row_layout *layout, const unsigned char *from,
+                            rf_error *cause)
 {
     size_t size = layout->run;
 

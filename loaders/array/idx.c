@@ -58,5 +58,9 @@ static rf_source *open_idx(request *r, rf_error *error)
 
 static const char *const endings[] = {"-ubyte", NULL};
 
-const format rfi_format_idx = {
-    .name = "idx", .endings = endings, .options = rfi_array_options, .has_map_mode = true, .resembles = resembles, .open = open_idx};
+const format rfi_format_idx = {.name = "idx",
+                               .endings = endings,
+                               .options = rfi_array_options,
+                               .has_map_mode = true,
+                               .resembles = resembles,
+                               .open = open_idx};

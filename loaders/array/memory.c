@@ -123,9 +123,10 @@ static rf_status read_spec(rf_arrays_spec *own, const rf_arrays_spec *spec, rf_e
 {
     const rf_status status = rfi_sized_read(own, sizeof *own, spec, "rf_arrays_spec", error);
 
-    if (status == RF_OK && (!own->field_count || !own->fields || !own->arrays))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: give `fields`, `field_count` and `arrays`");
-    return status;
+    if (status != RF_OK || (own->field_count && own->fields && own->arrays))
+        return status;
+    rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: give `fields`, `field_count` and `arrays`");
+    return RF_ERR_ARGUMENT;
 }
 
 rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error)
@@ -144,7 +145,8 @@ rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error)
     const array_publishing how = {.iterable = own.iterable, .fingerprint = own.fingerprint, .destroy = destroy};
     rf_source *published = NULL;
     if (rfi_array_set_init(&source->set, 1, error) == RF_OK &&
-        rfi_array_set_add_fields(&source->set, own.field_count, error) == RF_OK && describe(&source->set, &own, error) == RF_OK)
+        rfi_array_set_add_fields(&source->set, own.field_count, error) == RF_OK &&
+        describe(&source->set, &own, error) == RF_OK)
         published = rfi_array_set_publish(&source->set, &how, error);
     if (!published) {
         destroy(source);

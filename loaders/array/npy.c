@@ -142,7 +142,7 @@ static bool read_shape(parser *p, array_shape *shape)
     return true;
 }
 
-static rf_dtype dtype_of(char kind, uint64_t size)
+static rf_dtype dtype_of(int kind, uint64_t size)
 {
     static const struct {
         char kind;
@@ -385,5 +385,10 @@ static rf_source *open_npy(request *r, rf_error *error)
 
 static const char *const endings[] = {".npy", NULL};
 
-const format rfi_format_npy = {
-    .name = "npy", .endings = endings, .options = rfi_token_options, .stages = rfi_token_stages, .has_map_mode = true, .recognise = recognise, .open = open_npy};
+const format rfi_format_npy = {.name = "npy",
+                               .endings = endings,
+                               .options = rfi_token_options,
+                               .stages = rfi_token_stages,
+                               .has_map_mode = true,
+                               .recognise = recognise,
+                               .open = open_npy};

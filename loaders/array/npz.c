@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "archive.h"
 #include "base/error.h"
 #include "files.h"
-#include "archive.h"
 
 #define ENDING ".npy"
 enum { ENDING_SIZE = sizeof ENDING - 1, MOST_ARRAYS = 4096 };

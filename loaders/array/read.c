@@ -39,7 +39,8 @@ rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint6
     return RF_OK;
 }
 
-rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, const unsigned char *from, size_t size, rf_sample *rows, size_t field, rf_error *cause)
+rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, const unsigned char *from, size_t size,
+                              rf_sample *rows, size_t field, rf_error *cause)
 {
     const size_t count = size / rf_dtype_size(layout->dtype);
     const row_layout whole = {.dtype = layout->dtype, .swapped = layout->swapped, .run = size};
@@ -57,7 +58,8 @@ static rf_status write_located(const array_set *set, const array_view *view, uin
     const row_layout *layout = &view->layout;
     uint64_t begin, size;
 
-    if (!view->locate(view->index, row, rf_dtype_size(layout->dtype), &begin, &size) || (layout->run ? size % layout->run : size))
+    if (!view->locate(view->index, row, rf_dtype_size(layout->dtype), &begin, &size) ||
+        (layout->run ? size % layout->run : size))
         return rf_error_set(cause, RF_ERR_SAMPLE, "the index is damaged: it gives no place for the row");
     return rfi_array_write_run(set, layout, view->first + begin, size, rows, field, cause);
 }
@@ -148,7 +150,7 @@ static const array_piece *piece_of_row(const array_set *set, uint64_t row)
     return low;
 }
 
-/* Selects the leading rows that can be copied together. */
+/* Selects the leading rows that can be copied together: at least one. */
 static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t count, selection *s, rf_sample *rows)
 {
     const uint64_t now = clock_coarse();
@@ -156,7 +158,7 @@ static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t co
     rf_status status = RF_OK;
     size_t i = 0;
 
-    for (; status == RF_OK && i < count; i++) {
+    do {
         if (!piece || indices[i] - piece->first_row >= piece->rows) {
             piece = piece_of_row(w->set, indices[i]);
             if (i > 0 && piece->likeness != s->pieces[0]->likeness)
@@ -165,7 +167,7 @@ static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t co
         }
         s->pieces[i] = piece;
         s->rows[i] = indices[i] - piece->first_row;
-    }
+    } while (++i < count && status == RF_OK);
     s->count = i;
     return status;
 }

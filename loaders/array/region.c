@@ -64,7 +64,8 @@ rf_status rfi_layout_repeat(array_layout *layout, size_t first, uint64_t offset,
         return refuse_size(error);
     layout->item_size = offset + size;
     for (int axis = shape->ndim - 1; axis >= 0; stride *= shape->sizes[axis--]) {
-        for (array_member *member = layout->members + first; member < layout->members + layout->member_count; member++) {
+        for (array_member *member = layout->members + first; member < layout->members + layout->member_count;
+             member++) {
             if (member->shape.ndim == COUNT_OF(member->shape.sizes))
                 return rf_error_set(error, RF_ERR_UNSUPPORTED, "`%s` has more than 9 dimensions; reshape it",
                                     member->name);
@@ -102,7 +103,7 @@ static rf_status check_end(const array_region *region, uint64_t end, rf_error *e
     const uint64_t found = end - min_u64(end, region->begin);
     const char *name = region->extent.name;
 
-    if (region->size == RF_UNKNOWN && found % region->layout.item_size != 0)
+    if (region->size == RF_UNKNOWN && found % rf_dtype_size(region->layout.members->dtype) != 0)
         return rf_error_set(error, RF_ERR_FORMAT,
                             "%s: its %" PRIu64 " bytes are not a whole number of %s tokens; is `dtype` right, or was "
                             "the download cut short?",
@@ -128,14 +129,16 @@ rf_status rfi_region_finish(const array_region *region, extent_reader *in, rf_er
     return status < 0 ? status : check_end(region, in->position, error);
 }
 
-rf_status rfi_region_read_header(array_region *region, extent_reader *in, header_reader *read_header, const void *context, rf_error *error)
+rf_status rfi_region_read_header(array_region *region, extent_reader *in, header_reader *read_header,
+                                 const void *context, rf_error *error)
 {
     const array_layout *layout = &region->layout;
     const rf_status status = read_header(in, context, &region->layout, error);
 
     region->begin = layout->bare ? 0 : in->position;
     region->size = layout->bare ? RF_UNKNOWN : layout->item_size;
-    return status != RF_OK || layout->bare || multiply_sizes(&layout->shape, &region->size) ? status : refuse_size(error);
+    return status != RF_OK || layout->bare || multiply_sizes(&layout->shape, &region->size) ? status
+                                                                                            : refuse_size(error);
 }
 
 rf_status rfi_region_open(array_region *region, header_reader *read_header, const void *context, rf_error *error)

@@ -65,7 +65,8 @@ header_reader rfi_npy_read_header;
 rf_status rfi_header_read(extent_reader *in, void *data, size_t size, rf_error *error);
 
 /* These fill in a region that has only its extent. The second also checks its size, and names it in an error. */
-rf_status rfi_region_read_header(array_region *region, extent_reader *in, header_reader *read_header, const void *context, rf_error *error);
+rf_status rfi_region_read_header(array_region *region, extent_reader *in, header_reader *read_header,
+                                 const void *context, rf_error *error);
 rf_status rfi_region_open(array_region *region, header_reader *read_header, const void *context, rf_error *error);
 void rfi_region_free(array_region *region);
 
@@ -78,7 +79,7 @@ static inline uint64_t region_rows(const array_region *region)
 static inline void region_set_size(array_region *region, uint64_t size)
 {
     region->size = size;
-    region->layout.shape.sizes[0] = size / region->layout.item_size;
+    region->layout.shape.sizes[0] = size / rf_dtype_size(region->layout.members->dtype);
 }
 
 /* Reads on to the end of the extent, where a checksum may be, and checks that the items end there too. */

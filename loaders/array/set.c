@@ -104,8 +104,10 @@ file_part rfi_array_part(const array_set *set, uint64_t part, const array_piece 
 
     const uint64_t begin = part_begin(p->rows, p->parts, part - p->first_part);
     const uint64_t end = part_begin(p->rows, p->parts, part - p->first_part + 1);
-    return (file_part){
-        .content = p->regions ? p->regions->extent.content : NULL, .begin = begin, .end = end, .length = set->scanning ? RF_UNKNOWN : end - begin};
+    return (file_part){.content = p->regions ? p->regions->extent.content : NULL,
+                       .begin = begin,
+                       .end = end,
+                       .length = set->scanning ? RF_UNKNOWN : end - begin};
 }
 
 static rf_source *publish_iterable(array_set *set, const array_publishing *how, rf_error *error)

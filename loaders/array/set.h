@@ -73,7 +73,8 @@ rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint6
 rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows);
 
 /* Writes `size` bytes as the selected row of a field that varies. A bad id is RF_ERR_SAMPLE, with its `cause`. */
-rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, const unsigned char *from, size_t size, rf_sample *rows, size_t field, rf_error *cause);
+rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, const unsigned char *from, size_t size,
+                              rf_sample *rows, size_t field, rf_error *cause);
 
 /* A row of a piece, as saved states hold it: little-endian. */
 typedef struct {

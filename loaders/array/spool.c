@@ -15,9 +15,7 @@ rf_status rfi_spool_init(spool *s, uint64_t expected, rf_error *error)
 {
     /* A buffer with room to spare is never flushed. One for more than fits is only passed through, so it is small. */
     const bool fits = expected < MOST_IN_MEMORY - CACHE_LINE;
-    const size_t size = fits                     ? align_up(expected + 1, CACHE_LINE)
-                        : expected == RF_UNKNOWN ? MOST_IN_MEMORY
-                                                 : HUGE_PAGE;
+    const size_t size = fits ? align_up(expected + 1, CACHE_LINE) : expected == RF_UNKNOWN ? MOST_IN_MEMORY : HUGE_PAGE;
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     *s = (spool){.file.fd = -1};

@@ -119,15 +119,15 @@ static rf_status read_split(regrouping *g, const request *r, rf_error *error)
     g->split = g->packs && !given ? SPLIT_ANYWHERE : SPLIT_NEVER;
     for (; given && strcmp(given, names[g->split]) != 0; g->split++)
         if (g->split == last)
-            return rf_error_set(error, RF_ERR_ARGUMENT,
-                                "the option `split` must be \"never\", \"long\" or, with `pack`, \"anywhere\", not \"%s\"",
-                                given);
+            return rf_error_set(
+                error, RF_ERR_ARGUMENT,
+                "the option `split` must be \"never\", \"long\" or, with `pack`, \"anywhere\", not \"%s\"", given);
     return RF_OK;
 }
 
 /*
  * Each part ends in a padded row or in small batches, so parts should be long; but workers and ranks need some each.
- * Taking a token as 4 bytes, a part gets 16 rows until there are 24 parts, and then up to 256 rows.
+ * Taking a token as 4 bytes, a part gets 64 rows until there are 24 parts, and then up to 256 rows.
  */
 static uint64_t choose_parts(const regrouping *g, const request *r)
 {
@@ -137,7 +137,7 @@ static uint64_t choose_parts(const regrouping *g, const request *r)
         return option_count(r->options, &rfi_document_options[DOCUMENT_PARTS]);
     if (r->size == 0)
         return rf_source_describe(g->inner)->iterable ? g->units : g->units / 4096;
-    return max_u64(min_u64(rows / 16, 24), rows / 256);
+    return max_u64(min_u64(rows / 64, 24), rows / 256);
 }
 
 static rf_status configure(regrouping *g, const request *r, rf_error *error)
@@ -147,9 +147,11 @@ static rf_status configure(regrouping *g, const request *r, rf_error *error)
 
     g->packs = document_option(r, PACK);
     if (g->packs && document_option(r, MAX_TOKENS))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "give `pack` for rows of one length or `max_tokens` for batches, not both");
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "give `pack` for rows of one length or `max_tokens` for batches, not both");
     if (mode && strcmp(mode, "map") == 0)
-        return rf_error_set(error, RF_ERR_ARGUMENT, "`pack` and `max_tokens` read in order; leave out the option `mode`");
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "`pack` and `max_tokens` read in order; leave out the option `mode`");
     g->limit = option_count(r->options, &rfi_document_options[g->packs ? PACK : MAX_TOKENS]);
     g->pool_tokens = divide_up(option_count(r->options, &rfi_document_options[POOL_TOKENS]), g->limit) * g->limit;
     if (!document_option(r, POOL_TOKENS))
@@ -169,7 +171,8 @@ static char *make_fingerprint(const regrouping *g)
         hash = hash_pair(hash, numbers[i]);
     for (size_t i = 0; i < g->kept_count; i++)
         hash = hash_pair(hash, g->kept[i].per_token);
-    return asprintf(&text, "%s|documents-1-%016" PRIx64, rf_source_describe(g->inner)->fingerprint, hash) < 0 ? NULL : text;
+    return asprintf(&text, "%s|documents-1-%016" PRIx64, rf_source_describe(g->inner)->fingerprint, hash) < 0 ? NULL
+                                                                                                              : text;
 }
 
 static void destroy(void *context)
@@ -318,7 +321,8 @@ static rf_source *wrap_tokens(rf_source *source, const request *r, rf_error *err
 
 static rf_source *wrap_any(rf_source *source, const request *r, rf_error *error)
 {
-    rf_source *checked = rfi_id_rule_is_asked(r) ? named(with_id_rule(source, r, error), r, error) : rf_source_retain(source);
+    rf_source *checked =
+        rfi_id_rule_is_asked(r) ? named(with_id_rule(source, r, error), r, error) : rf_source_retain(source);
     rf_source *made = checked ? wrap_tokens(checked, r, error) : NULL;
 
     rf_source_close(checked);

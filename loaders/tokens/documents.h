@@ -2,8 +2,8 @@
  * The stage that regroups documents of any length: into rows of one length, or into batches under a budget of tokens.
  *
  * Each part is read into pools. A pool is filled in the order of the data, then planned into groups, which are rows or
- * batches, and handed out. Nothing carries over, so a cursor is the start of a pool and a count, and a resume reads just
- * that pool again. Where pools close, and so how many rows a part has, depends on neither seed nor epoch.
+ * batches, and handed out. Nothing carries over, so a cursor is the start of a pool and a count, and a resume reads
+ * just that pool again. Where pools close, and so how many rows a part has, depends on neither seed nor epoch.
  */
 #ifndef RF_LOADERS_TOKENS_DOCUMENTS_H
 #define RF_LOADERS_TOKENS_DOCUMENTS_H
@@ -42,9 +42,9 @@ typedef struct {
 
 typedef struct {
     rf_source *inner;
-    char *name;     /* for messages */
-    size_t tokens;  /* which of the inner fields has them */
-    bool packs;     /* into rows of `limit` tokens; otherwise batches have at most so many */
+    char *name;    /* for messages */
+    size_t tokens; /* which of the inner fields has them */
+    bool packs;    /* into rows of `limit` tokens; otherwise batches have at most so many */
     uint64_t limit;
     split_rule split;
     uint64_t pool_tokens;
@@ -80,7 +80,8 @@ bool rfi_pool_plan(pool *p, const regrouping *g, size_t most_rows, uint64_t key)
 rf_status rfi_pool_write(const pool *p, const regrouping *g, uint64_t *next, size_t *count, rf_sample *rows);
 
 /* Fails for a bad document. `id` is the one that it has when each of the source's parts is read as a shard. */
-rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id, const char *cause);
+rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id,
+                              const char *cause);
 
 /* The callbacks, whose context is a regrouping. */
 extern const rf_iterable_spec rfi_regrouping_iteration;

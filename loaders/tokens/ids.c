@@ -63,18 +63,18 @@ static INLINED int64_t load_id(rf_dtype dtype, const void *ids, size_t i)
 }
 
 /* Passes whole blocks that have no id above `most`. Taken as unsigned, a negative id is above it. */
-#define DEFINE_PASS(name, type)                                 \
-    static size_t name(const type *ids, size_t count, type most) \
-    {                                                           \
-        size_t at = 0;                                          \
+#define DEFINE_PASS(name, type)                                    \
+    static size_t name(const type *ids, size_t count, type most)   \
+    {                                                              \
+        size_t at = 0;                                             \
         for (; at + CHECKED_BLOCK <= count; at += CHECKED_BLOCK) { \
-            type above = 0;                                     \
-            for (size_t i = 0; i < CHECKED_BLOCK; i++) \
-                above |= ids[at + i] > most;                    \
-            if (above)                                          \
-                break;                                          \
-        }                                                       \
-        return at;                                              \
+            type above = 0;                                        \
+            for (size_t i = 0; i < CHECKED_BLOCK; i++)             \
+                above |= ids[at + i] > most;                       \
+            if (above)                                             \
+                break;                                             \
+        }                                                          \
+        return at;                                                 \
     }
 
 DEFINE_PASS(pass_halves, uint16_t)
@@ -84,7 +84,9 @@ static uint64_t find_bad(const id_rule *rule, const void *ids, size_t count)
 {
     const uint64_t most = min_u64(rule->limit - 1, dtype_most(rule->stored));
     const size_t size = rf_dtype_size(rule->stored);
-    size_t at = size == 2 ? pass_halves(ids, count, (uint16_t)most) : size == 4 ? pass_words(ids, count, (uint32_t)most) : 0;
+    size_t at = size == 2   ? pass_halves(ids, count, (uint16_t)most)
+                : size == 4 ? pass_words(ids, count, (uint32_t)most)
+                            : 0;
 
     while (at < count && (uint64_t)load_id(rule->stored, ids, at) <= most)
         at++;
@@ -139,7 +141,8 @@ static void explain(const id_rule *rule, int64_t id, rf_error *cause)
     rf_error_set(cause, RF_ERR_SAMPLE, "the token %s%" PRIu64, negative ? "-" : "",
                  negative ? -(uint64_t)id : (uint64_t)id);
     if (rule->vocabulary)
-        rf_error_set(cause, RF_ERR_SAMPLE, "%s is outside the vocabulary of %" PRIu64 "; are the tokenizer and the type %s right?",
+        rf_error_set(cause, RF_ERR_SAMPLE,
+                     "%s is outside the vocabulary of %" PRIu64 "; are the tokenizer and the type %s right?",
                      cause->message, rule->limit, rf_dtype_name(rule->stored));
     else
         rf_error_set(cause, RF_ERR_SAMPLE, "%s does not fit in %s; change `widen`", cause->message,

@@ -143,8 +143,8 @@ static rf_status scan(scanner *s, uint64_t *begin, rf_error *error)
     if (s->at - *begin <= longest)
         return RF_OK;
     return rf_error_set(error, RF_ERR_FORMAT,
-                        "%s: the document at token %" PRIu64 " has more than %" PRIu64
-                        " tokens; is %" PRIu64 " the right `%s`? If so, raise `max_record_bytes`",
+                        "%s: the document at token %" PRIu64 " has more than %" PRIu64 " tokens; is %" PRIu64
+                        " the right `%s`? If so, raise `max_record_bytes`",
                         s->region->extent.name, *begin, longest, mark->id, mark->ends ? "eos" : "bos");
 }
 

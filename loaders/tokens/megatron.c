@@ -1,7 +1,8 @@
 /*
  * Megatron's pairs: a .bin of bare tokens, and an .idx that cuts it into sequences and joins those into documents. The
- * index is a header; each sequence's length in tokens, as int32; its place in bytes, as int64; the sequence at which each
- * document begins and then their count, as int64; and perhaps a byte for each sequence. All are little-endian and unaligned.
+ * index is a header; each sequence's length in tokens, as int32; its place in bytes, as int64; the sequence at which
+ * each document begins and then their count, as int64; and perhaps a byte for each sequence. All are little-endian and
+ * unaligned.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,7 +26,8 @@ typedef struct {
 
 static bool recognise(const unsigned char *head, size_t size)
 {
-    return size >= sizeof MAGIC && (memcmp(head, MAGIC, sizeof MAGIC) == 0 || memcmp(head, OLD_MAGIC, sizeof OLD_MAGIC) == 0);
+    return size >= sizeof MAGIC &&
+           (memcmp(head, MAGIC, sizeof MAGIC) == 0 || memcmp(head, OLD_MAGIC, sizeof OLD_MAGIC) == 0);
 }
 
 static index_header parse_header(const unsigned char *header)
@@ -59,7 +61,8 @@ static bool locate(const void *pair, uint64_t row, size_t element_size, uint64_t
     const array_region *regions = pair;
     const unsigned char *index = regions[IDX].data;
     const index_header h = parse_header(index);
-    const uint64_t first = little_endian(index + bound_at(&h, row), 8), end = little_endian(index + bound_at(&h, row + 1), 8);
+    const uint64_t first = little_endian(index + bound_at(&h, row), 8),
+                   end = little_endian(index + bound_at(&h, row + 1), 8);
 
     *begin = *size = 0;
     if (first > end || end > h.sequences)
@@ -195,9 +198,9 @@ static bool are_a_pair(const file *bin, const file *idx)
 
 static rf_status refuse_lone(const file *f, rf_error *error)
 {
-    return rf_error_set(error, RF_ERR_FORMAT,
-                        "%s: Megatron's files come in uncompressed pairs, NAME.bin and NAME.idx, and this has no partner",
-                        f->name);
+    return rf_error_set(
+        error, RF_ERR_FORMAT,
+        "%s: Megatron's files come in uncompressed pairs, NAME.bin and NAME.idx, and this has no partner", f->name);
 }
 
 static rf_source *open_megatron(request *r, rf_error *error)
@@ -243,7 +246,8 @@ static bool is_an_index(const file *f)
     unsigned char head[sizeof MAGIC];
     size_t size;
 
-    return !f->pipe && rfi_content_peek(&(content){.file = f, .complete = true}, head, sizeof head, &size, NULL) == RF_OK &&
+    return !f->pipe &&
+           rfi_content_peek(&(content){.file = f, .complete = true}, head, sizeof head, &size, NULL) == RF_OK &&
            recognise(head, size);
 }
 

@@ -43,15 +43,16 @@ static rf_status read_llmc_header(extent_reader *in, const llmc_kind *kind, arra
     uint32_t numbers[HEADER_SIZE / sizeof(uint32_t) - 1]; /* after the magic: the version, the count, and zeros */
 
     if (kind->stranger)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED, "the file is llm.c's %s, and not a run of tokens", kind->stranger);
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "the file is llm.c's %s, and not a run of tokens",
+                            kind->stranger);
 
     const rf_status status = rfi_header_read(in, numbers, sizeof numbers, error);
     if (status != RF_OK)
         return status;
     if (le32toh(numbers[0]) != kind->version)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "the llm.c header has version %" PRIu32 ", and only %" PRIu32 " is known", le32toh(numbers[0]),
-                            kind->version);
+                            "the llm.c header has version %" PRIu32 ", and only %" PRIu32 " is known",
+                            le32toh(numbers[0]), kind->version);
     return rfi_layout_flat(layout, kind->dtype, le32toh(numbers[1]), error);
 }
 

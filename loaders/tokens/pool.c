@@ -19,7 +19,8 @@ static size_t dimensions(const rf_field *field)
     return field->dtype == RF_BYTES || field->dtype == RF_TEXT ? 1 : (size_t)field->ndim;
 }
 
-static bool add_value(bytes *records, const kept_field *kept, const rf_sample *document, uint64_t begin, uint64_t length)
+static bool add_value(bytes *records, const kept_field *kept, const rf_sample *document, uint64_t begin,
+                      uint64_t length)
 {
     static const int64_t zeros[RF_MAX_DIMS];
     const size_t width = rf_dtype_size(kept->field->dtype);
@@ -98,7 +99,7 @@ static bool fill_rows(pool *p, uint64_t row_length)
 static bool fit_rows(slice *slices, size_t count, uint64_t row_length)
 {
     const size_t leaves = UINT64_C(1) << bit_width(count);
-    uint32_t *room = malloc(2 * leaves * sizeof *room);
+    uint32_t *room = calloc(2 * leaves, sizeof *room);
 
     if (!room)
         return false;

@@ -78,7 +78,8 @@ static rf_status open_part(void *state, const rf_shard *shard, void **opened, rf
 
     if (!it)
         return rfi_error_no_memory(error);
-    *it = (iterator){.g = g, .reader = w->reader, .shard = *shard, .end = part_begin(g->units, g->parts, shard->part + 1)};
+    *it = (iterator){
+        .g = g, .reader = w->reader, .shard = *shard, .end = part_begin(g->units, g->parts, shard->part + 1)};
     it->here.unit = it->start.unit = part_begin(g->units, g->parts, shard->part);
     *opened = it;
     return RF_OK;
@@ -149,7 +150,8 @@ static void pass_document(iterator *it)
     it->here.unit += !reads_streams(it);
 }
 
-rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id, const char *cause)
+rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id,
+                              const char *cause)
 {
     const uint64_t parts = max_u64(info->parts, 1), part = id % parts;
     uint64_t number = id / parts;
@@ -171,11 +173,12 @@ static rf_status check_document(const iterator *it, rf_error *cause)
             return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` has no value", kept->field->name);
     for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
         if (kept->per_token && (uint64_t)*rf_sample_shape(it->document, kept->index) != it->length)
-            return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, but `%s` has %" PRId64 " values", it->length,
-                                   kept->field->name, *rf_sample_shape(it->document, kept->index));
+            return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, but `%s` has %" PRId64 " values",
+                                it->length, kept->field->name, *rf_sample_shape(it->document, kept->index));
     if (g->split == SPLIT_NEVER && it->length > g->limit)
-        return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set split=long",
-                               it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
+        return rf_error_set(cause, RF_ERR_SAMPLE,
+                            "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set split=long",
+                            it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
     return RF_OK;
 }
 
@@ -186,7 +189,8 @@ static rf_status measure(iterator *it, rf_sample *rows)
 
     it->length = (uint64_t)*rf_sample_shape(it->document, g->tokens);
     if (check_document(it, &cause) != RF_OK)
-        return rfi_refuse_document(rows, g->name, rf_source_describe(g->inner), rf_sample_id(it->document), cause.message);
+        return rfi_refuse_document(rows, g->name, rf_source_describe(g->inner), rf_sample_id(it->document),
+                                   cause.message);
     if (it->here.taken > 0 && it->here.taken >= it->length)
         return rf_sample_fail(rows, RF_ERR_STATE, "%s: the saved place is past its document's end", g->name);
     return RF_OK;
@@ -268,7 +272,8 @@ static rf_status next_batch(void *opened, size_t *count, rf_sample *rows)
         *count = 0;
         return status;
     }
-    if ((status = rfi_pool_write(&it->pool, it->g, &it->next, count, rows)) != RF_OK || it->next < pool_count(&it->pool))
+    if ((status = rfi_pool_write(&it->pool, it->g, &it->next, count, rows)) != RF_OK ||
+        it->next < pool_count(&it->pool))
         return status;
     it->number++;
     it->bad = it->reported = it->next = it->pool.tokens = 0;

@@ -312,13 +312,15 @@ START_TEST(a_damaged_archive_never_gives_other_values)
     unsigned char *damaged = keep(malloc(whole.size));
 
     for (size_t at = 0; at < whole.size; at++) {
-        assert_contains(refusal(write_blob("a", (blob){whole.data, at}), "{\"format\":\"npz\"}", RF_ERR_FORMAT), "cut short");
+        assert_contains(refusal(write_blob("a", (blob){whole.data, at}), "{\"format\":\"npz\"}", RF_ERR_FORMAT),
+                        "cut short");
         memcpy(damaged, whole.data, whole.size);
         damaged[at] ^= 2;
 
         rf_source *source = rf_source_open(write_blob("a", (blob){damaged, whole.size}), NULL, NULL);
         if (source) /* a name has no checksum */
-            assert_contains(read_source(source, (rf_options){0}), text_of("\":[0]}\n{\"%s\":[1]}\n", rf_source_describe(source)->fields->name));
+            assert_contains(read_source(source, (rf_options){0}),
+                            text_of("\":[0]}\n{\"%s\":[1]}\n", rf_source_describe(source)->fields->name));
         rf_source_close(source);
     }
 }
@@ -328,7 +330,7 @@ START_TEST(a_whole_array_in_memory_is_one_value)
 {
     const blob file = npy_blob(1, "{'descr': '>u2', 'fortran_order': True, 'shape': (2, 2)}", BLOB("\0\1\0\2\0\3\0\4"));
     const blob text = npy_blob(1, "{'descr': '|S1', 'fortran_order': False, 'shape': ()}", BLOB("a"));
-    uint16_t numbers[4];
+    uint16_t numbers[4] = {0};
     npy_value value;
 
     ck_assert_int_eq(rfi_npy_value(&value, file.data, file.size, NULL), RF_OK);

@@ -50,8 +50,12 @@ static rf_source *try_stage(const corpus *c, bool iterable, const char *options,
     const rf_array arrays[] = {{.data = c->tokens, .offsets = c->offsets, .nulls = c->nulls},
                                {.data = c->labels, .offsets = c->offsets},
                                {.data = c->ids}};
-    const rf_arrays_spec spec = {
-        .size = sizeof spec, .fields = fields, .field_count = 3, .arrays = arrays, .length = c->count, .iterable = iterable};
+    const rf_arrays_spec spec = {.size = sizeof spec,
+                                 .fields = fields,
+                                 .field_count = 3,
+                                 .arrays = arrays,
+                                 .length = c->count,
+                                 .iterable = iterable};
     cJSON *parsed = cJSON_Parse(text_of("{%s}", options));
     const request r = {.paths = (const char *[]){"corpus"}, .path_count = 1, .options = parsed};
     rf_source *inner = rf_source_from_arrays(&spec, NULL), *source = rfi_stage_documents.wrap(inner, &r, error);
@@ -102,7 +106,8 @@ START_TEST(a_document_that_cannot_go_anywhere_is_reported)
     assert_contains(text, "{\"t\":[1],\"l\":[-1],\"id\":0}");
     text = read_staged(&c, "\"documents\":[\"t\"],\"vocab_size\":4");
     assert_contains(text, "{\"t\":[1],\"l\":[-1],\"id\":0}\n{\"t\":null,");
-    assert_contains(read_staged(&c, "\"documents\":[\"t\"],\"vocab_size\":4,\"pack\":9"), "corpus: document 2: the token 4");
+    assert_contains(read_staged(&c, "\"documents\":[\"t\"],\"vocab_size\":4,\"pack\":9"),
+                    "corpus: document 2: the token 4");
     assert_contains(text, "skipped: corpus: the token 4 is outside the vocabulary of 4");
 }
 END_TEST
@@ -203,8 +208,9 @@ static void audit_batch(audit *a, const rf_batch *batch)
         if (a->packs)
             audit_packed(a, batch, row);
         else if (length > 0)
-            ck_assert_uint_eq(audit_run(a, (int32_t *)rf_batch_data(batch, 0) + at, (int32_t *)rf_batch_data(batch, 1) + at, length),
-                              ((int32_t *)rf_batch_data(batch, 2))[row]);
+            ck_assert_uint_eq(
+                audit_run(a, (int32_t *)rf_batch_data(batch, 0) + at, (int32_t *)rf_batch_data(batch, 1) + at, length),
+                ((int32_t *)rf_batch_data(batch, 2))[row]);
         print_sample(a->text, batch, row);
     }
 }
@@ -267,9 +273,15 @@ START_TEST(every_token_comes_once_or_is_reported_and_a_resume_changes_nothing)
     const corpus c = random_corpus((uint64_t)_i, 90, -2, _i % 3 ? 14 : 45);
     rf_source *source = staged(&c, _i & 1,
                                text_of("\"documents\":[\"t\",\"l\"],\"%s\":12,\"split\":\"%s\",\"pool_tokens\":30,"
-                                       "\"document_parts\":3", way[0], way[1]));
-    rf_options options = {.size = sizeof options, .batch_size = 3, .shuffle = _i & 2, .shuffle_window = 5, .on_error = RF_ON_ERROR_SKIP};
-    audit a = {.corpus = &c, .limit = 12, .packs = _i / 4 < 3, .whole = _i / 4 > 0, .refuses_long = strcmp(way[1], "never") == 0};
+                                       "\"document_parts\":3",
+                                       way[0], way[1]));
+    rf_options options = {
+        .size = sizeof options, .batch_size = 3, .shuffle = _i & 2, .shuffle_window = 5, .on_error = RF_ON_ERROR_SKIP};
+    audit a = {.corpus = &c,
+               .limit = 12,
+               .packs = _i / 4 < 3,
+               .whole = _i / 4 > 0,
+               .refuses_long = strcmp(way[1], "never") == 0};
     const char *unbroken = audited_text(&a, source, options, false);
     const size_t rows = a.rows, tokens = (size_t)c.offsets[c.count];
 
@@ -288,7 +300,8 @@ END_TEST
 START_TEST(little_of_a_budget_or_a_row_goes_to_padding)
 {
     const corpus c = random_corpus(1, 600, 1, 2000);
-    rf_source *source = staged(&c, false, text_of("\"documents\":[\"t\",\"l\"],\"%s\":4096,\"split\":\"never\"", _i ? "pack" : "max_tokens"));
+    rf_source *source = staged(
+        &c, false, text_of("\"documents\":[\"t\",\"l\"],\"%s\":4096,\"split\":\"never\"", _i ? "pack" : "max_tokens"));
     const rf_options options = {.size = sizeof options, .batch_size = 4096 >> 9 * _i, .shuffle = true};
     rf_loader *loader = rf_loader_open(source, &options, NULL);
     int64_t shape[RF_MAX_DIMS + 1], cells = 0, batches = 0;

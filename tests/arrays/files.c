@@ -45,8 +45,9 @@ blob zipped(const member *members, size_t count)
 
     for (const member *m = members; m < members + count; m++) {
         const blob gzip = gzipped(m->content);
-        const blob stored =
-            m->deflated ? (blob){(const char *)gzip.data + GZIP_HEADER, gzip.size - GZIP_HEADER - GZIP_TRAILER} : m->content;
+        const blob stored = m->deflated
+                                ? (blob){(const char *)gzip.data + GZIP_HEADER, gzip.size - GZIP_HEADER - GZIP_TRAILER}
+                                : m->content;
 
         put(&directory, BLOB("PK\1\2\24\0"));
         put_description(&directory, m, stored);

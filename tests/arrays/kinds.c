@@ -92,16 +92,22 @@ static rf_source *open_megatron(const char *options)
 }
 
 const kind array_kinds[] = {
-    {open_npy, NULL}, {open_npy, "{\"mode\":\"iterable\"}"},
-    {open_idx, NULL}, {open_idx, "{\"mode\":\"iterable\"}"},
+    {open_npy, NULL},
+    {open_npy, "{\"mode\":\"iterable\"}"},
+    {open_idx, NULL},
+    {open_idx, "{\"mode\":\"iterable\"}"},
     {open_zip, NULL},
-    {open_npz, NULL}, {open_npz, "{" ITERABLE "}"},
-    {open_memory, NULL}, {open_memory, "iterable"},
+    {open_npz, NULL},
+    {open_npz, "{" ITERABLE "}"},
+    {open_memory, NULL},
+    {open_memory, "iterable"},
     {open_windows, "{\"dtype\":\"uint16\",\"seq_len\":1}"},
     {open_windows, "{\"dtype\":\"uint16\",\"seq_len\":1,\"widen\":\"int64\"," ITERABLE "}"},
-    {open_marked, "{\"eos\":999}"}, {open_marked, "{\"eos\":999," ITERABLE "}"},
+    {open_marked, "{\"eos\":999}"},
+    {open_marked, "{\"eos\":999," ITERABLE "}"},
     {open_marked, "{\"eos\":999,\"pack\":2,\"pool_tokens\":20,\"document_parts\":5}"},
-    {open_megatron, NULL}, {open_megatron, "{" ITERABLE "}"},
+    {open_megatron, NULL},
+    {open_megatron, "{" ITERABLE "}"},
     {open_megatron, "{\"max_tokens\":11,\"pool_tokens\":20,\"document_parts\":5}"},
     {0},
 };

@@ -53,8 +53,9 @@ START_TEST(strides_may_be_anything)
                      two_rows("[[11,10],[9,8]]", "[[7,6],[5,4]]"));
     assert_same_text(read_array(field, (rf_array){.data = n, .strides = (int64_t[]){0, 2, 0}}, 2),
                      two_rows("[[0,0],[1,1]]", "[[0,0],[1,1]]"));
-    assert_same_text(read_array((rf_field){.dtype = RF_UINT16}, (rf_array){.data = &"?\1\0\0\2"[1], .swapped = true}, 2),
-                     two_rows("256", "2"));
+    assert_same_text(
+        read_array((rf_field){.dtype = RF_UINT16}, (rf_array){.data = &"?\1\0\0\2"[1], .swapped = true}, 2),
+        two_rows("256", "2"));
     assert_same_text(read_array((rf_field){.dtype = RF_INT8, .ndim = 1}, (rf_array){0}, 2), two_rows("[]", "[]"));
 }
 END_TEST
@@ -109,7 +110,8 @@ START_TEST(shuffled_rows_of_every_type_hold_their_own_bytes)
     rf_source_close(source);
     for (; rf_loader_next(loader, &batch, NULL) == RF_OK; rf_batch_release(batch))
         for (size_t row = 0; row < rf_batch_size(batch); row++, rows++)
-            wrong += !!memcmp((char *)rf_batch_data(batch, 0) + row * size, data + rf_batch_ids(batch)[row] * size, size);
+            wrong +=
+                !!memcmp((char *)rf_batch_data(batch, 0) + row * size, data + rf_batch_ids(batch)[row] * size, size);
     ck_assert_uint_eq(rows, ROWS);
     ck_assert_uint_eq(wrong, 0);
     ck_assert_int_eq(destroyed, 0);

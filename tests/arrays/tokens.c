@@ -24,7 +24,8 @@ static const char *lines(const char *samples)
 static void assert_in_both_modes(const char *path, const char *options, const char *samples)
 {
     assert_same_text(read_path(path, text_of("{%s}", options)), lines(samples));
-    assert_same_text(read_path(path, text_of("{%s%s\"mode\":\"iterable\"}", options, *options ? "," : "")), lines(samples));
+    assert_same_text(read_path(path, text_of("{%s%s\"mode\":\"iterable\"}", options, *options ? "," : "")),
+                     lines(samples));
 }
 
 START_TEST(windows_share_one_token_and_never_span_files)
@@ -62,8 +63,9 @@ END_TEST
 START_TEST(an_id_outside_the_vocabulary_spoils_just_its_window)
 {
     enum { LENGTH = 140 };
-    const char *options = text_of("{\"dtype\":\"%s\",\"seq_len\":%d,\"vocab_size\":7,\"widen\":\"int64\",\"mode\":\"%s\"}",
-                                  _i & 1 ? "int32" : "uint16", LENGTH, _i & 2 ? "map" : "iterable");
+    const char *options =
+        text_of("{\"dtype\":\"%s\",\"seq_len\":%d,\"vocab_size\":7,\"widen\":\"int64\",\"mode\":\"%s\"}",
+                _i & 1 ? "int32" : "uint16", LENGTH, _i & 2 ? "map" : "iterable");
     const size_t width = _i & 1 ? 4 : 2;
     const blob good = number_blob(6, width), bad = number_blob(_i & 1 ? UINT64_MAX : 7, width);
 
@@ -73,7 +75,8 @@ START_TEST(an_id_outside_the_vocabulary_spoils_just_its_window)
         const char *text = read_source(source, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});
 
         ck_assert_uint_eq(count_of(text, "6,"), 2 * LENGTH);
-        assert_contains(text, text_of("row 1 of `tokens`: the token %d is outside the vocabulary of 7", _i & 1 ? -1 : 7));
+        assert_contains(text,
+                        text_of("row 1 of `tokens`: the token %d is outside the vocabulary of 7", _i & 1 ? -1 : 7));
         rf_source_close(source);
     }
 }
@@ -98,16 +101,21 @@ START_TEST(a_file_may_have_more_than_2_to_the_32_tokens)
 
     rf_source *map = open_or_fail(scratch_path("a.bin"), "{\"dtype\":\"uint16\",\"seq_len\":2}");
     ck_assert_uint_eq(rf_source_describe(map)->length, windows);
-    assert_same_text(read_source(map, (rf_options){.sampler = give_last_window, .sampler_context = &windows}), lines("[7,8,9]"));
+    assert_same_text(read_source(map, (rf_options){.sampler = give_last_window, .sampler_context = &windows}),
+                     lines("[7,8,9]"));
 
-    rf_source *stream = open_or_fail(scratch_path("a.bin"), "{\"dtype\":\"uint16\",\"seq_len\":1048576,\"mode\":\"iterable\"}");
+    rf_source *stream =
+        open_or_fail(scratch_path("a.bin"), "{\"dtype\":\"uint16\",\"seq_len\":1048576,\"mode\":\"iterable\"}");
     ck_assert_uint_eq(rf_source_describe(stream)->length, (windows * 2) >> 20);
 
     /* The last rank has just the last part. */
     rf_source *marked = open_or_fail(scratch_path("a.bin"), "{\"dtype\":\"uint16\",\"bos\":7,\"mode\":\"iterable\"}");
     const int parts = (int)rf_source_describe(marked)->parts;
-    assert_same_text(read_source(marked, (rf_options){.rank = parts - 1, .world_size = parts, .shards = (uint64_t)parts, .uneven_ranks = true}),
-                     lines("[7,8,9]"));
+    assert_same_text(
+        read_source(
+            marked,
+            (rf_options){.rank = parts - 1, .world_size = parts, .shards = (uint64_t)parts, .uneven_ranks = true}),
+        lines("[7,8,9]"));
     rf_source_close(map);
     rf_source_close(stream);
     rf_source_close(marked);
@@ -165,7 +173,9 @@ START_TEST(a_mark_ends_or_begins_each_document)
         assert_in_both_modes(path, "\"bos\":3", "[9,1,2,9,9,2304,0] [3]");
     }
     assert_in_both_modes(write_blob("a", llmc_blob(BLOB(""))), "\"bos\":3", "");
-    assert_contains(read_path(write_blob("a", gzipped((blob){tokens.data, tokens.size - 2})), "{\"eos\":9,\"mode\":\"iterable\"}"), "cut short");
+    assert_contains(
+        read_path(write_blob("a", gzipped((blob){tokens.data, tokens.size - 2})), "{\"eos\":9,\"mode\":\"iterable\"}"),
+        "cut short");
 }
 END_TEST
 
@@ -177,7 +187,8 @@ static void write_pair(const char *prefix, int first)
 
 START_TEST(a_pair_is_found_by_any_of_its_names)
 {
-    static const char *const one[] = {"d/a", "d/a.bin", "d/a.idx"}, *const both[] = {"d", "d/*", "d/*.bin", "d/{a,a.c}"};
+    static const char *const one[] = {"d/a", "d/a.bin", "d/a.idx"}, *const both[] = {"d", "d/*", "d/*.bin",
+                                                                                     "d/{a,a.c}"};
 
     mkdir(scratch_path("d"), 0700);
     write_pair("d/a", 0);
@@ -223,7 +234,9 @@ START_TEST(an_index_that_does_not_fit_its_tokens_is_refused)
     assert_contains(read_path(index_with(34, 1), NULL), "row 0 of `tokens`: the index is damaged");
     assert_contains(read_path(index_with(35, 1), NULL), "row 0 of `tokens`: the index is damaged");
     assert_contains(read_path(index_with(78, 9), NULL), "row 1 of `tokens`: the index is damaged");
-    assert_contains(refusal(write_blob("a.idx", BLOB("TNTIDX\0\0\1\0\0\0\0\0\0\0 and thirty-four bytes in all")), NULL, RF_ERR_UNSUPPORTED), "mmap");
+    assert_contains(refusal(write_blob("a.idx", BLOB("TNTIDX\0\0\1\0\0\0\0\0\0\0 and thirty-four bytes in all")), NULL,
+                            RF_ERR_UNSUPPORTED),
+                    "mmap");
     unlink(scratch_path("a.bin"));
     assert_contains(refusal(scratch_path("a.idx"), NULL, RF_ERR_IO), "a.bin");
 }
@@ -231,9 +244,16 @@ END_TEST
 
 START_TEST(the_fingerprint_follows_the_cut)
 {
-    static const char *const cuts[] = {"\"seq_len\":1", "\"seq_len\":2", "\"eos\":1", "\"eos\":2", "\"bos\":1",
-        "\"eos\":1,\"pack\":2", "\"eos\":1,\"pack\":2,\"split\":\"long\"", "\"eos\":1,\"pack\":2,\"pool_tokens\":2",
-        "\"eos\":1,\"max_tokens\":2", "\"eos\":1,\"max_tokens\":3"};
+    static const char *const cuts[] = {"\"seq_len\":1",
+                                       "\"seq_len\":2",
+                                       "\"eos\":1",
+                                       "\"eos\":2",
+                                       "\"bos\":1",
+                                       "\"eos\":1,\"pack\":2",
+                                       "\"eos\":1,\"pack\":2,\"split\":\"long\"",
+                                       "\"eos\":1,\"pack\":2,\"pool_tokens\":2",
+                                       "\"eos\":1,\"max_tokens\":2",
+                                       "\"eos\":1,\"max_tokens\":3"};
     const char *path = write_blob("a", llmc_blob(counting_tokens(0, 5))), *seen = "";
 
     for (size_t i = 0; i < COUNT_OF(cuts); i++) {

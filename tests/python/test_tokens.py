@@ -85,7 +85,9 @@ def test_packing_json_lines_keeps_each_document_with_its_labels(cat, tmp_path, t
 
     rows = cat(tmp_path / "a.jsonl", "--shuffle", "--workers", 2, documents=["ids", "labels"], pack=512, split="never")
     ids, labels, segments = (np.array([row[key] for row in rows]) for key in ("ids", "labels", "segments"))
-    found = [tuple(row[marks == n]) for row, marks in zip(ids, segments, strict=True) for n in range(1, marks.max() + 1)]
+    found = [
+        tuple(row[marks == n]) for row, marks in zip(ids, segments, strict=True) for n in range(1, marks.max() + 1)
+    ]
     assert Counter(found) == Counter(map(tuple, expected))
     assert (labels == -ids).all()
     assert (segments == 0).mean() < 0.05

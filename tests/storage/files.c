@@ -82,11 +82,11 @@ START_TEST(what_cannot_be_read_is_refused_with_its_cause)
     assert_contains(refusal(scratch_path("gone"), NULL, RF_ERR_IO), "gone: No such file");
     assert_contains(refusal(scratch_path("*.no"), NULL, RF_ERR_IO), "matches it as a glob");
     assert_contains(refusal(scratch_path("d"), NULL, RF_ERR_IO), "holds no data files");
-    assert_contains(refusal(scratch_path("pipe"), NULL, RF_ERR_UNSUPPORTED), "save the data to a file");
-    assert_contains(refusal("-", NULL, RF_ERR_UNSUPPORTED), "standard input");
+    assert_contains(refusal("/dev/null", NULL, RF_ERR_UNSUPPORTED), "a device or a socket");
+    assert_contains(refusal(scratch_path(""), NULL, RF_ERR_UNSUPPORTED), "name a pipe by itself");
     assert_contains(refusal(NULL, NULL, RF_ERR_ARGUMENT), "NULL");
-    assert_contains(refusal(write_text("a.npz", "PK\3\4"), NULL, RF_ERR_UNSUPPORTED), "zip archive");
-    assert_contains(refusal(write_text("notes", "hello"), NULL, RF_ERR_FORMAT), "npy, idx, jsonl");
+    assert_contains(refusal(write_text("a.bz2", "BZh91AY"), NULL, RF_ERR_UNSUPPORTED), "bzip2");
+    assert_contains(refusal(write_text("notes", "hello"), NULL, RF_ERR_FORMAT), "idx, jsonl, csv");
 
     write_text("d/a.jsonl", counting_lines(0, 1));
     write_text("d/info.json", "{\"rows\":1}");
@@ -114,7 +114,7 @@ START_TEST(bad_options_are_named)
         {"{\"fields\":[]}", "`fields` must be a list"},
         {"{\"fields\":[\"id\",\"id\"]}", "different names"},
         {"{\"fields\":[\"di\"]}", "`di`, but the fields found are: id"},
-        {"{\"format\":\"xml\"}", "npy, idx, jsonl"},
+        {"{\"format\":\"xml\"}", "idx, jsonl, csv"},
         {"{\"mode\":\"stream\"}", "\"map\" or \"iterable\""},
         {"{\"pad\":1}", "`pad` must be true or false, not 1"},
         {"{\"max_depth\":1.5}", "whole number from 1 to 1000"},

@@ -1,4 +1,18 @@
-check_suites += tests/check_files
+check_suites += tests/check_files tests/check_names tests/check_pipes tests/check_stores
 
 tests_check_files_SOURCES = tests/storage/files.c $(loader_fixtures)
 tests_check_files_LDADD = $(test_libs)
+tests_check_names_SOURCES = tests/storage/names.c $(loader_fixtures)
+tests_check_names_LDADD = $(test_libs)
+tests_check_pipes_SOURCES = tests/storage/pipes.c $(loader_fixtures)
+tests_check_pipes_LDADD = $(test_libs)
+tests_check_stores_SOURCES = tests/storage/stores.c $(loader_fixtures)
+tests_check_stores_LDADD = $(test_libs)
+
+check_PROGRAMS += tests/drive
+tests_drive_SOURCES = tests/storage/drive.c
+tests_drive_LDADD = libringfeed.la $(XXHASH_LIBS)
+
+EXTRA_DIST += bench/storage/latency.py tests/fuzz/stores.c tests/python/storage_data.py \
+	tests/python/storage_minio.py tests/python/storage_server.py tests/python/test_storage.py \
+	tests/python/test_storage_cache.py tests/python/test_storage_s3.py

@@ -13,7 +13,7 @@
 #define MOST_FORESEEN (10 * MIB) /* of a part: a little more than the formats cut them to */
 #define PART_TIME (100 * MILLISECOND)
 
-enum { HELD_PAGES = 7, MOST_REFETCHES = 2 };
+enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
 
 typedef struct remote_reader {
     uint64_t key[2];
@@ -122,7 +122,7 @@ static void scan_ahead(const remote_object *o, bool head)
 {
     store_client *c = o->client;
     object_scan *scan = head ? &c->heads : &c->tails;
-    const bool goes_on = o->number > 0 && o->number == scan->read;
+    const bool goes_on = scan->read > 0 && o->number >= scan->read && o->number - scan->read <= MOST_PASSED_OVER;
     const uint64_t reach = min_u64(2 * c->connections, c->cache.capacity / 4 / MOST_IN_ONE_BLOCK);
 
     scan->read = o->number + 1;

@@ -5,6 +5,7 @@
  *   open    the fingerprint                 epoch   the samples and a hash of the first field, to the epoch's end
  *   start   opens one more loader           batch   the same for one batch
  *   back    closes the latest loader        save    the state
+ *   fork    opens one with two workers
  *   close   closes all                      census  its threads and sockets
  */
 #include <dirent.h>
@@ -68,11 +69,12 @@ static void close_all(void)
 
 static void obey(const char *command, char **argv, rf_error *error)
 {
-    const rf_options options = {.size = sizeof options, .batch_size = 64, .workers = (int)strtol(argv[3], NULL, 10)};
+    const bool forks = strcmp(command, "fork") == 0;
+    const rf_options options = {.size = sizeof options, .batch_size = 64, .workers = forks ? 2 : (int)strtol(argv[3], NULL, 10)};
 
     if (strcmp(command, "open") == 0 && (source = rf_source_open(argv[1], argv[2], error)))
         printf("%s", rf_source_describe(source)->fingerprint);
-    if (strcmp(command, "start") == 0)
+    if (strcmp(command, "start") == 0 || forks)
         loaders[depth++] = rf_loader_open(source, &options, error);
     if (strcmp(command, "back") == 0)
         rf_loader_close(loaders[--depth]);

@@ -1,0 +1,140 @@
+"""Signatures and listings against MinIO. test_storage_s3.py runs it, where only loopback can be reached."""
+
+import fcntl
+import hashlib
+import hmac
+import http.client
+import io
+import os
+import re
+import socket
+import struct
+import subprocess
+import tarfile
+import time
+import urllib.parse
+
+import pytest
+from storage_data import FOLDERS, FORMATS, Runner, assert_same, read_formats, write_formats
+
+HOST, REGION = "127.0.0.1:9000", "eu-test-1"
+KEY_ID, SECRET = "ringfeed-test", "made/up+for=the:test"
+KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
+ODD_NAME = "a b+c=d&e%20f~é(1)'@,$.jsonl"
+
+
+def send(method, path, body=b"", service="s3", **more):
+    """One signed request, made with none of the code under test."""
+    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    scope = [now[:8], REGION, service, "aws4_request"]
+    digest = hashlib.sha256(body).hexdigest()
+    headers = {"host": HOST, "x-amz-content-sha256": digest, "x-amz-date": now}
+    headers = dict(sorted((headers | {name.replace("_", "-"): value for name, value in more.items()}).items()))
+    path, names = urllib.parse.quote(path), ";".join(headers)
+    canonical = "\n".join([method, path, "", *(f"{k}:{v}" for k, v in headers.items()), "", names, digest])
+    text = "\n".join(["AWS4-HMAC-SHA256", now, "/".join(scope), hashlib.sha256(canonical.encode()).hexdigest()])
+    key = f"AWS4{SECRET}".encode()
+    for part in [*scope, text]:
+        key = hmac.digest(key, part.encode(), "sha256")
+    signature = f"AWS4-HMAC-SHA256 Credential={KEY_ID}/{'/'.join(scope)}, SignedHeaders={names}, Signature={key.hex()}"
+
+    connection = http.client.HTTPConnection(HOST)
+    connection.request(method, path, body, headers | {"authorization": signature})
+    response = connection.getresponse()
+    answer = response.read().decode()
+    connection.close()
+    if response.status != 200:
+        raise ConnectionError(answer)
+    return answer
+
+
+def raise_loopback():
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "this must run in a network namespace of its own"
+    with socket.socket() as control:
+        fcntl.ioctl(control, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
+
+
+def make_bucket(process):
+    while True:
+        assert process.poll() is None, "MinIO has ended"
+        try:
+            return send("PUT", "/bucket")
+        except ConnectionError:
+            time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def store(build, tmp_path_factory):
+    """Starts MinIO, and gives the folder of which its bucket is a copy."""
+    home = tmp_path_factory.mktemp("minio")
+    folder = home / "bucket"
+    write_formats(folder, Runner(build, home))
+    (folder / "many").mkdir()
+    for i in range(1010):  # a page holds 1,000
+        (folder / "many" / f"{i}.jsonl").write_text(f"{i}\n")
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as members:
+        for path in folder.rglob("*"):
+            if path.is_file():
+                members.add(path, path.relative_to(folder))
+
+    raise_loopback()
+    settings = {"ROOT_USER": KEY_ID, "ROOT_PASSWORD": SECRET, "SITE_REGION": REGION}
+    settings |= {"UPDATE": "off", "BROWSER": "off", "CALLHOME_ENABLE": "off"}
+    environment = {f"MINIO_{name}": value for name, value in settings.items()}
+    environment |= {"HOME": str(home), "PATH": os.environ["PATH"]}
+    with subprocess.Popen(["minio", "server", "--quiet", "--address", HOST, home / "data"], env=environment) as process:
+        try:
+            make_bucket(process)
+            send("PUT", "/bucket/all.tar", archive.getvalue(), x_amz_meta_snowball_auto_extract="true")
+            send("PUT", f"/bucket/odd {ODD_NAME}/{ODD_NAME}", b"7\n")
+            yield folder
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def run(build, tmp_path, store):
+    runner = Runner(build, tmp_path)
+    runner.environment |= {"AWS_ENDPOINT_URL": f"http://{HOST}", "AWS_REGION": REGION}
+    return runner
+
+
+def test_every_format_gives_the_batches_of_its_local_files(store, run):
+    run.environment |= KEYS
+    chosen = FORMATS | FOLDERS | {"pages": ("many", {})}
+    expected = read_formats(run, store, chosen)
+    for name, found in read_formats(run, "s3://bucket", chosen).items():
+        assert_same(found, expected[name], name)
+
+
+@pytest.mark.parametrize("name", [f"odd {ODD_NAME}/{ODD_NAME}", f"odd {ODD_NAME}", "odd*/*"])
+def test_any_key_is_signed_and_listed_as_it_is(run, name):
+    run.environment |= KEYS
+    assert run("cat", f"s3://bucket/{name}") == b'{"data":7}\n'
+
+
+def test_temporary_keys_in_a_profile(run, tmp_path):
+    form = b"Action=AssumeRole&Version=2011-06-15"
+    answer = send("POST", "/", form, "sts", content_type="application/x-www-form-urlencoded")
+    names = {"AccessKeyId": "access_key_id", "SecretAccessKey": "secret_access_key", "SessionToken": "session_token"}
+    lines = [f"aws_{name} = {re.search(f'<{tag}>(.*?)<', answer)[1]}\n" for tag, name in names.items()]
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws" / "credentials").write_text("[job]\n" + "".join(lines))
+    assert run("cat", "s3://bucket/many/7.*", profile="job") == b'{"data":7}\n'
+
+
+def test_gs_by_its_s3_interface(run):
+    run.environment |= {"GS_ACCESS_KEY_ID": KEY_ID, "GS_SECRET_ACCESS_KEY": SECRET}
+    assert run("cat", "gs://bucket/many/7.*", endpoint=f"http://{HOST}", region=REGION) == b'{"data":7}\n'
+
+
+def test_wrong_and_missing_keys_and_buckets_are_explained(run):
+    assert "403 AccessDenied; no keys were sent" in run.refusal("s3://bucket/a.csv")
+    run.environment |= KEYS
+    assert "404 NoSuchBucket" in run.refusal("s3://other/a.csv")
+    run.environment["AWS_SECRET_ACCESS_KEY"] = "wrong-secret"
+    message = run.refusal("s3://bucket/a.csv")
+    assert "403 SignatureDoesNotMatch" in message
+    assert KEY_ID not in message
+    assert "wrong-secret" not in message

@@ -1,0 +1,183 @@
+"""The disk cache: once over the network, under its cap, and never wrong."""
+
+import email.utils
+import os
+import shutil
+import signal
+import threading
+
+import numpy as np
+import pytest
+from storage_data import Runner, assert_same, lines_of
+from storage_server import Server
+
+MIB = 2**20
+LINES = lines_of(2500)
+
+
+@pytest.fixture
+def run(build, tmp_path):
+    return Runner(build, tmp_path)
+
+
+@pytest.fixture
+def server(tmp_path, run):
+    (tmp_path / "root" / "b").mkdir(parents=True)
+    with Server(tmp_path / "root") as started:
+        run.environment["AWS_ENDPOINT_URL"] = started.url
+        yield started
+
+
+def put(server, name, text):
+    (server.root / "b" / name).write_text(text)
+    return f"{server.url}/b/{name}"
+
+
+def put_array(server, name, size):
+    np.save(server.root / "b" / name, np.arange(size // 8).reshape(-1, 128))
+    return f"{server.url}/b/{name}"
+
+
+def epoch_of(run, data, workers=2, **options):
+    with run.drive(str(data), workers, **options) as caller:
+        return caller("open", "start", "epoch")
+
+
+def room_taken(run):
+    total = 0
+    for entry in os.scandir(run.cache):
+        try:
+            total += entry.stat().st_blocks * 512
+        except FileNotFoundError:
+            continue
+    return total
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "npy", "unranged"])
+def test_an_object_crosses_the_network_once_for_all_processes_and_epochs(server, run, kind):
+    url = put_array(server, "a.npy", 12 * MIB) if kind == "npy" else put(server, "a.jsonl", LINES * 3)
+    path = server.root / "b" / url.rpartition("/")[2]
+    server.fault = lambda request: setattr(request, "ranges", kind != "unranged")
+    expected = epoch_of(run, path)
+
+    with run.drive(url, 3) as first, run.drive(url, 2) as second, run.drive(url, 0) as third:
+        for caller in (first, second, third):
+            print("open start epoch", file=caller.stdin, flush=True)
+        for caller in (first, second, third):
+            assert [caller.stdout.readline().strip() for _ in range(3)][2] == expected
+        assert server.data_sent == path.stat().st_size
+        server.requests.clear()
+        assert first("epoch") == third("epoch") == expected
+        assert server.requests == []
+    assert epoch_of(run, url) == expected
+    assert server.data_sent == 0
+
+
+@pytest.mark.parametrize("validators", ["tag", "time", "none"])
+def test_a_new_version_is_never_served_from_the_old(server, run, validators):
+    now = email.utils.formatdate(usegmt=True)
+    extra = {"ETag": None, "Date": now, "Last-Modified": now if validators == "time" else None}
+    server.fault = lambda request: validators == "tag" or request.extra.update(extra)
+    for version in (1, 2):
+        url = put(server, "a.jsonl", f"{version}\n")
+        os.utime(server.root / "b" / "a.jsonl", (version, version))
+        assert run("cat", url) == b'{"data":%d}\n' % version
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_an_object_larger_than_the_cache_streams_through_it(server, run, ranges):
+    url = put(server, "a.jsonl", LINES * 8)
+    peaks = []
+
+    def watch(request):
+        request.ranges = ranges
+        peaks.append(room_taken(run))
+
+    server.fault = watch
+    expected = epoch_of(run, server.root / "b" / "a.jsonl", fields=["id"])
+    assert epoch_of(run, url, workers=0, fields=["id"], cache_bytes=16 * MIB, connections=1) == expected
+    assert 8 * MIB < room_taken(run) <= 16 * MIB + 4096
+    assert max(peaks) <= 20 * MIB  # a walk of the folder may meet both a block and what replaces it
+
+
+def test_what_must_be_whole_and_does_not_fit_is_refused_and_what_is_mapped_stays(server, run):
+    small = {"cache_bytes": 16 * MIB}
+    message = run.refusal(put_array(server, "large.npy", 20 * MIB), **small)
+    assert "large.npy: this format needs all 20971648 bytes" in message
+    assert "raise the option `cache_bytes`" in message
+
+    first, second = put_array(server, "1.npy", 9 * MIB), put_array(server, "2.npy", 9 * MIB)
+    expected = epoch_of(run, server.root / "b" / "1.npy")
+    with run.drive(first, **small) as caller:
+        assert caller("open", "start", "epoch") == expected
+        assert "taken up by others in use" in run.refusal(second, **small)
+        assert caller("epoch") == expected
+    assert epoch_of(run, second, **small) == expected
+
+
+@pytest.mark.parametrize("damage", ["flipped", "zeroed", "cut", "grown", "swapped"])
+def test_what_is_damaged_in_the_cache_is_fetched_again(server, run, damage):
+    url = put(server, "a.jsonl", LINES * 2)
+    expected = run("cat", url)
+    blocks = sorted(path for path in run.cache.iterdir() if path.name != "usage")
+    contents = [path.read_bytes() for path in blocks]
+    for path, content, other in zip(blocks, contents, contents[1:] + contents[:1], strict=True):
+        flipped = content[:99999] + bytes([content[99999] ^ 1]) + content[100000:]
+        ways = {"flipped": flipped, "zeroed": bytes(len(content)), "cut": flipped[:150001], "grown": content + b"x"}
+        path.write_bytes(ways.get(damage, other))
+    assert_same(run("cat", url, "--workers", 2), expected)
+
+
+def test_the_cache_may_be_cleared_during_a_run(server, run):
+    url = put(server, "a.jsonl", LINES * 2)
+    with run.drive(url) as caller:
+        expected = caller("open", "start", "epoch")
+        shutil.rmtree(run.cache.parent)
+        assert caller("epoch") == expected
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "npy"])
+def test_a_process_that_is_killed_in_mid_transfer_holds_nobody_up(server, run, kind):
+    url = put_array(server, "a.npy", 12 * MIB) if kind == "npy" else put(server, "a.jsonl", LINES)
+    stalled = threading.Event()
+
+    def stall(request):
+        if request.first >= 4 * MIB:
+            request.cut, request.ending = 0.5, "stall"
+            stalled.set()
+
+    server.fault = stall
+    with run.start("cat", url, "--limit", 10**9) as victim:
+        threading.Thread(target=victim.stdout.read, daemon=True).start()
+        assert stalled.wait(120)
+        victim.send_signal(signal.SIGKILL)
+    server.fault = lambda request: None
+    assert epoch_of(run, url) == epoch_of(run, server.root / "b" / url.rpartition("/")[2])
+
+
+def test_a_listed_name_cannot_lead_outside_the_cache(server, run, tmp_path):
+    put(server, "a.jsonl", "1\n")
+    listing = b"<ListBucketResult><Contents><Key>a/../../../out.jsonl</Key><Size>2</Size></Contents></ListBucketResult>"
+
+    def answer(request):
+        request.status, request.body = 200, listing if "list-type" in request.query else b"1\n"
+
+    server.fault = answer
+    before = set(tmp_path.rglob("*"))
+    assert run("cat", "s3://b/*/../../../*.jsonl") == b'{"data":1}\n'
+    assert server.requests[-1].path == "/b/a/../../../out.jsonl"
+    assert {path.parent for path in set(tmp_path.rglob("*")) - before if path.is_file()} == {run.cache}
+
+
+def test_a_cache_that_cannot_be_made_is_explained(server, run):
+    message = run.refusal(put(server, "a.jsonl", "1\n"), cache_dir=str(server.root / "b" / "a.jsonl"))
+    assert "the option `cache_dir` moves it" in message
+
+
+def test_opening_costs_at_most_one_request_a_file(server, run):
+    for i in range(100):
+        put(server, f"{i:03}.jsonl", f"{i}\n")
+    with run.drive("s3://b") as caller:
+        assert caller("open", "start", "epoch").startswith("100 ")
+    assert sum(request.is_data for request in server.requests) == 100
+    assert len(server.requests) <= 103

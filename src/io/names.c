@@ -205,7 +205,7 @@ void rfi_files_opened(const file *files, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (files[i].pipe)
-            rfi_pipe_stop_keeping(files[i].pipe);
+            rfi_pipe_opened(files[i].pipe);
         if (files[i].remote)
             rfi_remote_opened(&files[i]);
     }

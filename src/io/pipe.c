@@ -21,6 +21,7 @@
 typedef struct {
     _Atomic uint64_t taken; /* BUSY during a read, and for ever if the reader dies in it */
     _Atomic uint64_t size;  /* RF_UNKNOWN until the end has been met */
+    _Atomic bool spent;     /* the stream has gone past what is kept, so to come back is a second epoch */
 } progress;
 
 struct pipe_state {
@@ -29,7 +30,7 @@ struct pipe_state {
     progress *progress;
     unsigned char *kept; /* the first bytes. Only the caller adds to them, before any fork */
     size_t kept_size, kept_capacity;
-    bool keeping;
+    bool opening, keeping;
     _Atomic uint64_t *entry;
 };
 
@@ -111,7 +112,7 @@ rf_status rfi_pipe_open(pipe_state **opened, const char *name, rf_error *error)
         return rfi_error_no_memory(error);
     }
     shared->size = RF_UNKNOWN;
-    **opened = (pipe_state){.fd = -1, .progress = shared, .keeping = true};
+    **opened = (pipe_state){.fd = -1, .progress = shared, .opening = true, .keeping = true};
     return open_descriptor(*opened, name, error);
 }
 
@@ -127,9 +128,9 @@ void rfi_pipe_close(pipe_state *p)
     free(p);
 }
 
-void rfi_pipe_stop_keeping(pipe_state *p)
+void rfi_pipe_opened(pipe_state *p)
 {
-    p->keeping = false;
+    p->opening = p->keeping = false;
 }
 
 /* To run out of room is no error: it is one only to come back for what was not kept. */
@@ -192,9 +193,11 @@ rf_status rfi_pipe_read_some(const file *f, uint64_t offset, void *data, size_t 
     pipe_state *p = f->pipe;
     uint64_t position = p->progress->taken;
 
+    if (offset >= p->kept_size && !p->opening)
+        p->progress->spent = true;
     if (offset >= p->progress->size)
         return RF_END;
-    if (offset < p->kept_size) {
+    if (offset < p->kept_size && !p->progress->spent) {
         *got = min_u64(size, p->kept_size - offset);
         memcpy(data, p->kept + offset, *got);
         return RF_OK;

@@ -16,7 +16,7 @@ void rfi_pipe_close(pipe_state *p);
 rf_status rfi_pipe_read_some(const file *f, uint64_t offset, void *data, size_t size, size_t *got, rf_error *error);
 
 /* From now on, what is read is not kept. */
-void rfi_pipe_stop_keeping(pipe_state *p);
+void rfi_pipe_opened(pipe_state *p);
 
 /* Whether `fd` writes into a pipe that a source reads. A fork must close it, or the pipe would never end. */
 bool rfi_pipe_is_fed_by(int fd);

@@ -121,7 +121,7 @@ class Caller(subprocess.Popen):
         """The answer to the last. Only that may fail."""
         answer = ""
         for command in commands:
-            assert "error" not in answer
+            assert "error" not in answer, answer
             print(command, file=self.stdin, flush=True)
             answer = self.stdout.readline().strip()
         return answer

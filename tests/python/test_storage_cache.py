@@ -101,12 +101,12 @@ def test_an_object_larger_than_the_cache_streams_through_it(server, run, ranges)
 
 
 def test_what_must_be_whole_and_does_not_fit_is_refused_and_what_is_mapped_stays(server, run):
-    small = {"cache_bytes": 16 * MIB}
-    message = run.refusal(put_array(server, "large.npy", 20 * MIB), **small)
-    assert "large.npy: this format needs all 20971648 bytes" in message
+    small = {"cache_bytes": 32 * MIB}
+    message = run.refusal(put_array(server, "large.npy", 30 * MIB), **small)
+    assert "large.npy: this format needs all 31457408 bytes" in message
     assert "raise the option `cache_bytes`" in message
 
-    first, second = put_array(server, "1.npy", 9 * MIB), put_array(server, "2.npy", 9 * MIB)
+    first, second = put_array(server, "1.npy", 17 * MIB), put_array(server, "2.npy", 17 * MIB)
     expected = epoch_of(run, server.root / "b" / "1.npy")
     with run.drive(first, **small) as caller:
         assert caller("open", "start", "epoch") == expected

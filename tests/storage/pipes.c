@@ -64,8 +64,9 @@ END_TEST
 
 START_TEST(a_second_epoch_a_save_and_map_mode_are_refused)
 {
-    rf_source *source = open_or_fail(feed(text_blob(counting_lines(0, LINES)), PIPE), NULL);
-    const rf_options options = {.size = sizeof options, .workers = _i, .batch_size = 1000};
+    const int count = _i < 2 ? LINES : 3000;
+    rf_source *source = open_or_fail(feed(text_blob(counting_lines(0, count)), PIPE), NULL);
+    const rf_options options = {.size = sizeof options, .workers = _i % 2, .batch_size = 1000};
     rf_loader *loader = rf_loader_open(source, &options, NULL);
     rf_batch *batch;
     rf_error error;
@@ -74,8 +75,9 @@ START_TEST(a_second_epoch_a_save_and_map_mode_are_refused)
     rf_batch_release(batch);
     ck_assert_ptr_null(rf_loader_save(loader, &error));
     assert_contains(error.message, "not `replayable`");
-    assert_same_text(read_loader(loader), counting_lines(1000, LINES - 1000));
-    assert_contains(read_loader(loader), "standard input: a pipe can be read only once");
+    assert_same_text(read_loader(loader), counting_lines(1000, count - 1000));
+    ck_assert_int_eq(rf_loader_next(loader, &batch, &error), RF_ERR_UNSUPPORTED);
+    assert_contains(error.message, "standard input: a pipe can be read only once");
     rf_loader_close(loader);
     rf_source_close(source);
     assert_contains(refusal(feed(BLOB("{}\n"), PIPE), "{\"mode\":\"map\"}", RF_ERR_UNSUPPORTED), "only once");
@@ -106,12 +108,12 @@ START_TEST(only_what_was_read_while_opening_can_be_read_again)
     handle h = handle_of(list.files);
     ck_assert_int_eq(rfi_handle_read(&h, 2, text, 4, NULL), RF_OK);
     rfi_files_opened(list.files, 1);
-    ck_assert_int_eq(rfi_handle_read(&h, 4, text, 4, NULL), RF_OK);
-    ck_assert_str_eq(text, "4567");
     ck_assert_int_eq(rfi_handle_read(&h, 0, text, 4, NULL), RF_OK);
     ck_assert_str_eq(text, "0123");
+    ck_assert_int_eq(rfi_handle_read(&h, 4, text, 4, NULL), RF_OK);
+    ck_assert_str_eq(text, "4567");
     ck_assert_int_eq(rfi_handle_read(&h, 4, text, 4, &error), RF_ERR_UNSUPPORTED);
-    assert_contains(error.message, "byte 6 has gone by");
+    assert_contains(error.message, "byte 4 has gone by");
     ck_assert_int_eq(rfi_handle_read_some(&h, 14, text, 4, &got, NULL), RF_OK);
     ck_assert(got == 2 && text[0] == 'e');
     ck_assert_int_eq(rfi_handle_read_some(&h, 16, text, 4, &got, NULL), RF_END);
@@ -158,7 +160,7 @@ Suite *test_suite(void)
     TCase *tests = add_case(suite, "pipes");
 
     tcase_add_loop_test(tests, every_line_comes_once_with_or_without_workers, 0, 2 * WAYS);
-    tcase_add_loop_test(tests, a_second_epoch_a_save_and_map_mode_are_refused, 0, 2);
+    tcase_add_loop_test(tests, a_second_epoch_a_save_and_map_mode_are_refused, 0, 4);
     tcase_add_test(tests, a_compressed_stream_that_stops_short_is_an_error);
     tcase_add_test(tests, only_what_was_read_while_opening_can_be_read_again);
     tcase_add_test(tests, a_pipe_that_the_caller_feeds_comes_to_an_end);

@@ -89,7 +89,8 @@ rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_e
             total = parts[i].end;
 
         const uint64_t begin = parts[i].begin ? stored_offset(c, parts[i].begin, total) : 0;
-        plan[i] = (part_bytes){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
+        plan[i] =
+            (part_bytes){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
         c->file->remote->foreseen = true;
     }
     spec->foresee = foresee;

@@ -41,7 +41,8 @@ rf_status rfi_handle_read(handle *h, uint64_t offset, void *data, size_t size, r
 
 /*
  * Reads from 1 to `size` bytes, or none with RF_END at the end. Only a pipe comes up short before its end. What has
- * been read of a pipe while its source was opened can be read again, until a read goes beyond it; from then on, `offset` may only move forward.
+ * been read of a pipe while its source was opened can be read again, until a read goes beyond it; from then on,
+ * `offset` may only move forward.
  */
 rf_status rfi_handle_read_some(handle *h, uint64_t offset, void *data, size_t size, size_t *got, rf_error *error);
 

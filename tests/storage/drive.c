@@ -70,7 +70,8 @@ static void close_all(void)
 static void obey(const char *command, char **argv, rf_error *error)
 {
     const bool forks = strcmp(command, "fork") == 0;
-    const rf_options options = {.size = sizeof options, .batch_size = 64, .workers = forks ? 2 : (int)strtol(argv[3], NULL, 10)};
+    const rf_options options = {
+        .size = sizeof options, .batch_size = 64, .workers = forks ? 2 : (int)strtol(argv[3], NULL, 10)};
 
     if (strcmp(command, "open") == 0 && (source = rf_source_open(argv[1], argv[2], error)))
         printf("%s", rf_source_describe(source)->fingerprint);

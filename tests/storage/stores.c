@@ -32,7 +32,8 @@ static const char *address_of(const char *url, const char *query, store_settings
     address a = {0};
     scheme kind;
     rf_error error;
-    const bool ok = rfi_scheme_of(url, &kind, &error) == RF_OK && rfi_service_init(&s, kind, &settings, &error) == RF_OK &&
+    const bool ok = rfi_scheme_of(url, &kind, &error) == RF_OK &&
+                    rfi_service_init(&s, kind, &settings, &error) == RF_OK &&
                     rfi_service_address(&s, url, query, &a, &error) == RF_OK;
     const char *const parts[] = {a.secrets.user, a.secrets.password, a.secrets.session, a.secrets.bearer};
     const char *text = text_of("%s", ok ? a.url : error.message);
@@ -71,7 +72,8 @@ START_TEST(a_joined_name_stays_text)
 {
     const char *folder = keep(rfi_name_folder("https://me:pass@host/d/m.json?sig=a/b"));
 
-    ck_assert_str_eq(keep(rfi_name_join(folder, "k=1/a b?#%.tar")), "https://me:pass@host/d/k=1/a%20b%3F%23%25.tar?sig=a/b");
+    ck_assert_str_eq(keep(rfi_name_join(folder, "k=1/a b?#%.tar")),
+                     "https://me:pass@host/d/k=1/a%20b%3F%23%25.tar?sig=a/b");
     ck_assert_str_eq(keep(rfi_name_join(keep(rfi_name_folder("s3://b/m.json")), "a b?")), "s3://b/a b?");
     ck_assert_str_eq(keep(rfi_name_join(keep(rfi_name_folder("m.json")), "a")), "a");
     ck_assert_str_eq(keep(rfi_name_join(keep(rfi_name_folder("/m.json")), "a")), "/a");
@@ -103,8 +105,9 @@ START_TEST(keys_are_found_where_the_aws_tools_find_them)
     const store_settings work = {.profile = "work"};
 
     forget_environment();
-    write_text(".aws/credentials", "\xEF\xBB\xBF[default]\r\n# old\r\naws_access_key_id = D\r\nAWS_SECRET_ACCESS_KEY=d/+=\r\n"
-                                   "[half]\naws_access_key_id = H\n");
+    write_text(".aws/credentials",
+               "\xEF\xBB\xBF[default]\r\n# old\r\naws_access_key_id = D\r\nAWS_SECRET_ACCESS_KEY=d/+=\r\n"
+               "[half]\naws_access_key_id = H\n");
     write_text(".aws/config", "[default]\ns3 =\n  region = nested\nregion = eu-1 ; home\n"
                               "[ profile  work ]\n  aws_access_key_id: W\n  aws_secret_access_key = w\n"
                               "  aws_session_token = t\n  endpoint_url = http://work\n[profile role]\nrole_arn = x\n");
@@ -151,10 +154,13 @@ static const char *listed(const char *inside)
 
 START_TEST(listings_are_decoded_once)
 {
-    ck_assert_str_eq(listed(ENTRY("p/a+%2B&amp;lt;&#233;&#x20AC;&#x1F600;", "5000000000")), "p/a+%2B&lt;é€😀:5000000000 ");
-    ck_assert_str_eq(listed(ENTRY("p%2Fa+%2B%2525", "0") ENTRY("p/b", "1") "<EncodingType>url</EncodingType>"
-                            "<IsTruncated>true</IsTruncated><NextContinuationToken>a+%2B</NextContinuationToken>"),
-                     "p/a +%25:0 p/b:1 a+%2B");
+    ck_assert_str_eq(listed(ENTRY("p/a+%2B&amp;lt;&#233;&#x20AC;&#x1F600;", "5000000000")),
+                     "p/a+%2B&lt;é€😀:5000000000 ");
+    ck_assert_str_eq(
+        listed(ENTRY("p%2Fa+%2B%2525", "0") ENTRY(
+            "p/b", "1") "<EncodingType>url</EncodingType>"
+                        "<IsTruncated>true</IsTruncated><NextContinuationToken>a+%2B</NextContinuationToken>"),
+        "p/a +%25:0 p/b:1 a+%2B");
     ck_assert_uint_eq(rfi_tag_hash("W/\"abc\""), rfi_tag_hash("abc"));
     ck_assert_uint_ne(rfi_tag_hash("\"abc\""), rfi_tag_hash("\"abd\""));
 

@@ -21,21 +21,21 @@
 
 typedef struct {
     uint64_t begin, end;
-} extent;
+} byte_range;
 
 /* The block that holds `offset`, which is less than `size`. */
-static inline extent block_at(uint64_t size, uint64_t offset)
+static inline byte_range block_at(uint64_t size, uint64_t offset)
 {
     if (size <= MOST_IN_ONE_BLOCK)
-        return (extent){0, size};
+        return (byte_range){0, size};
 
     const uint64_t tail = (size - END_BLOCK_SIZE) / END_BLOCK_SIZE * END_BLOCK_SIZE;
     const uint64_t begin = offset / BLOCK_SIZE * BLOCK_SIZE;
     if (offset < END_BLOCK_SIZE)
-        return (extent){0, END_BLOCK_SIZE};
+        return (byte_range){0, END_BLOCK_SIZE};
     if (offset >= tail)
-        return (extent){tail, size};
-    return (extent){max_u64(begin, END_BLOCK_SIZE), min_u64(begin + BLOCK_SIZE, tail)};
+        return (byte_range){tail, size};
+    return (byte_range){max_u64(begin, END_BLOCK_SIZE), min_u64(begin + BLOCK_SIZE, tail)};
 }
 
 /* The bytes in the file for the first `size` of a block. */

@@ -72,8 +72,7 @@ static rf_status list_page(page *p, const char *prefix, char **token, rf_error *
         status = rfi_error_no_memory(error);
     if (status == RF_OK) {
         p->fetch.query = (const char *)query.data;
-        rfi_engine_post(&p->fetch);
-        status = rfi_engine_wait(&p->fetch, error);
+        status = engine_run(&p->fetch, error);
     }
     if (status == RF_OK && !rfi_bytes_append(&p->xml, "", 1))
         status = rfi_error_no_memory(error);
@@ -170,12 +169,15 @@ rf_status rfi_bucket_add_folder(file_list *list, const service *s, const char *u
     const listing *l = &list->client->listed;
     char *prefix = rfi_name_join(url, "");
     long code = 0;
-    rf_status status = prefix ? list_all(list->client, s, prefix, &code, error) : rfi_error_no_memory(error);
+    rf_error failure;
+    rf_status status = prefix ? list_all(list->client, s, prefix, &code, &failure) : rfi_error_no_memory(&failure);
     const size_t first = list->count, length = prefix ? strlen(key_of(prefix)) : 0;
 
     free(prefix);
     if (status == RF_OK ? listing_count(l) == 0 : endings && code / 100 == 4)
         return RF_END;
+    if (status != RF_OK)
+        return rfi_error_copy(error, &failure);
     for (size_t i = 0; status == RF_OK && i < listing_count(l); i++)
         if (is_data(listing_at(l, i)->key + length, endings))
             status = add_listed(list, s, listing_at(l, i), error);

@@ -21,25 +21,25 @@ typedef struct {
     fetch fetch;
     remote_object *object;
     uint64_t key[2];
-    extent wanted;
+    byte_range wanted;
     int result; /* the wanted block's file, once it is complete */
     int claim;  /* that file, or for an unranged object one that stands for all its blocks */
     bool unranged;
     uint64_t position; /* in the object, of the answer's next byte */
 
     /* The block that is being written. `stage` has the pages from `flushed` to `fetch.from`, as they are stored. */
-    extent block;
+    byte_range block;
     int fd;
     uint64_t flushed;
     unsigned char *stage;
 } download;
 
-static uint64_t file_size_of(extent block)
+static uint64_t file_size_of(byte_range block)
 {
     return stored_size(block.end - block.begin);
 }
 
-static rf_status open_block(const download *d, extent block, int *fd, rf_error *error)
+static rf_status open_block(const download *d, byte_range block, int *fd, rf_error *error)
 {
     const entry_name name = block_name(d->key, block);
 
@@ -217,7 +217,7 @@ static void end_download(fetch *f)
         descriptor_close(&d->result);
 }
 
-static download download_of(remote_object *o, extent block)
+static download download_of(remote_object *o, byte_range block)
 {
     static const fetch_kind kind = {.begin = begin_download,
                                     .head = on_download_head,
@@ -230,13 +230,12 @@ static download download_of(remote_object *o, extent block)
     return d;
 }
 
-rf_status rfi_object_download(remote_object *o, extent block, int *fd, rf_error *error)
+rf_status rfi_object_download(remote_object *o, byte_range block, int *fd, rf_error *error)
 {
     download d = download_of(o, block);
 
-    rfi_engine_post(&d.fetch);
+    const rf_status status = engine_run(&d.fetch, error);
 
-    const rf_status status = rfi_engine_wait(&d.fetch, error);
     *fd = d.result;
     return status;
 }
@@ -254,7 +253,7 @@ static void post_copy(const void *whole, size_t size, uint64_t due)
     rfi_engine_post(f);
 }
 
-void rfi_object_prefetch(remote_object *o, extent range, uint64_t due)
+void rfi_object_prefetch(remote_object *o, byte_range range, uint64_t due)
 {
     const cache *c = &o->client->cache;
 

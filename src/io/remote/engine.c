@@ -289,7 +289,7 @@ void rfi_engine_post(fetch *f)
         free(f);
 }
 
-rf_status rfi_engine_wait(fetch *f, rf_error *error)
+rf_status rfi_engine_wait(fetch *f)
 {
     pthread_mutex_lock(&engine.lock);
     while (!f->returned)
@@ -297,7 +297,7 @@ rf_status rfi_engine_wait(fetch *f, rf_error *error)
     pthread_mutex_unlock(&engine.lock);
     if (f->status == RF_OK)
         return RF_OK;
-    return rf_error_set(error, f->status, "%s: %s", rfi_name_shown(f->url).text, f->error.message);
+    return rf_error_set(&f->error, f->status, "%s: %s", rfi_name_shown(f->url).text, f->error.message);
 }
 
 static bool has_detached(const fetch *f, const store_client *c)
@@ -338,10 +338,9 @@ void rfi_engine_post(fetch *f)
     (void)f;
 }
 
-rf_status rfi_engine_wait(fetch *f, rf_error *error)
+rf_status rfi_engine_wait(fetch *f)
 {
-    (void)f;
-    return rfi_engine_load(error);
+    return rfi_engine_load(&f->error);
 }
 
 void rfi_engine_leave(store_client *c, uint64_t grace)

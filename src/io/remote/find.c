@@ -60,7 +60,7 @@ static rf_status add_several(file_list *list, const remote_object *o, rf_error *
 static rf_status add_probed(file_list *list, probe *p, rf_error *error)
 {
     remote_object *o = p->object;
-    const rf_status status = p->fetch.kind ? rfi_engine_wait(&p->fetch, error) : RF_END;
+    const rf_status status = p->fetch.kind ? rfi_engine_wait(&p->fetch) : RF_END;
 
     if (status == RF_OK) {
         rfi_probe_apply(p);
@@ -68,10 +68,10 @@ static rf_status add_probed(file_list *list, probe *p, rf_error *error)
     }
     if (o->service->scheme != SCHEME_WEB && (status == RF_END || p->fetch.code == 404))
         return add_several(list, o, error);
-    if (p->fetch.code == 404 && strchr(rfi_name_shown(o->url).text, '*') && error)
+    if (p->fetch.code == 404 && strchr(rfi_name_shown(o->url).text, '*'))
         return rf_error_set(error, status, "%s; a web server cannot be listed, so name the files with braces",
-                            error->message);
-    return status;
+                            p->fetch.error.message);
+    return rfi_error_copy(error, &p->fetch.error);
 }
 
 static rf_status add_together(file_list *list, const char **urls, size_t count, probe *probes, rf_error *error)
@@ -89,7 +89,7 @@ static rf_status add_together(file_list *list, const char **urls, size_t count, 
         if (status == RF_OK)
             status = add_probed(list, &probes[i], error);
         else if (probes[i].fetch.kind)
-            rfi_engine_wait(&probes[i].fetch, NULL);
+            rfi_engine_wait(&probes[i].fetch);
     }
     return status;
 }
@@ -112,15 +112,14 @@ rf_status rfi_remote_add(file_list *list, const char *urls, size_t count, rf_err
 rf_status rfi_remote_add_one(file_list *list, const char *url, rf_error *error)
 {
     remote_object *o = NULL;
-    rf_status status = make_object(list, url, &o, error);
+    const rf_status status = make_object(list, url, &o, error);
 
     if (!o)
         return status;
 
     probe p = rfi_probe_of(o);
-    rfi_engine_post(&p.fetch);
-    if ((status = rfi_engine_wait(&p.fetch, error)) != RF_OK)
-        return p.fetch.code == 404 ? RF_END : status;
+    if (engine_run(&p.fetch, NULL) != RF_OK)
+        return p.fetch.code == 404 ? RF_END : rfi_error_copy(error, &p.fetch.error);
     rfi_probe_apply(&p);
     return rfi_files_add_object(list, o, error);
 }

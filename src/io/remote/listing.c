@@ -140,9 +140,11 @@ rf_status rfi_listing_parse(listing *l, const char *xml, const char *prefix, cha
         return rf_error_set(error, RF_ERR_IO, "the answer is not a listing; is the endpoint that of an S3 server?");
 
     const bool encoded = text_is(page, "EncodingType", "url");
-    for (stretch rest = page, contents; find_element(rest, "Contents", &contents) || contents.at; rest.at = contents.end)
+    for (stretch rest = page, contents; find_element(rest, "Contents", &contents) || contents.at;
+         rest.at = contents.end)
         if (!contents.end || !add_object(l, contents, encoded, prefix))
-            return rf_error_set(error, RF_ERR_IO, "the listing has an entry that is malformed, or that was not asked for");
+            return rf_error_set(error, RF_ERR_IO,
+                                "the listing has an entry that is malformed, or that was not asked for");
     if (text_is(page, "IsTruncated", "true") && !(*token = text_of(page, "NextContinuationToken")))
         return rf_error_set(
             error, RF_ERR_IO,

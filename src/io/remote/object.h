@@ -49,8 +49,8 @@ typedef struct {
     fetch fetch;
     remote_object *object;
     answer found;
-    bool counting; /* the server does not tell the size */
-    extent then;   /* what a detached one goes on to prefetch */
+    bool counting;   /* the server does not tell the size */
+    byte_range then; /* what a detached one goes on to prefetch */
 } probe;
 
 probe rfi_probe_of(remote_object *o);
@@ -59,12 +59,12 @@ probe rfi_probe_of(remote_object *o);
 void rfi_probe_apply(const probe *p);
 
 /* download.c: starts to bring the range into the cache, in its turn by `due`. It is a hint, and so cannot fail. */
-void rfi_object_prefetch(remote_object *o, extent range, uint64_t due);
+void rfi_object_prefetch(remote_object *o, byte_range range, uint64_t due);
 
 /* download.c: opens the file of a block of a known object, waiting for it to be fetched here or by another process. */
-rf_status rfi_object_download(remote_object *o, extent block, int *fd, rf_error *error);
+rf_status rfi_object_download(remote_object *o, byte_range block, int *fd, rf_error *error);
 
-static inline entry_name block_name(const uint64_t key[2], extent block)
+static inline entry_name block_name(const uint64_t key[2], byte_range block)
 {
     return rfi_cache_name(key, "", block.begin / END_BLOCK_SIZE);
 }

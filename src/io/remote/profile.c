@@ -20,11 +20,8 @@ rf_status rfi_small_file(const char *path, char **text, rf_error *error)
     bool ok = true;
 
     *text = NULL;
-    if (!stream) {
-        const bool missing = errno == ENOENT || errno == ENOTDIR;
-        const rf_status status = rfi_error_errno(error, RF_ERR_IO, "%s", path);
-        return missing ? RF_END : status;
-    }
+    if (!stream)
+        return rfi_error_errno(error, RF_ERR_IO, "%s", path);
     while (ok && !feof(stream) && !ferror(stream) && all.size <= MOST_BYTES)
         ok = rfi_bytes_append(&all, chunk, fread(chunk, 1, sizeof chunk, stream));
 

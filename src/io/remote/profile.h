@@ -4,7 +4,7 @@
 
 #include <ringfeed.h>
 
-/* The text of a small file, for free(). One that is missing gives NULL with RF_END, and the error is still filled. */
+/* The text of a small file, for free().  */
 rf_status rfi_small_file(const char *path, char **text, rf_error *error);
 
 /* `text` may be NULL. A run of blanks in a section's name counts as one. */

@@ -17,12 +17,12 @@ enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
 
 typedef struct remote_reader {
     uint64_t key[2];
-    extent block; /* whose file the handle has open, unless that is the `whole` object */
+    byte_range block; /* whose file the handle has open, unless that is the `whole` object */
     bool whole;
-    extent run;       /* the blocks that have been entered one after another */
+    byte_range run;   /* the blocks that have been entered one after another */
     uint64_t fetched; /* how far beyond them has been asked for */
     bool to_end;
-    extent held; /* what `pages` has, checked */
+    byte_range held; /* what `pages` has, checked */
     unsigned char pages[];
 } remote_reader;
 
@@ -43,9 +43,8 @@ static rf_status find_promised(const file *f, rf_error *error)
 {
     probe p = rfi_probe_of(f->remote);
 
-    rfi_engine_post(&p.fetch);
+    const rf_status status = engine_run(&p.fetch, error);
 
-    const rf_status status = rfi_engine_wait(&p.fetch, error);
     if (status != RF_OK)
         return p.fetch.code == 404 ? rfi_promise_refuse_gone(f->name, error) : status;
     if (p.found.size != f->size)
@@ -78,15 +77,15 @@ void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ah
 {
     const uint64_t due = clock_now() + ahead * PART_TIME;
 
-    rfi_object_prefetch(f->remote, (extent){begin, min_u64(end, begin + most_foreseen(f->remote->client))}, due);
+    rfi_object_prefetch(f->remote, (byte_range){begin, min_u64(end, begin + most_foreseen(f->remote->client))}, due);
 
     /* The check of a promise reads both ends. */
     if (f->promise && !f->promise->kept && f->size) {
         const bool stamped = rfi_object_is_known(f->remote) && f->remote->tag == f->promise->digest.stamp;
         if (stamped)
             return;
-        rfi_object_prefetch(f->remote, (extent){0, 1}, due);
-        rfi_object_prefetch(f->remote, (extent){f->size - 1, f->size}, due);
+        rfi_object_prefetch(f->remote, (byte_range){0, 1}, due);
+        rfi_object_prefetch(f->remote, (byte_range){f->size - 1, f->size}, due);
     }
 }
 
@@ -112,7 +111,8 @@ static void read_ahead(remote_reader *r, remote_object *o)
     const uint64_t begin = max_u64(r->fetched, r->block.end);
     const uint64_t end = min_u64(r->block.end + (r->to_end ? most : min_u64(4 * length, most)), o->size);
     if (begin < end) {
-        rfi_object_prefetch(o, (extent){begin, end}, clock_now() + (begin - r->block.end) / BLOCK_SIZE * MILLISECOND);
+        rfi_object_prefetch(o, (byte_range){begin, end},
+                            clock_now() + (begin - r->block.end) / BLOCK_SIZE * MILLISECOND);
         r->fetched = block_at(o->size, end - 1).end;
     }
 }
@@ -133,7 +133,7 @@ static void scan_ahead(const remote_object *o, bool head)
     for (; scan->fetched < min_u64(scan->read + reach, object_count(c)); scan->fetched++) {
         remote_object *next = object_at(c, scan->fetched);
 
-        rfi_object_prefetch(next, head ? (extent){0, 1} : (extent){next->size - 1, next->size}, clock_now());
+        rfi_object_prefetch(next, head ? (byte_range){0, 1} : (byte_range){next->size - 1, next->size}, clock_now());
     }
 }
 
@@ -171,7 +171,7 @@ static bool load_pages(const handle *h, uint64_t offset, size_t size)
         min_u64(min_u64(align_up(offset + size, PAGE_BYTES), begin + HELD_PAGES * PAGE_BYTES), r->block.end);
     const unsigned char *page = r->pages;
 
-    r->held = (extent){0};
+    r->held = (byte_range){0};
     if (!read_exactly(h->fd, stored_size(begin - r->block.begin), r->pages, stored_size(end - begin)))
         return false;
     for (uint64_t at = begin; at < end; at += PAGE_BYTES, page += STORED_PAGE) {
@@ -181,11 +181,11 @@ static bool load_pages(const handle *h, uint64_t offset, size_t size)
         if (memcmp(page + length, &checksum, sizeof checksum) != 0)
             return false;
     }
-    r->held = (extent){begin, end};
+    r->held = (byte_range){begin, end};
     return true;
 }
 
-static bool holds(extent e, uint64_t offset)
+static bool holds(byte_range e, uint64_t offset)
 {
     return offset >= e.begin && offset < e.end;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/number.h"
@@ -94,7 +95,7 @@ static rf_status load_profile_file(profile_file *f, const char *given, const cha
     if (given ? !fill(&path, given) : asprintf(&path, "%s/.aws/%s", variable("HOME"), name) < 0)
         return rfi_error_no_memory(error);
 
-    rf_status status = rfi_small_file(path, &f->text, error);
+    rf_status status = access(path, F_OK) == 0 ? rfi_small_file(path, &f->text, error) : RF_END;
     if (status == RF_OK && !(f->path = realpath(path, NULL)))
         status = rfi_error_errno(error, RF_ERR_IO, "%s", path);
     free(path);
@@ -261,7 +262,7 @@ static rf_status read_token(const char *path, secrets *to, rf_error *error)
     const rf_status status = rfi_small_file(path, &to->bearer, error);
 
     if (status != RF_OK)
-        return status == RF_END ? RF_ERR_IO : status;
+        return status;
     for (char *end = strchr(to->bearer, '\0'); end > to->bearer && strchr(" \t\r\n", end[-1]);)
         *--end = '\0';
     return *to->bearer ? RF_OK : rf_error_set(error, RF_ERR_ARGUMENT, "%s: the token file is empty", path);
@@ -273,7 +274,7 @@ static rf_status read_keys(const service *s, secrets *to, rf_error *error)
     const rf_status status = rfi_small_file(s->keys_file, &text, error);
 
     if (status != RF_OK)
-        return status == RF_END ? RF_ERR_IO : status;
+        return status;
     to->user = rfi_profile_value(text, s->keys_section, "aws_access_key_id");
     to->password = rfi_profile_value(text, s->keys_section, "aws_secret_access_key");
     to->session = rfi_profile_value(text, s->keys_section, "aws_session_token");

@@ -15,7 +15,7 @@
 
 enum { MOST_ATTEMPTS = 5 };
 
-static rf_status copy_block(handle *h, extent block, unsigned char *chunk, int fd, rf_error *error)
+static rf_status copy_block(handle *h, byte_range block, unsigned char *chunk, int fd, rf_error *error)
 {
     const cache *c = &h->file->remote->client->cache;
     rf_status status = RF_OK;
@@ -41,7 +41,7 @@ static rf_status assemble(const file *f, const uint64_t key[2], int fd, rf_error
     handle h = handle_of(f);
     rf_status status = chunk ? rfi_remote_read_to_end(&h, error) : rfi_error_no_memory(error);
 
-    for (extent block = {0}; status == RF_OK && block.end < f->size;) {
+    for (byte_range block = {0}; status == RF_OK && block.end < f->size;) {
         block = block_at(f->size, block.end);
         status = copy_block(&h, block, chunk, fd, error);
 

@@ -86,7 +86,7 @@ rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_e
         if (!c || !c->file->remote)
             continue;
         if (i + 1 == spec->parts || parts[i + 1].content != c)
-            total = parts[i].end;
+            total = parts[i].end == RF_UNLIMITED ? content_size(c) : parts[i].end;
 
         const uint64_t begin = parts[i].begin ? stored_offset(c, parts[i].begin, total) : 0;
         plan[i] =

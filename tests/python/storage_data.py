@@ -27,12 +27,18 @@ FORMATS = {
     "tokens": ("tokens.bin", {"format": "tokens", "dtype": "uint32", "seq_len": 511}),
     "megatron": ("documents.bin", {}),
     "parquet": ("a.parquet", {}),
-    "tar": ("a.tar", {}),
+    "tar": ("a.tar", {"index": False}),
+    "tar_indexed": ("a.tar", {"index": True}),
     "tar_map": ("a.tar", {"mode": "map"}),
-    "packed": ("packed/PACKED", {}),
+    "packed": ("packed/_manifest.json", {}),
     "snapshot": ("lines.json", {}),
 }
-FOLDERS = {"folder": ("lines", {}), "glob": ("l*s/[0-2].*", {}), "pictures": ("pictures", {"decode": False})}
+FOLDERS = {
+    "folder": ("lines", {}),
+    "glob": ("l*s/[0-2].*", {}),
+    "pictures": ("pictures", {}),
+    "packed_folder": ("packed", {}),
+}
 
 
 def lines_of(count, first=0, width=1000):
@@ -79,7 +85,8 @@ def write_formats(folder, run):
         path = folder / "pictures" / f"class {i % 2}" / f"{i}+é.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 256, (8, 8, 3), "uint8")).save(path)
-    #PACK
+    run("pack", folder / "lines", "--to", folder / "packed")
+    run("snapshot", folder / "lines", "--to", folder / "lines.json")
 
 
 class Runner:

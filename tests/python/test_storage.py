@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from storage_data import FOLDERS, FORMATS, Runner, assert_same, lines_of, read_formats, write_formats
@@ -90,15 +91,26 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_every_format_gives_the_batches_of_its_local_files(formats, run, fault):
+def test_every_format_gives_the_batches_of_its_local_files(formats, build, tmp_path, fault):
     root, expected = formats
-    for name, (path, options) in FORMATS.items():
-        shutil.rmtree(run.cache.parent, ignore_errors=True)
+
+    def compare(name):
+        run, (path, options) = Runner(build, tmp_path / name), FORMATS[name]
         with Server(root) as server:
             server.fault = FAULTS[fault]()
             patience = {"stall_ms": 150, "tries": 100} if "stall" in fault else {}
             found = read_formats(run, f"{server.url}/bucket", {name: (path, options | patience)})
         assert_same(found[name], expected[name], name)
+
+    with ThreadPoolExecutor(6) as pool:  # most of the time goes on pauses between tries
+        list(pool.map(compare, FORMATS))
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "lines/2.jsonl", "a.csv", "a.npy", "a.tar", "a-idx2-ubyte"])
+def test_a_pipe_gives_the_samples_of_its_file(formats, tool, name):
+    path, how = formats[0] / "bucket" / name, ["--workers", 2, "-o", "mode=iterable"]
+    piped = tool("cat", "-", *how, input=path.read_bytes()).stdout
+    assert_same(sorted(piped.splitlines()), sorted(tool("cat", path, *how).stdout.splitlines()))
 
 
 @pytest.mark.parametrize("scheme", ["s3", "gs"])
@@ -172,14 +184,42 @@ def test_what_is_not_there_is_named(server, run):
 @pytest.mark.parametrize("how", ["rewritten", "shrunk", "dated"])
 def test_an_object_that_changes_is_an_error(server, run, how):
     path = server.root / "b" / "a.jsonl"
-    path.write_text(LINES * 4)
     if how == "dated":
         server.fault = answering(extra={"ETag": None})
     with run.drive(f"{server.url}/b/a.jsonl", workers=2) as caller:
         caller("open")
-        path.write_text(LINES if how == "shrunk" else LINES.replace("a", "b") * 4)
+        shutil.rmtree(run.cache)  # what opening has fetched is of the right version, and would be served
+        path.write_text(LINES[:5000] if how == "shrunk" else LINES.replace("a", "b"))
         os.utime(path, (1, 1))
         assert "/b/a.jsonl: the object has changed since it was opened" in caller("start", "epoch")
+
+
+def test_a_manifest_opens_without_its_files_and_a_rank_fetches_only_its_own(server, run):
+    folder = server.root / "b" / "many"
+    folder.mkdir()
+    for i in range(200):
+        (folder / f"{i}.jsonl").write_text(lines_of(1, i, 1))
+    run("snapshot", folder)
+    rank = ("--rank", 1, "--world-size", 4, "--workers", 2)
+    assert_same(run("cat", f"{server.url}/b/many/_manifest.json", *rank), run("cat", folder / "_manifest.json", *rank))
+    assert len({request.path for request in server.requests}) < 100
+
+
+@pytest.mark.parametrize("taken", ["from_disk", "by_url"])
+@pytest.mark.parametrize(("lines", "place"), [(LINES, 2000000), (LINES * 2, -10)], ids=["middle", "end_of_large"])
+def test_an_object_that_differs_from_its_manifest_is_named(server, run, taken, lines, place):
+    path, manifest = server.root / "b" / "a.jsonl", server.root / "b" / "m.json"
+    path.write_text(lines)
+    run("snapshot", path if taken == "from_disk" else "s3://b/a.jsonl", "--to", manifest)
+    url = "s3://b/m.json" if taken == "from_disk" else manifest
+    assert_same(run("cat", url, fields=["id"]), run("cat", path, fields=["id"]))
+
+    path.write_text(lines[:place] + "x" + lines[place + 1 :])
+    assert "s3://b/a.jsonl: the file has changed since the snapshot;" in run.refusal(url)
+    path.write_text(lines[:100])
+    assert f"s3://b/a.jsonl: the file has changed since the snapshot, from {len(lines)} bytes" in run.refusal(url)
+    path.unlink()
+    assert "s3://b/a.jsonl: the file has gone" in run.refusal(url)
 
 
 @pytest.fixture(scope="module")
@@ -245,7 +285,8 @@ def test_secrets_are_in_no_message_state_manifest_or_cache(server, run, secret, 
     with run.drive(url, **options) as caller:
         texts = [caller("open", "start", "batch", "save")]
     assert "ringfeed-state" in texts[0]
-    #SNAPSHOT
+    run("snapshot", url, "--to", tmp_path / "manifest.json", **options)
+    texts += [(tmp_path / "manifest.json").read_text(), run("inspect", url, **options).decode()]
     texts += [run.refusal(url, **options, **wrong) for wrong in ({"fields": ["no"]}, {"format": "npy"}, {"no": 1})]
     texts += [path.name + path.read_text("latin-1") for path in run.cache.iterdir()]
     for status in (403, 500, 302):
@@ -263,12 +304,12 @@ def test_a_redirect_leads_only_to_the_web(server, run):
 
 
 def test_a_token_that_is_renewed_is_taken_up(server, run, tmp_path):
-    (server.root / "b" / "a.jsonl").write_text(LINES * 4)
     (tmp_path / "token").write_text("old")
     with run.drive(f"{server.url}/b/a.jsonl", token_file=str(tmp_path / "token")) as caller:
         caller("open")
+        shutil.rmtree(run.cache)
         (tmp_path / "token").write_text("new")
-        assert caller("start", "epoch").startswith("10000 ")
+        assert caller("start", "epoch").startswith("2500 ")
     assert server.requests[-1].headers["authorization"] == "Bearer new"
 
 
@@ -281,13 +322,14 @@ def test_the_caller_is_left_with_no_thread_or_connection(server, run, workers):
 
 
 def test_a_fork_in_the_midst_of_transfers_spoils_neither_side(server, run, certificate):
-    (server.root / "b" / "a.jsonl").write_text(LINES * 4)
     with run.drive(str(server.root / "b" / "a.jsonl")) as caller:
         first, rest = caller("open", "start", "batch"), caller("epoch")
         whole = caller("epoch")
     with Server(server.root, certificate) as secure:
         secure.fault = lambda request: time.sleep(0.05)
         with run.drive(f"{secure.url}/b/a.jsonl", ca_file=str(certificate)) as caller:
-            assert caller("open", "start", "batch") == first
+            caller("open")
+            shutil.rmtree(run.cache)
+            assert caller("start", "batch") == first
             assert caller("fork", "epoch") == whole
             assert caller("back", "epoch") == rest

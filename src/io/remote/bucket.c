@@ -224,7 +224,7 @@ static rf_status add_sorted(file_list *list, const service *s, const match *m, c
         const char *rest = m->object->key + m->length;
         char folder[2048];
 
-        if (!*rest || is_data(rest + 1, NULL))
+        if (*rest ? is_data(rest + (*rest == '/'), NULL) : !is_folder_mark(m->object->key))
             status = add_listed(list, s, m->object, error);
         if (status != RF_OK || (m + 1 < end && compare_matched(m, m + 1) == 0))
             continue;
@@ -256,7 +256,8 @@ static rf_status add_chosen(file_list *list, const service *s, char *pattern, rf
         if (exact && !exists)
             count = 0, exists = true;
         matches[count] = (match){o, exact ? length : exists ? 0 : match_length(pattern, o->key)};
-        count += matches[count].length && (!folders_only || o->key[matches[count].length]);
+        if (matches[count].length && (!folders_only || o->key[matches[count].length]))
+ matches[count++].length += folders_only; /* glob() too sorts such a match with its slash */
     }
     qsort(matches, count, sizeof *matches, compare_matches);
 

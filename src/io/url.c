@@ -1,9 +1,12 @@
 #include "io/url.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/number.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -37,17 +40,32 @@ url_parts rfi_url_split(const char *url)
     return p;
 }
 
+static void show(shown_name *shown, const char *at, const char *end)
+{
+    const size_t length = strlen(shown->text);
+
+    snprintf(shown->text + length, sizeof shown->text - length, "%.*s", (int)min_u64((uint64_t)(end - at), INT_MAX),
+             at);
+}
+
+/* A pattern may hold URLs anywhere, and several. */
 shown_name rfi_name_shown(const char *name)
 {
+    const bool is_pattern = strchr(name, '{') || strstr(name, "::");
+    const char *end = name + strlen(name), *mark = is_pattern || rfi_name_is_url(name) ? strstr(name, "://") : NULL;
     shown_name shown;
 
-    if (rfi_name_is_url(name)) {
-        const url_parts p = rfi_url_split(name);
-        snprintf(shown.text, sizeof shown.text, "%.*s%.*s", (int)(p.user - name), name, (int)(p.query - p.host),
-                 p.host);
-    } else {
-        snprintf(shown.text, sizeof shown.text, "%s", name);
+    shown.text[0] = '\0';
+    for (; mark && mark < end; mark = is_pattern ? strstr(name, "://") : NULL) {
+        while (mark > name && isalnum((unsigned char)mark[-1]))
+            mark--;
+
+        const url_parts p = rfi_url_split(mark);
+        show(&shown, name, p.user < end ? p.user : end);
+        name = p.host < end ? p.host : end;
+        end = p.query < end ? p.query : end;
     }
+    show(&shown, name, end);
     return shown;
 }
 

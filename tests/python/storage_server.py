@@ -32,6 +32,7 @@ class Request:
     cut: float | None = None  # the share of the body that is sent
     ending: str = "reset"  # after the cut; or "close" or "stall"
     ranges: bool = True
+    raw: bytes | None = None  # all that is sent
 
     @property
     def is_data(self):
@@ -64,7 +65,10 @@ class Handler(BaseHTTPRequestHandler):
         self.server.fault(request)
 
         file = self.server.root / request.path.lstrip("/")
-        if request.status:
+        if request.raw is not None:
+            self.wfile.write(request.raw)
+            self.close_connection = True
+        elif request.status:
             self.send_bytes(request, request.status, request.body)
         elif "list-type" in query:
             self.send_bytes(request, 200, self.listing(file, dict(urllib.parse.parse_qsl(query))))

@@ -142,6 +142,29 @@ def test_a_retry_carries_on_from_the_byte_reached(server, run):
     assert server.data_sent == len(LINES)
 
 
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"raw": b"HTTP/1.1 206 Partial Content\r\nServer: x\r\n"},
+        {"raw": b""},
+        {"raw": b"HTTP/1.1 206 OK\r\nContent-Range: bytes 0-0/*\r\nContent-Length: 1\r\n\r\n{"},
+    ],
+    ids=["head_cut_short", "nothing", "size_withheld"],
+)
+def test_an_odd_first_answer_is_got_over(server, run, how):
+    server.fault = lambda request: len(server.requests) == 1 and answering(**how)(request)
+    assert_same(run("cat", f"{server.url}/b/a.jsonl"), run("cat", server.root / "b" / "a.jsonl"))
+
+
+def test_another_range_than_was_asked_for_is_never_taken_for_it(server, run):
+    expected = run("cat", server.root / "b" / "a.jsonl")
+    server.fault = lambda r: r.is_data and answering(first=max(r.first - 7, 0), last=r.first + 999999)(r)
+    assert_same(run("cat", f"{server.url}/b/a.jsonl"), expected)
+    shutil.rmtree(run.cache)
+    server.fault = lambda r: r.is_data and answering(first=r.first + 1)(r)
+    assert "asked for byte 0 and sends another part" in run.refusal(f"{server.url}/b/a.jsonl")
+
+
 def test_tries_are_bounded_and_wait_as_long_as_the_server_asks(server, run):
     times = []
     server.fault = lambda r: times.append(time.monotonic()) or answering(status=503, extra={"Retry-After": 1})(r)
@@ -199,7 +222,7 @@ def test_a_manifest_opens_without_its_files_and_a_rank_fetches_only_its_own(serv
     folder.mkdir()
     for i in range(200):
         (folder / f"{i}.jsonl").write_text(lines_of(1, i, 1))
-    run("snapshot", folder)
+    run("snapshot", folder, infer_bytes=1)
     rank = ("--rank", 1, "--world-size", 4, "--workers", 2)
     assert_same(run("cat", f"{server.url}/b/many/_manifest.json", *rank), run("cat", folder / "_manifest.json", *rank))
     assert len({request.path for request in server.requests}) < 100
@@ -211,7 +234,7 @@ def test_an_object_that_differs_from_its_manifest_is_named(server, run, taken, l
     path, manifest = server.root / "b" / "a.jsonl", server.root / "b" / "m.json"
     path.write_text(lines)
     run("snapshot", path if taken == "from_disk" else "s3://b/a.jsonl", "--to", manifest)
-    url = "s3://b/m.json" if taken == "from_disk" else manifest
+    url = "s3://b/m.json"
     assert_same(run("cat", url, fields=["id"]), run("cat", path, fields=["id"]))
 
     path.write_text(lines[:place] + "x" + lines[place + 1 :])
@@ -225,12 +248,9 @@ def test_an_object_that_differs_from_its_manifest_is_named(server, run, taken, l
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     path = tmp_path_factory.mktemp("tls") / "server.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2".split()
-    subprocess.run(
-        [*command, "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", path, "-out", path],
-        check=True,
-        capture_output=True,
-    )
+    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    command += ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", path, "-out", path]
+    subprocess.run(command, check=True, capture_output=True)
     return path
 
 

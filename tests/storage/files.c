@@ -119,7 +119,7 @@ START_TEST(bad_options_are_named)
         {"{\"pad\":1}", "`pad` must be true or false, not 1"},
         {"{\"max_depth\":1.5}", "whole number from 1 to 1000"},
         {"{\"zstd_window_log\":32}", "from 10 to 31"},
-        {"{\"types\":{\"id\":\"int\"}}", "the types are: bool, int64"},
+        {"{\"types\":{\"id\":\"int\"}}", "the types are: bool, int8 to int64"},
         {"{\"pad\":true,\"pad\":false}", "twice"},
         {"pad=true", "JSON object"},
     };

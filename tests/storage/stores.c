@@ -60,6 +60,7 @@ START_TEST(a_shown_url_has_no_secret)
         {"http://[::1]:8/a@b", "http://[::1]:8/a@b"},
         {"s3://id:se/cret@bucket/a", "s3://bucket/a"},
         {"s3://bucket/a?#b", "s3://bucket/a?#b"},
+        {"a::https://me:pass@h/a::http://me:pass@h/b?sig", "a::https://h/a::http://h/b"},
         {"me:pass@a?b", "me:pass@a?b"},
     };
 
@@ -176,7 +177,7 @@ END_TEST
 START_TEST(blocks_tile_an_object_of_any_size)
 {
     for (uint64_t size = 1; size < 7 * MIB; size += size % END_BLOCK_SIZE == 1 ? END_BLOCK_SIZE - 2 : 1) {
-        for (extent block = {0}; block.end < size;) {
+        for (byte_range block = {0}; block.end < size;) {
             const uint64_t begin = block.end;
 
             block = block_at(size, begin);

@@ -257,7 +257,7 @@ static rf_status add_chosen(file_list *list, const service *s, char *pattern, rf
             count = 0, exists = true;
         matches[count] = (match){o, exact ? length : exists ? 0 : match_length(pattern, o->key)};
         if (matches[count].length && (!folders_only || o->key[matches[count].length]))
- matches[count++].length += folders_only; /* glob() too sorts such a match with its slash */
+            matches[count++].length += folders_only; /* glob() too sorts such a match with its slash */
     }
     qsort(matches, count, sizeof *matches, compare_matches);
 

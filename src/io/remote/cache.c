@@ -344,7 +344,7 @@ rf_status rfi_cache_write(const cache *c, int fd, uint64_t offset, const void *d
     return RF_OK;
 }
 
-void rfi_cache_rename(const cache *c, int fd, const entry_name *from, const entry_name *to)
+void rfi_cache_settle(const cache *c, int fd, const entry_name *from, const entry_name *to)
 {
     const entry_path old = path_of(c, from);
     struct stat named, held;
@@ -353,7 +353,7 @@ void rfi_cache_rename(const cache *c, int fd, const entry_name *from, const entr
         return;
 
     /* One that is there already may be pinned, and its path in use. */
-    if (!cache_has(c, to, (uint64_t)held.st_size))
+    if (to && !cache_has(c, to, (uint64_t)held.st_size))
         rename(old.text, path_of(c, to).text);
     else
         rfi_cache_remove(c, from);

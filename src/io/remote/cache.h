@@ -56,8 +56,8 @@ bool rfi_cache_pin(int fd);
 
 rf_status rfi_cache_write(const cache *c, int fd, uint64_t offset, const void *data, size_t size, rf_error *error);
 
-/* Renames the entry if it is still what `fd` is open on. */
-void rfi_cache_rename(const cache *c, int fd, const entry_name *from, const entry_name *to);
+/* Renames the entry, or with no `to` removes it, if it is still what `fd` is open on. */
+void rfi_cache_settle(const cache *c, int fd, const entry_name *from, const entry_name *to);
 void rfi_cache_remove(const cache *c, const entry_name *name);
 
 #endif

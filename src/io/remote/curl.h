@@ -33,6 +33,8 @@ typedef struct transfer {
     bool had_secrets;
     uint64_t from;     /* the fetch's, at the start */
     uint64_t heard;    /* when the server last said anything */
+    bool headed;       /* the head has come to its end */
+    bool is_data;      /* as against a redirect or a refusal */
     bool examined;     /* the head has been looked at */
     rf_status verdict; /* of the fetch's kind */
     size_t complaint_size;

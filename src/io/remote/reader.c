@@ -91,7 +91,8 @@ void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ah
 
 /*
  * The longer a reader has gone straight on, the further it is expected to. One that has come by way of a foreseen part
- * must first outrun that, since what lies beyond a part is most likely another machine's. Opening reads no further than it must to tell the types, unless it builds an index, and so is trusted less.
+ * must first outrun that, since what lies beyond a part is most likely another machine's. Opening reads no further than
+ * it must to tell the types, unless it builds an index, and so is trusted less.
  */
 static void read_ahead(remote_reader *r, remote_object *o)
 {
@@ -109,7 +110,8 @@ static void read_ahead(remote_reader *r, remote_object *o)
         return;
 
     const uint64_t begin = max_u64(r->fetched, r->block.end);
-    const uint64_t end = min_u64(r->block.end + (r->to_end ? most : min_u64((c->opening ? 1 : 4) * length, most)), o->size);
+    const uint64_t end =
+        min_u64(r->block.end + (r->to_end ? most : min_u64((c->opening ? 1 : 4) * length, most)), o->size);
     if (begin < end) {
         rfi_object_prefetch(o, (byte_range){begin, end},
                             clock_now() + (begin - r->block.end) / BLOCK_SIZE * MILLISECOND);

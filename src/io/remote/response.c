@@ -47,11 +47,6 @@ static void read_content_range(const char *text, answer *a)
     }
 }
 
-static bool is_data(const fetch *f)
-{
-    return f->code == 200 || (f->to && (f->code == 206 || f->code == 416));
-}
-
 static void examine(fetch *f)
 {
     transfer *t = f->transfer;
@@ -60,7 +55,8 @@ static void examine(fetch *f)
     t->examined = true;
     f->client->answered = true;
     rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &f->code);
-    if (!is_data(f))
+    t->is_data = f->code == 200 || (f->to && (f->code == 206 || f->code == 416));
+    if (!t->is_data)
         return;
     rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
 
@@ -81,8 +77,10 @@ static void examine(fetch *f)
 
 static size_t on_header(char *data, size_t one, size_t size, void *context)
 {
-    (void)data;
-    ((fetch *)context)->transfer->heard = clock_now();
+    transfer *t = ((fetch *)context)->transfer;
+
+    t->heard = clock_now();
+    t->headed = size > 0 && (*data == '\r' || *data == '\n');
     return one * size;
 }
 
@@ -96,7 +94,7 @@ static size_t on_body(char *data, size_t one, size_t count, void *context)
     t->heard = clock_now();
     if (!t->examined)
         examine(f);
-    if (!is_data(f)) {
+    if (!t->is_data) {
         const size_t kept = min_u64(size, sizeof t->complaint - 1 - t->complaint_size);
 
         memcpy(t->complaint + t->complaint_size, data, kept);
@@ -245,12 +243,12 @@ static rf_status judge(fetch *f, CURLcode result)
 {
     const transfer *t = f->transfer;
 
-    /* A head that was cut short may lack what matters, so one with no body counts only if it ended well. */
-    if (!t->examined && result == CURLE_OK)
+    /* libcurl may report success for a head that was cut short. */
+    if (!t->examined && t->headed && result == CURLE_OK)
         examine(f);
     if (!t->examined)
         return judge_failure(f, result);
-    if (!is_data(f))
+    if (!t->is_data)
         return judge_refusal(f);
     if (t->verdict != RF_OK)
         return t->verdict == RF_END ? RF_OK : t->verdict;

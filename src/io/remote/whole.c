@@ -53,7 +53,7 @@ static rf_status assemble(const file *f, const uint64_t key[2], int fd, rf_error
     free(chunk);
 
     /* It has no checksums, so it must be on the disk before it has its name. */
-    if (status == RF_OK && (ftruncate(fd, (off_t)f->size) != 0 || fdatasync(fd) != 0))
+    if (status == RF_OK && fdatasync(fd) != 0)
         return rfi_error_errno(error, RF_ERR_IO, "%s: cannot write it to the cache in %s", f->name, c->folder);
     return status;
 }
@@ -79,10 +79,12 @@ static rf_status make_whole(const file *f, const uint64_t key[2], rf_error *erro
         descriptor_close(&fd);
         return RF_AGAIN;
     }
-    if (cache_has(c, &whole, f->size)) /* its writer finished just now */
-        rfi_cache_remove(c, &part);
-    else if ((status = assemble(f, key, fd, error)) == RF_OK)
-        rfi_cache_rename(c, fd, &part, &whole);
+
+    /* What an earlier writer has left may not have reached the disk, so the next attempt starts a new file. */
+    const bool fresh = lseek(fd, 0, SEEK_END) == 0 && !cache_has(c, &whole, f->size);
+    if (fresh)
+        status = assemble(f, key, fd, error);
+    rfi_cache_settle(c, fd, &part, fresh && status == RF_OK ? &whole : NULL);
     rfi_cache_unclaim(fd);
     descriptor_close(&fd);
     return status;

@@ -27,7 +27,7 @@ RF_OPTIONAL([png], [libpng-dev], [PNG pictures], [PKG_CHECK_MODULES([PNG], [libp
 # These are large, so they are loaded when first used, and only their headers are needed here.
 RF_OPTIONAL([archive], [libarchive-dev], [tar and zip files],
             [PKG_CHECK_MODULES([ARCHIVE], [libarchive >= 3.4], [found=yes], [:])])
-RF_OPTIONAL([curl], [libcurl4-openssl-dev], [URLs], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.85], [found=yes], [:])])
+RF_OPTIONAL([curl], [libcurl4-openssl-dev], [URLs], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.86], [found=yes], [:])])
 RF_OPTIONAL([duckdb], [libduckdb and give its prefix to --with-duckdb], [Parquet], [
     AS_CASE([$with_duckdb],
             [/*], [DUCKDB_CFLAGS="-isystem $with_duckdb/include -DRF_DUCKDB_FOLDER=\\\"$with_duckdb/lib\\\""
@@ -35,6 +35,7 @@ RF_OPTIONAL([duckdb], [libduckdb and give its prefix to --with-duckdb], [Parquet
             [AC_CHECK_HEADER([duckdb.h], [found=yes], [], [AC_INCLUDES_DEFAULT])])])
 AC_SUBST([DUCKDB_CFLAGS])
 AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([pthread_create], [pthread])
 
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check="no (install the package check)"])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

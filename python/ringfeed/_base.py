@@ -1,5 +1,6 @@
 """What the two front ends share: epochs, saved states and counters."""
 
+import contextlib
 import copy
 import json
 import os
@@ -90,6 +91,9 @@ class LoaderBase:
         if crew and (saved or not crew.is_reusable() or (latest and latest.number == number)):
             self.close()
             crew = None
+        if crew and latest and crew.is_one_short:
+            with contextlib.suppress(Exception):
+                latest.take(crew, True)
         plan = crew.plan if crew else self._plan()
         sampling = self._sampling(plan, number, saved)
         seed, base_seed = self._draw_seeds(plan, number, sampling, fresh=crew is None)

@@ -42,6 +42,7 @@ class Crew:
         self.verdicts: Verdicts | None = None
         self.job: Job | None = None
         self.reusable = plan.persistent and self.workers == plan.workers
+        self.is_one_short = False  # of the batches that torch would have given its workers by now
         self._pid = os.getpid()
         self._mailbox = _worker.mailbox
         self._stacks: MemoryFile | None = None

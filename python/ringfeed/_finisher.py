@@ -11,8 +11,9 @@ from ringfeed._epoch import AGAIN, END, Epoch
 class Finisher:
     """Only the caller's thread uses the crew, so the sampler is still advanced there."""
 
-    def __init__(self, finish: Callable[[Any], Any]) -> None:
+    def __init__(self, finish: Callable[[Any], Any], turns: int) -> None:
         self._finish = finish
+        self._turns = turns  # batches and exceptions that the loop has had
         self._thread = ThreadPoolExecutor(1, "ringfeed")
         self.held: Future[Any] | None = None
         self._held_size = 0
@@ -41,12 +42,17 @@ class Finisher:
         self.held.exception()  # the wait, which Ctrl-C may end with nothing lost
         done, self.held = self.held, None
         epoch.pinned_state, epoch.real_size = None, self._held_size
-        batch = done.result()
-        if batch is not END:
+        if not epoch.finished or done.exception():
+            self._turns += 1
             if crew.plan.lead and epoch.sampling:
-                epoch.sampling.draw_ahead(epoch.batches + crew.plan.lead)
-            self._fetch(epoch, crew, block=False)
-        return batch
+                epoch.sampling.draw_ahead(self._turns + crew.plan.lead)
+            if crew.plan.lead != 1:
+                self._fetch(epoch, crew, block=False)
+        try:
+            return done.result()
+        finally:
+            del done
 
-    def close(self) -> None:
+    def close(self, crew: Crew) -> None:
+        crew.is_one_short = self.held is None and (crew.plan.lead or 0) > 1
         self._thread.shutdown(wait=False, cancel_futures=True)

@@ -25,7 +25,7 @@ class Batches:
         if crew.plan.finish and crew.workers:
             from ringfeed._finisher import Finisher
 
-            self._finisher = Finisher(crew.plan.finish)
+            self._finisher = Finisher(crew.plan.finish, epoch.batches)
 
     def _take(self, block: bool) -> Any:
         if self._crew is not None and self._resumed:
@@ -86,8 +86,8 @@ class Batches:
     def close(self) -> None:
         """Ends the iteration now. The loader's state stays where it was."""
         crew, self._crew = self._crew, None
-        if self._finisher:
-            self._finisher.close()
+        if self._finisher and crew:
+            self._finisher.close(crew)
             self._finisher = None
         if crew is not None and not crew.plan.persistent:
             with contextlib.suppress(RuntimeError):  # another thread is waiting in it

@@ -1,0 +1,248 @@
+"""An iterable dataset gives each sample once, whether or not it shards itself."""
+
+import io
+import multiprocessing
+import tarfile
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from support import flat, take
+from torch.utils import data
+
+import ringfeed
+import ringfeed.torch
+from ringfeed import LoaderWarning
+
+pytestmark = pytest.mark.filterwarnings("error::ringfeed.LoaderWarning")
+BOTH = pytest.mark.parametrize("kind", [ringfeed.DataLoader, ringfeed.torch.DataLoader])
+
+
+class Of(data.IterableDataset):
+    def __init__(self, make, *arguments):
+        self.make = partial(make, *arguments)
+
+    def __iter__(self):
+        return iter(self.make())
+
+
+def by_shard(start, stop):
+    return ringfeed.shard(range(start, stop))
+
+
+def by_info(start, stop):
+    info = data.get_worker_info()
+    return range(start + info.id, stop, info.num_workers) if info else range(start, stop)
+
+
+def warned(loader, epochs=1):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        batches = [[batch.tolist() for batch in loader] for _ in range(epochs)]
+    return batches, [str(warning.message) for warning in caught if warning.category is LoaderWarning]
+
+
+@BOTH
+@pytest.mark.parametrize("persistent", [False, True])
+def test_one_that_never_asks_is_read_by_one_worker_with_one_warning(kind, persistent):
+    epochs, messages = warned(kind(Of(range, 23), 5, num_workers=3, persistent_workers=persistent), epochs=2)
+    assert epochs == 2 * [[batch.tolist() for batch in kind(Of(range, 23), 5)]]
+    assert len(messages) == 1 and "ringfeed.shard(" in messages[0] and 'sharding="replicate"' in messages[0]
+
+
+@BOTH
+@pytest.mark.parametrize("make", [by_shard, by_info])
+def test_one_that_asks_runs_on_all_workers(kind, make):
+    loader = kind(Of(make, 0, 100), None, num_workers=4)
+    assert list(loader) == list(range(100))
+    assert [worker.samples for worker in loader.stats().each_worker] == [25] * 4
+
+
+def test_the_other_workers_take_nothing_from_a_queue():
+    queue, opened = multiprocessing.Queue(), multiprocessing.Value("i")
+    for item in [*range(30), None]:
+        queue.put(item)
+
+    def drain():
+        with opened.get_lock():
+            opened.value += 1
+        return iter(queue.get, None)
+
+    (batches,), _ = warned(ringfeed.torch.DataLoader(Of(drain), 4, num_workers=4))
+    assert np.concatenate(batches).tolist() == list(range(30)) and opened.value == 1
+
+
+def test_one_that_asks_late_is_worker_0_of_1():
+    def late():
+        yield from range(4)
+        yield from by_info(4, 10)
+        yield from by_shard(10, 20)
+
+    epochs, _ = warned(ringfeed.torch.DataLoader(Of(late), 2, num_workers=3, persistent_workers=True), epochs=2)
+    assert [np.concatenate(batches).tolist() for batches in epochs] == 2 * [list(range(20))]
+
+
+def test_one_that_remembers_its_share_keeps_all_workers_in_later_epochs():
+    class Remembers(data.IterableDataset):
+        share = None
+
+        def __iter__(self):
+            self.share = self.share or by_info(0, 12)
+            return iter(self.share)
+
+    for options in {}, {"world_size": 1, "rank": 0}:
+        loader = ringfeed.torch.DataLoader(Remembers(), None, num_workers=3, persistent_workers=True, **options)
+        assert [list(loader) for _ in range(3)] == 3 * [list(range(12))]
+
+
+def test_seeing_that_it_is_in_a_worker_is_not_asking():
+    def peek():
+        info = data.get_worker_info()
+        assert info.seed and info.dataset and repr(info)
+        return range(6)
+
+    assert warned(ringfeed.torch.DataLoader(Of(peek), 6, num_workers=2))[0] == [[list(range(6))]]
+
+
+def test_a_worker_init_fn_may_shard():
+    class Narrowed(data.IterableDataset):
+        def __iter__(self):
+            return iter(self.share)
+
+    dataset = Narrowed()
+
+    def narrow(worker):
+        dataset.share = range(worker, 12, 3)
+
+    assert list(ringfeed.torch.DataLoader(dataset, None, num_workers=3, worker_init_fn=narrow)) == list(range(12))
+
+
+def test_identical_first_batches_are_warned_of_and_nothing_is_lost():
+    (batches,), messages = warned(ringfeed.torch.DataLoader(Of(range, 4), 2, num_workers=2, worker_init_fn=abs))
+    assert batches == [[0, 1], [0, 1], [2, 3], [2, 3]]
+    assert len(messages) == 1 and 'sharding="single"' in messages[0]
+
+
+@BOTH
+def test_the_choice_can_be_made_outright(kind):
+    assert flat(kind(Of(range, 3), num_workers=2, sharding="replicate")) == [0, 0, 1, 1, 2, 2]
+    assert flat(kind(Of(by_info, 0, 3), num_workers=2, sharding="single", worker_init_fn=abs)) == [0, 1, 2]
+
+
+def test_a_data_pipe_without_a_filter_is_read_once():
+    (batches,), messages = warned(
+        ringfeed.torch.DataLoader(data.datapipes.iter.IterableWrapper(range(6)), 6, num_workers=2)
+    )
+    assert (batches, len(messages)) == ([list(range(6))], 1)
+
+
+def chain_of(pattern):
+    """s shards itself, p does not, and 0 is empty. Member i has the numbers from 100 i on."""
+    sizes = [0 if letter == "0" else 13 + 9 * (index % 2) for index, letter in enumerate(pattern)]
+    members = [
+        Of(by_shard if letter == "s" else range, 100 * i, 100 * i + sizes[i]) for i, letter in enumerate(pattern)
+    ]
+    return data.ChainDataset([members[0], data.ChainDataset(members[1:])])
+
+
+@pytest.mark.parametrize("pattern", ["pp", "ps", "sp", "sps", "psp", "0s0p"])
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.filterwarnings("ignore::ringfeed.LoaderWarning")
+def test_each_member_of_a_chain_is_judged_by_itself(pattern, size):
+    def loader(**options):
+        return ringfeed.torch.DataLoader(chain_of(pattern), size, num_workers=3, seed=1, **options)
+
+    expected, whole = list(chain_of(pattern)), loader(persistent_workers=True)
+    batches = [batch.tolist() for batch in whole]
+    assert sorted(np.concatenate(batches)) == expected
+    assert [batch.tolist() for batch in whole] == batches
+    assert sorted(flat(loader(in_order=False, prefetch_factor=1))) == expected
+    if "s" not in pattern:
+        assert np.concatenate(batches).tolist() == expected
+    for cut in 1, len(batches) // 2, len(batches) - 1:
+        first, second = loader(persistent_workers=True), loader()
+        take(first, cut)
+        second.load_state_dict(first.state_dict())
+        assert [batch.tolist() for batch in second] == batches[cut:]
+        assert sorted(flat(first)) == expected
+
+
+def test_shard_slices_sequences_and_warns_of_striding():
+    class Indexed:
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, index):
+            assert index % 2 == data.get_worker_info().id
+            return index
+
+    for items in list(range(6)), np.arange(6), torch.arange(6), ringfeed.SharedList(range(6)), Indexed():
+        assert flat(ringfeed.torch.DataLoader(Of(ringfeed.shard, items), num_workers=2)) == list(range(6))
+    (batches,), messages = warned(ringfeed.DataLoader(Of(lambda: ringfeed.shard(iter(range(4)))), 2, num_workers=2))
+    assert batches == [[0, 2], [1, 3]] and len(messages) == 1 and "plain iterator" in messages[0]
+    assert list(ringfeed.shard(iter(range(4)))) == [0, 1, 2, 3]
+    with pytest.raises(TypeError, match="sort it"):
+        ringfeed.shard({"a", "b"})
+
+
+@pytest.mark.parametrize("workers", [0, 1, 2])
+def test_ranks_divide_it_and_take_equal_steps(workers):
+    seen = []
+    for rank in range(3):
+        options = {"rank": rank, "world_size": 3, "num_workers": workers, "seed": 1, "steps_per_epoch": 6}
+        loader = ringfeed.DataLoader(Of(by_shard, 0, 22), 2, **options)
+        steps = [batch[: loader.real_size].tolist() for batch in loader]
+        assert len(steps) == len(loader) == 6
+        seen += np.concatenate(steps).tolist()
+        with pytest.raises(ringfeed.ArgumentError, match="every rank would read all"):
+            list(ringfeed.DataLoader(Of(range, 22), 2, **options))
+    assert sorted(seen) == list(range(22))
+    with pytest.raises(ringfeed.Error, match="steps_per_epoch"):
+        iter(ringfeed.DataLoader(Of(by_shard, 0, 22), rank=0, world_size=3))
+
+
+def test_an_iterator_goes_on_after_its_exception_as_in_torch():
+    def outcomes(kind):
+        batches, seen = iter(kind(Of(lambda: map(lambda n: 12 // n, by_info(-3, 4))), None, num_workers=2)), []
+        while True:
+            try:
+                seen.append(next(batches))
+            except ZeroDivisionError:
+                seen.append("raised")
+            except StopIteration:
+                return seen
+
+    assert outcomes(ringfeed.torch.DataLoader) == outcomes(data.DataLoader) == [-4, -6, -12, "raised", 12, 6, 4]
+
+
+def test_hugging_face_iterables_shard_and_resume(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+
+    def loader(kind=ringfeed.torch.DataLoader, **options):
+        rows = datasets.Dataset.from_dict({"n": range(40)}).to_iterable_dataset(num_shards=4)
+        return kind(rows, 4, num_workers=2, **options)
+
+    expected = [batch["n"].tolist() for batch in loader(data.DataLoader)]
+    assert [batch["n"].tolist() for batch in loader()] == expected
+    first, second = loader(seed=1), loader(seed=1)
+    take(first, 3)
+    second.load_state_dict(first.state_dict())
+    assert [batch["n"].tolist() for batch in second] == expected[3:]
+
+
+def test_webdataset_iterables_work_as_they_are(tmp_path):
+    import webdataset
+
+    for shard in range(4):
+        with tarfile.open(tmp_path / f"{shard}.tar", "w") as archive:
+            for number in range(5 * shard, 5 * shard + 5):
+                member = tarfile.TarInfo(f"{number}.cls")
+                member.size = 2
+                archive.addfile(member, io.BytesIO(b"%02d" % number))
+    dataset = webdataset.WebDataset(f"{tmp_path}/{{0..3}}.tar", shardshuffle=False).decode().to_tuple("cls")
+    loader = ringfeed.torch.DataLoader(dataset, 5, num_workers=2)
+    assert flat(labels for (labels,) in loader) == list(range(20))
+    assert [worker.samples for worker in loader.stats().each_worker] == [10, 10]

@@ -5,7 +5,6 @@ import copy
 import json
 import os
 import secrets
-import warnings
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from ringfeed._iterator import Batches
 from ringfeed._plan import Plan, ranks_of
 from ringfeed._sampling import Order, Sampling, Slot
 from ringfeed._state import checked, make_state
-from ringfeed.errors import ArgumentError, Error, LoaderWarning, StateError
+from ringfeed.errors import ArgumentError, Error, StateError, warn
 from ringfeed.source import Source
 from ringfeed.stats import Stats
 
@@ -203,11 +202,9 @@ class LoaderBase:
         if self.seed is not None and state.get("seed") not in (None, str(int(self.seed))):
             raise StateError(f"the state was saved with seed={state['seed']}, but this loader has seed={self.seed}")
         if self.seed is None and state["batches"] and (plan.source is None or plan.order):
-            warnings.warn(
+            warn(
                 "the loader has no `seed`, so this resume may be inexact: the batches that were delivered are passed "
-                "over, but a dataset's or a sampler's random numbers can differ from those of an unbroken run",
-                LoaderWarning,
-                stacklevel=2,
+                "over, but a dataset's or a sampler's random numbers can differ from those of an unbroken run"
             )
         self._own_progress()
         self._take_state(state)
@@ -243,9 +240,5 @@ def _fitted(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
     workers = shards // world_size
     if workers == max(plan.workers, 1):
         return saved | {"workers": plan.workers}
-    warnings.warn(
-        f"the state has the dataset in {workers} shares a rank, so as many workers finish its epoch",
-        LoaderWarning,
-        stacklevel=5,
-    )
+    warn(f"the state has the dataset in {workers} shares a rank, so as many workers finish its epoch")
     return saved | {"workers": workers}

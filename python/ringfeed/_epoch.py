@@ -1,7 +1,6 @@
 """One pass over the data: taking its batches from a crew, and knowing how far it has come."""
 
 import json
-import warnings
 import weakref
 from typing import Any
 
@@ -11,7 +10,7 @@ from ringfeed._job import Note
 from ringfeed._sampling import Sampling
 from ringfeed._state import make_state
 from ringfeed._stream import members_of
-from ringfeed.errors import Error, LoaderWarning
+from ringfeed.errors import Error, warn
 from ringfeed.stats import Stats
 
 END, AGAIN = object(), object()
@@ -52,7 +51,7 @@ class Epoch:
     def _warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            warnings.warn(text, LoaderWarning, stacklevel=5)
+            warn(text)
 
     def _watch_verdicts(self, crew: Crew) -> None:
         assert crew.verdicts is not None

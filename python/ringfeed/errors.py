@@ -1,5 +1,10 @@
 """The exceptions and the warning that ringfeed itself raises. A dataset's own exceptions keep their types."""
 
+import itertools
+import sys
+import traceback
+import warnings
+
 
 class Error(Exception):
     """Any failure that the library reports. `worker` and `sample` say where it happened, if that is known."""
@@ -58,6 +63,13 @@ class UnsupportedError(Error, RuntimeError):
 
 class LoaderWarning(UserWarning):
     """The batches may not be what the caller expects."""
+
+
+def warn(text: str) -> None:
+    """Gives a LoaderWarning, at the line of the caller's that led to it."""
+    frames = traceback.walk_stack(sys._getframe())
+    inside = (frame.f_globals.get("__name__", "").partition(".")[0] == "ringfeed" for frame, _ in frames)
+    warnings.warn(text, LoaderWarning, stacklevel=1 + len(list(itertools.takewhile(bool, inside))))
 
 
 # In the order of rf_status, from -1 down.

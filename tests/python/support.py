@@ -41,7 +41,8 @@ def write_script(folder, text):
 def run_script(folder, text, *arguments):
     """Runs it in a new interpreter, which must succeed in silence but for its output."""
     command = [sys.executable, write_script(folder, text), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200, check=False)
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    done = subprocess.run(command, env=buffered, capture_output=True, text=True, timeout=200, check=False)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout
 

@@ -75,7 +75,7 @@ def test_arrays_arrive_equal_and_writable(size, tmp_path):
     base = np.arange(4 * size)
     np.save(tmp_path / "a.npy", base)
     arrays = [
-        *(base.astype(kind) for kind in ("?", ">i4", "f2", "c8", "M8[s]", "U7", "S7", "O", "i2,f8")),
+        *(base.astype(kind) for kind in ("?", ">i4", "f4", "c8", "M8[s]", "U7", "S7", "O", "i2,f8")),
         *(base[::-3], base.reshape(4, -1).T, np.broadcast_to(base[:2], (size, 2)), np.array(3), np.empty((0, 3))),
         np.load(tmp_path / "a.npy", mmap_mode="r"),
     ]

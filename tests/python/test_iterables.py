@@ -149,8 +149,9 @@ def chain_of(pattern):
 
 @pytest.mark.parametrize("pattern", ["pp", "ps", "sp", "sps", "psp", "0s0p"])
 @pytest.mark.parametrize("size", [1, 4])
-@pytest.mark.filterwarnings("ignore::ringfeed.LoaderWarning")
 def test_each_member_of_a_chain_is_judged_by_itself(pattern, size):
+    warnings.simplefilter("ignore", LoaderWarning)
+
     def loader(**options):
         return ringfeed.torch.DataLoader(chain_of(pattern), size, num_workers=3, seed=1, **options)
 

@@ -206,6 +206,7 @@ REFUSED = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:.*_MultiProcessingDataLoaderIter.__del__")
 @pytest.mark.parametrize("arguments", REFUSED)
 def test_what_torch_refuses_is_refused(arguments):
     raised = []

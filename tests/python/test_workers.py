@@ -66,7 +66,7 @@ def test_multiprocessings_objects_work_in_workers_and_their_replacements(tmp_pat
         def start(worker):
             global me_first
             me_first = worker == 0
-            mp.util.Finalize(None, print, ["finalised"], exitpriority=1)
+            mp.util.Finalize(None, sys.stdout.write, ["finalised "], exitpriority=1)
 
         if __name__ == "__main__":
             context = mp.get_context(sys.argv[1])
@@ -204,16 +204,16 @@ def test_a_timeout_shows_the_stuck_workers_stack_and_waiting_can_go_on():
 
 def test_ctrl_c_raises_once_and_the_loader_goes_on(tmp_path):
     script = """
-        import multiprocessing, ringfeed
+        import multiprocessing, os, ringfeed
         released = multiprocessing.Event()
         def slow(samples):
-            print("stuck", flush=True) if samples == [0] else None
+            os.write(1, b"stuck\\n") if samples == [0] else None
             released.wait()
             return samples[0]
         loader = ringfeed.DataLoader(range(4), num_workers=2, collate_fn=slow, seed=1)
         try:
             batches = iter(loader)
-            print("waiting", flush=True)
+            os.write(1, b"waiting\\n")
             next(batches)
         except KeyboardInterrupt:
             released.set()

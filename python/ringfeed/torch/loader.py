@@ -1,6 +1,5 @@
 """The loader that yields tensors. torch's own constructor checks the arguments, and builds the samplers."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -13,6 +12,7 @@ from ringfeed import _seeds
 from ringfeed._base import LoaderBase, Progress
 from ringfeed._plan import OWN_ARGUMENTS, Auto, Plan, check_own_arguments, make_plan, process_group_ranks, worker_count
 from ringfeed._sampling import Order, Sampling
+from ringfeed.errors import warn
 from ringfeed.source import Source
 from ringfeed.torch import _lightning, _native, _pipes
 
@@ -186,11 +186,9 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
 
     def _check_as_torch_does(self, plan: Plan) -> None:
         if self.pin_memory and self.pin_memory_device:
-            warnings.warn("pin_memory_device is deprecated and ignored; the current accelerator is used", stacklevel=5)
+            warn("pin_memory_device is deprecated and ignored; the current accelerator is used")
         if self.pin_memory and not plan.finish:
-            warnings.warn(
-                "'pin_memory' is set but no accelerator is found, so pinned memory won't be used", stacklevel=5
-            )
+            warn("'pin_memory' is set but no accelerator is found, so pinned memory won't be used")
         if self.timeout and not plan.workers:
             raise AssertionError("a loader with no workers requires timeout == 0")
         if self.prefetch_factor == 0:

@@ -1,4 +1,4 @@
-"""A data loader for training loops. `ringfeed.torch.DataLoader` stands in for torch's; this package never imports it."""
+"""A data loader for training loops. It never imports torch, whose DataLoader `ringfeed.torch` stands in for."""
 
 from ringfeed._columns import Field
 from ringfeed._core import version as __version__

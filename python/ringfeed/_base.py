@@ -67,9 +67,9 @@ class LoaderBase:
         seed = int(progress.drawn_seed or 0 if self.seed is None else self.seed)
         return seed, _seeds.derive(seed, "workers", epoch, plan.options["rank"], plan.salt)
 
-    def _caller_starts_epoch(self) -> bool:
-        """Whether it shows, at the first batch after a resume, that the loop has gone on to the next epoch."""
-        return False
+    def _callers_epoch(self, resumed: bool) -> int | None:
+        """The epoch that the loop is starting, if that can be seen as it asks for its first batch."""
+        return None
 
     def _own_progress(self) -> Progress:
         if self._progress.pid != os.getpid():
@@ -107,7 +107,7 @@ class LoaderBase:
             epoch.datasets = latest.datasets
         progress.epoch, progress.chosen, progress.crew = epoch, None, crew if plan.persistent else None
         progress.resumed, progress.saved = progress.saved, None
-        batches.begin(crew, epoch, resumed=saved.get("batches", 0) > 0)
+        batches.begin(crew, epoch)
         assert crew.loader is not None
         crew.loader.set_epoch(number)
         if sampling and plan.lead and plan.finish:
@@ -125,10 +125,18 @@ class LoaderBase:
         self._begin(batches)
         return batches
 
-    def _confirm_resume(self, batches: Batches) -> None:
-        order, saved = self._order(), (self._progress.resumed or {}).get("sampler")
-        if self._caller_starts_epoch() or (order and saved and saved["epoch"] not in (None, order.epoch())):
+    def _confirm_epoch(self, batches: Batches, epoch: Epoch) -> None:
+        """Before an iterator's first batch. The loop may have moved to another epoch since the iterator was made."""
+        progress, resumed = self._progress, epoch.batches + epoch.to_discard > 0
+        if epoch is not progress.epoch:
+            return
+        wanted = self._callers_epoch(resumed)
+        if resumed and wanted is None and (order := self._order()):
+            saved = (progress.resumed or {}).get("sampler")
+            wanted = epoch.number + 1 if saved and saved["epoch"] not in (None, order.epoch()) else None
+        if wanted is not None and (resumed or wanted != epoch.number):
             batches.close()
+            progress.chosen = wanted
             self._begin(batches)
 
     def __aiter__(self) -> Batches:
@@ -173,7 +181,7 @@ class LoaderBase:
         if progress.saved and progress.saved["epoch"] != epoch:
             progress.saved = None
         progress.chosen = int(epoch)
-        for told in order and order.innermost(), self.dataset:
+        for told in [self.dataset, *([order.innermost()] if order else [])]:
             if hasattr(told, "set_epoch"):
                 told.set_epoch(epoch)
 
@@ -222,7 +230,7 @@ class LoaderBase:
     def close(self) -> None:
         """Stops the workers now, persistent or not. The state stays, and another iteration starts new ones."""
         progress = self._own_progress()
-        if (batches := progress.iterator and progress.iterator()) is not None:
+        if (batches := progress.iterator() if progress.iterator else None) is not None:
             batches.close()
         crew, progress.crew = progress.crew, None
         if crew and progress.epoch:

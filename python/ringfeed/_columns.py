@@ -58,7 +58,7 @@ def _rows(batch: _core.Batch, index: int, field: Field) -> list[Any]:
     """Each row's own value: an array of the row's shape, a string, or None."""
     data, shapes, nulls = batch.data(index), batch.shapes(index), batch.nulls(index)
     if field.is_string:
-        return [text if text is None else json.loads(text) for text in data] if field.json else data  # type: ignore[no-any-return]
+        return [text if text is None else json.loads(text) for text in data] if field.json else data
     rows = []
     if shapes is None:
         rows = [data[row, ...] for row in range(len(data))]
@@ -112,6 +112,6 @@ class Columns:
         return [arrange(values, self._fields, self._layout) for values in zip(*columns, strict=True)]
 
 
-def to_value(array: Array, field: Field, nulls: None = None) -> Any:
+def to_value(array: Array, field: Field, nulls: npt.NDArray[np.bool_] | None = None) -> Any:
     """For one sample's value, where a number is a NumPy scalar."""
-    return to_numpy(array, field)[()]
+    return to_numpy(array, field, nulls)[()]

@@ -12,13 +12,14 @@ from typing import Any
 
 from ringfeed import _core, _seeds, _worker
 from ringfeed._failure import Failure, Mailbox
-from ringfeed._job import Job, MapJob, Note, is_stateful, make_handle
+from ringfeed._job import MapJob, Note, Shape, is_stateful, make_handle
 from ringfeed._memory import MemoryFile
 from ringfeed._plan import AUTO, Plan
 from ringfeed._sampling import Slot
 from ringfeed._stream import StreamJob, members_of
 from ringfeed._verdicts import Verdicts
 from ringfeed.errors import Error, TimedOutError
+from ringfeed.source import Source
 from ringfeed.stats import Stats
 
 _open: "weakref.WeakSet[Crew]" = weakref.WeakSet()
@@ -40,7 +41,7 @@ class Crew:
         self.seed = seed
         self.workers: int = saved.get("workers", plan.workers)
         self.verdicts: Verdicts | None = None
-        self.job: Job | None = None
+        self.job: MapJob | StreamJob | None = None
         self.reusable = plan.persistent and self.workers == plan.workers
         self.is_one_short = False  # of the batches that torch would have given its workers by now
         self._pid = os.getpid()
@@ -49,8 +50,12 @@ class Crew:
 
         options = plan.options | {"seed": seed, "epoch": epoch, "workers": self.workers, "resume": saved.get("loader")}
         options["epochs"] = None if plan.persistent else epoch + 1
-        shape = self._make_job(options, saved) if plan.source is None else None
-        handle = make_handle(self.job.run, not self.workers, *shape) if self.job and shape else plan.source.handle  # type: ignore[attr-defined,union-attr]
+        shape: Source | Shape
+        if plan.source is None:
+            self.job, shape = self._make_job(options, saved)
+            handle = make_handle(self.job.run, not self.workers, shape)
+        else:
+            shape, handle = plan.source, plan.source.handle
         self.columns = None if plan.source is None else plan.source.columns(plan.convert)
         runs_python = plan.source is None or plan.source.runs_python
 
@@ -63,8 +68,7 @@ class Crew:
             self.loader = _core.open_loader(handle, options, slot.draw if plan.order else None, life)
         _open.add(self)
 
-    def _make_job(self, options: dict[str, Any], saved: dict[str, Any]) -> tuple[int | None, bool]:
-        """Returns the source's length, or None if it is iterable, and whether it can be replayed."""
+    def _make_job(self, options: dict[str, Any], saved: dict[str, Any]) -> tuple[MapJob | StreamJob, Shape]:
         plan, local = self.plan, not self.workers
         assert plan.collate is not None
         common = (
@@ -76,11 +80,11 @@ class Crew:
         )
         if not plan.iterable:
             keeps_state = is_stateful(plan.dataset)
-            self.job = MapJob(*common, states=saved.get("datasets", {}) if keeps_state else None)
+            mapper = MapJob(*common, states=saved.get("datasets", {}) if keeps_state else None)
             options["round_robin"] = options.get("round_robin") or (keeps_state and self.workers > 0)
             if local:
-                self.job.start(0)
-            return len(plan.dataset) if hasattr(plan.dataset, "__len__") and not plan.order else 0, True
+                mapper.start(0)
+            return mapper, Shape(0 if plan.order else len(plan.dataset), replayable=True)
 
         members, world_size = members_of(plan.dataset), options["world_size"]
         options["shards"] = shards = max(self.workers, 1) * world_size
@@ -88,7 +92,7 @@ class Crew:
         if judged and world_size == 1:
             self.verdicts = Verdicts(self.workers, len(members))
             self.verdicts.load(saved.get("verdicts", []))
-        self.job = job = StreamJob(
+        job = StreamJob(
             *common,
             batch_size=options["batch_size"] or 1,
             drop_last=options["drop_last"],
@@ -99,26 +103,26 @@ class Crew:
             verdicts=self.verdicts,
             begin_epoch=plan.begin_epoch,
         )
-        return None, job.replayable
+        return job, Shape(None, job.replayable)
 
     def _make_life(
         self,
         options: dict[str, Any],
         base_seed: int,
-        shape: tuple[int | None, bool] | None,
+        shape: Source | Shape,
         starting: contextlib.ExitStack,
     ) -> _worker.Life:
         plan = self.plan
         self._mailbox = Mailbox(shared=True)
         self._stacks = MemoryFile.log() if options["timeout"] else None
         count = options["max_workers"] if self.workers == AUTO else self.workers
-        ranks = (options["rank"], options["world_size"]) if plan.iterable else (0, 1)
+        rank, world_size = (options["rank"], options["world_size"]) if plan.iterable else (0, 1)
         method = (
             plan.method
             or multiprocessing.get_start_method(allow_none=True)
             or multiprocessing.get_all_start_methods()[0]
         )
-        life = _worker.Life(count, base_seed, *ranks, plan.method, self._mailbox, self._stacks)
+        life = _worker.Life(count, base_seed, rank, world_size, plan.method, self._mailbox, self._stacks)
         outfit = _worker.Outfit(
             plan.dataset if self.job or method == "fork" else None, self.job, plan.init, plan.prepare
         )
@@ -129,7 +133,7 @@ class Crew:
         else:
             from ringfeed import _spawn
 
-            options["exec"] = starting.enter_context(_spawn.command(life, outfit, shape or plan.source))  # type: ignore[arg-type]
+            options["exec"] = starting.enter_context(_spawn.command(life, outfit, shape))
         util._flush_std_streams()  # type: ignore[attr-defined]
         return life
 

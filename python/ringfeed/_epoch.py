@@ -17,8 +17,8 @@ END, AGAIN = object(), object()
 
 _SINGLE = (
     "{} does not divide its data among the workers, so one of them reads it all, and no sample comes twice. To use "
-    "them all, shard in its __iter__: `for item in ringfeed.shard(self.items)`. A random stream or a shared queue wants "
-    'sharding="replicate", which runs it in every worker as torch does; sharding="single" silences this warning'
+    "them all, shard in its __iter__: `for item in ringfeed.shard(self.items)`. A random stream or a shared queue "
+    'wants sharding="replicate", which runs it in every worker as torch does; sharding="single" silences this warning'
 )
 _IDENTICAL = (
     "the workers' first batches are identical, so {} probably gives every sample once for each worker. If so, shard in "
@@ -126,7 +126,7 @@ class Epoch:
 
     def _open_loader(self) -> _core.Loader | None:
         crew = self._crew()
-        return crew and crew.loader
+        return crew.loader if crew else None
 
     def state(self, crew: Crew | None = None) -> dict[str, Any] | None:
         """None once the epoch has ended."""

@@ -19,8 +19,8 @@ class Batches:
         self._crew: Crew | None = None
         self._finisher: Finisher | None = None
 
-    def begin(self, crew: Crew, epoch: Epoch, resumed: bool) -> None:
-        self._crew, self._epoch, self._resumed = crew, epoch, resumed
+    def begin(self, crew: Crew, epoch: Epoch) -> None:
+        self._crew, self._epoch = crew, epoch
         self._finish = crew.plan.finish
         if crew.plan.finish and crew.workers:
             from ringfeed._finisher import Finisher
@@ -28,9 +28,8 @@ class Batches:
             self._finisher = Finisher(crew.plan.finish, epoch.batches)
 
     def _take(self, block: bool) -> Any:
-        if self._crew is not None and self._resumed:
-            self._resumed = False
-            self._loader._confirm_resume(self)
+        if self._crew is not None and not self._epoch.touched:
+            self._loader._confirm_epoch(self, self._epoch)
         crew = self._crew
         if crew is None:
             return END

@@ -4,7 +4,7 @@ import pickle
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ringfeed import _core, _parcel, _seeds
 from ringfeed._failure import Failure
@@ -101,6 +101,14 @@ class MapJob(Job):
             return self.send_failure(exception), FAILED
 
 
-def make_handle(run: Callable[..., Any], local: bool, length: int | None, replayable: bool) -> _core.Handle:
-    """A job as a source: an iterable one if it has no length."""
-    return _core.from_iterable(run, local, replayable) if length is None else _core.from_map(run, local, length)
+class Shape(NamedTuple):
+    """What the library must know of a job. An iterable one has no length."""
+
+    length: int | None
+    replayable: bool
+
+
+def make_handle(run: Callable[..., Any], local: bool, shape: Shape) -> _core.Handle:
+    if shape.length is None:
+        return _core.from_iterable(run, local, shape.replayable)
+    return _core.from_map(run, local, shape.length)

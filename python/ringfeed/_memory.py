@@ -21,7 +21,7 @@ class MemoryFile:
 
     def _adopt(self, fd: int) -> None:
         self.fd = fd
-        weakref.finalize(self, os.close, fd).atexit = False
+        weakref.finalize(self, os.close, fd).atexit = False  # type: ignore[misc]
 
     def __getstate__(self) -> Any:
         if get_spawning_popen() is None:

@@ -126,7 +126,7 @@ class Sampling:
             if saved["sampler"] is not None:
                 order.sampler.load_state_dict(saved["sampler"])  # type: ignore[attr-defined]
         ambient = None if self._key is not None or order.generator() is not None else _seeds.torch_generator()
-        _restore(ambient, saved and saved.get("ambient"))
+        _restore(ambient, saved.get("ambient") if saved else None)
         self._first_place = order.save() | {"position": self._first, "ambient": _text_of(ambient)}
         if self._iterator is None:
             self._iterator = order.arrays() if order.arrays else iter(order.sampler)

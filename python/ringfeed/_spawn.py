@@ -14,7 +14,7 @@ from multiprocessing import context, process, reduction, resource_tracker, spawn
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._job import make_handle
+from ringfeed._job import Shape, make_handle
 from ringfeed._memory import MemoryFile
 from ringfeed._worker import Life, Outfit
 from ringfeed.source import Source
@@ -45,14 +45,14 @@ class _Launch:
 
 
 @contextlib.contextmanager
-def command(life: Life, outfit: Outfit, shape: Source | tuple[int | None, bool]) -> Iterator[list[bytes]]:
-    """The supervisor's command, good until the block ends. `shape` is the source, or a job's length and replayability."""
+def command(life: Life, outfit: Outfit, shape: Source | Shape) -> Iterator[list[bytes]]:
+    """The supervisor's command, good until the block ends."""
     with contextlib.ExitStack() as cleanup:
         launch, orders = _Launch(cleanup), MemoryFile()
         tracker = launch.duplicate_for_child(resource_tracker.getfd() or 0)
         preparation = spawn.get_preparation_data("ringfeed")
         del preparation["name"]
-        context.set_spawning_popen(launch)  # type: ignore[arg-type]
+        context.set_spawning_popen(launch)
         try:
             with open(os.dup(orders.fd), "wb") as out:
                 for part in (tracker, preparation, life, isinstance(shape, Source)), shape, outfit:
@@ -98,7 +98,7 @@ class _Supervisor:
         shape = pickle.load(self._orders)
         if isinstance(shape, Source):
             return shape.handle
-        return make_handle(lambda *arguments: self._job.run(*arguments), False, *shape)
+        return make_handle(lambda *arguments: self._job.run(*arguments), False, shape)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +55,7 @@ class _Shard:
         self._epoch = epoch
         self._members = members_of(job.dataset)
         self._member = 0
-        self._iterator: Iterator[Any] | None = None
+        self._iterator: Any = None
         self._samples: list[Any] = []
         self._batches = 0  # turns taken, some of which may have given nothing
         self._begun = False
@@ -179,7 +179,7 @@ class _Shard:
             member.load_state_dict(of_dataset)
         self._iterator = iter(member)
         if is_stateful(self._iterator) and self._iterator is not member:
-            self._iterator.load_state_dict(of_iterator)  # type: ignore[attr-defined]
+            self._iterator.load_state_dict(of_iterator)
 
     def _annotate(self, batch: Any) -> Any:
         job, place = self._job, self._place

@@ -82,11 +82,11 @@ class _WorkerInfo(worker.WorkerInfo):
             object.__setattr__(self, name, value)
 
     @property
-    def id(self) -> int:  # type: ignore[override]
+    def id(self) -> int:
         return sharding.ask()[0]
 
     @property
-    def num_workers(self) -> int:  # type: ignore[override]
+    def num_workers(self) -> int:
         return sharding.ask()[1]
 
     def __repr__(self) -> str:

@@ -33,7 +33,7 @@ def _is_iterable(dataset: Any, sampled: bool) -> bool:
 class DataLoader(LoaderBase):
     """Batches of NumPy arrays from a native source or a Python dataset. ringfeed-python(7) describes the arguments.
 
-    Those that torch's DataLoader has too mean the same. The order is always ringfeed's own; with no `seed`, one is drawn.
+    Those that torch's DataLoader has too mean the same. The order is ringfeed's own; with no `seed`, one is drawn.
     """
 
     def __init__(
@@ -83,6 +83,7 @@ class DataLoader(LoaderBase):
         check_own_arguments(given, self._source is not None, self._iterable)
         size, factor, context = self.batch_size, given["prefetch_factor"], given["multiprocessing_context"]
         sampled = self.sampler is not None or self.batch_sampler is not None
+        made_twice = self.batch_sampler is not None and (size != 1 or self.sampler is not None or self.drop_last)
         refusals = {
             "`num_workers` and `timeout` cannot be negative": self.num_workers < 0 or given["timeout"] < 0,
             f"`batch_size` must be a positive whole number or None, not {size!r}": size is not None
@@ -90,9 +91,7 @@ class DataLoader(LoaderBase):
             "`prefetch_factor` must be at least 1": factor is not None and factor < 1,
             "a sampler sets the order, so leave out `shuffle`": sampled and given["shuffle"],
             "an iterable has no indices for a sampler to give": sampled and self._iterable,
-            "`batch_sampler` makes the batches, so leave out `batch_size`, `sampler` and `drop_last`": self.batch_sampler
-            is not None
-            and (size != 1 or self.sampler is not None or self.drop_last),
+            "`batch_sampler` makes the batches, so leave out `batch_size`, `sampler` and `drop_last`": made_twice,
             "with batch_size=None there is no last batch to drop": size is None and self.drop_last,
             "a Python iterable must do its own shuffling": given["shuffle"] and self._iterable and self._source is None,
             f"there is no start method {context!r}": isinstance(context, str)
@@ -127,7 +126,7 @@ class DataLoader(LoaderBase):
             return self._native_steps(self._source)
         if self.batch_sampler is not None:
             return self._steps(len(self.batch_sampler), 1, False)  # type: ignore[arg-type]
-        counted = self.dataset if self.sampler is None else self.sampler
+        counted: Any = self.dataset if self.sampler is None else self.sampler
         size = self.batch_size or 1
         if self.sampler is not None:  # its batches are dealt to the ranks whole
             batches = len(counted) // size if self.drop_last else -(-len(counted) // size)

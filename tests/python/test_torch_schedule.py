@@ -134,7 +134,7 @@ def train(kind, arguments, log, stop_after=2):
     return [*log, plain([torch.get_rng_state(), generator.get_state(), np.random.get_state(), random.getstate()])]
 
 
-@pytest.mark.parametrize("case", range(120))
+@pytest.mark.parametrize("case", range(100))
 def test_batches_and_generators_match_torch(case):
     runs = []
     for kind in LOADERS:

@@ -40,7 +40,8 @@ def test_multiprocessings_objects_work_in_workers_and_their_replacements(tmp_pat
         class Busy:
             def __init__(self, context, manager):
                 self.queue, self.total, self.lock = context.Queue(), context.RawValue("i"), context.Lock()
-                self.guarded, self.died, self.replaced = context.Value("i"), context.RawValue("i"), context.RawValue("i")
+                self.guarded = context.Value("i")
+                self.died, self.replaced = context.RawValue("i"), context.RawValue("i")
                 self.table = manager.dict({i: i * i for i in range(40)})
                 self.names = ringfeed.SharedList(f"n{i}" for i in range(40))
             def __len__(self): return 40
@@ -358,6 +359,7 @@ def test_a_shared_list_is_read_without_copying_its_pages(tmp_path):
 
         items = ["\\udc80é", b"", 3, ("a", 1.5), None]
         mixed = pickle.loads(pickle.dumps(ringfeed.SharedList(items)))
-        assert (list(mixed), mixed[-2], mixed[1::2], list(ringfeed.SharedList([]))) == (items, items[-2], items[1::2], [])
+        assert (list(mixed), mixed[-2], mixed[1::2]) == (items, items[-2], items[1::2])
+        assert list(ringfeed.SharedList([])) == []
     """
     run_script(tmp_path, script)

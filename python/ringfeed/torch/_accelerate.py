@@ -14,7 +14,7 @@ _KEPT = (
 )
 
 
-def _ordering(base: Any, loader: DataLoader) -> dict[str, Any]:
+def _ordering(base: Any, loader: DataLoader[Any]) -> dict[str, Any]:
     """The arguments that say which samples make which batch, as Accelerate has divided them among the processes."""
     if isinstance(base.dataset, data.IterableDataset):
         return {"batch_size": base.batch_size, "drop_last": base.drop_last, "shuffle": loader.shuffle}
@@ -27,7 +27,7 @@ def _ordering(base: Any, loader: DataLoader) -> dict[str, Any]:
     return {"batch_size": base.batch_size, "drop_last": base.drop_last, "shuffle": loader.shuffle}
 
 
-def prepare(accelerator: Any, loader: DataLoader) -> Any:
+def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
     """`accelerator.prepare(loader)`, with the batches still loaded by ringfeed.
 
     The result is Accelerate's own wrapper, so it divides the data, moves the batches to the device, and serves

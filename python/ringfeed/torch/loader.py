@@ -211,8 +211,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
                 sampling.begin()
         return base_seed, base_seed
 
-    def _caller_starts_epoch(self) -> bool:
-        return _lightning.asks_for_first_batch()
+    def _callers_epoch(self, resumed: bool) -> int | None:
+        return _lightning.epoch_begun(resumed) if resumed or not self._follows_torch() else None
 
     def __iter__(self) -> Any:
         return self._iterate()

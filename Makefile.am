@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src \
 	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CJSON_CFLAGS) $(XXHASH_CFLAGS) \
-	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(ARCHIVE_CFLAGS) $(CURL_CFLAGS) $(DUCKDB_CFLAGS)
+	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(CURL_CFLAGS) $(DUCKDB_CFLAGS)
 AM_CFLAGS = -std=c11 -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS) $(SANITIZER_FLAGS)
 
 include_HEADERS = include/ringfeed.h
@@ -37,4 +37,5 @@ include src/cli/local.mk
 include bench/local.mk
 include examples/local.mk
 include man/local.mk
+include python/local.mk
 include tests/local.mk

@@ -25,8 +25,6 @@ RF_OPTIONAL([jpeg], [libjpeg-dev], [JPEG pictures], [PKG_CHECK_MODULES([JPEG], [
 RF_OPTIONAL([png], [libpng-dev], [PNG pictures], [PKG_CHECK_MODULES([PNG], [libpng >= 1.6], [found=yes], [:])])
 
 # These are large, so they are loaded when first used, and only their headers are needed here.
-RF_OPTIONAL([archive], [libarchive-dev], [tar and zip files],
-            [PKG_CHECK_MODULES([ARCHIVE], [libarchive >= 3.4], [found=yes], [:])])
 RF_OPTIONAL([curl], [libcurl4-openssl-dev], [URLs], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.86], [found=yes], [:])])
 RF_OPTIONAL([duckdb], [libduckdb and give its prefix to --with-duckdb], [Parquet], [
     AS_CASE([$with_duckdb],
@@ -62,7 +60,6 @@ AC_MSG_RESULT([
     libraries:   shared $enable_shared, static $enable_static
     JPEG:        $have_jpeg
     PNG:         $have_png
-    tar, zip:    $have_archive
     URLs:        $have_curl
     Parquet:     $have_duckdb
     tests:       $have_check

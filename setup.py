@@ -15,7 +15,7 @@ from setuptools.command.build_ext import build_ext
 # pkg-config's name for each library, and Debian's.
 REQUIRED = {"libzstd": "libzstd-dev", "zlib": "zlib1g-dev", "libcjson": "libcjson-dev", "libxxhash": "libxxhash-dev"}
 LINKED = {"JPEG": "libjpeg >= 2.0", "PNG": "libpng >= 1.6"}
-LOADED_AT_FIRST_USE = {"ARCHIVE": "libarchive >= 3.4", "CURL": "libcurl >= 7.86"}
+LOADED_AT_FIRST_USE = {"CURL": "libcurl >= 7.86"}
 
 
 def pkg_config(question: str, module: str) -> list[str] | None:

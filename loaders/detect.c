@@ -4,10 +4,19 @@
 #include "base/error.h"
 #include "request.h"
 
-const format *const rfi_formats[] = {&rfi_format_manifest, &rfi_format_packed,   &rfi_format_npy,        &rfi_format_npz,
-                                        &rfi_format_parquet,  &rfi_format_webdataset, &rfi_format_pictures,
-                                        &rfi_format_megatron, &rfi_format_tokens,     &rfi_format_idx,
-                                        &rfi_format_jsonl,    &rfi_format_csv,        NULL};
+const format *const rfi_formats[] = {&rfi_format_manifest,
+                                     &rfi_format_packed,
+                                     &rfi_format_npy,
+                                     &rfi_format_npz,
+                                     &rfi_format_parquet,
+                                     &rfi_format_webdataset,
+                                     &rfi_format_pictures,
+                                     &rfi_format_megatron,
+                                     &rfi_format_tokens,
+                                     &rfi_format_idx,
+                                     &rfi_format_jsonl,
+                                     &rfi_format_csv,
+                                     NULL};
 
 const codec *const rfi_codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
 
@@ -109,12 +118,13 @@ static const format *format_by_head(const char *name, const unsigned char *head,
     return f;
 }
 
-/* Sets the codec, and with `decode` gives the head of the content. A plain file is read once for both. */
+/* Sets the codec, and gives the head of the file, or with `decode` of its content. A plain file is read once for both.
+ */
 static rf_status sniff(content *c, bool decode, unsigned char *head, size_t *size, rf_error *error)
 {
     memset(head, 0, CODEC_MAGIC_SIZE);
 
-    const rf_status status = rfi_content_peek(c, head, decode ? FORMAT_HEAD_SIZE : CODEC_MAGIC_SIZE, size, error);
+    const rf_status status = rfi_content_peek(c, head, FORMAT_HEAD_SIZE, size, error);
     for (size_t i = 0; status == RF_OK && rfi_codecs[i]; i++)
         if (rfi_codecs[i]->recognise(head))
             c->codec = rfi_codecs[i];
@@ -125,7 +135,8 @@ static rf_status refuse_mixture(const format *a, const char *a_name, const forma
                                 rf_error *error)
 {
     if (a == &rfi_format_manifest || b == &rfi_format_manifest)
-        return rf_error_set(error, RF_ERR_FORMAT, "%s is a manifest, and stands for its files; name it or them, not both",
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "%s is a manifest, and stands for its files; name it or them, not both",
                             a == &rfi_format_manifest ? a_name : b_name);
     return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is %s; one source reads files of one format", a_name,
                         a->name, b_name, b->name);
@@ -133,7 +144,7 @@ static rf_status refuse_mixture(const format *a, const char *a_name, const forma
 
 const format *rfi_format_detect(dataset *d, const format *named, rf_error *error)
 {
-    const format *chosen = named;
+    const format *chosen = NULL;
     const char *chosen_by = NULL;
 
     for (content *c = d->contents; c < d->contents + d->list.count; c++) {
@@ -146,6 +157,8 @@ const format *rfi_format_detect(dataset *d, const format *named, rf_error *error
             return NULL;
 
         const format *found = named ? named : format_by_head(c->file->name, head, size, error);
+        if (named && rfi_format_manifest.recognise(head, size))
+            found = &rfi_format_manifest; /* the name is that of its files' format */
         if (!found || (chosen && found != chosen && refuse_mixture(chosen, chosen_by, found, c->file->name, error)))
             return NULL;
         chosen = found;

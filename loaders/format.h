@@ -88,7 +88,7 @@ typedef struct {
     const stage *const *stages; /* applied in order, up to a NULL; may be NULL */
     bool has_map_mode;          /* every format can be iterated */
     bool iterates_by_default;   /* though it has a map mode, which costs an index */
-    bool has_own_index;       /* so the seek tables of its files are not loaded */
+    bool has_own_index;         /* so the seek tables of its files are not loaded */
 
     /*
      * For a format that is not simply its files, such as class folders: appends the files of `path`, or returns RF_END
@@ -104,8 +104,8 @@ typedef struct {
     rf_source *(*open)(request *r, rf_error *error);
 } format;
 
-extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron, rfi_format_npy,
-    rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_pictures, rfi_format_tokens,
+extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron,
+    rfi_format_npy, rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_pictures, rfi_format_tokens,
     rfi_format_webdataset;
 
 /*

@@ -121,7 +121,8 @@ rf_status rfi_packed_summary_read(handle *h, shard_summary *summary, rf_error *e
 static bool add_up(shard_index *index, const unsigned char *stored, const trailer *t)
 {
     const uint32_t *rows = (const uint32_t *)(stored + sizeof(skippable_head));
-    const frame_sizes *frames = (const frame_sizes *)(stored + counts_frame_size(index->count) + sizeof(skippable_head));
+    const frame_sizes *frames =
+        (const frame_sizes *)(stored + counts_frame_size(index->count) + sizeof(skippable_head));
 
     index->summary = t->summary;
     index->blocks[0].offset = frames[0].stored;

@@ -9,7 +9,8 @@
 enum { MAX_FRAME_BYTES };
 
 static const option options[] = {
-    [MAX_FRAME_BYTES] = {"max_frame_bytes", OPTION_COUNT, .least = 1, .most = MOST_FRAME_BYTES, .fallback = USUAL_MOST_FRAME_BYTES},
+    [MAX_FRAME_BYTES] = {"max_frame_bytes", OPTION_COUNT, .least = 1, .most = MOST_FRAME_BYTES,
+                         .fallback = USUAL_MOST_FRAME_BYTES},
     {0},
 };
 
@@ -209,6 +210,6 @@ const format rfi_format_packed = {.name = "packed",
                                   .stages = stages,
                                   .has_map_mode = true,
                                   .iterates_by_default = true,
-.has_own_index = true,
+                                  .has_own_index = true,
                                   .recognise = recognise,
                                   .open = open_packed};

@@ -202,7 +202,8 @@ rf_status rf_pack(rf_source *source, const char *folder, const rf_task *task, rf
     rf_status status = rfi_task_read(&p.task, task, &cause);
     p.shards.shard_bytes = p.task.shard_bytes;
     if (status == RF_OK && (status = make_draft(&p, &cause)) == RF_OK &&
-        (status = write_shards(&p, source, &cause)) == RF_OK && (status = write_manifest(&p, &cause)) == RF_OK && (status = put_in_place(&p, &cause)) == RF_OK)
+        (status = write_shards(&p, source, &cause)) == RF_OK && (status = write_manifest(&p, &cause)) == RF_OK &&
+        (status = put_in_place(&p, &cause)) == RF_OK)
         sync_parent(&p);
     rfi_shards_free(&p.shards);
     descriptor_close(&p.shards.folder);

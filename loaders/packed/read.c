@@ -170,7 +170,8 @@ static rf_status load_block(packed_worker *w, handle *h, held_block *held, uint6
 }
 
 /* Copies up to `*count` of a file's rows, from `row` on, to `rows` from `at` on. It stops at the end of a block. */
-static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64_t row, size_t *count, rf_sample *rows, size_t at)
+static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64_t row, size_t *count, rf_sample *rows,
+                           size_t at)
 {
     const packed_source *source = w->source;
     rf_status status = RF_OK;
@@ -182,7 +183,8 @@ static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64
     }
     *count = min_u64(*count, held->end_row - row);
     for (size_t i = 0; status == RF_OK && i < source->chosen_count; i++)
-        status = rfi_block_copy(&held->block, &source->stored, source->chosen[i], row - held->first_row, *count, rows, i, at);
+        status = rfi_block_copy(&held->block, &source->stored, source->chosen[i], row - held->first_row, *count, rows,
+                                i, at);
     return status;
 }
 
@@ -218,7 +220,10 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
 
     if (!it)
         return rfi_error_no_memory(error);
-    *it = (packed_iterator){.worker = w, .part = part, .handle = handle_of(part->content->file), .next = {.row = part->begin, .version = CURSOR_VERSION}};
+    *it = (packed_iterator){.worker = w,
+                            .part = part,
+                            .handle = handle_of(part->content->file),
+                            .next = {.row = part->begin, .version = CURSOR_VERSION}};
     *iterator = it;
     return RF_OK;
 }

@@ -44,7 +44,8 @@ static uint64_t hash_json(const cJSON *value)
         return hash_pair(hash, bits);
     }
     for (const cJSON *item = value->child; item; item = item->next)
-        hash = cJSON_IsObject(value) ? hash + hash_text(hash_json(item), item->string) : hash_pair(hash, hash_json(item));
+        hash =
+            cJSON_IsObject(value) ? hash + hash_text(hash_json(item), item->string) : hash_pair(hash, hash_json(item));
     return hash;
 }
 

@@ -168,8 +168,12 @@ static rf_status make_request(request *r, holdings *h, const manifest *m, const 
 {
     const char *found = outer->data.list.files[0].name;
     const char *path = rfi_name_is_web(found) ? outer->paths[0] : found; /* only the first has its password */
+    const char *named = cJSON_GetStringValue(option_value(outer->options, &rfi_common_options[COMMON_FORMAT]));
     rf_status status;
 
+    if (named && strcmp(named, m->format->name) != 0 && strcmp(named, rfi_format_manifest.name) != 0)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "%s lists %s, but the option `format` is \"%s\"; leave it out",
+                            found, m->format->name, named);
     if (!(r->options = h->options = merge_options(m, outer->options)))
         return rfi_error_no_memory(error);
     if ((status = rfi_check_common_options(r->options, error)) != RF_OK ||

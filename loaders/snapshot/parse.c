@@ -1,4 +1,5 @@
-/* Reading a manifest. cJSON parses each value and each entry of the long lists by itself, so no tree of all is built. */
+/* Reading a manifest. cJSON parses each value and each entry of the long lists by itself, so no tree of all is built.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,7 +78,8 @@ static const char *take_file(manifest *m, const cJSON *entry)
     listed_file f = {0};
 
     if (!name || !to_count(json_member(entry, "size"), &f.digest.size) || f.digest.size > MOST_EXACT_NUMBER ||
-        !to_count(json_member(entry, "records"), &f.records) || !to_codec(json_member(entry, "compression"), &f.codec) ||
+        !to_count(json_member(entry, "records"), &f.records) ||
+        !to_codec(json_member(entry, "compression"), &f.codec) ||
         !to_hash(json_member(entry, "xxh128"), f.digest.hash, 2) ||
         !to_hash(json_member(entry, "probe"), &f.digest.probe, 1) || (stamp && !to_hash(stamp, &f.digest.stamp, 1)))
         return "a file's name, size and hashes";

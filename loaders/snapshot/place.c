@@ -118,7 +118,8 @@ static rf_status check_name(const char *name, const char *in_full, rf_error *err
         if (!(step = utf8_character_size((const unsigned char *)name + at, size - at)))
             return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: a manifest is JSON, so rename this to UTF-8", in_full);
     if (*name == '/' || strstr(name, "//") || rfi_manifest_climbs(name))
-        return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: a name in a manifest cannot hold \"//\" or \"..\"", in_full);
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: a name in a manifest cannot hold \"//\" or \"..\"",
+                            in_full);
     return RF_OK;
 }
 

@@ -111,8 +111,9 @@ static rf_status read_by_index(stretch *s, rf_sample *out, const rf_sample **sam
     if (s->at == s->end || s->faults_in_a_row == MOST_FAULTS_IN_A_ROW)
         return RF_END;
 
+    /* The random stream of `out` depends on the shards, and so on the workers. */
     const uint64_t index = s->at++;
-    const rf_status status = rf_reader_get(s->reader, index, out, sample);
+    const rf_status status = rf_reader_get(s->reader, index, &(rf_sample){.key = index, .error = out->error}, sample);
     s->faults_in_a_row = status == RF_OK || status == RF_ERR_SAMPLE ? 0 : s->faults_in_a_row + 1;
     if (status == RF_ERR_SAMPLE)
         rf_error_set(out->error, status, "%s (sample %" PRIu64 ")", out->error->message, index);
@@ -201,7 +202,8 @@ static void divide(plan *p)
     if (!info->iterable) {
         const uint64_t guessed_row_bytes = p->fields.row_bytes + p->fields.variable_count * KIB;
         p->units = info->length;
-        p->stretches = max_u64(divide_up(p->units, max_u64(32 * p->sweep->task->frame_bytes / guessed_row_bytes, 16)), 1);
+        p->stretches =
+            max_u64(divide_up(p->units, max_u64(32 * p->sweep->task->frame_bytes / guessed_row_bytes, 16)), 1);
         return;
     }
     p->units = p->stretches = info->parts && info->max_shards == info->parts ? info->parts : 1;

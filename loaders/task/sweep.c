@@ -79,7 +79,8 @@ static rf_status hand_over_oldest(sorter *s, spool *from, rf_error *error)
 {
     finding f;
 
-    if (!read_back(from, &f, sizeof f) || !rfi_bytes_reserve(&s->data, f.size) || !read_back(from, s->data.data, f.size))
+    if (!read_back(from, &f, sizeof f) || !rfi_bytes_reserve(&s->data, f.size) ||
+        !read_back(from, s->data.data, f.size))
         return refuse_spool(s, error);
     if (from->begin == from->end)
         from->begin = from->end = 0;
@@ -112,7 +113,8 @@ static uint64_t readers_for(int workers)
 rf_status rfi_sweep(const sweep *s, rf_error *error)
 {
     if (!s->source || rf_source_describe(s->source)->field_count == 0)
-        return rf_error_set(error, RF_ERR_ARGUMENT, s->source ? "an opaque source has no samples" : "the source is NULL");
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            s->source ? "an opaque source has no samples" : "the source is NULL");
 
     rf_error cause;
     rf_source *findings = rfi_sweep_source(s, &cause);

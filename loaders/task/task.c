@@ -41,7 +41,8 @@ bool rfi_write_at(int fd, uint64_t offset, const void *data, size_t size)
         return false;
     }
     for (size_t done = 0; done < size;) {
-        const ssize_t put = TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done)));
+        const ssize_t put =
+            TEMP_FAILURE_RETRY(pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done)));
         if (put < 0)
             return false;
         done += (size_t)put;

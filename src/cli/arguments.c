@@ -170,13 +170,13 @@ static int parse_words(command_line *a, unsigned allowed, int argc, char **argv)
 int arguments_parse(command_line *a, unsigned allowed, int argc, char **argv)
 {
     *a = (command_line){.loading = {.size = sizeof a->loading,
-                                 .batch_size = 64,
-                                 .world_size = 1,
-                                 .uneven_ranks = true,
-                                 .workers = RF_AUTO,
-                                 .max_skipped = RF_UNLIMITED},
-                     .task = {.size = sizeof a->task},
-                     .limit = RF_UNLIMITED};
+                                    .batch_size = 64,
+                                    .world_size = 1,
+                                    .uneven_ranks = true,
+                                    .workers = RF_AUTO,
+                                    .max_skipped = RF_UNLIMITED},
+                        .task = {.size = sizeof a->task},
+                        .limit = RF_UNLIMITED};
 
     const int status = parse_words(a, allowed, argc, argv);
     if (status != EXIT_SUCCESS)

@@ -8,7 +8,7 @@ enum { EXIT_USAGE = 2 };
 
 typedef struct {
     const char *name, *summary, *help;
-    unsigned flags;           /* those that it takes, each as FLAG_BIT() */
+    unsigned flags;              /* those that it takes, each as FLAG_BIT() */
     int (*run)(command_line *a); /* returns the exit status */
 } command;
 

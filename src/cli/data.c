@@ -67,7 +67,8 @@ static rf_source *zip(const data_arguments *data, rf_source *const *sources, rf_
     size_t named = 0;
 
     rf_error_set(error, RF_ERR_MEMORY, "out of memory");
-    while (names && named < data->count && (names[named] = strndup(data->words[named], name_length(data->words[named]))))
+    while (names && named < data->count &&
+           (names[named] = strndup(data->words[named], name_length(data->words[named]))))
         named++;
 
     rf_source *zipped = named == data->count ? rf_source_zip(sources, (const char *const *)names, named, error) : NULL;
@@ -146,8 +147,9 @@ int data_inspect(data_arguments *data, rf_source **source)
     const bool named = data_is_named(data);
     for (size_t i = 1; i < data->count; i++)
         if ((name_length(data->words[i]) > 0) != named)
-            return report_usage("%.*s= is taken as a name, since no file has it, but another DATA has none; name all or none",
-                                (int)name_length(data->words[named ? 0 : i]), data->words[named ? 0 : i]);
+            return report_usage(
+                "%.*s= is taken as a name, since no file has it, but another DATA has none; name all or none",
+                (int)name_length(data->words[named ? 0 : i]), data->words[named ? 0 : i]);
     if (!(data->origins = calloc(data->count, sizeof *data->origins)))
         return report_failure("out of memory");
     *source = named ? open_apart(data, true, &error) : open_unnamed(data, &error);

@@ -8,7 +8,8 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 
-static const command *const commands[] = {&cat_command, &inspect_command, &pack_command, &snapshot_command, &verify_command, NULL};
+static const command *const commands[] = {&cat_command,      &inspect_command, &pack_command,
+                                          &snapshot_command, &verify_command,  NULL};
 static const command *running;
 static int output_errno;
 

@@ -62,7 +62,8 @@ static int read_samples(const command_line *a, rf_source *source, const progress
 
     if (status != RF_OK && (status != RF_ERR_FORMAT || p->faults == 0))
         return report_error(&error);
-    report_note("%" PRIu64 " good sample%s, %" PRIu64 " fault%s", p->done, plural(p->done), p->faults, plural(p->faults));
+    report_note("%" PRIu64 " good sample%s, %" PRIu64 " fault%s", p->done, plural(p->done), p->faults,
+                plural(p->faults));
     return p->faults ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -99,7 +99,8 @@ static int run_snapshot(command_line *a)
     rf_error error;
 
     if (data_is_named(&a->data))
-        return report_usage("a manifest lists files of one format; take a snapshot of each DATA, and zip the manifests");
+        return report_usage(
+            "a manifest lists files of one format; take a snapshot of each DATA, and zip the manifests");
     progress_follow(&p, &a->task);
 
     char *path = rf_snapshot((const char *const *)a->data.words, a->data.count, a->data.options_text, a->output,

@@ -1,4 +1,5 @@
-/* Manifests. What parses is written again with a true fingerprint, for one real file, so that formats meet its counts. */
+/* Manifests. What parses is written again with a true fingerprint, for one real file, so that formats meet its counts.
+ */
 #include <string.h>
 
 #include "../../loaders/snapshot/manifest.h"
@@ -12,7 +13,8 @@ static void open_for_real_file(manifest *m)
     size_t size;
 
     if (!digest.size) {
-        if (rfi_file_find(&real, fuzz_file("a", lines, sizeof lines - 1), NULL) || rfi_file_digest(&real, &digest, NULL))
+        if (rfi_file_find(&real, fuzz_file("a", lines, sizeof lines - 1), NULL) ||
+            rfi_file_digest(&real, &digest, NULL))
             abort();
         rfi_file_free(&real);
     }
@@ -33,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (rfi_file_find(&f, fuzz_file("input", data, size), NULL) != RF_OK)
         abort();
-    if (rfi_manifest_read(&m, &(content){.file = &f}, &error) == RF_OK || strstr(error.message, "input: the manifest does not match"))
+    if (rfi_manifest_read(&m, &(content){.file = &f}, &error) == RF_OK ||
+        strstr(error.message, "input: the manifest does not match"))
         open_for_real_file(&m);
     rfi_manifest_free(&m);
     rfi_file_free(&f);

@@ -90,6 +90,11 @@ static const char *batches_of(rf_source *source, rf_options options, size_t stri
     return keep(text);
 }
 
+static long number_of(const char *sample)
+{
+    return strtol(strpbrk(sample, "0123456789"), NULL, 10);
+}
+
 static size_t steps_in(const char *batches)
 {
     return count_of(batches, "\n") - count_of(batches, "}\n");
@@ -107,7 +112,7 @@ static bool assert_once_over_ranks(rf_source *source, rf_options options)
 
         steps[options.rank] = steps_in(batches);
         for (const char *at = batches; (at = strchr(at, '{')); at++) {
-            const long number = strtol(strpbrk(at, "0123456789"), NULL, 10);
+            const long number = number_of(at);
             ck_assert_int_lt(number, SAMPLES);
             seen[number]++;
         }
@@ -144,12 +149,22 @@ START_TEST(batches_are_the_same_for_any_workers_and_across_a_resume_at_every_ste
 }
 END_TEST
 
+static pid_t pid_of(rf_loader *loader, int index)
+{
+    rf_worker_stats worker = {.size = sizeof worker};
+
+    return rf_loader_worker_stats(loader, index, &worker, NULL) == RF_OK ? (pid_t)worker.pid : 0;
+}
+
+/* Waits until each has been replaced, so that no pid is stale when it is next asked for. */
 static void kill_workers(rf_loader *loader, int count)
 {
     for (int i = 0; i < count; i++) {
-        rf_worker_stats worker = {.size = sizeof worker};
-        if (rf_loader_worker_stats(loader, i, &worker, NULL) == RF_OK && worker.pid)
-            kill((pid_t)worker.pid, SIGKILL);
+        pid_t pid, successor;
+
+        await((pid = pid_of(loader, i)) != 0);
+        ck_assert_int_eq(kill(pid, SIGKILL), 0);
+        await((successor = pid_of(loader, i)) != 0 && successor != pid);
     }
 }
 
@@ -216,10 +231,11 @@ START_TEST(held_batches_outlive_the_loader_and_nothing_else_does)
 END_TEST
 
 /* The samples in the source's own order, one a line. */
-static const char *samples_of(rf_source *source)
+static const char *samples_of(rf_source *source, uint64_t epoch)
 {
     rf_options options = options_for(0);
 
+    options.epoch = epoch;
     options.shards = rf_source_describe(source)->iterable;
 
     char *text = (char *)batches_of(source, options, SIZE_MAX), *to = text;
@@ -227,6 +243,15 @@ static const char *samples_of(rf_source *source)
         if (*at != '\n' || (to > text && to[-1] != '\n'))
             *to++ = *at;
     *to = '\0';
+    return text;
+}
+
+static const char *numbers_in(const char *samples)
+{
+    char *text = keep(calloc(strlen(samples) + 1, 1)), *to = text;
+
+    for (const char *at = samples; (at = strchr(at, '{')); at++)
+        to += sprintf(to, "%ld ", number_of(at));
     return text;
 }
 
@@ -252,7 +277,7 @@ START_TEST(a_pack_has_the_same_samples_and_gives_ranks_equal_steps)
 {
     rf_source *source = open_kind(_i);
     rf_source *packed = open_or_fail(pack_of(source), NULL);
-    const char *expected = samples_of(source), *found = samples_of(packed);
+    const char *expected = samples_of(source, 0), *found = samples_of(packed, 0);
 
     assert_same_fields(rf_source_describe(packed), rf_source_describe(source));
 
@@ -260,6 +285,9 @@ START_TEST(a_pack_has_the_same_samples_and_gives_ranks_equal_steps)
     if (source_makes_batches(source)) {
         for (const char *at = expected; *at; at = strchr(at, '\n') + 1)
             assert_contains(found, text_of("%.*s", (int)strcspn(at, "\n") + 1, at));
+    } else if (strcmp(samples_of(source, 1), expected) != 0) {
+        /* A source that crops at random has other values at each reading. */
+        assert_same_text(numbers_in(found), numbers_in(expected));
     } else {
         assert_same_text(found, expected);
     }
@@ -296,7 +324,7 @@ START_TEST(a_snapshot_has_the_same_samples_and_gives_ranks_equal_steps)
     ck_assert_int_eq(rf_snapshot_verify(path, NULL, NULL, NULL), RF_OK);
     if (is_of_files) {
         ck_assert(rf_source_describe(pinned)->iterable == rf_source_describe(source)->iterable);
-        assert_same_text(samples_of(pinned), samples_of(source));
+        assert_same_text(samples_of(pinned, 0), samples_of(source, 0));
     }
 
     /* No count of samples says how many batches such a source makes. */

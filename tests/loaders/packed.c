@@ -33,7 +33,8 @@ static rf_status get_random(void *context, uint64_t index, rf_sample *sample)
         size_t size = f->dtype >= RF_BYTES ? (size_t)shape[0] : rf_dtype_size(f->dtype);
 
         for (int d = 0; d < f->ndim; d++)
-            size *= (size_t)(shape[d] = f->shape[d] == RF_VARIABLE ? (int64_t)(hash_pair(bits, (uint64_t)d) % 4) : f->shape[d]);
+            size *= (size_t)(shape[d] = f->shape[d] == RF_VARIABLE ? (int64_t)(hash_pair(bits, (uint64_t)d) % 4)
+                                                                   : f->shape[d]);
 
         unsigned char *value = rf_sample_reshape(sample, i, shape);
         for (size_t at = 0; at < size; at++)
@@ -72,7 +73,8 @@ static blob memory_of(rf_source *source, bool shuffle)
         for (size_t i = 0, rows = rf_batch_size(batch); i < FIELD_COUNT; i++) {
             add_bytes(&all, rf_batch_data(batch, i), rf_batch_bytes(batch, i));
             add_bytes(&all, rf_batch_nulls(batch, i), rows);
-            add_bytes(&all, rf_batch_row_shapes(batch, i), rows * max_u64((uint64_t)fields[i].ndim, 1) * sizeof(int64_t));
+            add_bytes(&all, rf_batch_row_shapes(batch, i),
+                      rows * max_u64((uint64_t)fields[i].ndim, 1) * sizeof(int64_t));
         }
         rf_batch_release(batch);
     }
@@ -156,9 +158,33 @@ START_TEST(the_order_is_kept_and_the_workers_change_no_byte)
 }
 END_TEST
 
+static rf_status get_draw(void *context, uint64_t index, rf_sample *sample)
+{
+    (void)context;
+    (void)index;
+    return rf_sample_write(sample, 0, &(uint64_t){rf_sample_random(sample)}, sizeof(uint64_t));
+}
+
+START_TEST(the_workers_change_no_random_draw_and_samples_share_none)
+{
+    const rf_field field = {.name = "draw", .dtype = RF_UINT64};
+    const rf_map_spec spec = {.size = sizeof spec, .fields = &field, .field_count = 1, .length = 300, .get = get_draw};
+    const char *draws[2];
+
+    for (int i = 0; i < 2; i++)
+        draws[i] = read_path(
+            pack(rf_source_from_map(&spec, NULL), text_of("pack%d", i), (rf_task){.frame_bytes = 16, .workers = 3 * i}),
+            NULL);
+    assert_same_text(draws[0], draws[1]);
+    for (const char *at = draws[0]; *at; at = strchr(at, '\n') + 1)
+        ck_assert_uint_eq(count_of(draws[0], text_of("%.*s", (int)strcspn(at, "\n"), at)), 1);
+}
+END_TEST
+
 START_TEST(fields_are_chosen_and_an_empty_source_makes_an_empty_pack)
 {
-    const char *folder = pack(open_or_fail(write_text("a", "{\"a\":1,\"b\":\"x\",\"c\":[2]}"), NULL), "pack", (rf_task){0});
+    const char *folder =
+        pack(open_or_fail(write_text("a", "{\"a\":1,\"b\":\"x\",\"c\":[2]}"), NULL), "pack", (rf_task){0});
 
     ck_assert_str_eq(read_path(folder, "{\"fields\":[\"c\",\"a\"]}"), "{\"c\":[2],\"a\":1}\n");
     assert_contains(refusal(folder, "{\"fields\":[\"d\"]}", RF_ERR_ARGUMENT), "a, b, c");
@@ -181,7 +207,8 @@ static const char *outcome(blob shard)
 
 START_TEST(no_changed_byte_or_cut_gives_other_samples)
 {
-    pack(open_or_fail(write_blob("a", gzipped(text_blob(counting_lines(0, 20)))), NULL), "pack", (rf_task){.frame_bytes = 64});
+    pack(open_or_fail(write_blob("a", gzipped(text_blob(counting_lines(0, 20)))), NULL), "pack",
+         (rf_task){.frame_bytes = 64});
 
     const blob shard = read_blob("pack/000000.rf.zst");
     unsigned char *changed = (unsigned char *)joined(shard, BLOB("")).data;
@@ -208,7 +235,9 @@ START_TEST(what_is_done_to_shards_is_refused_by_name)
 
     const blob shard = read_blob("pack/000000.rf.zst");
     assert_contains(outcome(joined(shard, shard)), "cannot be joined");
-    assert_contains(outcome(BLOB("{\"ringfeed_packed\":1,\"fields\":[{\"name\":\"a\",\"dtype\":\"bool\",\"shape\":[]}]}\n")), "decompressed");
+    assert_contains(
+        outcome(BLOB("{\"ringfeed_packed\":1,\"fields\":[{\"name\":\"a\",\"dtype\":\"bool\",\"shape\":[]}]}\n")),
+        "decompressed");
     assert_contains(outcome(zstd_compressed(BLOB("{\"ringfeed_packed\":2}\n"))), "version 2");
     assert_contains(outcome(zstd_compressed(BLOB("{\"ringfeed_packed\":1,\"fields\":[{}]}\n"))), "not valid");
     assert_contains(refusal(scratch_path("*/000000.rf.zst"), NULL, RF_ERR_FORMAT), "has other fields than");
@@ -225,8 +254,11 @@ START_TEST(a_bad_sample_fails_the_pack_or_is_reported_and_damage_always_fails_it
     const rf_task skipping = {.workers = 3, .on_error = RF_ON_ERROR_SKIP, .context = &reports, .report = add_report};
     const blob whole = gzipped(text_blob(counting_lines(0, 1000)));
 
-    assert_contains(failure_to_pack(open_or_fail(path, NULL), "pack", (rf_task){.workers = 3}, RF_ERR_SAMPLE), "line 901");
-    assert_contains(failure_to_pack(open_or_fail(write_blob("cut", (blob){whole.data, whole.size - 4}), NULL), "pack", skipping, RF_ERR_FORMAT), "cut short");
+    assert_contains(failure_to_pack(open_or_fail(path, NULL), "pack", (rf_task){.workers = 3}, RF_ERR_SAMPLE),
+                    "line 901");
+    assert_contains(failure_to_pack(open_or_fail(write_blob("cut", (blob){whole.data, whole.size - 4}), NULL), "pack",
+                                    skipping, RF_ERR_FORMAT),
+                    "cut short");
     ck_assert_uint_eq(count_matches("pack") + count_matches(".pack*"), 0);
     assert_same_text(read_path(pack(open_or_fail(path, NULL), "pack", skipping), NULL), counting_lines(0, 1000));
     ck_assert_uint_eq(count_of(reports, "\n"), 2);
@@ -271,7 +303,8 @@ START_TEST(an_unfinished_pack_leaves_the_earlier_one_and_nothing_that_opens)
 
     const pid_t child = fork();
     if (child == 0)
-        pack(lines(0, 1000), "pack", (rf_task){.progress = give_up_midway, .context = &task, .shard_bytes = 1, .replace = true});
+        pack(lines(0, 1000), "pack",
+             (rf_task){.progress = give_up_midway, .context = &task, .shard_bytes = 1, .replace = true});
     ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
     ck_assert_uint_gt(count_matches(".pack.unfinished-*/*"), 5);
     refusal(scratch_path(".pack.unfinished-*"), NULL, RF_ERR_FORMAT);
@@ -322,7 +355,8 @@ START_TEST(bad_arguments_are_refused)
 {
     assert_contains(failure_to_pack(NULL, "pack", (rf_task){0}, RF_ERR_ARGUMENT), "NULL");
     assert_contains(failure_to_pack(lines(0, 1), "pack", (rf_task){.level = 20}, RF_ERR_ARGUMENT), "`level`");
-    assert_contains(failure_to_pack(lines(0, 1), "pack", (rf_task){.frame_bytes = 65 * MIB}, RF_ERR_ARGUMENT), "`frame_bytes`");
+    assert_contains(failure_to_pack(lines(0, 1), "pack", (rf_task){.frame_bytes = 65 * MIB}, RF_ERR_ARGUMENT),
+                    "`frame_bytes`");
     assert_contains(failure_to_pack(lines(0, 1), "pack", (rf_task){.workers = -7}, RF_ERR_ARGUMENT), "`workers`");
     ck_assert_int_eq(rf_verify(NULL, NULL, NULL), RF_ERR_ARGUMENT);
     ck_assert_uint_eq(count_matches("pack") + count_matches(".pack*"), 0);
@@ -336,6 +370,7 @@ Suite *test_suite(void)
 
     tcase_add_loop_test(tests, every_kind_of_field_comes_back_bit_for_bit_in_both_styles, 0, 3);
     tcase_add_test(tests, the_order_is_kept_and_the_workers_change_no_byte);
+    tcase_add_test(tests, the_workers_change_no_random_draw_and_samples_share_none);
     tcase_add_test(tests, fields_are_chosen_and_an_empty_source_makes_an_empty_pack);
     tcase_add_test(tests, no_changed_byte_or_cut_gives_other_samples);
     tcase_add_test(tests, what_is_done_to_shards_is_refused_by_name);

@@ -103,11 +103,14 @@ START_TEST(options_are_kept_but_not_those_of_the_machine_and_others_go_over_them
     ck_assert_int_eq(chdir(scratch_path(".")), 0);
     write_text("a.jsonl", "{\"a\":1,\"b\":2}\nbad\n");
 
-    const char *path = snapshot("a.jsonl", "{\"fields\":[\"b\"],\"profile\":\"secret\",\"cache_dir\":\"secret\"}", NULL);
+    const char *path =
+        snapshot("a.jsonl", "{\"fields\":[\"b\"],\"profile\":\"secret\",\"cache_dir\":\"secret\"}", NULL);
     ck_assert_ptr_null(strstr(read_blob(path).data, "secret"));
     assert_contains(read_path(path, NULL), "{\"b\":2}\nskipped: a.jsonl: line 2");
     assert_contains(read_path(path, "{\"fields\":[\"a\"],\"mode\":\"map\"}"), "{\"a\":1}\n");
     assert_contains(refusal(path, "{\"colour\":1}", RF_ERR_ARGUMENT), "no option `colour` for jsonl");
+    assert_contains(read_path(path, "{\"format\":\"jsonl\"}"), "{\"b\":2}\n");
+    assert_contains(refusal(path, "{\"format\":\"csv\"}", RF_ERR_ARGUMENT), "lists jsonl");
 
     /* A bad record counts, and another option of the format's may make other records. */
     ck_assert_uint_eq(length_of(path, "{\"fields\":[\"a\"]}"), 2);
@@ -173,10 +176,13 @@ START_TEST(opening_a_pack_by_its_manifest_reads_only_the_first_shard)
 {
     rf_source *source = open_or_fail(write_text("a", counting_lines(0, 3)), NULL);
 
-    ck_assert_int_eq(rf_pack(source, scratch_path("pack"), &(rf_task){.size = sizeof(rf_task), .shard_bytes = 1, .frame_bytes = 1}, NULL), RF_OK);
+    ck_assert_int_eq(rf_pack(source, scratch_path("pack"),
+                             &(rf_task){.size = sizeof(rf_task), .shard_bytes = 1, .frame_bytes = 1}, NULL),
+                     RF_OK);
     ck_assert(unlink(scratch_path("pack/000001.rf.zst")) == 0 && unlink(scratch_path("pack/000002.rf.zst")) == 0);
     ck_assert_uint_eq(length_of(scratch_path("pack/_manifest.json"), NULL), 3);
-    assert_contains(read_path(scratch_path("pack/_manifest.json"), "{\"mode\":\"map\"}"), "000001.rf.zst: the file has gone");
+    assert_contains(read_path(scratch_path("pack/_manifest.json"), "{\"mode\":\"map\"}"),
+                    "000001.rf.zst: the file has gone");
     rf_source_close(source);
 }
 END_TEST
@@ -199,11 +205,14 @@ START_TEST(a_manifest_that_is_edited_cut_or_leads_outside_is_refused)
     const char *text = read_blob(snapshot(write_export("data"), NULL, NULL)).data;
 
     for (size_t i = 0; i < COUNT_OF(edits); i++)
-        assert_contains(refusal(write_text("data/m", replaced(text, edits[i][0], edits[i][1])), NULL, RF_ERR_FORMAT), edits[i][2]);
+        assert_contains(refusal(write_text("data/m", replaced(text, edits[i][0], edits[i][1])), NULL, RF_ERR_FORMAT),
+                        edits[i][2]);
     for (size_t size = 25; size < strlen(text) - 1; size += size < 700 ? 1 : 97)
         assert_contains(refusal(write_blob("data/m", (blob){text, size}), NULL, RF_ERR_FORMAT), "cut short");
-    assert_contains(refusal(write_text("data/m", replaced(text, "\": 1,", "\": 2,")), NULL, RF_ERR_UNSUPPORTED), "version 2");
-    assert_contains(refusal(write_text("data/m", replaced(text, "jsonl", "manifest")), NULL, RF_ERR_UNSUPPORTED), "\"manifest\"");
+    assert_contains(refusal(write_text("data/m", replaced(text, "\": 1,", "\": 2,")), NULL, RF_ERR_UNSUPPORTED),
+                    "version 2");
+    assert_contains(refusal(write_text("data/m", replaced(text, "jsonl", "manifest")), NULL, RF_ERR_UNSUPPORTED),
+                    "\"manifest\"");
     assert_same_text(read_path(write_blob("data/m", gzipped(text_blob(text))), NULL), counting_lines(0, 160));
 }
 END_TEST

@@ -91,7 +91,7 @@ rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_e
         const uint64_t begin = parts[i].begin ? stored_offset(c, parts[i].begin, total) : 0;
         plan[i] =
             (part_bytes){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
-        c->file->remote->foreseen = true;
+        c->file->remote->longest_part = max_u64(c->file->remote->longest_part, plan[i].end - plan[i].begin);
     }
     spec->foresee = foresee;
     spec->foresee_context = plan;

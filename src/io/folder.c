@@ -83,7 +83,7 @@ static char *join(const char *folder, const char *name)
     char *joined = malloc(length + 1 + size);
 
     if (joined)
-        memcpy(mempcpy(mempcpy(joined, folder, length), "/", folder[length - 1] != '/'), name, size);
+        memcpy(mempcpy(mempcpy(joined, folder, length), "/", folder[length - 1] == '/' ? 0 : 1), name, size);
     return joined;
 }
 

@@ -164,8 +164,11 @@ def test_a_listed_name_cannot_lead_outside_the_cache(server, run, tmp_path):
 
     server.fault = answer
     before = set(tmp_path.rglob("*"))
-    assert run("cat", "s3://b/*/../../../*.jsonl") == b'{"data":1}\n'
-    assert server.requests[-1].path == "/b/a/../../../out.jsonl"
+    assert "between its slashes" in run.refusal("s3://b/*/../../../*.jsonl")
+    assert not any(request.is_data for request in server.requests)
+    listing = listing.replace(b"a/../../..", str(tmp_path).encode())
+    assert run("cat", "s3://b") == b'{"data":1}\n'
+    assert server.requests[-1].path == f"/b/{tmp_path}/out.jsonl"
     assert {path.parent for path in set(tmp_path.rglob("*")) - before if path.is_file()} == {run.cache}
 
 

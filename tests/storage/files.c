@@ -127,7 +127,7 @@ START_TEST(bad_options_are_named)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(refusal(path, cases[i][0], RF_ERR_ARGUMENT), cases[i][1]);
-    assert_contains(refusal(path, "{\"mode\":\"map\"}", RF_ERR_UNSUPPORTED), "only be read in order");
+    assert_same_text(read_path(path, "{\"mode\":\"map\"}"), counting_lines(0, 1));
     assert_same_text(read_path(path, "{\"fields\":null}"), counting_lines(0, 1));
 }
 END_TEST

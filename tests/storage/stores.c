@@ -93,6 +93,9 @@ START_TEST(urls_become_addresses)
     ck_assert_str_eq(plain_address("gs://b/a"), "https://storage.googleapis.com/b/a");
     ck_assert_str_eq(plain_address("http://m%40e:p%2F@h/a b%2F?x=\r\n#y"), "http://h/a%20b%2F?x=%0D%0A m@e p/");
 
+    ck_assert_str_eq(address_of("s3://b/.a/..b/...", NULL, custom), "http://store:9/b/.a/..b/...");
+    assert_contains(plain_address("s3://b/a/../c"), "between its slashes");
+    assert_contains(plain_address("s3://b/."), "between its slashes");
     assert_contains(plain_address("ftp://h/a"), "only http, https, s3 and gs");
     assert_contains(plain_address("s3://id:secret@b/a"), "keys do not go in the URL");
     assert_contains(plain_address("s3://store:9000/b/a"), "option `endpoint`");

@@ -12,9 +12,6 @@
 /* A process that has claimed a block and shows no life for this long has been stopped. */
 #define PATIENCE (5 * SECOND)
 
-/* Orders prefetches: a reader is taken to need this long for a block. */
-#define BLOCK_TIME (10 * MILLISECOND)
-
 enum { STAGED_PAGES = 8 };
 
 typedef struct {

@@ -2,9 +2,13 @@
 #ifndef RF_IO_REMOTE_OBJECT_H
 #define RF_IO_REMOTE_OBJECT_H
 
+#include "base/clock.h"
 #include "io/promise.h"
 #include "io/remote/block.h"
 #include "io/remote/engine.h"
+
+/* Orders prefetches: a reader is taken to need this long for a block. */
+#define BLOCK_TIME (25 * MILLISECOND)
 
 typedef struct remote_object {
     store_client *client;
@@ -16,7 +20,7 @@ typedef struct remote_object {
     _Atomic bool known;    /* the tag is. One from a manifest is asked for it when first needed */
     _Atomic bool weak;     /* the tag does not tell versions apart, so another run cannot use what is cached */
     _Atomic bool unranged; /* the server sends all of it, whatever is asked for */
-    bool foreseen;         /* the loader tells which of its parts are coming */
+    uint64_t longest_part; /* in bytes, if the loader tells which of its parts are coming */
     char url[];
 } remote_object;
 

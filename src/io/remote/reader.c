@@ -11,7 +11,7 @@
 #include "io/remote/remote.h"
 
 #define MOST_FORESEEN (10 * MIB) /* of a part: a little more than the formats cut them to */
-#define PART_TIME (100 * MILLISECOND)
+#define PART_TIME (MOST_FORESEEN / BLOCK_SIZE * BLOCK_TIME)
 
 enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
 
@@ -90,9 +90,9 @@ void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ah
 }
 
 /*
- * The longer a reader has gone straight on, the further it is expected to. One that has come by way of a foreseen part
- * must first outrun that, since what lies beyond a part is most likely another machine's. Opening reads no further than
- * it must to tell the types, unless it builds an index, and so is trusted less.
+ * The longer a reader has gone straight on, the further it is expected to. One that has come by way of a part foreseen
+ * in full must first outrun that, since what lies beyond a part is most likely another machine's. Opening reads no
+ * further than it must to tell the types, unless it builds an index, and so is trusted less.
  */
 static void read_ahead(remote_reader *r, remote_object *o)
 {
@@ -106,7 +106,8 @@ static void read_ahead(remote_reader *r, remote_object *o)
 
     const uint64_t length = r->block.begin - r->run.begin;
     const uint64_t most = min_u64(c->connections * BLOCK_SIZE, c->cache.capacity / (r->to_end ? 16 : 64));
-    if (!r->to_end && (!goes_on || (o->foreseen && length < most_foreseen(c))))
+    const bool foreseen = o->longest_part && o->longest_part <= most_foreseen(c) && length < o->longest_part;
+    if (!r->to_end && (!goes_on || foreseen))
         return;
 
     const uint64_t begin = max_u64(r->fetched, r->block.end);
@@ -114,7 +115,7 @@ static void read_ahead(remote_reader *r, remote_object *o)
         min_u64(r->block.end + (r->to_end ? most : min_u64((c->opening ? 1 : 4) * length, most)), o->size);
     if (begin < end) {
         rfi_object_prefetch(o, (byte_range){begin, end},
-                            clock_now() + (begin - r->block.end) / BLOCK_SIZE * MILLISECOND);
+                            clock_now() + (begin - r->block.end) / BLOCK_SIZE * BLOCK_TIME);
         r->fetched = block_at(o->size, end - 1).end;
     }
 }

@@ -85,8 +85,8 @@ static bool aim(transfer *t, const fetch *f, const char *url)
 
     /* Google unpacks an object stored as gzip, and ignores the range, unless the client says that it takes gzip. */
     const bool as_stored = f->service->scheme == SCHEME_GS && !f->query;
-    return SET(CURLOPT_URL, url) && SET(CURLOPT_PATH_AS_IS, (long)(f->service->scheme != SCHEME_WEB)) &&
-           (!f->to || SET(CURLOPT_RANGE, range)) && add_header(t, "Accept-Encoding: ", as_stored ? "gzip" : "identity");
+    return SET(CURLOPT_URL, url) && (!f->to || SET(CURLOPT_RANGE, range)) &&
+           add_header(t, "Accept-Encoding: ", as_stored ? "gzip" : "identity");
 }
 
 static bool is_same_origin(const char *a, const char *b)

@@ -354,11 +354,22 @@ static bool bucket_address(const service *s, const char *url, const char *query,
     return ok && rfi_url_escape(out, p.path, "/");
 }
 
+/* libcurl resolves them before it signs, so the request would be for another key, or even in another bucket. */
+static bool has_dot_segment(const char *path)
+{
+    for (; (path = strstr(path, "/.")); path++)
+        if (strchr("/", path[2 + (path[2] == '.')]))
+            return true;
+    return false;
+}
+
 rf_status rfi_service_address(const service *s, const char *url, const char *query, address *a, rf_error *error)
 {
     bytes out = {0};
 
     *a = (address){0};
+    if (s->scheme != SCHEME_WEB && !query && has_dot_segment(rfi_url_split(url).path))
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "a key with \".\" or \"..\" between its slashes cannot be read");
 
     const rf_status status = gather_secrets(s, &a->secrets, error);
     if (status != RF_OK)

@@ -26,11 +26,12 @@ static const option own_options[] = {
 
 static rf_status read_options(request *r, rf_error *error)
 {
-    const option *const tables[] = {own_options, rfi_stage_pictures.options, rfi_stage_documents.options};
+    enum { COUNT = 3 };
+    const option *const tables[COUNT] = {own_options, rfi_stage_pictures.options, rfi_stage_documents.options};
     const char *mode = cJSON_GetStringValue(option_value(r->options, &own_options[MODE]));
-    rf_status status = rfi_options_check_keys(r->options, tables, COUNT_OF(tables), "Arrow", error);
+    rf_status status = rfi_options_check_keys(r->options, tables, COUNT, "Arrow", error);
 
-    for (size_t i = 0; status == RF_OK && i < COUNT_OF(tables); i++)
+    for (size_t i = 0; status == RF_OK && i < COUNT; i++)
         status = rfi_options_check_values(r->options, tables[i], error);
     r->fields = option_value(r->options, &own_options[FIELDS]);
     r->iterable = !mode || strcmp(mode, "iterable") == 0;

@@ -232,8 +232,10 @@ static rf_status open_map_worker(void *context, const rf_worker *worker, void **
     arrow_worker *w = malloc(sizeof *w);
 
     (void)worker;
-    if (!w)
-        return rfi_error_no_memory(error);
+    if (!w) {
+        rfi_error_no_memory(error);
+        return RF_ERR_MEMORY;
+    }
     *w = (arrow_worker){.source = source, .state = source->spec.context};
     *state = w;
     return RF_OK;

@@ -180,7 +180,7 @@ static rf_status write_cell(column_writer *w, size_t row, void *to)
         return refuse(w, bad_index);
     if (state == CELL_VALUE && to)
         return write_number(w, c, to);
-    if (w->use->width)
+    if (to && w->use->width)
         return number_store(number_of_real(NAN), w->field->dtype, to)
                    ? RF_OK
                    : refuse(w, "has no value, which only a stack of reals can hold; see the option `stack_type`");

@@ -141,15 +141,14 @@ static rf_status take_parts(csv_source *source, const offset_index *index, rf_er
         return rfi_error_no_memory(error);
     source->parts.count = index->count;
     for (size_t f = 0; f < index->file_count; f++) {
-const uint64_t end = can_be_entered(&source->files[f]) ? content_size(&source->data.contents[f]) : RF_UNLIMITED;
+        const uint64_t end = can_be_entered(&source->files[f]) ? content_size(&source->data.contents[f]) : RF_UNLIMITED;
 
-for (uint64_t i = index->starts[f]; i < index->starts[f + 1]; i++) {
+        for (uint64_t i = index->starts[f]; i < index->starts[f + 1]; i++) {
             source->first_lines[i] = entries[i].first.line;
-            source->parts.at[i] =
-                (file_part){.content = &source->data.contents[f],
-                            .begin = entries[i].first.offset,
-                            .end = i + 1 < index->starts[f + 1] ? entries[i + 1].first.offset : end,
-                            .length = entries[i].length};
+            source->parts.at[i] = (file_part){.content = &source->data.contents[f],
+                                              .begin = entries[i].first.offset,
+                                              .end = i + 1 < index->starts[f + 1] ? entries[i + 1].first.offset : end,
+                                              .length = entries[i].length};
         }
     }
     return RF_OK;

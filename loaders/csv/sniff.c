@@ -191,10 +191,11 @@ static rf_status match_names(csv_head *h, size_t row, const column_list *columns
 {
     csv_file *f = h->file;
     column_list own = {0};
-    rf_status status = read_names(h, row, &own, error);
 
-    if (status == RF_OK && !(f->cell_of = calloc(columns->count, sizeof *f->cell_of)))
-        status = rfi_error_no_memory(error);
+    if (!(f->cell_of = calloc(columns->count, sizeof *f->cell_of)))
+        return rfi_error_no_memory(error);
+
+    rf_status status = read_names(h, row, &own, error);
     for (size_t i = 0; status == RF_OK && i < columns->count; i++) {
         if ((f->cell_of[i] = rfi_columns_find(&own, columns->at[i].name)) == own.count) {
             const name_list known = rfi_columns_names(&own);

@@ -1,7 +1,21 @@
-/* The first byte chooses the options. The scan that cuts parts must count what the reader then finds. */
+/*
+ * CSV, and the format strings of Arrow's types. The first byte chooses which, and the options. The scan that cuts parts
+ * must count what the reader then finds.
+ */
 #include <string.h>
 
+#include "../../loaders/arrow/cell.h"
 #include "harness.h"
+
+static void parse_arrow_format(const uint8_t *data, size_t size)
+{
+    char *format = strndup((const char *)data, size);
+    arrow_type type;
+
+    rfi_arrow_type_parse(&type, &(struct ArrowSchema){.format = format}, NULL);
+    rfi_arrow_type_free(&type);
+    free(format);
+}
 
 static void read_all(const char *path, const char *source_options)
 {
@@ -27,18 +41,23 @@ static void read_all(const char *path, const char *source_options)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const choices[] = {
-        "{}",
+        "{\"format\":\"csv\"}",
         "{\"mode\":\"map\"}",
-        "{\"stack\":\"*\",\"header\":false,\"short_rows\":true}",
-        "{\"escape\":\"\\\\\",\"skip_prefix\":\"#\",\"trim\":true,\"header\":2}",
-        "{\"multiline\":false,\"missing\":[\"-1\"],\"keep_empty_rows\":true}",
+        "{\"format\":\"csv\",\"stack\":\"*\",\"header\":false,\"short_rows\":true}",
+        "{\"format\":\"csv\",\"escape\":\"\\\\\",\"skip_prefix\":\"#\",\"trim\":true,\"header\":2}",
+        "{\"format\":\"csv\",\"multiline\":false,\"missing\":[\"-1\"],\"keep_empty_rows\":true}",
         "{\"encoding\":\"cp932\",\"decimal\":\",\",\"skip_rows\":1,\"mode\":\"map\"}",
-        "{\"quote\":\"\",\"separator\":\" \",\"max_record_bytes\":40,\"infer_bytes\":9}",
-        "{\"names\":[\"a\",\"b\",\"c\"],\"types\":{\"a\":\"int8\",\"b\":\"bytes\",\"c\":\"bool\"}}",
+        "{\"format\":\"csv\",\"quote\":\"\",\"separator\":\" \",\"max_record_bytes\":40,\"infer_bytes\":9}",
+        "{\"format\":\"csv\",\"names\":[\"a\",\"b\",\"c\"],\"types\":{\"a\":\"int8\",\"b\":\"bytes\",\"c\":\"bool\"}}",
     };
 
     if (size == 0)
         return 0;
+
+    if (data[0] >= 0xF0) {
+        parse_arrow_format(data + 1, size - 1);
+        return 0;
+    }
 
     const char *options = choices[data[0] % 8];
     const size_t first = data[0] & 8 ? size / 2 : size - 1;

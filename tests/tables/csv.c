@@ -39,12 +39,10 @@ START_TEST(files_as_people_save_them_read_like_clean_ones)
         "\xEF\xBB\xBFname,n,x\r\nAnn,1,1234.5\r\nBo,2,-0.25",
         "name,n,x\rAnn,1,1234.5\rBo,2,-0.25\r\x1A",
         "name\tn\tx\nAnn\t1\t1234.5\r\nBo\t2\t-.25\n",
-        "name|n|x\nAnn|+1|1.2345E+03\nBo|2|\xE2\x88\x92"
-        "25e-2\n",
+        "name|n|x\nAnn|+1|1.2345E+03\nBo|2|\342\210\22225e-2\n",
         "name;n;x\nAnn;1;1234,5\nBo;2;-0,25\n",
         "name;n;x\nAnn;1;1.234,5\nBo;2;-0,25\n",
-        "name;n;x\nAnn;1;1\xC2\xA0"
-        "234,5\nBo;2;-0,25\n",
+        "name;n;x\nAnn;1;1\302\240234,5\nBo;2;-0,25\n",
         "name;n;x\nAnn;1;1'234.5\nBo;2;-0.25\n",
         "name,n,x\nAnn,1,`1,234.5`\nBo,2,-0.25\n",
         "sep=:\r\nname:n:x\nAnn:1:1234.5\nBo:2:-0.25\n",
@@ -79,7 +77,7 @@ START_TEST(each_table_is_read_by_the_stated_rule)
         {"a,a,,a\n1,2,3,4\n", "", "`a`:1,`a.1`:2,`column2`:3,`a.2`:4|"},
         {"a,b\n1,2\n", "`names`:[`x`,`y`]", "`x`:1,`y`:2|"},
         {"a\nb\n", "`names`:[`a`]", "`a`:`b`|"},
-{"a,b\n", "", ""},
+        {"a,b\n", "", ""},
         {"", "`names`:[`a`]", ""},
 
         /* Types. */
@@ -130,7 +128,7 @@ START_TEST(what_is_ambiguous_names_the_option_that_settles_it)
         {"0,1\n0.5,2\n", "set the option `header`", "`header`:true", "`0`:0.5,`1`:2|"},
         {"x\ny\nx\n", "set the option `header`", "`header`:false", "`column0`:`x`|`column0`:`y`|`column0`:`x`|"},
         {"a.jpg\nb.jpg\n", "set the option `header`", "`header`:0", "`column0`:`a.jpg`|`column0`:`b.jpg`|"},
-{"a,b\nkg,m\n1,2\n3,4\n", "line 2: it has words", "`header`:2", "`a`:1,`b`:2|`a`:3,`b`:4|"},
+        {"a,b\nkg,m\n1,2\n3,4\n", "line 2: it has words", "`header`:2", "`a`:1,`b`:2|`a`:3,`b`:4|"},
         {"a,b\nc,d\n1,2\n3,4\n", "skip_rows=1 if they are the names", "`skip_rows`:1", "`c`:1,`d`:2|`c`:3,`d`:4|"},
         {"a,\nb,c\nd,e\n", "set the option `skip_rows`", "`skip_rows`:0,`fields`:[`a`]", "`a`:`b`|`a`:`d`|"},
         {"v\n1,5\n2,5\n", "or set `separator`", "`separator`:`;`", "`v`:1.5|`v`:2.5|"},
@@ -212,7 +210,8 @@ START_TEST(bad_options_and_files_are_refused_by_name)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(refusal(path, options_of(cases[i][0]), RF_ERR_ARGUMENT), cases[i][1]);
     assert_contains(refusal(path, "{\"names\":[\"a\"]}", RF_ERR_FORMAT), "`names` has 1");
-assert_contains(refusal(write_text("f.csv", "p\nq\n"), "{\"names\":[\"a\"]}", RF_ERR_FORMAT), "set the option `header`");
+    assert_contains(refusal(write_text("f.csv", "p\nq\n"), "{\"names\":[\"a\"]}", RF_ERR_FORMAT),
+                    "set the option `header`");
     assert_contains(refusal(write_text("b.csv", "\n"), NULL, RF_ERR_FORMAT), "the data is empty");
     assert_contains(refusal(write_blob("c.csv", BLOB("a\0,\0b\0\n\0")), NULL, RF_ERR_FORMAT), "UTF-16 with no");
     assert_contains(refusal(write_blob("d.csv", repeated(BLOB("1,"), 65537)), NULL, RF_ERR_FORMAT), "65536 columns");

@@ -19,8 +19,8 @@ typedef enum {
 typedef struct {
     const char *name;
     option_type type;
-    uint64_t least, most, fallback; /* of a count */
     bool local;                     /* it concerns this machine, as a cache's folder does, so no manifest holds it */
+    uint64_t least, most, fallback; /* of a count */
 } option;
 
 /* `text` may be NULL. A key whose value is null is dropped, and so takes its default. Free it with cJSON_Delete(). */

@@ -126,7 +126,6 @@ static bool add_up(shard_index *index, const unsigned char *stored, const traile
 
     index->summary = t->summary;
     index->blocks[0].offset = frames[0].stored;
-    index->blocks[0].first_row = 0;
     for (size_t i = 0; i < index->count; i++) {
         index->blocks[i + 1].offset = index->blocks[i].offset + frames[i + 1].stored;
         index->blocks[i + 1].first_row = index->blocks[i].first_row + rows[i];
@@ -147,7 +146,7 @@ shard_index *rfi_packed_index_read(handle *h, rf_error *error)
 
     const size_t size = f->size - t.index_offset;
     unsigned char *stored = malloc(size);
-    shard_index *index = malloc(sizeof *index + (blocks + 1) * sizeof *index->blocks);
+    shard_index *index = calloc(1, sizeof *index + (blocks + 1) * sizeof *index->blocks);
     rf_status status = RF_ERR_MEMORY;
     if (!stored || !index) {
         rfi_error_no_memory(error);

@@ -138,35 +138,37 @@ static rf_status decompress(packed_worker *w, bytes *plain, rf_error *error)
 }
 
 /* Decodes the block that holds the row. */
-static rf_status load_block(packed_worker *w, handle *h, held_block *held, uint64_t row, rf_error *error)
+static bool load_block(packed_worker *w, handle *h, held_block *held, uint64_t row, rf_error *error)
 {
     const shard_index *index = index_of(w, h, error);
     size_t at = 0;
 
     held->file = NULL;
     if (!index)
-        return error->status;
+        return false;
     for (size_t span = index->count; span > 1; span -= span / 2)
         if (index->blocks[at + span / 2].first_row <= row)
             at += span / 2;
 
     const uint64_t offset = index->blocks[at].offset, size = index->blocks[at + 1].offset - offset;
     const uint64_t first = index->blocks[at].first_row, end = index->blocks[at + 1].first_row;
-    if (!rfi_bytes_reserve(&w->frame, size))
-        return rfi_error_no_memory(error);
+    if (!rfi_bytes_reserve(&w->frame, size)) {
+        rfi_error_no_memory(error);
+        return false;
+    }
     w->frame.size = size;
     if (rfi_handle_read(h, offset, w->frame.data, size, error) != RF_OK)
-        return error->status;
+        return false;
     if (decompress(w, &held->block.plain, error) != RF_OK ||
         rfi_block_parse(&held->block, &w->source->stored, end - first, error) != RF_OK) {
         rfi_error_prefix(error, "%s: the frame at byte %" PRIu64 ", with samples %" PRIu64 " to %" PRIu64,
                          h->file->name, offset, first, end - 1);
-        return error->status;
+        return false;
     }
     held->file = h->file;
     held->first_row = first;
     held->end_row = end;
-    return RF_OK;
+    return true;
 }
 
 /* Copies up to `*count` of a file's rows, from `row` on, to `rows` from `at` on. It stops at the end of a block. */
@@ -177,8 +179,8 @@ static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64
     rf_status status = RF_OK;
 
     if (held->file != h->file || row < held->first_row || row >= held->end_row) {
-        rf_error error;
-        if (load_block(w, h, held, row, &error) != RF_OK)
+        rf_error error = {0};
+        if (!load_block(w, h, held, row, &error))
             return rf_sample_fail(rows, error.status, "%s", error.message);
     }
     *count = min_u64(*count, held->end_row - row);

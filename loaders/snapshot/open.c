@@ -136,7 +136,7 @@ static bool offer_counts(request *r, holdings *h, const manifest *m)
 
     if (!are_unchanged(r->options, m->options, m->format->options))
         return true;
-    if (!(h->lengths = calloc(manifest_file_count(m), sizeof *h->lengths)) ||
+    if (!(h->lengths = calloc(manifest_file_count(m) + 1, sizeof *h->lengths)) ||
         (part_count && !(h->parts = calloc(part_count, sizeof *h->parts))))
         return false;
     for (size_t i = 0; i < manifest_file_count(m); i++)
@@ -189,7 +189,7 @@ static rf_status make_request(request *r, holdings *h, const manifest *m, const 
 
 static void release(holdings *h, request *r)
 {
-    for (size_t i = 0; i < r->path_count; i++)
+    for (size_t i = 0; h->paths && i < r->path_count; i++)
         free(h->paths[i]);
     free(h->paths);
     free(h->folder);

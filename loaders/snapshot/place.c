@@ -187,7 +187,7 @@ static rf_status choose_target(const placer *p, char **target, rf_error *error)
                             "%s: ringfeed does not write to a store; name a local file for the manifest, and upload "
                             "that to the folder of the data",
                             rfi_name_shown(*target ? *target : folder).text);
-    if (strncmp(folder, p->here, here) == 0 && folder[here] == '/')
+    if (p->folder.size > here && strncmp(folder, p->here, here) == 0 && folder[here] == '/')
         folder += here + 1;
     return *target || (*target = rfi_name_join(folder, MANIFEST_NAME)) ? RF_OK : rfi_error_no_memory(error);
 }

@@ -150,7 +150,7 @@ static rf_status next_finding(void *iterator, rf_sample *out)
     if (s->ended)
         return RF_END;
     while (!s->ended && s->samples < most && s->block.size < settings->task->frame_bytes) {
-        const rf_sample *sample;
+        const rf_sample *sample = NULL;
         rf_status status = (s->plan->info->iterable ? read_in_order : read_by_index)(s, out, &sample);
         if (status == RF_OK && settings->packs_in && (status = rfi_block_add(&s->block, sample, out->error)) != RF_OK)
             return status;

@@ -81,8 +81,11 @@ static int pack(const command_line *a, rf_source *source)
 static int run_pack(command_line *a)
 {
     rf_source *source = NULL;
-    int status = a->output ? data_inspect(&a->data, &source) : report_usage("name the new folder with --to");
 
+    if (!a->output)
+        return report_usage("name the new folder with --to");
+
+    int status = data_inspect(&a->data, &source);
     if (status == EXIT_SUCCESS) {
         keep_pictures_encoded(&a->data, &source);
         status = pack(a, source);

@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (rfi_file_find(&f, fuzz_file("input", data, size), NULL) != RF_OK)
         abort();
     if (rfi_manifest_read(&m, &(content){.file = &f}, &error) == RF_OK ||
-        strstr(error.message, "input: the manifest does not match"))
+        (m.format && strstr(error.message, "its own fingerprint")))
         open_for_real_file(&m);
     rfi_manifest_free(&m);
     rfi_file_free(&f);

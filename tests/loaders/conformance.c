@@ -11,10 +11,10 @@ static kind kinds[256];
 
 static int list_kinds(void)
 {
-    const kind *const lists[] = {array_kinds, jsonl_kinds, packed_kinds, picture_kinds, table_kinds};
+    const kind *const lists[] = {array_kinds, jsonl_kinds, packed_kinds, picture_kinds, table_kinds, NULL};
     int count = 0;
 
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
+    for (size_t i = 0; lists[i]; i++)
         for (const kind *k = lists[i]; k->open; k++)
             kinds[count++] = *k;
     return count;

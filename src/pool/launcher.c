@@ -91,8 +91,9 @@ static long count_for_machine(const char *list, long machine)
                    machines = strncmp(end, "(x", 2) == 0 ? strtol(end + 2, &end, 10) : 1;
 
         list = strchr(end, ',');
-        if (!list++ || machines < 1 || machine < machines)
+        if (!list || machines < 1 || machine < machines)
             return count;
+        list++;
         machine -= machines;
     }
 }

@@ -162,7 +162,7 @@ END_TEST
 
 START_TEST(slurm_gives_each_machine_its_own_count)
 {
-    const unsigned cpus[] = {16, 16, 16, 64, 32, 32};
+    const unsigned cpus[] = {16, 16, 16, 64, 32, 32, 32}; /* the last machine is past the end of the list */
 
     own_cpus = 64;
     setenv("SLURM_STEP_TASKS_PER_NODE", "4(x3),1,2(x2)", true);

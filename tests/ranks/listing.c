@@ -10,6 +10,7 @@ enum { FILES = 10, RANKS = 4, MOST_ENTRIES = FILES + 2 };
 static size_t turns, listings;
 
 /* Takes the place of libc's. It gives the entries from number `turns` on, and then those before. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc has reserved names
 struct dirent *readdir(DIR *folder)
 {
     static struct dirent entries[MOST_ENTRIES];

@@ -140,19 +140,19 @@ static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
     array_iterator *it = iterator;
     uint64_t available = 0;
     rf_status status = reach(it, &available, rows);
-    selection s;
+    selection *s = &it->worker->selected;
 
-    s.to = 0;
-    s.passed = it->buffered_begin;
-    s.count = min_u64(min_u64(*count, ROWS_AT_ONCE), available);
-    for (size_t i = 0; i < s.count; i++) {
-        s.pieces[i] = it->piece->streamed ? &it->buffered : it->piece;
-        s.rows[i] = it->row - s.passed + i;
+    s->to = 0;
+    s->passed = it->buffered_begin;
+    s->count = min_u64(min_u64(*count, ROWS_AT_ONCE), available);
+    for (size_t i = 0; i < s->count; i++) {
+        s->pieces[i] = it->piece->streamed ? &it->buffered : it->piece;
+        s->rows[i] = it->row - s->passed + i;
     }
     if (status == RF_OK)
-        status = rfi_array_write(it->worker->set, &s, rows);
-    *count = s.count;
-    it->row += s.count + (status == RF_ERR_SAMPLE);
+        status = rfi_array_write(it->worker->set, s, rows);
+    *count = s->count;
+    it->row += s->count + (status == RF_ERR_SAMPLE);
     return status;
 }
 

@@ -176,12 +176,12 @@ rf_status rfi_array_get_batch(void *worker, const uint64_t *indices, size_t coun
 {
     array_worker *w = worker;
     rf_status status = RF_OK;
-    selection s;
+    selection *s = &w->selected;
 
-    for (s.to = s.passed = 0; status == RF_OK && s.to < count; s.to += s.count) {
-        status = select_rows(w, indices + s.to, min_u64(count - s.to, ROWS_AT_ONCE), &s, rows);
+    for (s->to = s->passed = 0; status == RF_OK && s->to < count; s->to += s->count) {
+        status = select_rows(w, indices + s->to, min_u64(count - s->to, ROWS_AT_ONCE), s, rows);
         if (status == RF_OK)
-            status = rfi_array_write(w->set, &s, rows);
+            status = rfi_array_write(w->set, s, rows);
     }
     return status;
 }

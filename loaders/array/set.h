@@ -50,11 +50,6 @@ rf_source *rfi_array_set_publish(array_set *set, const array_publishing *how, rf
 
 enum { ROWS_AT_ONCE = 512 };
 
-typedef struct {
-    const array_set *set;
-    uint64_t checked[]; /* for each piece, when its files were last seen to be unchanged */
-} array_worker;
-
 /* Rows of pieces that are alike, on their way to the batch's rows from `to` on. */
 typedef struct {
     size_t count, to;
@@ -62,6 +57,12 @@ typedef struct {
     const array_piece *pieces[ROWS_AT_ONCE];
     uint64_t rows[ROWS_AT_ONCE];
 } selection;
+
+typedef struct {
+    const array_set *set;
+    selection selected;
+    uint64_t checked[]; /* for each piece, when its files were last seen to be unchanged */
+} array_worker;
 
 rf_status rfi_array_open_worker(void *set, const rf_worker *worker, void **state, rf_error *error);
 rf_status rfi_array_get_batch(void *worker, const uint64_t *indices, size_t count, rf_sample *rows);

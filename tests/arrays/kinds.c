@@ -1,5 +1,6 @@
 #include "loaders/kinds.h"
 #include "arrays/files.h"
+#include "jsonl/seekable.h"
 
 #define ITERABLE "\"mode\":\"iterable\""
 
@@ -7,7 +8,8 @@ enum { EOS = 999 };
 
 static rf_source *open_npy(const char *options)
 {
-    write_blob("0", counting_npy(0, 100, 1));
+    write_blob("0", counting_npy(0, 60, 1));
+    write_blob("2", seekable_zstd(counting_npy(60, 40, 1), 50, true));
     write_blob("1", gzipped(counting_npy(100, SAMPLES - 100, 1)));
     return open_or_fail(scratch_path("[0-9]"), options);
 }

@@ -11,7 +11,7 @@ tests_check_arrays_in_memory_LDADD = $(test_libs)
 tests_check_documents_SOURCES = tests/arrays/documents.c $(loader_fixtures)
 tests_check_documents_LDADD = $(test_libs)
 
-tests_check_tokens_SOURCES = tests/arrays/tokens.c $(array_fixtures) $(loader_fixtures)
+tests_check_tokens_SOURCES = tests/arrays/tokens.c $(array_fixtures) $(loader_fixtures) $(seekable_fixtures)
 tests_check_tokens_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/arrays/kinds.c $(array_fixtures)

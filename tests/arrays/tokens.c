@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "arrays/files.h"
+#include "jsonl/seekable.h"
 
 #define TOKENS(...) ((blob){(uint16_t[]){__VA_ARGS__}, sizeof((uint16_t[]){__VA_ARGS__})})
 
@@ -179,9 +180,25 @@ START_TEST(a_mark_ends_or_begins_each_document)
 }
 END_TEST
 
-static void write_pair(const char *prefix, int first)
+/* Frames end within tokens, and within the header. */
+START_TEST(seekable_zstd_is_split_between_its_frames)
 {
-    write_blob(text_of("%s.bin", prefix), counting_tokens(first, 3));
+    static const char *const cuts[] = {"\"seq_len\":7", "\"eos\":9", "\"bos\":9"};
+    const char *options = text_of("{%s,\"mode\":\"iterable\"}", cuts[_i]);
+    const blob file = llmc_blob(repeated(counting_tokens(0, 23), 90));
+    const char *expected = read_path(write_blob("plain", file), options);
+    rf_source *source = open_or_fail(write_blob("a", seekable_zstd(file, 333, true)), options);
+
+    ck_assert_uint_eq(rf_source_describe(source)->parts, divide_up(file.size, 333));
+    assert_same_text(read_source(source, (rf_options){.shards = 1, .batch_size = 5}), expected);
+    assert_same_text(read_path(scratch_path("a"), text_of("{%s}", cuts[_i])), expected);
+    rf_source_close(source);
+}
+END_TEST
+
+static void write_pair(const char *prefix)
+{
+    write_blob(text_of("%s.bin", prefix), counting_tokens(0, 3));
     write_blob(text_of("%s.idx", prefix), megatron_index((int[]){2, 0, 1}, 3));
 }
 
@@ -191,14 +208,14 @@ START_TEST(a_pair_is_found_by_any_of_its_names)
                                                                                      "d/{a,a.c}"};
 
     mkdir(scratch_path("d"), 0700);
-    write_pair("d/a", 0);
+    write_pair("d/a");
     for (size_t i = 0; i < COUNT_OF(one); i++)
         assert_in_both_modes(scratch_path(one[i]), "", "[0,1] [] [2]");
     assert_in_both_modes(scratch_path("d/a"), "\"seq_len\":1", "[0,1] [1,2]");
     assert_in_both_modes(scratch_path("d/a"), "\"eos\":0", "[0] [1,2]");
 
     /* The two endings sort differently among these names. */
-    write_pair("d/a.c", 0);
+    write_pair("d/a.c");
     for (size_t i = 0; i < COUNT_OF(both); i++)
         assert_in_both_modes(scratch_path(both[i]), "", "[0,1] [] [2] [0,1] [] [2]");
     assert_in_both_modes(scratch_path("d"), "\"eos\":0", "[0] [1,2] [0] [1,2]");
@@ -224,7 +241,7 @@ START_TEST(an_index_that_does_not_fit_its_tokens_is_refused)
 {
     const blob index = megatron_index((int[]){2, 0, 1}, 3);
 
-    write_pair("a", 0);
+    write_pair("a");
     for (size_t size = 9; size < index.size; size++)
         refusal(write_blob("a.idx", (blob){index.data, size}), NULL, RF_ERR_FORMAT);
     assert_contains(refusal(index_with(9, 2), NULL, RF_ERR_UNSUPPORTED), "not version 1");
@@ -279,6 +296,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_file_may_have_more_than_2_to_the_32_tokens);
     tcase_add_test(tests, what_is_unclear_or_damaged_is_refused_with_the_way_out);
     tcase_add_test(tests, a_mark_ends_or_begins_each_document);
+    tcase_add_loop_test(tests, seekable_zstd_is_split_between_its_frames, 0, 3);
     tcase_add_test(tests, a_pair_is_found_by_any_of_its_names);
     tcase_add_test(tests, an_index_that_does_not_fit_its_tokens_is_refused);
     tcase_add_test(tests, the_fingerprint_follows_the_cut);

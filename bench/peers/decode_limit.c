@@ -1,6 +1,6 @@
 /*
- * The most pictures a second that a loader built on libjpeg-turbo could give: it decodes only each random resized crop,
- * at the smallest scale that still covers the output, from memory, and does nothing else.
+ * The most pictures a second that libjpeg-turbo as it stands can give a loader: it decodes only each random resized
+ * crop, at the smallest scale that still covers the output, from memory, and does nothing else.
  *
  *     cc -O2 -o decode_limit decode_limit.c -ljpeg -lm
  *     decode_limit PROCESSES SECONDS FILE...
@@ -33,7 +33,8 @@ typedef struct {
 } box;
 
 typedef struct {
-    double pictures, seconds, cpu_seconds;
+    size_t pictures;
+    double seconds, cpu_seconds;
 } result;
 
 static double seconds_on(clockid_t clock)
@@ -104,8 +105,9 @@ static result run(const picture *pictures, size_t count, double seconds)
 
     jpeg.err = jpeg_std_error(&errors);
     jpeg_create_decompress(&jpeg);
-    for (size_t done = 0; (r.seconds = seconds_on(CLOCK_MONOTONIC) - start) < seconds; r.pictures = (double)++done)
-        decode_crop(&jpeg, &pictures[done % count]);
+    do
+        decode_crop(&jpeg, &pictures[r.pictures++ % count]);
+    while ((r.seconds = seconds_on(CLOCK_MONOTONIC) - start) < seconds);
     r.cpu_seconds = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
     jpeg_destroy_decompress(&jpeg);
     return r;
@@ -143,8 +145,8 @@ int main(int argc, char **argv)
 
     double rate = 0, done = 0, cpu_seconds = 0;
     for (const result *r = results; r < results + processes; r++) {
-        rate += r->pictures / r->seconds;
-        done += r->pictures;
+        rate += (double)r->pictures / r->seconds;
+        done += (double)r->pictures;
         cpu_seconds += r->cpu_seconds;
     }
     printf("{\"processes\":%ld,\"pictures\":%.0f,\"pictures_per_second\":%.1f,\"cpu_seconds\":%.3f}\n", processes, done,

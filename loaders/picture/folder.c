@@ -69,22 +69,34 @@ static void sift(file_list *list, size_t first, bool keep)
     list->count = kept;
 }
 
-/* A preview beside a table does not make a folder of pictures, nor does a list of labels beside pictures unmake one. */
+/*
+ * A preview beside a table does not make a folder of pictures, nor does a list of labels beside pictures unmake one.
+ * Each picture may even have a .json of its own.
+ */
+static bool are_mostly_pictures(const file *files, size_t count)
+{
+    static const char *const json[] = {".json", NULL};
+    int64_t lead = 0;
+
+    for (const file *f = files; f < files + count; f++)
+        lead += rfi_name_has_ending(f->name, rfi_picture_endings) ? 2 : rfi_name_has_ending(f->name, json) ? -1 : -2;
+    return lead > 0;
+}
+
 static rf_status add_folder(file_list *list, const char *folder, bool named, rf_error *error)
 {
-    static const char *const listed[] = {PICTURE_ENDINGS, ".npy", ".npz", ".parquet", ".arrow",
-                                         ".tar",          ".tgz", ".gz",  ".zst",     ".jsonl",
-                                         ".ndjson",       ".csv", ".tsv", ".bin",     NULL};
+    static const char *const listed[] = {PICTURE_ENDINGS, ".npy", ".npz", ".parquet", ".arrow", ".tar",
+                                         ".tgz",          ".gz",  ".zst", ".zstd",    ".json",  ".jsonl",
+                                         ".ndjson",       ".csv", ".tsv", ".bin",     "-ubyte", NULL};
     const size_t first = list->count;
-    const rf_status status = rfi_files_add_ending(list, folder, listed, error);
+    const rf_status status = rfi_files_add_ending(list, folder, named ? rfi_picture_endings : listed, error);
     const shown_name shown = rfi_name_shown(folder);
-    size_t pictures = 0, prefix_size = folder_prefix_size(shown.text);
+    size_t prefix_size = folder_prefix_size(shown.text);
 
     if (status != RF_OK)
         return status;
-    for (size_t i = first; i < list->count; i++)
-        pictures += rfi_name_has_ending(list->files[i].name, rfi_picture_endings);
-    sift(list, first, named || 2 * pictures > list->count - first);
+    if (list->count > first)
+        sift(list, first, are_mostly_pictures(list->files + first, list->count - first));
     if (list->count == first)
         return named ? rf_error_set(error, RF_ERR_IO, "%s: the folder holds no pictures", shown.text) : RF_END;
     qsort_r(list->files + first, list->count - first, sizeof *list->files, compare_files, &prefix_size);
@@ -192,8 +204,10 @@ static size_t label_of(const class_table *t, piece name)
 
 static rf_status add_class(class_table *t, piece name, rf_error *error)
 {
-    t->names[t->count] = strndup(name.text, name.size);
-    return t->names[t->count++] ? RF_OK : rfi_error_no_memory(error);
+    if (!(t->names[t->count] = strndup(name.text, name.size)))
+        return rfi_error_no_memory(error);
+    t->count++;
+    return RF_OK;
 }
 
 static rf_status label_runs(class_table *t, run *runs, size_t count, const file_list *list, const cJSON *chosen,
@@ -201,13 +215,14 @@ static rf_status label_runs(class_table *t, run *runs, size_t count, const file_
 {
     rf_status status = RF_OK;
 
-    t->names = calloc(chosen ? (size_t)cJSON_GetArraySize(chosen) : count, sizeof *t->names);
-    t->labels = calloc(list->count, sizeof *t->labels);
+    t->names = calloc((chosen ? (size_t)cJSON_GetArraySize(chosen) : count) + 1, sizeof *t->names);
+    t->labels = calloc(list->count + 1, sizeof *t->labels);
     if (!t->names || !t->labels)
         return rfi_error_no_memory(error);
     for (const cJSON *name = chosen ? chosen->child : NULL; status == RF_OK && name; name = name->next)
         status = add_class(t, (piece){name->valuestring, strlen(name->valuestring)}, error);
-    qsort(runs, count, sizeof *runs, compare_runs);
+    if (count > 1)
+        qsort(runs, count, sizeof *runs, compare_runs);
     for (const run *r = runs; status == RF_OK && r < runs + count; r++) {
         if (!chosen && (r == runs || compare_runs(r - 1, r) != 0))
             status = add_class(t, r->name, error);

@@ -55,10 +55,9 @@ const cJSON *rfi_recipe_decode(const cJSON *options)
     return given(options, DECODE);
 }
 
-/* `dtype` is left out, since a format may have an option of that name too. */
 const char *rfi_recipe_first_given(const cJSON *options)
 {
-    for (int which = RESIZE; rfi_recipe_options[which].name; which++)
+    for (int which = DECODE + 1; rfi_recipe_options[which].name; which++)
         if (given(options, which))
             return rfi_recipe_options[which].name;
     return NULL;

@@ -199,7 +199,7 @@ static rf_status mark_pictures(picture_stage *s, const cJSON *decode, rf_error *
         return mark_named(s, decode->valuestring, error);
 
     const cJSON *name = cJSON_IsArray(decode) ? decode->child : NULL;
-    for (; cJSON_IsString(name); name = name->next) {
+    for (; name && cJSON_IsString(name); name = name->next) {
         const rf_status status = mark_named(s, name->valuestring, error);
         if (status != RF_OK || !name->next)
             return status;

@@ -78,23 +78,29 @@ static rf_status read_type(const cJSON *declared, field_plan *plan, rf_error *er
                         declared->string, declared->valuestring);
 }
 
+static const char *after_separator(const char *text, const char *separators)
+{
+    const char *found = strpbrk(text, separators);
+
+    return found ? found + 1 : NULL;
+}
+
 /* `separators` part the extensions in the name. Where those are of different types, the field is of bytes. */
 static rf_status add_member_field(sample_layout *l, const char *name, const char *separators, const layout_options *o,
                                   rf_error *error)
 {
     const cJSON *declared = cJSON_GetObjectItemCaseSensitive(o->types, name);
     field_plan plan = {.type = rfi_member_type(name, strcspn(name, separators))};
-    const char *at = name;
     unsigned rank = 1;
 
-    for (; (at = strpbrk(at, separators)); at++)
-        plan.type = rfi_member_type(at + 1, strcspn(at + 1, separators)) == plan.type ? plan.type : AS_BYTES;
+    for (const char *at = name; (at = after_separator(at, separators));)
+        plan.type = rfi_member_type(at, strcspn(at, separators)) == plan.type ? plan.type : AS_BYTES;
     plan.type = o->raw ? AS_STORED : plan.type;
 
     rf_status status = declared ? read_type(declared, &plan, error) : RF_OK;
     if (status == RF_OK)
         status = append_field(l, name, plan, error);
-    for (at = name; status == RF_OK && at; at = strpbrk(at, separators), at += at != NULL)
+    for (const char *at = name; status == RF_OK && at; at = after_separator(at, separators))
         status = add_route(l, at, strcspn(at, separators), rank++, error);
     return status;
 }

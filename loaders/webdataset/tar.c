@@ -329,7 +329,7 @@ static rf_status read_entry(tar_reader *t, header *h, rf_error *error)
 rf_status rfi_tar_next(tar_reader *t, rf_error *error)
 {
     rf_status status;
-    header h;
+    header h = {0};
 
     t->member.new_archive = false;
     do

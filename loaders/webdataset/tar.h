@@ -1,7 +1,7 @@
 /*
  * The regular files of a tar archive: ustar, GNU or PAX.
  *
- * libarchive takes several times as long over a small member, reports an archive that is cut between members as one
+ * libarchive takes three times as long over a small member, reports an archive that is cut between members as one
  * that has ended, and has to be set up anew for each sample that is fetched by index.
  */
 #ifndef RF_LOADERS_WEBDATASET_TAR_H

@@ -1,7 +1,35 @@
 /* JPEG, PNG and EXIF, through every kind of crop. The input's size picks the options. */
+#include <string.h>
+
+#include "../../loaders/picture/decode.h"
 #include "harness.h"
 
 #define LIMITED "{\"format\":\"pictures\",\"max_pixels\":200000,\"exif\":true,"
+
+static rf_status choose_corner(decoding *d, const picture_header *header, rf_error *error)
+{
+    const uint32_t width = header->size[ACROSS], height = header->size[DOWN];
+
+    d->wanted = (region){{width / 2, height / 2}, {width, height}, 1};
+    return (uint64_t)width * height <= 200000 ? RF_OK : rf_error_set(error, RF_ERR_SAMPLE, "too large");
+}
+
+/* Where 0xFF is doubled, which no encoder does within a scan, libjpeg keeps coefficients from a first, failed try. */
+static void compare_huffman_stages(const uint8_t *data, size_t size)
+{
+    static bytes our_pixels, their_pixels, scan;
+    decoding ours = {data, size, choose_corner, .memory = &our_pixels, .scan_memory = &scan};
+    decoding theirs = {data, size, choose_corner, .memory = &their_pixels};
+    const region *r = &ours.wanted;
+
+    if (size == 0 || data[0] != 0xFF || memmem(data, size, "\xFF\xFF\0", 3) ||
+        rfi_picture_decode(&ours, NULL) != RF_OK || rfi_picture_decode(&theirs, NULL) != RF_OK)
+        return;
+    for (size_t y = 0; y < r->high[DOWN] - r->low[DOWN]; y++)
+        if (memcmp(ours.pixels.first + y * ours.pixels.stride, theirs.pixels.first + y * theirs.pixels.stride,
+                   (size_t)(r->high[ACROSS] - r->low[ACROSS]) * PIXEL_SIZE) != 0)
+            abort();
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -15,5 +43,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     };
 
     fuzz_read(fuzz_file("input", data, size), options[size % (sizeof options / sizeof *options)]);
+    compare_huffman_stages(data, size);
     return 0;
 }

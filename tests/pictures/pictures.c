@@ -319,6 +319,19 @@ START_TEST(other_pictures_take_their_class_from_their_folder_if_there_are_severa
 }
 END_TEST
 
+/* There are 384 parts, so each has two pictures. */
+START_TEST(each_part_of_a_shuffled_stream_draws_on_every_class)
+{
+    for (int i = 0; i < 2 * 384; i++)
+        write_nested(text_of("all/%d/%d.png", i % 2, i), BLOB(""));
+
+    rf_source *source = open_or_fail(scratch_path("all"), "{\"mode\":\"iterable\",\"fields\":[\"label\"]}");
+    assert_same_text(read_source(source, (rf_options){.shuffle = true, .shards = 1, .shuffle_window = 1}),
+                     repeated(BLOB("{\"label\":0}\n{\"label\":1}\n"), 384).data);
+    rf_source_close(source);
+}
+END_TEST
+
 START_TEST(labels_in_doubt_are_refused)
 {
     const char *all = write_pictures("a/1.png c/1.png");
@@ -337,6 +350,8 @@ START_TEST(a_preview_beside_other_data_does_not_hide_it)
 {
     const char *all = write_pictures("preview.png");
 
+    write_nested("all/preview.json", BLOB("{}"));
+    assert_same_text(read_path(all, NULL), labelled(" "));
     write_nested("all/data.jsonl", text_blob(counting_lines(0, 2)));
     assert_contains(refusal(all, NULL, RF_ERR_ARGUMENT), "several kinds");
     assert_same_text(read_path(all, "{\"format\":\"pictures\"}"), labelled(" "));
@@ -375,6 +390,7 @@ START_TEST(options_that_make_no_sense_are_refused)
         {"\"layout\":\"nchw\"", "channels first"},
         {"\"channels\":2", "3 for RGB"},
         {"\"decode\":false,\"flip\":true", "`flip` works on pixels"},
+        {"\"decode\":false,\"dtype\":\"float32\"", "`dtype` works on pixels"},
         {"\"decode\":[\"label\"]", "the fields of bytes are: image"},
         {"\"decode\":3", "true, false or a list"},
         {"\"fields\":[\"jpg\"]", "image, label, class, path"},
@@ -436,6 +452,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, limits_refuse_one_picture_and_can_be_raised);
     tcase_add_test(tests, order_and_labels_are_those_of_image_folder);
     tcase_add_test(tests, other_pictures_take_their_class_from_their_folder_if_there_are_several);
+    tcase_add_test(tests, each_part_of_a_shuffled_stream_draws_on_every_class);
     tcase_add_test(tests, labels_in_doubt_are_refused);
     tcase_add_test(tests, a_preview_beside_other_data_does_not_hide_it);
     tcase_add_test(tests, the_fingerprint_follows_a_picture_into_another_class);

@@ -244,16 +244,17 @@ START_TEST(a_stream_is_one_part_and_an_index_counts_it)
 {
     const blob plain = tar_ended(counting_members(0, 30));
     const char *packed = write_blob("a", gzipped(plain)), *path = write_blob("b", plain);
-    rf_source *sources[] = {open_or_fail(packed, NULL), open_or_fail(packed, "{\"index\":true}"),
-                            open_or_fail(path, "{\"index\":false}"), open_or_fail(path, NULL)};
+    enum { WAYS = 4 };
+    rf_source *sources[WAYS] = {open_or_fail(packed, NULL), open_or_fail(packed, "{\"index\":true}"),
+                                open_or_fail(path, "{\"index\":false}"), open_or_fail(path, NULL)};
 
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+    for (size_t i = 0; i < WAYS; i++) {
         ck_assert_uint_eq(rf_source_describe(sources[i])->max_shards, i < 3 ? 1 : 30);
         ck_assert_uint_eq(rf_source_describe(sources[i])->length, i % 2 ? 30 : RF_UNKNOWN);
     }
     ck_assert_str_ne(rf_source_describe(sources[2])->fingerprint, rf_source_describe(sources[3])->fingerprint);
     assert_contains(refusal(packed, "{\"mode\":\"map\"}", RF_ERR_UNSUPPORTED), packed);
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
+    for (size_t i = 0; i < WAYS; i++)
         rf_source_close(sources[i]);
 }
 END_TEST

@@ -7,6 +7,8 @@ import tarfile
 import zlib
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageOps
 
@@ -254,3 +256,27 @@ def test_the_pictures_of_a_sample_are_cropped_alike_and_a_missing_one_is_null(tm
 def test_a_picture_can_come_through_a_pipe(tmp_path, tool):
     noise(200, 150).save(tmp_path / "a.png")
     assert tool("cat", "-", input=(tmp_path / "a.png").read_bytes()).stdout == tool("cat", tmp_path).stdout
+
+
+def test_a_pack_keeps_the_files_and_a_snapshot_the_labels(tmp_path, tool, cat):
+    for number, name in enumerate(["b/deep/1.jpg", "a/1.jpg", "a-b/1.jpg"]):
+        (tmp_path / "all" / name).parent.mkdir(parents=True)
+        scene(20, 10, number).save(tmp_path / "all" / name)
+    expected = cat(tmp_path / "all", size=4)
+    assert [sample["label"] for sample in expected] == [0, 1, 2]
+
+    tool("pack", tmp_path / "all", "--to", tmp_path / "packed")
+    assert cat(tmp_path / "packed", mode="map") == cat(tmp_path / "all", decode=False)
+    assert cat(tmp_path / "packed", mode="map", size=4) == expected
+    tool("snapshot", ".", "--to", "snapshot.json", cwd=tmp_path / "all")
+    assert cat(tmp_path / "all" / "snapshot.json", size=4) == expected
+    assert tool("cat", "snapshot.json", cwd=tmp_path / "all").stdout == tool("cat", tmp_path / "all").stdout
+
+
+def test_a_column_of_a_table_is_decoded(tmp_path, cat):
+    picture = io.BytesIO()
+    noise(5, 4).save(picture, "PNG")
+    rows = [{"image": {"bytes": picture.getvalue(), "path": "a.png"}, "label": 7}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    expected = {"image.bytes": np.asarray(noise(5, 4)).tolist(), "image.path": "a.png", "label": 7}
+    assert cat(tmp_path / "a.parquet", decode=True) == [expected]

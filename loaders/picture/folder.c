@@ -159,25 +159,38 @@ static rf_status list_roots(bytes *roots, const request *r, rf_error *error)
 
 /* Files that follow one another and have one class. */
 typedef struct {
-    piece name;
+    char *name;
     size_t first, end;
 } run;
+
+/* A class has the same name, and so the same label, whether its folder is on disk or spelt with escapes in a URL. */
+static run *add_run(bytes *runs, piece name, const file_list *list, size_t first)
+{
+    const run added = {strndup(name.text, name.size), first, first};
+
+    if (!added.name || !rfi_bytes_append(runs, &added, sizeof added)) {
+        free(added.name);
+        return NULL;
+    }
+    if (rfi_name_is_web(list->files[first].name))
+        rfi_url_unescape(added.name);
+    return (run *)(runs->data + runs->size) - 1; /* NOLINT(clang-analyzer-unix.Malloc): `runs` holds the name */
+}
 
 static rf_status list_runs(bytes *runs, class_table *t, const file_list *list, const bytes *roots, rf_error *error)
 {
     const file *loose = NULL;
     run *last = NULL;
+    piece previous = {0};
 
     for (size_t i = 0; i < list->count; i++) {
         const file_class c = class_of(&list->files[i], roots);
 
         t->nested |= c.origin == FROM_CLASS_FOLDER;
         loose = !loose && c.origin == FROM_FLAT_FOLDER ? &list->files[i] : loose;
-        if (!last || compare_pieces(last->name, c.name) != 0) {
-            if (!rfi_bytes_append(runs, &(run){.name = c.name, .first = i}, sizeof(run)))
-                return rfi_error_no_memory(error);
-            last = (run *)(runs->data + runs->size) - 1;
-        }
+        if ((!last || compare_pieces(previous, c.name) != 0) && !(last = add_run(runs, c.name, list, i)))
+            return rfi_error_no_memory(error);
+        previous = c.name;
         last->end = i + 1;
     }
     if (t->nested && loose)
@@ -190,21 +203,21 @@ static rf_status list_runs(bytes *runs, class_table *t, const file_list *list, c
 
 static int compare_runs(const void *a, const void *b)
 {
-    return compare_pieces(((const run *)a)->name, ((const run *)b)->name);
+    return strcmp(((const run *)a)->name, ((const run *)b)->name);
 }
 
-static size_t label_of(const class_table *t, piece name)
+static size_t label_of(const class_table *t, const char *name)
 {
     size_t label = 0;
 
-    while (label < t->count && compare_pieces((piece){t->names[label], strlen(t->names[label])}, name) != 0)
+    while (label < t->count && strcmp(t->names[label], name) != 0)
         label++;
     return label;
 }
 
-static rf_status add_class(class_table *t, piece name, rf_error *error)
+static rf_status add_class(class_table *t, const char *name, rf_error *error)
 {
-    if (!(t->names[t->count] = strndup(name.text, name.size)))
+    if (!(t->names[t->count] = strdup(name)))
         return rfi_error_no_memory(error);
     t->count++;
     return RF_OK;
@@ -220,7 +233,7 @@ static rf_status label_runs(class_table *t, run *runs, size_t count, const file_
     if (!t->names || !t->labels)
         return rfi_error_no_memory(error);
     for (const cJSON *name = chosen ? chosen->child : NULL; status == RF_OK && name; name = name->next)
-        status = add_class(t, (piece){name->valuestring, strlen(name->valuestring)}, error);
+        status = add_class(t, name->valuestring, error);
     if (count > 1)
         qsort(runs, count, sizeof *runs, compare_runs);
     for (const run *r = runs; status == RF_OK && r < runs + count; r++) {
@@ -229,8 +242,8 @@ static rf_status label_runs(class_table *t, run *runs, size_t count, const file_
 
         const size_t label = chosen ? label_of(t, r->name) : t->count - 1;
         if (label == t->count)
-            return rf_error_set(error, RF_ERR_ARGUMENT, "%s is of the class \"%.*s\", which the option `classes` lacks",
-                                list->files[r->first].name, (int)r->name.size, r->name.text);
+            return rf_error_set(error, RF_ERR_ARGUMENT, "%s is of the class \"%s\", which the option `classes` lacks",
+                                list->files[r->first].name, r->name);
         for (size_t i = r->first; i < r->end; i++)
             t->labels[i] = (uint32_t)label;
     }
@@ -276,6 +289,8 @@ rf_status rfi_classes_assign(class_table *t, const request *r, const cJSON *chos
         status = label_runs(t, (run *)runs.data, runs.size / sizeof(run), list, chosen, error);
     for (size_t i = 0; status == RF_OK && t->nested && !chosen && !list->files[0].promise && i < r->path_count; i++)
         status = check_no_class_is_empty(t, r->paths[i], error);
+    for (size_t i = 0; i < runs.size / sizeof(run); i++)
+        free(((run *)runs.data)[i].name);
     rfi_bytes_free(&roots);
     rfi_bytes_free(&runs);
     return status;

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageOps
+from storage_server import Server
 
 BILINEAR = Image.Resampling.BILINEAR
 ORIENTATION = 0x112
@@ -259,7 +260,7 @@ def test_a_picture_can_come_through_a_pipe(tmp_path, tool):
 
 
 def test_a_pack_keeps_the_files_and_a_snapshot_the_labels(tmp_path, tool, cat):
-    for number, name in enumerate(["b/deep/1.jpg", "a/1.jpg", "a-b/1.jpg"]):
+    for number, name in enumerate(["é/deep/1.jpg", "a/1.jpg", "a b/1.jpg"]):
         (tmp_path / "all" / name).parent.mkdir(parents=True)
         scene(20, 10, number).save(tmp_path / "all" / name)
     expected = cat(tmp_path / "all", size=4)
@@ -270,6 +271,10 @@ def test_a_pack_keeps_the_files_and_a_snapshot_the_labels(tmp_path, tool, cat):
     assert cat(tmp_path / "packed", mode="map", size=4) == expected
     tool("snapshot", ".", "--to", "snapshot.json", cwd=tmp_path / "all")
     assert cat(tmp_path / "all" / "snapshot.json", size=4) == expected
+    with Server(tmp_path) as server:
+        options = {"fields": ["label", "class"], "cache_dir": str(tmp_path / "cache")}
+        served = cat(f"{server.url}/all/snapshot.json", **options)
+    assert served == [{"label": label, "class": name} for label, name in enumerate(["a", "a b", "é"])]
     assert tool("cat", "snapshot.json", cwd=tmp_path / "all").stdout == tool("cat", tmp_path / "all").stdout
 
 

@@ -230,6 +230,7 @@ static rf_status label_runs(class_table *t, run *runs, size_t count, const file_
 
     t->names = calloc((chosen ? (size_t)cJSON_GetArraySize(chosen) : count) + 1, sizeof *t->names);
     t->labels = calloc(list->count + 1, sizeof *t->labels);
+    t->count = 0;
     if (!t->names || !t->labels)
         return rfi_error_no_memory(error);
     for (const cJSON *name = chosen ? chosen->child : NULL; status == RF_OK && name; name = name->next)

@@ -10,6 +10,8 @@
 #define TRIM_ABOVE MIB
 enum { TRIM_RATIO = 8 };
 
+enum { ROWS_AHEAD = 32, BYTES_AHEAD = 256 };
+
 bool rfi_table_init(table *t, const schema *s)
 {
     size_t block = BLOCK_VALUES;
@@ -119,6 +121,37 @@ rf_status rfi_table_append(table *t, const table *from, size_t row, rf_error *er
         if (rfi_column_copy(t, &t->columns[i], t->rows, &from->columns[i], row, error) != RF_OK)
             return RF_ERR_MEMORY;
     t->ids[t->rows++] = from->ids[row];
+    return RF_OK;
+}
+
+static void gather_fixed(unsigned char *to, const unsigned char *from, size_t size, const uint64_t *rows, size_t count)
+{
+    for (size_t i = 0, asked = 0; i < count; i++) {
+        for (; asked < min_u64(i + ROWS_AHEAD, count); asked++)
+            for (size_t line = 0; line < min_u64(size, BYTES_AHEAD); line += CACHE_LINE)
+                __builtin_prefetch(from + rows[asked] * size + line);
+        memcpy(to + i * size, from + rows[i] * size, size);
+    }
+}
+
+rf_status rfi_table_gather(table *t, const table *from, const uint64_t *rows, size_t count, rf_error *error)
+{
+    for (size_t field = 0; field < t->schema->count; field++) {
+        column *c = &t->columns[field];
+        const column *source = &from->columns[field];
+
+        for (size_t i = 0; c->offsets && i < count; i++)
+            if (rfi_column_copy(t, c, t->rows + i, source, rows[i], error) != RF_OK)
+                return RF_ERR_MEMORY;
+        for (size_t i = 0; c->nulls && i < count; i++)
+            c->nulls[t->rows + i] = source->nulls[rows[i]];
+        if (!c->offsets)
+            gather_fixed(c->data + column_start(c, t->rows), source->data, c->type->row_bytes, rows, count);
+        c->filled = t->rows + count;
+    }
+    for (size_t i = 0; i < count; i++)
+        t->ids[t->rows + i] = from->ids[rows[i]];
+    t->rows += count;
     return RF_OK;
 }
 

@@ -55,6 +55,9 @@ void rfi_table_commit(table *t, size_t count, size_t end);
 /* Adds a row of another table with the same fields. That one must not have been padded. */
 rf_status rfi_table_append(table *t, const table *from, size_t row, rf_error *error);
 
+/* The same for several rows, which may lie anywhere in a table too large for the cache. */
+rf_status rfi_table_gather(table *t, const table *from, const uint64_t *rows, size_t count, rf_error *error);
+
 /* Pads the fields that ask for it, if `pad`, and gives back memory left over from a much larger batch. */
 rf_status rfi_table_finish(table *t, bool pad, rf_error *error);
 

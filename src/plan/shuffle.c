@@ -13,7 +13,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 
-enum { LEAST_BITS = 3 };
+enum { LEAST_BITS = 3, LANES = 32 };
 
 /*
  * Two numbers in one column stay there by chance, once in 2^column_bits for each pair of rounds, and keep their
@@ -39,18 +39,62 @@ static inline uint64_t scramble(uint64_t half, uint64_t key)
     return ((x ^ (x >> 32)) * UINT64_C(0x94D049BB133111EB)) >> 32;
 }
 
+static inline void two_rounds(const shuffle *s, unsigned round, uint64_t *row, uint64_t *column)
+{
+    *row += (scramble(*column, s->keys[round]) * s->rows) >> 32;
+    *row -= *row >= s->rows ? s->rows : 0;
+    *column = (*column + scramble(*row, s->keys[round + 1])) & ((UINT64_C(1) << s->column_bits) - 1);
+}
+
 uint64_t rfi_shuffle_at(const shuffle *s, uint64_t position)
 {
-    const uint64_t mask = (UINT64_C(1) << s->column_bits) - 1;
-    uint64_t row = position >> s->column_bits, column = position & mask;
+    uint64_t row = position >> s->column_bits, column = position - (row << s->column_bits);
 
     do {
-        for (unsigned round = 0; round < s->rounds; round += 2) {
-            row += (scramble(column, s->keys[round]) * s->rows) >> 32;
-            row -= row >= s->rows ? s->rows : 0;
-            column = (column + scramble(row, s->keys[round + 1])) & mask;
-        }
+        for (unsigned round = 0; round < s->rounds; round += 2)
+            two_rounds(s, round, &row, &column);
         position = row << s->column_bits | column;
     } while (position >= s->size);
     return position;
+}
+
+/* Each round waits for the last one's multiplications, so several numbers take a round side by side. */
+static inline __attribute__((always_inline)) void shuffle_each(const shuffle *s, uint64_t *positions, size_t count)
+{
+    uint64_t rows[LANES], columns[LANES];
+
+    for (; count >= LANES; count -= LANES, positions += LANES) {
+        for (size_t i = 0; i < LANES; i++) {
+            rows[i] = positions[i] >> s->column_bits;
+            columns[i] = positions[i] - (rows[i] << s->column_bits);
+        }
+        for (unsigned round = 0; round < s->rounds; round += 2)
+            for (size_t i = 0; i < LANES; i++)
+                two_rounds(s, round, &rows[i], &columns[i]);
+        for (size_t i = 0; i < LANES; i++) {
+            const uint64_t landed = rows[i] << s->column_bits | columns[i];
+            positions[i] = landed < s->size ? landed : rfi_shuffle_at(s, landed);
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        positions[i] = rfi_shuffle_at(s, positions[i]);
+}
+
+#ifdef __x86_64__
+/* These are the first vector instructions that multiply 64 bits. */
+__attribute__((target("avx512dq"))) static void shuffle_each_wide(const shuffle *s, uint64_t *positions, size_t count)
+{
+    shuffle_each(s, positions, count);
+}
+#endif
+
+void rfi_shuffle_each(const shuffle *s, uint64_t *positions, size_t count)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512dq")) {
+        shuffle_each_wide(s, positions, count);
+        return;
+    }
+#endif
+    shuffle_each(s, positions, count);
 }

@@ -2,6 +2,7 @@
 #ifndef RF_PLAN_SHUFFLE_H
 #define RF_PLAN_SHUFFLE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum { MOST_SHUFFLE_ROUNDS = 16 };
@@ -18,5 +19,8 @@ void rfi_shuffle_init(shuffle *s, uint64_t size, uint64_t key);
 
 /* `position` is below the size. */
 uint64_t rfi_shuffle_at(const shuffle *s, uint64_t position);
+
+/* The same for each of several, in place, and a few times faster. */
+void rfi_shuffle_each(const shuffle *s, uint64_t *positions, size_t count);
 
 #endif

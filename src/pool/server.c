@@ -95,10 +95,10 @@ static const uint64_t *indices_of_range(server *s, const ticket *t)
         return NULL;
 
     uint64_t *indices = (uint64_t *)s->scrap.data;
-    for (uint64_t i = 0, position = t->fetch.position; i < t->fetch.rows; i++, position += t->fetch.stride) {
-        const uint64_t wrapped = position < length ? position : position % length; /* padding repeats the start */
-        indices[i] = s->settings->shuffle ? rfi_shuffle_at(&s->order, wrapped) : wrapped;
-    }
+    for (uint64_t i = 0, position = t->fetch.position; i < t->fetch.rows; i++, position += t->fetch.stride)
+        indices[i] = position < length ? position : position % length; /* padding repeats the start */
+    if (s->settings->shuffle)
+        rfi_shuffle_each(&s->order, indices, t->fetch.rows);
     return indices;
 }
 

@@ -10,6 +10,8 @@
 /* A larger window grows as it fills, so one that is meant to hold the whole shard costs only what the shard does. */
 enum { FIRST_CAPACITY = 4096 };
 
+enum { PICKS_AT_ONCE = 256 };
+
 bool rfi_window_init(window *w, const rf_reader *reader, size_t most_records, size_t most_bytes)
 {
     const schema *fields = &reader->source->base->schema;
@@ -120,21 +122,39 @@ static rf_status emit_bad(const window *w, size_t number, load *l)
     return rfi_notes_add(&l->notes, l->error) ? RF_OK : rfi_error_no_memory(l->error);
 }
 
-rf_status rfi_window_read(window *w, size_t count, table *out, load *l)
+/* Hands out the window's next `count` records. */
+static rf_status emit(window *w, size_t count, table *out, load *l)
 {
     const table *rows = &w->rows.table;
+    uint64_t picks[PICKS_AT_ONCE];
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; i < count; i++)
+        picks[i] = w->emitted + i;
+    rfi_shuffle_each(&w->order, picks, count);
+    for (size_t i = 0, run; status == RF_OK && i < count; i += run) {
+        for (run = 0; i + run < count && picks[i + run] < rows->rows;)
+            run++;
+        status = run ? rfi_table_gather(out, rows, picks + i, run, l->error) : emit_bad(w, picks[i] - rows->rows, l);
+        run += !run;
+        w->emitted += run;
+    }
+    return status;
+}
+
+rf_status rfi_window_read(window *w, size_t count, table *out, load *l)
+{
     rf_status status = RF_OK;
 
     if (!w->most_records)
         return rfi_stream_read(&w->stream, count, out, l);
-    for (size_t i = 0; status == RF_OK && i < count; i++) {
+    for (size_t some; status == RF_OK && count > 0; count -= some) {
         if (w->emitted == w->size && (status = refill(w, l)) != RF_OK)
             return status;
         if (!w->size)
             return RF_END;
-
-        const uint64_t pick = rfi_shuffle_at(&w->order, w->emitted++);
-        status = pick < rows->rows ? rfi_table_append(out, rows, pick, l->error) : emit_bad(w, pick - rows->rows, l);
+        some = min_u64(min_u64(count, PICKS_AT_ONCE), w->size - w->emitted);
+        status = emit(w, some, out, l);
     }
     return status;
 }

@@ -18,9 +18,14 @@ static void assert_bijection(uint64_t size)
 {
     const shuffle s = shuffle_of(size, size, 0);
     bool *seen = test_memory(size);
+    uint64_t *together = test_memory(size * sizeof *together);
 
+    for (uint64_t position = 0; position < size; position++)
+        together[position] = position;
+    rfi_shuffle_each(&s, together, size);
     for (uint64_t position = 0; position < size; position++) {
         const uint64_t index = rfi_shuffle_at(&s, position);
+        require_msg(together[position] == index, "size %" PRIu64 " differs when shuffled together", size);
         require_msg(index < size && !seen[index], "size %" PRIu64 " gives %" PRIu64 " out of turn", size, index);
         seen[index] = true;
     }

@@ -103,6 +103,7 @@ def from_arrow(data: Any, *, transform: Callable[[Any], Any] | None = None, **op
     Anything else is read once, by one worker. ringfeed-formats(5) lists the options. `transform` is as for
     `Source.map()`.
     """
+    make: Callable[[Any, str], Source]
     if _is_from_pyarrow(data, "Dataset"):
         make = _from_dataset
     elif not hasattr(data, "__arrow_c_stream__"):

@@ -12,6 +12,11 @@ MODES = ["map", "iterable"]
 MARK = 7
 
 
+@pytest.fixture(autouse=True)
+def private_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("RINGFEED_CACHE", str(tmp_path / "cache"))
+
+
 @pytest.fixture(scope="module")
 def tokens():
     random = np.random.default_rng(0)

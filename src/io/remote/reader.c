@@ -10,7 +10,7 @@
 #include "io/remote/object.h"
 #include "io/remote/remote.h"
 
-#define MOST_FORESEEN (10 * MIB) /* of a part: a little more than the formats cut them to */
+#define MOST_FORESEEN (32 * MIB) /* of a part: enough to last a quick reader for a round trip */
 #define PART_TIME (MOST_FORESEEN / BLOCK_SIZE * BLOCK_TIME)
 
 enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
@@ -75,9 +75,9 @@ static uint64_t most_foreseen(const store_client *c)
 
 void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ahead)
 {
-    const uint64_t due = clock_now() + ahead * PART_TIME;
+    const uint64_t due = clock_now() + ahead * PART_TIME, most = most_foreseen(f->remote->client) / max_u64(ahead, 1);
 
-    rfi_object_prefetch(f->remote, (byte_range){begin, min_u64(end, begin + most_foreseen(f->remote->client))}, due);
+    rfi_object_prefetch(f->remote, (byte_range){begin, min_u64(end, begin + most)}, due);
 
     /* The check of a promise reads both ends. */
     if (f->promise && !f->promise->kept && f->size) {
@@ -90,29 +90,34 @@ void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ah
 }
 
 /*
- * The longer a reader has gone straight on, the further it is expected to. One that has come by way of a part foreseen
- * in full must first outrun that, since what lies beyond a part is most likely another machine's. Opening reads no
- * further than it must to tell the types, unless it builds an index, and so is trusted less.
+ * How far to fetch ahead of a reader that has gone straight on for `length`. In a part, that is the rest of it, unless
+ * it was foreseen in full: what lies beyond is most likely another machine's. Otherwise it is a guess, and a shy one
+ * while the source opens, which mostly reads just enough to tell the types.
  */
+static uint64_t reach_of(const remote_object *o, uint64_t length)
+{
+    const store_client *c = o->client;
+
+    if (length < o->longest_part)
+        return o->longest_part > most_foreseen(c) ? o->longest_part - length : 0;
+    return c->opening ? length : 4 * length;
+}
+
 static void read_ahead(remote_reader *r, remote_object *o)
 {
     const store_client *c = o->client;
-    const bool goes_on = r->run.end > r->run.begin && r->block.begin == r->run.end;
 
-    if (goes_on)
+    if (r->run.end > r->run.begin && r->block.begin == r->run.end) {
         r->run.end = r->block.end;
-    else if (r->block.end != r->run.end)
-        r->run = r->block, r->fetched = 0;
+    } else if (r->block.end != r->run.end) {
+        r->run = r->block;
+        r->fetched = 0;
+    }
 
     const uint64_t length = r->block.begin - r->run.begin;
     const uint64_t most = min_u64(c->connections * BLOCK_SIZE, c->cache.capacity / (r->to_end ? 16 : 64));
-    const bool foreseen = o->longest_part && o->longest_part <= most_foreseen(c) && length < o->longest_part;
-    if (!r->to_end && (!goes_on || foreseen))
-        return;
-
-    const uint64_t begin = max_u64(r->fetched, r->block.end);
-    const uint64_t end =
-        min_u64(r->block.end + (r->to_end ? most : min_u64((c->opening ? 1 : 4) * length, most)), o->size);
+    const uint64_t reach = r->to_end ? most : length ? min_u64(reach_of(o, length), most) : 0;
+    const uint64_t begin = max_u64(r->fetched, r->block.end), end = min_u64(r->block.end + reach, o->size);
     if (begin < end) {
         rfi_object_prefetch(o, (byte_range){begin, end},
                             clock_now() + (begin - r->block.end) / BLOCK_SIZE * BLOCK_TIME);

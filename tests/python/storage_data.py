@@ -32,6 +32,7 @@ FORMATS = {
     "tar_map": ("a.tar", {"mode": "map"}),
     "packed": ("packed/_manifest.json", {}),
     "snapshot": ("lines.json", {}),
+    "pictures_snapshot": ("pictures.json", {}),
 }
 FOLDERS = {
     "folder": ("lines", {}),
@@ -82,11 +83,12 @@ def write_formats(folder, run):
     write_tables(folder, [random.bytes(1000).hex() for _ in range(ROWS)])
     write_arrays(folder, random)
     for i in range(6):
-        path = folder / "pictures" / f"class {i % 2}" / f"{i}+é.png"
+        path = folder / "pictures" / ["class z", "class é"][i % 2] / f"{i}+é.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 256, (8, 8, 3), "uint8")).save(path)
     run("pack", folder / "lines", "--to", folder / "packed")
-    run("snapshot", folder / "lines", "--to", folder / "lines.json")
+    for name in ("lines", "pictures"):
+        run("snapshot", folder / name, "--to", folder / f"{name}.json")
 
 
 class Runner:

@@ -52,11 +52,10 @@ rf_status rfi_client_prepare(store_client **client, const store_settings *settin
 
     if (status == RF_OK && !*client)
         status = make(client, settings, error);
-    if (status == RF_OK && !(*client)->services[kind].ready)
+    *chosen = *client ? &(*client)->services[kind] : NULL;
+    if (status == RF_OK && *chosen && !(*chosen)->ready)
         status = rfi_service_init(&(*client)->services[kind], kind, settings, error);
-    if (status == RF_OK)
-        *chosen = &(*client)->services[kind];
-    else
+    if (status != RF_OK)
         rfi_error_prefix(error, "%s", rfi_name_shown(url).text);
     return status;
 }

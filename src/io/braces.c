@@ -241,7 +241,7 @@ rf_status rfi_braces_expand(const char *pattern, bytes *names, rf_error *error)
     for (const char *end;; pattern = end + 2) {
         end = find_separator(pattern);
         text.size = 0;
-        if ((status = substitute(pattern, end, &text, error)) == RF_OK &&
+        if ((status = substitute(pattern, end, &text, error)) == RF_OK && text.data &&
             (status = check_braces((const char *)text.data, error)) == RF_OK)
             status = expand(&e, (piece){(const char *)text.data, (const char *)text.data + text.size - 1, NULL});
         if (status != RF_OK || !*end)

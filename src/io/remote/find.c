@@ -79,7 +79,12 @@ static rf_status add_together(file_list *list, const char **urls, size_t count, 
     rf_status status = RF_OK;
     size_t made = 0;
 
-    for (remote_object *o = NULL; made < count && (status = make_object(list, *urls, &o, error)) == RF_OK; made++) {
+    for (; made < count; made++) {
+        remote_object *o = NULL;
+
+        status = make_object(list, *urls, &o, error);
+        if (!o)
+            break;
         probes[made] = can_be_object(*urls) ? rfi_probe_of(o) : (probe){.object = o};
         if (probes[made].fetch.kind)
             rfi_engine_post(&probes[made].fetch);

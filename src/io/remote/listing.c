@@ -59,12 +59,12 @@ static char *put_utf8(char *out, unsigned long code)
 /* The character that the reference at `*at` stands for, or 0. Leaves `*at` on its semicolon. */
 static unsigned long read_reference(char **at)
 {
-    static const char *const named[] = {"&&amp;", "<&lt;", ">&gt;", "\"&quot;", "'&apos;"};
+    static const char *const named[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&apos;"};
 
     for (size_t i = 0; i < COUNT_OF(named); i++) {
-        if (strncmp(*at, named[i] + 1, strlen(named[i] + 1)) == 0) {
-            *at += strlen(named[i] + 1) - 1;
-            return (unsigned long)named[i][0];
+        if (strncmp(*at, named[i], strlen(named[i])) == 0) {
+            *at += strlen(named[i]) - 1;
+            return (unsigned long)"&<>\"'"[i];
         }
     }
     if ((*at)[1] != '#')

@@ -30,7 +30,7 @@ rf_status rfi_small_file(const char *path, char **text, rf_error *error)
         status = rfi_error_errno(error, RF_ERR_IO, "%s", path);
     else if (all.size > MOST_BYTES)
         status = rf_error_set(error, RF_ERR_ARGUMENT, "%s: the file is too large to be one of keys", path);
-    else if (!ok || !(*text = strndup((const char *)all.data, all.size)))
+    else if (!ok || !all.data || !(*text = strndup((const char *)all.data, all.size)))
         status = rfi_error_no_memory(error);
     fclose(stream);
     rfi_bytes_free(&all);

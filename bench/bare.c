@@ -1,14 +1,11 @@
 #include "bare.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "console.h"
 #include "synthetic.h"
 #include "timing.h"
@@ -21,17 +18,6 @@ typedef struct {
     atomic_bool stop;
     _Atomic uint64_t batches;
 } fill_job;
-
-static pid_t start_child(void)
-{
-    const pid_t parent = getpid(), child = fork();
-
-    if (child < 0)
-        fail("fork: %s", strerror(errno));
-    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
-        _exit(EXIT_FAILURE);
-    return child;
-}
 
 static void reap(const pid_t *children, int count)
 {
@@ -82,7 +68,7 @@ double bare_fill_rate(int processes, size_t buffers, size_t batch_size, size_t s
     job->sample_bytes = sample_bytes;
     job->memory = map_shared(job->buffers * batch_size * sample_bytes);
     for (int i = 0; i < processes; i++)
-        if ((children[i] = start_child()) == 0)
+        if ((children[i] = child_start()) == 0)
             fill_until_stopped(job, i);
     wait_until_warm(job, children);
 
@@ -103,7 +89,7 @@ double bare_fork_seconds(int processes)
     const double start = now();
 
     for (int i = 0; i < processes; i++)
-        if ((children[i] = start_child()) == 0)
+        if ((children[i] = child_start()) == 0)
             _exit(EXIT_SUCCESS);
     reap(children, processes);
     return now() - start;

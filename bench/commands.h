@@ -7,6 +7,7 @@ int run_main(int argc, char **argv);
 int tune_main(int argc, char **argv);
 int soak_main(int argc, char **argv);
 int core_main(int argc, char **argv);
+int transport_main(int argc, char **argv);
 int replay_main(int argc, char **argv);
 int replay_soak_main(int argc, char **argv);
 

@@ -9,6 +9,7 @@
 #include "flags.h"
 #include "ranks.h"
 #include "results.h"
+#include "timing.h"
 #include "trials.h"
 
 enum { MAX_REPEATS = 100, MAX_SETTINGS = 6 };
@@ -59,19 +60,6 @@ static const column columns[] = {
     {"limit", AS_IS}, {"at_most", AS_IS}, {"at_least", AS_IS}, {"met", 0}, {NULL, 0},
 };
 /* clang-format on */
-
-static int compare_numbers(const void *a, const void *b)
-{
-    const double x = *(const double *)a, y = *(const double *)b;
-
-    return (x > y) - (x < y);
-}
-
-static double sort_for_median(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, compare_numbers);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
 
 static void report_measure(results *r, const measure *m, double *values, double *limits, size_t repeats)
 {

@@ -1,6 +1,7 @@
 bin_PROGRAMS += loaderbench
 loaderbench_SOURCES = \
 	bench/bare.c bench/bare.h \
+	bench/channel.c bench/channel.h bench/channel_bare.c bench/channel_ring.c bench/channel_stream.c \
 	bench/child.c bench/child.h \
 	bench/commands.h \
 	bench/console.c bench/console.h \
@@ -21,11 +22,18 @@ loaderbench_SOURCES = \
 	bench/specimen.c bench/specimen.h \
 	bench/synthetic.c bench/synthetic.h \
 	bench/timing.c bench/timing.h \
+	bench/traffic.c bench/traffic.h \
+	bench/transport.c \
 	bench/trials.c bench/trials.h \
 	bench/tune.c \
 	bench/workload.c bench/workload.h \
 	src/cli/data.c
 loaderbench_LDADD = libringfeed.la $(CJSON_LIBS) -lm
 
+noinst_PROGRAMS += bench/hot_paths
+bench_hot_paths_SOURCES = bench/hot_paths.c bench/console.c bench/consumer.c bench/synthetic.c bench/timing.c
+bench_hot_paths_LDADD = libringfeed.la -lm
+bench_hot_paths_LDFLAGS = -no-install
+
 dist_man_MANS += man/loaderbench.1
-EXTRA_DIST += bench/peers/replay.py
+EXTRA_DIST += bench/instructions.json bench/instructions.py bench/peers/replay.py bench/peers/transport.py

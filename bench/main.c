@@ -19,6 +19,7 @@ static const struct command {
     {"tune", tune_main, "find what limits a job, and the workers that it needs"},
     {"soak", soak_main, "kill workers at random, and check every batch"},
     {"core", core_main, "measure the loader's own costs against their targets"},
+    {"transport", transport_main, "time the ring in each wait mode beside pipes and sockets"},
     {"replay", replay_main, "time a replay buffer's sampler against the number of pushers"},
     {"replay-soak", replay_soak_main, "kill a replay buffer's pushers at random, and check every row"},
     {NULL, NULL, NULL},

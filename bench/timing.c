@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* Bucket i is centred on 2^(i / 48) ns, which reaches past an hour. */
 #define BUCKETS_PER_DOUBLING 48.0
@@ -77,4 +78,17 @@ double histogram_quantile(const histogram *h, double share)
             return exp2((double)bucket / BUCKETS_PER_DOUBLING) / 1e9;
     }
     return NAN;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    const double x = *(const double *)a, y = *(const double *)b;
+
+    return (x > y) - (x < y);
+}
+
+double sort_for_median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_numbers);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }

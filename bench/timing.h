@@ -27,4 +27,7 @@ void histogram_add(histogram *h, double seconds);
 /* The least duration that at least `share` of them do not exceed; NaN if there are none. */
 double histogram_quantile(const histogram *h, double share);
 
+/* Sorts the values, of which there must be one at least, and returns their median. */
+double sort_for_median(double *values, size_t count);
+
 #endif

@@ -1,28 +1,62 @@
 /* A batch, which is released when the last array that lies in it goes. */
 #include "ext.h"
 
-typedef struct {
+typedef struct batch_object {
     PyObject ob_base;
     rf_batch *batch;
+    struct batch_object *earlier, *later; /* in the ring of those that this process took */
 } batch_object;
 
 static PyTypeObject *batch_type;
+static batch_object live = {.earlier = &live, .later = &live};
 
 PyObject *batch_wrap(rf_batch *batch)
 {
     batch_object *self = (batch_object *)PyType_GenericAlloc(batch_type, 0);
 
-    if (self)
-        self->batch = batch;
-    else
+    if (!self) {
         rf_batch_release(batch);
-    return (PyObject *)self;
+        return NULL;
+    }
+    *self = (batch_object){self->ob_base, batch, live.earlier, &live};
+    live.earlier->later = self;
+    live.earlier = self;
+    return &self->ob_base;
+}
+
+static void unlink_batch(batch_object *self)
+{
+    self->earlier->later = self->later;
+    self->later->earlier = self->earlier;
+    self->earlier = self->later = self;
 }
 
 static void batch_free(batch_object *self)
 {
+    unlink_batch(self);
     rf_batch_release(self->batch);
     free_object(&self->ob_base);
+}
+
+static PyObject *live_batches(PyObject *module, PyObject *unused)
+{
+    PyObject *list = PyList_New(0);
+
+    (void)module;
+    (void)unused;
+    for (batch_object *each = live.later; list && each != &live; each = each->later)
+        if (PyList_Append(list, &each->ob_base) < 0)
+            Py_CLEAR(list);
+    return list;
+}
+
+/* In a fork, the batches so far are the parent's to look after. They stay in a ring of their own. */
+static PyObject *disown_batches(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    unlink_batch(&live);
+    Py_RETURN_NONE;
 }
 
 static const rf_field *field_at(const batch_object *self, PyObject *number, size_t *index)
@@ -129,6 +163,9 @@ int batch_add_to_module(PyObject *module)
         {.name = "size", .get = (getter)batch_size}, {.name = "real_size", .get = (getter)batch_real_size}, {0}};
     static PyType_Slot slots[] = {
         {Py_tp_dealloc, batch_free}, {Py_tp_methods, methods}, {Py_tp_getset, attributes}, {0}};
+    static PyMethodDef functions[] = {
+        {"live_batches", live_batches, METH_NOARGS, NULL}, {"disown_batches", disown_batches, METH_NOARGS, NULL}, {0}};
 
-    return (batch_type = add_type(module, "ringfeed._core.Batch", sizeof(batch_object), slots)) ? 0 : -1;
+    batch_type = add_type(module, "ringfeed._core.Batch", sizeof(batch_object), slots);
+    return batch_type ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -1,16 +1,26 @@
 /* A loader. The GIL is released for every wait, and signals are handled between waits. */
 #include "ext.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #define SIGNAL_LATENCY 0.05 /* seconds: a signal that goes to another thread does not end this one's sleep */
+
+enum { NAP_MICROSECONDS = 1000, MOST_NAPS = 2000 };
 
 typedef struct {
     PyObject ob_base;
     rf_loader *loader;
-    PyObject *draw, *life; /* the batch sampler, and what the hooks run; either may be None */
-    PyObject *held;        /* a batch that came together with an exception */
+    PyObject *draw; /* the batch sampler, or None */
+    PyObject *held; /* a batch that came together with an exception */
     uint64_t *indices;
     size_t room;
-    bool in_caller, busy;
+    bool in_caller;
+
+    /* A thread is within the library, perhaps without the GIL. The GIL guards these. */
+    bool busy;
+    pthread_t user;
+    unsigned queued; /* other threads that wait for it to come out */
 } loader_object;
 
 static PyTypeObject *loader_type;
@@ -65,13 +75,38 @@ static rf_status batch_sampler(void *context, uint64_t epoch, uint64_t position,
     return status;
 }
 
-/* Another thread may run while this one waits, and so may a signal handler or a finaliser. */
-static bool is_usable(const loader_object *self)
+static void nap(void)
 {
-    if (self->loader && !self->busy)
+    PyThreadState *thread = PyEval_SaveThread();
+
+    usleep(NAP_MICROSECONDS);
+    PyEval_RestoreThread(thread);
+}
+
+static void enter(loader_object *self)
+{
+    self->busy = true;
+    self->user = pthread_self();
+}
+
+/* Waits a while for another thread to come out. True if none is in the library now. */
+static bool await_turn(loader_object *self)
+{
+    self->queued++;
+    for (int i = 0; i < MOST_NAPS && self->busy && !pthread_equal(self->user, pthread_self()); i++)
+        nap();
+    self->queued--;
+    return !self->busy;
+}
+
+/* A signal handler may run within a callback. It can look at the loader there, though not move it. */
+static bool is_usable(loader_object *self, bool only_looks)
+{
+    const bool vacant = await_turn(self) || (only_looks && pthread_equal(self->user, pthread_self()));
+
+    if (self->loader && vacant)
         return true;
-    PyErr_SetString(PyExc_RuntimeError,
-                    self->loader ? "the loader is in use by another thread" : "the loader has been closed");
+    PyErr_SetString(PyExc_RuntimeError, self->loader ? "the loader is in use" : "the loader has been closed");
     return false;
 }
 
@@ -90,7 +125,7 @@ static void close_loader(loader_object *self)
 static PyObject *loader_close(loader_object *self, PyObject *unused)
 {
     (void)unused;
-    if (self->loader && !self->busy)
+    if (await_turn(self))
         close_loader(self);
     return PyBool_FromLong(!self->loader);
 }
@@ -102,7 +137,6 @@ static void loader_free(loader_object *self)
     PyErr_Fetch(&type, &value, &traceback); /* closing may run Python */
     close_loader(self);
     Py_XDECREF(self->draw);
-    Py_XDECREF(self->life);
     PyErr_Restore(type, value, traceback);
     PyMem_Free(self->indices);
     free_object(&self->ob_base);
@@ -126,7 +160,6 @@ static PyObject *open_loader(PyObject *module, PyObject *arguments)
     if (!self)
         return NULL;
     self->draw = Py_NewRef(draw);
-    self->life = Py_NewRef(life);
     self->in_caller = !options.workers;
     options.batch_sampler = draw == Py_None ? NULL : batch_sampler;
     options.sampler_context = self;
@@ -141,11 +174,19 @@ static PyObject *open_loader(PyObject *module, PyObject *arguments)
     return raise_error(&error);
 }
 
+/* Lets the threads that have been waiting go first. */
+static bool give_way(loader_object *self)
+{
+    for (int i = 0; self->queued && !self->busy && i < MOST_NAPS; i++)
+        nap();
+    return is_usable(self, false);
+}
+
 static rf_status try_next(loader_object *self, rf_batch **batch, rf_error *error)
 {
-    PyThreadState *thread = self->in_caller ? PyEval_SaveThread() : NULL;
+    enter(self);
 
-    self->busy = true;
+    PyThreadState *thread = self->in_caller ? PyEval_SaveThread() : NULL;
     const rf_status status = rf_loader_try_next(self->loader, batch, error);
     if (thread)
         PyEval_RestoreThread(thread);
@@ -153,28 +194,29 @@ static rf_status try_next(loader_object *self, rf_batch **batch, rf_error *error
     return status;
 }
 
-/* A signal handler may save the state, or close the loader. */
+/* Meanwhile a signal handler or another thread may save the state, or close the loader. */
 static bool wait_a_while(loader_object *self)
 {
-    self->busy = true;
+    enter(self);
 
     PyThreadState *thread = PyEval_SaveThread();
     rf_loader_wait(self->loader, SIGNAL_LATENCY);
     PyEval_RestoreThread(thread);
     self->busy = false;
-    return PyErr_CheckSignals() == 0 && is_usable(self);
+    return PyErr_CheckSignals() == 0 && give_way(self);
 }
 
 /* A batch; None at the end of the epoch; or False if none is ready, and `block` is not True. */
 static PyObject *loader_next(loader_object *self, PyObject *block)
 {
-    PyObject *next = self->held;
     rf_batch *batch;
     rf_status status;
     rf_error error;
 
-    if (!is_usable(self))
+    if (!give_way(self))
         return NULL;
+
+    PyObject *next = self->held;
     self->held = NULL;
     if (next)
         return next;
@@ -206,10 +248,10 @@ static PyObject *loader_set_epoch(loader_object *self, PyObject *number)
     const uint64_t epoch = PyLong_AsUnsignedLongLong(number);
     rf_error error;
 
-    if (PyErr_Occurred() || !is_usable(self))
+    if (PyErr_Occurred() || !is_usable(self, false))
         return NULL;
     Py_CLEAR(self->held);
-    self->busy = true;
+    enter(self);
 
     const rf_status status = rf_loader_set_epoch(self->loader, epoch, &error);
     self->busy = false;
@@ -223,10 +265,10 @@ static PyObject *loader_save(loader_object *self, PyObject *unused)
     rf_error error;
 
     (void)unused;
-    if (!is_usable(self))
+    if (!is_usable(self, true))
         return NULL;
     if (self->held)
-        return PyErr_Format(PyExc_RuntimeError, "the sampler was interrupted, so the loader's place is not known");
+        return PyErr_Format(PyExc_RuntimeError, "the loader is a batch ahead of its caller");
     return state_wrap(rf_loader_save(self->loader, &error), &error);
 }
 
@@ -235,7 +277,7 @@ static PyObject *loader_fileno(loader_object *self, PyObject *unused)
     rf_error error;
 
     (void)unused;
-    if (!is_usable(self))
+    if (!is_usable(self, true))
         return NULL;
 
     const int fd = rf_loader_fd(self->loader, &error);
@@ -245,7 +287,7 @@ static PyObject *loader_fileno(loader_object *self, PyObject *unused)
 static PyObject *loader_length(loader_object *self, PyObject *unused)
 {
     (void)unused;
-    return is_usable(self) ? count_wrap(rf_loader_length(self->loader)) : NULL;
+    return is_usable(self, true) ? count_wrap(rf_loader_length(self->loader)) : NULL;
 }
 
 static PyObject *loader_skipped(loader_object *self, PyObject *unused)
@@ -253,7 +295,7 @@ static PyObject *loader_skipped(loader_object *self, PyObject *unused)
     rf_error report;
 
     (void)unused;
-    if (!is_usable(self))
+    if (!is_usable(self, true))
         return NULL;
     return rf_loader_skipped(self->loader, &report) ? error_object(&report) : Py_NewRef(Py_None);
 }
@@ -261,7 +303,7 @@ static PyObject *loader_skipped(loader_object *self, PyObject *unused)
 static PyObject *loader_stats(loader_object *self, PyObject *unused)
 {
     (void)unused;
-    return is_usable(self) ? stats_of(self->loader) : NULL;
+    return is_usable(self, true) ? stats_of(self->loader) : NULL;
 }
 
 int loader_add_to_module(PyObject *module)

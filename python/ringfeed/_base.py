@@ -31,6 +31,7 @@ class Progress:
     chosen: int | None = None  # the number of the next, if it is not the one after that
     saved: dict[str, Any] | None = None  # a state to resume from
     resumed: dict[str, Any] | None = None  # the one that the latest epoch began from
+    told: int | None = None  # the epoch that set_epoch() has given the dataset
     drawn_seed: int | None = None
     crew: Crew | None = None  # if it is persistent
     iterator: "weakref.ref[Batches] | None" = None
@@ -116,7 +117,7 @@ class LoaderBase:
     def _iterate(self) -> Batches:
         progress = self._own_progress()
         if progress.epoch and not progress.epoch.touched and progress.chosen is None and progress.resumed:
-            self._take_state(progress.resumed)  # an iterator that was never used has not used up the state
+            progress.saved, progress.chosen = progress.resumed, progress.epoch.number  # no batch has used it up
         batches = progress.iterator() if progress.iterator and progress.crew else None
         if batches is None:
             batches = Batches(self)
@@ -138,6 +139,21 @@ class LoaderBase:
             batches.close()
             progress.chosen = wanted
             self._begin(batches)
+
+    def _reopen(self, batches: Batches, epoch: Epoch) -> bool:
+        """Goes on from the same place with a new crew, which only the latest iteration can."""
+        progress, state = self._progress, epoch.state()
+        if epoch is not progress.epoch or state is None:
+            return False
+        coming = progress.saved, progress.chosen
+        progress.saved, progress.chosen = state, epoch.number
+        batches.close()
+        with _seeds.preserved():
+            self._begin(batches)
+        assert progress.epoch is not None
+        progress.saved, progress.chosen = coming
+        progress.epoch.touched = True
+        return True
 
     def __aiter__(self) -> Batches:
         return self._iterate()
@@ -181,9 +197,18 @@ class LoaderBase:
         if progress.saved and progress.saved["epoch"] != epoch:
             progress.saved = None
         progress.chosen = int(epoch)
-        for told in [self.dataset, *([order.innermost()] if order else [])]:
-            if hasattr(told, "set_epoch"):
-                told.set_epoch(epoch)
+        if order and hasattr(order.innermost(), "set_epoch"):
+            order.innermost().set_epoch(epoch)
+        self._tell_dataset(int(epoch))
+
+    def _tell_dataset(self, epoch: int | None) -> None:
+        progress = self._progress
+        if epoch is None or not hasattr(self.dataset, "set_epoch"):
+            return
+        self.dataset.set_epoch(epoch)
+        if progress.crew and self.seed is not None and epoch != progress.told:
+            progress.crew.reusable = False  # its workers have copies, which would differ from those of a resumed run
+        progress.told = epoch
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the latest batch that was delivered, even if its iterator has been dropped."""
@@ -194,7 +219,7 @@ class LoaderBase:
             state = make_state(progress.upcoming(), progress.drawn_seed if self.seed is None else int(self.seed))
             state |= {"sampler": order.save()} if order else {}
             state |= {"datasets": latest.datasets} if latest and latest.datasets and latest.keeps_datasets else {}
-        return copy.deepcopy(state)
+        return copy.deepcopy(state) | ({} if progress.told is None else {"dataset_epoch": progress.told})
 
     def _take_state(self, state: dict[str, Any]) -> None:
         progress, order = self._progress, self._order()
@@ -202,6 +227,7 @@ class LoaderBase:
             progress.drawn_seed = int(state["seed"])
         if order and "sampler" in state:
             order.load(state["sampler"])
+        self._tell_dataset(state.get("dataset_epoch"))
         progress.saved, progress.chosen = state, state["epoch"]
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

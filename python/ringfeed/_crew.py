@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import copy
 import multiprocessing
 import os
 import sys
@@ -10,7 +11,7 @@ import weakref
 from multiprocessing import util
 from typing import Any
 
-from ringfeed import _core, _seeds, _worker
+from ringfeed import _core, _forks, _seeds, _worker
 from ringfeed._failure import Failure, Mailbox
 from ringfeed._job import MapJob, Note, Shape, is_stateful, make_handle
 from ringfeed._memory import MemoryFile
@@ -18,6 +19,7 @@ from ringfeed._plan import AUTO, Plan
 from ringfeed._sampling import Slot
 from ringfeed._stream import StreamJob, members_of
 from ringfeed._verdicts import Verdicts
+from ringfeed._weak import weakly
 from ringfeed.errors import Error, TimedOutError
 from ringfeed.source import Source
 from ringfeed.stats import Stats
@@ -44,6 +46,8 @@ class Crew:
         self.job: MapJob | StreamJob | None = None
         self.reusable = plan.persistent and self.workers == plan.workers
         self.is_one_short = False  # of the batches that torch would have given its workers by now
+        self.keeps_datasets = plan.persistent or not self.workers  # from one epoch to the next
+        self._padding: list[Any] = []
         self._pid = os.getpid()
         self._mailbox = _worker.mailbox
         self._stacks: MemoryFile | None = None
@@ -53,7 +57,9 @@ class Crew:
         shape: Source | Shape
         if plan.source is None:
             self.job, shape = self._make_job(options, saved)
-            handle = make_handle(self.job.run, not self.workers, shape)
+            handle = make_handle(weakly(self.job.run), not self.workers, shape)
+            if not self.workers:
+                self.job.start(0, replaces=False)
         else:
             shape, handle = plan.source, plan.source.handle
         self.columns = None if plan.source is None else plan.source.columns(plan.convert)
@@ -65,7 +71,7 @@ class Crew:
             life = None
             if self.workers and (runs_python or plan.init):
                 life = self._make_life(options, base_seed, shape, starting)
-            self.loader = _core.open_loader(handle, options, slot.draw if plan.order else None, life)
+            self.loader = _core.open_loader(handle, options, weakly(slot.draw) if plan.order else None, life)
         _open.add(self)
 
     def _make_job(self, options: dict[str, Any], saved: dict[str, Any]) -> tuple[MapJob | StreamJob, Shape]:
@@ -82,8 +88,6 @@ class Crew:
             keeps_state = is_stateful(plan.dataset)
             mapper = MapJob(*common, states=saved.get("datasets", {}) if keeps_state else None)
             options["round_robin"] = options.get("round_robin") or (keeps_state and self.workers > 0)
-            if local:
-                mapper.start(0)
             return mapper, Shape(0 if plan.order else len(plan.dataset), replayable=True)
 
         members, world_size = members_of(plan.dataset), options["world_size"]
@@ -94,6 +98,8 @@ class Crew:
             self.verdicts.load(saved.get("verdicts", []))
         job = StreamJob(
             *common,
+            states=saved.get("datasets", {}) if is_stateful(plan.dataset) and self.keeps_datasets else None,
+            counts_steps=bool(options["steps_per_epoch"]),
             batch_size=options["batch_size"] or 1,
             drop_last=options["drop_last"],
             replayable=plan.seeded or all(map(is_stateful, members)),
@@ -159,7 +165,8 @@ class Crew:
 
     def explain(self, error: Error) -> BaseException:
         """The exception behind an error of the library's."""
-        assert self.loader is not None
+        if self.loader is None:
+            return error
         if isinstance(error, TimedOutError):
             stack = self._stack_of(error)
             cause = str(error).replace("use `exec`", 'pass multiprocessing_context="spawn"')
@@ -173,12 +180,14 @@ class Crew:
         self.reusable = False
         return self._mailbox.find(error) or error
 
-    def take_made(self) -> Any:
+    def take_made(self, padding: bool = False) -> Any:
+        """What a job in this process has made. Padding repeats the first batch, as it was before the loop had it."""
         assert self.job is not None
-        made = self.job.made
-        if not self.plan.options["steps_per_epoch"]:  # padding repeats it
-            self.job.made = None
-        return made
+        made, self.job.made = self.job.made, None
+        is_batch = made.has_batch if isinstance(made, Note) else made is not None
+        if is_batch and self.plan.options["steps_per_epoch"] and not self._padding:
+            self._padding.append(copy.deepcopy(made))
+        return copy.deepcopy(self._padding[0]) if padding and self._padding else made
 
     def is_reusable(self) -> bool:
         """The workers' turns would mean nothing in another epoch, so all verdicts must be in."""
@@ -187,9 +196,10 @@ class Crew:
     def close(self) -> None:
         if self.verdicts and os.getpid() == self._pid:
             self.verdicts.stop()
-        if self.loader is not None and self.loader.close():
+        if self.loader is not None and (os.getpid() != self._pid or self.loader.close()):
             self.loader = self.job = self._stacks = None
             self._mailbox = _worker.mailbox
+            _forks.sweep()
 
     def __del__(self) -> None:
         self.close()

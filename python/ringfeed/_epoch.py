@@ -40,7 +40,7 @@ class Epoch:
         self.sampling = sampling
         self.pinned_state: dict[str, Any] | None = None  # the state, while the crew's own is ahead of the loop or gone
         self.datasets: dict[int, bytes] = dict(saved.get("datasets", {}))
-        self.keeps_datasets = crew.plan.persistent or not crew.workers  # into the next epoch
+        self.keeps_datasets = crew.keeps_datasets
         self._stats = Stats()
         self._skipped: list[Error] = []
         self._crew = weakref.ref(crew)
@@ -76,7 +76,7 @@ class Epoch:
         """AGAIN if it holds nothing for the loop."""
         plan, columns = crew.plan, crew.columns
         if columns is None:
-            made = batch.parcel() if crew.workers else crew.take_made()
+            made = batch.parcel() if crew.workers else crew.take_made(padding=not batch.real_size)
             if self._watches_verdicts:
                 self._watch_verdicts(crew)
             if type(made) is not Note:
@@ -137,10 +137,14 @@ class Epoch:
             text = crew.loader.save()
         except RuntimeError:
             text = None
-        state = make_state(self.number, crew.seed) | {"batches": max(self.batches, self.to_discard), "loader": text}
+        state = make_state(self.number, crew.seed)
+        state |= {"batches": max(self.batches, self.to_discard), "loader": text}
         if self.sampling:
-            parsed = json.loads(text or '{"position": 0}')
+            parsed: Any = json.loads(text) if text else {"position": self.batches}
             state["sampler"] = self.sampling.save(min(map(int, [parsed["position"], *parsed.get("missing", [])])))
+        if self.sampling and not text:  # the resume discards batches from the sampler's place on
+            state["batches"] -= state["sampler"]["position"]
+            state["sampler"] = state["sampler"] | {"position": 0}
         if crew.plan.source is None and crew.plan.iterable:
             state |= {"workers": crew.workers, "verdicts": crew.verdicts.save() if crew.verdicts else []}
         return state | {"datasets": dict(self.datasets)} if self.datasets else state

@@ -1,14 +1,20 @@
 """What `iter(loader)` gives."""
 
 import contextlib
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from ringfeed._crew import Crew
 from ringfeed._epoch import AGAIN, END, Epoch
+from ringfeed._job import LostStateError
+from ringfeed.errors import StateError
 
 if TYPE_CHECKING:
     from ringfeed._base import LoaderBase
     from ringfeed._finisher import Finisher
+
+MOST_DEATHS = 3
 
 
 class Batches:
@@ -18,6 +24,8 @@ class Batches:
         self._loader = loader
         self._crew: Crew | None = None
         self._finisher: Finisher | None = None
+        self._deaths: list[int] = []  # the batches at which the workers were started again
+        self._wake: Callable[[], object] | None = None  # ends a task's wait
 
     def begin(self, crew: Crew, epoch: Epoch) -> None:
         self._crew, self._epoch = crew, epoch
@@ -33,12 +41,24 @@ class Batches:
         crew = self._crew
         if crew is None:
             return END
-        if self._finisher:
-            batch = self._finisher.take(self._epoch, crew, block)
-        else:
-            batch = self._epoch.take(crew, block)
-            if self._finish and batch is not END:
-                batch = self._finish(batch)
+        if crew.plan.has_moved and crew.plan.has_moved():
+            if not self._loader._reopen(self, self._epoch):
+                raise StateError("the dataset's tensors have moved in memory; start a new iteration")
+            return self._take(block)
+        try:
+            if self._finisher:
+                batch = self._finisher.take(self._epoch, crew, block)
+            else:
+                batch = self._epoch.take(crew, block)
+                if self._finish and batch is not END:
+                    batch = self._finish(batch)
+        except LostStateError:
+            self._deaths.append(self._epoch.batches)
+            if self._deaths[-MOST_DEATHS:] == [self._epoch.batches] * MOST_DEATHS:
+                raise
+            if not self._loader._reopen(self, self._epoch):
+                raise
+            return self._take(block)
         if batch is END:
             self.close()
         return batch
@@ -65,12 +85,16 @@ class Batches:
         if self._finisher and self._finisher.held:
             await asyncio.wait([asyncio.wrap_future(self._finisher.held)])
             return
-        loop, ready, fd = asyncio.get_running_loop(), asyncio.Event(), self._crew.loader.fileno()
-        loop.add_reader(fd, ready.set)
+        # A copy of the descriptor, since closing the loader must not pull it from under the event loop.
+        loop, ready, fd = asyncio.get_running_loop(), asyncio.Event(), os.dup(self._crew.loader.fileno())
+        self._wake = lambda: loop.call_soon_threadsafe(ready.set)
         try:
+            loop.add_reader(fd, ready.set)
             await ready.wait()
         finally:
+            self._wake = None
             loop.remove_reader(fd)
+            os.close(fd)
 
     async def __anext__(self) -> Any:
         while (batch := self._take(False)) is AGAIN:
@@ -85,11 +109,14 @@ class Batches:
     def close(self) -> None:
         """Ends the iteration now. The loader's state stays where it was."""
         crew, self._crew = self._crew, None
+        if self._wake:
+            with contextlib.suppress(RuntimeError):  # its event loop has closed
+                self._wake()
         if self._finisher and crew:
             self._finisher.close(crew)
             self._finisher = None
         if crew is not None and not crew.plan.persistent:
-            with contextlib.suppress(RuntimeError):  # another thread is waiting in it
+            with contextlib.suppress(RuntimeError):  # another thread is stuck in a dataset
                 self._epoch.part_from(crew)
             crew.close()
 

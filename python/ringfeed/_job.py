@@ -1,19 +1,30 @@
 """Making a batch from a Python dataset, in a worker or in the caller."""
 
+import itertools
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ringfeed import _core, _parcel, _seeds
 from ringfeed._failure import Failure
+from ringfeed.errors import WorkerError
 
 OK, END, FAILED = 0, 1, -7  # as in rf_status
 
 
 def is_stateful(thing: object) -> bool:
     return callable(getattr(thing, "state_dict", None)) and callable(getattr(thing, "load_state_dict", None))
+
+
+def next_items(iterator: Iterator[Any], count: int) -> Iterator[Any]:
+    """islice() would call the iterator's __iter__, which some lack and others use to start again."""
+    return map(next, itertools.repeat(iterator, count))
+
+
+class LostStateError(WorkerError):
+    """A worker has died, and its copy of a stateful dataset with it."""
 
 
 @dataclass
@@ -25,7 +36,7 @@ class Note:
     failure: Failure | BaseException | None = None
     warnings: list[str] = field(default_factory=list)
     digest: bytes | None = None  # of a worker's first batch
-    state: tuple[int, Any] | None = None  # a worker's index, and its map-style dataset's state
+    state: tuple[int, Any] | None = None  # a worker's index, and its dataset's state
 
 
 @dataclass
@@ -35,14 +46,20 @@ class Job:
     batched: bool
     local: bool  # it runs in the caller, and leaves what it makes in `made`
     key: int | None  # for seeding each batch
+    states: dict[int, bytes] | None  # of each worker's dataset, to begin with; None if none is to be kept
 
     def __post_init__(self) -> None:
         self.made: Any = None
         self.worker = 0
         self._packer: _parcel.Packer | None = None
 
-    def start(self, worker: int) -> None:
+    def start(self, worker: int, replaces: bool) -> None:
         self.worker = worker
+        if self.states and worker in self.states:
+            self.dataset.load_state_dict(pickle.loads(self.states[worker]))
+
+    def state(self) -> tuple[int, bytes]:
+        return self.worker, pickle.dumps(self.dataset.state_dict(), 4)
 
     def assemble(self, samples: Any) -> Any:
         if self.local:
@@ -70,12 +87,10 @@ class Job:
 
 @dataclass
 class MapJob(Job):
-    states: dict[int, Any] | None  # of each worker's dataset, to begin with; None if it keeps none
-
-    def start(self, worker: int) -> None:
-        super().start(worker)
-        if self.states and worker in self.states:
-            self.dataset.load_state_dict(pickle.loads(self.states[worker]))
+    def start(self, worker: int, replaces: bool) -> None:
+        if replaces and self.states is not None and self.key is not None:
+            raise LostStateError(f"worker {worker} keeps dying, and its dataset's state with it")
+        super().start(worker, replaces)
 
     def _get(self, indices: Any) -> Any:
         if type(indices) is bytes:
@@ -95,7 +110,7 @@ class MapJob(Job):
                 _seeds.seed_all(draw ^ self.key)
             batch = self.assemble(self._get(indices))
             if self.states is not None:
-                batch = Note(batch, True, state=(self.worker, pickle.dumps(self.dataset.state_dict())))
+                batch = Note(batch, True, state=self.state())
             return self.send(batch), OK
         except BaseException as exception:
             return self.send_failure(exception), FAILED

@@ -109,6 +109,7 @@ class Plan:
     front: Any = None
     prepare: Callable[[Any, int, int], None] | None = None
     begin_epoch: Callable[[Any, int], None] | None = None
+    has_moved: Callable[[], bool] | None = None  # whether the memory that `source` reads is no longer where it was
     lead: int | None = None  # the sampler is to be exactly this far ahead
     finish: Callable[[Any], Any] | None = None  # done to each batch, off the caller's thread if there are workers
     salt: int = field(init=False)  # keeps apart the random numbers of ranks that the loader knows nothing of

@@ -1,7 +1,6 @@
 """Drawing indices from the caller's sampler, and finding the same place in it again."""
 
 import copy
-import itertools
 import pickle
 import struct
 from collections import deque
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ringfeed import _seeds
-from ringfeed._job import is_stateful
+from ringfeed._job import is_stateful, next_items
 
 _PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
 _LARGEST = 1 << 63
@@ -122,7 +121,7 @@ class Sampling:
     def _start(self) -> None:
         order, saved = self.order, self._saved
         if saved:
-            order.load(saved)
+            _restore(order.generator(), saved["generator"])
             if saved["sampler"] is not None:
                 order.sampler.load_state_dict(saved["sampler"])  # type: ignore[attr-defined]
         ambient = None if self._key is not None or order.generator() is not None else _seeds.torch_generator()
@@ -135,18 +134,23 @@ class Sampling:
         self._keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
         self._places.append(self._place())
 
-    def _draw(self) -> Any:
-        if not self._places:
-            self._start()
+    def _take(self) -> Any:
         order, iterator = self.order, self._iterator
         assert iterator is not None
         if order.arrays:
-            drawn = next(iterator, None)
-        elif order.group is None:
-            drawn = next((self._encode(one, order.batched) for one in iterator), None)
-        else:
-            indices = list(itertools.islice(iterator, order.group))
-            drawn = None if len(indices) < (order.group if order.drop_last else 1) else self._encode(indices, True)
+            return next(iterator, None)
+        taken = list(next_items(iterator, order.group or 1))
+        if len(taken) < (order.group or 1 if order.drop_last else 1):
+            return None
+        return self._encode(taken if order.group else taken[0], order.batched)
+
+    def _draw(self) -> Any:
+        if not self._places:
+            self._start()
+        drawn = self._take()
+        if drawn is None and self._saved and self._keeps_state and not self._next:
+            self._iterator = iter(self.order.sampler)  # its state was that of the end of the epoch before
+            drawn = self._take()
         self._ended = drawn is None
         self._next += not self._ended
         if self._keeps_state and not self._ended:

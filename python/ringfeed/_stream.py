@@ -1,16 +1,17 @@
 """Reading one shard of a Python iterable."""
 
 import hashlib
-import itertools
 import pickle
 import sys
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ringfeed import _parcel, _seeds, sharding
-from ringfeed._job import END, FAILED, OK, Job, Note, is_stateful
+from ringfeed._job import END, FAILED, OK, Job, Note, is_stateful, next_items
 from ringfeed._verdicts import Verdict, Verdicts
+from ringfeed._weak import weakly
 from ringfeed.errors import ArgumentError, StateError
 
 CURSOR_VERSION = 1
@@ -34,6 +35,7 @@ class StreamJob(Job):
     batch_size: int
     drop_last: bool
     replayable: bool
+    counts_steps: bool  # the library does, so every turn must give a batch
     world_size: int
     judged: bool  # it must show that it shards itself
     compared: bool  # the workers' first batches are checked for being the same
@@ -42,10 +44,13 @@ class StreamJob(Job):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.asked: set[int] = set()  # the members that have; one may remember the answer for later epochs
+        self.asked: set[int] = set()  # the ids of the members that have, and may remember the answer
+        self.may_be_spent = bool(self.states)  # the state that it began with may be that of its end
+        self._shard: _Shard | None = None
 
     def run(self, index: int, count: int, epoch: int) -> Callable[[bytes | None], Answer]:
-        return _Shard(self, index, count, epoch).read
+        self._shard = _Shard(weakref.proxy(self), index, count, epoch)
+        return weakly(self._shard.read)
 
 
 class _Shard:
@@ -75,7 +80,7 @@ class _Shard:
     def _note_ask(self) -> None:
         self._place.on_ask = None
         self._on_trial = False
-        self._job.asked.add(self._member)
+        self._job.asked.add(id(self._members[self._member]))
         if self._job.verdicts:
             self._job.verdicts.give(self._member, Verdict(self._turn(), single=False))
 
@@ -107,8 +112,12 @@ class _Shard:
             if follows and (verdict is None or verdict.turn > self._turn()):
                 return None
         self._place.share = (0, 1) if verdict and verdict.single else self._share
-        self._on_trial = self._job.judged and verdict is None and self._member not in self._job.asked
+        self._on_trial = self._job.judged and verdict is None
         self._place.on_ask = self._note_ask if self._on_trial else None
+        if self._on_trial and id(self._members[self._member]) in self._job.asked:
+            self._note_ask()
+        elif verdict and not verdict.single:
+            self._job.asked.add(id(self._members[self._member]))
         return self._is_mine(verdict)
 
     def _gather(self) -> bool:
@@ -121,7 +130,8 @@ class _Shard:
                 if mine and self._iterator is None:
                     self._iterator = iter(())  # a member whose __iter__ raises is at its end
                     self._iterator = iter(self._members[self._member])
-                self._samples += itertools.islice(self._iterator or (), self._job.batch_size - len(self._samples))
+                if mine:
+                    self._samples += next_items(self._iterator, self._job.batch_size - len(self._samples))
             except BaseException:
                 self._samples = []
                 self._on_trial &= self._job.verdicts is not None  # this exception says more than the refusal would
@@ -129,9 +139,17 @@ class _Shard:
             finally:
                 self._end_trial()
             if len(self._samples) < self._job.batch_size:
-                self._iterator = None
-                self._member += 1
+                self._leave_member()
         return True
+
+    def _leave_member(self) -> None:
+        member, again = self._members[self._member], self._job.may_be_spent and not self._samples and not self._batches
+        self._iterator, self._job.may_be_spent = None, False
+        self._member += not again
+
+        # Hugging Face's would start every later epoch from the place that was loaded.
+        if getattr(member, "_starting_state_dict", None):
+            member._starting_state_dict = None
 
     def _take_turn(self) -> list[Any] | None:
         self._seed()
@@ -170,7 +188,7 @@ class _Shard:
             return
         self._seed()
         self._batches, (self._member, of_dataset, of_iterator) = batches, states
-        self._job.asked.add(self._member)
+        self._job.asked.add(id(self._members[self._member]))
         if self._job.verdicts:
             self._job.verdicts.reach(self._share[0], self._turn())
         self._enter_member()
@@ -184,11 +202,12 @@ class _Shard:
     def _annotate(self, batch: Any) -> Any:
         job, place = self._job, self._place
         compared = job.compared and self._batches == 1 and not place.sliced and place.share[1] > 1
-        if not compared and not place.warnings:
+        state = job.state() if job.states is not None and self._has_ended() else None
+        if not compared and not place.warnings and not state:
             return batch
         digest = hashlib.sha256(_parcel.Packer(stow=None).pack(batch)).digest() if compared else None
         warnings, place.warnings = place.warnings, []
-        return Note(batch, True, warnings=warnings, digest=digest)
+        return Note(batch, True, warnings=warnings, digest=digest, state=state)
 
     def _read(self, cursor: bytes | None) -> Answer:
         job = self._job
@@ -199,12 +218,19 @@ class _Shard:
             if cursor:
                 self._seek(cursor)
         samples = self._take_turn()
+        if samples is None and job.counts_steps:
+            raise ArgumentError(
+                "`steps_per_epoch` cannot count the batches of a chain in which a member that one worker reads comes "
+                'before another; shard every member, or pass sharding="single"'
+            )
         if samples is None:
             return job.send(Note()), OK, 1, self._cursor()
-        if len(samples) < (job.batch_size if job.drop_last else 1):
-            return None if job.local else job.send(None), END, 0, b""
-        batch = self._annotate(job.assemble(samples if job.batched else samples[0]))
-        return job.send(batch), END if self._has_ended() else OK, len(samples), self._cursor()
+        if len(samples) >= (job.batch_size if job.drop_last else 1):
+            batch = self._annotate(job.assemble(samples if job.batched else samples[0]))
+            return job.send(batch), END if self._has_ended() else OK, len(samples), self._cursor()
+        if job.states is not None and not job.counts_steps:
+            return job.send(Note(state=job.state())), END, 1, b""
+        return None if job.local else job.send(None), END, 0, b""
 
     def read(self, cursor: bytes | None) -> Answer:
         outer = sharding.place

@@ -83,7 +83,7 @@ class Life:
         if outfit.init:
             outfit.init(worker)
         if outfit.job:
-            outfit.job.start(worker)
+            outfit.job.start(worker, replaces=generation > 0)
 
 
 class _Worker(process.BaseProcess):

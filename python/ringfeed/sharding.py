@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,13 +25,31 @@ class Place:
         self.warnings: list[str] = []  # for the training process to give
 
 
-place = Place()
+place = _NOWHERE = Place()
 
 
 def ask() -> tuple[int, int]:
     if (on_ask := place.on_ask) is not None:
         on_ask()
+    if place is _NOWHERE and (data := sys.modules.get("torch.utils.data")) and (info := data.get_worker_info()):
+        return info.id, info.num_workers  # in a worker of torch's own
     return place.share
+
+
+def _undivided(items: Iterable[T]) -> Iterator[T]:
+    """What is strided here must not also shard itself, so it is told that it is worker 0 of 1."""
+    global place
+    iterator, whole = None, Place()
+    while True:
+        outer, place = place, whole
+        try:
+            iterator = iter(items) if iterator is None else iterator
+            item = next(iterator)
+        except StopIteration:
+            return
+        finally:
+            place = outer
+        yield item
 
 
 def shard(items: Iterable[T]) -> Iterable[T]:
@@ -53,6 +71,6 @@ def shard(items: Iterable[T]) -> Iterable[T]:
         return (whole[i] for i in range(index, len(whole), count))
     if isinstance(whole, set | frozenset):
         raise TypeError("ringfeed.shard() needs the same order in every process, and a set has none; sort it")
-    if index == 0 and count > 1 and not isinstance(whole, Sequence | Mapping):
+    if index == 0 and count > 1 and place is not _NOWHERE and not isinstance(whole, Sequence | Mapping):
         place.warnings.append(_STRIDING)
-    return itertools.islice(items, index, None, count)
+    return itertools.islice(_undivided(items), index, None, count)

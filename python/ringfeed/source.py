@@ -12,6 +12,7 @@ import numpy as np
 from ringfeed import _core, _seeds, _worker
 from ringfeed._columns import Array, Columns, Convert, Field, Layout, to_value
 from ringfeed._transform import Transform
+from ringfeed._weak import weakly
 from ringfeed.errors import ArgumentError, Error
 
 
@@ -97,7 +98,10 @@ class Source:
 
 
 def _transformed(source: Source, transform: Transform) -> Source:
-    made = Source(_core.transformed(source.handle, transform, transform.fields), (_transformed, source, transform))
+    made = Source(
+        _core.transformed(source.handle, weakly(transform.__call__), transform.fields),
+        (_transformed, source, transform),
+    )
     made.runs_python = True
     made._layout, made._stacked = transform.layout, frozenset(field.name for field in transform.fields)
     return made

@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import gc
+import multiprocessing
+import os
 from pathlib import Path
 
 import numpy as np
@@ -201,3 +203,21 @@ def test_the_numpy_loader_never_imports_torch(tmp_path):
         assert "torch" not in sys.modules
     """
     run_script(tmp_path, script)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_batch_stays_intact_for_a_process_that_was_forked_with_it(persistent):
+    def check(batch):
+        gone.wait()
+        os._exit(int((batch != 1).any()))
+
+    rows = np.arange(1, 200).repeat(LARGE // 8).reshape(199, -1)
+    loader = ringfeed.DataLoader(ringfeed.from_arrays(rows), num_workers=1, persistent_workers=persistent)
+    batches, gone = iter(loader), multiprocessing.Event()
+    child = multiprocessing.get_context("fork").Process(target=check, args=next(batches))
+    child.start()
+    assert sum(1 for _ in batches) == 198
+    gone.set()
+    child.join()
+    assert child.exitcode == 0
+    loader.close()

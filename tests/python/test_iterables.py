@@ -1,6 +1,7 @@
 """An iterable dataset gives each sample once, whether or not it shards itself."""
 
 import io
+import itertools
 import multiprocessing
 import tarfile
 import warnings
@@ -92,9 +93,11 @@ def test_one_that_remembers_its_share_keeps_all_workers_in_later_epochs():
             self.share = self.share or by_info(0, 12)
             return iter(self.share)
 
-    for options in {}, {"world_size": 1, "rank": 0}:
-        loader = ringfeed.torch.DataLoader(Remembers(), None, num_workers=3, persistent_workers=True, **options)
-        assert [list(loader) for _ in range(3)] == 3 * [list(range(12))]
+    loader = ringfeed.torch.DataLoader(Remembers(), None, num_workers=3, persistent_workers=True)
+    assert [list(loader) for _ in range(3)] == 3 * [list(range(12))]
+    assert list(ringfeed.torch.DataLoader(data.ChainDataset(2 * [Remembers()]), None, num_workers=3)) == 2 * [
+        *range(12)
+    ]
 
 
 def test_seeing_that_it_is_in_a_worker_is_not_asking():
@@ -233,6 +236,13 @@ def test_hugging_face_iterables_shard_and_resume(monkeypatch):
     second.load_state_dict(first.state_dict())
     assert [batch["n"].tolist() for batch in second] == expected[3:]
 
+    for cut in 3, 11:
+        first, second = (loader(seed=1, persistent_workers=True) for _ in range(2))
+        list(itertools.islice(first, cut))
+        second.load_state_dict(first.state_dict())
+        epochs = [[batch["n"].tolist() for batch in second] for _ in range(2)]
+        assert epochs == [expected[cut:] or expected, expected]
+
 
 def test_webdataset_iterables_work_as_they_are(tmp_path):
     import webdataset
@@ -247,3 +257,47 @@ def test_webdataset_iterables_work_as_they_are(tmp_path):
     loader = ringfeed.torch.DataLoader(dataset, 5, num_workers=2)
     assert flat(labels for (labels,) in loader) == list(range(20))
     assert [worker.samples for worker in loader.stats().each_worker] == [10, 10]
+
+
+class Rewinding:
+    def __iter__(self):
+        self.at = 0
+        return self
+
+    def __next__(self):
+        self.at += 1
+        if self.at > 5:
+            raise StopIteration
+        return self.at - 1
+
+
+def test_an_iterator_is_only_ever_asked_for_its_next_item():
+    assert flat(ringfeed.DataLoader(Rewinding(), 2)) == list(range(5))
+    assert flat(ringfeed.DataLoader(range(5), 2, sampler=Rewinding())) == list(range(5))
+    assert list(ringfeed.DataLoader(range(5), None, sampler=Rewinding())) == list(range(5))
+    assert flat(ringfeed.DataLoader(Of(lambda: ringfeed.DataLoader(Rewinding(), None)), 2)) == list(range(5))
+
+
+def test_what_shards_itself_is_not_sharded_a_second_time():
+    (batches,), _ = warned(ringfeed.torch.DataLoader(Of(lambda: ringfeed.shard(Of(by_info, 0, 8))), num_workers=2))
+    assert batches == [[number] for number in range(8)]
+
+
+def test_shard_works_in_torchs_own_workers():
+    assert flat(data.DataLoader(Of(by_shard, 0, 8), num_workers=2)) == list(range(8))
+
+
+def test_padding_is_a_fresh_copy_of_the_first_batch():
+    for workers in 0, 1:
+        loader = ringfeed.DataLoader(Of(range, 1, 5), 2, num_workers=workers, steps_per_epoch=4)
+        assert [np.multiply(batch, 10, out=batch).tolist() for batch in loader] == [
+            [10, 20],
+            [30, 40],
+            [10, 20],
+            [10, 20],
+        ]
+
+
+def test_steps_that_cannot_be_counted_are_refused():
+    with pytest.raises(ringfeed.ArgumentError, match="steps_per_epoch"):
+        warned(ringfeed.torch.DataLoader(chain_of("ps"), num_workers=3, steps_per_epoch=12))

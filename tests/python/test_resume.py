@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 import json
 import os
 import pickle
@@ -156,19 +157,23 @@ def test_a_random_sampler_resumes_exactly(name):
     assert first != second
 
 
-def test_a_distributed_samplers_epoch_is_part_of_the_state():
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("cut", [2, 6, 7])
+def test_a_distributed_samplers_epoch_is_part_of_the_state(workers, cut):
     def make():
-        return ringfeed.torch.DataLoader(range(SIZE), 2, sampler=data.DistributedSampler(range(SIZE), 2, 1), seed=7)
+        sampler = data.DistributedSampler(range(SIZE), 2, 1)
+        return ringfeed.torch.DataLoader(range(SIZE), 2, sampler=sampler, seed=7, num_workers=workers)
 
     first, second, third = make(), make(), make()
     first.sampler.set_epoch(3)
-    head = take(first, 2)
+    head = list(itertools.islice(first, cut))
     second.load_state_dict(first.state_dict())
-    assert flat(head + list(second)) == list(first.sampler)
+    assert cut > len(first) or flat(head + list(second)) == list(first.sampler)
 
     third.load_state_dict(first.state_dict())
     third.sampler.set_epoch(4)
-    assert flat(third) == list(third.sampler)
+    first.sampler.set_epoch(4)
+    assert flat(third) == list(first.sampler)
 
 
 class Counter:
@@ -241,16 +246,87 @@ def test_a_state_dict_of_the_users_is_used_in_place_of_replay(role, workers):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_map_style_datasets_state_is_kept_for_each_worker(workers):
+def test_a_map_style_datasets_state_is_kept_for_each_worker(workers, tmp_path):
     class Tally(Counter):
+        deadly = None
+
         def __len__(self):
             return 12
 
         def __getitem__(self, index):
+            if index == 10 and self.deadly and self.deadly():
+                os.kill(os.getpid(), signal.SIGKILL)
             self.at += index
             return self.at
 
-    check_resume_at_each_step(lambda _: ringfeed.DataLoader(Tally(), 3, num_workers=workers, seed=7))
+    def make(_):
+        return ringfeed.DataLoader(Tally(), 3, num_workers=workers, seed=7)
+
+    (expected,) = check_resume_at_each_step(make, epochs=1)
+    if workers:
+        Tally.deadly = lambda _: once(tmp_path / "died")
+        assert plain(list(make(0))) == expected and (tmp_path / "died").exists()
+        Tally.deadly = lambda _: True
+        with pytest.raises(ringfeed.WorkerError, match="keeps dying"):
+            list(make(0))
+
+
+@pytest.mark.parametrize(("workers", "size"), [(0, 4), (0, 11), (2, 11)])
+def test_an_iterables_state_lasts_from_one_epoch_to_the_next(workers, size):
+    class Passes(Counter):
+        done = 0
+
+        def __iter__(self):
+            yield from (100 * self.done + item for item in super().__iter__())
+            self.done += 1
+
+        def state_dict(self):
+            return {"at": self.at, "done": self.done}
+
+        def load_state_dict(self, state):
+            vars(self).update(state)
+
+    def make(_):
+        return ringfeed.DataLoader(Passes(), size, num_workers=workers, persistent_workers=True, seed=7)
+
+    first, second = check_resume_at_each_step(make)
+    assert first != second
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_epoch_that_a_dataset_is_told_reaches_its_workers_and_a_resume(workers):
+    class Told(list):
+        def set_epoch(self, epoch):
+            self[:] = range(10 * epoch, 10 * epoch + 4)
+
+    first, second = (
+        ringfeed.DataLoader(Told(range(4)), num_workers=workers, persistent_workers=True, seed=7) for _ in range(2)
+    )
+    assert flat(first) == [0, 1, 2, 3]
+    first.set_epoch(1)
+    head = take(first, 2)
+    second.load_state_dict(first.state_dict())
+    assert flat(head + list(second)) == [10, 11, 12, 13]
+
+
+def test_a_signal_handler_can_save_while_the_dataset_runs():
+    class Preempted:
+        def __getitem__(self, index):
+            if index == 13:
+                signal.raise_signal(signal.SIGUSR1)
+            return index
+
+    states = []
+    first, second = (
+        ringfeed.DataLoader(dataset, 4, sampler=Counter(), seed=7) for dataset in (Preempted(), range(SIZE))
+    )
+    before = signal.signal(signal.SIGUSR1, lambda *_: states.append(first.state_dict()))
+    try:
+        list(first)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    second.load_state_dict(*states)
+    assert flat(second) == list(range(12, SIZE))
 
 
 def test_batches_delivered_out_of_order_are_not_repeated():

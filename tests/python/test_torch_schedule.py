@@ -280,3 +280,16 @@ def test_spawned_workers_match_forked_ones(tmp_path):
     """
     theirs, ours = run_script(tmp_path, script).splitlines()
     assert ours == theirs
+
+
+def test_a_tensor_dataset_may_move_in_memory_in_mid_epoch():
+    def run(kind):
+        torch.manual_seed(0)
+        rows = torch.arange(300_000).reshape(6, -1)
+        seen = [
+            (batch[:, -1].tolist(), rows.share_memory_() is rows)
+            for (batch,) in kind(data.TensorDataset(rows), 2, True)
+        ]
+        return seen, torch.rand(1).item()
+
+    assert run(LOADERS[1]) == run(LOADERS[0])

@@ -1,6 +1,7 @@
 """Workers as processes: how they start, fail and end."""
 
 import asyncio
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -363,3 +364,73 @@ def test_a_shared_list_is_read_without_copying_its_pages(tmp_path):
         assert list(ringfeed.SharedList([])) == []
     """
     run_script(tmp_path, script)
+
+
+@pytest.mark.parametrize("kind", ["map", "iterable", "transform"])
+def test_a_cycle_through_the_dataset_does_not_keep_the_workers(kind):
+    class Owner:
+        def same(self, value):
+            return value
+
+    def make():
+        owner = Owner()
+        datasets = {
+            "map": range(9),
+            "iterable": iter(range(9)),
+            "transform": ringfeed.from_arrays(n=np.arange(9)).map(owner.same),
+        }
+        owner.loader = ringfeed.DataLoader(
+            datasets[kind], num_workers=1, collate_fn=owner.same, persistent_workers=True
+        )
+        owner.batches = iter(owner.loader)
+        next(owner.batches)
+
+    gc.collect()
+    before = children()
+    make()
+    gc.collect()
+    assert children() == before
+
+
+def test_another_thread_or_task_can_watch_and_close_a_waiting_loader():
+    errors = []
+
+    def make():
+        return ringfeed.DataLoader(Calling(lambda _: time.sleep(1000)), num_workers=1, seed=1)
+
+    def consume():
+        with pytest.raises(RuntimeError, match="closed") as caught:
+            list(loader)
+        errors.append(caught.type)
+
+    loader = make()
+    thread = threading.Thread(target=consume)
+    thread.start()
+    wait_until(lambda: loader.stats().waits)
+    assert loader.state_dict()["loader"]
+    loader.close()
+    thread.join()
+    assert errors == [RuntimeError]
+
+    async def main():
+        batches = aiter(make())
+        asyncio.get_running_loop().call_later(0.01, batches.close)
+        return [batch async for batch in batches]
+
+    assert asyncio.run(main()) == []
+
+
+def test_closing_from_another_thread_never_frees_a_loader_in_use():
+    for _ in range(50):
+        loader = ringfeed.DataLoader(ringfeed.from_arrays(np.zeros((10**6, 1))))
+        batches, ended = iter(loader), []
+
+        def consume(batches=batches, ended=ended):
+            with contextlib.suppress(RuntimeError):
+                ended.append(sum(1 for _ in batches))
+
+        thread = threading.Thread(target=consume)
+        thread.start()
+        loader.close()
+        thread.join()
+        assert ended < [10**6]

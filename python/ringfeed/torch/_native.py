@@ -1,6 +1,6 @@
 """Native sources as torch sees them, and torch's own datasets and samplers as native ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,17 @@ def as_source(dataset: Any) -> Source | None:
         return whole and combine.subset(whole, dataset.indices)
     except (Error, TypeError, ValueError):  # such as negative indices, which the general path deals with as torch does
         return None
+
+
+def watch_memory(dataset: Any) -> Callable[[], bool] | None:
+    """share_memory_() and resize_() free the memory that as_source() reads. A forked worker keeps its own copy."""
+    while type(dataset) is data.Subset:
+        dataset = dataset.dataset
+    if type(dataset) is not data.TensorDataset:
+        return None
+    storages = [tensor.untyped_storage() for tensor in dataset.tensors]
+    addresses = [storage.data_ptr() for storage in storages]
+    return lambda: [storage.data_ptr() for storage in storages] != addresses
 
 
 def has_arrays(sampler: Any) -> bool:

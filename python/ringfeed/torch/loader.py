@@ -146,6 +146,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             plan.init = plan.init if source is None else None
         elif plan.init and plan.sharding == "auto":
             plan.sharding = "all"
+        if source is not None and not plan.workers:
+            plan.has_moved = _native.watch_memory(self.dataset)
         if _pipes.is_pipe(self.dataset):
             self._plan_pipe(plan)
         if self._follows_torch():

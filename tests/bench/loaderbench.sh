@@ -5,7 +5,7 @@ set -euo pipefail
 source "$SOURCE/tests/support/suite.bash"
 
 PATH=$BUILD:$PATH
-commands=(grid run tune soak core)
+commands=(grid run tune soak core transport)
 quick_grid=(loaderbench grid --load-ms 0.1 --step-ms 0.1)
 quick_tune=(loaderbench tune --seconds 0.02 --settle 0.02)
 

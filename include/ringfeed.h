@@ -286,17 +286,11 @@ RF_API const bool *rf_batch_nulls(const rf_batch *batch, size_t field);
 
 /* ---- Sources from files ---------------------------------------------------------------------------------------- */
 
-/* Opens a file, a folder or a glob. `options` is a JSON object, or NULL. ringfeed-formats(5) lists both. */
+/* Opens a file, a folder, a pattern, a URL or a manifest. `options` is a JSON object or NULL: ringfeed-formats(5). */
 RF_API rf_source *rf_source_open(const char *path, const char *options, rf_error *error);
 
 /* The same for several of one format, as one source, in the order given. */
 RF_API rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error);
-
-/*
- * Joins map-style sources of one length side by side: sample i has the fields of each one's sample i. `names` or any
- * of its entries may be NULL. A name replaces that of a source's only field, or else prefixes each, as "name.field".
- */
-RF_API rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error);
 
 /* Drops the caller's reference. Loaders and wrappers hold their own. Accepts NULL. */
 RF_API void rf_source_close(rf_source *source);
@@ -317,6 +311,122 @@ typedef struct rf_source_info {
 
 /* Describes the source. The result lives as long as the source does. */
 RF_API const rf_source_info *rf_source_describe(const rf_source *source);
+
+/* The names of the classes of a folder of pictures, by label, or NULL. They live as long as the source does. */
+RF_API const char *const *rf_source_classes(const rf_source *source, size_t *count);
+
+/* ---- Sources from memory --------------------------------------------------------------------------------------- */
+
+/* Where one field's values lie. They need no alignment. */
+typedef struct rf_array {
+    const void *data;       /* the first element of row 0 */
+    const int64_t *strides; /* in bytes: from row to row, then along each dimension. NULL: packed, in C order */
+    const int64_t *offsets; /* variable fields: row i is the packed elements from offsets[i] up to offsets[i + 1] */
+    const bool *nulls;      /* nullable fields: true for each row that has no value. May be NULL */
+    size_t width;           /* strings with no `offsets`: the bytes of each, of which zeros at the end are padding */
+    bool utf32;             /* text with no `offsets` is in UTF-32 */
+    bool swapped;           /* the byte order is not the machine's */
+    uint8_t reserved[22];
+} rf_array;
+
+/* What `data`, `offsets` and `nulls` point to is not copied: it must last, unchanged, until `destroy` is called. */
+typedef struct rf_arrays_spec {
+    size_t size;
+    const rf_field *fields;
+    size_t field_count;
+    void *context; /* for `destroy` */
+    uint64_t length;
+    const rf_array *arrays; /* one for each field */
+    bool iterable;          /* read the rows in parts, rather than by index */
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_arrays_spec;
+
+/* Sample i is row i of each array. */
+RF_API rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error);
+
+/* ---- Sources from Arrow ---------------------------------------------------------------------------------------- */
+
+/* Those of Arrow's C data and stream interfaces. Any header that defines them will do. */
+struct ArrowSchema;
+struct ArrowArrayStream;
+
+typedef struct rf_arrow_part {
+    size_t size;
+    uint64_t index; /* read part `index` of `count` */
+    uint64_t count;
+    uint64_t first_row;         /* in the part; 0 unless the spec is `seekable` */
+    const char *const *columns; /* those that are needed. The stream may have others, and any order */
+    size_t column_count;
+} rf_arrow_part;
+
+/* Tables from any library that speaks Arrow. A stream cannot cross a fork, so each is made where it is read. */
+typedef struct rf_arrow_spec {
+    size_t size;
+    const struct ArrowSchema *schema; /* a struct of the columns; it stays the caller's to release */
+    void *context;
+    uint64_t parts;          /* default 1 */
+    const uint64_t *lengths; /* the rows of each part, if known */
+    bool replayable;         /* opening a part again gives the same rows */
+    bool seekable;           /* and `open` honours `first_row`; this implies `replayable` */
+
+    /* Fills `stream`, which the loader then owns. With "mode":"map" it runs in the caller, once for each part. */
+    rf_status (*open)(void *context, const rf_arrow_part *part, struct ArrowArrayStream *stream, rf_error *error);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_arrow_spec;
+
+/* `options` is a JSON object or NULL, with those that ringfeed-formats(5) lists for Arrow. */
+RF_API rf_source *rf_source_from_arrow(const rf_arrow_spec *spec, const char *options, rf_error *error);
+
+/* ---- Combining sources ----------------------------------------------------------------------------------------- */
+
+/*
+ * Joins sources of one length side by side: sample i has the fields of each one's sample i. `names` or any of its
+ * entries may be NULL. A name replaces that of a source's only field, or else prefixes each, as "name.field".
+ */
+RF_API rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error);
+
+/*
+ * One source after another. They have fields of the same names and dtypes, in any order; a dimension that differs
+ * becomes variable. The result is map-style if all of them are.
+ */
+RF_API rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *error);
+
+/* The samples of a map-style source at `indices`, which may repeat. */
+RF_API rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t count, rf_error *error);
+
+/* Every `step`th sample from `start` up to `stop`, which may be RF_UNLIMITED. An iterable is read as one shard. */
+RF_API rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uint64_t step, rf_error *error);
+
+/*
+ * A random share of the samples. `seed` gives each a place between 0 and 1, and those from `from` up to `to` are kept:
+ * 0 to 0.9 for training and 0.9 to 1 for validation have each sample once, in every epoch and for any workers or ranks.
+ */
+RF_API rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error);
+
+/* When a shard of a mix ends its epoch. */
+typedef enum rf_mix_until {
+    RF_MIX_ALL,    /* when all sources have run out: each sample comes once, and the weights set only the order */
+    RF_MIX_FIRST,  /* when any has: the weights hold throughout, and the rest of the others is left */
+    RF_MIX_FOREVER /* never, but for `steps_per_epoch`: a source that runs out starts again */
+} rf_mix_until;
+
+typedef struct rf_mix_spec {
+    size_t size;
+    rf_source *const *sources; /* of either style, with fields as for rf_source_concat() */
+    size_t count;
+    const double *weights; /* each source's share of the samples, in any unit; default equal */
+    const char *label;     /* the name of a last int32 field for the number of the sample's source; default none */
+    rf_mix_until until;
+    uint32_t shuffle_window; /* the samples of an iterable source that a shard shuffles together; default 4096 */
+} rf_mix_spec;
+
+/* An iterable that interleaves sources. Resumed under other weights, each source goes on from its own next sample. */
+RF_API rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error);
 
 /* ---- Sources from callbacks ------------------------------------------------------------------------------------ */
 
@@ -556,6 +666,89 @@ RF_API rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sa
 RF_API rf_status rf_stream_tell(rf_stream *stream, const void **cursor, size_t *size, rf_error *error);
 RF_API void rf_stream_close(rf_stream *stream);
 
+/*
+ * rf_stream_open() for a wrapper that does its own shuffling. If the shard has `shuffle`, the samples are shuffled in
+ * windows that close at `samples` or at `most_bytes`.
+ */
+RF_API rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
+                                          const void *cursor, size_t size, rf_error *error);
+
+/* ---- Replay buffers -------------------------------------------------------------------------------------------- */
+
+/*
+ * The latest rows that any number of processes have pushed, in shared memory, for others to sample. A process may be
+ * killed or stopped in any call without harm to the rest. Threads and forks may share an rf_replay.
+ */
+typedef struct rf_replay rf_replay;
+
+typedef struct rf_replay_spec {
+    size_t size;
+    const rf_field *fields; /* each of a fixed size, and not nullable */
+    size_t field_count;
+    uint64_t capacity; /* in rows; at most 2^32 */
+    uint64_t seed;
+    double alpha; /* 0: rows have no priorities. Up to 1: a row is drawn in proportion to its priority^alpha */
+
+    /* To draw runs: a NULL-terminated list of scalar fields. A row in which any is not zero ends its episode. */
+    const char *const *episode_ends;
+
+    uint64_t max_pushers; /* the pushes and updates that can be under way at one instant; default 256 */
+} rf_replay_spec;
+
+RF_API rf_replay *rf_replay_create(const rf_replay_spec *spec, rf_error *error);
+
+/* Text by which the same user's processes on this machine attach, for as long as any has the buffer open. */
+RF_API const char *rf_replay_handle(const rf_replay *replay);
+RF_API rf_replay *rf_replay_attach(const char *handle, rf_error *error);
+
+/* The memory goes when the last process has closed the buffer or ended. Accepts NULL. */
+RF_API void rf_replay_close(rf_replay *replay);
+
+/* The spec, with its defaults filled in. It lives as long as `replay` does. */
+RF_API const rf_replay_spec *rf_replay_describe(const rf_replay *replay);
+
+/* The rows that it holds, and those ever pushed. */
+RF_API uint64_t rf_replay_size(const rf_replay *replay);
+RF_API uint64_t rf_replay_pushed(const rf_replay *replay);
+
+/* Waits until it holds `rows`, or returns RF_ERR_TIMEOUT after `seconds`, which may be 0 or INFINITY. */
+RF_API rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double seconds, rf_error *error);
+
+/*
+ * Adds rows in place of the oldest. columns[f] has `count` values of field f. If `priorities` is NULL, each row gets
+ * the greatest so far.
+ */
+RF_API rf_status rf_replay_push(rf_replay *replay, const void *const *columns, size_t count, const double *priorities,
+                                rf_error *error);
+
+typedef struct rf_replay_draw {
+    size_t size;
+    uint64_t steps; /* each draw is a run of this many rows, which one rf_replay pushed in turn in one episode */
+    double beta;    /* the exponent of the importance weights, from 0 to 1 */
+    bool uniform;   /* ignore the priorities */
+    uint64_t *ids;  /* if not NULL, receives each row's id: how many were pushed before it */
+    float *weights; /* if not NULL, receives each draw's importance weight, which is at most 1 */
+} rf_replay_draw;
+
+/* Makes `count` draws, with replacement, into columns[f] for each field f. It never waits. `draw` may be NULL. */
+RF_API rf_status rf_replay_sample(rf_replay *replay, void *const *columns, size_t count, const rf_replay_draw *draw,
+                                  rf_error *error);
+
+/* Sets the priorities of rows, apart from those that have been overwritten. */
+RF_API rf_status rf_replay_update(rf_replay *replay, const uint64_t *ids, const double *priorities, size_t count,
+                                  rf_error *error);
+
+/* Replaces the file at `path`, atomically, while pushers carry on. Loading it makes a new buffer. */
+RF_API rf_status rf_replay_save(rf_replay *replay, const char *path, rf_error *error);
+RF_API rf_replay *rf_replay_load(const char *path, rf_error *error);
+
+/*
+ * A map-style source of `length` fresh draws an epoch (0: no end). A buffer with priorities adds the fields "_id" and
+ * "_weight". Each batch first waits as rf_replay_wait() does. `draw` may be NULL, and has no `ids` or `weights`.
+ */
+RF_API rf_source *rf_replay_source(rf_replay *replay, const rf_replay_draw *draw, uint64_t length, uint64_t min_rows,
+                                   double seconds, rf_error *error);
+
 /* ---- Front ends: bindings for other languages ------------------------------------------------------------------ */
 
 struct rf_hooks {
@@ -595,12 +788,6 @@ RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *si
  */
 RF_API const rf_batch *rf_loader_failure(const rf_loader *loader);
 
-#include "new/arrays.h"
-#include "new/combine.h"
-#include "new/pictures.h"
-#include "new/replay.h"
-#include "new/storage.h"
-#include "new/tables.h"
 #include "new/tools.h"
 
 #ifdef __cplusplus

@@ -11,19 +11,32 @@ library_pages = \
 	man/rf_loader_stats.3 \
 	man/rf_loader_try_next.3 \
 	man/rf_options.3 \
+	man/rf_pack.3 \
 	man/rf_reader_open.3 \
+	man/rf_replay_create.3 \
+	man/rf_replay_push.3 \
+	man/rf_replay_sample.3 \
+	man/rf_replay_save.3 \
+	man/rf_replay_source.3 \
 	man/rf_sample_attach.3 \
 	man/rf_sample_data.3 \
 	man/rf_sample_value.3 \
+	man/rf_snapshot.3 \
+	man/rf_source_classes.3 \
+	man/rf_source_concat.3 \
 	man/rf_source_describe.3 \
+	man/rf_source_from_arrays.3 \
+	man/rf_source_from_arrow.3 \
 	man/rf_source_from_iterable.3 \
 	man/rf_source_from_map.3 \
+	man/rf_source_inspect.3 \
 	man/rf_source_open.3 \
 	man/rf_source_transform.3 \
 	man/rf_supervisor_run.3 \
 	man/rf_version.3
 
-dist_man_MANS += man/ringfeed.7 man/ringfeed-state.5 $(library_pages)
+dist_man_MANS += man/ringfeed.7 man/ringfeed-python.7 man/ringfeed-stores.7 $(library_pages)
+dist_man_MANS += man/ringfeed-manifest.5 man/ringfeed-packed.5 man/ringfeed-replay.5 man/ringfeed-state.5
 
 # A page is found under every name in its NAME section. This prints each link that takes, after its target.
 page_links = (cd $(srcdir) && awk -f man/names.awk $(library_pages)) | while read -r page name; do \

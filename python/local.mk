@@ -1,6 +1,5 @@
 # pip builds the Python package, from the same sources. These go into the tarball whole, less what running them leaves.
-EXTRA_DIST += MANIFEST.in pyproject.toml ruff.toml setup.py python tests/python bench/peers bench/python bench/storage \
-	examples/classifier.py examples/classifier_lightning.py examples/partial_fit.py
+EXTRA_DIST += MANIFEST.in pyproject.toml ruff.toml setup.py python tests/python bench/peers bench/python bench/storage
 
 dist-hook:
 	cd $(distdir) && chmod -R u+w . && \

@@ -5,7 +5,7 @@ test_libs = tests/libsupport.la libinternal.la $(CHECK_LIBS)
 
 AM_CPPFLAGS += -I$(top_srcdir)/tests $(CHECK_CFLAGS)
 AM_TESTS_ENVIRONMENT = export BUILD='$(abs_top_builddir)' SOURCE='$(abs_top_srcdir)' CC='$(CC)' CXX='$(CXX)' \
-	SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
+	SANITIZER_FLAGS='$(SANITIZER_FLAGS)' RINGFEED_CACHE='$(abs_top_builddir)/tests/cache';
 TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 
@@ -40,3 +40,6 @@ else
 check-local:
 	@echo "The C tests need Check: install the package check, and run configure again." >&2; exit 1
 endif
+
+clean-local:
+	rm -rf tests/cache

@@ -53,6 +53,21 @@ static PyObject *source_describe(source_object *self, PyObject *unused)
                          count_wrap(info->max_shards));
 }
 
+static PyObject *source_classes(source_object *self, PyObject *unused)
+{
+    size_t count = 0;
+    const char *const *names = rf_source_classes(self->source, &count);
+    PyObject *list = names ? PyList_New((Py_ssize_t)count) : Py_NewRef(Py_None);
+
+    (void)unused;
+    for (size_t i = 0; names && list && i < count; i++) {
+        PyObject *name = string_new(RF_TEXT, names[i], strlen(names[i]));
+        if (!name || PyList_SetItem(list, (Py_ssize_t)i, name) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 static PyObject *open_source(PyObject *module, PyObject *arguments)
 {
     const char *options, **paths;
@@ -124,7 +139,9 @@ static PyObject *from_arrays(PyObject *module, PyObject *arguments)
 
 int source_add_to_module(PyObject *module)
 {
-    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL},
+                                    {"classes", METHOD(source_classes), METH_NOARGS, NULL},
+                                    {0}};
     static PyMethodDef functions[] = {
         {"open_source", open_source, METH_VARARGS, NULL}, {"from_arrays", from_arrays, METH_VARARGS, NULL}, {0}};
     static PyType_Slot slots[] = {{Py_tp_dealloc, source_free}, {Py_tp_methods, methods}, {0}};

@@ -19,6 +19,7 @@ class Span:
 @final
 class Handle:
     def describe(self) -> tuple[tuple[_Field, ...], int | None, bool, bool, int | None]: ...
+    def classes(self) -> list[str] | None: ...
 
 @final
 class Batch:

@@ -51,6 +51,11 @@ class Source:
             raise TypeError("the source's length is not known until it has been read; a snapshot records it")
         return self.length
 
+    @property
+    def classes(self) -> list[str] | None:
+        """The names of the classes of a folder of pictures, by label."""
+        return self.handle.classes()
+
     def columns(self, convert: Convert) -> Columns:
         return Columns(self.fields, self._layout, self._stacked, convert)
 

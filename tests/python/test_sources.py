@@ -8,6 +8,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from support import flat, plain, take
 from torch.utils import data
 
@@ -211,3 +212,13 @@ def test_sources_combine():
     )
     (batch,) = take(ringfeed.DataLoader(mixed, 400, shards=1), 1)
     assert (batch["from"] == (batch["n"] >= 1000)).all() and batch["from"].sum() == pytest.approx(100, abs=25)
+
+
+def test_a_folder_of_pictures_comes_as_tensors_with_its_classes(tmp_path):
+    for level, name in enumerate(["cat", "dog"]):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (40, 30), (255 * level, 0, 0)).save(tmp_path / name / "a.png")
+    source = ringfeed.open(tmp_path, crop="random_resized", size=8, flip=True, mean=[0.5] * 3, std=np.full(3, 0.5))
+    (batch,) = ringfeed.torch.DataLoader(source, 2, num_workers=1)
+    assert (source.classes, batch["label"].tolist(), batch["image"].shape) == (["cat", "dog"], [0, 1], (2, 3, 8, 8))
+    assert batch["image"][:, 0].mean((1, 2)).tolist() == pytest.approx([-1, 1])

@@ -1,3 +1,0 @@
-noinst_PROGRAMS += examples/dqn
-examples_dqn_SOURCES = examples/dqn.c
-examples_dqn_LDADD = libringfeed.la -lm

@@ -315,119 +315,6 @@ RF_API const rf_source_info *rf_source_describe(const rf_source *source);
 /* The names of the classes of a folder of pictures, by label, or NULL. They live as long as the source does. */
 RF_API const char *const *rf_source_classes(const rf_source *source, size_t *count);
 
-/* ---- Sources from memory --------------------------------------------------------------------------------------- */
-
-/* Where one field's values lie. They need no alignment. */
-typedef struct rf_array {
-    const void *data;       /* the first element of row 0 */
-    const int64_t *strides; /* in bytes: from row to row, then along each dimension. NULL: packed, in C order */
-    const int64_t *offsets; /* variable fields: row i is the packed elements from offsets[i] up to offsets[i + 1] */
-    const bool *nulls;      /* nullable fields: true for each row that has no value. May be NULL */
-    size_t width;           /* strings with no `offsets`: the bytes of each, of which zeros at the end are padding */
-    bool utf32;             /* text with no `offsets` is in UTF-32 */
-    bool swapped;           /* the byte order is not the machine's */
-    uint8_t reserved[22];
-} rf_array;
-
-/* What `data`, `offsets` and `nulls` point to is not copied: it must last, unchanged, until `destroy` is called. */
-typedef struct rf_arrays_spec {
-    size_t size;
-    const rf_field *fields;
-    size_t field_count;
-    void *context; /* for `destroy` */
-    uint64_t length;
-    const rf_array *arrays; /* one for each field */
-    bool iterable;          /* read the rows in parts, rather than by index */
-    void (*destroy)(void *context);
-    const char *fingerprint;
-} rf_arrays_spec;
-
-/* Sample i is row i of each array. */
-RF_API rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error);
-
-/* ---- Sources from Arrow ---------------------------------------------------------------------------------------- */
-
-/* Those of Arrow's C data and stream interfaces. Any header that defines them will do. */
-struct ArrowSchema;
-struct ArrowArrayStream;
-
-typedef struct rf_arrow_part {
-    size_t size;
-    uint64_t index; /* read part `index` of `count` */
-    uint64_t count;
-    uint64_t first_row;         /* in the part; 0 unless the spec is `seekable` */
-    const char *const *columns; /* those that are needed. The stream may have others, and any order */
-    size_t column_count;
-} rf_arrow_part;
-
-/* Tables from any library that speaks Arrow. A stream cannot cross a fork, so each is made where it is read. */
-typedef struct rf_arrow_spec {
-    size_t size;
-    const struct ArrowSchema *schema; /* a struct of the columns; it stays the caller's to release */
-    void *context;
-    uint64_t parts;          /* default 1 */
-    const uint64_t *lengths; /* the rows of each part, if known */
-    bool replayable;         /* opening a part again gives the same rows */
-    bool seekable;           /* and `open` honours `first_row`; this implies `replayable` */
-
-    /* Fills `stream`, which the loader then owns. With "mode":"map" it runs in the caller, once for each part. */
-    rf_status (*open)(void *context, const rf_arrow_part *part, struct ArrowArrayStream *stream, rf_error *error);
-
-    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
-    void (*worker_close)(void *state);
-    void (*destroy)(void *context);
-    const char *fingerprint;
-} rf_arrow_spec;
-
-/* `options` is a JSON object or NULL, with those that ringfeed-formats(5) lists for Arrow. */
-RF_API rf_source *rf_source_from_arrow(const rf_arrow_spec *spec, const char *options, rf_error *error);
-
-/* ---- Combining sources ----------------------------------------------------------------------------------------- */
-
-/*
- * Joins sources of one length side by side: sample i has the fields of each one's sample i. `names` or any of its
- * entries may be NULL. A name replaces that of a source's only field, or else prefixes each, as "name.field".
- */
-RF_API rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error);
-
-/*
- * One source after another. They have fields of the same names and dtypes, in any order; a dimension that differs
- * becomes variable. The result is map-style if all of them are.
- */
-RF_API rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *error);
-
-/* The samples of a map-style source at `indices`, which may repeat. */
-RF_API rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t count, rf_error *error);
-
-/* Every `step`th sample from `start` up to `stop`, which may be RF_UNLIMITED. An iterable is read as one shard. */
-RF_API rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uint64_t step, rf_error *error);
-
-/*
- * A random share of the samples. `seed` gives each a place between 0 and 1, and those from `from` up to `to` are kept:
- * 0 to 0.9 for training and 0.9 to 1 for validation have each sample once, in every epoch and for any workers or ranks.
- */
-RF_API rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error);
-
-/* When a shard of a mix ends its epoch. */
-typedef enum rf_mix_until {
-    RF_MIX_ALL,    /* when all sources have run out: each sample comes once, and the weights set only the order */
-    RF_MIX_FIRST,  /* when any has: the weights hold throughout, and the rest of the others is left */
-    RF_MIX_FOREVER /* never, but for `steps_per_epoch`: a source that runs out starts again */
-} rf_mix_until;
-
-typedef struct rf_mix_spec {
-    size_t size;
-    rf_source *const *sources; /* of either style, with fields as for rf_source_concat() */
-    size_t count;
-    const double *weights; /* each source's share of the samples, in any unit; default equal */
-    const char *label;     /* the name of a last int32 field for the number of the sample's source; default none */
-    rf_mix_until until;
-    uint32_t shuffle_window; /* the samples of an iterable source that a shard shuffles together; default 4096 */
-} rf_mix_spec;
-
-/* An iterable that interleaves sources. Resumed under other weights, each source goes on from its own next sample. */
-RF_API rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error);
-
 /* ---- Sources from callbacks ------------------------------------------------------------------------------------ */
 
 /*
@@ -585,6 +472,119 @@ RF_API bool rf_sample_is_null(const rf_sample *sample, size_t field);
 /* Copies a value with its shape, or its absence, between fields of one type. */
 RF_API rf_status rf_sample_copy(rf_sample *to, size_t to_field, const rf_sample *from, size_t from_field);
 
+/* ---- Sources from memory --------------------------------------------------------------------------------------- */
+
+/* Where one field's values lie. They need no alignment. */
+typedef struct rf_array {
+    const void *data;       /* the first element of row 0 */
+    const int64_t *strides; /* in bytes: from row to row, then along each dimension. NULL: packed, in C order */
+    const int64_t *offsets; /* variable fields: row i is the packed elements from offsets[i] up to offsets[i + 1] */
+    const bool *nulls;      /* nullable fields: true for each row that has no value. May be NULL */
+    size_t width;           /* strings with no `offsets`: the bytes of each, of which zeros at the end are padding */
+    bool utf32;             /* text with no `offsets` is in UTF-32 */
+    bool swapped;           /* the byte order is not the machine's */
+    uint8_t reserved[22];
+} rf_array;
+
+/* What `data`, `offsets` and `nulls` point to is not copied: it must last, unchanged, until `destroy` is called. */
+typedef struct rf_arrays_spec {
+    size_t size;
+    const rf_field *fields;
+    size_t field_count;
+    void *context; /* for `destroy` */
+    uint64_t length;
+    const rf_array *arrays; /* one for each field */
+    bool iterable;          /* read the rows in parts, rather than by index */
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_arrays_spec;
+
+/* Sample i is row i of each array. */
+RF_API rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error);
+
+/* ---- Sources from Arrow ---------------------------------------------------------------------------------------- */
+
+/* Those of Arrow's C data and stream interfaces. Any header that defines them will do. */
+struct ArrowSchema;
+struct ArrowArrayStream;
+
+typedef struct rf_arrow_part {
+    size_t size;
+    uint64_t index; /* read part `index` of `count` */
+    uint64_t count;
+    uint64_t first_row;         /* in the part; 0 unless the spec is `seekable` */
+    const char *const *columns; /* those that are needed. The stream may have others, and any order */
+    size_t column_count;
+} rf_arrow_part;
+
+/* Tables from any library that speaks Arrow. A stream cannot cross a fork, so each is made where it is read. */
+typedef struct rf_arrow_spec {
+    size_t size;
+    const struct ArrowSchema *schema; /* a struct of the columns; it stays the caller's to release */
+    void *context;
+    uint64_t parts;          /* default 1 */
+    const uint64_t *lengths; /* the rows of each part, if known */
+    bool replayable;         /* opening a part again gives the same rows */
+    bool seekable;           /* and `open` honours `first_row`; this implies `replayable` */
+
+    /* Fills `stream`, which the loader then owns. With "mode":"map" it runs in the caller, once for each part. */
+    rf_status (*open)(void *context, const rf_arrow_part *part, struct ArrowArrayStream *stream, rf_error *error);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+} rf_arrow_spec;
+
+/* `options` is a JSON object or NULL, with those that ringfeed-formats(5) lists for Arrow. */
+RF_API rf_source *rf_source_from_arrow(const rf_arrow_spec *spec, const char *options, rf_error *error);
+
+/* ---- Combining sources ----------------------------------------------------------------------------------------- */
+
+/*
+ * Joins sources of one length side by side: sample i has the fields of each one's sample i. `names` or any of its
+ * entries may be NULL. A name replaces that of a source's only field, or else prefixes each, as "name.field".
+ */
+RF_API rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error);
+
+/*
+ * One source after another. They have fields of the same names and dtypes, in any order; a dimension that differs
+ * becomes variable. The result is map-style if all of them are.
+ */
+RF_API rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *error);
+
+/* The samples of a map-style source at `indices`, which may repeat. */
+RF_API rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t count, rf_error *error);
+
+/* Every `step`th sample from `start` up to `stop`, which may be RF_UNLIMITED. An iterable is read as one shard. */
+RF_API rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uint64_t step, rf_error *error);
+
+/*
+ * A random share of the samples. `seed` gives each a place between 0 and 1, and those from `from` up to `to` are kept:
+ * 0 to 0.9 for training and 0.9 to 1 for validation have each sample once, in every epoch and for any workers or ranks.
+ */
+RF_API rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error);
+
+/* When a shard of a mix ends its epoch. */
+typedef enum rf_mix_until {
+    RF_MIX_ALL,    /* when all sources have run out: each sample comes once, and the weights set only the order */
+    RF_MIX_FIRST,  /* when any has: the weights hold throughout, and the rest of the others is left */
+    RF_MIX_FOREVER /* never, but for `steps_per_epoch`: a source that runs out starts again */
+} rf_mix_until;
+
+typedef struct rf_mix_spec {
+    size_t size;
+    rf_source *const *sources; /* of either style, with fields as for rf_source_concat() */
+    size_t count;
+    const double *weights; /* each source's share of the samples, in any unit; default equal */
+    const char *label;     /* the name of a last int32 field for the number of the sample's source; default none */
+    rf_mix_until until;
+    uint32_t shuffle_window; /* the samples of an iterable source that a shard shuffles together; default 4096 */
+} rf_mix_spec;
+
+/* An iterable that interleaves sources. Resumed under other weights, each source goes on from its own next sample. */
+RF_API rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error);
+
 /* ---- Counters -------------------------------------------------------------------------------------------------- */
 
 /* Totals are since rf_loader_open(), and times are in seconds. */
@@ -672,6 +672,60 @@ RF_API void rf_stream_close(rf_stream *stream);
  */
 RF_API rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
                                           const void *cursor, size_t size, rf_error *error);
+
+/* ---- Tools: inspecting, packing, snapshots and verifying ------------------------------------------------------- */
+
+/* What rf_source_inspect() found. The strings are constants. */
+typedef struct rf_origin {
+    size_t size;
+    const char *format;      /* as the option `format` names it */
+    const char *compression; /* "none", "gzip", "zstd" or "mixed" */
+    uint64_t files;
+    uint64_t bytes;    /* of them all, as stored; RF_UNKNOWN for a pipe */
+    uint64_t snapshot; /* the version of the manifest that listed the files, or 0 */
+} rf_origin;
+
+/* rf_source_open_many() that also says what it opened. Set `size` first. */
+RF_API rf_source *rf_source_inspect(const char *const *paths, size_t count, const char *options, rf_origin *origin,
+                                    rf_error *error);
+
+/* How the calls below go through their data. Each forks, as rf_loader_open() does, unless `workers` is 0. */
+typedef struct rf_task {
+    size_t size;
+    void *context;
+
+    /* Called often, and last with the total: the samples so far, or for hashing the files. Return false to give up. */
+    bool (*progress)(void *context, uint64_t done);
+
+    /* Given each bad sample or file that the call goes on after. */
+    void (*report)(void *context, const rf_error *fault);
+
+    uint64_t shard_bytes; /* rf_pack(): a shard ends once it has this size; default 256 MiB */
+    uint64_t frame_bytes; /* rf_pack(): the same for a frame, before compression; default 64 KiB */
+    int level;            /* rf_pack(): zstd's; default 3 */
+    int workers;          /* 0: work in the caller; or RF_AUTO */
+    rf_on_error on_error; /* rf_pack(): what a bad sample does */
+    int replace;          /* nonzero: an earlier pack or manifest of that name gives way */
+} rf_task;
+
+/* Writes the samples, in order, as shards and a manifest in a new folder, which appears whole or not at all. */
+RF_API rf_status rf_pack(rf_source *source, const char *folder, const rf_task *task, rf_error *error);
+
+/* Reads every sample, and reports each fault. Returns RF_ERR_FORMAT if there was one. */
+RF_API rf_status rf_verify(rf_source *source, const rf_task *task, rf_error *error);
+
+/*
+ * Writes a manifest of what rf_source_open_many() would open: at `target`, or if that is NULL as _manifest.json in
+ * the folder that holds the files. Returns its path, which the caller frees with free().
+ */
+RF_API char *rf_snapshot(const char *const *paths, size_t count, const char *options, const char *target,
+                         const rf_task *task, rf_error *error);
+
+/*
+ * Compares every byte of a manifest's files with it, and reports each file that differs. Returns RF_ERR_FORMAT if one
+ * did, and RF_END if the path names anything but a manifest.
+ */
+RF_API rf_status rf_snapshot_verify(const char *path, const char *options, const rf_task *task, rf_error *error);
 
 /* ---- Replay buffers -------------------------------------------------------------------------------------------- */
 
@@ -787,8 +841,6 @@ RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *si
  * them; otherwise NULL. It is the loader's, and valid until the caller goes on, sets the epoch or closes the loader.
  */
 RF_API const rf_batch *rf_loader_failure(const rf_loader *loader);
-
-#include "new/tools.h"
 
 #ifdef __cplusplus
 }

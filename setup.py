@@ -16,6 +16,7 @@ from setuptools.command.build_ext import build_ext
 REQUIRED = {"libzstd": "libzstd-dev", "zlib": "zlib1g-dev", "libcjson": "libcjson-dev", "libxxhash": "libxxhash-dev"}
 LINKED = {"JPEG": "libjpeg >= 2.0", "PNG": "libpng >= 1.6"}
 LOADED_AT_FIRST_USE = {"CURL": "libcurl >= 7.86"}
+TOOL_VARIABLES = ("CC", "cc"), ("CFLAGS", "-O2"), ("LDFLAGS", "")
 
 
 def pkg_config(question: str, module: str) -> list[str] | None:
@@ -47,6 +48,11 @@ class Build(build_ext):
             extension.define_macros.append((f"RF_WITH_{name}", str(int(pkg_config("--exists", module) is not None))))
         extension.extra_compile_args += duckdb_flags()
 
+        # A conda interpreter adds its own folders, whose headers and libraries need not be those that pkg-config found.
+        cc, flags, link_flags = (shlex.split(os.environ.get(*pair)) for pair in TOOL_VARIABLES)
+        self.compiler.set_executables(compiler_so=[*cc, "-fPIC", *flags], linker_so=[*cc, "-shared", *link_flags])
+        self.compiler.set_library_dirs([])
+
         compile_in_turn = self.compiler.compile
 
         def compile_at_once(sources: list[str], **options: Any) -> list[str]:
@@ -67,9 +73,9 @@ core = Extension(
     sources=files("*.c"),
     depends=[*files("*.h"), "python/ext/core.sym"],
     include_dirs=["include", "src"],
-    define_macros=[("_GNU_SOURCE", None)],
+    define_macros=[("_GNU_SOURCE", None), ("LIBICONV_PLUG", None)],  # libc's iconv, even with libiconv's header
     libraries=["m", "dl"],
-    extra_compile_args=["-std=c11", "-O2", "-g0", "-fvisibility=hidden", "-fno-semantic-interposition"],
+    extra_compile_args=["-std=c11", "-fvisibility=hidden", "-fno-semantic-interposition"],
     extra_link_args=["-Wl,--version-script=python/ext/core.sym"],
     py_limited_api=True,
 )

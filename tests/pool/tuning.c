@@ -54,8 +54,8 @@ static unsigned run_with_resizes(trial *t, bool kills)
 {
     unsigned changes = 0;
 
-    for (uint64_t step = 0; rf_loader_epoch(t->loader) < EPOCHS; step++) {
-        const uint64_t draw = hash_pair(t->recipe.style, step);
+    for (uint64_t turn = 0; rf_loader_epoch(t->loader) < EPOCHS; turn++) {
+        const uint64_t draw = hash_pair(t->recipe.style, turn);
         const int before = trial_stats(t).workers;
 
         if (draw % 4 == 0)
@@ -106,11 +106,11 @@ static int running_workers(const trial *t)
     return count;
 }
 
-static int running_after_a_step(trial *t, uint64_t step)
+static int running_after_a_step(trial *t, uint64_t turn)
 {
     trial_take(t, 1);
-    if (step)
-        nap(step);
+    if (turn)
+        nap(turn);
     return running_workers(t);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "source/feed.h"
+#include "source/source.h"
 
 /* The last member that begins at or before `place`, which passes over those that are empty. */
 static size_t member_at(const combination *c, uint64_t place)
@@ -34,6 +35,22 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
     return status;
 }
 
+static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error);
+
+/* Whether its pieces, one after another, are sure to be its own order. Shards may take every nth sample or part. */
+static bool pieces_are_runs(const member *m) /* NOLINT(misc-no-recursion): as deep as concatenations nest */
+{
+    if (!m->info->iterable)
+        return true;
+
+    const rf_iterable_spec *spec = &m->source->base->iterable;
+    const combination *nested = spec->open == open_part ? spec->context : NULL;
+    for (size_t i = 0; nested && i < nested->count; i++)
+        if (!pieces_are_runs(&nested->members[i]))
+            return false;
+    return rfi_member_pieces(m) == 1 || rfi_member_pieces(m) == m->info->parts;
+}
+
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     combiner *w = context;
@@ -44,6 +61,12 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
         return RF_ERR_MEMORY;
 
     const size_t m = set->feeds->member = member_at(w->of, shard->part);
+
+    /* A zip or a range relies on the member's own order, so there its first piece has all of it. */
+    if (shard->count == 1 && !shard->shuffle && !pieces_are_runs(&w->of->members[m])) {
+        set->feeds->ended = shard->part > starts[m];
+        return RF_OK;
+    }
     set->feeds->share.index = shard->part - starts[m];
     set->feeds->share.count = starts[m + 1] - starts[m];
 
@@ -56,7 +79,7 @@ static rf_status next(void *iterator, rf_sample *sample)
 {
     feed_set *set = iterator;
 
-    return rfi_feed_next(set, set->feeds, sample, 0);
+    return set->feeds->ended ? RF_END : rfi_feed_next(set, set->feeds, sample, 0);
 }
 
 static uint64_t total_length(const combination *c)

@@ -14,7 +14,7 @@ typedef struct {
     uint64_t pass;       /* the times that it has started again */
     uint64_t taken;      /* in this pass, bad samples included */
     uint64_t dry_passes; /* those just before this one that gave nothing */
-    uint64_t ended;      /* 1 once a mix has found its end */
+    uint64_t ended;      /* 1 once the wrapper wants no more of it */
 
     bool open;
     rf_stream *stream;

@@ -141,6 +141,27 @@ START_TEST(a_concatenation_is_one_source_and_then_the_other)
 }
 END_TEST
 
+/* A source that splits itself may give each shard every nth sample, so its pieces in turn are not its own order. */
+START_TEST(a_concatenation_read_in_order_stays_beside_its_labels)
+{
+    numbers data = in_style(_i, SECOND_BASE);
+
+    if (data.parts)
+        data.max_shards = 4;
+
+    rf_source *inner = concat(first(data), first(in_style(_i, 0)));
+    rf_source *source = zip(concat(inner, second(in_style(_i, 300))), first(in_style(0, SECOND_BASE + 300)));
+    rf_loader *loader = open_source(source, (rf_options){.batch_size = SECOND_BASE + 300});
+    rf_batch *batch = next_batch(loader);
+
+    ck_assert_uint_eq(rf_batch_size(batch), SECOND_BASE + 300);
+    require(memcmp(rf_batch_data(batch, VALUE), rf_batch_data(batch, ECHO + VALUE),
+                   rf_batch_size(batch) * sizeof(uint64_t)) == 0);
+    rf_batch_release(batch);
+    rf_loader_close(loader);
+}
+END_TEST
+
 START_TEST(a_concatenation_knows_its_parts_lengths_where_its_sources_do)
 {
     const numbers told = {.style = SEEKABLE, .length = 7, .max_shards = 1, .tells_length = true};
@@ -446,6 +467,7 @@ Suite *test_suite(void)
     const int count = COUNT_OF(styles);
 
     tcase_add_loop_test(tests, a_concatenation_is_one_source_and_then_the_other, 0, count);
+    tcase_add_loop_test(tests, a_concatenation_read_in_order_stays_beside_its_labels, 0, count);
     tcase_add_test(tests, a_concatenation_knows_its_parts_lengths_where_its_sources_do);
     tcase_add_test(tests, fields_are_matched_by_name_and_widened_or_refused);
     tcase_add_test(tests, wrappers_of_map_sources_fetch_a_batch_in_one_call);

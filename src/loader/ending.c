@@ -1,9 +1,30 @@
-/* The end of a stream's epoch: cutting it short when its steps are up, and checking its length when its data is. */
+/* The end of a stream's epoch: fitting its batches to its steps, and checking its length when its data is up. */
 #include <inttypes.h>
 
 #include "batch/notes.h"
 #include "loader/shard.h"
 #include "plan/cursor.h"
+
+/*
+ * Shuffling leaves the end of a large part near the end of the epoch, where it would be cut every time. So each batch
+ * is kept with the chance of the steps left over the batches left, which keeps just enough, and any as often as
+ * another. It all follows from what a saved state holds.
+ */
+bool rfi_ending_drops(const rf_loader *loader, const shard *shards, size_t count, const shard *next)
+{
+    const rf_options *o = &loader->options;
+    const schedule *plan = &loader->schedule;
+    uint64_t samples = 0;
+
+    for (const shard *s = shards; s < shards + count; s++) {
+        const uint64_t left = rfi_schedule_left(plan, &s->delivered);
+        samples += o->keep_tails ? left - left % o->batch_size : left;
+    }
+
+    const uint64_t batches = samples / o->batch_size, steps = plan->steps - plan->step;
+    const uint64_t key = hash_pair(epoch_key(o->seed, loader->epoch, KEY_DROP), next->delivered.index);
+    return batches > steps && hash_pair(key, next->delivered.batches) % batches >= steps;
+}
 
 void rfi_ending_cut(rf_loader *loader, shard *shards, size_t count)
 {

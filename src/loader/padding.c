@@ -3,6 +3,9 @@
 #include "base/error.h"
 #include "plan/cursor.h"
 
+/* A shard is opened afresh for each batch that is tried, which may take a replay. */
+enum { MOST_BATCHES_TRIED = 16 };
+
 static rf_status copy_column(table *t, column *to, const column *from, rf_error *error)
 {
     const size_t size = column_start(from, t->rows);
@@ -81,16 +84,22 @@ void rfi_padding_keep(rf_loader *loader, padding *p, const rf_batch *batch)
     p->watching = !p->pattern;
 }
 
-/* Asks for the first batch of the next shard to try: this rank's own, and then any. RF_END if none is left. */
+static void try_next_shard(padding *p)
+{
+    p->tried++;
+    p->reader.delivered.batches = 0;
+}
+
+/* Asks for the next batch to try: of this rank's own shards, and then of any. RF_END if none is left. */
 static rf_status ask(rf_loader *loader, padding *p, rf_error *error)
 {
     const rf_options *o = &loader->options;
     const uint64_t own = loader->shop.board->settings.own_shards;
     shard_state *place = &p->reader.delivered;
 
-    if (!cursor_set_fresh(&place->cursor, loader->epoch))
-        return rfi_error_no_memory(error);
-    for (; p->tried < own + o->shards; p->tried++) {
+    for (; p->tried < own + o->shards; try_next_shard(p)) {
+        if (!place->batches && !cursor_set_fresh(&place->cursor, loader->epoch))
+            return rfi_error_no_memory(error);
         place->index = p->tried < own ? (uint64_t)o->rank + p->tried * (uint64_t)o->world_size : p->tried - own;
         if (rfi_schedule_left(&loader->schedule, place))
             return rfi_shard_ask(loader, &p->reader, error);
@@ -115,8 +124,11 @@ static rf_status receive(rf_loader *loader, padding *p, rf_error *error)
     if (j->result.rows) {
         p->pattern = j->batch;
         j->batch = NULL;
+    } else if (j->result.tail || ++p->reader.delivered.batches == MOST_BATCHES_TRIED) {
+        try_next_shard(p);
+    } else if (!rfi_bytes_assign(&p->reader.delivered.cursor, job_cursor(j), j->result.cursor_size)) {
+        return rfi_error_no_memory(error);
     }
-    p->tried++;
     rfi_shard_restart(loader, &p->reader);
     return RF_OK;
 }

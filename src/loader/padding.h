@@ -2,8 +2,8 @@
  * What a rank delivers once its data has ended and the other ranks' has not: copies of one real batch, with no real
  * rows. A model can run on them, which it may not on an empty batch.
  *
- * That batch is the first of a shard, read again when it is needed, so a resumed run pads with the same one. Reading a
- * source that is not replayable again might use samples up, so there it is a copy of the first that was delivered.
+ * That batch is a shard's first with any rows, read again when it is needed, so a resumed run pads with the same one.
+ * Reading a source that is not replayable again might use samples up, so there it is a copy of the first delivered.
  */
 #ifndef RF_LOADER_PADDING_H
 #define RF_LOADER_PADDING_H

@@ -46,6 +46,9 @@ void rfi_shard_abandon(rf_loader *loader, shard *s);
 
 /* ending.c */
 
+/* Whether the next whole batch of `next` is one of those that the steps leave no room for. */
+bool rfi_ending_drops(const rf_loader *loader, const shard *shards, size_t count, const shard *next);
+
 /* Once the epoch's steps are up: abandons the shards that have more than a tail left, and counts what that drops. */
 void rfi_ending_cut(rf_loader *loader, shard *shards, size_t count);
 

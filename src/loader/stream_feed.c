@@ -202,6 +202,13 @@ static void reach_tail(rf_loader *loader, stream_feed *f, shard *s, job *j)
     }
 }
 
+static void drop_batch(rf_loader *loader, job *j)
+{
+    rfi_job_list_skips(loader, j);
+    loader->totals.dropped += j->result.rows;
+    rfi_job_discard(&loader->dispatch, j);
+}
+
 /* Deals with a shard's first job, which is done. Leaves `*batch` NULL if it makes none. */
 static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, rf_batch **batch, rf_error *error)
 {
@@ -214,6 +221,9 @@ static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, r
     rf_status status = s->delivered.tail_reached && job_succeeded(j) ? RF_OK : rfi_job_verdict(loader, j, error);
     if (status != RF_OK || (status = rfi_job_view(j, error)) != RF_OK)
         return status;
+
+    const bool dropped = !j->result.tail && schedule_spreads_drops(&loader->schedule) &&
+                         rfi_ending_drops(loader, f->shards, f->count, s);
     if (!j->result.tail && !rfi_bytes_assign(&s->delivered.cursor, job_cursor(j), j->result.cursor_size))
         return rfi_error_no_memory(error);
     queue_remove(&s->queue, NULL);
@@ -226,7 +236,10 @@ static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, r
     }
     s->delivered.batches++;
     s->ended = s->delivered.done = j->result.tail;
-    *batch = rfi_job_deliver(loader, j);
+    if (dropped)
+        drop_batch(loader, j);
+    else
+        *batch = rfi_job_deliver(loader, j);
     return RF_OK;
 }
 

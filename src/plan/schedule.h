@@ -41,6 +41,13 @@ void rfi_schedule_route(const schedule *s, route *r, uint64_t index, uint64_t ep
 /* The samples, bad ones included, that a shard has yet to give in the current epoch; or RF_UNKNOWN. */
 uint64_t rfi_schedule_left(const schedule *s, const shard_state *shard);
 
+/* Whether a rank that has more batches than steps drops them throughout the epoch, rather than at its end. */
+static inline bool schedule_spreads_drops(const schedule *s)
+{
+    return s->options->drop_last && s->options->shuffle && !s->options->steps_per_epoch && s->deal->ranks &&
+           s->steps != RF_UNKNOWN;
+}
+
 static inline bool schedule_is_over(const schedule *s)
 {
     return s->step >= s->steps;

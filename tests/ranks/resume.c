@@ -37,6 +37,33 @@ START_TEST(any_ranks_up_to_the_shards_finish_the_epoch_in_step)
 }
 END_TEST
 
+/* Which batches the longer ranks drop follows from the state alone. */
+START_TEST(ranks_that_drop_at_random_resume_exactly_and_never_pad)
+{
+    const numbers data = {.style = SEEKABLE, .length = 300, .parts = 4, .uneven = true, .tells_parts = true};
+    rf_options options = {.batch_size = 4, .world_size = 3, .drop_last = true, .shuffle = true, .keep_tails = _i};
+    const trace unbroken = run_numbers(data, options);
+
+    for (size_t steps = 0; steps < unbroken.count; steps++) {
+        rf_options later = options;
+
+        later.resume = state_after(data, options, steps);
+        later.workers = (int)steps % 2;
+        assert_same(run_numbers(data, later), trace_from(unbroken, steps));
+    }
+
+    const trace first = run_leg(data, &options, 3, 5), all = trace_join(first, run_leg(data, &options, 2, 0));
+    bool seen[300] = {0};
+    for (const turn *one = all.turns; one < all.turns + all.count; one++) {
+        require(one->end || one->real == 4);
+        for (size_t i = 0; i < one->real; i++) {
+            require(!seen[one->rows[i].value]);
+            seen[one->rows[i].value] = true;
+        }
+    }
+}
+END_TEST
+
 START_TEST(more_ranks_than_shards_must_wait_for_the_end_of_the_epoch)
 {
     rf_options options = {.batch_size = 4};
@@ -161,6 +188,7 @@ Suite *test_suite(void)
     TCase *tests = add_case(suite, "ranks");
 
     tcase_add_loop_test(tests, any_ranks_up_to_the_shards_finish_the_epoch_in_step, 0, 4);
+    tcase_add_loop_test(tests, ranks_that_drop_at_random_resume_exactly_and_never_pad, 0, 2);
     tcase_add_test(tests, more_ranks_than_shards_must_wait_for_the_end_of_the_epoch);
     tcase_add_test(tests, steps_per_epoch_keeps_its_share_of_the_data);
     tcase_add_test(tests, setting_the_resumed_epoch_again_starts_it_on_the_new_deal);

@@ -46,6 +46,48 @@ START_TEST(uneven_files_are_padded_or_dropped_and_counted)
 }
 END_TEST
 
+/* The rank with the long file has room for 15 of its 25 batches, and its windows reach over only two. */
+START_TEST(shuffled_ranks_drop_other_samples_in_each_epoch)
+{
+    enum { EPOCHS = 100 };
+    const rf_options options = {.batch_size = 4,
+                                .world_size = 2,
+                                .drop_last = true,
+                                .shuffle = true,
+                                .shuffle_window = 8,
+                                .epochs = EPOCHS,
+                                .workers = _i};
+    const trace t = run_numbers((numbers){FILES(160, 100, 60)}, options);
+    unsigned seen[100] = {0};
+
+    ck_assert_uint_eq(t.count, EPOCHS * (15 + 1));
+    for (const turn *one = t.turns; one < t.turns + t.count; one++)
+        for (size_t i = 0; i < one->real; i++)
+            seen[one->rows[i].value]++;
+    for (size_t value = 0; value < COUNT_OF(seen); value++)
+        require_msg(seen[value] > 40 && seen[value] < 80, "%zu came in %u epochs", value, seen[value]);
+}
+END_TEST
+
+/* Each shard begins with a bad sample, which is all of its first batch. */
+START_TEST(padding_is_not_empty_while_there_is_a_good_sample)
+{
+    const numbers data = {.style = REPLAYABLE, .length = 6, .bad_every = 2};
+    const rf_options options = {
+        .rank = 1, .world_size = 2, .steps_per_epoch = 5, .on_error = RF_ON_ERROR_SKIP, .workers = _i};
+    rf_source *all = numbers_source(&data), *pair[] = {rf_source_range(all, 1, 3, 1, NULL), NULL};
+
+    pair[1] = rf_source_range(all, 3, 5, 1, NULL);
+    rf_loader *loader = open_source(rf_source_concat(pair, 2, NULL), options);
+    assert_trace(take_epoch(loader), "|4|(4)|(4)|(4)|.");
+    ck_assert_uint_eq(stats_of(loader).skipped, 1);
+    rf_loader_close(loader);
+    rf_source_close(pair[0]);
+    rf_source_close(pair[1]);
+    rf_source_close(all);
+}
+END_TEST
+
 START_TEST(a_few_samples_are_each_real_once)
 {
     const numbers many = {.style = SEEKABLE, .length = 21, .parts = 21, .tells_parts = true}, one = {FILES(1, 1)};
@@ -316,6 +358,8 @@ Suite *test_suite(void)
     TCase *tests = add_case(suite, "steps");
 
     tcase_add_loop_test(tests, uneven_files_are_padded_or_dropped_and_counted, 0, 3);
+    tcase_add_loop_test(tests, shuffled_ranks_drop_other_samples_in_each_epoch, 0, 2);
+    tcase_add_loop_test(tests, padding_is_not_empty_while_there_is_a_good_sample, 0, 3);
     tcase_add_loop_test(tests, a_few_samples_are_each_real_once, 0, 3);
     tcase_add_loop_test(tests, skipped_samples_leave_the_steps_as_they_were, 0, 3);
     tcase_add_test(tests, a_stream_that_cannot_tell_its_steps_is_refused_at_open);

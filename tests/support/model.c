@@ -216,6 +216,26 @@ static bool cut(const model *m, size_t left)
     return true;
 }
 
+/* Shuffled ranks that end with the shortest keep a batch with the chance of the steps left over the batches left. */
+static bool is_left_out(const model *m, uint64_t shard, uint64_t number, uint64_t batches_left)
+{
+    const rf_options *o = m->options;
+
+    return m->owners && o->shuffle && o->drop_last && !o->steps_per_epoch &&
+           hash_pair(hash_pair(key_for(m, KEY_DROP), shard), number) % batches_left >= m->steps - steps_taken(m);
+}
+
+static uint64_t count_batches(const rf_options *o, const list *shards, size_t count)
+{
+    uint64_t samples = 0, unmerged = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        samples += shards[i].count;
+        unmerged += shards[i].count / o->batch_size;
+    }
+    return o->keep_tails ? unmerged : samples / o->batch_size;
+}
+
 /* A rank's shards take turns. Their tails come last, joined in the order of the shards, unless they are kept. */
 static void deliver_shards(const model *m)
 {
@@ -226,6 +246,8 @@ static void deliver_shards(const model *m)
 
     for (uint64_t shard = (uint64_t)o->rank; shard < o->shards; shard += (uint64_t)o->world_size)
         shards[count++] = o->shuffle ? shuffle_shard(m, shard, read_shard(m, shard)) : read_shard(m, shard);
+
+    uint64_t batches_left = count_batches(o, shards, count);
     for (size_t first = 0; first <= m->data->length; first += size) {
         for (size_t i = 0; i < count; i++) {
             if (first <= shards[i].count && cut(m, shards[i].count - first))
@@ -237,10 +259,12 @@ static void deliver_shards(const model *m)
 
             list batch = new_list(size);
             append_good(m, &batch, records, true);
-            if (records.count == size)
-                deliver(m, batch, batch.count);
-            else
+            if (records.count < size)
                 deliver_tail(m, batch);
+            else if (is_left_out(m, (uint64_t)o->rank + i * (uint64_t)o->world_size, first / size, batches_left--))
+                m->out->dropped += batch.count;
+            else
+                deliver(m, batch, batch.count);
         }
     }
     for (size_t i = 0; !o->keep_tails && i < count; i++)
@@ -249,10 +273,11 @@ static void deliver_shards(const model *m)
         deliver_tail(m, slice(tails, first, size));
 }
 
-/* The batch that padding repeats: the first delivered, or the first of a shard, unshuffled, where it can be reread. */
+/* The batch that padding repeats: the first delivered or, where a shard can be reread, its first with rows. */
 static list pattern(const model *m)
 {
     const rf_options *o = m->options;
+    const uint64_t world = (uint64_t)o->world_size;
     list batch = new_list(o->batch_size);
 
     for (size_t i = m->first_turn; m->data->style == ONE_PASS && i < m->out->trace.count; i++)
@@ -260,8 +285,8 @@ static list pattern(const model *m)
             return (list){m->out->trace.turns[i].rows, m->out->trace.turns[i].size};
     for (int own = 1; m->data->style != ONE_PASS && own >= 0; own--)
         for (uint64_t shard = 0; !batch.count && shard < o->shards; shard++)
-            if (own == (shard % (uint64_t)o->world_size == (uint64_t)o->rank))
-                append_good(m, &batch, slice(read_shard(m, shard), 0, o->batch_size), false);
+            for (size_t i = 0; !batch.count && i < 16 && own == (shard % world == (uint64_t)o->rank); i++)
+                append_good(m, &batch, slice(read_shard(m, shard), i * o->batch_size, o->batch_size), false);
     return batch;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/search.h"
 #include "set.h"
 
 rf_status rfi_array_open_worker(void *set, const rf_worker *worker, void **state, rf_error *error)
@@ -143,11 +144,7 @@ rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows)
 /* The last piece that begins at or before the row, which passes over those that have none. */
 static const array_piece *piece_of_row(const array_set *set, uint64_t row)
 {
-    const array_piece *low = set->pieces;
-
-    for (size_t span = set->piece_count; span > 1; span -= span / 2)
-        low += low[span / 2].first_row <= row ? span / 2 : 0;
-    return low;
+    return set->pieces + last_start_by(row, &set->pieces->first_row, set->piece_count, sizeof *set->pieces);
 }
 
 /* Selects the leading rows that can be copied together: at least one. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/search.h"
 
 rf_status rfi_array_set_init(array_set *set, size_t piece_count, rf_error *error)
 {
@@ -96,10 +97,8 @@ static rf_status join_pieces(array_set *set, rf_error *error)
 
 file_part rfi_array_part(const array_set *set, uint64_t part, const array_piece **piece)
 {
-    const array_piece *p = set->pieces;
+    const array_piece *p = set->pieces + last_start_by(part, &set->pieces->first_part, set->piece_count, sizeof *p);
 
-    for (size_t span = set->piece_count; span > 1; span -= span / 2)
-        p += p[span / 2].first_part <= part ? span / 2 : 0;
     *piece = p;
 
     const uint64_t begin = part_begin(p->rows, p->parts, part - p->first_part);

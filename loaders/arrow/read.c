@@ -5,6 +5,7 @@
 
 #include "arrow.h"
 #include "base/error.h"
+#include "base/search.h"
 
 enum { CURSOR_VERSION = 1, ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
 
@@ -269,12 +270,9 @@ static void close_worker(void *state)
 
 static const held_batch *batch_holding(const arrow_source *source, uint64_t index)
 {
-    const held_batch *low = (const held_batch *)source->held.data;
+    const held_batch *held = (const held_batch *)source->held.data;
 
-    for (size_t span = source->held.size / sizeof *low; span > 1; span -= span / 2)
-        if (low[span / 2].index <= index)
-            low += span / 2;
-    return low;
+    return held + last_start_by(index, &held->index, source->held.size / sizeof *held, sizeof *held);
 }
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)

@@ -7,27 +7,6 @@
 
 enum { MAX_NUMBER_SIZE = 800, MAX_EXPONENT = 99999 }; /* the longest exact double has 767 digits that count */
 
-__extension__ typedef unsigned __int128 uint128;
-
-/* A power of ten is one of five, which fits 64 bits, and one of two. */
-double rfi_csv_scale(uint64_t digits, int power)
-{
-    static const uint64_t low_fives[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
-    static const uint64_t high_fives[] = {1, 390625, 152587890625, 59604644775390625};
-    const uint64_t fives = low_fives[abs(power) % 8] * high_fives[abs(power) / 8];
-
-    if (power >= 0 || digits == 0)
-        return (double)((uint128)digits * fives) * (double)(UINT64_C(1) << abs(power));
-
-    /* A quotient of 62 or 63 bits, whose last says that something remained, rounds as the exact one does. */
-    const int shift = 62 + (int)bit_width(fives) - (int)bit_width(digits);
-    const uint128 scaled = (uint128)digits << shift;
-    const uint64_t quotient = (uint64_t)(scaled / fives), unit_bits = (uint64_t)(1023 + power - shift) << 52;
-    double unit;
-    memcpy(&unit, &unit_bits, sizeof unit);
-    return (double)(int64_t)(quotient | ((uint128)quotient * fives != scaled)) * unit;
-}
-
 typedef struct {
     const char *at, *end;
     char digits[MAX_NUMBER_SIZE + 16];
@@ -106,7 +85,7 @@ static double read_real(scanner *s, int power)
     uint64_t digits;
 
     if (abs(power) <= EXACT_POWERS && read_digits(s, &digits))
-        return rfi_csv_scale(digits, power);
+        return decimal_scale(digits, power);
     snprintf(s->digits + s->count, sizeof s->digits - s->count, "e%d", power);
     return strtod(s->digits, NULL);
 }

@@ -5,6 +5,7 @@
 #include <endian.h>
 
 #include "../table/value.h"
+#include "base/decimal.h"
 #include "record.h"
 
 typedef struct {
@@ -25,10 +26,6 @@ typedef enum {
 
 /* Takes every form, with spaces around it. */
 number_form rfi_csv_number(csv_cell cell, number_style style, cell_number *n);
-
-/* The double nearest to `digits` times ten to a power within EXACT_POWERS of zero. */
-enum { EXACT_POWERS = 27 };
-double rfi_csv_scale(uint64_t digits, int power);
 
 /* Appends a run of digits to `*value`, eight at a time and with no branch for each. False if 64 bits do not hold it. */
 static inline bool take_digits(const char **at, uint64_t *value)
@@ -86,7 +83,7 @@ static inline bool read_plain_number(csv_cell cell, int point, cell_number *n)
 
     /* Both of these are exact doubles, so their quotient is rounded once. */
     const int places = (int)(at - fraction);
-    const double real = digits >> 53 ? rfi_csv_scale(digits, -places) : (double)(int64_t)digits / tens[places];
+    const double real = digits >> 53 ? decimal_scale(digits, -places) : (double)(int64_t)digits / tens[places];
     *n = number_of_real(real * signs[negative]);
     return true;
 }

@@ -7,6 +7,7 @@
 #include <emmintrin.h>
 #endif
 
+#include "base/decimal.h"
 #include "base/number.h"
 #include "io/utf8.h"
 #include "json.h"
@@ -100,33 +101,9 @@ bool rfi_json_integer(const json_value *number, uint64_t *magnitude, bool *negat
     return true;
 }
 
-/*
- * digits / 10^decimals, rounded once. The integer quotient by 5^decimals has at least 63 bits, and its last one stands
- * for the remainder, so converting it rounds as the exact one would. The rest is a power of two.
- */
-static double scaled_down(uint64_t digits, unsigned decimals, uint64_t fives)
-{
-    const int up = __builtin_clzll(digits), down = __builtin_clzll(fives);
-    __extension__ const unsigned __int128 dividend = (unsigned __int128)(digits << up) << 63;
-    const uint64_t divisor = fives << down, quotient = (uint64_t)(dividend / divisor);
-    const uint64_t exponent_bits = (uint64_t)(1023 + down - up - 63 - (int)decimals) << 52;
-    double scale;
-
-    memcpy(&scale, &exponent_bits, sizeof scale);
-    return (double)(quotient | (quotient * divisor != (uint64_t)dividend)) * scale;
-}
-
-/* What programs print: up to 19 significant digits, with the last of them no more than 27 places after the point. */
+/* What programs print: up to 19 significant digits, with the last of them within 27 places of the point. */
 static bool read_usual_real(const json_value *number, double *value)
 {
-#define FIVES(n) (n), 5 * (n), 25 * (n), 125 * (n)
-    static const uint64_t fives[] = {FIVES(UINT64_C(1)),
-                                     FIVES(UINT64_C(625)),
-                                     FIVES(UINT64_C(390625)),
-                                     FIVES(UINT64_C(244140625)),
-                                     FIVES(UINT64_C(152587890625)),
-                                     FIVES(UINT64_C(95367431640625)),
-                                     FIVES(UINT64_C(59604644775390625))};
     const bool has_sign = number->text[0] == '-';
     const char *at = number->text + has_sign, *end = number->text + number->size, *point = NULL;
     uint64_t digits = 0;
@@ -142,10 +119,10 @@ static bool read_usual_real(const json_value *number, double *value)
     if (at < end && ((*at | 0x20) != 'e' || end - at > 5))
         return false;
 
-    const long decimals = (point ? at - point - 1 : 0) - (at < end ? strtol(at + 1, NULL, 10) : 0);
-    if (decimals < 0 || decimals >= (long)COUNT_OF(fives))
+    const long power = (at < end ? strtol(at + 1, NULL, 10) : 0) - (point ? at - point - 1 : 0);
+    if (labs(power) > EXACT_POWERS)
         return false;
-    *value = digits ? scaled_down(digits, (unsigned)decimals, fives[decimals]) : 0;
+    *value = decimal_scale(digits, (int)power);
     if (has_sign && (digits || number->kind == JSON_REAL)) /* -0 is the integer 0, and -0.0 is not */
         *value = -*value;
     return true;

@@ -1,4 +1,5 @@
 libinternal_la_SOURCES += \
+	src/base/decimal.h src/base/search.h \
 	src/io/codec.h \
 	src/io/frames.c src/io/frames.h \
 	src/io/gzip.c \

@@ -1,4 +1,5 @@
 #include "io/frames.h"
+#include "base/search.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -87,10 +88,5 @@ rf_status rfi_frames_read(handle *h, frame_table **table, rf_error *error)
 
 size_t rfi_frames_find(const frame_table *table, uint64_t position)
 {
-    size_t low = 0;
-
-    for (size_t span = table->count + 1; span > 1; span -= span / 2)
-        if (table->at[low + span / 2].begin <= position)
-            low += span / 2;
-    return low;
+    return last_start_by(position, &table->at->begin, table->count + 1, sizeof *table->at);
 }

@@ -6,6 +6,7 @@
 #ifndef RF_IO_INDEX_H
 #define RF_IO_INDEX_H
 
+#include "base/search.h"
 #include "io/input.h"
 
 typedef struct index_writer index_writer;
@@ -44,12 +45,7 @@ rf_status rfi_index_append(index_writer *w, const void *entry, rf_error *error);
 /* The file that an entry below `count` belongs to. */
 static inline size_t index_file_of(const offset_index *index, uint64_t entry)
 {
-    size_t low = 0;
-
-    for (size_t span = index->file_count; span > 1; span -= span / 2)
-        if (index->starts[low + span / 2] <= entry)
-            low += span / 2;
-    return low;
+    return last_start_by(entry, index->starts, index->file_count, sizeof *index->starts);
 }
 
 #endif

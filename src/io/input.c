@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <xxhash.h>
 
 #include "base/error.h"
@@ -315,22 +314,6 @@ rf_status rfi_input_read_at(input *in, uint64_t position, void *data, size_t siz
         else if ((status = hold_frame(in, f, error)) == RF_OK)
             memcpy(to, in->held.data + (position - f->begin), part);
     }
-    return status;
-}
-
-rf_status rfi_input_load(input *in, size_t size, mapping *m, size_t *got, rf_error *error)
-{
-    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    *got = 0;
-    if (data == MAP_FAILED)
-        return rfi_error_errno(error, RF_ERR_MEMORY, "%s: cannot hold its %zu bytes of content", in->content.file->name,
-                               size);
-    *m = (mapping){.data = data, .size = size};
-    madvise(data, size, MADV_HUGEPAGE); /* fewer TLB misses in a shuffled gather, and less for a fork to copy */
-
-    const rf_status status = rfi_input_read(in, data, size, got, error);
-    mprotect(data, size, PROT_READ);
     return status;
 }
 

@@ -89,9 +89,6 @@ rf_status rfi_input_skip_to(input *in, uint64_t position, rf_error *error);
  */
 rf_status rfi_input_read_at(input *in, uint64_t position, void *data, size_t size, rf_error *error);
 
-/* rfi_input_read() into new memory, which the caller frees whatever the result. `size` is not 0. */
-rf_status rfi_input_load(input *in, size_t size, mapping *m, size_t *got, rf_error *error);
-
 void rfi_input_close(input *in);
 
 #endif

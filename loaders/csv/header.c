@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "csv.h"
 
-enum { FIRST_YEAR = 1800, LAST_YEAR = 2100, LONGEST_NAME = 100 };
+enum { FIRST_YEAR = 1800, LAST_YEAR = 2100, LONGEST_NAME = 100, WORDS_OF_A_SENTENCE = 5 };
 
 /* Dates, times and codes begin with a digit, as few names do. */
 typedef enum { NOTHING, NUMBER, DIGITS, WORD, KIND_COUNT } cell_kind;
@@ -81,13 +81,30 @@ typedef struct {
     bool second_has_number, like_data;
 } evidence;
 
-/* A sentence, or a file's name or an address that ends as the next one does. */
+/* A form's columns are named by questions and prompts, and a measure's name may end in its unit. */
+static bool is_sentence(csv_cell cell)
+{
+    size_t words = 1;
+
+    for (uint32_t i = 1; i < cell.size; i++)
+        words += cell.text[i - 1] == ' ' && cell.text[i] != ' ';
+    return words >= WORDS_OF_A_SENTENCE && !strchr("?:)]", cell.text[cell.size - 1]);
+}
+
+static bool both_hold(const column_notes *c, const char *mark)
+{
+    return memmem(c->first.text, c->first.size, mark, strlen(mark)) &&
+           memmem(c->second.text, c->second.size, mark, strlen(mark));
+}
+
+/* A long text, or one that is like the next: a sentence, an address, or a file's name with the same ending. */
 static bool reads_as_data(const column_notes *c)
 {
     const char *end = c->first.text + c->first.size, *dot = memrchr(c->first.text, '.', c->first.size);
     const size_t ending = dot ? (size_t)(end - dot) : 0;
 
-    return c->first.size > LONGEST_NAME ||
+    return c->first.size > LONGEST_NAME || (is_sentence(c->first) && is_sentence(c->second)) || both_hold(c, "@") ||
+           both_hold(c, "://") ||
            (dot && ending <= c->second.size && memcmp(dot, c->second.text + c->second.size - ending, ending) == 0);
 }
 

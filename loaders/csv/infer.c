@@ -6,7 +6,7 @@
 #include "csv.h"
 
 enum { POINT, COMMA, MARK_COUNT };
-enum { NUMBERS_FOR_A_WORD = 20, NUMBERS_FOR_THE_FIRST_WORD = 4 };
+enum { NUMBERS_FOR_A_WORD = 20, NUMBERS_FOR_THE_FIRST_WORD = 4, NUMBERS_FOR_A_SLIP = 2 };
 
 static const char marks[] = ".,";
 
@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     uint64_t numbers, words;
     bool has_real, has_negative, has_unsigned, has_code; /* the last: digits that no integer would keep */
+    bool has_slip;                                       /* a word with a digit in it, such as 1O or 12 kg */
     double sum;
     witness telling; /* it has the mark, and is no number with the other */
 } reading;
@@ -45,15 +46,31 @@ static void take_witness(const survey *s, witness *w, csv_cell cell)
         *w = (witness){rfi_csv_excerpt(cell), s->reader->file, s->reader->record_place};
 }
 
-/* A full-width digit, a spreadsheet's error, an accountant's dash or negative: none suggests a column of text. */
+/* U+FF01 to U+FF5E are ASCII's marks, digits and letters at the width of a Chinese character. */
+static bool is_full_width_number(csv_cell cell, number_style style)
+{
+    char narrow[64 + CSV_PADDING] = {0};
+    uint32_t size = 0, at = 0;
+    cell_number n;
+
+    for (; at < cell.size && size < sizeof narrow - CSV_PADDING; at++) {
+        const bool wide = cell.size - at >= 3 && memcmp(cell.text + at, "\xEF\xBC", 2) == 0;
+
+        at += wide ? 2 : 0;
+        narrow[size++] = (char)((unsigned char)cell.text[at] - (wide ? 0x60 : 0));
+    }
+    return at == cell.size && size < at && rfi_csv_number((csv_cell){.text = narrow, .size = size}, style, &n);
+}
+
+/* Full-width digits, a spreadsheet's error, an accountant's dash or negative: none suggests a column of text. */
 static bool stands_for_number(csv_cell cell, number_style style)
 {
     const char first = cell.text[0], last = cell.text[cell.size - 1];
     const bool bracketed = first == '(' && last == ')';
     cell_number n;
 
-    if (cell.size >= 3 && memcmp(cell.text, "\xEF\xBC", 2) == 0)
-        return (unsigned char)cell.text[2] >= 0x90 && (unsigned char)cell.text[2] <= 0x99;
+    if (is_full_width_number(cell, style))
+        return true;
     if (first == '#')
         return (last == '!' || last == '?') && cell.size <= 8;
     if (!bracketed && last != '-')
@@ -73,6 +90,14 @@ static void note_number(reading *r, number_form form, cell_number n)
     r->has_code |= form != A_NUMBER;
 }
 
+static void note_word(reading *r, csv_cell cell)
+{
+    if (r->words++ > 0) /* only a lone word is taken for a slip */
+        return;
+    for (uint32_t i = 0; i < cell.size; i++)
+        r->has_slip |= cell.text[i] >= '0' && cell.text[i] <= '9';
+}
+
 static void note_cell(const survey *s, column_notes *c, csv_cell cell)
 {
     const csv_settings *settings = &s->source->settings;
@@ -90,8 +115,8 @@ static void note_cell(const survey *s, column_notes *c, csv_cell cell)
     for (int m = 0; m < MARK_COUNT; m++) {
         if (forms[m])
             note_number(&c->with[m], forms[m], n[m]);
-        else
-            c->with[m].words += !stands_for_number(cell, style_with_point(marks[m]));
+        else if (!stands_for_number(cell, style_with_point(marks[m])))
+            note_word(&c->with[m], cell);
 
         /* Points alone do not speak for a decimal comma: 192.168.100.200 is no number. */
         if (forms[m] && !forms[!m] && (m == POINT || memchr(cell.text, ',', cell.size)))
@@ -164,11 +189,15 @@ static rf_status survey_file(survey *s, const csv_file *f, rf_error *error)
     return refuse(&s->total, error);
 }
 
-/* A few words among numbers are taken for faults, which will be reported, and not for a column of text. */
+/*
+ * A few words among numbers are taken for faults, which will be reported, and not for a column of text. Whole numbers
+ * may be labels, as words are, so it takes more of them to show that.
+ */
 static bool is_numeric(const reading *r)
 {
-    return r->numbers > 0 &&
-           (r->words * NUMBERS_FOR_A_WORD <= r->numbers || (r->words == 1 && r->numbers >= NUMBERS_FOR_THE_FIRST_WORD));
+    const uint64_t for_one_word = r->has_real || r->has_slip ? NUMBERS_FOR_A_SLIP : NUMBERS_FOR_THE_FIRST_WORD;
+
+    return r->numbers > 0 && r->numbers >= (r->words == 1 ? for_one_word : r->words * NUMBERS_FOR_A_WORD);
 }
 
 static bool is_declared_text(const request *r, const char *name)

@@ -30,6 +30,10 @@ static const char *lines_of(const char *rows)
     return text;
 }
 
+#define WIDE_1 "\xEF\xBC\x91"
+#define WIDE_MINUS "\xEF\xBC\x8D"
+#define WIDE_POINT "\xEF\xBC\x8E"
+
 static const char clean_rows[] = "`name`:`Ann`,`n`:1,`x`:1234.5|`name`:`Bo`,`n`:2,`x`:-0.25|";
 
 START_TEST(files_as_people_save_them_read_like_clean_ones)
@@ -72,6 +76,7 @@ START_TEST(each_table_is_read_by_the_stated_rule)
         {"1,5;2\n3,5;4\n", "", "`column0`:1.5,`column1`:2|`column0`:3.5,`column1`:4|"},
         {"# x y\n1.0e+00 2\n  3.0e+00   4\n", "", "`column0`:1.0,`column1`:2|`column0`:3.0,`column1`:4|"},
         {"q,a\nwhy,so\n", "", "`q`:`why`,`a`:`so`|"},
+        {"Why did you come here?\nI like it a lot\n", "", "`Why did you come here?`:`I like it a lot`|"},
         {"land,2019,2020\nA,1,2\n", "", "`land`:`A`,`2019`:1,`2020`:2|"},
         {",0,1\n0,5,6\n", "", "`column0`:0,`0`:5,`1`:6|"},
         {"a,a,,a\n1,2,3,4\n", "", "`a`:1,`a.1`:2,`column2`:3,`a.2`:4|"},
@@ -89,6 +94,8 @@ START_TEST(each_table_is_read_by_the_stated_rule)
         {"v\n08123\n12345\n", "", "`v`:`08123`|`v`:`12345`|"},
         {"v\n08123\n", "`types`:{`v`:`uint16`}", "`v`:8123|"},
         {"v\n1\nOnce\n7\n", "", "`v`:`1`|`v`:`Once`|`v`:`7`|"},
+        {"v\n1\n" WIDE_1 "st\n", "", "`v`:`1`|`v`:`" WIDE_1 "st`|"},
+        {"v\n1\n2A\n3B\n4\n", "", "`v`:`1`|`v`:`2A`|`v`:`3B`|`v`:`4`|"},
         {"v\n1\n1e999\n", "", "`v`:`1`|`v`:`1e999`|"},
         {"v;w\n192.168.100.200;1\n", "", "`v`:`192.168.100.200`,`w`:1|"},
         {"v,w\n`1,2`,0.5\n", "", "`v`:`1,2`,`w`:0.5|"},
@@ -128,6 +135,10 @@ START_TEST(what_is_ambiguous_names_the_option_that_settles_it)
         {"0,1\n0.5,2\n", "set the option `header`", "`header`:true", "`0`:0.5,`1`:2|"},
         {"x\ny\nx\n", "set the option `header`", "`header`:false", "`column0`:`x`|`column0`:`y`|`column0`:`x`|"},
         {"a.jpg\nb.jpg\n", "set the option `header`", "`header`:0", "`column0`:`a.jpg`|`column0`:`b.jpg`|"},
+        {"a@b.org\nc@d.net\n", "set the option `header`", "`header`:0", "`column0`:`a@b.org`|`column0`:`c@d.net`|"},
+        {"s3://a\ns3://b\n", "set the option `header`", "`header`:0", "`column0`:`s3://a`|`column0`:`s3://b`|"},
+        {"I like it a lot\nit is not for me\n", "set the option `header`", "`header`:0",
+         "`column0`:`I like it a lot`|`column0`:`it is not for me`|"},
         {"a,b\nkg,m\n1,2\n3,4\n", "line 2: it has words", "`header`:2", "`a`:1,`b`:2|`a`:3,`b`:4|"},
         {"a,b\nc,d\n1,2\n3,4\n", "skip_rows=1 if they are the names", "`skip_rows`:1", "`c`:1,`d`:2|`c`:3,`d`:4|"},
         {"a,\nb,c\nd,e\n", "set the option `skip_rows`", "`skip_rows`:0,`fields`:[`a`]", "`a`:`b`|`a`:`d`|"},
@@ -169,6 +180,25 @@ START_TEST(a_bad_record_names_its_line_and_costs_no_other)
         assert_contains(text, "\n{\"n\":2,\"t\":\"z\"}\n");
         ck_assert_uint_eq(count_of(text, "{\"n\":"), 21);
     }
+}
+END_TEST
+
+START_TEST(a_slip_in_a_short_column_is_reported_and_does_not_make_it_text)
+{
+    static const char *const cases[][2] = {
+        {"1", "1O"},      {"1", "12 kg"}, {"1.5", "unknown"}, {"1", WIDE_1}, {"1", WIDE_MINUS WIDE_1 WIDE_POINT WIDE_1},
+        {"1", "-" WIDE_1}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *text = read_csv(text_of("n\n%s\n2\n%s\n", cases[i][0], cases[i][1]), "");
+
+        assert_contains(text, text_of("{\"n\":%s}\n", cases[i][0]));
+        assert_contains(text, text_of("line 4: `n` holds \"%s\"", cases[i][1]));
+    }
+
+    /* Full-width numbers do not count as words, however many they are. */
+    ck_assert_uint_eq(
+        count_of(read_csv("n\n1\n2\n3\n" WIDE_1 "\n" WIDE_MINUS WIDE_1 "\n-" WIDE_1 "\n", ""), "which is no int64"), 3);
 }
 END_TEST
 
@@ -326,6 +356,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, each_table_is_read_by_the_stated_rule);
     tcase_add_test(tests, what_is_ambiguous_names_the_option_that_settles_it);
     tcase_add_test(tests, a_bad_record_names_its_line_and_costs_no_other);
+    tcase_add_test(tests, a_slip_in_a_short_column_is_reported_and_does_not_make_it_text);
     tcase_add_test(tests, what_would_lose_many_rows_cannot_be_skipped);
     tcase_add_test(tests, bad_options_and_files_are_refused_by_name);
     tcase_add_test(tests, files_are_joined_by_the_names_of_their_columns);

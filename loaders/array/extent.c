@@ -141,3 +141,12 @@ void rfi_extent_close(extent_reader *r)
     r->inflater = NULL;
     rfi_input_close(&r->in);
 }
+
+rf_status rfi_extent_check(const extent *e, rf_error *error)
+{
+    extent_reader r = extent_reader_of(e);
+    const rf_status status = discard_to(&r, e->size, error);
+
+    rfi_extent_close(&r);
+    return status;
+}

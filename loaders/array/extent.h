@@ -55,4 +55,7 @@ rf_status rfi_extent_read(extent_reader *r, void *data, size_t size, size_t *got
 rf_status rfi_extent_skip_to(extent_reader *r, uint64_t position, rf_error *error);
 void rfi_extent_close(extent_reader *r);
 
+/* Reads a member from start to end, to compare its checksum. */
+rf_status rfi_extent_check(const extent *e, rf_error *error);
+
 #endif

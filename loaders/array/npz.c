@@ -10,6 +10,10 @@
 #define ENDING ".npy"
 enum { ENDING_SIZE = sizeof ENDING - 1, MOST_ARRAYS = 4096 };
 
+enum { CHECKSUMS = ARRAY_OPTION_COUNT };
+
+static const option options[] = {ARRAY_OPTIONS, [CHECKSUMS] = {.name = "checksums", .type = OPTION_FLAG}, {0}};
+
 static bool names_an_array(const void *name, size_t length)
 {
     return length > ENDING_SIZE && memcmp((const char *)name + length - ENDING_SIZE, ENDING, ENDING_SIZE) == 0;
@@ -105,12 +109,27 @@ static rf_status open_archive(array_piece *piece, const content *c, const cJSON 
     return RF_OK;
 }
 
+/* A deflated member can only be read from its start, which checks it anyway. */
+static rf_status check_stored_members(const array_piece *piece, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < piece->region_count; i++)
+        if (!piece->regions[i].extent.deflated)
+            status = rfi_extent_check(&piece->regions[i].extent, error);
+    return status;
+}
+
 static rf_source *open_npz(request *r, rf_error *error)
 {
+    const bool checksums = cJSON_IsTrue(option_value(r->options, &options[CHECKSUMS]));
     array_files *files = rfi_array_files_new(r, r->data.list.count, error);
 
     for (size_t i = 0; files && i < files->set.piece_count; i++) {
-        if (open_archive(&files->set.pieces[i], &files->data.contents[i], r->fields, error) != RF_OK) {
+        array_piece *piece = &files->set.pieces[i];
+
+        if (open_archive(piece, &files->data.contents[i], r->fields, error) != RF_OK ||
+            (checksums && check_stored_members(piece, error) != RF_OK)) {
             rfi_array_files_free(files);
             return NULL;
         }
@@ -131,7 +150,7 @@ static const char *const endings[] = {".npz", NULL};
 
 const format rfi_format_npz = {.name = "npz",
                                .endings = endings,
-                               .options = rfi_array_options,
+                               .options = options,
                                .has_map_mode = true,
                                .recognise = recognise,
                                .open = open_npz};

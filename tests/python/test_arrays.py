@@ -117,3 +117,18 @@ def test_pickled_objects_are_refused(tool, tmp_path):
     np.savez_compressed(tmp_path / "a.npz", objects=objects)
     for name in "a.npy", "a.npz":
         assert b"pickled" in tool("cat", tmp_path / name, status=1).stderr
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_checksums_finds_damage_in_a_member_that_is_mapped(tmp_path, tool, cat, mode):
+    path = tmp_path / "a.npz"
+    np.savez(path, x=np.zeros((17, 2**20), np.uint8), y=np.arange(17))
+    tool("verify", path, "-o", "checksums=true", "-o", f"mode={mode}")
+    with path.open("r+b") as file:
+        file.seek(2**23)
+        file.write(b"\1")
+    with pytest.raises(zipfile.BadZipFile, match="CRC"):
+        np.load(path)["x"]
+    done = tool("verify", path, "-o", "checksums=true", "-o", f"mode={mode}", status=1)
+    assert b"a.npz: x: the zip archive is damaged: the member fails its checksum" in done.stderr
+    assert len(cat(path, checksums=True, fields=["y"], mode=mode)) == 17

@@ -77,10 +77,19 @@ static outcome take(drawing *d, size_t index, pick p)
     return TAKEN;
 }
 
-static rf_status check_mass(const drawing *d, rf_error *error)
+/* The trees lag behind rows that keep being replaced, so only the rows can show that there is no mass. */
+static rf_status check_mass(rf_replay *r, rf_error *error)
 {
-    if (!d->by_mass || mass_of(word_get(d->replay->sums[d->replay->top])) > 0)
+    uint64_t entry;
+
+    if (mass_of(word_get(r->sums[r->top])) > 0)
         return RF_OK;
+    for (uint64_t position = 0; position < r->capacity && (entry = word_get(&r->ring[position])); position++) {
+        if (entry_mass(r, entry) > 0) {
+            rfi_priority_sum(r, position, 1);
+            return RF_OK;
+        }
+    }
     return rf_error_set(error, RF_ERR_STATE,
                         "every row of the replay buffer has the priority 0; add a small constant to the priorities");
 }
@@ -96,7 +105,7 @@ static rf_status persist(drawing *d, size_t index, pick *p, rf_error *error)
             rfi_plea_miss(d->replay, &d->plea);
 
             /* A uniform draw stays at its position, or those that pushers are passing would be drawn less. */
-            if (d->by_mass && (status = check_mass(d, error)) == RF_OK)
+            if (d->by_mass && (status = check_mass(d->replay, error)) == RF_OK)
                 pick_positions(d, p, 1);
         } else if (++tries < d->size + TRIES_BEFORE_SEARCH) {
             pick_positions(d, p, 1);

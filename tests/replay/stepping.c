@@ -8,6 +8,8 @@
 
 #include "pool/tracer.h"
 #include "replay/cases.h"
+#include "replay/priority.h"
+#include "replay/seat.h"
 
 enum { CAPACITY = 2, SEATS = 4, VICTIMS_KEY = 1000, SPREAD = 60, LONGEST_CALL = 1 << 17 };
 
@@ -209,8 +211,47 @@ START_TEST(a_sampler_finishes_however_fast_the_pushers_are)
 }
 END_TEST
 
+/*
+ * One long push laps a tiny buffer without ever summing, and each leaf that the sampler would sum for it is replaced
+ * under its hands. The pushes here stand in for that one: they keep its mark, and their sums go to another buffer.
+ */
+START_TEST(trees_that_lag_behind_the_first_push_do_not_pass_for_priorities_of_0)
+{
+    uint64_t key = 100;
+    seat *held;
+
+    prepare();
+
+    rf_replay *other = buffer;
+    buffer = make(*rf_replay_describe(other));
+
+    rf_replay *pusher = attach(buffer);
+    memcpy(pusher->sums, other->sums, sizeof other->sums);
+    memcpy(pusher->minima, other->minima, sizeof other->minima);
+    require(rfi_seat_take(buffer, &held, NULL) == RF_OK);
+    for (uint64_t position = 0; position < CAPACITY; position++)
+        rfi_priority_mark(buffer, held, position);
+    push(pusher, 0, CAPACITY, true);
+
+    const pid_t pid = start_victim(SAMPLING);
+    for (size_t steps = 0; *stage != DONE && !buffer->head->plea; steps++) {
+        require(steps < LONGEST_CALL);
+        tracer_step(pid);
+        if (!buffer->head->plea)
+            push(pusher, key += 2 * CAPACITY, 2 * CAPACITY, true);
+    }
+    tracer_release(pid);
+    finish_child(pid);
+    rfi_seat_leave(buffer, held);
+    rf_replay_close(pusher);
+    rf_replay_close(other);
+    rf_replay_close(buffer);
+}
+END_TEST
+
 void add_stepping_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_death_or_a_long_stop_at_any_step_spoils_nothing, 0, SCENES);
     tcase_add_test(tests, a_sampler_finishes_however_fast_the_pushers_are);
+    tcase_add_test(tests, trees_that_lag_behind_the_first_push_do_not_pass_for_priorities_of_0);
 }

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/library.h"
 #include "base/number.h"
+#include "int96.h"
 
 #define MAX_FOOTER_BYTES (1024 * MIB)
 
@@ -300,14 +301,30 @@ rf_status rfi_duck_describe(duck *d, const file *f, struct ArrowSchema *schema, 
 typedef struct {
     session session;
     uint64_t begin, end;
-    bool started;
+    bool started, has_timestamps;
+    struct ArrowSchema suspect; /* that of the rows, if their timestamps may be INT96 */
 } duck_stream;
 
 static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *schema)
 {
-    session *s = stream->private_data;
+    duck_stream *rows = stream->private_data;
+    session *s = &rows->session;
 
-    return query_schema(s, s->select, schema, &s->failure) == RF_OK ? 0 : EIO;
+    if (query_schema(s, s->select, schema, &s->failure) != RF_OK)
+        return EIO;
+    rows->has_timestamps = rfi_int96_is_possible(schema);
+    return 0;
+}
+
+static rf_status look_for_int96(duck_stream *rows)
+{
+    session *s = &rows->session;
+    rf_status status = query(s, "SELECT 1 FROM parquet_schema($1) WHERE type = 'INT96'", &s->failure);
+
+    if (status == RF_OK && api.duckdb_row_count(&s->result) > 0)
+        status = query_schema(s, s->select, &rows->suspect, &s->failure);
+    api.duckdb_destroy_result(&s->result);
+    return status;
 }
 
 /* DuckDB passes over the row groups that a range of row numbers leaves out. */
@@ -334,7 +351,7 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch)
     session *s = &rows->session;
     duckdb_arrow_array out = (duckdb_arrow_array)batch;
 
-    if (!rows->started && start_rows(rows) != RF_OK)
+    if (!rows->started && ((rows->has_timestamps && look_for_int96(rows) != RF_OK) || start_rows(rows) != RF_OK))
         return EIO;
 
     duckdb_data_chunk chunk = api.duckdb_stream_fetch_chunk(s->result);
@@ -345,6 +362,9 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch)
     if (status == RF_OK && chunk)
         api.duckdb_result_arrow_array(s->result, chunk, &out);
     api.duckdb_destroy_data_chunk(&chunk);
+    if (batch->release && rows->suspect.release &&
+        (status = rfi_int96_check(&rows->suspect, batch, &s->failure)) != RF_OK)
+        batch->release(batch);
     return status == RF_OK ? 0 : EIO;
 }
 
@@ -355,8 +375,12 @@ static const char *get_last_error(struct ArrowArrayStream *stream)
 
 static void release(struct ArrowArrayStream *stream)
 {
-    end_session(stream->private_data);
-    free(stream->private_data);
+    duck_stream *rows = stream->private_data;
+
+    if (rows->suspect.release)
+        rows->suspect.release(&rows->suspect);
+    end_session(&rows->session);
+    free(rows);
     stream->release = NULL;
 }
 

@@ -6,6 +6,7 @@ import decimal
 import io
 import json
 import os
+import struct
 import subprocess
 
 import numpy as np
@@ -169,3 +170,18 @@ def test_memory_is_flat_in_one_huge_row_group(tmp_path, build):
 
     # The larger file has 72 MB more, which map mode holds.
     assert megabytes(10_000_000, "iterable") < megabytes(1_000_000, "iterable") + 40 < megabytes(10_000_000, "map")
+
+
+@pytest.mark.parametrize("nest", [lambda time: time, lambda time: [time]])
+def test_an_int96_that_overflowed_is_refused_and_others_are_read(tmp_path, tool, cat, nest):
+    epoch = datetime.datetime.fromisoformat("1970-01-01")
+    columns = {"id": [0, 1, 2], "t": [nest(epoch), None, nest(epoch.replace(year=9999))]}
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    path = write(tmp_path / "a.parquet", columns, use_deprecated_int96_timestamps=True, **plain)
+    late = (epoch.replace(year=9999) - epoch) // datetime.timedelta(microseconds=1)
+    assert [row["t"] for row in cat(path)] == [nest(0), None, nest(late)]
+
+    year_290000_from_spark = struct.pack("<qi", -32509551616000, -105862232)
+    path.write_bytes(path.read_bytes().replace(struct.pack("<qi", 0, 2440588), year_290000_from_spark))
+    assert "`t` has an INT96 timestamp that overflowed" in refusal(tool, path)
+    assert len(cat(path, fields=["id"])) == 3

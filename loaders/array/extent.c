@@ -27,7 +27,8 @@ static rf_status start_inflater(extent_reader *r, rf_error *error)
 
     if (!made || inflateInit2(&made->stream, -MAX_WBITS) != Z_OK) {
         free(made);
-        return rfi_error_no_memory(error);
+        rfi_error_no_memory(error);
+        return RF_ERR_MEMORY;
     }
     r->inflater = made;
     return RF_OK;

@@ -1,0 +1,89 @@
+"""Whether one epoch of a contender holds the samples that the data does, each once."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from workloads import FEATURES, MEAN, ROW_WIDTH, SEQ_LEN, SIDE, STD, Batch, Job
+
+CHARTS, CLASSES = 64, 4
+
+# The names, types and shapes of what feed.c writes.
+TABLE = {"features": ("f4", [len(FEATURES)]), "label": ("i8", [])}
+FIELDS: dict[str, dict[str, tuple[str, list[int]]]] = {
+    "pictures": {"image": ("f4", [3, SIDE, SIDE]), "label": ("i8", [])},
+    "rows": {"data": ("f4", [ROW_WIDTH])},
+    "tokens": {"tokens": ("u2", [SEQ_LEN + 1])},
+    "parquet": TABLE,
+    "csv": TABLE,
+}
+
+
+class MismatchError(Exception):
+    pass
+
+
+def require(holds: Any, complaint: str) -> None:
+    if not holds:
+        raise MismatchError(complaint)
+
+
+def read_written(name: str, folder: Path) -> Batch:
+    if name == "text":
+        return ((folder / "text").read_bytes().decode().split("\0")[:-1],)
+    return tuple(np.fromfile(folder / key, dtype).reshape(-1, *shape) for key, (dtype, shape) in FIELDS[name].items())
+
+
+def hashes(batch: Batch) -> list[str]:
+    """One for each sample, of its fields' types and values."""
+
+    def encoded(value: Any) -> bytes:
+        return value.encode() if isinstance(value, str) else value.dtype.str.encode() + value.tobytes()
+
+    columns = [column if isinstance(column, list) else np.asarray(column) for column in batch]
+    return [hashlib.sha256(b"".join(map(encoded, row))).hexdigest()[:16] for row in zip(*columns, strict=True)]
+
+
+def chart(number: int) -> npt.NDArray[np.uint8]:
+    """Each loader draws its own crops, so the pictures tell them: red is x, green is y and blue is the number."""
+    green, red = np.meshgrid(np.linspace(0, 255, 375), np.linspace(0, 255, 500), indexing="ij")
+    return np.stack([red, green, np.full_like(red, 4 * number + 2)], axis=-1).round().astype(np.uint8)
+
+
+def check_charts(batches: Iterable[Batch]) -> list[int]:
+    """Returns, for each chart as it came, a number that rises with its place in the folder."""
+    copies = [(np.asarray(images).copy(), np.asarray(labels).flatten()) for images, labels in batches]
+    images, labels = (np.concatenate(column) for column in zip(*copies, strict=True))
+    require(images.dtype == np.float32, f"the pictures are {images.dtype}")
+    require(images.shape == (CHARTS, 3, SIDE, SIDE), f"the pictures have the shape {images.shape}")
+
+    red, green, blue = (images[:, channel] * STD[channel] + MEAN[channel] for channel in range(3))
+    numbers = (blue.mean(axis=(1, 2)) * 255 // 4).astype(int)
+    require(sorted(numbers) == list(range(CHARTS)), "the pictures are not those of the data, each once")
+    require((labels == numbers % CLASSES).all(), "a picture has another's label")
+
+    width, height = (red[:, :, -1] - red[:, :, 0]).mean(axis=1), (green[:, -1] - green[:, 0]).mean(axis=1)
+    area, ratio = abs(width) * height, abs(width) * 500 / (height * 375)
+    require(area.min() > 0.07 and area.max() < 1.02, "a crop's area is not from 0.08 to 1")
+    require(ratio.min() > 0.7 and ratio.max() < 1.43, "a crop's sides are not from 3:4 to 4:3")
+    # The bounds are five standard deviations from what RandomResizedCrop and a fair coin give.
+    require(0.29 < area.mean() < 0.58 and area.std() > 0.1, "the crops' areas are not spread as they should be")
+    require(0.18 < (width < 0).mean() < 0.82, "about half of the pictures should be flipped")
+    return [int(number % CLASSES * CHARTS + number) for number in numbers]
+
+
+def check_epoch(name: str, job: Job, batches: Iterable[Batch]) -> None:
+    if name == "pictures":
+        found: list[Any] = check_charts(batches)
+        stored = sorted(found)
+    else:
+        found = [sample for batch in batches for sample in hashes(batch)]
+        stored = json.loads((job.folder / "expected").read_text())
+        require(len(found) == len(stored), f"an epoch has {len(found)} samples, and the data {len(stored)}")
+        require(sorted(found) == sorted(stored), "the samples are not those of the data, each once")
+    require(found != stored or not job.workload.shuffle, "the samples are not shuffled")

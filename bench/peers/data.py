@@ -1,0 +1,109 @@
+"""Makes a workload's data: a large set to time, and a small one whose samples are known, to check.
+
+Usage: data.py WORKLOAD FOLDER
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+import pyarrow as pa
+import zstandard
+from PIL import Image
+from pyarrow import csv, parquet
+
+import checks
+from workloads import FEATURES, ROW_WIDTH, SEQ_LEN, Batch
+
+FILES = 8
+random = np.random.default_rng(0)
+
+
+def write_shards(folder: Path) -> None:
+    """The same files in tar archives, mixed as WebDataset expects them to be."""
+    paths = sorted(folder.glob("folder/*/*"))
+    for shard, numbers in enumerate(np.array_split(random.permutation(len(paths)), FILES)):
+        with tarfile.open(folder / f"{shard}.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+            for number in numbers:
+                label = folder / "label"
+                label.write_text(str(int(paths[number].parent.name.removeprefix("class"))))
+                archive.add(paths[number], f"{number}.jpg")
+                archive.add(label, f"{number}.cls")
+                label.unlink()
+
+
+def pictures(folder: Path, small: bool) -> None:
+    if small:
+        for number in range(checks.CHARTS):
+            path = folder / f"folder/class{number % checks.CLASSES:03}/{number:03}.JPEG"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(checks.chart(number)).save(path, "JPEG", quality=100, subsampling="4:4:4")
+    elif not (folder / "folder").exists():
+        corpus = Path(__file__).with_name("corpus.py")
+        subprocess.run([sys.executable, corpus, folder / "unfinished", "--count=1500"], check=True)
+        (folder / "unfinished").rename(folder / "folder")
+    write_shards(folder)
+
+
+def text(folder: Path, small: bool) -> Batch:
+    """Pairs of words from Python's manual, which compress about as prose does, with its quotes and line ends."""
+    words = re.findall(r"\S+\s", "".join(topics.values()))
+    phrases = ["".join(words[start : start + 2]) for start in range(len(words) - 2)]
+    texts = []
+    for file in range(FILES):
+        lines = []
+        for count in random.integers(18, 53, 512 if small else 25_000):
+            texts.append("".join(phrases[at] for at in random.integers(len(phrases), size=count)))
+            record = {"id": len(texts), "text": texts[-1], "meta": {"language": "en", "score": len(texts[-1]) / 1000}}
+            lines.append(json.dumps(record, ensure_ascii=False) + "\n")
+        (folder / f"{file}.jsonl.zst").write_bytes(zstandard.compress("".join(lines).encode()))
+    return (texts,)
+
+
+def rows(folder: Path, small: bool) -> Batch:
+    array = random.random((2048 if small else 1 << 20, ROW_WIDTH), np.float32)
+    np.save(folder / "rows.npy", array)
+    return (array,)
+
+
+def tokens(folder: Path, small: bool) -> Batch:
+    windows = 256 if small else 1 << 17
+    array = random.integers(50257, size=windows * SEQ_LEN + 1, dtype=np.uint16)
+    array.tofile(folder / "tokens.bin")
+    return ([array[start : start + SEQ_LEN + 1] for start in range(0, windows * SEQ_LEN, SEQ_LEN)],)
+
+
+def table(folder: Path, small: bool, ending: str) -> Batch:
+    """Floats that seldom repeat, written with pyarrow's defaults but for the size of a row group."""
+    count = FILES * (1024 if small else 1 << 15 if ending == "csv" else 1 << 17)
+    features, labels = random.standard_normal((count, len(FEATURES)), np.float32), random.integers(10, size=count)
+    whole = pa.table({**dict(zip(FEATURES, features.T, strict=True)), "label": labels})
+    for file in range(FILES):
+        part, path = whole.slice(file * count // FILES, count // FILES), folder / f"{file}.{ending}"
+        if ending == "csv":
+            csv.write_csv(part, path)
+        else:
+            parquet.write_table(part, path, row_group_size=1 << 16)
+    return features, labels
+
+
+def main() -> None:
+    name, place = sys.argv[1], Path(sys.argv[2])
+    for folder, small in (place / "timed", False), (place / "checked", True):
+        folder.mkdir(parents=True, exist_ok=True)
+        if name == "pictures":
+            pictures(folder, small)
+            continue
+        makers = {"text": text, "rows": rows, "tokens": tokens}
+        samples = makers[name](folder, small) if name in makers else table(folder, small, name)
+        if small:
+            (folder / "expected").write_text(json.dumps(checks.hashes(samples)))
+
+
+if __name__ == "__main__":
+    main()

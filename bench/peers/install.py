@@ -1,0 +1,146 @@
+"""Installs the peers, ringfeed's wheel and the C programs under the build folder. What is there already is kept."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+
+# PyPI's torch brings several gigabytes of CUDA. SPDL decodes with FFmpeg.
+FROM_CONDA = ["python=3.12", "pytorch-cpu=2.13", "torchvision", "ffmpeg", "pip"]
+FROM_PIP = ["msgspec", "opencv-python-headless", "orjson", "pandas", "psutil", "pyarrow", "zstandard"]
+PEERS = {"spdl": "spdl", "grain": "grain", "webdataset": "webdataset", "dali": "nvidia-dali-cuda130"}
+
+# FFCV itself asks for the OpenCV that needs a display, whose files would overwrite those of the headless one.
+FFCV_NEEDS = ["assertpy", "fastargs", "numba", "pytorch-pfn-extras", "terminaltables", "tqdm"]
+
+# FFCV includes and links all of OpenCV, and calls two of its modules.
+OPENCV_HEADER = "#include <opencv2/core.hpp>\n#include <opencv2/imgproc.hpp>\n"
+OPENCV_MODULE = """Name: opencv4
+Description: OpenCV's core and imgproc
+Version: 4
+Cflags: -I${pcfiledir} -I/usr/include/opencv4
+Libs: -lopencv_core -lopencv_imgproc
+"""
+
+
+class StepError(Exception):
+    """A command failed. The message is the line of its output that best says why."""
+
+
+def telling_line(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()] or ["it gave no reason"]
+    causes = [line for line in lines if "fatal error" in line] or [line for line in lines if "Error: " in line]
+    return (causes[0] if causes else lines[-1]).lstrip("| ")[:300]
+
+
+def run(*command: str | Path, **variables: str) -> None:
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False)
+    if done.returncode:
+        print(done.stdout, done.stderr, sep="", file=sys.stderr)
+        raise StepError(telling_line(done.stdout + done.stderr))
+
+
+def create(prefix: Path, *packages: str) -> None:
+    if not shutil.which("micromamba"):
+        raise StepError("micromamba is not on PATH; it fetches torch's CPU build and DuckDB from conda-forge")
+    shutil.rmtree(prefix, ignore_errors=True)
+    run("micromamba", "create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix", prefix, *packages)
+
+
+def digest_of(*folders: str) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in folders for path in (ROOT / folder).rglob("*")):
+        if path.suffix in (".c", ".h", ".py"):
+            digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+class Installation:
+    def __init__(self, build: Path) -> None:
+        self.build = build
+        self.python = build / "env/bin/python"
+        self._record = build / "installed.json"
+        self._done: dict[str, str] = json.loads(self._record.read_text()) if self._record.exists() else {}
+
+    def _once(self, name: str, version: object, step: Callable[[], None]) -> None:
+        if self._done.get(name) != str(version):
+            print(f"installing {name}", file=sys.stderr)
+            step()
+            self._done[name] = str(version)
+            self._record.write_text(json.dumps(self._done, indent=1))
+
+    def _pip(self, *arguments: str | Path, **variables: str) -> None:
+        run(self.python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments, **variables)
+
+    def _environment(self) -> None:
+        self._done.clear()
+        create(self.build / "env", *FROM_CONDA)
+
+    def _duckdb(self) -> None:
+        """The later releases have no package of headers, and the C interface only grows."""
+        library, headers = self.build / "duckdb", self.build / "headers"
+        create(library, "libduckdb=1.5")
+        create(headers, "libduckdb-devel=0.10.3")
+        (library / "include").mkdir(exist_ok=True)
+        shutil.copy(headers / "include/duckdb.h", library / "include")
+        shutil.rmtree(headers)
+
+    def _ffcv(self) -> None:
+        if not Path("/usr/include/opencv4/opencv2/imgproc.hpp").exists():
+            raise StepError("it needs Debian's libopencv-imgproc-dev and libturbojpeg0-dev")
+        opencv = self.build / "opencv"
+        (opencv / "opencv2").mkdir(parents=True, exist_ok=True)
+        (opencv / "opencv2/opencv.hpp").write_text(OPENCV_HEADER)
+        (opencv / "opencv4.pc").write_text(OPENCV_MODULE)
+        self._pip(*FFCV_NEEDS)
+        self._pip("--no-deps", "ffcv", PKG_CONFIG_PATH=str(opencv))
+
+    def _ringfeed(self) -> None:
+        """In a folder of its own, since setuptools would reuse objects that were made for another environment."""
+        objects, settings = self.build / "objects", self.build / "setup.cfg"
+        shutil.rmtree(objects, ignore_errors=True)
+        settings.write_text(f"[build]\nbuild_base = {objects}\nbuild_temp = {objects}\n")
+        variables = {"DIST_EXTRA_CONFIG": str(settings), "DUCKDB_PREFIX": str(self.build / "duckdb")}
+        iconv = "-Wl,--no-as-needed,-liconv,--as-needed"  # the environment's iconv.h hides that of the C library
+        self._pip("--no-deps", "--no-build-isolation", "--force-reinstall", ROOT, LDFLAGS=iconv, **variables)
+        self._compile_programs()
+
+    def _compile_programs(self) -> None:
+        """They take the wheel's objects and the environment's libraries, so C and Python run the same code."""
+        objects = [path for name in ("src", "loaders") for path in (self.build / "objects" / name).rglob("*.o")]
+        shared = [HERE / "outcome.c", *(ROOT / f"bench/{name}.c" for name in ("console", "processes", "timing"))]
+        programs = {
+            "feed": [*shared, *objects, "-lzstd", "-lcjson", "-lxxhash", "-ljpeg", "-lpng", "-lz", "-liconv"],
+            "limits": [*shared, ROOT / "bench/child.c", "-lzstd", "-lcjson"],
+            "decode_limit": ["-ljpeg"],
+        }
+        prefix = self.build / "env"
+        flags = ["-std=c11", "-O2", "-D_GNU_SOURCE", f"-isystem{prefix}/include", f"-L{prefix}/lib"]
+        flags += [f"-Wl,-rpath,{prefix}/lib", *(f"-I{ROOT / folder}" for folder in ("include", "src", "bench"))]
+        flags += subprocess.check_output(["pkg-config", "--cflags", "libcjson"], text=True).split()
+        for name, inputs in programs.items():
+            run("cc", *flags, "-o", self.build / name, HERE / f"{name}.c", *inputs, "-lm", "-ldl")
+
+    def complete(self) -> dict[str, str]:
+        """Returns the peers that could not be installed, each with the reason."""
+        self.build.mkdir(parents=True, exist_ok=True)
+        self._once("torch", FROM_CONDA, self._environment)
+        self._once("decoders", FROM_PIP, lambda: self._pip(*FROM_PIP))
+        self._once("duckdb", 1.5, self._duckdb)
+        steps = {name: lambda package=package: self._pip(package) for name, package in PEERS.items()}
+        missing = {}
+        for name, step in (steps | {"ffcv": self._ffcv}).items():
+            try:
+                self._once(name, PEERS.get(name, name), step)
+            except StepError as error:
+                missing[name] = f"did not install: {error}"
+        self._once("ringfeed", digest_of("include", "src", "loaders", "python"), self._ringfeed)
+        self._once("programs", digest_of("bench"), self._compile_programs)
+        return missing

@@ -1,0 +1,206 @@
+"""The workloads, who takes part in each and with which settings, and the figures to reach."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+CORES = len(os.sched_getaffinity(0))
+SIDE, MEAN, STD = 224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+ROW_WIDTH, SEQ_LEN = 64, 1024
+FEATURES = [f"x{number}" for number in range(32)]
+
+C, PYTHON, PEERS = "ringfeed, C", "ringfeed, Python", "every peer"
+
+T = TypeVar("T")
+Settings = dict[str, Any]
+Batch = tuple[Any, ...]  # a value for each field, with the samples first
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`code` is MODULE.FUNCTION in contenders/, or a program in C. The fastest of `candidates` is the one measured."""
+
+    name: str
+    code: str
+    candidates: list[Settings]
+    role: Literal["ringfeed", "peer", "limit"] = "peer"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The median rate of `entry` should be at least `factor` times that of `against`."""
+
+    entry: str
+    factor: float
+    against: str
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`pattern` and `options` are ringfeed's way to open the data. `seconds` is the length of one trial."""
+
+    title: str
+    unit: str
+    pattern: str
+    options: dict[str, Any]
+    batch_size: int
+    shuffle: bool
+    entries: list[Entry]
+    targets: list[Target]
+    seconds: float = 0.6
+    absent: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a contender is asked for: batches without end when it is timed, and one epoch when it is checked."""
+
+    workload: Workload
+    folder: Path
+    endless: bool
+
+    @property
+    def path(self) -> str:
+        return str(self.folder / self.workload.pattern)
+
+    @property
+    def batch_size(self) -> int:
+        return self.workload.batch_size
+
+    def files(self, pattern: str = "") -> list[str]:
+        return sorted(map(str, self.folder.glob(pattern or self.workload.pattern)))
+
+    def labelled_pictures(self) -> list[tuple[str, int]]:
+        return [(path, int(Path(path).parent.name.removeprefix("class"))) for path in self.files("folder/*/*")]
+
+    def epochs(self, epoch: Iterable[T]) -> Iterator[T]:
+        yield from epoch
+        while self.endless:
+            yield from epoch
+
+
+def each(name: str, values: Iterable[Any], **fixed: Any) -> list[Settings]:
+    return [{**fixed, name: value} for value in dict.fromkeys(values)]
+
+
+def workers(*counts: int, **fixed: Any) -> list[Settings]:
+    return each("workers", counts, **fixed)
+
+
+def ringfeed(module: str, *counts: int) -> list[Entry]:
+    return [
+        Entry(C, "feed", workers(*counts), "ringfeed"),
+        Entry(PYTHON, f"{module}.load", workers(*counts), "ringfeed"),
+    ]
+
+
+def gathering() -> list[Entry]:
+    """torch takes one sample at a time as a rule, and can be made to take a batch's indices instead."""
+    return [
+        Entry("bare gather", "limits.gather", each("ahead", (4, 32), processes=CORES), "limit"),
+        Entry("torch", "with_torch.samples", workers(0, CORES)),
+        Entry("torch, a batch at a time", "with_torch.batches", workers(0, CORES)),
+        Entry("NumPy memmap", "with_numpy.gather", each("method", ("slices", "index"))),
+        Entry("SPDL", "with_spdl.gather", each("threads", (1, CORES))),
+        Entry("Grain", "with_grain.gather", workers(0, CORES)),
+    ]
+
+
+def table(name: str, title: str, pandas_engines: list[str]) -> Workload:
+    reader = "pyarrow's reader alone"
+    return Workload(
+        f"{title}, 32 columns into a float32 matrix, and a label",
+        "rows",
+        f"*.{name}",
+        {"stack": "*", "fields": ["label"]},
+        batch_size=1024,
+        shuffle=False,
+        entries=[
+            *ringfeed("ringfeed_tensors", CORES, CORES + 1),
+            Entry(reader, "with_arrow.alone", each("threads", (CORES, CORES + 1)), "limit"),
+            Entry("pyarrow into torch", "with_frames.arrow", [*workers(CORES), *each("threads", (CORES, CORES + 1))]),
+            Entry("pandas into torch", "with_frames.pandas", each("engine", pandas_engines, threads=CORES)),
+        ],
+        targets=[Target(PYTHON, 1, "pyarrow into torch"), Target(PYTHON, 1, "pandas into torch")],
+    )
+
+
+NO_ARRAYS = {"WebDataset, DALI and FFCV": "they need a file for each sample, or a format of their own"}
+AHEAD = Target(PYTHON, 1, PEERS)
+
+WORKLOADS = {
+    "pictures": Workload(
+        "JPEG folder: random resized crop to 224, flip, normalise to float32",
+        "pictures",
+        "folder",
+        {"crop": "random_resized", "size": SIDE, "flip": True, "mean": MEAN, "std": STD},
+        batch_size=32,
+        shuffle=True,
+        seconds=1.5,
+        entries=[
+            *ringfeed("ringfeed_tensors", CORES, CORES + 1),
+            Entry("decoding the crop alone", "decode_limit", [{"processes": CORES}], "limit"),
+            Entry("torch", "with_torchvision.pictures", each("decoder", ("pillow", "torchvision"), workers=CORES)),
+            Entry("torch with OpenCV", "with_torch.pictures", workers(CORES, CORES + 1)),
+            Entry("SPDL", "with_spdl.pictures", each("decoder", ("ffmpeg", "opencv"), threads=CORES)),
+            Entry("Grain", "with_grain.pictures", [*workers(CORES), *each("threads", (CORES, 2 * CORES))]),
+            Entry("WebDataset", "with_webdataset.pictures", workers(CORES, CORES + 1)),
+            Entry("DALI", "with_dali.pictures", each("threads", (CORES, CORES + 1))),
+            Entry("FFCV", "with_ffcv.pictures", workers(CORES)),
+        ],
+        targets=[Target(PYTHON, 3, "torch"), Target(PYTHON, 3, "torch with OpenCV"), AHEAD],
+    ),
+    "text": Workload(
+        ".jsonl.zst: one text field of 550-byte records",
+        "records",
+        "*.jsonl.zst",
+        {"fields": ["text"]},
+        batch_size=256,
+        shuffle=False,
+        entries=[
+            *ringfeed("ringfeed_arrays", CORES, CORES + 1),
+            Entry("zstd alone", "limits.unpack", [{"processes": CORES}], "limit"),
+            Entry("zstd and cJSON", "limits.parse", [{"processes": CORES}], "limit"),
+            Entry("torch", "with_torch.text", workers(0, CORES, parser="json")),
+            Entry(
+                "torch with a fast parser",
+                "with_torch.text",
+                [*workers(CORES, parser="orjson"), *workers(0, CORES, parser="msgspec")],
+            ),
+            Entry("SPDL", "with_spdl.text", each("threads", (1, CORES), parser="msgspec")),
+            Entry("Grain", "with_grain.text", workers(0, CORES, parser="msgspec")),
+        ],
+        targets=[
+            *(Target(C, 5, peer) for peer in ("torch", "torch with a fast parser")),
+            *(Target(PYTHON, 3, peer) for peer in ("torch", "torch with a fast parser")),
+            AHEAD,
+        ],
+        absent={"WebDataset, DALI and FFCV": "they do not read JSON Lines"},
+    ),
+    "rows": Workload(
+        ".npy: shuffled rows of 256 bytes",
+        "rows",
+        "rows.npy",
+        {},
+        batch_size=256,
+        shuffle=True,
+        entries=[*ringfeed("ringfeed_tensors", 0, 1, CORES), *gathering()],
+        targets=[Target(C, 0.7, "bare gather"), Target(PYTHON, 40, "torch"), AHEAD],
+        absent=NO_ARRAYS,
+    ),
+    "tokens": Workload(
+        "Tokens: shuffled windows of 1,025 uint16",
+        "windows",
+        "tokens.bin",
+        {"dtype": "uint16", "seq_len": SEQ_LEN},
+        batch_size=32,
+        shuffle=True,
+        entries=[*ringfeed("ringfeed_arrays", 0, 1, CORES), *gathering()],
+        targets=[Target(C, 0.7, "bare gather"), Target(PYTHON, 1, "NumPy memmap"), AHEAD],
+        absent=NO_ARRAYS,
+    ),
+    "parquet": table("parquet", "Parquet", ["pyarrow"]),
+    "csv": table("csv", "CSV", ["c", "pyarrow"]),
+}

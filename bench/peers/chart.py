@@ -4,7 +4,7 @@ import re
 from typing import Any
 from xml.sax.saxutils import escape
 
-from report import Results, Row, rate_text, rows_of, trial_count
+from report import Results, Row, rate_text, rows_of, trials_text
 
 # In pixels.
 PANEL, NAMES, BARS, LINE, HEAD, MARGIN = 510, 185, 240, 21, 54, 16
@@ -49,7 +49,7 @@ def legend(results: Results) -> list[str]:
     for number, (role, look) in enumerate(LOOKS.items()):
         x = MARGIN + 95 * number
         parts += [f'<rect x="{x}" y="{MARGIN}" width="22" height="13" {look}/>', text(x + 28, MARGIN + 11, role)]
-    note = f"Longer is faster. Medians of {trial_count(results)} trials, with the lowest and highest."
+    note = f"Longer is faster. Medians of {trials_text(results)}, with the lowest and highest."
     return [*parts, text(MARGIN + 95 * len(LOOKS), MARGIN + 11, note, f'fill="{PALE_INK}"')]
 
 

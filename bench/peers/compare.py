@@ -43,6 +43,7 @@ class Runner:
 
     def trial(self, action: str, name: str, entry: str, share: float, *rest: str) -> Any:
         """In a process group of its own, so that no worker that a peer leaves behind runs into the next trial."""
+        self.read_into_memory(name)
         seconds = WORKLOADS[name].seconds * self.scale * share
         command = [self.python, HERE / "trial.py", action, self.build, name, entry, str(seconds), *rest]
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
@@ -70,8 +71,12 @@ class Runner:
             (folder / "complete").touch()
 
     def read_into_memory(self, name: str) -> None:
+        """Before each trial, since some machines drop idle files from the page cache within a minute."""
+        scratch = bytearray(1 << 18)
         for path in (self.build / "data" / name / "timed").rglob("*.*"):
-            path.read_bytes()
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(scratch):
+                    pass
 
     def versions(self) -> dict[str, str]:
         found = (path.stem.split("-") for path in self.build.glob("env/lib/python3.12/site-packages/*.dist-info"))
@@ -85,14 +90,13 @@ def choose(runner: Runner, name: str, entry: Entry, missing: dict[str, str]) -> 
         return found | {"failure": missing[entry.name.lower()]}
     print(f"{name}: choosing and checking {entry.name}", file=sys.stderr)
     try:
-        return found | dict(runner.trial("choose", name, entry.name, 0.5))
+        return found | dict(runner.trial("choose", name, entry.name, 0.4))
     except StepError as error:
         return found | {"failure": f"failed: {error}"}
 
 
 def begin(runner: Runner, name: str, missing: dict[str, str]) -> dict[str, Any]:
     workload = WORKLOADS[name]
-    runner.read_into_memory(name)
     return {
         "title": workload.title,
         "unit": workload.unit,
@@ -151,7 +155,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", action="append", choices=WORKLOADS, help="this workload; may be given several times")
     add("--rounds", type=int, default=5, help="the most trials of each entry (default 5)")
-    add("--minutes", type=positive, default=6.8, help="begin no round that would end later than this (default 6.8)")
+    add("--minutes", type=positive, default=6.9, help="begin no round that would end later than this (default 6.9)")
     add("--scale", type=positive, default=1, help="multiplies the length of every trial")
     add("--build", type=lambda text: Path(text).resolve(), default=ROOT / "build-peers", help="default build-peers")
     add("--chart", type=Path, help="where to write the chart, such as docs/peers.svg")

@@ -14,8 +14,8 @@
 
 #include <ringfeed.h>
 
+#include "../timing.h"
 #include "outcome.h"
-#include "timing.h"
 
 typedef struct {
     rf_loader *loader;

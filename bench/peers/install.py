@@ -36,14 +36,14 @@ class StepError(Exception):
 
 def telling_line(output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()] or ["it gave no reason"]
-    causes = [line for line in lines if "fatal error" in line] or [line for line in lines if "Error: " in line]
-    return (causes[0] if causes else lines[-1]).lstrip("| ")[:300]
+    causes = (line for sign in ("fatal error", "ld: ", "Error: ", "ERROR: ") for line in lines if sign in line)
+    return next(causes, lines[-1]).lstrip("| ")[:300]
 
 
 def run(*command: str | Path, **variables: str) -> None:
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False)
     if done.returncode:
-        print(done.stdout, done.stderr, sep="", file=sys.stderr)
+        print((done.stdout + done.stderr)[-3000:], file=sys.stderr)
         raise StepError(telling_line(done.stdout + done.stderr))
 
 
@@ -55,7 +55,7 @@ def create(prefix: Path, *packages: str) -> None:
 
 
 def digest_of(*folders: str) -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256((ROOT / "setup.py").read_bytes())
     for path in sorted(path for folder in folders for path in (ROOT / folder).rglob("*")):
         if path.suffix in (".c", ".h", ".py"):
             digest.update(path.name.encode() + path.read_bytes())
@@ -108,22 +108,19 @@ class Installation:
         shutil.rmtree(objects, ignore_errors=True)
         settings.write_text(f"[build]\nbuild_base = {objects}\nbuild_temp = {objects}\n")
         variables = {"DIST_EXTRA_CONFIG": str(settings), "DUCKDB_PREFIX": str(self.build / "duckdb")}
-        iconv = "-Wl,--no-as-needed,-liconv,--as-needed"  # the environment's iconv.h hides that of the C library
-        self._pip("--no-deps", "--no-build-isolation", "--force-reinstall", ROOT, LDFLAGS=iconv, **variables)
+        self._pip("--no-deps", "--no-build-isolation", "--force-reinstall", ROOT, **variables)
         self._compile_programs()
 
     def _compile_programs(self) -> None:
-        """They take the wheel's objects and the environment's libraries, so C and Python run the same code."""
+        """They take the wheel's objects, so C and Python run the same code."""
         objects = [path for name in ("src", "loaders") for path in (self.build / "objects" / name).rglob("*.o")]
         shared = [HERE / "outcome.c", *(ROOT / f"bench/{name}.c" for name in ("console", "processes", "timing"))]
         programs = {
-            "feed": [*shared, *objects, "-lzstd", "-lcjson", "-lxxhash", "-ljpeg", "-lpng", "-lz", "-liconv"],
+            "feed": [*shared, *objects, "-lzstd", "-lcjson", "-lxxhash", "-ljpeg", "-lpng", "-lz"],
             "limits": [*shared, ROOT / "bench/child.c", "-lzstd", "-lcjson"],
             "decode_limit": ["-ljpeg"],
         }
-        prefix = self.build / "env"
-        flags = ["-std=c11", "-O2", "-D_GNU_SOURCE", f"-isystem{prefix}/include", f"-L{prefix}/lib"]
-        flags += [f"-Wl,-rpath,{prefix}/lib", *(f"-I{ROOT / folder}" for folder in ("include", "src", "bench"))]
+        flags = ["-std=c11", "-O2", "-D_GNU_SOURCE", *(f"-I{ROOT / name}" for name in ("include", "src"))]
         flags += subprocess.check_output(["pkg-config", "--cflags", "libcjson"], text=True).split()
         for name, inputs in programs.items():
             run("cc", *flags, "-o", self.build / name, HERE / f"{name}.c", *inputs, "-lm", "-ldl")

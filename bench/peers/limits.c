@@ -16,15 +16,16 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cJSON.h>
 #include <zstd.h>
 
-#include "child.h"
-#include "console.h"
+#include "../child.h"
+#include "../console.h"
+#include "../timing.h"
 #include "outcome.h"
-#include "timing.h"
 
 enum { CACHE_LINE = 64, TEXT_BUFFER = 1 << 18 };
 
@@ -144,6 +145,15 @@ static uint64_t watch(void *context)
     return samples;
 }
 
+static void await_first_sample(pid_t child, counter *done)
+{
+    while (atomic_load(&done->samples) == 0) {
+        if (waitpid(child, NULL, WNOHANG) != 0)
+            errx(1, "a process ended before its first sample");
+        sleep_for(0.001);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const bool gathers = argc == 11 && strcmp(argv[4], "gather") == 0;
@@ -162,6 +172,8 @@ int main(int argc, char **argv)
             gather(argv + 5, i, &c.counters[i]);
         unpack(argv + 5, (size_t)argc - 5, i, parses, &c.counters[i]);
     }
+    for (size_t i = 0; i < c.count; i++)
+        await_first_sample(children[i], &c.counters[i]);
     outcome_measure(watch, &c, strtod(argv[2], NULL), strtod(argv[3], NULL), NAN);
     for (size_t i = 0; i < c.count; i++)
         child_kill(children[i]);

@@ -118,12 +118,13 @@ def section(workload: dict[str, Any]) -> list[str]:
     ]
 
 
-def trial_count(results: Results) -> int:
-    return max(len(entry["trials"]) for workload in results["workloads"].values() for entry in workload["entries"])
+def trials_text(results: Results) -> str:
+    count = max(len(entry["trials"]) for workload in results["workloads"].values() for entry in workload["entries"])
+    return "1 trial" if count == 1 else f"{count} trials"
 
 
 def markdown(results: Results) -> str:
     packages = ", ".join(f"{name} {version}" for name, version in results["packages"].items())
-    opening = escaped(f"Medians of {trial_count(results)} trials on {results['machine']}, with {packages}.")
+    opening = escaped(f"Medians of {trials_text(results)} on {results['machine']}, with {packages}.")
     sections = [part for workload in results["workloads"].values() for part in section(workload)]
     return "\n\n".join([opening, *sections]) + "\n"

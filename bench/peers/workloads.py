@@ -49,7 +49,7 @@ class Workload:
     shuffle: bool
     entries: list[Entry]
     targets: list[Target]
-    seconds: float = 0.6
+    seconds: float = 0.5
     absent: dict[str, str] = field(default_factory=dict)
 
 
@@ -138,7 +138,7 @@ WORKLOADS = {
         {"crop": "random_resized", "size": SIDE, "flip": True, "mean": MEAN, "std": STD},
         batch_size=32,
         shuffle=True,
-        seconds=1.5,
+        seconds=1.2,
         entries=[
             *ringfeed("ringfeed_tensors", CORES, CORES + 1),
             Entry("decoding the crop alone", "decode_limit", [{"processes": CORES}], "limit"),

@@ -16,10 +16,17 @@ from workloads import SIDE, Batch, Job
 
 
 def run(source: Iterable[Any], stage: Callable[[Any], Any], threads: int) -> Iterator[Any]:
+    wanted = True
+    source = itertools.takewhile(lambda _: wanted, source)
     builder = PipelineBuilder().add_source(source).pipe(stage, concurrency=threads).add_sink(8)
     pipeline = builder.build(num_threads=threads, max_failures=0, use_thread_output_queue=True)
     with pipeline.auto_stop():
-        yield from pipeline.get_iterator()
+        try:
+            yield from pipeline.get_iterator()
+        except GeneratorExit:  # stopping a pipeline whose queues are full takes seconds
+            wanted = False
+            for _ in pipeline.get_iterator():
+                pass
 
 
 def transform_with_ffmpeg(jpeg: bytes, out: Array) -> None:

@@ -31,7 +31,6 @@ EXTRA_DIST = bootstrap src/libringfeed.sym
 include src/local.mk
 include src/io/local.mk
 include src/replay/local.mk
-include src/source/local.mk
 include loaders/local.mk
 include src/cli/local.mk
 include bench/local.mk

@@ -3,8 +3,10 @@ libinternal_la_SOURCES += \
 	loaders/format.h \
 	loaders/open.c \
 	loaders/options.c loaders/options.h \
+	loaders/parts.c loaders/parts.h \
 	loaders/publish.c \
-	loaders/request.h
+	loaders/request.h \
+	loaders/stores.c loaders/stores.h
 
 include loaders/array/local.mk
 include loaders/arrow/local.mk

@@ -1,11 +1,13 @@
 libinternal_la_SOURCES += \
 	src/base/bytes.c src/base/bytes.h \
 	src/base/clock.h \
+	src/base/decimal.h \
 	src/base/descriptor.h \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
 	src/base/library.c src/base/library.h \
 	src/base/number.h \
+	src/base/search.h \
 	src/base/sized.c src/base/sized.h \
 	src/base/store.c src/base/store.h \
 	src/base/version.c \
@@ -66,9 +68,15 @@ libinternal_la_SOURCES += \
 	src/pool/ticket.h \
 	src/pool/tuner.c src/pool/tuner.h \
 	src/pool/worker.c src/pool/worker.h \
+	src/source/combination.c src/source/combination.h \
+	src/source/concat.c \
+	src/source/feed.c src/source/feed.h \
 	src/source/load.c src/source/load.h \
+	src/source/mix.c \
 	src/source/nested.c \
 	src/source/reader.c src/source/reader.h \
 	src/source/source.c src/source/source.h \
 	src/source/stream.c src/source/stream.h \
-	src/source/window.c src/source/window.h
+	src/source/subset.c \
+	src/source/window.c src/source/window.h \
+	src/source/zip.c

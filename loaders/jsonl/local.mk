@@ -1,5 +1,4 @@
 libinternal_la_SOURCES += \
-	loaders/parts.c loaders/parts.h \
 	loaders/jsonl/json.c loaders/jsonl/json.h loaders/jsonl/scalar.c \
 	loaders/jsonl/jsonl.h loaders/jsonl/line.c loaders/jsonl/map.c loaders/jsonl/open.c \
 	loaders/jsonl/record_type.c loaders/jsonl/record_type.h \

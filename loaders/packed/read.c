@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/search.h"
 #include "packed.h"
 
 /* Enough for about 250 GB of samples in frames of the usual size. Past it, indexes are read again. */
@@ -141,15 +142,12 @@ static rf_status decompress(packed_worker *w, bytes *plain, rf_error *error)
 static bool load_block(packed_worker *w, handle *h, held_block *held, uint64_t row, rf_error *error)
 {
     const shard_index *index = index_of(w, h, error);
-    size_t at = 0;
 
     held->file = NULL;
     if (!index)
         return false;
-    for (size_t span = index->count; span > 1; span -= span / 2)
-        if (index->blocks[at + span / 2].first_row <= row)
-            at += span / 2;
 
+    const size_t at = last_start_by(row, &index->blocks->first_row, index->count, sizeof *index->blocks);
     const uint64_t offset = index->blocks[at].offset, size = index->blocks[at + 1].offset - offset;
     const uint64_t first = index->blocks[at].first_row, end = index->blocks[at + 1].first_row;
     if (!rfi_bytes_reserve(&w->frame, size)) {
@@ -197,11 +195,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
     rf_status status = RF_OK;
 
     for (size_t done = 0, run; status == RF_OK && done < count; done += run) {
-        size_t at = 0;
-        for (size_t span = source->data.list.count; span > 1; span -= span / 2)
-            if (source->first_rows[at + span / 2] <= indices[done])
-                at += span / 2;
-
+        const size_t at = last_start_by(indices[done], source->first_rows, source->data.list.count, sizeof(uint64_t));
         handle *h = &w->handles[at % MAP_HANDLES];
         if (h->file != &source->data.list.files[at]) {
             rfi_handle_close(h);

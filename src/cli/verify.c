@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -67,6 +68,21 @@ static int read_samples(const command_line *a, rf_source *source, const progress
     return p->faults ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+/* The stored members of a .npz are mapped, so reading their samples compares no checksum. */
+static int open_checked(data_arguments *data, rf_source **source)
+{
+    int status = data_inspect(data, source);
+
+    for (size_t i = 0; status == EXIT_SUCCESS && i < data->origin_count; i++)
+        if (strcmp(data->origins[i].format, "npz") != 0 || data->origins[i].snapshot)
+            return status;
+    if (status != EXIT_SUCCESS || (status = data_add_option(data, "checksums=true")) != EXIT_SUCCESS)
+        return status;
+    rf_source_close(*source);
+    *source = NULL;
+    return data_open(data, source);
+}
+
 static int run(command_line *a)
 {
     verification v = {0};
@@ -77,7 +93,7 @@ static int run(command_line *a)
 
     int status = compare_files(a, &v);
     v.files_listed = v.progress.faults > 0;
-    if (status == EXIT_SUCCESS && (status = data_open(&a->data, &source)) == EXIT_SUCCESS)
+    if (status == EXIT_SUCCESS && (status = open_checked(&a->data, &source)) == EXIT_SUCCESS)
         status = read_samples(a, source, &v.progress);
     rf_source_close(source);
     return status;

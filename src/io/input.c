@@ -9,6 +9,10 @@
 #include "base/number.h"
 
 #define CHUNK (64 * KIB) /* small enough to be parsed while it is still in the cache */
+
+/* A worker takes its shards in turns, and a decoder's window leaves the cache between them. This makes a turn worth it.
+ */
+#define STREAM_PIECE MIB
 #define LARGEST_PIECE (4 * MIB)
 #define LARGEST_HELD_FRAME (16 * MIB)
 
@@ -214,6 +218,8 @@ size_t rfi_input_best_size(const input *in)
 {
     const frame_table *table = in->content.frames;
 
+    if (!table && in->content.codec)
+        return clamp_u64(in->position, CHUNK, STREAM_PIECE);
     if (!table || in->frame == table->count || in->position != table->at[in->frame].begin)
         return CHUNK;
 

@@ -1,2 +1,40 @@
-include src/io/storage.mk
-include src/io/content.mk
+libinternal_la_SOURCES += \
+	src/io/braces.c src/io/braces.h \
+	src/io/cache_folder.c src/io/cache_folder.h \
+	src/io/codec.h \
+	src/io/disk.c src/io/disk.h \
+	src/io/draft.c src/io/draft.h \
+	src/io/file.c src/io/file.h \
+	src/io/fingerprint.c src/io/fingerprint.h \
+	src/io/folder.c src/io/folder.h \
+	src/io/frames.c src/io/frames.h \
+	src/io/gzip.c \
+	src/io/index.c src/io/index.h \
+	src/io/input.c src/io/input.h \
+	src/io/lines.c src/io/lines.h \
+	src/io/names.c src/io/names.h \
+	src/io/pipe.c src/io/pipe.h \
+	src/io/promise.c src/io/promise.h \
+	src/io/remote/block.h \
+	src/io/remote/bucket.c src/io/remote/bucket.h \
+	src/io/remote/cache.c src/io/remote/cache.h \
+	src/io/remote/client.c src/io/remote/client.h \
+	src/io/remote/curl.h \
+	src/io/remote/download.c \
+	src/io/remote/engine.c src/io/remote/engine.h \
+	src/io/remote/fetch.h \
+	src/io/remote/find.c \
+	src/io/remote/listing.c src/io/remote/listing.h \
+	src/io/remote/object.c src/io/remote/object.h \
+	src/io/remote/profile.c src/io/remote/profile.h \
+	src/io/remote/reader.c \
+	src/io/remote/remote.h \
+	src/io/remote/request.c \
+	src/io/remote/response.c \
+	src/io/remote/service.c src/io/remote/service.h \
+	src/io/remote/settings.h \
+	src/io/remote/whole.c \
+	src/io/url.c src/io/url.h \
+	src/io/utf16.c \
+	src/io/utf8.h \
+	src/io/zstd.c

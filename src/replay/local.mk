@@ -1,5 +1,4 @@
 libinternal_la_SOURCES += \
-	src/io/draft.c src/io/draft.h \
 	src/replay/attach.c \
 	src/replay/description.c src/replay/description.h \
 	src/replay/draw.c src/replay/draw.h \

@@ -2,19 +2,14 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/search.h"
 #include "source/feed.h"
 #include "source/source.h"
 
 /* The last member that begins at or before `place`, which passes over those that are empty. */
 static size_t member_at(const combination *c, uint64_t place)
 {
-    const uint64_t *starts = c->plan;
-    size_t low = 0;
-
-    for (size_t span = c->count; span > 1; span -= span / 2)
-        if (starts[low + span / 2] <= place)
-            low += span / 2;
-    return low;
+    return last_start_by(place, c->plan, c->count, sizeof(uint64_t));
 }
 
 /* Each run of indices that lie in one member goes to it in one call. */

@@ -336,7 +336,7 @@ START_TEST(a_whole_array_in_memory_is_one_value)
     ck_assert_int_eq(rfi_npy_value(&value, file.data, file.size, NULL), RF_OK);
     ck_assert(value.field.dtype == RF_UINT16 && value.field.ndim == 2 && value.field.shape[1] == 2);
     npy_value_copy(&value, numbers);
-    ck_assert_mem_eq(numbers, ((uint16_t[]){1, 3, 2, 4}), sizeof numbers);
+    ck_assert(numbers[0] == 1 && numbers[1] == 3 && numbers[2] == 2 && numbers[3] == 4);
     for (size_t size = 0; size < file.size; size++)
         ck_assert_int_eq(rfi_npy_value(&value, file.data, size, NULL), RF_ERR_FORMAT);
     ck_assert_int_eq(rfi_npy_value(&value, text.data, text.size, NULL), RF_ERR_UNSUPPORTED);

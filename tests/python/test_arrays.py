@@ -129,6 +129,6 @@ def test_checksums_finds_damage_in_a_member_that_is_mapped(tmp_path, tool, cat, 
         file.write(b"\1")
     with pytest.raises(zipfile.BadZipFile, match="CRC"):
         np.load(path)["x"]
-    done = tool("verify", path, "-o", "checksums=true", "-o", f"mode={mode}", status=1)
+    done = tool("verify", path, "-o", f"mode={mode}", status=1)
     assert b"a.npz: x: the zip archive is damaged: the member fails its checksum" in done.stderr
     assert len(cat(path, checksums=True, fields=["y"], mode=mode)) == 17

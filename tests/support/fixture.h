@@ -23,6 +23,7 @@ typedef struct {
     uint64_t max_shards; /* default RF_UNLIMITED */
     uint64_t parts;
     const uint64_t *sizes; /* of the parts, which are then runs */
+    int64_t miscount;      /* is added to the length that it tells, and to that of its last part */
     numbers_style style;
     bool uneven;      /* shards or parts are runs of growing size; otherwise each takes every nth number */
     bool batched;     /* it has get_batch or next_batch only */
@@ -30,7 +31,6 @@ typedef struct {
     bool transformed; /* by a transform that XORs its own first draw into DRAW */
     bool tells_length;
     bool tells_parts; /* their lengths */
-    int64_t miscount; /* is added to the length that it tells, and to that of its last part */
     bool slow; /* a load takes half a millisecond, so a worker is woken for each batch and not for a run of them */
 
     rf_status bad_status; /* default RF_ERR_SAMPLE */

@@ -18,6 +18,7 @@
 /* Where workers sleep. A bit for each, rather than a count, stays right when one dies. */
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint32_t asleep[RF_MAX_WORKERS / 32];
+    word lockstep; /* the consumer's hint that it has been posting one ticket at a time, and waiting for each */
 } dorm;
 
 void rfi_dorm_announce(dorm *d, unsigned worker);

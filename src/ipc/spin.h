@@ -6,7 +6,10 @@
 
 #include "base/clock.h"
 
-/* About what a sleep and its wake cost together, so spinning for longer cannot pay. */
+/*
+ * About what a sleep and its wake cost together, so spinning for longer cannot pay. Whoever may not sleep yields from
+ * then on: on a busy machine the other side may be waiting for this CPU, and would get it only after a time slice.
+ */
 #define SPIN_LIMIT (50 * MICROSECOND)
 
 static inline void cpu_relax(void)

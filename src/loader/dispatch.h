@@ -102,6 +102,12 @@ static inline bool dispatch_has_room(const dispatcher *d, size_t ahead)
     return ahead < d->pace.depth && ahead + d->discarded.count < 2 * d->pace.depth;
 }
 
+/* With one job under way nothing is fetched ahead, so what counts is how soon it comes back. */
+static inline bool dispatch_is_in_lockstep(const dispatcher *d)
+{
+    return d->in_flight == 1;
+}
+
 /* A job with a buffer, and a ticket that is blank but for that. NULL if memory runs out. */
 job *rfi_job_new(dispatcher *d, rf_error *error);
 

@@ -64,20 +64,24 @@ static uint64_t end_of_run(const rf_loader *loader, uint64_t work)
 }
 
 /* True if there is a result. */
-static bool spin(rf_loader *loader, uint64_t until)
+static bool spin(rf_loader *loader, uint64_t now, uint64_t until)
 {
     const uint64_t sequence = end_of_run(loader, SPIN_RUN);
     bool found = false;
 
     do {
-        if (!board_has_spare_cpu(loader->shop.board)) {
+        if (now - loader->waiter.since >= SPIN_LIMIT || !board_has_spare_cpu(loader->shop.board)) {
             if (loader->options.wait != RF_WAIT_SPIN)
                 return false;
             sched_yield();
         }
         for (int i = 0; i < PAUSES_A_CLOCK && !(found = has_result(loader, sequence)); i++)
             cpu_relax();
-    } while (!found && clock_now() < until);
+    } while (!found && (now = clock_now()) < until);
+
+    /* The caller is about to read the batch, most likely where its buffer had the first field last time. */
+    if (found)
+        __builtin_prefetch(loader->waiter.awaited->batch->table.columns->data);
     gauge_record(&loader->waiter.gauge, found);
     return found;
 }
@@ -122,9 +126,9 @@ bool rf_loader_wait(rf_loader *loader, double seconds)
 
     make_readable(loader); /* the alarm that was set for the descriptor is about to be replaced */
     if (loader->options.wait == RF_WAIT_SPIN)
-        return spin(loader, until) || until < limit;
+        return spin(loader, start, until) || until < limit;
     if (loader->options.wait == RF_WAIT_AUTO && cheap && start < spin_until && gauge_allows_spin(&w->gauge) &&
-        spin(loader, spin_until))
+        spin(loader, start, spin_until))
         return true;
 
     const uint64_t now = clock_now();
@@ -145,6 +149,18 @@ static void arm_descriptor(const rf_loader *loader)
     alarm_set(&loader->shop.board->alarm, name_of(loader, w->awaited->sequence));
     if (has_result(loader, w->awaited->sequence) || has_news(loader))
         make_readable(loader);
+}
+
+/*
+ * Dear tickets have each woken a worker already, and in lockstep with a single worker there is no other to wake. The
+ * sleep then needs no timer as near as ROUSE_AFTER, for which the kernel would have to reprogram the hardware.
+ */
+static bool rousing_is_free(const rf_loader *loader)
+{
+    const dispatcher *d = &loader->dispatch;
+
+    return pace_cost(&d->pace, loader->waiter.awaited->lane) >= SLEEP_RUN ||
+           (dispatch_is_in_lockstep(d) && loader->workers == 1);
 }
 
 static rf_status give_up(rf_loader *loader, rf_status status)
@@ -178,8 +194,7 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error)
             return give_up(loader, rfi_blame_timeout(loader, error));
     }
 
-    /* Dear tickets have each woken a worker already, so rousing them all costs nothing more. */
-    w->roused = w->poll >= 0 || now - w->since >= ROUSE_AFTER || pace_cost(&d->pace, w->awaited->lane) >= SLEEP_RUN;
+    w->roused = w->poll >= 0 || now - w->since >= ROUSE_AFTER || rousing_is_free(loader);
     if (w->roused)
         rfi_wake_for_all(d);
     else

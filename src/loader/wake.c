@@ -30,12 +30,22 @@ static void wake_any(const dispatcher *d, unsigned count)
     rfi_dorm_wake_some(&d->board->dorm, (unsigned)word_get(&d->board->active), count);
 }
 
+/* Spinning workers read this line all the time, so it is written only to change it. */
+static void hint_at_lockstep(const dispatcher *d)
+{
+    word *hint = &d->board->dorm.lockstep;
+
+    if (word_get(hint) != dispatch_is_in_lockstep(d))
+        word_set(hint, dispatch_is_in_lockstep(d));
+}
+
 void rfi_wake_for_posts(dispatcher *d, unsigned lane_number)
 {
     lane *l = &d->lanes[lane_number];
     const uint64_t first = l->next - l->unannounced;
 
     l->unannounced = 0;
+    hint_at_lockstep(d);
     dorm_fence();
     if (lane_number != OPEN_LANE) {
         rfi_dorm_wake(&d->board->dorm, lane_number - 1);

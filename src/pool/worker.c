@@ -9,8 +9,7 @@
 #define TIME_EACH_ABOVE (2 * MICROSECOND)
 enum { TIME_ONE_IN = 32 };
 
-/* A look takes the line that the consumer is about to write. Pausing between looks lets it post several tickets. */
-enum { PAUSES_A_LOOK = 32 };
+enum { PAUSES_A_CLOCK = 32 };
 
 typedef struct {
     ring ring;
@@ -85,24 +84,39 @@ static bool serve_one(worker *w)
     return false;
 }
 
+/*
+ * A look takes the line that the consumer is about to write, so a pause before it lets the consumer post several
+ * tickets. In lockstep there will be only one, and the pause would be most of its round trip.
+ */
+static bool look_for_a_while(worker *w)
+{
+    const bool eager = word_get(&w->board->dorm.lockstep);
+
+    for (int i = 0; i < PAUSES_A_CLOCK; i++) {
+        if (eager && has_news(w))
+            return true;
+        cpu_relax();
+    }
+    return has_news(w);
+}
+
 /* True if there is news. */
 static bool spin(worker *w, uint64_t start)
 {
     const rf_wait mode = w->board->settings.wait;
-    bool found;
+    bool found, overdue = false;
 
     if (mode == RF_WAIT_BLOCK || (mode == RF_WAIT_AUTO && !gauge_allows_spin(&w->gauge)))
         return false;
     do {
-        if (!board_has_spare_cpu(w->board)) {
+        if (overdue || !board_has_spare_cpu(w->board)) {
             if (mode == RF_WAIT_AUTO)
                 return false;
             sched_yield();
         }
-        for (int i = 0; i < PAUSES_A_LOOK; i++)
-            cpu_relax();
-        found = has_news(w);
-    } while (!found && (mode == RF_WAIT_SPIN || clock_now() - start < SPIN_LIMIT));
+        found = look_for_a_while(w);
+        overdue = !found && clock_now() - start >= SPIN_LIMIT;
+    } while (!found && (mode == RF_WAIT_SPIN || !overdue));
     gauge_record(&w->gauge, found);
     return found;
 }

@@ -1,7 +1,12 @@
 #include "traffic.h"
 
+#include <errno.h>
 #include <math.h>
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "console.h"
 #include "processes.h"
 #include "synthetic.h"
 #include "timing.h"
@@ -15,6 +20,36 @@ typedef struct {
     family members;
     double cpu, start;
 } meter;
+
+/* To `count` of the CPUs that the program began with, after the first `skipped`. */
+static void confine(pid_t pid, int skipped, int count)
+{
+    static cpu_set_t usable;
+    cpu_set_t chosen = {0};
+
+    if (!CPU_COUNT(&usable) && sched_getaffinity(0, sizeof usable, &usable) != 0)
+        fail("sched_getaffinity: %s", strerror(errno));
+    for (size_t cpu = 0; cpu < CPU_SETSIZE && CPU_COUNT(&chosen) < count; cpu++)
+        if (CPU_ISSET(cpu, &usable) && skipped-- <= 0)
+            CPU_SET(cpu, &chosen);
+    if (!CPU_COUNT(&chosen))
+        fail("--apart needs two CPUs, and there is one");
+    if (sched_setaffinity(pid, sizeof chosen, &chosen) != 0)
+        fail("sched_setaffinity: %s", strerror(errno));
+}
+
+void traffic_confine(int count)
+{
+    confine(0, 0, count);
+}
+
+/* A loader counts its CPUs as it opens, so this comes later. */
+static void find_and_place(family *members, const traffic *t)
+{
+    family_find(members);
+    for (size_t i = 0; t->apart && i < members->count; i++)
+        confine(members->pids[i], members->pids[i] != getpid(), 1);
+}
 
 static void meter_start(meter *m)
 {
@@ -55,7 +90,7 @@ static channel *open_warm(const channel_spec *spec, const traffic *t, meter *m)
     channel *c = channel_open(spec);
 
     time_rounds(c, 0, 0, 1, &(histogram){0});
-    family_find(&m->members);
+    find_and_place(&m->members, t);
     time_rounds(c, t->seconds * WARM_SHARE, t->pause, LEAST_WARM, &(histogram){0});
     return c;
 }
@@ -104,11 +139,10 @@ figures traffic_flow(const traffic *t)
 
     channel_ask(c);
     channel_receive(c);
-    family_find(&m.members);
+    find_and_place(&m.members, t);
     receive_for(c, t->seconds * WARM_SHARE, LEAST_WARM_FLOWING);
     meter_start(&m);
 
-    /* Well past what can have been made ahead while the meter started. */
     const double messages = receive_for(c, t->seconds, 2 * (uint64_t)LEAST_WARM_FLOWING);
     const figures f = meter_read(&m, &(histogram){0}, messages);
     channel_close(c);

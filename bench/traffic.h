@@ -16,7 +16,11 @@ typedef struct {
     int workers;
     size_t bytes;
     double seconds, pause;
+    bool apart; /* the caller keeps to one CPU and the other processes to another */
 } traffic;
+
+/* Keeps this process to the first `count` of the CPUs that it began with. */
+void traffic_confine(int count);
 
 /* From asking for one message to having read it, with `pause` after each. */
 figures traffic_round_trip(const traffic *t);

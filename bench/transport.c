@@ -1,10 +1,8 @@
 /* loaderbench transport: the ring in each wait mode, beside pipes, sockets and bare spinning. */
-#include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "commands.h"
 #include "console.h"
@@ -55,6 +53,7 @@ typedef struct {
     list checks, transports, sizes;
     uint64_t large_bytes, repeats;
     double seconds, pause_ms;
+    bool apart;
     results *results;
 } plan;
 
@@ -82,7 +81,7 @@ static void add_rows(group *g, const plan *p, size_t bytes)
 
     for (size_t i = 0; i < p->transports.count; i++) {
         traffic t = {(transport)p->transports.values[i], 1, bytes, p->seconds,
-                     g->check == PAUSED ? p->pause_ms / 1e3 : 0};
+                     g->check == PAUSED ? p->pause_ms / 1e3 : 0, p->apart && !c->more_workers};
 
         if (t.via < c->first || t.via > c->last)
             continue;
@@ -100,6 +99,8 @@ static void measure_rows(group *g, uint64_t repeats)
             progress("%s: %s, %zu bytes, repeat %" PRIu64 " of %" PRIu64, check_names[g->check],
                      transport_names[r->traffic.via], r->traffic.bytes, repeat + 1, repeats);
 
+            traffic_confine(is_crowd(g) ? CROWD_CPUS : INT_MAX);
+
             const figures f = checks[g->check].measure(&r->traffic);
             for (int i = 0; i < FIGURE_COUNT; i++)
                 r->readings[i][repeat] = f.of[i];
@@ -108,21 +109,6 @@ static void measure_rows(group *g, uint64_t repeats)
     for (row *r = g->rows; r < g->rows + g->count; r++)
         for (int i = 0; i < FIGURE_COUNT; i++)
             r->median.of[i] = sort_for_median(r->readings[i], repeats);
-}
-
-static void measure_on_few_cpus(group *g, uint64_t repeats)
-{
-    cpu_set_t usable, few;
-
-    if (sched_getaffinity(0, sizeof usable, &usable) != 0)
-        fail("sched_getaffinity: %s", strerror(errno));
-    few = usable;
-    for (size_t cpu = CPU_SETSIZE - 1; CPU_COUNT(&few) > CROWD_CPUS; cpu--)
-        CPU_CLR(cpu, &few);
-    if (sched_setaffinity(0, sizeof few, &few) != 0)
-        fail("sched_setaffinity: %s", strerror(errno));
-    measure_rows(g, repeats);
-    sched_setaffinity(0, sizeof usable, &usable);
 }
 
 /* The median where messages are timed singly, and else the mean. NaN if that transport was left out. */
@@ -180,10 +166,7 @@ static void run_group(const plan *p, int which, size_t bytes)
     group g = {.check = which};
 
     add_rows(&g, p, bytes);
-    if (is_crowd(&g))
-        measure_on_few_cpus(&g, p->repeats);
-    else
-        measure_rows(&g, p->repeats);
+    measure_rows(&g, p->repeats);
     for (size_t i = 0; i < g.count; i++)
         report_row(p->results, &g, &g.rows[i]);
 }
@@ -214,6 +197,7 @@ int transport_main(int argc, char **argv)
         {"sizes", "LIST", "in bytes (default 1,4e3,64e3,1e6,64e6)", 1, 1e9, .wholes = &p.sizes},
         {"large-bytes", "N", "for behind and stop (default 16e6)", 1, 1e9, .whole = &p.large_bytes},
         {"pause-ms", "MS", "for paused (default 1)", 0, 1e4, .number = &p.pause_ms},
+        {"apart", .help = "pin the caller and a lone worker to two different CPUs", .present = &p.apart},
         {"seconds", "S", "for each run (default 0.05)", 0.001, 1e4, .number = &p.seconds},
         {"repeats", "N", "runs of each (default 3)", 1, MAX_REPEATS, .whole = &p.repeats},
         RESULTS_FLAGS(format),

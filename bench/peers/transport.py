@@ -5,7 +5,8 @@
 
 ucx_perftest listens on every interface, so this script restarts itself in a network namespace that has only loopback.
 UCX's figures are for tagged messages. It neither writes nor reads them, as the other transports do, and in a round
-trip it sends the whole size both ways. So the like-for-like figure is the round trip of one byte.
+trip it sends the whole size both ways. So the like-for-like figure is the round trip of one byte, for which
+both sides of each are pinned to the same two CPUs.
 """
 
 import argparse
@@ -52,14 +53,15 @@ def await_listener(server: subprocess.Popen[bytes]) -> None:
 def run_ucx(peer: str, test: str, size: int, percentile: int = 50) -> dict[str, float]:
     layers, small = PEERS[peer]
     count = max(5, int(0.05 / (small + size / 5e9)))
+    near, far = sorted(os.sched_getaffinity(0))[:2]
     command = ["ucx_perftest", "-p", str(PORT)]
     options = ["-t", test, "-s", str(size), "-n", str(count), "-w", str(count // 5), "-R", str(percentile)]
     environment = {**os.environ, "UCX_TLS": layers, "UCX_LOG_LEVEL": "error"}
 
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen([*command, "-c", str(far)], env=environment, stdout=subprocess.DEVNULL) as server:
         try:
             await_listener(server)
-            client = [*command, "127.0.0.1", *options, "-f", "-v"]
+            client = [*command, "127.0.0.1", *options, "-c", str(near), "-f", "-v"]
             output = subprocess.check_output(client, env=environment, text=True, timeout=PATIENCE)
             server.wait(PATIENCE)
         finally:
@@ -88,7 +90,7 @@ def run_loaderbench(program: Path, *options: str) -> dict[str, Any]:
 
 def duel(program: Path, repeats: int) -> Row:
     """The two take turns, and each turn gives a ratio: where the cores lie can change a round trip severalfold."""
-    options = ["--checks", "round-trip", "--transports", "spin", "--sizes", "1", "--repeats", "1"]
+    options = ["--checks", "round-trip", "--transports", "spin", "--sizes", "1", "--repeats", "1", "--apart"]
     turns = [
         (run_loaderbench(program, *options)["results"][0]["p50_us"], ucx_round_trip("ucx-shm", 1, 50))
         for _ in range(repeats)
@@ -124,6 +126,8 @@ def main() -> None:
         sys.exit("ucx_perftest is not installed; Debian has it in ucx-utils")
     if not arguments.loaderbench.is_file():
         sys.exit(f"there is no {arguments.loaderbench}; build it, or give --loaderbench")
+    if len(os.sched_getaffinity(0)) < 2:
+        sys.exit("spinning needs two CPUs, and there is one")
     if arguments.turns < 1:
         parser.error("--turns: expected at least 1")
     isolate()

@@ -80,8 +80,9 @@ static void add_rows(group *g, const plan *p, size_t bytes)
     const check *c = &checks[g->check];
 
     for (size_t i = 0; i < p->transports.count; i++) {
-        traffic t = {(transport)p->transports.values[i], 1, bytes, p->seconds,
-                     g->check == PAUSED ? p->pause_ms / 1e3 : 0, p->apart && !c->more_workers};
+        traffic t = {
+            (transport)p->transports.values[i], 1, bytes, p->seconds, g->check == PAUSED ? p->pause_ms / 1e3 : 0,
+            p->apart && !c->more_workers};
 
         if (t.via < c->first || t.via > c->last)
             continue;

@@ -88,16 +88,22 @@ def run_loaderbench(program: Path, *options: str) -> dict[str, Any]:
     return json.loads(subprocess.check_output([program, "transport", "--json", *options]))
 
 
-def duel(program: Path, repeats: int) -> Row:
-    """The two take turns, and each turn gives a ratio: where the cores lie can change a round trip severalfold."""
+def duel(program: Path, turns: int) -> Row:
+    """The two take turns. The ratio is that of their lower quartiles, so that fast turns are set against fast.
+
+    On a virtual machine even the bare round trip changes severalfold from one turn to the next, as it would if the host
+    moved the CPUs between cores that share a cache and cores that do not.
+    """
     options = ["--checks", "round-trip", "--transports", "spin", "--sizes", "1", "--repeats", "1", "--apart"]
-    turns = [
-        (run_loaderbench(program, *options)["results"][0]["p50_us"], ucx_round_trip("ucx-shm", 1, 50))
-        for _ in range(repeats)
-    ]
-    ratio = statistics.median(ours / theirs for ours, theirs in turns)
-    row = {"check": "round-trip", "transport": "spin", "workers": 1, "bytes": 1, "against": "ucx-shm"}
-    return {**row, "ratio": ratio, "at_most": ROUND_TRIP_TARGET, "met": ratio <= ROUND_TRIP_TARGET, "turns_us": turns}
+    ours, theirs = [], []
+    for _ in range(turns):
+        ours.append(run_loaderbench(program, *options)["results"][0]["p50_us"])
+        theirs.append(ucx_round_trip("ucx-shm", 1, 50))
+
+    mine, peer = (statistics.quantiles(times, method="inclusive")[0] for times in (ours, theirs))
+    row = {"check": "round-trip", "transport": "spin", "workers": 1, "bytes": 1, "p50_us": mine, "against": "ucx-shm"}
+    target = {"ratio": mine / peer, "at_most": ROUND_TRIP_TARGET, "met": mine / peer <= ROUND_TRIP_TARGET}
+    return {**row, **target, "turns_us": {"spin": ours, "ucx-shm": theirs}}
 
 
 def cell_text(value: object) -> str:
@@ -118,7 +124,7 @@ def print_table(rows: list[Row], columns: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--loaderbench", type=Path, default=ROOT / "build/loaderbench", help="default: that in build/")
-    parser.add_argument("--turns", type=int, default=9, help="of the one-byte round trip against UCX's (default 9)")
+    parser.add_argument("--turns", type=int, default=25, help="of the one-byte round trip and UCX's (default 25)")
     parser.add_argument("--json", action="store_true", help="print JSON rather than tables")
     parser.add_argument("options", nargs="*", help="for loaderbench transport, after --")
     arguments = parser.parse_args()
@@ -128,8 +134,8 @@ def main() -> None:
         sys.exit(f"there is no {arguments.loaderbench}; build it, or give --loaderbench")
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("spinning needs two CPUs, and there is one")
-    if arguments.turns < 1:
-        parser.error("--turns: expected at least 1")
+    if arguments.turns < 2:
+        parser.error("--turns: expected at least 2")
     isolate()
 
     program = arguments.loaderbench.resolve()
@@ -147,7 +153,7 @@ def main() -> None:
     names = ["check", "transport", "workers", "bytes"]
     print_table(rows, [*names, "p50_us", "p99_us", "per_s", "mb_per_s", "cpu_percent"])
     print()
-    print_table(report["targets"], [*names, "against", "ratio", "at_most", "met"])
+    print_table(report["targets"], [*names, "p50_us", "against", "ratio", "at_most", "met"])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@
 #define TIME_EACH_ABOVE (2 * MICROSECOND)
 enum { TIME_ONE_IN = 32 };
 
-enum { PAUSES_A_CLOCK = 32 };
+enum { PAUSES_A_LOOK = 32, EAGER_LOOKS_A_CLOCK = 8 };
 
 typedef struct {
     ring ring;
@@ -84,61 +84,66 @@ static bool serve_one(worker *w)
     return false;
 }
 
-/*
- * A look takes the line that the consumer is about to write, so a pause before it lets the consumer post several
- * tickets. In lockstep there will be only one, and the pause would be most of its round trip.
- */
-static bool look_for_a_while(worker *w)
+/* A look takes the line that the consumer is about to write. Pausing between looks lets it post several tickets. */
+static bool look_after_pause(worker *w, uint64_t *now)
 {
-    const bool eager = word_get(&w->board->dorm.lockstep);
-
-    for (int i = 0; i < PAUSES_A_CLOCK; i++) {
-        if (eager && has_news(w))
-            return true;
+    for (int i = 0; i < PAUSES_A_LOOK; i++)
         cpu_relax();
-    }
+    *now = clock_now();
     return has_news(w);
 }
 
-/* True if there is news. */
-static bool spin(worker *w, uint64_t start)
+/* In lockstep only one ticket will come, and the pause or a reading of the clock would add to its round trip. */
+static bool look_eagerly(worker *w, uint64_t *now)
+{
+    for (int i = 0; i < EAGER_LOOKS_A_CLOCK; i++) {
+        if (has_news(w))
+            return true;
+        cpu_relax();
+    }
+    *now = clock_now();
+    return false;
+}
+
+/* True if there is news. Keeps `*now` within a few looks of the time. */
+static bool spin(worker *w, uint64_t *now)
 {
     const rf_wait mode = w->board->settings.wait;
-    bool found, overdue = false;
+    const uint64_t limit = *now + SPIN_LIMIT;
+    bool found;
 
     if (mode == RF_WAIT_BLOCK || (mode == RF_WAIT_AUTO && !gauge_allows_spin(&w->gauge)))
         return false;
     do {
-        if (overdue || !board_has_spare_cpu(w->board)) {
+        if (*now >= limit || !board_has_spare_cpu(w->board)) {
             if (mode == RF_WAIT_AUTO)
                 return false;
             sched_yield();
+            *now = clock_now();
         }
-        found = look_for_a_while(w);
-        overdue = !found && clock_now() - start >= SPIN_LIMIT;
-    } while (!found && (mode == RF_WAIT_SPIN || !overdue));
+        found = word_get(&w->board->dorm.lockstep) ? look_eagerly(w, now) : look_after_pause(w, now);
+    } while (!found && (mode == RF_WAIT_SPIN || *now < limit));
     gauge_record(&w->gauge, found);
     return found;
 }
 
 static void await_news(worker *w)
 {
-    const uint64_t start = clock_now();
+    uint64_t now = clock_now();
 
-    stopwatch_stop(&w->record->busy, start);
-    stopwatch_start(&w->record->idle, start);
-    if (!spin(w, start)) {
+    stopwatch_stop(&w->record->busy, now);
+    stopwatch_start(&w->record->idle, now);
+    if (!spin(w, &now)) {
         rfi_dorm_announce(&w->board->dorm, w->index);
         dorm_fence();
         if (has_news(w))
             rfi_dorm_retract(&w->board->dorm, w->index);
         else
             rfi_dorm_sleep(&w->board->dorm, w->index);
+        now = clock_now();
     }
-
-    const uint64_t end = clock_now();
-    stopwatch_stop(&w->record->idle, end);
-    stopwatch_start(&w->record->busy, end);
+    stopwatch_stop(&w->record->idle, now);
+    stopwatch_start(&w->record->busy, now);
 }
 
 static void add_inbox(worker *w, unsigned lane)

@@ -14,6 +14,7 @@ loaderbench_SOURCES = \
 	bench/main.c \
 	bench/plot.c bench/plot.h \
 	bench/processes.c bench/processes.h \
+	bench/ranks.c bench/ranks.h \
 	bench/replay.c \
 	bench/replay_soak.c \
 	bench/results.c bench/results.h \

@@ -7,5 +7,3 @@ examples_softmax_LDADD = libringfeed.la -lm
 # These need MPI or Python's libraries, so the tests in tests/ranks and tests/python build or run them.
 EXTRA_DIST += examples/allreduce.c examples/classifier.py examples/classifier_lightning.py examples/ddp.py \
 	examples/partial_fit.py examples/ray_train.py
-
-loaderbench_SOURCES += bench/ranks.c bench/ranks.h

@@ -95,7 +95,7 @@ class _Supervisor:
     def source(self) -> _core.Handle:
         if self._native:
             self._import_main()
-        shape = pickle.load(self._orders)
+        shape = self._shape = pickle.load(self._orders)  # a handle does not keep its transforms alive
         if isinstance(shape, Source):
             return shape.handle
         return make_handle(lambda *arguments: self._job.run(*arguments), False, shape)

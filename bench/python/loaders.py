@@ -81,7 +81,7 @@ def grid(repeats: int) -> None:
     print(f"  {'dataset':20}{'step':>6}{'workers':>8}{'ideal':>8}{'ringfeed':>15}{'over ideal':>12}{'torch':>15}")
     for (name, dataset), step in itertools.product(kinds.items(), (0.01, 0.001)):
         alone = statistics.median(epoch(Ours, dataset, 0, step)[0] for _ in range(min(repeats, 3)))
-        for workers in 1, 2, 4, 8, 16:
+        for workers in 1, 2, 3, 4, 16:
             busy = 1 if name == "unchanged iterable" else workers
             ideal = max(0.01 + 100 * step, -(-100 // busy) * 0.01 + step) / (100 * (0.01 + step))
             ours, count = sorted(epoch(Ours, dataset, workers, step) for _ in range(min(repeats, 3)))[

@@ -16,7 +16,7 @@ channel *channel_open(const channel_spec *spec)
                           .style = spec->via == VIA_BARE  ? &bare_channel
                                    : spec->via < VIA_PIPE ? &ring_channel
                                                           : &stream_channel,
-                          .heard = child_memory(sizeof *base.heard)};
+                          .heard = map_shared(sizeof *base.heard)};
 
     *base.heard = NAN;
     return base.style->open(&base);

@@ -6,6 +6,7 @@
 #include "channel.h"
 #include "child.h"
 #include "console.h"
+#include "synthetic.h"
 
 enum { LINE = 64, MOST_SLOTS = 256, BYTES_AHEAD = 4 << 20 };
 
@@ -59,7 +60,7 @@ static channel *open_bare(const channel *base)
     *b = (bare){.base = *base, .stride = (sizeof(slot) + base->spec.bytes + LINE - 1) / LINE * LINE, .slots = 1};
     while (b->slots < base->spec.count && b->slots < MOST_SLOTS && (b->slots < 2 || b->slots * b->stride < BYTES_AHEAD))
         b->slots *= 2;
-    b->memory = child_memory(memory_size(b));
+    b->memory = map_shared(memory_size(b));
     if ((b->worker = child_start()) == 0)
         serve(b);
     return &b->base;

@@ -12,7 +12,4 @@ pid_t child_start(void);
 /* Kills and reaps it. Fails if it had ended by itself. */
 void child_kill(pid_t child);
 
-/* Zeroed memory that later children share. Free it with munmap(). */
-void *child_memory(size_t size);
-
 #endif

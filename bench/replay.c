@@ -10,6 +10,7 @@
 #include "console.h"
 #include "flags.h"
 #include "results.h"
+#include "synthetic.h"
 #include "timing.h"
 
 /* The targets hold for these. */
@@ -93,7 +94,7 @@ static void push(const bench *b, const void *rows, size_t count)
 
 static void start_pushers(const bench *b, pid_t *pushers, int count, uint64_t rows_a_push)
 {
-    atomic_int *started = child_memory(sizeof *started);
+    atomic_int *started = map_shared(sizeof *started);
     void *rows = rows_of(b, rows_a_push);
 
     for (int i = 0; i < count; i++) {

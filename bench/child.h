@@ -12,4 +12,7 @@ pid_t child_start(void);
 /* Kills and reaps it. Fails if it had ended by itself. */
 void child_kill(pid_t child);
 
+/* Zeroed memory that later forks share. Free it with munmap(). */
+void *map_shared(size_t bytes);
+
 #endif

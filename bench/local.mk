@@ -32,9 +32,18 @@ loaderbench_SOURCES = \
 loaderbench_LDADD = libringfeed.la $(CJSON_LIBS) -lm
 
 noinst_PROGRAMS += bench/hot_paths
-bench_hot_paths_SOURCES = bench/hot_paths.c bench/console.c bench/consumer.c bench/synthetic.c bench/timing.c
+bench_hot_paths_SOURCES = bench/hot_paths.c bench/child.c bench/console.c bench/consumer.c \
+	bench/synthetic.c bench/timing.c
 bench_hot_paths_LDADD = libringfeed.la -lm
 bench_hot_paths_LDFLAGS = -no-install
+
+# compare.py builds these for itself. They are built here too, so that a change which breaks one is seen at once.
+check_PROGRAMS += bench/peers/feed bench/peers/limits
+peer_sources = bench/peers/outcome.c bench/peers/outcome.h bench/console.c bench/processes.c bench/timing.c
+bench_peers_feed_SOURCES = bench/peers/feed.c $(peer_sources)
+bench_peers_feed_LDADD = libringfeed.la -lm
+bench_peers_limits_SOURCES = bench/peers/limits.c bench/child.c $(peer_sources)
+bench_peers_limits_LDADD = $(ZSTD_LIBS) $(CJSON_LIBS) -lm
 
 dist_man_MANS += man/loaderbench.1
 EXTRA_DIST += bench/instructions.json bench/instructions.py bench/peers/replay.py bench/peers/transport.py

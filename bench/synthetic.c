@@ -15,15 +15,6 @@ typedef struct {
     uint64_t next, stride;
 } walk;
 
-void *map_shared(size_t bytes)
-{
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-    if (memory == MAP_FAILED)
-        fail("cannot map %zu bytes of shared memory: %s", bytes, strerror(errno));
-    return memory;
-}
-
 void synthetic_fill(void *data, size_t bytes, uint64_t index)
 {
     memset(data, (unsigned char)index, bytes);

@@ -6,6 +6,8 @@
 
 #include <ringfeed.h>
 
+#include "child.h"
+
 #define ENDLESS (UINT64_C(1) << 40) /* a length that no benchmark reaches the end of */
 
 typedef enum {
@@ -37,8 +39,5 @@ rf_source *synthetic_open(synthetic *recipe);
 
 /* Writes every byte of sample `index`. */
 void synthetic_fill(void *data, size_t bytes, uint64_t index);
-
-/* Zeroed memory that later forks share. Free it with munmap(). */
-void *map_shared(size_t bytes);
 
 #endif

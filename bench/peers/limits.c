@@ -162,7 +162,7 @@ int main(int argc, char **argv)
     if (!gathers && !parses && !(argc > 5 && strcmp(argv[4], "unpack") == 0))
         errx(2, "usage: limits PROCESSES WARM_UP SECONDS gather|unpack|parse ARGUMENT...");
 
-    crew c = {whole(argv[1]), child_memory(whole(argv[1]) * sizeof(counter))};
+    crew c = {whole(argv[1]), map_shared(whole(argv[1]) * sizeof(counter))};
     pid_t *children = allocated(calloc(c.count, sizeof *children));
 
     for (size_t i = 0; i < c.count; i++) {

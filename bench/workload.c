@@ -44,7 +44,7 @@ int report_failure(const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    const int status = keep(RF_ERR_SYSTEM, format, arguments);
+    const int status = keep(RF_ERR_RESOURCE, format, arguments);
     va_end(arguments);
     return status;
 }

@@ -46,7 +46,7 @@ extern "C" {
 #define RF_PRINTF(string, first)
 #endif
 
-#define RF_VERSION "0.0.1"
+#define RF_VERSION "0.1.0"
 
 #define RF_AUTO (-1)            /* workers: the loader chooses, and keeps adjusting. world_size: the launcher says */
 #define RF_VARIABLE (-1)        /* a dimension that differs from sample to sample */
@@ -60,7 +60,7 @@ typedef struct rf_loader rf_loader;
 typedef struct rf_batch rf_batch;
 typedef struct rf_sample rf_sample;
 typedef struct rf_reader rf_reader;
-typedef struct rf_stream rf_stream;
+typedef struct rf_iterator rf_iterator;
 
 /* The version of the library that is running, which may be later than RF_VERSION. */
 RF_API const char *rf_version(void);
@@ -73,8 +73,8 @@ typedef enum rf_status {
     RF_AGAIN = 2,            /* nothing is ready yet */
     RF_ERR_ARGUMENT = -1,    /* a bad option or argument */
     RF_ERR_MEMORY = -2,      /* out of memory or address space */
-    RF_ERR_SYSTEM = -3,      /* out of descriptors or processes, or another refusal by the kernel */
-    RF_ERR_IO = -4,          /* a file could not be opened or read */
+    RF_ERR_RESOURCE = -3,    /* out of descriptors or processes, or another refusal by the kernel */
+    RF_ERR_FILE = -4,        /* a file could not be opened or read */
     RF_ERR_FORMAT = -5,      /* a file is damaged, cut short or not what it should be */
     RF_ERR_SAMPLE = -6,      /* one sample is bad and the rest can be read: the only error that can be skipped */
     RF_ERR_SOURCE = -7,      /* a callback failed for a reason of its own */
@@ -121,10 +121,11 @@ typedef struct rf_field {
     rf_dtype dtype;
     int ndim;                   /* of one sample; 0 for a scalar */
     int64_t shape[RF_MAX_DIMS]; /* each a size or RF_VARIABLE */
+    const char *const *classes; /* integers: a NULL-terminated list of what 0, 1, ... stand for. May be NULL */
     bool nullable;              /* a sample may have no value */
     bool padded;                /* variable rows are padded with zeros to the largest in their batch */
     bool json;                  /* RF_TEXT only: the text is a JSON value */
-    uint8_t reserved[45];
+    uint8_t reserved[37];
 } rf_field;
 
 /* The bytes of one element (1 for bytes and text), and a name such as "float32"; 0 and NULL for no dtype. */
@@ -289,8 +290,19 @@ RF_API const bool *rf_batch_nulls(const rf_batch *batch, size_t field);
 /* Opens a file, a folder, a pattern, a URL or a manifest. `options` is a JSON object or NULL: ringfeed-formats(5). */
 RF_API rf_source *rf_source_open(const char *path, const char *options, rf_error *error);
 
-/* The same for several of one format, as one source, in the order given. */
-RF_API rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error);
+/* What was opened. The strings are constants. */
+typedef struct rf_origin {
+    size_t size;
+    const char *format;      /* as the option `format` names it */
+    const char *compression; /* "none", "gzip", "zstd" or "mixed" */
+    uint64_t files;
+    uint64_t bytes;    /* of them all, as stored; RF_UNKNOWN for a pipe */
+    uint64_t snapshot; /* the version of the manifest that listed the files, or 0 */
+} rf_origin;
+
+/* Opens several of one format as one source, in the order given. Fills `origin` unless it is NULL: set `size` first. */
+RF_API rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_origin *origin,
+                                      rf_error *error);
 
 /* Drops the caller's reference. Loaders and wrappers hold their own. Accepts NULL. */
 RF_API void rf_source_close(rf_source *source);
@@ -311,9 +323,6 @@ typedef struct rf_source_info {
 
 /* Describes the source. The result lives as long as the source does. */
 RF_API const rf_source_info *rf_source_describe(const rf_source *source);
-
-/* The names of the classes of a folder of pictures, by label, or NULL. They live as long as the source does. */
-RF_API const char *const *rf_source_classes(const rf_source *source, size_t *count);
 
 /* ---- Sources from callbacks ------------------------------------------------------------------------------------ */
 
@@ -522,10 +531,10 @@ typedef struct rf_arrow_spec {
     size_t size;
     const struct ArrowSchema *schema; /* a struct of the columns; it stays the caller's to release */
     void *context;
-    uint64_t parts;          /* default 1 */
-    const uint64_t *lengths; /* the rows of each part, if known */
-    bool replayable;         /* opening a part again gives the same rows */
-    bool seekable;           /* and `open` honours `first_row`; this implies `replayable` */
+    uint64_t parts;               /* default 1 */
+    const uint64_t *part_lengths; /* the rows of each part, if known */
+    bool replayable;              /* opening a part again gives the same rows */
+    bool seekable;                /* and `open` honours `first_row`; this implies `replayable` */
 
     /* Fills `stream`, which the loader then owns. With "mode":"map" it runs in the caller, once for each part. */
     rf_status (*open)(void *context, const rf_arrow_part *part, struct ArrowArrayStream *stream, rf_error *error);
@@ -579,7 +588,7 @@ typedef struct rf_mix_spec {
     const double *weights; /* each source's share of the samples, in any unit; default equal */
     const char *label;     /* the name of a last int32 field for the number of the sample's source; default none */
     rf_mix_until until;
-    uint32_t shuffle_window; /* the samples of an iterable source that a shard shuffles together; default 4096 */
+    uint64_t shuffle_window; /* the samples of an iterable source that a shard shuffles together; default 4096 */
 } rf_mix_spec;
 
 /* An iterable that interleaves sources. Resumed under other weights, each source goes on from its own next sample. */
@@ -600,7 +609,7 @@ typedef struct rf_stats {
     uint64_t dropped;      /* samples left out by drop_last or steps_per_epoch */
     uint64_t unfinished;   /* shards that steps_per_epoch cut short, where `dropped` cannot count what they held */
     uint64_t restarts;     /* workers that died and were replaced */
-    uint64_t depth;        /* the batches that may be in flight now */
+    uint64_t prefetch;     /* the batches that may be in flight now */
     uint64_t in_flight;    /* asked for and not delivered */
     uint64_t ready;        /* those of them that are loaded */
     uint64_t buffers;      /* batch buffers in being: in flight, held by the caller or free */
@@ -624,17 +633,17 @@ typedef struct rf_worker_stats {
 RF_API rf_status rf_loader_stats(rf_loader *loader, rf_stats *stats, rf_error *error);
 RF_API rf_status rf_loader_worker_stats(rf_loader *loader, int worker, rf_worker_stats *stats, rf_error *error);
 
-typedef enum rf_limit {
-    RF_LIMIT_UNKNOWN,  /* too little has happened */
-    RF_LIMIT_CONSUMER, /* the loader keeps up */
-    RF_LIMIT_WORKERS,  /* more workers would help */
-    RF_LIMIT_CPU,      /* the workers use all the CPU there is */
-    RF_LIMIT_SHARDS,   /* the source cannot be split among more workers */
-    RF_LIMIT_PREFETCH  /* workers idle while the caller waits: slow batches hold up the others */
-} rf_limit;
+typedef enum rf_bottleneck {
+    RF_BOTTLENECK_UNKNOWN,  /* too little has happened */
+    RF_BOTTLENECK_CONSUMER, /* the loader keeps up */
+    RF_BOTTLENECK_WORKERS,  /* more workers would help */
+    RF_BOTTLENECK_CPU,      /* the workers use all the CPU there is */
+    RF_BOTTLENECK_SHARDS,   /* the source cannot be split among more workers */
+    RF_BOTTLENECK_PREFETCH  /* workers idle while the caller waits: slow batches hold up the others */
+} rf_bottleneck;
 
 /* What has limited the job so far. Writes a sentence that says so, and what to set, into `text` unless `size` is 0. */
-RF_API rf_limit rf_loader_diagnose(rf_loader *loader, char *text, size_t size);
+RF_API rf_bottleneck rf_loader_diagnose(rf_loader *loader, char *text, size_t size);
 
 /* ---- Wrappers: sources that read other sources ----------------------------------------------------------------- */
 
@@ -651,43 +660,14 @@ RF_API void rf_reader_close(rf_reader *reader);
  */
 RF_API rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample);
 
-/*
- * Has a map-style source write `count` samples straight into the wrapper's own rows, from the selected one on. Its
- * fields go to those from `first_field` on, which must be of the same types and not yet written in these rows.
- */
-RF_API rf_status rf_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows,
-                                size_t first_field);
+/* The same for one shard of an iterable source, from its start or from a cursor that rf_iterator_tell() gave. */
+RF_API rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
+                                     rf_error *error);
+RF_API rf_status rf_iterator_next(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample);
+RF_API rf_status rf_iterator_tell(rf_iterator *iterator, const void **cursor, size_t *size, rf_error *error);
+RF_API void rf_iterator_close(rf_iterator *iterator);
 
-/* As rf_reader_get() for one shard of an iterable source, from its start or from a cursor that rf_stream_tell() gave.
- */
-RF_API rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
-                                 rf_error *error);
-RF_API rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **sample);
-RF_API rf_status rf_stream_tell(rf_stream *stream, const void **cursor, size_t *size, rf_error *error);
-RF_API void rf_stream_close(rf_stream *stream);
-
-/*
- * rf_stream_open() for a wrapper that does its own shuffling. If the shard has `shuffle`, the samples are shuffled in
- * windows that close at `samples` or at `most_bytes`.
- */
-RF_API rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
-                                          const void *cursor, size_t size, rf_error *error);
-
-/* ---- Tools: inspecting, packing, snapshots and verifying ------------------------------------------------------- */
-
-/* What rf_source_inspect() found. The strings are constants. */
-typedef struct rf_origin {
-    size_t size;
-    const char *format;      /* as the option `format` names it */
-    const char *compression; /* "none", "gzip", "zstd" or "mixed" */
-    uint64_t files;
-    uint64_t bytes;    /* of them all, as stored; RF_UNKNOWN for a pipe */
-    uint64_t snapshot; /* the version of the manifest that listed the files, or 0 */
-} rf_origin;
-
-/* rf_source_open_many() that also says what it opened. Set `size` first. */
-RF_API rf_source *rf_source_inspect(const char *const *paths, size_t count, const char *options, rf_origin *origin,
-                                    rf_error *error);
+/* ---- Packing, snapshots and verifying ---------------------------------------------------------------------------- */
 
 /* How the calls below go through their data. Each forks, as rf_loader_open() does, unless `workers` is 0. */
 typedef struct rf_task {
@@ -700,12 +680,14 @@ typedef struct rf_task {
     /* Given each bad sample or file that the call goes on after. */
     void (*report)(void *context, const rf_error *fault);
 
-    uint64_t shard_bytes; /* rf_pack(): a shard ends once it has this size; default 256 MiB */
-    uint64_t frame_bytes; /* rf_pack(): the same for a frame, before compression; default 64 KiB */
-    int level;            /* rf_pack(): zstd's; default 3 */
-    int workers;          /* 0: work in the caller; or RF_AUTO */
-    rf_on_error on_error; /* rf_pack(): what a bad sample does */
-    int replace;          /* nonzero: an earlier pack or manifest of that name gives way */
+    int workers;  /* 0: work in the caller; or RF_AUTO */
+    bool replace; /* an earlier pack or manifest of that name gives way */
+
+    /* For rf_pack() alone. */
+    rf_on_error on_error; /* what a bad sample does */
+    int level;            /* zstd's; default 3 */
+    uint64_t shard_bytes; /* a shard ends once it has this size; default 256 MiB */
+    uint64_t frame_bytes; /* the same for a frame, before compression; default 64 KiB */
 } rf_task;
 
 /* Writes the samples, in order, as shards and a manifest in a new folder, which appears whole or not at all. */
@@ -762,11 +744,11 @@ RF_API void rf_replay_close(rf_replay *replay);
 RF_API const rf_replay_spec *rf_replay_describe(const rf_replay *replay);
 
 /* The rows that it holds, and those ever pushed. */
-RF_API uint64_t rf_replay_size(const rf_replay *replay);
+RF_API uint64_t rf_replay_length(const rf_replay *replay);
 RF_API uint64_t rf_replay_pushed(const rf_replay *replay);
 
-/* Waits until it holds `rows`, or returns RF_ERR_TIMEOUT after `seconds`, which may be 0 or INFINITY. */
-RF_API rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double seconds, rf_error *error);
+/* Waits until it holds `rows`, or returns RF_ERR_TIMEOUT after `timeout` seconds, which may be 0 or INFINITY. */
+RF_API rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double timeout, rf_error *error);
 
 /*
  * Adds rows in place of the oldest. columns[f] has `count` values of field f. If `priorities` is NULL, each row gets
@@ -800,8 +782,8 @@ RF_API rf_replay *rf_replay_load(const char *path, rf_error *error);
  * A map-style source of `length` fresh draws an epoch (0: no end). A buffer with priorities adds the fields "_id" and
  * "_weight". Each batch first waits as rf_replay_wait() does. `draw` may be NULL, and has no `ids` or `weights`.
  */
-RF_API rf_source *rf_replay_source(rf_replay *replay, const rf_replay_draw *draw, uint64_t length, uint64_t min_rows,
-                                   double seconds, rf_error *error);
+RF_API rf_source *rf_source_from_replay(rf_replay *replay, const rf_replay_draw *draw, uint64_t length,
+                                        uint64_t min_rows, double timeout, rf_error *error);
 
 /* ---- Front ends: bindings for other languages ------------------------------------------------------------------ */
 

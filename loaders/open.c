@@ -232,8 +232,8 @@ rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options
     return source;
 }
 
-rf_source *rf_source_inspect(const char *const *paths, size_t count, const char *options, rf_origin *origin,
-                             rf_error *error)
+rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_origin *origin,
+                               rf_error *error)
 {
     cJSON *parsed = rfi_options_parse(options, error);
     tally t = {.origin.size = sizeof t.origin};
@@ -247,12 +247,7 @@ rf_source *rf_source_inspect(const char *const *paths, size_t count, const char 
     return source;
 }
 
-rf_source *rf_source_open_many(const char *const *paths, size_t count, const char *options, rf_error *error)
-{
-    return rf_source_inspect(paths, count, options, NULL, error);
-}
-
 rf_source *rf_source_open(const char *path, const char *options, rf_error *error)
 {
-    return rf_source_open_many(&path, 1, options, error);
+    return rf_source_open_many(&path, 1, options, NULL, error);
 }

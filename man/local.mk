@@ -17,19 +17,17 @@ library_pages = \
 	man/rf_replay_push.3 \
 	man/rf_replay_sample.3 \
 	man/rf_replay_save.3 \
-	man/rf_replay_source.3 \
+	man/rf_source_from_replay.3 \
 	man/rf_sample_attach.3 \
 	man/rf_sample_data.3 \
 	man/rf_sample_value.3 \
 	man/rf_snapshot.3 \
-	man/rf_source_classes.3 \
 	man/rf_source_concat.3 \
 	man/rf_source_describe.3 \
 	man/rf_source_from_arrays.3 \
 	man/rf_source_from_arrow.3 \
 	man/rf_source_from_iterable.3 \
 	man/rf_source_from_map.3 \
-	man/rf_source_inspect.3 \
 	man/rf_source_open.3 \
 	man/rf_source_transform.3 \
 	man/rf_supervisor_run.3 \

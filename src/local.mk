@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	src/base/hash.h \
 	src/base/library.c src/base/library.h \
 	src/base/number.h \
+	src/base/schema.c src/base/schema.h \
 	src/base/search.h \
 	src/base/sized.c src/base/sized.h \
 	src/base/store.c src/base/store.h \
@@ -14,7 +15,6 @@ libinternal_la_SOURCES += \
 	src/batch/column.c \
 	src/batch/notes.c src/batch/notes.h \
 	src/batch/sample.c src/batch/sample.h \
-	src/batch/schema.c src/batch/schema.h \
 	src/batch/table.c src/batch/table.h \
 	src/ipc/bell.c src/ipc/bell.h \
 	src/ipc/buffer.c src/ipc/buffer.h \
@@ -73,7 +73,7 @@ libinternal_la_SOURCES += \
 	src/source/feed.c src/source/feed.h \
 	src/source/load.c src/source/load.h \
 	src/source/mix.c \
-	src/source/nested.c \
+	src/source/nested.c src/source/nested.h \
 	src/source/reader.c src/source/reader.h \
 	src/source/source.c src/source/source.h \
 	src/source/stream.c src/source/stream.h \

@@ -85,7 +85,7 @@ rf_status rfi_spool_finish(spool *s, mapping *all, rf_error *error)
 
     void *data = mmap(NULL, s->flushed, PROT_READ, MAP_SHARED, s->file.fd, 0);
     if (data == MAP_FAILED)
-        return rfi_error_errno(error, RF_ERR_IO, "%s: cannot map it", s->name);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot map it", s->name);
     *all = (mapping){.data = data, .size = s->flushed};
     return RF_OK;
 }

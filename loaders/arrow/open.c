@@ -54,7 +54,7 @@ static rf_status take_spec(arrow_source *source, const rf_arrow_spec *given, con
     if (!(source->parts = calloc(spec->parts, sizeof *source->parts)))
         return rfi_error_no_memory(error);
     for (uint64_t i = 0; i < spec->parts; i++)
-        source->parts[i].length = spec->lengths ? spec->lengths[i] : RF_UNKNOWN;
+        source->parts[i].length = spec->part_lengths ? spec->part_lengths[i] : RF_UNKNOWN;
     return rfi_arrow_plan(&source->plan, spec->schema, r, source_name, error);
 }
 

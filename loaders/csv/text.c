@@ -17,7 +17,7 @@ static rf_status open_converter(const char *encoding, iconv_t *converter, rf_err
         return RF_OK;
     *converter = NULL;
     if (errno != EINVAL)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot convert from %s", encoding);
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot convert from %s", encoding);
     return rf_error_set(error, RF_ERR_ARGUMENT, "there is no `encoding` \"%s\" here; `iconv -l` lists them", encoding);
 }
 

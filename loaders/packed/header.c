@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "packed.h"
 
-#define MOST_HEADER_BYTES (16 * MIB)
 #define HEADER_STEP (4 * KIB)
 
 static bool print_field(cJSON *list, const rf_field *field)
@@ -20,6 +19,9 @@ static bool print_field(cJSON *list, const rf_field *field)
 
     for (int d = 0; good && d < field->ndim; d++)
         good = cJSON_AddItemToArray(shape, cJSON_CreateNumber((double)field->shape[d]));
+    if (good && field->classes)
+        good = cJSON_AddItemToObject(entry, "classes",
+                                     cJSON_CreateStringArray(field->classes, (int)rfi_class_count(field)));
     return good && cJSON_AddBoolToObject(entry, "nullable", field->nullable) &&
            cJSON_AddBoolToObject(entry, "padded", field->padded) && cJSON_AddBoolToObject(entry, "json", field->json);
 }
@@ -41,11 +43,23 @@ char *rfi_packed_header_print(const rf_field *fields, size_t count)
     return header;
 }
 
+/* The list is the caller's to free, and its names are those in `list`. */
+static bool parse_classes(const cJSON *list, rf_field *field)
+{
+    const char **names = cJSON_IsArray(list) ? calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *names) : NULL;
+
+    field->classes = names;
+    for (const cJSON *name = names ? list->child : NULL; name; name = name->next)
+        if (!(*names++ = cJSON_GetStringValue(name)))
+            return false;
+    return field->classes;
+}
+
 /* The schema refuses what this lets through. */
 static bool parse_field(const cJSON *entry, rf_field *field)
 {
     const char *dtype = cJSON_GetStringValue(json_member(entry, "dtype"));
-    const cJSON *shape = json_member(entry, "shape");
+    const cJSON *shape = json_member(entry, "shape"), *classes = json_member(entry, "classes");
 
     *field = (rf_field){.name = cJSON_GetStringValue(json_member(entry, "name")),
                         .nullable = cJSON_IsTrue(json_member(entry, "nullable")),
@@ -61,7 +75,7 @@ static bool parse_field(const cJSON *entry, rf_field *field)
             return false;
         field->shape[field->ndim++] = (int64_t)size->valuedouble;
     }
-    return true;
+    return !classes || parse_classes(classes, field);
 }
 
 static rf_status parse_header(const cJSON *header, schema *fields, rf_error *error)
@@ -84,6 +98,8 @@ static rf_status parse_header(const cJSON *header, schema *fields, rf_error *err
         entry = entry->next;
 
     const rf_status status = entry ? RF_ERR_ARGUMENT : rfi_schema_init(fields, parsed, count, error);
+    while (count)
+        free((void *)parsed[--count].classes);
     free(parsed);
     return status == RF_ERR_ARGUMENT ? rf_error_set(error, RF_ERR_FORMAT, "the fields in its header are not valid")
                                      : status;

@@ -57,20 +57,20 @@ static void remove_pack(const char *folder)
 static rf_status check_target(packer *p, rf_error *error)
 {
     DIR *listing = opendir(p->target);
-    rf_status status = listing || errno == ENOENT ? RF_OK : rfi_error_errno(error, RF_ERR_IO, "%s", p->name);
+    rf_status status = listing || errno == ENOENT ? RF_OK : rfi_error_errno(error, RF_ERR_FILE, "%s", p->name);
 
     p->occupied = false;
     for (const struct dirent *entry; status == RF_OK && listing && (entry = readdir(listing));) {
         if (is_of_a_pack(entry->d_name))
             p->occupied = true;
         else if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            status = rf_error_set(error, RF_ERR_IO, "%s holds %s, which is no part of a pack; name a new folder",
+            status = rf_error_set(error, RF_ERR_FILE, "%s holds %s, which is no part of a pack; name a new folder",
                                   p->name, entry->d_name);
     }
     if (listing)
         closedir(listing);
     if (status == RF_OK && p->occupied && !p->task.replace)
-        return rf_error_set(error, RF_ERR_IO, "%s holds a pack; name a new folder, or set `replace`", p->name);
+        return rf_error_set(error, RF_ERR_FILE, "%s holds a pack; name a new folder, or set `replace`", p->name);
     return status;
 }
 
@@ -82,7 +82,7 @@ static rf_status check_replaceable(const packer *p, rf_error *error)
     if (stat(p->target, &target) != 0 || stat(p->draft, &draft) != 0 || stat(".", &here) != 0 ||
         (target.st_dev == draft.st_dev && (target.st_dev != here.st_dev || target.st_ino != here.st_ino)))
         return RF_OK;
-    return rf_error_set(error, RF_ERR_IO, "%s is a mount point or the working folder; name a new folder inside it",
+    return rf_error_set(error, RF_ERR_FILE, "%s is a mount point or the working folder; name a new folder inside it",
                         p->name);
 }
 
@@ -104,7 +104,7 @@ static rf_status make_draft(packer *p, rf_error *error)
         return status;
     if (!(p->draft = name_aside(p->target)) || mkdir(p->draft, 0777) != 0 ||
         (p->shards.folder = descriptor_lift(open(p->draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC))) < 0)
-        return rfi_error_errno(error, RF_ERR_IO, "%s: cannot make the folder", p->name);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot make the folder", p->name);
     return check_replaceable(p, error);
 }
 
@@ -172,7 +172,7 @@ static rf_status put_in_place(packer *p, rf_error *error)
     char *aside = p->occupied ? name_aside(p->target) : NULL;
     const bool moved = aside && rename(p->target, aside) == 0, done = rename(p->draft, p->target) == 0;
     if (!done)
-        rfi_error_errno(error, RF_ERR_IO, "%s", p->name);
+        rfi_error_errno(error, RF_ERR_FILE, "%s", p->name);
     if (moved && done)
         remove_pack(aside);
     else if (moved)

@@ -9,12 +9,13 @@
 
 #include "../format.h"
 #include "base/bytes.h"
-#include "batch/schema.h"
+#include "base/schema.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "shards are little-endian, and are read as they lie");
 
 #define PACKED_SIGNATURE "{\"ringfeed_packed\":"
 #define PACKED_ENDING ".rf.zst"
+#define MOST_HEADER_BYTES (16 * MIB)
 #define MOST_FRAME_BYTES (1024 * MIB) /* zstd's own reader of seekable files takes no more */
 #define USUAL_MOST_FRAME_BYTES (256 * MIB)
 

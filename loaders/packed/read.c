@@ -94,7 +94,7 @@ static rf_status check_summary(const packed_source *source, const file *f, const
     if (s->header_hash != source->header_hash)
         return rfi_packed_refuse_fields(source, f, error);
     if (s->rows != first_row[1] - first_row[0])
-        return rf_error_set(error, RF_ERR_IO,
+        return rf_error_set(error, RF_ERR_FILE,
                             "%s: the shard has changed, from %" PRIu64 " samples to %" PRIu64
                             "; restore it, or take a new snapshot",
                             f->name, first_row[1] - first_row[0], s->rows);

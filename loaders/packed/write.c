@@ -38,6 +38,11 @@ rf_status rfi_shards_begin(shard_writer *w, const rf_field *fields, size_t count
     }
     ZSTD_freeCCtx(context);
     free(text);
+    if (size > MOST_HEADER_BYTES)
+        return rf_error_set(
+            error, RF_ERR_UNSUPPORTED,
+            "%s: the names of the fields and their classes take over 16 MiB; choose fewer with the option `fields`",
+            w->name);
     return good ? RF_OK : rfi_error_no_memory(error);
 }
 
@@ -51,7 +56,7 @@ static int open_shard(const shard_writer *w, uint64_t number, int flags)
 
 static rf_status refuse_write(const shard_writer *w, rf_error *error)
 {
-    return rfi_error_errno(error, RF_ERR_IO, "%s: cannot write a shard", w->name);
+    return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot write a shard", w->name);
 }
 
 static rf_status append(shard_writer *w, const void *data, size_t size, rf_error *error)

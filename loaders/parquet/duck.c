@@ -65,10 +65,10 @@ static rf_status open_database(duck *d, rf_error *error)
         good = api.duckdb_set_config(config, settings[i][0], settings[i][1]) == DuckDBSuccess;
     good = good && api.duckdb_open_ext(NULL, &d->database, config, &message) == DuckDBSuccess;
     if (!good)
-        rf_error_set(error, RF_ERR_SYSTEM, "DuckDB cannot be opened: %s", message ? message : "it refuses a setting");
+        rf_error_set(error, RF_ERR_RESOURCE, "DuckDB cannot be opened: %s", message ? message : "it refuses a setting");
     api.duckdb_free(message);
     api.duckdb_destroy_config(&config);
-    return good ? RF_OK : RF_ERR_SYSTEM;
+    return good ? RF_OK : RF_ERR_RESOURCE;
 }
 
 /*
@@ -268,7 +268,7 @@ static rf_status copy_footer(handle *h, uint64_t size, int *fd, rf_error *error)
         fallocate(*fd, 0, 0, (off_t)total) == 0)
         copy = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
     if (copy == MAP_FAILED)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "%s: cannot hold its footer", h->file->name);
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "%s: cannot hold its footer", h->file->name);
 
     const rf_status status = rfi_handle_read(h, h->file->size - size, copy + MAGIC_SIZE, size, error);
     memcpy(copy, copy + total - MAGIC_SIZE, MAGIC_SIZE);

@@ -98,7 +98,7 @@ static rf_status add_folder(file_list *list, const char *folder, bool named, rf_
     if (list->count > first)
         sift(list, first, are_mostly_pictures(list->files + first, list->count - first));
     if (list->count == first)
-        return named ? rf_error_set(error, RF_ERR_IO, "%s: the folder holds no pictures", shown.text) : RF_END;
+        return named ? rf_error_set(error, RF_ERR_FILE, "%s: the folder holds no pictures", shown.text) : RF_END;
     qsort_r(list->files + first, list->count - first, sizeof *list->files, compare_files, &prefix_size);
     return RF_OK;
 }

@@ -6,7 +6,7 @@
 
 /* All zero is empty. */
 typedef struct {
-    char **names; /* by label */
+    char **names; /* by label, and then NULL */
     size_t count;
     uint32_t *labels; /* by file */
     bool nested;      /* some folder that the user named holds class folders */

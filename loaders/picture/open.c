@@ -10,7 +10,6 @@
 #include "decode.h"
 #include "folder.h"
 #include "io/utf8.h"
-#include "source/source.h"
 #include "stage.h"
 
 enum { CURSOR_VERSION = 1 };
@@ -166,16 +165,6 @@ static void destroy(void *context)
     free(p);
 }
 
-const char *const *rf_source_classes(const rf_source *source, size_t *count)
-{
-    const lifecycle *base = &source->base->lifecycle;
-    const picture_files *p = base->destroy == destroy ? base->context : NULL;
-
-    if (count)
-        *count = p ? p->classes.count : 0;
-    return p ? (const char *const *)p->classes.names : NULL;
-}
-
 static bool has_field(const picture_files *p, field_content what)
 {
     for (size_t i = 0; i < p->field_count; i++)
@@ -255,8 +244,11 @@ static rf_source *publish(picture_files *p, request *r, rf_error *error)
     char fingerprint[sizeof p->data.fingerprint + 20];
     uint64_t labels = 0;
 
-    for (size_t i = 0; i < p->field_count; i++)
+    for (size_t i = 0; i < p->field_count; i++) {
         fields[i] = offered[p->fields[i]];
+        if (p->fields[i] == LABEL)
+            fields[i].classes = (const char *const *)p->classes.names;
+    }
     for (size_t i = 0; i < p->data.list.count; i++) {
         labels = p->classes.labels ? hash_pair(labels, p->classes.labels[i]) : 0;
         rfi_request_count(r, i, 1);

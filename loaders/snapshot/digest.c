@@ -73,7 +73,7 @@ static rf_status compare(void *context, size_t index, const file_digest *digest,
     (void)error;
     if (!fault && memcmp(digest->hash, manifest_file(&c->manifest, index)->digest.hash, sizeof digest->hash) == 0)
         return RF_OK;
-    rf_error_set(&changed, RF_ERR_IO, "%s: the file has changed since the snapshot, although its size has not",
+    rf_error_set(&changed, RF_ERR_FILE, "%s: the file has changed since the snapshot, although its size has not",
                  c->list.files[index].name);
     task_report(&c->task, fault ? fault : &changed);
     c->differing++;

@@ -65,7 +65,7 @@ static rf_status spell_out(bytes *out, const char *name, const char *here, rf_er
         good = append_piece(out, at, strcspn(at, "/"));
         at += strcspn(at, "/");
     }
-    return good ? RF_OK : rfi_error_errno(error, RF_ERR_IO, "%s", rfi_name_shown(name).text);
+    return good ? RF_OK : rfi_error_errno(error, RF_ERR_FILE, "%s", rfi_name_shown(name).text);
 }
 
 typedef struct {
@@ -170,7 +170,7 @@ static rf_status find_base(manifest *m, const char *folder, const char *target, 
         m->base = way_between(from, to);
 
     const rf_status status = m->base ? check_name(m->base + strspn(m->base, "./"), folder, error)
-                                     : rfi_error_errno(error, RF_ERR_IO, "%s", from ? folder : target);
+                                     : rfi_error_errno(error, RF_ERR_FILE, "%s", from ? folder : target);
     free(own);
     free(from);
     free(to);
@@ -198,7 +198,7 @@ rf_status rfi_manifest_place(manifest *m, const tally *t, const char *const *pat
     placer p = {.tally = t, .paths = paths, .path_count = t->format->find ? count : 0, .here = getcwd(NULL, 0)};
 
     if (!p.here)
-        return rfi_error_errno(error, RF_ERR_IO, "cannot tell the working folder");
+        return rfi_error_errno(error, RF_ERR_FILE, "cannot tell the working folder");
     m->paths = cJSON_CreateStringArray((const char *[]){"."}, p.path_count == 0);
 
     rf_status status = m->paths ? find_folder(&p, error) : rfi_error_no_memory(error);

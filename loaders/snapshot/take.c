@@ -63,11 +63,11 @@ static rf_status check_target(const snapshot *s, rf_error *error)
     struct stat status;
 
     if (lstat(s->target, &status) != 0)
-        return errno == ENOENT ? RF_OK : rfi_error_errno(error, RF_ERR_IO, "%s", s->target);
+        return errno == ENOENT ? RF_OK : rfi_error_errno(error, RF_ERR_FILE, "%s", s->target);
     if (!S_ISREG(status.st_mode) || !holds_manifest(s->target))
-        return rf_error_set(error, RF_ERR_IO, "%s exists and is no manifest; choose another name", s->target);
+        return rf_error_set(error, RF_ERR_FILE, "%s exists and is no manifest; choose another name", s->target);
     if (!s->task.replace)
-        return rf_error_set(error, RF_ERR_IO, "%s exists; choose another name, or set `replace`", s->target);
+        return rf_error_set(error, RF_ERR_FILE, "%s exists; choose another name, or set `replace`", s->target);
     return RF_OK;
 }
 

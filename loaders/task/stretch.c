@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const plan *plan;
     rf_reader *reader;
-    rf_stream *stream; /* of the part `at` */
+    rf_iterator *stream; /* of the part `at` */
     uint64_t number, at, end, samples;
     unsigned faults_in_a_row;
     bool ended;
@@ -81,7 +81,7 @@ static void close_stretch(void *iterator)
 {
     stretch *s = iterator;
 
-    rf_stream_close(s->stream);
+    rf_iterator_close(s->stream);
     rfi_block_builder_free(&s->block);
     free(s);
 }
@@ -94,10 +94,10 @@ static rf_status read_in_order(stretch *s, rf_sample *out, const rf_sample **sam
     while (status == RF_END && s->at < s->end) {
         const rf_shard shard = {.size = sizeof shard, .index = s->at, .count = s->plan->units};
         if (!s->stream)
-            s->stream = rf_stream_open(s->reader, &shard, NULL, 0, out->error);
-        status = s->stream ? rf_stream_next(s->stream, out, sample) : out->error->status;
+            s->stream = rf_iterator_open(s->reader, &shard, NULL, 0, out->error);
+        status = s->stream ? rf_iterator_next(s->stream, out, sample) : out->error->status;
         if (status != RF_OK && status != RF_ERR_SAMPLE) {
-            rf_stream_close(s->stream);
+            rf_iterator_close(s->stream);
             s->stream = NULL;
             s->at++;
         }

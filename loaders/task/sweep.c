@@ -30,7 +30,7 @@ typedef struct {
 
 static rf_status refuse_spool(const sorter *s, rf_error *error)
 {
-    return rfi_error_errno(error, RF_ERR_IO, "%s: cannot use a temporary file",
+    return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot use a temporary file",
                            s->sweep->packs_in ? s->sweep->packs_in : "memory");
 }
 

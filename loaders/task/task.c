@@ -10,7 +10,7 @@
 #include "base/number.h"
 #include "base/sized.h"
 
-ASSERT_ENDS_WITH(rf_task, replace);
+ASSERT_ENDS_WITH(rf_task, frame_bytes);
 
 rf_status rfi_task_read(rf_task *task, const rf_task *given, rf_error *error)
 {

@@ -32,7 +32,7 @@ typedef struct {
     rf_shard shard;
     uint64_t end; /* of the part's units */
 
-    rf_stream *stream;
+    rf_iterator *stream;
     const rf_sample *document; /* the one at `here`, if it has been read */
     uint64_t length;
     place here, start; /* the latter is the pool's */
@@ -89,7 +89,7 @@ static void close_part(void *opened)
 {
     iterator *it = opened;
 
-    rf_stream_close(it->stream);
+    rf_iterator_close(it->stream);
     rfi_bytes_free(&it->here.cursor);
     rfi_bytes_free(&it->start.cursor);
     rfi_bytes_free(&it->pool.records);
@@ -115,11 +115,11 @@ static rf_status mark_stream(iterator *it, rf_error *error)
         unit.index = it->here.unit;
         unit.count = it->g->units;
         unit.shuffle = false;
-        it->stream = rf_stream_open(it->reader, &unit, saved->size ? saved->data : NULL, saved->size, error);
+        it->stream = rf_iterator_open(it->reader, &unit, saved->size ? saved->data : NULL, saved->size, error);
         return it->stream ? RF_OK : error->status;
     }
 
-    const rf_status status = rf_stream_tell(it->stream, &cursor, &size, error);
+    const rf_status status = rf_iterator_tell(it->stream, &cursor, &size, error);
     return status != RF_OK || rfi_bytes_assign(saved, cursor, size) ? status : rfi_error_no_memory(error);
 }
 
@@ -133,10 +133,10 @@ static rf_status fetch(iterator *it, rf_sample *rows)
         if (mark_stream(it, &error) != RF_OK)
             return rf_sample_fail(rows, error.status, "%s", error.message);
 
-        const rf_status status = rf_stream_next(it->stream, rows, &it->document);
+        const rf_status status = rf_iterator_next(it->stream, rows, &it->document);
         if (status != RF_END)
             return status;
-        rf_stream_close(it->stream);
+        rf_iterator_close(it->stream);
         it->stream = NULL;
         it->here.cursor.size = 0;
     }

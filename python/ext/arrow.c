@@ -55,8 +55,8 @@ static PyObject *from_arrow(PyObject *module, PyObject *arguments)
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "OOy#pzs", &capsule, &open, &spec.lengths, &size, &replayable, &spec.fingerprint,
-                          &options))
+    if (!PyArg_ParseTuple(arguments, "OOy#pzs", &capsule, &open, &spec.part_lengths, &size, &replayable,
+                          &spec.fingerprint, &options))
         return NULL;
 
     struct ArrowArrayStream *stream = stream_in(capsule);
@@ -68,7 +68,7 @@ static PyObject *from_arrow(PyObject *module, PyObject *arguments)
                             reason ? reason : "it gave no reason");
     }
     spec.context = open;
-    spec.parts = (size_t)size / sizeof *spec.lengths;
+    spec.parts = (size_t)size / sizeof *spec.part_lengths;
     spec.replayable = replayable;
 
     PyThreadState *thread = PyEval_SaveThread();

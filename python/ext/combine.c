@@ -110,7 +110,7 @@ static PyObject *mix(PyObject *module, PyObject *arguments)
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&y#ziI", list_convert, &list, &spec.weights, &size, &spec.label, &spec.until,
+    if (!PyArg_ParseTuple(arguments, "O&y#ziK", list_convert, &list, &spec.weights, &size, &spec.label, &spec.until,
                           &spec.shuffle_window))
         return NULL;
     spec.sources = list.at;

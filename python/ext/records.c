@@ -25,7 +25,7 @@ static const member option_members[] = {
 #define TOTAL(name) MEMBER(rf_stats, name)
 static const member total_members[] = {
     TOTAL(workers) TOTAL(peak_workers) TOTAL(batches) TOTAL(samples) TOTAL(bytes) TOTAL(skipped) TOTAL(padded)
-    TOTAL(dropped) TOTAL(unfinished) TOTAL(restarts) TOTAL(depth) TOTAL(in_flight) TOTAL(ready) TOTAL(buffers)
+    TOTAL(dropped) TOTAL(unfinished) TOTAL(restarts) TOTAL(prefetch) TOTAL(in_flight) TOTAL(ready) TOTAL(buffers)
     TOTAL(shared_bytes) TOTAL(waits) TOTAL(wait_seconds) TOTAL(seconds) {0}};
 
 #define WORKER(name) MEMBER(rf_worker_stats, name)
@@ -95,7 +95,7 @@ PyObject *stats_of(rf_loader *loader)
     if (rf_loader_stats(loader, &totals, &error) != RF_OK)
         return raise_error(&error);
 
-    const rf_limit limit = rf_loader_diagnose(loader, diagnosis, sizeof diagnosis);
+    const rf_bottleneck bottleneck = rf_loader_diagnose(loader, diagnosis, sizeof diagnosis);
     PyObject *workers = PyList_New(totals.peak_workers);
     for (int i = 0; workers && i < totals.peak_workers; i++) {
         rf_worker_stats worker = {.size = sizeof worker};
@@ -104,7 +104,7 @@ PyObject *stats_of(rf_loader *loader)
         if (!dict || PyList_SetItem(workers, i, dict) < 0)
             Py_CLEAR(workers);
     }
-    return workers ? Py_BuildValue("NNis", dict_of(total_members, &totals), workers, limit, diagnosis) : NULL;
+    return workers ? Py_BuildValue("NNis", dict_of(total_members, &totals), workers, bottleneck, diagnosis) : NULL;
 }
 
 PyObject *count_wrap(uint64_t count)

@@ -250,7 +250,7 @@ static PyObject *replay_source(replay_object *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "KkdpKd", &length, &draw.steps, &draw.beta, &uniform, &min_rows, &seconds))
         return NULL;
     draw.uniform = uniform;
-    return source_wrap(rf_replay_source(self->replay, &draw, length, min_rows, seconds, &error), &error);
+    return source_wrap(rf_source_from_replay(self->replay, &draw, length, min_rows, seconds, &error), &error);
 }
 
 static PyObject *replay_pushed(replay_object *self, PyObject *unused)

@@ -55,8 +55,15 @@ static PyObject *source_describe(source_object *self, PyObject *unused)
 
 static PyObject *source_classes(source_object *self, PyObject *unused)
 {
+    const rf_source_info *info = rf_source_describe(self->source);
+    const char *const *names = NULL;
     size_t count = 0;
-    const char *const *names = rf_source_classes(self->source, &count);
+
+    for (size_t i = 0; !names && i < info->field_count; i++)
+        names = info->fields[i].classes;
+    while (names && names[count])
+        count++;
+
     PyObject *list = names ? PyList_New((Py_ssize_t)count) : Py_NewRef(Py_None);
 
     (void)unused;
@@ -80,7 +87,7 @@ static PyObject *open_source(PyObject *module, PyObject *arguments)
         return NULL;
 
     PyThreadState *thread = PyEval_SaveThread();
-    rf_source *source = rf_source_open_many(paths, count, options, &error);
+    rf_source *source = rf_source_open_many(paths, count, options, NULL, &error);
     PyEval_RestoreThread(thread);
     free(paths);
     return source_wrap(source, &error);

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ringfeed import _core
 
-_LIMITS = ("unknown", "consumer", "workers", "cpu", "shards", "prefetch")  # as in rf_limit
+_BOTTLENECKS = ("unknown", "consumer", "workers", "cpu", "shards", "prefetch")  # as in rf_bottleneck
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class WorkerStats:
 
 @dataclass(frozen=True)
 class Stats:
-    """Totals since the workers started. `limit` names what holds the job back, and `diagnosis` says what to set."""
+    """Totals since the workers started. `bottleneck` names what holds the job back, and `diagnosis` says what to set."""
 
     workers: int = 0
     peak_workers: int = 0
@@ -31,7 +31,7 @@ class Stats:
     dropped: int = 0
     unfinished: int = 0
     restarts: int = 0
-    depth: int = 0
+    prefetch: int = 0
     in_flight: int = 0
     ready: int = 0
     buffers: int = 0
@@ -40,11 +40,11 @@ class Stats:
     wait_seconds: float = 0
     seconds: float = 0
     each_worker: tuple[WorkerStats, ...] = ()
-    limit: str = _LIMITS[0]
+    bottleneck: str = _BOTTLENECKS[0]
     diagnosis: str = "The loader has not been iterated yet."
 
     @classmethod
     def of(cls, loader: _core.Loader) -> "Stats":
-        totals, workers, limit, diagnosis = loader.stats()
+        totals, workers, bottleneck, diagnosis = loader.stats()
         each = tuple(WorkerStats(**worker) for worker in workers)
-        return cls(**totals, each_worker=each, limit=_LIMITS[limit], diagnosis=diagnosis)
+        return cls(**totals, each_worker=each, bottleneck=_BOTTLENECKS[bottleneck], diagnosis=diagnosis)

@@ -51,9 +51,9 @@ rf_status rfi_error_errno(rf_error *error, rf_status status, const char *format,
         status = RF_ERR_MEMORY;
         hint = "; free some memory, or raise `ulimit -v`";
     } else if (number == EMFILE) {
-        status = RF_ERR_SYSTEM;
+        status = RF_ERR_RESOURCE;
         hint = "; raise `ulimit -n`";
-    } else if (number == EAGAIN && status == RF_ERR_SYSTEM) {
+    } else if (number == EAGAIN && status == RF_ERR_RESOURCE) {
         hint = "; use fewer workers, or raise `ulimit -u` or the cgroup's pids.max";
     }
     va_start(arguments, format);

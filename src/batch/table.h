@@ -7,8 +7,8 @@
 #ifndef RF_BATCH_TABLE_H
 #define RF_BATCH_TABLE_H
 
+#include "base/schema.h"
 #include "base/store.h"
-#include "batch/schema.h"
 
 /* The blocks of a batch. The first three travel with it, and a table leaves them alone. */
 enum {

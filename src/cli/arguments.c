@@ -30,8 +30,8 @@ static const struct {
     [FLAG_SHEET] = {"sheet", true},
     [FLAG_TO] = {"to", true},
     [FLAG_REPLACE] = {"replace", false},
-    [FLAG_SHARD_SIZE] = {"shard-size", true},
-    [FLAG_FRAME_SIZE] = {"frame-size", true},
+    [FLAG_SHARD_BYTES] = {"shard-bytes", true},
+    [FLAG_FRAME_BYTES] = {"frame-bytes", true},
     [FLAG_LEVEL] = {"level", true},
 };
 
@@ -112,9 +112,9 @@ static bool parse_flag(command_line *a, flag_code which, const char *text)
     case FLAG_TO:
         a->output = text;
         return *text || !report_usage("--%s needs a value", name);
-    case FLAG_SHARD_SIZE:
+    case FLAG_SHARD_BYTES:
         return parse_size(name, text, 40, &a->task.shard_bytes);
-    case FLAG_FRAME_SIZE:
+    case FLAG_FRAME_BYTES:
         return parse_size(name, text, 26, &a->task.frame_bytes);
     case FLAG_LEVEL:
         return parse_int(name, text, 1, 19, &a->task.level);

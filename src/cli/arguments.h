@@ -19,8 +19,8 @@ typedef enum {
     FLAG_SHEET,
     FLAG_TO,
     FLAG_REPLACE,
-    FLAG_SHARD_SIZE,
-    FLAG_FRAME_SIZE,
+    FLAG_SHARD_BYTES,
+    FLAG_FRAME_BYTES,
     FLAG_LEVEL,
     FLAG_COUNT_OF_ALL
 } flag_code;

@@ -101,7 +101,7 @@ static rf_source *open_apart(data_arguments *data, bool named, rf_error *error)
     for (; sources && opened < data->count; opened++) {
         const char *path = data_path(data, opened);
         data->origins[opened].size = sizeof(rf_origin);
-        if (!(sources[opened] = rf_source_inspect(&path, 1, data->options_text, &data->origins[opened], error)))
+        if (!(sources[opened] = rf_source_open_many(&path, 1, data->options_text, &data->origins[opened], error)))
             break;
     }
     if (sources && opened == data->count)
@@ -131,7 +131,7 @@ static rf_source *open_unnamed(data_arguments *data, rf_error *error)
     data->origin_count = 1;
 
     rf_source *source =
-        rf_source_inspect((const char *const *)data->words, data->count, data->options_text, data->origins, error);
+        rf_source_open_many((const char *const *)data->words, data->count, data->options_text, data->origins, error);
     if (source || data->count == 1 || error->status == RF_ERR_ARGUMENT || has_pipe(data))
         return source;
     return open_apart(data, false, error);

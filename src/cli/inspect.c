@@ -89,13 +89,15 @@ static void print_style(const rf_source_info *info)
     printf("fingerprint  %s\n", info->fingerprint);
 }
 
-static void print_classes(const rf_source *source)
+static void print_classes(const rf_field *field)
 {
+    const char *const *names = field->classes;
     size_t count = 0;
-    const char *const *names = rf_source_classes(source, &count);
 
     if (!names)
         return;
+    while (names[count])
+        count++;
     printf("classes      %zu:", count);
     for (size_t i = 0; i < count && i < MOST_CLASSES; i++) {
         putchar(' ');
@@ -201,7 +203,8 @@ static int run(command_line *a)
         print_origin(&a->data.origins[i]);
     if (status == EXIT_SUCCESS && (status = print_count(a, source)) == EXIT_SUCCESS) {
         print_style(rf_source_describe(source));
-        print_classes(source);
+        for (size_t i = 0; i < rf_source_describe(source)->field_count; i++)
+            print_classes(&rf_source_describe(source)->fields[i]);
         print_fields(rf_source_describe(source));
         status = show_samples(a, source);
     }

@@ -29,7 +29,7 @@ static void list_fault(void *context, const rf_error *fault)
 {
     verification *v = context;
 
-    if (v->files_listed && fault->status == RF_ERR_IO)
+    if (v->files_listed && fault->status == RF_ERR_FILE)
         return;
     v->progress.faults++;
     progress_clear();

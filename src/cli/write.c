@@ -15,8 +15,8 @@ static const char pack_help[] =
     "  --to FOLDER           a new or empty folder\n"
     "  --replace             let an earlier pack there give way\n"
     "  -o KEY=VALUE          an option of the format of DATA\n"
-    "  --shard-size BYTES    end a shard at this size (default: 256M)\n"
-    "  --frame-size BYTES    compress this much at a time; less is quicker to index (default: 64K)\n"
+    "  --shard-bytes BYTES    end a shard at this size (default: 256M)\n"
+    "  --frame-bytes BYTES    compress this much at a time; less is quicker to index (default: 64K)\n"
     "  --level N             zstd's level, from 1 to 19 (default: 3)\n"
     "  --on-error fail|skip  stop at a bad sample, or list it and leave it out (default: fail)\n"
     "  --workers N           worker processes; 0 for none (default: auto)\n"
@@ -54,7 +54,8 @@ static void keep_pictures_encoded(const data_arguments *data, rf_source **source
     char *text = cJSON_AddFalseToObject(options, "decode") ? cJSON_PrintUnformatted(options) : NULL;
 
     /* It is refused where another option asks for work on the pixels. */
-    rf_source *encoded = text ? rf_source_open_many((const char *const *)data->words, data->count, text, NULL) : NULL;
+    rf_source *encoded =
+        text ? rf_source_open_many((const char *const *)data->words, data->count, text, NULL, NULL) : NULL;
     if (encoded) {
         rf_source_close(*source);
         *source = encoded;
@@ -121,7 +122,7 @@ static int run_snapshot(command_line *a)
 const command pack_command = {.name = "pack",
                               .summary = "rewrite data as shards that workers can split and index",
                               .help = pack_help,
-                              .flags = FLAGS_OF_WRITING | FLAG_BIT(FLAG_SHARD_SIZE) | FLAG_BIT(FLAG_FRAME_SIZE) |
+                              .flags = FLAGS_OF_WRITING | FLAG_BIT(FLAG_SHARD_BYTES) | FLAG_BIT(FLAG_FRAME_BYTES) |
                                        FLAG_BIT(FLAG_LEVEL) | FLAG_BIT(FLAG_ON_ERROR),
                               .run = run_pack};
 

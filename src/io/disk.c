@@ -18,12 +18,12 @@ file rfi_disk_describe(const struct stat *status)
 static rf_status compare_identity(const file *f, const file *then, const file *now, rf_error *error)
 {
     if (now->size != then->size)
-        return rf_error_set(error, RF_ERR_IO,
+        return rf_error_set(error, RF_ERR_FILE,
                             "%s: the file has changed since it was opened, from %" PRIu64 " bytes to %" PRIu64
                             "; open it again once nothing writes to it",
                             f->name, then->size, now->size);
     if (now->inode != then->inode || now->modified != then->modified)
-        return rf_error_set(error, RF_ERR_IO,
+        return rf_error_set(error, RF_ERR_FILE,
                             "%s: the file has changed since it was opened; open it again once nothing writes to it",
                             f->name);
     return RF_OK;
@@ -35,7 +35,7 @@ static rf_status check_descriptor(const handle *h, rf_error *error)
     struct stat status;
 
     if (fstat(h->fd, &status) != 0)
-        return rfi_error_errno(error, RF_ERR_IO, "%s", f->name);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s", f->name);
 
     file now = rfi_disk_describe(&status);
     if (!f->promise)
@@ -53,7 +53,7 @@ static rf_status open_descriptor(handle *h, rf_error *error)
         return RF_OK;
     if (errno == ENOENT && h->file->promise)
         return rfi_promise_refuse_gone(h->file->name, error);
-    return rfi_error_errno(error, RF_ERR_IO, "%s", h->file->name);
+    return rfi_error_errno(error, RF_ERR_FILE, "%s", h->file->name);
 }
 
 rf_status rfi_disk_open(handle *h, rf_error *error)
@@ -78,7 +78,7 @@ static rf_status read_descriptor(const handle *h, uint64_t offset, unsigned char
     while (done < size) {
         const ssize_t got = TEMP_FAILURE_RETRY(pread(h->fd, data + done, size - done, (off_t)(offset + done)));
         if (got < 0)
-            return rfi_error_errno(error, RF_ERR_IO, "%s: byte %" PRIu64, h->file->name, offset + done);
+            return rfi_error_errno(error, RF_ERR_FILE, "%s: byte %" PRIu64, h->file->name, offset + done);
         if (got == 0)
             break;
         done += (size_t)got;
@@ -87,7 +87,7 @@ static rf_status read_descriptor(const handle *h, uint64_t offset, unsigned char
     /* A write stamps the file before it changes a byte, so a check after the read vouches for what was read. */
     const rf_status status = check_descriptor(h, error);
     if (status == RF_OK && done < size)
-        return rf_error_set(error, RF_ERR_IO, "%s: the file ends at byte %" PRIu64 " although its size is %" PRIu64,
+        return rf_error_set(error, RF_ERR_FILE, "%s: the file ends at byte %" PRIu64 " although its size is %" PRIu64,
                             h->file->name, offset + done, h->file->size);
     return status;
 }

@@ -15,7 +15,7 @@
 
 static rf_status cannot_write(const draft *d, rf_error *error)
 {
-    return rfi_error_errno(error, RF_ERR_IO, "%s: cannot write", d->name);
+    return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot write", d->name);
 }
 
 static int open_in_folder(const draft *d, int flags)
@@ -49,7 +49,7 @@ rf_status rfi_draft_open(draft *d, const char *name, rf_error *error)
 
     const bool replaces = stat(d->path, &old) == 0;
     if (replaces && !S_ISREG(old.st_mode))
-        return rf_error_set(error, RF_ERR_IO, "%s: is %s; give the path of an ordinary file", name,
+        return rf_error_set(error, RF_ERR_FILE, "%s: is %s; give the path of an ordinary file", name,
                             S_ISDIR(old.st_mode) ? "a folder" : "a device, pipe or socket");
     name_aside(d);
     if (access("/proc/self/fd", X_OK) == 0) /* which is how a nameless file gets its name */
@@ -68,7 +68,7 @@ rf_status rfi_draft_open(draft *d, const char *name, rf_error *error)
 rf_status rfi_draft_write(draft *d, const void *data, size_t size, rf_error *error)
 {
     if (size > d->room)
-        return rf_error_set(error, RF_ERR_IO, "%s: would be larger than files may be; raise `ulimit -f`", d->name);
+        return rf_error_set(error, RF_ERR_FILE, "%s: would be larger than files may be; raise `ulimit -f`", d->name);
     d->room -= size;
     for (size_t done = 0; done < size;) {
         const ssize_t written = write(d->fd, (const char *)data + done, size - done);

@@ -26,7 +26,7 @@ static rf_status find(file *f, const char *name, rf_error *error)
     if (strcmp(name, "-") == 0)
         return find_pipe(f, name, error);
     if (stat(name, &status) != 0)
-        return rfi_error_errno(error, RF_ERR_IO, "%s", name);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s", name);
 
     /* A shell's here-document is a regular file that has no name left. */
     const bool regular = S_ISREG(status.st_mode), given = rfi_pipe_descriptor_named(name) >= 0;
@@ -38,7 +38,7 @@ static rf_status find(file *f, const char *name, rf_error *error)
     *f = rfi_disk_describe(&status);
     f->name = strdup(name);
     f->path = f->name ? realpath(name, NULL) : NULL;
-    return f->path ? RF_OK : rfi_error_errno(error, RF_ERR_IO, "%s", name);
+    return f->path ? RF_OK : rfi_error_errno(error, RF_ERR_FILE, "%s", name);
 }
 
 rf_status rfi_file_find(file *f, const char *name, rf_error *error)
@@ -145,7 +145,7 @@ rf_status rfi_file_map(const file *f, mapping *m, rf_error *error)
 
     void *data = mmap(NULL, f->size, PROT_READ, MAP_SHARED, held.fd, 0);
     if (data == MAP_FAILED)
-        status = rfi_error_errno(error, RF_ERR_IO, "%s: cannot map it", f->name);
+        status = rfi_error_errno(error, RF_ERR_FILE, "%s: cannot map it", f->name);
     else
         *m = (mapping){.data = data, .size = f->size};
     rfi_file_release(&held);

@@ -58,7 +58,7 @@ static const char *extension_of(const char *path, size_t *length)
 rf_status rfi_folder_check(const file_list *list, size_t first, const char *folder, rf_error *error)
 {
     if (list->count == first)
-        return rf_error_set(error, RF_ERR_IO, "%s: the folder holds no data files", folder);
+        return rf_error_set(error, RF_ERR_FILE, "%s: the folder holds no data files", folder);
 
     const file *files = list->files + first;
     const size_t count = list->count - first;
@@ -97,7 +97,7 @@ static rf_status visit(const walk *w, const level *here, int folder, const char 
     level next = {.name = f->name, .path = f->path, .parent = here};
 
     if (fstatat(folder, name, &next.status, 0) != 0)
-        return wanted || errno != ENOENT ? rfi_error_errno(w->error, RF_ERR_IO, "%s", f->name) : RF_OK;
+        return wanted || errno != ENOENT ? rfi_error_errno(w->error, RF_ERR_FILE, "%s", f->name) : RF_OK;
     if (S_ISDIR(next.status.st_mode))
         return walk_folder(w, &next, folder, name);
     if (!wanted)
@@ -121,7 +121,7 @@ static rf_status walk_entries(const walk *w, const level *here, DIR *listing)
     for (const struct dirent *entry; status == RF_OK;) {
         errno = 0;
         if (!(entry = readdir(listing)))
-            return errno ? rfi_error_errno(w->error, RF_ERR_IO, "%s", here->name) : RF_OK;
+            return errno ? rfi_error_errno(w->error, RF_ERR_FILE, "%s", here->name) : RF_OK;
         if (rfi_folder_hides(entry->d_name, w->endings) ||
             (entry->d_type == DT_REG && !rfi_name_has_ending(entry->d_name, w->endings)))
             continue;
@@ -137,13 +137,13 @@ static rf_status walk_folder(const walk *w, const level *here, int parent, const
 {
     for (const level *above = here->parent; above; above = above->parent)
         if (above->status.st_dev == here->status.st_dev && above->status.st_ino == here->status.st_ino)
-            return rf_error_set(w->error, RF_ERR_IO, "%s: the link leads back to a folder that holds it", here->name);
+            return rf_error_set(w->error, RF_ERR_FILE, "%s: the link leads back to a folder that holds it", here->name);
 
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing) {
         descriptor_close(&fd);
-        return rfi_error_errno(w->error, RF_ERR_IO, "%s", here->name);
+        return rfi_error_errno(w->error, RF_ERR_FILE, "%s", here->name);
     }
 
     const rf_status status = walk_entries(w, here, listing);
@@ -158,7 +158,7 @@ rf_status rfi_folder_walk(file_list *list, const char *folder, const char *const
     level top = {.name = folder, .path = path};
     const rf_status status = path && stat(path, &top.status) == 0
                                  ? walk_folder(&(walk){list, endings, error}, &top, AT_FDCWD, path)
-                                 : rfi_error_errno(error, RF_ERR_IO, "%s", folder);
+                                 : rfi_error_errno(error, RF_ERR_FILE, "%s", folder);
 
     free(path);
     return status;

@@ -157,7 +157,7 @@ static rf_status put(index_writer *w, const void *data, size_t size, rf_error *e
     if (!rfi_bytes_append(&w->pending, data, size))
         return rfi_error_no_memory(error);
     if (w->file && w->pending.size >= BLOCK && !flush(w, false))
-        return rf_error_set(error, RF_ERR_IO, "the index cannot be written to the cache folder");
+        return rf_error_set(error, RF_ERR_FILE, "the index cannot be written to the cache folder");
     return RF_OK;
 }
 

@@ -106,9 +106,9 @@ static rf_status add_matches(file_list *list, const char *pattern, rf_error *err
     if (result == 0)
         qsort(matches.gl_pathv, matches.gl_pathc, sizeof *matches.gl_pathv, compare_names);
     else if (result == GLOB_NOMATCH)
-        status = rf_error_set(error, RF_ERR_IO, "%s: no file has this name or matches it as a glob", pattern);
+        status = rf_error_set(error, RF_ERR_FILE, "%s: no file has this name or matches it as a glob", pattern);
     else
-        status = rfi_error_errno(error, RF_ERR_IO, "%s: cannot list a folder that the glob names", pattern);
+        status = rfi_error_errno(error, RF_ERR_FILE, "%s: cannot list a folder that the glob names", pattern);
     for (size_t i = 0; status == RF_OK && i < matches.gl_pathc; i++)
         status = add_file_or_folder(list, matches.gl_pathv[i], error);
     globfree(&matches);
@@ -180,7 +180,7 @@ rf_status rfi_files_add_known(file_list *list, const char *folder, const char *n
 {
     if (!list->working_folder && !(list->working_folder = getcwd(NULL, 0)) && *folder != '/' &&
         !rfi_name_is_url(folder))
-        return rfi_error_errno(error, RF_ERR_IO, "%s: cannot tell the working folder", folder);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot tell the working folder", folder);
 
     file f = {.name = rfi_name_join(folder, name),
               .size = digest->size,

@@ -91,7 +91,7 @@ static rf_status open_descriptor(pipe_state *p, const char *name, rf_error *erro
     p->fd = given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
                        : descriptor_lift(open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY));
     if (p->fd < 0 || fstat(p->fd, &status) != 0)
-        return rfi_error_errno(error, RF_ERR_IO, "%s", name);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s", name);
     if (isatty(p->fd))
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: this is a terminal; pipe the data in, or name a file",
                             name);
@@ -177,7 +177,7 @@ static rf_status take_from(const file *f, uint64_t *position, uint64_t offset, v
             take(f->pipe, *position, data, *position < offset ? min_u64(size, offset - *position) : size);
 
         if (taken < 0)
-            return rfi_error_errno(error, RF_ERR_IO, "%s: byte %" PRIu64, f->name, *position);
+            return rfi_error_errno(error, RF_ERR_FILE, "%s: byte %" PRIu64, f->name, *position);
         if (taken == 0) {
             f->pipe->progress->size = *position;
             return RF_END;

@@ -113,19 +113,19 @@ rf_status rfi_file_digest(const file *f, file_digest *digest, rf_error *error)
 
 rf_status rfi_promise_refuse_gone(const char *name, rf_error *error)
 {
-    return rf_error_set(error, RF_ERR_IO, "%s: the file has gone since the snapshot" ADVICE, name);
+    return rf_error_set(error, RF_ERR_FILE, "%s: the file has gone since the snapshot" ADVICE, name);
 }
 
 rf_status rfi_promise_refuse_size(const char *name, uint64_t promised, uint64_t found, rf_error *error)
 {
-    return rf_error_set(error, RF_ERR_IO,
+    return rf_error_set(error, RF_ERR_FILE,
                         "%s: the file has changed since the snapshot, from %" PRIu64 " bytes to %" PRIu64 ADVICE, name,
                         promised, found);
 }
 
 static rf_status refuse_change(const char *name, rf_error *error)
 {
-    return rf_error_set(error, RF_ERR_IO, "%s: the file has changed since the snapshot" ADVICE, name);
+    return rf_error_set(error, RF_ERR_FILE, "%s: the file has changed since the snapshot" ADVICE, name);
 }
 
 static rf_status check_content(const file_digest *promised, const file *found, rf_error *error)

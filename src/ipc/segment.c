@@ -75,7 +75,7 @@ rf_status rfi_segment_create(segment *s, size_t control_size, rf_error *error)
     control_size = align_up(sizeof(segment_head) + control_size, page_size());
     *s = (segment){.fd = descriptor_lift(memfd_create("ringfeed", MFD_CLOEXEC))};
     if (s->fd < 0)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot create shared memory");
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create shared memory");
     if (check_file_limit(control_size, error) != RF_OK || take_pages(s->fd, 0, control_size, error) != RF_OK)
         return RF_ERR_MEMORY;
     s->head = map(s->fd, 0, control_size, error);
@@ -92,7 +92,7 @@ rf_status rfi_segment_attach(segment *s, int fd, rf_error *error)
 
     *s = (segment){.fd = fd};
     if (pread(fd, &control_size, sizeof control_size, 0) != sizeof control_size)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot read the loader's shared memory on descriptor %d", fd);
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot read the loader's shared memory on descriptor %d", fd);
     s->head = map(fd, 0, control_size, error);
     return s->head ? RF_OK : RF_ERR_MEMORY;
 }

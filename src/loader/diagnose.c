@@ -45,50 +45,51 @@ static shares measure(rf_loader *loader, const rf_stats *stats)
                     .readers = readers};
 }
 
-static rf_limit judge(const rf_loader *loader, const rf_stats *stats, const shares *s)
+static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const shares *s)
 {
     const uint64_t shards = loader->dispatch.pace.shards;
 
     if (stats->batches < 2)
-        return RF_LIMIT_UNKNOWN;
+        return RF_BOTTLENECK_UNKNOWN;
     if (s->waited < 0.05)
-        return RF_LIMIT_CONSUMER;
+        return RF_BOTTLENECK_CONSUMER;
     if (!stats->workers)
-        return RF_LIMIT_WORKERS;
+        return RF_BOTTLENECK_WORKERS;
     if (s->cpu > 0.8 || (s->wanted > 0.8 && s->busy > 0.8 && s->blocked < 0.2))
-        return RF_LIMIT_CPU;
+        return RF_BOTTLENECK_CPU;
 
     /* Where the count of shards follows that of the workers, more workers bring more shards. */
     const bool shards_fixed = loader->shards_chosen || loader->options.shards == loader->shop.source->info.max_shards;
     if (shards && shards <= (uint64_t)stats->workers && shards_fixed && s->readers > 0.6 &&
         !(loader->shop.source->transforms && s->busy > 0.8))
-        return RF_LIMIT_SHARDS;
-    return s->busy < 0.6 ? RF_LIMIT_PREFETCH : RF_LIMIT_WORKERS;
+        return RF_BOTTLENECK_SHARDS;
+    return s->busy < 0.6 ? RF_BOTTLENECK_PREFETCH : RF_BOTTLENECK_WORKERS;
 }
 
-static void explain(const rf_loader *loader, rf_limit limit, const rf_stats *stats, const shares *s, rf_error *advice)
+static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_stats *stats, const shares *s,
+                    rf_error *advice)
 {
     const unsigned cpus = loader->shop.board->settings.cpus;
     const bool automatic = loader->options.workers == RF_AUTO;
 
-    if (limit == RF_LIMIT_CONSUMER)
+    if (bottleneck == RF_BOTTLENECK_CONSUMER)
         rf_error_set(advice, RF_OK, ", so the loader keeps up: more workers would not help.");
-    else if (limit == RF_LIMIT_CPU)
+    else if (bottleneck == RF_BOTTLENECK_CPU)
         rf_error_set(advice, RF_OK,
                      " and the workers use %.0f%% of %u CPU%s%s: give the job more CPUs or make samples cheaper; "
                      "more workers would not help.",
                      100 * s->cpu, cpus, cpus == 1 ? "" : "s", s->cpu > 0.8 ? "" : ", and other processes the rest");
-    else if (limit == RF_LIMIT_SHARDS)
+    else if (bottleneck == RF_BOTTLENECK_SHARDS)
         rf_error_set(advice, RF_OK, " and no more than %" PRIu64 " can read the source at once: %s.",
                      loader->dispatch.pace.shards,
                      loader->options.shards < loader->shop.source->info.max_shards
                          ? "raise `shards`"
                          : "split the data into more parts, as `ringfeed pack` does");
-    else if (limit == RF_LIMIT_PREFETCH)
+    else if (bottleneck == RF_BOTTLENECK_PREFETCH)
         rf_error_set(advice, RF_OK,
                      " while the workers idle for %.0f%% of theirs: raise `prefetch` above %" PRIu64
                      " or set `unordered`, or raise `batch_size` if batches take only microseconds.",
-                     100 * (1 - s->busy), stats->depth);
+                     100 * (1 - s->busy), stats->prefetch);
     else if (!stats->workers)
         rf_error_set(advice, RF_OK, ", loading in its own thread: set `workers`, to a number or to auto.");
     else if (automatic && (unsigned)stats->workers < loader->shop.board->settings.most_workers)
@@ -101,7 +102,7 @@ static void explain(const rf_loader *loader, rf_limit limit, const rf_stats *sta
                      100 * s->cpu, cpus, cpus == 1 ? "" : "s", automatic ? "max_workers" : "workers", stats->workers);
 }
 
-rf_limit rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
+rf_bottleneck rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
 {
     rf_stats stats = {.size = sizeof stats};
     rf_error advice;
@@ -109,12 +110,12 @@ rf_limit rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
     rf_loader_stats(loader, &stats, NULL);
 
     const shares s = measure(loader, &stats);
-    const rf_limit limit = judge(loader, &stats, &s);
-    if (limit == RF_LIMIT_UNKNOWN) {
+    const rf_bottleneck bottleneck = judge(loader, &stats, &s);
+    if (bottleneck == RF_BOTTLENECK_UNKNOWN) {
         snprintf(text, size, "Too few batches have been delivered to tell what limits the job.");
-        return limit;
+        return bottleneck;
     }
-    explain(loader, limit, &stats, &s, &advice);
+    explain(loader, bottleneck, &stats, &s, &advice);
     snprintf(text, size, "The caller waits for %.0f%% of its time%s", 100 * s.waited, advice.message);
-    return limit;
+    return bottleneck;
 }

@@ -32,7 +32,7 @@ static rf_status start_crew(rf_loader *loader, rf_error *error)
 {
     loader->shop.event = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (loader->shop.event < 0)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot create an eventfd");
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create an eventfd");
     word_set(&loader->shop.board->active, loader->options.on_demand ? 0 : loader->workers);
     return rfi_crew_start(&loader->crew, &loader->shop, loader->options.exec, loader->timeout, error);
 }

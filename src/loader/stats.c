@@ -24,7 +24,7 @@ static rf_stats gather(const rf_loader *loader)
     stats.peak_workers = peak_workers(loader);
     for (int i = 0; i < stats.peak_workers; i++)
         stats.restarts += word_get(&b->workers[i].restarts);
-    stats.depth = d->pace.depth;
+    stats.prefetch = d->pace.depth;
     stats.in_flight = d->in_flight;
     stats.ready = d->done + (d->lanes ? rfi_dispatch_count_results(d, SIZE_MAX, true) : 0);
     stats.buffers = loader->depot->batches;

@@ -229,7 +229,7 @@ int rf_loader_fd(rf_loader *loader, rf_error *error)
     w->timer = descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     w->poll = descriptor_lift(epoll_create1(EPOLL_CLOEXEC));
     if (w->poll < 0 || !watch(w->poll, loader->shop.event) || !watch(w->poll, w->timer)) {
-        rfi_error_errno(error, RF_ERR_SYSTEM, "cannot create the loader's descriptor");
+        rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create the loader's descriptor");
         descriptor_close(&w->poll);
         descriptor_close(&w->timer);
         return -1;

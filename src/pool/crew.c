@@ -53,7 +53,7 @@ static rf_status fork_supervisor(crew *c, int far_end, rf_error *error)
         _exit(rfi_supervise(c->shop, far_end, NULL) == RF_OK ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     if (pid < 0)
-        status = rfi_error_errno(error, RF_ERR_SYSTEM, "cannot start the loader's supervisor");
+        status = rfi_error_errno(error, RF_ERR_RESOURCE, "cannot start the loader's supervisor");
     else
         c->pid = pid;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -101,7 +101,7 @@ static rf_status spawn_supervisor(crew *c, int far_end, const char *const *comma
     free(environment);
     errno = failure;
     if (failure)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "`exec`: cannot run %s", command[0]);
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "`exec`: cannot run %s", command[0]);
     c->pid = pid;
     return RF_OK;
 }
@@ -198,7 +198,7 @@ rf_status rfi_crew_start(crew *c, const workshop *shop, const char *const *exec,
 
     rf_status status;
     if (c->socket < 0 || ends[1] < 0)
-        status = rfi_error_errno(error, RF_ERR_SYSTEM, "cannot make a link to the loader's supervisor");
+        status = rfi_error_errno(error, RF_ERR_RESOURCE, "cannot make a link to the loader's supervisor");
     else
         status = exec ? spawn_supervisor(c, ends[1], exec, error) : fork_supervisor(c, ends[1], error);
     descriptor_close(&ends[1]);

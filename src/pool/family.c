@@ -39,7 +39,7 @@ rf_status rfi_family_found(family *f, rf_error *error)
 
     /* A group of its own also keeps the terminal's Ctrl-C from it. */
     if ((getpgrp() != getpid() && setpgid(0, 0) != 0) || !arm_tripwire(f))
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot set up the loader's supervisor");
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot set up the loader's supervisor");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     return RF_OK;
 }

@@ -88,7 +88,7 @@ static rf_status reopen(int fd, rf_error *error)
     /* A file that we could not have opened ourselves is most likely none of the source's. A shortage is an error. */
     if (replace(fd, fresh) || (errno != EMFILE && errno != ENFILE && errno != ENOMEM))
         return RF_OK;
-    return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot reopen descriptor %d for the workers", fd);
+    return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot reopen descriptor %d for the workers", fd);
 }
 
 rf_status rfi_inherit_files(const bytes *files, rf_error *error)
@@ -109,7 +109,7 @@ rf_status rfi_inherit_descriptors(int memory, bytes *files, rf_error *error)
     DIR *listing = opendir("/proc/self/fd");
 
     if (!listing)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot list /proc/self/fd, which the workers need");
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot list /proc/self/fd, which the workers need");
     for (const struct dirent *entry; status == RF_OK && (entry = readdir(listing));) {
         const int fd = (int)strtol(entry->d_name, NULL, 10);
 

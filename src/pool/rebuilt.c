@@ -20,7 +20,7 @@ static rf_status take_descriptors(int *fds, rf_error *error)
     for (int i = 0; i < DESCRIPTORS; i++) {
         const long fd = strtol(next, &next, 10);
         if (fd <= STDERR_FILENO || fd > INT_MAX || fcntl((int)fd, F_SETFD, FD_CLOEXEC) != 0)
-            return rf_error_set(error, RF_ERR_SYSTEM,
+            return rf_error_set(error, RF_ERR_RESOURCE,
                                 "a descriptor in " SUPERVISOR_VARIABLE " is not open; the program must keep them");
         fds[i] = (int)fd;
     }

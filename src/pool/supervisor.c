@@ -83,6 +83,7 @@ static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
 
     if (!rfi_family_join(&s->family, head))
         _exit(EXIT_FAILURE);
+    word_set(&s->board->workers[index].pid, (uint64_t)getpid()); /* its batches may come before the supervisor runs */
     descriptor_close(&s->socket);
     descriptor_close(&s->signals);
     signal(SIGTERM, SIG_DFL);
@@ -123,7 +124,7 @@ static void start_worker(supervisor *s, unsigned index)
     if (pid == 0)
         become_worker(s, index, head);
     if (pid < 0)
-        rfi_error_errno(&error, RF_ERR_SYSTEM, "cannot start worker %u", index);
+        rfi_error_errno(&error, RF_ERR_RESOURCE, "cannot start worker %u", index);
     call_hook(s, s->shop->hooks.after_fork_parent, index);
     if (pid > 0) {
         word_set(&record->pid, (uint64_t)pid);
@@ -273,7 +274,7 @@ static rf_status take_over_signals(supervisor *s, rf_error *error)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     s->signals = descriptor_lift(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-    return s->signals < 0 ? rfi_error_errno(error, RF_ERR_SYSTEM, "cannot set up the loader's supervisor") : RF_OK;
+    return s->signals < 0 ? rfi_error_errno(error, RF_ERR_RESOURCE, "cannot set up the loader's supervisor") : RF_OK;
 }
 
 static rf_status prepare(supervisor *s, rf_error *error)

@@ -100,11 +100,11 @@ static rf_status check_size(const rf_replay *r, uint64_t size, rf_error *error)
 static rf_status explain_shmget(uint64_t size, rf_error *error)
 {
     if (errno == EINVAL || errno == ENOSPC)
-        return rf_error_set(error, RF_ERR_SYSTEM,
+        return rf_error_set(error, RF_ERR_RESOURCE,
                             "the system's limits allow no shared segment of %" PRIu64
                             " bytes; raise the sysctl kernel.shmmax, kernel.shmall or kernel.shmmni",
                             size);
-    return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot create %" PRIu64 " bytes of System V shared memory", size);
+    return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create %" PRIu64 " bytes of System V shared memory", size);
 }
 
 static void set_handle(rf_replay *r, int id)
@@ -120,7 +120,7 @@ static rf_status make_segment(rf_replay *r, rf_error *error)
     if (check_size(r, size, error) != RF_OK)
         return RF_ERR_MEMORY;
     if (getrandom(&token, sizeof token, 0) != sizeof token)
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot get random bytes for the replay buffer's handle");
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot get random bytes for the replay buffer's handle");
 
     const int id = shmget(IPC_PRIVATE, size, IPC_CREAT | 0600);
     if (id < 0)
@@ -213,7 +213,8 @@ static rf_status attach_segment(rf_replay *r, const char *handle, rf_error *erro
 
     const bool visible = shmctl(id, IPC_STAT, &about) == 0;
     if (visible ? about.shm_perm.cuid != geteuid() : errno == EACCES)
-        return rf_error_set(error, RF_ERR_SYSTEM, "%s belongs to another user, and only its owner may attach", handle);
+        return rf_error_set(error, RF_ERR_RESOURCE, "%s belongs to another user, and only its owner may attach",
+                            handle);
     if (!visible || about.shm_segsz < sizeof *r->head)
         return gone(handle, error);
 

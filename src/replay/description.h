@@ -3,7 +3,7 @@
 #define RF_REPLAY_DESCRIPTION_H
 
 #include "base/bytes.h"
-#include "batch/schema.h"
+#include "base/schema.h"
 
 /* The fields that a source adds. */
 #define ID_FIELD "_id"

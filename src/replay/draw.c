@@ -195,7 +195,7 @@ static uint64_t size_for_sampler(rf_replay *r)
     if (atomic_load_explicit(&r->full, memory_order_acquire))
         return r->capacity;
 
-    const uint64_t size = rf_replay_size(r);
+    const uint64_t size = rf_replay_length(r);
     if (size == r->capacity)
         atomic_store_explicit(&r->full, true, memory_order_release);
     return size;

@@ -147,27 +147,27 @@ uint64_t rf_replay_pushed(const rf_replay *replay)
     return word_get(&replay->head->pushed);
 }
 
-uint64_t rf_replay_size(const rf_replay *replay)
+uint64_t rf_replay_length(const rf_replay *replay)
 {
     return min_u64(rf_replay_pushed(replay), replay->capacity);
 }
 
 /* The fill is awaited once in a job. Polling for it costs pushers nothing, and has no wake that a death could lose. */
-rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double seconds, rf_error *error)
+rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double timeout, rf_error *error)
 {
-    const rf_status status = rfi_wait_check(replay, rows, seconds, error);
+    const rf_status status = rfi_wait_check(replay, rows, timeout, error);
 
-    if (status != RF_OK || rf_replay_size(replay) >= rows)
+    if (status != RF_OK || rf_replay_length(replay) >= rows)
         return status;
 
-    const uint64_t start = clock_now(), limit = clock_from_seconds(seconds);
-    for (uint64_t held; (held = rf_replay_size(replay)) < rows;) {
+    const uint64_t start = clock_now(), limit = clock_from_seconds(timeout);
+    for (uint64_t held; (held = rf_replay_length(replay)) < rows;) {
         const uint64_t waited = clock_now() - start;
         if (waited >= limit)
             return rf_error_set(error, RF_ERR_TIMEOUT,
                                 "after %g s the replay buffer holds %" PRIu64 " of the %" PRIu64
                                 " rows awaited; are the pushers running?",
-                                seconds, held, rows);
+                                timeout, held, rows);
 
         const uint64_t length = clamp_u64(waited / 8, 50 * MICROSECOND, 10 * MILLISECOND);
         const struct timespec pause = clock_timespec(min_u64(length, limit - waited));
@@ -176,13 +176,13 @@ rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double seconds,
     return RF_OK;
 }
 
-rf_status rfi_wait_check(const rf_replay *r, uint64_t rows, double seconds, rf_error *error)
+rf_status rfi_wait_check(const rf_replay *r, uint64_t rows, double timeout, rf_error *error)
 {
     if (rows > r->capacity)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "a replay buffer with a capacity of %" PRIu64 " will never hold %" PRIu64 " rows",
                             r->capacity, rows);
-    if (!(seconds >= 0))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the timeout is %g s, and must be 0 or more", seconds);
+    if (!(timeout >= 0))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the timeout is %g s, and must be 0 or more", timeout);
     return RF_OK;
 }

@@ -172,7 +172,7 @@ static rf_status read_exactly(loading *l, void *data, size_t size, rf_error *err
     if (fread(data, 1, size, l->in) == size)
         return RF_OK;
     if (ferror(l->in))
-        return rfi_error_errno(error, RF_ERR_IO, "cannot read");
+        return rfi_error_errno(error, RF_ERR_FILE, "cannot read");
     return rf_error_set(error, RF_ERR_FORMAT, "the file ends early; was the copy cut short?");
 }
 
@@ -180,7 +180,7 @@ static rf_status read_head(loading *l, rf_error *error)
 {
     const rf_status status = read_exactly(l, &l->head, sizeof l->head, error);
 
-    if (status != RF_ERR_IO && memcmp(l->head.magic, MAGIC, sizeof l->head.magic) != 0)
+    if (status != RF_ERR_FILE && memcmp(l->head.magic, MAGIC, sizeof l->head.magic) != 0)
         return rf_error_set(error, RF_ERR_FORMAT, "this is no saved replay buffer: %s",
                             l->size ? "it does not begin with " MAGIC : "it is empty");
     if (status == RF_OK && l->head.version != FILE_VERSION)
@@ -337,9 +337,9 @@ static rf_status load(loading *l, const char *path, rf_error *error)
     rf_status status;
 
     if (stat(path, &found) == 0 && !S_ISREG(found.st_mode))
-        return rf_error_set(error, RF_ERR_IO, "this is not an ordinary file, as a saved replay buffer is");
+        return rf_error_set(error, RF_ERR_FILE, "this is not an ordinary file, as a saved replay buffer is");
     if (!(l->in = fopen(path, "rbe")) || fstat(fileno(l->in), &found) != 0)
-        return rfi_error_errno(error, RF_ERR_IO, "cannot open");
+        return rfi_error_errno(error, RF_ERR_FILE, "cannot open");
     l->size = (uint64_t)found.st_size;
     if ((status = make_buffer(l, error)) != RF_OK ||
         (status = conveyor_open(&l->conveyor, &l->replay->about, error)) != RF_OK)

@@ -10,7 +10,7 @@ typedef struct {
     rf_replay *replay; /* attached anew, so the caller may close its own */
     rf_replay_draw draw;
     uint64_t min_rows;
-    double seconds;
+    double timeout;
 } supply;
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
@@ -32,7 +32,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
         draw.weights = rf_sample_data(rows, fields + 1);
     }
 
-    rf_status status = rf_replay_wait(s->replay, s->min_rows, s->seconds, &error);
+    rf_status status = rf_replay_wait(s->replay, s->min_rows, s->timeout, &error);
     if (status == RF_OK)
         status = rfi_draw(s->replay, columns, count, &draw, &key, &error);
     free(columns);
@@ -85,13 +85,13 @@ static rf_source *make_source(supply *s, rf_field *fields, uint64_t length, rf_e
     return rf_source_from_map(&spec, error);
 }
 
-rf_source *rf_replay_source(rf_replay *replay, const rf_replay_draw *draw, uint64_t length, uint64_t min_rows,
-                            double seconds, rf_error *error)
+rf_source *rf_source_from_replay(rf_replay *replay, const rf_replay_draw *draw, uint64_t length, uint64_t min_rows,
+                                 double timeout, rf_error *error)
 {
-    supply wanted = {.min_rows = max_u64(min_rows, 1), .seconds = seconds};
+    supply wanted = {.min_rows = max_u64(min_rows, 1), .timeout = timeout};
 
     if (rfi_draw_read(replay, &wanted.draw, draw, error) != RF_OK ||
-        rfi_wait_check(replay, min_rows, seconds, error) != RF_OK)
+        rfi_wait_check(replay, min_rows, timeout, error) != RF_OK)
         return NULL;
     if (wanted.draw.ids || wanted.draw.weights) {
         rf_error_set(error, RF_ERR_ARGUMENT, "a source gives ids and weights as fields; leave both NULL in the draw");

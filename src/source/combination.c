@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "source/nested.h"
 #include "source/source.h"
 
 enum { FINGERPRINT_SIZE = 48 };
@@ -127,6 +128,8 @@ static rf_status widen(combination *c, size_t index, const rf_field *own, rf_fie
             shared->shape[d] = RF_VARIABLE;
     shared->nullable |= own->nullable;
     shared->padded |= own->padded;
+    if (!rfi_classes_agree(shared, own))
+        shared->classes = NULL;
     return RF_OK;
 }
 
@@ -308,7 +311,7 @@ rf_status rfi_combiner_fill(combiner *w, size_t index, const uint64_t *indices, 
     const rf_sample *from;
 
     if (status == RF_OK && m->direct)
-        return rf_reader_fill(w->readers[index], indices, count, rows, m->places[0]);
+        return rfi_reader_fill(w->readers[index], indices, count, rows, m->places[0]);
     for (size_t i = 0; status == RF_OK && i < count; i++)
         if ((status = rf_sample_select(rows, first + i)) == RF_OK &&
             (status = rf_reader_get(w->readers[index], indices[i], rows, &from)) == RF_OK)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "plan/keys.h"
+#include "source/nested.h"
 
 /* Each piece costs an opening, and their count bounds the ranks. Saved states and splits depend on it. */
 enum { MOST_PIECES = 128 };
@@ -72,8 +73,8 @@ static rf_status open_feed(feed_set *set, feed *f, const void *cursor, size_t si
     const rf_shard share = share_of_pass(f);
 
     if (info->iterable) {
-        f->stream = rf_stream_open_shuffled(set->worker->readers[f->member], &share, f->window_samples, f->window_bytes,
-                                            cursor, size, error);
+        f->stream = rfi_iterator_open_shuffled(set->worker->readers[f->member], &share, f->window_samples,
+                                               f->window_bytes, cursor, size, error);
         f->open = f->stream != NULL;
         return f->open ? RF_OK : error->status;
     }
@@ -101,7 +102,7 @@ static rf_status advance(feed_set *set, feed *f, rf_sample *outer, const rf_samp
     if (status != RF_OK)
         return status;
     if (f->stream)
-        status = rf_stream_next(f->stream, outer, sample);
+        status = rf_iterator_next(f->stream, outer, sample);
     else if (f->taken >= f->length)
         status = RF_END;
     else
@@ -135,7 +136,7 @@ rf_status rfi_feed_skip(feed_set *set, feed *f, rf_sample *outer)
 
 void rfi_feed_restart(feed *f)
 {
-    rf_stream_close(f->stream);
+    rf_iterator_close(f->stream);
     f->stream = NULL;
     f->open = false;
     f->dry_passes = f->taken ? 0 : f->dry_passes + 1;
@@ -148,7 +149,7 @@ static void close_feeds(void *iterator)
     feed_set *set = iterator;
 
     for (size_t i = 0; i < set->count; i++)
-        rf_stream_close(set->feeds[i].stream);
+        rf_iterator_close(set->feeds[i].stream);
     rfi_bytes_free(&set->cursor);
     free(set);
 }
@@ -162,7 +163,7 @@ static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_erro
     for (const feed *f = set->feeds; room && f < set->feeds + set->count; f++) {
         const void *inner = NULL;
         size_t inner_size = 0;
-        if (f->stream && rf_stream_tell(f->stream, &inner, &inner_size, error) != RF_OK)
+        if (f->stream && rf_iterator_tell(f->stream, &inner, &inner_size, error) != RF_OK)
             return error->status;
 
         const uint64_t words[FEED_WORDS] = {htole64(f->pass), htole64(f->taken), htole64(f->dry_passes),

@@ -17,7 +17,7 @@ typedef struct {
     uint64_t ended;      /* 1 once the wrapper wants no more of it */
 
     bool open;
-    rf_stream *stream;
+    rf_iterator *stream;
     uint64_t first, length; /* the positions in a map-style member's order */
     shuffle order;          /* of size 0 if there is none */
 } feed;

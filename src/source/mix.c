@@ -168,7 +168,8 @@ rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
         return NULL;
 
     plan *p = c->plan;
-    *p = (plan){mix.until, mix.label != NULL, mix.shuffle_window ? mix.shuffle_window : DEFAULT_WINDOW};
+    *p = (plan){mix.until, mix.label != NULL,
+                mix.shuffle_window ? min_u64(mix.shuffle_window, INT32_MAX) : DEFAULT_WINDOW};
     c->hash = hash_pair(p->until, p->window);
     if (take_weights(c, mix.weights, error) != RF_OK || check_ending(c, mix.until, error) != RF_OK ||
         rfi_combination_share_fields(c, error) != RF_OK || (mix.label && add_label(c, mix.label, error) != RF_OK))

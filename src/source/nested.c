@@ -1,4 +1,6 @@
 /* A source as a wrapper reads it, from within a callback of its own. */
+#include "source/nested.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -58,7 +60,7 @@ static rf_status check_room(const schema *fields, size_t count, rf_sample *rows,
     const table *outer = rows->table;
 
     if (count > rows->end - rows->row)
-        return rf_sample_fail(rows, RF_ERR_ARGUMENT, "rf_reader_fill() was given %zu indices for %zu rows", count,
+        return rf_sample_fail(rows, RF_ERR_ARGUMENT, "rfi_reader_fill() was given %zu indices for %zu rows", count,
                               rows->end - rows->row);
     for (size_t i = 0; i < fields->count; i++)
         if (first_field >= outer->schema->count || i >= outer->schema->count - first_field ||
@@ -69,11 +71,11 @@ static rf_status check_room(const schema *fields, size_t count, rf_sample *rows,
     return RF_OK;
 }
 
-rf_status rf_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows, size_t first_field)
+rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows, size_t first_field)
 {
     const schema *fields = &reader->source->schema;
     load l = {.epoch = rows->epoch, .key = hash_pair(rows->key, first_field), .nested = true, .error = rows->error};
-    rf_status status = check_map_style(reader, rows, "rf_reader_fill");
+    rf_status status = check_map_style(reader, rows, "rfi_reader_fill");
 
     if (status != RF_OK || (status = check_room(fields, count, rows, first_field)) != RF_OK)
         return status;
@@ -90,16 +92,17 @@ rf_status rf_reader_fill(rf_reader *reader, const uint64_t *indices, size_t coun
     return rfi_reader_fetch(reader, indices, count, (placing){sample_position(rows), rows->placing.stride}, &part, &l);
 }
 
-struct rf_stream {
+struct rf_iterator {
     rf_reader *reader;
     window window;
-    scratch raw, out; /* its own, since a wrapper may hold a sample of each of a reader's streams */
+    scratch raw, out; /* its own, since a wrapper may hold a sample of each of a reader's iterators */
     rf_sample view;
     bytes cursor;
 };
 
-/* A wrapper usually passes its own shard on, so it takes the lineage to keep its streams' numbers and its own apart. */
-static load load_of(const rf_stream *s, const rf_shard *shard, rf_error *error)
+/* A wrapper usually passes its own shard on, so it takes the lineage to keep its iterators' numbers and its own apart.
+ */
+static load load_of(const rf_iterator *s, const rf_shard *shard, rf_error *error)
 {
     return (load){
         .epoch = shard->epoch,
@@ -111,7 +114,7 @@ static load load_of(const rf_stream *s, const rf_shard *shard, rf_error *error)
 static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_error *error)
 {
     if (!source->info.iterable || source_is_opaque(source))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_stream_open() needs an iterable source with fields");
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_iterator_open() needs an iterable source with fields");
     if (shard->index >= shard->count || shard->count > source->info.max_shards)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "there is no shard %" PRIu64 " of %" PRIu64 ": the source splits into at most %" PRIu64,
@@ -119,7 +122,7 @@ static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_
     return RF_OK;
 }
 
-static rf_status start(rf_stream *s, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
+static rf_status start(rf_iterator *s, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
 {
     const cursor_head fresh = {.epoch = shard->epoch};
     rf_error reason;
@@ -134,8 +137,8 @@ static rf_status start(rf_stream *s, const rf_shard *shard, const void *cursor, 
     return status == RF_OK ? RF_OK : rfi_error_copy(error, &reason);
 }
 
-rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
-                                   const void *cursor, size_t size, rf_error *error)
+rf_iterator *rfi_iterator_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
+                                        const void *cursor, size_t size, rf_error *error)
 {
     const rf_source *source = reader->source;
     rf_shard own;
@@ -145,7 +148,7 @@ rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, siz
         return NULL;
 
     const bool windowed = own.shuffle && most_bytes && !source_makes_batches(source);
-    rf_stream *s = calloc(1, sizeof *s);
+    rf_iterator *s = calloc(1, sizeof *s);
     if (!s || !rfi_window_init(&s->window, reader, windowed ? samples : 0, most_bytes) ||
         !rfi_scratch_init(&s->raw, &source->base->schema) || !rfi_scratch_init(&s->out, &source->schema)) {
         rfi_error_no_memory(error);
@@ -155,58 +158,60 @@ rf_stream *rf_stream_open_shuffled(rf_reader *reader, const rf_shard *shard, siz
         if (start(s, &own, cursor, size, error) == RF_OK)
             return s;
     }
-    rf_stream_close(s);
+    rf_iterator_close(s);
     return NULL;
 }
 
-rf_stream *rf_stream_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
+rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
+                              rf_error *error)
 {
-    return rf_stream_open_shuffled(reader, shard, 0, 0, cursor, size, error);
+    return rfi_iterator_open_shuffled(reader, shard, 0, 0, cursor, size, error);
 }
 
-rf_status rf_stream_next(rf_stream *stream, rf_sample *outer, const rf_sample **sample)
+rf_status rf_iterator_next(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample)
 {
-    load l = load_of(stream, &stream->window.stream.shard, outer->error);
-    table *result = &stream->raw.table;
-    rf_status status = outer->broken ? outer->error->status : scratch_begin(&stream->raw, 1, l.error);
+    load l = load_of(iterator, &iterator->window.stream.shard, outer->error);
+    table *result = &iterator->raw.table;
+    rf_status status = outer->broken ? outer->error->status : scratch_begin(&iterator->raw, 1, l.error);
 
     *sample = NULL;
     if (status == RF_OK)
-        status = rfi_window_read(&stream->window, 1, result, &l);
+        status = rfi_window_read(&iterator->window, 1, result, &l);
     if (l.notes.data)
         rfi_bytes_free(&l.notes);
-    if (status == RF_OK && stream->reader->source->transforms) {
-        result = &stream->out.table;
-        status = scratch_begin(&stream->out, 1, l.error);
+    if (status == RF_OK && iterator->reader->source->transforms) {
+        result = &iterator->out.table;
+        status = scratch_begin(&iterator->out, 1, l.error);
         if (status == RF_OK)
-            status = rfi_reader_transform(stream->reader, &stream->raw.table, 0, stream->raw.table.ids[0], result, &l);
+            status =
+                rfi_reader_transform(iterator->reader, &iterator->raw.table, 0, iterator->raw.table.ids[0], result, &l);
     }
     if (status != RF_OK)
         return status;
-    stream->view = sample_view(result, 0, l.epoch);
-    *sample = &stream->view;
+    iterator->view = sample_view(result, 0, l.epoch);
+    *sample = &iterator->view;
     return RF_OK;
 }
 
-rf_status rf_stream_tell(rf_stream *stream, const void **cursor, size_t *size, rf_error *error)
+rf_status rf_iterator_tell(rf_iterator *iterator, const void **cursor, size_t *size, rf_error *error)
 {
     rf_error reason;
-    load l = load_of(stream, &stream->window.stream.shard, &reason);
+    load l = load_of(iterator, &iterator->window.stream.shard, &reason);
 
-    if (rfi_window_tell(&stream->window, &stream->cursor, &l) != RF_OK)
+    if (rfi_window_tell(&iterator->window, &iterator->cursor, &l) != RF_OK)
         return rfi_error_copy(error, &reason);
-    *cursor = stream->cursor.data;
-    *size = stream->cursor.size;
+    *cursor = iterator->cursor.data;
+    *size = iterator->cursor.size;
     return RF_OK;
 }
 
-void rf_stream_close(rf_stream *stream)
+void rf_iterator_close(rf_iterator *iterator)
 {
-    if (!stream)
+    if (!iterator)
         return;
-    rfi_window_free(&stream->window);
-    rfi_scratch_free(&stream->raw);
-    rfi_scratch_free(&stream->out);
-    rfi_bytes_free(&stream->cursor);
-    free(stream);
+    rfi_window_free(&iterator->window);
+    rfi_scratch_free(&iterator->raw);
+    rfi_scratch_free(&iterator->out);
+    rfi_bytes_free(&iterator->cursor);
+    free(iterator);
 }

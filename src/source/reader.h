@@ -16,7 +16,7 @@ typedef struct {
 struct rf_reader {
     rf_source *source;
     rf_sample view;    /* what rf_reader_get() lends */
-    bytes ids;         /* of the rows that rf_reader_fill() writes, which keep the wrapper's ids too */
+    bytes ids;         /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
     uint64_t depth;    /* see rf_worker */
     uint64_t lineage;  /* tells apart the readers that one wrapper opens, and all below them */
     uint64_t children; /* the readers that its `worker_open` callbacks have opened */

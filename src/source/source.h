@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "batch/schema.h"
+#include "base/schema.h"
 
 /* The members that every kind of spec has. */
 typedef struct {

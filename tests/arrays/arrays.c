@@ -254,7 +254,7 @@ START_TEST(unpacking_is_bounded_and_leaves_no_file)
     const char *path = write_blob("a", packed);
     assert_contains(refusal(path, "{\"max_unpacked_bytes\":70000000}", RF_ERR_UNSUPPORTED), "mode=iterable");
     setenv("TMPDIR", scratch_path("folder"), 1);
-    assert_contains(refusal(path, NULL, RF_ERR_IO), "set TMPDIR");
+    assert_contains(refusal(path, NULL, RF_ERR_FILE), "set TMPDIR");
     ck_assert_int_eq(mkdir(scratch_path("folder"), 0700), 0);
 
     rf_source *source = open_or_fail(path, NULL);

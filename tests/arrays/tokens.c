@@ -255,7 +255,7 @@ START_TEST(an_index_that_does_not_fit_its_tokens_is_refused)
                             RF_ERR_UNSUPPORTED),
                     "mmap");
     unlink(scratch_path("a.bin"));
-    assert_contains(refusal(scratch_path("a.idx"), NULL, RF_ERR_IO), "a.bin");
+    assert_contains(refusal(scratch_path("a.idx"), NULL, RF_ERR_FILE), "a.bin");
 }
 END_TEST
 

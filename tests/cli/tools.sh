@@ -37,7 +37,7 @@ inspect_says_what_the_data_is_and_what_would_split_it() {
 
 an_export_is_packed_from_a_pipe_in_its_order() {
     for workers in 0 3; do
-        records 1 100000 | gzip -1 | ringfeed pack - --to "pack$workers" --workers "$workers" --shard-size 20K >path 2>said
+        records 1 100000 | gzip -1 | ringfeed pack - --to "pack$workers" --workers "$workers" --shard-bytes 20K >path 2>said
         assert_equal "$(cat path said)" "pack$workers/_manifest.json"$'\n''ringfeed: packed 100000 samples, and skipped 0'
         ringfeed cat "$(<path)" | cmp - <(records 1 100000)
     done
@@ -96,8 +96,8 @@ each_command_has_its_own_flags_and_help() {
     records 1 5 >a
     assert_refused 2 "with --to" ringfeed pack a
     assert_refused 2 "no option --shuffle" ringfeed pack a --to b --shuffle
-    assert_refused 2 "up to 64M" ringfeed pack a --to b --frame-size 1G
-    assert_refused 2 "up to 1T" ringfeed pack a --to b --shard-size 5x
+    assert_refused 2 "up to 64M" ringfeed pack a --to b --frame-bytes 1G
+    assert_refused 2 "up to 1T" ringfeed pack a --to b --shard-bytes 5x
     assert_refused 2 "--level takes" ringfeed pack a --to b --level 20
     assert_refused 2 "zip the manifests" ringfeed snapshot x=a y=a
     assert_refused 2 "name the data" ringfeed verify

@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     rf_replay *replay = rf_replay_load(fuzz_file("saved", file, size), &error);
     if (!replay && !error.message[0])
         abort();
-    if (replay && rf_replay_size(replay))
+    if (replay && rf_replay_length(replay))
         use(replay);
     rf_replay_close(replay);
     return 0;

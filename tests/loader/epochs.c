@@ -252,7 +252,7 @@ START_TEST(short_tails_do_not_deepen_the_prefetch)
 
     for (int i = 0; i < 60; i++) {
         take_turn(loader);
-        ck_assert_uint_eq(stats_of(loader).depth, 4);
+        ck_assert_uint_eq(stats_of(loader).prefetch, 4);
     }
     rf_loader_close(loader);
 }
@@ -315,7 +315,7 @@ static rf_status begin_epoch(void *context, uint64_t epoch, rf_error *error)
 
     (void)context;
     epoch_begun = refused ? RF_UNKNOWN : epoch;
-    return refused ? rf_error_set(error, RF_ERR_IO, "epoch %d will not begin", (int)epoch) : RF_OK;
+    return refused ? rf_error_set(error, RF_ERR_FILE, "epoch %d will not begin", (int)epoch) : RF_OK;
 }
 
 static rf_status check_begun(void *context, const rf_sample *in, rf_sample *out)
@@ -335,7 +335,7 @@ START_TEST(a_worker_hears_of_each_epoch_before_it_works_on_it)
     for (int epoch = 0; epoch < 3; epoch++)
         assert_each_once(take_epoch(loader), data);
     for (int i = 0; i < 21; i++) /* more often than there are batches */
-        assert_contains(next_error(loader, RF_ERR_IO)->message, "epoch 3 will not begin");
+        assert_contains(next_error(loader, RF_ERR_FILE)->message, "epoch 3 will not begin");
     set_epoch(loader, 4);
     assert_each_once(take_epoch(loader), data);
     rf_loader_close(loader);

@@ -213,7 +213,7 @@ static rf_status get_oddly(void *context, uint64_t index, rf_sample *sample)
 
     switch (index) {
     case 0:
-        return RF_ERR_IO;
+        return RF_ERR_FILE;
     case 1:
         return RF_END;
     case 2:
@@ -221,7 +221,7 @@ static rf_status get_oddly(void *context, uint64_t index, rf_sample *sample)
     case 3:
         return rf_sample_fail(sample, RF_ERR_SAMPLE, "%s", text);
     default:
-        rf_sample_fail(sample, RF_ERR_IO, "a first try failed");
+        rf_sample_fail(sample, RF_ERR_FILE, "a first try failed");
         return RF_OK;
     }
 }
@@ -236,7 +236,7 @@ START_TEST(whatever_a_callback_returns_makes_sense)
 
     const rf_map_spec spec = {.fields = &field, .field_count = 1, .context = text, .length = 5, .get = get_oddly};
     rf_loader *loader = open_source(map_source(spec), (rf_options){.workers = WORKERS});
-    assert_contains(next_error(loader, RF_ERR_IO)->message, "`get` failed with status -4 and gave no reason");
+    assert_contains(next_error(loader, RF_ERR_FILE)->message, "`get` failed with status -4 and gave no reason");
     assert_contains(next_error(loader, RF_ERR_SOURCE)->message, "`get` returned status 1");
     assert_contains(next_error(loader, RF_ERR_SOURCE)->message, "no status");
 

@@ -189,12 +189,12 @@ END_TEST
 
 START_TEST(a_samplers_error_comes_in_its_turn_and_stays_until_an_epoch_is_set)
 {
-    script s = {.length = 20, .fails_at = 7, .failure = RF_ERR_IO};
+    script s = {.length = 20, .fails_at = 7, .failure = RF_ERR_FILE};
     rf_loader *loader = open_numbers(hundred, by_index(&s, _i));
 
     assert_trace(take_turns(loader, 2), "99 98 97|96 95 94|");
     for (int i = 0; i < 2; i++)
-        assert_contains(next_error(loader, RF_ERR_IO)->message, "the weights are gone");
+        assert_contains(next_error(loader, RF_ERR_FILE)->message, "the weights are gone");
     ck_assert_uint_eq(s.calls, 8);
 
     s = (script){.length = 20, .fails_at = 3, .failure = RF_AGAIN};

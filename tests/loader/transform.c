@@ -149,7 +149,7 @@ static rf_status open_own(void *context, const rf_worker *worker, void **state, 
     life *l = context;
 
     if (l->refuses)
-        return rf_error_set(error, RF_ERR_IO, "no licence server");
+        return rf_error_set(error, RF_ERR_FILE, "no licence server");
 
     own_state *own = *state = test_memory(sizeof *own);
     *own = (own_state){l, 1000};
@@ -211,7 +211,7 @@ START_TEST(a_stage_that_cannot_open_is_an_error_and_those_before_it_are_closed)
     rf_source *source = with_life(with_life(numbers_source(&(numbers){.style = STYLE, .length = 4}), l), l + 1);
     rf_loader *loader = open_source(source, (rf_options){.workers = WORKERS});
     for (int i = 0; i < 6; i++) /* more often than there are batches */
-        assert_contains(next_error(loader, RF_ERR_IO)->message, "could not start: no licence server");
+        assert_contains(next_error(loader, RF_ERR_FILE)->message, "could not start: no licence server");
     rf_loader_close(loader);
     ck_assert_int_gt(l[0].closed, 0);
     ck_assert_int_eq(l[0].closed, l[0].opened);

@@ -227,7 +227,7 @@ START_TEST(the_counters_show_a_wait_and_what_is_in_the_ring)
     rf_loader *loader = open_numbers((numbers){.length = 50, .slow = true}, (rf_options){.workers = 2, .prefetch = 5});
     await(stats_of(loader).ready == 4);
     ck_assert_uint_eq(stats_of(loader).in_flight, 5);
-    ck_assert_uint_eq(stats_of(loader).depth, 5);
+    ck_assert_uint_eq(stats_of(loader).prefetch, 5);
     ck_assert_uint_eq(stats_of(loader).waits, 0);
     await(worker_stats_of(loader, counts()->worker_of[1]).idle_seconds > 0.01);
 

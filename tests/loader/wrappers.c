@@ -1,4 +1,5 @@
-/* Sources that read other sources through rf_reader and rf_stream. A loop test's number is the workers. */
+/* Sources that read other sources through rf_reader and rf_iterator. A loop test's number is the workers. */
+#include "source/nested.h"
 #include "support/fixture.h"
 
 static rf_status open_reader(void *context, const rf_worker *worker, void **state, rf_error *error)
@@ -62,10 +63,10 @@ static rf_status fill_backwards(void *state, const uint64_t *indices, size_t cou
 
     for (size_t i = 0; i < count; i++)
         mirrored[i] = 9 - indices[i];
-    if ((status = rf_reader_fill(state, mirrored, 1, rows, 0)) != RF_OK || count == 1)
+    if ((status = rfi_reader_fill(state, mirrored, 1, rows, 0)) != RF_OK || count == 1)
         return status;
     rf_sample_select(rows, 1);
-    return rf_reader_fill(state, mirrored + 1, count - 1, rows, 0);
+    return rfi_reader_fill(state, mirrored + 1, count - 1, rows, 0);
 }
 
 /* Each sample makes another mistake. */
@@ -73,47 +74,47 @@ static rf_status fill_wrongly(void *state, uint64_t index, rf_sample *sample)
 {
     if (index == 2)
         rf_sample_data(sample, DRAW);
-    return rf_reader_fill(state, (uint64_t[]){0, 1}, index ? 1 : 2, sample, index == 1);
+    return rfi_reader_fill(state, (uint64_t[]){0, 1}, index ? 1 : 2, sample, index == 1);
 }
 
 typedef struct {
     rf_reader *reader;
     rf_shard shard;
-    rf_stream *stream;
+    rf_iterator *stream;
 } relay;
 
 static rf_status open_relay(void *state, const rf_shard *shard, void **iterator, rf_error *error)
 {
     relay *r = *iterator = test_memory(sizeof *r);
 
-    *r = (relay){state, *shard, rf_stream_open(state, shard, NULL, 0, error)};
+    *r = (relay){state, *shard, rf_iterator_open(state, shard, NULL, 0, error)};
     return r->stream ? RF_OK : error->status;
 }
 
 static rf_status next_relayed(void *iterator, rf_sample *sample)
 {
     const rf_sample *inner;
-    const rf_status status = rf_stream_next(((relay *)iterator)->stream, sample, &inner);
+    const rf_status status = rf_iterator_next(((relay *)iterator)->stream, sample, &inner);
 
     return pass_on(status, inner, sample);
 }
 
 static rf_status tell_relay(void *iterator, const void **cursor, size_t *size, rf_error *error)
 {
-    return rf_stream_tell(((relay *)iterator)->stream, cursor, size, error);
+    return rf_iterator_tell(((relay *)iterator)->stream, cursor, size, error);
 }
 
 static void close_relay(void *iterator)
 {
-    rf_stream_close(((relay *)iterator)->stream);
+    rf_iterator_close(((relay *)iterator)->stream);
 }
 
 static rf_status seek_relay(void *iterator, const void *cursor, size_t size, rf_error *error)
 {
     relay *r = iterator;
 
-    rf_stream_close(r->stream);
-    r->stream = rf_stream_open(r->reader, &r->shard, cursor, size, error);
+    rf_iterator_close(r->stream);
+    r->stream = rf_iterator_open(r->reader, &r->shard, cursor, size, error);
     return r->stream ? RF_OK : error->status;
 }
 
@@ -277,10 +278,10 @@ static rf_status get_twins(void *state, uint64_t index, rf_sample *sample)
 
     (void)index;
     for (int i = 0; i < 2; i++) {
-        rf_stream *stream = rf_stream_open(((rf_reader **)state)[i], &shard, NULL, 0, NULL);
-        require(rf_stream_next(stream, sample, &inner) == RF_OK);
+        rf_iterator *stream = rf_iterator_open(((rf_reader **)state)[i], &shard, NULL, 0, NULL);
+        require(rf_iterator_next(stream, sample, &inner) == RF_OK);
         rf_sample_copy(sample, i ? DRAW : VALUE, inner, DRAW);
-        rf_stream_close(stream);
+        rf_iterator_close(stream);
     }
     return RF_OK;
 }
@@ -347,7 +348,7 @@ START_TEST(a_cursor_from_elsewhere_is_refused)
     rf_source_close(source); /* the reader holds its own reference */
     for (size_t size = 0; size < sizeof text; size++) {
         ck_assert_ptr_null(
-            rf_stream_open(reader, &(rf_shard){.size = sizeof(rf_shard), .count = 1}, text, size, &error));
+            rf_iterator_open(reader, &(rf_shard){.size = sizeof(rf_shard), .count = 1}, text, size, &error));
         ck_assert_int_eq(error.status, RF_ERR_STATE);
     }
     rf_reader_close(reader);

@@ -5,7 +5,7 @@ static rf_origin origin_of(const char *path, const char *options)
 {
     rf_origin origin = {.size = sizeof origin};
     rf_error error;
-    rf_source *source = rf_source_inspect(&path, 1, options, &origin, &error);
+    rf_source *source = rf_source_open_many(&path, 1, options, &origin, &error);
 
     ck_assert_msg(source, "%s", error.message);
     rf_source_close(source);

@@ -270,16 +270,16 @@ START_TEST(only_an_earlier_pack_gives_way_and_only_when_asked)
 {
     ck_assert_int_eq(mkdir(scratch_path("pack"), 0777), 0);
     pack(lines(0, 900), "pack/", (rf_task){.shard_bytes = 1});
-    assert_contains(failure_to_pack(lines(0, 5), "pack", (rf_task){0}, RF_ERR_IO), "holds a pack");
+    assert_contains(failure_to_pack(lines(0, 5), "pack", (rf_task){0}, RF_ERR_FILE), "holds a pack");
 
     /* From itself, and into fewer shards. */
     pack(open_or_fail(scratch_path("pack"), NULL), "pack", (rf_task){.replace = true});
     ck_assert_uint_eq(count_matches("pack/*"), 2);
 
     write_text("pack/.notes", "mine");
-    assert_contains(failure_to_pack(lines(0, 5), "pack", (rf_task){.replace = true}, RF_ERR_IO), ".notes");
-    assert_contains(failure_to_pack(lines(0, 5), "lines", (rf_task){.replace = true}, RF_ERR_IO), "Not a directory");
-    assert_contains(failure_to_pack(lines(0, 5), "no/pack", (rf_task){0}, RF_ERR_IO), "No such file");
+    assert_contains(failure_to_pack(lines(0, 5), "pack", (rf_task){.replace = true}, RF_ERR_FILE), ".notes");
+    assert_contains(failure_to_pack(lines(0, 5), "lines", (rf_task){.replace = true}, RF_ERR_FILE), "Not a directory");
+    assert_contains(failure_to_pack(lines(0, 5), "no/pack", (rf_task){0}, RF_ERR_FILE), "No such file");
     assert_same_text(read_path(scratch_path("pack/_manifest.json"), NULL), counting_lines(0, 900));
     ck_assert_uint_eq(count_matches(".pack*"), 0);
 }
@@ -321,7 +321,7 @@ START_TEST(a_shard_that_cannot_be_written_is_an_error_and_no_signal)
     ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
     limit.rlim_cur = 4 * MIB; /* it bounds the loader's shared memory too */
     ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
-    assert_contains(failure_to_pack(source, "pack", (rf_task){0}, RF_ERR_IO), "File too large");
+    assert_contains(failure_to_pack(source, "pack", (rf_task){0}, RF_ERR_FILE), "File too large");
     ck_assert_uint_eq(count_matches("pack") + count_matches(".pack*"), 0);
 }
 END_TEST

@@ -152,7 +152,7 @@ START_TEST(a_file_that_has_changed_shrunk_or_gone_is_named)
     set_time(_i == 2 ? "data" : last, 2000);
 
     const char *expected = text_of("%s: the file has %s since the snapshot", last, _i == 2 ? "gone" : "changed");
-    assert_contains(read_path(path, NULL), text_of("{\"id\":106}\nerror %d: %s", RF_ERR_IO, expected));
+    assert_contains(read_path(path, NULL), text_of("{\"id\":106}\nerror %d: %s", RF_ERR_FILE, expected));
     assert_contains(differences(path), expected);
     ck_assert_uint_eq(count_of(differences(path), "\n"), 1);
 }
@@ -222,9 +222,9 @@ START_TEST(a_snapshot_overwrites_only_a_manifest_and_is_not_taken_of_damage)
     const char *path = snapshot(write_export("data"), NULL, NULL);
     const blob before = read_blob(path), whole = gzipped(text_blob(counting_lines(0, 9)));
 
-    assert_contains(failure_to_snapshot("data", NULL, false, RF_ERR_IO), "_manifest.json exists");
-    assert_contains(failure_to_snapshot("data", "data/a.jsonl", true, RF_ERR_IO), "is no manifest");
-    assert_contains(failure_to_snapshot("data", "no/m.json", true, RF_ERR_IO), "No such file");
+    assert_contains(failure_to_snapshot("data", NULL, false, RF_ERR_FILE), "_manifest.json exists");
+    assert_contains(failure_to_snapshot("data", "data/a.jsonl", true, RF_ERR_FILE), "is no manifest");
+    assert_contains(failure_to_snapshot("data", "no/m.json", true, RF_ERR_FILE), "No such file");
     assert_contains(failure_to_snapshot(path, "m.json", true, RF_ERR_ARGUMENT), "a manifest already");
 
     write_blob("data/cut.jsonl.gz", (blob){whole.data, whole.size - 4});

@@ -32,7 +32,7 @@ compile() {
 header_is_read_whole() {
     diff <(declared function) <(grep -o '\brf_[a-z0-9_]*;' "$SOURCE/src/libringfeed.sym" | tr -d ';' | sort)
     assert_equal "$(declared member | grep -cxE 'rf_error message|rf_options batch_sampler|rf_hooks begin_epoch')" 3
-    assert_equal "$(declared constant | grep -cxE 'RF_VERSION|RF_ON_ERROR_SKIP|RF_LIMIT_PREFETCH')" 3
+    assert_equal "$(declared constant | grep -cxE 'RF_VERSION|RF_ON_ERROR_SKIP|RF_BOTTLENECK_PREFETCH')" 3
 }
 
 each_function_and_member_is_documented_once() {

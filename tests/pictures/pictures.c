@@ -278,7 +278,6 @@ START_TEST(order_and_labels_are_those_of_image_folder)
 {
     const char *all =
         write_pictures("Z/9.PNG _/_DSC.JPG a/10.png a/9.jpeg a/z.png a/m/1.png a/m-n/1.png a/m/n/1.png a-b/1.png");
-    size_t count;
 
     write_nested("all/a/notes.txt", BLOB("text"));
     write_nested("all/a/._9.jpeg", BLOB("junk"));
@@ -291,15 +290,37 @@ START_TEST(order_and_labels_are_those_of_image_folder)
                     text_of("{\"class\":\"a\",\"path\":\"%s/a/m/1.png\"}", all));
     ck_assert_int_eq(chdir(all), 0);
     assert_same_text(read_path(".", NULL), labelled("012222223"));
+}
+END_TEST
 
-    rf_source *source = open_or_fail(all, NULL), *other = open_or_fail(write_text("b", "{\"a\":1}"), NULL);
-    const char *const *names = rf_source_classes(source, &count);
-    ck_assert_uint_eq(count, 4);
-    assert_same_text(text_of("%s %s %s %s", names[0], names[1], names[2], names[3]), "Z _ a a-b");
-    ck_assert_ptr_null(rf_source_classes(other, &count));
-    ck_assert_uint_eq(count, 0);
+/* Closes the source. */
+static const char *classes_of(rf_source *source)
+{
+    const rf_source_info *info = rf_source_describe(source);
+    const char *const *names = info->fields[info->field_count - 1].classes, *text = "";
+
+    for (; names && *names; names++)
+        text = text_of("%s%s;", text, *names);
     rf_source_close(source);
-    rf_source_close(other);
+    return text;
+}
+
+START_TEST(classes_go_with_the_label_wherever_they_still_hold)
+{
+    const char *all = write_pictures("cat/1.png cat/2.png dog/1.png");
+    rf_source *pair[] = {open_or_fail(all, "{\"size\":2}"), open_or_fail(all, "{\"size\":2}")};
+
+    assert_same_text(classes_of(rf_source_split(pair[0], 0, 0.5, 1, NULL)), "cat;dog;");
+    assert_same_text(classes_of(rf_source_concat(pair, 2, NULL)), "cat;dog;");
+    assert_same_text(classes_of(rf_source_zip(pair, (const char *[]){"a", "b"}, 2, NULL)), "cat;dog;");
+    ck_assert_int_eq(rf_pack(pair[0], scratch_path("pack"), NULL, NULL), RF_OK);
+    assert_same_text(classes_of(open_or_fail(scratch_path("pack"), NULL)), "cat;dog;");
+    assert_same_text(classes_of(pair[1]), "cat;dog;");
+
+    pair[1] = open_or_fail(all, "{\"size\":2,\"classes\":[\"dog\",\"cat\"]}");
+    assert_same_text(classes_of(rf_source_concat(pair, 2, NULL)), "");
+    assert_same_text(classes_of(pair[1]), "dog;cat;");
+    rf_source_close(pair[0]);
 }
 END_TEST
 
@@ -307,7 +328,7 @@ START_TEST(other_pictures_take_their_class_from_their_folder_if_there_are_severa
 {
     const char *all = write_pictures("cat/1.png cat/2.png dog/1.png");
     rf_source *both =
-        rf_source_open_many((const char *[]){scratch_path("all/cat"), scratch_path("all/dog")}, 2, NULL, NULL);
+        rf_source_open_many((const char *[]){scratch_path("all/cat"), scratch_path("all/dog")}, 2, NULL, NULL, NULL);
 
     assert_same_text(read_source(both, (rf_options){0}), labelled("001"));
     assert_same_text(read_path(text_of("%s/*/*.png", all), NULL), labelled("001"));
@@ -451,6 +472,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_jpeg_of_endless_scans_is_refused);
     tcase_add_test(tests, limits_refuse_one_picture_and_can_be_raised);
     tcase_add_test(tests, order_and_labels_are_those_of_image_folder);
+    tcase_add_test(tests, classes_go_with_the_label_wherever_they_still_hold);
     tcase_add_test(tests, other_pictures_take_their_class_from_their_folder_if_there_are_several);
     tcase_add_test(tests, each_part_of_a_shuffled_stream_draws_on_every_class);
     tcase_add_test(tests, labels_in_doubt_are_refused);

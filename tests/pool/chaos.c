@@ -66,7 +66,7 @@ static rf_status light_fuse(int worker, rf_error *error)
     const struct itimerspec long_fuse = {.it_value = clock_timespec(50 * MILLISECOND)};
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
         timer_settime(timer, 0, ++notes[2 + worker] % 4 ? &fuse : &long_fuse, NULL) != 0)
-        return rf_error_set(error, RF_ERR_SYSTEM, "cannot set a timer");
+        return rf_error_set(error, RF_ERR_RESOURCE, "cannot set a timer");
     return RF_OK;
 }
 

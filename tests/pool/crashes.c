@@ -210,14 +210,14 @@ END_TEST
 static rf_status refuse_to_start(int worker, rf_error *error)
 {
     (void)worker;
-    return rf_error_set(error, RF_ERR_IO, "the database is down");
+    return rf_error_set(error, RF_ERR_FILE, "the database is down");
 }
 
 START_TEST(failure_of_worker_open_reaches_the_caller)
 {
     trial *t = trial_open((recipe){.style = _i, .length = LENGTH, .starting = refuse_to_start}, usual);
 
-    assert_error(t, trial_next(t), RF_ERR_IO, "could not start: the database is down");
+    assert_error(t, trial_next(t), RF_ERR_FILE, "could not start: the database is down");
     trial_close(t);
     assert_childless();
 }

@@ -24,39 +24,39 @@ static void straggle(uint64_t id)
 }
 
 static const struct {
-    rf_limit limit;
+    rf_bottleneck bottleneck;
     const char *advice;
     recipe recipe;
     rf_options options;
     uint64_t step;
 } jobs[] = {
-    {RF_LIMIT_CONSUMER, "keeps up", {.style = MAP}, {.workers = 2}, 10 * MILLISECOND},
-    {RF_LIMIT_CONSUMER, "keeps up", {.style = SEEKABLE}, {.workers = 0}, 10 * MILLISECOND},
-    {RF_LIMIT_WORKERS, "set `workers`", {.style = MAP, .loading = block}, {.workers = 0}, 0},
-    {RF_LIMIT_WORKERS, "raise `workers` above 2", {.style = MAP, .loading = block}, {.workers = 2}, 0},
-    {RF_LIMIT_WORKERS, "raise `workers` above 2", {.style = SEEKABLE, .loading = block}, {.workers = 2}, 0},
-    {RF_LIMIT_WORKERS, "raise `workers` above 3", {.style = RELAYED, .transforming = block}, {.workers = 3}, 0},
-    {RF_LIMIT_WORKERS,
+    {RF_BOTTLENECK_CONSUMER, "keeps up", {.style = MAP}, {.workers = 2}, 10 * MILLISECOND},
+    {RF_BOTTLENECK_CONSUMER, "keeps up", {.style = SEEKABLE}, {.workers = 0}, 10 * MILLISECOND},
+    {RF_BOTTLENECK_WORKERS, "set `workers`", {.style = MAP, .loading = block}, {.workers = 0}, 0},
+    {RF_BOTTLENECK_WORKERS, "raise `workers` above 2", {.style = MAP, .loading = block}, {.workers = 2}, 0},
+    {RF_BOTTLENECK_WORKERS, "raise `workers` above 2", {.style = SEEKABLE, .loading = block}, {.workers = 2}, 0},
+    {RF_BOTTLENECK_WORKERS, "raise `workers` above 3", {.style = RELAYED, .transforming = block}, {.workers = 3}, 0},
+    {RF_BOTTLENECK_WORKERS,
      "raise `max_workers`",
      {.style = MAP, .loading = block},
      {.workers = RF_AUTO, .max_workers = 1},
      0},
-    {RF_LIMIT_WORKERS,
+    {RF_BOTTLENECK_WORKERS,
      "raise `max_memory`",
      {.style = MAP, .loading = block},
      {.workers = RF_AUTO, .max_memory = 1},
      0},
-    {RF_LIMIT_CPU, "more CPUs", {.style = MAP, .loading = burn}, {.workers = 3}, 0},
-    {RF_LIMIT_SHARDS, "raise `shards`", {.style = SEEKABLE, .loading = block}, {.workers = 4, .shards = 2}, 0},
-    {RF_LIMIT_SHARDS, "split the data", {.style = RELAYED, .loading = block}, {.workers = 4}, 0},
-    {RF_LIMIT_PREFETCH,
+    {RF_BOTTLENECK_CPU, "more CPUs", {.style = MAP, .loading = burn}, {.workers = 3}, 0},
+    {RF_BOTTLENECK_SHARDS, "raise `shards`", {.style = SEEKABLE, .loading = block}, {.workers = 4, .shards = 2}, 0},
+    {RF_BOTTLENECK_SHARDS, "split the data", {.style = RELAYED, .loading = block}, {.workers = 4}, 0},
+    {RF_BOTTLENECK_PREFETCH,
      "raise `prefetch` above 4",
      {.style = MAP, .loading = straggle},
      {.workers = 4, .prefetch = 4},
      0},
 };
 
-START_TEST(diagnosis_names_the_limit_and_what_to_set)
+START_TEST(diagnosis_names_the_bottleneck_and_what_to_set)
 {
     recipe r = jobs[_i].recipe;
     char text[512];
@@ -65,7 +65,7 @@ START_TEST(diagnosis_names_the_limit_and_what_to_set)
 
     trial *t = trial_open(r, jobs[_i].options);
     const uint64_t start = clock_now();
-    rf_limit limit;
+    rf_bottleneck bottleneck;
 
     /* It judges the whole run, so a slow start on a busy machine takes a while to fade. */
     do {
@@ -74,10 +74,11 @@ START_TEST(diagnosis_names_the_limit_and_what_to_set)
             if (jobs[_i].step)
                 nap(jobs[_i].step);
         }
-        limit = rf_loader_diagnose(t->loader, text, sizeof text);
-    } while ((limit != jobs[_i].limit || !strstr(text, jobs[_i].advice)) && clock_now() - start < 10 * SECOND);
+        bottleneck = rf_loader_diagnose(t->loader, text, sizeof text);
+    } while ((bottleneck != jobs[_i].bottleneck || !strstr(text, jobs[_i].advice)) &&
+             clock_now() - start < 10 * SECOND);
     assert_contains(text, jobs[_i].advice);
-    ck_assert_int_eq(limit, jobs[_i].limit);
+    ck_assert_int_eq(bottleneck, jobs[_i].bottleneck);
     trial_close(t);
 }
 END_TEST
@@ -94,7 +95,7 @@ START_TEST(cpu_that_other_processes_take_is_not_a_want_of_workers)
     char text[512];
 
     trial_take(t, 50);
-    await((trial_take(t, 10), rf_loader_diagnose(t->loader, text, sizeof text) == RF_LIMIT_CPU));
+    await((trial_take(t, 10), rf_loader_diagnose(t->loader, text, sizeof text) == RF_BOTTLENECK_CPU));
     assert_contains(text, "other processes");
     trial_close(t);
     kill(hogs[0], SIGKILL);
@@ -108,9 +109,31 @@ START_TEST(diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has)
     trial *t = trial_open((recipe){.style = MAP, .length = LENGTH}, (rf_options){.workers = 1});
     char text[8];
 
-    ck_assert_int_eq(rf_loader_diagnose(t->loader, NULL, 0), RF_LIMIT_UNKNOWN);
-    ck_assert_int_eq(rf_loader_diagnose(t->loader, text, sizeof text), RF_LIMIT_UNKNOWN);
+    ck_assert_int_eq(rf_loader_diagnose(t->loader, NULL, 0), RF_BOTTLENECK_UNKNOWN);
+    ck_assert_int_eq(rf_loader_diagnose(t->loader, text, sizeof text), RF_BOTTLENECK_UNKNOWN);
     ck_assert_str_eq(text, "Too few");
+    trial_close(t);
+}
+END_TEST
+
+static void hold_the_supervisor(void *context, int worker)
+{
+    (void)context;
+    if (worker >= 0)
+        await(notes[0]);
+}
+
+START_TEST(worker_that_has_delivered_has_a_pid_however_late_the_supervisor_runs)
+{
+    const rf_hooks hooks = {.size = sizeof hooks, .after_fork_parent = hold_the_supervisor};
+    trial *t = trial_open((recipe){.style = MAP, .length = LENGTH},
+                          (rf_options){.workers = 1, .on_demand = true, .hooks = &hooks});
+    rf_worker_stats stats = {.size = sizeof stats};
+
+    trial_take(t, 1);
+    ck_assert_int_eq(rf_loader_worker_stats(t->loader, 0, &stats, NULL), RF_OK);
+    notes[0] = true;
+    ck_assert_int_gt(stats.pid, 0);
     trial_close(t);
 }
 END_TEST
@@ -121,8 +144,9 @@ Suite *test_suite(void)
     TCase *tests = add_trial_case(suite, "diagnosis");
 
     tcase_add_checked_fixture(tests, use_one_cpu, NULL);
-    tcase_add_loop_test(tests, diagnosis_names_the_limit_and_what_to_set, 0, COUNT_OF(jobs));
+    tcase_add_loop_test(tests, diagnosis_names_the_bottleneck_and_what_to_set, 0, COUNT_OF(jobs));
     tcase_add_test(tests, cpu_that_other_processes_take_is_not_a_want_of_workers);
     tcase_add_test(tests, diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has);
+    tcase_add_test(tests, worker_that_has_delivered_has_a_pid_however_late_the_supervisor_runs);
     return suite;
 }

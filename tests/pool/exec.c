@@ -185,7 +185,7 @@ START_TEST(missing_program_is_named)
 {
     const char *missing = scratch_path("missing");
 
-    assert_refused((const char *[]){missing, NULL}, 0, RF_ERR_SYSTEM, missing);
+    assert_refused((const char *[]){missing, NULL}, 0, RF_ERR_RESOURCE, missing);
 }
 END_TEST
 

@@ -34,7 +34,7 @@ static void open_records(int mode)
 static rf_status check_offset(int worker, rf_error *error)
 {
     (void)worker;
-    return lseek(data_fd, 0, SEEK_CUR) == CALLERS_OFFSET ? RF_OK : rf_error_set(error, RF_ERR_IO, "the offset moved");
+    return lseek(data_fd, 0, SEEK_CUR) == CALLERS_OFFSET ? RF_OK : rf_error_set(error, RF_ERR_FILE, "the offset moved");
 }
 
 /* The nap lets another worker seek in between. */

@@ -103,7 +103,7 @@ START_TEST(any_descriptor_limit_works_or_is_named)
                                    .workers = _i           ? 4
                                               : limit < 64 ? 2
                                                            : 100};
-        const bool loaded = loads_or_names(wanted, RF_ERR_SYSTEM, "ulimit -n");
+        const bool loaded = loads_or_names(wanted, RF_ERR_RESOURCE, "ulimit -n");
 
         ck_assert(limit == own ? !loaded : loaded || limit < own + 10);
     }
@@ -233,7 +233,7 @@ static void load_short_of_processes(void)
 
     if (refused_fork >= 0)
         snprintf(expected, sizeof expected, "cannot start worker %d", refused_fork);
-    assert_error(t, t->loader ? trial_run(t) : t->error.status, RF_ERR_SYSTEM, expected);
+    assert_error(t, t->loader ? trial_run(t) : t->error.status, RF_ERR_RESOURCE, expected);
     assert_contains(t->error.message, "ulimit -u");
     trial_close(t);
     require(count_descriptors() == descriptors);
@@ -256,7 +256,7 @@ static void lose_a_worker_for_good(void)
 
     require(prlimit(trial_supervisor(t), RLIMIT_NPROC, &(struct rlimit){0}, NULL) == 0);
     kill(worker, SIGKILL);
-    assert_error(t, trial_run(t), RF_ERR_SYSTEM, "ulimit -u");
+    assert_error(t, trial_run(t), RF_ERR_RESOURCE, "ulimit -u");
     trial_close(t);
 }
 

@@ -55,7 +55,7 @@ def export(tmp_path):
 
 
 def test_zstd_and_the_manual_are_enough_to_read_a_pack(tool, tmp_path, export):
-    tool("pack", tmp_path / "export", "--to", tmp_path / "pack", "--shard-size", "4K", "--frame-size", "1K")
+    tool("pack", tmp_path / "export", "--to", tmp_path / "pack", "--shard-bytes", "4K", "--frame-bytes", "1K")
     shards = sorted((tmp_path / "pack").glob("*.rf.zst"))
     assert len(shards) > 2
     assert [sample for shard in shards for sample in samples_in(unzstd(shard.read_bytes()))] == export
@@ -122,7 +122,7 @@ def test_a_manifest_by_url_stays_in_its_folder_and_names_what_has_changed(tool, 
     tool("snapshot", tmp_path / "export", "--to", tmp_path / "elsewhere" / "m.json")
     assert b"outside its folder" in tool("cat", f"http://{served}/elsewhere/m.json", status=1).stderr
 
-    tool("pack", tmp_path / "export", "--to", tmp_path / "pack", "--shard-size", "4K")
+    tool("pack", tmp_path / "export", "--to", tmp_path / "pack", "--shard-bytes", "4K")
     (tmp_path / "pack" / "000001.rf.zst").unlink()
     done = tool("verify", f"http://me:secret@{served}/pack/_manifest.json", status=1)
     assert done.stdout.decode().startswith(f"http://{served}/pack/000001.rf.zst: the file has gone")

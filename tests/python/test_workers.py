@@ -339,7 +339,7 @@ def test_stats_count_and_diagnose():
     list(batches)
     stats = loader.stats()
     assert (stats.batches, stats.samples, sum(worker.samples for worker in stats.each_worker)) == (10, 40, 40)
-    assert stats.diagnosis and stats.limit
+    assert stats.diagnosis and stats.bottleneck
 
 
 def test_a_shared_list_is_read_without_copying_its_pages(tmp_path):

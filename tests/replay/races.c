@@ -114,7 +114,7 @@ START_TEST(sampling_makes_no_system_call_even_in_a_tiny_buffer_at_full_speed)
     inherited = make((rf_replay_spec){.capacity = 3, .alpha = 1, .episode_ends = row_ends});
     const pid_t pusher = start_pusher();
 
-    await(rf_replay_size(inherited) == 3);
+    await(rf_replay_length(inherited) == 3);
     finish_child(start_child(sample_with_system_calls_forbidden));
     kill_child(pusher);
     rf_replay_close(inherited);

@@ -15,7 +15,7 @@ START_TEST(the_latest_rows_are_kept_and_drawn_alike)
 
         const uint64_t held = min_u64(pushed, capacity);
         ck_assert_uint_eq(rf_replay_pushed(r), pushed);
-        ck_assert_uint_eq(rf_replay_size(r), held);
+        ck_assert_uint_eq(rf_replay_length(r), held);
         assert_frequencies(r, (rf_replay_draw){0}, pushed - held, NULL, held);
 
         const batch *b = sample(r, 200, (rf_replay_draw){.beta = 1});

@@ -72,7 +72,7 @@ START_TEST(a_save_among_pushes_has_whole_rows_in_order)
 
     inherited = make((rf_replay_spec){.capacity = capacity, .alpha = 1, .episode_ends = row_ends});
     const pid_t pusher = start_child(push_for_ever);
-    await(rf_replay_size(inherited) == capacity);
+    await(rf_replay_length(inherited) == capacity);
     for (int round = 0; round < 10; round++) {
         rf_replay *loaded = saved_and_loaded(inherited);
         const batch *b = sample(loaded, MOST_ROWS, (rf_replay_draw){.beta = 1});
@@ -165,8 +165,8 @@ START_TEST(any_cut_or_changed_byte_is_refused)
     }
     memcpy(copy, &good, sizeof good);
     assert_refused(load_bytes(copy, sizeof copy, &error), RF_ERR_FORMAT, "appended");
-    assert_refused(rf_replay_load(scratch_path("none"), &error), RF_ERR_IO, "none: cannot open: No such file");
-    assert_refused(rf_replay_load(scratch_path("."), &error), RF_ERR_IO, "not an ordinary file");
+    assert_refused(rf_replay_load(scratch_path("none"), &error), RF_ERR_FILE, "none: cannot open: No such file");
+    assert_refused(rf_replay_load(scratch_path("."), &error), RF_ERR_FILE, "not an ordinary file");
 }
 END_TEST
 
@@ -196,9 +196,9 @@ START_TEST(a_save_that_fails_leaves_the_old_file_and_nothing_else)
     rf_replay_close(saved_and_loaded(r));
     push(r, 3, 20000, false);
     require(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, MIB}) == 0);
-    assert_refused(rf_replay_save(r, scratch_path("saved"), &error), RF_ERR_IO, "ulimit -f");
-    assert_refused(rf_replay_save(r, scratch_path("no/file"), &error), RF_ERR_IO, "file: cannot write: No such file");
-    assert_refused(rf_replay_save(r, scratch_path("."), &error), RF_ERR_IO, "is a folder");
+    assert_refused(rf_replay_save(r, scratch_path("saved"), &error), RF_ERR_FILE, "ulimit -f");
+    assert_refused(rf_replay_save(r, scratch_path("no/file"), &error), RF_ERR_FILE, "file: cannot write: No such file");
+    assert_refused(rf_replay_save(r, scratch_path("."), &error), RF_ERR_FILE, "is a folder");
     assert_refused(rf_replay_save(r, "", &error), RF_ERR_ARGUMENT, "is empty");
     rf_replay_close(r);
 

@@ -83,7 +83,7 @@ static void attach_as_a_stranger(void)
         become_ordinary_user();
     else
         require(shmctl(id, IPC_SET, &about) == 0);
-    assert_refused(rf_replay_attach(rf_replay_handle(inherited), &error), RF_ERR_SYSTEM, "another user");
+    assert_refused(rf_replay_attach(rf_replay_handle(inherited), &error), RF_ERR_RESOURCE, "another user");
 }
 
 START_TEST(another_user_cannot_attach)
@@ -109,7 +109,7 @@ START_TEST(waiting_ends_in_the_rows_or_a_timeout)
 
     const pid_t pusher = start_child(push_slowly);
     ck_assert_int_eq(rf_replay_wait(inherited, 20, INFINITY, NULL), RF_OK);
-    ck_assert_uint_eq(rf_replay_size(inherited), 20);
+    ck_assert_uint_eq(rf_replay_length(inherited), 20);
 
     const uint64_t start = clock_now();
     assert_refused(rf_replay_wait(inherited, 21, 0.02, &error), RF_ERR_TIMEOUT, "holds 20 of the 21 rows");
@@ -155,7 +155,7 @@ START_TEST(a_loader_waits_for_the_fill_and_prefetches_seeded_draws)
     const rf_transform_spec transform = {.size = sizeof transform, .transform = leave_alone};
 
     inherited = make((rf_replay_spec){.capacity = 30, .alpha = 1, .episode_ends = row_ends});
-    rf_source *source = rf_replay_source(inherited, &draw, 100, 20, INFINITY, NULL);
+    rf_source *source = rf_source_from_replay(inherited, &draw, 100, 20, INFINITY, NULL);
     rf_source *transformed = rf_source_transform(source, &transform, NULL);
     rf_options options = {.size = sizeof options, .batch_size = 16, .workers = 2};
     rf_loader *early = rf_loader_open(transformed, &options, NULL);
@@ -181,11 +181,11 @@ END_TEST
 START_TEST(a_source_that_stays_empty_is_an_error_and_the_loader_goes_on)
 {
     rf_replay *r = make((rf_replay_spec){.capacity = 30});
-    rf_source *source = rf_replay_source(r, NULL, 0, 0, 0.001, NULL);
+    rf_source *source = rf_source_from_replay(r, NULL, 0, 0, 0.001, NULL);
     rf_loader *loader = rf_loader_open(source, &(rf_options){.size = sizeof(rf_options), .shuffle = true}, NULL);
     rf_batch *loaded;
 
-    assert_refused(rf_replay_source(r, NULL, 0, 31, 1, &error), RF_ERR_ARGUMENT, "never hold 31");
+    assert_refused(rf_source_from_replay(r, NULL, 0, 31, 1, &error), RF_ERR_ARGUMENT, "never hold 31");
     assert_refused(rf_loader_next(loader, &loaded, &error), RF_ERR_SOURCE, "holds 0 of the 1 rows");
     push(r, 7, 1, false);
     ck_assert_int_eq(rf_loader_next(loader, &loaded, NULL), RF_OK);

@@ -49,7 +49,7 @@ END_TEST
 START_TEST(several_paths_are_read_in_the_order_given)
 {
     const char *paths[] = {write_text("z", counting_lines(0, 2)), write_text("a", counting_lines(2, 2))};
-    rf_source *source = rf_source_open_many(paths, 2, NULL, NULL);
+    rf_source *source = rf_source_open_many(paths, 2, NULL, NULL, NULL);
 
     assert_same_text(read_source(source, (rf_options){.shards = 1}), counting_lines(0, 4));
     rf_source_close(source);
@@ -79,9 +79,9 @@ START_TEST(what_cannot_be_read_is_refused_with_its_cause)
 {
     make_folder("d");
     ck_assert_int_eq(mkfifo(scratch_path("pipe"), 0600), 0);
-    assert_contains(refusal(scratch_path("gone"), NULL, RF_ERR_IO), "gone: No such file");
-    assert_contains(refusal(scratch_path("*.no"), NULL, RF_ERR_IO), "matches it as a glob");
-    assert_contains(refusal(scratch_path("d"), NULL, RF_ERR_IO), "holds no data files");
+    assert_contains(refusal(scratch_path("gone"), NULL, RF_ERR_FILE), "gone: No such file");
+    assert_contains(refusal(scratch_path("*.no"), NULL, RF_ERR_FILE), "matches it as a glob");
+    assert_contains(refusal(scratch_path("d"), NULL, RF_ERR_FILE), "holds no data files");
     assert_contains(refusal("/dev/null", NULL, RF_ERR_UNSUPPORTED), "a device or a socket");
     assert_contains(refusal(scratch_path(""), NULL, RF_ERR_UNSUPPORTED), "name a pipe by itself");
     assert_contains(refusal(NULL, NULL, RF_ERR_ARGUMENT), "NULL");
@@ -257,7 +257,7 @@ START_TEST(lines_that_change_under_the_loader_are_an_error)
     disturb(path, _i);
 
     const char *text = read_loader(loader);
-    assert_contains(text, text_of("error %d: %s: the file has changed", RF_ERR_IO, path));
+    assert_contains(text, text_of("error %d: %s: the file has changed", RF_ERR_FILE, path));
     ck_assert_int_eq(strncmp(text, counting_lines(1, 9999), (size_t)(strstr(text, "error") - text)), 0);
     rf_loader_close(loader);
 }
@@ -278,7 +278,7 @@ START_TEST(a_mapped_array_reports_writes_and_outlives_replacement)
         ck_assert_int_eq(((const int32_t *)rf_batch_data(batch, 0))[999], 1999);
         rf_batch_release(batch);
     } else {
-        ck_assert_int_eq(rf_loader_next(loader, &batch, &error), RF_ERR_IO);
+        ck_assert_int_eq(rf_loader_next(loader, &batch, &error), RF_ERR_FILE);
         assert_contains(error.message, "a.npy: the file has changed");
     }
     rf_loader_close(loader);

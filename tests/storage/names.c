@@ -98,7 +98,7 @@ START_TEST(braces_keep_their_own_order_and_every_name_must_exist)
     assert_same_text(read_path("{s-9*,s-10.jsonl,d}", NULL), counting_lines(0, 4));
     assert_same_text(read_path("s-10.jsonl::d/*", NULL), counting_lines(1, 3));
     assert_same_text(read_path("{s-9,s-10}.jsonl", NULL), counting_lines(7, 1));
-    assert_contains(refusal("s-{9..11}.jsonl", NULL, RF_ERR_IO), "s-11.jsonl: No such file");
+    assert_contains(refusal("s-{9..11}.jsonl", NULL, RF_ERR_FILE), "s-11.jsonl: No such file");
     assert_contains(refusal("s-{9..11.jsonl", NULL, RF_ERR_ARGUMENT), "s-{9..11.jsonl: the braces");
 }
 END_TEST
@@ -125,7 +125,7 @@ START_TEST(endings_choose_files_at_any_depth)
     ck_assert_str_eq(names_in(&list), "d/_b/_DSC.JPG d/a/2.jpg d/a/x.jpg/1.PNG d/c/_DSC.JPG ");
 
     ck_assert_int_eq(symlink("..", "d/a/up"), 0);
-    ck_assert_int_eq(rfi_files_add_ending(&list, "d", endings, &error), RF_ERR_IO);
+    ck_assert_int_eq(rfi_files_add_ending(&list, "d", endings, &error), RF_ERR_FILE);
     assert_contains(error.message, "d/a/up: the link leads back");
     rfi_files_free(&list);
 }
@@ -162,7 +162,7 @@ static const char *first_read(const file_digest *digest)
     ck_assert_int_eq(rfi_files_add_known(&list, scratch_path(""), "a", digest, NULL), RF_OK);
 
     const char *complaint = complaint_of(list.files);
-    ck_assert_int_eq(rfi_file_map(list.files, &m, NULL), *complaint ? RF_ERR_IO : RF_OK);
+    ck_assert_int_eq(rfi_file_map(list.files, &m, NULL), *complaint ? RF_ERR_FILE : RF_OK);
     rfi_mapping_free(&m);
     rfi_files_free(&list);
     return complaint;
@@ -224,7 +224,7 @@ START_TEST(a_promised_file_is_not_touched_until_read_and_then_stays_the_same)
     ck_assert_str_eq(complaint_of(&list.files[9999]), "");
     write_at_time(BLOB("abd"), 3);
     assert_contains(complaint_of(&list.files[9999]), "a: the file has changed");
-    ck_assert_int_eq(rfi_file_check_mapping(&list.files[9999], NULL), RF_ERR_IO);
+    ck_assert_int_eq(rfi_file_check_mapping(&list.files[9999], NULL), RF_ERR_FILE);
     rfi_files_free(&list);
 }
 END_TEST

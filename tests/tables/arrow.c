@@ -216,9 +216,9 @@ START_TEST(a_stream_that_fails_or_breaks_its_word_is_an_error)
     assert_contains(read_spec(&spec, "{`fields`:[`label`]}", 1), "{\"label\":8}\nerror -7: ");
     assert_contains(read_spec(&spec, "{`mode`:`map`}", 1), "refused -7: Arrow part 0: row 2: the well is dry");
     feed.fail_at = 0;
-    spec.lengths = VALUES(uint64_t, 5);
+    spec.part_lengths = VALUES(uint64_t, 5);
     assert_contains(read_spec(&spec, "", 1), "5 rows were promised, but there are 4");
-    spec.lengths = NULL;
+    spec.part_lengths = NULL;
     feed.table.array->children[2]->length = 3;
     assert_contains(read_spec(&spec, "", 1), "a batch does not have the buffers and children of its schema");
     feed.other = TABLE(arrow_column("label", "f", "1", "", NULL)).schema;

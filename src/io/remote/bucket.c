@@ -41,7 +41,7 @@ static rf_status on_page_body(fetch *f, const unsigned char *data, size_t size)
     bytes *xml = &((page *)f)->xml;
 
     if (xml->size + size > LARGEST_PAGE)
-        return rf_error_set(&f->error, RF_ERR_IO,
+        return rf_error_set(&f->error, RF_ERR_FILE,
                             "the answer is too long for a listing; is the endpoint an S3 server?");
     return rfi_bytes_append(xml, data, size) ? RF_OK : rfi_error_no_memory(&f->error);
 }
@@ -81,7 +81,7 @@ static rf_status list_page(page *p, const char *prefix, char **token, rf_error *
         rfi_error_prefix(error, "%s", p->fetch.url);
     if (next && *token && strcmp(next, *token) == 0)
         status =
-            rf_error_set(error, RF_ERR_IO, "%s: the server gives the same page of its listing again", p->fetch.url);
+            rf_error_set(error, RF_ERR_FILE, "%s: the server gives the same page of its listing again", p->fetch.url);
     free(*token);
     *token = next;
     rfi_bytes_free(&query);
@@ -101,7 +101,7 @@ static rf_status put_in_order(listing *l, const char *url, rf_error *error)
         qsort(l->objects.data, listing_count(l), sizeof(listed_object), compare_keys);
     for (size_t i = 1; i < listing_count(l); i++)
         if (compare_keys(listing_at(l, i - 1), listing_at(l, i)) == 0)
-            return rf_error_set(error, RF_ERR_IO, "%s: the server lists %s twice", url, listing_at(l, i)->key);
+            return rf_error_set(error, RF_ERR_FILE, "%s: the server lists %s twice", url, listing_at(l, i)->key);
     return (l->url = strdup(url)) ? RF_OK : rfi_error_no_memory(error);
 }
 
@@ -124,7 +124,7 @@ static rf_status list_all(store_client *c, const service *s, const char *url, lo
         *code = p.fetch.code;
         empty_pages = listing_count(&c->listed) == before ? empty_pages + 1 : 0;
         if (status == RF_OK && empty_pages > MOST_EMPTY_PAGES)
-            status = rf_error_set(error, RF_ERR_IO, "%s: the server's listing does not come to an end", url);
+            status = rf_error_set(error, RF_ERR_FILE, "%s: the server's listing does not come to an end", url);
     } while (status == RF_OK && token);
     free(token);
     return status == RF_OK ? put_in_order(&c->listed, url, error) : status;

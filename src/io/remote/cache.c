@@ -78,10 +78,10 @@ static uint64_t size_on_disk(const struct stat *status)
 static rf_status refuse_folder(const char *folder, rf_error *error)
 {
     if (errno == ENOSPC || errno == EDQUOT)
-        return rf_error_set(error, RF_ERR_IO,
+        return rf_error_set(error, RF_ERR_FILE,
                             "%s: the cache's disk is full; lower the option `cache_bytes`, or move it with `cache_dir`",
                             folder);
-    return rfi_error_errno(error, RF_ERR_IO, "%s: " ADVICE, folder);
+    return rfi_error_errno(error, RF_ERR_FILE, "%s: " ADVICE, folder);
 }
 
 static uint64_t default_capacity(const cache *c)
@@ -98,7 +98,8 @@ rf_status rfi_cache_open(cache *c, const char *root, uint64_t capacity, rf_error
     char folder[PATH_MAX];
 
     if (!rfi_cache_folder(folder, root, LAYOUT))
-        return rf_error_set(error, RF_ERR_IO, "URLs need a cache folder; set the option `cache_dir` or RINGFEED_CACHE");
+        return rf_error_set(error, RF_ERR_FILE,
+                            "URLs need a cache folder; set the option `cache_dir` or RINGFEED_CACHE");
     if (!(c->folder = realpath(folder, NULL)))
         return refuse_folder(folder, error);
 
@@ -264,7 +265,7 @@ static rf_status create(const cache *c, const entry_name *name, uint64_t size, i
 
     /* To pass it would raise a signal. */
     if (getrlimit(RLIMIT_FSIZE, &most) == 0 && size > most.rlim_cur)
-        return rf_error_set(error, RF_ERR_SYSTEM, "the cache needs a file of %" PRIu64 " bytes; raise `ulimit -f`",
+        return rf_error_set(error, RF_ERR_RESOURCE, "the cache needs a file of %" PRIu64 " bytes; raise `ulimit -f`",
                             size);
     if ((*fd = open_entry(c, name, O_RDWR | O_CREAT | O_EXCL)) < 0 && errno == ENOENT) {
         char folder[PATH_MAX];

@@ -117,13 +117,13 @@ static rf_status on_download_head(fetch *f, const answer *a)
         o->promise ? "restore it, or take a new snapshot" : "open it again once nothing writes to it";
 
     if (a->size != RF_UNKNOWN && a->size != o->size)
-        return rf_error_set(&f->error, RF_ERR_IO,
+        return rf_error_set(&f->error, RF_ERR_FILE,
                             "the object has changed since it was opened, from %" PRIu64 " bytes to %" PRIu64 "; %s",
                             o->size, a->size, advice);
     if (a->out_of_range || (o->tag && a->tag != o->tag))
-        return rf_error_set(&f->error, RF_ERR_IO, "the object has changed since it was opened; %s", advice);
+        return rf_error_set(&f->error, RF_ERR_FILE, "the object has changed since it was opened; %s", advice);
     if (a->first > f->from)
-        return rf_error_set(&f->error, RF_ERR_IO, "the server was asked for byte %" PRIu64 " and sends another part",
+        return rf_error_set(&f->error, RF_ERR_FILE, "the server was asked for byte %" PRIu64 " and sends another part",
                             f->from);
     if (!a->partial && !d->unranged && d->wanted.end - d->wanted.begin < o->size) {
         o->unranged = true;
@@ -140,7 +140,7 @@ static rf_status enter_block(download *d)
     if (d->unranged)
         return open_block(d, d->block, &d->fd, &d->fetch.error);
     d->fd = fcntl(d->claim, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    return d->fd >= 0 ? RF_OK : rfi_error_errno(&d->fetch.error, RF_ERR_SYSTEM, "cannot write to the cache");
+    return d->fd >= 0 ? RF_OK : rfi_error_errno(&d->fetch.error, RF_ERR_RESOURCE, "cannot write to the cache");
 }
 
 static rf_status flush(download *d)

@@ -88,7 +88,7 @@ rf_status rfi_engine_load(rf_error *error)
         return status;
     pthread_once(&once, initialise);
     if (initialised != CURLE_OK)
-        return rf_error_set(error, RF_ERR_SYSTEM, "libcurl: %s", rfi_curl.curl_easy_strerror(initialised));
+        return rf_error_set(error, RF_ERR_RESOURCE, "libcurl: %s", rfi_curl.curl_easy_strerror(initialised));
 
     const curl_version_info_data *about = rfi_curl.curl_version_info(CURLVERSION_NOW);
     if (about->version_num < LEAST_VERSION)
@@ -266,7 +266,7 @@ static rf_status ensure_thread(rf_error *error)
     const int failure = pthread_create(&engine.thread, NULL, run, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if ((errno = failure))
-        return rfi_error_errno(error, RF_ERR_SYSTEM, "cannot start a thread for the transfers");
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot start a thread for the transfers");
     engine.state = RUNNING;
     return RF_OK;
 }

@@ -53,7 +53,7 @@ static rf_status add_several(file_list *list, const remote_object *o, rf_error *
 
     if (status != RF_END)
         return status;
-    return rf_error_set(error, RF_ERR_IO, "%s: no object or folder has this name%s", o->url,
+    return rf_error_set(error, RF_ERR_FILE, "%s: no object or folder has this name%s", o->url,
                         is_pattern(o->url) ? " or matches it as a glob" : "");
 }
 

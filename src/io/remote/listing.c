@@ -137,17 +137,17 @@ rf_status rfi_listing_parse(listing *l, const char *xml, const char *prefix, cha
 
     *token = NULL;
     if (!page.at || !page.end || page.end < page.at)
-        return rf_error_set(error, RF_ERR_IO, "the answer is not a listing; is the endpoint that of an S3 server?");
+        return rf_error_set(error, RF_ERR_FILE, "the answer is not a listing; is the endpoint that of an S3 server?");
 
     const bool encoded = text_is(page, "EncodingType", "url");
     for (stretch rest = page, contents; find_element(rest, "Contents", &contents) || contents.at;
          rest.at = contents.end)
         if (!contents.end || !add_object(l, contents, encoded, prefix))
-            return rf_error_set(error, RF_ERR_IO,
+            return rf_error_set(error, RF_ERR_FILE,
                                 "the listing has an entry that is malformed, or that was not asked for");
     if (text_is(page, "IsTruncated", "true") && !(*token = text_of(page, "NextContinuationToken")))
         return rf_error_set(
-            error, RF_ERR_IO,
+            error, RF_ERR_FILE,
             "the listing is cut short with no way to go on, so the server lacks ListObjectsV2; name the "
             "objects with braces");
     return RF_OK;

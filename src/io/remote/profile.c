@@ -21,13 +21,13 @@ rf_status rfi_small_file(const char *path, char **text, rf_error *error)
 
     *text = NULL;
     if (!stream)
-        return rfi_error_errno(error, RF_ERR_IO, "%s", path);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s", path);
     while (ok && !feof(stream) && !ferror(stream) && all.size <= MOST_BYTES)
         ok = rfi_bytes_append(&all, chunk, fread(chunk, 1, sizeof chunk, stream));
 
     rf_status status = RF_OK;
     if (ferror(stream))
-        status = rfi_error_errno(error, RF_ERR_IO, "%s", path);
+        status = rfi_error_errno(error, RF_ERR_FILE, "%s", path);
     else if (all.size > MOST_BYTES)
         status = rf_error_set(error, RF_ERR_ARGUMENT, "%s: the file is too large to be one of keys", path);
     else if (!ok || !all.data || !(*text = strndup((const char *)all.data, all.size)))

@@ -220,7 +220,7 @@ static rf_status read_some(handle *h, uint64_t offset, unsigned char *data, size
         descriptor_close(&h->fd);
         rfi_cache_remove(c, &name);
         if (refetches == MOST_REFETCHES)
-            return rf_error_set(error, RF_ERR_IO,
+            return rf_error_set(error, RF_ERR_FILE,
                                 "%s: byte %" PRIu64 " is damaged each time that it is cached in %s; is that disk "
                                 "failing? The option `cache_dir` moves the cache",
                                 h->file->name, offset, c->folder);
@@ -262,7 +262,7 @@ rf_status rfi_remote_read(handle *h, uint64_t offset, void *data, size_t size, r
     rf_status status = ensure_reader(h, error);
 
     if (status == RF_OK && (offset > h->file->size || size > h->file->size - offset))
-        return rf_error_set(error, RF_ERR_IO, "%s: the object ends at byte %" PRIu64 ", before what is wanted of it",
+        return rf_error_set(error, RF_ERR_FILE, "%s: the object ends at byte %" PRIu64 ", before what is wanted of it",
                             h->file->name, h->file->size);
     for (size_t done = 0, some; status == RF_OK && done < size; done += some) {
         some = size - done;

@@ -118,11 +118,11 @@ rf_status rfi_request_redirect(fetch *f, const char *target)
 
     rfi_curl.curl_easy_getinfo(f->transfer->easy, CURLINFO_EFFECTIVE_URL, &current);
     if (++f->redirects > MOST_REDIRECTS)
-        return rf_error_set(&f->error, RF_ERR_IO, "the server redirects more than %d times", MOST_REDIRECTS);
+        return rf_error_set(&f->error, RF_ERR_FILE, "the server redirects more than %d times", MOST_REDIRECTS);
     if (!rfi_name_is_web(target))
-        return rf_error_set(&f->error, RF_ERR_IO, "the server redirects to something other than http or https");
+        return rf_error_set(&f->error, RF_ERR_FILE, "the server redirects to something other than http or https");
     if (strncasecmp(current, "https:", 6) == 0 && strncasecmp(target, "https:", 6) != 0)
-        return rf_error_set(&f->error, RF_ERR_IO, "the server redirects from https to http, which is not safe");
+        return rf_error_set(&f->error, RF_ERR_FILE, "the server redirects from https to http, which is not safe");
 
     /* Some versions of libcurl write the user and password of this request into the target. */
     const url_parts p = rfi_url_split(target);

@@ -154,7 +154,7 @@ static rf_status try_again(fetch *f, uint64_t most, uint64_t least_pause)
         return RF_AGAIN;
     }
     if (++f->tries >= min_u64(f->detached ? FEW_TRIES : most, f->client->tries))
-        return rf_error_set(&f->error, RF_ERR_IO, "%s; gave up after %" PRIu64 " %s%s", f->error.message, f->tries,
+        return rf_error_set(&f->error, RF_ERR_FILE, "%s; gave up after %" PRIu64 " %s%s", f->error.message, f->tries,
                             f->tries == 1 ? "try" : "tries",
                             f->tries == f->client->tries ? " (the option `tries`)" : "");
 
@@ -170,21 +170,21 @@ static rf_status judge_failure(fetch *f, CURLcode result)
 
     switch (result) {
     case CURLE_PEER_FAILED_VERIFICATION:
-        return rf_error_set(&f->error, RF_ERR_IO,
+        return rf_error_set(&f->error, RF_ERR_FILE,
                             "the server's certificate is not trusted, or not for this host; name its authority's "
                             "certificate with the option `ca_file`");
     case CURLE_SSL_CACERT_BADFILE:
-        return rf_error_set(&f->error, RF_ERR_IO, "cannot read certificates from %s; set the option `ca_file`",
+        return rf_error_set(&f->error, RF_ERR_FILE, "cannot read certificates from %s; set the option `ca_file`",
                             f->service->ca_file ? f->service->ca_file : "the system's store");
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:
-        return rf_error_set(&f->error, RF_ERR_IO, "the URL is malformed, or the server does not speak its protocol");
+        return rf_error_set(&f->error, RF_ERR_FILE, "the URL is malformed, or the server does not speak its protocol");
     case CURLE_OPERATION_TIMEDOUT:
-        rf_error_set(&f->error, RF_ERR_IO, "the server has sent nothing for %" PRIu64 " ms (the option `stall_ms`)",
+        rf_error_set(&f->error, RF_ERR_FILE, "the server has sent nothing for %" PRIu64 " ms (the option `stall_ms`)",
                      f->client->stall / MILLISECOND);
         return try_again(f, f->client->answered ? RF_UNLIMITED : FEW_TRIES, 0);
     default:
-        rf_error_set(&f->error, RF_ERR_IO, "%s", result == CURLE_OK ? "the server's answer stops short" : text);
+        rf_error_set(&f->error, RF_ERR_FILE, "%s", result == CURLE_OK ? "the server's answer stops short" : text);
         return try_again(f, f->client->answered ? RF_UNLIMITED : FEW_TRIES, 0);
     }
 }
@@ -215,13 +215,13 @@ static void describe_refusal(fetch *f)
 
     if (length > 48 || word[length] != '<')
         length = 0;
-    rf_error_set(&f->error, RF_ERR_IO, "the server answers %ld%s%.*s", f->code, length ? " " : "", length, word);
+    rf_error_set(&f->error, RF_ERR_FILE, "the server answers %ld%s%.*s", f->code, length ? " " : "", length, word);
     if (region && f->service->scheme == SCHEME_S3 && f->code < 404 && strcmp(region, f->service->region) != 0)
-        rf_error_set(&f->error, RF_ERR_IO,
+        rf_error_set(&f->error, RF_ERR_FILE,
                      "%s; the bucket is in %.*s, so set AWS_REGION or the option `region` to that", f->error.message,
                      (int)min_u64(strspn(region, WORD_LETTERS), 48), region);
     else
-        rf_error_set(&f->error, RF_ERR_IO, "%s%s", f->error.message, advice_for(f));
+        rf_error_set(&f->error, RF_ERR_FILE, "%s%s", f->error.message, advice_for(f));
 }
 
 static rf_status judge_refusal(fetch *f)
@@ -234,7 +234,7 @@ static rf_status judge_refusal(fetch *f)
         return rfi_request_redirect(f, target) == RF_OK ? RF_AGAIN : f->error.status;
     describe_refusal(f);
     if (f->code != 408 && f->code != 429 && f->code / 100 != 5)
-        return RF_ERR_IO;
+        return RF_ERR_FILE;
     rfi_curl.curl_easy_getinfo(f->transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
     return try_again(f, RF_UNLIMITED, min_u64(clock_from_seconds((double)seconds), LONGEST_PAUSE_ASKED));
 }

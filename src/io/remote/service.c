@@ -97,7 +97,7 @@ static rf_status load_profile_file(profile_file *f, const char *given, const cha
 
     rf_status status = access(path, F_OK) == 0 ? rfi_small_file(path, &f->text, error) : RF_END;
     if (status == RF_OK && !(f->path = realpath(path, NULL)))
-        status = rfi_error_errno(error, RF_ERR_IO, "%s", path);
+        status = rfi_error_errno(error, RF_ERR_FILE, "%s", path);
     free(path);
     return status == RF_END ? RF_OK : status;
 }
@@ -217,7 +217,7 @@ static rf_status make_absolute(char **path, rf_error *error)
     char *folder = realpath(".", NULL), *absolute = folder ? rfi_name_join(folder, *path) : NULL;
     free(folder);
     if (!absolute)
-        return rfi_error_errno(error, RF_ERR_IO, "%s", *path);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s", *path);
     free(*path);
     *path = absolute;
     return RF_OK;

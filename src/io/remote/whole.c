@@ -54,7 +54,7 @@ static rf_status assemble(const file *f, const uint64_t key[2], int fd, rf_error
 
     /* It has no checksums, so it must be on the disk before it has its name. */
     if (status == RF_OK && fdatasync(fd) != 0)
-        return rfi_error_errno(error, RF_ERR_IO, "%s: cannot write it to the cache in %s", f->name, c->folder);
+        return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot write it to the cache in %s", f->name, c->folder);
     return status;
 }
 
@@ -68,7 +68,7 @@ static rf_status make_whole(const file *f, const uint64_t key[2], rf_error *erro
 
     if (status == RF_END && !cache_has(c, &whole, f->size))
         return rf_error_set(
-            error, RF_ERR_IO,
+            error, RF_ERR_FILE,
             "%s: this format needs all %" PRIu64 " bytes of the object in the cache, which holds %" PRIu64
             "%s; raise the option `cache_bytes`, or copy the file to a disk",
             f->name, f->size, c->capacity,
@@ -113,7 +113,7 @@ rf_status rfi_remote_hold(const file *f, held_file *held, rf_error *error)
     }
     if (status < RF_OK)
         return status;
-    return rf_error_set(error, RF_ERR_IO,
+    return rf_error_set(error, RF_ERR_FILE,
                         "%s: it is removed from the cache as soon as it is there; raise the option `cache_bytes`",
                         f->name);
 }

@@ -1,6 +1,6 @@
 /* A checked copy of a source's fields, with the sizes that follow from them. */
-#ifndef RF_BATCH_SCHEMA_H
-#define RF_BATCH_SCHEMA_H
+#ifndef RF_BASE_SCHEMA_H
+#define RF_BASE_SCHEMA_H
 
 #include <ringfeed.h>
 
@@ -29,6 +29,9 @@ typedef struct {
 /* Call rfi_schema_free() whatever the result. */
 rf_status rfi_schema_init(schema *s, const rf_field *fields, size_t count, rf_error *error);
 void rfi_schema_free(schema *s);
+
+size_t rfi_class_count(const rf_field *field);
+bool rfi_classes_agree(const rf_field *a, const rf_field *b);
 
 /* Such as "id:int64,tokens:int32[?]". The caller frees it. NULL if memory runs out. */
 char *rfi_schema_text(const schema *s);

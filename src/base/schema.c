@@ -1,4 +1,4 @@
-#include "batch/schema.h"
+#include "base/schema.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,6 +36,43 @@ static bool is_string(rf_dtype dtype)
     return dtype == RF_BYTES || dtype == RF_TEXT;
 }
 
+size_t rfi_class_count(const rf_field *field)
+{
+    size_t count = 0;
+
+    while (field->classes && field->classes[count])
+        count++;
+    return count;
+}
+
+bool rfi_classes_agree(const rf_field *a, const rf_field *b)
+{
+    const size_t count = rfi_class_count(a);
+    bool same = count == rfi_class_count(b);
+
+    for (size_t i = 0; same && i < count; i++)
+        same = strcmp(a->classes[i], b->classes[i]) == 0;
+    return same;
+}
+
+/* The list and its names are one allocation. */
+static const char *const *copy_classes(const rf_field *field)
+{
+    const size_t count = rfi_class_count(field);
+    size_t size = (count + 1) * sizeof(char *);
+
+    for (size_t i = 0; i < count; i++)
+        size += strlen(field->classes[i]) + 1;
+
+    const char **copy = calloc(1, size);
+    char *next = copy ? (char *)(copy + count + 1) : NULL;
+    for (size_t i = 0; copy && i < count; i++) {
+        copy[i] = next;
+        next = stpcpy(next, field->classes[i]) + 1;
+    }
+    return copy;
+}
+
 static rf_status check_field(const rf_field *field, rf_error *error)
 {
     static const uint8_t zeros[sizeof field->reserved];
@@ -51,6 +88,8 @@ static rf_status check_field(const rf_field *field, rf_error *error)
                             rf_dtype_name(field->dtype));
     if (field->json && field->dtype != RF_TEXT)
         return rf_error_set(error, RF_ERR_ARGUMENT, "`json` is for text, not %s", rf_dtype_name(field->dtype));
+    if (field->classes && (field->dtype < RF_INT8 || field->dtype > RF_UINT64))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "`classes` is for integers, not %s", rf_dtype_name(field->dtype));
     if (memcmp(field->reserved, zeros, sizeof zeros) != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "`reserved` is not zero; initialise the whole rf_field");
     return RF_OK;
@@ -94,9 +133,10 @@ static rf_status add_field(schema *s, const rf_field *fields, rf_error *error)
         return RF_ERR_ARGUMENT;
     }
     field->name = strdup(given->name);
-    if (!field->name)
-        return rfi_error_no_memory(error);
+    field->classes = given->classes ? copy_classes(given) : NULL;
     s->count++;
+    if (!field->name || (given->classes && !field->classes))
+        return rfi_error_no_memory(error);
     s->variable_count += type->variable_dims > 0;
     s->row_bytes +=
         field->nullable + (type->variable_dims ? (1 + (size_t)type->ndim) * sizeof(int64_t) : type->row_bytes);
@@ -123,8 +163,10 @@ rf_status rfi_schema_init(schema *s, const rf_field *fields, size_t count, rf_er
 
 void rfi_schema_free(schema *s)
 {
-    for (size_t i = 0; i < s->count; i++)
+    for (size_t i = 0; i < s->count; i++) {
         free((char *)s->fields[i].name);
+        free((void *)s->fields[i].classes);
+    }
     free(s->fields);
     free(s->types);
     *s = (schema){0};

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/number.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 #include "view.h"
 
 /* Every cache line of a shuffled row is a miss, so about this much is asked for ahead of the copy. */

@@ -7,7 +7,7 @@
 
 #include "../tokens/tokens.h"
 #include "base/error.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 
 #define MAGIC "\x93NUMPY"
 #define MOST_HEADER_BYTES MIB

@@ -2,8 +2,8 @@
 #ifndef RF_LOADERS_ARRAY_SPOOL_H
 #define RF_LOADERS_ARRAY_SPOOL_H
 
+#include "base/draft.h"
 #include "extent.h"
-#include "io/draft.h"
 
 typedef struct {
     mapping memory; /* a buffer, and after rfi_spool_finish() all of the bytes */

@@ -10,7 +10,7 @@
 #endif
 
 #include "base/error.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 
 #define NOT_UTF8 "the text is not UTF-8; convert the file, as with `iconv -f CP1252 -t UTF-8`"
 #define OUT_OF_PLACE "a comma, colon, bracket or key is missing or out of place"

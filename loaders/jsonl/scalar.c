@@ -9,7 +9,7 @@
 
 #include "base/decimal.h"
 #include "base/number.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 #include "json.h"
 
 enum { SURE_DIGITS = 19 }; /* so many always fit in 64 bits */

@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/utf8.h"
 #include "decode.h"
 #include "folder.h"
-#include "io/utf8.h"
 #include "stage.h"
 
 enum { CURSOR_VERSION = 1 };

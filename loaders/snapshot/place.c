@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 #include "manifest.h"
 
 static bool append_text(bytes *out, const char *text, size_t size)

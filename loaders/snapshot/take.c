@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "../task/task.h"
+#include "base/draft.h"
 #include "base/error.h"
-#include "io/draft.h"
 #include "manifest.h"
 
 typedef struct {

@@ -7,7 +7,7 @@
 
 #include <ringfeed.h>
 
-#include "io/utf8.h"
+#include "base/utf8.h"
 
 /* A real, or an integer of either sign up to 2^64 - 1. */
 typedef struct {

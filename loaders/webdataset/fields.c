@@ -4,7 +4,7 @@
 
 #include "../picture/stage.h"
 #include "base/error.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 #include "webdataset.h"
 
 typedef struct {

@@ -7,7 +7,7 @@
 #include "../jsonl/jsonl.h"
 #include "base/error.h"
 #include "base/number.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 
 enum { JSON_DEPTH = 1000 };
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "io/utf8.h"
+#include "base/utf8.h"
 #include "webdataset.h"
 
 enum { CURSOR_VERSION = 1 };

@@ -13,11 +13,11 @@
 #include <xxhash.h>
 
 #include "base/descriptor.h"
+#include "base/draft.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
 #include "io/cache_folder.h"
-#include "io/draft.h"
 
 #define MAGIC UINT64_C(0x7865646E492D6672) /* "rf-Index" on a little-endian machine */
 #define BLOCK (256 * KIB)

@@ -3,7 +3,6 @@ libinternal_la_SOURCES += \
 	src/io/cache_folder.c src/io/cache_folder.h \
 	src/io/codec.h \
 	src/io/disk.c src/io/disk.h \
-	src/io/draft.c src/io/draft.h \
 	src/io/file.c src/io/file.h \
 	src/io/fingerprint.c src/io/fingerprint.h \
 	src/io/folder.c src/io/folder.h \
@@ -36,5 +35,4 @@ libinternal_la_SOURCES += \
 	src/io/remote/whole.c \
 	src/io/url.c src/io/url.h \
 	src/io/utf16.c \
-	src/io/utf8.h \
 	src/io/zstd.c

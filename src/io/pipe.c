@@ -11,8 +11,8 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/number.h"
+#include "base/pipes.h"
 
 #define MOST_KEPT (256 * MIB)
 #define BUSY RF_UNKNOWN
@@ -31,36 +31,8 @@ struct pipe_state {
     unsigned char *kept; /* the first bytes. Only the caller adds to them, before any fork */
     size_t kept_size, kept_capacity;
     bool opening, keeping;
-    _Atomic uint64_t *entry;
+    unsigned entry;
 };
-
-/* The identities of the pipes that sources read. */
-static _Atomic uint64_t open_pipes[256];
-
-static uint64_t identity_of(int fd)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? hash_pair(status.st_dev, status.st_ino) | 1 : 0;
-}
-
-static _Atomic uint64_t *enter(uint64_t identity)
-{
-    for (size_t i = 0; identity && i < COUNT_OF(open_pipes); i++)
-        if (atomic_compare_exchange_strong(&open_pipes[i], &(uint64_t){0}, identity))
-            return &open_pipes[i];
-    return NULL;
-}
-
-bool rfi_pipe_is_fed_by(int fd)
-{
-    const uint64_t identity = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY ? identity_of(fd) : 0;
-
-    for (size_t i = 0; identity && i < COUNT_OF(open_pipes); i++)
-        if (open_pipes[i] == identity)
-            return true;
-    return false;
-}
 
 int rfi_pipe_descriptor_named(const char *name)
 {
@@ -96,7 +68,7 @@ static rf_status open_descriptor(pipe_state *p, const char *name, rf_error *erro
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: this is a terminal; pipe the data in, or name a file",
                             name);
     p->start = S_ISREG(status.st_mode) ? lseek(p->fd, 0, SEEK_CUR) : -1;
-    p->entry = enter(identity_of(p->fd));
+    p->entry = rfi_pipes_enter(p->fd);
     fcntl(p->fd, F_SETPIPE_SZ, (int)MIB); /* fewer turns between the writer and us, where it is allowed */
     return RF_OK;
 }
@@ -120,8 +92,7 @@ void rfi_pipe_close(pipe_state *p)
 {
     if (!p)
         return;
-    if (p->entry)
-        *p->entry = 0;
+    rfi_pipes_leave(p->entry);
     descriptor_close(&p->fd);
     munmap(p->progress, sizeof *p->progress);
     free(p->kept);

@@ -18,7 +18,4 @@ rf_status rfi_pipe_read_some(const file *f, uint64_t offset, void *data, size_t 
 /* From now on, what is read is not kept. */
 void rfi_pipe_opened(pipe_state *p);
 
-/* Whether `fd` writes into a pipe that a source reads. A fork must close it, or the pipe would never end. */
-bool rfi_pipe_is_fed_by(int fd);
-
 #endif

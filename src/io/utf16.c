@@ -1,8 +1,8 @@
 /* UTF-16, as Windows tools write text, decoded into UTF-8. It is not compression, so a format asks for it by name. */
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "io/codec.h"
-#include "io/utf8.h"
 
 typedef struct {
     bool big_endian;

@@ -11,7 +11,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/number.h"
-#include "io/pipe.h"
+#include "base/pipes.h"
 
 void rfi_inherit_no_handlers(void)
 {
@@ -119,7 +119,7 @@ rf_status rfi_inherit_descriptors(int memory, bytes *files, rf_error *error)
          * A pipe that the caller feeds to a source would never end while we held its write end. The number stays taken,
          * so that a library which still holds it cannot reach another file through it.
          */
-        if ((is_gpu(fd) || rfi_pipe_is_fed_by(fd)) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))
+        if ((is_gpu(fd) || rfi_pipes_are_fed_by(fd)) && !replace(fd, open("/dev/null", O_RDWR | O_CLOEXEC)))
             close(fd);
         else if (is_input_file(fd) && !rfi_bytes_append(files, &fd, sizeof fd))
             status = rfi_error_no_memory(error);

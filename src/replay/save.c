@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "base/draft.h"
 #include "base/error.h"
-#include "io/draft.h"
 #include "replay/plea.h"
 #include "replay/priority.h"
 

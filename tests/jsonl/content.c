@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/utf8.h"
 #include "io/index.h"
-#include "io/utf8.h"
 #include "jsonl/seekable.h"
 #include "support/watch.h"
 

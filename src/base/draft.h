@@ -1,6 +1,6 @@
 /* A file that is written aside and then takes another's place in one step, so that its path never shows half of it. */
-#ifndef RF_IO_DRAFT_H
-#define RF_IO_DRAFT_H
+#ifndef RF_BASE_DRAFT_H
+#define RF_BASE_DRAFT_H
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
 /* UTF-8, strictly: no overlong forms, no surrogates, nothing past U+10FFFF. */
-#ifndef RF_IO_UTF8_H
-#define RF_IO_UTF8_H
+#ifndef RF_BASE_UTF8_H
+#define RF_BASE_UTF8_H
 
 #include <stdbool.h>
 #include <stddef.h>

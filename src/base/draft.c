@@ -1,4 +1,4 @@
-#include "io/draft.h"
+#include "base/draft.h"
 
 #include <inttypes.h>
 #include <libgen.h>

@@ -130,7 +130,7 @@ static rf_status refuse_copy(const array_region *region, uint64_t limit, rf_erro
     return rf_error_set(error, RF_ERR_UNSUPPORTED,
                         "%s: the data cannot be mapped as it is stored, and comes to more than %" PRIu64
                         " bytes unpacked; read it with mode=iterable, store it uncompressed, or raise "
-                        "`max_unpacked_bytes`",
+                        "`max_map_bytes`",
                         region->extent.name, limit);
 }
 
@@ -188,7 +188,7 @@ static rf_status copy_regions(array_files *files, copy_list *copies, rf_error *e
 rf_status rfi_array_files_reach(array_files *files, const request *r, bool in_order, rf_error *error)
 {
     array_piece *const pieces = files->set.pieces, *const end = pieces + files->set.piece_count;
-    copy_list copies = {.limit = option_count(r->options, &rfi_array_options[MAX_UNPACKED_BYTES])};
+    copy_list copies = {.limit = option_count(r->options, &rfi_array_options[MAX_MAP_BYTES])};
     size_t regions = 1;
     rf_status status = RF_OK;
 

@@ -9,11 +9,11 @@
 #include "set.h"
 
 /* These begin the table of every format of arrays or tokens. */
-enum { MAX_UNPACKED_BYTES, MAX_RECORD_BYTES, ARRAY_OPTION_COUNT };
+enum { MAX_MAP_BYTES, MAX_RECORD_BYTES, ARRAY_OPTION_COUNT };
 /* clang-format off */
 #define ARRAY_OPTIONS                                                                                  \
-    [MAX_UNPACKED_BYTES] = {.name = "max_unpacked_bytes", .type = OPTION_COUNT, .least = 16 * MIB,     \
-                            .most = UINT64_C(1) << 50, .fallback = 16384 * MIB},                       \
+    [MAX_MAP_BYTES] = {.name = "max_map_bytes", .type = OPTION_COUNT, .least = 16 * MIB,               \
+                       .most = UINT64_C(1) << 53, .fallback = 16384 * MIB},                            \
     [MAX_RECORD_BYTES] = {.name = "max_record_bytes", .type = OPTION_COUNT, .least = 1,                \
                           .most = UINT64_C(1) << 46, .fallback = 256 * MIB}
 /* clang-format on */

@@ -1,13 +1,14 @@
-/* NumPy's .npy: a magic, a version, and a header that is a Python literal, then the array. */
+/* The header of NumPy's .npy: a magic, a version, and a Python literal that describes the array after it. */
 #include <ctype.h>
 #include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../tokens/tokens.h"
 #include "base/error.h"
+#include "base/number.h"
 #include "base/utf8.h"
+#include "region.h"
 
 #define MAGIC "\x93NUMPY"
 #define MOST_HEADER_BYTES MIB
@@ -319,7 +320,7 @@ static bool read_dictionary(parser *p)
     return require(p, "}") && ((!peek(p) && p->at == p->end) || expected(p, "its end"));
 }
 
-static bool recognise(const unsigned char *head, size_t size)
+bool rfi_npy_recognise(const unsigned char *head, size_t size)
 {
     return size >= MAGIC_SIZE && memcmp(head, MAGIC, MAGIC_SIZE) == 0;
 }
@@ -332,7 +333,7 @@ static rf_status read_preamble(extent_reader *in, int *version, size_t *header_s
 
     if (status != RF_OK)
         return status;
-    if (!recognise(start, sizeof start))
+    if (!rfi_npy_recognise(start, sizeof start))
         return rf_error_set(error, RF_ERR_FORMAT, "this is not a .npy file, which begins with \\x93NUMPY");
     *version = start[MAGIC_SIZE];
     if (*version < 1 || *version > 3 || start[MAGIC_SIZE + 1] != 0)
@@ -368,27 +369,3 @@ rf_status rfi_npy_read_header(extent_reader *in, const void *context, array_layo
     free(text);
     return status;
 }
-
-static rf_source *open_npy(request *r, rf_error *error)
-{
-    array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
-
-    if (!files)
-        return NULL;
-    if (rfi_tokens_are_cut(r))
-        return rfi_array_files_as_tokens(files, r, error);
-    if (rfi_tokens_check_dtype(files->set.pieces->regions, r, error) == RF_OK)
-        return rfi_array_files_as_rows(files, r, error);
-    rfi_array_files_free(files);
-    return NULL;
-}
-
-static const char *const endings[] = {".npy", NULL};
-
-const format rfi_format_npy = {.name = "npy",
-                               .endings = endings,
-                               .options = rfi_token_options,
-                               .stages = rfi_token_stages,
-                               .has_map_mode = true,
-                               .recognise = recognise,
-                               .open = open_npy};

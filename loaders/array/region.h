@@ -59,6 +59,7 @@ typedef struct {
 /* Reads up to where the items begin, into a zeroed layout. An error of its own making does not name the file. */
 typedef rf_status header_reader(extent_reader *in, const void *context, array_layout *layout, rf_error *error);
 
+bool rfi_npy_recognise(const unsigned char *head, size_t size);
 header_reader rfi_npy_read_header;
 
 /* For a header reader: exactly `size` bytes, or an error. */

@@ -2,7 +2,7 @@
 #ifndef RF_LOADERS_ARRAY_SET_H
 #define RF_LOADERS_ARRAY_SET_H
 
-#include "../tokens/ids.h"
+#include "ids.h"
 #include "region.h"
 
 /* The rows of one file, or of the caller's memory. */

@@ -8,17 +8,15 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "ids.h"
 
 const option rfi_document_options[] = {
+    ID_OPTIONS,
     [DOCUMENTS] = {.name = "documents", .type = OPTION_NAMES},
     [PACK] = {.name = "pack", .type = OPTION_COUNT, .least = 1, .most = MOST_ROW_TOKENS},
     [MAX_TOKENS] = {.name = "max_tokens", .type = OPTION_COUNT, .least = 1, .most = MOST_ROW_TOKENS},
-    [SPLIT] = {.name = "split", .type = OPTION_TEXT},
+    [CUT] = {.name = "cut", .type = OPTION_TEXT},
     [POOL_TOKENS] = {.name = "pool_tokens", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX, .fallback = 1 << 20},
     [DOCUMENT_PARTS] = {.name = "document_parts", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX},
-    [VOCAB_SIZE] = {.name = "vocab_size", .type = OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53},
-    [WIDEN] = {.name = "widen", .type = OPTION_TEXT},
     {0},
 };
 
@@ -110,18 +108,18 @@ static size_t keep_fields(regrouping *g, const request *r, rf_field *fields)
     return g->kept_count + 2;
 }
 
-static rf_status read_split(regrouping *g, const request *r, rf_error *error)
+static rf_status read_cut(regrouping *g, const request *r, rf_error *error)
 {
-    static const char *const names[] = {[SPLIT_NEVER] = "never", [SPLIT_LONG] = "long", [SPLIT_ANYWHERE] = "anywhere"};
-    const char *given = cJSON_GetStringValue(document_option(r, SPLIT));
-    const split_rule last = g->packs ? SPLIT_ANYWHERE : SPLIT_LONG;
+    static const char *const names[] = {[CUT_NEVER] = "never", [CUT_LONG] = "long", [CUT_ANYWHERE] = "anywhere"};
+    const char *given = cJSON_GetStringValue(document_option(r, CUT));
+    const cut_rule last = g->packs ? CUT_ANYWHERE : CUT_LONG;
 
-    g->split = g->packs && !given ? SPLIT_ANYWHERE : SPLIT_NEVER;
-    for (; given && strcmp(given, names[g->split]) != 0; g->split++)
-        if (g->split == last)
+    g->cut = g->packs && !given ? CUT_ANYWHERE : CUT_NEVER;
+    for (; given && strcmp(given, names[g->cut]) != 0; g->cut++)
+        if (g->cut == last)
             return rf_error_set(
                 error, RF_ERR_ARGUMENT,
-                "the option `split` must be \"never\", \"long\" or, with `pack`, \"anywhere\", not \"%s\"", given);
+                "the option `cut` must be \"never\", \"long\" or, with `pack`, \"anywhere\", not \"%s\"", given);
     return RF_OK;
 }
 
@@ -158,12 +156,12 @@ static rf_status configure(regrouping *g, const request *r, rf_error *error)
         g->pool_tokens = max_u64(g->pool_tokens, min_u64(64, MOST_ROW_TOKENS / g->limit) * g->limit);
     g->units = !info->iterable ? info->length : info->parts ? info->parts : 1;
     g->parts = clamp_u64(choose_parts(g, r), 1, max_u64(g->units, 1));
-    return read_split(g, r, error) == RF_OK ? find_tokens(info, r, &g->tokens, error) : RF_ERR_ARGUMENT;
+    return read_cut(g, r, error) == RF_OK ? find_tokens(info, r, &g->tokens, error) : RF_ERR_ARGUMENT;
 }
 
 static char *make_fingerprint(const regrouping *g)
 {
-    const uint64_t numbers[] = {g->packs, g->limit, g->split, g->pool_tokens, g->units, g->parts, g->tokens};
+    const uint64_t numbers[] = {g->packs, g->limit, g->cut, g->pool_tokens, g->units, g->parts, g->tokens};
     uint64_t hash = 0;
     char *text;
 
@@ -198,7 +196,7 @@ static rf_source *publish(regrouping *g, const request *r, rf_error *error)
     spec.destroy = destroy;
     spec.parts = g->parts;
     spec.whole_batches = !g->packs;
-    spec.length = !g->packs && g->split == SPLIT_NEVER && info->length != RF_UNKNOWN ? info->length : 0;
+    spec.length = !g->packs && g->cut == CUT_NEVER && info->length != RF_UNKNOWN ? info->length : 0;
     if (!info->replayable) {
         spec.tell = NULL;
         spec.seek = NULL;
@@ -296,7 +294,7 @@ static rf_source *with_id_rule(rf_source *source, const request *r, rf_error *er
 
 static rf_status refuse_idle_options(const request *r, rf_error *error)
 {
-    static const int dependent[] = {SPLIT, POOL_TOKENS, DOCUMENT_PARTS, DOCUMENTS};
+    static const int dependent[] = {CUT, POOL_TOKENS, DOCUMENT_PARTS, DOCUMENTS};
 
     for (size_t i = 0; i < COUNT_OF(dependent); i++)
         if (document_option(r, dependent[i]) && !(dependent[i] == DOCUMENTS && rfi_id_rule_is_asked(r)))

@@ -8,11 +8,11 @@
 #ifndef RF_LOADERS_TOKENS_DOCUMENTS_H
 #define RF_LOADERS_TOKENS_DOCUMENTS_H
 
-#include "../format.h"
+#include "../array/ids.h"
 
 #define MOST_ROW_TOKENS (UINT64_C(1) << 24)
 
-enum { DOCUMENTS, PACK, MAX_TOKENS, SPLIT, POOL_TOKENS, DOCUMENT_PARTS, VOCAB_SIZE, WIDEN };
+enum { DOCUMENTS = ID_OPTION_COUNT, PACK, MAX_TOKENS, CUT, POOL_TOKENS, DOCUMENT_PARTS };
 
 extern const option rfi_document_options[];
 
@@ -31,7 +31,7 @@ static inline bool documents_are_regrouped(const request *r)
 
 /* The rest is shared by the files of the stage. */
 
-typedef enum { SPLIT_NEVER, SPLIT_LONG, SPLIT_ANYWHERE } split_rule;
+typedef enum { CUT_NEVER, CUT_LONG, CUT_ANYWHERE } cut_rule;
 
 /* A field of the source beneath that is passed on. */
 typedef struct {
@@ -46,7 +46,7 @@ typedef struct {
     size_t tokens; /* which of the inner fields has them */
     bool packs;    /* into rows of `limit` tokens; otherwise batches have at most so many */
     uint64_t limit;
-    split_rule split;
+    cut_rule cut;
     uint64_t pool_tokens;
     uint64_t units, parts; /* each part is a run of the inner source's parts, or of its indices */
     size_t kept_count;

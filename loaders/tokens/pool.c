@@ -139,11 +139,11 @@ bool rfi_pool_plan(pool *p, const regrouping *g, size_t most_rows, uint64_t key)
     if (count == 0)
         return true;
     for (size_t i = 0; i < count; i++) {
-        slices[i].group = g->split == SPLIT_ANYWHERE ? 0 : slices[i].length;
+        slices[i].group = g->cut == CUT_ANYWHERE ? 0 : slices[i].length;
         slices[i].rank = order_of(key, i);
     }
     qsort(slices, count, sizeof *slices, compare);
-    if (g->split == SPLIT_ANYWHERE)
+    if (g->cut == CUT_ANYWHERE)
         return fill_rows(p, g->limit);
     if (!g->packs)
         fill_batches(slices, count, g->limit, most_rows);

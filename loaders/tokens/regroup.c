@@ -175,9 +175,9 @@ static rf_status check_document(const iterator *it, rf_error *cause)
         if (kept->per_token && (uint64_t)*rf_sample_shape(it->document, kept->index) != it->length)
             return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, but `%s` has %" PRId64 " values",
                                 it->length, kept->field->name, *rf_sample_shape(it->document, kept->index));
-    if (g->split == SPLIT_NEVER && it->length > g->limit)
+    if (g->cut == CUT_NEVER && it->length > g->limit)
         return rf_error_set(cause, RF_ERR_SAMPLE,
-                            "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set split=long",
+                            "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set cut=long",
                             it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
     return RF_OK;
 }
@@ -218,7 +218,7 @@ static rf_status peek(iterator *it, rf_sample *rows)
 static bool take_slice(iterator *it)
 {
     const regrouping *g = it->g;
-    const uint64_t most = g->split == SPLIT_ANYWHERE ? g->pool_tokens - it->pool.tokens : g->limit;
+    const uint64_t most = g->cut == CUT_ANYWHERE ? g->pool_tokens - it->pool.tokens : g->limit;
     const uint64_t length = min_u64(it->length - it->here.taken, most);
 
     if ((length > 0 || !g->packs) && !rfi_pool_add(&it->pool, g, it->document, it->here.taken, length))

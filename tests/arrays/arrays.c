@@ -234,7 +234,7 @@ START_TEST(compressed_arrays_are_streamed_and_checked_to_their_end)
 
     const blob wide = npy_blob(1, "{'descr': '|u1', 'fortran_order': False, 'shape': (9, 999999999999)}", BLOB(""));
     assert_contains(refusal(write_blob("a", gzipped(wide)), iterable, RF_ERR_UNSUPPORTED), "`max_record_bytes`");
-    assert_contains(refusal(scratch_path("a"), NULL, RF_ERR_UNSUPPORTED), "`max_unpacked_bytes`");
+    assert_contains(refusal(scratch_path("a"), NULL, RF_ERR_UNSUPPORTED), "`max_map_bytes`");
 }
 END_TEST
 
@@ -252,7 +252,7 @@ START_TEST(unpacking_is_bounded_and_leaves_no_file)
         packed = joined(packed, zstd_compressed((blob){memset(row, i, MIB), MIB}));
 
     const char *path = write_blob("a", packed);
-    assert_contains(refusal(path, "{\"max_unpacked_bytes\":70000000}", RF_ERR_UNSUPPORTED), "mode=iterable");
+    assert_contains(refusal(path, "{\"max_map_bytes\":70000000}", RF_ERR_UNSUPPORTED), "mode=iterable");
     setenv("TMPDIR", scratch_path("folder"), 1);
     assert_contains(refusal(path, NULL, RF_ERR_FILE), "set TMPDIR");
     ck_assert_int_eq(mkdir(scratch_path("folder"), 0700), 0);

@@ -90,7 +90,7 @@ START_TEST(packed_rows_show_where_each_document_lies)
     assert_same_text(read_staged(&c, "\"documents\":[\"t\",\"l\"],\"pack\":4"),
                      "{\"t\":[1,2,3,4],\"l\":[-1,-2,-3,-4],\"segments\":[1,1,1,2],\"positions\":[0,1,2,0]}\n"
                      "{\"t\":[5,6,7,0],\"l\":[-5,-6,-7,0],\"segments\":[1,1,2,0],\"positions\":[0,1,0,0]}\n");
-    assert_same_text(read_staged(&c, "\"documents\":[\"t\"],\"pack\":4,\"split\":\"never\",\"widen\":\"int64\""),
+    assert_same_text(read_staged(&c, "\"documents\":[\"t\"],\"pack\":4,\"cut\":\"never\",\"widen\":\"int64\""),
                      "{\"t\":[4,5,6,7],\"segments\":[1,1,1,2],\"positions\":[0,1,2,0]}\n"
                      "{\"t\":[1,2,3,0],\"segments\":[1,1,1,0],\"positions\":[0,1,2,0]}\n");
 }
@@ -129,8 +129,8 @@ START_TEST(options_that_make_no_sense_are_refused)
         {"\"pack\":4,\"documents\":[\"t\",\"id\"]", "names `id`"},
         {"\"pack\":4,\"max_tokens\":4", "not both"},
         {"\"pack\":4,\"mode\":\"map\"", "read in order"},
-        {"\"max_tokens\":4,\"split\":\"anywhere\"", "with `pack`"},
-        {"\"split\":\"long\"", "does nothing without"},
+        {"\"max_tokens\":4,\"cut\":\"anywhere\"", "with `pack`"},
+        {"\"cut\":\"long\"", "does nothing without"},
     };
     const corpus c = corpus_of((int[]){1}, 1);
     rf_error error;
@@ -272,7 +272,7 @@ START_TEST(every_token_comes_once_or_is_reported_and_a_resume_changes_nothing)
     const char *const *way = ways[_i / 4];
     const corpus c = random_corpus((uint64_t)_i, 90, -2, _i % 3 ? 14 : 45);
     rf_source *source = staged(&c, _i & 1,
-                               text_of("\"documents\":[\"t\",\"l\"],\"%s\":12,\"split\":\"%s\",\"pool_tokens\":30,"
+                               text_of("\"documents\":[\"t\",\"l\"],\"%s\":12,\"cut\":\"%s\",\"pool_tokens\":30,"
                                        "\"document_parts\":3",
                                        way[0], way[1]));
     rf_options options = {
@@ -301,7 +301,7 @@ START_TEST(little_of_a_budget_or_a_row_goes_to_padding)
 {
     const corpus c = random_corpus(1, 600, 1, 2000);
     rf_source *source = staged(
-        &c, false, text_of("\"documents\":[\"t\",\"l\"],\"%s\":4096,\"split\":\"never\"", _i ? "pack" : "max_tokens"));
+        &c, false, text_of("\"documents\":[\"t\",\"l\"],\"%s\":4096,\"cut\":\"never\"", _i ? "pack" : "max_tokens"));
     const rf_options options = {.size = sizeof options, .batch_size = 4096 >> 9 * _i, .shuffle = true};
     rf_loader *loader = rf_loader_open(source, &options, NULL);
     int64_t shape[RF_MAX_DIMS + 1], cells = 0, batches = 0;

@@ -267,7 +267,7 @@ START_TEST(the_fingerprint_follows_the_cut)
                                        "\"eos\":2",
                                        "\"bos\":1",
                                        "\"eos\":1,\"pack\":2",
-                                       "\"eos\":1,\"pack\":2,\"split\":\"long\"",
+                                       "\"eos\":1,\"pack\":2,\"cut\":\"long\"",
                                        "\"eos\":1,\"pack\":2,\"pool_tokens\":2",
                                        "\"eos\":1,\"max_tokens\":2",
                                        "\"eos\":1,\"max_tokens\":3"};

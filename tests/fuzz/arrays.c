@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         "\"tokens\",\"dtype\":\"uint16\",\"eos\":1",
         "\"tokens\",\"dtype\":\"uint16\",\"eos\":1,\"pack\":5,\"pool_tokens\":10,\"vocab_size\":60000",
         "\"megatron\"",
-        "\"megatron\",\"max_tokens\":9,\"split\":\"long\"",
+        "\"megatron\",\"max_tokens\":9,\"cut\":\"long\"",
     };
     static const uint8_t tokens[MEGATRON_BYTES];
     char options[256];
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     const size_t way = data[0] / 2U % (sizeof ways / sizeof *ways);
     snprintf(options, sizeof options,
-             "{\"format\":%s,\"mode\":\"%s\",\"max_unpacked_bytes\":16777216,\"max_record_bytes\":65536}", ways[way],
+             "{\"format\":%s,\"mode\":\"%s\",\"max_map_bytes\":16777216,\"max_record_bytes\":65536}", ways[way],
              data[0] % 2 ? "iterable" : "map");
     if (access("a.bin", F_OK) != 0)
         fuzz_file("a.bin", tokens, sizeof tokens);

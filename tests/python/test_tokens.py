@@ -88,7 +88,7 @@ def test_packing_json_lines_keeps_each_document_with_its_labels(cat, tmp_path, t
     records = ({"text": "left out", "ids": ids, "labels": [-id for id in ids]} for ids in expected)
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
 
-    rows = cat(tmp_path / "a.jsonl", "--shuffle", "--workers", 2, documents=["ids", "labels"], pack=512, split="never")
+    rows = cat(tmp_path / "a.jsonl", "--shuffle", "--workers", 2, documents=["ids", "labels"], pack=512, cut="never")
     ids, labels, segments = (np.array([row[key] for row in rows]) for key in ("ids", "labels", "segments"))
     found = [
         tuple(row[marks == n]) for row, marks in zip(ids, segments, strict=True) for n in range(1, marks.max() + 1)

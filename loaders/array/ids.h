@@ -4,6 +4,14 @@
 
 #include "../format.h"
 
+/* These begin the table of each stage that offers them. */
+enum { VOCAB_SIZE, WIDEN, ID_OPTION_COUNT };
+/* clang-format off */
+#define ID_OPTIONS                                                                                      \
+    [VOCAB_SIZE] = {.name = "vocab_size", .type = OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53}, \
+    [WIDEN] = {.name = "widen", .type = OPTION_TEXT}
+/* clang-format on */
+
 /* All zero does nothing. */
 typedef struct {
     rf_dtype stored, delivered;

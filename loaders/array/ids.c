@@ -3,22 +3,22 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "documents.h"
-
 /* Loops of a constant length become vector code at -O2. */
 enum { BLOCK = 32, CHECKED_BLOCK = 128 };
 
 #define INLINED inline __attribute__((always_inline))
 
+static const option options[] = {ID_OPTIONS};
+
 bool rfi_id_rule_is_asked(const request *r)
 {
-    return document_option(r, VOCAB_SIZE) || document_option(r, WIDEN);
+    return option_value(r->options, &options[VOCAB_SIZE]) || option_value(r->options, &options[WIDEN]);
 }
 
 rf_status rfi_id_rule_read(id_rule *rule, const request *r, rf_field *fields, size_t count, rf_error *error)
 {
-    const char *widen = cJSON_GetStringValue(document_option(r, WIDEN));
-    const uint64_t vocabulary = option_count(r->options, &rfi_document_options[VOCAB_SIZE]);
+    const char *widen = cJSON_GetStringValue(option_value(r->options, &options[WIDEN]));
+    const uint64_t vocabulary = option_count(r->options, &options[VOCAB_SIZE]);
 
     if (!rfi_id_rule_is_asked(r))
         return RF_OK;

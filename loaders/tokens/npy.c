@@ -1,0 +1,26 @@
+/* The .npy format: rows, unless the options cut its one array as a run of tokens. */
+#include "tokens.h"
+
+static rf_source *open_npy(request *r, rf_error *error)
+{
+    array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
+
+    if (!files)
+        return NULL;
+    if (rfi_tokens_are_cut(r))
+        return rfi_array_files_as_tokens(files, r, error);
+    if (rfi_tokens_check_dtype(files->set.pieces->regions, r, error) == RF_OK)
+        return rfi_array_files_as_rows(files, r, error);
+    rfi_array_files_free(files);
+    return NULL;
+}
+
+static const char *const endings[] = {".npy", NULL};
+
+const format rfi_format_npy = {.name = "npy",
+                               .endings = endings,
+                               .options = rfi_token_options,
+                               .stages = rfi_token_stages,
+                               .has_map_mode = true,
+                               .recognise = rfi_npy_recognise,
+                               .open = open_npy};

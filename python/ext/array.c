@@ -38,7 +38,7 @@ static PyObject *buffer_new(const void *data, size_t size, PyObject *owner)
     return PyByteArray_FromStringAndSize(data, (Py_ssize_t)size);
 }
 
-static PyObject *shape_new(int ndim, const int64_t *shape)
+PyObject *shape_new(int ndim, const int64_t *shape)
 {
     PyObject *tuple = PyTuple_New(ndim);
 
@@ -70,41 +70,6 @@ PyObject *string_new(rf_dtype dtype, const void *data, size_t size)
     if (dtype == RF_BYTES)
         return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
     return PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "surrogateescape"); /* a file's name may be any bytes */
-}
-
-PyObject *fields_to_tuple(const rf_field *fields, size_t count)
-{
-    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-
-    for (size_t i = 0; tuple && i < count; i++) {
-        const rf_field *f = &fields[i];
-        PyObject *item = Py_BuildValue("NsNNNN", string_new(RF_TEXT, f->name, strlen(f->name)), rf_dtype_name(f->dtype),
-                                       shape_new(f->ndim, f->shape), PyBool_FromLong(f->nullable),
-                                       PyBool_FromLong(f->padded), PyBool_FromLong(f->json));
-        if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-bool field_parse(PyObject *tuple, rf_field *field)
-{
-    const char *name, *dtype;
-    int nullable, padded, json;
-    PyObject *shape;
-
-    if (!PyArg_ParseTuple(tuple, "ssO!ppp", &name, &dtype, &PyTuple_Type, &shape, &nullable, &padded, &json))
-        return false;
-    *field = (rf_field){.name = name, .dtype = RF_BOOL, .nullable = nullable, .padded = padded, .json = json};
-    while (rf_dtype_name(field->dtype) && strcmp(rf_dtype_name(field->dtype), dtype) != 0)
-        field->dtype++;
-    if (!rf_dtype_name(field->dtype))
-        PyErr_Format(PyExc_TypeError, "the field `%s` is %s, which no batch can hold", name, dtype);
-    else if (PyTuple_Size(shape) > RF_MAX_DIMS)
-        PyErr_Format(PyExc_ValueError, "the field `%s` has more than %d dimensions", name, RF_MAX_DIMS);
-    for (; !PyErr_Occurred() && field->ndim < PyTuple_Size(shape); field->ndim++)
-        field->shape[field->ndim] = PyLong_AsLongLong(PyTuple_GetItem(shape, field->ndim));
-    return !PyErr_Occurred();
 }
 
 static PyObject *buffer_at(PyObject *module, PyObject *arguments)

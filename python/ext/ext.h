@@ -60,9 +60,22 @@ PyObject *array_new(rf_dtype dtype, int ndim, const int64_t *shape, const void *
 /* A str or a bytes. */
 PyObject *string_new(rf_dtype dtype, const void *data, size_t size);
 
-/* Fields are (name, dtype's name, shape, nullable, padded, json). A parsed one points into its tuple. */
-PyObject *fields_to_tuple(const rf_field *fields, size_t count);
-bool field_parse(PyObject *tuple, rf_field *field);
+PyObject *shape_new(int ndim, const int64_t *shape);
+
+/* ---- fields.c ---- */
+
+/* A tuple of ringfeed.Field. */
+PyObject *fields_wrap(const rf_field *fields, size_t count);
+
+typedef struct {
+    rf_field *at;
+    size_t count;
+    PyObject *owner; /* of the names */
+} field_list;
+
+/* An "O&" converter from a sequence of ringfeed.Field to a zeroed list, for fields_free() if the parse succeeds. */
+int fields_convert(PyObject *sequence, void *list);
+void fields_free(field_list *list);
 
 /* ---- source.c ---- */
 

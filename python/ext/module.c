@@ -5,7 +5,7 @@ static _Thread_local PyObject *deferred;
 
 PyObject *error_object(const rf_error *error)
 {
-    PyObject *errors = PyImport_ImportModule("ringfeed.errors");
+    PyObject *errors = PyImport_ImportModule("ringfeed._errors");
     PyObject *message = PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "backslashreplace");
     PyObject *made = errors && message ? PyObject_CallMethod(errors, "from_status", "iOiL", error->status, message,
                                                              error->worker, (long long)error->sample)

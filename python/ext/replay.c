@@ -264,31 +264,27 @@ static PyObject *replay_describe(replay_object *self, PyObject *unused)
 {
     (void)unused;
     return Py_BuildValue("skNd", rf_replay_handle(self->replay), self->spec->capacity,
-                         fields_to_tuple(self->spec->fields, self->spec->field_count), self->spec->alpha);
+                         fields_wrap(self->spec->fields, self->spec->field_count), self->spec->alpha);
 }
 
 static PyObject *create(PyObject *module, PyObject *arguments)
 {
     rf_replay_spec spec = {.size = sizeof spec};
-    PyObject *described, *ends, *made = NULL;
+    field_list fields = {0};
+    PyObject *ends, *made = NULL;
     size_t end_count;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "kO!kdOk", &spec.capacity, &PyList_Type, &described, &spec.seed, &spec.alpha,
-                          &ends, &spec.max_pushers))
+    if (!PyArg_ParseTuple(arguments, "KO&KdOK", &spec.capacity, fields_convert, &fields, &spec.seed, &spec.alpha, &ends,
+                          &spec.max_pushers))
         return NULL;
-    spec.field_count = (size_t)PyList_Size(described);
-
-    rf_field *fields = calloc(spec.field_count + 1, sizeof *fields);
-    bool good = fields || PyErr_NoMemory();
-    for (size_t f = 0; good && f < spec.field_count; f++)
-        good = field_parse(PyList_GetItem(described, (Py_ssize_t)f), &fields[f]);
-    spec.fields = fields;
-    if (good && (ends == Py_None || (spec.episode_ends = strings_parse(ends, &end_count))))
+    spec.fields = fields.at;
+    spec.field_count = fields.count;
+    if (ends == Py_None || (spec.episode_ends = strings_parse(ends, &end_count)))
         made = replay_wrap(rf_replay_create(&spec, &error), &error);
     free((void *)spec.episode_ends);
-    free(fields);
+    fields_free(&fields);
     return made;
 }
 

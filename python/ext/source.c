@@ -48,31 +48,9 @@ static PyObject *source_describe(source_object *self, PyObject *unused)
     const rf_source_info *info = rf_source_describe(self->source);
 
     (void)unused;
-    return Py_BuildValue("NNNNN", fields_to_tuple(info->fields, info->field_count), count_wrap(info->length),
+    return Py_BuildValue("NNNNN", fields_wrap(info->fields, info->field_count), count_wrap(info->length),
                          PyBool_FromLong(info->iterable), PyBool_FromLong(info->replayable),
                          count_wrap(info->max_shards));
-}
-
-static PyObject *source_classes(source_object *self, PyObject *unused)
-{
-    const rf_source_info *info = rf_source_describe(self->source);
-    const char *const *names = NULL;
-    size_t count = 0;
-
-    for (size_t i = 0; !names && i < info->field_count; i++)
-        names = info->fields[i].classes;
-    while (names && names[count])
-        count++;
-
-    PyObject *list = names ? PyList_New((Py_ssize_t)count) : Py_NewRef(Py_None);
-
-    (void)unused;
-    for (size_t i = 0; names && list && i < count; i++) {
-        PyObject *name = string_new(RF_TEXT, names[i], strlen(names[i]));
-        if (!name || PyList_SetItem(list, (Py_ssize_t)i, name) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
 }
 
 static PyObject *open_source(PyObject *module, PyObject *arguments)
@@ -93,62 +71,58 @@ static PyObject *open_source(PyObject *module, PyObject *arguments)
     return source_wrap(source, &error);
 }
 
-/* (field, address, strides as bytes, width, utf32, swapped) */
-static bool column_parse(PyObject *tuple, rf_field *field, rf_array *array)
+/* (address, strides as bytes, width, utf32, swapped) */
+static bool array_parse(PyObject *tuple, rf_array *array)
 {
     unsigned long long address;
     Py_ssize_t width, size;
     int utf32, swapped;
-    PyObject *described;
 
-    if (!PyArg_ParseTuple(tuple, "OKy#npp", &described, &address, &array->strides, &size, &width, &utf32, &swapped))
+    if (!tuple || !PyArg_ParseTuple(tuple, "Ky#npp", &address, &array->strides, &size, &width, &utf32, &swapped))
         return false;
     array->data = (const void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     array->width = (size_t)width;
     array->utf32 = utf32;
     array->swapped = swapped;
-    return field_parse(described, field);
+    return true;
 }
 
 static PyObject *from_arrays(PyObject *module, PyObject *arguments)
 {
-    rf_arrays_spec spec = {.size = sizeof spec, .destroy = release_object};
-    PyObject *columns, *owner;
+    field_list fields = {0};
     unsigned long long length;
+    PyObject *listed, *owner;
     int iterable;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O!KpO", &PyList_Type, &columns, &length, &iterable, &owner))
+    if (!PyArg_ParseTuple(arguments, "O&OKpO", fields_convert, &fields, &listed, &length, &iterable, &owner))
         return NULL;
-    spec.field_count = (size_t)PyList_Size(columns);
 
-    rf_field *fields = calloc(spec.field_count + 1, sizeof *fields);
-    rf_array *arrays = calloc(spec.field_count + 1, sizeof *arrays);
-    bool good = fields && arrays;
-    if (!good)
-        PyErr_NoMemory();
-    for (size_t i = 0; good && i < spec.field_count; i++)
-        good = column_parse(PyList_GetItem(columns, (Py_ssize_t)i), &fields[i], &arrays[i]);
-    spec.fields = fields;
-    spec.arrays = arrays;
-    spec.context = owner;
-    spec.length = length;
-    spec.iterable = iterable;
+    rf_array *arrays = calloc(fields.count + 1, sizeof *arrays);
+    const rf_arrays_spec spec = {.size = sizeof spec,
+                                 .fields = fields.at,
+                                 .field_count = fields.count,
+                                 .context = owner,
+                                 .length = length,
+                                 .arrays = arrays,
+                                 .iterable = iterable,
+                                 .destroy = release_object};
+    bool good = arrays || PyErr_NoMemory();
+    for (size_t i = 0; good && arrays && i < fields.count; i++)
+        good = array_parse(PyList_GetItem(listed, (Py_ssize_t)i), &arrays[i]);
 
     rf_source *source = good ? rf_source_from_arrays(&spec, &error) : NULL;
     if (source)
         Py_INCREF(owner);
-    free(fields);
+    fields_free(&fields);
     free(arrays);
     return good ? source_wrap(source, &error) : NULL;
 }
 
 int source_add_to_module(PyObject *module)
 {
-    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL},
-                                    {"classes", METHOD(source_classes), METH_NOARGS, NULL},
-                                    {0}};
+    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL}, {0}};
     static PyMethodDef functions[] = {
         {"open_source", open_source, METH_VARARGS, NULL}, {"from_arrays", from_arrays, METH_VARARGS, NULL}, {0}};
     static PyType_Slot slots[] = {{Py_tp_dealloc, source_free}, {Py_tp_methods, methods}, {0}};

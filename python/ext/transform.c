@@ -92,38 +92,34 @@ static void destroy(void *context)
 
 static PyObject *transformed(PyObject *module, PyObject *arguments)
 {
-    PyObject *function, *listed;
-    rf_source *inner;
+    field_list fields = {0};
+    rf_source *inner, *source = NULL;
+    PyObject *function;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&OO!", source_convert, &inner, &function, &PyTuple_Type, &listed))
+    if (!PyArg_ParseTuple(arguments, "O&OO&", source_convert, &inner, &function, fields_convert, &fields))
         return NULL;
 
-    const size_t count = (size_t)PyTuple_Size(listed);
-    rf_field *fields = calloc(count + 1, sizeof *fields);
     transformer *t = malloc(sizeof *t);
-    bool good = (fields && t) || PyErr_NoMemory();
-    rf_source *source = NULL;
-
-    for (size_t i = 0; good && i < count; i++)
-        good = field_parse(PyTuple_GetItem(listed, (Py_ssize_t)i), &fields[i]);
-    if (good && t) {
-        const rf_transform_spec spec = {.size = sizeof spec,
-                                        .fields = fields,
-                                        .field_count = count,
-                                        .context = t,
-                                        .transform = transform,
-                                        .destroy = destroy};
-        *t = (transformer){function, inner, count};
+    const rf_transform_spec spec = {.size = sizeof spec,
+                                    .fields = fields.at,
+                                    .field_count = fields.count,
+                                    .context = t,
+                                    .transform = transform,
+                                    .destroy = destroy};
+    if (t) {
+        *t = (transformer){function, inner, fields.count};
         source = rf_source_transform(inner, &spec, &error);
+    } else {
+        rf_error_set(&error, RF_ERR_MEMORY, "out of memory");
     }
-    free(fields);
+    fields_free(&fields);
     if (source)
         Py_INCREF(function);
     else
         free(t);
-    return good ? source_wrap(source, &error) : NULL;
+    return source_wrap(source, &error);
 }
 
 int transform_add_to_module(PyObject *module)

@@ -1,34 +1,42 @@
-"""A data loader for training loops. It never imports torch, whose DataLoader `ringfeed.torch` stands in for."""
+"""A data loader for training loops. It never imports torch, whose DataLoader `ringfeed.torch` stands in for.
 
+ringfeed-python(7) is the reference. The modules within are private.
+"""
+
+from ringfeed._arrow import from_arrow
+from ringfeed._collate import default_collate
 from ringfeed._columns import Field
+from ringfeed._combine import concat, mix, split, subset
+from ringfeed._combine import zip as zip
 from ringfeed._core import version as __version__
-from ringfeed._state import merge_states
-from ringfeed.arrow import from_arrow
-from ringfeed.collate import default_collate
-from ringfeed.combine import concat, mix, split, subset
-from ringfeed.combine import zip as zip
-from ringfeed.errors import (
+from ringfeed._errors import (
     ArgumentError,
     Error,
     FileError,
     FormatError,
     LoaderWarning,
+    MissingFileError,
+    ResourceError,
     SampleError,
     SourceError,
     StateError,
-    TimedOutError,
     UnsupportedError,
     WorkerError,
 )
-from ringfeed.files import open as open
-from ringfeed.loader import DataLoader
-from ringfeed.replay import ReplayBuffer
-from ringfeed.sharding import shard
-from ringfeed.shared_list import SharedList
-from ringfeed.source import Source, from_arrays
-from ringfeed.stats import Stats
+from ringfeed._errors import MemoryError as MemoryError
+from ringfeed._errors import TimeoutError as TimeoutError
+from ringfeed._files import open as open
+from ringfeed._loader import DataLoader
+from ringfeed._ndarrays import from_arrays
+from ringfeed._replay import ReplayBuffer, from_replay
+from ringfeed._sharding import shard
+from ringfeed._shared_list import SharedList
+from ringfeed._source import Source
+from ringfeed._state import merge_states
+from ringfeed._stats import Stats, WorkerStats
+from ringfeed._transform import transform
 
-# `open` and `zip` are left out, since `from ringfeed import *` would hide Python's own.
+# Those that `from ringfeed import *` would put in place of Python's own are left out.
 __all__ = [
     "ArgumentError",
     "DataLoader",
@@ -37,24 +45,33 @@ __all__ = [
     "FileError",
     "FormatError",
     "LoaderWarning",
+    "MissingFileError",
     "ReplayBuffer",
+    "ResourceError",
     "SampleError",
     "SharedList",
     "Source",
     "SourceError",
     "StateError",
     "Stats",
-    "TimedOutError",
     "UnsupportedError",
     "WorkerError",
+    "WorkerStats",
     "__version__",
     "concat",
     "default_collate",
     "from_arrays",
     "from_arrow",
+    "from_replay",
     "merge_states",
     "mix",
     "shard",
     "split",
     "subset",
+    "transform",
 ]
+
+# Tracebacks and pickles then have the names that last.
+for _name, _value in list(globals().items()):
+    if callable(_value) and not _name.startswith("_"):
+        _value.__module__ = __name__

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ringfeed import _core
-from ringfeed.arrow import PARTS, projected, source_of, stream_of
-from ringfeed.errors import FileError, FormatError
-from ringfeed.source import Source
+from ringfeed._arrow import PARTS, projected, source_of, stream_of
+from ringfeed._errors import FileError, FormatError
+from ringfeed._source import Source
 
 _PART_BYTES = 8 << 20
 _BATCH_BYTES = 1 << 20

@@ -13,13 +13,13 @@ from typing import Any
 from ringfeed import _core, _seeds
 from ringfeed._crew import Crew
 from ringfeed._epoch import Epoch
+from ringfeed._errors import ArgumentError, Error, StateError, warn
 from ringfeed._iterator import Batches
 from ringfeed._plan import Plan, ranks_of
 from ringfeed._sampling import Order, Sampling, Slot
+from ringfeed._source import Source
 from ringfeed._state import checked, make_state
-from ringfeed.errors import ArgumentError, Error, StateError, warn
-from ringfeed.source import Source
-from ringfeed.stats import Stats
+from ringfeed._stats import Stats
 
 
 @dataclass
@@ -108,7 +108,7 @@ class LoaderBase:
             epoch.datasets = latest.datasets
         progress.epoch, progress.chosen, progress.crew = epoch, None, crew if plan.persistent else None
         progress.resumed, progress.saved = progress.saved, None
-        batches.begin(crew, epoch)
+        batches._begin(crew, epoch)
         assert crew.loader is not None
         crew.loader.set_epoch(number)
         if sampling and plan.lead and plan.finish:
@@ -169,7 +169,7 @@ class LoaderBase:
     def _native_steps(self, source: Source) -> int:
         options = self._plan().options
         known = source.length is not None or options["steps_per_epoch"]
-        steps = _core.open_loader(source.handle, options | {"seed": self.seed}, None, None).length() if known else None
+        steps = _core.open_loader(source._handle, options | {"seed": self.seed}, None, None).length() if known else None
         if steps is None:
             raise TypeError("the number of batches is not known; open a snapshot of the data, or set `steps_per_epoch`")
         return steps

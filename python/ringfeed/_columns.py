@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -16,19 +17,52 @@ Array = npt.NDArray[Any]
 Layout = Literal["dict", "list", "single"]
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True)
+class Field:
     """One named value of a sample. A dimension of -1 differs from sample to sample."""
 
     name: str
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[int, ...] = ()
+    _: KW_ONLY
+    classes: tuple[str, ...] | None = None  # what 0, 1, ... stand for
     nullable: bool = False
     padded: bool = False
     json: bool = False
 
-    @property
-    def is_string(self) -> bool:
-        return self.dtype in ("bytes", "text")
+
+def field_from_core(
+    name: str, dtype: str, shape: tuple[int, ...], classes: tuple[str, ...] | None, *flags: int
+) -> Field:
+    """The extension calls this and the next."""
+    nullable, padded, is_json = map(bool, flags)
+    return Field(name, dtype, shape, classes=classes, nullable=nullable, padded=padded, json=is_json)
+
+
+def fields_to_core(fields: Sequence[Field]) -> list[tuple[Any, ...]]:
+    def encoded(name: str) -> bytes:
+        return name.encode(errors="surrogateescape")
+
+    return [
+        (
+            encoded(f.name),
+            f.dtype,
+            f.shape,
+            list(map(encoded, f.classes)) if f.classes else None,
+            f.nullable,
+            f.padded,
+            f.json,
+        )
+        for f in fields
+    ]
+
+
+def is_string(field: Field) -> bool:
+    return field.dtype in ("bytes", "text")
+
+
+def summary_of(fields: Sequence[Field]) -> str:
+    return ", ".join(f"{field.name}: {field.dtype}{list(field.shape) or ''}" for field in fields)
 
 
 def to_numpy(array: Array, field: Field, nulls: npt.NDArray[np.bool_] | None = None) -> Any:
@@ -57,7 +91,7 @@ def arrange(values: Sequence[Any], fields: Sequence[Field], layout: Layout) -> A
 def _rows(batch: _core.Batch, index: int, field: Field) -> list[Any]:
     """Each row's own value: an array of the row's shape, a string, or None."""
     data, shapes, nulls = batch.data(index), batch.shapes(index), batch.nulls(index)
-    if field.is_string:
+    if is_string(field):
         return [text if text is None else json.loads(text) for text in data] if field.json else data
     rows = []
     if shapes is None:
@@ -80,19 +114,19 @@ class Columns:
         self._layout = layout
         self._stacked = stacked
         self._convert = convert
-        self._fixed = [not field.is_string and VARIABLE not in field.shape for field in fields]
+        self._fixed = [not is_string(field) and VARIABLE not in field.shape for field in fields]
         self._padded = [i for i, field in enumerate(fields) if field.padded and not self._fixed[i]]
-        self._padded = [i for i in self._padded if not fields[i].is_string] if layout == "dict" else []
+        self._padded = [i for i in self._padded if not is_string(fields[i])] if layout == "dict" else []
 
     def _converted_rows(self, batch: _core.Batch, index: int) -> list[Any]:
         field = self._fields[index]
         rows = _rows(batch, index, field)
-        return rows if field.is_string else [row if row is None else self._convert(row, field, None) for row in rows]
+        return rows if is_string(field) else [row if row is None else self._convert(row, field, None) for row in rows]
 
     def _column(self, batch: _core.Batch, index: int, field: Field) -> Any:
-        if self._fixed[index] or (field.padded and not field.is_string):
+        if self._fixed[index] or (field.padded and not is_string(field)):
             return self._convert(batch.data(index), field, batch.nulls(index) if field.nullable else None)
-        if field.name in self._stacked and not field.is_string and batch.size and batch.nulls(index) is None:
+        if field.name in self._stacked and not is_string(field) and batch.size and batch.nulls(index) is None:
             shapes = batch.shapes(index)
             if shapes is not None and (shapes == shapes[0]).all():
                 return self._convert(batch.data(index).reshape(len(shapes), *shapes[0]), field, None)

@@ -12,17 +12,17 @@ from multiprocessing import util
 from typing import Any
 
 from ringfeed import _core, _forks, _seeds, _worker
+from ringfeed._errors import Error, TimeoutError
 from ringfeed._failure import Failure, Mailbox
 from ringfeed._job import MapJob, Note, Shape, is_stateful, make_handle
 from ringfeed._memory import MemoryFile
 from ringfeed._plan import AUTO, Plan
 from ringfeed._sampling import Slot
+from ringfeed._source import Source
+from ringfeed._stats import stats_of
 from ringfeed._stream import StreamJob, members_of
 from ringfeed._verdicts import Verdicts
 from ringfeed._weak import weakly
-from ringfeed.errors import Error, TimedOutError
-from ringfeed.source import Source
-from ringfeed.stats import Stats
 
 _open: "weakref.WeakSet[Crew]" = weakref.WeakSet()
 
@@ -61,9 +61,9 @@ class Crew:
             if not self.workers:
                 self.job.start(0, replaces=False)
         else:
-            shape, handle = plan.source, plan.source.handle
-        self.columns = None if plan.source is None else plan.source.columns(plan.convert)
-        runs_python = plan.source is None or plan.source.runs_python
+            shape, handle = plan.source, plan.source._handle
+        self.columns = None if plan.source is None else plan.source._columns(plan.convert)
+        runs_python = plan.source is None or plan.source._runs_python
 
         # With no workers, seeding for a batch would disturb the generators that the training loop draws from.
         self.shares_generators = not self.workers and runs_python and (plan.seeded or plan.source is not None)
@@ -145,7 +145,7 @@ class Crew:
 
     def _stack_of(self, error: Error) -> str | None:
         assert self.loader is not None
-        workers = Stats.of(self.loader).each_worker
+        workers = stats_of(self.loader).worker_stats
         if (
             self._stacks is None
             or error.worker is None
@@ -167,7 +167,7 @@ class Crew:
         """The exception behind an error of the library's."""
         if self.loader is None:
             return error
-        if isinstance(error, TimedOutError):
+        if isinstance(error, TimeoutError):
             stack = self._stack_of(error)
             cause = str(error).replace("use `exec`", 'pass multiprocessing_context="spawn"')
             error.args = (

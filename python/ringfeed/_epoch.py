@@ -6,12 +6,12 @@ from typing import Any
 
 from ringfeed import _core, _seeds
 from ringfeed._crew import Crew, exception_of
+from ringfeed._errors import Error, warn
 from ringfeed._job import Note
 from ringfeed._sampling import Sampling
 from ringfeed._state import make_state
+from ringfeed._stats import Stats, stats_of
 from ringfeed._stream import members_of
-from ringfeed.errors import Error, warn
-from ringfeed.stats import Stats
 
 END, AGAIN = object(), object()
 
@@ -151,7 +151,7 @@ class Epoch:
 
     def stats(self) -> Stats:
         loader = self._open_loader()
-        return Stats.of(loader) if loader else self._stats
+        return stats_of(loader) if loader else self._stats
 
     def skipped(self) -> list[Error]:
         loader = self._open_loader()
@@ -163,5 +163,5 @@ class Epoch:
         if crew.loader is None:
             return
         self.pinned_state = self.state(crew)
-        self._stats = Stats.of(crew.loader)
+        self._stats = stats_of(crew.loader)
         self._skipped += iter(crew.loader.skipped, None)

@@ -8,8 +8,8 @@ import pickle
 import traceback
 from dataclasses import dataclass
 
+from ringfeed._errors import Error, WorkerError
 from ringfeed._memory import MemoryFile
-from ringfeed.errors import Error, WorkerError
 
 MOST_POSTED_BYTES = 16 << 20
 

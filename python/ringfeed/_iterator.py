@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ringfeed._crew import Crew
 from ringfeed._epoch import AGAIN, END, Epoch
+from ringfeed._errors import StateError, WorkerError
 from ringfeed._job import LostStateError
-from ringfeed.errors import StateError
 
 if TYPE_CHECKING:
     from ringfeed._base import LoaderBase
@@ -27,7 +27,7 @@ class Batches:
         self._deaths: list[int] = []  # the batches at which the workers were started again
         self._wake: Callable[[], object] | None = None  # ends a task's wait
 
-    def begin(self, crew: Crew, epoch: Epoch) -> None:
+    def _begin(self, crew: Crew, epoch: Epoch) -> None:
         self._crew, self._epoch = crew, epoch
         self._finish = crew.plan.finish
         if crew.plan.finish and crew.workers:
@@ -52,12 +52,11 @@ class Batches:
                 batch = self._epoch.take(crew, block)
                 if self._finish and batch is not END:
                     batch = self._finish(batch)
-        except LostStateError:
+        except LostStateError as lost:
             self._deaths.append(self._epoch.batches)
-            if self._deaths[-MOST_DEATHS:] == [self._epoch.batches] * MOST_DEATHS:
-                raise
-            if not self._loader._reopen(self, self._epoch):
-                raise
+            stuck = self._deaths[-MOST_DEATHS:] == [self._epoch.batches] * MOST_DEATHS
+            if stuck or not self._loader._reopen(self, self._epoch):
+                raise WorkerError(*lost.args) from None
             return self._take(block)
         if batch is END:
             self.close()

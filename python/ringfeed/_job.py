@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ringfeed import _core, _parcel, _seeds
+from ringfeed._errors import WorkerError
 from ringfeed._failure import Failure
-from ringfeed.errors import WorkerError
 
 OK, END, FAILED = 0, 1, -7  # as in rf_status
 

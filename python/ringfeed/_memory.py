@@ -9,7 +9,7 @@ from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 from ringfeed import _core
-from ringfeed.errors import ArgumentError
+from ringfeed._errors import ArgumentError
 
 
 class MemoryFile:

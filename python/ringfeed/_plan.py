@@ -8,9 +8,9 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._columns import Convert
+from ringfeed._errors import ArgumentError
 from ringfeed._sampling import Order
-from ringfeed.errors import ArgumentError
-from ringfeed.source import Source
+from ringfeed._source import Source
 
 AUTO = -1  # RF_AUTO
 SHARDS_A_RANK = 24

@@ -16,8 +16,8 @@ from typing import Any
 from ringfeed import _core
 from ringfeed._job import Shape, make_handle
 from ringfeed._memory import MemoryFile
+from ringfeed._source import Source
 from ringfeed._worker import Life, Outfit
-from ringfeed.source import Source
 
 
 class _Inherited:
@@ -97,7 +97,7 @@ class _Supervisor:
             self._import_main()
         shape = self._shape = pickle.load(self._orders)  # a handle does not keep its transforms alive
         if isinstance(shape, Source):
-            return shape.handle
+            return shape._handle
         return make_handle(lambda *arguments: self._job.run(*arguments), False, shape)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ringfeed import _core
-from ringfeed.errors import StateError
+from ringfeed._errors import StateError
 
 FORMAT, VERSION = "ringfeed-python-state", 1
 

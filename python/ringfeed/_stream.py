@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ringfeed import _parcel, _seeds, sharding
+from ringfeed import _parcel, _seeds, _sharding
+from ringfeed._errors import ArgumentError, StateError
 from ringfeed._job import END, FAILED, OK, Job, Note, is_stateful, next_items
 from ringfeed._verdicts import Verdict, Verdicts
 from ringfeed._weak import weakly
-from ringfeed.errors import ArgumentError, StateError
 
 CURSOR_VERSION = 1
 
@@ -67,7 +67,7 @@ class _Shard:
         self._on_trial = False
 
         # With no workers and one rank there is nothing to divide, though an outer loader's worker may have a share.
-        self._place = sharding.place if not job.local else sharding.Place(index, count)
+        self._place = _sharding.place if not job.local else _sharding.Place(index, count)
         self._overrides = job.local and count > 1
 
     def _turn(self) -> int:
@@ -233,9 +233,9 @@ class _Shard:
         return None if job.local else job.send(None), END, 0, b""
 
     def read(self, cursor: bytes | None) -> Answer:
-        outer = sharding.place
+        outer = _sharding.place
         if self._overrides:
-            sharding.place = self._place
+            _sharding.place = self._place
         try:
             return self._read(cursor)
         except BaseException as exception:
@@ -243,4 +243,4 @@ class _Shard:
             goes_on = not self._job.replayable and not isinstance(exception, ArgumentError | GeneratorExit)
             return self._job.send_failure(exception), OK if goes_on else FAILED, int(goes_on), b""
         finally:
-            sharding.place = outer
+            _sharding.place = outer

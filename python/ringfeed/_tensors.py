@@ -7,7 +7,7 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.data._utils import collate, worker
 
-from ringfeed import _parcel, sharding
+from ringfeed import _parcel, _sharding
 
 _torch_collate = collate.collate_tensor_fn
 _DTYPES = {str(value).removeprefix("torch."): value for value in vars(torch).values() if type(value) is torch.dtype}
@@ -83,14 +83,14 @@ class _WorkerInfo(worker.WorkerInfo):
 
     @property
     def id(self) -> int:
-        return sharding.ask()[0]
+        return _sharding.ask()[0]
 
     @property
     def num_workers(self) -> int:
-        return sharding.ask()[1]
+        return _sharding.ask()[1]
 
     def __repr__(self) -> str:
-        return "WorkerInfo(id={}, num_workers={}, seed={})".format(*sharding.place.share, self.seed)
+        return "WorkerInfo(id={}, num_workers={}, seed={})".format(*_sharding.place.share, self.seed)
 
 
 def enter_worker(seed: int, dataset: Any) -> None:

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ringfeed import _seeds, _worker
-from ringfeed._columns import VARIABLE, Field, Layout, arrange, to_value
+from ringfeed import _core, _seeds, _worker
+from ringfeed._columns import VARIABLE, Field, Layout, arrange, is_string, to_value
+from ringfeed._errors import ArgumentError
+from ringfeed._source import Source, checked_source, make_source
+from ringfeed._weak import weakly
 
 
 def _named(result: Any) -> tuple[Layout, dict[str, Any]]:
@@ -42,9 +46,9 @@ def _field_of(name: str, value: Any) -> Field:
 def _stored(field: Field, value: Any) -> Any:
     if value is None:
         return None
-    if field.is_string and isinstance(value, str if field.dtype == "text" else bytes):
+    if is_string(field) and isinstance(value, str if field.dtype == "text" else bytes):
         return value.encode(errors="surrogateescape") if isinstance(value, str) else value
-    if not field.is_string and not isinstance(value, str | bytes):
+    if not is_string(field) and not isinstance(value, str | bytes):
         array = _array_of(field.name, value)
         if array.ndim == len(field.shape) and (not array.size or np.can_cast(array.dtype, field.dtype)):
             return np.asarray(array, field.dtype, order="C")
@@ -55,19 +59,28 @@ def _stored(field: Field, value: Any) -> Any:
     )
 
 
+def _with_classes(field: Field, value: Any, given: list[tuple[Field, Any]]) -> Field:
+    """A whole number has the classes of the value that it is, or else of the field whose name it has."""
+    origins = [old for old, was in given if was is value] + [old for old, _ in given if old.name == field.name]
+    return replace(field, classes=origins[0].classes) if origins and "int" in field.dtype else field
+
+
 class Transform:
     def __init__(self, function: Callable[[Any], Any], given: tuple[Field, ...], layout: Layout, first: Any) -> None:
         self._function, self._given, self._given_layout = function, given, layout
+        before = list(
+            zip(given, first.values() if layout == "dict" else first if layout == "list" else [first], strict=True)
+        )
         with _seeds.preserved():
             _seeds.seed_all(0)
             self.layout, named = _named(function(first))
-        self.fields = tuple(_field_of(*pair) for pair in named.items())
+        self.fields = tuple(_with_classes(_field_of(name, value), value, before) for name, value in named.items())
         if not self.fields:
             raise TypeError("the transform gave no fields")
 
     def _sample(self, values: list[Any]) -> Any:
         for index, (field, value) in enumerate(zip(self._given, values, strict=True)):
-            if value is not None and not field.is_string:
+            if value is not None and not is_string(field):
                 values[index] = to_value(value, field)
             elif value is not None and field.json:
                 values[index] = json.loads(value)
@@ -84,3 +97,23 @@ class Transform:
             return [_stored(field, named[field.name]) for field in self.fields]
         except Exception as exception:
             return f"the transform raised {_worker.mailbox.post(exception, _worker.index)}"
+
+
+def _transformed(source: Source, work: Transform) -> Source:
+    handle = _core.transformed(source._handle, weakly(work.__call__), work.fields)
+    made = make_source(handle, (_transformed, source, work), layout=work.layout)
+    made._runs_python, made._stacked = True, frozenset(field.name for field in work.fields)
+    return made
+
+
+def transform(source: Source, function: Callable[[Any], Any]) -> Source:
+    """A source of `function(sample)`, run in the workers with the global generators seeded for each sample.
+
+    It returns a dict, a tuple or one value, of numbers, arrays, tensors, str or bytes. It is called once here, on the
+    first sample, to learn their types.
+    """
+    if not checked_source(source).replayable:
+        raise ArgumentError("a source that can be read only once has no first sample to spare for a transform")
+    for first in source._read({"shards": 1, "on_error": 1}, None):
+        return _transformed(source, Transform(function, source.fields, source._layout, first))
+    raise ArgumentError("the source is empty, so the types that the transform gives cannot be found")

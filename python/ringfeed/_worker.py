@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from multiprocessing import process, util
 from typing import Any
 
-from ringfeed import _core, _seeds, sharding
+from ringfeed import _core, _seeds, _sharding
 from ringfeed._failure import Mailbox
 from ringfeed._job import Job
 from ringfeed._memory import MemoryFile
@@ -73,13 +73,13 @@ class Life:
         # A replacement must not draw the numbers again that the dead worker drew.
         base_seed = _seeds.derive(self.base_seed, generation) if generation else self.base_seed
         _seeds.seed_worker(base_seed, worker)
-        sharding.place = sharding.Place(self.rank + worker * self.world_size, self.count * self.world_size)
+        _sharding.place = _sharding.Place(self.rank + worker * self.world_size, self.count * self.world_size)
         if "torch" in sys.modules:
             from ringfeed._tensors import enter_worker
 
             enter_worker(base_seed + worker, outfit.dataset)
         if outfit.prepare:
-            outfit.prepare(outfit.dataset, *sharding.place.share)
+            outfit.prepare(outfit.dataset, *_sharding.place.share)
         if outfit.init:
             outfit.init(worker)
         if outfit.job:

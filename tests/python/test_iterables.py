@@ -58,7 +58,7 @@ def test_one_that_never_asks_is_read_by_one_worker_with_one_warning(kind, persis
 def test_one_that_asks_runs_on_all_workers(kind, make):
     loader = kind(Of(make, 0, 100), None, num_workers=4)
     assert list(loader) == list(range(100))
-    assert [worker.samples for worker in loader.stats().each_worker] == [25] * 4
+    assert [worker.samples for worker in loader.stats().worker_stats] == [25] * 4
 
 
 def test_the_other_workers_take_nothing_from_a_queue():
@@ -256,7 +256,7 @@ def test_webdataset_iterables_work_as_they_are(tmp_path):
     dataset = webdataset.WebDataset(f"{tmp_path}/{{0..3}}.tar", shardshuffle=False).decode().to_tuple("cls")
     loader = ringfeed.torch.DataLoader(dataset, 5, num_workers=2)
     assert flat(labels for (labels,) in loader) == list(range(20))
-    assert [worker.samples for worker in loader.stats().each_worker] == [10, 10]
+    assert [worker.samples for worker in loader.stats().worker_stats] == [10, 10]
 
 
 class Rewinding:

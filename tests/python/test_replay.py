@@ -265,8 +265,8 @@ def with_total(sample):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_loader_prefetches_and_transforms_the_draws(workers):
     with filled(20, 20, alpha=1, episode_ends="done") as buffer:
-        source = buffer.source(70, steps=2)
-    source = pickle.loads(pickle.dumps(source)).map(with_total)
+        source = ringfeed.from_replay(buffer, 70, steps=2)
+    source = ringfeed.transform(pickle.loads(pickle.dumps(source)), with_total)
     batches = list(ringfeed.DataLoader(source, batch_size=32, num_workers=workers))
     assert [batch["_weight"].shape for batch in batches] == [(32,), (32,), (6,)]
     for batch in batches:
@@ -275,5 +275,5 @@ def test_a_loader_prefetches_and_transforms_the_draws(workers):
 
 
 def test_a_source_with_no_length_goes_on():
-    loader = ringfeed.DataLoader(filled(5, 5).source(), batch_size=64, num_workers=1)
+    loader = ringfeed.DataLoader(ringfeed.from_replay(filled(5, 5)), batch_size=64, num_workers=1)
     assert all(set(keys_of(batch)) <= set(range(5)) for _, batch in zip(range(200), loader, strict=False))

@@ -36,7 +36,7 @@ def lines(tmp_path):
 
 
 def numbers(start, stop, mode="map"):
-    return ringfeed.from_arrays(n=np.arange(start, stop), mode=mode)
+    return ringfeed.from_arrays({"n": np.arange(start, stop)}, mode=mode)
 
 
 def listed(source, **options):
@@ -63,7 +63,7 @@ def test_the_workers_run_no_python(rows, tmp_path):
     try:
         assert len(list(ringfeed.DataLoader(ringfeed.open(rows), 10, num_workers=2))) == 10
         assert not (tmp_path / "python ran").exists()
-        assert len(list(ringfeed.DataLoader(ringfeed.open(rows, transform=dict), 10, num_workers=2))) == 10
+        assert len(list(ringfeed.DataLoader(ringfeed.transform(ringfeed.open(rows), dict), 10, num_workers=2))) == 10
         assert (tmp_path / "python ran").exists()
     finally:
         tmp_path.rename(f"{tmp_path}-done")  # the hook cannot be removed
@@ -151,7 +151,9 @@ def augment(sample):
 @pytest.mark.parametrize("mode", ["map", "iterable"])
 def test_a_python_transform_is_seeded_for_each_sample(mode):
     def run(workers):
-        return list(ringfeed.DataLoader(numbers(0, 30, mode).map(augment), 4, True, seed=1, num_workers=workers))
+        return list(
+            ringfeed.DataLoader(ringfeed.transform(numbers(0, 30, mode), augment), 4, True, seed=1, num_workers=workers)
+        )
 
     before, batches = random.getstate(), run(0)
     assert plain(run(3)) == plain(batches) and random.getstate() == before
@@ -162,15 +164,15 @@ def test_a_python_transform_is_seeded_for_each_sample(mode):
 
 
 def test_a_transform_may_give_a_tuple_or_one_value():
-    pairs = numbers(0, 2).map(lambda sample: (torch.full((2,), sample["n"]), 1.5))
+    pairs = ringfeed.transform(numbers(0, 2), lambda sample: (torch.full((2,), sample["n"]), 1.5))
     ((first, second),) = ringfeed.torch.DataLoader(pairs, 2, num_workers=1)
     assert plain([first, second]) == plain([torch.tensor([[0, 0], [1, 1]]), torch.tensor([1.5, 1.5]).double()])
-    assert flat(ringfeed.DataLoader(pairs.map(lambda pair: pair[0].sum()), 2)) == [0, 2]
+    assert flat(ringfeed.DataLoader(ringfeed.transform(pairs, lambda pair: pair[0].sum()), 2)) == [0, 2]
 
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_transforms_exception_keeps_its_type_or_is_skipped(workers):
-    source = numbers(-2, 3).map(lambda sample: {"n": 4 // int(sample["n"])})
+    source = ringfeed.transform(numbers(-2, 3), lambda sample: {"n": 4 // int(sample["n"])})
     with pytest.raises(ZeroDivisionError):
         list(ringfeed.DataLoader(source, num_workers=workers))
     assert flat(batch["n"] for batch in ringfeed.DataLoader(source, 5, num_workers=workers, on_error="skip")) == [
@@ -180,12 +182,16 @@ def test_a_transforms_exception_keeps_its_type_or_is_skipped(workers):
         2,
     ]
     with pytest.raises(TypeError, match="as float64 with 0 dimensions, but for the first sample as int64"):
-        list(ringfeed.DataLoader(numbers(0, 2).map(lambda sample: 0.5 if sample["n"] else 0), num_workers=workers))
+        list(
+            ringfeed.DataLoader(
+                ringfeed.transform(numbers(0, 2), lambda sample: 0.5 if sample["n"] else 0), num_workers=workers
+            )
+        )
 
 
 def test_arrays_in_memory_are_read_where_they_lie():
     arrays = {"a": ROWS[::-1, ::2], "b": np.arange(100, dtype=">i2"), "s": np.array([f"é{i}" for i in range(100)])}
-    source = pickle.loads(pickle.dumps(ringfeed.from_arrays(**arrays)))
+    source = pickle.loads(pickle.dumps(ringfeed.from_arrays(arrays)))
     (batch,) = ringfeed.DataLoader(source, 100, num_workers=1)
     assert {name: list(np.asarray(column).tolist()) for name, column in batch.items()} == {
         n: a.tolist() for n, a in arrays.items()

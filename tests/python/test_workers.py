@@ -175,7 +175,7 @@ def test_spawn_finishes_where_another_thread_holds_a_lock(tmp_path):
             with lock:
                 return sample
         if __name__ == "__main__":
-            source = ringfeed.from_arrays(n=np.arange(4)).map(guarded)
+            source = ringfeed.transform(ringfeed.from_arrays({"n": np.arange(4)}), guarded)
             threading.Thread(target=lambda: (lock.acquire(), threading.Event().wait()), daemon=True).start()
             while not lock.locked(): pass
             try:
@@ -258,7 +258,7 @@ def test_the_interpreter_exits_quietly_whatever_is_still_running(tmp_path):
         loader = ringfeed.DataLoader(range(9), num_workers=2, collate_fn=stuck, persistent_workers=True)
         batches = iter(loader)
         next(batches)
-        print(*(worker.pid for worker in loader.stats().each_worker if worker.pid))
+        print(*(worker.pid for worker in loader.stats().worker_stats if worker.pid))
     """
     pids = run_script(tmp_path, script).split()
     assert pids and not any(Path("/proc", pid).exists() for pid in pids)
@@ -338,7 +338,7 @@ def test_stats_count_and_diagnose():
     wait_until(lambda: loader.stats().ready == 4)
     list(batches)
     stats = loader.stats()
-    assert (stats.batches, stats.samples, sum(worker.samples for worker in stats.each_worker)) == (10, 40, 40)
+    assert (stats.batches, stats.samples, sum(worker.samples for worker in stats.worker_stats)) == (10, 40, 40)
     assert stats.diagnosis and stats.bottleneck
 
 
@@ -377,7 +377,7 @@ def test_a_cycle_through_the_dataset_does_not_keep_the_workers(kind):
         datasets = {
             "map": range(9),
             "iterable": iter(range(9)),
-            "transform": ringfeed.from_arrays(n=np.arange(9)).map(owner.same),
+            "transform": ringfeed.transform(ringfeed.from_arrays({"n": np.arange(9)}), owner.same),
         }
         owner.loader = ringfeed.DataLoader(
             datasets[kind], num_workers=1, collate_fn=owner.same, persistent_workers=True

@@ -4,9 +4,9 @@ from typing import Any
 
 from torch.utils import data
 
+from ringfeed._errors import ArgumentError
 from ringfeed._plan import OWN_ARGUMENTS
-from ringfeed.errors import ArgumentError
-from ringfeed.torch.loader import DataLoader
+from ringfeed.torch._loader import DataLoader
 
 _KEPT = (
     *("collate_fn", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context", "generator"),

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from ringfeed import _core, combine
+from ringfeed import _core
 from ringfeed._columns import Array, Field
+from ringfeed._combine import subset
+from ringfeed._errors import Error
+from ringfeed._source import Source, make_source
 from ringfeed._tensors import is_dense
-from ringfeed.errors import Error
-from ringfeed.source import Source
 
 # Their indices are plain numbers from 0 up.
 STOCK_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
@@ -43,20 +44,21 @@ def to_tensor(array: Array, field: Field, nulls: Array | None) -> torch.Tensor:
 
 
 def _tensors_as_source(tensors: tuple[Any, ...]) -> Source | None:
-    columns: list[Any] = []
+    fields, places = [], []
     for position, tensor in enumerate(tensors):
         if type(tensor) is not torch.Tensor or not is_dense(tensor) or tensor.requires_grad or tensor.is_neg():
             return None
         if not tensor.ndim or not tensor.numel() or len(tensor) != len(tensors[0]):
             return None
-        field = Field(str(position), str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape[1:]))
+        fields.append(Field(str(position), str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape[1:])))
         strides = np.array(tensor.stride(), np.int64) * tensor.itemsize
-        columns.append((field, tensor.data_ptr(), strides.tobytes(), 0, False, False))
+        places.append((tensor.data_ptr(), strides.tobytes(), 0, False, False))
+    storages = [tensor.untyped_storage() for tensor in tensors]
     try:
-        handle = _core.from_arrays(columns, len(tensors[0]), False, [tensor.untyped_storage() for tensor in tensors])
+        handle = _core.from_arrays(fields, places, len(tensors[0]), False, storages)
     except (Error, TypeError, ValueError):  # a dtype or a shape that no field has
         return None
-    return Source(handle, (_tensors_as_source, tensors), layout="list")
+    return make_source(handle, (_tensors_as_source, tensors), layout="list")
 
 
 def as_source(dataset: Any) -> Source | None:
@@ -67,7 +69,7 @@ def as_source(dataset: Any) -> Source | None:
         return dataset if isinstance(dataset, Source) and not dataset.iterable else None
     whole = as_source(dataset.dataset)
     try:
-        return whole and combine.subset(whole, dataset.indices)
+        return whole and subset(whole, dataset.indices)
     except (Error, TypeError, ValueError):  # such as negative indices, which the general path deals with as torch does
         return None
 

@@ -3,13 +3,13 @@
 import glob
 import importlib.util
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path as Location
 from typing import Any
 
 from ringfeed import _core
-from ringfeed.errors import FileError, MissingFileError, UnsupportedError
-from ringfeed.source import Source, options_text
+from ringfeed._errors import FileError, MissingFileError, UnsupportedError
+from ringfeed._source import Source, make_source, options_text
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -22,7 +22,7 @@ def _suits_pyarrow(paths: list[bytes], error: UnsupportedError) -> bool:
 
 def _open(paths: list[bytes], options: str) -> Source:
     try:
-        return Source(_core.open_source(paths, options), (_open, paths, options))
+        return make_source(_core.open_source(paths, options), (_open, paths, options))
     except FileError as error:
         if any(
             b"://" not in path and b"{" not in path and not os.path.lexists(path) and not glob.glob(path)
@@ -38,11 +38,10 @@ def _open(paths: list[bytes], options: str) -> Source:
     return open_files(paths, options)
 
 
-def open(path: Path | Iterable[Path], *, transform: Callable[[Any], Any] | None = None, **options: Any) -> Source:
+def open(path: Path | Iterable[Path], /, **options: Any) -> Source:
     """Opens a file, a folder, a glob, a brace range, a URL, a manifest or a list of them.
 
-    ringfeed-formats(5) lists the formats and their options. `transform` is as for `Source.map()`.
+    ringfeed-formats(5) lists the formats and their options.
     """
     paths = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
-    source = _open([os.fsencode(one) for one in paths], options_text(options))
-    return source.map(transform) if transform else source
+    return _open([os.fsencode(one) for one in paths], options_text(options))

@@ -12,10 +12,10 @@ import numpy as np
 import numpy.typing as npt
 
 from ringfeed import _core
-from ringfeed._columns import Array, Field
-from ringfeed.errors import ArgumentError, FileError, MissingFileError, StateError, TimedOutError
-from ringfeed.files import Path
-from ringfeed.source import Source
+from ringfeed._columns import Array, Field, summary_of
+from ringfeed._errors import ArgumentError, FileError, MissingFileError, StateError, TimeoutError
+from ringfeed._files import Path
+from ringfeed._source import Source, make_source
 
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
 
@@ -30,7 +30,7 @@ class _Native(Protocol):
         self, length: int, steps: int, beta: float, uniform: bool, min_rows: int, seconds: float, /
     ) -> _core.Handle: ...
     def pushed(self) -> int: ...
-    def describe(self) -> tuple[str, int, tuple[Any, ...], float]: ...
+    def describe(self) -> tuple[str, int, tuple[Field, ...], float]: ...
 
 
 class _Closed:
@@ -161,8 +161,7 @@ class ReplayBuffer:
 
     def _adopt(self, native: _Native) -> Self:
         self._native = native
-        self._handle, self._capacity, fields, self._alpha = native.describe()
-        self._fields = tuple(Field(*field) for field in fields)
+        self._handle, self._capacity, self._fields, self._alpha = native.describe()
         self._dtypes = [_numpy_dtype(field) for field in self.fields]
         self._plan = self._plan_for(1, None)
         return self
@@ -199,9 +198,8 @@ class ReplayBuffer:
         return type(self).attach, (self._native.describe()[0],)
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{field.name}: {field.dtype}{list(field.shape) or ''}" for field in self.fields)
         held = "closed" if isinstance(self._native, _Closed) else f"{len(self)} of {self.capacity} rows"
-        return f"<ringfeed replay buffer, {held}: {fields}>"
+        return f"<ringfeed replay buffer, {held}: {summary_of(self.fields)}>"
 
     def __len__(self) -> int:
         return min(self._native.pushed(), self.capacity)
@@ -234,7 +232,7 @@ class ReplayBuffer:
         end = time.monotonic() + left
         while not self._native.wait(rows, min(left, _SECONDS_BETWEEN_SIGNAL_CHECKS)):
             if (left := end - time.monotonic()) <= 0:
-                raise TimedOutError(
+                raise TimeoutError(
                     f"after {timeout:g} s the replay buffer holds {len(self)} of the {rows} rows awaited; "
                     "are the pushers running?"
                 )
@@ -300,25 +298,28 @@ class ReplayBuffer:
             raise ArgumentError(f'the ids must be the "_id" of a sample, not {ids!r:.80}')
         self._native.update(np.array(array, np.uint64, order="C").ravel(), _priorities(priorities, array.size))
 
-    def source(
-        self,
-        length: int | None = None,
-        *,
-        steps: int | None = None,
-        beta: float = 0.4,
-        uniform: bool = False,
-        min_rows: int = 1,
-        timeout: float | None = 60.0,
-    ) -> Source:
-        """A source of fresh draws, `length` an epoch or without end, for a DataLoader to prefetch and transform.
 
-        Each batch first waits up to `timeout` seconds for the buffer to hold `min_rows`. The loader's seed is used.
-        """
-        count, seconds = 0 if length is None else _whole("length", length, 1), math.inf if timeout is None else timeout
-        settings = count, _steps(steps), beta, uniform, _whole("min_rows", min_rows, 0), seconds
-        return _source(self._native.describe()[0], settings)
+def from_replay(
+    buffer: ReplayBuffer,
+    length: int | None = None,
+    *,
+    steps: int | None = None,
+    beta: float = 0.4,
+    uniform: bool = False,
+    min_rows: int = 1,
+    timeout: float | None = 60.0,
+) -> Source:
+    """A source of fresh draws, `length` an epoch or without end, for a DataLoader to prefetch and transform.
+
+    Each batch first waits up to `timeout` seconds for the buffer to hold `min_rows`. The loader's seed is used.
+    """
+    if not isinstance(buffer, ReplayBuffer):
+        raise TypeError(f"expected a ReplayBuffer, not a {type(buffer).__name__}")
+    count, seconds = 0 if length is None else _whole("length", length, 1), math.inf if timeout is None else timeout
+    settings = count, _steps(steps), beta, uniform, _whole("min_rows", min_rows, 0), seconds
+    return _source(buffer._native.describe()[0], settings)
 
 
 def _source(handle: str, settings: tuple[int, int, float, bool, int, float]) -> Source:
     native: _Native = _core.replay_attach(handle.encode())
-    return Source(native.source(*settings), (_source, handle, settings))
+    return make_source(native.source(*settings), (_source, handle, settings))

@@ -52,7 +52,7 @@ def _undivided(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def shard(items: Iterable[T]) -> Iterable[T]:
+def shard(items: Iterable[T], /) -> Iterable[T]:
     """This worker's share of `items`: every nth of them. Outside a worker it is all of them.
 
     Call it in a dataset's `__iter__`. If the loader has a `world_size`, the shares are over all ranks. Every worker

@@ -8,18 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from ringfeed import _core
-from ringfeed.errors import ArgumentError
-from ringfeed.source import Source
+from ringfeed._errors import ArgumentError
+from ringfeed._source import Source, checked_source, make_source
 
 _UNTIL = ("all", "first", "forever")  # as in rf_mix_until
 
 
 def _made(call: str, sources: Sequence[Source], *arguments: Any) -> Source:
-    for source in sources:
-        if not isinstance(source, Source):
-            raise TypeError(f"only native sources can be combined, not a {type(source).__name__}")
-    handle = getattr(_core, call)([source.handle for source in sources], *arguments)
-    return Source(handle, (_made, call, sources, *arguments), sources)
+    handle = getattr(_core, call)([checked_source(source)._handle for source in sources], *arguments)
+    return make_source(handle, (_made, call, sources, *arguments), sources)
 
 
 def zip(*unnamed: Source, **named: Source) -> Source:
@@ -35,6 +32,7 @@ def concat(sources: Iterable[Source]) -> Source:
 
 def subset(source: Source, indices: Iterable[int] | slice) -> Source:
     """The samples at `indices`. A slice or a range takes no memory, and suits an iterable source too."""
+    checked_source(source)
     if isinstance(indices, slice | range):
         start, stop, step = indices.start or 0, indices.stop, 1 if indices.step is None else indices.step
         if start >= 0 and (stop is None or stop >= 0) and step > 0:
@@ -48,7 +46,7 @@ def subset(source: Source, indices: Iterable[int] | slice) -> Source:
     return _made("subset", [source], listed.astype(np.uint64).tobytes())
 
 
-def split(source: Source, fractions: Sequence[float], seed: int = 0) -> list[Source]:
+def split(source: Source, fractions: Sequence[float], *, seed: int = 0) -> list[Source]:
     """Random shares that have each sample once between them: `train, valid = split(source, [0.9, 0.1])`."""
     if min(fractions, default=-1) < 0 or not math.isclose(math.fsum(fractions), 1):
         raise ArgumentError(f"`fractions` must be shares that add up to 1, not {fractions}")
@@ -62,7 +60,7 @@ def mix(
     *,
     until: Literal["all", "first", "forever"] = "all",
     label: str | None = None,
-    shuffle_window: int = 0,
+    shuffle_window: int | None = None,
 ) -> Source:
     """An iterable that interleaves sources by weight. `label` names a field for the number of each sample's source."""
     listed = list(sources)
@@ -71,4 +69,4 @@ def mix(
     if weights is not None and len(weights) != len(listed):
         raise ArgumentError(f"there are {len(listed)} sources, but {len(weights)} weights")
     packed = np.asarray([1.0] * len(listed) if weights is None else weights, np.float64).tobytes()
-    return _made("mix", listed, packed, label, _UNTIL.index(until), shuffle_window)
+    return _made("mix", listed, packed, label, _UNTIL.index(until), shuffle_window or 0)

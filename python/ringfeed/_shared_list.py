@@ -28,7 +28,7 @@ class SharedList(Sequence[T]):
     one keeps its items as bytes in shared memory, and makes a new object at each access.
     """
 
-    def __init__(self, items: Iterable[T]) -> None:
+    def __init__(self, items: Iterable[T], /) -> None:
         file = MemoryFile()
         offsets = array.array("q", [0])
         with open(os.dup(file.fd), "wb") as out:

@@ -10,10 +10,10 @@ from torch.utils.data import _utils, dataloader
 
 from ringfeed import _seeds
 from ringfeed._base import LoaderBase, Progress
+from ringfeed._errors import warn
 from ringfeed._plan import OWN_ARGUMENTS, Auto, Plan, check_own_arguments, make_plan, process_group_ranks, worker_count
 from ringfeed._sampling import Order, Sampling
-from ringfeed.errors import warn
-from ringfeed.source import Source
+from ringfeed._source import Source
 from ringfeed.torch import _lightning, _native, _pipes
 
 T_co = TypeVar("T_co", covariant=True)

@@ -7,8 +7,10 @@ from ringfeed import _core
 _BOTTLENECKS = ("unknown", "consumer", "workers", "cpu", "shards", "prefetch")  # as in rf_bottleneck
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WorkerStats:
+    """One worker's totals. `pid` is 0 while it is not running."""
+
     pid: int
     samples: int
     restarts: int
@@ -17,9 +19,9 @@ class WorkerStats:
     idle_seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stats:
-    """Totals since the workers started. `bottleneck` names what holds the job back, and `diagnosis` says what to set."""
+    """Totals since the workers started. `bottleneck` names what holds the job back, and `diagnosis` what to set."""
 
     workers: int = 0
     peak_workers: int = 0
@@ -39,12 +41,12 @@ class Stats:
     waits: int = 0
     wait_seconds: float = 0
     seconds: float = 0
-    each_worker: tuple[WorkerStats, ...] = ()
+    worker_stats: tuple[WorkerStats, ...] = ()
     bottleneck: str = _BOTTLENECKS[0]
     diagnosis: str = "The loader has not been iterated yet."
 
-    @classmethod
-    def of(cls, loader: _core.Loader) -> "Stats":
-        totals, workers, bottleneck, diagnosis = loader.stats()
-        each = tuple(WorkerStats(**worker) for worker in workers)
-        return cls(**totals, each_worker=each, bottleneck=_BOTTLENECKS[bottleneck], diagnosis=diagnosis)
+
+def stats_of(loader: _core.Loader) -> Stats:
+    totals, workers, bottleneck, diagnosis = loader.stats()
+    each = tuple(WorkerStats(**worker) for worker in workers)
+    return Stats(**totals, worker_stats=each, bottleneck=_BOTTLENECKS[bottleneck], diagnosis=diagnosis)

@@ -55,7 +55,7 @@ def _sequence(samples: Sequence[Any]) -> Any:
     return type(samples[0])(*columns) if hasattr(samples[0], "_fields") else columns
 
 
-def default_collate(samples: Sequence[Any]) -> Any:
+def default_collate(samples: Sequence[Any], /) -> Any:
     """torch's rules, with arrays for tensors: arrays and numbers are stacked, strings are listed, and mappings,
     named tuples, dataclasses and sequences are collated member by member. In a worker it writes into shared memory.
     """

@@ -7,13 +7,13 @@ from multiprocessing.context import BaseContext
 from typing import Any, Literal
 
 from ringfeed._base import LoaderBase, Progress
+from ringfeed._collate import default_collate, unchanged
 from ringfeed._columns import to_numpy
+from ringfeed._errors import ArgumentError
 from ringfeed._iterator import Batches
 from ringfeed._plan import Plan, check_own_arguments, make_plan, worker_count
 from ringfeed._sampling import Order
-from ringfeed.collate import default_collate, unchanged
-from ringfeed.errors import ArgumentError
-from ringfeed.source import Source
+from ringfeed._source import Source
 
 
 def _is_iterable(dataset: Any, sampled: bool) -> bool:

@@ -1,5 +1,6 @@
 """The exceptions and the warning that ringfeed itself raises. A dataset's own exceptions keep their types."""
 
+import builtins
 import itertools
 import sys
 import traceback
@@ -17,7 +18,7 @@ class ArgumentError(Error, ValueError):
     """A bad option or argument."""
 
 
-class OutOfMemoryError(Error, MemoryError):
+class MemoryError(Error, builtins.MemoryError):
     """No memory or address space is left for a batch."""
 
 
@@ -49,7 +50,7 @@ class WorkerError(Error, RuntimeError):
     """A process died, and its work cannot be redone."""
 
 
-class TimedOutError(Error, TimeoutError, RuntimeError):
+class TimeoutError(Error, builtins.TimeoutError, RuntimeError):
     """`timeout` passed. The caller may go on waiting."""
 
 
@@ -75,14 +76,14 @@ def warn(text: str) -> None:
 # In the order of rf_status, from -1 down.
 _BY_STATUS = (
     ArgumentError,
-    OutOfMemoryError,
+    MemoryError,
     ResourceError,
     FileError,
     FormatError,
     SampleError,
     SourceError,
     WorkerError,
-    TimedOutError,
+    TimeoutError,
     StateError,
     UnsupportedError,
 )

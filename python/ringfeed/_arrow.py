@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ringfeed import _core
-from ringfeed.source import Source, options_text
+from ringfeed._source import Source, make_source, options_text
 
 PARTS = 384  # as many as the library cuts files into
 _UNKNOWN = 2**64 - 1
@@ -30,8 +30,8 @@ def source_of(
     """`described` is the capsule of any stream that has the schema. With no fingerprint, the lengths stand for one."""
     packed = np.array(lengths, np.uint64).tobytes()
     fingerprint = fingerprint or "arrow-1-" + hashlib.sha256(json.dumps(lengths).encode()).hexdigest()[:16]
-    source = Source(_core.from_arrow(described, opener, packed, replayable, fingerprint, options), recipe)
-    source.runs_python = source.iterable  # a map-style one has all of its batches already
+    source = make_source(_core.from_arrow(described, opener, packed, replayable, fingerprint, options), recipe)
+    source._runs_python = source.iterable  # a map-style one has all of its batches already
     return source
 
 
@@ -96,12 +96,11 @@ def _from_reader(reader: Any, options: str) -> Source:
     return source_of(capsule, lambda part, columns: capsule, [_UNKNOWN], options, recipe, replayable=False)
 
 
-def from_arrow(data: Any, *, transform: Callable[[Any], Any] | None = None, **options: Any) -> Source:
+def from_arrow(data: Any, /, **options: Any) -> Source:
     """A source from a pyarrow dataset, or from any object with `__arrow_c_stream__`, such as a table or a data frame.
 
     One that has a length is map-style by default. A dataset is iterable, with a part for each row group or file.
-    Anything else is read once, by one worker. ringfeed-formats(5) lists the options. `transform` is as for
-    `Source.map()`.
+    Anything else is read once, by one worker. ringfeed-formats(5) lists the options.
     """
     make: Callable[[Any, str], Source]
     if _is_from_pyarrow(data, "Dataset"):
@@ -113,5 +112,4 @@ def from_arrow(data: Any, *, transform: Callable[[Any], Any] | None = None, **op
     else:
         make = _from_table if _is_from_pyarrow(data, "_Tabular") else _from_frame
         options["mode"] = options.get("mode") or "map"
-    source = make(data, options_text(options))
-    return source.map(transform) if transform else source
+    return make(data, options_text(options))

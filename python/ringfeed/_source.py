@@ -1,0 +1,143 @@
+"""Native sources, which the workers read without running Python."""
+
+import json
+import operator
+import os
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, final
+
+import numpy as np
+
+from ringfeed import _core, _seeds, _worker
+from ringfeed._columns import Columns, Convert, Field, Layout, summary_of, to_value
+from ringfeed._errors import Error
+
+
+@final
+class Source:
+    """Data to give a DataLoader. `ringfeed.open()`, the `from_` functions and those that combine sources make one."""
+
+    _handle: _core.Handle
+    _recipe: tuple[Any, ...]  # a function and its arguments, which make the source again when it is unpickled
+    _runs_python: bool
+    _layout: Layout
+    _stacked: frozenset[str]  # as for Columns
+    _fields: tuple[Field, ...]
+    _length: int | None
+    _iterable: bool
+    _replayable: bool
+    _max_shards: int | None
+
+    def __new__(cls, *arguments: object, **keywords: object) -> Self:
+        raise TypeError("a Source is made by a function, such as ringfeed.open() or ringfeed.from_arrays()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe[0], self._recipe[1:]
+
+    def __repr__(self) -> str:
+        style = "iterable" if self.iterable else "map-style"
+        count = "an unknown number of" if self.length is None else self.length
+        return f"<{style} ringfeed source of {count} samples: {summary_of(self.fields)}>"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        if self.length is None:
+            raise TypeError("the source's length is not known until it has been read; a snapshot records it")
+        return self.length
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return self._fields
+
+    @property
+    def classes(self) -> list[str] | None:
+        """Those of the first field that has any, such as the `label` of a folder of pictures."""
+        return next((list(field.classes) for field in self.fields if field.classes is not None), None)
+
+    @property
+    def length(self) -> int | None:
+        """The samples in an epoch, if that is known."""
+        return self._length
+
+    @property
+    def iterable(self) -> bool:
+        """Whether it is read in order, rather than by index."""
+        return self._iterable
+
+    @property
+    def replayable(self) -> bool:
+        """Whether it can be read again, and so be resumed."""
+        return self._replayable
+
+    @property
+    def max_shards(self) -> int | None:
+        """How many workers can read it at once, over all ranks, if there is a limit."""
+        return self._max_shards
+
+    def _columns(self, convert: Convert) -> Columns:
+        return Columns(self.fields, self._layout, self._stacked, convert)
+
+    def _read(self, options: dict[str, Any], draw: Callable[[int], Any] | None) -> Iterator[Any]:
+        loader, columns = _core.open_loader(self._handle, options, draw, None), self._columns(to_value)
+        while True:
+            try:
+                with _seeds.preserved():
+                    batch = loader.next(True)
+            except Error as error:
+                raise _worker.mailbox.find(error) or error from None
+            if not isinstance(batch, _core.Batch):
+                return
+            yield from columns.samples(batch)
+
+    def __iter__(self) -> Iterator[Any]:
+        """The samples in the order of the files, read in this process."""
+        return self._read({"batch_size": 64, "shards": 1}, None)
+
+    def __getitems__(self, indices: Iterable[int]) -> list[Any]:
+        """Samples by index, for use within a Python dataset. Built-in augmentations are seeded from `random`."""
+        if self.iterable:
+            raise TypeError('an iterable source has no indices; open it with mode="map"')
+        try:
+            asked = [range(len(self))[operator.index(index)] for index in indices]
+        except IndexError:
+            raise IndexError(f"an index is outside a source of {len(self)} samples") from None
+        return list(self._read({"seed": random.getrandbits(64)}, lambda position: None if position else asked))
+
+    def __getitem__(self, index: int) -> Any:
+        return self.__getitems__([index])[0]
+
+
+def make_source(
+    handle: _core.Handle, recipe: tuple[Any, ...], of: Sequence[Source] = (), layout: Layout = "dict"
+) -> Source:
+    """`of` are the sources that it reads."""
+    made = object.__new__(Source)
+    made._fields, made._length, made._iterable, made._replayable, made._max_shards = handle.describe()
+    made._handle, made._recipe, made._layout, made._stacked = handle, recipe, layout, frozenset()
+    made._runs_python = any(source._runs_python for source in of)
+    if of and [field.name for field in of[0].fields] == [field.name for field in made.fields]:
+        made._layout, made._stacked = of[0]._layout, of[0]._stacked
+    return made
+
+
+def checked_source(given: object) -> Source:
+    if not isinstance(given, Source):
+        raise TypeError(f"expected a native source, such as ringfeed.open() gives, not a {type(given).__name__}")
+    return given
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"an option cannot be a {type(value).__name__}")
+
+
+def options_text(options: Mapping[str, Any]) -> str:
+    return json.dumps(options, default=_plain)

@@ -3,7 +3,5 @@ libinternal_la_SOURCES += \
 	loaders/packed/header.c \
 	loaders/packed/index.c \
 	loaders/packed/open.c \
-	loaders/packed/pack.c \
 	loaders/packed/packed.h \
-	loaders/packed/read.c \
-	loaders/packed/write.c
+	loaders/packed/read.c

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../packed/packed.h"
 #include "base/error.h"
 #include "batch/sample.h"
+#include "shards.h"
 #include "task.h"
 
 enum { MOST_FAULTS_IN_A_ROW = 100 };

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 #include <xxhash.h>
+#include <zstd.h>
 
 #include "../../loaders/packed/packed.h"
 #include "harness.h"

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "../task/task.h"
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "packed.h"
+#include "shards.h"
+#include "task.h"
 
 enum { MOST_SHARDS = 1000000, MAGIC_SIZE = 4 };
 

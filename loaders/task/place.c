@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "manifest.h"
+#include "snapshot.h"
 
 static bool append_text(bytes *out, const char *text, size_t size)
 {

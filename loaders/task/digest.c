@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "../stores.h"
-#include "../task/task.h"
 #include "base/error.h"
-#include "manifest.h"
+#include "snapshot.h"
+#include "task.h"
 
 enum { DIGEST, FAULT };
 

@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 
 #include "../snapshot/manifest.h"
-#include "../task/task.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "packed.h"
+#include "shards.h"
+#include "task.h"
 
 typedef struct {
     rf_task task;

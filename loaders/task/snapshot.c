@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "../task/task.h"
 #include "base/draft.h"
 #include "base/error.h"
-#include "manifest.h"
+#include "snapshot.h"
+#include "task.h"
 
 typedef struct {
     rf_task task;

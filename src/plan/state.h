@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-enum { STATE_VERSION = 2, IDENTITY_TEXT = 128 };
+enum { STATE_VERSION = 1, IDENTITY_TEXT = 128 };
 
 /* What must be the same for a state to mean the same. */
 typedef enum {

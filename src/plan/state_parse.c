@@ -111,7 +111,7 @@ static void read_shard(faults *f, shard_state *shard, const cJSON *object, const
         append_hex(f, &shard->cursor, cJSON_GetStringValue(member(object, "cursor")));
 }
 
-/* Version 1 has none of these: its ranks were uneven, and its parts dealt in turn. */
+/* With none of these, the ranks are uneven and the parts dealt in turn. */
 static void read_steps(faults *f, state *s, const cJSON *root)
 {
     s->level = flag(f, root, "level");
@@ -172,7 +172,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
         return rf_error_set(error, RF_ERR_STATE,
                             "the state has version %g, and this library reads up to %d; upgrade ringfeed", version,
                             STATE_VERSION);
-    require(&f, version == 1 || version == STATE_VERSION, "version");
+    require(&f, version == STATE_VERSION, "version");
     read_identity(&f, &s->identity, member(root, "identity"));
     s->rank = number(&f, root, "rank");
     s->world_size = number(&f, root, "world_size");

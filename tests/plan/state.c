@@ -83,9 +83,9 @@ static const struct {
     const char *old, *new, *complaint;
 } damages[] = {
     {&map, "ringfeed-state", "another-format", "not a state from rf_loader_save()"},
-    {&map, "\"version\":2", "\"version\":3", "version 3, and this library reads up to 2; upgrade"},
-    {&map, "\"version\":2", "\"version\":0", "\"version\" is missing or impossible"},
-    {&map, "\"version\":2", "\"version\":\"1\"", "\"version\""},
+    {&map, "\"version\":1", "\"version\":2", "version 2, and this library reads up to 1; upgrade"},
+    {&map, "\"version\":1", "\"version\":0", "\"version\" is missing or impossible"},
+    {&map, "\"version\":1", "\"version\":\"1\"", "\"version\""},
     {&map, "\"identity\"", "\"identities\"", "\"identity\""},
     {&map, "\"seed\":\"0\"", "\"seed\":0", "\"seed\""},
     {&map, "\"rank\":\"0\"", "\"rank\":\"1\"", "\"rank\""},

@@ -140,8 +140,8 @@ START_TEST(states_of_different_deals_are_not_merged)
 }
 END_TEST
 
-#define PINNED(version, rank, rest)                                                                                    \
-    "{\"format\":\"ringfeed-state\",\"version\":" version ",\"rank\":\"" rank "\",\"world_size\":\"2\","               \
+#define PINNED(rank, rest)                                                                                             \
+    "{\"format\":\"ringfeed-state\",\"version\":1,\"rank\":\"" rank "\",\"world_size\":\"2\","                         \
     "\"batch_size\":\"2\",\"epoch\":\"0\",\"skipped\":\"0\",\"shard_count\":\"2\",\"identity\":{\"style\":"            \
     "\"iterable\","                                                                                                    \
     "\"fields\":\"value:uint64,epoch:uint64,draw:uint64\",\"length\":\"12\",\"parts\":\"3\",\"order\":\"sequential\"," \
@@ -154,9 +154,9 @@ static const numbers pinned = {
     .style = REPLAYABLE, .length = 12, .parts = 3, .sizes = pinned_sizes, .tells_parts = true};
 
 /* Its parts were dealt in turn, so rank 0 had 0 to 2 and 6 to 11. */
-START_TEST(the_ranks_of_a_version_1_job_go_on_as_they_were_or_in_step)
+START_TEST(uneven_ranks_go_on_as_they_were_or_in_step)
 {
-    const char *states[] = {PINNED("1", "0", "}," AFTER_A_BATCH("0")), PINNED("1", "1", "}," AFTER_A_BATCH("1"))};
+    const char *states[] = {PINNED("0", "}," AFTER_A_BATCH("0")), PINNED("1", "}," AFTER_A_BATCH("1"))};
     rf_options options = {.batch_size = 2, .rank = 1, .world_size = 2, .uneven_ranks = true, .resume = states[1]};
 
     assert_trace(run_numbers(pinned, options), "5|.");
@@ -168,15 +168,14 @@ START_TEST(the_ranks_of_a_version_1_job_go_on_as_they_were_or_in_step)
 END_TEST
 
 /* Like those in tests/plan/golden.c, it must resume so for good. */
-START_TEST(a_state_of_version_2_is_pinned)
+START_TEST(a_state_of_ranks_in_step_is_pinned)
 {
     const rf_options options = {
         .batch_size = 2,
         .rank = 1,
         .world_size = 2,
-        .resume = PINNED("2", "1",
-                         ",\"part_lengths\":\"13489973421692525372\"},\"level\":true,\"dealt_for\":\"2\","
-                         "\"step\":\"1\",\"steps\":\"3\"," AFTER_A_BATCH("1"))};
+        .resume = PINNED("1", ",\"part_lengths\":\"13489973421692525372\"},\"level\":true,\"dealt_for\":\"2\","
+                              "\"step\":\"1\",\"steps\":\"3\"," AFTER_A_BATCH("1"))};
 
     assert_trace(run_numbers(pinned, options), "2 3|4 5|.");
 }
@@ -194,7 +193,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, setting_the_resumed_epoch_again_starts_it_on_the_new_deal);
     tcase_add_test(tests, one_ranks_state_serves_only_the_job_that_saved_it);
     tcase_add_test(tests, states_of_different_deals_are_not_merged);
-    tcase_add_test(tests, the_ranks_of_a_version_1_job_go_on_as_they_were_or_in_step);
-    tcase_add_test(tests, a_state_of_version_2_is_pinned);
+    tcase_add_test(tests, uneven_ranks_go_on_as_they_were_or_in_step);
+    tcase_add_test(tests, a_state_of_ranks_in_step_is_pinned);
     return suite;
 }

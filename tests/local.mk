@@ -12,7 +12,8 @@ SH_LOG_COMPILER = bash
 tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h tests/support/watch.c tests/support/watch.h
 tests_libsupport_la_SOURCES += tests/support/fixture.h tests/support/fixture_loader.c tests/support/fixture_source.c \
 	tests/support/fixture_trace.c tests/support/model.c tests/support/model.h
-EXTRA_DIST += tests/support/suite.bash
+EXTRA_DIST += tests/support/suite.bash tests/layers.sh
+TESTS += tests/layers.sh
 
 include tests/batch/local.mk
 include tests/bench/local.mk
@@ -30,6 +31,7 @@ include tests/pictures/local.mk
 include tests/ranks/local.mk
 include tests/replay/local.mk
 include tests/storage/local.mk
+include tests/stored/local.mk
 include tests/tables/local.mk
 
 if HAVE_CHECK

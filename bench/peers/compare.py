@@ -155,7 +155,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", action="append", choices=WORKLOADS, help="this workload; may be given several times")
     add("--rounds", type=int, default=5, help="the most trials of each entry (default 5)")
-    add("--minutes", type=positive, default=6.9, help="begin no round that would end later than this (default 6.9)")
+    add("--minutes", type=positive, default=15, help="begin no round that would end later than this (default 15)")
     add("--scale", type=positive, default=1, help="multiplies the length of every trial")
     add("--build", type=lambda text: Path(text).resolve(), default=ROOT / "build-peers", help="default build-peers")
     add("--chart", type=Path, help="where to write the chart, such as docs/peers.svg")

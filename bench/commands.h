@@ -1,4 +1,4 @@
-/* The commands. Each takes the arguments from its own name on, and returns the exit status. */
+/* The commands of loaderbench, each as tool_command describes it. */
 #ifndef LOADERBENCH_COMMANDS_H
 #define LOADERBENCH_COMMANDS_H
 

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "cli/common/console.h"
+#include "cli/common/flags.h"
 #include "commands.h"
-#include "console.h"
-#include "consumer.h"
-#include "flags.h"
-#include "plot.h"
-#include "results.h"
-#include "timing.h"
+#include "report/plot.h"
+#include "report/results.h"
+#include "rig/consumer.h"
+#include "rig/timing.h"
 
 typedef struct {
     list workers, load_ms, step_ms, kinds;
@@ -130,31 +130,24 @@ static void measure_kind(grid *g, size_t panel)
              busiest.loads > g->batches ? "up to " : "", busiest.batches, busiest.loads);
 }
 
-static void choose_sleeps(list *sleeps, const char *name, bool full_length)
-{
-    if (sleeps->count && full_length)
-        fail_usage("give --%s or --full-length, not both", name);
-    if (!sleeps->count)
-        *sleeps = full_length ? (list){2, {1000, 100}} : (list){2, {10, 1}};
-}
-
 int grid_main(int argc, char **argv)
 {
     grid g = {.workers = {5, {0, 1, 2, 3, 4}},
+              .load_ms = {2, {10, 1}},
+              .step_ms = {2, {10, 1}},
               .kinds = {3, {KIND_MAP, KIND_ITERABLE, KIND_REPLICATED}},
               .batches = 100,
               .sample_bytes = 8};
     results_format format = {0};
     const char *plot = NULL;
-    bool full_length = false;
     const flag flags[] = {
-        {"workers", "LIST", "worker counts (default 0-4)", 0, RF_MAX_WORKERS, .wholes = &g.workers},
-        {"load-ms", "LIST", "the sleep that loads a batch (default 10,1)", 0, 1e6, .numbers = &g.load_ms},
-        {"step-ms", "LIST", "the sleep that trains on a batch (default 10,1)", 0, 1e6, .numbers = &g.step_ms},
-        {"full-length", .help = "sleep 1 s and 0.1 s instead; takes 100 minutes", .present = &full_length},
-        {"batches", "N", "batches in the data (default 100)", 1, 1e9, .whole = &g.batches},
-        {"sample-bytes", "N", "the size of a batch's one sample (default 8)", 1, 1e10, .whole = &g.sample_bytes},
-        {"kinds", "LIST", "of map, iterable and replicated (default all)", .chosen = &g.kinds, .choices = kind_names},
+        {"workers", "LIST", "worker counts", 0, RF_MAX_WORKERS, .wholes = &g.workers},
+        {"load-ms", "LIST", "the sleep that loads a batch", 0, 1e6, .numbers = &g.load_ms},
+        {"step-ms", "LIST", "the sleep that trains on a batch", 0, 1e6, .numbers = &g.step_ms},
+        {"batches", "N", "batches in the data", 1, 1e9, .whole = &g.batches},
+        {"sample-bytes", "BYTES", "the size of a batch's one sample", 1, 0x1p34, .bytes = true,
+         .whole = &g.sample_bytes},
+        {"kinds", .help = "the kinds of source", .chosen = &g.kinds, .choices = kind_names},
         {"plot", "FILE.svg", "also draw the kinds side by side", .text = &plot},
         RESULTS_FLAGS(format),
         {0},
@@ -170,8 +163,6 @@ int grid_main(int argc, char **argv)
         .flags = flags};
 
     flags_parse(&command, argc, argv);
-    choose_sleeps(&g.load_ms, "load-ms", full_length);
-    choose_sleeps(&g.step_ms, "step-ms", full_length);
     g.results = results_open(format, "cells", columns);
     plot_check_path(plot);
 

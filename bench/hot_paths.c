@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "console.h"
-#include "consumer.h"
-#include "timing.h"
+#include "cli/common/console.h"
+#include "rig/consumer.h"
+#include "rig/timing.h"
 
 /*
  * The loader paces itself by what tickets cost, and under callgrind they cost much more and never the same. This takes

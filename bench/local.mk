@@ -1,48 +1,49 @@
 bin_PROGRAMS += loaderbench
-loaderbench_SOURCES = \
-	bench/bare.c bench/bare.h \
-	bench/channel.c bench/channel.h bench/channel_bare.c bench/channel_ring.c bench/channel_stream.c \
-	bench/child.c bench/child.h \
+loaderbench_SOURCES = $(tool_sources) \
 	bench/commands.h \
-	bench/console.c bench/console.h \
-	bench/consumer.c bench/consumer.h \
-	bench/core.c \
-	bench/escape.c bench/escape.h \
-	bench/flags.c bench/flags.h \
 	bench/grid.c \
-	bench/ledger.c bench/ledger.h \
 	bench/main.c \
-	bench/plot.c bench/plot.h \
-	bench/processes.c bench/processes.h \
-	bench/ranks.c bench/ranks.h \
-	bench/replay.c \
-	bench/replay_soak.c \
-	bench/results.c bench/results.h \
 	bench/run.c \
-	bench/soak.c \
-	bench/specimen.c bench/specimen.h \
-	bench/synthetic.c bench/synthetic.h \
-	bench/timing.c bench/timing.h \
-	bench/traffic.c bench/traffic.h \
-	bench/transport.c \
-	bench/trials.c bench/trials.h \
 	bench/tune.c \
 	bench/workload.c bench/workload.h \
-	src/cli/data.c
+	bench/core/bare.c bench/core/bare.h \
+	bench/core/core.c \
+	bench/core/ranks.c bench/core/ranks.h \
+	bench/core/trials.c bench/core/trials.h \
+	bench/replay/replay.c \
+	bench/replay/soak.c \
+	bench/report/escape.c bench/report/escape.h \
+	bench/report/plot.c bench/report/plot.h \
+	bench/report/results.c bench/report/results.h \
+	bench/rig/child.c bench/rig/child.h \
+	bench/rig/consumer.c bench/rig/consumer.h \
+	bench/rig/processes.c bench/rig/processes.h \
+	bench/rig/synthetic.c bench/rig/synthetic.h \
+	bench/rig/timing.c bench/rig/timing.h \
+	bench/soak/ledger.c bench/soak/ledger.h \
+	bench/soak/soak.c \
+	bench/soak/specimen.c bench/soak/specimen.h \
+	bench/transport/channel.c bench/transport/channel.h \
+	bench/transport/channel_bare.c \
+	bench/transport/channel_ring.c \
+	bench/transport/channel_stream.c \
+	bench/transport/traffic.c bench/transport/traffic.h \
+	bench/transport/transport.c
 loaderbench_LDADD = libringfeed.la $(CJSON_LIBS) -lm
 
 noinst_PROGRAMS += bench/hot_paths
-bench_hot_paths_SOURCES = bench/hot_paths.c bench/child.c bench/console.c bench/consumer.c \
-	bench/synthetic.c bench/timing.c
+bench_hot_paths_SOURCES = bench/hot_paths.c src/cli/common/console.c \
+	bench/rig/child.c bench/rig/consumer.c bench/rig/synthetic.c bench/rig/timing.c
 bench_hot_paths_LDADD = libringfeed.la -lm
 bench_hot_paths_LDFLAGS = -no-install
 
 # compare.py builds these for itself. They are built here too, so that a change which breaks one is seen at once.
 check_PROGRAMS += bench/peers/feed bench/peers/limits
-peer_sources = bench/peers/outcome.c bench/peers/outcome.h bench/console.c bench/processes.c bench/timing.c
+peer_sources = bench/peers/outcome.c bench/peers/outcome.h src/cli/common/console.c \
+	bench/rig/processes.c bench/rig/timing.c
 bench_peers_feed_SOURCES = bench/peers/feed.c $(peer_sources)
 bench_peers_feed_LDADD = libringfeed.la -lm
-bench_peers_limits_SOURCES = bench/peers/limits.c bench/child.c $(peer_sources)
+bench_peers_limits_SOURCES = bench/peers/limits.c bench/rig/child.c $(peer_sources)
 bench_peers_limits_LDADD = $(ZSTD_LIBS) $(CJSON_LIBS) -lm
 
 dist_man_MANS += man/loaderbench.1

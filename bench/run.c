@@ -1,20 +1,20 @@
-/* loaderbench run: how the user's own data loads, for each style and worker count. */
+/* loaderbench run: how the user's own data loads, for each mode and worker count. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/common/console.h"
 #include "commands.h"
-#include "console.h"
-#include "consumer.h"
-#include "processes.h"
-#include "results.h"
-#include "timing.h"
+#include "report/results.h"
+#include "rig/consumer.h"
+#include "rig/processes.h"
+#include "rig/timing.h"
 #include "workload.h"
 
 typedef struct {
     workload work;
     list workers;
     double seconds;
-    uint64_t epochs;
     results *results;
 } sweep;
 
@@ -25,13 +25,13 @@ typedef struct {
 
 /* clang-format off */
 static const column columns[] = {
-    {"style", 0}, {"workers", 0}, {"samples", 0}, {"seconds", 2}, {"samples_per_s", 0}, {"mb_per_s", 1},
+    {"mode", 0}, {"workers", 0}, {"samples", 0}, {"seconds", 2}, {"samples_per_s", 0}, {"mb_per_s", 1},
     {"first_batch_ms", 1}, {"wait_p50_us", AS_IS}, {"wait_p99_us", AS_IS}, {"cpu_seconds", 2}, {"memory_mb", 1},
     {NULL, 0},
 };
 /* clang-format on */
 
-static const char *style_of(const rf_source *source)
+static const char *mode_of(const rf_source *source)
 {
     return kind_names[rf_source_describe(source)->iterable ? KIND_ITERABLE : KIND_MAP];
 }
@@ -39,11 +39,12 @@ static const char *style_of(const rf_source *source)
 /* Without a bound, the wait for an epoch's end counts towards the batch that follows it. */
 static rf_batch *next_within_epochs(const sweep *s, rf_loader *loader, uint64_t *epoch)
 {
+    const uint64_t epochs = s->work.loading.options.epochs;
     rf_batch *batch = NULL;
 
-    if (s->epochs == 0)
+    if (epochs == 0)
         return next_batch_of_any_epoch(loader);
-    while (*epoch < s->epochs && !(batch = next_batch(loader)))
+    while (*epoch < epochs && !(batch = next_batch(loader)))
         ++*epoch;
     return batch;
 }
@@ -69,23 +70,21 @@ static void take_batches(const sweep *s, rf_loader *loader, double start, pass *
 
 static void measure(const sweep *s, rf_source *source, int workers)
 {
-    rf_options options = workload_options(&s->work, workers);
     pass p = {.first_batch_seconds = NAN};
     family members;
 
-    progress("%s, %d workers", style_of(source), workers);
-    options.epochs = s->epochs;
+    progress("%s, %d workers", mode_of(source), workers);
     family_find(&members);
 
     const double cpu = family_cpu_seconds(&members), start = now();
-    rf_loader *loader = open_loader(source, options);
+    rf_loader *loader = workload_start(&s->work, source, workers);
     take_batches(s, loader, start, &p);
 
     const rf_stats stats = stats_of(loader);
     if (stats.samples == 0)
         fail("the data has no samples");
     family_find(&members);
-    results_text(s->results, style_of(source));
+    results_text(s->results, mode_of(source));
     results_number(s->results, workers);
     results_number(s->results, (double)stats.samples);
     results_number(s->results, p.seconds);
@@ -100,32 +99,40 @@ static void measure(const sweep *s, rf_source *source, int workers)
 }
 
 /* Closes the source, so that its memory is not counted against the next. */
-static void measure_style(const sweep *s, rf_source *source)
+static void measure_mode(const sweep *s, rf_source *source)
 {
     for (size_t i = 0; i < s->workers.count; i++)
         measure(s, source, (int)s->workers.values[i]);
     rf_source_close(source);
 }
 
-static void measure_other_style(sweep *s, const char *style)
+/* The other arguments have already opened the data, so a refusal of them now is one of the mode. */
+static void measure_other_mode(sweep *s, const char *mode)
 {
-    rf_source *source = workload_open_as(&s->work, style);
+    char assignment[32];
+    rf_error error;
 
+    snprintf(assignment, sizeof assignment, "mode=%s", mode);
+    data_add_option(&s->work.data, assignment);
+
+    rf_source *source = data_try_open(&s->work.data, &error);
     if (source)
-        measure_style(s, source);
+        measure_mode(s, source);
+    else if (error.status == RF_ERR_UNSUPPORTED || error.status == RF_ERR_ARGUMENT)
+        results_note(s->results, "note", "This data has no %s mode.", mode);
     else
-        results_note(s->results, "note", "This data has no %s style.", style);
+        fail_with(&error);
 }
 
 int run_main(int argc, char **argv)
 {
-    sweep s = {.workers = {4, {0, 1, 2, 4}}, .seconds = 2};
+    sweep s = {.work.loading = loading_defaults(), .workers = {4, {0, 1, 2, 4}}, .seconds = 2};
     results_format format = {0};
     const flag flags[] = {
         WORKLOAD_FLAGS(s.work),
-        {"workers", "LIST", "worker counts (default 0,1,2,4)", 0, RF_MAX_WORKERS, .wholes = &s.workers},
-        {"seconds", "S", "the time for each (default 2)", 0.001, 1e6, .number = &s.seconds},
-        {"epochs", "N", "stop sooner, after this many epochs", 1, 1e15, .whole = &s.epochs},
+        {"workers", "LIST", "worker counts", 0, RF_MAX_WORKERS, .wholes = &s.workers},
+        {"seconds", "S", "the time for each", 0.001, 1e6, .number = &s.seconds},
+        {"epochs", "N", "stop sooner, after this many epochs", 1, 1e14, .whole = &s.work.loading.options.epochs},
         RESULTS_FLAGS(format),
         {0},
     };
@@ -139,14 +146,15 @@ int run_main(int argc, char **argv)
         .flags = flags,
         .takes_operands = true};
 
-    workload_parse(&s.work, &command, argc, argv);
+    data_parse(&s.work.data, &command, argc, argv);
+    loading_settle(&s.work.loading);
     s.results = results_open(format, "runs", columns);
 
     rf_source *source = workload_open(&s.work);
-    const char *other_style = kind_names[rf_source_describe(source)->iterable ? KIND_MAP : KIND_ITERABLE];
-    measure_style(&s, source);
-    if (!workload_fixes_style(&s.work))
-        measure_other_style(&s, other_style);
+    const char *other_mode = kind_names[rf_source_describe(source)->iterable ? KIND_MAP : KIND_ITERABLE];
+    measure_mode(&s, source);
+    if (!data_has_option(&s.work.data, "mode"))
+        measure_other_mode(&s, other_mode);
     results_close(s.results);
     data_free(&s.work.data);
     return EXIT_SUCCESS;

@@ -3,11 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/number.h"
+#include "cli/common/console.h"
 #include "commands.h"
-#include "console.h"
-#include "consumer.h"
-#include "plot.h"
-#include "results.h"
+#include "report/plot.h"
+#include "report/results.h"
+#include "rig/consumer.h"
 #include "workload.h"
 
 /* A count is good enough once it has this share of the best rate: a difference below that is mostly noise. */
@@ -22,16 +23,21 @@ typedef struct {
     list rates; /* samples a second, for each of `workers` */
     double auto_rate;
     int auto_workers;
+    rf_bottleneck bottleneck;
     char diagnosis[1024];
 } tuning;
 
 static const column columns[] = {
     {"auto", 0}, {"workers", 0}, {"samples_per_s", AS_IS}, {"share_of_best", 3}, {NULL, 0}};
 
+static const char *const bottleneck_names[] = {
+    [RF_BOTTLENECK_UNKNOWN] = "unknown", [RF_BOTTLENECK_CONSUMER] = "consumer", [RF_BOTTLENECK_WORKERS] = "workers",
+    [RF_BOTTLENECK_CPU] = "cpu",         [RF_BOTTLENECK_SHARDS] = "shards",     [RF_BOTTLENECK_PREFETCH] = "prefetch"};
+
 static double measure(tuning *t, int workers)
 {
     const double step = t->work.step_ms / 1e3;
-    rf_loader *loader = open_loader(t->source, workload_options(&t->work, workers));
+    rf_loader *loader = workload_start(&t->work, t->source, workers);
 
     /* A fixed count needs only to get its processes and buffers going. */
     consume_for(loader, workers == RF_AUTO ? t->settle : fmin(t->settle, 0.25), step);
@@ -39,7 +45,7 @@ static double measure(tuning *t, int workers)
     const double rate = consume_for(loader, t->seconds, step);
     if (workers == RF_AUTO) {
         t->auto_workers = stats_of(loader).workers;
-        rf_loader_diagnose(loader, t->diagnosis, sizeof t->diagnosis);
+        t->bottleneck = rf_loader_diagnose(loader, t->diagnosis, sizeof t->diagnosis);
     }
     rf_loader_close(loader);
     return rate;
@@ -90,6 +96,7 @@ static void report_all(results *r, const tuning *t, const char *verdict)
         report_run(r, false, t->workers.values[i], t->rates.values[i], best);
     report_run(r, true, t->auto_workers, t->auto_rate, best);
     results_total(r, "enough_workers", fewest_workers_reaching(t, ENOUGH * best));
+    results_label(r, "bottleneck", t->bottleneck < COUNT_OF(bottleneck_names) ? bottleneck_names[t->bottleneck] : NULL);
     results_note(r, "diagnosis", "%s", t->diagnosis);
     results_note(r, NULL, "%s", verdict);
 }
@@ -136,9 +143,21 @@ static void conclude(results *r, const tuning *t, const char *subject, const cha
     draw(t, subject, verdict, plot);
 }
 
+/* Cut short to fit. */
+static void name_data(const data_arguments *data, char *text, size_t size)
+{
+    size_t used = 0;
+
+    for (size_t i = 0; i < data->count && used < size; i++)
+        used += (size_t)snprintf(text + used, size - used, "%s%s", i ? " " : "", data->words[i]);
+}
+
 int tune_main(int argc, char **argv)
 {
-    tuning t = {.workers = {10, {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, .seconds = 1, .settle = 2};
+    tuning t = {.work.loading = loading_defaults(),
+                .workers = {10, {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}},
+                .seconds = 1,
+                .settle = 2};
     double cpu_ms = NAN, wait_ms = NAN;
     bool iterable = false;
     results_format format = {0};
@@ -146,11 +165,11 @@ int tune_main(int argc, char **argv)
     const flag flags[] = {
         {"cpu-ms", "MS", "in place of DATA: each sample's computing", 0, 1e6, .number = &cpu_ms},
         {"wait-ms", "MS", "in place of DATA: each sample's waiting", 0, 1e6, .number = &wait_ms},
-        {"iterable", NULL, "those samples come from a stream that can seek", .present = &iterable},
+        {"iterable", NULL, "those samples come from a stream that can seek", .given = &iterable},
         WORKLOAD_FLAGS(t.work),
-        {"workers", "LIST", "fixed counts (default ten, from 1 to 32)", 1, RF_MAX_WORKERS, .wholes = &t.workers},
-        {"seconds", "S", "the time measured for each (default 1)", 0.001, 1e6, .number = &t.seconds},
-        {"settle", "S", "the time that auto gets before that (default 2)", 0, 1e6, .number = &t.settle},
+        {"workers", "LIST", "fixed counts", 1, RF_MAX_WORKERS, .wholes = &t.workers},
+        {"seconds", "S", "the time measured for each", 0.001, 1e6, .number = &t.seconds},
+        {"settle", "S", "the time that auto gets before that", 0, 1e6, .number = &t.settle},
         {"plot", "FILE.svg", "also draw throughput against workers", .text = &plot},
         RESULTS_FLAGS(format),
         {0},
@@ -167,12 +186,15 @@ int tune_main(int argc, char **argv)
         .takes_operands = true};
     char subject[256];
 
-    workload_parse(&t.work, &command, argc, argv);
+    data_parse_optional(&t.work.data, &command, argc, argv);
+    loading_settle(&t.work.loading);
     const bool real = t.work.data.count > 0;
     if (real == !(isnan(cpu_ms) && isnan(wait_ms)))
         fail_usage(real ? "give DATA or --cpu-ms and --wait-ms, not both" : "expected DATA, --cpu-ms or --wait-ms");
     if (real && iterable)
         fail_usage("--iterable is for --cpu-ms and --wait-ms; with DATA, use -o mode=iterable");
+    if (!real && !t.work.loading.batch_size_given)
+        t.work.loading.options.batch_size = 1;
     results *r = results_open(format, "runs", columns);
     plot_check_path(plot);
 
@@ -184,7 +206,7 @@ int tune_main(int argc, char **argv)
                         .cpu_seconds = fmax(cpu_ms, 0) / 1e3,
                         .wait_seconds = fmax(wait_ms, 0) / 1e3};
     if (real)
-        workload_describe(&t.work, subject, sizeof subject);
+        name_data(&t.work.data, subject, sizeof subject);
     else
         snprintf(subject, sizeof subject, "samples that compute for %g ms and wait for %g ms", fmax(cpu_ms, 0),
                  fmax(wait_ms, 0));

@@ -14,7 +14,7 @@
 
 #include <ringfeed.h>
 
-#include "../timing.h"
+#include "../rig/timing.h"
 #include "outcome.h"
 
 typedef struct {

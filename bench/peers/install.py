@@ -114,10 +114,11 @@ class Installation:
     def _compile_programs(self) -> None:
         """They take the wheel's objects, so C and Python run the same code."""
         objects = [path for name in ("src", "loaders") for path in (self.build / "objects" / name).rglob("*.o")]
-        shared = [HERE / "outcome.c", *(ROOT / f"bench/{name}.c" for name in ("console", "processes", "timing"))]
+        shared = [HERE / "outcome.c", ROOT / "src/cli/common/console.c"]
+        shared += [ROOT / "bench/rig/processes.c", ROOT / "bench/rig/timing.c"]
         programs = {
             "feed": [*shared, *objects, "-lzstd", "-lcjson", "-lxxhash", "-ljpeg", "-lpng", "-lz"],
-            "limits": [*shared, ROOT / "bench/child.c", "-lzstd", "-lcjson"],
+            "limits": [*shared, ROOT / "bench/rig/child.c", "-lzstd", "-lcjson"],
             "decode_limit": ["-ljpeg"],
         }
         flags = ["-std=c11", "-O2", "-D_GNU_SOURCE", *(f"-I{ROOT / name}" for name in ("include", "src"))]

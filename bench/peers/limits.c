@@ -22,9 +22,9 @@
 #include <cJSON.h>
 #include <zstd.h>
 
-#include "../child.h"
-#include "../console.h"
-#include "../timing.h"
+#include "../rig/child.h"
+#include "../rig/timing.h"
+#include "cli/common/console.h"
 #include "outcome.h"
 
 enum { CACHE_LINE = 64, TEXT_BUFFER = 1 << 18 };

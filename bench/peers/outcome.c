@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "../processes.h"
-#include "../timing.h"
+#include "../rig/processes.h"
+#include "../rig/timing.h"
 
 /* Reading the clock after every batch would take a part of the fastest ones' time, so it is read each millisecond. */
 static uint64_t advance_until(uint64_t (*advance)(void *), void *context, double end)

@@ -1,56 +1,48 @@
 /* ringfeed cat: prints what a training loop would be given. */
 #include <stdlib.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
+#include "cli/common/loading.h"
 #include "cli/print.h"
 #include "cli/rows.h"
-
-static const char help[] = "Usage: ringfeed cat DATA... [OPTION]...\n"
-                           "       ringfeed cat NAME=DATA... [OPTION]...\n"
-                           "Loads one epoch, and prints each sample as a line of JSON. DATA is a file, a folder,\n"
-                           "a glob, a URL, a manifest or -. Several are read one after another, or side by\n"
-                           "side if they are named.\n"
-                           "\n"
-                           "  -o KEY=VALUE          an option of the format; VALUE is JSON, or else a string\n"
-                           "  --workers N           worker processes; 0 for none (default: auto)\n"
-                           "  --batch-size N        samples in a batch (default: 64)\n"
-                           "  --shuffle             shuffle, rather than keep the order of the files\n"
-                           "  --seed N              the seed of the shuffle (default: 0)\n"
-                           "  --epoch N             the epoch to load (default: 0)\n"
-                           "  --rank N              print only this rank's share...\n"
-                           "  --world-size N        ...of a job with this many ranks; or auto, for the launcher's\n"
-                           "  --shards N            how many shards to read a stream as, over all ranks\n"
-                           "  --on-error fail|skip  stop at a bad sample, or list it and go on (default: fail)\n"
-                           "  --limit N             stop after N samples\n"
-                           "\n"
-                           "Examples:\n"
-                           "  ringfeed cat train.jsonl.zst --limit 3\n"
-                           "  ringfeed cat 'shards/*.jsonl' -o 'fields=[\"text\"]' --on-error skip\n"
-                           "  ringfeed cat image=images.npy label=labels.npy --shuffle --seed 7\n"
-                           "  ringfeed cat train.npy --rank 1 --world-size 4\n"
-                           "\n"
-                           "See ringfeed(1), and ringfeed-formats(5) for the formats and their options.\n";
 
 static void print_row(void *to, const rf_batch *batch, size_t row)
 {
     print_sample(to, batch, row);
 }
 
-static int run(command_line *a)
+int cat_main(int argc, char **argv)
 {
-    rf_source *source = NULL;
-    int status = data_open(&a->data, &source);
+    data_arguments data = {0};
+    loading l = loading_defaults();
+    uint64_t limit = RF_UNLIMITED;
+    const flag flags[] = {
+        OPTION_FLAG(data),
+        WORKERS_FLAG(l.options),
+        LOADING_FLAGS(l),
+        EPOCH_FLAG(l.options),
+        {"limit", "N", "stop after N samples", 0, MOST_ROWS, .whole = &limit},
+        {0},
+    };
+    const syntax command = {.usage = "ringfeed cat DATA... [OPTION]...\n"
+                                     "   or: ringfeed cat NAME=DATA... [OPTION]...",
+                            .about = "Loads one epoch, and prints each sample as a line of JSON. DATA is a file, a\n"
+                                     "folder, a glob, a URL, a manifest or -. Several are read one after another, or\n"
+                                     "side by side if they are named. ringfeed-formats(5) lists the formats and their\n"
+                                     "options.",
+                            .examples = "  ringfeed cat train.jsonl.zst --limit 3\n"
+                                        "  ringfeed cat 'shards/*.jsonl' -o 'fields=[\"text\"]' --on-error skip\n"
+                                        "  ringfeed cat image=images.npy label=labels.npy --shuffle --seed 7\n"
+                                        "  ringfeed cat train.npy --rank 1 --world-size 4\n",
+                            .flags = flags,
+                            .takes_operands = true};
 
-    if (status == EXIT_SUCCESS)
-        status = visit_rows(source, a->loading, a->limit, print_row, stdout);
+    data_parse(&data, &command, argc, argv);
+    loading_settle(&l);
+
+    rf_source *source = data_open(&data);
+    visit_rows(source, l.options, limit, print_row, stdout);
     rf_source_close(source);
-    return status;
+    data_free(&data);
+    return EXIT_SUCCESS;
 }
-
-const command cat_command = {.name = "cat",
-                             .summary = "print each sample as a line of JSON",
-                             .help = help,
-                             .flags = FLAGS_OF_ORDER | FLAG_BIT(FLAG_WORKERS) | FLAG_BIT(FLAG_BATCH_SIZE) |
-                                      FLAG_BIT(FLAG_RANK) | FLAG_BIT(FLAG_WORLD_SIZE) | FLAG_BIT(FLAG_SHARDS) |
-                                      FLAG_BIT(FLAG_ON_ERROR) | FLAG_BIT(FLAG_LIMIT),
-                             .run = run};

@@ -3,39 +3,50 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
+#include "cli/common/console.h"
+#include "cli/common/loading.h"
 #include "cli/print.h"
-#include "cli/progress.h"
 #include "cli/rows.h"
 #include "cli/sheet.h"
-
-static const char help[] = "Usage: ringfeed inspect DATA... [OPTION]...\n"
-                           "Shows the format, the fields, the count, how many workers the data can keep busy and\n"
-                           "the first samples. DATA is as for `ringfeed cat`.\n"
-                           "\n"
-                           "  -o KEY=VALUE     an option of the format; VALUE is JSON, or else a string\n"
-                           "  --limit N        show N samples (default: 3, or 36 with --sheet)\n"
-                           "  --sheet FILE     draw their pictures, as a training loop gets them, in one PNG\n"
-                           "  --replace        let an earlier FILE give way\n"
-                           "  --count          count the samples of a stream, even if it has over 64 MB\n"
-                           "  --shuffle, --seed N, --epoch N, --on-error fail|skip, --workers N\n"
-                           "                   as for `ringfeed cat`\n"
-                           "\n"
-                           "Examples:\n"
-                           "  ringfeed inspect train.parquet\n"
-                           "  ringfeed inspect photos/ -o crop=random_resized -o size=224 --shuffle --sheet crops.png\n"
-                           "\n"
-                           "See ringfeed(1).\n";
+#include "cli/task.h"
 
 enum { MOST_BYTES_TO_COUNT = 64000000, VALUE_WIDTH = 72, MOST_CLASSES = 10 };
+
+typedef struct {
+    data_arguments data;
+    rf_options options;
+    uint64_t limit;
+    const char *sheet_path;
+    bool count, replace;
+
+    uint64_t shown;
+    sheet *sheet; /* or NULL */
+} inspection;
+
+/* Such as "12.3 MB". */
+static void print_size(uint64_t size)
+{
+    const char *unit = "kMGTPE";
+    double scaled = (double)size / 1000;
+
+    for (; scaled >= 999.95; unit++)
+        scaled /= 1000;
+    if (size < 1000)
+        printf("%" PRIu64 " byte%s", size, plural(size));
+    else
+        printf("%.1f %cB", scaled, *unit);
+}
 
 static void print_origin(const rf_origin *o)
 {
     printf("format       %s%s\n", o->format, o->snapshot ? ", by a manifest" : "");
+    printf("files        %" PRIu64 ", ", o->files);
     if (o->bytes == RF_UNKNOWN)
-        printf("files        %" PRIu64 ", with a pipe\n", o->files);
+        fputs("with a pipe", stdout);
     else
-        printf("files        %" PRIu64 " (%s)\n", o->files, spell_size(o->bytes).text);
+        print_size(o->bytes);
+    putchar('\n');
     if (strcmp(o->compression, "none") != 0)
         printf("compression  %s\n", o->compression);
 }
@@ -49,35 +60,39 @@ static bool is_small(const data_arguments *data)
     return total <= MOST_BYTES_TO_COUNT;
 }
 
-static int print_count(const command_line *a, rf_source *source)
+static void count_by_reading(rf_source *source, int workers)
 {
-    const rf_source_info *info = rf_source_describe(source);
-    rf_task task = a->task;
-    progress p = {0};
+    task_counts counts = {0};
+    rf_task task = task_counting(&counts);
     rf_error error;
 
-    if (info->length != RF_UNKNOWN) {
-        printf("samples      %" PRIu64 "\n", info->length);
-        return EXIT_SUCCESS;
-    }
-    if (!info->replayable || (!arguments_have(a, FLAG_COUNT) && !is_small(&a->data))) {
-        printf("samples      not known%s\n", info->replayable ? "; --count reads them all" : "");
-        return EXIT_SUCCESS;
-    }
-    progress_follow(&p, &task);
-    if (rf_verify(source, &task, &error) != RF_OK && p.faults == 0)
-        return report_error(&error);
+    task.workers = workers;
+
+    const rf_status status = rf_verify(source, &task, &error);
+    if (status != RF_OK && (status != RF_ERR_FORMAT || counts.faults == 0))
+        fail_with(&error);
     progress_clear();
-    printf("samples      %" PRIu64 ", counted by reading", p.done);
-    if (p.faults)
-        printf(", and %" PRIu64 " fault%s that `ringfeed verify` lists", p.faults, plural(p.faults));
+    printf("samples      %" PRIu64 ", counted by reading", counts.done);
+    if (counts.faults)
+        printf(", and %" PRIu64 " fault%s that `ringfeed verify` lists", counts.faults, plural(counts.faults));
     putchar('\n');
-    return EXIT_SUCCESS;
 }
 
-static void print_style(const rf_source_info *info)
+static void print_count(const inspection *in, rf_source *source)
 {
-    printf("style        %s\n", !info->iterable ? "map" : info->replayable ? "iterable" : "iterable, once");
+    const rf_source_info *info = rf_source_describe(source);
+
+    if (info->length != RF_UNKNOWN)
+        printf("samples      %" PRIu64 "\n", info->length);
+    else if (info->replayable && (in->count || is_small(&in->data)))
+        count_by_reading(source, in->options.workers);
+    else
+        printf("samples      not known%s\n", info->replayable ? "; --count reads them all" : "");
+}
+
+static void print_mode(const rf_source_info *info)
+{
+    printf("mode         %s\n", !info->iterable ? "map" : info->replayable ? "iterable" : "iterable, once");
     if (info->parts)
         printf("parts        %" PRIu64 "\n", info->parts);
     if (info->max_shards == RF_UNLIMITED)
@@ -156,66 +171,82 @@ static void print_brief(const rf_batch *batch, size_t field, size_t row)
     printf("%.*s%s\n", size, text, text[size] ? "..." : "");
 }
 
-typedef struct {
-    uint64_t shown;
-    sheet *sheet; /* or NULL */
-} gallery;
-
 static void show_row(void *context, const rf_batch *batch, size_t row)
 {
-    gallery *g = context;
+    inspection *in = context;
     size_t count;
     const rf_field *fields = rf_batch_fields(batch, &count);
 
-    printf("sample %" PRIu64 "\n", g->shown++);
+    printf("sample %" PRIu64 "\n", in->shown++);
     for (size_t i = 0; i < count; i++) {
         print_name(fields, count, i);
         print_brief(batch, i, row);
     }
-    if (g->sheet)
-        sheet_add(g->sheet, batch, row);
+    if (in->sheet)
+        sheet_add(in->sheet, batch, row);
 }
 
-static int show_samples(const command_line *a, rf_source *source)
+static void show_samples(inspection *in, rf_source *source)
 {
-    const uint64_t limit = arguments_have(a, FLAG_LIMIT) ? a->limit : a->output ? 36 : 3;
-    rf_options options = a->loading;
-    gallery g = {0};
-    int status = a->output ? sheet_open(&g.sheet, rf_source_describe(source), limit) : EXIT_SUCCESS;
+    rf_options options = in->options;
 
+    if (in->limit == RF_UNLIMITED)
+        in->limit = in->sheet_path ? 36 : 3;
+    if (in->sheet_path)
+        in->sheet = sheet_open(rf_source_describe(source), in->limit);
+
+    /* Nothing is loaded that is not shown. */
     options.batch_size = 1;
-    if (!arguments_have(a, FLAG_WORKERS))
+    if (options.workers == RF_AUTO)
         options.workers = 0;
-    if (status == EXIT_SUCCESS)
-        status = visit_rows(source, options, limit, show_row, &g);
-    if (status == EXIT_SUCCESS && g.sheet)
-        status = sheet_write(g.sheet, a->output, a->task.replace);
-    sheet_close(g.sheet);
-    return status;
+    visit_rows(source, options, in->limit, show_row, in);
+    if (in->sheet)
+        sheet_write(in->sheet, in->sheet_path, in->replace);
+    sheet_close(in->sheet);
 }
 
-static int run(command_line *a)
+static void inspect(inspection *in)
 {
-    rf_source *source = NULL;
-    int status = data_inspect(&a->data, &source);
+    rf_source *source = data_open(&in->data);
+    const rf_source_info *info = rf_source_describe(source);
 
-    for (size_t i = 0; status == EXIT_SUCCESS && i < a->data.origin_count; i++)
-        print_origin(&a->data.origins[i]);
-    if (status == EXIT_SUCCESS && (status = print_count(a, source)) == EXIT_SUCCESS) {
-        print_style(rf_source_describe(source));
-        for (size_t i = 0; i < rf_source_describe(source)->field_count; i++)
-            print_classes(&rf_source_describe(source)->fields[i]);
-        print_fields(rf_source_describe(source));
-        status = show_samples(a, source);
-    }
+    for (size_t i = 0; i < in->data.origin_count; i++)
+        print_origin(&in->data.origins[i]);
+    print_count(in, source);
+    print_mode(info);
+    for (size_t i = 0; i < info->field_count; i++)
+        print_classes(&info->fields[i]);
+    print_fields(info);
+    show_samples(in, source);
     rf_source_close(source);
-    return status;
 }
 
-const command inspect_command = {.name = "inspect",
-                                 .summary = "show the format, fields, count, parts and first samples",
-                                 .help = help,
-                                 .flags = FLAGS_OF_ORDER | FLAG_BIT(FLAG_WORKERS) | FLAG_BIT(FLAG_ON_ERROR) |
-                                          FLAG_BIT(FLAG_LIMIT) | FLAG_BIT(FLAG_COUNT) | FLAG_BIT(FLAG_SHEET) |
-                                          FLAG_BIT(FLAG_REPLACE),
-                                 .run = run};
+int inspect_main(int argc, char **argv)
+{
+    inspection in = {.options = loading_defaults().options, .limit = RF_UNLIMITED};
+    const flag flags[] = {
+        OPTION_FLAG(in.data),
+        {"limit", "N", "show N samples (default 3, or 36 with --sheet)", 0, MOST_ROWS, .whole = &in.limit},
+        {"count", .help = "count a stream's samples, even if it has over 64 MB", .given = &in.count},
+        {"sheet", "FILE.png", "draw the samples' pictures, as a training loop gets them", .text = &in.sheet_path},
+        {"replace", .help = "let an earlier sheet give way", .given = &in.replace},
+        WORKERS_FLAG(in.options),
+        SHUFFLE_FLAGS(in.options),
+        EPOCH_FLAG(in.options),
+        ON_ERROR_FLAG(in.options),
+        {0},
+    };
+    const syntax command = {
+        .usage = "ringfeed inspect DATA... [OPTION]...",
+        .about = "Shows the format, the fields, the count, how many workers the data can keep busy\n"
+                 "and the first samples. DATA is as for `ringfeed cat`.",
+        .examples = "  ringfeed inspect train.parquet\n"
+                    "  ringfeed inspect photos/ -o crop=random_resized -o size=224 --sheet crops.png\n",
+        .flags = flags,
+        .takes_operands = true};
+
+    data_parse(&in.data, &command, argc, argv);
+    inspect(&in);
+    data_free(&in.data);
+    return EXIT_SUCCESS;
+}

@@ -1,16 +1,24 @@
+# What ringfeed and loaderbench share.
+tool_sources = \
+	src/cli/common/console.c src/cli/common/console.h \
+	src/cli/common/data.c src/cli/common/data.h \
+	src/cli/common/flags.c src/cli/common/flags.h \
+	src/cli/common/help.c src/cli/common/help.h \
+	src/cli/common/loading.c src/cli/common/loading.h \
+	src/cli/common/tool.c src/cli/common/tool.h
+
 bin_PROGRAMS += ringfeed
-ringfeed_SOURCES = \
-	src/cli/arguments.c src/cli/arguments.h \
+ringfeed_SOURCES = $(tool_sources) \
 	src/cli/cat.c \
-	src/cli/command.h \
-	src/cli/data.c src/cli/data.h \
+	src/cli/commands.h \
 	src/cli/inspect.c \
 	src/cli/main.c \
+	src/cli/pack.c \
 	src/cli/print.c src/cli/print.h \
-	src/cli/progress.c src/cli/progress.h \
 	src/cli/real.c \
 	src/cli/rows.c src/cli/rows.h \
 	src/cli/sheet.c src/cli/sheet.h \
-	src/cli/verify.c \
-	src/cli/write.c
+	src/cli/snapshot.c \
+	src/cli/task.c src/cli/task.h \
+	src/cli/verify.c
 ringfeed_LDADD = libringfeed.la $(CJSON_LIBS) $(ZLIB_LIBS) -lm

@@ -4,9 +4,11 @@
 
 #include <ringfeed.h>
 
+#define MOST_ROWS 1e14 /* that --limit takes */
+
 typedef void row_visitor(void *context, const rf_batch *batch, size_t row);
 
-/* Visits up to `limit` real rows. Reports what is skipped and what fails, and returns an exit status. */
-int visit_rows(rf_source *source, rf_options options, uint64_t limit, row_visitor *visit, void *context);
+/* Visits up to `limit` real rows, and lists on stderr what is skipped. */
+void visit_rows(rf_source *source, rf_options options, uint64_t limit, row_visitor *visit, void *context);
 
 #endif

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "cli/command.h"
+#include "cli/common/console.h"
 
 enum { MOST_CELLS = 256, LARGEST_SIDE = 256, SMALLEST_SIDE = 64, GAP = 4, BACKGROUND = 128 };
 
@@ -75,27 +75,24 @@ static size_t height_for(const sheet *s, size_t cells)
     return (cells + s->columns - 1) / s->columns * (s->cell_height + GAP) + GAP;
 }
 
-int sheet_open(sheet **opened, const rf_source_info *info, uint64_t cells)
+sheet *sheet_open(const rf_source_info *info, uint64_t cells)
 {
     if (cells == 0 || cells > MOST_CELLS)
-        return report_usage("a sheet holds from 1 to %d pictures; set --limit within that", MOST_CELLS);
+        fail_usage("a sheet holds from 1 to %d pictures; set --limit within that", MOST_CELLS);
 
-    sheet *s = *opened = calloc(1, sizeof *s);
-    if (!s)
-        return report_failure("out of memory");
+    sheet *s = allocated(calloc(1, sizeof *s));
     if (!find_field(s, info))
-        return report_failure("no field is a picture, of uint8 or floats with 1, 3 or 4 channels; if one holds JPEG or "
-                              "PNG files, add -o decode=true");
+        fail("no field is a picture, of uint8 or floats with 1, 3 or 4 channels; if one holds JPEG or "
+             "PNG files, add -o decode=true");
     s->type = info->fields[s->field];
     s->columns = (size_t)ceil(sqrt((double)cells));
     size_cells(s);
 
     const size_t count = 3 * width_of(s) * height_for(s, cells);
-    if (!(s->canvas = malloc(count * sizeof *s->canvas)))
-        return report_failure("out of memory");
+    s->canvas = allocated(malloc(count * sizeof *s->canvas));
     for (size_t i = 0; i < count; i++)
         s->canvas[i] = NAN;
-    return EXIT_SUCCESS;
+    return s;
 }
 
 /* One row's picture. The steps count elements. */
@@ -216,7 +213,7 @@ static void write_chunk(FILE *to, const char type[4], const void *data, size_t s
     fwrite(&(uint32_t){htonl((uint32_t)crc32_z(crc32_z(0, (const void *)type, 4), data, size))}, 4, 1, to);
 }
 
-static int write_png(const char *path, bool replace, size_t width, size_t height, const void *data, size_t size)
+static void write_png(const char *path, bool replace, size_t width, size_t height, const void *data, size_t size)
 {
     const struct __attribute__((packed)) {
         uint32_t width, height;
@@ -225,32 +222,29 @@ static int write_png(const char *path, bool replace, size_t width, size_t height
     FILE *to = fopen(path, replace ? "we" : "wxe");
 
     if (!to)
-        return report_failure("%s: %s%s", path, strerror(errno), errno == EEXIST ? "; add --replace" : "");
+        fail("%s: %s%s", path, strerror(errno), errno == EEXIST ? "; add --replace" : "");
     fputs("\x89PNG\r\n\x1A\n", to);
     write_chunk(to, "IHDR", &header, sizeof header);
     write_chunk(to, "IDAT", data, size);
     write_chunk(to, "IEND", "", 0);
 
     const bool failed = ferror(to);
-    return fclose(to) != 0 || failed ? report_failure("%s: %s", path, strerror(errno)) : EXIT_SUCCESS;
+    if (fclose(to) != 0 || failed)
+        fail("%s: %s", path, strerror(errno));
 }
 
-int sheet_write(const sheet *s, const char *path, bool replace)
+void sheet_write(const sheet *s, const char *path, bool replace)
 {
     const size_t width = width_of(s), height = height_for(s, s->used), size = (3 * width + 1) * height;
     uLongf packed_size = compressBound(size);
-    unsigned char *lines = malloc(size), *packed = malloc(packed_size);
-    int status;
+    unsigned char *lines = allocated(malloc(size)), *packed = allocated(malloc(packed_size));
 
-    if (lines)
-        render(s, height, lines);
-    if (lines && packed && compress2(packed, &packed_size, lines, size, Z_BEST_SPEED) == Z_OK)
-        status = write_png(path, replace, width, height, packed, packed_size);
-    else
-        status = report_failure("out of memory");
+    render(s, height, lines);
+    if (compress2(packed, &packed_size, lines, size, Z_BEST_SPEED) != Z_OK)
+        fail("out of memory");
+    write_png(path, replace, width, height, packed, packed_size);
     free(lines);
     free(packed);
-    return status;
 }
 
 void sheet_close(sheet *s)

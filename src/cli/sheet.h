@@ -6,10 +6,10 @@
 
 typedef struct sheet sheet;
 
-/* It draws the first field that is shaped like a picture. This and sheet_write() report, and return an exit status. */
-int sheet_open(sheet **opened, const rf_source_info *info, uint64_t cells);
+/* It draws the first field that is shaped like a picture, and fails if there is none. */
+sheet *sheet_open(const rf_source_info *info, uint64_t cells);
 void sheet_add(sheet *s, const rf_batch *batch, size_t row);
-int sheet_write(const sheet *s, const char *path, bool replace);
+void sheet_write(const sheet *s, const char *path, bool replace);
 
 /* Accepts NULL. */
 void sheet_close(sheet *s);

@@ -4,25 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/command.h"
-#include "cli/progress.h"
-
-static const char help[] = "Usage: ringfeed verify DATA... [OPTION]...\n"
-                           "Reads every sample, and prints a line for each bad record or damaged file. The files of\n"
-                           "a manifest are first compared with it, byte for byte. Exits with 1 if anything is wrong.\n"
-                           "\n"
-                           "  -o KEY=VALUE  an option of the format; VALUE is JSON, or else a string\n"
-                           "  --workers N   worker processes; 0 for none (default: auto)\n"
-                           "\n"
-                           "Examples:\n"
-                           "  ringfeed verify train/_manifest.json\n"
-                           "  ringfeed verify 'shards/*.tar' -o decode=true\n"
-                           "\n"
-                           "See ringfeed(1).\n";
+#include "cli/commands.h"
+#include "cli/common/console.h"
+#include "cli/common/loading.h"
+#include "cli/task.h"
 
 typedef struct {
-    progress progress; /* first, since the task has one context */
-    bool files_listed; /* reading them will only fail in the same way */
+    task_counts counts; /* first, since the task has one context */
+    bool files_listed;  /* reading them will only fail in the same way */
 } verification;
 
 static void list_fault(void *context, const rf_error *fault)
@@ -31,7 +20,7 @@ static void list_fault(void *context, const rf_error *fault)
 
     if (v->files_listed && fault->status == RF_ERR_FILE)
         return;
-    v->progress.faults++;
+    v->counts.faults++;
     progress_clear();
     for (const char *at = fault->message; *at; at++)
         putchar((unsigned char)*at < ' ' ? '?' : *at); /* a name may hold a newline */
@@ -39,68 +28,68 @@ static void list_fault(void *context, const rf_error *fault)
     output_is_open();
 }
 
-static int compare_files(const command_line *a, const verification *v)
+static void compare_files(const data_arguments *data, const rf_task *task, const task_counts *counts)
 {
-    for (size_t i = 0; i < a->data.count; i++) {
-        const uint64_t before = v->progress.faults;
+    for (size_t i = 0; i < data->count; i++) {
+        const uint64_t before = counts->faults;
         rf_error error;
-        const rf_status status = rf_snapshot_verify(data_path(&a->data, i), a->data.options_text, &a->task, &error);
+        const rf_status status = rf_snapshot_verify(data_path(data, i), data->options_text, task, &error);
 
         if (status == RF_OK)
-            report_note("%" PRIu64 " file%s as in the snapshot", v->progress.done, plural(v->progress.done));
-        else if (status == RF_ERR_FORMAT && v->progress.faults > before)
-            report_note("%s", error.message);
+            remark("%" PRIu64 " file%s as in the snapshot", counts->done, plural(counts->done));
+        else if (status == RF_ERR_FORMAT && counts->faults > before)
+            remark("%s", error.message);
         else if (status != RF_END)
-            return report_error(&error);
+            fail_with(&error);
     }
-    return EXIT_SUCCESS;
-}
-
-static int read_samples(const command_line *a, rf_source *source, const progress *p)
-{
-    rf_error error;
-    const rf_status status = rf_verify(source, &a->task, &error);
-
-    if (status != RF_OK && (status != RF_ERR_FORMAT || p->faults == 0))
-        return report_error(&error);
-    report_note("%" PRIu64 " good sample%s, %" PRIu64 " fault%s", p->done, plural(p->done), p->faults,
-                plural(p->faults));
-    return p->faults ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* The stored members of a .npz are mapped, so reading their samples compares no checksum. */
-static int open_checked(data_arguments *data, rf_source **source)
+static rf_source *open_checked(data_arguments *data)
 {
-    int status = data_inspect(data, source);
+    rf_source *source = data_open(data);
 
-    for (size_t i = 0; status == EXIT_SUCCESS && i < data->origin_count; i++)
+    for (size_t i = 0; i < data->origin_count; i++)
         if (strcmp(data->origins[i].format, "npz") != 0 || data->origins[i].snapshot)
-            return status;
-    if (status != EXIT_SUCCESS || (status = data_add_option(data, "checksums=true")) != EXIT_SUCCESS)
-        return status;
-    rf_source_close(*source);
-    *source = NULL;
-    return data_open(data, source);
-}
-
-static int run(command_line *a)
-{
-    verification v = {0};
-    rf_source *source = NULL;
-
-    progress_follow(&v.progress, &a->task);
-    a->task.report = list_fault;
-
-    int status = compare_files(a, &v);
-    v.files_listed = v.progress.faults > 0;
-    if (status == EXIT_SUCCESS && (status = open_checked(&a->data, &source)) == EXIT_SUCCESS)
-        status = read_samples(a, source, &v.progress);
+            return source;
     rf_source_close(source);
-    return status;
+    data_add_option(data, "checksums=true");
+    return data_open(data);
 }
 
-const command verify_command = {.name = "verify",
-                                .summary = "read everything, and list each bad record or changed file",
-                                .help = help,
-                                .flags = FLAG_BIT(FLAG_WORKERS),
-                                .run = run};
+static void read_samples(data_arguments *data, const rf_task *task, const task_counts *counts)
+{
+    rf_error error;
+    rf_source *source = open_checked(data);
+    const rf_status status = rf_verify(source, task, &error);
+
+    rf_source_close(source);
+    if (status != RF_OK && (status != RF_ERR_FORMAT || counts->faults == 0))
+        fail_with(&error);
+    remark("%" PRIu64 " good sample%s, %" PRIu64 " fault%s", counts->done, plural(counts->done), counts->faults,
+           plural(counts->faults));
+}
+
+int verify_main(int argc, char **argv)
+{
+    data_arguments data = {0};
+    verification v = {0};
+    rf_task task = task_counting(&v.counts);
+    const flag flags[] = {OPTION_FLAG(data), WORKERS_FLAG(task), {0}};
+    const syntax command = {.usage = "ringfeed verify DATA... [OPTION]...",
+                            .about = "Reads every sample, and prints a line for each bad record or damaged file. The\n"
+                                     "files of a manifest are first compared with it, byte for byte. Exits with 1 if\n"
+                                     "anything is wrong. DATA is as for `ringfeed cat`.",
+                            .examples = "  ringfeed verify train/_manifest.json\n"
+                                        "  ringfeed verify 'shards/*.tar' -o decode=true\n",
+                            .flags = flags,
+                            .takes_operands = true};
+
+    data_parse(&data, &command, argc, argv);
+    task.report = list_fault;
+    compare_files(&data, &task, &v.counts);
+    v.files_listed = v.counts.faults > 0;
+    read_samples(&data, &task, &v.counts);
+    data_free(&data);
+    return v.counts.faults ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -5,11 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../../bench/consumer.h"
-#include "../../bench/escape.h"
-#include "../../bench/ledger.h"
-#include "../../bench/processes.h"
-#include "../../bench/timing.h"
+#include "../../bench/report/escape.h"
+#include "../../bench/rig/consumer.h"
+#include "../../bench/rig/processes.h"
+#include "../../bench/rig/timing.h"
+#include "../../bench/soak/ledger.h"
 #include "support/suite.h"
 
 /* Gives each batch to the worker that is free first, and steps on the batches in order. */

@@ -78,28 +78,28 @@ plot_of_a_single_point_has_only_finite_numbers() {
     assert_equal "$(grep -ciwE 'nan|inf' grid.svg || true)" 0
 }
 
-run_sweeps_both_styles() {
+run_sweeps_both_modes() {
     make_idx a.idx
     loaderbench run x=a.idx y=a.idx --workers 0,2 --epochs 2 --seconds 1000 --batch-size 7 --shuffle --json >zipped
-    assert_json zipped '.runs | map(select(.style == "map") | [.workers, .samples])' '[[0,600],[2,600]]'
+    assert_json zipped '.runs | map(select(.mode == "map") | [.workers, .samples])' '[[0,600],[2,600]]'
     assert_json zipped '.runs[0] | keys_unsorted[2:] | join(" ")' \
         '"samples seconds samples_per_s mb_per_s first_batch_ms wait_p50_us wait_p99_us cpu_seconds memory_mb"'
     assert_json zipped '[.runs[][] | select(type != "string") | type] | unique' '["number"]'
     assert_json zipped '.runs | all(.wait_p50_us <= .wait_p99_us and .cpu_seconds > 0 and .memory_mb > 0)' true
 
-    # Each format has both styles, or the note names the one that it lacks.
+    # Each format has both modes, or the note names the one that it lacks.
     make_lines a.jsonl 500
     for data in a.idx:300 a.jsonl:500; do
         loaderbench run "${data%:*}" "${data%:*}" --workers 3 --epochs 1 --seconds 1000 --json >out
         assert_json out '.runs | map(.samples) | unique' "[$((2 * ${data#*:}))]"
-        assert_json out '[.runs[].style, (.note // empty | split(" ")[4])] | sort' '["iterable","map"]'
+        assert_json out '[.runs[].mode, (.note // empty | split(" ")[4])] | sort' '["iterable","map"]'
     done
 }
 
-run_keeps_to_the_style_asked_for() {
+run_keeps_to_the_mode_asked_for() {
     make_lines a.jsonl 10
     loaderbench run a.jsonl -o mode=iterable --workers 1 --seconds 0.01 --json >out
-    assert_json out '[(.runs | map(.style)), has("note")]' '[["iterable"],false]'
+    assert_json out '[(.runs | map(.mode)), has("note")]' '[["iterable"],false]'
 }
 
 tune_compares_auto_with_the_best_fixed_count() {
@@ -123,9 +123,9 @@ file_names_stay_text() {
 
 short_soak_finds_no_fault() {
     loaderbench soak --kills 203 --workers 3 --seed 1 --json >out
-    assert_json out '.sources | map(.kills) | [add, min > 0]' '[203,true]'
-    assert_json out '.sources | map(.source) | unique' '["map","replay","seek","unsplit"]'
-    assert_json out '.sources | map(.lost, .repeated, .reordered, .changed, .end_fds - .start_fds) | unique' '[0]'
+    assert_json out '.results | map(.kills) | [add, min > 0]' '[203,true]'
+    assert_json out '.results | map(.source) | unique' '["map","replayable","seekable","unsplit"]'
+    assert_json out '.results | map(.lost, .repeated, .reordered, .changed, .end_fds - .start_fds) | unique' '[0]'
 }
 
 run_loads_the_share_of_the_rank_that_it_is_given_or_finds() {
@@ -138,7 +138,7 @@ run_loads_the_share_of_the_rank_that_it_is_given_or_finds() {
         total=$((total + $(<given)))
     done
     assert_equal "$total" 100
-    assert_refused 2 'expected auto or' loaderbench run a.jsonl --world-size 0
+    assert_refused 2 'takes auto or' loaderbench run a.jsonl --world-size 0
     assert_refused 2 'leave out --rank' loaderbench run a.jsonl --world-size auto --rank 1
     assert_refused 2 'needs a --world-size' loaderbench run a.jsonl --rank 1
 }
@@ -170,22 +170,21 @@ help_and_manual_cover_every_flag() {
 }
 
 mistakes_name_the_flag() {
-    assert_refused 2 'expected a command' loaderbench
-    assert_refused 2 "unknown command 'gird'" loaderbench gird
-    assert_refused 2 'unknown option --wrokers' loaderbench grid --wrokers 2
-    assert_refused 2 'unknown option -x' loaderbench grid -x
+    assert_refused 2 Usage: loaderbench
+    assert_refused 2 'no command' loaderbench gird
+    assert_refused 2 'no option --wrokers' loaderbench grid --wrokers 2
+    assert_refused 2 'no option -x' loaderbench grid -x
     assert_refused 2 '--batches needs a value' loaderbench grid --batches
     assert_refused 2 '--json takes no value' loaderbench grid --json=1
-    assert_refused 2 "unexpected argument 'map'" loaderbench grid map
+    assert_refused 2 'takes only options, not "map"' loaderbench grid map
     for value in '' -1 1025 1.5 two 1,,2 '1,' 3-1 1- nan 0-64; do
-        assert_refused 2 '--workers: ' loaderbench grid --workers "$value"
+        assert_refused 2 '--workers ' loaderbench grid --workers "$value"
     done
-    assert_refused 2 '--load-ms: ' loaderbench grid --load-ms 10ms
-    assert_refused 2 '--batches: ' loaderbench grid --batches 0
-    assert_refused 2 '--kinds: expected one of map, iterable, replicated' loaderbench grid --kinds maps
-    assert_refused 2 '--step-ms or --full-length' loaderbench grid --full-length --step-ms 1
+    assert_refused 2 '--load-ms takes' loaderbench grid --load-ms 10ms
+    assert_refused 2 '--batches takes' loaderbench grid --batches 0
+    assert_refused 2 '--kinds takes map, iterable or replicated' loaderbench grid --kinds maps
     assert_refused 2 '--json or --csv' loaderbench core --json --csv
-    assert_refused 2 '--kills: ' loaderbench soak --kills 0
+    assert_refused 2 '--kills takes' loaderbench soak --kills 0
     assert_refused 2 'name the data' loaderbench run
     assert_refused 2 'KEY=VALUE' loaderbench run a.npy -o mode
     assert_refused 2 'expected DATA' loaderbench tune
@@ -195,7 +194,7 @@ mistakes_name_the_flag() {
 
 failures_name_the_file() {
     assert_refused 1 absent.npy loaderbench run absent.npy
-    assert_refused 1 absent/grid.svg loaderbench grid --full-length --plot absent/grid.svg
+    assert_refused 1 absent/grid.svg loaderbench grid --load-ms 1e6 --plot absent/grid.svg
     printf '\0\0\10\1\0\0\0\0' >empty.idx
     assert_refused 1 'no samples' loaderbench run empty.idx
     assert_refused 1 'no samples' loaderbench run empty.idx --epochs 1
@@ -215,8 +214,8 @@ run_test grid_has_a_cell_for_each_combination_asked_for
 run_test grid_table_has_a_heading_and_a_line_for_each_cell
 run_test grid_plot_shows_every_cell_and_its_ideal
 run_test plot_of_a_single_point_has_only_finite_numbers
-run_test run_sweeps_both_styles
-run_test run_keeps_to_the_style_asked_for
+run_test run_sweeps_both_modes
+run_test run_keeps_to_the_mode_asked_for
 run_test tune_compares_auto_with_the_best_fixed_count
 run_test file_names_stay_text
 run_test short_soak_finds_no_fault

@@ -1,7 +1,7 @@
 check_suites += tests/check_instruments
-tests_check_instruments_SOURCES = tests/bench/instruments.c bench/child.c \
-	bench/console.c bench/consumer.c bench/escape.c bench/ledger.c bench/processes.c \
-	bench/synthetic.c bench/timing.c
+tests_check_instruments_SOURCES = tests/bench/instruments.c src/cli/common/console.c \
+	bench/report/escape.c bench/rig/child.c bench/rig/consumer.c bench/rig/processes.c bench/rig/synthetic.c \
+	bench/rig/timing.c bench/soak/ledger.c
 tests_check_instruments_LDADD = $(test_libs)
 
 TESTS += tests/bench/loaderbench.sh tests/bench/transport.sh tests/install.sh

@@ -44,10 +44,10 @@ table_has_no_verdict_without_the_rival() {
 }
 
 mistakes_name_the_flag() {
-    assert_refused 2 '--sizes: ' loaderbench transport --sizes 0
+    assert_refused 2 '--sizes takes bytes' loaderbench transport --sizes 0
     assert_refused 1 '--apart needs two CPUs' taskset --cpu-list "$(awk -F'[\t,-]' '/^Cpus_allowed_list/ { print $2 }' \
         /proc/self/status)" "${quick[@]}" --apart --transports pipe
-    assert_refused 2 '--transports: expected one of bare, spin' loaderbench transport --transports udp
+    assert_refused 2 '--transports takes bare, spin' loaderbench transport --transports udp
 }
 
 run_test every_transport_carries_every_size

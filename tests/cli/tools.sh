@@ -27,10 +27,10 @@ inspect_says_what_the_data_is_and_what_would_split_it() {
     assert_equal "$(grep -c '^sample ' said)" 3
 
     ringfeed inspect "$(ringfeed pack a.gz --to pack 2>said)" -o mode=map --limit 0 >said
-    assert_shows said 'format       packed, by a manifest' 'samples      4' 'style        map' 'workers      any number'
+    assert_shows said 'format       packed, by a manifest' 'samples      4' 'mode         map' 'workers      any number'
 
     { records 1 5 && echo oops; } | tee b | ringfeed inspect - >said
-    assert_shows said 'samples      not known' 'style        iterable, once' '  id         1'
+    assert_shows said 'samples      not known' 'mode         iterable, once' '  id         1'
     ringfeed inspect b >said
     assert_shows said "samples      5, counted by reading, and 1 fault that \`ringfeed verify\` lists"
 }
@@ -96,8 +96,8 @@ each_command_has_its_own_flags_and_help() {
     records 1 5 >a
     assert_refused 2 "with --to" ringfeed pack a
     assert_refused 2 "no option --shuffle" ringfeed pack a --to b --shuffle
-    assert_refused 2 "up to 64M" ringfeed pack a --to b --frame-bytes 1G
-    assert_refused 2 "up to 1T" ringfeed pack a --to b --shard-bytes 5x
+    assert_refused 2 "from 1 to 64M" ringfeed pack a --to b --frame-bytes 1G
+    assert_refused 2 "from 1 to 1T" ringfeed pack a --to b --shard-bytes 5x
     assert_refused 2 "--level takes" ringfeed pack a --to b --level 20
     assert_refused 2 "zip the manifests" ringfeed snapshot x=a y=a
     assert_refused 2 "name the data" ringfeed verify

@@ -13,8 +13,8 @@ the_dqn_learns_to_catch() {
 
 replay_has_a_row_for_each_number_of_pushers() {
     "$BUILD/loaderbench" replay --pushers 0-2 --push-rows 3 --seconds 0.02 --json >out
-    jq -e '.results | map([.pushers, .rows_a_push, .at_most_us > 0]) == [[0, null, true], [1, 3, true], [2, 3, false]]
-        and all(.p50_us > 0 and .p99_us >= .p50_us and .private_p50_us > 0) and .[0].million_pushed_a_second == 0' out
+    jq -e '.results | map([.pushers, .push_rows, .at_most_us > 0]) == [[0, null, true], [1, 3, true], [2, 3, false]]
+        and all(.p50_us > 0 and .p99_us >= .p50_us and .private_p50_us > 0) and .[0].pushed_per_s == 0' out
     "$BUILD/loaderbench" replay --pushers 1 --push-rows 1 --capacity 1 --row-bytes 99 --alpha 1 --seconds 0 --json >out
     jq -e '.results | length == 1 and .[0].p50_us > 0 and .[0].met == null' out
     assert_refused 2 alpha "$BUILD/loaderbench" replay --alpha 2
@@ -22,7 +22,7 @@ replay_has_a_row_for_each_number_of_pushers() {
 
 replay_soak_finds_nothing_wrong() {
     "$BUILD/loaderbench" replay-soak --rows 400000 --capacity 500 --json >out
-    jq -e '.buffers | length == 4 and all(.torn == 0 and .rows_held == .capacity and .kills + .stops > 0
+    jq -e '.results | length == 4 and all(.torn == 0 and .rows_held == .capacity and .kills + .stops > 0
         and .pushed >= 100000 and .sampled >= 100000)' out
 }
 

@@ -1,0 +1,54 @@
+/* The DATA... and -o KEY=VALUE arguments, by which a command names its source. */
+#ifndef RF_CLI_COMMON_DATA_H
+#define RF_CLI_COMMON_DATA_H
+
+#include <cJSON.h>
+
+#include <ringfeed.h>
+
+#include "cli/common/flags.h"
+
+/* All zero is empty. */
+typedef struct {
+    char **words; /* each DATA or NAME=DATA */
+    size_t count;
+    cJSON *options;
+    char *options_text; /* NULL if there are none */
+
+    /* From the last opening: of all the words together, or of each where they were opened apart. */
+    rf_origin *origins;
+    size_t origin_count;
+} data_arguments;
+
+/* A row for a command's table of flags. */
+/* clang-format off */
+#define OPTION_FLAG(data)                                                                    \
+    {"o", "KEY=VALUE", "an option of the format; VALUE is JSON, or else a string",           \
+     .each = data_add_option, .context = &(data)}
+/* clang-format on */
+
+/* Parses a command's arguments, and takes its operands as the data. Fails if there are none. */
+void data_parse(data_arguments *data, const syntax *command, int argc, char **argv);
+
+/* The same for a command that can do without. */
+void data_parse_optional(data_arguments *data, const syntax *command, int argc, char **argv);
+
+void data_add_option(void *data, const char *assignment);
+bool data_has_option(const data_arguments *data, const char *key);
+
+/* The first fails where the second returns NULL. */
+rf_source *data_open(data_arguments *data);
+rf_source *data_try_open(data_arguments *data, rf_error *error);
+
+/* Whether the words are NAME=DATA. */
+bool data_is_named(const data_arguments *data);
+
+/* The DATA of a word. */
+const char *data_path(const data_arguments *data, size_t index);
+
+/* Whether any is a pipe or the like, which can be read only once. */
+bool data_has_pipe(const data_arguments *data);
+
+void data_free(data_arguments *data);
+
+#endif

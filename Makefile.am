@@ -5,6 +5,10 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src \
 	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(CURL_CFLAGS) $(DUCKDB_CFLAGS)
 AM_CFLAGS = -std=c11 -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS) $(SANITIZER_FLAGS)
 
+# Both libraries are made of the same objects, so libtool need not compile each file a second time.
+AM_LIBTOOLFLAGS = --tag=disable-static
+libringfeed_la_LIBTOOLFLAGS =
+
 include_HEADERS = include/ringfeed.h
 pkgconfig_DATA = ringfeed.pc
 
@@ -13,6 +17,7 @@ noinst_LTLIBRARIES = libinternal.la
 libinternal_la_SOURCES =
 libinternal_la_LIBADD = $(ZSTD_LIBS) $(ZLIB_LIBS) $(CJSON_LIBS) $(XXHASH_LIBS) $(JPEG_LIBS) $(PNG_LIBS) -lm
 
+# CONTRIBUTING.md says how a release changes -version-info and the version script.
 lib_LTLIBRARIES = libringfeed.la
 libringfeed_la_SOURCES =
 libringfeed_la_LIBADD = libinternal.la
@@ -26,7 +31,12 @@ check_PROGRAMS =
 dist_man_MANS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = bootstrap src/libringfeed.sym
+dist_doc_DATA = LICENSE NEWS README.md
+EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md bootstrap docs src/libringfeed.sym
+
+# The tools must find their library with no help from the environment.
+installcheck-local:
+	for tool in $(bin_PROGRAMS); do env -i '$(bindir)'/$$(echo $$tool | sed '$(transform)') --version || exit; done
 
 include src/local.mk
 include src/io/local.mk

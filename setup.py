@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,12 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # pkg-config's name for each library, and Debian's.
-REQUIRED = {"libzstd": "libzstd-dev", "zlib": "zlib1g-dev", "libcjson": "libcjson-dev", "libxxhash": "libxxhash-dev"}
+REQUIRED = {
+    "libzstd >= 1.4": "libzstd-dev",
+    "zlib": "zlib1g-dev",
+    "libcjson >= 1.7.13": "libcjson-dev",
+    "libxxhash >= 0.8": "libxxhash-dev",
+}
 LINKED = {"JPEG": "libjpeg >= 2.0", "PNG": "libpng >= 1.6"}
 LOADED_AT_FIRST_USE = {"CURL": "libcurl >= 7.86"}
 TOOL_VARIABLES = ("CC", "cc"), ("CFLAGS", "-O2"), ("LDFLAGS", "")
@@ -35,11 +42,21 @@ def duckdb_flags() -> list[str]:
     return ["-DRF_WITH_DUCKDB=0"]
 
 
+def missing_packages(cc: str) -> list[str]:
+    found = {
+        "gcc": shutil.which(cc),
+        "python3-dev": Path(sysconfig.get_path("include"), "Python.h").exists(),
+        "pkgconf": shutil.which("pkg-config"),
+        **{package: pkg_config("--exists", module) is not None for module, package in REQUIRED.items()},
+    }
+    return [package for package, present in found.items() if not present]
+
+
 class Build(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        missing = [package for module, package in REQUIRED.items() if pkg_config("--exists", module) is None]
-        if missing:
-            sys.exit(f"ringfeed needs C libraries that are missing. On Debian: apt install pkgconf {' '.join(missing)}")
+        cc, flags, link_flags = (shlex.split(os.environ.get(*pair)) for pair in TOOL_VARIABLES)
+        if missing := missing_packages(cc[0]):
+            sys.exit(f"ringfeed needs packages that are missing. On Debian: apt install {' '.join(missing)}")
         for module in [*REQUIRED, *LINKED.values()]:
             extension.extra_link_args += pkg_config("--libs", module) or []
         for module in [*REQUIRED, *LINKED.values(), *LOADED_AT_FIRST_USE.values()]:
@@ -49,7 +66,6 @@ class Build(build_ext):
         extension.extra_compile_args += duckdb_flags()
 
         # A conda interpreter adds its own folders, whose headers and libraries need not be those that pkg-config found.
-        cc, flags, link_flags = (shlex.split(os.environ.get(*pair)) for pair in TOOL_VARIABLES)
         self.compiler.set_executables(compiler_so=[*cc, "-fPIC", *flags], linker_so=[*cc, "-shared", *link_flags])
         self.compiler.set_library_dirs([])
 

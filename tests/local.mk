@@ -15,6 +15,7 @@ tests_libsupport_la_SOURCES += tests/support/fixture.h tests/support/fixture_loa
 EXTRA_DIST += tests/support/suite.bash tests/layers.sh
 TESTS += tests/layers.sh
 
+include tests/abi/local.mk
 include tests/batch/local.mk
 include tests/bench/local.mk
 include tests/cli/local.mk

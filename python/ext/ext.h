@@ -99,6 +99,8 @@ int records_add_to_module(PyObject *module);
 /* The options, and `command` if "exec" is among them, point into `given`. */
 bool options_parse(PyObject *given, rf_options *options, const char *command[OPTIONS_MOST_WORDS + 1]);
 
+bool task_parse(PyObject *given, rf_task *task);
+
 /* (totals, a dict for each worker, limit, diagnosis) */
 PyObject *stats_of(rf_loader *loader);
 
@@ -124,6 +126,7 @@ int combine_add_to_module(PyObject *module);
 int replay_add_to_module(PyObject *module);
 int dataset_add_to_module(PyObject *module);
 int loader_add_to_module(PyObject *module);
+int task_add_to_module(PyObject *module);
 int transform_add_to_module(PyObject *module);
 
 /* ---- parcel.c: a Python object as the attachments of a batch ---- */

@@ -97,6 +97,7 @@ PyMODINIT_FUNC PyInit__core(void)
                                                arrow_add_to_module,
                                                combine_add_to_module,
                                                replay_add_to_module,
+                                               task_add_to_module,
                                                transform_add_to_module,
                                                NULL};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ringfeed._core", .m_size = -1};

@@ -1,4 +1,4 @@
-/* A loader's options, counters and saved state, between the library's structs and Python's dicts. */
+/* Options, counters and saved states, between the library's structs and Python's dicts. */
 #include "ext.h"
 
 typedef enum { FLAG, INTEGER, COUNT, SECONDS, TEXT } kind;
@@ -22,6 +22,10 @@ static const member option_members[] = {
     OPTION(max_workers) OPTION(max_memory) OPTION(prefetch) OPTION(prefetch_bytes) OPTION(timeout) OPTION(wait)
     OPTION(on_error) OPTION(max_skipped) OPTION(resume) {0}};
 
+#define TASK(name) MEMBER(rf_task, name)
+static const member task_members[] = {
+    TASK(workers) TASK(replace) TASK(on_error) TASK(level) TASK(shard_bytes) TASK(frame_bytes) {0}};
+
 #define TOTAL(name) MEMBER(rf_stats, name)
 static const member total_members[] = {
     TOTAL(workers) TOTAL(peak_workers) TOTAL(batches) TOTAL(samples) TOTAL(bytes) TOTAL(skipped) TOTAL(padded)
@@ -33,6 +37,16 @@ static const member worker_members[] = {
     WORKER(pid) WORKER(samples) WORKER(restarts) WORKER(busy_seconds) WORKER(cpu_seconds) WORKER(idle_seconds) {0}};
 /* clang-format on */
 
+/* NumPy's integers are no int. */
+static uint64_t count_parse(PyObject *value)
+{
+    PyObject *whole = PyNumber_Index(value);
+    const uint64_t count = whole ? PyLong_AsUnsignedLongLong(whole) : 0;
+
+    Py_XDECREF(whole);
+    return count;
+}
+
 static void store(const member *m, void *record, PyObject *value)
 {
     void *to = (char *)record + m->offset;
@@ -42,11 +56,44 @@ static void store(const member *m, void *record, PyObject *value)
     else if (m->kind == INTEGER)
         PyArg_Parse(value, "i", to);
     else if (m->kind == COUNT)
-        *(uint64_t *)to = PyLong_AsUnsignedLongLong(value);
+        *(uint64_t *)to = count_parse(value);
     else if (m->kind == SECONDS)
         *(double *)to = PyFloat_AsDouble(value);
     else
         *(const char **)to = PyUnicode_AsUTF8AndSize(value, NULL);
+}
+
+static bool refuse_value(const char *name, PyObject *value)
+{
+    rf_error error;
+
+    PyErr_Clear();
+
+    PyObject *shown = PyObject_Repr(value);
+    const char *text = shown ? PyUnicode_AsUTF8AndSize(shown, NULL) : NULL;
+    if (text) {
+        rf_error_set(&error, RF_ERR_ARGUMENT, "`%s` cannot be %s", name, text);
+        raise_error(&error);
+    }
+    Py_XDECREF(shown);
+    return false;
+}
+
+static bool store_all(const member *members, void *record, PyObject *given)
+{
+    for (const member *m = members; m->name; m++) {
+        PyObject *value = PyDict_GetItemString(given, m->name);
+        if (value && value != Py_None)
+            store(m, record, value);
+        if (PyErr_Occurred())
+            return refuse_value(m->name, value);
+    }
+    return true;
+}
+
+bool task_parse(PyObject *given, rf_task *task)
+{
+    return store_all(task_members, task, given);
 }
 
 bool options_parse(PyObject *given, rf_options *options, const char *command[OPTIONS_MOST_WORDS + 1])
@@ -54,15 +101,8 @@ bool options_parse(PyObject *given, rf_options *options, const char *command[OPT
     PyObject *words = PyDict_GetItemString(given, "exec");
 
     *options = (rf_options){.size = sizeof *options, .exec = words ? command : NULL};
-    for (const member *m = option_members; m->name; m++) {
-        PyObject *value = PyDict_GetItemString(given, m->name);
-        if (value && value != Py_None)
-            store(m, options, value);
-        if (PyErr_Occurred()) {
-            PyErr_Format(PyExc_ValueError, "`%s` cannot be %R", m->name, value);
-            return false;
-        }
-    }
+    if (!store_all(option_members, options, given))
+        return false;
     if (words && PyList_Size(words) > OPTIONS_MOST_WORDS)
         PyErr_SetString(PyExc_ValueError, "the interpreter has too many options to be started again");
     for (Py_ssize_t i = 0; words && !PyErr_Occurred() && i < PyList_Size(words); i++)

@@ -34,6 +34,7 @@ from ringfeed._shared_list import SharedList
 from ringfeed._source import Source
 from ringfeed._state import merge_states
 from ringfeed._stats import Stats, WorkerStats
+from ringfeed._tasks import pack, snapshot, verify
 from ringfeed._transform import transform
 
 # Those that `from ringfeed import *` would put in place of Python's own are left out.
@@ -65,10 +66,13 @@ __all__ = [
     "from_replay",
     "merge_states",
     "mix",
+    "pack",
     "shard",
+    "snapshot",
     "split",
     "subset",
     "transform",
+    "verify",
 ]
 
 # Tracebacks and pickles then have the names that last.

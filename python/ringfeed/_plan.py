@@ -13,7 +13,6 @@ from ringfeed._sampling import Order
 from ringfeed._source import Source
 
 AUTO = -1  # RF_AUTO
-SHARDS_A_RANK = 24
 
 # The arguments that torch's DataLoader does not have.
 OWN_ARGUMENTS = (
@@ -47,10 +46,16 @@ def worker_count(given: int | str) -> int:
     return Auto(len(os.sched_getaffinity(0))) if isinstance(given, str) else given
 
 
+def choice(name: str, given: str) -> int:
+    """The number by which the library knows it."""
+    if given not in _CHOICES[name]:
+        raise ArgumentError(f"`{name}` must be one of {', '.join(map(repr, _CHOICES[name]))}, not {given!r}")
+    return _CHOICES[name].index(given)
+
+
 def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> None:
-    for name, choices in _CHOICES.items():
-        if given[name] not in choices:
-            raise ArgumentError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {given[name]!r}")
+    for name in _CHOICES:
+        choice(name, given[name])
     seed, rank, world_size = given["seed"], given["rank"], given["world_size"]
     sampled = given["sampler"] is not None or given["batch_sampler"] is not None
     if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 1 << 64):
@@ -144,13 +149,11 @@ def make_plan(loader: Any, source: Source | None, iterable: bool, order: Order |
         "prefetch": loader.prefetch_factor
         and loader.prefetch_factor * (workers if workers > 0 else loader.num_workers),
         "max_workers": loader.max_workers or min(max(16 * len(os.sched_getaffinity(0)), 32), 256),
-        "on_error": _CHOICES["on_error"].index(loader.on_error),
-        "wait": _CHOICES["wait"].index(loader.wait),
+        "on_error": choice("on_error", loader.on_error),
+        "wait": choice("wait", loader.wait),
         # What the loop does between epochs must reach the workers before they begin the next.
         "within_epoch": hasattr(loader.dataset, "set_epoch"),
     }
-    if source is not None and source.iterable and not options["shards"] and source.max_shards is None:
-        options["shards"] = SHARDS_A_RANK * world_size  # so that the batches do not depend on the workers
     context = loader.multiprocessing_context
     return Plan(
         dataset=loader.dataset,

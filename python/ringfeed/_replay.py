@@ -13,8 +13,8 @@ import numpy.typing as npt
 
 from ringfeed import _core
 from ringfeed._columns import Array, Field, summary_of
-from ringfeed._errors import ArgumentError, FileError, MissingFileError, StateError, TimeoutError
-from ringfeed._files import Path
+from ringfeed._errors import ArgumentError, StateError, TimeoutError
+from ringfeed._paths import Path, encoded, telling_missing
 from ringfeed._source import Source, make_source
 
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
@@ -174,10 +174,8 @@ class ReplayBuffer:
     @classmethod
     def load(cls, path: Path) -> Self:
         """A new buffer with the settings, rows, priorities and random stream that `save()` wrote."""
-        try:
+        with telling_missing(encoded(path)):
             return cls.__new__(cls)._adopt(_core.replay_load(os.fsencode(path)))
-        except FileError as error:
-            raise (error if os.path.exists(path) else MissingFileError(*error.args)) from None
 
     def save(self, path: Path) -> None:
         """Replaces the file atomically. Pushers carry on meanwhile."""

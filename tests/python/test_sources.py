@@ -228,3 +228,31 @@ def test_a_folder_of_pictures_comes_as_tensors_with_its_classes(tmp_path):
     (batch,) = ringfeed.torch.DataLoader(source, 2, num_workers=1)
     assert (source.classes, batch["label"].tolist(), batch["image"].shape) == (["cat", "dog"], [0, 1], (2, 3, 8, 8))
     assert batch["image"][:, 0].mean((1, 2)).tolist() == pytest.approx([-1, 1])
+
+
+def test_classes_follow_their_field(tmp_path):
+    for name in "cat", "dog":
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (4, 3)).save(tmp_path / name / "a.png")
+    source = ringfeed.open(tmp_path)
+    assert [field.classes for field in source.fields] == [None, ("cat", "dog")]
+    kept = [
+        *ringfeed.split(source, [0.5, 0.5]),
+        ringfeed.subset(source, [1]),
+        ringfeed.concat([source, source]),
+        ringfeed.zip(numbers(0, 2), picture=source),
+        ringfeed.transform(source, lambda sample: (sample["image"], sample["label"])),
+        ringfeed.transform(source, lambda sample: {"label": torch.tensor(sample["label"])}),
+        pickle.loads(pickle.dumps(ringfeed.transform(source, dict))),
+    ]
+    assert [each.classes for each in kept] == [["cat", "dog"]] * len(kept)
+    for change in lambda sample: {"even": sample["label"] % 2}, lambda sample: {"label": sample["label"] / 2}:
+        assert ringfeed.transform(source, change).classes is None
+
+
+@pytest.mark.parametrize("transformed", [False, True])
+def test_the_batches_of_a_mix_do_not_depend_on_the_workers(transformed):
+    source = ringfeed.mix([numbers(0, 60), numbers(1000, 1040)])
+    source = ringfeed.transform(source, dict) if transformed else source
+    first, *others = (plain(list(ringfeed.DataLoader(source, 7, True, seed=1, num_workers=n))) for n in (0, 2, "auto"))
+    assert others == [first, first]

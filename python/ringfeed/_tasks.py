@@ -1,0 +1,164 @@
+"""Packing, snapshots and verifying: what the `ringfeed` tool does. rf_pack(3) has the rules."""
+
+import contextlib
+import os
+import pathlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+from ringfeed import _core, _files, _seeds, _worker
+from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
+from ringfeed._paths import Path, encoded, telling_missing
+from ringfeed._plan import AUTO, choice
+from ringfeed._source import Source, checked_source, options_text
+
+Workers = int | Literal["auto"]
+Progress = Callable[[int], object] | None
+Report = Callable[[Error], object] | None
+
+_MOST_LISTED = 10
+
+
+class _Task:
+    """What the extension is given for an rf_task, and the faults that it has reported."""
+
+    def __init__(self, workers: Workers, progress: Progress, report: Report, **settings: Any) -> None:
+        if workers != "auto" and (isinstance(workers, str) or workers < 0):
+            raise ArgumentError(f'`workers` must be a number from 0 up or "auto", not {workers!r}')
+        self.settings = settings | {"workers": AUTO if workers == "auto" else workers}
+        self.progress = progress or (lambda done: None)
+        self.faults = 0
+        self.files_differ = False  # from their manifest, so reading them will only fail in the same way
+        self._report = report
+        self._in_report = False
+        self._first: list[str] = []
+
+    def _note(self, fault: Error) -> None:
+        if self.files_differ and isinstance(fault, FileError):
+            return
+        self.faults += 1
+        if self._report:
+            self._in_report = True  # and it stays so if `report` raises the fault, to stop at the first
+            self._report(fault)
+            self._in_report = False
+        if self.faults <= _MOST_LISTED:
+            self._first.append(str(fault))
+
+    def run(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        return call(*arguments, (self.settings, self.progress, self._note))
+
+    def read(self, call: Callable[..., Any], source: Source, *arguments: Any) -> int:
+        """A source that runs Python is read in this process, since a task's forks know nothing of the interpreter."""
+        if source._runs_python:
+            self.settings["workers"] = 0
+        with _seeds.preserved() if source._runs_python else contextlib.nullcontext():
+            try:
+                samples: int = self.run(call, source._handle, *arguments)
+            except SampleError as error:
+                raise _worker.mailbox.find(error) or error from None
+        self.progress(samples)
+        return samples
+
+    @contextlib.contextmanager
+    def going_on(self) -> Iterator[None]:
+        """Passes over an error that only sums up what has been reported."""
+        before = self.faults
+        try:
+            yield
+        except (FormatError, FileError):
+            if self._in_report or not (self.faults > before or self.files_differ):
+                raise
+
+    def listing(self, kind: str) -> str:
+        more = ["...; give `report` to see them all"] if self.faults > _MOST_LISTED and not self._report else []
+        return "\n  ".join([f"{self.faults} {kind}{'' if self.faults == 1 else 's'}:", *self._first, *more])
+
+    def warn_of_faults(self, lead: str) -> None:
+        if self.faults and not self._report:
+            warn(f"{lead} {self.listing('bad sample')}")
+
+
+def pack(
+    source: Source,
+    folder: Path,
+    *,
+    workers: Workers = "auto",
+    replace: bool = False,
+    on_error: Literal["fail", "skip"] = "fail",
+    level: int | None = None,
+    shard_bytes: int | None = None,
+    frame_bytes: int | None = None,
+    progress: Progress = None,
+    report: Report = None,
+) -> int:
+    """Writes the samples as shards that workers can split and index, in a new folder, and returns their number.
+
+    It appears whole or not at all. `report` is given each skipped sample's error; without it they are warned of.
+    """
+    sizes = {"level": level, "shard_bytes": shard_bytes, "frame_bytes": frame_bytes}
+    task = _Task(workers, progress, report, replace=replace, on_error=choice("on_error", on_error), **sizes)
+    samples = task.read(_core.pack, checked_source(source), os.fsencode(folder))
+    task.warn_of_faults("the pack leaves out")
+    return samples
+
+
+def snapshot(
+    path: Path | Iterable[Path],
+    /,
+    *,
+    target: Path | None = None,
+    workers: Workers = "auto",
+    replace: bool = False,
+    progress: Progress = None,
+    report: Report = None,
+    **options: Any,
+) -> pathlib.Path:
+    """Writes a manifest of what `ringfeed.open(path, **options)` opens, and returns its path.
+
+    Opening the manifest gives just those files, with their samples counted, which a stream on several ranks needs.
+    """
+    if isinstance(path, Source):
+        raise TypeError("a snapshot lists files, so give it their path and options; pack() takes a source")
+    paths, task = encoded(path), _Task(workers, progress, report, replace=replace)
+    with telling_missing(paths):
+        written, files = task.run(_core.snapshot, paths, options_text(options), os.fsencode(target or ""))
+    task.progress(files)
+    task.warn_of_faults("the data has")
+    return pathlib.Path(os.fsdecode(written))
+
+
+def _with_checksums(paths: list[bytes], options: dict[str, Any]) -> Source:
+    """The stored members of a .npz are mapped, so reading their samples compares no checksum."""
+    source = _files.open(paths, **options)
+    if source.replayable and "checksums" not in options:
+        with contextlib.suppress(ArgumentError):  # no other format has the option
+            return _files.open(paths, checksums=True, **options)
+    return source
+
+
+def verify(
+    data: Source | Path | Iterable[Path],
+    /,
+    *,
+    workers: Workers = "auto",
+    progress: Progress = None,
+    report: Report = None,
+    **options: Any,
+) -> int:
+    """Reads every sample and returns their number, or raises a FormatError that lists the first faults.
+
+    Given the path of a manifest, it first compares every byte of the files with it. `report` is given each fault.
+    """
+    if isinstance(data, Source) and options:
+        raise ArgumentError(f"a source has been opened already, so `{next(iter(options))}` cannot apply to it")
+    task, samples = _Task(workers, progress, report), 0
+    paths = [] if isinstance(data, Source) else encoded(data)
+    for path in paths:
+        with telling_missing([path]), task.going_on():
+            task.run(_core.snapshot_verify, path, options_text(options))
+    task.files_differ = task.faults > 0
+    with task.going_on():
+        samples = task.read(_core.verify, data if isinstance(data, Source) else _with_checksums(paths, options))
+    if task.faults:
+        raise FormatError(f"the data has {task.listing('fault')}")
+    return samples

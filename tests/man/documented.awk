@@ -1,8 +1,8 @@
 # Lists what the pages document, in the form of declared.awk. In the current folder it writes claims.c, which compiles
-# only if their prototypes and members have the header's types, and a file for each example in C.
+# only if their prototypes and members have the header's types.
 #
 # A list of members follows a comment "Members of STRUCT...". Its items are ".It Vt TYPE Fa NAME", or for a callback
-# ".It Ft TYPE Fn NAME ARGUMENTS". An example in C is a literal display that begins with #include.
+# ".It Ft TYPE Fn NAME ARGUMENTS".
 function claim(code) {
     printf "#line %d \"%s\"\n%s\n", FNR, FILENAME, code > "claims.c"
 }
@@ -56,14 +56,3 @@ $1 == ".It" && ($2 == "Vt" || $2 == "Ft") { member() }
         if ($field ~ /^RF_/)
             print "constant", $field
 }
-
-$1 == ".Ed" { example = "" }
-previous == ".Bd" && $1 == "#include" {
-    example = "example" (++examples) ".c"
-    printf "#line %d \"%s\"\n", FNR, FILENAME > example
-}
-example != "" {
-    gsub(/\\e/, "\\")
-    print > example
-}
-{ previous = $1 }

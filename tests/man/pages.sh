@@ -62,11 +62,6 @@ types_agree_with_the_header() {
     compile claims.c
 }
 
-examples_compile() {
-    documented function >/dev/null
-    compile example*.c
-}
-
 cross_references_resolve() {
     grep -ohE '\bXr (rf_|ringfeed|loaderbench)[^ ]* [0-9]' "${pages[@]}" | cut -d' ' -f2- | sort -u >referred
     assert_equal "$(comm -23 referred <(installed_names))" ''
@@ -84,7 +79,6 @@ run_test each_constant_is_documented
 run_test each_function_names_one_page
 run_test each_page_has_its_first_name_and_is_in_the_index
 run_test types_agree_with_the_header
-run_test examples_compile
 run_test cross_references_resolve
 run_test pages_pass_lint
 finish

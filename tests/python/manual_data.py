@@ -1,0 +1,54 @@
+"""The small files that the manual's examples name."""
+
+import contextlib
+import gzip
+import json
+import sqlite3
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+
+def write_records(path, count=300):
+    text = "".join(json.dumps({"id": i, "text": f"{i} squared is {i * i}"}) + "\n" for i in range(count)).encode()
+    squeeze = {".gz": gzip.compress, ".zst": lambda data: pa.compress(data, "zstd", asbytes=True)}
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(squeeze.get(path.suffix, bytes)(text))
+
+
+def write_pictures(folder, random):
+    for channel, name in enumerate(["red", "green"]):
+        (folder / name).mkdir(parents=True)
+        for number in range(10):
+            pixels = random.integers(0, 100, (80, 96, 3), np.uint8)
+            pixels[..., channel] += 150
+            Image.fromarray(pixels).save(folder / name / f"{number}.{'png' if number % 2 else 'jpg'}")
+
+
+def write_warehouse(path):
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.execute("CREATE TABLE points (id, x, y)")
+        database.executemany("INSERT INTO points VALUES (?, ?, ?)", [(i, i / 8, i / 4) for i in range(300)])
+        database.execute("CREATE TABLE orders (id, city, price, weight)")
+        database.executemany("INSERT INTO orders VALUES (?, ?, ?, ?)", [(i, "Oslo", i / 4, 2) for i in range(300)])
+
+
+def write_all(folder):
+    random = np.random.default_rng(0)
+    for name in "train.npy", "images.npy", "x.npy":
+        np.save(folder / name, random.random((300, 8), np.float32))
+    for name in "labels.npy", "y.npy":
+        np.save(folder / name, random.integers(0, 2, 300))
+    for name in "train.jsonl", "train.jsonl.zst", "dump.jsonl.gz":
+        write_records(folder / name)
+    for pattern in "data/{}.jsonl", "export/{}.jsonl", "shards/{}.jsonl", "logs/{}.jsonl.zst":
+        for number in range(2):
+            write_records(folder / pattern.format(number))
+    for name in "train", "val", "photos":
+        write_pictures(folder / name, random)
+    (folder / "train.csv").write_text("x,y,label\n" + "".join(f"{i / 8},{i / 4},{i % 2}\n" for i in range(300)))
+    (folder / "tokens").mkdir()
+    for number in range(2):
+        random.choice([*range(99), 50256], 5000).astype(np.uint16).tofile(folder / f"tokens/{number}.bin")
+    write_warehouse(folder / "warehouse.db")

@@ -152,15 +152,15 @@ int grid_main(int argc, char **argv)
         RESULTS_FLAGS(format),
         {0},
     };
-    const syntax command = {
-        .usage = "loaderbench grid [OPTION]...",
-        .about = "Loads batches that take one sleep to load and another to train on. 'ratio' is the\n"
-                 "time over the time with no workers, and 'ideal' the least that a pipeline could\n"
-                 "reach. A replicated source ignores its shard, so every worker loads everything.\n"
-                 "The defaults take about a minute.",
-        .examples = "  loaderbench grid --plot grid.svg\n"
-                    "  loaderbench grid --kinds map,iterable --workers 0,2,8 --load-ms 20 --step-ms 2 --json\n",
-        .flags = flags};
+    const syntax command = {.usage = "loaderbench grid [OPTION]...",
+                            .about = "Loads batches that take one sleep to load and another to train on. `ratio` is\n"
+                                     "the time over the time with no workers, and `ideal` the least that a pipeline\n"
+                                     "could reach. A replicated source ignores its shard, so every worker loads\n"
+                                     "everything. The defaults take about a minute.",
+                            .examples =
+                                "  loaderbench grid --plot grid.svg\n"
+                                "  loaderbench grid --kinds map --workers 0,2,8 --load-ms 20 --step-ms 2 --json\n",
+                            .flags = flags};
 
     flags_parse(&command, argc, argv);
     g.results = results_open(format, "cells", columns);

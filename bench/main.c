@@ -6,7 +6,7 @@
 
 static const tool_command commands[] = {
     {"grid", grid_main, "time map-style and iterable loading against the ideal pipeline"},
-    {"run", run_main, "time your own data, in each mode and with each worker count"},
+    {"run", run_main, "time your own data, for each mode and worker count"},
     {"tune", tune_main, "find what limits a job, and the workers that it needs"},
     {"soak", soak_main, "kill workers at random, and check every batch"},
     {"core", core_main, "measure the loader's own costs against their targets"},

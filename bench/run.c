@@ -95,7 +95,7 @@ static void measure(const sweep *s, rf_source *source, int workers)
     results_number(s->results, histogram_quantile(&p.waits, 0.99) * 1e6);
     results_number(s->results, family_cpu_seconds(&members) - cpu);
     results_number(s->results, family_megabytes(&members));
-    rf_loader_close(loader);
+    workload_stop(loader);
 }
 
 /* Closes the source, so that its memory is not counted against the next. */
@@ -119,7 +119,7 @@ static void measure_other_mode(sweep *s, const char *mode)
     if (source)
         measure_mode(s, source);
     else if (error.status == RF_ERR_UNSUPPORTED || error.status == RF_ERR_ARGUMENT)
-        results_note(s->results, "note", "This data has no %s mode.", mode);
+        results_note(s->results, "note", "There is no %s run: %s", mode, error.message);
     else
         fail_with(&error);
 }
@@ -136,24 +136,24 @@ int run_main(int argc, char **argv)
         RESULTS_FLAGS(format),
         {0},
     };
-    const syntax command = {
-        .usage = "loaderbench run DATA... [OPTION]...",
-        .about = "Loads your data with each worker count, map-style and iterable unless -o mode= picks\n"
-                 "one. Several DATA are read one after another, and NAME=DATA NAME=DATA side by side.\n"
-                 "CPU time and memory are those of all the processes together.",
-        .examples = "  loaderbench run 'train/*.jsonl.zst' --workers 1-8 --batch-size 256\n"
-                    "  loaderbench run image=images.npy label=labels.npy --shuffle --step-ms 5 --csv\n",
-        .flags = flags,
-        .takes_operands = true};
+    const syntax command = {.usage = "loaderbench run DATA... [OPTION]...",
+                            .about = "Loads your data with each worker count, map-style and iterable unless -o mode=\n"
+                                     "picks one. DATA is as for `ringfeed cat`. CPU time and memory are those of all\n"
+                                     "the processes together.",
+                            .examples =
+                                "  loaderbench run 'train/*.jsonl.zst' --workers 1-8 --batch-size 256\n"
+                                "  loaderbench run image=images.npy label=labels.npy --shuffle --step-ms 5 --csv\n",
+                            .flags = flags,
+                            .takes_operands = true};
 
     data_parse(&s.work.data, &command, argc, argv);
     loading_settle(&s.work.loading);
     s.results = results_open(format, "runs", columns);
 
-    rf_source *source = workload_open(&s.work);
+    rf_source *source = workload_open(&s.work, s.workers.count == 1 && s.work.loading.options.epochs == 1);
     const char *other_mode = kind_names[rf_source_describe(source)->iterable ? KIND_MAP : KIND_ITERABLE];
     measure_mode(&s, source);
-    if (!data_has_option(&s.work.data, "mode"))
+    if (!data_has_option(&s.work.data, "mode") && !data_has_pipe(&s.work.data))
         measure_other_mode(&s, other_mode);
     results_close(s.results);
     data_free(&s.work.data);

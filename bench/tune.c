@@ -19,6 +19,7 @@ typedef struct {
     list workers;
     double seconds, settle;
     rf_source *source;
+    char subject[256]; /* for the plot's title */
 
     list rates; /* samples a second, for each of `workers` */
     double auto_rate;
@@ -47,7 +48,7 @@ static double measure(tuning *t, int workers)
         t->auto_workers = stats_of(loader).workers;
         t->bottleneck = rf_loader_diagnose(loader, t->diagnosis, sizeof t->diagnosis);
     }
-    rf_loader_close(loader);
+    workload_stop(loader);
     return rate;
 }
 
@@ -101,7 +102,7 @@ static void report_all(results *r, const tuning *t, const char *verdict)
     results_note(r, NULL, "%s", verdict);
 }
 
-static void draw(const tuning *t, const char *subject, const char *verdict, const char *path)
+static void draw(const tuning *t, const char *verdict, const char *path)
 {
     char title[512], caption[2048];
     figure f = {.title = title,
@@ -111,7 +112,7 @@ static void draw(const tuning *t, const char *subject, const char *verdict, cons
                 .log_x = true,
                 .panel_count = 1};
 
-    snprintf(title, sizeof title, "Throughput of %s", subject);
+    snprintf(title, sizeof title, "Throughput of %s", t->subject);
     snprintf(caption, sizeof caption, "%s %s", t->diagnosis, verdict);
 
     series *fixed = plot_add_series(&f, 0, 0, false);
@@ -129,27 +130,63 @@ static void draw(const tuning *t, const char *subject, const char *verdict, cons
     plot_write(&f, path);
 }
 
-static void conclude(results *r, const tuning *t, const char *subject, const char *plot)
+static void conclude(results *r, const tuning *t, const char *plot)
 {
     const double best = best_rate(t);
     char verdict[256];
 
+    if (best == 0)
+        fail("the data has no samples");
     snprintf(verdict, sizeof verdict,
              "workers=auto ended at %d and gave %.0f%% of the best fixed count's rate; workers=%g is the fewest that "
              "gave %.0f%%.",
              t->auto_workers, 100 * t->auto_rate / best, fewest_workers_reaching(t, ENOUGH * best), 100 * ENOUGH);
     report_all(r, t, verdict);
     results_close(r);
-    draw(t, subject, verdict, plot);
+    draw(t, verdict, plot);
 }
 
-/* Cut short to fit. */
-static void name_data(const data_arguments *data, char *text, size_t size)
-{
-    size_t used = 0;
+/* Samples made to order, in place of DATA. */
+typedef struct {
+    double cpu_ms, wait_ms;
+    bool asked, iterable;
+    synthetic recipe;
+} stand_in;
 
-    for (size_t i = 0; i < data->count && used < size; i++)
-        used += (size_t)snprintf(text + used, size - used, "%s%s", i ? " " : "", data->words[i]);
+static void check_choice(const data_arguments *data, const stand_in *made)
+{
+    if (!data->count && !made->asked)
+        fail_usage("name the data, or give --cpu-ms or --wait-ms");
+    if (data->count && made->asked)
+        fail_usage("give DATA or --cpu-ms and --wait-ms, not both");
+    if (data->count && made->iterable)
+        fail_usage("--iterable is for --cpu-ms and --wait-ms; with DATA, use -o mode=iterable");
+    if (made->asked && data->options)
+        fail_usage("-o is for DATA; with --cpu-ms and --wait-ms, --iterable picks the mode");
+}
+
+static void open_data(tuning *t)
+{
+    const data_arguments *data = &t->work.data;
+
+    for (size_t i = 0, used = 0; i < data->count && used < sizeof t->subject; i++)
+        used += (size_t)snprintf(t->subject + used, sizeof t->subject - used, "%s%s", i ? " " : "", data->words[i]);
+    t->source = workload_open(&t->work, false);
+}
+
+static void open_stand_in(tuning *t, stand_in *made)
+{
+    made->recipe = (synthetic){.kind = made->iterable ? KIND_ITERABLE : KIND_MAP,
+                               .seekable = true,
+                               .length = ENDLESS,
+                               .sample_bytes = 8,
+                               .cpu_seconds = made->cpu_ms / 1e3,
+                               .wait_seconds = made->wait_ms / 1e3};
+    snprintf(t->subject, sizeof t->subject, "samples that compute for %g ms and wait for %g ms", made->cpu_ms,
+             made->wait_ms);
+    if (!t->work.loading.batch_size_given)
+        t->work.loading.options.batch_size = 1;
+    t->source = synthetic_open(&made->recipe);
 }
 
 int tune_main(int argc, char **argv)
@@ -158,63 +195,46 @@ int tune_main(int argc, char **argv)
                 .workers = {10, {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}},
                 .seconds = 1,
                 .settle = 2};
-    double cpu_ms = NAN, wait_ms = NAN;
-    bool iterable = false;
+    stand_in made = {0};
     results_format format = {0};
     const char *plot = NULL;
     const flag flags[] = {
-        {"cpu-ms", "MS", "in place of DATA: each sample's computing", 0, 1e6, .number = &cpu_ms},
-        {"wait-ms", "MS", "in place of DATA: each sample's waiting", 0, 1e6, .number = &wait_ms},
-        {"iterable", NULL, "those samples come from a stream that can seek", .given = &iterable},
         WORKLOAD_FLAGS(t.work),
         {"workers", "LIST", "fixed counts", 1, RF_MAX_WORKERS, .wholes = &t.workers},
         {"seconds", "S", "the time measured for each", 0.001, 1e6, .number = &t.seconds},
         {"settle", "S", "the time that auto gets before that", 0, 1e6, .number = &t.settle},
+        {"cpu-ms", "MS", "without DATA: each sample's computing", 0, 1e6, .number = &made.cpu_ms, .given = &made.asked},
+        {"wait-ms", "MS", "without DATA: each sample's waiting", 0, 1e6, .number = &made.wait_ms, .given = &made.asked},
+        {"iterable", .help = "those samples come from a stream that can seek", .given = &made.iterable},
         {"plot", "FILE.svg", "also draw throughput against workers", .text = &plot},
         RESULTS_FLAGS(format),
         {0},
     };
-    const syntax command = {
-        .usage = "loaderbench tune DATA... [OPTION]...\n"
-                 "   or: loaderbench tune [--cpu-ms MS] [--wait-ms MS] [OPTION]...",
-        .about = "Measures throughput with fixed worker counts and with workers=auto, and says what\n"
-                 "limits the job and what to set. DATA is as for 'loaderbench run'. Give --step-ms the\n"
-                 "time of your training step, or the loader alone is measured.",
-        .examples = "  loaderbench tune train.jsonl.zst --batch-size 256 --step-ms 20 --plot tune.svg\n"
-                    "  loaderbench tune --cpu-ms 1 --wait-ms 4 --workers 1-32\n",
-        .flags = flags,
-        .takes_operands = true};
-    char subject[256];
+    const syntax command = {.usage = "loaderbench tune DATA... [OPTION]...\n"
+                                     "   or: loaderbench tune [--cpu-ms MS] [--wait-ms MS] [OPTION]...",
+                            .about = "Measures throughput with fixed worker counts and with workers=auto, and says\n"
+                                     "what limits the job and what to set. Give --step-ms the time of your training\n"
+                                     "step, or the loader alone is measured. DATA is as for `ringfeed cat`. Without\n"
+                                     "it, a batch is one sample unless --batch-size is given.",
+                            .examples =
+                                "  loaderbench tune train.jsonl.zst --batch-size 256 --step-ms 20 --plot tune.svg\n"
+                                "  loaderbench tune --cpu-ms 1 --wait-ms 4 --workers 1-32\n",
+                            .flags = flags,
+                            .takes_operands = true};
 
     data_parse_optional(&t.work.data, &command, argc, argv);
     loading_settle(&t.work.loading);
-    const bool real = t.work.data.count > 0;
-    if (real == !(isnan(cpu_ms) && isnan(wait_ms)))
-        fail_usage(real ? "give DATA or --cpu-ms and --wait-ms, not both" : "expected DATA, --cpu-ms or --wait-ms");
-    if (real && iterable)
-        fail_usage("--iterable is for --cpu-ms and --wait-ms; with DATA, use -o mode=iterable");
-    if (!real && !t.work.loading.batch_size_given)
-        t.work.loading.options.batch_size = 1;
+    check_choice(&t.work.data, &made);
+
     results *r = results_open(format, "runs", columns);
     plot_check_path(plot);
-
-    /* fmax() reads a flag that was not given as 0. */
-    synthetic recipe = {.kind = iterable ? KIND_ITERABLE : KIND_MAP,
-                        .seekable = true,
-                        .length = ENDLESS,
-                        .sample_bytes = 8,
-                        .cpu_seconds = fmax(cpu_ms, 0) / 1e3,
-                        .wait_seconds = fmax(wait_ms, 0) / 1e3};
-    if (real)
-        name_data(&t.work.data, subject, sizeof subject);
+    if (made.asked)
+        open_stand_in(&t, &made);
     else
-        snprintf(subject, sizeof subject, "samples that compute for %g ms and wait for %g ms", fmax(cpu_ms, 0),
-                 fmax(wait_ms, 0));
-    t.source = real ? workload_open(&t.work) : synthetic_open(&recipe);
-
+        open_data(&t);
     measure_all(&t);
     rf_source_close(t.source);
-    conclude(r, &t, subject, plot);
+    conclude(r, &t, plot);
     data_free(&t.work.data);
     return EXIT_SUCCESS;
 }

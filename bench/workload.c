@@ -1,10 +1,13 @@
 #include "workload.h"
 
-#include "cli/common/console.h"
+#include <inttypes.h>
 
-rf_source *workload_open(workload *work)
+#include "cli/common/console.h"
+#include "rig/consumer.h"
+
+rf_source *workload_open(workload *work, bool once)
 {
-    if (data_has_pipe(&work->data))
+    if (!once && data_has_pipe(&work->data))
         fail_usage("the data is read again and again, which a pipe cannot be; `ringfeed pack` saves it");
     progress("opening the data");
     return data_open(&work->data);
@@ -21,4 +24,13 @@ rf_loader *workload_start(const workload *work, rf_source *source, int workers)
     if (!loader)
         fail_with(&error);
     return loader;
+}
+
+void workload_stop(rf_loader *loader)
+{
+    const uint64_t skipped = stats_of(loader).skipped;
+
+    if (skipped)
+        remark("skipped %" PRIu64 " bad sample%s", skipped, plural(skipped));
+    rf_loader_close(loader);
 }

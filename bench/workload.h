@@ -19,7 +19,12 @@ typedef struct {
     {"step-ms", "MS", "hold each batch this long, as training would", 0, 1e6, .number = &(work).step_ms}
 /* clang-format on */
 
-rf_source *workload_open(workload *work);
+/* `once` says that a single epoch will be read, which a pipe allows. */
+rf_source *workload_open(workload *work, bool once);
+
 rf_loader *workload_start(const workload *work, rf_source *source, int workers);
+
+/* Closes the loader, and says how many samples it skipped, since they are not in the figures. */
+void workload_stop(rf_loader *loader);
 
 #endif

@@ -73,7 +73,10 @@ double bare_fill_rate(int processes, size_t buffers, size_t batch_size, size_t s
     wait_until_warm(job, children);
 
     const uint64_t before = job->batches;
-    const double elapsed = sleep_for(seconds);
+    double elapsed = 0;
+    while (job->batches == before || elapsed == 0)
+        elapsed += sleep_for(seconds);
+
     const double rate = (double)((job->batches - before) * batch_size) / elapsed;
 
     job->stop = true;

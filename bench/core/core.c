@@ -78,7 +78,7 @@ static void report_measure(results *r, const measure *m, double *values, double 
         results_text(r, NULL);
 }
 
-static void run_check(results *r, const check *c, int workers, uint64_t repeats)
+static void run_check(results *r, const check *c, int workers, uint64_t repeats, double seconds)
 {
     double values[MAX_READINGS][MAX_REPEATS], limits[MAX_READINGS][MAX_REPEATS];
 
@@ -87,7 +87,7 @@ static void run_check(results *r, const check *c, int workers, uint64_t repeats)
 
         progress("%s: %s, %d workers, repeat %" PRIu64 " of %" PRIu64, c->name, kind_names[c->kind], workers,
                  repeat + 1, repeats);
-        c->trial(&(setting){c->kind, workers, repeat}, readings);
+        c->trial(&(setting){c->kind, workers, repeat, seconds}, readings);
         for (size_t i = 0; i < MAX_READINGS; i++) {
             values[i][repeat] = readings[i].value;
             limits[i][repeat] = readings[i].limit;
@@ -102,21 +102,23 @@ static void run_check(results *r, const check *c, int workers, uint64_t repeats)
     }
 }
 
-static void run_named(results *r, const char *name, uint64_t repeats)
+static void run_named(results *r, const char *name, uint64_t repeats, double seconds)
 {
     for (const check *c = checks; c->name; c++)
         if (strcmp(c->name, name) == 0)
             for (const int *workers = c->workers; *workers; workers++)
-                run_check(r, c, *workers, repeats);
+                run_check(r, c, *workers, repeats, seconds);
 }
 
 int core_main(int argc, char **argv)
 {
     list chosen = {7, {0, 1, 2, 3, 4, 5, 6}};
     uint64_t repeats = 5;
+    double seconds = 0.3;
     results_format format = {0};
     const flag flags[] = {
         {"checks", .help = "which to run", .chosen = &chosen, .choices = check_names},
+        {"seconds", "S", "for each run of handoff and bandwidth", 0.001, 1e4, .number = &seconds},
         {"repeats", "N", "runs of each", 1, MAX_REPEATS, .whole = &repeats},
         RESULTS_FLAGS(format),
         {0},
@@ -141,7 +143,7 @@ int core_main(int argc, char **argv)
     flags_parse(&command, argc, argv);
     results *r = results_open(format, "results", columns);
     for (size_t i = 0; i < chosen.count; i++)
-        run_named(r, check_names[(size_t)chosen.values[i]], repeats);
+        run_named(r, check_names[(size_t)chosen.values[i]], repeats, seconds);
     results_close(r);
     return EXIT_SUCCESS;
 }

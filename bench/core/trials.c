@@ -7,8 +7,7 @@
 #include "../rig/timing.h"
 #include "bare.h"
 
-#define WARM_SECONDS 0.1
-#define TIMED_SECONDS 0.3
+#define SETTLE_SECONDS 0.1 /* for every worker to have started, and to have filled the ring */
 #define IDLE_SECONDS 0.5
 
 static rf_loader *open_for(const setting *s, synthetic *recipe, rf_options options)
@@ -45,12 +44,12 @@ void trial_handoff(const setting *s, reading *readings)
     rf_loader *loader = open_for(s, &recipe, (rf_options){0});
     family members;
 
-    take_tiny_batches(loader, WARM_SECONDS);
+    take_tiny_batches(loader, s->seconds / 3);
     family_find(&members);
 
     const double switches = family_context_switches(&members), faults = family_page_faults(&members);
     const double start = now();
-    const double batches = take_tiny_batches(loader, TIMED_SECONDS);
+    const double batches = take_tiny_batches(loader, s->seconds);
     readings[0].value = (now() - start) * 1e9 / batches;
     readings[1].value = (family_context_switches(&members) - switches) / batches;
     readings[2].value = (family_page_faults(&members) - faults) / batches;
@@ -66,15 +65,15 @@ void trial_bandwidth(const setting *s, reading *readings)
 
     /* A worker faults each buffer in for itself, so warmth takes several turns of every pair. */
     do {
-        consume_for(loader, WARM_SECONDS, 0);
+        consume_for(loader, s->seconds / 3, 0);
         stats = stats_of(loader);
     } while (stats.batches < 8 * stats.buffers * (uint64_t)s->workers);
 
-    const double rate = consume_for(loader, TIMED_SECONDS, 0);
+    const double rate = consume_for(loader, s->seconds, 0);
     stats = stats_of(loader);
     rf_loader_close(loader);
 
-    const double bare = bare_fill_rate(s->workers, stats.buffers, PICTURES, PICTURE_BYTES, TIMED_SECONDS);
+    const double bare = bare_fill_rate(s->workers, stats.buffers, PICTURES, PICTURE_BYTES, s->seconds);
     readings[0] = (reading){rate * PICTURE_BYTES / 1e9, bare * PICTURE_BYTES / 1e9};
     readings[1].value = rate / bare;
 }
@@ -102,7 +101,7 @@ void trial_straggler(const setting *s, reading *readings)
 
 static double first_is_stuck(rf_sample *sample)
 {
-    return rf_sample_id(sample) == 0 ? WARM_SECONDS + IDLE_SECONDS : 0;
+    return rf_sample_id(sample) == 0 ? SETTLE_SECONDS + IDLE_SECONDS : 0;
 }
 
 /* The cost of reading the counters is in the result, which therefore errs on the high side. */
@@ -114,7 +113,7 @@ static double idle_percent(const setting *s, bool stuck)
 
     if (!stuck)
         take_tiny_batches(loader, 0);
-    sleep_for(WARM_SECONDS);
+    sleep_for(SETTLE_SECONDS);
     family_find(&members);
 
     const double cpu = family_cpu_seconds(&members), start = now();
@@ -158,7 +157,7 @@ void trial_shuffle(const setting *s, reading *readings)
     readings[0].value = (now() - start) * 1e3;
 
     /* The first batch can come before the last worker has started. */
-    sleep_for(WARM_SECONDS);
+    sleep_for(SETTLE_SECONDS);
     family_find(&members);
     readings[1].value = family_megabytes(&members) - before;
     rf_loader_close(loader);

@@ -10,6 +10,7 @@ typedef struct {
     source_kind kind;
     int workers;
     uint64_t repeat;
+    double seconds; /* over which a rate is measured */
 } setting;
 
 typedef struct {

@@ -8,7 +8,6 @@
 #include "../commands.h"
 #include "../report/results.h"
 #include "../rig/child.h"
-#include "../rig/synthetic.h"
 #include "../rig/timing.h"
 #include "cli/common/console.h"
 #include "cli/common/flags.h"

@@ -8,6 +8,7 @@
 #include "../report/results.h"
 #include "../rig/child.h"
 #include "../rig/timing.h"
+#include "base/number.h"
 #include "cli/common/console.h"
 #include "cli/common/flags.h"
 
@@ -174,7 +175,7 @@ static bool report(results *r, const soak *s)
     const bool fair = p > LEAST_P && p < 1 - LEAST_P;
 
     results_text(r, s->prioritised ? "prioritised" : "uniform");
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
         results_number(r, (double)counts[i]);
     results_number(r, sum);
     results_number(r, p);

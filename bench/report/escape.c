@@ -1,29 +1,19 @@
 #include "escape.h"
 
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "cli/common/console.h"
 
 /* The bytes of the character at `text`, or 0 unless it is one that JSON, XML and a terminal all take as text. */
 static size_t printable_length(const unsigned char *text)
 {
-    static const uint32_t least[] = {[2] = 0xA0, [3] = 0x800, [4] = 0x10000};
+    const size_t length = utf8_character_size(text, strnlen((const char *)text, UTF8_MAX_SIZE));
+    const bool is_control = text[0] < ' ' || text[0] == 0x7F || (text[0] == 0xC2 && text[1] < 0xA0);
+    const bool is_fffe_or_ffff = length == 3 && text[0] == 0xEF && text[1] == 0xBF && text[2] >= 0xBE;
 
-    if (text[0] < 0xC0 || text[0] >= 0xF8)
-        return text[0] >= ' ' && text[0] < 0x7F;
-
-    const size_t length = text[0] >= 0xF0 ? 4 : text[0] >= 0xE0 ? 3 : 2;
-    uint32_t code = text[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3F);
-    }
-
-    const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code < least[length] || code > 0x10FFFF || surrogate || code == 0xFFFE || code == 0xFFFF ? 0 : length;
+    return is_control || is_fffe_or_ffff ? 0 : length;
 }
 
 char *printable(const char *text)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/number.h"
 #include "cli/common/console.h"
 #include "escape.h"
 
@@ -30,7 +31,7 @@ static const char *const markers[] = {"m-6,0a6,6 0 1,0 12,0a6,6 0 1,0 -12,0", "m
 
 static const char *colour_of(const series *s)
 {
-    return s->look == GREY ? PALE_INK : colours[s->look % (sizeof colours / sizeof *colours)];
+    return s->look == GREY ? PALE_INK : colours[s->look % COUNT_OF(colours)];
 }
 
 series *plot_add_series(figure *f, size_t panel, size_t look, bool band)
@@ -140,7 +141,7 @@ static void draw_marker(FILE *svg, const series *s, double x, double y)
 {
     if (!s->band)
         fprintf(svg, "<path d='M%.1f,%.1f%s' fill='none' stroke='%s' stroke-width='1.8'/>\n", x, y,
-                markers[s->look % (sizeof markers / sizeof *markers)], colour_of(s));
+                markers[s->look % COUNT_OF(markers)], colour_of(s));
 }
 
 static void draw_series(FILE *svg, const series *s, const axis *x, const axis *y)

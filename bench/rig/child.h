@@ -2,7 +2,6 @@
 #ifndef LOADERBENCH_CHILD_H
 #define LOADERBENCH_CHILD_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/number.h"
 #include "cli/common/console.h"
 #include "timing.h"
 
@@ -90,7 +91,7 @@ void family_find(family *members)
     for (const struct dirent *entry; (entry = readdir(all));) {
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-        if (descends_from(pid, self) && members->count < sizeof members->pids / sizeof *members->pids)
+        if (descends_from(pid, self) && members->count < COUNT_OF(members->pids))
             members->pids[members->count++] = pid;
     }
     closedir(all);

@@ -4,15 +4,15 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
+#include "base/number.h"
+
 /* Bucket i is centred on 2^(i / 48) ns, which reaches past an hour. */
 #define BUCKETS_PER_DOUBLING 48.0
 
 double seconds_on(clockid_t clock)
 {
-    struct timespec time = {0};
-
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    return clock_seconds(clock_read(clock));
 }
 
 double now(void)
@@ -61,7 +61,7 @@ double pipeline_seconds(uint64_t batches, int workers, double load, double step)
 
 void histogram_add(histogram *h, double seconds)
 {
-    const size_t buckets = sizeof h->counts / sizeof *h->counts;
+    const size_t buckets = COUNT_OF(h->counts);
     const size_t bucket = (size_t)lround(log2(fmax(seconds * 1e9, 1)) * BUCKETS_PER_DOUBLING);
 
     h->counts[bucket < buckets ? bucket : buckets - 1]++;

@@ -8,6 +8,7 @@
 #include "../rig/consumer.h"
 #include "../rig/processes.h"
 #include "../rig/timing.h"
+#include "base/number.h"
 #include "cli/common/console.h"
 #include "cli/common/flags.h"
 #include "ledger.h"
@@ -26,13 +27,17 @@ typedef struct {
 } scenario;
 
 static const scenario scenarios[] = {
-    {"map", SPECIMEN_MAP, false, false},           {"map", SPECIMEN_MAP, true, true},
-    {"replayable", SPECIMEN_REPLAY, false, false}, {"replayable", SPECIMEN_REPLAY, true, true},
-    {"seekable", SPECIMEN_SEEK, false, false},     {"seekable", SPECIMEN_SEEK, true, false},
-    {"seekable", SPECIMEN_SEEK, true, true},       {"unsplit", SPECIMEN_UNSPLIT, true, true},
+    {"map", SPECIMEN_MAP, false, false},
+    {"map", SPECIMEN_MAP, true, true},
+    {"replayable", SPECIMEN_REPLAYABLE, false, false},
+    {"replayable", SPECIMEN_REPLAYABLE, true, true},
+    {"seekable", SPECIMEN_SEEKABLE, false, false},
+    {"seekable", SPECIMEN_SEEKABLE, true, false},
+    {"seekable", SPECIMEN_SEEKABLE, true, true},
+    {"unsplit", SPECIMEN_UNSPLIT, true, true},
 };
 
-enum { SCENARIO_COUNT = sizeof scenarios / sizeof *scenarios };
+enum { SCENARIO_COUNT = COUNT_OF(scenarios) };
 
 /* clang-format off */
 static const column columns[] = {
@@ -201,7 +206,7 @@ static footprint settle(soak *s)
 static void begin(soak *s)
 {
     rf_source *source = specimen_open(s->scenario->kind, s->scenario->transformed);
-    const bool sharded = s->scenario->kind == SPECIMEN_REPLAY || s->scenario->kind == SPECIMEN_SEEK;
+    const bool sharded = s->scenario->kind == SPECIMEN_REPLAYABLE || s->scenario->kind == SPECIMEN_SEEKABLE;
     rf_options options = {.batch_size = 7,
                           .seed = s->seed,
                           .shuffle = s->scenario->shuffled,
@@ -230,7 +235,7 @@ static void report_row(results *r, const soak *s, footprint start, footprint end
     results_text(r, s->scenario->name);
     results_bool(r, s->scenario->shuffled);
     results_bool(r, s->scenario->transformed);
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
         results_number(r, (double)counts[i]);
     results_number(r, start.megabytes);
     results_number(r, end.megabytes);
@@ -277,14 +282,14 @@ int soak_main(int argc, char **argv)
         RESULTS_FLAGS(format),
         {0},
     };
-    const syntax command = {
-        .usage = "loaderbench soak [OPTION]...",
-        .about = "Kills the loader's workers at random with SIGKILL, and compares every batch, byte for\n"
-                 "byte, with that of an undisturbed run. Exits with 1 if a sample is lost, repeated,\n"
-                 "reordered or changed, or if memory or descriptors grow.",
-        .examples = "  loaderbench soak\n"
-                    "  loaderbench soak --kills 500 --workers 16 --seed 7 --json\n",
-        .flags = flags};
+    const syntax command = {.usage = "loaderbench soak [OPTION]...",
+                            .about =
+                                "Kills its own loader's workers at random with SIGKILL, and compares every batch,\n"
+                                "byte for byte, with that of an undisturbed run. Exits with 1 if a sample is\n"
+                                "lost, repeated, reordered or changed, or if memory or descriptors grow.",
+                            .examples = "  loaderbench soak\n"
+                                        "  loaderbench soak --kills 500 --workers 16 --seed 7 --json\n",
+                            .flags = flags};
     bool sound = true;
 
     flags_parse(&command, argc, argv);

@@ -100,8 +100,8 @@ static rf_source *open_plain(specimen_kind kind, rf_error *error)
                                        .open = open_walk,
                                        .next = next_sample,
                                        .close = free,
-                                       .tell = kind == SPECIMEN_REPLAY ? NULL : tell,
-                                       .seek = kind == SPECIMEN_REPLAY ? NULL : seek};
+                                       .tell = kind == SPECIMEN_REPLAYABLE ? NULL : tell,
+                                       .seek = kind == SPECIMEN_REPLAYABLE ? NULL : seek};
 
     return kind == SPECIMEN_MAP ? rf_source_from_map(&map, error) : rf_source_from_iterable(&iterable, error);
 }

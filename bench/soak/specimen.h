@@ -8,9 +8,9 @@ enum { SPECIMEN_SAMPLES = 3001 }; /* a prime, so that shards and batches all hav
 
 typedef enum {
     SPECIMEN_MAP,
-    SPECIMEN_REPLAY,  /* iterable, and read again from its start after a death */
-    SPECIMEN_SEEK,    /* iterable, with tell and seek */
-    SPECIMEN_UNSPLIT, /* the same, as a single shard */
+    SPECIMEN_REPLAYABLE, /* iterable, and read again from its start after a death */
+    SPECIMEN_SEEKABLE,   /* iterable, with tell and seek */
+    SPECIMEN_UNSPLIT,    /* the same, as a single shard */
 } specimen_kind;
 
 /* Field 0 is the sample's number. The transform draws on the sample's random stream. */

@@ -2,13 +2,15 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/common/console.h"
 #include "cli/common/loading.h"
 #include "cli/print.h"
 #include "cli/rows.h"
 
-static void print_row(void *to, const rf_batch *batch, size_t row)
+static bool print_row(void *to, const rf_batch *batch, size_t row)
 {
     print_sample(to, batch, row);
+    return output_is_open();
 }
 
 int cat_main(int argc, char **argv)

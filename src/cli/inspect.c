@@ -171,7 +171,8 @@ static void print_brief(const rf_batch *batch, size_t field, size_t row)
     printf("%.*s%s\n", size, text, text[size] ? "..." : "");
 }
 
-static void show_row(void *context, const rf_batch *batch, size_t row)
+/* A sheet is finished even if nobody reads the text. */
+static bool show_row(void *context, const rf_batch *batch, size_t row)
 {
     inspection *in = context;
     size_t count;
@@ -182,8 +183,11 @@ static void show_row(void *context, const rf_batch *batch, size_t row)
         print_name(fields, count, i);
         print_brief(batch, i, row);
     }
+
+    const bool is_read = output_is_open();
     if (in->sheet)
         sheet_add(in->sheet, batch, row);
+    return is_read || in->sheet;
 }
 
 static void show_samples(inspection *in, rf_source *source)
@@ -246,6 +250,8 @@ int inspect_main(int argc, char **argv)
         .takes_operands = true};
 
     data_parse(&in.data, &command, argc, argv);
+    if (in.replace && !in.sheet_path)
+        fail_usage("--replace is for the file of --sheet");
     inspect(&in);
     data_free(&in.data);
     return EXIT_SUCCESS;

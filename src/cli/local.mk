@@ -22,3 +22,17 @@ ringfeed_SOURCES = $(tool_sources) \
 	src/cli/task.c src/cli/task.h \
 	src/cli/verify.c
 ringfeed_LDADD = libringfeed.la $(CJSON_LIBS) $(ZLIB_LIBS) -lm
+
+# bash-completion looks for a file with the name of the command.
+bashcompletiondir = $(datadir)/bash-completion/completions
+completed_tools = ringfeed loaderbench
+EXTRA_DIST += completion/ringfeed.bash
+
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(bashcompletiondir)"
+	for tool in $(completed_tools); do \
+		$(INSTALL_DATA) $(srcdir)/completion/ringfeed.bash "$(DESTDIR)$(bashcompletiondir)/$$tool" || exit; \
+	done
+
+uninstall-local:
+	for tool in $(completed_tools); do rm -f "$(DESTDIR)$(bashcompletiondir)/$$tool" || exit; done

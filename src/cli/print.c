@@ -24,7 +24,7 @@ static void print_element(FILE *to, rf_dtype dtype, const void *element)
 {
     switch (dtype) {
     case RF_BOOL:
-        fputs_unlocked(*(const bool *)element ? "true" : "false", to);
+        fputs_unlocked(*(const uint8_t *)element ? "true" : "false", to);
         break;
     case RF_INT8:
         print_signed(to, *(const int8_t *)element);

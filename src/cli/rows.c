@@ -15,9 +15,9 @@ static rf_status visit_epoch(rf_loader *loader, uint64_t limit, row_visitor *vis
     rf_status status = RF_OK;
     rf_batch *batch;
 
-    while (limit > 0 && output_is_open() && (status = rf_loader_next(loader, &batch, error)) == RF_OK) {
-        for (size_t row = 0; row < rf_batch_real_size(batch) && limit > 0 && output_is_open(); row++, limit--)
-            visit(context, batch, row);
+    while (limit > 0 && (status = rf_loader_next(loader, &batch, error)) == RF_OK) {
+        for (size_t row = 0; row < rf_batch_real_size(batch) && limit > 0; row++)
+            limit = visit(context, batch, row) ? limit - 1 : 0;
         rf_batch_release(batch);
         list_skipped(loader);
     }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <time.h>
 
+#include "base/number.h"
 #include "cli/common/console.h"
 
 static volatile sig_atomic_t caught;
@@ -51,7 +52,7 @@ void task_catch_signals(void)
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
     struct sigaction before;
 
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
 }

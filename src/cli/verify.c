@@ -44,23 +44,27 @@ static void compare_files(const data_arguments *data, const rf_task *task, const
     }
 }
 
-/* The stored members of a .npz are mapped, so reading their samples compares no checksum. */
-static rf_source *open_checked(data_arguments *data)
+/* The stored members of a .npz are mapped, so reading their samples compares no checksum. Opening it can. */
+static void compare_checksums(const data_arguments *data)
 {
-    rf_source *source = data_open(data);
-
-    for (size_t i = 0; i < data->origin_count; i++)
+    for (size_t i = 0; i < data->origin_count; i++) {
         if (strcmp(data->origins[i].format, "npz") != 0 || data->origins[i].snapshot)
-            return source;
-    rf_source_close(source);
-    data_add_option(data, "checksums=true");
-    return data_open(data);
+            continue;
+
+        data_arguments archives = data_slice(data, i, data->count / data->origin_count);
+        data_add_option(&archives, "checksums=true");
+        rf_source_close(data_open(&archives));
+        data_free(&archives);
+    }
 }
 
 static void read_samples(data_arguments *data, const rf_task *task, const task_counts *counts)
 {
     rf_error error;
-    rf_source *source = open_checked(data);
+    rf_source *source = data_open(data);
+
+    compare_checksums(data);
+
     const rf_status status = rf_verify(source, task, &error);
 
     rf_source_close(source);

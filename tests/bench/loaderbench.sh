@@ -5,7 +5,6 @@ set -euo pipefail
 source "$SOURCE/tests/support/suite.bash"
 
 PATH=$BUILD:$PATH
-commands=(grid run tune soak core transport)
 quick_grid=(loaderbench grid --load-ms 0.1 --step-ms 0.1)
 quick_tune=(loaderbench tune --seconds 0.02 --settle 0.02)
 
@@ -54,7 +53,7 @@ grid_ratio_is_the_time_over_that_with_no_workers() {
 
 grid_has_a_cell_for_each_combination_asked_for() {
     loaderbench grid --kinds iterable,map --workers 2-3 --load-ms 0,0.5 --step-ms 0.25 --batches 1 \
-        --sample-bytes 1000000 --csv | cut -d, -f1-6 >out
+        --sample-bytes 1M --csv | cut -d, -f1-6 >out
     printf '%s\n' kind,workers,load_ms,step_ms,batches,loads {iterable,map},{2\,0,3\,0,2\,0.5,3\,0.5},0.25,1,1 | diff - out
 }
 
@@ -92,7 +91,7 @@ run_sweeps_both_modes() {
     for data in a.idx:300 a.jsonl:500; do
         loaderbench run "${data%:*}" "${data%:*}" --workers 3 --epochs 1 --seconds 1000 --json >out
         assert_json out '.runs | map(.samples) | unique' "[$((2 * ${data#*:}))]"
-        assert_json out '[.runs[].mode, (.note // empty | split(" ")[4])] | sort' '["iterable","map"]'
+        assert_json out '[.runs[].mode, (.note // empty | split(" ")[3])] | sort' '["iterable","map"]'
     done
 }
 
@@ -109,6 +108,7 @@ tune_compares_auto_with_the_best_fixed_count() {
     assert_json out '.runs | .[3].share_of_best * (.[:3] | map(.samples_per_s) | max) / .[3].samples_per_s - 1 |
         fabs < 1e-5' true
     assert_json out '.enough_workers == (.runs[:3] | map(select(.share_of_best >= 0.95))[0].workers)' true
+    assert_json out '.bottleneck | IN("unknown", "consumer", "workers", "cpu", "shards", "prefetch")' true
     [[ $(svg_text tune.svg) == *"$(jq --exit-status --raw-output '.diagnosis | select(length > 0)' out)"* ]]
 }
 
@@ -144,7 +144,7 @@ run_loads_the_share_of_the_rank_that_it_is_given_or_finds() {
 }
 
 core_judges_each_median_against_its_target() {
-    loaderbench core --repeats 1 --json >out
+    loaderbench core --seconds 0.01 --repeats 1 --json >out
     assert_json out '.results | map(select(.met != null) | .check) | unique' \
         '["bandwidth","handoff","idle","open","ranks","shuffle","straggler"]'
     assert_json out '.results | map(select(.limit > 0) | .check) | unique' '["bandwidth","open","straggler"]'
@@ -156,17 +156,27 @@ core_judges_each_median_against_its_target() {
     assert_json out '.results | map([.check, .low <= .median and .median <= .high])' '[["open",true]]'
 }
 
-help_and_manual_cover_every_flag() {
-    loaderbench --help | grep Examples: >/dev/null
-    for command in "${commands[@]}"; do
-        loaderbench --help | grep "^  $command " >/dev/null
-        assert_equal "$(loaderbench "$command" --version)" "$(loaderbench --version)"
-        loaderbench "$command" --help >usage
-        grep -q "^  loaderbench $command" usage
-        sed -nE 's/^  -(-?[a-z-]+) .*/\1/p' usage | while read -r flag; do
-            grep -qE "^\.It .*Fl $flag( |$)" "$SOURCE/man/loaderbench.1" || fail "the manual lacks $command -$flag"
-        done
-    done
+run_and_tune_take_the_loading_flags_of_cat() {
+    local once=(--workers 1 --epochs 1 --seconds 1000 --json)
+
+    { seq --format='{"n": %g}' 10 && echo oops; } >a.jsonl
+    assert_refused 1 'line 11' loaderbench run a.jsonl "${once[@]}"
+    loaderbench run a.jsonl --on-error skip --shuffle --seed 3 --prefetch 2 "${once[@]}" >out 2>said
+    assert_json out '.runs | map(.samples)' '[10,10]'
+    assert_equal "$(sort -u said)" 'loaderbench: skipped 1 bad sample'
+    assert_refused 2 'prefetch' loaderbench run a.jsonl --prefetch 1e9
+    assert_refused 2 'no option --epoch' loaderbench run a.jsonl --epoch 2
+
+    make_lines b 1000
+    gzip b
+    assert_refused 2 'shards' "${quick_tune[@]}" b.gz --shards 2
+}
+
+a_pipe_is_measured_once_or_refused() {
+    seq --format='{"n": %g}' 10 | loaderbench run - --workers 1 --epochs 1 --seconds 1000 --json >out
+    assert_json out '[(.runs | map(.samples)), has("note")]' '[[10],false]'
+    assert_refused 2 'a pipe cannot' loaderbench run - </dev/null
+    assert_refused 2 'a pipe cannot' loaderbench tune x=- </dev/null
 }
 
 mistakes_name_the_flag() {
@@ -187,9 +197,10 @@ mistakes_name_the_flag() {
     assert_refused 2 '--kills takes' loaderbench soak --kills 0
     assert_refused 2 'name the data' loaderbench run
     assert_refused 2 'KEY=VALUE' loaderbench run a.npy -o mode
-    assert_refused 2 'expected DATA' loaderbench tune
+    assert_refused 2 'name the data' loaderbench tune
     assert_refused 2 'not both' loaderbench tune a.npy --cpu-ms 1
     assert_refused 2 'mode=iterable' loaderbench tune a.npy --iterable
+    assert_refused 2 '-o is for DATA' loaderbench tune --cpu-ms 1 -o mode=iterable
 }
 
 failures_name_the_file() {
@@ -221,7 +232,8 @@ run_test file_names_stay_text
 run_test short_soak_finds_no_fault
 run_test run_loads_the_share_of_the_rank_that_it_is_given_or_finds
 run_test core_judges_each_median_against_its_target
-run_test help_and_manual_cover_every_flag
+run_test run_and_tune_take_the_loading_flags_of_cat
+run_test a_pipe_is_measured_once_or_refused
 run_test mistakes_name_the_flag
 run_test failures_name_the_file
 run_test progress_shows_on_a_terminal

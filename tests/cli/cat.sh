@@ -77,6 +77,31 @@ options_are_json_or_else_strings() {
     assert_equal "$(ringfeed cat a -o 'fields=["a"]' -o 'fields=["g\n\""]')" '{"g\n\"":"\u001b"}'
 }
 
+an_option_keeps_its_digits_and_bytes_may_have_a_unit() {
+    printf '{"a":"%02000d"}\n' 0 >a
+    assert_refused 2 "whole number" ringfeed cat a -o max_depth=1.0000000000000002
+    assert_refused 1 " 1536 " ringfeed cat a -o max_record_bytes=1.5K
+    ringfeed cat a -o max_record_bytes=2KiB | cmp - a
+}
+
+flags_stand_anywhere_and_numbers_have_one_syntax() {
+    records id 1 1500 | tee -- --limit >a
+    POSIXLY_CORRECT=1 ringfeed cat a --limit=1.2e3 -oformat=jsonl | cmp - <(records id 1 1200)
+    ringfeed cat --limit 2 -- --limit | cmp - <(records id 1 2)
+
+    # No double tells these two apart.
+    ringfeed cat a --shuffle --seed 18446744073709551615 >last
+    ringfeed cat a --shuffle --seed 18446744073709551614 | cmp --quiet - last && fail "the seed was rounded"
+    for value in 18446744073709551616 1e19 1.5 +1 ' 1' 0x10 inf nan 1K 1e; do
+        assert_refused 2 "--seed takes a whole number from 0 to 18446744073709551615, not \"$value\"" \
+            ringfeed cat a --seed "$value"
+    done
+    assert_refused 2 "no option --lim" ringfeed cat a --lim 1
+    assert_refused 2 "no option --o" ringfeed cat a --o mode=map
+    assert_refused 2 "no option -limit" ringfeed cat a -limit 1
+    assert_refused 2 "--to needs a value" ringfeed pack a --to --replace
+}
+
 a_bad_record_fails_or_is_listed() {
     { records id 1 2 && seq --format='bad %g' 150 && records id 3 4; } >a.jsonl
     assert_refused 1 "a.jsonl: line 3: " ringfeed cat a.jsonl
@@ -121,9 +146,9 @@ misuse_exits_2_and_failure_1() {
 
 help_shows_examples_and_version_the_version() {
     ringfeed --help >general
-    ringfeed cat --help >own
+    ringfeed cat --batch-size 7 --colour --help >own
     grep -q Examples: general
-    grep -q -- --on-error own
+    grep -q -- '--batch-size N .*(default 64)' own
     assert_equal "$(ringfeed --version)" "ringfeed $(sed -n 's/^#define RF_VERSION "\(.*\)"/\1/p' "$SOURCE/include/ringfeed.h")"
 }
 
@@ -134,6 +159,8 @@ run_test named_data_is_zipped_but_a_path_may_hold_an_equals_sign
 run_test data_of_several_formats_is_read_one_after_another
 run_test the_launcher_gives_the_rank
 run_test options_are_json_or_else_strings
+run_test an_option_keeps_its_digits_and_bytes_may_have_a_unit
+run_test flags_stand_anywhere_and_numbers_have_one_syntax
 run_test a_bad_record_fails_or_is_listed
 run_test a_cut_file_fails_even_when_skipping
 run_test a_closed_pipe_is_quiet_and_a_full_disk_is_not

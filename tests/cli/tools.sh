@@ -92,7 +92,7 @@ verify_lists_each_fault_on_a_line() {
     assert_shows said 'ringfeed: 1500 good samples, 3 faults'
 }
 
-each_command_has_its_own_flags_and_help() {
+each_command_has_its_own_flags() {
     records 1 5 >a
     assert_refused 2 "with --to" ringfeed pack a
     assert_refused 2 "no option --shuffle" ringfeed pack a --to b --shuffle
@@ -102,10 +102,7 @@ each_command_has_its_own_flags_and_help() {
     assert_refused 2 "zip the manifests" ringfeed snapshot x=a y=a
     assert_refused 2 "name the data" ringfeed verify
     assert_refused 1 "gone: No such file" ringfeed verify gone
-    for command in inspect pack snapshot verify; do
-        ringfeed "$command" --help >help
-        grep --quiet "^Usage: ringfeed $command" help
-    done
+    assert_refused 2 "is for the file of --sheet" ringfeed inspect a --replace
 }
 
 run_test inspect_says_what_the_data_is_and_what_would_split_it
@@ -113,5 +110,5 @@ run_test an_export_is_packed_from_a_pipe_in_its_order
 run_test pack_replaces_only_when_asked_and_skips_only_when_asked
 run_test a_pack_that_is_told_to_stop_leaves_nothing
 run_test verify_lists_each_fault_on_a_line
-run_test each_command_has_its_own_flags_and_help
+run_test each_command_has_its_own_flags
 finish

@@ -1,6 +1,7 @@
 """Packs, manifests and contact sheets, against readers written from the manual."""
 
 import json
+import os
 import shutil
 import struct
 import subprocess
@@ -171,6 +172,28 @@ def test_the_sheet_enlarges_small_grey_arrays_and_fits_pictures_of_any_size(tool
 
     np.save(tmp_path / "labels.npy", np.arange(5))
     assert b"no field is a picture" in tool("inspect", tmp_path / "labels.npy", "--sheet", "-", status=1).stderr
+
+
+def test_the_sheet_is_whole_though_nobody_reads_the_text(build, tmp_path):
+    digits = np.random.default_rng(2).integers(0, 256, (100, 64, 64), np.uint8)
+    np.save(tmp_path / "digits.npy", digits)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [build / "ringfeed", "inspect", "digits.npy", "--limit=100", "--sheet=sheet.png"]
+    with open(writer, "wb") as unread:
+        subprocess.run(command, stdout=unread, cwd=tmp_path, check=True)
+    assert np.array_equal(cells_of(tmp_path / "sheet.png", 100, 64, 64)[..., 0], digits)
+
+
+def test_verify_compares_the_checksums_of_an_archive_also_among_other_data(tool, tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(100))
+    np.savez(tmp_path / "b.npz", data=np.full(100, 0x0101010101010101))
+    choices = (["b.npz"], ["b.npz", "b.npz"], ["a.npy", "b.npz"], ["x=a.npy", "y=b.npz"])
+    for data in choices:
+        tool("verify", *data, cwd=tmp_path)
+    (tmp_path / "b.npz").write_bytes((tmp_path / "b.npz").read_bytes().replace(b"\1" * 800, b"\2" * 800))
+    for data in choices:
+        assert b"b.npz" in tool("verify", *data, cwd=tmp_path, status=1).stderr
 
 
 def test_class_folders_keep_their_labels_in_a_snapshot_and_their_files_in_a_pack(tool, cat, tmp_path, photos):

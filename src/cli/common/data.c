@@ -1,11 +1,29 @@
 #include "cli/common/data.h"
 
 #include <glob.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "cli/common/console.h"
+
+/* JSON is passed on as it was written, since cJSON would round a long number in printing it. */
+static void add_value(cJSON *options, const char *key, const char *text)
+{
+    const char *last_word = strrchr(key, '_');
+    const double size = last_word && strcmp(last_word, "_bytes") == 0 ? flags_read_size(text) : NAN;
+    cJSON *parsed = cJSON_ParseWithOpts(text, NULL, true);
+    char digits[32];
+
+    snprintf(digits, sizeof digits, "%.17g", size);
+    if (parsed || isfinite(size))
+        allocated(cJSON_AddRawToObject(options, key, parsed ? text : digits));
+    else
+        allocated(cJSON_AddStringToObject(options, key, text));
+    cJSON_Delete(parsed);
+}
 
 void data_add_option(void *context, const char *assignment)
 {
@@ -17,12 +35,9 @@ void data_add_option(void *context, const char *assignment)
     if (!data->options)
         data->options = allocated(cJSON_CreateObject());
 
-    /* JSON is passed on as it was written, since cJSON would round a long number in printing it. */
     char *key = allocated(strndup(assignment, (size_t)(equals - assignment)));
-    cJSON *parsed = cJSON_ParseWithOpts(equals + 1, NULL, true);
     cJSON_DeleteItemFromObjectCaseSensitive(data->options, key);
-    allocated((parsed ? cJSON_AddRawToObject : cJSON_AddStringToObject)(data->options, key, equals + 1));
-    cJSON_Delete(parsed);
+    add_value(data->options, key, equals + 1);
     free(key);
     cJSON_free(data->options_text);
     data->options_text = allocated(cJSON_PrintUnformatted(data->options));
@@ -169,6 +184,14 @@ rf_source *data_open(data_arguments *data)
     if (!source)
         fail_with(&error);
     return source;
+}
+
+data_arguments data_slice(const data_arguments *data, size_t first, size_t count)
+{
+    return (data_arguments){.words = data->words + first,
+                            .count = count,
+                            .options = data->options ? allocated(cJSON_Duplicate(data->options, true)) : NULL,
+                            .options_text = data->options ? allocated(cJSON_PrintUnformatted(data->options)) : NULL};
 }
 
 void data_free(data_arguments *data)

@@ -49,6 +49,9 @@ const char *data_path(const data_arguments *data, size_t index);
 /* Whether any is a pipe or the like, which can be read only once. */
 bool data_has_pipe(const data_arguments *data);
 
+/* Some of the words, with a copy of the options. Free it too. */
+data_arguments data_slice(const data_arguments *data, size_t first, size_t count);
+
 void data_free(data_arguments *data);
 
 #endif

@@ -29,34 +29,36 @@ static const char *read_decimal(const char *text, double *value)
     return end;
 }
 
+double flags_read_size(const char *text)
+{
+    double value;
+    const char *suffix = read_decimal(text, &value), *unit = strchr(SIZE_UNITS, toupper((unsigned char)*suffix));
+
+    if (!*suffix)
+        return value;
+    if (!unit || (suffix[1] && strcmp(suffix + 1, "iB") != 0))
+        return NAN;
+    return ldexp(value, 10 * (int)(unit - SIZE_UNITS + 1));
+}
+
 static double parse_number(const flag *f, const char *text)
 {
     double value;
 
-    if (*read_decimal(text, &value) || !(value >= f->least && value <= f->most))
+    if (f->bytes)
+        value = flags_read_size(text);
+    else if (*read_decimal(text, &value))
+        value = NAN;
+    if (!(value >= f->least && value <= f->most))
         refuse_value(f, text);
     return value;
 }
 
-/* What a number is multiplied by for the text after it, or NaN. */
-static double unit_of(const flag *f, const char *suffix)
-{
-    if (!*suffix)
-        return 1;
-
-    const char *unit = f->bytes ? strchr(SIZE_UNITS, toupper((unsigned char)*suffix)) : NULL;
-    if (!unit || (suffix[1] && strcmp(suffix + 1, "iB") != 0))
-        return NAN;
-    return pow(1024, (double)(unit - SIZE_UNITS + 1));
-}
-
 static uint64_t parse_whole(const flag *f, const char *text)
 {
-    double value;
-    const double unit = unit_of(f, read_decimal(text, &value));
+    const double value = parse_number(f, text);
 
-    value *= unit;
-    if (!(value >= f->least && value <= f->most) || value != floor(value))
+    if (value != floor(value))
         refuse_value(f, text);
     if (value < 0x1p53)
         return (uint64_t)value;

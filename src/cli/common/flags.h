@@ -50,4 +50,7 @@ typedef struct {
  */
 size_t flags_parse(const syntax *command, int argc, char **argv);
 
+/* The bytes in a size such as 4096, 1e6 or 1.5G, or NaN. */
+double flags_read_size(const char *text);
+
 #endif

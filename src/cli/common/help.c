@@ -26,7 +26,7 @@ static void add_value(phrase *p, const flag *f, double value)
 {
     int unit = 0;
 
-    for (; f->bytes && value > 0 && fmod(value, 1024) == 0 && SIZE_UNITS[unit]; unit++)
+    for (; f->bytes && fmod(value, 1024) == 0 && fmod(value, 1000) != 0 && SIZE_UNITS[unit]; unit++)
         value /= 1024;
     if (f->choices)
         add(p, "%s", f->choices[(size_t)value]);

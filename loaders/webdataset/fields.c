@@ -206,8 +206,7 @@ static rf_status settle(const survey *s, const char *file_name, rf_error *error)
         }
         if (plan->type == AS_ARRAY && l->fields[i].dtype == RF_BYTES)
             plan->type = AS_BYTES; /* none was an array of plain numbers */
-        l->fields[i].nullable = s->options->missing == MISSING_NULL ||
-                                (s->options->missing == MISSING_AS_FOUND && plan->found < s->samples);
+        l->fields[i].nullable = s->options->nullable ? cJSON_IsTrue(s->options->nullable) : plan->found < s->samples;
     }
     return RF_OK;
 }

@@ -11,12 +11,12 @@
 
 enum { INDEX_VERSION = 1 };
 enum { ENOUGH_FILES = 32 }; /* to keep workers busy without splitting any */
-enum { TYPES, RAW, MISSING, INDEX, INFER_BYTES, MAX_RECORD_BYTES };
+enum { TYPES, RAW, NULLABLE, INDEX, INFER_BYTES, MAX_RECORD_BYTES };
 
 static const option options[] = {
     [TYPES] = {.name = "types", .type = OPTION_TEXT_BY_NAME},
     [RAW] = {.name = "raw", .type = OPTION_FLAG},
-    [MISSING] = {.name = "missing", .type = OPTION_TEXT},
+    [NULLABLE] = {.name = "nullable", .type = OPTION_FLAG},
     [INDEX] = {.name = "index", .type = OPTION_FLAG},
     [INFER_BYTES] = {"infer_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 4 * MIB},
     [MAX_RECORD_BYTES] = {"max_record_bytes", OPTION_COUNT, .least = 1, .most = 2047 * MIB, .fallback = 256 * MIB},
@@ -30,19 +30,14 @@ static bool recognise(const unsigned char *head, size_t size)
 
 static rf_status infer_layout(tar_source *source, const request *r, rf_error *error)
 {
-    const char *missing = cJSON_GetStringValue(option_value(r->options, &options[MISSING]));
-    layout_options o = {.fields = r->fields,
-                        .types = option_value(r->options, &options[TYPES]),
-                        .raw = cJSON_IsTrue(option_value(r->options, &options[RAW])),
-                        .places = rfi_pictures_asked_for(r, false),
-                        .infer_bytes = option_count(r->options, &options[INFER_BYTES]),
-                        .max_record_bytes = source->max_record_bytes};
+    const layout_options o = {.fields = r->fields,
+                              .types = option_value(r->options, &options[TYPES]),
+                              .nullable = option_value(r->options, &options[NULLABLE]),
+                              .raw = cJSON_IsTrue(option_value(r->options, &options[RAW])),
+                              .places = rfi_pictures_asked_for(r, false),
+                              .infer_bytes = option_count(r->options, &options[INFER_BYTES]),
+                              .max_record_bytes = source->max_record_bytes};
 
-    if (missing && strcmp(missing, "null") != 0 && strcmp(missing, "bad") != 0)
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `missing` must be \"null\" or \"bad\", not \"%s\"",
-                            missing);
-    if (missing)
-        o.missing = strcmp(missing, "null") == 0 ? MISSING_NULL : MISSING_BAD;
     return rfi_sample_layout_infer(&source->layout, &source->data, &o, error);
 }
 

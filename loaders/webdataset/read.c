@@ -73,7 +73,7 @@ static rf_status finish_field(const sample_layout *l, size_t field, const group_
     if (l->plans[field].origin == OF_MEMBER) {
         if (!l->fields[field].nullable)
             return rf_error_set(error, RF_ERR_SAMPLE,
-                                "it has no member `%s`; to get a null for that, set the option missing=\"null\"",
+                                "it has no member `%s`; to get a null for that, set the option nullable=true",
                                 l->fields[field].name);
         status = rf_sample_set_null(sample, field);
     } else if (l->plans[field].origin == OF_PLACE) {

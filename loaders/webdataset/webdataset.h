@@ -32,8 +32,7 @@ typedef struct {
 } sample_layout;
 
 typedef struct {
-    const cJSON *fields, *types;
-    enum { MISSING_AS_FOUND, MISSING_NULL, MISSING_BAD } missing;
+    const cJSON *fields, *types, *nullable; /* each NULL if it was not given */
     bool raw, places;
     uint64_t infer_bytes, max_record_bytes;
 } layout_options;

@@ -5,7 +5,8 @@ check_suites += tests/check_resample tests/check_webdataset
 tests_check_resample_SOURCES = tests/pictures/resample.c $(picture_samples) $(loader_fixtures)
 tests_check_resample_LDADD = $(test_libs)
 
-tests_check_webdataset_SOURCES = tests/pictures/webdataset.c $(picture_samples) $(loader_fixtures) $(seekable_fixtures)
+tests_check_webdataset_SOURCES = tests/pictures/webdataset.c tests/loaders/spread.h $(picture_samples) $(loader_fixtures) \
+	$(seekable_fixtures)
 tests_check_webdataset_LDADD = $(test_libs)
 
 if WITH_JPEG

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "jsonl/seekable.h"
+#include "loaders/spread.h"
 #include "samples.h"
 
 enum { SAMPLE_BYTES = 2048 };
@@ -140,11 +141,11 @@ START_TEST(fields_that_differ_are_never_silent)
     const char *text = read_path(path, "{\"infer_bytes\":1}");
     assert_contains(text, text_of("skipped: %s: sample 2 at byte 2048: it has no member `cls`", path));
     assert_contains(text, "sample 3 at byte 3072: member `id`: the first samples have no such field");
-    assert_same_text(read_path(path, "{\"infer_bytes\":1,\"missing\":\"null\",\"types\":{\"id\":\"int64\"}}"),
+    assert_same_text(read_path(path, "{\"infer_bytes\":1,\"nullable\":true,\"types\":{\"id\":\"int64\"}}"),
                      read_path(path, NULL));
     assert_same_text(read_path(path, "{\"infer_bytes\":1,\"fields\":[\"txt\"]}"),
                      "{\"txt\":\"a\"}\n{\"txt\":\"b\"}\n{\"txt\":\"c\"}\n");
-    ck_assert_uint_eq(count_of(read_path(path, "{\"missing\":\"bad\"}"), "skipped"), 2);
+    ck_assert_uint_eq(count_of(read_path(path, "{\"nullable\":false}"), "skipped"), 2);
     assert_contains(refusal(path, "{\"fields\":[\"jpg\"]}", RF_ERR_ARGUMENT), "the fields found are: cls, txt");
 }
 END_TEST
@@ -216,25 +217,12 @@ END_TEST
 START_TEST(one_plain_or_seekable_archive_gives_every_worker_work)
 {
     const blob plain = tar_ended(counting_members(0, 1000));
-    size_t total = 0;
 
     setenv("RINGFEED_CACHE", scratch_path("cache"), true);
 
     rf_source *source = open_or_fail(write_blob("a", _i ? seekable_zstd(plain, 20000, true) : plain), NULL);
     ck_assert_uint_eq(rf_source_describe(source)->length, 1000);
-    for (int rank = 0; rank < 2; rank++) {
-        const rf_options options = {.size = sizeof options, .workers = 4, .rank = rank, .world_size = 2, .epochs = 1};
-        rf_loader *loader = rf_loader_open(source, &options, NULL);
-
-        total += count_of(read_loader(loader), "{");
-        for (int worker = 0; worker < 4; worker++) {
-            rf_worker_stats stats = {.size = sizeof stats};
-            ck_assert_int_eq(rf_loader_worker_stats(loader, worker, &stats, NULL), RF_OK);
-            ck_assert_uint_gt(stats.samples, 80);
-        }
-        rf_loader_close(loader);
-    }
-    ck_assert_uint_eq(total, 1000);
+    assert_every_worker_has_work(source, 1000, false);
     assert_same_text(read_path(scratch_path("a"), "{\"mode\":\"map\"}"), counting_samples(0, 1000));
     rf_source_close(source);
 }

@@ -8,7 +8,7 @@
 /* A reader looks a little beyond each end of its part, for where a record begins. */
 #define OVERLAP (64 * KIB)
 
-enum { CACHE_DIR, CACHE_BYTES, ENDPOINT, REGION, PROFILE, CA_FILE, TOKEN_FILE, TRIES, STALL_MS, CONNECTIONS };
+enum { CACHE_DIR, CACHE_BYTES, ENDPOINT, REGION, PROFILE, CA_FILE, TOKEN_FILE, TRIES, STALL_SECONDS, CONNECTIONS };
 
 const option rfi_store_options[] = {
     [CACHE_DIR] = {.name = "cache_dir", .type = OPTION_TEXT, .local = true},
@@ -19,7 +19,7 @@ const option rfi_store_options[] = {
     [CA_FILE] = {.name = "ca_file", .type = OPTION_TEXT, .local = true},
     [TOKEN_FILE] = {.name = "token_file", .type = OPTION_TEXT, .local = true},
     [TRIES] = {.name = "tries", .type = OPTION_COUNT, .least = 1, .most = 1000, .local = true},
-    [STALL_MS] = {.name = "stall_ms", .type = OPTION_COUNT, .least = 100, .most = 3600000, .local = true},
+    [STALL_SECONDS] = {.name = "stall_seconds", .type = OPTION_ANY, .local = true},
     [CONNECTIONS] = {.name = "connections", .type = OPTION_COUNT, .least = 1, .most = 256, .local = true},
     {0},
 };
@@ -27,6 +27,15 @@ const option rfi_store_options[] = {
 static const char *text(const cJSON *options, int which)
 {
     return cJSON_GetStringValue(option_value(options, &rfi_store_options[which]));
+}
+
+static double seconds(const cJSON *options, int which)
+{
+    const cJSON *value = option_value(options, &rfi_store_options[which]);
+
+    if (!value)
+        return 0;
+    return cJSON_IsNumber(value) && value->valuedouble > 0 ? value->valuedouble : -1;
 }
 
 store_settings rfi_store_settings(const cJSON *options)
@@ -39,7 +48,7 @@ store_settings rfi_store_settings(const cJSON *options)
                             .token_file = text(options, TOKEN_FILE),
                             .cache_bytes = option_count(options, &rfi_store_options[CACHE_BYTES]),
                             .tries = option_count(options, &rfi_store_options[TRIES]),
-                            .stall_ms = option_count(options, &rfi_store_options[STALL_MS]),
+                            .stall_seconds = seconds(options, STALL_SECONDS),
                             .connections = option_count(options, &rfi_store_options[CONNECTIONS])};
 }
 

@@ -96,13 +96,14 @@ class Runner:
 
     def __init__(self, build, home):
         self.build = build
+        self.prefix = []  # a command that runs the tool
         self.cache = home / "cache" / "objects-1"
         kept = {name: value for name, value in os.environ.items() if name.endswith(("SAN_OPTIONS", "PATH"))}
         self.environment = kept | {"HOME": str(home), "RINGFEED_CACHE": str(home / "cache")}
 
     def start(self, *arguments, **options):
         pairs = [word for key, value in options.items() for word in ("-o", f"{key}={json.dumps(value)}")]
-        command = [self.build / "ringfeed", *map(str, arguments), *pairs]
+        command = [*self.prefix, self.build / "ringfeed", *map(str, arguments), *pairs]
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=self.environment)
 
     def __call__(self, *arguments, **options):

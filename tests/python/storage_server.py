@@ -32,6 +32,7 @@ class Request:
     cut: float | None = None  # the share of the body that is sent
     ending: str = "reset"  # after the cut; or "close" or "stall"
     ranges: bool = True
+    code: int | None = None  # in place of a file's own status
     raw: bytes | None = None  # all that is sent
 
     @property
@@ -102,7 +103,7 @@ class Handler(BaseHTTPRequestHandler):
                     return
                 first, size, code = request.first, min(request.last + 1, size) - request.first, 206
                 headers["Content-Range"] = f"bytes {first}-{first + size - 1}/{status.st_size}"
-            self.send_head(request, code, headers | {"Content-Length": size})
+            self.send_head(request, request.code or code, headers | {"Content-Length": size})
             request.sent = size if request.cut is None else int(size * request.cut)
             if request.sent:
                 self.connection.sendfile(stream, first, request.sent)

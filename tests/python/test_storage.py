@@ -2,11 +2,13 @@
 
 import base64
 import collections
+import gzip
 import itertools
 import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,7 +100,7 @@ def test_every_format_gives_the_batches_of_its_local_files(formats, build, tmp_p
         run, (path, options) = Runner(build, tmp_path / name), FORMATS[name]
         with Server(root) as server:
             server.fault = FAULTS[fault]()
-            patience = {"stall_ms": 150, "tries": 100} if "stall" in fault else {}
+            patience = {"stall_seconds": 0.15, "tries": 100} if "stall" in fault else {}
             found = read_formats(run, f"{server.url}/bucket", {name: (path, options | patience)})
         assert_same(found[name], expected[name], name)
 
@@ -156,6 +158,43 @@ def test_an_odd_first_answer_is_got_over(server, run, how):
     assert_same(run("cat", f"{server.url}/b/a.jsonl"), run("cat", server.root / "b" / "a.jsonl"))
 
 
+def test_a_part_that_is_sent_as_200_is_not_taken_for_the_whole(server, run):
+    server.fault = answering(code=200)
+    assert_same(run("cat", f"{server.url}/b/a.jsonl"), run("cat", server.root / "b" / "a.jsonl"))
+
+
+def test_only_an_empty_object_is_taken_for_empty(server, run):
+    def odd(status, extent):
+        return lambda r: r.path == "/b/b.jsonl" and answering(status=status, extra={"Content-Range": extent})(r)
+
+    both = f"{server.url}/b/{{a,b}}.jsonl"
+    server.fault = odd(416, "bytes */5")
+    assert "b.jsonl: the server answers 416 for the first of 5 bytes" in run.refusal(both)
+    server.fault = odd(206, "bytes 0-0/0")
+    assert run("cat", both, tries=1, fields=["id"]).count(b"\n") == 2500
+
+
+def test_a_size_that_was_counted_short_is_found_out(server, run):
+    def close_early_once(request):
+        answering(ranges=False, extra={"Content-Length": None})(request)
+        if len(server.requests) == 1:
+            answering(cut=(LINES.index("\n", 99999) + 1.5) / len(LINES), ending="close")(request)
+
+    server.fault = close_early_once
+    assert "a.jsonl: the object is longer than" in run.refusal(f"{server.url}/b/a.jsonl")
+
+
+def test_what_a_front_end_may_rewrite_is_neither_signed_nor_unpacked(server, run):
+    """Google's adds to Accept-Encoding before the signature is checked."""
+    (server.root / "b" / "z.jsonl").write_bytes(gzip.compress(b"7\n"))
+    run.environment |= {"GS_ACCESS_KEY_ID": "id", "GS_SECRET_ACCESS_KEY": "secret"}
+    server.fault = answering(extra={"Content-Encoding": "gzip"})
+    assert run("cat", "gs://b/z.jsonl", endpoint=server.url) == b'{"data":7}\n'
+    assert server.requests[-1].headers["accept-encoding"] == "gzip"
+    signed = {request.headers["authorization"].split(", ")[1] for request in server.requests}
+    assert signed == {"SignedHeaders=host;x-amz-content-sha256;x-amz-date"}
+
+
 def test_another_range_than_was_asked_for_is_never_taken_for_it(server, run):
     expected = run("cat", server.root / "b" / "a.jsonl")
     server.fault = lambda r: r.is_data and answering(first=max(r.first - 7, 0), last=r.first + 999999)(r)
@@ -180,7 +219,9 @@ def test_a_server_that_is_silent_or_not_there_is_an_error(run):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/a.jsonl"
         assert "connect to server; gave up after 3 tries" in run.refusal(url)
         listener.listen()
-        assert "has sent nothing for 100 ms" in run.refusal(url, stall_ms=100, tries=1)
+        assert "has sent nothing for 0.1 s" in run.refusal(url, stall_seconds=0.1, tries=1)
+        for wrong in (0, 20000, "5"):
+            assert "must be a number from 0.1 to 3600" in run.refusal(url, stall_seconds=wrong)
 
 
 @pytest.mark.parametrize("status", [403, 404])
@@ -331,6 +372,48 @@ def test_a_token_that_is_renewed_is_taken_up(server, run, tmp_path):
         (tmp_path / "token").write_text("new")
         assert caller("start", "epoch").startswith("2500 ")
     assert server.requests[-1].headers["authorization"] == "Bearer new"
+
+
+def test_a_token_file_that_is_being_rewritten_is_waited_for(server, run, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("old")
+    with run.drive(f"{server.url}/b/a.jsonl", token_file=str(token)) as caller:
+        caller("open")
+        shutil.rmtree(run.cache)
+        token.write_text("")  # as `command > token` leaves it while the command runs
+        threading.Timer(0.2, token.write_text, ["new"]).start()
+        assert caller("start", "epoch").startswith("2500 ")
+    token.write_text("")
+    assert "the token file is empty\n" in run.refusal(f"{server.url}/b/a.jsonl", token_file=str(token))
+
+
+def test_keys_that_are_renewed_by_moving_a_link_are_taken_up(server, run, tmp_path):
+    """Kubernetes mounts secrets so."""
+    link = tmp_path / "credentials"
+    for name in ("old", "new"):
+        (tmp_path / name).write_text(f"[default]\naws_access_key_id = {name}\naws_secret_access_key = x\n")
+    link.symlink_to("old")
+    run.environment["AWS_SHARED_CREDENTIALS_FILE"] = str(link)
+    with run.drive("s3://b/a.jsonl") as caller:
+        caller("open")
+        shutil.rmtree(run.cache)
+        link.unlink()
+        link.symlink_to("new")
+        assert caller("start", "epoch").startswith("2500 ")
+    assert "Credential=new/" in server.requests[-1].headers["authorization"]
+
+
+def test_no_transfer_runs_on_while_the_process_exits(server, run, certificate):
+    """It would crash, since OpenSSL frees its tables then."""
+    (server.root / "b" / "a.jsonl.gz").write_bytes(gzip.compress(LINES.encode(), 0))
+    stalled = threading.Event()
+    with Server(server.root, certificate) as secure:
+        secure.fault = lambda r: r.first == 2**21 and (answering(cut=0.5, ending="stall")(r) or stalled.set())
+        with run.drive(f"{secure.url}/b/a.jsonl.gz", infer_bytes=1, ca_file=str(certificate)) as caller:
+            sockets = caller("census").split()[1]
+            caller("open", "start", "batch")
+            assert stalled.wait(120)
+            assert caller("census").split()[1] != sockets == caller("exit").split()[1]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

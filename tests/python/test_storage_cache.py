@@ -73,10 +73,11 @@ def test_an_object_crosses_the_network_once_for_all_processes_and_epochs(server,
     assert server.data_sent == 0
 
 
-@pytest.mark.parametrize("validators", ["tag", "time", "none"])
+@pytest.mark.parametrize("validators", ["tag", "weak_tag", "time", "none"])
 def test_a_new_version_is_never_served_from_the_old(server, run, validators):
     now = email.utils.formatdate(usegmt=True)
-    extra = {"ETag": None, "Date": now, "Last-Modified": now if validators == "time" else None}
+    tag = 'W/"alike"' if validators == "weak_tag" else None
+    extra = {"ETag": tag, "Date": now, "Last-Modified": now if validators == "time" else None}
     server.fault = lambda request: validators == "tag" or request.extra.update(extra)
     for version in (1, 2):
         url = put(server, "a.jsonl", f"{version}\n")
@@ -98,6 +99,18 @@ def test_an_object_larger_than_the_cache_streams_through_it(server, run, ranges)
     assert epoch_of(run, url, workers=0, fields=["id"], cache_bytes=16 * MIB, connections=1) == expected
     assert 8 * MIB < room_taken(run) <= 16 * MIB + 4096
     assert max(peaks) <= 20 * MIB  # a walk of the folder may meet both a block and what replaces it
+
+
+@pytest.mark.parametrize("limit", ["size=12m", "nr_inodes=8"])
+def test_the_cache_gives_way_when_its_disk_is_full(server, run, limit):
+    url = put(server, "a.jsonl", LINES * 3)
+    expected = run("cat", server.root / "b" / "a.jsonl", fields=["id"])
+    run.cache.parent.mkdir(exist_ok=True)
+    mount = f'mount -t tmpfs -o {limit} small "$RINGFEED_CACHE" && exec "$@"'
+    run.prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    assert_same(run("cat", url, "--workers", 0, fields=["id"], cache_bytes=1024 * MIB, connections=1), expected)
+    if limit == "size=12m":
+        assert "the cache's disk is full" in run.refusal(put_array(server, "a.npy", 17 * MIB), cache_bytes=1024 * MIB)
 
 
 def test_what_must_be_whole_and_does_not_fit_is_refused_and_what_is_mapped_stays(server, run):

@@ -5,7 +5,7 @@
  *   open    the fingerprint                 epoch   the samples and a hash of the first field, to the epoch's end
  *   start   opens one more loader           batch   the same for one batch
  *   back    closes the latest loader        save    the state
- *   fork    opens one with two workers
+ *   fork    opens one with two workers      exit    ends with nothing closed, and answers with a last census
  *   close   closes all                      census  its threads and sockets
  */
 #include <dirent.h>
@@ -35,6 +35,11 @@ static int count_in(const char *folder, mode_t kind)
                  (status.st_mode & S_IFMT) == kind;
     closedir(listing);
     return count;
+}
+
+static void census(void)
+{
+    printf("%d %d", count_in("/proc/self/task", S_IFDIR), count_in("/proc/self/fd", S_IFSOCK));
 }
 
 static void take(uint64_t batches, rf_error *error)
@@ -86,11 +91,22 @@ static void obey(const char *command, char **argv, rf_error *error)
     if (strcmp(command, "save") == 0)
         save(error);
     if (strcmp(command, "census") == 0)
-        printf("%d %d", count_in("/proc/self/task", S_IFDIR), count_in("/proc/self/fd", S_IFSOCK));
+        census();
+    if (strcmp(command, "exit") == 0)
+        exit(0);
+}
+
+/* It runs after the handlers of the library and of OpenSSL, as the destructor of a C++ global does. */
+static void at_exit(void)
+{
+    if (source)
+        census();
+    close_all();
 }
 
 int main(int argc, char **argv)
 {
+    atexit(at_exit);
     for (char command[16]; argc == 4 && scanf("%15s", command) == 1;) {
         rf_error error = {0};
 

@@ -121,6 +121,10 @@ START_TEST(keys_are_found_where_the_aws_tools_find_them)
     assert_contains(address_of("s3://b/a", NULL, (store_settings){.profile = "half"}), "[half] needs both");
     assert_contains(address_of("s3://b/a", NULL, (store_settings){.profile = "role"}), "by `role_arn`");
 
+    set("AWS_CONFIG_FILE", write_text("other", "[profile default]\nregion = eu-2\n"));
+    ck_assert_str_eq(plain_address("s3://b/a"), "https://b.s3.eu-2.amazonaws.com/a D d/+=");
+    set("AWS_CONFIG_FILE", "");
+
     set("AWS_PROFILE", "work");
     set("AWS_ACCESS_KEY_ID", "E");
     assert_contains(plain_address("s3://b/a"), "must be set together");
@@ -165,6 +169,8 @@ START_TEST(listings_are_decoded_once)
             "p/b", "1") "<EncodingType>url</EncodingType>"
                         "<IsTruncated>true</IsTruncated><NextContinuationToken>a+%2B</NextContinuationToken>"),
         "p/a +%25:0 p/b:1 a+%2B");
+    ck_assert_str_eq(listed("<IsTruncated>1</IsTruncated><NextContinuationToken>t</NextContinuationToken>"), "t");
+    ck_assert_str_eq(listed("<IsTruncated>false</IsTruncated><NextContinuationToken>t</NextContinuationToken>"), "");
     ck_assert_uint_eq(rfi_tag_hash("W/\"abc\""), rfi_tag_hash("abc"));
     ck_assert_uint_ne(rfi_tag_hash("\"abc\""), rfi_tag_hash("\"abd\""));
 

@@ -25,7 +25,7 @@
 #define RECOUNT_AFTER (3600 * SECOND)
 #define ADVICE "cannot keep the cache here (the option `cache_dir` moves it)"
 
-enum { KEY_DIGITS = 32, MOST_WAITS = 400 };
+enum { KEY_DIGITS = 32, MOST_WAITS = 400, MOST_RETREATS = 8 };
 
 /* The file "usage". It only says when to look: a sweep counts what is really there, and so mends it after a crash. */
 typedef struct cache_usage {
@@ -75,12 +75,17 @@ static uint64_t size_on_disk(const struct stat *status)
     return max_u64(align_up((uint64_t)status->st_size, DISK_BLOCK), (uint64_t)status->st_blocks * 512);
 }
 
+static bool disk_is_full(void)
+{
+    return errno == ENOSPC || errno == EDQUOT;
+}
+
 static rf_status refuse_folder(const char *folder, rf_error *error)
 {
-    if (errno == ENOSPC || errno == EDQUOT)
-        return rf_error_set(error, RF_ERR_FILE,
-                            "%s: the cache's disk is full; lower the option `cache_bytes`, or move it with `cache_dir`",
-                            folder);
+    if (disk_is_full())
+        return rf_error_set(
+            error, RF_ERR_FILE,
+            "%s: the cache's disk is full; make room on it, or move the cache with the option `cache_dir`", folder);
     return rfi_error_errno(error, RF_ERR_FILE, "%s: " ADVICE, folder);
 }
 
@@ -259,47 +264,55 @@ static bool make_room(const cache *c, uint64_t size, uint64_t limit)
     return made;
 }
 
-static rf_status create(const cache *c, const entry_name *name, uint64_t size, int *fd, rf_error *error)
+/* For a disk that has filled up before the cap is reached. */
+static void retreat(const cache *c, uint64_t size)
 {
+    make_room(c, size + DISK_BLOCK, max_u64(c->usage->bytes, size + DISK_BLOCK));
+}
+
+/* A descriptor, or -1 with errno set. */
+static int create(const cache *c, const entry_name *name, uint64_t size)
+{
+    int fd = open_entry(c, name, O_RDWR | O_CREAT | O_EXCL);
+
+    if (fd < 0 && errno == ENOENT) {
+        char folder[PATH_MAX];
+
+        rfi_cache_folder(folder, c->folder, ""); /* someone has cleared the cache */
+        fd = open_entry(c, name, O_RDWR | O_CREAT | O_EXCL);
+    }
+
+    /* So that a sweep counts it in full, while its length still tells how much has been written. */
+    if (fd >= 0 && size && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) != 0 && disk_is_full()) {
+        unlink(path_of(c, name).text);
+        descriptor_close(&fd);
+        errno = ENOSPC;
+    }
+    if (fd >= 0)
+        c->usage->bytes += align_up(size, DISK_BLOCK);
+    return fd;
+}
+
+rf_status rfi_cache_put(const cache *c, const entry_name *name, uint64_t size, bool to_pin, int *fd, rf_error *error)
+{
+    const uint64_t room = align_up(size, DISK_BLOCK);
     struct rlimit most;
 
     /* To pass it would raise a signal. */
     if (getrlimit(RLIMIT_FSIZE, &most) == 0 && size > most.rlim_cur)
         return rf_error_set(error, RF_ERR_RESOURCE, "the cache needs a file of %" PRIu64 " bytes; raise `ulimit -f`",
                             size);
-    if ((*fd = open_entry(c, name, O_RDWR | O_CREAT | O_EXCL)) < 0 && errno == ENOENT) {
-        char folder[PATH_MAX];
-
-        rfi_cache_folder(folder, c->folder, ""); /* someone has cleared the cache */
-        *fd = open_entry(c, name, O_RDWR | O_CREAT | O_EXCL);
-    }
-    if (*fd < 0)
-        return errno == EEXIST ? RF_AGAIN : refuse_folder(c->folder, error);
-    c->usage->bytes += align_up(size, DISK_BLOCK);
-
-    /* So that a sweep counts it in full, while its length still tells how much has been written. */
-    if (size && fallocate(*fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) != 0 && (errno == ENOSPC || errno == EDQUOT)) {
-        const rf_status status = refuse_folder(c->folder, error);
-
-        descriptor_close(fd);
-        rfi_cache_remove(c, name);
-        return status;
-    }
-    return RF_OK;
-}
-
-rf_status rfi_cache_put(const cache *c, const entry_name *name, uint64_t size, bool to_pin, int *fd, rf_error *error)
-{
-    rf_status status = RF_AGAIN;
-
-    while (status == RF_AGAIN && (*fd = open_entry(c, name, O_RDWR)) < 0) {
-        if (errno != ENOENT)
-            return refuse_folder(c->folder, error);
-        if (!make_room(c, align_up(size, DISK_BLOCK), c->capacity - (to_pin ? c->capacity / 8 : 0)) && to_pin)
+    for (int retreats = 0; (*fd = open_entry(c, name, O_RDWR)) < 0 && errno == ENOENT;) {
+        if (!make_room(c, room, c->capacity - (to_pin ? c->capacity / 8 : 0)) && to_pin)
             return RF_END;
-        status = create(c, name, size, fd, error);
+        if ((*fd = create(c, name, size)) >= 0)
+            break;
+        if (disk_is_full() && retreats++ < MOST_RETREATS)
+            retreat(c, room);
+        else if (errno != EEXIST)
+            break;
     }
-    return status == RF_AGAIN ? RF_OK : status;
+    return *fd >= 0 ? RF_OK : refuse_folder(c->folder, error);
 }
 
 void rfi_cache_touch(int fd)

@@ -11,7 +11,7 @@
 #include "io/remote/engine.h"
 #include "io/url.h"
 
-enum { TRIES = 10, STALL_MS = 20000, CONNECTIONS = 32 };
+enum { TRIES = 10, STALL_SECONDS = 20, CONNECTIONS = 32 };
 
 /* What is on its way when the source has opened is given this long to arrive, or it would be fetched twice. */
 #define GRACE (500 * MILLISECOND)
@@ -26,6 +26,11 @@ static uint64_t affordable_connections(void)
 
 static rf_status make(store_client **client, const store_settings *settings, rf_error *error)
 {
+    const double stall = settings->stall_seconds != 0 ? settings->stall_seconds : STALL_SECONDS;
+
+    if (stall < 0.1 || stall > 3600)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `stall_seconds` must be a number from 0.1 to 3600");
+
     rf_status status = rfi_engine_load(error);
     store_client *c = status == RF_OK ? malloc(sizeof *c) : NULL;
 
@@ -33,7 +38,7 @@ static rf_status make(store_client **client, const store_settings *settings, rf_
         return status == RF_OK ? rfi_error_no_memory(error) : status;
     *c = (store_client){
         .tries = settings->tries ? settings->tries : TRIES,
-        .stall = (settings->stall_ms ? settings->stall_ms : STALL_MS) * MILLISECOND,
+        .stall = clock_from_seconds(stall),
         .connections = min_u64(settings->connections ? settings->connections : CONNECTIONS, affordable_connections()),
         .salt = hash_pair(clock_read(CLOCK_REALTIME), (uint64_t)getpid()),
         .opening = true};

@@ -47,7 +47,7 @@ rf_status rfi_request_build(fetch *f, transfer *t);
 /* request.c: takes note of where the next try goes. */
 rf_status rfi_request_redirect(fetch *f, const char *target);
 
-/* response.c: the first makes `f->transfer`. The second frees it, and sets `f->not_before` with RF_AGAIN. */
+/* response.c: the first makes `f->transfer`, and the second frees it. With RF_AGAIN, both set `f->not_before`. */
 rf_status rfi_transfer_start(fetch *f, CURLM *multi);
 rf_status rfi_transfer_finish(fetch *f, CURLM *multi, CURLcode result);
 void rfi_transfer_free(fetch *f, CURLM *multi);

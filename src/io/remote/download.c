@@ -186,6 +186,11 @@ static rf_status on_download_body(fetch *f, const unsigned char *data, size_t si
 
     for (size_t taken; status == RF_OK && size > 0; data += taken, size -= taken, d->position += taken) {
         taken = size;
+        if (d->position == d->object->size)
+            return rf_error_set(&f->error, RF_ERR_FILE,
+                                "the object is longer than the %" PRIu64
+                                " bytes that the server sent when it was opened; open it again",
+                                d->object->size);
         if (f->from == f->to)
             return RF_END;
         if (d->position < f->from)

@@ -17,6 +17,7 @@
 #define LEAST_VERSION 0x075600 /* 7.86 is the first to sign every header, as S3 demands */
 #define LOOK_AGAIN (2 * MILLISECOND)
 #define LONGEST_SLEEP (100 * MILLISECOND)
+#define LONGEST_EXIT (2 * SECOND)
 
 enum { MOST_DETACHED = 2048, MOST_IDLE_CONNECTIONS = 64 };
 
@@ -38,6 +39,7 @@ static struct engine {
     enum { NO_THREAD, RUNNING, ENDED } state;
     bool working; /* the thread may hold a lock of libcurl's or OpenSSL's */
     int forks;    /* that wait for it not to */
+    _Atomic bool exiting;
 } engine = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static CURLcode initialised;
@@ -48,6 +50,45 @@ static void join_if_ended(void)
         pthread_join(engine.thread, NULL);
         engine.state = NO_THREAD;
     }
+}
+
+/* Closes the connections. If the thread still has work, it wakes that instead and returns false. */
+static bool wind_down(void)
+{
+    join_if_ended();
+    if (engine.state == RUNNING) {
+        rfi_curl.curl_multi_wakeup(engine.multi);
+        return false;
+    }
+    if (engine.multi)
+        rfi_curl.curl_multi_cleanup(engine.multi);
+    engine.multi = NULL;
+    return true;
+}
+
+/*
+ * OpenSSL's own handler, which runs after this one, frees what a transfer uses. The wait polls and is bounded, since a
+ * signal handler may call exit() in the midst of any function here.
+ */
+static void at_exit(void)
+{
+    const struct timespec pause = clock_timespec(LOOK_AGAIN);
+
+    engine.exiting = true;
+    for (const uint64_t end = clock_now() + LONGEST_EXIT; clock_now() < end; nanosleep(&pause, NULL)) {
+        if (pthread_mutex_trylock(&engine.lock) != 0)
+            continue;
+
+        const bool done = wind_down();
+        pthread_mutex_unlock(&engine.lock);
+        if (done)
+            return;
+    }
+}
+
+static rf_status refuse_at_exit(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_FILE, "the process is exiting");
 }
 
 static void before_fork(void)
@@ -75,7 +116,8 @@ static void after_fork_in_child(void)
 static void initialise(void)
 {
     initialised = rfi_curl.curl_global_init(CURL_GLOBAL_DEFAULT);
-    if (initialised == CURLE_OK && pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0)
+    if (initialised == CURLE_OK &&
+        (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0 || atexit(at_exit) != 0))
         initialised = CURLE_OUT_OF_MEMORY;
 }
 
@@ -124,7 +166,7 @@ static void start(fetch *f, uint64_t now)
     if (status == RF_OK)
         f->started = true;
     else if (status == RF_AGAIN)
-        f->not_before = now + LOOK_AGAIN;
+        f->not_before = max_u64(f->not_before, now + LOOK_AGAIN);
     else
         conclude(f, status == RF_END ? RF_OK : status);
 }
@@ -134,8 +176,8 @@ static void tend(fetch *f, uint64_t now, uint64_t *busy)
 {
     const uint64_t dropping = f->detached ? f->client->dropping : 0;
 
-    if (dropping && (!f->transfer || now >= dropping)) {
-        conclude(f, RF_END);
+    if (engine.exiting || (dropping && (!f->transfer || now >= dropping))) {
+        conclude(f, f->detached ? RF_END : refuse_at_exit(&f->error));
         return;
     }
     if (f->transfer && now > f->transfer->heard + f->client->stall)
@@ -252,6 +294,8 @@ static rf_status ensure_thread(rf_error *error)
 {
     sigset_t all, before;
 
+    if (engine.exiting)
+        return refuse_at_exit(error);
     join_if_ended();
     if (engine.state == RUNNING) {
         rfi_curl.curl_multi_wakeup(engine.multi);
@@ -315,11 +359,7 @@ void rfi_engine_leave(store_client *c, uint64_t grace)
         rfi_curl.curl_multi_wakeup(engine.multi);
     while (has_detached(engine.arrivals, c) || has_detached(engine.fetches, c))
         pthread_cond_wait(&engine.changed, &engine.lock);
-    join_if_ended();
-    if (engine.state == NO_THREAD && engine.multi) {
-        rfi_curl.curl_multi_cleanup(engine.multi);
-        engine.multi = NULL;
-    }
+    wind_down();
     pthread_mutex_unlock(&engine.lock);
     c->dropping = 0;
 }

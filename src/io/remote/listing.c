@@ -145,7 +145,8 @@ rf_status rfi_listing_parse(listing *l, const char *xml, const char *prefix, cha
         if (!contents.end || !add_object(l, contents, encoded, prefix))
             return rf_error_set(error, RF_ERR_FILE,
                                 "the listing has an entry that is malformed, or that was not asked for");
-    if (text_is(page, "IsTruncated", "true") && !(*token = text_of(page, "NextContinuationToken")))
+    if ((text_is(page, "IsTruncated", "true") || text_is(page, "IsTruncated", "1")) &&
+        !(*token = text_of(page, "NextContinuationToken")))
         return rf_error_set(
             error, RF_ERR_FILE,
             "the listing is cut short with no way to go on, so the server lacks ListObjectsV2; name the "

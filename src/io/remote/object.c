@@ -1,5 +1,6 @@
 #include "io/remote/object.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,12 +60,16 @@ static rf_status on_probe_head(fetch *f, const answer *a)
     probe *p = (probe *)f;
 
     p->found = *a;
+    if (a->out_of_range && a->size && a->size != RF_UNKNOWN)
+        return rf_error_set(&f->error, RF_ERR_FILE,
+                            "the server answers 416 for the first of %" PRIu64 " bytes; copy the file to a disk",
+                            a->size);
     if (a->out_of_range) { /* it has no first byte */
         p->found = (answer){.partial = true};
         return RF_END;
     }
     if (a->size != RF_UNKNOWN)
-        return a->partial ? RF_OK : RF_END; /* to take the one byte keeps the connection */
+        return a->partial && a->size ? RF_OK : RF_END; /* to take the one byte keeps the connection */
     f->to = 0;
     p->found.size = 0;
     p->counting = !a->partial;

@@ -77,6 +77,7 @@ static bool set_manners(transfer *t, const store_client *c)
            SET(CURLOPT_CONNECTTIMEOUT_MS, (long)(c->stall / MILLISECOND));
 }
 
+/* libcurl signs every header of our own, so it must write Accept-Encoding itself: Google and proxies change that. */
 static bool aim(transfer *t, const fetch *f, const char *url)
 {
     char range[48];
@@ -86,7 +87,7 @@ static bool aim(transfer *t, const fetch *f, const char *url)
     /* Google unpacks an object stored as gzip, and ignores the range, unless the client says that it takes gzip. */
     const bool as_stored = f->service->scheme == SCHEME_GS && !f->query;
     return SET(CURLOPT_URL, url) && (!f->to || SET(CURLOPT_RANGE, range)) &&
-           add_header(t, "Accept-Encoding: ", as_stored ? "gzip" : "identity");
+           SET(CURLOPT_ACCEPT_ENCODING, as_stored ? "gzip" : "identity") && SET(CURLOPT_HTTP_CONTENT_DECODING, 0L);
 }
 
 static bool is_same_origin(const char *a, const char *b)

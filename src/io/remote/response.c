@@ -35,43 +35,53 @@ static uint64_t header_hash(const transfer *t, const char *name)
     return value ? rfi_tag_hash(value) : 0;
 }
 
-/* "bytes FIRST-LAST/SIZE", with a star for what is not known. */
-static void read_content_range(const char *text, answer *a)
+/* Content-Range is "bytes FIRST-LAST/SIZE", with a star for what is not known. */
+static answer read_extent(const transfer *t, long code)
 {
-    const char *slash = text ? strchr(text, '/') : NULL;
+    const char *range = header(t, "Content-Range"), *slash = range ? strchr(range, '/') : NULL;
+    answer a = {.partial = code == 206, .out_of_range = code == 416, .first = RF_UNKNOWN, .size = RF_UNKNOWN};
+    curl_off_t length = -1;
 
-    a->first = a->size = RF_UNKNOWN;
-    if (slash && strncasecmp(text, "bytes", 5) == 0 && text[5]) {
-        rfi_read_size(text + 6, &a->first);
-        rfi_read_size(slash + 1, &a->size);
+    if (slash && strncasecmp(range, "bytes", 5) == 0 && range[5]) {
+        rfi_read_size(range + 6, &a.first);
+        rfi_read_size(slash + 1, &a.size);
     }
+    if (code != 200)
+        return a;
+    rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+
+    /* Some gateways pass a part on as 200. */
+    a.partial = a.first != RF_UNKNOWN && a.size != (uint64_t)length;
+    return a.partial ? a : (answer){.size = length < 0 ? RF_UNKNOWN : (uint64_t)length};
+}
+
+static void read_version(const transfer *t, answer *a)
+{
+    const char *tag = header(t, "ETag");
+
+    if (tag && (a->tag = rfi_tag_hash(tag))) {
+        a->weak = strncmp(tag, "W/", 2) == 0;
+        return;
+    }
+
+    /* A time counts whole seconds, so it tells versions apart only once its second is over. */
+    a->tag = header_hash(t, "Last-Modified");
+    a->weak = !a->tag || a->tag == header_hash(t, "Date");
 }
 
 static void examine(fetch *f)
 {
     transfer *t = f->transfer;
-    curl_off_t length = -1;
 
     t->examined = true;
     f->client->answered = true;
     rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &f->code);
-    t->is_data = f->code == 200 || (f->to && (f->code == 206 || f->code == 416));
+
+    answer a = read_extent(t, f->code);
+    t->is_data = a.partial || a.out_of_range ? f->to != 0 : f->code == 200;
     if (!t->is_data)
         return;
-    rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
-
-    answer a = {.partial = f->code == 206,
-                .out_of_range = f->code == 416,
-                .size = length < 0 ? RF_UNKNOWN : (uint64_t)length,
-                .tag = header_hash(t, "ETag")};
-    if (f->code != 200)
-        read_content_range(header(t, "Content-Range"), &a);
-
-    /* A time counts whole seconds, so it tells versions apart only once its second is over. */
-    if (!a.tag) {
-        a.tag = header_hash(t, "Last-Modified");
-        a.weak = !a.tag || a.tag == header_hash(t, "Date");
-    }
+    read_version(t, &a);
     t->verdict = f->kind->head(f, &a);
 }
 
@@ -104,26 +114,6 @@ static size_t on_body(char *data, size_t one, size_t count, void *context)
     if (t->verdict == RF_OK)
         t->verdict = f->kind->body(f, (const unsigned char *)data, size);
     return t->verdict == RF_OK ? size : 0;
-}
-
-rf_status rfi_transfer_start(fetch *f, CURLM *multi)
-{
-    transfer *t = f->transfer = calloc(1, sizeof *t);
-    rf_status status = t ? rfi_request_build(f, t) : rfi_error_no_memory(&f->error);
-
-    f->code = 0;
-    if (t && status == RF_OK) {
-        t->from = f->from;
-        t->heard = clock_now();
-        rfi_curl.curl_easy_setopt(t->easy, CURLOPT_PRIVATE, f);
-        rfi_curl.curl_easy_setopt(t->easy, CURLOPT_HEADERDATA, f);
-        rfi_curl.curl_easy_setopt(t->easy, CURLOPT_WRITEDATA, f);
-        rfi_curl.curl_easy_setopt(t->easy, CURLOPT_HEADERFUNCTION, on_header);
-        rfi_curl.curl_easy_setopt(t->easy, CURLOPT_WRITEFUNCTION, on_body);
-        if (rfi_curl.curl_multi_add_handle(multi, t->easy) != CURLM_OK)
-            status = rfi_error_no_memory(&f->error);
-    }
-    return status;
 }
 
 void rfi_transfer_free(fetch *f, CURLM *multi)
@@ -180,8 +170,8 @@ static rf_status judge_failure(fetch *f, CURLcode result)
     case CURLE_UNSUPPORTED_PROTOCOL:
         return rf_error_set(&f->error, RF_ERR_FILE, "the URL is malformed, or the server does not speak its protocol");
     case CURLE_OPERATION_TIMEDOUT:
-        rf_error_set(&f->error, RF_ERR_FILE, "the server has sent nothing for %" PRIu64 " ms (the option `stall_ms`)",
-                     f->client->stall / MILLISECOND);
+        rf_error_set(&f->error, RF_ERR_FILE, "the server has sent nothing for %g s (the option `stall_seconds`)",
+                     clock_seconds(f->client->stall));
         return try_again(f, f->client->answered ? RF_UNLIMITED : FEW_TRIES, 0);
     default:
         rf_error_set(&f->error, RF_ERR_FILE, "%s", result == CURLE_OK ? "the server's answer stops short" : text);
@@ -255,6 +245,31 @@ static rf_status judge(fetch *f, CURLcode result)
     if (f->to ? f->from >= f->to : result == CURLE_OK)
         return RF_OK;
     return judge_failure(f, result);
+}
+
+rf_status rfi_transfer_start(fetch *f, CURLM *multi)
+{
+    transfer *t = f->transfer = malloc(sizeof *t);
+
+    if (!t)
+        return rfi_error_no_memory(&f->error);
+    *t = (transfer){.from = f->from, .heard = clock_now()};
+    f->code = 0;
+
+    rf_status status = rfi_request_build(f, t);
+    if (status != RF_OK) {
+        /* A file of secrets that has served before may be missing or half written while it is renewed. */
+        if (f->client->answered && (status == RF_ERR_FILE || status == RF_ERR_ARGUMENT))
+            status = try_again(f, RF_UNLIMITED, 0);
+        rfi_transfer_free(f, multi);
+        return status;
+    }
+    rfi_curl.curl_easy_setopt(t->easy, CURLOPT_PRIVATE, f);
+    rfi_curl.curl_easy_setopt(t->easy, CURLOPT_HEADERDATA, f);
+    rfi_curl.curl_easy_setopt(t->easy, CURLOPT_WRITEDATA, f);
+    rfi_curl.curl_easy_setopt(t->easy, CURLOPT_HEADERFUNCTION, on_header);
+    rfi_curl.curl_easy_setopt(t->easy, CURLOPT_WRITEFUNCTION, on_body);
+    return rfi_curl.curl_multi_add_handle(multi, t->easy) == CURLM_OK ? RF_OK : rfi_error_no_memory(&f->error);
 }
 
 rf_status rfi_transfer_finish(fetch *f, CURLM *multi, CURLcode result)

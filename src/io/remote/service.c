@@ -81,25 +81,44 @@ static rf_status keys_from_environment(service *s, const char *id, const char *s
     return RF_OK;
 }
 
+/* The caller may change directory. Links stay, since that is how such files are replaced. */
+static rf_status make_absolute(char **path, rf_error *error)
+{
+    if (!*path || **path == '/')
+        return RF_OK;
+
+    char *folder = realpath(".", NULL), *absolute = folder ? rfi_name_join(folder, *path) : NULL;
+    free(folder);
+    if (!absolute)
+        return rfi_error_errno(error, RF_ERR_FILE, "%s", *path);
+    free(*path);
+    *path = absolute;
+    return RF_OK;
+}
+
 static rf_status load_profile_file(profile_file *f, const char *given, const char *name, const char *prefix,
                                    const char *profile, rf_error *error)
 {
-    char *path = NULL;
-
     if (asprintf(&f->section, "%s%s", prefix, profile) < 0) {
         f->section = NULL;
         return rfi_error_no_memory(error);
     }
     if (!given && !variable("HOME"))
         return RF_OK;
-    if (given ? !fill(&path, given) : asprintf(&path, "%s/.aws/%s", variable("HOME"), name) < 0)
+    if (given ? !fill(&f->path, given) : asprintf(&f->path, "%s/.aws/%s", variable("HOME"), name) < 0) {
+        f->path = NULL;
         return rfi_error_no_memory(error);
+    }
+    if (access(f->path, F_OK) != 0)
+        return RF_OK;
 
-    rf_status status = access(path, F_OK) == 0 ? rfi_small_file(path, &f->text, error) : RF_END;
-    if (status == RF_OK && !(f->path = realpath(path, NULL)))
-        status = rfi_error_errno(error, RF_ERR_FILE, "%s", path);
-    free(path);
-    return status == RF_END ? RF_OK : status;
+    char *text;
+    const rf_status status = rfi_small_file(f->path, &text, error);
+
+    f->text = text;
+    if (strcmp(profile, "default") == 0 && !rfi_profile_has(f->text, f->section))
+        memcpy(f->section, "default", sizeof "default"); /* it alone may go without the prefix */
+    return status == RF_OK ? make_absolute(&f->path, error) : status;
 }
 
 static bool profile_sets(const profile_file *f, const char *key)
@@ -143,8 +162,7 @@ static rf_status read_profile(service *s, const char *named, rf_error *error)
         load_profile_file(&files[0], variable("AWS_SHARED_CREDENTIALS_FILE"), "credentials", "", profile, error);
 
     if (status == RF_OK)
-        status = load_profile_file(&files[1], variable("AWS_CONFIG_FILE"), "config",
-                                   strcmp(profile, "default") == 0 ? "" : "profile ", profile, error);
+        status = load_profile_file(&files[1], variable("AWS_CONFIG_FILE"), "config", "profile ", profile, error);
     if (status == RF_OK && named && !rfi_profile_has(files[0].text, files[0].section) &&
         !rfi_profile_has(files[1].text, files[1].section))
         status =
@@ -205,21 +223,6 @@ static rf_status check_bucket_settings(service *s, rf_error *error)
                             "the endpoint must be a URL such as https://HOST:PORT, with no password or query");
     for (char *end = strchr(s->endpoint, '\0'); end[-1] == '/';)
         *--end = '\0';
-    return RF_OK;
-}
-
-/* The caller may change directory. Links stay, since that is how such files are replaced. */
-static rf_status make_absolute(char **path, rf_error *error)
-{
-    if (!*path || **path == '/')
-        return RF_OK;
-
-    char *folder = realpath(".", NULL), *absolute = folder ? rfi_name_join(folder, *path) : NULL;
-    free(folder);
-    if (!absolute)
-        return rfi_error_errno(error, RF_ERR_FILE, "%s", *path);
-    free(*path);
-    *path = absolute;
     return RF_OK;
 }
 

@@ -9,8 +9,8 @@ typedef struct {
     const char *cache_dir, *endpoint, *region, *profile, *ca_file, *token_file;
     uint64_t cache_bytes;
     uint64_t tries; /* of one request, in a row and with no progress */
-    uint64_t stall_ms;
     uint64_t connections;
+    double stall_seconds; /* unchecked, and negative for what is no positive number */
 } store_settings;
 
 #endif

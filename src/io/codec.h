@@ -1,4 +1,4 @@
-/* What a kind of compression provides. input.c lists them. */
+/* What a kind of compression provides. loaders/detect.c lists them. */
 #ifndef RF_IO_CODEC_H
 #define RF_IO_CODEC_H
 
@@ -22,6 +22,9 @@ typedef struct {
     const char *name;
     bool (*recognise)(const unsigned char magic[CODEC_MAGIC_SIZE]);
     void *(*create)(const codec_limits *limits); /* NULL when memory runs out */
+
+    /* NULL unless it has a large window. Brings that into the cache, if that pays for so many bytes of content. */
+    void (*warm)(void *decoder, size_t coming);
 
     /* Makes what progress it can, which is some if there is input and room for output. An error gives only the cause.
      */

@@ -10,24 +10,10 @@
 
 #define CHUNK (64 * KIB) /* small enough to be parsed while it is still in the cache */
 
-/* A worker takes its shards in turns, and a decoder's window leaves the cache between them. This makes a turn worth it.
- */
-#define STREAM_PIECE MIB
+/* A worker takes its shards in turns, and a large window leaves the cache between them. This makes a turn worth it. */
+#define STREAM_PIECE (2 * MIB)
 #define LARGEST_PIECE (4 * MIB)
 #define LARGEST_HELD_FRAME (16 * MIB)
-
-static const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
-
-static rf_status read_stored(handle *h, uint64_t offset, unsigned char *data, size_t size, size_t *got, rf_error *error)
-{
-    rf_status status = RF_OK;
-
-    *got = 0;
-    for (size_t part; status == RF_OK && *got < size;)
-        if ((status = rfi_handle_read_some(h, offset + *got, data + *got, size - *got, &part, error)) == RF_OK)
-            *got += part;
-    return status;
-}
 
 static rf_status look_for_frames(content *c, handle *h, rf_error *error)
 {
@@ -47,23 +33,6 @@ rf_status rfi_content_complete(content *c, rf_error *error)
     return status;
 }
 
-rf_status rfi_content_identify(content *c, const file *f, const codec_limits *limits, rf_error *error)
-{
-    unsigned char magic[CODEC_MAGIC_SIZE] = {0};
-    handle h = handle_of(f);
-    size_t got;
-    rf_status status = read_stored(&h, 0, magic, sizeof magic, &got, error);
-
-    *c = (content){.file = f, .limits = *limits};
-    for (size_t i = 0; codecs[i]; i++)
-        if (codecs[i]->recognise(magic))
-            c->codec = codecs[i];
-    if (status >= 0)
-        status = look_for_frames(c, &h, error);
-    rfi_handle_close(&h);
-    return status;
-}
-
 void rfi_content_free(content *c)
 {
     free(c->frames);
@@ -73,10 +42,13 @@ void rfi_content_free(content *c)
 
 static rf_status read_plain(input *in, void *data, size_t size, size_t *got, rf_error *error)
 {
-    const rf_status status = read_stored(&in->handle, in->position, data, size, got, error);
-
-    in->position += *got;
-    return status;
+    for (size_t part; *got < size; *got += part, in->position += part) {
+        const rf_status status =
+            rfi_handle_read_some(&in->handle, in->position, (unsigned char *)data + *got, size - *got, &part, error);
+        if (status != RF_OK)
+            return status;
+    }
+    return RF_OK;
 }
 
 /* Readies the decoder for a frame of the seek table. Without a table, frame 0 is the whole file. */
@@ -139,6 +111,8 @@ static rf_status decode(input *in, uint64_t end, void *data, size_t size, size_t
 {
     rf_status status = RF_OK;
 
+    if (in->content.codec->warm)
+        in->content.codec->warm(in->decoder, size);
     in->flow.out = data;
     in->flow.out_end = in->flow.out + size;
     while (status == RF_OK && in->flow.out < in->flow.out_end)
@@ -218,7 +192,7 @@ size_t rfi_input_best_size(const input *in)
 {
     const frame_table *table = in->content.frames;
 
-    if (!table && in->content.codec)
+    if (!table && in->content.codec && in->content.codec->warm)
         return clamp_u64(in->position, CHUNK, STREAM_PIECE);
     if (!table || in->frame == table->count || in->position != table->at[in->frame].begin)
         return CHUNK;

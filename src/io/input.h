@@ -15,10 +15,7 @@ typedef struct {
     bool complete;       /* `frames` has been looked for */
 } content;
 
-/* Tells the compression from the file's first bytes. */
-rf_status rfi_content_identify(content *c, const file *f, const codec_limits *limits, rf_error *error);
-
-/* For a content that was made from its file and codec alone, with no reading: finds its seek table, if it has one. */
+/* A content is made from its file and codec alone, with no reading. This finds its seek table, if it has one. */
 rf_status rfi_content_complete(content *c, rf_error *error);
 
 void rfi_content_free(content *c);
@@ -73,7 +70,8 @@ rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_err
 
 /*
  * How much to read next, for a reader that is free to choose. A small frame of seekable zstd that is read in one piece
- * is decoded in place, with no window to allocate, copy from, or keep in the cache beside those of other shards.
+ * is decoded in place, with no window to allocate, copy from, or keep in the cache beside those of other shards. Other
+ * zstd is read in large pieces, since its window must be brought back for each.
  */
 size_t rfi_input_best_size(const input *in);
 

@@ -27,12 +27,16 @@ static void read_about(const content *c)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    content c = {0};
+    const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip};
     file f;
+    content c = {.file = &f, .limits.zstd_window_log = 22};
 
     if (rfi_file_find(&f, fuzz_file("input", data, size), NULL) != RF_OK)
         abort();
-    if (rfi_content_identify(&c, &f, &(codec_limits){.zstd_window_log = 22}, NULL) == RF_OK)
+    for (size_t i = 0; size >= CODEC_MAGIC_SIZE && i < sizeof codecs / sizeof *codecs; i++)
+        if (codecs[i]->recognise(data))
+            c.codec = codecs[i];
+    if (rfi_content_complete(&c, NULL) == RF_OK)
         read_about(&c);
     rfi_content_free(&c);
     rfi_file_free(&f);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "base/hash.h"
 #include "base/utf8.h"
@@ -16,10 +17,16 @@
 static content content_at(const char *path)
 {
     file *f = keep(malloc(sizeof *f));
-    content c;
+    content c = {.file = f, .limits.zstd_window_log = 27};
+    unsigned char magic[CODEC_MAGIC_SIZE] = {0};
+    size_t got;
 
     ck_assert_int_eq(rfi_file_find(f, path, NULL), RF_OK);
-    ck_assert_int_eq(rfi_content_identify(&c, f, &(codec_limits){27}, NULL), RF_OK);
+    ck_assert_int_eq(rfi_content_peek(&c, magic, sizeof magic, &got, NULL), RF_OK);
+    c.codec = rfi_codec_zstd.recognise(magic)   ? &rfi_codec_zstd
+              : rfi_codec_gzip.recognise(magic) ? &rfi_codec_gzip
+                                                : NULL;
+    ck_assert_int_eq(rfi_content_complete(&c, NULL), RF_OK);
     keep(f->name);
     keep(f->path);
     if (c.frames)
@@ -70,6 +77,42 @@ START_TEST(any_content_gives_the_right_bytes_after_any_moves)
     ck_assert_int_eq(in.content.frames != NULL, _i >= 3);
     ck_assert_int_eq(rfi_input_skip_to(&in, plain.size + 1, NULL), RF_END);
     ck_assert_int_eq(rfi_input_read_at(&in, plain.size - 1, found, 2, NULL), RF_ERR_FORMAT);
+    rfi_input_close(&in);
+}
+END_TEST
+
+/* Each frame needs more memory than the last, and has matches from far back. */
+START_TEST(frames_with_large_windows_are_read_in_large_pieces)
+{
+    const blob unit = letters(300000);
+    blob packed = BLOB("");
+    size_t total = 0, largest = 0;
+
+    for (size_t i = 0; i < 4; i++) {
+        const size_t units = (size_t[]){1, 8, 20, 2}[i];
+        ZSTD_CCtx *encoder = ZSTD_createCCtx();
+        void *frame_bytes = keep(malloc(units * unit.size));
+
+        ZSTD_CCtx_setParameter(encoder, ZSTD_c_windowLog, 20 + (int)i);
+        const size_t size =
+            ZSTD_compress2(encoder, frame_bytes, units * unit.size, repeated(unit, units).data, units * unit.size);
+        ZSTD_freeCCtx(encoder);
+        ck_assert(!ZSTD_isError(size));
+        packed = joined(packed, (blob){frame_bytes, size});
+        total += units * unit.size;
+    }
+
+    const content c = content_at(write_blob("a", packed));
+    const char *expected = repeated(unit, total / unit.size).data;
+    char *found = keep(malloc(total + 4 * MIB));
+    input in = input_of(&c);
+    rf_status status;
+
+    for (size_t got;
+         (status = rfi_input_read(&in, found + in.position, rfi_input_best_size(&in), &got, NULL)) == RF_OK;)
+        largest = max_u64(largest, got);
+    ck_assert(status == RF_END && in.position == total && memcmp(found, expected, total) == 0);
+    ck_assert_uint_eq(largest, 2 * MIB);
     rfi_input_close(&in);
 }
 END_TEST
@@ -310,6 +353,7 @@ Suite *test_suite(void)
     TCase *tests = add_case(suite, "content");
 
     tcase_add_loop_test(tests, any_content_gives_the_right_bytes_after_any_moves, 0, 6);
+    tcase_add_test(tests, frames_with_large_windows_are_read_in_large_pieces);
     tcase_add_test(tests, no_damaged_byte_of_a_seekable_file_gives_wrong_data);
     tcase_add_test(tests, a_damaged_frame_gives_none_of_its_records_and_spoils_no_other);
     tcase_add_loop_test(tests, seekable_files_joined_with_cat_give_all_rows, 0, 2);

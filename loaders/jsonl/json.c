@@ -2,7 +2,6 @@
 #include "json.h"
 
 #include <ctype.h>
-#include <endian.h>
 #include <string.h>
 
 #ifdef __SSE2__
@@ -88,45 +87,6 @@ static inline place skip_space(place at)
     return at;
 }
 
-/*
- * The next quote, backslash, control character or byte beyond ASCII. The newline after the text stops it. It may pass
- * over \n, which in prose is so common and so irregular that stopping for it would double the time, and then says so.
- */
-static inline place skip_plain(place at, bool *escaped)
-{
-#ifdef __SSE2__
-    for (unsigned passed = 0;; at += sizeof(__m128i)) {
-        const __m128i chunk = _mm_loadu_si128((const __m128i *)at), next = _mm_loadu_si128((const __m128i *)(at + 1));
-        const __m128i backslashes = _mm_cmpeq_epi8(chunk, _mm_set1_epi8('\\'));
-        const __m128i marks = _mm_or_si128(_mm_cmpeq_epi8(chunk, _mm_set1_epi8('"')),
-                                           _mm_andnot_si128(_mm_cmpeq_epi8(next, _mm_set1_epi8('n')), backslashes));
-
-        /* The comparison is signed, so it takes in the bytes beyond ASCII. */
-        const unsigned hits =
-            (unsigned)_mm_movemask_epi8(_mm_or_si128(marks, _mm_cmplt_epi8(chunk, _mm_set1_epi8(' '))));
-        passed |= (unsigned)_mm_movemask_epi8(backslashes) & (hits ^ (hits - 1));
-        if (hits) {
-            *escaped |= passed != 0;
-            return at + __builtin_ctz(hits);
-        }
-    }
-#else
-    const uint64_t ones = UINT64_MAX / 0xFF;
-
-    (void)escaped;
-    for (;; at += sizeof(uint64_t)) {
-        uint64_t word;
-        memcpy(&word, at, sizeof word);
-        word = le64toh(word);
-
-        /* A subtraction sets a top bit where a byte is too small. Its borrow can mislead only about later bytes. */
-        const uint64_t hits = word | (word - ones * ' ') | ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
-        if (hits & ones * 0x80)
-            return at + __builtin_ctzll(hits & ones * 0x80) / 8;
-    }
-#endif
-}
-
 /* Passes over characters beyond ASCII, and stops at one that is malformed. */
 static inline place skip_wide(place at)
 {
@@ -147,12 +107,13 @@ static inline place scan_escape(scanner *s, place at)
     return refuse(s, at, "a backslash begins no escape; write \\\\ for the character itself");
 }
 
-static inline place scan_string(scanner *s, place start)
+static place scan_any_string(scanner *s, place start)
 {
     place at = start + 1;
     bool escaped = false;
 
-    while (*(at = skip_plain(at, &escaped)) != '"') {
+    /* Where a writer has escaped all beyond ASCII, one escape follows another. */
+    while (*at == '\\' || *(at = rfi_prose->skip(at, &escaped)) != '"') {
         if (*at == '\\') {
             escaped = true;
             if (!(at = scan_escape(s, at)))
@@ -167,6 +128,21 @@ static inline place scan_string(scanner *s, place start)
         }
     }
     return add_value(s, start, at + 1, JSON_STRING, escaped);
+}
+
+/* Most strings are keys and the like, which are short and plain and not worth a call. */
+static inline place scan_string(scanner *s, place start)
+{
+#ifdef __SSE2__
+    const __m128i chunk = _mm_loadu_si128((const __m128i *)(start + 1));
+    const __m128i odd =
+        _mm_or_si128(_mm_cmpeq_epi8(chunk, _mm_set1_epi8('\\')), _mm_cmplt_epi8(chunk, _mm_set1_epi8(' ')));
+    const unsigned quotes = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(chunk, _mm_set1_epi8('"')));
+
+    if (quotes && !((unsigned)_mm_movemask_epi8(odd) & (quotes ^ (quotes - 1))))
+        return add_value(s, start, start + __builtin_ctz(quotes) + 2, JSON_STRING, false);
+#endif
+    return scan_any_string(s, start);
 }
 
 static inline bool is_digit(unsigned char c)
@@ -311,7 +287,7 @@ rf_status rfi_json_check_text(const char *text, size_t size, rf_error *error)
     bool escaped = false;
 
     for (place at = start; at < start + size; at++)
-        if (*(at = skip_wide(skip_plain(at, &escaped))) >= 0x80)
+        if (*(at = skip_wide(rfi_prose->skip(at, &escaped))) >= 0x80)
             return rf_error_set(error, RF_ERR_SAMPLE, "column %zu: " NOT_UTF8, (size_t)(at - start) + 1);
     return RF_OK;
 }

@@ -8,9 +8,12 @@
 #ifndef RF_LOADERS_JSON_H
 #define RF_LOADERS_JSON_H
 
+#include <string.h>
+
 #include <ringfeed.h>
 
 #include "base/bytes.h"
+#include "prose.h"
 
 typedef enum { JSON_NULL, JSON_BOOL, JSON_INTEGER, JSON_REAL, JSON_STRING, JSON_ARRAY, JSON_OBJECT } json_kind;
 
@@ -35,7 +38,13 @@ typedef struct {
     bytes values, copy;
 } json_parser;
 
-enum { JSON_SLACK = 16 };
+/* The size of the UTF-8 byte-order mark that the text begins with, or 0. */
+static inline size_t byte_order_mark_size(const void *text, size_t size)
+{
+    return size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+}
+
+enum { JSON_SLACK = PROSE_SLACK };
 
 /*
  * `text` is under 4 GiB and holds no newline. One follows it, and then JSON_SLACK bytes that may be read. The value

@@ -21,12 +21,6 @@ typedef struct {
     offset_index index; /* map-style */
 } jsonl_source;
 
-/* The size of the UTF-8 byte-order mark that the text begins with, or 0. */
-static inline size_t byte_order_mark_size(const void *text, size_t size)
-{
-    return size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-}
-
 /* Takes off a line's byte-order mark, which any may have since files are joined with cat. False if it is blank. */
 static inline bool line_is_record(line *l)
 {

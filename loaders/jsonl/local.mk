@@ -1,5 +1,5 @@
 libinternal_la_SOURCES += \
-	loaders/jsonl/json.c loaders/jsonl/json.h loaders/jsonl/scalar.c \
+	loaders/jsonl/json.c loaders/jsonl/json.h loaders/jsonl/prose.c loaders/jsonl/prose.h loaders/jsonl/scalar.c \
 	loaders/jsonl/jsonl.h loaders/jsonl/line.c loaders/jsonl/map.c loaders/jsonl/open.c \
 	loaders/jsonl/record_type.c loaders/jsonl/record_type.h \
 	loaders/jsonl/stream.c loaders/jsonl/survey.c \

@@ -9,6 +9,8 @@
 
 #define BARE_FIELD "data"
 
+enum { FEW_KEYS = 4 }; /* to compare so many is quicker than to hash */
+
 /* `text` is NULL for a key that no field can be called by. */
 typedef struct {
     const char *text;
@@ -36,8 +38,15 @@ static size_t slot_for(const record_type *s, name n)
 }
 
 /* The key's index, or `s->count`. */
-static size_t find_key(const record_type *s, name n)
+static inline size_t find_key(const record_type *s, name n)
 {
+    if (s->count <= FEW_KEYS) {
+        size_t index = 0;
+        while (index < s->count && !is_called(record_key_at(s, index), n))
+            index++;
+        return index;
+    }
+
     const size_t entry = n.text ? s->slots[slot_for(s, n)] : 0;
 
     return entry ? entry - 1 : s->count;

@@ -3,10 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include "base/decimal.h"
 #include "base/number.h"
 #include "base/utf8.h"
@@ -36,52 +32,27 @@ static uint32_t read_code(const char **from)
     return utf16_join(high, unit_at(next));
 }
 
-/* Copies up to the next backslash or quote, and perhaps some bytes more. Returns how far that is. */
-static inline size_t copy_plain(char *to, const char *from)
-{
-#ifdef __SSE2__
-    for (size_t done = 0;; done += sizeof(__m128i)) {
-        const __m128i chunk = _mm_loadu_si128((const __m128i *)(from + done));
-        const int hits = _mm_movemask_epi8(
-            _mm_or_si128(_mm_cmpeq_epi8(chunk, _mm_set1_epi8('"')), _mm_cmpeq_epi8(chunk, _mm_set1_epi8('\\'))));
-
-        _mm_storeu_si128((__m128i *)(to + done), chunk);
-        if (hits)
-            return done + (size_t)__builtin_ctz((unsigned)hits);
-    }
-#else
-    size_t done = 0;
-
-    for (; from[done] != '"' && from[done] != '\\'; done++)
-        to[done] = from[done];
-    return done;
-#endif
-}
-
 size_t rfi_json_string(const json_value *v, char *to)
 {
     static const char meanings[128] = {
         ['"'] = '"', ['\\'] = '\\', ['/'] = '/', ['b'] = '\b', ['f'] = '\f', ['n'] = '\n', ['r'] = '\r', ['t'] = '\t'};
-    const char *from = v->text + 1;
-    char *at = to;
+    const char *end = v->text + v->size - 1;
+    prose_copy c = {v->text + 1, to};
 
-    for (;;) {
-        const size_t plain = copy_plain(at, from);
-
-        at += plain;
-        from += plain;
-        if (*from == '"')
-            return (size_t)(at - to);
-        if (from[1] != 'u') {
-            *at++ = meanings[(unsigned char)from[1]];
-            from += 2;
+    while (c.from < end) {
+        if (*c.from != '\\') {
+            c = rfi_prose->copy(c, end);
+        } else if (c.from[1] != 'u') {
+            *c.to++ = meanings[(unsigned char)c.from[1]];
+            c.from += 2;
         } else {
-            const size_t size = utf8_encode(read_code(&from), (unsigned char *)at);
+            const size_t size = utf8_encode(read_code(&c.from), (unsigned char *)c.to);
             if (size == 0)
                 return SIZE_MAX;
-            at += size;
+            c.to += size;
         }
     }
+    return (size_t)(c.to - to);
 }
 
 bool rfi_json_integer(const json_value *number, uint64_t *magnitude, bool *negative)

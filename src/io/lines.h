@@ -13,7 +13,7 @@ typedef struct {
 } line_place;
 
 /* A newline follows the text of every line, and then this many bytes that may be read, so a parser needs no copy. */
-enum { LINE_SLACK = 16 };
+enum { LINE_SLACK = 72 };
 
 typedef struct {
     const char *text; /* without its newline; valid until the next call */

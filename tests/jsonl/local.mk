@@ -1,4 +1,4 @@
-check_suites += tests/check_combine tests/check_content tests/check_jsonl tests/check_jsonl_fields
+check_suites += tests/check_combine tests/check_content tests/check_jsonl tests/check_jsonl_fields tests/check_prose
 
 seekable_fixtures = tests/jsonl/seekable.c tests/jsonl/seekable.h
 
@@ -13,6 +13,9 @@ tests_check_jsonl_LDADD = $(test_libs)
 
 tests_check_jsonl_fields_SOURCES = tests/jsonl/fields.c $(loader_fixtures) $(seekable_fixtures)
 tests_check_jsonl_fields_LDADD = $(test_libs)
+
+tests_check_prose_SOURCES = tests/jsonl/prose.c
+tests_check_prose_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/jsonl/kinds.c $(seekable_fixtures)
 

@@ -89,7 +89,8 @@ typedef struct rf_error {
     int worker;         /* where it happened, or -1 */
     uint64_t sample;    /* the id of the sample concerned, or RF_UNKNOWN */
     char message[1024]; /* the place, the cause and the way out */
-    uint64_t reserved[6];
+    int os_error;       /* the errno behind it, or 0 if there is none or it is not known */
+    uint8_t reserved[44];
 } rf_error;
 
 /* Fills `error` and returns `status`. An argument may point into error->message, to add to it. */

@@ -59,7 +59,22 @@ rf_status rfi_error_errno(rf_error *error, rf_status status, const char *format,
     va_start(arguments, format);
     rfi_error_vset(&what, status, format, arguments);
     va_end(arguments);
-    return rf_error_set(error, status, "%s: %s%s", what.message, strerror_r(number, text, sizeof text), hint);
+    rf_error_set(error, status, "%s: %s%s", what.message, strerror_r(number, text, sizeof text), hint);
+    if (error)
+        error->os_error = number;
+    return status;
+}
+
+rf_status rfi_error_missing(rf_error *error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    rfi_error_vset(error, RF_ERR_FILE, format, arguments);
+    va_end(arguments);
+    if (error)
+        error->os_error = ENOENT;
+    return RF_ERR_FILE;
 }
 
 void rfi_error_prefix(rf_error *error, const char *format, ...)

@@ -14,6 +14,9 @@ rf_status rfi_error_errno(rf_error *error, rf_status status, const char *format,
 /* Puts "<place>: " before the message. */
 void rfi_error_prefix(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
 
+/* An RF_ERR_FILE that stands for ENOENT, in words of our own. */
+rf_status rfi_error_missing(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
+
 rf_status rfi_error_no_memory(rf_error *error);
 
 /* Copies `from`, and returns its status. */

@@ -106,7 +106,7 @@ static rf_status add_matches(file_list *list, const char *pattern, rf_error *err
     if (result == 0)
         qsort(matches.gl_pathv, matches.gl_pathc, sizeof *matches.gl_pathv, compare_names);
     else if (result == GLOB_NOMATCH)
-        status = rf_error_set(error, RF_ERR_FILE, "%s: no file has this name or matches it as a glob", pattern);
+        status = rfi_error_missing(error, "%s: no file has this name or matches it as a glob", pattern);
     else
         status = rfi_error_errno(error, RF_ERR_FILE, "%s: cannot list a folder that the glob names", pattern);
     for (size_t i = 0; status == RF_OK && i < matches.gl_pathc; i++)

@@ -1,4 +1,6 @@
 /* Telling the format: by signature, then by name, then by resemblance. */
+#include <errno.h>
+
 #include "loaders/fixtures.h"
 
 static rf_origin origin_of(const char *path, const char *options)
@@ -69,6 +71,21 @@ START_TEST(the_origin_counts_the_files_and_tells_their_compression)
 }
 END_TEST
 
+START_TEST(only_a_name_that_finds_nothing_gives_enoent)
+{
+    const char *missing[] = {"none.npy", "none/a.npy", "*.npy", "{0..3}.npy"};
+    rf_error error;
+
+    for (size_t i = 0; i < COUNT_OF(missing); i++) {
+        ck_assert(!rf_source_open(scratch_path(missing[i]), NULL, &error));
+        ck_assert_msg(error.status == RF_ERR_FILE && error.os_error == ENOENT, "%s", error.message);
+    }
+    ck_assert(!rf_replay_load(scratch_path("none"), &error) && error.os_error == ENOENT);
+    ck_assert(!rf_source_open(scratch_path("."), NULL, &error));
+    ck_assert(error.status == RF_ERR_FILE && error.os_error == 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("detect");
@@ -78,5 +95,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_bracket_or_a_short_magic_yields_to_a_name_that_explains_it);
     tcase_add_test(tests, what_no_format_reads_is_named_whatever_it_is_called);
     tcase_add_test(tests, the_origin_counts_the_files_and_tells_their_compression);
+    tcase_add_test(tests, only_a_name_that_finds_nothing_gives_enoent);
     return suite;
 }

@@ -88,19 +88,30 @@ static PyObject *strings_of(const rf_batch *batch, size_t field, rf_dtype dtype)
     return list;
 }
 
-static PyObject *batch_data(batch_object *self, PyObject *number)
+static PyObject *column_of(batch_object *self, size_t field, rf_dtype dtype)
 {
     int64_t shape[RF_MAX_DIMS + 1];
-    size_t i;
-    const rf_field *field = field_at(self, number, &i);
 
-    if (!field)
-        return NULL;
-    if (field->dtype >= RF_BYTES)
-        return strings_of(self->batch, i, field->dtype);
+    if (dtype >= RF_BYTES)
+        return strings_of(self->batch, field, dtype);
 
-    const int ndim = rf_batch_shape(self->batch, i, shape);
-    return array_new(field->dtype, ndim, shape, rf_batch_data(self->batch, i), &self->ob_base);
+    const int ndim = rf_batch_shape(self->batch, field, shape);
+    return array_new(dtype, ndim, shape, rf_batch_data(self->batch, field), &self->ob_base);
+}
+
+static PyObject *batch_columns(batch_object *self, PyObject *unused)
+{
+    size_t count;
+    const rf_field *fields = rf_batch_fields(self->batch, &count);
+    PyObject *list = PyList_New((Py_ssize_t)count);
+
+    (void)unused;
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *column = column_of(self, i, fields[i].dtype);
+        if (!column || PyList_SetItem(list, (Py_ssize_t)i, column) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }
 
 static PyObject *batch_shapes(batch_object *self, PyObject *number)
@@ -154,7 +165,7 @@ static PyObject *batch_real_size(batch_object *self, void *unused)
 
 int batch_add_to_module(PyObject *module)
 {
-    static PyMethodDef methods[] = {{"data", METHOD(batch_data), METH_O, NULL},
+    static PyMethodDef methods[] = {{"columns", METHOD(batch_columns), METH_NOARGS, NULL},
                                     {"shapes", METHOD(batch_shapes), METH_O, NULL},
                                     {"nulls", METHOD(batch_nulls), METH_O, NULL},
                                     {"parcel", METHOD(batch_parcel), METH_NOARGS, NULL},

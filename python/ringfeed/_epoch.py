@@ -2,7 +2,7 @@
 
 import json
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from ringfeed import _core, _seeds
 from ringfeed._crew import Crew, exception_of
@@ -26,6 +26,14 @@ _IDENTICAL = (
 )
 
 
+class Place(NamedTuple):
+    """The parts of a state that the next batch changes."""
+
+    text: str | None  # the library's state, if it has one
+    batches: int
+    datasets: dict[int, bytes]
+
+
 class Epoch:
     """It outlives its iterator and its crew, for the sake of `state_dict()`."""
 
@@ -38,7 +46,8 @@ class Epoch:
         self.real_size = 0
         self.touched = self.finished = False
         self.sampling = sampling
-        self.pinned_state: dict[str, Any] | None = None  # the state, while the crew's own is ahead of the loop or gone
+        self.held_at: Place | None = None  # where the loop is, while a batch has been taken for it ahead of time
+        self._last_state: dict[str, Any] | None = None  # once the crew has gone
         self.datasets: dict[int, bytes] = dict(saved.get("datasets", {}))
         self.keeps_datasets = crew.keeps_datasets
         self._stats = Stats()
@@ -70,7 +79,7 @@ class Epoch:
         if note.digest:
             self._digests.add(note.digest)
         if note.state:
-            self.datasets[note.state[0]] = note.state[1]
+            self.datasets = self.datasets | dict([note.state])  # a place may refer to the old one
 
     def _unpack(self, crew: Crew, batch: _core.Batch) -> Any:
         """AGAIN if it holds nothing for the loop."""
@@ -128,26 +137,33 @@ class Epoch:
         crew = self._crew()
         return crew.loader if crew else None
 
-    def state(self, crew: Crew | None = None) -> dict[str, Any] | None:
+    def place(self, crew: Crew) -> Place | None:
         """None once the epoch has ended."""
-        crew = crew or self._crew()
-        if self.pinned_state or self.finished or crew is None or crew.loader is None:
-            return self.pinned_state
+        if self.finished or crew.loader is None:
+            return None
         try:
             text = crew.loader.save()
         except RuntimeError:
             text = None
+        return Place(text, self.batches, self.datasets)
+
+    def state(self, crew: Crew | None = None) -> dict[str, Any] | None:
+        """None once the epoch has ended."""
+        crew = crew or self._crew()
+        if self._last_state or crew is None or (place := self.held_at or self.place(crew)) is None:
+            return self._last_state
+        text, batches, datasets = place
         state = make_state(self.number, crew.seed)
-        state |= {"batches": max(self.batches, self.to_discard), "loader": text}
+        state |= {"batches": max(batches, self.to_discard), "loader": text}
         if self.sampling:
-            parsed: Any = json.loads(text) if text else {"position": self.batches}
+            parsed: Any = json.loads(text) if text else {"position": batches}
             state["sampler"] = self.sampling.save(min(map(int, [parsed["position"], *parsed.get("missing", [])])))
         if self.sampling and not text:  # the resume discards batches from the sampler's place on
             state["batches"] -= state["sampler"]["position"]
             state["sampler"] = state["sampler"] | {"position": 0}
         if crew.plan.source is None and crew.plan.iterable:
             state |= {"workers": crew.workers, "verdicts": crew.verdicts.save() if crew.verdicts else []}
-        return state | {"datasets": dict(self.datasets)} if self.datasets else state
+        return state | {"datasets": datasets} if datasets else state
 
     def stats(self) -> Stats:
         loader = self._open_loader()
@@ -162,6 +178,6 @@ class Epoch:
         """Keeps what can be asked for later, since the crew is about to close."""
         if crew.loader is None:
             return
-        self.pinned_state = self.state(crew)
+        self._last_state = self.state(crew)
         self._stats = stats_of(crew.loader)
         self._skipped += iter(crew.loader.skipped, None)

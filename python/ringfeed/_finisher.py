@@ -11,15 +11,15 @@ from ringfeed._epoch import AGAIN, END, Epoch
 class Finisher:
     """Only the caller's thread uses the crew, so the sampler is still advanced there."""
 
-    def __init__(self, finish: Callable[[Any], Any], turns: int) -> None:
+    def __init__(self, finish: Callable[[Any], Any], enter: Callable[[], None] | None, turns: int) -> None:
         self._finish = finish
         self._turns = turns  # batches and exceptions that the loop has had
-        self._thread = ThreadPoolExecutor(1, "ringfeed")
+        self._thread = ThreadPoolExecutor(1, "ringfeed", enter)
         self.held: Future[Any] | None = None
         self._held_size = 0
 
     def _fetch(self, epoch: Epoch, crew: Crew, block: bool) -> None:
-        state, size = epoch.state(crew), epoch.real_size
+        place, size = epoch.place(crew), epoch.real_size
         outcome: Future[Any] = Future()
         try:
             batch = epoch.take(crew, block)
@@ -32,7 +32,7 @@ class Finisher:
         except Exception as exception:
             outcome.set_exception(exception)
         self.held, self._held_size = outcome, epoch.real_size
-        epoch.pinned_state, epoch.real_size = state, size
+        epoch.held_at, epoch.real_size = place, size
 
     def take(self, epoch: Epoch, crew: Crew, block: bool) -> Any:
         if self.held is None:
@@ -41,7 +41,7 @@ class Finisher:
             return AGAIN
         self.held.exception()  # the wait, which Ctrl-C may end with nothing lost
         done, self.held = self.held, None
-        epoch.pinned_state, epoch.real_size = None, self._held_size
+        epoch.held_at, epoch.real_size = None, self._held_size
         if not epoch.finished or done.exception():
             self._turns += 1
             if crew.plan.lead and epoch.sampling:

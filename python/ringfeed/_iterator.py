@@ -33,7 +33,7 @@ class Batches:
         if crew.plan.finish and crew.workers:
             from ringfeed._finisher import Finisher
 
-            self._finisher = Finisher(crew.plan.finish, epoch.batches)
+            self._finisher = Finisher(crew.plan.finish, crew.plan.enter_finisher, epoch.batches)
 
     def _take(self, block: bool) -> Any:
         if self._crew is not None and not self._epoch.touched:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ringfeed._base import LoaderBase, Progress
 from ringfeed._collate import default_collate, unchanged
-from ringfeed._columns import to_numpy
+from ringfeed._columns import ARRAYS
 from ringfeed._errors import ArgumentError
 from ringfeed._iterator import Batches
 from ringfeed._plan import Plan, check_own_arguments, make_plan, worker_count
@@ -112,7 +112,7 @@ class DataLoader(LoaderBase):
         collate = self.collate_fn
         if collate is None and self._source is None:
             collate = unchanged if self.batch_size is None else default_collate
-        plan = make_plan(self, self._source, self._iterable, self._order(), collate=collate, convert=to_numpy)
+        plan = make_plan(self, self._source, self._iterable, self._order(), collate=collate, convert=ARRAYS)
         if plan.init and plan.sharding == "auto":
             plan.sharding = "all"
         return plan

@@ -117,6 +117,7 @@ class Plan:
     has_moved: Callable[[], bool] | None = None  # whether the memory that `source` reads is no longer where it was
     lead: int | None = None  # the sampler is to be exactly this far ahead
     finish: Callable[[Any], Any] | None = None  # done to each batch, off the caller's thread if there are workers
+    enter_finisher: Callable[[], None] | None = None  # done first, on that thread
     salt: int = field(init=False)  # keeps apart the random numbers of ranks that the loader knows nothing of
 
     def __post_init__(self) -> None:

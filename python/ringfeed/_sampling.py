@@ -15,6 +15,7 @@ from ringfeed._job import is_stateful, next_items
 
 _PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
 _LARGEST = 1 << 63
+_END = object()
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Order:
     drop_last: bool
     batched: bool  # a draw, after any grouping, is a batch of indices
     arrays: Callable[[], Iterator[Any]] | None = None  # the same draws, made quicker as arrays of int64
+    is_stock: bool = False  # torch's own, which are done with the global generators once they have given an index
 
     def innermost(self) -> Any:
         sampler: Any = self.sampler
@@ -139,10 +141,11 @@ class Sampling:
         assert iterator is not None
         if order.arrays:
             return next(iterator, None)
-        taken = list(next_items(iterator, order.group or 1))
-        if len(taken) < (order.group or 1 if order.drop_last else 1):
-            return None
-        return self._encode(taken if order.group else taken[0], order.batched)
+        if not order.group:
+            drawn = next(iterator, _END)
+            return None if drawn is _END else self._encode(drawn, order.batched)
+        taken = list(next_items(iterator, order.group))
+        return None if len(taken) < (order.group if order.drop_last else 1) else self._encode(taken, order.batched)
 
     def _draw(self) -> Any:
         if not self._places:
@@ -161,7 +164,7 @@ class Sampling:
         if self._ended:
             return None
         starts = not self._places
-        apart = (self._key is not None and (starts or not self.order.arrays)) or (starts and self._saved)
+        apart = (self._key is not None and (starts or not self.order.is_stock)) or (starts and self._saved)
         if not apart:
             return self._draw()
         with _seeds.preserved():

@@ -28,11 +28,9 @@ def seed_all(seed: int) -> None:
 
 
 def seed_worker(base_seed: int, worker: int) -> None:
-    """As torch seeds its own workers."""
+    """As torch seeds these two in its own workers."""
     random.seed(base_seed + worker)
     np.random.seed(np.random.SeedSequence([worker, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
-    if torch_generator() is not None:
-        sys.modules["torch"].manual_seed(base_seed + worker)
 
 
 @contextmanager

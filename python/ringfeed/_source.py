@@ -4,14 +4,15 @@ import json
 import operator
 import os
 import random
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, final
 
 import numpy as np
 
 from ringfeed import _core, _seeds, _worker
-from ringfeed._columns import Columns, Convert, Field, Layout, summary_of, to_value
-from ringfeed._errors import Error
+from ringfeed._columns import VALUES, Columns, Convert, Field, Layout, summary_of
+from ringfeed._errors import SampleError
 
 
 @final
@@ -80,21 +81,24 @@ class Source:
     def _columns(self, convert: Convert) -> Columns:
         return Columns(self.fields, self._layout, self._stacked, convert)
 
-    def _read(self, options: dict[str, Any], draw: Callable[[int], Any] | None) -> Iterator[Any]:
-        loader, columns = _core.open_loader(self._handle, options, draw, None), self._columns(to_value)
-        while True:
-            try:
-                with _seeds.preserved():
-                    batch = loader.next(True)
-            except Error as error:
-                raise _worker.mailbox.find(error) or error from None
-            if not isinstance(batch, _core.Batch):
-                return
+    def _here(self, read: Callable[..., Any], *arguments: Any) -> Any:
+        """Makes a call that reads the source in this process, where a transform would seed the caller's generators."""
+        if not self._runs_python:
+            return read(*arguments)
+        try:
+            with _seeds.preserved():
+                return read(*arguments)
+        except SampleError as error:
+            raise _worker.mailbox.find(error) or error from None
+
+    def _read(self, options: dict[str, Any]) -> Iterator[Any]:
+        loader, columns = _core.open_loader(self._handle, options, None, None), self._columns(VALUES)
+        while (batch := self._here(loader.next, True)) is not None:
             yield from columns.samples(batch)
 
     def __iter__(self) -> Iterator[Any]:
         """The samples in the order of the files, read in this process."""
-        return self._read({"batch_size": 64, "shards": 1}, None)
+        return self._read({"batch_size": 64, "shards": 1})
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """Samples by index, for use within a Python dataset. Built-in augmentations are seeded from `random`."""
@@ -104,10 +108,36 @@ class Source:
             asked = [range(len(self))[operator.index(index)] for index in indices]
         except IndexError:
             raise IndexError(f"an index is outside a source of {len(self)} samples") from None
-        return list(self._read({"seed": random.getrandbits(64)}, lambda position: None if position else asked))
+        picker = _pickers.pop(self, None) or _Picker(self)  # taken out, so that no other thread has it meanwhile
+        batch = self._here(picker.pick, asked)
+        _pickers[self] = picker
+        for oldest in _pickers.keyrefs()[:-_MOST_PICKERS]:
+            _pickers.pop(oldest() or self, None)
+        return picker.columns.samples(batch)
 
     def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]
+
+
+class _Picker:
+    """A loader in this process that gives whichever samples it is asked for."""
+
+    def __init__(self, source: Source) -> None:
+        self.columns = source._columns(VALUES)
+        asked: list[list[int]] = []
+        self._asked = asked
+        self._loader = _core.open_loader(source._handle, {}, lambda position: asked.pop() if asked else None, None)
+
+    def pick(self, indices: list[int]) -> Any:
+        self._asked[:] = [indices]
+        self._loader.set_epoch(random.getrandbits(62))  # it keys the samples' random streams
+        return self._loader.next(True)
+
+
+# Those of the sources that were indexed last. Each holds a descriptor, and a dataset may have thousands of sources.
+_MOST_PICKERS = 8
+_pickers: weakref.WeakKeyDictionary[Source, _Picker] = weakref.WeakKeyDictionary()
+os.register_at_fork(after_in_child=_pickers.clear)
 
 
 def make_source(

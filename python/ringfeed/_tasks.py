@@ -6,8 +6,8 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
-from ringfeed import _core, _files, _seeds, _worker
-from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
+from ringfeed import _core, _files
+from ringfeed._errors import ArgumentError, Error, FileError, FormatError, warn
 from ringfeed._paths import Path, encoded, telling_missing
 from ringfeed._plan import AUTO, choice
 from ringfeed._source import Source, checked_source, options_text
@@ -51,11 +51,7 @@ class _Task:
         """A source that runs Python is read in this process, since a task's forks know nothing of the interpreter."""
         if source._runs_python:
             self.settings["workers"] = 0
-        with _seeds.preserved() if source._runs_python else contextlib.nullcontext():
-            try:
-                samples: int = self.run(call, source._handle, *arguments)
-            except SampleError as error:
-                raise _worker.mailbox.find(error) or error from None
+        samples: int = source._here(self.run, call, source._handle, *arguments)
         self.progress(samples)
         return samples
 

@@ -95,6 +95,9 @@ class _WorkerInfo(worker.WorkerInfo):
 
 def enter_worker(seed: int, dataset: Any) -> None:
     torch.set_num_threads(1)
+
+    # torch.manual_seed() records a stack for each kind of accelerator, which is a quarter of a worker's start.
+    (torch.default_generator if torch._C._get_accelerator().type == "cpu" else torch).manual_seed(seed)
     worker._worker_info = _WorkerInfo(seed, dataset)
     if collate.default_collate_fn_map.get(torch.Tensor) is _torch_collate:
         collate.default_collate_fn_map[torch.Tensor] = _stack

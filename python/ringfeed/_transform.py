@@ -10,6 +10,7 @@ import numpy as np
 from ringfeed import _core, _seeds, _worker
 from ringfeed._columns import VARIABLE, Field, Layout, arrange, is_string, to_value
 from ringfeed._errors import ArgumentError
+from ringfeed._plan import choice
 from ringfeed._source import Source, checked_source, make_source
 from ringfeed._weak import weakly
 
@@ -68,6 +69,7 @@ def _with_classes(field: Field, value: Any, given: list[tuple[Field, Any]]) -> F
 class Transform:
     def __init__(self, function: Callable[[Any], Any], given: tuple[Field, ...], layout: Layout, first: Any) -> None:
         self._function, self._given, self._given_layout = function, given, layout
+        self._given_names = [field.name for field in given]
         before = list(
             zip(given, first.values() if layout == "dict" else first if layout == "list" else [first], strict=True)
         )
@@ -84,7 +86,7 @@ class Transform:
                 values[index] = to_value(value, field)
             elif value is not None and field.json:
                 values[index] = json.loads(value)
-        return arrange(tuple(values), self._given, self._given_layout)
+        return arrange(tuple(values), self._given_names, self._given_layout)
 
     def __call__(self, values: list[Any], seed: int) -> list[Any] | str:
         """The values to store, or why the sample is bad."""
@@ -114,6 +116,6 @@ def transform(source: Source, function: Callable[[Any], Any]) -> Source:
     """
     if not checked_source(source).replayable:
         raise ArgumentError("a source that can be read only once has no first sample to spare for a transform")
-    for first in source._read({"shards": 1, "on_error": 1}, None):
+    for first in source._read({"shards": 1, "on_error": choice("on_error", "skip")}):
         return _transformed(source, Transform(function, source.fields, source._layout, first))
     raise ArgumentError("the source is empty, so the types that the transform gives cannot be found")

@@ -4,12 +4,13 @@ import json
 import os
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import flat, plain, take
+from support import descriptors, flat, plain, take
 from torch.utils import data
 
 import ringfeed
@@ -256,3 +257,45 @@ def test_the_batches_of_a_mix_do_not_depend_on_the_workers(transformed):
     source = ringfeed.transform(source, dict) if transformed else source
     first, *others = (plain(list(ringfeed.DataLoader(source, 7, True, seed=1, num_workers=n))) for n in (0, 2, "auto"))
     assert others == [first, first]
+
+
+def test_indexing_is_seeded_from_random_and_holds_few_descriptors(tmp_path):
+    (tmp_path / "cat").mkdir()
+    Image.fromarray(np.arange(192, dtype=np.uint8).reshape(8, 8, 3)).save(tmp_path / "cat" / "a.png")
+    source = ringfeed.open(tmp_path, crop="random_resized", size=4)
+
+    def crops():
+        random.seed(1)
+        return [source[0]["image"].tobytes() for _ in range(8)]
+
+    assert crops() == crops() and len(set(crops())) > 1
+    before, many = descriptors(), [numbers(n, n + 1) for n in range(50)]
+    assert [each[0]["n"] for each in many] == list(range(50))
+    assert descriptors() <= before + 8
+    del many
+    assert descriptors() <= before
+
+
+def test_a_source_is_indexed_from_threads_and_from_workers():
+    source = numbers(0, 400)
+    with ThreadPoolExecutor(4) as pool:
+        assert [sample["n"] for sample in pool.map(source.__getitem__, range(400))] == list(range(400))
+    within = data.ConcatDataset([source])  # whose workers inherit what indexing has opened
+    assert flat(batch["n"] for batch in ringfeed.DataLoader(within, 8, num_workers=2)) == list(range(400))
+    assert source[7]["n"] == 7 and source.__getitems__([]) == []
+
+
+@pytest.mark.parametrize(
+    "arguments, shared, depth",
+    [
+        ({}, False, None),
+        ({}, True, 4),
+        ({"prefetch_factor": 2}, False, 4),
+        ({"generator": torch.Generator()}, False, 4),
+    ],
+)
+def test_torchs_depth_is_kept_wherever_it_could_show(arguments, shared, depth):
+    rows = data.TensorDataset(torch.arange(500).share_memory_() if shared else torch.arange(500))
+    loader = ringfeed.torch.DataLoader(rows, 2, True, num_workers=2, **arguments)
+    assert len(list(loader)) == 250
+    assert loader.stats().prefetch == depth if depth else loader.stats().prefetch > 4

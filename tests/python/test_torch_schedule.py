@@ -155,7 +155,7 @@ def test_a_data_pipe_is_sharded_and_shuffled_as_by_torch(workers, persistent):
 
 @pytest.mark.parametrize("factor", [1, 2])
 def test_pinning_is_off_the_training_thread_and_keeps_the_schedule(monkeypatch, factor):
-    pinned_on = set()
+    pinned_on, entered = set(), []
 
     def pin(tensor):
         pinned_on.add(threading.current_thread())
@@ -163,7 +163,7 @@ def test_pinning_is_off_the_training_thread_and_keeps_the_schedule(monkeypatch, 
 
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
-    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda index: None)
+    monkeypatch.setattr(torch.accelerator, "set_device_index", entered.append)
     monkeypatch.setattr(torch.Tensor, "pin_memory", pin)
     runs = []
     for kind in LOADERS:
@@ -174,8 +174,10 @@ def test_pinning_is_off_the_training_thread_and_keeps_the_schedule(monkeypatch, 
     assert pinned_on and threading.main_thread() not in pinned_on
 
     first, second = (ringfeed.torch.DataLoader(range(9), num_workers=2, pin_memory=True, seed=1) for _ in range(2))
+    entered.clear()
     batches = iter(first)
     head = [next(batches).item() for _ in range(4)]
+    assert entered == [0]
     second.load_state_dict(first.state_dict())
     assert head + [batch.item() for batch in second] == [index + 0.5 for index in range(9)]
 

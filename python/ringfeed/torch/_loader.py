@@ -19,11 +19,10 @@ from ringfeed.torch import _lightning, _native, _pipes
 T_co = TypeVar("T_co", covariant=True)
 
 
-def _pin(device_index: int | None, batch: Any) -> Any:
-    if device_index is not None:  # on a thread of its own, which would otherwise start a context on device 0
-        torch.set_num_threads(1)
-        torch.accelerator.set_device_index(device_index)
-    return _utils.pin_memory.pin_memory(batch)  # type: ignore[no-untyped-call]
+def _enter_device(index: int) -> None:
+    """In the thread that pins, which would otherwise start a context on device 0."""
+    torch.set_num_threads(1)
+    torch.accelerator.set_device_index(index)
 
 
 class DataLoader(LoaderBase, data.DataLoader[T_co]):
@@ -96,6 +95,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         vars(self).update({name: given[name] for name in OWN_ARGUMENTS})
         self.shuffle, self.world_size, self.steps_per_epoch = shuffle, world_size, steps_per_epoch
         self._has_sampler = sampler is not None or batch_sampler is not None
+        self._has_depth = prefetch_factor is not None
         self._progress = Progress()
         if not self._follows_torch():
             self.prefetch_factor = prefetch_factor  # left out, the depth follows what a batch costs
@@ -115,18 +115,18 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             return None
         batches: Any = self.batch_sampler
         if batches is None:
-            return Order(self.sampler, None, False, batched=False)
+            return Order(self.sampler, None, False, batched=False, is_stock=_native.is_stock(self.sampler))
         if type(batches) is not data.BatchSampler:
             return Order(batches, None, False, batched=True)
         grouped = batches.sampler, batches.batch_size, batches.drop_last
         arrays = partial(_native.index_arrays, *grouped) if _native.has_arrays(batches.sampler) else None
-        return Order(*grouped, batched=True, arrays=arrays)
+        return Order(*grouped, batched=True, arrays=arrays, is_stock=_native.is_stock(batches.sampler))
 
     def _source(self, order: Order | None) -> Source | None:
         source = _native.source_in(self.dataset)
         if source is not None or self.collate_fn is not data.default_collate or self.batch_sampler is None:
             return source
-        if order and not (order.group and type(order.sampler) in _native.STOCK_SAMPLERS):
+        if order and not (order.group and order.is_stock):
             return None
         if _utils.collate.default_collate_fn_map.get(torch.Tensor) is not _utils.collate.collate_tensor_fn:
             return None
@@ -141,7 +141,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         source = self._source(order)
         plain = source is not None and self.collate_fn in (data.default_collate, data.default_convert)
         collate = None if plain else self.collate_fn
-        plan = make_plan(self, source, self._is_iterable(), order, collate=collate, convert=_native.to_tensor)
+        plan = make_plan(self, source, self._is_iterable(), order, collate=collate, convert=_native.TENSORS)
         if plan.init and _lightning.only_seeds(plan.init):
             plan.init = plan.init if source is None else None
         elif plan.init and plan.sharding == "auto":
@@ -150,14 +150,24 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             plan.has_moved = _native.watch_memory(self.dataset)
         if _pipes.is_pipe(self.dataset):
             self._plan_pipe(plan)
-        if self._follows_torch():
+        if self._follows_torch() and self._may_run_free(plan):
+            plan.options |= {"prefetch": None, "within_epoch": True}
+        elif self._follows_torch():
             plan.lead = plan.options["prefetch"]
             plan.options |= {"round_robin": self.in_order and plan.workers > 0, "within_epoch": True}
         if self.pin_memory and torch.accelerator.is_available():
-            plan.finish = partial(_pin, torch.accelerator.current_device_index() if plan.workers else None)
+            plan.finish = _utils.pin_memory.pin_memory
+            if plan.workers:
+                plan.enter_finisher = partial(_enter_device, torch.accelerator.current_device_index())
             if plan.lead:
                 plan.options["prefetch"] = max(plan.lead - 1, 1)  # the other one is being pinned
         return plan
+
+    def _may_run_free(self, plan: Plan) -> bool:
+        """Whether nothing can tell which worker loads a batch, or how far ahead. Lockstep costs a wake for each."""
+        if plan.source is None or plan.source._runs_python or plan.init or self._has_depth or not plan.order:
+            return False
+        return bool(plan.order.arrays) and plan.order.generator() is None and not _native.is_shared(self.dataset)
 
     def _plan_pipe(self, plan: Plan) -> None:
         settings = _pipes.PipeSettings(*(process_group_ranks() if self.world_size is None else (0, 1)))

@@ -8,14 +8,13 @@ import torch
 from torch.utils import data
 
 from ringfeed import _core
-from ringfeed._columns import Array, Field
+from ringfeed._columns import Array, Convert, Field
 from ringfeed._combine import subset
 from ringfeed._errors import Error
 from ringfeed._source import Source, make_source
 from ringfeed._tensors import is_dense
 
-# Their indices are plain numbers from 0 up.
-STOCK_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
+_STOCK_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
 
 
 class Stream(data.IterableDataset[Any]):
@@ -32,7 +31,7 @@ def source_in(dataset: Any) -> Source | None:
     return dataset if isinstance(dataset, Source) else dataset.source if type(dataset) is Stream else None
 
 
-def to_tensor(array: Array, field: Field, nulls: Array | None) -> torch.Tensor:
+def _to_tensor(array: Array, field: Field, nulls: Array | None) -> torch.Tensor:
     """A tensor has no mask, so a batch of whole numbers with some missing becomes float64, with NaN for those."""
     tensor = torch.from_numpy(array)
     if field.dtype == "bfloat16":
@@ -41,6 +40,9 @@ def to_tensor(array: Array, field: Field, nulls: Array | None) -> torch.Tensor:
         tensor = tensor if tensor.is_floating_point() else tensor.double()
         tensor[torch.from_numpy(nulls)] = torch.nan
     return tensor
+
+
+TENSORS = Convert(_to_tensor, torch.from_numpy)
 
 
 def _tensors_as_source(tensors: tuple[Any, ...]) -> Source | None:
@@ -74,15 +76,28 @@ def as_source(dataset: Any) -> Source | None:
         return None
 
 
-def watch_memory(dataset: Any) -> Callable[[], bool] | None:
-    """share_memory_() and resize_() free the memory that as_source() reads. A forked worker keeps its own copy."""
+def _storages(dataset: Any) -> list[torch.UntypedStorage]:
     while type(dataset) is data.Subset:
         dataset = dataset.dataset
-    if type(dataset) is not data.TensorDataset:
+    return [tensor.untyped_storage() for tensor in dataset.tensors] if type(dataset) is data.TensorDataset else []
+
+
+def is_shared(dataset: Any) -> bool:
+    """Whether the workers of as_source() would see the loop's changes to the data."""
+    return any(storage.is_shared() for storage in _storages(dataset))
+
+
+def watch_memory(dataset: Any) -> Callable[[], bool] | None:
+    """share_memory_() and resize_() free the memory that as_source() reads. A forked worker keeps its own copy."""
+    if not (storages := _storages(dataset)):
         return None
-    storages = [tensor.untyped_storage() for tensor in dataset.tensors]
     addresses = [storage.data_ptr() for storage in storages]
     return lambda: [storage.data_ptr() for storage in storages] != addresses
+
+
+def is_stock(sampler: Any) -> bool:
+    """The indices of these are plain numbers from 0 up."""
+    return type(sampler) in _STOCK_SAMPLERS
 
 
 def has_arrays(sampler: Any) -> bool:

@@ -17,7 +17,7 @@ typedef struct {
     char decimal; /* or 0 */
     bool short_rows, totals_are_settled;
     const char *encoding;
-    const cJSON *names, *missing;
+    const cJSON *names, *null_values;
     uint64_t infer_bytes;
 } csv_settings;
 

@@ -104,7 +104,7 @@ static void note_cell(const survey *s, column_notes *c, csv_cell cell)
     cell_number n[MARK_COUNT];
     number_form forms[MARK_COUNT];
 
-    if (cell.size == 0 || (settings->missing && rfi_csv_is_missing(settings, cell)))
+    if (cell.size == 0 || (settings->null_values && rfi_csv_is_missing(settings, cell)))
         return;
     for (int m = 0; m < MARK_COUNT; m++)
         forms[m] = csv_number(cell, style_with_point(marks[m]), &n[m]);

@@ -23,7 +23,7 @@ enum {
     SHORT_ROWS,
     TRIM,
     DECIMAL,
-    MISSING,
+    NULL_VALUES,
     INFER_BYTES,
     MAX_RECORD_BYTES,
     MAX_MAP_BYTES
@@ -44,7 +44,7 @@ static const option options[] = {
     [SHORT_ROWS] = {.name = "short_rows", .type = OPTION_FLAG},
     [TRIM] = {.name = "trim", .type = OPTION_FLAG},
     [DECIMAL] = {.name = "decimal", .type = OPTION_TEXT},
-    [MISSING] = {.name = "missing", .type = OPTION_NAMES},
+    [NULL_VALUES] = {.name = "null_values", .type = OPTION_NAMES},
     [INFER_BYTES] = {"infer_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 4 * MIB},
     [MAX_RECORD_BYTES] = {"max_record_bytes", OPTION_COUNT, .least = 1, .most = 2047 * MIB, .fallback = 64 * MIB},
     [MAX_MAP_BYTES] = TABLE_MAX_MAP_BYTES,
@@ -118,7 +118,7 @@ static rf_status read_settings(csv_source *source, rf_error *error)
         .totals_are_settled = given(source, SKIP_PREFIX),
         .encoding = cJSON_GetStringValue(given(source, ENCODING)),
         .names = given(source, NAMES),
-        .missing = given(source, MISSING),
+        .null_values = given(source, NULL_VALUES),
         .infer_bytes = option_count(source->options, &options[INFER_BYTES])};
     if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `decimal` must be \".\" or \",\", not \"%s\"", decimal);

@@ -26,13 +26,13 @@ bool rfi_csv_is_missing(const csv_settings *s, csv_cell cell)
     static const char *const usual[] = {"na", "nan", "null", "none"};
     static const char *const marks[] = {"N/A", "n/a", "#N/A", "<NA>", "\\N", "?"};
 
-    for (const cJSON *mark = s->missing ? s->missing->child : NULL; mark; mark = mark->next)
+    for (const cJSON *mark = s->null_values ? s->null_values->child : NULL; mark; mark = mark->next)
         if (cell_equals(cell, mark->valuestring))
             return true;
-    for (size_t i = 0; !s->missing && i < COUNT_OF(usual); i++)
+    for (size_t i = 0; !s->null_values && i < COUNT_OF(usual); i++)
         if (cell_spells(cell, usual[i]))
             return true;
-    for (size_t i = 0; !s->missing && i < COUNT_OF(marks); i++)
+    for (size_t i = 0; !s->null_values && i < COUNT_OF(marks); i++)
         if (cell_equals(cell, marks[i]))
             return true;
     return false;
@@ -73,7 +73,7 @@ static rf_status write_string(const transfer *t, rf_dtype dtype)
     const csv_cell cell = s->trim && !t->cell.quoted ? cell_trimmed(t->cell) : t->cell;
     rf_sample *rows = t->writer->rows;
 
-    if (s->missing && rfi_csv_is_missing(s, cell_trimmed(cell)))
+    if (s->null_values && rfi_csv_is_missing(s, cell_trimmed(cell)))
         return write_null(t);
     if (dtype == RF_TEXT && !utf8_is_valid(cell.text, cell.size))
         return refuse_cell(t, "not UTF-8", "set the option `encoding`, such as to \"cp1252\" for Western Windows");
@@ -104,9 +104,10 @@ static rf_status refuse_number(const transfer *t, number_form form)
         return refuse_cell(t, "not written as the first rows' numbers are", "set the option `decimal`");
     if (form == NOT_A_NUMBER)
         return refuse_cell(t, NULL,
-                           t->use->width ? "if it stands for no value, list it in the option `missing`"
-                                         : "if it stands for no value, list it in the option `missing`, or else make "
-                                           "the column text with `types`");
+                           t->use->width
+                               ? "if it stands for no value, list it in the option `null_values`"
+                               : "if it stands for no value, list it in the option `null_values`, or else make "
+                                 "the column text with `types`");
     return refuse_cell(t, NULL,
                        t->use->width ? "see the option `stack_type`"
                                      : "give the column another type with the option `types`, or raise `infer_bytes`");
@@ -120,7 +121,7 @@ static rf_status write_unusual_number(const transfer *t, rf_dtype dtype, void *t
     const bool missing = cell.size == 0 || rfi_csv_is_missing(&source->settings, cell);
     cell_number n;
 
-    if (missing && (source->settings.missing || !dtype_is_real(dtype) || !cell_spells(cell, "nan")))
+    if (missing && (source->settings.null_values || !dtype_is_real(dtype) || !cell_spells(cell, "nan")))
         return write_missing(t, dtype, to);
 
     number_form form = rfi_csv_number(cell, source->style, &n);
@@ -164,7 +165,7 @@ rf_status rfi_csv_write(const csv_writer *w, const csv_file *f, const csv_record
     const csv_source *source = w->source;
     const table_layout *layout = &source->layout;
     const int point = source->style.point;
-    const bool plain = !source->settings.missing; /* a number such as -999 may be listed there */
+    const bool plain = !source->settings.null_values; /* a number such as -999 may be listed there */
 
     if (r->fault || r->filled > f->width || (r->count < f->width && !source->settings.short_rows))
         return refuse_record(source, f, r, error);

@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         "{\"mode\":\"map\"}",
         "{\"format\":\"csv\",\"stack\":\"*\",\"header\":false,\"short_rows\":true}",
         "{\"format\":\"csv\",\"escape\":\"\\\\\",\"skip_prefix\":\"#\",\"trim\":true,\"header\":2}",
-        "{\"format\":\"csv\",\"multiline\":false,\"missing\":[\"-1\"],\"keep_empty_rows\":true}",
+        "{\"format\":\"csv\",\"multiline\":false,\"null_values\":[\"-1\"],\"keep_empty_rows\":true}",
         "{\"encoding\":\"cp932\",\"decimal\":\",\",\"skip_rows\":1,\"mode\":\"map\"}",
         "{\"format\":\"csv\",\"quote\":\"\",\"separator\":\" \",\"max_record_bytes\":40,\"infer_bytes\":9}",
         "{\"format\":\"csv\",\"names\":[\"a\",\"b\",\"c\"],\"types\":{\"a\":\"int8\",\"b\":\"bytes\",\"c\":\"bool\"}}",

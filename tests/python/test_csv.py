@@ -102,3 +102,10 @@ def test_a_file_behind_a_url_is_split_as_one_on_disk(tmp_path, cat):
     (tmp_path / "a.csv").write_bytes(text.encode())
     with Server(tmp_path) as server:
         assert cat(f"{server.url}/a.csv", "--workers", 3) == cat(tmp_path / "a.csv", "--workers", 3)
+
+
+@pytest.mark.parametrize("text", ["cat,red\ndog,blue\nfox,green\n", "n\n1\nOnce\n7\n"])
+def test_a_first_row_of_words_is_names_and_a_word_among_few_numbers_text_as_in_pandas(tmp_path, cat, text):
+    (tmp_path / "a.csv").write_text(text)
+    expected = pd.read_csv(tmp_path / "a.csv").to_dict("records")
+    assert sorted(cat(tmp_path / "a.csv"), key=str) == sorted(expected, key=str)

@@ -104,7 +104,7 @@ START_TEST(each_table_is_read_by_the_stated_rule)
         /* Text stays as it is, and only numbers go missing by themselves. */
         {"t,n\nnull,null\n,\\N\n NA ,?\nx\\y`,1\n", "",
          "`t`:`null`,`n`:null|`t`:``,`n`:null|`t`:` NA `,`n`:null|`t`:`x\\\\y\\``,`n`:1|"},
-        {"t,n\n-999,1\nx,-999\n,2\n", "`missing`:[`-999`,``]", "`t`:null,`n`:1|`t`:`x`,`n`:null|`t`:null,`n`:2|"},
+        {"t,n\n-999,1\nx,-999\n,2\n", "`null_values`:[`-999`,``]", "`t`:null,`n`:1|`t`:`x`,`n`:null|`t`:null,`n`:2|"},
         {"t\n``\n`a``\r\nb`\n", "", "`t`:``|`t`:`a\\`\\r\\nb`|"},
         {"t,n\n a ,1\n", "`trim`:true", "`t`:`a`,`n`:1|"},
         {"t, n\n a , 1\n", "`trim`:false", "`t`:` a `,`n`:1|"},
@@ -159,7 +159,7 @@ START_TEST(a_bad_record_names_its_line_and_costs_no_other)
 {
     static const char *const cases[][3] = {
         {"#DIV/0!,x", "", "`n` holds \"#DIV/0!\", which is no int64"},
-        {"about 3,x", "", "list it in the option `missing`"},
+        {"about 3,x", "", "list it in the option `null_values`"},
         {"(3),x", "", "`n` holds \"(3)\""},
         {"2.5,x", "`infer_bytes`:20", "or raise `infer_bytes`"},
         {"007,x", "`infer_bytes`:20", "`n` holds \"007\""},

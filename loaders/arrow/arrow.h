@@ -3,6 +3,7 @@
 #define RF_LOADERS_ARROW_H
 
 #include "../table/layout.h"
+#include "base/table_reader.h"
 #include "cell.h"
 
 enum { ARROW_PAD = TABLE_OPTION_COUNT, ARROW_OPTION_COUNT };
@@ -54,6 +55,10 @@ rf_status rfi_arrow_write(arrow_run *run, rf_error *error);
 typedef struct {
     rf_arrow_spec spec; /* without its schema and lengths */
     file_part *parts;   /* in rows. They have no content unless they are of files */
+
+    /* For parts of files, in place of the spec's `open`. */
+    rf_status (*read_file)(void *state, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error);
+
     arrow_plan plan;
     uint64_t max_map_bytes;
     bytes held, held_tables; /* in map mode: every batch, and a table for each part */

@@ -3,7 +3,7 @@
 #define RF_LOADERS_ARROW_CELL_H
 
 #include "../table/value.h"
-#include "abi.h"
+#include "base/arrow_abi.h"
 #include "base/bytes.h"
 
 typedef enum {

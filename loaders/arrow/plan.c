@@ -244,5 +244,5 @@ void rfi_arrow_plan_free(arrow_plan *plan)
     rfi_layout_free(&plan->layout);
     rfi_arrow_table_free(&plan->table);
     free(plan->needed);
-    plan->needed = NULL;
+    *plan = (arrow_plan){0};
 }

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "arrow.h"
 #include "base/error.h"
 #include "base/search.h"
+#include "part.h"
 
 enum { CURSOR_VERSION = 1, ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
 
@@ -21,12 +21,8 @@ typedef struct {
 } arrow_worker;
 
 typedef struct {
-    arrow_worker *worker;
-    uint64_t part, row; /* the latter is the next to deliver */
-    uint64_t received;  /* the row after those that the stream has given */
-    struct ArrowArrayStream stream;
-    struct ArrowArray batch;
-    arrow_table *table;
+    arrow_part part;
+    bytes *scratch; /* the worker's */
     arrow_cursor cursor;
 } arrow_iterator;
 
@@ -36,168 +32,53 @@ typedef struct {
     uint64_t part, row, index; /* of its first row: in the part, and in the source */
 } held_batch;
 
-/* `row` is in the part, or RF_UNKNOWN. */
-static rf_status name_place(const arrow_source *source, uint64_t part, uint64_t row, rf_error *error)
+static arrow_part part_of(const arrow_worker *w, uint64_t index)
 {
-    const file_part *p = &source->parts[part];
-
-    if (row != RF_UNKNOWN)
-        rfi_error_prefix(error, "row %" PRIu64, p->begin + row);
-    if (p->content)
-        rfi_error_prefix(error, "%s", p->content->file->name);
-    else
-        rfi_error_prefix(error, "Arrow part %" PRIu64, part);
-    return error->status;
-}
-
-static rf_status stream_failure(arrow_iterator *it, int code, rf_error *error)
-{
-    const char *reason = it->stream.get_last_error(&it->stream);
-
-    return rf_error_set(error, it->worker->source->parts[it->part].content ? RF_ERR_FORMAT : RF_ERR_SOURCE, "%s",
-                        reason ? reason : strerror(code));
-}
-
-static rf_status bind_stream(arrow_iterator *it, rf_error *error)
-{
-    struct ArrowSchema schema = {0};
-
-    if (!it->stream.release)
-        return rf_error_set(error, RF_ERR_SOURCE, "`open` returned RF_OK, but gave no stream");
-    if (!(it->table = calloc(1, sizeof *it->table)))
-        return rfi_error_no_memory(error);
-
-    const int code = it->stream.get_schema(&it->stream, &schema);
-    if (code != 0)
-        return stream_failure(it, code, error);
-
-    const rf_status status = rfi_arrow_bind(it->table, &schema, &it->worker->source->plan, error);
-    if (schema.release)
-        schema.release(&schema);
-    return status;
-}
-
-/* Only now, since a seek comes after the part is opened, and says where the stream should begin. */
-static rf_status start_stream(arrow_iterator *it, rf_error *error)
-{
-    const arrow_source *source = it->worker->source;
-    const rf_arrow_part part = {.size = sizeof part,
-                                .index = it->part,
-                                .count = source->spec.parts,
-                                .first_row = source->spec.seekable ? it->row : 0,
-                                .columns = source->plan.needed,
-                                .column_count = source->plan.needed_count};
-
-    error->status = RF_OK;
-    it->received = part.first_row;
-
-    const rf_status status = source->spec.open(it->worker->state, &part, &it->stream, error);
-    if (status != RF_OK) {
-        it->stream.release = NULL;
-        if (rfi_error_from_callback(error, status, "open") == RF_ERR_SAMPLE)
-            error->status = RF_ERR_SOURCE;
-        return error->status;
-    }
-    return bind_stream(it, error) == RF_OK ? RF_OK : name_place(source, it->part, RF_UNKNOWN, error);
-}
-
-static void release_batch(struct ArrowArray *batch)
-{
-    if (batch->release)
-        batch->release(batch);
-    *batch = (struct ArrowArray){0};
-}
-
-static rf_status receive_batch(arrow_iterator *it, rf_error *error)
-{
-    const uint64_t length = it->worker->source->parts[it->part].length;
-
-    release_batch(&it->batch);
-
-    const int code = it->stream.get_next(&it->stream, &it->batch);
-    if (code != 0) {
-        it->batch.release = NULL;
-        return stream_failure(it, code, error);
-    }
-
-    const bool ended = !it->batch.release;
-    if (!ended && !rfi_arrow_array_matches(&it->table->root, &it->batch))
-        return rf_error_set(error, RF_ERR_SOURCE, "a batch does not have the buffers and children of its schema");
-    it->received += ended ? 0 : (uint64_t)it->batch.length;
-    if (length != RF_UNKNOWN && (ended ? it->received != length : it->received > length))
-        return rf_error_set(error, RF_ERR_FORMAT, "%" PRIu64 " rows were promised, but there are %s%" PRIu64, length,
-                            ended ? "" : "at least ", it->received);
-    if (ended && it->received < it->row)
-        return rf_error_set(error, RF_ERR_STATE, "the saved place is past the end; has the data changed?");
-    return ended ? RF_END : RF_OK;
-}
-
-/* Gets the batch that holds the next row. */
-static rf_status advance(arrow_iterator *it, rf_error *error)
-{
-    rf_status status = it->table ? RF_OK : start_stream(it, error);
-
-    while (status == RF_OK && it->received <= it->row)
-        if ((status = receive_batch(it, error)) < 0)
-            name_place(it->worker->source, it->part, it->row, error);
-    return status;
-}
-
-static void free_table(arrow_table *table)
-{
-    if (table)
-        rfi_arrow_table_free(table);
-    free(table);
-}
-
-static void stop_stream(arrow_iterator *it)
-{
-    release_batch(&it->batch);
-    if (it->stream.release)
-        it->stream.release(&it->stream);
-    free_table(it->table);
+    return (arrow_part){.source = w->source, .state = w->state, .index = index};
 }
 
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
+    arrow_worker *w = context;
     arrow_iterator *it = malloc(sizeof *it);
 
     if (!it)
         return rfi_error_no_memory(error);
-    *it = (arrow_iterator){.worker = context, .part = shard->part};
+    *it = (arrow_iterator){.part = part_of(w, shard->part), .scratch = &w->scratch};
     *iterator = it;
     return RF_OK;
 }
 
 static void close_part(void *iterator)
 {
-    stop_stream(iterator);
+    rfi_arrow_part_close(&((arrow_iterator *)iterator)->part);
     free(iterator);
 }
 
 static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
 {
     arrow_iterator *it = iterator;
+    arrow_part *part = &it->part;
     const size_t room = min_u64(*count, ROWS_AT_ONCE);
     rf_error error;
-    rf_status status = advance(it, &error);
+    rf_status status = rfi_arrow_part_advance(part, &error);
 
     *count = 0;
     if (status == RF_OK) {
-        const uint64_t left = it->received - it->row;
-        arrow_run run = {.plan = &it->worker->source->plan,
-                         .table = it->table,
-                         .batch = &it->batch,
-                         .first = it->batch.length - (int64_t)left,
+        const uint64_t left = part->batch_end - part->row;
+        arrow_run run = {.plan = &part->source->plan,
+                         .table = part->table,
+                         .batch = &part->batch,
+                         .first = part->batch.length - (int64_t)left,
                          .count = min_u64(room, left),
                          .rows = rows,
-                         .scratch = &it->worker->scratch};
+                         .scratch = it->scratch};
 
         status = rfi_arrow_write(&run, &error);
         *count = run.count;
-        it->row += run.count;
+        part->row += run.count;
         if (status == RF_ERR_SAMPLE)
-            name_place(it->worker->source, it->part, it->row++, &error);
+            rfi_arrow_name_place(part->source, part->index, part->row++, &error);
     }
     return status < 0 ? rf_sample_fail(rows, status, "%s", error.message) : status;
 }
@@ -207,7 +88,7 @@ static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_erro
     arrow_iterator *it = iterator;
 
     (void)error;
-    it->cursor = (arrow_cursor){.row = htole64(it->row), .version = htole64(CURSOR_VERSION)};
+    it->cursor = (arrow_cursor){.row = htole64(it->part.row), .version = htole64(CURSOR_VERSION)};
     *cursor = &it->cursor;
     *size = sizeof it->cursor;
     return RF_OK;
@@ -215,16 +96,16 @@ static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_erro
 
 static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
 {
-    arrow_iterator *it = iterator;
+    arrow_part *part = &((arrow_iterator *)iterator)->part;
     arrow_cursor saved = {0};
 
     if (size == sizeof saved)
         memcpy(&saved, cursor, size);
-    it->row = le64toh(saved.row);
-    if (le64toh(saved.version) == CURSOR_VERSION && it->row <= it->worker->source->parts[it->part].length)
+    part->row = le64toh(saved.row);
+    if (le64toh(saved.version) == CURSOR_VERSION && part->row <= part->source->parts[part->index].length)
         return RF_OK;
     rf_error_set(error, RF_ERR_STATE, "the saved place is not one in this table");
-    return name_place(it->worker->source, it->part, RF_UNKNOWN, error);
+    return rfi_arrow_name_place(part->source, part->index, RF_UNKNOWN, error);
 }
 
 static rf_status open_map_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
@@ -293,7 +174,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
         for (run.count = 1; run.count < most && indices[run.at + run.count] == index + run.count;)
             run.count++;
         if (rfi_arrow_write(&run, &error) != RF_OK) {
-            name_place(w->source, held->part, held->row + first + run.count, &error);
+            rfi_arrow_name_place(w->source, held->part, held->row + first + run.count, &error);
             return rf_sample_fail(rows, error.status, "%s", error.message);
         }
     }
@@ -304,39 +185,42 @@ typedef struct {
     uint64_t rows, size;
 } held_total;
 
-static rf_status hold_batch(arrow_source *source, arrow_iterator *it, held_total *total, rf_error *error)
+static rf_status hold_batch(arrow_source *source, arrow_part *part, held_total *total, rf_error *error)
 {
-    const held_batch held = {
-        .batch = it->batch, .table = it->table, .part = it->part, .row = it->row, .index = total->rows + it->row};
+    const held_batch held = {.batch = part->batch,
+                             .table = part->table,
+                             .part = part->index,
+                             .row = part->row,
+                             .index = total->rows + part->row};
 
-    total->size += rfi_arrow_array_bytes(&it->table->root, &it->batch);
+    total->size += rfi_arrow_array_bytes(&part->table->root, &part->batch);
     if (total->size > source->max_map_bytes) {
         rf_error_set(error, RF_ERR_UNSUPPORTED,
                      "map mode keeps the chosen columns in memory, and they pass %" PRIu64
                      " bytes; set mode=iterable, choose fewer with `fields`, or raise `max_map_bytes`",
                      source->max_map_bytes);
-        return name_place(source, it->part, it->row, error);
+        return rfi_arrow_name_place(source, part->index, part->row, error);
     }
     if (!rfi_bytes_append(&source->held, &held, sizeof held))
         return rfi_error_no_memory(error);
-    it->batch.release = NULL;
-    it->row = it->received;
+    part->batch.release = NULL;
+    part->row = part->batch_end;
     return RF_OK;
 }
 
-static rf_status hold_part(arrow_source *source, arrow_worker *w, uint64_t part, held_total *total, rf_error *error)
+static rf_status hold_part(arrow_source *source, arrow_part part, held_total *total, rf_error *error)
 {
-    arrow_iterator it = {.worker = w, .part = part};
     rf_status status;
 
-    while ((status = advance(&it, error)) == RF_OK && (status = hold_batch(source, &it, total, error)) == RF_OK)
+    while ((status = rfi_arrow_part_advance(&part, error)) == RF_OK &&
+           (status = hold_batch(source, &part, total, error)) == RF_OK)
         continue;
-    total->rows += it.row;
-    if (rfi_bytes_append(&source->held_tables, &it.table, sizeof(arrow_table *)))
-        it.table = NULL;
-    else
+    total->rows += part.row;
+    if (part.table && rfi_bytes_append(&source->held_tables, &part.table, sizeof(arrow_table *)))
+        part.table = NULL;
+    else if (status >= 0)
         status = rfi_error_no_memory(error);
-    stop_stream(&it);
+    rfi_arrow_part_close(&part);
     return status == RF_END ? RF_OK : status;
 }
 
@@ -351,7 +235,7 @@ static rf_status hold_parts(arrow_source *source, uint64_t *length, rf_error *er
     if (status != RF_OK)
         return rfi_error_from_callback(error, status, "worker_open");
     for (uint64_t part = 0; status == RF_OK && part < source->spec.parts; part++)
-        status = hold_part(source, worker, part, &total, error);
+        status = hold_part(source, part_of(worker, part), &total, error);
     close_worker(worker);
     *length = total.rows;
     return status;
@@ -360,9 +244,13 @@ static rf_status hold_parts(arrow_source *source, uint64_t *length, rf_error *er
 void rfi_arrow_source_free(arrow_source *source)
 {
     for (size_t i = 0; i < source->held.size / sizeof(held_batch); i++)
-        release_batch(&((held_batch *)source->held.data)[i].batch);
-    for (size_t i = 0; i < source->held_tables.size / sizeof(arrow_table *); i++)
-        free_table(((arrow_table **)source->held_tables.data)[i]);
+        arrow_batch_release(&((held_batch *)source->held.data)[i].batch);
+    for (size_t i = 0; i < source->held_tables.size / sizeof(arrow_table *); i++) {
+        arrow_table *table = ((arrow_table **)source->held_tables.data)[i];
+
+        rfi_arrow_table_free(table);
+        free(table);
+    }
     rfi_bytes_free(&source->held);
     rfi_bytes_free(&source->held_tables);
     rfi_arrow_plan_free(&source->plan);

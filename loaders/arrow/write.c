@@ -54,23 +54,38 @@ static bool narrow_reals(const char *from, size_t count, float *to, size_t strid
     return finite;
 }
 
-/* The common cases, at the speed of memory. False leaves it to the general one. */
-static bool copy_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, size_t stride)
+static bool spread_bits(arrow_cell c, size_t count, float *to, size_t stride)
 {
-    if (c.type->kind != ARROW_NUMBER || array_may_have_nulls(c.type, c.array))
-        return false;
+    for (size_t i = 0; i < count; i++)
+        to[i * stride] = bit_at(c.array->buffers[1], c.at + (int64_t)i);
+    return true;
+}
 
-    const size_t size = rf_dtype_size(c.type->stored);
-    const char *from = (const char *)c.array->buffers[1] + (size_t)c.at * size;
+static const char *numbers_at(arrow_cell c)
+{
+    return (const char *)c.array->buffers[1] + (size_t)c.at * rf_dtype_size(c.type->stored);
+}
+
+/* The common cases, at the speed of memory and with no regard to nulls. False leaves it to the general one. */
+static bool convert_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, size_t stride)
+{
+    if (c.type->kind != ARROW_NUMBER)
+        return c.type->kind == ARROW_BOOL && dtype == RF_FLOAT32 && spread_bits(c, count, to, stride);
+
+    const char *from = numbers_at(c);
     if (c.type->stored == dtype && stride == 1) {
-        memcpy(to, from, count * size);
+        memcpy(to, from, count * rf_dtype_size(dtype));
         return true;
     }
     if (dtype != RF_FLOAT32 && dtype != RF_FLOAT64)
         return false;
     switch (c.type->stored) {
+    case RF_INT8:
+        CONVERT_TO_REAL(int8_t);
     case RF_UINT8:
         CONVERT_TO_REAL(uint8_t);
+    case RF_INT16:
+        CONVERT_TO_REAL(int16_t);
     case RF_INT32:
         CONVERT_TO_REAL(int32_t);
     case RF_INT64:
@@ -84,6 +99,76 @@ static bool copy_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, s
     default:
         return false;
     }
+}
+
+static bool copy_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, size_t stride)
+{
+    return !array_may_have_nulls(c.type, c.array) && convert_numbers(c, count, dtype, to, stride);
+}
+
+/* The same for a stack of float32, in which a null is NaN. */
+static bool stack_reals(arrow_cell c, size_t count, float *to, size_t stride)
+{
+    if (!convert_numbers(c, count, RF_FLOAT32, to, stride))
+        return false;
+    if (array_may_have_nulls(c.type, c.array))
+        for (size_t i = 0; i < count; i++)
+            to[i * stride] = bit_at(c.array->buffers[0], c.at + (int64_t)i) ? to[i * stride] : NAN;
+    return true;
+}
+
+/* Storing a column by itself touches a cache line for every value, so a stack's are stored several at a time. */
+enum { BAND = 8, BAND_ROWS = 256, LEAST_BAND_ROWS = 16 };
+
+/* Whether BAND uses from this one on are neighbours in a stack of float32. */
+static bool begins_band(const arrow_run *run, size_t first)
+{
+    const table_layout *layout = &run->plan->layout;
+    const column_use *use = &layout->uses[first];
+    bool good = run->count >= LEAST_BAND_ROWS && first + BAND <= layout->use_count &&
+                layout->fields[use->field].dtype == RF_FLOAT32;
+
+    for (size_t k = 1; good && k < BAND; k++)
+        good = use[k].field == use->field && use[k].slot == use->slot + k;
+    return good;
+}
+
+static void interleave(const char *const from[BAND], size_t count, float *restrict to, size_t stride)
+{
+    for (size_t i = 0; i < count; i++, to += stride) {
+#pragma GCC unroll BAND
+        for (size_t k = 0; k < BAND; k++)
+            memcpy(&to[k], from[k] + i * sizeof *to, sizeof *to);
+    }
+}
+
+/* False leaves the columns to be written one by one. */
+static bool write_band(const arrow_run *run, size_t first)
+{
+    const column_use *use = &run->plan->layout.uses[first];
+    float converted[BAND][BAND_ROWS];
+    const char *from[BAND];
+
+    if (rf_sample_select(run->rows, run->at) != RF_OK)
+        return false;
+
+    float *to = (float *)rf_sample_data(run->rows, use->field) + use->slot;
+    for (size_t done = 0; done < run->count; done += BAND_ROWS) {
+        const size_t count = min_u64(run->count - done, BAND_ROWS);
+
+        for (size_t k = 0; k < BAND; k++) {
+            bool null = false, plain = true;
+            const arrow_cell c =
+                locate(run->table->used[first + k], run->batch, run->first + (int64_t)done, &null, &plain);
+            const bool ready = c.type->stored == RF_FLOAT32 && !array_may_have_nulls(c.type, c.array);
+
+            if (!plain || (!ready && !stack_reals(c, count, converted[k], 1)))
+                return false;
+            from[k] = ready ? numbers_at(c) : (const char *)converted[k];
+        }
+        interleave(from, count, to + done * use->width, use->width);
+    }
+    return true;
 }
 
 static rf_status refuse(column_writer *w, const char *fault)
@@ -206,7 +291,9 @@ static rf_status write_column(column_writer *w, size_t *done)
         const arrow_cell first = locate(w->type, run->batch, run->first, &null, &plain);
 
         to = (char *)rf_sample_data(run->rows, w->use->field) + w->use->slot * size;
-        if (plain && copy_numbers(first, run->count, w->field->dtype, to, stride))
+        if (plain && (w->use->width && w->field->dtype == RF_FLOAT32
+                          ? stack_reals(first, run->count, (float *)(void *)to, stride)
+                          : copy_numbers(first, run->count, w->field->dtype, to, stride)))
             *done = run->count;
     }
     while (status == RF_OK && *done < run->count)
@@ -222,6 +309,11 @@ rf_status rfi_arrow_write(arrow_run *run, rf_error *error)
     rf_status result = RF_OK;
 
     for (size_t i = 0; run->count > 0 && i < layout->use_count; i++) {
+        if (begins_band(run, i) && write_band(run, i)) {
+            i += BAND - 1;
+            continue;
+        }
+
         const column_use *use = &layout->uses[i];
         column_writer w = {.run = run, .use = use, .field = &layout->fields[use->field], .type = run->table->used[i]};
         size_t done = 0;

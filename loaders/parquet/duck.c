@@ -1,25 +1,19 @@
 #include "duck.h"
 
+#include "base/error.h"
+
 #if RF_WITH_DUCKDB
 
 #include <duckdb.h>
-#include <endian.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
-#include "base/descriptor.h"
-#include "base/error.h"
 #include "base/library.h"
 #include "base/number.h"
 #include "int96.h"
-
-#define MAX_FOOTER_BYTES (1024 * MIB)
-
-enum { MAGIC_SIZE = 4, TAIL_SIZE = 8 };
 
 /* clang-format off */
 #define CALLS(X)                                                                                                      \
@@ -42,16 +36,13 @@ static library duckdb = {
             RF_DUCKDB_FOLDER "/libduckdb.so",
 #endif
             "libduckdb.so", NULL},
-    .package = "libduckdb to read Parquet, or read it through pyarrow",
+    .package = "libduckdb, built for the libstdc++ that this process has, to read Parquet; or read it from Python "
+               "with pyarrow installed",
     .names = (const char *const[]){CALLS(LIBRARY_NAME) NULL},
     .functions = &api,
 };
 
-struct duck {
-    duckdb_database database;
-};
-
-static rf_status open_database(duck *d, rf_error *error)
+static rf_status open_database(duckdb_database *database, rf_error *error)
 {
     static const char *const settings[][2] = {
         {"threads", "1"},       {"autoinstall_known_extensions", "false"}, {"autoload_known_extensions", "false"},
@@ -63,7 +54,7 @@ static rf_status open_database(duck *d, rf_error *error)
 
     for (size_t i = 0; good && i < COUNT_OF(settings); i++)
         good = api.duckdb_set_config(config, settings[i][0], settings[i][1]) == DuckDBSuccess;
-    good = good && api.duckdb_open_ext(NULL, &d->database, config, &message) == DuckDBSuccess;
+    good = good && api.duckdb_open_ext(NULL, database, config, &message) == DuckDBSuccess;
     if (!good)
         rf_error_set(error, RF_ERR_RESOURCE, "DuckDB cannot be opened: %s", message ? message : "it refuses a setting");
     api.duckdb_free(message);
@@ -75,37 +66,31 @@ static rf_status open_database(duck *d, rf_error *error)
  * A release that does not know a setting does not have the feature. The cache would grow with the data, and goes by
  * paths, which here are descriptors and come round again.
  */
-static void turn_off_later_features(duck *d)
+static void turn_off_later_features(duckdb_database database)
 {
     duckdb_connection connection = NULL;
 
-    if (api.duckdb_connect(d->database, &connection) == DuckDBSuccess)
+    if (api.duckdb_connect(database, &connection) == DuckDBSuccess)
         api.duckdb_query(connection, "SET GLOBAL enable_external_file_cache = false", NULL);
     api.duckdb_disconnect(&connection);
 }
 
-rf_status rfi_duck_open(duck **d, rf_error *error)
+static rf_status open_duck(void **context, rf_error *error)
 {
+    duckdb_database database = NULL;
     rf_status status = rfi_library_load(&duckdb, error);
 
-    if (status != RF_OK)
-        return status;
-    if (!(*d = calloc(1, sizeof **d)))
-        return rfi_error_no_memory(error);
-    if ((status = open_database(*d, error)) == RF_OK) {
-        turn_off_later_features(*d);
-    } else {
-        free(*d);
-        *d = NULL;
-    }
+    if (status == RF_OK && (status = open_database(&database, error)) == RF_OK)
+        turn_off_later_features(database);
+    *context = database;
     return status;
 }
 
-void rfi_duck_close(duck *d)
+static void close_duck(void *context)
 {
-    if (d)
-        api.duckdb_close(&d->database);
-    free(d);
+    duckdb_database database = context;
+
+    api.duckdb_close(&database);
 }
 
 /*
@@ -115,8 +100,6 @@ void rfi_duck_close(duck *d)
 typedef struct {
     duckdb_connection connection;
     char path[32];
-    const file *file;
-    held_file held;
     char *select; /* the list of columns */
     duckdb_prepared_statement statement;
     duckdb_result result;
@@ -128,18 +111,16 @@ static void end_session(session *s)
     api.duckdb_destroy_result(&s->result);
     api.duckdb_destroy_prepare(&s->statement);
     api.duckdb_disconnect(&s->connection);
-    rfi_file_release(&s->held);
     free(s->select);
 }
 
-static rf_status begin_session(session *s, duck *d, int fd, rf_error *error)
+static rf_status begin_session(session *s, duckdb_database database, int fd, rf_error *error)
 {
     snprintf(s->path, sizeof s->path, "/proc/self/fd/%d", fd);
-    if (api.duckdb_connect(d->database, &s->connection) != DuckDBSuccess)
+    if (api.duckdb_connect(database, &s->connection) != DuckDBSuccess)
         return rfi_error_no_memory(error);
 
-    /* Rows that are decoded ahead leave the CPU's cache before they are used. Early releases refuse, and decode none.
-     */
+    /* What it decodes ahead leaves the CPU's cache before it is used. Early releases refuse, and decode none. */
     api.duckdb_query(s->connection, "SET streaming_buffer_size = '1KB'", NULL);
     return RF_OK;
 }
@@ -148,11 +129,14 @@ static rf_status begin_session(session *s, duck *d, int fd, rf_error *error)
 static rf_status refuse(const session *s, const char *message, rf_error *error)
 {
     const char *text = message ? message : "no reason is given", *path = strstr(text, s->path);
-    const char *end = text + strcspn(text, "\n"), *rest = path && path < end ? path + strlen(s->path) : end;
+    const int size = (int)strcspn(text, "\n");
 
-    return rf_error_set(error, RF_ERR_FORMAT, "DuckDB cannot read it: %.*s%s%.*s",
-                        (int)((path && path < end ? path : end) - text), text, path && path < end ? s->file->name : "",
-                        (int)(end - rest), rest);
+    if (!path || path - text >= size)
+        return rf_error_set(error, RF_ERR_FORMAT, "DuckDB cannot read it: %.*s", size, text);
+
+    const char *rest = path + strlen(s->path);
+    return rf_error_set(error, RF_ERR_FORMAT, "DuckDB cannot read it: %.*s(this file)%.*s", (int)(path - text), text,
+                        size - (int)(rest - text), rest);
 }
 
 /* The query has the path as its one parameter. */
@@ -232,68 +216,15 @@ static rf_status query_groups(session *s, bytes *groups, rf_error *error)
     return RF_OK;
 }
 
-/* Sets `*size` to that of the footer with its tail. */
-static rf_status find_footer(handle *h, uint64_t *size, rf_error *error)
+static rf_status describe(void *database, int fd, struct ArrowSchema *schema, bytes *groups, rf_error *error)
 {
-    const file *f = h->file;
-    struct {
-        uint32_t size;
-        char magic[MAGIC_SIZE];
-    } tail = {0};
-    const rf_status status =
-        f->size < MAGIC_SIZE + TAIL_SIZE ? RF_OK : rfi_handle_read(h, f->size - TAIL_SIZE, &tail, TAIL_SIZE, error);
+    session s = {0};
+    rf_status status = begin_session(&s, database, fd, error);
 
-    *size = (uint64_t)le32toh(tail.size) + TAIL_SIZE;
-    if (status != RF_OK)
-        return status;
-    if (memcmp(tail.magic, "PARE", MAGIC_SIZE) == 0)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: the file is encrypted; write it again without", f->name);
-    if (memcmp(tail.magic, "PAR1", MAGIC_SIZE) != 0 || *size > min_u64(f->size - MAGIC_SIZE, MAX_FOOTER_BYTES))
-        return rf_error_set(error, RF_ERR_FORMAT,
-                            "%s: the file does not end in a Parquet footer of up to 1 GiB; was the download cut short?",
-                            f->name);
-    return RF_OK;
-}
-
-/* Makes a file of the footer alone, so that opening a source fetches no more of what is behind a URL. */
-static rf_status copy_footer(handle *h, uint64_t size, int *fd, rf_error *error)
-{
-    const size_t total = MAGIC_SIZE + size;
-    unsigned char *copy = MAP_FAILED;
-    struct rlimit limit;
-
-    errno = EFBIG; /* passing the limit would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && total <= limit.rlim_cur &&
-        (*fd = descriptor_lift(memfd_create("ringfeed-footer", MFD_CLOEXEC))) >= 0 &&
-        fallocate(*fd, 0, 0, (off_t)total) == 0)
-        copy = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
-    if (copy == MAP_FAILED)
-        return rfi_error_errno(error, RF_ERR_RESOURCE, "%s: cannot hold its footer", h->file->name);
-
-    const rf_status status = rfi_handle_read(h, h->file->size - size, copy + MAGIC_SIZE, size, error);
-    memcpy(copy, copy + total - MAGIC_SIZE, MAGIC_SIZE);
-    munmap(copy, total);
-    return status;
-}
-
-rf_status rfi_duck_describe(duck *d, const file *f, struct ArrowSchema *schema, bytes *groups, rf_error *error)
-{
-    session s = {.file = f};
-    int fd = -1;
-    handle h = handle_of(f);
-    uint64_t size;
-    rf_status status = find_footer(&h, &size, error);
-
-    if (status == RF_OK)
-        status = copy_footer(&h, size, &fd, error);
-    rfi_handle_close(&h);
-    if (status == RF_OK &&
-        ((status = begin_session(&s, d, fd, error)) != RF_OK || (status = check_halves(&s, error)) != RF_OK ||
-         (status = query_schema(&s, "*", schema, error)) != RF_OK ||
-         (status = query_groups(&s, groups, error)) != RF_OK))
-        rfi_error_prefix(error, "%s", f->name);
+    if (status == RF_OK && (status = check_halves(&s, error)) == RF_OK &&
+        (status = query_schema(&s, "*", schema, error)) == RF_OK)
+        status = query_groups(&s, groups, error);
     end_session(&s);
-    descriptor_close(&fd);
     return status;
 }
 
@@ -355,12 +286,12 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch)
         return EIO;
 
     duckdb_data_chunk chunk = api.duckdb_stream_fetch_chunk(s->result);
-    rf_status status = rfi_file_check_mapping(s->file, &s->failure);
-    if (status == RF_OK && !chunk && api.duckdb_result_error(&s->result))
-        status = refuse(s, api.duckdb_result_error(&s->result), &s->failure);
+    rf_status status = RF_OK;
     batch->release = NULL;
-    if (status == RF_OK && chunk)
+    if (chunk)
         api.duckdb_result_arrow_array(s->result, chunk, &out);
+    else if (api.duckdb_result_error(&s->result))
+        status = refuse(s, api.duckdb_result_error(&s->result), &s->failure);
     api.duckdb_destroy_data_chunk(&chunk);
     if (batch->release && rows->suspect.release &&
         (status = rfi_int96_check(&rows->suspect, batch, &s->failure)) != RF_OK)
@@ -385,14 +316,14 @@ static void release(struct ArrowArrayStream *stream)
 }
 
 /* Names cannot be bound as parameters. Within double quotes, only a double quote means anything. */
-static char *quote_columns(const rf_arrow_part *columns)
+static char *quote_columns(const table_slice *slice)
 {
     bytes list = {0};
     bool good = true;
 
-    for (size_t i = 0; i < columns->column_count; i++) {
+    for (size_t i = 0; i < slice->column_count; i++) {
         good &= rfi_bytes_append(&list, &",\""[i == 0], 1 + (i > 0));
-        for (const char *c = columns->columns[i]; *c; c++)
+        for (const char *c = slice->columns[i]; *c; c++)
             good &= rfi_bytes_append(&list, *c == '"' ? "\"\"" : c, 1 + (*c == '"'));
         good &= rfi_bytes_append(&list, "\"", 1);
     }
@@ -401,23 +332,34 @@ static char *quote_columns(const rf_arrow_part *columns)
     return (char *)list.data;
 }
 
-rf_status rfi_duck_read(duck *d, const file *f, const rf_arrow_part *columns, uint64_t begin, uint64_t end,
-                        struct ArrowArrayStream *stream, rf_error *error)
+static rf_status read_slice(void *database, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error)
 {
     duck_stream *rows = malloc(sizeof *rows);
 
     if (!rows)
         return rfi_error_no_memory(error);
-    *rows = (duck_stream){{.file = f, .select = quote_columns(columns)}, .begin = begin, .end = end};
+    *rows = (duck_stream){{.select = quote_columns(slice)}, .begin = slice->begin, .end = slice->end};
     *stream = (struct ArrowArrayStream){get_schema, get_next, get_last_error, release, rows};
 
-    session *s = &rows->session;
-    rf_status status = s->select ? rfi_file_hold(f, &s->held, error) : rfi_error_no_memory(error);
-    if (status == RF_OK)
-        status = begin_session(s, d, s->held.fd, error);
+    const rf_status status =
+        rows->session.select ? begin_session(&rows->session, database, slice->fd, error) : rfi_error_no_memory(error);
     if (status != RF_OK)
         release(stream);
     return status;
 }
+
+const table_reader rfi_duck = {.describe = describe, .read = read_slice, .open = open_duck, .close = close_duck};
+
+#else
+
+static rf_status open_duck(void **context, rf_error *error)
+{
+    (void)context;
+    return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                        "this build does not read Parquet; install libduckdb and configure with --with-duckdb, or read "
+                        "it from Python with pyarrow installed");
+}
+
+const table_reader rfi_duck = {.open = open_duck};
 
 #endif

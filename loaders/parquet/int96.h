@@ -7,7 +7,7 @@
 
 #include <ringfeed.h>
 
-#include "../arrow/abi.h"
+#include "base/arrow_abi.h"
 
 /* Whether a column, at any depth, has the type that DuckDB gives them. */
 bool rfi_int96_is_possible(const struct ArrowSchema *schema);

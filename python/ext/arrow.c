@@ -1,8 +1,10 @@
-/* Sources from objects that speak Arrow's PyCapsule interface. */
+/* Sources from objects that speak Arrow's PyCapsule interface, and pyarrow as the library's reader of files. */
 #include "ext.h"
 
-#include "../../loaders/arrow/abi.h"
-#include "io/names.h"
+#include <errno.h>
+
+#include "base/error.h"
+#include "base/table_reader.h"
 
 static struct ArrowArrayStream *stream_in(PyObject *capsule)
 {
@@ -14,31 +16,156 @@ static struct ArrowArrayStream *stream_in(PyObject *capsule)
     return NULL;
 }
 
-static PyObject *columns_of(const rf_arrow_part *part)
+static PyObject *list_of(const char *const *names, size_t count)
 {
-    PyObject *list = PyList_New((Py_ssize_t)part->column_count);
+    PyObject *list = PyList_New((Py_ssize_t)count);
 
-    for (size_t i = 0; list && i < part->column_count; i++) {
-        PyObject *name = PyUnicode_FromString(part->columns[i]);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *name = PyUnicode_FromString(names[i]);
         if (!name || PyList_SetItem(list, (Py_ssize_t)i, name) < 0)
             Py_CLEAR(list);
     }
     return list;
 }
 
-/* The stream is moved out of its capsule, and is then read without the GIL. */
-static rf_status open_part(void *open, const rf_arrow_part *part, struct ArrowArrayStream *stream, rf_error *error)
+static bool export_schema(PyObject *schema, struct ArrowSchema *out)
 {
+    PyObject *capsule = PyObject_CallMethod(schema, "__arrow_c_schema__", NULL);
+    struct ArrowSchema *given = capsule ? PyCapsule_GetPointer(capsule, "arrow_schema") : NULL;
+
+    if (given) {
+        *out = *given;
+        given->release = NULL;
+    }
+    Py_XDECREF(capsule);
+    return given != NULL;
+}
+
+static bool export_batch(PyObject *batch, struct ArrowArray *out)
+{
+    PyObject *pair = PyObject_CallMethod(batch, "__arrow_c_array__", NULL);
+    PyObject *capsule = pair ? PyTuple_GetItem(pair, 1) : NULL;
+    struct ArrowArray *given = capsule ? PyCapsule_GetPointer(capsule, "arrow_array") : NULL;
+
+    if (given) {
+        *out = *given;
+        given->release = NULL;
+    }
+    Py_XDECREF(pair);
+    return given != NULL;
+}
+
+/* A FormatError becomes the library's own, which then names the place. Any other exception is raised as it is. */
+static rf_status take_failure(rf_error *error)
+{
+    PyObject *exception = take_exception(), *errors = PyImport_ImportModule("ringfeed._errors");
+    PyObject *type = errors ? PyObject_GetAttrString(errors, "FormatError") : NULL;
+    PyObject *text = type && PyErr_GivenExceptionMatches(exception, type) ? PyObject_Str(exception) : NULL;
+    const char *message = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
+
+    if (!message)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+
+    const rf_status status = message ? rf_error_set(error, RF_ERR_FORMAT, "%s", message) : defer_exception(error);
+    Py_XDECREF(text);
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    Py_DECREF(exception);
+    return status;
+}
+
+/* A stream of what an iterator yields. pyarrow has one too, but it turns exceptions into text, even an interrupt. */
+typedef struct {
+    PyObject *schema, *batches;
+    rf_error failure;
+} iterator_stream;
+
+static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
+{
+    iterator_stream *s = stream->private_data;
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *capsule = PyObject_CallFunction(open, "KN", (unsigned long long)part->index, columns_of(part));
-    struct ArrowArrayStream *given = capsule ? stream_in(capsule) : NULL;
-    const rf_status status = given ? RF_OK : defer_exception(error);
+    const rf_status status = export_schema(s->schema, out) ? RF_OK : take_failure(&s->failure);
+
+    PyGILState_Release(gil);
+    return status == RF_OK ? 0 : EIO;
+}
+
+static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
+{
+    iterator_stream *s = stream->private_data;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *batch = PyIter_Next(s->batches);
+
+    out->release = NULL;
+
+    const bool good = batch ? export_batch(batch, out) : !PyErr_Occurred();
+    const rf_status status = good ? RF_OK : take_failure(&s->failure);
+    Py_XDECREF(batch);
+    PyGILState_Release(gil);
+    return status == RF_OK ? 0 : EIO;
+}
+
+static const char *get_last_error(struct ArrowArrayStream *stream)
+{
+    return ((iterator_stream *)stream->private_data)->failure.message;
+}
+
+static void release_stream(struct ArrowArrayStream *stream)
+{
+    iterator_stream *s = stream->private_data;
+
+    release_object(s->batches);
+    release_object(s->schema);
+    free(s);
+    stream->release = NULL;
+}
+
+static bool stream_iterator(PyObject *pair, struct ArrowArrayStream *stream)
+{
+    PyObject *schema, *iterable, *batches;
+
+    if (!PyArg_ParseTuple(pair, "OO", &schema, &iterable) || !(batches = PyObject_GetIter(iterable)))
+        return false;
+
+    iterator_stream *s = malloc(sizeof *s);
+    if (!s) {
+        Py_DECREF(batches);
+        PyErr_NoMemory();
+        return false;
+    }
+    *s = (iterator_stream){.schema = Py_NewRef(schema), .batches = batches};
+    *stream = (struct ArrowArrayStream){get_schema, get_next, get_last_error, release_stream, s};
+    return true;
+}
+
+/* The stream is moved out of its capsule, and is then read without the GIL. */
+static bool stream_capsule(PyObject *capsule, struct ArrowArrayStream *stream)
+{
+    struct ArrowArrayStream *given = stream_in(capsule);
 
     if (given) {
         *stream = *given;
         given->release = NULL;
     }
-    Py_XDECREF(capsule);
+    return given != NULL;
+}
+
+/* Takes what a call returned: a stream's capsule, a schema and its batches, or NULL. */
+static bool take_stream(PyObject *result, struct ArrowArrayStream *stream)
+{
+    const bool good = result && (PyTuple_Check(result) ? stream_iterator : stream_capsule)(result, stream);
+
+    Py_XDECREF(result);
+    return good;
+}
+
+static rf_status open_part(void *open, const rf_arrow_part *part, struct ArrowArrayStream *stream, rf_error *error)
+{
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result =
+        PyObject_CallFunction(open, "KN", (unsigned long long)part->index, list_of(part->columns, part->column_count));
+    const rf_status status = take_stream(result, stream) ? RF_OK : defer_exception(error);
+
     PyGILState_Release(gil);
     return status;
 }
@@ -80,32 +207,76 @@ static PyObject *from_arrow(PyObject *module, PyObject *arguments)
     return !source && raise_deferred() ? NULL : source_wrap(source, &error);
 }
 
-/* The library's own rules for folders, globs and braces, so that pyarrow is given the files that it would read. */
-static PyObject *find_files(PyObject *module, PyObject *arguments)
+static PyObject *pyarrow_files; /* the module, once it has been imported */
+
+static rf_status describe_file(void *context, int fd, struct ArrowSchema *schema, bytes *groups, rf_error *error)
 {
-    file_list list = {0};
-    const char *name;
-    rf_error error;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result = PyObject_CallMethod(pyarrow_files, "describe", "i", fd), *described;
+    const char *lengths;
+    Py_ssize_t size;
+    rf_status status = RF_OK;
+
+    (void)context;
+    if (!result || !PyArg_ParseTuple(result, "Oy#", &described, &lengths, &size) || !export_schema(described, schema))
+        status = take_failure(error);
+    else if (!rfi_bytes_append(groups, lengths, (size_t)size))
+        status = rfi_error_no_memory(error);
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+    return status;
+}
+
+static rf_status read_file(void *context, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error)
+{
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result =
+        PyObject_CallMethod(pyarrow_files, "read", "iNKK", slice->fd, list_of(slice->columns, slice->column_count),
+                            (unsigned long long)slice->begin, (unsigned long long)slice->end);
+    const rf_status status = take_stream(result, stream) ? RF_OK : take_failure(error);
+
+    (void)context;
+    PyGILState_Release(gil);
+    return status;
+}
+
+static const table_reader *load_pyarrow(void)
+{
+    static const table_reader reader = {.describe = describe_file, .read = read_file};
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *module = PyImport_ImportModule("ringfeed._arrow_files"), *earlier = pyarrow_files;
+
+    if (module) {
+        pyarrow_files = module;
+        Py_XDECREF(earlier);
+    } else if (PyErr_ExceptionMatches(PyExc_ImportError)) {
+        PyErr_Clear();
+    } else {
+        defer_exception(NULL);
+    }
+    PyGILState_Release(gil);
+    return module ? &reader : NULL;
+}
+
+/* Calls a function that opens files. Returns its result, and whether the workers will run pyarrow to read them. */
+static PyObject *lending_pyarrow(PyObject *module, PyObject *function)
+{
+    table_loan loan = {.load = load_pyarrow}, *outer = rfi_table_loan;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "y", &name))
-        return NULL;
+    rfi_table_loan = &loan;
 
-    PyObject *paths = rfi_files_add(&list, name, &error) == RF_OK ? PyList_New(0) : raise_error(&error);
-    for (size_t i = 0; paths && i < list.count; i++) {
-        PyObject *path = PyUnicode_DecodeFSDefault(list.files[i].path);
-        if (!path || PyList_Append(paths, path) < 0)
-            Py_CLEAR(paths);
-        Py_XDECREF(path);
-    }
-    rfi_files_free(&list);
-    return paths;
+    PyObject *result = PyObject_CallNoArgs(function);
+    rfi_table_loan = outer;
+    if (raise_deferred())
+        Py_CLEAR(result);
+    return result ? Py_BuildValue("NN", result, PyBool_FromLong(loan.in_workers)) : NULL;
 }
 
 int arrow_add_to_module(PyObject *module)
 {
     static PyMethodDef functions[] = {
-        {"from_arrow", from_arrow, METH_VARARGS, NULL}, {"find_files", find_files, METH_VARARGS, NULL}, {0}};
+        {"from_arrow", from_arrow, METH_VARARGS, NULL}, {"lending_pyarrow", lending_pyarrow, METH_O, NULL}, {0}};
 
     return PyModule_AddFunctions(module, functions);
 }

@@ -10,42 +10,40 @@ import numpy as np
 from ringfeed import _core
 from ringfeed._source import Source, make_source, options_text
 
-PARTS = 384  # as many as the library cuts files into
+_PARTS = 384  # as many as the library cuts files into
 _UNKNOWN = 2**64 - 1
 
-# Given a part's number and the columns that are needed, it returns the capsule of a stream.
+# Given a part's number and the columns that are needed, it returns the capsule of a stream, or a schema and batches.
 Opener = Callable[[int, list[str]], object]
 
 
-def source_of(
+def _source_of(
     described: object,
     opener: Opener,
     lengths: Sequence[int],
     options: str,
     recipe: tuple[Any, ...],
-    *,
     replayable: bool = True,
-    fingerprint: str | None = None,
 ) -> Source:
-    """`described` is the capsule of any stream that has the schema. With no fingerprint, the lengths stand for one."""
+    """`described` is the capsule of any stream that has the schema. The lengths stand for a fingerprint."""
     packed = np.array(lengths, np.uint64).tobytes()
-    fingerprint = fingerprint or "arrow-1-" + hashlib.sha256(json.dumps(lengths).encode()).hexdigest()[:16]
+    fingerprint = "arrow-1-" + hashlib.sha256(json.dumps(lengths).encode()).hexdigest()[:16]
     source = make_source(_core.from_arrow(described, opener, packed, replayable, fingerprint, options), recipe)
     source._runs_python = source.iterable  # a map-style one has all of its batches already
     return source
 
 
-def stream_of(schema: Any, batches: Iterable[Any] = ()) -> object:
+def _empty_stream(schema: Any) -> object:
     import pyarrow
 
-    return pyarrow.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()
+    return pyarrow.RecordBatchReader.from_batches(schema, ()).__arrow_c_stream__()
 
 
 def projected(schema: Any, columns: list[str], batches: Iterable[Any]) -> object:
-    """A stream of just these columns, whatever else the batches have."""
+    """What an opener returns for just these columns, whatever else the batches have."""
     import pyarrow
 
-    return stream_of(pyarrow.schema(map(schema.field, columns)), (batch.select(columns) for batch in batches))
+    return pyarrow.schema(map(schema.field, columns)), (batch.select(columns) for batch in batches)
 
 
 def _is_from_pyarrow(data: object, name: str) -> bool:
@@ -61,25 +59,25 @@ def _from_dataset(dataset: Any, options: str) -> Source:
 
     def opener(part: int, columns: list[str]) -> object:
         if not pieces:
-            return stream_of(dataset.schema)
+            return _empty_stream(dataset.schema)
         batches = pieces[part].to_batches(dataset.schema, columns=columns, use_threads=False, batch_readahead=1)
         return projected(dataset.schema, columns, batches)
 
     # Other formats are counted only by reading them.
     counted = all(hasattr(piece, "row_groups") for piece in pieces)
     lengths = [sum(group.num_rows for group in piece.row_groups) if counted else _UNKNOWN for piece in pieces]
-    return source_of(stream_of(dataset.schema), opener, lengths or [0], options, (_from_dataset, dataset, options))
+    return _source_of(_empty_stream(dataset.schema), opener, lengths or [0], options, (_from_dataset, dataset, options))
 
 
 def _from_table(table: Any, options: str) -> Source:
-    count = 1 if json.loads(options)["mode"] == "map" else max(min(len(table), PARTS), 1)
+    count = 1 if json.loads(options)["mode"] == "map" else max(min(len(table), _PARTS), 1)
     edges = [len(table) * part // count for part in range(count + 1)]
 
     def opener(part: int, columns: list[str]) -> object:
         return table.slice(edges[part], edges[part + 1] - edges[part]).__arrow_c_stream__()
 
     lengths = np.diff(edges).tolist()
-    return source_of(stream_of(table.schema), opener, lengths, options, (_from_table, table, options))
+    return _source_of(_empty_stream(table.schema), opener, lengths, options, (_from_table, table, options))
 
 
 def _from_frame(frame: Any, options: str) -> Source:
@@ -87,13 +85,13 @@ def _from_frame(frame: Any, options: str) -> Source:
         return unread.pop() if unread else frame.__arrow_c_stream__()
 
     unread = [frame.__arrow_c_stream__()]  # making one may convert all of the data
-    return source_of(unread[0], opener, [_UNKNOWN], options, (_from_frame, frame, options))
+    return _source_of(unread[0], opener, [_UNKNOWN], options, (_from_frame, frame, options))
 
 
 def _from_reader(reader: Any, options: str) -> Source:
     capsule = reader.__arrow_c_stream__()
     recipe = (_from_reader, reader, options)
-    return source_of(capsule, lambda part, columns: capsule, [_UNKNOWN], options, recipe, replayable=False)
+    return _source_of(capsule, lambda part, columns: capsule, [_UNKNOWN], options, recipe, replayable=False)
 
 
 def from_arrow(data: Any, /, **options: Any) -> Source:

@@ -1,118 +1,145 @@
-"""Parquet and Arrow IPC files through pyarrow, for where the library cannot read them itself."""
+"""pyarrow as a reader of Parquet and Arrow IPC, which the extension lends to the library: see base/table_reader.h."""
 
-import hashlib
-import json
+import contextlib
+import functools
 import os
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ringfeed import _core
-from ringfeed._arrow import PARTS, projected, source_of, stream_of
-from ringfeed._errors import FileError, FormatError
-from ringfeed._source import Source
+from ringfeed._arrow import projected
+from ringfeed._errors import FormatError
 
-_PART_BYTES = 8 << 20
-_BATCH_BYTES = 1 << 20
-_SAMPLED_BYTES = 1 << 16
-_MAX_MAP_BYTES = 2 << 30
+if not hasattr(pa.Schema, "__arrow_c_schema__"):
+    raise ImportError("pyarrow 14 or later is needed")
 
-
-def _identity(path: str) -> tuple[int, int, int]:
-    status = os.stat(path)
-    return status.st_size, status.st_ino, status.st_mtime_ns
+_WHOLE_BYTES = 16 << 20  # the largest row group of numbers that is decoded in one go
+_BAND_BYTES = 1 << 19
+_BUFFER_BYTES = 1 << 16
 
 
-class _File:
-    """A file of pieces, which are row groups or record batches. It holds nothing open, so it survives a fork."""
+def _row_size(kinds: list[Any]) -> int | None:
+    numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_() for kind in kinds)
+    return sum(max(kind.bit_width // 8, 1) for kind in kinds) if numbers else None
 
+
+def _batch_rows(group: Any, row_size: int | None) -> int:
+    """Each batch has a cost for each column. But a footer's size is that of encoded data, which may grow many times."""
+    if row_size:
+        return max(min((8 << 20) // row_size, 65536), 1)
+    return max(min((1 << 20) * int(group.num_rows) // max(int(group.total_byte_size), 1), 8192), 1)
+
+
+class _Parquet:
     def __init__(self, path: str) -> None:
-        self.path, self.identity = path, _identity(path)
-        self.size = self.identity[0]
-        with open(path, "rb") as file:
-            head = file.read(_SAMPLED_BYTES)
-            file.seek(max(self.size - _SAMPLED_BYTES, 0))
-            self.digest = hashlib.sha256(b"%d %b%b" % (self.size, head, file.read())).digest()
-        self.is_parquet, self.has_footer = head.startswith(b"PAR"), head.startswith((b"PAR", b"ARROW1", b"FEA1"))
-        try:
-            self.schema, self.lengths = self._describe_parquet() if self.is_parquet else self._describe_ipc()
-        except (pa.ArrowException, OSError) as error:
-            raise FormatError(f"{path}: pyarrow cannot read it: {error}") from None
+        # In nanoseconds, which is the default, an INT96 after the year 2262 would wrap round.
+        self._open = functools.partial(
+            pq.ParquetFile, pa.OSFile(path), pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
+        self._file = self._open()
+        self.schema = self._file.schema_arrow
+        self.lengths = [self._file.metadata.row_group(i).num_rows for i in range(self._file.num_row_groups)]
 
-    def _parquet(self) -> Any:
-        return pq.ParquetFile(pa.OSFile(os.fsencode(self.path)), buffer_size=_SAMPLED_BYTES, pre_buffer=False)
+    def _whole(self, index: int, columns: list[str], size: int) -> Any:
+        """A few columns at a time, so that their pages and dictionaries stay in the CPU's cache."""
+        step, arrays = max(_BAND_BYTES * len(columns) // size, 1), []
+        for first in range(0, len(columns), step):
+            band = columns[first : first + step]
+            arrays += self._file.read_row_group(index, band, use_threads=False).select(band).columns
+        return pa.Table.from_arrays(arrays, columns).to_batches()
 
-    def _ipc(self, columns: list[int]) -> Any:
-        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
-        open_reader = pa.ipc.open_file if self.has_footer else pa.ipc.open_stream
-        return open_reader(pa.memory_map(os.fsencode(self.path)), options=options)
+    def batches(self, groups: list[int], columns: list[str]) -> Iterator[Any]:
+        metadata, row_size = self._file.metadata, _row_size([self.schema.field(name).type for name in columns])
+        paged = self._open(metadata=metadata, buffer_size=_BUFFER_BYTES)  # the other reads a column's pages at once
+        for index in groups:
+            if row_size and (size := row_size * self.lengths[index]) <= _WHOLE_BYTES:
+                yield from self._whole(index, columns, size)
+            else:
+                rows = _batch_rows(metadata.row_group(index), row_size)
+                yield from paged.iter_batches(rows, [index], columns, use_threads=False)
 
-    def _describe_parquet(self) -> tuple[Any, list[int]]:
-        file = self._parquet()
-        return file.schema_arrow, [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
 
-    def _describe_ipc(self) -> tuple[Any, list[int]]:
-        """A stream can be entered only at its start, so it is one piece."""
-        schema, first = self._ipc([]).schema, self._ipc([0])
+def _ipc_reader(path: str, has_footer: bool, columns: list[int]) -> Any:
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
+    return (pa.ipc.open_file if has_footer else pa.ipc.open_stream)(pa.memory_map(path), options=options)
+
+
+class _Ipc:
+    """A file's groups are its record batches. A stream can be entered only at its start, so it is one group."""
+
+    def __init__(self, path: str, has_footer: bool) -> None:
+        self.path, self.has_footer = path, has_footer
+        self.schema = _ipc_reader(path, has_footer, []).schema
+        status = os.stat(path)
+        self.identity = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+
+    def _count(self) -> list[int]:
+        first = _ipc_reader(self.path, self.has_footer, [0])
         if self.has_footer:
-            return schema, [first.get_batch(i).num_rows for i in range(first.num_record_batches)]
-        return schema, [sum(batch.num_rows for batch in first)]
+            return [first.get_batch(i).num_rows for i in range(first.num_record_batches)]
+        return [sum(batch.num_rows for batch in first)]
 
-    def _batches(self, pieces: range, columns: list[str]) -> Iterator[Any]:
-        if self.is_parquet:
-            file = self._parquet()
-            for piece in pieces:
-                group = file.metadata.row_group(piece)
-                rows = max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1)
-                yield from file.iter_batches(min(rows, 8192), [piece], columns, use_threads=False)
-        else:
-            reader = self._ipc([self.schema.get_field_index(name) for name in columns])
-            yield from map(reader.get_batch, pieces) if self.has_footer else reader
+    @property
+    def lengths(self) -> list[int]:
+        """Counting reads a column, which each of a file's parts would otherwise do again."""
+        known = _known_lengths(self.identity)
+        if not known:
+            known[:] = self._count()
+        return known
 
-    def _check(self) -> None:
-        if _identity(self.path) != self.identity:
-            raise FileError(f"{self.path}: the file has changed since it was opened")
-
-    def read(self, pieces: range, columns: list[str]) -> object:
-        def checked() -> Iterator[Any]:
-            try:
-                for batch in self._batches(pieces, columns):
-                    self._check()
-                    yield batch
-            except pa.ArrowException as error:
-                raise FormatError(f"{self.path}: pyarrow cannot read it: {error}") from None
-
-        self._check()
-        for name in columns:
-            if name not in self.schema.names:
-                raise FormatError(f"{self.path}: there is no column `{name}` here; leave it out with `fields`")
-        return projected(self.schema, columns, checked())
+    def batches(self, groups: list[int], columns: list[str]) -> Iterable[Any]:
+        reader = _ipc_reader(self.path, self.has_footer, [self.schema.get_field_index(name) for name in columns])
+        return map(reader.get_batch, groups) if self.has_footer else reader if groups else ()
 
 
-def _cut(files: list[_File]) -> list[tuple[_File, range]]:
-    """Each part opens its file again, so small pieces are joined."""
-    part_bytes = max(min(sum(file.size for file in files) // PARTS, _PART_BYTES), 1)
-    parts = []
-    for file in files:
-        pieces = len(file.lengths)
-        count = max(min(-(-file.size // part_bytes), pieces), 1)
-        parts += [(file, range(pieces * i // count, pieces * (i + 1) // count)) for i in range(count)]
-    return parts
+@functools.lru_cache(maxsize=1024)
+def _known_lengths(identity: tuple[int, ...]) -> list[int]:
+    return []
 
 
-def open_files(names: list[bytes], options: str) -> Source:
-    files = [_File(path) for name in names for path in _core.find_files(name)]
-    parts = _cut(files)
-    given = {key: value for key, value in json.loads(options).items() if key != "format" and value is not None}
-    if files[0].is_parquet:
-        given.setdefault("max_map_bytes", _MAX_MAP_BYTES)
-    return source_of(
-        stream_of(files[0].schema),
-        lambda part, columns: parts[part][0].read(parts[part][1], columns),
-        [sum(file.lengths[piece] for piece in pieces) for file, pieces in parts],
-        json.dumps(given),
-        (open_files, names, options),
-        fingerprint="pyarrow-1-" + hashlib.sha256(b"".join(file.digest for file in files)).hexdigest()[:16],
-    )
+def _open(descriptor: int) -> _Parquet | _Ipc:
+    path, head = f"/proc/self/fd/{descriptor}", os.pread(descriptor, 8, 0)
+    return _Parquet(path) if head.startswith(b"PAR") else _Ipc(path, head.startswith((b"ARROW1", b"FEA1")))
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise FormatError(f"pyarrow cannot read it: {' '.join(str(error).split())}") from None
+
+
+def describe(descriptor: int) -> tuple[Any, bytes]:
+    with _refusing():
+        file = _open(descriptor)
+        if min(file.lengths, default=0) < 0 or sum(file.lengths) >> 63:
+            raise FormatError("the footer is damaged: its row groups have impossible numbers of rows")
+        return file.schema, array("Q", file.lengths).tobytes()
+
+
+def _batches(file: _Parquet | _Ipc, columns: list[str], begin: int, end: int) -> Iterator[Any]:
+    with _refusing():
+        groups, start, unwanted = [], 0, 0
+        for index, length in enumerate(file.lengths):
+            if max(start, begin) < min(start + length, end):
+                groups.append(index)
+                unwanted += max(begin - start, 0)
+            start += length
+        for batch in file.batches(groups, columns):
+            if unwanted < len(batch):
+                yield batch.slice(unwanted) if unwanted else batch
+            unwanted = max(unwanted - len(batch), 0)
+
+
+def read(descriptor: int, columns: list[str], begin: int, end: int) -> object:
+    with _refusing():
+        file = _open(descriptor)
+    if missing := [name for name in columns if file.schema.get_field_index(name) < 0]:
+        raise FormatError(f"there is not exactly one column `{missing[0]}` here; leave it out with the option `fields`")
+    return projected(file.schema, columns, _batches(file, columns, begin, end))

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import ringfeed
-from ringfeed._arrow_files import open_files
 
 COUNT = 1000
 TABLE = pa.table(
@@ -102,9 +101,10 @@ def test_open_reads_arrow_ipc_through_pyarrow(tmp_path, new, parts):
     assert_whole(ringfeed.open(tmp_path / "{0..1}.arrow", mode="map"), shuffle=True)
 
 
-def test_parquet_through_pyarrow_gives_the_same_batches_for_any_workers_and_across_a_resume(tmp_path):
-    write_parquet(tmp_path / "a.parquet")
-    source = pickle.loads(pickle.dumps(open_files([bytes(tmp_path)], "{}")))
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_ipc_gives_the_same_batches_for_any_workers_and_across_a_resume(tmp_path, new):
+    write_ipc(tmp_path / "a.arrow", new)
+    source = pickle.loads(pickle.dumps(ringfeed.open(tmp_path)))
     options = {"batch_size": 64, "shuffle": True, "seed": 3}
     unbroken = [list(batch["id"]) for batch in ringfeed.DataLoader(source, num_workers=0, **options)]
     first, second = (ringfeed.DataLoader(source, num_workers=workers, **options) for workers in (3, 1))
@@ -125,5 +125,8 @@ def test_faults_in_files_name_them(tmp_path):
         rows_of(source)
     with pytest.raises(ringfeed.FormatError, match=r"0\.arrow: pyarrow cannot read it"):
         ringfeed.open(tmp_path / "0.arrow")
+    write_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ringfeed.FormatError, match=r"1\.arrow is Arrow IPC but .*2\.parquet is not"):
+        ringfeed.open([tmp_path / "1.arrow", tmp_path / "2.parquet"])
     with pytest.raises(TypeError, match="has no __arrow_c_stream__"):
         ringfeed.from_arrow([1])

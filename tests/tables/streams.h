@@ -2,7 +2,7 @@
 #ifndef RF_TESTS_STREAMS_H
 #define RF_TESTS_STREAMS_H
 
-#include "../../loaders/arrow/abi.h"
+#include "base/arrow_abi.h"
 #include "loaders/fixtures.h"
 
 /* A column or a table, with its type. Its memory lasts until the test ends. */

@@ -1,6 +1,6 @@
 /* The structs of Arrow's C data and stream interfaces, which are fixed, under the guards that their users agree on. */
-#ifndef RF_LOADERS_ARROW_ABI_H
-#define RF_LOADERS_ARROW_ABI_H
+#ifndef RF_BASE_ARROW_ABI_H
+#define RF_BASE_ARROW_ABI_H
 
 #include <stdint.h>
 

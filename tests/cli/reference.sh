@@ -46,6 +46,7 @@ words_marked() {
 # typing LINE...: types each line at a prompt, and prints its words as they then stand.
 typing() {
     {
+        echo 'timeout() { shift; "$@"; }' # a busy machine is no reason to offer nothing here
         printf 'source %q\n' "$SOURCE/completion/ringfeed.bash"
         printf '%s\001echo \n' "$@"
     } | HOME=$PWD HISTFILE='' INPUTRC=/dev/null TERM=dumb setsid --wait bash --norc -i 2>prompts

@@ -33,7 +33,8 @@ void data_parse(data_arguments *data, const syntax *command, int argc, char **ar
 /* The same for a command that can do without. */
 void data_parse_optional(data_arguments *data, const syntax *command, int argc, char **argv);
 
-void data_add_option(void *data, const char *assignment);
+/* `context` is the data_arguments. */
+void data_add_option(void *context, const char *assignment);
 bool data_has_option(const data_arguments *data, const char *key);
 
 /* The first fails where the second returns NULL. */

@@ -681,8 +681,9 @@ typedef struct rf_task {
     /* Given each bad sample or file that the call goes on after. */
     void (*report)(void *context, const rf_error *fault);
 
-    int workers;  /* 0: work in the caller; or RF_AUTO */
-    bool replace; /* an earlier pack or manifest of that name gives way */
+    const rf_hooks *hooks; /* as in rf_options */
+    int workers;           /* 0: work in the caller; or RF_AUTO */
+    bool replace;          /* an earlier pack or manifest of that name gives way */
 
     /* For rf_pack() alone. */
     rf_on_error on_error; /* what a bad sample does */
@@ -798,7 +799,7 @@ struct rf_hooks {
     void (*after_fork_child)(void *context, int worker);
 
     /* In a worker, around its whole life, for a runtime that must be on the stack. It calls `serve(argument)` once. */
-    void (*run_worker)(void *context, int worker, void (*serve)(void *argument), void *argument);
+    void (*run_worker)(void *context, const rf_worker *worker, void (*serve)(void *argument), void *argument);
 
     /* In a worker, before it works on an epoch other than the one that it last worked on. */
     rf_status (*begin_epoch)(void *context, uint64_t epoch, rf_error *error);

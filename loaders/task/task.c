@@ -60,7 +60,8 @@ rf_status rfi_task_progress(const rf_task *task, uint64_t done, rf_error *error)
 rf_status rfi_task_run(const rf_task *task, rf_source *source, uint64_t shards, task_taker *take, void *context,
                        rf_error *error)
 {
-    const rf_options options = {.size = sizeof options, .epochs = 1, .shards = shards, .workers = task->workers};
+    const rf_options options = {
+        .size = sizeof options, .epochs = 1, .shards = shards, .workers = task->workers, .hooks = task->hooks};
     rf_error cause;
     rf_loader *loader = rf_loader_open(source, &options, &cause);
     rf_status status = loader ? RF_OK : cause.status;

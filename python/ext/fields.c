@@ -26,9 +26,10 @@ PyObject *fields_wrap(const rf_field *fields, size_t count)
 
     for (size_t i = 0; tuple && i < count; i++) {
         const rf_field *f = &fields[i];
-        PyObject *item = PyObject_CallMethod(
-            columns, "field_from_core", "NsNNiii", string_new(RF_TEXT, f->name, strlen(f->name)),
-            rf_dtype_name(f->dtype), shape_new(f->ndim, f->shape), classes_wrap(f->classes), f->nullable, f->padded, f->json);
+        PyObject *item =
+            PyObject_CallMethod(columns, "field_from_core", "NsNNiii", string_new(RF_TEXT, f->name, strlen(f->name)),
+                                rf_dtype_name(f->dtype), shape_new(f->ndim, f->shape), classes_wrap(f->classes),
+                                f->nullable, f->padded, f->json);
         if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) < 0)
             Py_CLEAR(tuple);
     }

@@ -1,5 +1,4 @@
-/* The interpreter's side of the forks. The supervisor holds the GIL for good, and a worker only while it runs Python.
- */
+/* The interpreter's side of the forks. The supervisor holds the GIL for good, and a worker only to run Python. */
 #include "ext.h"
 
 #include <dlfcn.h>
@@ -58,11 +57,11 @@ static void after_fork_child(void *life, int worker)
     dl_iterate_phdr(confine_openmp, NULL);
 }
 
-static void run_worker(void *life, int worker, void (*function)(void *), void *argument)
+static void run_worker(void *life, const rf_worker *worker, void (*function)(void *), void *argument)
 {
     worker_loop.function = function;
     worker_loop.argument = argument;
-    if (!PyObject_CallFunction(life, "iI", worker, generations[worker]))
+    if (!PyObject_CallFunction(life, "iiI", worker->index, worker->count, generations[worker->index]))
         PyErr_Print();
 }
 
@@ -126,5 +125,8 @@ int hooks_add_to_module(PyObject *module)
     static PyMethodDef functions[] = {
         {"serve", serve, METH_VARARGS, NULL}, {"supervise", supervise, METH_VARARGS, NULL}, {0}};
 
+    if (PyModule_AddIntConstant(module, "AUTO", RF_AUTO) < 0 ||
+        PyModule_AddIntConstant(module, "MAX_WORKERS", RF_MAX_WORKERS) < 0)
+        return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -7,8 +7,8 @@ PyObject *error_object(const rf_error *error)
 {
     PyObject *errors = PyImport_ImportModule("ringfeed._errors");
     PyObject *message = PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "backslashreplace");
-    PyObject *made = errors && message ? PyObject_CallMethod(errors, "from_status", "iOiL", error->status, message,
-                                                             error->worker, (long long)error->sample)
+    PyObject *made = errors && message ? PyObject_CallMethod(errors, "from_status", "iOiLi", error->status, message,
+                                                             error->worker, (long long)error->sample, error->os_error)
                                        : NULL;
 
     Py_XDECREF(errors);
@@ -86,20 +86,13 @@ PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    static int (*const parts[])(PyObject *) = {array_add_to_module,
-                                               batch_add_to_module,
-                                               dataset_add_to_module,
-                                               hooks_add_to_module,
-                                               loader_add_to_module,
-                                               parcel_add_to_module,
-                                               records_add_to_module,
-                                               source_add_to_module,
-                                               arrow_add_to_module,
-                                               combine_add_to_module,
-                                               replay_add_to_module,
-                                               task_add_to_module,
-                                               transform_add_to_module,
-                                               NULL};
+    static int (*const parts[])(PyObject *) = {array_add_to_module,     batch_add_to_module,
+                                               dataset_add_to_module,   hooks_add_to_module,
+                                               loader_add_to_module,    parcel_add_to_module,
+                                               records_add_to_module,   source_add_to_module,
+                                               arrow_add_to_module,     combine_add_to_module,
+                                               replay_add_to_module,    task_add_to_module,
+                                               transform_add_to_module, NULL};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ringfeed._core", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
 

@@ -8,6 +8,7 @@
 
 typedef struct {
     rf_task task;
+    rf_hooks hooks;
     PyObject *progress, *report;
     uint64_t done, told_at;
     bool stopped; /* by an exception, which has been deferred */
@@ -50,15 +51,18 @@ static void report(void *context, const rf_error *fault)
     }
 }
 
-/* An "O&" converter from (a dict of rf_task's numbers, progress, report). */
+/* An "O&" converter from (a dict of rf_task's numbers, progress, report, a life for the workers or None). */
 static int run_convert(PyObject *tuple, void *into)
 {
     run *r = into;
-    PyObject *given;
+    PyObject *given, *life;
 
     *r = (run){.task = {.size = sizeof r->task, .context = r, .progress = progress, .report = report}};
-    return PyArg_ParseTuple(tuple, "O!OO", &PyDict_Type, &given, &r->progress, &r->report) &&
-           task_parse(given, &r->task);
+    if (!PyArg_ParseTuple(tuple, "O!OOO", &PyDict_Type, &given, &r->progress, &r->report, &life))
+        return 0;
+    r->hooks = hooks_for(life);
+    r->task.hooks = life == Py_None ? NULL : &r->hooks;
+    return task_parse(given, &r->task);
 }
 
 /* The last count of the progress. */

@@ -5,7 +5,6 @@ import contextlib
 import copy
 import multiprocessing
 import os
-import sys
 import time
 import weakref
 from multiprocessing import util
@@ -16,7 +15,7 @@ from ringfeed._errors import Error, TimeoutError
 from ringfeed._failure import Failure, Mailbox
 from ringfeed._job import MapJob, Note, Shape, is_stateful, make_handle
 from ringfeed._memory import MemoryFile
-from ringfeed._plan import AUTO, Plan
+from ringfeed._plan import Plan
 from ringfeed._sampling import Slot
 from ringfeed._source import Source
 from ringfeed._stats import stats_of
@@ -66,7 +65,9 @@ class Crew:
         runs_python = plan.source is None or plan.source._runs_python
 
         # With no workers, seeding for a batch would disturb the generators that the training loop draws from.
-        self.shares_generators = not self.workers and runs_python and (plan.seeded or plan.source is not None)
+        self.shares_generators = not self.workers and (
+            plan.seeded if plan.source is None else plan.source._has_transform
+        )
         with contextlib.ExitStack() as starting:
             life = None
             if self.workers and (runs_python or plan.init):
@@ -121,26 +122,23 @@ class Crew:
         plan = self.plan
         self._mailbox = Mailbox(shared=True)
         self._stacks = MemoryFile.log() if options["timeout"] else None
-        count = options["max_workers"] if self.workers == AUTO else self.workers
         rank, world_size = (options["rank"], options["world_size"]) if plan.iterable else (0, 1)
         method = (
             plan.method
             or multiprocessing.get_start_method(allow_none=True)
             or multiprocessing.get_all_start_methods()[0]
         )
-        life = _worker.Life(count, base_seed, rank, world_size, plan.method, self._mailbox, self._stacks)
+        life = _worker.Life(self.workers, base_seed, rank, world_size, plan.method, self._mailbox, self._stacks)
         outfit = _worker.Outfit(
             plan.dataset if self.job or method == "fork" else None, self.job, plan.init, plan.prepare
         )
         if method == "fork":
-            life.outfit = lambda: outfit
-            if "torch" in sys.modules:
-                import ringfeed._tensors  # noqa: F401  (once here, rather than in each worker)
+            life.fork_with(outfit)
         else:
             from ringfeed import _spawn
 
             options["exec"] = starting.enter_context(_spawn.command(life, outfit, shape))
-        util._flush_std_streams()  # type: ignore[attr-defined]
+            util._flush_std_streams()  # type: ignore[attr-defined]
         return life
 
     def _stack_of(self, error: Error) -> str | None:

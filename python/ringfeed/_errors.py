@@ -1,6 +1,7 @@
 """The exceptions and the warning that ringfeed itself raises. A dataset's own exceptions keep their types."""
 
 import builtins
+import errno
 import itertools
 import sys
 import traceback
@@ -89,9 +90,12 @@ _BY_STATUS = (
 )
 
 
-def from_status(status: int, message: str, worker: int, sample: int) -> Error:
+def from_status(status: int, message: str, worker: int, sample: int, os_error: int) -> Error:
     """The exception for an rf_error. The extension calls this."""
-    error = (_BY_STATUS[-status - 1] if 0 < -status <= len(_BY_STATUS) else Error)(message)
+    kind = _BY_STATUS[-status - 1] if 0 < -status <= len(_BY_STATUS) else Error
+    error = MissingFileError(message) if kind is FileError and os_error == errno.ENOENT else kind(message)
+    if isinstance(error, OSError):
+        error.errno = os_error or None
     error.worker = worker if worker >= 0 else None
     error.sample = sample if sample >= 0 else None
     return error

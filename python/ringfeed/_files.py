@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._paths import Path, encoded, telling_missing
+from ringfeed._paths import Path, encoded
 from ringfeed._source import Source, make_source, options_text
 
 
 def _open(paths: list[bytes], options: str) -> Source:
-    with telling_missing(paths):
-        handle, runs_pyarrow = _core.lending_pyarrow(lambda: _core.open_source(paths, options))
+    handle, runs_pyarrow = _core.lending_pyarrow(lambda: _core.open_source(paths, options))
     source = make_source(handle, (_open, paths, options))
     source._runs_python = runs_pyarrow
     return source

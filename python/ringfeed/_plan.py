@@ -12,8 +12,6 @@ from ringfeed._errors import ArgumentError
 from ringfeed._sampling import Order
 from ringfeed._source import Source
 
-AUTO = -1  # RF_AUTO
-
 # The arguments that torch's DataLoader does not have.
 OWN_ARGUMENTS = (
     *("seed", "rank", "world_size", "sharding", "steps_per_epoch", "uneven_ranks", "shards", "shuffle_window"),
@@ -26,7 +24,7 @@ _CHOICES = {
 }
 _PASSED_ON = (
     *("steps_per_epoch", "uneven_ranks", "shards", "shuffle_window", "shuffle_bytes", "max_skipped", "max_memory"),
-    *("prefetch_bytes", "timeout"),
+    *("max_workers", "prefetch_bytes", "timeout"),
 )
 _ONLY_NATIVE = ("shards", "shuffle_window", "shuffle_bytes", "max_skipped")
 
@@ -128,7 +126,7 @@ def _workers_of(loader: Any, python_iterable: bool) -> int:
     """A Python iterable's shares are fixed by the number of workers."""
     if python_iterable:
         return min(loader.num_workers, 1) if loader.sharding == "single" else int(loader.num_workers)
-    return AUTO if isinstance(loader.num_workers, Auto) else loader.num_workers
+    return _core.AUTO if isinstance(loader.num_workers, Auto) else loader.num_workers
 
 
 def make_plan(loader: Any, source: Source | None, iterable: bool, order: Order | None, **rest: Any) -> Plan:
@@ -149,7 +147,6 @@ def make_plan(loader: Any, source: Source | None, iterable: bool, order: Order |
         "unordered": not loader.in_order,
         "prefetch": loader.prefetch_factor
         and loader.prefetch_factor * (workers if workers > 0 else loader.num_workers),
-        "max_workers": loader.max_workers or min(max(16 * len(os.sched_getaffinity(0)), 32), 256),
         "on_error": choice("on_error", loader.on_error),
         "wait": choice("wait", loader.wait),
         # What the loop does between epochs must reach the workers before they begin the next.

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from ringfeed import _core
 from ringfeed._columns import Array, Field, summary_of
 from ringfeed._errors import ArgumentError, StateError, TimeoutError
-from ringfeed._paths import Path, encoded, telling_missing
+from ringfeed._paths import Path
 from ringfeed._source import Source, make_source
 
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
@@ -143,7 +143,7 @@ class ReplayBuffer:
         seed: int | None = None,
         alpha: float = 0.0,
         episode_ends: str | Iterable[str] | None = None,
-        max_pushers: int = 256,
+        max_pushers: int | None = None,
     ) -> None:
         if not isinstance(fields, Mapping):
             raise ArgumentError('`fields` must be a dict, such as {"obs": ("float32", (6,)), "action": ("int64", ())}')
@@ -155,7 +155,7 @@ class ReplayBuffer:
                 int.from_bytes(os.urandom(8)) if seed is None else _whole("seed", seed, 0, 64),
                 alpha,
                 None if ends is None else [str(name).encode() for name in ends],
-                _whole("max_pushers", max_pushers, 1),
+                0 if max_pushers is None else _whole("max_pushers", max_pushers, 1),
             )
         )
 
@@ -174,8 +174,7 @@ class ReplayBuffer:
     @classmethod
     def load(cls, path: Path) -> Self:
         """A new buffer with the settings, rows, priorities and random stream that `save()` wrote."""
-        with telling_missing(encoded(path)):
-            return cls.__new__(cls)._adopt(_core.replay_load(os.fsencode(path)))
+        return cls.__new__(cls)._adopt(_core.replay_load(os.fsencode(path)))
 
     def save(self, path: Path) -> None:
         """Replaces the file atomically. Pushers carry on meanwhile."""

@@ -22,6 +22,7 @@ class Source:
     _handle: _core.Handle
     _recipe: tuple[Any, ...]  # a function and its arguments, which make the source again when it is unpickled
     _runs_python: bool
+    _has_transform: bool  # which seeds the global generators, and may raise
     _layout: Layout
     _stacked: frozenset[str]  # as for Columns
     _fields: tuple[Field, ...]
@@ -83,7 +84,7 @@ class Source:
 
     def _here(self, read: Callable[..., Any], *arguments: Any) -> Any:
         """Makes a call that reads the source in this process, where a transform would seed the caller's generators."""
-        if not self._runs_python:
+        if not self._has_transform:
             return read(*arguments)
         try:
             with _seeds.preserved():
@@ -148,6 +149,7 @@ def make_source(
     made._fields, made._length, made._iterable, made._replayable, made._max_shards = handle.describe()
     made._handle, made._recipe, made._layout, made._stacked = handle, recipe, layout, frozenset()
     made._runs_python = any(source._runs_python for source in of)
+    made._has_transform = any(source._has_transform for source in of)
     if of and [field.name for field in of[0].fields] == [field.name for field in made.fields]:
         made._layout, made._stacked = of[0]._layout, of[0]._stacked
     return made

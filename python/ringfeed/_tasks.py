@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from ringfeed import _core, _files
-from ringfeed._errors import ArgumentError, Error, FileError, FormatError, warn
-from ringfeed._paths import Path, encoded, telling_missing
-from ringfeed._plan import AUTO, choice
+from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
+from ringfeed._failure import Mailbox
+from ringfeed._paths import Path, encoded
+from ringfeed._plan import choice
 from ringfeed._source import Source, checked_source, options_text
+from ringfeed._worker import Life, Outfit
 
 Workers = int | Literal["auto"]
 Progress = Callable[[int], object] | None
@@ -25,7 +27,7 @@ class _Task:
     def __init__(self, workers: Workers, progress: Progress, report: Report, **settings: Any) -> None:
         if workers != "auto" and (isinstance(workers, str) or workers < 0):
             raise ArgumentError(f'`workers` must be a number from 0 up or "auto", not {workers!r}')
-        self.settings = settings | {"workers": AUTO if workers == "auto" else workers}
+        self.settings = settings | {"workers": _core.AUTO if workers == "auto" else workers}
         self.progress = progress or (lambda done: None)
         self.faults = 0
         self.files_differ = False  # from their manifest, so reading them will only fail in the same way
@@ -44,14 +46,23 @@ class _Task:
         if self.faults <= _MOST_LISTED:
             self._first.append(str(fault))
 
-    def run(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        return call(*arguments, (self.settings, self.progress, self._note))
+    def run(self, call: Callable[..., Any], *arguments: Any, life: Life | None = None) -> Any:
+        return call(*arguments, (self.settings, self.progress, self._note, life))
+
+    def run_in_python_workers(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        life = Life(self.settings["workers"], 0, 0, 1, "fork", Mailbox(shared=True), None)
+        life.fork_with(Outfit(None, None, None, None))
+        try:
+            return self.run(call, *arguments, life=life)
+        except SampleError as error:
+            raise life.mailbox.find(error) or error from None
 
     def read(self, call: Callable[..., Any], source: Source, *arguments: Any) -> int:
-        """A source that runs Python is read in this process, since a task's forks know nothing of the interpreter."""
-        if source._runs_python:
-            self.settings["workers"] = 0
-        samples: int = source._here(self.run, call, source._handle, *arguments)
+        samples: int
+        if source._runs_python and self.settings["workers"]:
+            samples = self.run_in_python_workers(call, source._handle, *arguments)
+        else:
+            samples = source._here(self.run, call, source._handle, *arguments)
         self.progress(samples)
         return samples
 
@@ -116,8 +127,8 @@ def snapshot(
     if isinstance(path, Source):
         raise TypeError("a snapshot lists files, so give it their path and options; pack() takes a source")
     paths, task = encoded(path), _Task(workers, progress, report, replace=replace)
-    with telling_missing(paths):
-        written, files = task.run(_core.snapshot, paths, options_text(options), os.fsencode(target or ""))
+    arguments = paths, options_text(options), os.fsencode(target or "")
+    (written, files), _ = _core.lending_pyarrow(lambda: task.run_in_python_workers(_core.snapshot, *arguments))
     task.progress(files)
     task.warn_of_faults("the data has")
     return pathlib.Path(os.fsdecode(written))
@@ -150,7 +161,7 @@ def verify(
     task, samples = _Task(workers, progress, report), 0
     paths = [] if isinstance(data, Source) else encoded(data)
     for path in paths:
-        with telling_missing([path]), task.going_on():
+        with task.going_on():
             task.run(_core.snapshot_verify, path, options_text(options))
     task.files_differ = task.faults > 0
     with task.going_on():

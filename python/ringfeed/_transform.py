@@ -104,7 +104,8 @@ class Transform:
 def _transformed(source: Source, work: Transform) -> Source:
     handle = _core.transformed(source._handle, weakly(work.__call__), work.fields)
     made = make_source(handle, (_transformed, source, work), layout=work.layout)
-    made._runs_python, made._stacked = True, frozenset(field.name for field in work.fields)
+    made._runs_python = made._has_transform = True
+    made._stacked = frozenset(field.name for field in work.fields)
     return made
 
 

@@ -37,7 +37,7 @@ class Outfit:
 class Life:
     """The extension calls this in each new worker."""
 
-    count: int
+    workers: int  # or AUTO
     base_seed: int
     rank: int  # these two are 0 and 1 unless the workers' shares are over all ranks
     world_size: int
@@ -50,21 +50,28 @@ class Life:
         parent = process.current_process()
         self.parent = parent.name, os.getpid(), parent._identity
         self.first_number = next(process._process_counter)  # type: ignore[attr-defined]
-        for _ in range(self.count - 1):
+        for _ in range((_core.MAX_WORKERS if self.workers == _core.AUTO else self.workers) - 1):
             next(process._process_counter)  # type: ignore[attr-defined]
 
-    def __call__(self, worker: int, generation: int) -> None:
+    def fork_with(self, outfit: Outfit) -> None:
+        """In the caller, just before workers that inherit the outfit are started."""
+        self.outfit = lambda: outfit
+        if "torch" in sys.modules:
+            import ringfeed._tensors  # noqa: F401  (once here, rather than in each worker)
+        util._flush_std_streams()  # type: ignore[attr-defined]
+
+    def __call__(self, worker: int, count: int, generation: int) -> None:
         gc.freeze()  # a collection would copy the caller's pages, and finalise the caller's garbage
         if sys.version_info >= (3, 13):
             atexit._clear()
         sentinel, _ = os.pipe()  # never ready, since a worker does not outlive its parent
-        _Worker(self, worker, generation)._bootstrap(sentinel)  # type: ignore[attr-defined]
+        _Worker(self, worker, count, generation)._bootstrap(sentinel)  # type: ignore[attr-defined]
         util._exit_function()  # type: ignore[attr-defined]
         if sys.version_info >= (3, 13):
             atexit._run_exitfuncs()
         util._flush_std_streams()  # type: ignore[attr-defined]
 
-    def set_up(self, worker: int, generation: int) -> None:
+    def set_up(self, worker: int, count: int, generation: int) -> None:
         assert self.outfit is not None
         if self.stacks is not None:
             faulthandler.register(STACK_SIGNAL, self.stacks.fd)
@@ -73,7 +80,7 @@ class Life:
         # A replacement must not draw the numbers again that the dead worker drew.
         base_seed = _seeds.derive(self.base_seed, generation) if generation else self.base_seed
         _seeds.seed_worker(base_seed, worker)
-        _sharding.place = _sharding.Place(self.rank + worker * self.world_size, self.count * self.world_size)
+        _sharding.place = _sharding.Place(self.rank + worker * self.world_size, count * self.world_size)
         if "torch" in sys.modules:
             from ringfeed._tensors import enter_worker
 
@@ -87,13 +94,13 @@ class Life:
 
 
 class _Worker(process.BaseProcess):
-    def __init__(self, life: Life, worker: int, generation: int) -> None:
+    def __init__(self, life: Life, worker: int, count: int, generation: int) -> None:
         name, pid, ancestors = life.parent
         identity = (*ancestors, life.first_number + worker)
         super().__init__(name=f"Process-{':'.join(map(str, identity))}", daemon=True)
         self._identity, self._parent_name, self._parent_pid = identity, name, pid
         self._start_method = life.method
-        self._life, self._place = life, (worker, generation)
+        self._life, self._place = life, (worker, count, generation)
 
     def run(self) -> None:
         global mailbox, index

@@ -108,4 +108,16 @@ typedef struct {
     int event; /* an eventfd, for a consumer that polls */
 } workshop;
 
+static inline rf_worker workshop_worker(const workshop *shop, unsigned index)
+{
+    const settings *set = &shop->board->settings;
+
+    return (rf_worker){.size = sizeof(rf_worker),
+                       .index = (int)index,
+                       .count = set->declared_workers,
+                       .rank = set->rank,
+                       .world_size = set->world_size,
+                       .seed = set->seed};
+}
+
 #endif

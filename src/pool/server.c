@@ -22,12 +22,7 @@ void rfi_server_open(server *s, const workshop *shop, unsigned index)
 {
     const settings *set = &shop->board->settings;
     const rf_source *source = shop->source;
-    const rf_worker worker = {.size = sizeof worker,
-                              .index = (int)index,
-                              .count = set->declared_workers,
-                              .rank = set->rank,
-                              .world_size = set->world_size,
-                              .seed = set->seed};
+    const rf_worker worker = workshop_worker(shop, index);
 
     *s = (server){.shop = shop, .settings = set, .record = &shop->board->workers[index]};
     s->load =

@@ -78,6 +78,7 @@ static void serve(void *argument)
 
 static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
 {
+    const rf_worker described = workshop_worker(s->shop, index);
     rf_error error;
     sigset_t none;
 
@@ -97,7 +98,7 @@ static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
     call_hook(s, s->shop->hooks.after_fork_child, index);
     s->index = index;
     if (s->shop->hooks.run_worker)
-        s->shop->hooks.run_worker(s->shop->hooks.context, (int)index, serve, s);
+        s->shop->hooks.run_worker(s->shop->hooks.context, &described, serve, s);
     else
         serve(s);
     leave(EXIT_SUCCESS, NULL);

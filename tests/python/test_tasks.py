@@ -1,11 +1,13 @@
 """pack(), snapshot() and verify()."""
 
+import errno
 import json
 import os
 import signal
 import time
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from support import children, flat
 
@@ -56,6 +58,7 @@ def test_a_python_transform_is_packed(export, tmp_path, workers):
     with pytest.warns(ringfeed.LoaderWarning, match="leaves out 1 bad sample:\n.*ZeroDivisionError"):
         assert ringfeed.pack(source, tmp_path / "packed", workers=workers, on_error="skip") == 299
     assert numbers(tmp_path / "packed") == [600 // (n - 7) for n in range(300) if n != 7]
+    assert (os.getpid() in {sample["pid"] for sample in ringfeed.open(tmp_path / "packed")}) == (workers == 0)
     assert np.random.get_state()[1].tolist() == before
 
 
@@ -125,6 +128,15 @@ def test_verify_lists_bad_records_and_changed_files(export, workers):
         ringfeed.verify(manifest, workers=workers)
 
 
+def test_files_that_pyarrow_reads_are_served_too(tmp_path):
+    table = pa.table({"n": range(50)})
+    with pa.ipc.new_file(tmp_path / "rows.arrow", table.schema) as file:
+        file.write_table(table, 10)
+    manifest = ringfeed.snapshot(tmp_path / "rows.arrow")
+    assert ringfeed.verify(manifest) == ringfeed.pack(ringfeed.open(manifest), tmp_path / "packed") == 50
+    assert numbers(tmp_path / "packed") == list(range(50))
+
+
 def test_verify_compares_the_checksums_of_an_npz(tmp_path):
     path = tmp_path / "rows.npz"
     np.savez(path, n=np.full(100, 0x41, np.uint8))
@@ -158,6 +170,7 @@ def test_bad_arguments_are_named(export, tmp_path):
     with pytest.raises(ringfeed.ArgumentError, match="`mode`"):
         ringfeed.verify(source, mode="map")
     for call in ringfeed.snapshot, ringfeed.verify:
-        with pytest.raises(FileNotFoundError):
+        with pytest.raises(FileNotFoundError, match=r"^/.*absent") as raised:
             call(tmp_path / "absent.jsonl")
+        assert raised.value.errno == errno.ENOENT
     assert not folder.exists()

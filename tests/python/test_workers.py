@@ -434,3 +434,14 @@ def test_closing_from_another_thread_never_frees_a_loader_in_use():
         loader.close()
         thread.join()
         assert ended < [10**6]
+
+
+def test_automatic_workers_are_told_the_librarys_cap():
+    def counts(**arguments):
+        def count(samples):
+            return ringfeed.shard(range(1024)).step
+
+        return set(ringfeed.DataLoader(range(4), num_workers="auto", collate_fn=count, **arguments))
+
+    assert counts(max_workers=3) == {3}
+    assert 32 <= min(counts()) <= 256

@@ -165,7 +165,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
 
     def _may_run_free(self, plan: Plan) -> bool:
         """Whether nothing can tell which worker loads a batch, or how far ahead. Lockstep costs a wake for each."""
-        if plan.source is None or plan.source._runs_python or plan.init or self._has_depth or not plan.order:
+        if plan.source is None or plan.source._has_transform or plan.init or self._has_depth or not plan.order:
             return False
         return bool(plan.order.arrays) and plan.order.generator() is None and not _native.is_shared(self.dataset)
 

@@ -8,6 +8,12 @@
 /* Every cache line of a shuffled row is a miss, so about this much is asked for ahead of the copy. */
 enum { BYTES_AHEAD = 8192, LEAST_ROWS_AHEAD = 2, MOST_ROWS_AHEAD = 48 };
 
+/*
+ * A run up to this size is short. For longer ones only a few rows are asked for ahead, too few to hide a miss in the
+ * page tables as well, so their first lines are asked for this many times sooner.
+ */
+enum { SHORT_RUN = 512, SCOUT_RATIO = 4 };
+
 #define INLINED inline __attribute__((always_inline))
 
 rf_dtype rfi_number_type_called(const char *name)
@@ -49,43 +55,86 @@ bool rfi_row_layouts_equal(const row_layout *a, const row_layout *b)
            memcmp(a->strides, b->strides, sizeof a->strides) == 0;
 }
 
-/* Copies the run at `offset` of each row to `to`, `pitch` apart. Where `size` is a constant, a copy is one move. */
-static INLINED void copy_runs_of(size_t size, unsigned char *to, size_t pitch, const unsigned char *const *from,
-                                 int64_t offset, size_t count)
+static INLINED void ask_for(const unsigned char *run, size_t size)
+{
+    for (size_t line = 0; line < size; line += CACHE_LINE)
+        __builtin_prefetch(run + line);
+    if ((uintptr_t)run % CACHE_LINE + (size - 1) % CACHE_LINE >= CACHE_LINE)
+        __builtin_prefetch(run + size - 1);
+}
+
+/* For a run of at least a line. The last move overlaps the one before it. */
+static INLINED void copy_by_lines(unsigned char *to, const unsigned char *from, size_t size)
+{
+    for (size_t line = 0; line + CACHE_LINE < size; line += CACHE_LINE)
+        memcpy(to + line, from + line, CACHE_LINE);
+    memcpy(to + size - CACHE_LINE, from + size - CACHE_LINE, CACHE_LINE);
+}
+
+/* The run at `offset` of each of `count` rows, and where they go, `pitch` apart. */
+typedef struct {
+    const unsigned char *const *from;
+    int64_t offset;
+    size_t count;
+    unsigned char *to;
+    size_t pitch;
+} run_list;
+
+/* Where `size` is a constant, a copy is one move, and the processor gets far enough ahead by itself. */
+static INLINED void copy_runs_of(size_t size, run_list runs, bool by_lines)
 {
     const size_t reach = min_u64(size, BYTES_AHEAD / LEAST_ROWS_AHEAD);
-    const size_t rows_ahead = clamp_u64(BYTES_AHEAD / reach, LEAST_ROWS_AHEAD, MOST_ROWS_AHEAD);
-    size_t asked = 0;
+    const size_t ahead = clamp_u64(BYTES_AHEAD / reach, LEAST_ROWS_AHEAD, MOST_ROWS_AHEAD), far = SCOUT_RATIO * ahead;
+    const size_t asked = size > sizeof(uint64_t) ? runs.count : 0, scouted = size > SHORT_RUN ? runs.count : 0;
 
-    for (size_t i = 0; i < count; i++) {
-        /* For small runs the processor gets far enough ahead by itself. */
-        for (; size > sizeof(uint64_t) && asked < count && asked <= i + rows_ahead; asked++) {
-            for (size_t line = 0; line < reach; line += CACHE_LINE)
-                __builtin_prefetch(from[asked] + offset + line);
-            __builtin_prefetch(from[asked] + offset + reach - 1); /* rows are not aligned to lines */
-        }
-        memcpy(to + i * pitch, from[i] + offset, size);
+    for (size_t i = 0; i < min_u64(far, scouted); i++)
+        __builtin_prefetch(runs.from[i] + runs.offset);
+    for (size_t i = 0; i < min_u64(ahead, asked); i++)
+        ask_for(runs.from[i] + runs.offset, reach);
+    for (size_t i = 0; i < runs.count; i++) {
+        if (i + far < scouted)
+            __builtin_prefetch(runs.from[i + far] + runs.offset);
+        if (i + ahead < asked)
+            ask_for(runs.from[i + ahead] + runs.offset, reach);
+        if (by_lines)
+            copy_by_lines(runs.to + i * runs.pitch, runs.from[i] + runs.offset, size);
+        else
+            memcpy(runs.to + i * runs.pitch, runs.from[i] + runs.offset, size);
     }
 }
 
-static void copy_runs(size_t size, unsigned char *to, size_t pitch, const unsigned char *const *from, int64_t offset,
-                      size_t count)
+#ifdef __x86_64__
+/* With these instructions a line is one move, and a few of them are quicker than a call. False for any other size. */
+__attribute__((target("avx512f"))) static bool copy_short_runs(size_t size, run_list runs)
 {
+    if (size < CACHE_LINE || size > SHORT_RUN)
+        return false;
+    copy_runs_of(size, runs, true);
+    return true;
+}
+#endif
+
+static void copy_runs(size_t size, run_list runs)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f") && copy_short_runs(size, runs))
+        return;
+#endif
     switch (size) {
     case 1:
-        copy_runs_of(1, to, pitch, from, offset, count);
+        copy_runs_of(1, runs, false);
         break;
     case 2:
-        copy_runs_of(2, to, pitch, from, offset, count);
+        copy_runs_of(2, runs, false);
         break;
     case 4:
-        copy_runs_of(4, to, pitch, from, offset, count);
+        copy_runs_of(4, runs, false);
         break;
     case 8:
-        copy_runs_of(8, to, pitch, from, offset, count);
+        copy_runs_of(8, runs, false);
         break;
     default:
-        copy_runs_of(size, to, pitch, from, offset, count);
+        copy_runs_of(size, runs, false);
     }
 }
 
@@ -97,7 +146,7 @@ static void copy_rows(unsigned char *to, const row_layout *layout, size_t row_si
     int64_t offset = 0;
 
     for (size_t done = 0; done < row_size; done += layout->run) {
-        copy_runs(layout->run, to + done, row_size, from, offset, count);
+        copy_runs(layout->run, (run_list){from, offset, count, to + done, row_size});
         for (int axis = layout->ndim - 1; axis >= 0; axis--) {
             if (++place[axis] < layout->sizes[axis]) {
                 offset += layout->strides[axis];

@@ -145,10 +145,11 @@ static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
     s->to = 0;
     s->passed = it->buffered_begin;
     s->count = min_u64(min_u64(*count, ROWS_AT_ONCE), available);
-    for (size_t i = 0; i < s->count; i++) {
-        s->pieces[i] = it->piece->streamed ? &it->buffered : it->piece;
-        s->rows[i] = it->row - s->passed + i;
-    }
+    s->mixed = false;
+    s->pieces[0] = it->piece->streamed ? &it->buffered : it->piece;
+    s->rows = s->own_rows;
+    for (size_t i = 0; i < s->count; i++)
+        s->own_rows[i] = it->row - s->passed + i;
     if (status == RF_OK)
         status = rfi_array_write(it->worker->set, s, rows);
     *count = s->count;

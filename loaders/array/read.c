@@ -65,11 +65,35 @@ static rf_status write_located(const array_set *set, const array_view *view, uin
     return rfi_array_write_run(set, layout, view->first + begin, size, rows, field, cause);
 }
 
+static const array_piece *piece_selected(const selection *s, size_t i)
+{
+    return s->pieces[s->mixed ? i : 0];
+}
+
+static const unsigned char *row_in(const array_view *view, uint64_t row)
+{
+    return view->first + (int64_t)row * view->stride;
+}
+
+static void find_rows(const selection *s, size_t field, const unsigned char **restrict from)
+{
+    const array_view *view = &s->pieces[0]->views[field];
+
+    if (s->mixed) {
+        for (size_t i = 0; i < s->count; i++)
+            from[i] = row_in(&s->pieces[i]->views[field], s->rows[i]);
+        return;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < s->count; i++)
+        from[i] = row_in(view, s->rows[i]);
+}
+
 /* These two leave `s->count` at a bad row, and its fault in `cause`. */
 static rf_status write_singly(const array_set *set, selection *s, rf_sample *rows, size_t field, rf_error *cause)
 {
     for (size_t i = 0; i < s->count; i++) {
-        const array_view *view = &s->pieces[i]->views[field];
+        const array_view *view = &piece_selected(s, i)->views[field];
         const uint64_t row = s->rows[i];
         rf_status status = rf_sample_select(rows, s->to + i);
 
@@ -78,7 +102,7 @@ static rf_status write_singly(const array_set *set, selection *s, rf_sample *row
         else if (status == RF_OK && view->locate)
             status = write_located(set, view, row, rows, field, cause);
         else if (status == RF_OK)
-            status = rfi_gather_string(rows, field, &view->layout, view->first + (int64_t)row * view->stride, cause);
+            status = rfi_gather_string(rows, field, &view->layout, row_in(view, row), cause);
         if (status != RF_OK) {
             s->count = i;
             return status;
@@ -97,8 +121,7 @@ static rf_status write_together(const array_set *set, selection *s, rf_sample *r
 
     if (status != RF_OK)
         return status;
-    for (size_t i = 0; i < s->count; i++)
-        from[i] = s->pieces[i]->views[field].first + (int64_t)s->rows[i] * s->pieces[i]->views[field].stride;
+    find_rows(s, field, from);
     rfi_gather(id_rule_place(&set->ids, values, s->count * row_elements), &view->layout, from, s->count);
 
     const uint64_t bad = rfi_ids_settle(&set->ids, values, s->count * row_elements, cause);
@@ -115,7 +138,7 @@ static rf_status write_together(const array_set *set, selection *s, rf_sample *r
 static rf_status refuse_row(const array_set *set, const selection *s, size_t field, const rf_error *cause,
                             rf_sample *rows)
 {
-    const array_piece *piece = s->pieces[s->count];
+    const array_piece *piece = piece_selected(s, s->count);
     const char *name = piece->regions ? piece->regions[piece->views[field].region].extent.name : "the array in memory";
 
     return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: row %" PRIu64 " of `%s`: %s", name, s->passed + s->rows[s->count],
@@ -155,6 +178,13 @@ static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t co
     rf_status status = RF_OK;
     size_t i = 0;
 
+    s->mixed = w->set->piece_count > 1;
+    s->rows = s->mixed ? s->own_rows : indices;
+    if (!s->mixed) {
+        s->pieces[0] = w->set->pieces;
+        s->count = count;
+        return rfi_array_check_files(w, s->pieces[0], now, rows);
+    }
     do {
         if (!piece || indices[i] - piece->first_row >= piece->rows) {
             piece = piece_of_row(w->set, indices[i]);
@@ -163,7 +193,7 @@ static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t co
             status = rfi_array_check_files(w, piece, now, rows);
         }
         s->pieces[i] = piece;
-        s->rows[i] = indices[i] - piece->first_row;
+        s->own_rows[i] = indices[i] - piece->first_row;
     } while (++i < count && status == RF_OK);
     s->count = i;
     return status;

@@ -13,7 +13,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 
-enum { LEAST_BITS = 3, LANES = 32 };
+enum { LEAST_BITS = 3, FEW_LANES = 32, MANY_LANES = 128 };
 
 /*
  * Two numbers in one column stay there by chance, once in 2^column_bits for each pair of rounds, and keep their
@@ -58,24 +58,35 @@ uint64_t rfi_shuffle_at(const shuffle *s, uint64_t position)
     return position;
 }
 
-/* Each round waits for the last one's multiplications, so several numbers take a round side by side. */
-static inline __attribute__((always_inline)) void shuffle_each(const shuffle *s, uint64_t *positions, size_t count)
-{
-    uint64_t rows[LANES], columns[LANES];
+#define INLINED inline __attribute__((always_inline))
 
-    for (; count >= LANES; count -= LANES, positions += LANES) {
-        for (size_t i = 0; i < LANES; i++) {
-            rows[i] = positions[i] >> s->column_bits;
-            columns[i] = positions[i] - (rows[i] << s->column_bits);
-        }
-        for (unsigned round = 0; round < s->rounds; round += 2)
-            for (size_t i = 0; i < LANES; i++)
-                two_rounds(s, round, &rows[i], &columns[i]);
-        for (size_t i = 0; i < LANES; i++) {
-            const uint64_t landed = rows[i] << s->column_bits | columns[i];
-            positions[i] = landed < s->size ? landed : rfi_shuffle_at(s, landed);
-        }
+/* Each round waits for the last one's multiplications, so a constant number of `lanes` take a round side by side. */
+static INLINED void shuffle_lanes(const shuffle *restrict s, uint64_t *restrict positions, size_t lanes)
+{
+    uint64_t rows[MANY_LANES], columns[MANY_LANES], highest = 0;
+
+    for (size_t i = 0; i < lanes; i++) {
+        rows[i] = positions[i] >> s->column_bits;
+        columns[i] = positions[i] - (rows[i] << s->column_bits);
     }
+    for (unsigned round = 0; round < s->rounds; round += 2)
+        for (size_t i = 0; i < lanes; i++)
+            two_rounds(s, round, &rows[i], &columns[i]);
+    for (size_t i = 0; i < lanes; i++) {
+        positions[i] = rows[i] << s->column_bits | columns[i];
+        highest = max_u64(highest, positions[i]);
+    }
+    for (size_t i = 0; highest >= s->size && i < lanes; i++)
+        if (positions[i] >= s->size)
+            positions[i] = rfi_shuffle_at(s, positions[i]);
+}
+
+static INLINED void shuffle_each(const shuffle *s, uint64_t *positions, size_t count)
+{
+    for (; count >= MANY_LANES; count -= MANY_LANES, positions += MANY_LANES)
+        shuffle_lanes(s, positions, MANY_LANES);
+    for (; count >= FEW_LANES; count -= FEW_LANES, positions += FEW_LANES)
+        shuffle_lanes(s, positions, FEW_LANES);
     for (size_t i = 0; i < count; i++)
         positions[i] = rfi_shuffle_at(s, positions[i]);
 }

@@ -83,17 +83,20 @@ static inline rf_status enter_epoch(server *s, uint64_t epoch)
 
 static const uint64_t *indices_of_range(server *s, const ticket *t)
 {
-    const uint64_t length = s->shop->source->info.length;
-    const size_t size = t->fetch.rows * sizeof(uint64_t);
+    const uint64_t stride = t->fetch.stride;
+    const size_t rows = t->fetch.rows, size = rows * sizeof(uint64_t);
 
     if (size > s->scrap.capacity && !rfi_bytes_reserve(&s->scrap, size))
         return NULL;
 
     uint64_t *indices = (uint64_t *)s->scrap.data;
-    for (uint64_t i = 0, position = t->fetch.position; i < t->fetch.rows; i++, position += t->fetch.stride)
-        indices[i] = position < length ? position : position % length; /* padding repeats the start */
+#pragma GCC unroll 8
+    for (uint64_t i = 0, position = t->fetch.position; i < rows; i++, position += stride)
+        indices[i] = position;
+    for (size_t i = t->fetch.real; i < rows; i++)
+        indices[i] %= s->shop->source->info.length; /* padding repeats the start */
     if (s->settings->shuffle)
-        rfi_shuffle_each(&s->order, indices, t->fetch.rows);
+        rfi_shuffle_each(&s->order, indices, rows);
     return indices;
 }
 

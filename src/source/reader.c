@@ -126,10 +126,12 @@ static inline rf_status get_rows(stage *base, const uint64_t *indices, size_t co
     rows.saved_draws = &base->draws;
     if (load_announce(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN) != RF_OK)
         return RF_ERR_WORKER;
-    for (size_t i = 0; i < count; i++)
-        out->ids[out->rows + i] = indices[i];
-    if (count == 1 && spec->get && spec->field_count)
+    if (count == 1 && spec->get && spec->field_count) {
+        out->ids[out->rows] = indices[0];
         return conclude(l, &rows, spec->get(base->state, indices[0], &rows), "get");
+    }
+    if (count)
+        memcpy(out->ids + out->rows, indices, count * sizeof *indices);
     return conclude(l, &rows, spec->get_batch(base->state, indices, count, &rows), "get_batch");
 }
 
@@ -151,6 +153,7 @@ static inline rf_status fetch_together(rf_reader *reader, const uint64_t *indice
 
 static rf_status check_indices(const rf_source *source, const uint64_t *indices, size_t count, rf_error *error)
 {
+#pragma GCC unroll 8
     for (size_t i = 0; i < count; i++)
         if (indices[i] >= source->info.length)
             return rf_error_set(error, RF_ERR_ARGUMENT,

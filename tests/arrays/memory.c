@@ -87,12 +87,12 @@ static void count_call(void *calls)
 }
 
 /* Batches are larger than the rows that are gathered at once. */
-START_TEST(shuffled_rows_of_every_type_hold_their_own_bytes)
+static void assert_shuffled_rows(rf_dtype dtype, int64_t width, int workers)
 {
     enum { ROWS = 1500 };
-    const rf_field field = {.name = "x", .dtype = (rf_dtype)_i, .ndim = 1, .shape = {_i * _i % 37}};
+    const rf_field field = {.name = "x", .dtype = dtype, .ndim = 1, .shape = {width}};
     const size_t size = rf_dtype_size(field.dtype) * (size_t)field.shape[0];
-    const rf_options options = {.size = sizeof options, .batch_size = 700, .workers = 1, .shuffle = true};
+    const rf_options options = {.size = sizeof options, .batch_size = 700, .workers = workers, .shuffle = true};
     unsigned char *data = keep(malloc(ROWS * size));
     const rf_array array = {.data = data};
     rf_arrays_spec spec = spec_of(&field, &array, ROWS);
@@ -117,6 +117,20 @@ START_TEST(shuffled_rows_of_every_type_hold_their_own_bytes)
     ck_assert_int_eq(destroyed, 0);
     rf_loader_close(loader);
     ck_assert_int_eq(destroyed, 1);
+}
+
+START_TEST(shuffled_rows_of_every_type_hold_their_own_bytes)
+{
+    assert_shuffled_rows((rf_dtype)_i, _i * _i % 37, 1);
+}
+END_TEST
+
+/* Each way of copying ends at a power of two. */
+START_TEST(so_do_rows_of_every_size)
+{
+    for (int64_t power = 2; power <= 4096; power *= 2)
+        for (int64_t size = power - 1; size <= power + 1; size++)
+            assert_shuffled_rows(RF_UINT8, size, 0);
 }
 END_TEST
 
@@ -169,6 +183,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, strides_may_be_anything);
     tcase_add_test(tests, strings_lists_and_nulls_are_read);
     tcase_add_loop_test(tests, shuffled_rows_of_every_type_hold_their_own_bytes, RF_BOOL, RF_FLOAT64 + 1);
+    tcase_add_test(tests, so_do_rows_of_every_size);
     tcase_add_test(tests, an_array_that_does_not_fit_its_field_is_refused);
     tcase_add_test(tests, destroy_does_not_run_if_the_source_is_not_made);
     return suite;

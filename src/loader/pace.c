@@ -1,15 +1,21 @@
 #include "loader/pace.h"
 
-#define DEFAULT_BYTES (256 * MIB)
+/* A large batch is many samples, so its time varies little, and a few of them a worker are enough. */
+#define DEFAULT_BYTES_A_WORKER (32 * MIB)
+#define MOST_DEFAULT_BYTES (256 * MIB)
 
 /* The work to have queued for a worker, where the usual depth would be less. */
 #define QUEUED_WORK (500 * MICROSECOND)
+
+/* But no more than this of it: every buffer in flight takes its turn, and more would have left the caches by then. */
+#define QUEUED_BYTES (2 * MIB)
 
 static uint64_t depth_by_time(const pace *p)
 {
     const uint64_t cost = max_u64(p->costs[0], p->costs[1]);
     const uint64_t usual = max_u64((uint64_t)USUAL_DEPTH * p->workers, 2 * p->shards);
-    const uint64_t cheap = cost ? min_u64(QUEUED_WORK / cost, CHEAP_DEPTH) * p->workers : 0;
+    const uint64_t queued = cost ? min_u64(QUEUED_WORK / cost, QUEUED_BYTES / max_u64(p->bytes, 1)) : 0;
+    const uint64_t cheap = min_u64(queued, CHEAP_DEPTH) * p->workers;
 
     return max_u64(usual, p->addressed ? cheap : min_u64(cheap, MOST_CHEAP_DEPTH));
 }
@@ -17,12 +23,13 @@ static uint64_t depth_by_time(const pace *p)
 static uint64_t depth_by_bytes(const pace *p)
 {
     const uint64_t size = max_u64(p->bytes, 1), least = 2 * (uint64_t)p->workers;
+    const uint64_t allowed = min_u64(DEFAULT_BYTES_A_WORKER * p->workers, MOST_DEFAULT_BYTES);
 
     if (p->prefetch_bytes)
         return p->bytes_known ? p->prefetch_bytes / size : 1;
     if (p->prefetch)
         return p->prefetch; /* a depth that was set is not second-guessed */
-    return p->bytes_known ? max_u64(DEFAULT_BYTES / size, least) : least;
+    return p->bytes_known ? max_u64(allowed / size, least) : least;
 }
 
 static void set_depth(pace *p)

@@ -38,6 +38,7 @@ typedef struct {
     uint64_t ticket, deadline; /* the one awaited, and when it is overdue */
     uint64_t checked;          /* when the supervisor was last asked after */
     bool roused;               /* every ticket has a worker awake for it */
+    unsigned awake;            /* otherwise, the workers that were when it last looked */
     spin_gauge gauge;
     int poll, timer; /* -1 until rf_loader_fd() */
 } waiter;

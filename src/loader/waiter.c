@@ -21,6 +21,12 @@
 /* A wait this long shows that the tickets are not as cheap as they were. */
 #define ROUSE_AFTER (500 * MICROSECOND)
 
+/*
+ * With every worker at work there is nobody to rouse, and the timer only ends the wait for a run that has a slow ticket
+ * in it. One that is due after the kernel's next tick is set without reprogramming the hardware.
+ */
+#define GIVE_UP_RUN_AFTER (5 * MILLISECOND)
+
 /* Nothing wakes a sleeper when the supervisor dies, so it looks this often. */
 #define CHECK_EVERY (100 * MILLISECOND)
 
@@ -48,17 +54,22 @@ static uint64_t name_of(const rf_loader *loader, uint64_t sequence)
     return loader->waiter.any ? ALARM_ANY : ticket_name(loader->waiter.awaited->lane, sequence);
 }
 
-/* The ticket that ends a run of `work` from the awaited one. Half of the lane is left to keep the workers busy. */
-static uint64_t end_of_run(const rf_loader *loader, uint64_t work)
+/*
+ * The ticket that ends a run from the awaited one, which the workers get through in `time`. Half of the lane is left
+ * to keep them busy meanwhile. Where they have all the CPUs a quarter is, since each wake then interrupts one of them.
+ */
+static uint64_t end_of_run(const rf_loader *loader, uint64_t time)
 {
     const job *j = loader->waiter.awaited;
     const lane *l = &loader->dispatch.lanes[j->lane];
+    const uint64_t posted = l->next - j->sequence, cpus = loader->shop.board->settings.cpus;
 
     if (loader->waiter.any || loader->waiter.roused)
         return j->sequence;
 
-    const uint64_t later =
-        j->sequence + min_u64(work / pace_cost(&loader->dispatch.pace, j->lane), (l->next - j->sequence) / 2);
+    const uint64_t serving = j->lane == OPEN_LANE ? clamp_u64(loader->waiter.awake, 1, cpus) : 1;
+    const uint64_t most = serving == cpus ? 3 * posted / 4 : posted / 2;
+    const uint64_t later = j->sequence + min_u64(time * serving / pace_cost(&loader->dispatch.pace, j->lane), most);
     const slot_state now = ring_state(l->ring, later);
     return now == SLOT_POSTED || now == SLOT_CLAIMED ? later : j->sequence;
 }
@@ -102,9 +113,10 @@ static bool doze(const rf_loader *loader, uint64_t sequence, uint64_t duration)
 static uint64_t next_chore(const rf_loader *loader)
 {
     const waiter *w = &loader->waiter;
-    const uint64_t chore = w->roused ? w->checked + CHECK_EVERY : w->since + ROUSE_AFTER;
 
-    return min_u64(chore, w->deadline);
+    if (w->roused)
+        return min_u64(w->checked + CHECK_EVERY, w->deadline);
+    return min_u64(w->since + (w->awake >= loader->workers ? GIVE_UP_RUN_AFTER : ROUSE_AFTER), w->deadline);
 }
 
 static void make_readable(const rf_loader *loader)
@@ -195,10 +207,12 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error)
     }
 
     w->roused = w->poll >= 0 || now - w->since >= ROUSE_AFTER || rousing_is_free(loader);
-    if (w->roused)
+    if (w->roused) {
         rfi_wake_for_all(d);
-    else
+    } else {
         rfi_wake_for_lane(d, w->awaited->lane);
+        w->awake = board_awake(d->board);
+    }
     if (w->poll >= 0)
         arm_descriptor(loader);
     return RF_AGAIN;

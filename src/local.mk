@@ -59,6 +59,7 @@ libinternal_la_SOURCES += \
 	src/plan/state_print.c \
 	src/pool/board.c src/pool/board.h \
 	src/pool/crew.c src/pool/crew.h \
+	src/pool/crowding.c src/pool/crowding.h \
 	src/pool/death.c src/pool/death.h \
 	src/pool/family.c src/pool/family.h \
 	src/pool/inherit.c src/pool/inherit.h \

@@ -18,7 +18,10 @@
 /* Where workers sleep. A bit for each, rather than a count, stays right when one dies. */
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint32_t asleep[RF_MAX_WORKERS / 32];
-    word lockstep; /* the consumer's hint that it has been posting one ticket at a time, and waiting for each */
+
+    /* The consumer's hints, which affect timing alone. */
+    word lockstep; /* it has been posting one ticket at a time, and waiting for each */
+    word cpu;      /* one more than the number of the CPU that it has been posting from; 0 if that is unknown */
 } dorm;
 
 void rfi_dorm_announce(dorm *d, unsigned worker);

@@ -1,4 +1,6 @@
 /* When the consumer wakes workers. A wake too few costs only time, since every wait begins by making up for it. */
+#include <sched.h>
+
 #include "loader/dispatch.h"
 
 /* Below this, a ticket is mostly its own hand-off, and a worker with no CPU of its own only takes the consumer's. */
@@ -31,12 +33,10 @@ static void wake_any(const dispatcher *d, unsigned count)
 }
 
 /* Spinning workers read this line all the time, so it is written only to change it. */
-static void hint_at_lockstep(const dispatcher *d)
+static void hint(word *w, uint64_t value)
 {
-    word *hint = &d->board->dorm.lockstep;
-
-    if (word_get(hint) != dispatch_is_in_lockstep(d))
-        word_set(hint, dispatch_is_in_lockstep(d));
+    if (word_get(w) != value)
+        word_set(w, value);
 }
 
 void rfi_wake_for_posts(dispatcher *d, unsigned lane_number)
@@ -45,7 +45,8 @@ void rfi_wake_for_posts(dispatcher *d, unsigned lane_number)
     const uint64_t first = l->next - l->unannounced;
 
     l->unannounced = 0;
-    hint_at_lockstep(d);
+    hint(&d->board->dorm.lockstep, dispatch_is_in_lockstep(d));
+    hint(&d->board->dorm.cpu, (uint64_t)(sched_getcpu() + 1));
     dorm_fence();
     if (lane_number != OPEN_LANE) {
         rfi_dorm_wake(&d->board->dorm, lane_number - 1);

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "ipc/spin.h"
+#include "pool/crowding.h"
 #include "pool/server.h"
 
 /* Two readings of the clock would show in a ticket that is cheaper than this, so only some of those are timed. */
@@ -24,8 +25,10 @@ typedef struct {
     unsigned index;
     inbox inboxes[2]; /* its own first: a shard that waits for its reader may keep the other workers idle */
     unsigned inbox_count;
-    unsigned untimed; /* tickets to go before one is timed */
+    unsigned untimed;  /* tickets to go before one is timed */
+    uint64_t flow_ends; /* tickets are flowing if that one is done by then */
     spin_gauge gauge;
+    crowding crowding;
 } worker;
 
 static bool is_dismissed(const worker *w)
@@ -41,6 +44,15 @@ static bool has_news(worker *w)
     return is_dismissed(w);
 }
 
+static bool is_crowded(const worker *w, uint64_t now)
+{
+    const rf_wait mode = w->board->settings.wait;
+    const bool would_spin = mode == RF_WAIT_SPIN || (mode == RF_WAIT_AUTO && now < w->flow_ends);
+    const uint64_t consumer = word_get(&w->board->dorm.cpu);
+
+    return would_spin && consumer && consumer - 1 == (uint64_t)sched_getcpu() && board_has_spare_cpu(w->board);
+}
+
 static void serve_timed(worker *w, const ticket *t, result *r)
 {
     const uint64_t start = clock_now();
@@ -48,8 +60,13 @@ static void serve_timed(worker *w, const ticket *t, result *r)
     rfi_server_serve(&w->server, t, r);
     if (r->outcome != OUTCOME_SERVED || t->kind == TICKET_DROP || (r->tail && !r->rows))
         return; /* no sign of what a batch costs */
-    r->cost = max_u64(clock_now() - start, 1);
+
+    const uint64_t now = clock_now();
+    if (rfi_crowding_observe(&w->crowding, is_crowded(w, now), now))
+        rfi_leave_cpu();
+    r->cost = max_u64(now - start, 1);
     w->untimed = r->cost < TIME_EACH_ABOVE ? TIME_ONE_IN - 1 : 0;
+    w->flow_ends = now + (w->untimed + 1) * SPIN_LIMIT;
 }
 
 static bool serve_from(worker *w, inbox *in)

@@ -9,6 +9,10 @@ check_suites += tests/check_pool_crashes
 tests_check_pool_crashes_SOURCES = tests/pool/crashes.c
 tests_check_pool_crashes_LDADD = $(test_libs)
 
+check_suites += tests/check_pool_crowding
+tests_check_pool_crowding_SOURCES = tests/pool/crowding.c
+tests_check_pool_crowding_LDADD = $(test_libs)
+
 check_suites += tests/check_pool_diagnosis
 tests_check_pool_diagnosis_SOURCES = tests/pool/diagnosis.c
 tests_check_pool_diagnosis_LDADD = $(test_libs)

@@ -78,9 +78,10 @@ cxx_program_links() {
 
 tools_and_their_manuals_are_installed() {
     for tool in ringfeed loaderbench; do
-        assert_equal "$(LD_LIBRARY_PATH=$libdir "$(find "$stage" -type f -name $tool)" --version)" \
+        assert_equal "$(LD_LIBRARY_PATH=$libdir "$(find "$stage" -path "*/bin/$tool")" --version)" \
             "$tool $(installed_flags --modversion)"
         [[ -s $(find "$stage" -name $tool.1) ]]
+        cmp "$(find "$stage" -path "*/bash-completion/completions/$tool")" "$SOURCE/completion/ringfeed.bash"
     done
 }
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "../array/value.h"
-#include "../jsonl/jsonl.h"
 #include "base/error.h"
 #include "base/number.h"
 #include "base/utf8.h"

@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import errno
 import gzip
 import itertools
 import os
@@ -233,6 +234,9 @@ def test_a_refusal_is_not_tried_again(server, run, status, late):
 
 
 def test_what_is_not_there_is_named(server, run):
+    for url in ("s3://b/x", f"{server.url}/b/x"):
+        with run.drive(url) as caller:
+            assert caller("open").endswith(f"(errno {errno.ENOENT})")
     assert "s3://b/x: no object or folder has this name" in run.refusal("s3://b/x")
     assert "or matches it as a glob" in run.refusal("s3://b/*.csv")
     assert "name the files with braces" in run.refusal(f"{server.url}/b/*.jsonl")

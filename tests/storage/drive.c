@@ -111,7 +111,9 @@ int main(int argc, char **argv)
         rf_error error = {0};
 
         obey(command, argv, &error);
-        printf("%s%s\n", error.status < 0 ? " error: " : "", error.status < 0 ? error.message : "");
+        if (error.status < 0)
+            printf(" error: %s (errno %d)", error.message, error.os_error);
+        putchar('\n');
         fflush(stdout);
     }
     close_all();

@@ -53,8 +53,8 @@ static rf_status add_several(file_list *list, const remote_object *o, rf_error *
 
     if (status != RF_END)
         return status;
-    return rf_error_set(error, RF_ERR_FILE, "%s: no object or folder has this name%s", o->url,
-                        is_pattern(o->url) ? " or matches it as a glob" : "");
+    return rfi_error_missing(error, "%s: no object or folder has this name%s", o->url,
+                             is_pattern(o->url) ? " or matches it as a glob" : "");
 }
 
 static rf_status add_probed(file_list *list, probe *p, rf_error *error)
@@ -68,10 +68,12 @@ static rf_status add_probed(file_list *list, probe *p, rf_error *error)
     }
     if (o->service->scheme != SCHEME_WEB && (status == RF_END || p->fetch.code == 404))
         return add_several(list, o, error);
-    if (p->fetch.code == 404 && strchr(rfi_name_shown(o->url).text, '*'))
-        return rf_error_set(error, status, "%s; a web server cannot be listed, so name the files with braces",
-                            p->fetch.error.message);
-    return rfi_error_copy(error, &p->fetch.error);
+    if (p->fetch.code != 404)
+        return rfi_error_copy(error, &p->fetch.error);
+
+    const bool globbed = strchr(rfi_name_shown(o->url).text, '*');
+    return rfi_error_missing(error, "%s%s", p->fetch.error.message,
+                             globbed ? "; a web server cannot be listed, so name the files with braces" : "");
 }
 
 static rf_status add_together(file_list *list, const char **urls, size_t count, probe *probes, rf_error *error)

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "loaders/fixtures.h"
+#include "loaders/spread.h"
 
 static const char *read_lines(const char *text, const char *options)
 {
@@ -310,22 +310,8 @@ START_TEST(a_plain_file_gives_every_worker_work_and_a_compressed_one_is_one_shar
     const char *lines = counting_lines(0, 1000);
     rf_source *plain = open_or_fail(write_text("a", lines), NULL);
     rf_source *packed = open_or_fail(write_blob("b", gzipped(text_blob(lines))), NULL);
-    size_t total = 0;
 
-    for (int rank = 0; rank < 2; rank++) {
-        const rf_options options = {
-            .size = sizeof options, .workers = 4, .rank = rank, .world_size = 2, .epochs = 1, .uneven_ranks = true};
-        rf_loader *loader = rf_loader_open(plain, &options, NULL);
-
-        total += count_of(read_loader(loader), "{\"id\"");
-        for (int worker = 0; worker < 4; worker++) {
-            rf_worker_stats stats = {.size = sizeof stats};
-            ck_assert_int_eq(rf_loader_worker_stats(loader, worker, &stats, NULL), RF_OK);
-            ck_assert_uint_gt(stats.samples, 80);
-        }
-        rf_loader_close(loader);
-    }
-    ck_assert_uint_eq(total, 1000);
+    assert_every_worker_has_work(plain, 1000, true);
     ck_assert_uint_eq(rf_source_describe(packed)->max_shards, 1);
     assert_same_text(read_source(packed, (rf_options){.workers = 4}), lines);
     rf_source_close(plain);

@@ -67,6 +67,8 @@ static rf_status enter_frame(input *in, size_t index, rf_error *error)
     in->position = c->frames ? c->frames->at[index].begin : 0;
     in->packed_position = c->frames ? c->frames->at[index].packed : 0;
     in->flow = (codec_flow){.in = in->packed.data, .in_end = in->packed.data};
+    in->ahead.size = in->ahead_next = 0;
+    in->stopped.status = RF_OK;
     return RF_OK;
 }
 
@@ -118,7 +120,6 @@ static rf_status decode(input *in, uint64_t end, void *data, size_t size, size_t
     while (status == RF_OK && in->flow.out < in->flow.out_end)
         status = decode_some(in, end, error);
     *got = size - (size_t)(in->flow.out_end - in->flow.out);
-    in->position += *got;
     return status;
 }
 
@@ -156,6 +157,7 @@ static rf_status read_frames(input *in, unsigned char *data, size_t size, size_t
 
         const frame *next = &table->at[in->frame + 1];
         status = decode(in, next->packed, data + *got, min_u64(size - *got, next->begin - in->position), &part, error);
+        in->position += part;
         if (in->sum)
             XXH64_update(in->sum, data + *got, part);
         if (status == RF_END)
@@ -168,15 +170,52 @@ static rf_status read_frames(input *in, unsigned char *data, size_t size, size_t
     return status;
 }
 
+/* How much of a stream to decode at once, or 0 for no more than is asked. It grows, so that first samples come soon. */
+static size_t piece_size(const input *in)
+{
+    const content *c = &in->content;
+
+    return c->codec->warm && !c->file->pipe && in->position >= CHUNK ? min_u64(in->position, STREAM_PIECE) : 0;
+}
+
+/* Gives up to `size` bytes, or none if it has only decoded ahead. */
+static rf_status read_stream_once(input *in, void *data, size_t size, size_t *got, rf_error *error)
+{
+    const uint64_t end = in->content.file->size;
+    const size_t piece = piece_size(in);
+
+    if ((*got = min_u64(size, in->ahead.size - in->ahead_next))) {
+        memcpy(data, in->ahead.data + in->ahead_next, *got);
+        in->ahead_next += *got;
+        return RF_OK;
+    }
+    if (in->stopped.status != RF_OK)
+        return in->stopped.status == RF_END ? RF_END : rfi_error_copy(error, &in->stopped);
+    if (size >= piece)
+        return decode(in, end, data, size, got, error);
+    if (!rfi_bytes_reserve(&in->ahead, piece))
+        return rfi_error_no_memory(error);
+    in->ahead_next = 0;
+    in->stopped.status = decode(in, end, in->ahead.data, piece, &in->ahead.size, &in->stopped);
+    return RF_OK;
+}
+
+static rf_status read_stream(input *in, unsigned char *data, size_t size, size_t *got, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    for (size_t part; status == RF_OK && *got < size; *got += part, in->position += part)
+        status = read_stream_once(in, data + *got, size - *got, &part, error);
+    return status;
+}
+
 static rf_status read_compressed(input *in, void *data, size_t size, size_t *got, rf_error *error)
 {
     const rf_status status = in->decoder ? RF_OK : enter_frame(in, 0, error);
 
     if (status != RF_OK)
         return status;
-    if (in->content.frames)
-        return read_frames(in, data, size, got, error);
-    return decode(in, in->content.file->size, data, size, got, error);
+    return (in->content.frames ? read_frames : read_stream)(in, data, size, got, error);
 }
 
 rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_error *error)
@@ -192,8 +231,10 @@ size_t rfi_input_best_size(const input *in)
 {
     const frame_table *table = in->content.frames;
 
-    if (!table && in->content.codec && in->content.codec->warm)
-        return clamp_u64(in->position, CHUNK, STREAM_PIECE);
+    if (in->ahead_next < in->ahead.size)
+        return in->ahead.size - in->ahead_next;
+    if (!table && in->content.codec)
+        return max_u64(piece_size(in), CHUNK);
     if (!table || in->frame == table->count || in->position != table->at[in->frame].begin)
         return CHUNK;
 
@@ -306,6 +347,7 @@ void rfi_input_close(input *in)
         rfi_content_free(&in->content);
     XXH64_freeState(in->sum);
     rfi_bytes_free(&in->held);
+    rfi_bytes_free(&in->ahead);
     in->decoder = NULL;
     in->sum = NULL;
     rfi_handle_close(&in->handle);

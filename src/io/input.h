@@ -48,6 +48,11 @@ typedef struct {
     uint64_t packed_position;
     codec_flow flow;
 
+    /* For other zstd: a large piece that has been decoded for small reads, and why no more follows it. */
+    bytes ahead;
+    size_t ahead_next;
+    rf_error stopped;
+
     /* For seekable zstd. */
     size_t frame;              /* the one that holds `position` */
     struct XXH64_state_s *sum; /* of its content so far */
@@ -71,7 +76,7 @@ rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_err
 /*
  * How much to read next, for a reader that is free to choose. A small frame of seekable zstd that is read in one piece
  * is decoded in place, with no window to allocate, copy from, or keep in the cache beside those of other shards. Other
- * zstd is read in large pieces, since its window must be brought back for each.
+ * zstd is decoded in large pieces, and to take each whole saves a copy.
  */
 size_t rfi_input_best_size(const input *in);
 

@@ -117,6 +117,28 @@ START_TEST(frames_with_large_windows_are_read_in_large_pieces)
 }
 END_TEST
 
+START_TEST(what_is_decoded_ahead_comes_before_the_error_that_follows_it)
+{
+    const blob plain = letters(3 * MIB), packed = zstd_compressed(plain);
+    const content c = content_at(write_blob("a", joined(packed, (blob){packed.data, 20})));
+    input in = input_of(&c);
+    char found[10007];
+    rf_status status = RF_OK;
+    rf_error error;
+    size_t got, total = 0;
+
+    for (; status == RF_OK; total += got) {
+        status = rfi_input_read(&in, found, sizeof found, &got, &error);
+        require(total + got <= plain.size && memcmp(found, (const char *)plain.data + total, got) == 0);
+    }
+    ck_assert(status == RF_ERR_FORMAT && total == plain.size && in.ahead.size > sizeof found);
+    assert_contains(error.message, "stops unfinished");
+    ck_assert_int_eq(rfi_input_read_at(&in, 200000, found, sizeof found, NULL), RF_OK);
+    ck_assert_mem_eq(found, (const char *)plain.data + 200000, sizeof found);
+    rfi_input_close(&in);
+}
+END_TEST
+
 START_TEST(no_damaged_byte_of_a_seekable_file_gives_wrong_data)
 {
     const blob plain = letters(400), whole = seekable_zstd(plain, 100, true);
@@ -354,6 +376,7 @@ Suite *test_suite(void)
 
     tcase_add_loop_test(tests, any_content_gives_the_right_bytes_after_any_moves, 0, 6);
     tcase_add_test(tests, frames_with_large_windows_are_read_in_large_pieces);
+    tcase_add_test(tests, what_is_decoded_ahead_comes_before_the_error_that_follows_it);
     tcase_add_test(tests, no_damaged_byte_of_a_seekable_file_gives_wrong_data);
     tcase_add_test(tests, a_damaged_frame_gives_none_of_its_records_and_spoils_no_other);
     tcase_add_loop_test(tests, seekable_files_joined_with_cat_give_all_rows, 0, 2);

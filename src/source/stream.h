@@ -20,12 +20,6 @@ typedef struct {
 /* Sets a stream at the start of a shard. Nothing is opened until it is read. */
 void rfi_stream_start(shard_stream *s, rf_reader *reader, const rf_shard *shard, hand dealt);
 
-/* The same, with the parts dealt in turn. */
-static inline void rfi_stream_init(shard_stream *s, rf_reader *reader, const rf_shard *shard)
-{
-    rfi_stream_start(s, reader, shard, (hand){.count = RF_UNKNOWN});
-}
-
 /* Takes a stream from its start to a cursor, by seeking or by replay. `batch_size` is what it was read with. */
 rf_status rfi_stream_seek(shard_stream *s, const void *cursor, size_t size, size_t batch_size, load *l);
 

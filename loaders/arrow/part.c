@@ -98,6 +98,7 @@ static rf_status start_stream(arrow_part *part, rf_error *error)
     const rf_status status = place_of(part)->content ? open_file(part, error) : call_open(part, error);
     if (status != RF_OK) {
         part->stream.release = NULL;
+        rfi_file_release(&part->file);
         return status;
     }
     return bind_stream(part, error) == RF_OK ? RF_OK

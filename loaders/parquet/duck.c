@@ -14,6 +14,7 @@
 #include "base/library.h"
 #include "base/number.h"
 #include "int96.h"
+#include "numbers.h"
 
 /* clang-format off */
 #define CALLS(X)                                                                                                      \
@@ -22,7 +23,9 @@
     X(duckdb_destroy_prepare) X(duckdb_bind_varchar) X(duckdb_execute_prepared_streaming) X(duckdb_result_error)      \
     X(duckdb_stream_fetch_chunk) X(duckdb_destroy_result) X(duckdb_destroy_data_chunk) X(duckdb_result_arrow_array)   \
     X(duckdb_execute_prepared_arrow) X(duckdb_query_arrow_error) X(duckdb_query_arrow_schema) X(duckdb_destroy_arrow) \
-    X(duckdb_execute_prepared) X(duckdb_row_count) X(duckdb_value_int64) X(duckdb_library_version)
+    X(duckdb_execute_prepared) X(duckdb_row_count) X(duckdb_value_int64) X(duckdb_library_version)                  \
+    X(duckdb_column_type) X(duckdb_column_name) X(duckdb_data_chunk_get_size) X(duckdb_data_chunk_get_vector)         \
+    X(duckdb_vector_get_data) X(duckdb_vector_get_validity)
 /* clang-format on */
 
 static struct {
@@ -41,6 +44,11 @@ static library duckdb = {
     .names = (const char *const[]){CALLS(LIBRARY_NAME) NULL},
     .functions = &api,
 };
+
+typedef struct {
+    duckdb_database database;
+    bool expects_numbers; /* the last schema had only those in `number_types` */
+} duck;
 
 static rf_status open_database(duckdb_database *database, rf_error *error)
 {
@@ -77,20 +85,24 @@ static void turn_off_later_features(duckdb_database database)
 
 static rf_status open_duck(void **context, rf_error *error)
 {
-    duckdb_database database = NULL;
+    duck opened = {0};
     rf_status status = rfi_library_load(&duckdb, error);
 
-    if (status == RF_OK && (status = open_database(&database, error)) == RF_OK)
-        turn_off_later_features(database);
-    *context = database;
-    return status;
+    if (status != RF_OK || (status = open_database(&opened.database, error)) != RF_OK)
+        return status;
+    turn_off_later_features(opened.database);
+    if ((*context = malloc(sizeof opened))) {
+        *(duck *)*context = opened;
+        return RF_OK;
+    }
+    api.duckdb_close(&opened.database);
+    return rfi_error_no_memory(error);
 }
 
 static void close_duck(void *context)
 {
-    duckdb_database database = context;
-
-    api.duckdb_close(&database);
+    api.duckdb_close(&((duck *)context)->database);
+    free(context);
 }
 
 /*
@@ -114,10 +126,10 @@ static void end_session(session *s)
     free(s->select);
 }
 
-static rf_status begin_session(session *s, duckdb_database database, int fd, rf_error *error)
+static rf_status begin_session(session *s, const duck *d, int fd, rf_error *error)
 {
     snprintf(s->path, sizeof s->path, "/proc/self/fd/%d", fd);
-    if (api.duckdb_connect(database, &s->connection) != DuckDBSuccess)
+    if (api.duckdb_connect(d->database, &s->connection) != DuckDBSuccess)
         return rfi_error_no_memory(error);
 
     /* What it decodes ahead leaves the CPU's cache before it is used. Early releases refuse, and decode none. */
@@ -216,10 +228,10 @@ static rf_status query_groups(session *s, bytes *groups, rf_error *error)
     return RF_OK;
 }
 
-static rf_status describe(void *database, int fd, struct ArrowSchema *schema, bytes *groups, rf_error *error)
+static rf_status describe(void *context, int fd, struct ArrowSchema *schema, bytes *groups, rf_error *error)
 {
     session s = {0};
-    rf_status status = begin_session(&s, database, fd, error);
+    rf_status status = begin_session(&s, context, fd, error);
 
     if (status == RF_OK && (status = check_halves(&s, error)) == RF_OK &&
         (status = query_schema(&s, "*", schema, error)) == RF_OK)
@@ -231,21 +243,13 @@ static rf_status describe(void *database, int fd, struct ArrowSchema *schema, by
 /* A connection has one result at a time, and the schema takes one, so the rows are asked for when they are needed. */
 typedef struct {
     session session;
+    duck *duck;
     uint64_t begin, end;
+    size_t count;           /* of columns */
+    number_column *numbers; /* if that is what they all are */
     bool started, has_timestamps;
     struct ArrowSchema suspect; /* that of the rows, if their timestamps may be INT96 */
 } duck_stream;
-
-static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *schema)
-{
-    duck_stream *rows = stream->private_data;
-    session *s = &rows->session;
-
-    if (query_schema(s, s->select, schema, &s->failure) != RF_OK)
-        return EIO;
-    rows->has_timestamps = rfi_int96_is_possible(schema);
-    return 0;
-}
 
 static rf_status look_for_int96(duck_stream *rows)
 {
@@ -271,9 +275,76 @@ static rf_status start_rows(duck_stream *rows)
                       s->select, rows->begin, rows->end);
 
     rows->started = true;
+    api.duckdb_destroy_result(&s->result);
     if (status == RF_OK && api.duckdb_execute_prepared_streaming(s->statement, &s->result) != DuckDBSuccess)
         return refuse(s, api.duckdb_result_error(&s->result), &s->failure);
     return status;
+}
+
+static const number_column number_types[] = {
+    [DUCKDB_TYPE_TINYINT] = {.format = "c", .size = 1},  [DUCKDB_TYPE_UTINYINT] = {.format = "C", .size = 1},
+    [DUCKDB_TYPE_SMALLINT] = {.format = "s", .size = 2}, [DUCKDB_TYPE_USMALLINT] = {.format = "S", .size = 2},
+    [DUCKDB_TYPE_INTEGER] = {.format = "i", .size = 4},  [DUCKDB_TYPE_UINTEGER] = {.format = "I", .size = 4},
+    [DUCKDB_TYPE_BIGINT] = {.format = "l", .size = 8},   [DUCKDB_TYPE_UBIGINT] = {.format = "L", .size = 8},
+    [DUCKDB_TYPE_FLOAT] = {.format = "f", .size = 4},    [DUCKDB_TYPE_DOUBLE] = {.format = "g", .size = 8},
+};
+
+static bool has_only_numbers(const struct ArrowSchema *schema)
+{
+    for (int64_t i = 0; i < schema->n_children; i++)
+        if (!strchr("cCsSiIlLfg", schema->children[i]->format[0]) || schema->children[i]->dictionary)
+            return false;
+    return true;
+}
+
+/* The rows' own result tells the types of numbers, which saves a query. False leaves all as if nothing was tried. */
+static bool start_numbers(duck_stream *rows, struct ArrowSchema *schema)
+{
+    duckdb_result *result = &rows->session.result;
+    bool good = (rows->numbers = calloc(rows->count, sizeof *rows->numbers)) && start_rows(rows) == RF_OK;
+
+    for (size_t i = 0; good && i < rows->count; i++) {
+        const size_t type = api.duckdb_column_type(result, i);
+
+        if ((good = type < COUNT_OF(number_types) && number_types[type].format)) {
+            rows->numbers[i] = number_types[type];
+            rows->numbers[i].name = api.duckdb_column_name(result, i);
+        }
+    }
+    if (good && rfi_numbers_schema(rows->numbers, rows->count, schema))
+        return true;
+    api.duckdb_destroy_result(result);
+    free(rows->numbers);
+    rows->numbers = NULL;
+    rows->started = false;
+    return false;
+}
+
+static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *schema)
+{
+    duck_stream *rows = stream->private_data;
+    session *s = &rows->session;
+
+    if (rows->duck->expects_numbers && start_numbers(rows, schema))
+        return 0;
+    if (query_schema(s, s->select, schema, &s->failure) != RF_OK)
+        return EIO;
+    rows->duck->expects_numbers = has_only_numbers(schema);
+    rows->has_timestamps = rfi_int96_is_possible(schema);
+    return 0;
+}
+
+static rf_status copy_numbers(duck_stream *rows, duckdb_data_chunk chunk, struct ArrowArray *batch)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        duckdb_vector vector = api.duckdb_data_chunk_get_vector(chunk, i);
+
+        rows->numbers[i].values = api.duckdb_vector_get_data(vector);
+        rows->numbers[i].validity = api.duckdb_vector_get_validity(vector);
+    }
+    return rfi_numbers_copy(rows->numbers, rows->count, api.duckdb_data_chunk_get_size(chunk), batch)
+               ? RF_OK
+               : rfi_error_no_memory(&rows->session.failure);
 }
 
 static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch)
@@ -288,7 +359,9 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch)
     duckdb_data_chunk chunk = api.duckdb_stream_fetch_chunk(s->result);
     rf_status status = RF_OK;
     batch->release = NULL;
-    if (chunk)
+    if (chunk && rows->numbers)
+        status = copy_numbers(rows, chunk, batch);
+    else if (chunk)
         api.duckdb_result_arrow_array(s->result, chunk, &out);
     else if (api.duckdb_result_error(&s->result))
         status = refuse(s, api.duckdb_result_error(&s->result), &s->failure);
@@ -311,6 +384,7 @@ static void release(struct ArrowArrayStream *stream)
     if (rows->suspect.release)
         rows->suspect.release(&rows->suspect);
     end_session(&rows->session);
+    free(rows->numbers);
     free(rows);
     stream->release = NULL;
 }
@@ -332,17 +406,18 @@ static char *quote_columns(const table_slice *slice)
     return (char *)list.data;
 }
 
-static rf_status read_slice(void *database, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error)
+static rf_status read_slice(void *context, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error)
 {
     duck_stream *rows = malloc(sizeof *rows);
 
     if (!rows)
         return rfi_error_no_memory(error);
-    *rows = (duck_stream){{.select = quote_columns(slice)}, .begin = slice->begin, .end = slice->end};
+    *rows = (duck_stream){
+        {.select = quote_columns(slice)}, context, slice->begin, slice->end, .count = slice->column_count};
     *stream = (struct ArrowArrayStream){get_schema, get_next, get_last_error, release, rows};
 
     const rf_status status =
-        rows->session.select ? begin_session(&rows->session, database, slice->fd, error) : rfi_error_no_memory(error);
+        rows->session.select ? begin_session(&rows->session, context, slice->fd, error) : rfi_error_no_memory(error);
     if (status != RF_OK)
         release(stream);
     return status;

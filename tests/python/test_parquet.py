@@ -185,3 +185,11 @@ def test_an_int96_that_overflowed_is_refused_and_others_are_read(tmp_path, tool,
     path.write_bytes(path.read_bytes().replace(struct.pack("<qi", 0, 2440588), year_290000_from_spark))
     assert "`t` has an INT96 timestamp that overflowed" in refusal(tool, path)
     assert len(cat(path, fields=["id"])) == 3
+
+
+def test_parts_of_plain_numbers_and_of_other_types_may_follow_each_other(tmp_path, cat):
+    values = [[1, None], [None, -2.5], [decimal.Decimal("3.25"), None], [4, 5], [None, 6]]
+    for i, pair in enumerate(values):
+        write(tmp_path / f"{i}.parquet", {"id": [2 * i, 2 * i + 1], "v": pair})
+    found = by_id(cat(tmp_path, "--workers", 1, types={"v": "float64"}))
+    assert [row["v"] for row in found] == [value for pair in values for value in pair]

@@ -65,8 +65,14 @@ def loader_of(source, workers=0, **options):
     return ringfeed.DataLoader(source, batch_size=300, num_workers=workers, seed=3, **options)
 
 
-@pytest.mark.parametrize("whole_bytes", [0, 1 << 30])
-@pytest.mark.parametrize("options", [{}, {"stack": "*", "fields": ["id"]}])
+@pytest.mark.parametrize(
+    ("options", "whole_bytes"),
+    [
+        ({}, 1 << 30),
+        ({"stack": "*", "fields": ["id"]}, 0),
+        ({"fields": [name for name in TABLE.column_names if "bool" not in name]}, 0),
+    ],
+)
 def test_both_readers_give_the_same_batches_and_resume_each_other(folder, by_duckdb, monkeypatch, options, whole_bytes):
     monkeypatch.setattr(_arrow_files, "_WHOLE_BYTES", whole_bytes)
     monkeypatch.setattr(_arrow_files, "_batch_rows", lambda group, row_size: 128)

@@ -34,6 +34,7 @@ PyObject *take_exception(void);
  * raises it afterwards. defer_exception() also describes it in `error`, for when the caller is another process.
  */
 rf_status defer_exception(rf_error *error);
+bool has_deferred(void); /* needs no GIL */
 bool raise_deferred(void);
 
 /* ---- array.c ---- */

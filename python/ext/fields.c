@@ -21,19 +21,19 @@ static PyObject *classes_wrap(const char *const *names)
 
 PyObject *fields_wrap(const rf_field *fields, size_t count)
 {
-    PyObject *columns = PyImport_ImportModule("ringfeed._columns");
-    PyObject *tuple = columns ? PyTuple_New((Py_ssize_t)count) : NULL;
+    PyObject *module = PyImport_ImportModule("ringfeed._fields");
+    PyObject *tuple = module ? PyTuple_New((Py_ssize_t)count) : NULL;
 
     for (size_t i = 0; tuple && i < count; i++) {
         const rf_field *f = &fields[i];
         PyObject *item =
-            PyObject_CallMethod(columns, "field_from_core", "NsNNiii", string_new(RF_TEXT, f->name, strlen(f->name)),
+            PyObject_CallMethod(module, "field_from_core", "NsNNiii", string_new(RF_TEXT, f->name, strlen(f->name)),
                                 rf_dtype_name(f->dtype), shape_new(f->ndim, f->shape), classes_wrap(f->classes),
                                 f->nullable, f->padded, f->json);
         if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) < 0)
             Py_CLEAR(tuple);
     }
-    Py_XDECREF(columns);
+    Py_XDECREF(module);
     return tuple;
 }
 
@@ -73,10 +73,10 @@ void fields_free(field_list *list)
 int fields_convert(PyObject *sequence, void *into)
 {
     field_list *list = into;
-    PyObject *columns = sequence ? PyImport_ImportModule("ringfeed._columns") : NULL;
-    bool good = columns && (list->owner = PyObject_CallMethod(columns, "fields_to_core", "(O)", sequence));
+    PyObject *module = sequence ? PyImport_ImportModule("ringfeed._fields") : NULL;
+    bool good = module && (list->owner = PyObject_CallMethod(module, "fields_to_core", "(O)", sequence));
 
-    Py_XDECREF(columns);
+    Py_XDECREF(module);
     if (good) {
         list->count = (size_t)PyList_Size(list->owner);
         list->at = calloc(list->count + 1, sizeof *list->at);

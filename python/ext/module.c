@@ -52,6 +52,11 @@ rf_status defer_exception(rf_error *error)
     return RF_ERR_SOURCE;
 }
 
+bool has_deferred(void)
+{
+    return deferred != NULL;
+}
+
 bool raise_deferred(void)
 {
     PyObject *exception = deferred;

@@ -18,7 +18,7 @@ typedef struct {
 static const member option_members[] = {
     OPTION(batch_size) OPTION(seed) OPTION(epoch) OPTION(epochs) OPTION(shards) OPTION(shuffle_window)
     OPTION(shuffle_bytes) OPTION(steps_per_epoch) OPTION(rank) OPTION(world_size) OPTION(shuffle) OPTION(drop_last)
-    OPTION(unordered) OPTION(uneven_ranks) OPTION(keep_tails) OPTION(round_robin) OPTION(within_epoch) OPTION(workers)
+    OPTION(unordered) OPTION(uneven_ranks) OPTION(round_robin) OPTION(within_epoch) OPTION(workers)
     OPTION(max_workers) OPTION(max_memory) OPTION(prefetch) OPTION(prefetch_bytes) OPTION(timeout) OPTION(wait)
     OPTION(on_error) OPTION(max_skipped) OPTION(resume) {0}};
 

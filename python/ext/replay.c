@@ -1,4 +1,4 @@
-/* A replay buffer. replay.py makes the arrays and explains mistakes; this moves rows between them and the library. */
+/* A replay buffer. _replay.py makes the arrays and explains mistakes; this moves rows between them and the library. */
 #include "ext.h"
 
 typedef struct {
@@ -163,7 +163,7 @@ static PyObject *replay_push(replay_object *self, PyObject *arguments)
     return result;
 }
 
-/* Fills a dict of new arrays, which replay.py has sized: the fields in order, and perhaps the ids and the weights. */
+/* Fills a dict of new arrays, which _replay.py has sized: the fields in order, and perhaps the ids and the weights. */
 static PyObject *replay_sample(replay_object *self, PyObject *arguments)
 {
     const size_t fields = self->spec->field_count;

@@ -11,16 +11,15 @@ typedef struct {
     rf_hooks hooks;
     PyObject *progress, *report;
     uint64_t done, told_at;
-    bool stopped; /* by an exception, which has been deferred */
 } run;
 
-static void call_back(run *r, PyObject *function, PyObject *argument)
+/* A deferred exception ends the task, whether it is from here or from a transform that runs in the caller. */
+static void call_back(PyObject *function, PyObject *argument)
 {
     PyObject *answer = argument ? PyObject_CallFunctionObjArgs(function, argument, NULL) : NULL;
     rf_error unused;
 
-    r->stopped = !answer || PyErr_CheckSignals() < 0;
-    if (r->stopped)
+    if (!answer || PyErr_CheckSignals() < 0)
         defer_exception(&unused);
     Py_XDECREF(answer);
     Py_XDECREF(argument);
@@ -31,22 +30,22 @@ static bool progress(void *context, uint64_t done)
     run *r = context;
 
     r->done = done;
-    if (!r->stopped && clock_now() - r->told_at >= PROGRESS_EVERY) {
+    if (!has_deferred() && clock_now() - r->told_at >= PROGRESS_EVERY) {
         const PyGILState_STATE gil = PyGILState_Ensure();
-        call_back(r, r->progress, PyLong_FromUnsignedLongLong(done));
+        call_back(r->progress, PyLong_FromUnsignedLongLong(done));
         PyGILState_Release(gil);
         r->told_at = clock_now();
     }
-    return !r->stopped;
+    return !has_deferred();
 }
 
 static void report(void *context, const rf_error *fault)
 {
-    run *r = context;
+    const run *r = context;
 
-    if (!r->stopped) {
+    if (!has_deferred()) {
         const PyGILState_STATE gil = PyGILState_Ensure();
-        call_back(r, r->report, error_object(fault));
+        call_back(r->report, error_object(fault));
         PyGILState_Release(gil);
     }
 }

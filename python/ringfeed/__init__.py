@@ -5,7 +5,6 @@ ringfeed-python(7) is the reference. The modules within are private.
 
 from ringfeed._arrow import from_arrow
 from ringfeed._collate import default_collate
-from ringfeed._columns import Field
 from ringfeed._combine import concat, mix, split, subset
 from ringfeed._combine import zip as zip
 from ringfeed._core import version as __version__
@@ -25,6 +24,7 @@ from ringfeed._errors import (
 )
 from ringfeed._errors import MemoryError as MemoryError
 from ringfeed._errors import TimeoutError as TimeoutError
+from ringfeed._fields import Field
 from ringfeed._files import open as open
 from ringfeed._loader import DataLoader
 from ringfeed._ndarrays import from_arrays

@@ -5,8 +5,8 @@ from typing import Any, final
 import numpy as np
 import numpy.typing as npt
 
-from ringfeed._columns import Field
 from ringfeed._errors import Error
+from ringfeed._fields import Field
 
 version: str
 AUTO: int

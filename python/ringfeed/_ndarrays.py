@@ -6,8 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ringfeed import _core
-from ringfeed._columns import Array, Field, Layout
+from ringfeed._columns import Array, Layout
 from ringfeed._errors import ArgumentError
+from ringfeed._fields import Field
 from ringfeed._source import Source, make_source
 
 

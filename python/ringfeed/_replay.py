@@ -12,8 +12,9 @@ import numpy as np
 import numpy.typing as npt
 
 from ringfeed import _core
-from ringfeed._columns import Array, Field, summary_of
+from ringfeed._columns import Array
 from ringfeed._errors import ArgumentError, StateError, TimeoutError
+from ringfeed._fields import Field, summary_of
 from ringfeed._paths import Path
 from ringfeed._source import Source, make_source
 

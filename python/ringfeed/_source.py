@@ -11,8 +11,9 @@ from typing import Any, Self, final
 import numpy as np
 
 from ringfeed import _core, _seeds, _worker
-from ringfeed._columns import VALUES, Columns, Convert, Field, Layout, summary_of
+from ringfeed._columns import VALUES, Columns, Convert, Layout
 from ringfeed._errors import SampleError
+from ringfeed._fields import Field, summary_of
 
 
 @final
@@ -113,7 +114,8 @@ class Source:
         batch = self._here(picker.pick, asked)
         _pickers[self] = picker
         for oldest in _pickers.keyrefs()[:-_MOST_PICKERS]:
-            _pickers.pop(oldest() or self, None)
+            if (source := oldest()) is not None:
+                _pickers.pop(source, None)
         return picker.columns.samples(batch)
 
     def __getitem__(self, index: int) -> Any:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ringfeed import _core, _seeds, _worker
-from ringfeed._columns import VARIABLE, Field, Layout, arrange, is_string, to_value
+from ringfeed._columns import Layout, arrange, to_value
 from ringfeed._errors import ArgumentError
+from ringfeed._fields import VARIABLE, Field, is_string
 from ringfeed._plan import choice
 from ringfeed._source import Source, checked_source, make_source
 from ringfeed._weak import weakly

@@ -85,6 +85,20 @@ def test_ctrl_c_ends_a_pack_and_leaves_nothing(tmp_path, workers):
     assert list(tmp_path.iterdir()) == [] and children() <= before
 
 
+def test_ctrl_c_within_a_transform_is_no_fault_to_go_on_after():
+    seen = []
+
+    def work(sample):
+        seen.append(int(sample[0]))
+        if seen[-1] == 3:
+            raise KeyboardInterrupt
+        return sample
+
+    with pytest.raises(KeyboardInterrupt):
+        ringfeed.verify(ringfeed.transform(ringfeed.from_arrays(np.arange(1000)), work), workers=0)
+    assert max(seen) == 3
+
+
 def test_a_snapshot_lets_ranks_share_a_stream(export):
     def share(path, rank):
         loader = ringfeed.DataLoader(ringfeed.open(path), 16, rank=rank, world_size=2)

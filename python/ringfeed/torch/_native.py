@@ -8,9 +8,10 @@ import torch
 from torch.utils import data
 
 from ringfeed import _core
-from ringfeed._columns import Array, Convert, Field
+from ringfeed._columns import Array, Convert
 from ringfeed._combine import subset
 from ringfeed._errors import Error
+from ringfeed._fields import Field
 from ringfeed._source import Source, make_source
 from ringfeed._tensors import is_dense
 

@@ -41,10 +41,13 @@ def check_shell(script, build, options):
             check_tool(words, build, options)
             continue
         for at, word in enumerate(words):
-            if IN_TREE.match(name := word.rpartition("=")[2]):
-                assert (ROOT / name).exists(), f"there is no {name}"
-                if name.endswith(".py"):
-                    check_flags(words[at:], (ROOT / name).read_text(), name)
+            if word.startswith("TESTS="):  # a program, which may not have been built
+                name = word.removeprefix("TESTS=")
+                assert name in (build / "Makefile").read_text().replace("$(EXEEXT)", "").split(), f"no test is {name}"
+            elif IN_TREE.match(word):
+                assert (ROOT / word).exists(), f"there is no {word}"
+                if word.endswith(".py"):
+                    check_flags(words[at:], (ROOT / word).read_text(), word)
         if words[0] == "./bootstrap":
             assert f"\n  {words[1]} " in output_of(ROOT / "bootstrap", "--help"), f"bootstrap has no {words[1]}"
 

@@ -26,6 +26,13 @@ def each(paths):
     return pytest.mark.parametrize("page", paths, ids=lambda path: path.name)
 
 
+def has_examples(page):
+    try:
+        return any(not block.excuse for block in blocks(page))
+    except AssertionError:  # it fails this page's tests, rather than the collection of all
+        return True
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
@@ -77,7 +84,7 @@ def options(options_of):
     return {"base"}.union(*options_of.values())  # a manifest's
 
 
-@each([page for page in PAGES if re.search(r"```|~~~|\n\.(Bd|Dl) ", page.read_text())])
+@each([page for page in PAGES if has_examples(page)])
 def test_examples_run(page, run_page):
     status, log = run_page(page)
     assert status == 0, log[-5000:]
@@ -216,6 +223,7 @@ def test_a_broken_example_fails(language, text, complaint, run_page, tmp_path):
         ("sh", "python3 bench/absent.py"),
         ("sh", "torchrun --standalone examples/ddp.py --check run.pt"),
         ("sh", "./bootstrap test"),
+        ("sh", "make check TESTS=tests/check_json"),
         ("python", "ringfeed.load('a')"),
         ("python", "ringfeed.open('a', colour='red')"),
         ("python", "from ringfeed.torch import DataLoader\nDataLoader(a, workers=2)"),

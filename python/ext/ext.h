@@ -75,7 +75,7 @@ typedef struct {
 } field_list;
 
 /* An "O&" converter from a sequence of ringfeed.Field to a zeroed list, for fields_free() if the parse succeeds. */
-int fields_convert(PyObject *sequence, void *list);
+int fields_convert(PyObject *sequence, void *into);
 void fields_free(field_list *list);
 
 /* ---- source.c ---- */

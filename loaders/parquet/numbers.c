@@ -64,7 +64,7 @@ static void copy_column(const number_column *column, size_t rows, child *c, uint
 bool rfi_numbers_copy(const number_column *columns, size_t count, size_t rows, struct ArrowArray *batch)
 {
     static const void *no_validity;
-    size_t word_count = 0;
+    size_t word_count = 1; /* malloc(0) may be NULL */
 
     for (size_t i = 0; i < count; i++)
         word_count += words_of(&columns[i], rows);

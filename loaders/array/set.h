@@ -53,8 +53,8 @@ enum { ROWS_AT_ONCE = 512 };
 /* Rows of pieces that are alike, on their way to the batch's rows from `to` on. */
 typedef struct {
     size_t count, to;
-    uint64_t passed; /* the rows of the file before those that the views show */
-    bool mixed;      /* otherwise all are of the first of `pieces`, and the rest is not filled in */
+    uint64_t passed;      /* the rows of the file before those that the views show */
+    bool mixed;           /* otherwise all are of the first of `pieces`, and the rest is not filled in */
     const uint64_t *rows; /* within their pieces: `own_rows`, unless the indices are that already */
     const array_piece *pieces[ROWS_AT_ONCE];
     uint64_t own_rows[ROWS_AT_ONCE];

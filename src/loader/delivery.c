@@ -12,7 +12,7 @@ static const unsigned char *notes_of(job *j)
     return buffer_block(&j->batch->buffer, BLOCK_NOTES);
 }
 
-static rf_status fail_with_note(rf_loader *loader, job *j, rf_error *error)
+__attribute__((noinline)) static rf_status fail_with_note(rf_loader *loader, job *j, rf_error *error)
 {
     rf_batch *batch = j->batch;
 
@@ -27,7 +27,7 @@ static rf_status fail_with_note(rf_loader *loader, job *j, rf_error *error)
     return error->status;
 }
 
-static rf_status check_budget(const rf_loader *loader, job *j, rf_error *error)
+__attribute__((noinline)) static rf_status check_budget(const rf_loader *loader, job *j, rf_error *error)
 {
     const unsigned char *note = notes_of(j), *end = note + j->result.notes_size;
 

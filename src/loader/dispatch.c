@@ -159,7 +159,7 @@ static void mark_done(dispatcher *d, job *j)
 }
 
 /* The thread's own clock takes a system call, so a quick ticket is taken to have had the CPU throughout. */
-static void serve_here(dispatcher *d, job *j)
+__attribute__((noinline)) static void serve_here(dispatcher *d, job *j)
 {
     worker_record *record = d->server->record;
     const bool slow = pace_cost(&d->pace, OPEN_LANE) >= WORK_A_WAKE;

@@ -46,7 +46,7 @@ void rfi_wake_for_posts(dispatcher *d, unsigned lane_number)
 
     l->unannounced = 0;
     hint(&d->board->dorm.lockstep, dispatch_is_in_lockstep(d));
-    hint(&d->board->dorm.cpu, (uint64_t)(sched_getcpu() + 1));
+    hint(&d->board->dorm.cpu, (uint64_t)sched_getcpu() + 1);
     dorm_fence();
     if (lane_number != OPEN_LANE) {
         rfi_dorm_wake(&d->board->dorm, lane_number - 1);

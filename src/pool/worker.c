@@ -25,7 +25,7 @@ typedef struct {
     unsigned index;
     inbox inboxes[2]; /* its own first: a shard that waits for its reader may keep the other workers idle */
     unsigned inbox_count;
-    unsigned untimed;  /* tickets to go before one is timed */
+    unsigned untimed;   /* tickets to go before one is timed */
     uint64_t flow_ends; /* tickets are flowing if that one is done by then */
     spin_gauge gauge;
     crowding crowding;

@@ -19,6 +19,7 @@ if not hasattr(pa.Schema, "__arrow_c_schema__"):
 _WHOLE_BYTES = 16 << 20  # the largest row group of numbers that is decoded in one go
 _BAND_BYTES = 1 << 19
 _BUFFER_BYTES = 1 << 16
+_FIRST_JULIAN_DAY = -2440588 * 86400 * 10**6  # in microseconds since 1970
 
 
 def _row_size(kinds: list[Any]) -> int | None:
@@ -31,6 +32,27 @@ def _batch_rows(group: Any, row_size: int | None) -> int:
     if row_size:
         return max(min((8 << 20) // row_size, 65536), 1)
     return max(min((1 << 20) * int(group.num_rows) // max(int(group.total_byte_size), 1), 8192), 1)
+
+
+def _has_overflow(column: Any) -> bool:
+    """Spark overflows in writing an INT96 near the year 290,000, which then reads as long before its first day."""
+    if pa.types.is_struct(column.type):
+        return any(map(_has_overflow, column.flatten()))
+    if pa.types.is_nested(column.type):
+        return _has_overflow(column.values)
+    if not pa.types.is_timestamp(column.type) or column.type.unit != "us":
+        return False
+    return bool(column.view(pa.int64()).drop_null().to_numpy().min(initial=0) < _FIRST_JULIAN_DAY)
+
+
+def _without_overflow(batch: Any) -> Any:
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if _has_overflow(column):
+            raise FormatError(
+                f"from here on, `{name}` has an INT96 timestamp that overflowed when it was written; write it again "
+                "as TIMESTAMP_MICROS, or leave it out with the option `fields`"
+            )
+    return batch
 
 
 class _Parquet:
@@ -54,12 +76,14 @@ class _Parquet:
     def batches(self, groups: list[int], columns: list[str]) -> Iterator[Any]:
         metadata, row_size = self._file.metadata, _row_size([self.schema.field(name).type for name in columns])
         paged = self._open(metadata=metadata, buffer_size=_BUFFER_BYTES)  # the other reads a column's pages at once
+        has_int96 = not row_size and any(column.physical_type == "INT96" for column in self._file.schema)
         for index in groups:
             if row_size and (size := row_size * self.lengths[index]) <= _WHOLE_BYTES:
                 yield from self._whole(index, columns, size)
             else:
                 rows = _batch_rows(metadata.row_group(index), row_size)
-                yield from paged.iter_batches(rows, [index], columns, use_threads=False)
+                batches = paged.iter_batches(rows, [index], columns, use_threads=False)
+                yield from map(_without_overflow, batches) if has_int96 else batches
 
 
 def _ipc_reader(path: str, has_footer: bool, columns: list[int]) -> Any:

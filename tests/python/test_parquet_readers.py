@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import pickle
+import struct
 import subprocess
 import sys
 
@@ -188,3 +189,19 @@ def test_where_duckdb_does_not_load_pyarrow_reads_it_all_or_the_error_says_why(t
     assert row == f"a {table['late'].cast(pa.int64())[0]}"
     assert refusal.startswith(f"{tmp_path}/a.parquet: ")
     assert refusal.endswith("or read it from Python with pyarrow installed")
+
+
+@pytest.mark.parametrize("nest", [lambda time: time, lambda time: [{"at": time}]])
+def test_pyarrow_too_refuses_an_int96_that_overflowed(tmp_path, nest):
+    path, table = tmp_path / "a.parquet", pa.table({"t": [nest(datetime.datetime.fromisoformat("1970-01-01")), None]})
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, compression="none", write_statistics=False)
+
+    def read():
+        with path.open("rb") as file:
+            return [len(batch) for batch in _arrow_files.read(file.fileno(), ["t"], 0, 2)[1]]
+
+    assert read() == [2]
+    year_290000_from_spark = struct.pack("<qi", -32509551616000, -105862232)
+    path.write_bytes(path.read_bytes().replace(struct.pack("<qi", 0, 2440588), year_290000_from_spark))
+    with pytest.raises(ringfeed.FormatError, match="`t` has an INT96 timestamp that overflowed"):
+        read()

@@ -20,8 +20,7 @@ typedef struct {
 /* Takes in whether quick tickets are flowing on a shared CPU with another to spare. True if it is time to move. */
 bool rfi_crowding_observe(crowding *c, bool crowded, uint64_t now);
 
-/* Moves this thread to another of the CPUs that it may use, if there is one. It may then use the same ones as before.
- */
+/* Moves this thread to another of the CPUs that it may use, if there is one. Its affinity ends up as it was. */
 void rfi_leave_cpu(void);
 
 #endif

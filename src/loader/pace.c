@@ -1,7 +1,11 @@
 #include "loader/pace.h"
 
-/* A large batch is many samples, so its time varies little, and a few of them a worker are enough. */
+/*
+ * A large batch is many samples, so its time varies little, and a few of them a worker are enough. Quick ones must also
+ * last a worker for as long as the consumer may be kept waiting for a CPU.
+ */
 #define DEFAULT_BYTES_A_WORKER (32 * MIB)
+#define DEFAULT_WORK_A_WORKER (10 * MILLISECOND)
 #define MOST_DEFAULT_BYTES (256 * MIB)
 
 /* The work to have queued for a worker, where the usual depth would be less. */
@@ -10,9 +14,8 @@
 /* But no more than this of it: every buffer in flight takes its turn, and more would have left the caches by then. */
 #define QUEUED_BYTES (2 * MIB)
 
-static uint64_t depth_by_time(const pace *p)
+static uint64_t depth_by_time(const pace *p, uint64_t cost)
 {
-    const uint64_t cost = max_u64(p->costs[0], p->costs[1]);
     const uint64_t usual = max_u64((uint64_t)USUAL_DEPTH * p->workers, 2 * p->shards);
     const uint64_t queued = cost ? min_u64(QUEUED_WORK / cost, QUEUED_BYTES / max_u64(p->bytes, 1)) : 0;
     const uint64_t cheap = min_u64(queued, CHEAP_DEPTH) * p->workers;
@@ -20,23 +23,28 @@ static uint64_t depth_by_time(const pace *p)
     return max_u64(usual, p->addressed ? cheap : min_u64(cheap, MOST_CHEAP_DEPTH));
 }
 
-static uint64_t depth_by_bytes(const pace *p)
+static uint64_t depth_by_bytes(const pace *p, uint64_t cost)
 {
     const uint64_t size = max_u64(p->bytes, 1), least = 2 * (uint64_t)p->workers;
-    const uint64_t allowed = min_u64(DEFAULT_BYTES_A_WORKER * p->workers, MOST_DEFAULT_BYTES);
 
     if (p->prefetch_bytes)
         return p->bytes_known ? p->prefetch_bytes / size : 1;
     if (p->prefetch)
         return p->prefetch; /* a depth that was set is not second-guessed */
-    return p->bytes_known ? max_u64(allowed / size, least) : least;
+    if (!p->bytes_known)
+        return least;
+
+    const uint64_t enough =
+        max_u64(DEFAULT_BYTES_A_WORKER * p->workers / size, cost ? DEFAULT_WORK_A_WORKER * p->workers / cost : 0);
+    return max_u64(min_u64(enough, MOST_DEFAULT_BYTES / size), least);
 }
 
 static void set_depth(pace *p)
 {
-    const uint64_t by_time = p->prefetch ? p->prefetch : depth_by_time(p);
+    const uint64_t cost = max_u64(p->costs[0], p->costs[1]);
+    const uint64_t by_time = p->prefetch ? p->prefetch : depth_by_time(p, cost);
 
-    p->depth = p->workers ? clamp_u64(depth_by_bytes(p), 1, by_time) : 0;
+    p->depth = p->workers ? clamp_u64(depth_by_bytes(p, cost), 1, by_time) : 0;
 }
 
 void rfi_pace_init(pace *p, const rf_options *options, const settings *set, const rf_source *source)

@@ -18,8 +18,10 @@ static const struct {
     {5 * MICROSECOND, KIB, 2, 200},
     {5 * MICROSECOND, 64 * KIB, 2, 64},
 
-    /* Large ones get 32 MiB a worker and 256 MiB in all, but 2 a worker in any case. */
+    /* Large ones get 32 MiB or 10 ms a worker, and at most 256 MiB in all, but 2 a worker in any case. */
     {10 * MILLISECOND, 8 * MIB, 2, 8},
+    {MILLISECOND, 8 * MIB, 2, 20},
+    {100 * MICROSECOND, 16 * MIB, 2, 16},
     {10 * MILLISECOND, 4 * MIB, 16, 64},
     {10 * MILLISECOND, 19 * MIB, 2, 4},
     {10 * MILLISECOND, 1024 * MIB, 3, 6},

@@ -153,8 +153,8 @@ static void check(bool succeeded)
 /* An actor reads the weights while the learner writes them. A mixture of old and new is still a fair policy. */
 static void act(const char *handle, const network *shared, double exploration)
 {
-    rf_replay *replay =
-        rf_replay_attach(handle, &failure); /* as any process could; a fork could also use its parent's */
+    /* Any process could attach so. A fork could also use its parent's. */
+    rf_replay *replay = rf_replay_attach(handle, &failure);
 
     check(replay);
     for (;;) {

@@ -164,6 +164,18 @@ def test_a_part_that_is_sent_as_200_is_not_taken_for_the_whole(server, run):
     assert_same(run("cat", f"{server.url}/b/a.jsonl"), run("cat", server.root / "b" / "a.jsonl"))
 
 
+def test_a_part_that_is_sent_as_200_needs_neither_a_length_nor_a_size(server, run):
+    def fault(request):
+        if request.is_data:
+            request.code = 200
+            request.cut = 0.25 if request.first == 0 else None  # so that the next try begins within the object
+            request.ending = "close"
+            request.extra = {"Content-Length": None, "Content-Range": f"bytes {request.first}-{request.last}/*"}
+
+    server.fault = fault
+    assert_same(run("cat", f"{server.url}/b/a.jsonl"), run("cat", server.root / "b" / "a.jsonl"))
+
+
 def test_only_an_empty_object_is_taken_for_empty(server, run):
     def odd(status, extent):
         return lambda r: r.path == "/b/b.jsonl" and answering(status=status, extra={"Content-Range": extent})(r)

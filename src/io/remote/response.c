@@ -51,7 +51,7 @@ static answer read_extent(const transfer *t, long code)
     rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
 
     /* Some gateways pass a part on as 200. */
-    a.partial = a.first != RF_UNKNOWN && a.size != (uint64_t)length;
+    a.partial = a.first != RF_UNKNOWN && (length < 0 || a.size != (uint64_t)length);
     return a.partial ? a : (answer){.size = length < 0 ? RF_UNKNOWN : (uint64_t)length};
 }
 

@@ -175,7 +175,7 @@ typedef struct rf_options {
     int max_workers;         /* RF_AUTO's cap; default 16 for each usable CPU, at least 32 and at most 256 */
     uint64_t max_memory;     /* RF_AUTO's cap on the workers' private memory; default half of what is available */
     uint64_t prefetch;       /* the most batches loaded ahead; default 16 a worker, and up to 256 if they are cheap */
-    uint64_t prefetch_bytes; /* the same in bytes, judged by recent batches; 256 MiB if neither is set */
+    uint64_t prefetch_bytes; /* the same in bytes, judged by recent batches; up to 256 MiB if neither is set */
     double timeout;          /* the seconds to wait for the workers, for one batch; 0: no bound */
     rf_wait wait;
 

@@ -278,7 +278,7 @@ def test_a_pack_keeps_the_files_and_a_snapshot_the_labels(tmp_path, tool, cat):
     assert tool("cat", "snapshot.json", cwd=tmp_path / "all").stdout == tool("cat", tmp_path / "all").stdout
 
 
-def test_a_column_of_a_table_is_decoded(tmp_path, cat):
+def test_a_column_of_a_parquet_file_is_decoded(tmp_path, cat):
     picture = io.BytesIO()
     noise(5, 4).save(picture, "PNG")
     rows = [{"image": {"bytes": picture.getvalue(), "path": "a.png"}, "label": 7}]

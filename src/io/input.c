@@ -109,17 +109,19 @@ static rf_status decode_some(input *in, uint64_t end, rf_error *error)
     return RF_OK;
 }
 
+/* A step that meets damage gives nothing, so a stream's are short. A frame of a seek table stands or falls whole. */
 static rf_status decode(input *in, uint64_t end, void *data, size_t size, size_t *got, rf_error *error)
 {
+    const size_t step = in->content.frames ? size : CHUNK;
     rf_status status = RF_OK;
 
     if (in->content.codec->warm)
         in->content.codec->warm(in->decoder, size);
     in->flow.out = data;
-    in->flow.out_end = in->flow.out + size;
-    while (status == RF_OK && in->flow.out < in->flow.out_end)
+    for (*got = 0; status == RF_OK && *got < size; *got = (size_t)(in->flow.out - (unsigned char *)data)) {
+        in->flow.out_end = in->flow.out + min_u64(size - *got, step);
         status = decode_some(in, end, error);
-    *got = size - (size_t)(in->flow.out_end - in->flow.out);
+    }
     return status;
 }
 

@@ -139,6 +139,30 @@ START_TEST(what_is_decoded_ahead_comes_before_the_error_that_follows_it)
 }
 END_TEST
 
+/* The library does not say what it has decoded in a call that fails, and here a few bytes make a whole piece. */
+START_TEST(a_damaged_block_takes_little_of_what_is_before_it)
+{
+    const blob unit = letters(1000), plain = repeated(unit, 3900);
+    ZSTD_CCtx *encoder = ZSTD_createCCtx();
+    ZSTD_outBuffer out = {.dst = keep(malloc(MIB)), .size = MIB};
+
+    ck_assert_uint_eq(ZSTD_compressStream2(encoder, &out, &(ZSTD_inBuffer){plain.data, plain.size, 0}, ZSTD_e_flush),
+                      0);
+    ZSTD_freeCCtx(encoder);
+
+    const content c = content_at(write_blob("a", joined((blob){out.dst, out.pos}, BLOB("\xFF\xFF\xFF"))));
+    char *found = keep(malloc(plain.size + 2 * MIB));
+    input in = input_of(&c);
+    rf_status status = RF_OK;
+
+    for (size_t got; status == RF_OK;)
+        status = rfi_input_read(&in, found + in.position, _i ? 10007 : rfi_input_best_size(&in), &got, NULL);
+    ck_assert(status == RF_ERR_FORMAT && memcmp(found, plain.data, in.position) == 0);
+    ck_assert_uint_ge(in.position, plain.size - 64 * KIB);
+    rfi_input_close(&in);
+}
+END_TEST
+
 START_TEST(no_damaged_byte_of_a_seekable_file_gives_wrong_data)
 {
     const blob plain = letters(400), whole = seekable_zstd(plain, 100, true);
@@ -377,6 +401,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, any_content_gives_the_right_bytes_after_any_moves, 0, 6);
     tcase_add_test(tests, frames_with_large_windows_are_read_in_large_pieces);
     tcase_add_test(tests, what_is_decoded_ahead_comes_before_the_error_that_follows_it);
+    tcase_add_loop_test(tests, a_damaged_block_takes_little_of_what_is_before_it, 0, 2);
     tcase_add_test(tests, no_damaged_byte_of_a_seekable_file_gives_wrong_data);
     tcase_add_test(tests, a_damaged_frame_gives_none_of_its_records_and_spoils_no_other);
     tcase_add_loop_test(tests, seekable_files_joined_with_cat_give_all_rows, 0, 2);

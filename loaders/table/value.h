@@ -81,9 +81,10 @@ static inline bool store_integer(cell_number n, rf_dtype dtype, void *to)
 static inline bool number_store(cell_number n, rf_dtype dtype, void *to)
 {
     if (dtype == RF_FLOAT32) {
-        const double real = number_as_real(n);
-        *(float *)to = (float)real;
-        return !isinf((float)real) || isinf(real);
+        /* By way of a double, a large integer would be rounded twice. */
+        const float real = n.is_real ? (float)n.real : n.negative ? -(float)n.magnitude : (float)n.magnitude;
+        *(float *)to = real;
+        return !isinf(real) || isinf(n.real);
     }
     if (dtype == RF_FLOAT64) {
         *(double *)to = number_as_real(n);

@@ -97,6 +97,24 @@ def test_a_wide_stack_holds_every_kind_of_number_with_nan_for_null(folder, mode)
     np.testing.assert_array_equal(found[np.argsort(ids)], np.stack(expected, 1), strict=True)
 
 
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64()])
+def test_an_integer_becomes_the_nearest_float32_whether_or_not_a_null_is_near(tmp_path, by_duckdb, kind):
+    past_half = 2**60 + 2**36 + 1  # as a float64 it lies just between two, and would then round down
+    pq.write_table(pa.table({"a": pa.array([past_half] * COUNT + [None], kind)}), tmp_path / "a.parquet")
+    for open_ in ringfeed.open, by_duckdb:
+        (batch,) = ringfeed.DataLoader(open_(tmp_path, types={"a": "float32"}), batch_size=COUNT, drop_last=True)
+        assert set(batch["a"].tolist()) == {2**60 + 2**37}
+
+
+def test_empty_row_groups_are_passed_over(tmp_path, by_duckdb):
+    table = TABLE.select(["id"])
+    with pq.ParquetWriter(tmp_path / "a.parquet", table.schema) as writer:
+        for rows in table[:0], table[:3], table[:0], table[:0], table[3:9], table[:0]:
+            writer.write_table(rows)
+    for source in ringfeed.open(tmp_path), by_duckdb(tmp_path):
+        assert [row["id"] for row in source] == list(range(9))
+
+
 def test_a_real_that_overflows_in_a_wide_stack_is_one_bad_record(tmp_path):
     matrix = np.arange(600 * 9, dtype=np.float64).reshape(600, 9)
     matrix[400, 5], matrix[500, 2] = 1e300, np.inf
@@ -179,14 +197,16 @@ def test_where_duckdb_does_not_load_pyarrow_reads_it_all_or_the_error_says_why(t
     script = """
         import sys, ringfeed
         print(*next(iter(ringfeed.open(sys.argv[1]))).values())
+        print(ringfeed.verify(ringfeed.snapshot(sys.argv[1], target=sys.argv[1] + ".json", workers=1), workers=1))
         sys.modules["ringfeed._arrow_files"] = None
         try:
             ringfeed.open(sys.argv[1])
         except ringfeed.UnsupportedError as error:
             print(error)
     """
-    row, refusal = run_script(tmp_path, script, tmp_path / "a.parquet").splitlines()
+    row, verified, refusal = run_script(tmp_path, script, tmp_path / "a.parquet").splitlines()
     assert row == f"a {table['late'].cast(pa.int64())[0]}"
+    assert verified == "1"
     assert refusal.startswith(f"{tmp_path}/a.parquet: ")
     assert refusal.endswith("or read it from Python with pyarrow installed")
 

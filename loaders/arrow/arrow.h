@@ -58,6 +58,7 @@ typedef struct {
 
     /* For parts of files, in place of the spec's `open`. */
     rf_status (*read_file)(void *state, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error);
+    const dataset *mapped; /* the files, if batches may lie in mappings of them */
 
     arrow_plan plan;
     uint64_t max_map_bytes;

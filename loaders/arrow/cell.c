@@ -4,7 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { VIEW_SIZE = 16, VIEW_INLINE = 12 };
+enum { VIEW_INLINE = 12 };
+
+typedef struct {
+    int32_t size, prefix, buffer, offset;
+} string_view;
 
 static double real_of_half(uint16_t bits)
 {
@@ -47,11 +51,44 @@ static cell_number stored_number(arrow_cell c)
     return (cell_number){.magnitude = (uint64_t)value & UINT64_MAX >> (64 - 8 * size)};
 }
 
+static const unsigned char *load_view(arrow_cell c, string_view *view)
+{
+    const unsigned char *at = (const unsigned char *)c.array->buffers[1] + (size_t)c.at * sizeof *view;
+
+    memcpy(view, at, sizeof *view);
+    return at;
+}
+
+/* The buffers of text come after the first two, and the last holds their sizes. */
+static bool view_is_in_bounds(arrow_cell c)
+{
+    const int64_t last = c.array->n_buffers - 1;
+    string_view view;
+    int64_t size;
+
+    load_view(c, &view);
+    if (view.size <= VIEW_INLINE)
+        return view.size >= 0;
+    if (view.buffer < 0 || view.buffer >= last - 2 || view.offset < 0)
+        return false;
+    memcpy(&size, (const char *)c.array->buffers[last] + (size_t)view.buffer * sizeof size, sizeof size);
+    return (int64_t)view.offset + view.size <= size;
+}
+
+bool rfi_cell_is_in_bounds(arrow_cell c)
+{
+    if (c.type->kind != ARROW_STRING && c.type->kind != ARROW_LIST)
+        return c.type->kind != ARROW_STRING_VIEW || view_is_in_bounds(c);
+
+    const int64_t start = cell_start(c, c.at), end = cell_start(c, c.at + 1);
+    return start >= 0 && start <= end && end <= cell_start(c, c.array->offset + c.array->length);
+}
+
 cell_state rfi_cell_resolve(arrow_cell *c)
 {
     while (!cell_is_null(*c)) {
         if (c->type->kind != ARROW_DICTIONARY)
-            return CELL_VALUE;
+            return rfi_cell_is_in_bounds(*c) ? CELL_VALUE : CELL_BAD;
 
         const struct ArrowArray *values = c->array->dictionary;
         const cell_number index = stored_number(*c);
@@ -126,12 +163,9 @@ bool rfi_cell_number(arrow_cell c, cell_number *number)
 
 static const unsigned char *read_view(arrow_cell c, size_t *size)
 {
-    const unsigned char *at = (const unsigned char *)c.array->buffers[1] + c.at * VIEW_SIZE;
-    struct {
-        int32_t size, prefix, buffer, offset;
-    } view;
+    string_view view;
+    const unsigned char *at = load_view(c, &view);
 
-    memcpy(&view, at, sizeof view);
     *size = (size_t)view.size;
     if (view.size <= VIEW_INLINE)
         return at + sizeof view.size;

@@ -87,9 +87,12 @@ static inline int64_t cell_start(arrow_cell c, int64_t at)
     return memcpy(&narrow, (const char *)c.array->buffers[1] + at * 4, 4), narrow;
 }
 
+/* A file's offsets come as they are stored. Only the last is known to be good, and it bounds the others. */
+bool rfi_cell_is_in_bounds(arrow_cell c);
+
 typedef enum { CELL_VALUE, CELL_NULL, CELL_BAD } cell_state;
 
-/* Follows a dictionary to the value. CELL_BAD: the index is not in it. */
+/* Follows a dictionary to the value. CELL_BAD: the index is not in it, or the value is out of bounds. */
 cell_state rfi_cell_resolve(arrow_cell *c);
 
 /* These take a resolved cell of the right kind. False: a time that 64 bits of microseconds cannot hold. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/search.h"
 #include "part.h"
@@ -18,11 +19,12 @@ typedef struct {
     const arrow_source *source;
     void *state; /* the spec's */
     bytes scratch;
+    uint64_t checked[]; /* when each mapped file last was */
 } arrow_worker;
 
 typedef struct {
     arrow_part part;
-    bytes *scratch; /* the worker's */
+    arrow_worker *worker;
     arrow_cursor cursor;
 } arrow_iterator;
 
@@ -37,6 +39,21 @@ static arrow_part part_of(const arrow_worker *w, uint64_t index)
     return (arrow_part){.source = w->source, .state = w->state, .index = index};
 }
 
+/* A system call costs more than a small batch does, so a file is checked once in each tick of the clock. */
+static rf_status check_mapping(arrow_worker *w, uint64_t part, uint64_t now, rf_error *error)
+{
+    if (!w->source->mapped)
+        return RF_OK;
+
+    const content *c = w->source->parts[part].content;
+    uint64_t *checked = &w->checked[c - w->source->mapped->contents];
+    const rf_status status = *checked == now ? RF_OK : rfi_file_check_mapping(c->file, error);
+
+    if (status == RF_OK)
+        *checked = now;
+    return status;
+}
+
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     arrow_worker *w = context;
@@ -44,7 +61,7 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
 
     if (!it)
         return rfi_error_no_memory(error);
-    *it = (arrow_iterator){.part = part_of(w, shard->part), .scratch = &w->scratch};
+    *it = (arrow_iterator){.part = part_of(w, shard->part), .worker = w};
     *iterator = it;
     return RF_OK;
 }
@@ -61,10 +78,10 @@ static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
     arrow_part *part = &it->part;
     const size_t room = min_u64(*count, ROWS_AT_ONCE);
     rf_error error;
-    rf_status status = rfi_arrow_part_advance(part, &error);
+    rf_status status = check_mapping(it->worker, part->index, clock_coarse(), &error);
 
     *count = 0;
-    if (status == RF_OK) {
+    if (status == RF_OK && (status = rfi_arrow_part_advance(part, &error)) == RF_OK) {
         const uint64_t left = part->batch_end - part->row;
         arrow_run run = {.plan = &part->source->plan,
                          .table = part->table,
@@ -72,7 +89,7 @@ static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
                          .first = part->batch.length - (int64_t)left,
                          .count = min_u64(room, left),
                          .rows = rows,
-                         .scratch = it->scratch};
+                         .scratch = &it->worker->scratch};
 
         status = rfi_arrow_write(&run, &error);
         *count = run.count;
@@ -111,14 +128,15 @@ static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error 
 static rf_status open_map_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
 {
     const arrow_source *source = context;
-    arrow_worker *w = malloc(sizeof *w);
+    arrow_worker *w = calloc(1, sizeof *w + (source->mapped ? source->mapped->list.count : 0) * sizeof *w->checked);
 
     (void)worker;
     if (!w) {
         rfi_error_no_memory(error);
         return RF_ERR_MEMORY;
     }
-    *w = (arrow_worker){.source = source, .state = source->spec.context};
+    w->source = source;
+    w->state = source->spec.context;
     *state = w;
     return RF_OK;
 }
@@ -160,6 +178,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
 {
     arrow_worker *w = context;
     arrow_run run = {.plan = &w->source->plan, .rows = rows, .scratch = &w->scratch};
+    const uint64_t now = clock_coarse();
     rf_error error;
 
     for (; run.at < count; run.at += run.count) {
@@ -168,6 +187,8 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
         const uint64_t first = index - held->index;
         const size_t most = min_u64(count - run.at, (uint64_t)held->batch.length - first);
 
+        if (check_mapping(w, held->part, now, &error) != RF_OK)
+            return rf_sample_fail(rows, error.status, "%s", error.message);
         run.table = held->table;
         run.batch = &held->batch;
         run.first = (int64_t)first;

@@ -11,7 +11,7 @@ typedef struct {
     const char *fault; /* why the last cell was bad */
 } column_writer;
 
-static const char bad_index[] = "has an index that is not in its dictionary";
+static const char bad_index[] = "has an index that is not in its dictionary, or a damaged offset";
 
 /* The cell of a row. `*null`: a struct around it has no value there. `*plain`: none can lack one, in any row. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the type
@@ -194,15 +194,18 @@ static const char null_in_list[] = "has a null inside a list; to keep it, make t
 /* Goes from `*count` lists to their elements, which make a dimension only if all the lists are equally long. */
 static rf_status descend(column_writer *w, arrow_cell *c, int64_t *count, int64_t *length)
 {
-    const int64_t start = *count ? cell_start(*c, c->at) : 0;
-
-    *length = c->type->kind == ARROW_FIXED_LIST ? c->type->size : *count ? cell_start(*c, c->at + 1) - start : 0;
-    for (int64_t i = 0; i < *count; i++) {
-        if (cell_is_null((arrow_cell){c->type, c->array, c->at + i}))
+    for (arrow_cell list = *c; list.at < c->at + *count; list.at++) {
+        if (cell_is_null(list))
             return refuse(w, null_in_list);
+        if (!rfi_cell_is_in_bounds(list))
+            return refuse(w, bad_index);
+    }
+
+    const int64_t start = *count ? cell_start(*c, c->at) : 0;
+    *length = c->type->kind == ARROW_FIXED_LIST ? c->type->size : *count ? cell_start(*c, c->at + 1) - start : 0;
+    for (int64_t i = 0; i < *count; i++)
         if (cell_start(*c, c->at + i + 1) != start + (i + 1) * *length)
             return refuse(w, "has lists of different lengths, which make no array; make it json with `types`");
-    }
     *count *= *length;
     *c = cell_in_child(*c, 0, start);
     return RF_OK;
@@ -242,7 +245,7 @@ static rf_status write_string(column_writer *w, arrow_cell c)
     if (w->field->json) {
         const rf_status status = rfi_cell_json(c, run->scratch);
         if (status == RF_ERR_SAMPLE)
-            return refuse(w, "has text that is not UTF-8, a time out of range or a bad dictionary index");
+            return refuse(w, "has text that is not UTF-8, a time out of range or a bad index or offset");
         return status == RF_OK ? rf_sample_write(run->rows, w->use->field, run->scratch->data, run->scratch->size)
                                : status;
     }

@@ -173,6 +173,7 @@ static rf_source *publish(arrow_source *arrow, request *r, const survey *s, rf_e
     /* Arrow IPC is mapped rather than decoded, so by default it has no bound. */
     arrow->max_map_bytes =
         s->is_ipc && !option_value(r->options, bound) ? RF_UNLIMITED : option_count(r->options, bound);
+    arrow->mapped = s->is_ipc ? &source->data : NULL;
     arrow->read_file = read_file;
     arrow->spec = (rf_arrow_spec){.context = source,
                                   .parts = arrow->spec.parts,

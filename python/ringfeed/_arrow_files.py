@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -98,29 +98,41 @@ class _Ipc:
         self.path, self.has_footer = path, has_footer
         self.schema = _ipc_reader(path, has_footer, []).schema
         status = os.stat(path)
-        self.identity = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
-
-    def _count(self) -> list[int]:
-        first = _ipc_reader(self.path, self.has_footer, [0])
-        if self.has_footer:
-            return [first.get_batch(i).num_rows for i in range(first.num_record_batches)]
-        return [sum(batch.num_rows for batch in first)]
-
-    @property
-    def lengths(self) -> list[int]:
-        """Counting reads a column, which each of a file's parts would otherwise do again."""
-        known = _known_lengths(self.identity)
+        known = _surveys((status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
         if not known:
-            known[:] = self._count()
-        return known
+            known.append(self._survey())
+        self.lengths, self._is_plain = known[0]
 
-    def batches(self, groups: list[int], columns: list[str]) -> Iterable[Any]:
-        reader = _ipc_reader(self.path, self.has_footer, [self.schema.get_field_index(name) for name in columns])
-        return map(reader.get_batch, groups) if self.has_footer else reader if groups else ()
+    def _survey(self) -> tuple[list[int], bool]:
+        """The groups' lengths, and whether this is a file that is not compressed."""
+        first = _ipc_reader(self.path, self.has_footer, [0])
+        if not self.has_footer:
+            return [sum(batch.num_rows for batch in first)], False
+        lengths, is_plain = [], False
+        for batch in map(first.get_batch, range(first.num_record_batches)):
+            lengths.append(batch.num_rows)
+            is_plain = is_plain or _is_as_stored(batch.column(0))
+        return lengths, is_plain
+
+    def batches(self, groups: list[int], columns: list[str]) -> Iterator[Any]:
+        # Asked for some columns of a file, pyarrow copies them. Asked for all, it maps them, or decompresses them all.
+        chosen = [] if self._is_plain else [self.schema.get_field_index(name) for name in columns]
+        reader = _ipc_reader(self.path, self.has_footer, chosen)
+        for batch in map(reader.get_batch, groups) if self.has_footer else reader if groups else ():
+            needed = batch.select(columns)
+            needed.validate()  # the sizes of the buffers, which the library cannot see
+            yield needed
+
+
+def _is_as_stored(column: Any) -> bool:
+    """What has been decompressed has memory of its own, and is no slice of the batch's."""
+    buffers = [buffer for buffer in column.buffers() if buffer is not None and buffer.size]
+    return bool(buffers) and all(buffer.parent is not None for buffer in buffers)
 
 
 @functools.lru_cache(maxsize=1024)
-def _known_lengths(identity: tuple[int, ...]) -> list[int]:
+def _surveys(identity: tuple[int, ...]) -> list[tuple[list[int], bool]]:
+    """A place for a file's survey. It reads a column, which each of the file's parts would otherwise do again."""
     return []
 
 

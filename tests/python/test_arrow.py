@@ -1,6 +1,9 @@
 """Tables, datasets and files that reach the loader through pyarrow."""
 
+import gc
+import os
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
@@ -130,3 +133,77 @@ def test_faults_in_files_name_them(tmp_path):
         ringfeed.open([tmp_path / "1.arrow", tmp_path / "2.parquet"])
     with pytest.raises(TypeError, match="has no __arrow_c_stream__"):
         ringfeed.from_arrow([1])
+
+
+def write_sevens(path, new, compression=None):
+    table = pa.table({name: np.full(50_000, 7) for name in "abc"})
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+        writer.write_table(table, max_chunksize=25_000)
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+@pytest.mark.parametrize(("compression", "columns_copied"), [(None, 0), ("lz4", 1)])
+def test_map_mode_copies_only_chosen_columns_that_are_compressed(tmp_path, new, compression, columns_copied):
+    write_sevens(tmp_path / "a.arrow", new, compression)
+    gc.collect()
+    before = pa.total_allocated_bytes()
+    source = ringfeed.open(tmp_path, mode="map", fields=["b"])
+    assert round((pa.total_allocated_bytes() - before) / 400_000) == columns_copied
+    assert source[49_999] == {"b": 7}
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+@pytest.mark.parametrize("mode", ["map", "iterable"])
+def test_mapped_rows_are_not_read_after_their_file_is_written_to(tmp_path, new, mode):
+    path = tmp_path / "a.arrow"
+    write_sevens(path, new)
+    os.utime(path, (0, 0))
+    batches = iter(ringfeed.DataLoader(ringfeed.open(path, mode=mode), batch_size=10))
+    next(batches)
+    with path.open("r+b") as file:
+        file.write(path.read_bytes().replace(np.int64(7).tobytes() * 25_000, np.int64(8).tobytes() * 25_000))
+    time.sleep(0.02)  # a tick of the kernel's clock
+    with pytest.raises(ringfeed.FileError, match=r"a\.arrow: the file has changed"):
+        assert all((batch["a"] == 7).all() for batch in batches)
+
+
+def test_a_mapped_file_that_is_cut_between_record_batches_is_an_error_and_no_signal(tmp_path):
+    write_ipc(tmp_path / "a.arrow", pa.ipc.new_stream, pa.table({"id": range(200_000)}))
+    batches = iter(ringfeed.DataLoader(ringfeed.open(tmp_path), batch_size=100))
+    next(batches)
+    os.truncate(tmp_path / "a.arrow", 0)
+    time.sleep(0.02)
+    with pytest.raises(ringfeed.FileError, match=r"a\.arrow: the file has changed"):
+        list(batches)
+
+
+def write_with_damage(path, column, old, new):
+    table = pa.table({"id": range(len(column)), "v": column})
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
+    whole, old, new = path.read_bytes(), np.int32(old).tobytes(), np.int32(new).tobytes()
+    assert whole.count(old) == 1
+    path.write_bytes(whole.replace(old, new))
+
+
+@pytest.mark.parametrize("offset", [-(2**30), 2**30])
+@pytest.mark.parametrize(
+    ("value", "types"),
+    [(b"x" * 21, {}), ([1] * 21, {}), (["x"] * 21, {}), ([[1] * 21], {"v": "int64"}), ([[1] * 21], {})],
+)
+def test_a_damaged_offset_spoils_only_the_rows_on_its_two_sides(tmp_path, value, types, offset):
+    write_with_damage(tmp_path / "a.arrow", [value] * 4, [0, 21, 42, 63, 84], [0, 21, offset, 63, 84])
+    source = ringfeed.open(tmp_path, types=types)
+    assert [row["id"] for row in rows_of(source, 1, on_error="skip")] == [0, 3]
+
+
+@pytest.mark.parametrize("view", [[21, 0, 9, 21], [21, 0, -1, 21], [21, 0, 0, 2**30], [21, 0, 0, -1], [-1, 0, 0, 21]])
+def test_a_damaged_view_is_a_bad_record(tmp_path, view):
+    write_with_damage(tmp_path / "a.arrow", pa.array([bytes(21)] * 3, pa.binary_view()), [21, 0, 0, 21], view)
+    assert [row["id"] for row in rows_of(ringfeed.open(tmp_path), 1, on_error="skip")] == [0, 2]
+
+
+def test_strings_that_end_past_their_buffer_are_refused(tmp_path):
+    write_with_damage(tmp_path / "a.arrow", [b"x" * 21] * 3, [0, 21, 42, 63], [0, 21, 42, 2**30])
+    with pytest.raises(ringfeed.FormatError, match=r"a\.arrow: row 0: pyarrow cannot read it"):
+        rows_of(ringfeed.open(tmp_path), 1)

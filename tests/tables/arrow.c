@@ -88,12 +88,14 @@ START_TEST(strings_read_alike_in_every_encoding)
         char text[12];
     };
     const char *expected = "`a` null `b\\`\\n` `\xC3\xA9`";
+    const arrow_data views =
+        arrow_column("v", "vu", "11", VALUES(struct view, {2, "ab"}, {13, "thir"}), "thirteen-long");
 
+    views.array->buffers[views.array->n_buffers++] = VALUES(int64_t, 13); /* the size of each buffer of text */
     assert_values(words("v", "1011"), "", expected);
     assert_values(arrow_column("v", "U", "1011", VALUES(int64_t, 0, 1, 1, 4, 6), "ab\"\n\xC3\xA9"), "", expected);
     assert_values(with_dictionary(leaf("C", "1111", "\0\1\2\3"), words("", "1011")), "", expected);
-    assert_values(arrow_column("v", "vu", "11", VALUES(struct view, {2, "ab"}, {13, "thir"}), "thirteen-long"), "",
-                  "`ab` `thirteen-long`");
+    assert_values(views, "", "`ab` `thirteen-long`");
     assert_values(sliced(leaf("w:2", "111", "abcdef"), 1, 2), "", "`Y2Q=` `ZWY=`");
 }
 END_TEST

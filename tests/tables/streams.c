@@ -13,7 +13,7 @@ static void keep_schema(struct ArrowSchema *schema)
 arrow_data arrow_column(const char *name, const char *format, const char *valid, const void *first, const void *second)
 {
     const arrow_data data = {keep(calloc(1, sizeof *data.schema)), keep(calloc(1, sizeof *data.array))};
-    const void **buffers = keep(calloc(3, sizeof *buffers));
+    const void **buffers = keep(calloc(4, sizeof *buffers));
     uint8_t *bits = keep(calloc(strlen(valid) / 8 + 1, 1));
 
     for (size_t i = 0; valid[i]; i++)

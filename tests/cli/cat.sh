@@ -65,6 +65,16 @@ data_of_several_formats_is_read_one_after_another() {
     assert_refused 1 "gone: No such file" ringfeed cat a.jsonl gone
 }
 
+quotes_lost_to_the_shell_are_explained() {
+    printf 'a,b\n1,2\n3,4\n' >a.csv
+    for option in 'fields=[a,b]' 'stack=[a,b]' 'types={a:int8}'; do
+        assert_refused 2 "as in -o '${option%%=*}=...'" ringfeed cat a.csv -o "$option"
+    done
+    assert_equal "$(ringfeed cat a.csv -o 'skip_prefix=[a' --limit 1)" '{"a":1,"b":2}'
+    assert_refused 2 "must be a list" ringfeed cat a.csv -o 'skip_prefix=[a' -o fields=1
+    [[ $(<refused.err) != *"not JSON"* ]]
+}
+
 the_launcher_gives_the_rank() {
     records id 1 500 >a.jsonl
     RANK=1 WORLD_SIZE=3 ringfeed cat a.jsonl --world-size auto | cmp - <(ringfeed cat a.jsonl --rank 1 --world-size 3)
@@ -157,6 +167,7 @@ run_test seed_and_epoch_choose_the_shuffle_and_workers_do_not
 run_test ranks_print_each_sample_once_and_no_padding
 run_test named_data_is_zipped_but_a_path_may_hold_an_equals_sign
 run_test data_of_several_formats_is_read_one_after_another
+run_test quotes_lost_to_the_shell_are_explained
 run_test the_launcher_gives_the_rank
 run_test options_are_json_or_else_strings
 run_test an_option_keeps_its_digits_and_bytes_may_have_a_unit

@@ -159,7 +159,7 @@ static rf_source *open_apart(data_arguments *data, rf_error *error)
     return joined;
 }
 
-rf_source *data_try_open(data_arguments *data, rf_error *error)
+static rf_source *open_all(data_arguments *data, rf_error *error)
 {
     free(data->origins);
     data->origins = allocated(calloc(data->count, sizeof *data->origins));
@@ -174,6 +174,31 @@ rf_source *data_try_open(data_arguments *data, rf_error *error)
     if (source || data->count == 1 || error->status == RF_ERR_ARGUMENT || data_has_pipe(data))
         return source;
     return open_apart(data, error);
+}
+
+/* A shell makes [a,b] of ["a","b"], and the library then asks for just what the user has typed. */
+static void explain_lost_quotes(const cJSON *options, rf_error *error)
+{
+    for (const cJSON *option = options ? options->child : NULL; option; option = option->next) {
+        const char *text = cJSON_GetStringValue(option);
+        char mention[64];
+
+        snprintf(mention, sizeof mention, "the option `%s` must be", option->string);
+        if (text && (*text == '[' || *text == '{') && strstr(error->message, mention))
+            rf_error_set(error, error->status,
+                         "%s; %s is not JSON: names need double quotes, and the shell keeps those only within single "
+                         "ones, as in -o '%s=...'",
+                         error->message, text, option->string);
+    }
+}
+
+rf_source *data_try_open(data_arguments *data, rf_error *error)
+{
+    rf_source *source = open_all(data, error);
+
+    if (!source)
+        explain_lost_quotes(data->options, error);
+    return source;
 }
 
 rf_source *data_open(data_arguments *data)

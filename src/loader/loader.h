@@ -39,6 +39,7 @@ typedef struct {
     uint64_t checked;          /* when the supervisor was last asked after */
     bool roused;               /* every ticket has a worker awake for it */
     unsigned awake;            /* otherwise, the workers that were when it last looked */
+    uint64_t wary_until;       /* a run has lately kept it from a batch that was ready */
     spin_gauge gauge;
     int poll, timer; /* -1 until rf_loader_fd() */
 } waiter;

@@ -27,6 +27,9 @@
  */
 #define GIVE_UP_RUN_AFTER (5 * MILLISECOND)
 
+/* A source that waits for the consumer, such as a queue that it feeds, would lose that much on every run. */
+#define WARY_FOR (50 * GIVE_UP_RUN_AFTER)
+
 /* Nothing wakes a sleeper when the supervisor dies, so it looks this often. */
 #define CHECK_EVERY (100 * MILLISECOND)
 
@@ -116,7 +119,9 @@ static uint64_t next_chore(const rf_loader *loader)
 
     if (w->roused)
         return min_u64(w->checked + CHECK_EVERY, w->deadline);
-    return min_u64(w->since + (w->awake >= loader->workers ? GIVE_UP_RUN_AFTER : ROUSE_AFTER), w->deadline);
+
+    const bool patient = w->awake >= loader->workers && w->since >= w->wary_until;
+    return min_u64(w->since + (patient ? GIVE_UP_RUN_AFTER : ROUSE_AFTER), w->deadline);
 }
 
 static void make_readable(const rf_loader *loader)
@@ -220,8 +225,14 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error)
 
 void rfi_waiter_finish(rf_loader *loader)
 {
-    stopwatch_stop(&loader->shop.board->waiting, clock_now());
-    loader->waiter.since = 0;
+    waiter *w = &loader->waiter;
+    const uint64_t now = clock_now();
+
+    /* A ticket that was still not done by the timer would have had the workers roused. */
+    if (w->since && !w->roused && now - w->since >= GIVE_UP_RUN_AFTER)
+        w->wary_until = now + WARY_FOR;
+    stopwatch_stop(&loader->shop.board->waiting, now);
+    w->since = 0;
     make_readable(loader);
 }
 

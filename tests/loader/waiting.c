@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <time.h>
 
+#include "loader/loader.h"
 #include "support/fixture.h"
 
 static const rf_wait modes[] = {RF_WAIT_AUTO, RF_WAIT_BLOCK, RF_WAIT_SPIN};
@@ -12,9 +13,9 @@ enum { VARIANTS = 9 };
 
 static rf_loader *open_variant(int variant, uint64_t length)
 {
-    const int route = variant / 3;
+    const int way = variant / 3;
     const numbers data = {
-        .style = route ? SEEKABLE : INDEXED, .length = length, .max_shards = route == 2, .transformed = route == 2};
+        .style = way ? SEEKABLE : INDEXED, .length = length, .max_shards = way == 2, .transformed = way == 2};
 
     return open_numbers(data, (rf_options){.workers = 2, .wait = modes[variant % 3]});
 }
@@ -56,6 +57,27 @@ START_TEST(try_next_returns_at_once_and_a_wait_runs_out)
     while (try_value(loader, 0) == RF_AGAIN)
         rf_loader_wait(loader, 1e9);
     assert_trace(take_epoch(loader), "1|.");
+    rf_loader_close(loader);
+}
+END_TEST
+
+/* The waits are backdated, so that the outcome does not depend on the machine's load. */
+START_TEST(a_run_that_was_given_up_makes_the_next_wait_short)
+{
+    hold_back(0);
+
+    rf_loader *loader = open_numbers((numbers){.length = 2}, (rf_options){.workers = 1, .wait = RF_WAIT_BLOCK});
+    waiter *w = &loader->waiter;
+    ck_assert_int_eq(try_value(loader, 0), RF_AGAIN);
+
+    const uint64_t now = clock_now();
+    w->roused = false;
+    w->awake = 1;
+    w->since = now - 10 * MILLISECOND;
+    rfi_waiter_finish(loader);
+    w->since = now - MILLISECOND;
+    ck_assert(rf_loader_wait(loader, 0));
+    let_through();
     rf_loader_close(loader);
 }
 END_TEST
@@ -254,6 +276,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_way_of_waiting_gives_the_same_batches, 0, VARIANTS);
     tcase_add_loop_test(tests, try_next_returns_at_once_and_a_wait_runs_out, 0, VARIANTS);
     tcase_add_loop_test(tests, an_event_loop_gets_every_batch_through_the_descriptor, 0, VARIANTS);
+    tcase_add_test(tests, a_run_that_was_given_up_makes_the_next_wait_short);
     tcase_add_test(tests, a_ticket_that_is_posted_late_is_not_overdue);
     tcase_add_test(tests, with_no_workers_there_is_never_a_wait);
     tcase_add_loop_test(tests, a_signal_ends_a_wait, 0, 4);

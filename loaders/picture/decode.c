@@ -43,13 +43,22 @@ bool rfi_picture_recognise(const unsigned char *head, size_t size)
     return f && f->decode;
 }
 
+/* A failed download leaves an empty file, or the server's page, under the picture's name. */
+static rf_status refuse_unknown(const decoding *d, rf_error *error)
+{
+    const char *what = d->size == 0        ? "; did a download or a copy fail?"
+                       : d->data[0] == '<' ? " that begin like HTML or XML; did a download save an error page?"
+                                           : " that are neither";
+
+    return rf_error_set(error, RF_ERR_SAMPLE, "expected a JPEG or a PNG, but found %zu bytes%s", d->size, what);
+}
+
 rf_status rfi_picture_decode(decoding *d, rf_error *error)
 {
     const picture_format *f = format_of(d->data, d->size);
 
     if (!f)
-        return rf_error_set(error, RF_ERR_SAMPLE, "expected a JPEG or a PNG, but found %zu bytes that are neither",
-                            d->size);
+        return refuse_unknown(d, error);
     if (!f->decode)
         return rf_error_set(error, RF_ERR_SAMPLE,
                             "the picture is %s, and only JPEG and PNG are decoded; convert it, or take its bytes with "

@@ -200,8 +200,9 @@ START_TEST(no_pixels_are_made_up_for_a_damaged_picture)
                      NULL),
         "bad Huffman code");
     assert_contains(read_picture(BLOB("RIFF\0\0\0\0WEBPVP8 "), NULL), "the picture is WebP");
-    assert_contains(read_picture(BLOB("<html>404</html>"), NULL), "16 bytes that are neither");
-    assert_contains(read_picture(BLOB(""), NULL), "0 bytes that are neither");
+    assert_contains(read_picture(BLOB("<html>404</html>"), NULL), "16 bytes that begin like HTML");
+    assert_contains(read_picture(BLOB("not found"), NULL), "9 bytes that are neither");
+    assert_contains(read_picture(BLOB(""), NULL), "0 bytes; did a download or a copy fail?");
 }
 END_TEST
 

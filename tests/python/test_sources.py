@@ -231,6 +231,28 @@ def test_a_folder_of_pictures_comes_as_tensors_with_its_classes(tmp_path):
     assert batch["image"][:, 0].mean((1, 2)).tolist() == pytest.approx([-1, 1])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_workers": 2, "seed": 1, "shuffle": True, "max_skipped": 1},
+        {"num_workers": 1, "sampler": [3, 2, 1, 0]},
+        {"collate_fn": lambda samples: {"label": torch.tensor([sample["label"] for sample in samples])}},
+    ],
+)
+def test_a_torch_subset_of_pictures_skips_the_bad_ones(options, tmp_path):
+    for name in "abcdef":
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (4, 3)).save(tmp_path / name / "1.png")
+    (tmp_path / "c/1.png").write_bytes(b"")
+    part = data.Subset(data.Subset(ringfeed.open(tmp_path, size=2), range(1, 6)), [4, 1, 0, 2])
+
+    loader = ringfeed.torch.DataLoader(part, 4, on_error="skip", **options)
+    assert [sorted(batch["label"].tolist()) for batch in loader] == [[1, 3, 5]]
+    (report,) = loader.skipped()
+    assert "c/1.png" in str(report)
+
+
 def test_classes_follow_their_field(tmp_path):
     for name in "cat", "dog":
         (tmp_path / name).mkdir()

@@ -69,7 +69,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         wait: Literal["auto", "block", "spin"] = "auto",
     ) -> None:
         given = dict(locals())
-        source = _native.source_in(dataset)
+        source = _native.source_to_read(dataset, on_error)
         streams = source is not None and source.iterable
         seen: Any = _native.Stream(dataset) if isinstance(dataset, Source) and streams else dataset
         super().__init__(
@@ -94,6 +94,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         check_own_arguments(given, source is not None, self._is_iterable())
         vars(self).update({name: given[name] for name in OWN_ARGUMENTS})
         self.shuffle, self.world_size, self.steps_per_epoch = shuffle, world_size, steps_per_epoch
+        self.on_error = on_error
         self._has_sampler = sampler is not None or batch_sampler is not None
         self._has_depth = prefetch_factor is not None
         self._progress = Progress()
@@ -123,7 +124,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         return Order(*grouped, batched=True, arrays=arrays, is_stock=_native.is_stock(batches.sampler))
 
     def _source(self, order: Order | None) -> Source | None:
-        source = _native.source_in(self.dataset)
+        source = _native.source_to_read(self.dataset, self.on_error)
         if source is not None or self.collate_fn is not data.default_collate or self.batch_sampler is None:
             return source
         if order and not (order.group and order.is_stock):

@@ -77,9 +77,21 @@ def as_source(dataset: Any) -> Source | None:
         return None
 
 
-def _storages(dataset: Any) -> list[torch.UntypedStorage]:
+def _whole(dataset: Any) -> Any:
     while type(dataset) is data.Subset:
         dataset = dataset.dataset
+    return dataset
+
+
+def source_to_read(dataset: Any, on_error: str) -> Source | None:
+    """Only a native source can skip, so for that a Subset of one, as from random_split(), is always read as one."""
+    if on_error == "skip" and type(dataset) is data.Subset and isinstance(_whole(dataset), Source):
+        return as_source(dataset)
+    return source_in(dataset)
+
+
+def _storages(dataset: Any) -> list[torch.UntypedStorage]:
+    dataset = _whole(dataset)
     return [tensor.untyped_storage() for tensor in dataset.tensors] if type(dataset) is data.TensorDataset else []
 
 

@@ -150,7 +150,7 @@ static rf_status check_use(const arrow_table *table, size_t column, const column
     if (use->width)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "the column `%s` is %s, and only single numbers can be stacked; leave it out of `stack`, "
-                            "or name it in `fields`",
+                            "or with \"*\" name it in `fields`",
                             own->name, found.text);
     if (use->declared)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the column `%s` is %s, which the option `types` cannot make %s",

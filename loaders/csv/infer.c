@@ -296,7 +296,7 @@ static rf_status settle_use(const survey *s, const column_use *use, rf_error *er
         return RF_OK;
     rf_error_set(error, RF_ERR_ARGUMENT,
                  "the column `%s` holds text such as \"%s\", and only numbers can be stacked; leave it out of `stack`, "
-                 "or name it in `fields`",
+                 "or with \"*\" name it in `fields`",
                  name, c->first_word.shown.text);
     return refuse(&c->first_word, error);
 }

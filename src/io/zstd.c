@@ -17,8 +17,7 @@
  * learn where it lies. The call that takes one is experimental, so it is used only in the versions that are known to
  * have it.
  */
-#pragma weak ZSTD_createDCtx_advanced
-enum { FIRST_UNKNOWN_VERSION = 10600 };
+#define FIRST_UNKNOWN_VERSION 10600
 
 #define HUGE_PAGE (2 * MIB)
 #define LEAST_ASKED (64 * KIB) /* one who asks for less is only looking at the start, and needs no huge page */
@@ -43,6 +42,9 @@ static bool recognise(const unsigned char magic[CODEC_MAGIC_SIZE])
     number = le32toh(number);
     return number == ZSTD_MAGICNUMBER || (number & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }
+
+#if ZSTD_VERSION_NUMBER < FIRST_UNKNOWN_VERSION
+#pragma weak ZSTD_createDCtx_advanced
 
 /* The odd part comes first, so that a short frame of unknown size touches no huge page. */
 static void *map_huge(zstd_decoder *d, size_t size)
@@ -83,17 +85,23 @@ static void release(void *decoder, void *memory)
     }
 }
 
+static ZSTD_DCtx *new_context(zstd_decoder *d)
+{
+    if (ZSTD_createDCtx_advanced && ZSTD_versionNumber() < FIRST_UNKNOWN_VERSION)
+        return ZSTD_createDCtx_advanced((ZSTD_customMem){allocate, release, d});
+    return ZSTD_createDCtx();
+}
+#else
+#define new_context(d) ZSTD_createDCtx()
+#endif
+
 static void *create(const codec_limits *limits)
 {
     zstd_decoder *d = calloc(1, sizeof *d);
 
     if (!d)
         return NULL;
-    if (ZSTD_createDCtx_advanced && ZSTD_versionNumber() < FIRST_UNKNOWN_VERSION)
-        d->context = ZSTD_createDCtx_advanced((ZSTD_customMem){allocate, release, d});
-    else
-        d->context = ZSTD_createDCtx();
-    if (!d->context) {
+    if (!(d->context = new_context(d))) {
         free(d);
         return NULL;
     }

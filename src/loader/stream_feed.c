@@ -336,7 +336,8 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
         return rfi_error_no_memory(error);
     if (!loader->shop.source->info.replayable && !(loader->untouched && rfi_state_is_at_start(s)))
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "the source is not `replayable`, so a state can be saved only between epochs");
+                            "the source can be read only once, as a pipe can (it is not `replayable`), "
+                            "so a state can be saved only between epochs");
     return RF_OK;
 }
 

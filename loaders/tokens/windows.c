@@ -120,7 +120,12 @@ rf_source *rfi_array_files_as_tokens(array_files *files, request *r, rf_error *e
     const char *name = files->data.list.files->name;
     rf_source *source = NULL;
 
-    if (count_cuts(r) != 1)
+    if (count_cuts(r) > 1)
+        rf_error_set(error, RF_ERR_ARGUMENT,
+                     "%s: give only one of `seq_len`, `eos` and `bos`; for rows of one length that keep track of "
+                     "documents, give `pack` with `eos` or `bos`",
+                     name);
+    else if (count_cuts(r) == 0)
         rf_error_set(error, RF_ERR_ARGUMENT,
                      "%s: say how to cut the tokens with one of these options: `seq_len` for windows, `eos` for the "
                      "token that ends each document, or `bos` for the one that begins each",

@@ -171,7 +171,10 @@ class LoaderBase:
         known = source.length is not None or options["steps_per_epoch"]
         steps = _core.open_loader(source._handle, options | {"seed": self.seed}, None, None).length() if known else None
         if steps is None:
-            raise TypeError("the number of batches is not known; open a snapshot of the data, or set `steps_per_epoch`")
+            raise TypeError(
+                "the number of batches is not known; set `steps_per_epoch`, or if the source is only files, open a "
+                "snapshot of them"
+            )
         return steps
 
     @property
@@ -195,6 +198,11 @@ class LoaderBase:
             raise ArgumentError(f"there is no epoch {epoch}")
         progress, order = self._own_progress(), self._order()
         if progress.saved and progress.saved["epoch"] != epoch:
+            if epoch < progress.saved["epoch"]:
+                warn(
+                    f"set_epoch({epoch}) discards the state that was loaded, which is of epoch "
+                    f"{progress.saved['epoch']}, so data will come again; to resume, count epochs from `loader.epoch`"
+                )
             progress.saved = None
         progress.chosen = int(epoch)
         if order and hasattr(order.innermost(), "set_epoch"):

@@ -93,6 +93,8 @@ _BY_STATUS = (
 def from_status(status: int, message: str, worker: int, sample: int, os_error: int) -> Error:
     """The exception for an rf_error. The extension calls this."""
     kind = _BY_STATUS[-status - 1] if 0 < -status <= len(_BY_STATUS) else Error
+    if kind is StateError:  # Python has no option `resume`, and its own name for the function
+        message = message.removeprefix("`resume`: ").replace("rf_state_merge()", "ringfeed.merge_states()")
     error = MissingFileError(message) if kind is FileError and os_error == errno.ENOENT else kind(message)
     if isinstance(error, OSError):
         error.errno = os_error or None

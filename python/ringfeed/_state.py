@@ -20,9 +20,21 @@ def make_state(epoch: int, seed: int | None) -> dict[str, Any]:
     }
 
 
+def _is_state(value: object) -> bool:
+    return isinstance(value, Mapping) and value.get("format") == FORMAT
+
+
+def _way_out(value: object) -> str:
+    if isinstance(value, list | tuple) and any(map(_is_state, value)):
+        return "; give this rank's own, or join the list with ringfeed.merge_states()"
+    if isinstance(value, Mapping) and (keys := [key for key in value if _is_state(value[key])]):
+        return f"; it holds one under the key {keys[0]!r}"
+    return f", but of type {type(value).__name__}" if not isinstance(value, Mapping) else ""
+
+
 def checked(state: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(state, Mapping) or state.get("format") != FORMAT:
-        raise StateError("this is not a state that a ringfeed loader's state_dict() gave")
+    if not _is_state(state):
+        raise StateError(f"this is not a state that a ringfeed loader's state_dict() gave{_way_out(state)}")
     if state.get("version") != VERSION:
         raise StateError(
             f"the state is of version {state.get('version')!r}, and this ringfeed reads {VERSION}; upgrade it"
@@ -40,6 +52,8 @@ def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
     Only iterable data needs this: any rank's state of a map-style job serves all ranks.
     """
+    if _is_state(states):
+        raise StateError("merge_states() takes a list of the states of all ranks, not one state")
     every = [checked(state) for state in states]
     if len({(state["epoch"], state.get("seed"), bool(state.get("loader"))) for state in every}) != 1:
         raise StateError("the states must be those of all ranks of one job, saved at the same step")

@@ -378,6 +378,46 @@ def test_a_state_for_something_else_is_refused():
         iter(other)
 
 
+@BOTH
+def test_counting_epochs_from_zero_after_a_resume_warns(kind):
+    first, second = (kind(range(SIZE), 4, True, seed=7) for _ in range(2))
+    start = flat(first)
+    take(first, 2)
+    second.load_state_dict(first.state_dict())
+    with pytest.warns(LoaderWarning, match=r"set_epoch\(0\) discards .* of epoch 1") as caught:
+        second.set_epoch(0)
+    assert caught[0].filename == __file__
+    assert flat(second) == start
+
+
+def test_what_only_holds_a_state_is_refused_with_the_way_out():
+    loader = ringfeed.DataLoader(range(SIZE), 4, seed=7)
+    state = loader.state_dict()
+    for wrong, message in ([state, state], "merge_states"), ({"step": 1, "data": state}, "'data'"), (None, "NoneType"):
+        with pytest.raises(ringfeed.StateError, match=message):
+            loader.load_state_dict(wrong)
+    with pytest.raises(ringfeed.StateError, match="not one state"):
+        ringfeed.merge_states(state)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rank": 1}, r"ringfeed\.merge_states\(\)"),
+        ({"world_size": 1}, r"ringfeed\.merge_states\(\)"),
+        ({"batch_size": 3}, "^the state belongs to other data"),
+    ],
+)
+def test_a_refusal_of_a_state_uses_pythons_names(change, message):
+    source = ringfeed.from_arrays(np.arange(100_000), mode="iterable")
+    options = {"batch_size": 2, "seed": 7, "rank": 0, "world_size": 2}
+    first, second = ringfeed.DataLoader(source, **options), ringfeed.DataLoader(source, **options | change)
+    take(first, 1)
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(ringfeed.StateError, match=message):
+        iter(second)
+
+
 def test_a_stream_resumes_on_other_ranks_from_the_merged_states():
     def loader(rank, world_size):
         options = {"rank": rank, "world_size": world_size, "uneven_ranks": True, "num_workers": 2 // world_size}

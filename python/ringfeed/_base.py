@@ -257,7 +257,7 @@ class LoaderBase:
         return latest.stats() if latest else Stats()
 
     def skipped(self) -> list[Error]:
-        """Takes the reports of the samples that on_error="skip" has passed over in the latest iteration."""
+        """Takes the reports of the samples that on_error="skip" has passed over since the workers started."""
         latest = self._own_progress().epoch
         return latest.skipped() if latest else []
 

@@ -48,8 +48,8 @@ def subset(source: Source, indices: Iterable[int] | slice) -> Source:
 
 def split(source: Source, fractions: Sequence[float], *, seed: int = 0) -> list[Source]:
     """Random shares that have each sample once between them: `train, valid = split(source, [0.9, 0.1])`."""
-    if min(fractions, default=-1) < 0 or not math.isclose(math.fsum(fractions), 1):
-        raise ArgumentError(f"`fractions` must be shares that add up to 1, not {fractions}")
+    if np.ndim(fractions) != 1 or min(fractions, default=-1) < 0 or not math.isclose(math.fsum(fractions), 1):
+        raise ArgumentError(f"`fractions` must be shares that add up to 1, such as [0.9, 0.1], not {fractions}")
     edges = [0.0, *(min(edge, 1.0) for edge in itertools.accumulate(fractions[:-1])), 1.0]
     return [_made("split", [source], *pair, seed) for pair in itertools.pairwise(edges)]
 

@@ -170,7 +170,8 @@ def _plain(value: Any) -> Any:
         return np.dtype(value).name
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"an option cannot be a {type(value).__name__}")
+    advice = "; to run one on each sample, use ringfeed.transform()" if callable(value) else ""
+    raise TypeError(f"an option cannot be a {type(value).__name__}{advice}")
 
 
 def options_text(options: Mapping[str, Any]) -> str:

@@ -120,4 +120,4 @@ def transform(source: Source, function: Callable[[Any], Any]) -> Source:
         raise ArgumentError("a source that can be read only once has no first sample to spare for a transform")
     for first in source._read({"shards": 1, "on_error": choice("on_error", "skip")}):
         return _transformed(source, Transform(function, source.fields, source._layout, first))
-    raise ArgumentError("the source is empty, so the types that the transform gives cannot be found")
+    raise ArgumentError("the source has no good sample, so the types that the transform gives cannot be found")

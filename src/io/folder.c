@@ -96,8 +96,13 @@ static rf_status visit(const walk *w, const level *here, int folder, const char 
     const bool wanted = rfi_name_has_ending(name, w->endings);
     level next = {.name = f->name, .path = f->path, .parent = here};
 
-    if (fstatat(folder, name, &next.status, 0) != 0)
-        return wanted || errno != ENOENT ? rfi_error_errno(w->error, RF_ERR_FILE, "%s", f->name) : RF_OK;
+    if (fstatat(folder, name, &next.status, 0) != 0) {
+        if (errno != ENOENT)
+            return rfi_error_errno(w->error, RF_ERR_FILE, "%s", f->name);
+        return wanted ? rfi_error_missing(
+                            w->error, "%s: it has gone, or is a link that leads nowhere; mend or remove it", f->name)
+                      : RF_OK;
+    }
     if (S_ISDIR(next.status.st_mode))
         return walk_folder(w, &next, folder, name);
     if (!wanted)

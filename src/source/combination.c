@@ -128,8 +128,13 @@ static rf_status widen(combination *c, size_t index, const rf_field *own, rf_fie
             shared->shape[d] = RF_VARIABLE;
     shared->nullable |= own->nullable;
     shared->padded |= own->padded;
-    if (!rfi_classes_agree(shared, own))
-        shared->classes = NULL;
+    if (!shared->classes)
+        shared->classes = own->classes;
+    if (own->classes && !rfi_classes_agree(shared, own))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "`%s` has other classes in source %zu than before it, so one number would mean "
+                                      "two things; open each with the same `classes`",
+                                      own->name, index);
     return RF_OK;
 }
 

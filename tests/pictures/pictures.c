@@ -310,6 +310,7 @@ START_TEST(classes_go_with_the_label_wherever_they_still_hold)
 {
     const char *all = write_pictures("cat/1.png cat/2.png dog/1.png");
     rf_source *pair[] = {open_or_fail(all, "{\"size\":2}"), open_or_fail(all, "{\"size\":2}")};
+    rf_error error;
 
     assert_same_text(classes_of(rf_source_split(pair[0], 0, 0.5, 1, NULL)), "cat;dog;");
     assert_same_text(classes_of(rf_source_concat(pair, 2, NULL)), "cat;dog;");
@@ -319,7 +320,9 @@ START_TEST(classes_go_with_the_label_wherever_they_still_hold)
     assert_same_text(classes_of(pair[1]), "cat;dog;");
 
     pair[1] = open_or_fail(all, "{\"size\":2,\"classes\":[\"dog\",\"cat\"]}");
-    assert_same_text(classes_of(rf_source_concat(pair, 2, NULL)), "");
+    ck_assert(!rf_source_concat(pair, 2, &error));
+    assert_contains(error.message, "`label` has other classes in source 1");
+    ck_assert(!rf_source_mix(&(rf_mix_spec){sizeof(rf_mix_spec), pair, .count = 2}, NULL));
     assert_same_text(classes_of(pair[1]), "dog;cat;");
     rf_source_close(pair[0]);
 }

@@ -268,8 +268,13 @@ static void assert_same_fields(const rf_source_info *a, const rf_source_info *b)
 {
     ck_assert_uint_eq(a->field_count, b->field_count);
     for (size_t i = 0; i < a->field_count; i++) {
-        ck_assert_str_eq(a->fields[i].name, b->fields[i].name);
-        ck_assert_mem_eq(&a->fields[i].dtype, &b->fields[i].dtype, sizeof(rf_field) - offsetof(rf_field, dtype));
+        rf_field first = a->fields[i], second = b->fields[i];
+
+        ck_assert_str_eq(first.name, second.name);
+        ck_assert(rfi_classes_agree(&first, &second));
+        first.name = second.name;
+        first.classes = second.classes;
+        ck_assert_mem_eq(&first, &second, sizeof first);
     }
 }
 

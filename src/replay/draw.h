@@ -32,7 +32,7 @@ typedef struct {
 } drawing;
 
 rf_status rfi_columns_check(const rf_replay *r, const void *const *columns, rf_error *error);
-rf_status rfi_wait_check(const rf_replay *r, uint64_t rows, double seconds, rf_error *error);
+rf_status rfi_wait_check(const rf_replay *r, uint64_t rows, double timeout, rf_error *error);
 
 /* Copies and checks a caller's draw, which may be NULL. */
 rf_status rfi_draw_read(const rf_replay *r, rf_replay_draw *draw, const rf_replay_draw *given, rf_error *error);

@@ -27,13 +27,13 @@ static void read_about(const content *c)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip};
+    const codec *const codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
     file f;
     content c = {.file = &f, .limits.zstd_window_log = 22};
 
     if (rfi_file_find(&f, fuzz_file("input", data, size), NULL) != RF_OK)
         abort();
-    for (size_t i = 0; size >= CODEC_MAGIC_SIZE && i < sizeof codecs / sizeof *codecs; i++)
+    for (size_t i = 0; size >= CODEC_MAGIC_SIZE && codecs[i]; i++)
         if (codecs[i]->recognise(data))
             c.codec = codecs[i];
     if (rfi_content_complete(&c, NULL) == RF_OK)

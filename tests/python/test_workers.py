@@ -206,7 +206,8 @@ def test_a_timeout_shows_the_stuck_workers_stack_and_waiting_can_go_on():
 
 def test_ctrl_c_raises_once_and_the_loader_goes_on(tmp_path):
     script = """
-        import multiprocessing, os, ringfeed
+        import multiprocessing, os, signal, ringfeed
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
         released = multiprocessing.Event()
         def slow(samples):
             os.write(1, b"stuck\\n") if samples == [0] else None

@@ -28,7 +28,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--checkpoint", type=Path, required=True, help="resumed from if it exists, and saved to")
     parser.add_argument("--stop-after", type=int, help="save and exit after this many steps")
-    parser.add_argument("--log", type=Path, help="a folder where each rank appends each step's epoch and ids")
+    # Under Python 3.11 torchrun refuses a name that abbreviates two of its own options, as --log does.
+    parser.add_argument("--trace", type=Path, help="a folder where each rank appends each step's epoch and ids")
     return parser.parse_args()
 
 
@@ -71,9 +72,9 @@ def train(arguments: argparse.Namespace) -> None:
     for epoch in range(loader.epoch, arguments.epochs):
         for batch in loader:
             learn(model, optimizer, batch, loader.real_size)
-            if arguments.log:
-                with (arguments.log / f"rank{dist.get_rank()}.jsonl").open("a") as log:
-                    print(json.dumps({"epoch": epoch, "ids": batch["id"][: loader.real_size].tolist()}), file=log)
+            if arguments.trace:
+                with (arguments.trace / f"rank{dist.get_rank()}.jsonl").open("a") as trace:
+                    print(json.dumps({"epoch": epoch, "ids": batch["id"][: loader.real_size].tolist()}), file=trace)
             steps += 1
             if steps == arguments.stop_after:
                 return save(arguments.checkpoint, line, optimizer, loader)

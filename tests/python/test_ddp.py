@@ -32,7 +32,7 @@ def torchrun(folder, ranks, *arguments):
     command = [
         *(ROOT / "tests/ranks/loopback", sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
         *("--master-addr=127.0.0.1", "--master-port=29500", ROOT / "examples/ddp.py", f"--epochs={EPOCHS}"),
-        *(f"--checkpoint={folder / 'run.pt'}", f"--log={log}", *arguments),
+        *(f"--checkpoint={folder / 'run.pt'}", f"--trace={log}", *arguments),
     ]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(Path(ringfeed.__file__).parents[1])}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as job:

@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src -I$(top_srcdir) \
 	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CJSON_CFLAGS) $(XXHASH_CFLAGS) \
 	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(CURL_CFLAGS) $(DUCKDB_CFLAGS)
 AM_CFLAGS = -std=c11 -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS) $(SANITIZER_FLAGS)
@@ -39,8 +39,6 @@ installcheck-local:
 	for tool in $(bin_PROGRAMS); do env -i '$(bindir)'/$$(echo $$tool | sed '$(transform)') --version || exit; done
 
 include src/local.mk
-include src/io/local.mk
-include src/replay/local.mk
 include loaders/local.mk
 include src/cli/local.mk
 include bench/local.mk

@@ -88,7 +88,7 @@ core = Extension(
     "ringfeed._core",
     sources=files("*.c"),
     depends=[*files("*.h"), "python/ext/core.sym"],
-    include_dirs=["include", "src"],
+    include_dirs=["include", "src", "."],
     define_macros=[("_GNU_SOURCE", None), ("LIBICONV_PLUG", None)],  # libc's iconv, even with libiconv's header
     libraries=["m", "dl"],
     extra_compile_args=["-std=c11", "-fvisibility=hidden", "-fno-semantic-interposition"],

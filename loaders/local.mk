@@ -14,8 +14,7 @@ include loaders/csv/local.mk
 include loaders/jsonl/local.mk
 include loaders/packed/local.mk
 include loaders/parquet/local.mk
-include loaders/picture/local.mk
+include loaders/image/local.mk
 include loaders/snapshot/local.mk
-include loaders/task/local.mk
 include loaders/tokens/local.mk
 include loaders/webdataset/local.mk

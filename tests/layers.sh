@@ -4,31 +4,32 @@
 source "$SOURCE/tests/support/suite.bash"
 
 # What each place may include, besides itself and the public header. A format may also use one that is listed for it.
-core='src/base src/ipc src/plan src/batch src/source'
+core='src/base src/ipc src/plan src/batch src/graph'
 formats='src/base src/io loaders'
 declare -A may_use=(
     [src/base]=''
     [src/ipc]='src/base'
     [src/plan]='src/base'
     [src/batch]='src/base'
-    [src/source]='src/base src/plan src/batch'
+    [src/graph]='src/base src/plan src/batch'
     [src/pool]=$core
-    [src/loader]="$core src/pool"
+    [src/consumer]="$core src/pool"
     [src/replay]='src/base src/ipc'
     [src/io]='src/base'
     [loaders]='src/base src/io'
-    [loaders/array]=$formats
-    [loaders/tokens]="$formats loaders/array"
+    [src/stages]=$formats
+    [loaders/array]="$formats src/stages"
+    [loaders/tokens]="$formats src/stages loaders/array"
     [loaders/table]=$formats
     [loaders/jsonl]="$formats loaders/table"
     [loaders/csv]="$formats loaders/table"
     [loaders/arrow]="$formats loaders/table"
     [loaders/parquet]="$formats loaders/arrow"
-    [loaders/picture]=$formats
-    [loaders/webdataset]="$formats loaders/array loaders/jsonl loaders/picture"
+    [loaders/image]="$formats src/stages"
+    [loaders/webdataset]="$formats loaders/array loaders/jsonl src/stages"
     [loaders/packed]=$formats
     [loaders/snapshot]=$formats
-    [loaders/task]="$formats loaders/packed loaders/snapshot src/batch"
+    [src/tasks]="$formats loaders/packed loaders/snapshot src/batch"
     [src/cli]='src/base'
     [bench]='src/base src/cli'
     [python]='src/base'
@@ -51,6 +52,7 @@ list_includes() {
         file=${file%%:*}
         path=${file%/*}/$name
         [[ -e $path ]] || path=src/$name
+        [[ -e $path || ! -e $name ]] || path=$name
         while [[ $path =~ ^(.*/)?[^/.]+/\.\./(.*) ]]; do
             path=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
         done

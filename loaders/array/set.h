@@ -2,7 +2,7 @@
 #ifndef RF_LOADERS_ARRAY_SET_H
 #define RF_LOADERS_ARRAY_SET_H
 
-#include "ids.h"
+#include "stages/documents/ids.h"
 #include "region.h"
 
 /* The rows of one file, or of the caller's memory. */

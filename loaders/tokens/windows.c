@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "documents.h"
+#include "stages/documents/documents.h"
 #include "tokens.h"
 
 const option rfi_token_options[] = {

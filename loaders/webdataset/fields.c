@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../picture/stage.h"
+#include "stages/image/stage.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "webdataset.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../picture/stage.h"
+#include "stages/image/stage.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "webdataset.h"

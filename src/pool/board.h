@@ -5,7 +5,7 @@
 #include "ipc/bell.h"
 #include "ipc/segment.h"
 #include "pool/ticket.h"
-#include "source/source.h"
+#include "graph/source.h"
 
 /* What the supervisor and the workers need of the options. It is written once, before they start. */
 typedef struct {

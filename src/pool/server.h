@@ -4,7 +4,7 @@
 
 #include "ipc/buffer.h"
 #include "pool/board.h"
-#include "source/window.h"
+#include "graph/window.h"
 
 /* A shard that this worker has open. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* JPEG, PNG and EXIF, through every kind of crop. The input's size picks the options. */
 #include <string.h>
 
-#include "../../loaders/picture/decode.h"
+#include "stages/image/decode.h"
 #include "harness.h"
 
 #define LIMITED "{\"format\":\"pictures\",\"max_pixels\":200000,\"exif\":true,"

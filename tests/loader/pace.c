@@ -1,5 +1,5 @@
 /* The default depth of prefetch, for batches of a given cost and size. */
-#include "loader/pace.h"
+#include "consumer/pace.h"
 #include "support/suite.h"
 
 static const struct {

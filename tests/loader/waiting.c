@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <time.h>
 
-#include "loader/loader.h"
+#include "consumer/loader.h"
 #include "support/fixture.h"
 
 static const rf_wait modes[] = {RF_WAIT_AUTO, RF_WAIT_BLOCK, RF_WAIT_SPIN};

@@ -1,5 +1,5 @@
 /* Sources that read other sources through rf_reader and rf_iterator. A loop test's number is the workers. */
-#include "source/nested.h"
+#include "graph/nested.h"
 #include "support/fixture.h"
 
 static rf_status open_reader(void *context, const rf_worker *worker, void **state, rf_error *error)

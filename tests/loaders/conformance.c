@@ -4,7 +4,7 @@
 
 #include "cli/print.h"
 #include "loaders/kinds.h"
-#include "source/source.h"
+#include "graph/source.h"
 #include "support/process.h"
 
 static kind kinds[256];

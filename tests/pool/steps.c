@@ -12,7 +12,7 @@
 #include <xxhash.h>
 
 #include "base/hash.h"
-#include "loader/loader.h"
+#include "consumer/loader.h"
 #include "pool/machine.h"
 #include "pool/tracer.h"
 #include "pool/trial.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "loader/loader.h"
+#include "consumer/loader.h"
 
 _Atomic uint64_t *notes;
 

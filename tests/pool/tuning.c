@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "loader/loader.h"
+#include "consumer/loader.h"
 #include "pool/trial.h"
 
 enum { LENGTH = 203, EPOCHS = 9, MOST = 6, SHARDS = 8 };

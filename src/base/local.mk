@@ -1,0 +1,19 @@
+libinternal_la_SOURCES += \
+	src/base/arrow_abi.h \
+	src/base/bytes.c src/base/bytes.h \
+	src/base/clock.h \
+	src/base/decimal.h \
+	src/base/descriptor.h \
+	src/base/draft.c src/base/draft.h \
+	src/base/error.c src/base/error.h \
+	src/base/hash.h \
+	src/base/library.c src/base/library.h \
+	src/base/number.h \
+	src/base/pipes.c src/base/pipes.h \
+	src/base/schema.c src/base/schema.h \
+	src/base/search.h \
+	src/base/sized.c src/base/sized.h \
+	src/base/store.c src/base/store.h \
+	src/base/table_reader.c src/base/table_reader.h \
+	src/base/utf8.h \
+	src/base/version.c

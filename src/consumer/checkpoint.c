@@ -1,0 +1,86 @@
+/* Between a loader and its saved state. */
+#include <stdlib.h>
+
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "consumer/loader.h"
+
+static const char *order_of(const rf_options *o)
+{
+    if (o->sampler || o->batch_sampler)
+        return o->sampler ? "sampler" : "batch_sampler";
+    return o->shuffle ? "shuffled" : "sequential";
+}
+
+/*
+ * The fields are the base's, since a run may go on with other transforms. A map-style source's order does not depend on
+ * the batch size, so that may change too.
+ */
+static rf_status identify(const rf_loader *loader, identity *id, rf_error *error)
+{
+    const rf_source *source = loader->shop.source;
+    const rf_options *o = &loader->options;
+    char *fields = rfi_schema_text(&source->base->schema);
+
+    if (!fields)
+        return rfi_error_no_memory(error);
+    *id = (identity){0};
+    rfi_identity_set(id, SAME_FIELDS, fields);
+    free(fields);
+    rfi_identity_set(id, SAME_STYLE, source->info.iterable ? "iterable" : "map");
+    rfi_identity_set(id, SAME_FINGERPRINT, source->info.fingerprint);
+    rfi_identity_set(id, SAME_ORDER, order_of(o));
+    rfi_identity_set_number(id, SAME_SEED, o->seed);
+    rfi_identity_set(id, SAME_DROP_LAST, o->drop_last ? "true" : "false");
+    if (source->info.length != RF_UNKNOWN)
+        rfi_identity_set_number(id, SAME_LENGTH, source->info.length);
+    if (source_parts(source))
+        rfi_identity_set_number(id, SAME_PARTS, source_parts(source));
+    if (source->info.part_lengths)
+        rfi_identity_set_number(id, SAME_PART_LENGTHS,
+                                XXH3_64bits(source->info.part_lengths, source->info.parts * sizeof(uint64_t)));
+    if (source->info.iterable) {
+        rfi_identity_set_number(id, SAME_BATCH_SIZE, o->batch_size);
+        rfi_identity_set(id, SAME_KEEP_TAILS, o->keep_tails ? "true" : "false");
+    }
+    if (o->shuffle_window) {
+        rfi_identity_set_number(id, SAME_SHUFFLE_WINDOW, o->shuffle_window);
+        rfi_identity_set_number(id, SAME_SHUFFLE_BYTES, o->shuffle_bytes);
+    }
+    return RF_OK;
+}
+
+rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error)
+{
+    identity own;
+    rf_status status = rfi_state_parse(saved, loader->options.resume, error);
+
+    if (status == RF_OK)
+        status = identify(loader, &own, error);
+
+    /* The source may have learnt the lengths since. A job whose ranks were uneven owes nothing to them. */
+    if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
+        rfi_identity_set(&own, SAME_PART_LENGTHS, "");
+    if (status == RF_OK)
+        status = rfi_identity_compare(&saved->identity, &own, "this loader", error);
+    if (status == RF_OK && !loader->shop.source->info.replayable && !rfi_state_is_at_start(saved))
+        status = rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but the source is not `replayable`");
+    if (status != RF_OK)
+        rfi_error_prefix(error, "`resume`");
+    return status;
+}
+
+char *rf_loader_save(rf_loader *loader, rf_error *error)
+{
+    state s = {.epoch = loader->epoch,
+               .skipped = loader->skips.in_epoch,
+               .rank = (uint64_t)loader->options.rank,
+               .world_size = (uint64_t)loader->options.world_size,
+               .batch_size = loader->options.batch_size};
+    const bool known = identify(loader, &s.identity, error) == RF_OK && loader->style->save(loader, &s, error) == RF_OK;
+    char *text = known ? rfi_state_print(&s, error) : NULL;
+
+    rfi_state_free(&s);
+    return text;
+}

@@ -1,0 +1,117 @@
+/* From a finished job to the caller: its error, its skipped samples and its batch. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "batch/notes.h"
+#include "consumer/loader.h"
+
+enum { MOST_REPORTS = 10000 };
+
+static const unsigned char *notes_of(job *j)
+{
+    return buffer_block(&j->batch->buffer, BLOCK_NOTES);
+}
+
+__attribute__((noinline)) static rf_status fail_with_note(rf_loader *loader, job *j, rf_error *error)
+{
+    rf_batch *batch = j->batch;
+
+    rfi_notes_read(notes_of(j), error);
+    if (j->result.attachments && rfi_table_begin(&batch->table, &batch->buffer.store, 1, NULL) == RF_OK) {
+        batch->table.attachments = j->result.attachments;
+        batch->real = 0;
+        batch->epoch = loader->epoch;
+        loader->failure = batch;
+        j->batch = NULL;
+    }
+    return error->status;
+}
+
+__attribute__((noinline)) static rf_status check_budget(const rf_loader *loader, job *j, rf_error *error)
+{
+    const unsigned char *note = notes_of(j), *end = note + j->result.notes_size;
+
+    for (uint64_t count = loader->skips.in_epoch; note < end; note += rfi_notes_read(note, NULL)) {
+        if (count++ < loader->options.max_skipped)
+            continue;
+        rfi_notes_read(note, error);
+        rfi_error_prefix(error,
+                         "this epoch has more bad samples than `max_skipped`, %" PRIu64 "; raise it, or mend the data",
+                         loader->options.max_skipped);
+        return RF_ERR_SAMPLE;
+    }
+    return RF_OK;
+}
+
+rf_status rfi_job_verdict(rf_loader *loader, job *j, rf_error *error)
+{
+    const result *r = &j->result;
+
+    if (job_succeeded(j))
+        return r->notes_size ? check_budget(loader, j, error) : RF_OK;
+    if (r->outcome == OUTCOME_LOST)
+        return rfi_blame_death(loader, r, &j->tries, error);
+    if (r->notes_size)
+        return fail_with_note(loader, j, error);
+    rf_error_set(error, RF_ERR_MEMORY,
+                 "there is no memory or address space left for a batch; lower `batch_size` or `prefetch`, or raise "
+                 "`ulimit -v` or `ulimit -f`");
+    error->worker = r->worker;
+    return RF_ERR_MEMORY;
+}
+
+static void take_report(skip_list *list, rf_error *report)
+{
+    list->first += rfi_notes_read(list->notes.data + list->first, report);
+    list->count--;
+    if (list->first <= list->notes.size / 2)
+        return;
+    list->notes.size -= list->first;
+    memmove(list->notes.data, list->notes.data + list->first, list->notes.size);
+    list->first = 0;
+}
+
+void rfi_job_list_skips(rf_loader *loader, job *j)
+{
+    skip_list *list = &loader->skips;
+
+    for (size_t offset = 0, size; offset < j->result.notes_size; offset += size) {
+        size = rfi_notes_read(notes_of(j) + offset, NULL);
+        if (list->count == MOST_REPORTS)
+            take_report(list, NULL);
+        list->count += rfi_bytes_append(&list->notes, notes_of(j) + offset, size);
+        list->in_epoch++;
+        loader->totals.skipped++;
+    }
+}
+
+bool rf_loader_skipped(rf_loader *loader, rf_error *report)
+{
+    if (!loader->skips.count)
+        return false;
+    take_report(&loader->skips, report);
+    return true;
+}
+
+rf_status rfi_job_view(job *j, rf_error *error)
+{
+    rf_batch *batch = j->batch;
+    const rf_status status =
+        rfi_table_view(&batch->table, &batch->buffer.store, j->ticket.capacity, j->result.rows, error);
+
+    batch->table.attachments = j->result.attachments;
+    batch->real = j->result.real;
+    return status;
+}
+
+rf_batch *rfi_job_deliver(rf_loader *loader, job *j)
+{
+    rf_batch *batch = j->batch;
+
+    if (j->result.notes_size)
+        rfi_job_list_skips(loader, j);
+    loader->totals.bytes += j->result.bytes;
+    j->batch = NULL;
+    rfi_job_discard(&loader->dispatch, j);
+    return batch;
+}

@@ -1,0 +1,304 @@
+#include "consumer/loader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "consumer/options.h"
+#include "plan/ranks.h"
+
+static rf_status open_board(rf_loader *loader, rf_error *error)
+{
+    workshop *shop = &loader->shop;
+    settings set;
+
+    rfi_options_to_settings(&set, &loader->options, shop->source);
+    if (loader->options.exec && rfi_source_signature(shop->source, &set.signature, error) != RF_OK)
+        return RF_ERR_MEMORY;
+    loader->depot = rfi_depot_open(&shop->source->schema, rfi_board_size(&set), error);
+    if (!loader->depot)
+        return RF_ERR_MEMORY;
+    shop->segment = &loader->depot->segment;
+    shop->board = segment_control(shop->segment);
+    shop->board->settings = set;
+    loader->workers = rfi_first_workers(&set, shop->source);
+    word_set(&shop->board->advice, loader->workers);
+    return RF_OK;
+}
+
+static rf_status start_crew(rf_loader *loader, rf_error *error)
+{
+    loader->shop.event = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (loader->shop.event < 0)
+        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create an eventfd");
+    word_set(&loader->shop.board->active, loader->options.on_demand ? 0 : loader->workers);
+    return rfi_crew_start(&loader->crew, &loader->shop, loader->options.exec, loader->timeout, error);
+}
+
+static void deal_work(rf_loader *loader, unsigned workers)
+{
+    loader->workers = workers;
+    rfi_pace_set_workers(&loader->dispatch.pace, loader->options.workers ? workers : 0);
+    loader->style->resize(loader, workers);
+}
+
+static inline void fill(rf_loader *loader)
+{
+    if ((loader->begun || loader->looks_ahead) && !loader->halted && loader->epoch < loader->options.epochs)
+        loader->style->fill(loader);
+}
+
+/* Between epochs nothing ties the shards to those of the state, so another world size gets the number that suits it. */
+static bool frees_the_shards(const state *saved, const rf_options *o)
+{
+    const uint64_t ranks = (uint64_t)o->world_size;
+
+    return saved->all_shards && state_has_all_shards(saved) && rfi_state_is_at_start(saved) && !o->shards &&
+           saved->step_ranks != ranks && (!o->uneven_ranks || saved->all_shards < ranks);
+}
+
+static rf_status start(rf_loader *loader, state *saved, rf_error *error)
+{
+    const rf_source *source = loader->shop.source;
+    rf_options *options = &loader->options;
+    rf_status status = RF_OK;
+
+    loader->timeout = clock_from_seconds(options->timeout);
+    loader->looks_ahead = rfi_options_look_ahead(options, source);
+    loader->epoch = saved ? saved->epoch : options->epoch;
+    loader->skips.in_epoch = saved ? saved->skipped : 0;
+    loader->untouched = true;
+    if (saved && frees_the_shards(saved, options))
+        saved = NULL;
+    loader->shards_chosen =
+        saved || options->shards || !rfi_plan_shards_follow_workers(options, source_has_own_split(source));
+    if (source->info.iterable)
+        status = rfi_options_settle_shards(options, source, saved ? saved->all_shards : 0, error);
+    if (status == RF_OK)
+        status = open_board(loader, error);
+    if (status == RF_OK)
+        status = loader->style->open(loader, saved, error);
+    if (status == RF_OK && options->workers)
+        status = start_crew(loader, error);
+    if (status == RF_OK)
+        status = rfi_dispatch_open(&loader->dispatch, &loader->shop, loader->depot,
+                                   options->workers ? &loader->crew : NULL, options, error);
+    if (status != RF_OK)
+        return status;
+    deal_work(loader, loader->workers);
+    fill(loader);
+    return RF_OK;
+}
+
+rf_loader *rf_loader_open(rf_source *source, const rf_options *options, rf_error *error)
+{
+    rf_loader *loader = source ? calloc(1, sizeof *loader) : NULL;
+    state saved = {0};
+
+    if (!loader) {
+        rf_error_set(error, source ? RF_ERR_MEMORY : RF_ERR_ARGUMENT, source ? "out of memory" : "the source is NULL");
+        return NULL;
+    }
+    loader->opened = clock_now();
+    loader->style = source->info.iterable ? &rfi_stream_feed : &rfi_map_feed;
+    loader->shop = (workshop){.source = rf_source_retain(source), .event = -1};
+    loader->waiter = (waiter){.poll = -1, .timer = -1};
+
+    rf_status status = rfi_options_resolve(&loader->options, &loader->shop.hooks, options, source, error);
+    if (status == RF_OK && loader->options.resume)
+        status = rfi_checkpoint_read(loader, &saved, error);
+    if (status == RF_OK)
+        status = start(loader, loader->options.resume ? &saved : NULL, error);
+    rfi_state_free(&saved);
+
+    /* They are the caller's, and need not outlive this call. */
+    loader->options.resume = NULL;
+    loader->options.hooks = NULL;
+    loader->options.exec = NULL;
+    if (status == RF_OK)
+        return loader;
+    rf_loader_close(loader);
+    return NULL;
+}
+
+static void forget_failure(rf_loader *loader)
+{
+    depot_put(loader->depot, loader->failure);
+    loader->failure = NULL;
+}
+
+void rf_loader_close(rf_loader *loader)
+{
+    if (!loader)
+        return;
+    if (loader->crew.shop && depot_is_home(loader->depot))
+        rfi_crew_stop(&loader->crew);
+    else if (loader->crew.shop)
+        rfi_crew_forget(&loader->crew);
+    if (loader->feed)
+        loader->style->close(loader);
+    forget_failure(loader);
+    rfi_dispatch_close(&loader->dispatch);
+    rfi_depot_close(loader->depot);
+    descriptor_close(&loader->shop.event);
+    descriptor_close(&loader->waiter.poll);
+    descriptor_close(&loader->waiter.timer);
+    rfi_bytes_free(&loader->skips.notes);
+    rf_source_close(loader->shop.source);
+    free(loader);
+}
+
+static void enter_epoch(rf_loader *loader, uint64_t epoch)
+{
+    loader->style->move(loader, epoch);
+    loader->epoch = epoch;
+    loader->skips.in_epoch = 0;
+    loader->untouched = true;
+    loader->begun = loader->halted = false;
+}
+
+static rf_status check_home(const rf_loader *loader, rf_error *error)
+{
+    if (depot_is_home(loader->depot))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "the loader belongs to the process that opened it; open another after the fork");
+}
+
+/* Asks the feed until it has an answer, or until asking has brought in no new result. */
+static inline rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
+{
+    dispatcher *d = &loader->dispatch;
+    waiter *w = &loader->waiter;
+
+    for (;;) {
+        dispatch_tend(d);
+        w->collected = d->collected;
+        w->any = loader->options.unordered || d->relays;
+
+        const rf_status status = loader->style->take(loader, batch, error);
+        if (status != RF_AGAIN)
+            return status;
+        fill(loader);
+        w->any |= d->waiting > 0;
+        if (w->any)
+            rfi_dispatch_collect_all(d);
+        if (d->collected == w->collected)
+            return RF_AGAIN;
+    }
+}
+
+static void count_delivery(rf_loader *loader, rf_batch *batch)
+{
+    rf_stats *totals = &loader->totals;
+
+    batch->epoch = loader->epoch;
+    if (!totals->batches++)
+        loader->first_wait = stopwatch_read(&loader->shop.board->waiting);
+    totals->samples += batch->real;
+    totals->padded += batch->table.rows - batch->real;
+    word_set(&loader->shop.board->delivered, totals->batches);
+}
+
+rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error)
+{
+    rf_error reason;
+
+    *batch = NULL;
+    if (check_home(loader, error) != RF_OK)
+        return RF_ERR_ARGUMENT;
+    if (loader->halted)
+        return rfi_error_copy(error, &loader->halt);
+    forget_failure(loader);
+    if (loader->epoch >= loader->options.epochs)
+        return RF_END;
+    if (word_get(&loader->shop.board->failed)) {
+        rfi_waiter_finish(loader);
+        return rfi_error_copy(error, &loader->shop.board->failure);
+    }
+
+    const unsigned advice = (unsigned)word_get(&loader->shop.board->advice);
+    if (advice != loader->workers)
+        deal_work(loader, advice);
+    loader->begun = true;
+
+    const rf_status status = take(loader, batch, &reason);
+    if (status == RF_AGAIN)
+        return rfi_waiter_continue(loader, error);
+    if (loader->waiter.since)
+        rfi_waiter_finish(loader);
+    loader->untouched = false;
+    if (status == RF_OK)
+        count_delivery(loader, *batch);
+    else if (status == RF_END)
+        enter_epoch(loader, loader->epoch + 1);
+    else
+        rfi_error_copy(error, &reason);
+    if (loader->halted)
+        loader->halt = reason;
+    fill(loader);
+    return status;
+}
+
+rf_status rf_loader_next(rf_loader *loader, rf_batch **batch, rf_error *error)
+{
+    rf_status status;
+
+    while ((status = rf_loader_try_next(loader, batch, error)) == RF_AGAIN)
+        rf_loader_wait(loader, 1);
+    return status;
+}
+
+rf_status rf_loader_set_epoch(rf_loader *loader, uint64_t epoch, rf_error *error)
+{
+    if (check_home(loader, error) != RF_OK)
+        return RF_ERR_ARGUMENT;
+    if (epoch >= loader->options.epochs)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "there is no epoch %" PRIu64 ", since `epochs` is %" PRIu64, epoch,
+                            loader->options.epochs);
+    forget_failure(loader);
+    rfi_waiter_finish(loader);
+    if (epoch != loader->epoch || !loader->untouched)
+        enter_epoch(loader, epoch);
+    loader->begun = true;
+    fill(loader);
+    return RF_OK;
+}
+
+uint64_t rf_loader_epoch(const rf_loader *loader)
+{
+    return loader->epoch;
+}
+
+int rf_loader_rank(const rf_loader *loader)
+{
+    return loader->options.rank;
+}
+
+int rf_loader_world_size(const rf_loader *loader)
+{
+    return loader->options.world_size;
+}
+
+uint64_t rf_loader_length(const rf_loader *loader)
+{
+    const rf_source *source = loader->shop.source;
+    const rf_options *o = &loader->options;
+
+    if (source->info.iterable && loader->schedule.usual_steps != RF_UNKNOWN)
+        return loader->schedule.usual_steps;
+
+    /* How a stream's samples fall into shards is not known, and that decides its tails. */
+    const bool uneven = source->info.iterable && (o->world_size > 1 || o->on_error == RF_ON_ERROR_SKIP ||
+                                                  source_makes_batches(source) || (o->keep_tails && o->shards > 1));
+    if (uneven || options_have_sampler(o) || source->info.length == RF_UNKNOWN)
+        return RF_UNKNOWN;
+    return rfi_plan_steps(o, source->info.length);
+}
+
+const rf_batch *rf_loader_failure(const rf_loader *loader)
+{
+    return loader->failure;
+}

@@ -1,0 +1,110 @@
+/* The consumer's side: a feed plans and orders the batches, the dispatcher gets them made, and the waiter waits. */
+#ifndef RF_CONSUMER_LOADER_H
+#define RF_CONSUMER_LOADER_H
+
+#include "ipc/spin.h"
+#include "consumer/dispatch.h"
+#include "plan/schedule.h"
+
+/* What differs between the two styles of source. Each feed keeps its own state in `loader->feed`. */
+typedef struct {
+    /* `saved` is NULL, or a state whose identity has been checked. `close` is called whatever the result. */
+    rf_status (*open)(rf_loader *loader, state *saved, rf_error *error);
+    void (*close)(rf_loader *loader);
+
+    /* Submits jobs up to the depth, as far as it can. */
+    void (*fill)(rf_loader *loader);
+
+    /* The next batch of this epoch; RF_END; or RF_AGAIN, having named a job in `loader->waiter.awaited`. */
+    rf_status (*take)(rf_loader *loader, rf_batch **batch, rf_error *error);
+
+    /* Goes to the start of an epoch, and keeps what has been fetched for it. `loader->epoch` is still the old one. */
+    void (*move)(rf_loader *loader, uint64_t epoch);
+
+    /* Deals the work to another number of workers. */
+    void (*resize)(rf_loader *loader, unsigned workers);
+
+    /* Fills in the members for its style. */
+    rf_status (*save)(rf_loader *loader, state *s, rf_error *error);
+} feed_style;
+
+extern const feed_style rfi_map_feed, rfi_stream_feed;
+
+typedef struct {
+    job *awaited;
+    bool any;                  /* other jobs' results may let the feed go on too */
+    uint64_t collected;        /* the dispatcher's count when the feed last looked */
+    uint64_t since;            /* when this wait began; 0 if there is none */
+    uint64_t ticket, deadline; /* the one awaited, and when it is overdue */
+    uint64_t checked;          /* when the supervisor was last asked after */
+    bool roused;               /* every ticket has a worker awake for it */
+    unsigned awake;            /* otherwise, the workers that were when it last looked */
+    uint64_t wary_until;       /* a run has lately kept it from a batch that was ready */
+    spin_gauge gauge;
+    int poll, timer; /* -1 until rf_loader_fd() */
+} waiter;
+
+/* The reports of skipped samples that the caller has not taken. */
+typedef struct {
+    bytes notes;
+    size_t first, count;
+    uint64_t in_epoch;
+} skip_list;
+
+struct rf_loader {
+    const feed_style *style;
+    void *feed;
+    dispatcher dispatch;
+    waiter waiter;
+    schedule schedule; /* of an iterable source */
+    uint64_t epoch;
+    bool looks_ahead; /* it may fetch for an epoch that the caller has not begun */
+    bool begun;       /* the caller has asked for this epoch */
+    bool untouched;   /* and has had nothing from it */
+    bool halted;      /* by `halt`, until an epoch is set */
+    unsigned workers; /* that the work is dealt to */
+    rf_batch *failure;
+
+    rf_options options; /* with the defaults filled in */
+    bool shards_chosen; /* their number does not follow from that of the workers */
+    uint64_t timeout;
+    workshop shop;
+    depot *depot;
+    crew crew;
+    skip_list skips;
+    rf_stats totals; /* the members that the consumer counts */
+    uint64_t opened;
+    uint64_t first_wait; /* for the first batch */
+    rf_error halt;
+};
+
+/* delivery.c: what every finished job goes through. */
+
+/* Fails with the job's error if it has one, or if its skipped samples would exceed the budget. */
+rf_status rfi_job_verdict(rf_loader *loader, job *j, rf_error *error);
+
+/* Counts and lists the job's skipped samples. */
+void rfi_job_list_skips(rf_loader *loader, job *j);
+
+/* Makes the job's rows readable through its batch. */
+rf_status rfi_job_view(job *j, rf_error *error);
+
+/* Takes the batch out of a job that has passed its verdict and been viewed, and discards the job. */
+rf_batch *rfi_job_deliver(rf_loader *loader, job *j);
+
+/* blame.c: the messages for dead and stuck workers. */
+rf_status rfi_blame_death(const rf_loader *loader, const result *lost, const tries *t, rf_error *error);
+rf_status rfi_blame_timeout(const rf_loader *loader, rf_error *error);
+
+/* waiter.c */
+
+/* Call it whenever the feed has nothing. RF_AGAIN, unless there is no use in waiting any longer. */
+rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error);
+
+/* Call it when there is something to tell the caller, or when the epoch is set. */
+void rfi_waiter_finish(rf_loader *loader);
+
+/* checkpoint.c: parses `options.resume`, and checks that it belongs to this source and these options. */
+rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error);
+
+#endif

@@ -1,0 +1,20 @@
+libinternal_la_SOURCES += \
+	src/consumer/batch.c src/consumer/batch.h \
+	src/consumer/blame.c \
+	src/consumer/checkpoint.c \
+	src/consumer/delivery.c \
+	src/consumer/diagnose.c \
+	src/consumer/dispatch.c src/consumer/dispatch.h \
+	src/consumer/ending.c \
+	src/consumer/loader.c src/consumer/loader.h \
+	src/consumer/map_feed.c \
+	src/consumer/options.c src/consumer/options.h \
+	src/consumer/pace.c src/consumer/pace.h \
+	src/consumer/padding.c src/consumer/padding.h \
+	src/consumer/sampler.c src/consumer/sampler.h \
+	src/consumer/shard.c src/consumer/shard.h \
+	src/consumer/stats.c \
+	src/consumer/stream_feed.c \
+	src/consumer/tails.c \
+	src/consumer/waiter.c \
+	src/consumer/wake.c

@@ -1,0 +1,280 @@
+/*
+ * The feed of a map-style source. An epoch is a run of positions, cut into steps. Each step is a job, and the jobs
+ * queue in the order of their positions, across epochs too.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "consumer/loader.h"
+#include "consumer/options.h"
+#include "consumer/sampler.h"
+
+typedef struct {
+    job_queue queue;
+
+    /* What has been delivered: every step before the frontier that is neither queued, owed nor failed. */
+    uint64_t frontier;
+    uint64_t *owed; /* the starts of steps that a saved state lacked, and that have not been asked for yet */
+    size_t owed_first, owed_count;
+
+    /* A step whose error the caller has just had. It counts as passed only if the caller goes on. */
+    bool has_failed;
+    uint64_t failed_start, failed_end;
+
+    /* What to ask for next. */
+    uint64_t ask_epoch, ask_position;
+    bool ask_ended;
+    sampler sampler;
+    rf_error sampler_error; /* waits for its turn, if its status is not RF_OK */
+} map_feed;
+
+static rf_status check_resumable(const rf_loader *loader, const state *saved, rf_error *error)
+{
+    const rf_options *o = &loader->options;
+
+    if (!options_have_sampler(o) && saved->position > loader->shop.source->info.length)
+        return rf_error_set(error, RF_ERR_STATE, "the state is damaged: \"position\" is past the end of the data");
+    if (!saved->missing_count || (saved->batch_size == o->batch_size && saved->rank == (uint64_t)o->rank &&
+                                  saved->world_size == (uint64_t)o->world_size))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_STATE,
+                        "the state was saved with batches delivered out of order, so it needs the same `batch_size` "
+                        "(%" PRIu64 "), `rank` (%" PRIu64 ") and `world_size` (%" PRIu64 ")",
+                        saved->batch_size, saved->rank, saved->world_size);
+}
+
+static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
+{
+    map_feed *f = loader->feed = calloc(1, sizeof *f);
+
+    if (!f)
+        return rfi_error_no_memory(error);
+    f->ask_epoch = loader->epoch;
+    if (!saved)
+        return RF_OK;
+    f->frontier = f->ask_position = saved->position;
+    f->owed = saved->missing;
+    f->owed_count = saved->missing_count;
+    saved->missing = NULL;
+    return check_resumable(loader, saved, error);
+}
+
+static void discard_before(rf_loader *loader, map_feed *f, uint64_t epoch)
+{
+    while (f->queue.first && f->queue.first->ticket.fetch.epoch < epoch)
+        rfi_job_discard(&loader->dispatch, queue_remove(&f->queue, NULL));
+}
+
+static void close_feed(rf_loader *loader)
+{
+    map_feed *f = loader->feed;
+
+    discard_before(loader, f, RF_UNLIMITED);
+    rfi_bytes_free(&f->sampler.indices);
+    free(f->owed);
+    free(f);
+}
+
+static void ask_from_start(map_feed *f, uint64_t epoch)
+{
+    f->ask_epoch = epoch;
+    f->ask_position = 0;
+    f->ask_ended = false;
+    f->sampler_error.status = RF_OK;
+    rfi_sampler_rewind(&f->sampler);
+}
+
+/* Writes the ticket for the step at `j->start`, and sets `j->end`: to the same if the epoch has no such step. */
+static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
+{
+    const rf_options *o = &loader->options;
+    placing where = {j->start + (uint64_t)o->rank, (uint64_t)o->world_size};
+    rf_status status = RF_OK;
+    step planned = {0};
+
+    if (!options_have_sampler(o)) {
+        planned = rfi_plan_step(o, loader->shop.source->info.length - j->start);
+    } else {
+        sampler *s = &f->sampler;
+        status = rfi_sampler_advance(s, o, f->ask_epoch, j->start, &f->sampler_error);
+        if (status == RF_OK)
+            status = rfi_sampler_step(s, o, f->ask_epoch, &planned, &f->sampler_error);
+        if (status == RF_OK)
+            status =
+                rfi_buffer_write(&j->batch->buffer, BLOCK_REQUEST, s->indices.data, s->indices.size, &f->sampler_error);
+        f->sampler_error.status = status;
+        j->ticket.kind = TICKET_LIST;
+        where = s->placing;
+    }
+    j->end = j->start + planned.span;
+    j->ticket.capacity = (uint32_t)max_u64(planned.rows, 1);
+    j->ticket.fetch.epoch = f->ask_epoch;
+    j->ticket.fetch.position = where.position;
+    j->ticket.fetch.stride = where.stride;
+    j->ticket.fetch.rows = (uint32_t)planned.rows;
+    j->ticket.fetch.real = (uint32_t)planned.real;
+    return status;
+}
+
+static unsigned lane_for(const rf_loader *loader, const job *j)
+{
+    const rf_options *o = &loader->options;
+
+    if (!o->round_robin)
+        return OPEN_LANE;
+    return lane_of_worker((unsigned)(j->start / (o->batch_size * (uint64_t)o->world_size) % loader->workers));
+}
+
+static bool can_ask(const map_feed *f)
+{
+    return !f->ask_ended && f->sampler_error.status == RF_OK;
+}
+
+/* Submits the next step, or finds that the epoch has none or that the sampler fails. Fails only for want of memory. */
+static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
+{
+    dispatcher *d = &loader->dispatch;
+    const bool owed = f->owed_first < f->owed_count;
+    job *j = rfi_job_new(d, error);
+
+    if (!j)
+        return RF_ERR_MEMORY;
+    j->start = owed ? f->owed[f->owed_first] : f->ask_position;
+
+    const rf_status status = plan_job(loader, f, j);
+    if (status != RF_OK || j->end == j->start) {
+        f->owed_first += owed && status == RF_OK;
+        f->ask_ended = !owed && status == RF_OK;
+        rfi_job_discard(d, j);
+        return RF_OK;
+    }
+    if (owed)
+        f->owed_first++;
+    else
+        f->ask_position = j->end;
+    queue_push(&f->queue, j);
+    rfi_job_submit(d, j, lane_for(loader, j));
+    return RF_OK;
+}
+
+static void fill(rf_loader *loader)
+{
+    map_feed *f = loader->feed;
+
+    while (dispatch_has_room(&loader->dispatch, f->queue.count)) {
+        /* An epoch with no steps at all is followed by more of the same. */
+        if (f->ask_ended && loader->looks_ahead && f->ask_position && f->ask_epoch + 1 < loader->options.epochs)
+            ask_from_start(f, f->ask_epoch + 1);
+        if (!can_ask(f) || ask(loader, f, NULL) != RF_OK)
+            return;
+    }
+}
+
+static bool is_current(const rf_loader *loader, const job *j)
+{
+    return j && j->ticket.fetch.epoch == loader->epoch;
+}
+
+static rf_status end_epoch(rf_loader *loader, const map_feed *f, rf_error *error)
+{
+    const rf_options *o = &loader->options;
+
+    if (f->sampler_error.status != RF_OK) {
+        loader->halted = true;
+        return rfi_error_copy(error, &f->sampler_error);
+    }
+    loader->totals.dropped += options_have_sampler(o) ? f->sampler.dropped
+                                                      : share_of(loader->shop.source->info.length - f->frontier,
+                                                                 (uint64_t)o->rank, (uint64_t)o->world_size);
+    return RF_END;
+}
+
+/* Takes the job whose turn it is out of the queue, if it is done. */
+static inline job *next_done(rf_loader *loader, map_feed *f)
+{
+    for (job *before = NULL, *j = f->queue.first; is_current(loader, j); before = j, j = j->next) {
+        if (job_is_done(&loader->dispatch, j))
+            return queue_remove(&f->queue, before);
+        if (!loader->options.unordered)
+            break;
+    }
+    return NULL;
+}
+
+static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
+{
+    map_feed *f = loader->feed;
+
+    if (f->has_failed)
+        f->frontier = max_u64(f->frontier, f->failed_end);
+    f->has_failed = false;
+    while (!f->queue.first && f->ask_epoch == loader->epoch && can_ask(f))
+        if (ask(loader, f, error) != RF_OK)
+            return RF_ERR_MEMORY;
+    if (!is_current(loader, f->queue.first))
+        return end_epoch(loader, f, error);
+
+    job *j = next_done(loader, f);
+    if (!j) {
+        loader->waiter.awaited = f->queue.first;
+        return RF_AGAIN;
+    }
+
+    rf_status status = rfi_job_verdict(loader, j, error);
+    if (status == RF_OK && (status = rfi_job_view(j, error)) == RF_OK) {
+        f->frontier = max_u64(f->frontier, j->end);
+        *batch = rfi_job_deliver(loader, j);
+        return RF_OK;
+    }
+
+    /* Such a worker fails tickets faster than the others serve them, so going on would lose most of the epoch. */
+    loader->halted = j->result.outcome == OUTCOME_SERVED && j->result.unfit;
+    f->has_failed = true;
+    f->failed_start = j->start;
+    f->failed_end = j->end;
+    rfi_job_discard(&loader->dispatch, j);
+    return status;
+}
+
+static void move(rf_loader *loader, uint64_t epoch)
+{
+    map_feed *f = loader->feed;
+    const bool fetched = epoch > loader->epoch && epoch <= f->ask_epoch;
+
+    discard_before(loader, f, fetched ? epoch : RF_UNLIMITED);
+    if (!fetched)
+        ask_from_start(f, epoch);
+    f->frontier = f->owed_first = f->owed_count = 0;
+    f->has_failed = false;
+}
+
+static void resize(rf_loader *loader, unsigned workers)
+{
+    rfi_dispatch_want(&loader->dispatch, workers);
+}
+
+static int compare_positions(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static rf_status save(rf_loader *loader, state *s, rf_error *error)
+{
+    const map_feed *f = loader->feed;
+
+    s->position = f->frontier;
+    s->missing = calloc(f->queue.count + f->owed_count + 1, sizeof *s->missing);
+    if (!s->missing)
+        return rfi_error_no_memory(error);
+    if (f->has_failed && f->failed_start < f->frontier)
+        s->missing[s->missing_count++] = f->failed_start;
+    for (const job *j = f->queue.first; is_current(loader, j) && j->start < f->frontier; j = j->next)
+        s->missing[s->missing_count++] = j->start;
+    for (size_t i = f->owed_first; i < f->owed_count; i++)
+        s->missing[s->missing_count++] = f->owed[i];
+    qsort(s->missing, s->missing_count, sizeof *s->missing, compare_positions);
+    return RF_OK;
+}
+
+const feed_style rfi_map_feed = {open_feed, close_feed, fill, take, move, resize, save};

@@ -1,0 +1,241 @@
+#include "consumer/options.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/sized.h"
+#include "consumer/pace.h"
+#include "plan/ranks.h"
+#include "pool/machine.h"
+
+enum {
+    MOST_ROWS = INT32_MAX,
+    MOST_PREFETCH = 1 << 20,
+    MOST_SHARDS_A_RANK = 4096, /* each is open at once, in some worker */
+    DEFAULT_MAX_SKIPPED = 100,
+    DEFAULT_WINDOW = 4096,
+    DEFAULT_WINDOW_BYTES = 16 << 20,
+};
+
+#define refuse(error, ...) rf_error_set(error, RF_ERR_ARGUMENT, __VA_ARGS__)
+
+static rf_status check_ranges(const rf_options *o, rf_error *error)
+{
+    if (o->batch_size > MOST_ROWS)
+        return refuse(error, "`batch_size` is %zu, and the most is %d", o->batch_size, MOST_ROWS);
+    if (o->workers < RF_AUTO || o->workers > RF_MAX_WORKERS)
+        return refuse(error, "`workers` is %d, and must be 0 to %d, or RF_AUTO", o->workers, RF_MAX_WORKERS);
+    if (o->max_workers < 0 || o->max_workers > RF_MAX_WORKERS)
+        return refuse(error, "`max_workers` is %d, and must be 0 to %d", o->max_workers, RF_MAX_WORKERS);
+    if (o->world_size < 0)
+        return refuse(error, "`world_size` is %d, and must be the number of ranks, or RF_AUTO", o->world_size);
+    if (o->rank < 0 || o->rank >= o->world_size)
+        return refuse(error, "`rank` is %d, and must be 0 to %d, since `world_size` is %d", o->rank, o->world_size - 1,
+                      o->world_size);
+    if (o->prefetch > MOST_PREFETCH)
+        return refuse(error, "`prefetch` is %" PRIu64 ", and the most is %d", o->prefetch, MOST_PREFETCH);
+    if (!(o->timeout >= 0))
+        return refuse(error, "`timeout` is %g, and must be a number of seconds, or 0 for none", o->timeout);
+    if ((unsigned)o->wait > RF_WAIT_SPIN)
+        return refuse(error, "`wait` is %d, and must be RF_WAIT_AUTO, RF_WAIT_BLOCK or RF_WAIT_SPIN", o->wait);
+    if ((unsigned)o->on_error > RF_ON_ERROR_SKIP)
+        return refuse(error, "`on_error` is %d, and must be RF_ON_ERROR_FAIL or RF_ON_ERROR_SKIP", o->on_error);
+    if (o->epoch >= o->epochs)
+        return refuse(error, "`epoch` is %" PRIu64 ", and must be below `epochs`, %" PRIu64, o->epoch, o->epochs);
+    return RF_OK;
+}
+
+static rf_status check_combinations(const rf_options *o, const rf_source *source, rf_error *error)
+{
+    const char *sampler = o->sampler ? "sampler" : o->batch_sampler ? "batch_sampler" : NULL;
+
+    if (o->sampler && o->batch_sampler)
+        return refuse(error, "give `sampler` or `batch_sampler`, not both");
+    if (sampler && source->info.iterable)
+        return refuse(error, "`%s` needs a map-style source; an iterable one sets its own order", sampler);
+    if (sampler && o->shuffle)
+        return refuse(error, "`%s` sets the order, so `shuffle` must be off", sampler);
+    if (o->batch_sampler && o->batch_size > 1)
+        return refuse(error, "`batch_sampler` sizes the batches, so leave `batch_size` at 0");
+    if (o->steps_per_epoch && !source->info.iterable)
+        return refuse(error, "`steps_per_epoch` needs an iterable source; the ranks of a map-style one keep in step "
+                             "without it");
+    if (o->round_robin && o->workers == RF_AUTO)
+        return refuse(error, "`round_robin` needs a fixed number of `workers`");
+    if (o->on_error == RF_ON_ERROR_SKIP && source_is_opaque(source))
+        return refuse(error, "`on_error` cannot skip within the batches of an opaque source");
+    if (o->exec && (!o->exec[0] || !o->workers))
+        return refuse(error, "`exec` needs a program to run, and `workers` other than 0");
+    return RF_OK;
+}
+
+static uint64_t or_default(uint64_t value, uint64_t otherwise)
+{
+    return value ? value : otherwise;
+}
+
+static rf_status ask_launcher(rf_options *o, rf_error *error)
+{
+    if (o->rank != 0 && o->rank != RF_AUTO)
+        return refuse(error, "`rank` is %d, but `world_size` is RF_AUTO, which finds both; give both or neither",
+                      o->rank);
+    return rf_launcher_ranks(&o->rank, &o->world_size, error);
+}
+
+rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_options *given, const rf_source *source,
+                              rf_error *error)
+{
+    rf_options *o = options;
+    rf_status status = given ? rfi_sized_read(o, sizeof *o, given, "rf_options", error) : RF_OK;
+
+    if (status == RF_OK && o->hooks)
+        status = rfi_sized_read(hooks, sizeof *hooks, o->hooks, "rf_hooks", error);
+    if (status == RF_OK && o->world_size == RF_AUTO)
+        status = ask_launcher(o, error);
+    if (status != RF_OK)
+        return status;
+
+    const bool windowed = o->shuffle && source->info.iterable && !source_makes_batches(source);
+    o->batch_size = or_default(o->batch_size, 1);
+    o->world_size = o->world_size ? o->world_size : 1;
+    o->epochs = min_u64(or_default(o->epochs, INT64_MAX), INT64_MAX);
+    o->max_skipped = or_default(o->max_skipped, DEFAULT_MAX_SKIPPED);
+    o->shuffle_window = windowed ? min_u64(or_default(o->shuffle_window, DEFAULT_WINDOW), MOST_ROWS) : 0;
+    o->shuffle_bytes = windowed ? or_default(o->shuffle_bytes, DEFAULT_WINDOW_BYTES) : 0;
+    o->keep_tails = source->info.iterable && (o->keep_tails || source_makes_batches(source));
+    if (!source->info.iterable)
+        o->shards = 0;
+    status = check_ranges(o, error);
+    return status == RF_OK ? check_combinations(o, source, error) : status;
+}
+
+/* Ranks that end at different steps would hang at their next collective call, long after the start. */
+static rf_status check_steps_known(const rf_options *o, const rf_source *source, rf_error *error)
+{
+    const bool own_batches = source_makes_batches(source);
+
+    if (!plan_keeps_ranks_level(o) || o->steps_per_epoch || (source->info.part_lengths && !own_batches))
+        return RF_OK;
+    return refuse(error,
+                  "the %d ranks would end at different steps, since %s; %sset `steps_per_epoch`, or set `uneven_ranks` "
+                  "if no rank waits for another",
+                  o->world_size,
+                  own_batches                         ? "the source makes its own batches, and their number is unknown"
+                  : source->info.length == RF_UNKNOWN ? "the stream's length is unknown"
+                                                      : "it is unknown how the stream's length divides among them",
+                  own_batches ? "" : "open a manifest from `ringfeed snapshot`, give `part_lengths`, ");
+}
+
+/* Data of a batch or less in each part gains nothing from being split further, so some ranks may go without. */
+static bool is_tiny(const rf_source_info *info, uint64_t batch_size)
+{
+    uint64_t part = 0;
+
+    while (info->part_lengths && part < info->parts && info->part_lengths[part] <= batch_size)
+        part++;
+    return part == info->parts && part == info->max_shards;
+}
+
+rf_status rfi_options_settle_shards(rf_options *options, const rf_source *source, uint64_t saved, rf_error *error)
+{
+    const uint64_t ranks = (uint64_t)options->world_size;
+    const uint64_t most =
+        max_u64(source->info.max_shards, is_tiny(&source->info, options->batch_size) ? max_u64(ranks, saved) : 0);
+    const char *origin = saved ? "the state's shard count" : "`shards`";
+
+    if (saved && options->shards && saved != options->shards)
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the state has %" PRIu64 " shards, but `shards` is %" PRIu64 "; leave it at 0 to resume",
+                            saved, options->shards);
+    if (most < ranks)
+        return refuse(error, "`world_size` is %" PRIu64 ", but the source can be split only %" PRIu64 " way%s; %s",
+                      ranks, most, most == 1 ? "" : "s",
+                      source_parts(source)
+                          ? "store the data in at least as many files, or rewrite it with `ringfeed pack`"
+                          : "have its `open` read one shard, and set its `max_shards`");
+
+    const uint64_t count = options->shards =
+        or_default(or_default(saved, options->shards), rfi_plan_shards(options, most, source_has_own_split(source)));
+    if (count > most)
+        return refuse(error, "%s is %" PRIu64 ", but the source can be split into at most %" PRIu64, origin, count,
+                      most);
+    if (count < ranks)
+        return refuse(
+            error, "%s is %" PRIu64 ", which leaves nothing for some of the %" PRIu64 " ranks in `world_size`%s",
+            origin, count, ranks, saved ? "; finish the epoch on fewer, and merge the states at its end" : "");
+    if (count > MOST_SHARDS_A_RANK * ranks)
+        return refuse(error, "%s is %" PRIu64 ", and the most is %d a rank", origin, count, MOST_SHARDS_A_RANK);
+    return check_steps_known(options, source, error);
+}
+
+bool rfi_options_look_ahead(const rf_options *options, const rf_source *source)
+{
+    return source->info.replayable && !options_have_sampler(options) && !options->within_epoch;
+}
+
+static unsigned ring_size(uint64_t tickets)
+{
+    return 1U << bit_width(tickets - 1);
+}
+
+/* A ring has room for twice what is usually in flight, so that a slow ticket seldom keeps a later one out. */
+static void lay_out_lanes(settings *set, const rf_options *o, const rf_source *source)
+{
+    const unsigned shards = set->own_shards, workers = set->most_workers;
+    bool open = !o->round_robin;
+
+    set->addressed = o->round_robin ? workers : 0;
+    if (source->info.iterable) {
+        set->addressed = (unsigned)min_u64(workers, shards);
+        open = source->transforms && workers > shards;
+        if (!open)
+            set->most_workers = set->addressed; /* the others would have nothing to do */
+    }
+    if (open)
+        set->open_slots = ring_size(2 * max_u64(max_u64(o->prefetch, MOST_CHEAP_DEPTH), USUAL_DEPTH * workers));
+    if (set->addressed)
+        set->addressed_slots = ring_size(2 * max_u64(o->prefetch / set->addressed, CHEAP_DEPTH));
+}
+
+void rfi_options_to_settings(settings *set, const rf_options *options, const rf_source *source)
+{
+    const rf_options *o = options;
+
+    *set = (settings){.version = RF_VERSION,
+                      .seed = o->seed,
+                      .batch_size = o->batch_size,
+                      .shards = o->shards,
+                      .shuffle_window = o->shuffle_window,
+                      .shuffle_bytes = o->shuffle_bytes,
+                      .max_memory = o->max_memory,
+                      .rank = o->rank,
+                      .world_size = o->world_size,
+                      .declared_workers = o->workers ? o->workers : 1,
+                      .own_shards = (unsigned)share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size),
+                      .cpus = o->workers ? rfi_machine_cpus("") : 1,
+                      .wait = o->wait,
+                      .shuffle = o->shuffle,
+                      .skip = o->on_error == RF_ON_ERROR_SKIP,
+                      .keep_tails = o->keep_tails,
+                      .timed = o->timeout > 0,
+                      .automatic = o->workers == RF_AUTO};
+    if (set->automatic)
+        set->declared_workers = (int)or_default((uint64_t)o->max_workers, clamp_u64(16 * set->cpus, 32, 256));
+    set->most_workers = (unsigned)set->declared_workers;
+    if (o->workers)
+        lay_out_lanes(set, o, source);
+}
+
+unsigned rfi_first_workers(const settings *set, const rf_source *source)
+{
+    if (!set->automatic)
+        return set->most_workers;
+
+    /*
+     * A shard that cannot seek cannot go to a new worker in mid-epoch without its samples being loaded again. So each
+     * starts with a worker of its own, and those that are not needed go between epochs. But nothing is known
+     * yet of what a worker takes, so a caller who has set a bound on memory gets the usual start.
+     */
+    return (unsigned)clamp_u64(set->cpus, source->info.seekable || set->max_memory ? 1 : set->addressed,
+                               set->most_workers);
+}

@@ -1,0 +1,325 @@
+#include "graph/combination.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "graph/nested.h"
+#include "graph/source.h"
+
+enum { FINGERPRINT_SIZE = 48 };
+
+static rf_field *field_at(const combination *c, size_t index)
+{
+    return (rf_field *)c->fields.data + index;
+}
+
+static void destroy(void *context)
+{
+    combination *c = context;
+
+    for (size_t i = 0; i < c->count; i++) {
+        rf_source_close(c->members[i].source);
+        free(c->members[i].places);
+    }
+    for (size_t i = 0; i < combination_field_count(c); i++)
+        free((char *)field_at(c, i)->name);
+    rfi_bytes_free(&c->fields);
+    free(c->plan);
+    free(c);
+}
+
+rf_source *rfi_combination_abandon(combination *c)
+{
+    destroy(c);
+    return NULL;
+}
+
+rf_status rfi_combination_refuse(const combination *c, rf_status status, rf_error *error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    rfi_error_vset(error, status, format, arguments);
+    va_end(arguments);
+    rfi_error_prefix(error, "cannot %s", c->verb);
+    return status;
+}
+
+static rf_status add_member(combination *c, rf_source *source, rf_error *error)
+{
+    if (!source)
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "source %zu is NULL", c->count);
+    if (source_is_opaque(source))
+        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu has no fields", c->count);
+    if (source_makes_batches(source))
+        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
+                                      "source %zu makes its own batches, as a mix or a token budget does; combine what "
+                                      "it is made of instead",
+                                      c->count);
+
+    member *m = &c->members[c->count++];
+    *m = (member){.source = rf_source_retain(source), .info = rf_source_describe(source), .direct = true};
+    m->places = calloc(m->info->field_count, sizeof *m->places);
+    return m->places ? RF_OK : rfi_error_no_memory(error);
+}
+
+combination *rfi_combination_new(const char *verb, rf_source *const *sources, size_t count, size_t plan_size,
+                                 rf_error *error)
+{
+    if (!sources || count == 0) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "cannot %s: no sources were given", verb);
+        return NULL;
+    }
+
+    combination *c = calloc(1, sizeof *c + count * sizeof *c->members);
+    if (!c) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    c->verb = verb;
+
+    rf_status status = !plan_size || (c->plan = calloc(1, plan_size)) ? RF_OK : rfi_error_no_memory(error);
+    for (size_t i = 0; status == RF_OK && i < count; i++)
+        status = add_member(c, sources[i], error);
+    if (status == RF_OK)
+        return c;
+    destroy(c);
+    return NULL;
+}
+
+size_t rfi_combination_find_field(const combination *c, const char *name)
+{
+    size_t index = 0;
+
+    while (index < combination_field_count(c) && strcmp(field_at(c, index)->name, name) != 0)
+        index++;
+    return index;
+}
+
+rf_status rfi_combination_add_field(combination *c, const rf_field *field, const char *name, rf_error *error)
+{
+    rf_field own = *field;
+
+    if ((own.name = strdup(name)) && rfi_bytes_append(&c->fields, &own, sizeof own))
+        return RF_OK;
+    free((char *)own.name);
+    return rfi_error_no_memory(error);
+}
+
+static const char *type_name(const rf_field *f)
+{
+    return f->json ? "JSON" : rf_dtype_name(f->dtype);
+}
+
+static rf_status widen(combination *c, size_t index, const rf_field *own, rf_field *shared, rf_error *error)
+{
+    if (own->dtype != shared->dtype || own->json != shared->json || own->ndim != shared->ndim)
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "`%s` is %s with %d dimensions in source 0, but %s with %d in source %zu; make "
+                                      "them agree, with the option `types` or a transform",
+                                      own->name, type_name(shared), shared->ndim, type_name(own), own->ndim, index);
+    for (int d = 0; d < own->ndim; d++)
+        if (own->shape[d] != shared->shape[d])
+            shared->shape[d] = RF_VARIABLE;
+    shared->nullable |= own->nullable;
+    shared->padded |= own->padded;
+    if (!shared->classes)
+        shared->classes = own->classes;
+    if (own->classes && !rfi_classes_agree(shared, own))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "`%s` has other classes in source %zu than before it, so one number would mean "
+                                      "two things; open each with the same `classes`",
+                                      own->name, index);
+    return RF_OK;
+}
+
+static rf_status refuse_lone_field(const combination *c, const char *name, size_t has, size_t lacks, rf_error *error)
+{
+    return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                  "source %zu has the field `%s` and source %zu does not; choose the same in each with "
+                                  "the option `fields`",
+                                  has, name, lacks);
+}
+
+static bool is_placed(const member *m, size_t place)
+{
+    for (size_t i = 0; i < m->info->field_count; i++)
+        if (m->places[i] == place)
+            return true;
+    return false;
+}
+
+static rf_status place_fields(combination *c, size_t index, rf_error *error)
+{
+    const size_t count = combination_field_count(c);
+    member *m = &c->members[index];
+
+    for (size_t i = 0; i < m->info->field_count; i++) {
+        const rf_field *own = &m->info->fields[i];
+        const bool in_place = i < count && strcmp(field_at(c, i)->name, own->name) == 0;
+
+        if ((m->places[i] = in_place ? i : rfi_combination_find_field(c, own->name)) == count)
+            return refuse_lone_field(c, own->name, index, 0, error);
+        if (widen(c, index, own, field_at(c, m->places[i]), error) != RF_OK)
+            return RF_ERR_ARGUMENT;
+    }
+    for (size_t place = 0; m->info->field_count < count; place++)
+        if (!is_placed(m, place))
+            return refuse_lone_field(c, field_at(c, place)->name, 0, index, error);
+    return RF_OK;
+}
+
+static bool is_direct(const combination *c, const member *m)
+{
+    for (size_t i = 0; i < m->info->field_count; i++) {
+        const rf_field *own = &m->info->fields[i];
+        if (m->places[i] != i || memcmp(own->shape, field_at(c, i)->shape, (size_t)own->ndim * sizeof *own->shape) != 0)
+            return false;
+    }
+    return true;
+}
+
+rf_status rfi_combination_share_fields(combination *c, rf_error *error)
+{
+    const rf_source_info *first = c->members[0].info;
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < first->field_count; i++)
+        status = rfi_combination_add_field(c, &first->fields[i], first->fields[i].name, error);
+    for (size_t i = 0; status == RF_OK && i < c->count; i++)
+        status = place_fields(c, i, error);
+    for (size_t i = 0; status == RF_OK && i < c->count; i++)
+        c->members[i].direct = is_direct(c, &c->members[i]);
+    return status;
+}
+
+bool rfi_combination_is_iterable(const combination *c)
+{
+    for (size_t i = 0; i < c->count; i++)
+        if (c->members[i].info->iterable)
+            return true;
+    return false;
+}
+
+static void close_worker(void *state)
+{
+    combiner *w = state;
+
+    for (size_t i = 0; i < w->of->count; i++)
+        rf_reader_close(w->readers[i]);
+    rfi_bytes_free(&w->indices);
+    free(w);
+}
+
+static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    const combination *c = context;
+    combiner *w = calloc(1, sizeof *w + c->count * sizeof(rf_reader *));
+
+    if (!w)
+        return rfi_error_no_memory(error);
+    w->of = c;
+    for (size_t i = 0; i < c->count; i++) {
+        if (!(w->readers[i] = rf_reader_open(c->members[i].source, worker, error))) {
+            close_worker(w);
+            return error->status;
+        }
+    }
+    *state = w;
+    return RF_OK;
+}
+
+/* The lengths and parts count too, since a caller's source may have no fingerprint. */
+static const char *fingerprint_of(const combination *c, char text[FINGERPRINT_SIZE])
+{
+    uint64_t hash = c->hash;
+
+    for (const member *m = c->members; m < c->members + c->count; m++) {
+        hash = hash_pair(hash, XXH3_64bits(m->info->fingerprint, strlen(m->info->fingerprint)));
+        hash = hash_pair(hash_pair(hash_pair(hash, m->info->length), m->info->parts), m->info->iterable);
+    }
+    snprintf(text, FINGERPRINT_SIZE, "%.*s-1-%016" PRIx64, (int)strcspn(c->verb, " "), c->verb, hash);
+    return text;
+}
+
+#define COMPLETE(spec, c, text)                          \
+    do {                                                 \
+        (spec).size = sizeof(spec);                      \
+        (spec).fields = field_at(c, 0);                  \
+        (spec).field_count = combination_field_count(c); \
+        (spec).context = (c);                            \
+        (spec).worker_open = open_worker;                \
+        (spec).worker_close = close_worker;              \
+        (spec).destroy = destroy;                        \
+        (spec).fingerprint = fingerprint_of(c, text);    \
+    } while (0)
+
+rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_error *error)
+{
+    char fingerprint[FINGERPRINT_SIZE];
+
+    COMPLETE(spec, c, fingerprint);
+
+    rf_source *source = rf_source_from_map(&spec, error);
+    return source ? source : rfi_combination_abandon(c);
+}
+
+rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, rf_error *error)
+{
+    char fingerprint[FINGERPRINT_SIZE];
+    bool seekable = true;
+
+    COMPLETE(spec, c, fingerprint);
+    spec.replayable = true;
+    for (const member *m = c->members; m < c->members + c->count; m++) {
+        spec.replayable &= m->info->replayable;
+        seekable &= m->info->seekable;
+    }
+
+    /* Seeking is taken to be cheap. But a mix cannot be replayed under other weights, so it has its members replay. */
+    if (!(spec.whole_batches ? spec.replayable : seekable)) {
+        spec.tell = NULL;
+        spec.seek = NULL;
+    }
+
+    rf_source *source = rf_source_from_iterable(&spec, error);
+    return source ? source : rfi_combination_abandon(c);
+}
+
+uint64_t *rfi_combiner_indices(combiner *w, size_t count, rf_sample *rows)
+{
+    if (rfi_bytes_reserve(&w->indices, count * sizeof(uint64_t)))
+        return (uint64_t *)w->indices.data;
+    rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory");
+    return NULL;
+}
+
+rf_status rfi_member_copy(const member *m, const rf_sample *from, rf_sample *to)
+{
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < m->info->field_count; i++)
+        status = rf_sample_copy(to, m->places[i], from, i);
+    return status;
+}
+
+rf_status rfi_combiner_fill(combiner *w, size_t index, const uint64_t *indices, size_t count, rf_sample *rows,
+                            size_t first)
+{
+    const member *m = &w->of->members[index];
+    rf_status status = rf_sample_select(rows, first);
+    const rf_sample *from;
+
+    if (status == RF_OK && m->direct)
+        return rfi_reader_fill(w->readers[index], indices, count, rows, m->places[0]);
+    for (size_t i = 0; status == RF_OK && i < count; i++)
+        if ((status = rf_sample_select(rows, first + i)) == RF_OK &&
+            (status = rf_reader_get(w->readers[index], indices[i], rows, &from)) == RF_OK)
+            status = rfi_member_copy(m, from, rows);
+    return status;
+}

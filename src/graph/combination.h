@@ -1,0 +1,71 @@
+/* What the built-in wrappers have in common: their members, their fields, and each worker's readers. */
+#ifndef RF_GRAPH_COMBINATION_H
+#define RF_GRAPH_COMBINATION_H
+
+#include <ringfeed.h>
+
+#include "base/bytes.h"
+
+typedef struct {
+    rf_source *source;
+    const rf_source_info *info;
+    size_t *places; /* for each of its fields, the wrapper's */
+    bool direct;    /* those are in a row and of the same shapes, so it can fill them itself */
+} member;
+
+/* A wrapper's context. */
+typedef struct {
+    const char *verb; /* for messages and the fingerprint, such as "zip" */
+    void *plan;       /* the wrapper's own, freed with it */
+    uint64_t hash;    /* of all in the plan that says which sample is where */
+    bytes fields;     /* of rf_field, with names of their own */
+    size_t count;
+    member members[];
+} combination;
+
+/* A wrapper's state in one worker. */
+typedef struct {
+    const combination *of;
+    bytes indices;
+    rf_reader *readers[];
+} combiner;
+
+/* Checks and retains the sources. The plan is `plan_size` zeros. */
+combination *rfi_combination_new(const char *verb, rf_source *const *sources, size_t count, size_t plan_size,
+                                 rf_error *error);
+
+/* Frees it, and returns NULL, as the wrapper that failed does. */
+rf_source *rfi_combination_abandon(combination *c);
+
+/* An RF_ERR_ARGUMENT, or another status, whose message begins "cannot VERB: ". */
+rf_status rfi_combination_refuse(const combination *c, rf_status status, rf_error *error, const char *format, ...)
+    RF_PRINTF(4, 5);
+
+static inline size_t combination_field_count(const combination *c)
+{
+    return c->fields.size / sizeof(rf_field);
+}
+
+/* The field's index, or the count of fields. */
+size_t rfi_combination_find_field(const combination *c, const char *name);
+rf_status rfi_combination_add_field(combination *c, const rf_field *field, const char *name, rf_error *error);
+
+/* Gives it the fields that its members share, wide enough for the values of each. */
+rf_status rfi_combination_share_fields(combination *c, rf_error *error);
+
+bool rfi_combination_is_iterable(const combination *c);
+
+/* These complete a spec, and free the combination if they fail. `tell` and `seek` are kept only where they can work. */
+rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_error *error);
+rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, rf_error *error);
+
+/* Room for the indices of a batch, or NULL with the failure in `rows`. */
+uint64_t *rfi_combiner_indices(combiner *w, size_t count, rf_sample *rows);
+
+/* Writes samples of a map-style member into `count` rows from row `first`. */
+rf_status rfi_combiner_fill(combiner *w, size_t index, const uint64_t *indices, size_t count, rf_sample *rows,
+                            size_t first);
+
+rf_status rfi_member_copy(const member *m, const rf_sample *from, rf_sample *to);
+
+#endif

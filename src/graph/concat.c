@@ -1,0 +1,138 @@
+/* One source after another. The plan is where each member begins, in samples or in parts, and where the last ends. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/search.h"
+#include "graph/feed.h"
+#include "graph/source.h"
+
+/* The last member that begins at or before `place`, which passes over those that are empty. */
+static size_t member_at(const combination *c, uint64_t place)
+{
+    return last_start_by(place, c->plan, c->count, sizeof(uint64_t));
+}
+
+/* Each run of indices that lie in one member goes to it in one call. */
+static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+{
+    combiner *w = context;
+    const uint64_t *starts = w->of->plan;
+    uint64_t *inner = rfi_combiner_indices(w, count, rows);
+    rf_status status = inner ? RF_OK : RF_ERR_MEMORY;
+
+    for (size_t done = 0, run; status == RF_OK && done < count; done += run) {
+        const size_t m = member_at(w->of, indices[done]);
+
+        for (run = 0; done + run < count && indices[done + run] - starts[m] < starts[m + 1] - starts[m]; run++)
+            inner[run] = indices[done + run] - starts[m];
+        status = rfi_combiner_fill(w, m, inner, run, rows, done);
+    }
+    return status;
+}
+
+static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error);
+
+/* Whether its pieces, one after another, are sure to be its own order. Shards may take every nth sample or part. */
+static bool pieces_are_runs(const member *m) /* NOLINT(misc-no-recursion): as deep as concatenations nest */
+{
+    if (!m->info->iterable)
+        return true;
+
+    const rf_iterable_spec *spec = &m->source->base->iterable;
+    const combination *nested = spec->open == open_part ? spec->context : NULL;
+    for (size_t i = 0; nested && i < nested->count; i++)
+        if (!pieces_are_runs(&nested->members[i]))
+            return false;
+    return rfi_member_pieces(m) == 1 || rfi_member_pieces(m) == m->info->parts;
+}
+
+static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+{
+    combiner *w = context;
+    const uint64_t *starts = w->of->plan;
+    feed_set *set = *iterator = rfi_feeds_new(w, shard, 1, error);
+
+    if (!set)
+        return RF_ERR_MEMORY;
+
+    const size_t m = set->feeds->member = member_at(w->of, shard->part);
+
+    /* A zip or a range relies on the member's own order, so there its first piece has all of it. */
+    if (shard->count == 1 && !shard->shuffle && !pieces_are_runs(&w->of->members[m])) {
+        set->feeds->ended = shard->part > starts[m];
+        return RF_OK;
+    }
+    set->feeds->share.index = shard->part - starts[m];
+    set->feeds->share.count = starts[m + 1] - starts[m];
+
+    /* Shuffling would deal other parts to this piece, and so change its length. */
+    set->feeds->share.shuffle &= !w->of->members[m].info->parts;
+    return RF_OK;
+}
+
+static rf_status next(void *iterator, rf_sample *sample)
+{
+    feed_set *set = iterator;
+
+    return set->feeds->ended ? RF_END : rfi_feed_next(set, set->feeds, sample, 0);
+}
+
+static uint64_t total_length(const combination *c)
+{
+    uint64_t total = 0;
+
+    for (const member *m = c->members; m < c->members + c->count; m++)
+        if (m->info->length == RF_UNKNOWN || __builtin_add_overflow(total, m->info->length, &total))
+            return RF_UNKNOWN;
+    return total;
+}
+
+static bool has_part_lengths(const combination *c)
+{
+    for (const member *m = c->members; m < c->members + c->count; m++)
+        if (rfi_member_piece_length(m, 0) == RF_UNKNOWN)
+            return false;
+    return true;
+}
+
+static rf_source *publish_iterable(combination *c, rf_error *error)
+{
+    const uint64_t *starts = c->plan;
+    uint64_t *lengths = NULL;
+
+    if (has_part_lengths(c) && !(lengths = calloc(starts[c->count], sizeof *lengths))) {
+        rfi_error_no_memory(error);
+        return rfi_combination_abandon(c);
+    }
+    for (size_t m = 0; lengths && m < c->count; m++)
+        for (uint64_t part = starts[m]; part < starts[m + 1]; part++)
+            lengths[part] = rfi_member_piece_length(&c->members[m], part - starts[m]);
+
+    const rf_iterable_spec spec = {
+        .length = total_length(c), .parts = starts[c->count], .part_lengths = lengths, .open = open_part, .next = next};
+    rf_source *source = rfi_combination_publish_iterable(c, rfi_feeds_spec(spec), error);
+    free(lengths);
+    return source;
+}
+
+rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *error)
+{
+    combination *c = rfi_combination_new("concatenate", sources, count, (count + 1) * sizeof(uint64_t), error);
+
+    if (!c)
+        return NULL;
+
+    const bool iterable = rfi_combination_is_iterable(c);
+    uint64_t *starts = c->plan;
+    rf_status status = rfi_combination_share_fields(c, error);
+    for (size_t m = 0; status == RF_OK && m < count; m++) {
+        starts[m + 1] = starts[m] + (iterable ? rfi_member_pieces(&c->members[m]) : c->members[m].info->length);
+        if (starts[m + 1] > INT64_MAX)
+            status = rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "the sources add up to 2^63 samples or more");
+    }
+    if (status != RF_OK)
+        return rfi_combination_abandon(c);
+    if (iterable)
+        return publish_iterable(c, error);
+    return rfi_combination_publish_map(c, (rf_map_spec){.length = starts[count], .get_batch = get_batch}, error);
+}

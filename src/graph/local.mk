@@ -1,0 +1,13 @@
+libinternal_la_SOURCES += \
+	src/graph/combination.c src/graph/combination.h \
+	src/graph/concat.c \
+	src/graph/feed.c src/graph/feed.h \
+	src/graph/load.c src/graph/load.h \
+	src/graph/mix.c \
+	src/graph/nested.c src/graph/nested.h \
+	src/graph/reader.c src/graph/reader.h \
+	src/graph/source.c src/graph/source.h \
+	src/graph/stream.c src/graph/stream.h \
+	src/graph/subset.c \
+	src/graph/window.c src/graph/window.h \
+	src/graph/zip.c

@@ -1,0 +1,187 @@
+#include "graph/reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+/* The reader whose `worker_open` is running, and so the parent of any that is opened now. */
+static _Thread_local rf_reader *parent;
+
+static rf_status open_stage(stage *s, const rf_worker *worker, rf_error *error)
+{
+    const lifecycle *life = &s->source->lifecycle;
+    rf_error reason = {.status = RF_OK};
+
+    s->state = life->context;
+    if (!rfi_scratch_init(&s->output, &s->source->schema))
+        return rfi_error_no_memory(error);
+
+    const rf_status status = life->worker_open ? life->worker_open(life->context, worker, &s->state, &reason) : RF_OK;
+    if (status == RF_OK)
+        return RF_OK;
+    rfi_scratch_free(&s->output);
+    rfi_error_from_callback(&reason, status, "worker_open");
+    return rfi_error_copy(error, &reason);
+}
+
+static bool open_stages(rf_reader *reader, const rf_worker *worker, rf_error *error)
+{
+    rf_reader *outer = parent;
+    const size_t count = reader->source->transforms + 1;
+
+    parent = reader;
+    while (reader->opened < count && open_stage(&reader->stages[reader->opened], worker, error) == RF_OK)
+        reader->opened++;
+    parent = outer;
+    return reader->opened == count;
+}
+
+rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
+{
+    rf_reader *reader = calloc(1, sizeof *reader + (source->transforms + 1) * sizeof(stage));
+    if (!reader) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    reader->source = rf_source_retain(source);
+    reader->depth = worker->depth;
+    for (const rf_source *s = source; s; s = s->inner)
+        reader->stages[s->transforms].source = s;
+    if (parent)
+        reader->lineage = hash_pair(parent->lineage, parent->children++);
+    if (open_stages(reader, worker, error))
+        return reader;
+    rf_reader_close(reader);
+    return NULL;
+}
+
+void rf_reader_close(rf_reader *reader)
+{
+    if (!reader)
+        return;
+    while (reader->opened) {
+        stage *s = &reader->stages[--reader->opened];
+        if (s->source->lifecycle.worker_close)
+            s->source->lifecycle.worker_close(s->state);
+        rfi_scratch_free(&s->output);
+        rfi_bytes_free(&s->draws);
+    }
+    rfi_bytes_free(&reader->ids);
+    rf_source_close(reader->source);
+    free(reader);
+}
+
+/* Commits the rows that a callback was given if it succeeded, and forgets them if not. */
+static inline rf_status conclude(load *l, rf_sample *rows, rf_status returned, const char *callback)
+{
+    const bool good = returned == RF_OK && !rows->broken;
+
+    rfi_table_commit(rows->table, good ? rows->end - rows->first : 0, rows->end);
+    return good ? RF_OK : rfi_load_failure(l, rows, returned, callback);
+}
+
+static rf_status run_transform(const stage *s, const rf_sample *in, uint64_t position, table *out, load *l)
+{
+    const rf_transform_spec *spec = &s->source->transform;
+    rf_sample sample = load_rows(l, out, 1, (placing){position, 0}, s->source->transforms);
+    rf_status status = RF_OK;
+
+    out->ids[out->rows] = rf_sample_id(in);
+    for (size_t i = 0; !spec->field_count && status == RF_OK && i < out->schema->count; i++)
+        status = rfi_column_copy(out, &out->columns[i], out->rows, &in->table->columns[i], in->row, l->error);
+    if (status == RF_OK)
+        status = spec->transform(s->state, in, &sample);
+    return conclude(l, &sample, status, "transform");
+}
+
+rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64_t position, table *out, load *l)
+{
+    const uint64_t id = raw->ids[row];
+    rf_sample in = sample_view(raw, row, l->epoch);
+    rf_status status = load_announce(l, DOING_SAMPLE, id);
+
+    for (size_t i = 1; status == RF_OK && i < reader->opened; i++) {
+        stage *s = &reader->stages[i];
+        table *to = out;
+        if (i + 1 < reader->opened) {
+            to = &s->output.table;
+            status = scratch_begin(&s->output, 1, l->error);
+        }
+        if (status == RF_OK)
+            status = run_transform(s, &in, position, to, l);
+        in = sample_view(to, 0, l->epoch);
+    }
+    return status == RF_OK ? RF_OK : rfi_load_blame(l, DOING_SAMPLE, id);
+}
+
+/* One call of the base's `get` or `get_batch`. */
+static inline rf_status get_rows(stage *base, const uint64_t *indices, size_t count, placing where, table *out, load *l)
+{
+    const rf_map_spec *spec = &base->source->map;
+    rf_sample rows = load_rows(l, out, count, where, 0);
+
+    rows.saved_draws = &base->draws;
+    if (load_announce(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN) != RF_OK)
+        return RF_ERR_WORKER;
+    if (count == 1 && spec->get && spec->field_count) {
+        out->ids[out->rows] = indices[0];
+        return conclude(l, &rows, spec->get(base->state, indices[0], &rows), "get");
+    }
+    if (count)
+        memcpy(out->ids + out->rows, indices, count * sizeof *indices);
+    return conclude(l, &rows, spec->get_batch(base->state, indices, count, &rows), "get_batch");
+}
+
+/* Fetches samples with one callback. Sets `*fetched` unless that callback is what failed. */
+static inline rf_status fetch_together(rf_reader *reader, const uint64_t *indices, size_t count, placing where,
+                                       table *out, load *l, bool *fetched)
+{
+    stage *base = reader->stages;
+    const bool direct = reader->opened == 1;
+    rf_status status = direct ? RF_OK : scratch_begin(&base->output, count, l->error);
+
+    if (status == RF_OK)
+        status = get_rows(base, indices, count, where, direct ? out : &base->output.table, l);
+    *fetched = status == RF_OK;
+    for (size_t i = 0; !direct && status == RF_OK && i < count; i++)
+        status = rfi_reader_transform(reader, &base->output.table, i, where.position + i * where.stride, out, l);
+    return status;
+}
+
+static rf_status check_indices(const rf_source *source, const uint64_t *indices, size_t count, rf_error *error)
+{
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        if (indices[i] >= source->info.length)
+            return rf_error_set(error, RF_ERR_ARGUMENT,
+                                "index %" PRIu64 " was asked for, but the source has %" PRIu64 " samples", indices[i],
+                                source->info.length);
+    return RF_OK;
+}
+
+rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out, load *l)
+{
+    const bool opaque = source_is_opaque(reader->source);
+    rf_status status = opaque ? RF_OK : check_indices(reader->source, indices, count, l->error);
+    bool fetched;
+
+    if (status != RF_OK)
+        return status;
+    if (opaque || (count > 1 && reader->source->base->map.get_batch && !l->singly)) {
+        status = fetch_together(reader, indices, count, where, out, l, &fetched);
+        if (fetched)
+            return status;
+        if (opaque || l->nested || status != RF_ERR_SAMPLE)
+            return rfi_load_blame(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN);
+        status = RF_OK; /* one of them is bad, and fetching them singly finds which */
+    }
+    for (size_t i = 0; status == RF_OK && i < count; i++, where.position += where.stride) {
+        status = fetch_together(reader, &indices[i], 1, where, out, l, &fetched);
+        if (!fetched)
+            status = rfi_load_blame(l, DOING_SAMPLE, indices[i]);
+    }
+    return status;
+}

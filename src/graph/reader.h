@@ -1,0 +1,36 @@
+/* One process's access to a source: fetching by index, and running the transforms. */
+#ifndef RF_GRAPH_READER_H
+#define RF_GRAPH_READER_H
+
+#include "graph/load.h"
+#include "graph/source.h"
+
+/* The base of a source, or one of its transforms. */
+typedef struct {
+    const rf_source *source;
+    void *state;    /* what its callbacks get */
+    scratch output; /* used unless its rows go straight into a batch */
+    bytes draws;    /* for the samples of a callback that selects rows */
+} stage;
+
+struct rf_reader {
+    rf_source *source;
+    rf_sample view;    /* what rf_reader_get() lends */
+    bytes ids;         /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
+    uint64_t depth;    /* see rf_worker */
+    uint64_t lineage;  /* tells apart the readers that one wrapper opens, and all below them */
+    uint64_t children; /* the readers that its `worker_open` callbacks have opened */
+    size_t opened;     /* stages */
+    stage stages[];    /* the base first */
+};
+
+rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error);
+
+/* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
+rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
+                           load *l);
+
+/* Adds a row of the base's fields to `out`, transformed, unless it is skipped. The source has transforms. */
+rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64_t position, table *out, load *l);
+
+#endif

@@ -1,0 +1,146 @@
+/* Sources side by side. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "graph/feed.h"
+
+static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+{
+    combiner *w = context;
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < w->of->count; i++)
+        status = rfi_combiner_fill(w, i, indices, count, rows, 0);
+    return status;
+}
+
+/* Sources are cut into parts at different samples, so only their plain orders from the start are sure to match. */
+static rf_status open_whole(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+{
+    combiner *w = context;
+    rf_shard in_order = *shard;
+
+    in_order.shuffle = false;
+    *iterator = rfi_feeds_new(w, &in_order, w->of->count, error);
+    return *iterator ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status refuse_end(rf_sample *sample, size_t ended, size_t other, uint64_t length)
+{
+    return rf_sample_fail(sample, RF_ERR_FORMAT,
+                          "cannot zip: source %zu ends after %" PRIu64
+                          " samples but source %zu goes on; do they belong together?",
+                          ended, length, other);
+}
+
+/* A bad sample is reported at once, so the sources after its own have yet to pass over their parts of it. */
+static rf_status catch_up(feed_set *set, rf_sample *sample)
+{
+    for (size_t i = 1; i < set->count; i++) {
+        feed *f = &set->feeds[i];
+        const rf_status status = f->taken < set->feeds[0].taken ? rfi_feed_skip(set, f, sample) : RF_OK;
+        if (status != RF_OK)
+            return status == RF_END ? refuse_end(sample, i, 0, f->taken) : status;
+    }
+    return RF_OK;
+}
+
+static rf_status check_all_end(feed_set *set, rf_sample *sample)
+{
+    for (size_t i = 1; i < set->count; i++) {
+        const rf_status status = rfi_feed_skip(set, &set->feeds[i], sample);
+        if (status != RF_END)
+            return status == RF_OK ? refuse_end(sample, 0, i, set->feeds[0].taken) : status;
+    }
+    return RF_END;
+}
+
+static rf_status next(void *iterator, rf_sample *sample)
+{
+    feed_set *set = iterator;
+    rf_status status = catch_up(set, sample);
+
+    for (size_t i = 0; status == RF_OK && i < set->count; i++)
+        if ((status = rfi_feed_next(set, &set->feeds[i], sample, 0)) == RF_END)
+            return i ? refuse_end(sample, i, 0, set->feeds[i].taken) : check_all_end(set, sample);
+    return status;
+}
+
+static const char *name_at(const char *const *names, size_t index)
+{
+    return names ? names[index] : NULL;
+}
+
+/* For a message: the source's name, or else its place. */
+static rf_error call_source(const char *const *names, size_t index)
+{
+    rf_error text;
+
+    if (name_at(names, index))
+        rf_error_set(&text, RF_OK, "`%s`", names[index]);
+    else
+        rf_error_set(&text, RF_OK, "source %zu", index);
+    return text;
+}
+
+static rf_status find_length(const combination *c, const char *const *names, uint64_t *length, rf_error *error)
+{
+    size_t known = 0;
+
+    *length = RF_UNKNOWN;
+    for (size_t i = 0; i < c->count; i++) {
+        const uint64_t own = c->members[i].info->length;
+        if (*length == RF_UNKNOWN) {
+            *length = own;
+            known = i;
+        } else if (own != RF_UNKNOWN && own != *length) {
+            const rf_error called = call_source(names, i), first = call_source(names, known);
+            return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                          "%s has %" PRIu64 " samples but %s has %" PRIu64 "; do they belong together?",
+                                          first.message, *length, called.message, own);
+        }
+    }
+    return RF_OK;
+}
+
+static rf_status add_field(combination *c, member *m, const char *source_name, size_t field, rf_error *error)
+{
+    const rf_field *own = &m->info->fields[field];
+    const bool keeps_name = !source_name || m->info->field_count > 1;
+    char *name;
+    rf_status status;
+
+    if (asprintf(&name, "%s%s%s", source_name ? source_name : "", source_name && keeps_name ? "." : "",
+                 keeps_name ? own->name : "") < 0)
+        return rfi_error_no_memory(error);
+    m->places[field] = combination_field_count(c);
+    if (rfi_combination_find_field(c, name) < m->places[field])
+        status = rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                        "two fields would be called `%s`; give the sources different names", name);
+    else
+        status = rfi_combination_add_field(c, own, name, error);
+    free(name);
+    return status;
+}
+
+rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error)
+{
+    combination *c = rfi_combination_new("zip", sources, count, 0, error);
+    uint64_t length;
+
+    if (!c)
+        return NULL;
+
+    rf_status status = find_length(c, names, &length, error);
+    for (size_t i = 0; i < count; i++)
+        for (size_t field = 0; status == RF_OK && field < c->members[i].info->field_count; field++)
+            status = add_field(c, &c->members[i], name_at(names, i), field, error);
+    if (status != RF_OK)
+        return rfi_combination_abandon(c);
+    if (!rfi_combination_is_iterable(c))
+        return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
+    return rfi_combination_publish_iterable(
+        c, rfi_feeds_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), error);
+}

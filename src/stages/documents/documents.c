@@ -1,0 +1,331 @@
+/* The documents stage: from its options to a source. */
+#include "stages/documents/documents.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+const option rfi_document_options[] = {
+    ID_OPTIONS,
+    [DOCUMENTS] = {.name = "documents", .type = OPTION_NAMES},
+    [PACK] = {.name = "pack", .type = OPTION_COUNT, .least = 1, .most = MOST_ROW_TOKENS},
+    [MAX_TOKENS] = {.name = "max_tokens", .type = OPTION_COUNT, .least = 1, .most = MOST_ROW_TOKENS},
+    [CUT] = {.name = "cut", .type = OPTION_TEXT},
+    [POOL_TOKENS] = {.name = "pool_tokens", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX, .fallback = 1 << 20},
+    [DOCUMENT_PARTS] = {.name = "document_parts", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX},
+    {0},
+};
+
+static bool is_a_list(const rf_field *field)
+{
+    return field->ndim == 1 && field->shape[0] == RF_VARIABLE;
+}
+
+static bool holds_tokens(const rf_field *field)
+{
+    return is_a_list(field) && dtype_is_integer(field->dtype);
+}
+
+static size_t field_called(const rf_source_info *info, const char *name)
+{
+    size_t i = 0;
+
+    while (i < info->field_count && strcmp(info->fields[i].name, name) != 0)
+        i++;
+    return i;
+}
+
+/* The first field that `documents` names, or else the only list of integers. */
+static rf_status find_tokens(const rf_source_info *info, const request *r, size_t *index, rf_error *error)
+{
+    const cJSON *named = document_option(r, DOCUMENTS);
+    name_list lists = {0};
+    size_t count = 0;
+
+    for (size_t i = 0; i < info->field_count; i++) {
+        if (holds_tokens(&info->fields[i])) {
+            rfi_name_list_add(&lists, info->fields[i].name);
+            *index = i;
+            count++;
+        }
+    }
+    if (count == 0)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "there are no documents: no field is a list of integers that varies in length. A run of "
+                            "tokens is cut into documents by `eos` or `bos`");
+    if (!named && count > 1)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "several fields could be the tokens (%s); set `documents` to the tokens, followed by any "
+                            "others that have a value for each token",
+                            lists.text);
+    for (const cJSON *name = named ? named->child : NULL; name; name = name->next) {
+        const size_t i = field_called(info, name->valuestring);
+        if (i == info->field_count || !(name == named->child ? holds_tokens : is_a_list)(&info->fields[i]))
+            return rf_error_set(error, RF_ERR_ARGUMENT,
+                                "`documents` names `%s`, which is no such list; the lists of integers are: %s",
+                                name->valuestring, lists.text);
+        *index = name == named->child ? i : *index;
+    }
+    return RF_OK;
+}
+
+static bool is_named(const cJSON *names, const char *field)
+{
+    for (const cJSON *name = names ? names->child : NULL; name; name = name->next)
+        if (strcmp(name->valuestring, field) == 0)
+            return true;
+    return false;
+}
+
+/* A packed row is several documents, so it has no place for what belongs to one of them as a whole. */
+static size_t keep_fields(regrouping *g, const request *r, rf_field *fields)
+{
+    const rf_source_info *info = rf_source_describe(g->inner);
+
+    for (size_t i = 0; i < info->field_count; i++) {
+        const bool per_token = i == g->tokens || is_named(document_option(r, DOCUMENTS), info->fields[i].name);
+        rf_field *field = &fields[g->kept_count];
+
+        if (g->packs && !per_token)
+            continue;
+        g->kept[g->kept_count++] = (kept_field){.index = i, .field = &info->fields[i], .per_token = per_token};
+        *field = info->fields[i];
+        if (per_token) {
+            field->nullable = false;
+            field->padded = !g->packs;
+            field->shape[0] = g->packs ? (int64_t)g->limit : RF_VARIABLE;
+        }
+    }
+    if (!g->packs)
+        return g->kept_count;
+    fields[g->kept_count] = (rf_field){.name = "segments", .dtype = RF_INT32, .ndim = 1, .shape = {(int64_t)g->limit}};
+    fields[g->kept_count + 1] = fields[g->kept_count];
+    fields[g->kept_count + 1].name = "positions";
+    return g->kept_count + 2;
+}
+
+static rf_status read_cut(regrouping *g, const request *r, rf_error *error)
+{
+    static const char *const names[] = {[CUT_NEVER] = "never", [CUT_LONG] = "long", [CUT_ANYWHERE] = "anywhere"};
+    const char *given = cJSON_GetStringValue(document_option(r, CUT));
+    const cut_rule last = g->packs ? CUT_ANYWHERE : CUT_LONG;
+
+    g->cut = g->packs && !given ? CUT_ANYWHERE : CUT_NEVER;
+    for (; given && strcmp(given, names[g->cut]) != 0; g->cut++)
+        if (g->cut == last)
+            return rf_error_set(
+                error, RF_ERR_ARGUMENT,
+                "the option `cut` must be \"never\", \"long\" or, with `pack`, \"anywhere\", not \"%s\"", given);
+    return RF_OK;
+}
+
+/*
+ * Each part ends in a padded row or in small batches, so parts should be long; but workers and ranks need some each.
+ * Taking a token as 4 bytes, a part gets 64 rows until there are 24 parts, and then up to 256 rows.
+ */
+static uint64_t choose_parts(const regrouping *g, const request *r)
+{
+    const uint64_t rows = r->size / 4 / g->limit;
+
+    if (document_option(r, DOCUMENT_PARTS))
+        return option_count(r->options, &rfi_document_options[DOCUMENT_PARTS]);
+    if (r->size == 0)
+        return rf_source_describe(g->inner)->iterable ? g->units : g->units / 4096;
+    return max_u64(min_u64(rows / 64, 24), rows / 256);
+}
+
+static rf_status configure(regrouping *g, const request *r, rf_error *error)
+{
+    const rf_source_info *info = rf_source_describe(g->inner);
+    const char *mode = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(r->options, "mode"));
+
+    g->packs = document_option(r, PACK);
+    if (g->packs && document_option(r, MAX_TOKENS))
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "give `pack` for rows of one length or `max_tokens` for batches, not both");
+    if (mode && strcmp(mode, "map") == 0)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "`pack` and `max_tokens` read in order; leave out the option `mode`");
+    g->limit = option_count(r->options, &rfi_document_options[g->packs ? PACK : MAX_TOKENS]);
+    g->pool_tokens = divide_up(option_count(r->options, &rfi_document_options[POOL_TOKENS]), g->limit) * g->limit;
+    if (!document_option(r, POOL_TOKENS))
+        g->pool_tokens = max_u64(g->pool_tokens, min_u64(64, MOST_ROW_TOKENS / g->limit) * g->limit);
+    g->units = !info->iterable ? info->length : info->parts ? info->parts : 1;
+    g->parts = clamp_u64(choose_parts(g, r), 1, max_u64(g->units, 1));
+    return read_cut(g, r, error) == RF_OK ? find_tokens(info, r, &g->tokens, error) : RF_ERR_ARGUMENT;
+}
+
+static char *make_fingerprint(const regrouping *g)
+{
+    const uint64_t numbers[] = {g->packs, g->limit, g->cut, g->pool_tokens, g->units, g->parts, g->tokens};
+    uint64_t hash = 0;
+    char *text;
+
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        hash = hash_pair(hash, numbers[i]);
+    for (size_t i = 0; i < g->kept_count; i++)
+        hash = hash_pair(hash, g->kept[i].per_token);
+    return asprintf(&text, "%s|documents-1-%016" PRIx64, rf_source_describe(g->inner)->fingerprint, hash) < 0 ? NULL
+                                                                                                              : text;
+}
+
+static void destroy(void *context)
+{
+    regrouping *g = context;
+
+    rf_source_close(g->inner);
+    free(g->name);
+    free(g);
+}
+
+static rf_source *publish(regrouping *g, const request *r, rf_error *error)
+{
+    const rf_source_info *info = rf_source_describe(g->inner);
+    rf_iterable_spec spec = rfi_regrouping_iteration;
+    rf_field *fields = calloc(info->field_count + 2, sizeof *fields);
+    rf_source *source = NULL;
+
+    spec.fields = fields;
+    spec.field_count = fields ? keep_fields(g, r, fields) : 0;
+    spec.fingerprint = make_fingerprint(g);
+    spec.context = g;
+    spec.destroy = destroy;
+    spec.parts = g->parts;
+    spec.whole_batches = !g->packs;
+    spec.length = !g->packs && g->cut == CUT_NEVER && info->length != RF_UNKNOWN ? info->length : 0;
+    if (!info->replayable) {
+        spec.tell = NULL;
+        spec.seek = NULL;
+    }
+    if (fields && spec.fingerprint && (g->name = strdup(rfi_name_shown(r->paths[0]).text)))
+        source = rfi_request_publish_stage(r, &spec, error);
+    else
+        rfi_error_no_memory(error);
+    free(fields);
+    free((char *)spec.fingerprint);
+    return source;
+}
+
+static rf_source *regroup(rf_source *source, const request *r, rf_error *error)
+{
+    regrouping *g = calloc(1, sizeof *g + rf_source_describe(source)->field_count * sizeof *g->kept);
+    rf_source *made = NULL;
+
+    if (!g) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    g->inner = rf_source_retain(source);
+    if (configure(g, r, error) != RF_OK || !(made = publish(g, r, error)))
+        destroy(g);
+    return made;
+}
+
+/* `vocab_size` and `widen`, over a format that does not know of tokens. */
+typedef struct {
+    id_rule rule;
+    const rf_source_info *inner;
+    size_t tokens;
+    bool regrouped; /* so the loader cannot say which document is bad */
+    char name[];
+} id_transform;
+
+static rf_status settle_ids(void *context, const rf_sample *in, rf_sample *out)
+{
+    const id_transform *t = context;
+    rf_status status = RF_OK;
+    size_t size;
+    rf_error cause;
+
+    for (size_t i = 0; status == RF_OK && i < t->inner->field_count; i++)
+        status = i == t->tokens ? RF_OK : rf_sample_copy(out, i, in, i);
+    if (status != RF_OK || rf_sample_is_null(in, t->tokens))
+        return status == RF_OK ? rf_sample_set_null(out, t->tokens) : status;
+
+    const void *ids = rf_sample_value(in, t->tokens, &size);
+    const size_t count = size / rf_dtype_size(t->rule.stored);
+    void *room = rf_sample_resize(out, t->tokens, count);
+    if (!room)
+        return RF_ERR_MEMORY;
+    memcpy(id_rule_place(&t->rule, room, count), ids, size);
+    if (rfi_ids_settle(&t->rule, room, count, &cause) == RF_UNKNOWN)
+        return RF_OK;
+    if (t->regrouped)
+        return rfi_refuse_document(out, t->name, t->inner, rf_sample_id(in), cause.message);
+    return rf_sample_fail(out, RF_ERR_SAMPLE, "%s: %s", t->name, cause.message);
+}
+
+static rf_source *with_id_rule(rf_source *source, const request *r, rf_error *error)
+{
+    const rf_source_info *info = rf_source_describe(source);
+    const shown_name name = rfi_name_shown(r->paths[0]);
+    id_transform *t = calloc(1, sizeof *t + strlen(name.text) + 1);
+    rf_field *fields = calloc(info->field_count, sizeof *fields);
+    rf_source *made = NULL;
+    char fingerprint[32];
+
+    if (!t || !fields) {
+        rfi_error_no_memory(error);
+    } else if (find_tokens(info, r, &t->tokens, error) == RF_OK) {
+        const rf_transform_spec spec = {.size = sizeof spec,
+                                        .fields = memcpy(fields, info->fields, info->field_count * sizeof *fields),
+                                        .field_count = info->field_count,
+                                        .context = t,
+                                        .transform = settle_ids,
+                                        .destroy = free,
+                                        .fingerprint = fingerprint};
+        t->inner = info;
+        t->regrouped = documents_are_regrouped(r);
+        memcpy(t->name, name.text, strlen(name.text));
+        if (rfi_id_rule_read(&t->rule, r, &fields[t->tokens], 1, error) == RF_OK) {
+            snprintf(fingerprint, sizeof fingerprint, "ids-%" PRIu64, t->rule.limit);
+            made = rf_source_transform(source, &spec, error);
+        }
+    }
+    free(fields);
+    if (!made)
+        free(t);
+    return made;
+}
+
+static rf_status refuse_idle_options(const request *r, rf_error *error)
+{
+    static const int dependent[] = {CUT, POOL_TOKENS, DOCUMENT_PARTS, DOCUMENTS};
+
+    for (size_t i = 0; i < COUNT_OF(dependent); i++)
+        if (document_option(r, dependent[i]) && !(dependent[i] == DOCUMENTS && rfi_id_rule_is_asked(r)))
+            return rf_error_set(error, RF_ERR_ARGUMENT, "the option `%s` does nothing without `pack` or `max_tokens`",
+                                rfi_document_options[dependent[i]].name);
+    return RF_OK;
+}
+
+static rf_source *named(rf_source *source, const request *r, rf_error *error)
+{
+    if (!source)
+        rfi_error_prefix(error, "%s", rfi_name_shown(r->paths[0]).text);
+    return source;
+}
+
+static rf_source *wrap_tokens(rf_source *source, const request *r, rf_error *error)
+{
+    if (documents_are_regrouped(r))
+        return named(regroup(source, r, error), r, error);
+    return refuse_idle_options(r, error) == RF_OK ? rf_source_retain(source) : NULL;
+}
+
+static rf_source *wrap_any(rf_source *source, const request *r, rf_error *error)
+{
+    rf_source *checked =
+        rfi_id_rule_is_asked(r) ? named(with_id_rule(source, r, error), r, error) : rf_source_retain(source);
+    rf_source *made = checked ? wrap_tokens(checked, r, error) : NULL;
+
+    rf_source_close(checked);
+    return made;
+}
+
+const stage rfi_stage_documents = {.options = rfi_document_options, .wrap = wrap_any};
+const stage rfi_stage_token_documents = {.options = rfi_document_options, .wrap = wrap_tokens};

@@ -1,0 +1,331 @@
+/* Reading one part of the documents stage: fills pools from the source beneath, and keeps the place in it. */
+#include <endian.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "stages/documents/documents.h"
+
+/* What a batch carries beside its tokens may be large. */
+#define MOST_POOL_BYTES (64 * MIB)
+
+/* A cursor is these numbers, little-endian, and then the inner stream's cursor if it had been opened. */
+enum { VERSION, POOL, UNIT, TAKEN, REPORTED, NEXT, CURSOR_NUMBERS };
+enum { CURSOR_VERSION = 1 };
+
+typedef struct {
+    const regrouping *g;
+    rf_reader *reader;
+} worker;
+
+/* Where a document lies in the source beneath, and how many of its tokens are in pools. */
+typedef struct {
+    uint64_t unit, taken;
+    bytes cursor;
+} place;
+
+typedef struct {
+    const regrouping *g;
+    rf_reader *reader;
+    rf_shard shard;
+    uint64_t end; /* of the part's units */
+
+    rf_iterator *stream;
+    const rf_sample *document; /* the one at `here`, if it has been read */
+    uint64_t length;
+    place here, start; /* the latter is the pool's */
+
+    pool pool;
+    uint64_t number;        /* of the pool, within the part */
+    uint64_t bad, reported; /* documents met in filling it, and how many of those have been told of */
+    bool planned;
+    uint64_t next; /* slice */
+    bytes told;
+} iterator;
+
+static rf_status open_worker(void *context, const rf_worker *who, void **state, rf_error *error)
+{
+    const regrouping *g = context;
+    worker *w = malloc(sizeof *w);
+    rf_error cause;
+
+    if (!w)
+        return rfi_error_no_memory(error);
+    *w = (worker){.g = g, .reader = rf_reader_open(g->inner, who, &cause)};
+    if (!w->reader) {
+        free(w);
+        return rfi_error_copy(error, &cause);
+    }
+    *state = w;
+    return RF_OK;
+}
+
+static void close_worker(void *state)
+{
+    worker *w = state;
+
+    rf_reader_close(w->reader);
+    free(w);
+}
+
+static rf_status open_part(void *state, const rf_shard *shard, void **opened, rf_error *error)
+{
+    const worker *w = state;
+    const regrouping *g = w->g;
+    iterator *it = malloc(sizeof *it);
+
+    if (!it)
+        return rfi_error_no_memory(error);
+    *it = (iterator){
+        .g = g, .reader = w->reader, .shard = *shard, .end = part_begin(g->units, g->parts, shard->part + 1)};
+    it->here.unit = it->start.unit = part_begin(g->units, g->parts, shard->part);
+    *opened = it;
+    return RF_OK;
+}
+
+static void close_part(void *opened)
+{
+    iterator *it = opened;
+
+    rf_iterator_close(it->stream);
+    rfi_bytes_free(&it->here.cursor);
+    rfi_bytes_free(&it->start.cursor);
+    rfi_bytes_free(&it->pool.records);
+    rfi_bytes_free(&it->pool.slices);
+    rfi_bytes_free(&it->told);
+    free(it);
+}
+
+static bool reads_streams(const iterator *it)
+{
+    return rf_source_describe(it->g->inner)->iterable;
+}
+
+/* Opens the stream at `here`, or notes there where the open one stands. */
+static rf_status mark_stream(iterator *it, rf_error *error)
+{
+    bytes *saved = &it->here.cursor;
+    const void *cursor;
+    size_t size;
+
+    if (!it->stream) {
+        rf_shard unit = it->shard;
+        unit.index = it->here.unit;
+        unit.count = it->g->units;
+        unit.shuffle = false;
+        it->stream = rf_iterator_open(it->reader, &unit, saved->size ? saved->data : NULL, saved->size, error);
+        return it->stream ? RF_OK : error->status;
+    }
+
+    const rf_status status = rf_iterator_tell(it->stream, &cursor, &size, error);
+    return status != RF_OK || rfi_bytes_assign(saved, cursor, size) ? status : rfi_error_no_memory(error);
+}
+
+static rf_status fetch(iterator *it, rf_sample *rows)
+{
+    rf_error error;
+
+    for (; it->here.unit < it->end; it->here.unit++) {
+        if (!reads_streams(it))
+            return rf_reader_get(it->reader, it->here.unit, rows, &it->document);
+        if (mark_stream(it, &error) != RF_OK)
+            return rf_sample_fail(rows, error.status, "%s", error.message);
+
+        const rf_status status = rf_iterator_next(it->stream, rows, &it->document);
+        if (status != RF_END)
+            return status;
+        rf_iterator_close(it->stream);
+        it->stream = NULL;
+        it->here.cursor.size = 0;
+    }
+    return RF_END;
+}
+
+static void pass_document(iterator *it)
+{
+    it->document = NULL;
+    it->here.taken = 0;
+    it->here.unit += !reads_streams(it);
+}
+
+rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id,
+                              const char *cause)
+{
+    const uint64_t parts = max_u64(info->parts, 1), part = id % parts;
+    uint64_t number = id / parts;
+
+    if (parts > 1 && !info->part_lengths)
+        return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 " of part %" PRIu64 " of %" PRIu64 ": %s",
+                              name, number, part, parts, cause);
+    for (uint64_t i = 0; i < part; i++)
+        number += info->part_lengths[i];
+    return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 ": %s", name, number, cause);
+}
+
+static rf_status check_document(const iterator *it, rf_error *cause)
+{
+    const regrouping *g = it->g;
+
+    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
+        if (kept->per_token && rf_sample_is_null(it->document, kept->index))
+            return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` has no value", kept->field->name);
+    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
+        if (kept->per_token && (uint64_t)*rf_sample_shape(it->document, kept->index) != it->length)
+            return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, but `%s` has %" PRId64 " values",
+                                it->length, kept->field->name, *rf_sample_shape(it->document, kept->index));
+    if (g->cut == CUT_NEVER && it->length > g->limit)
+        return rf_error_set(cause, RF_ERR_SAMPLE,
+                            "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set cut=long",
+                            it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
+    return RF_OK;
+}
+
+static rf_status measure(iterator *it, rf_sample *rows)
+{
+    const regrouping *g = it->g;
+    rf_error cause;
+
+    it->length = (uint64_t)*rf_sample_shape(it->document, g->tokens);
+    if (check_document(it, &cause) != RF_OK)
+        return rfi_refuse_document(rows, g->name, rf_source_describe(g->inner), rf_sample_id(it->document),
+                                   cause.message);
+    if (it->here.taken > 0 && it->here.taken >= it->length)
+        return rf_sample_fail(rows, RF_ERR_STATE, "%s: the saved place is past its document's end", g->name);
+    return RF_OK;
+}
+
+/* Has the next good document at hand. A bad one is passed, and is an error unless it has been told of before. */
+static rf_status peek(iterator *it, rf_sample *rows)
+{
+    while (!it->document) {
+        rf_status status = fetch(it, rows);
+
+        if (status == RF_OK)
+            status = measure(it, rows);
+        if (status != RF_ERR_SAMPLE)
+            return status;
+        pass_document(it);
+        if (++it->bad > it->reported) {
+            it->reported = it->bad;
+            return status;
+        }
+    }
+    return RF_OK;
+}
+
+static bool take_slice(iterator *it)
+{
+    const regrouping *g = it->g;
+    const uint64_t most = g->cut == CUT_ANYWHERE ? g->pool_tokens - it->pool.tokens : g->limit;
+    const uint64_t length = min_u64(it->length - it->here.taken, most);
+
+    if ((length > 0 || !g->packs) && !rfi_pool_add(&it->pool, g, it->document, it->here.taken, length))
+        return false;
+    if ((it->here.taken += length) == it->length)
+        pass_document(it);
+    return true;
+}
+
+static bool is_full(const iterator *it)
+{
+    return it->pool.tokens >= it->g->pool_tokens || (!it->g->packs && it->pool.records.size >= MOST_POOL_BYTES);
+}
+
+/* After a bad document, the next call goes on where this one stopped. */
+static rf_status fill(iterator *it, size_t most_rows, rf_sample *rows)
+{
+    const rf_shard *shard = &it->shard;
+    const uint64_t key = hash_pair(hash_pair(hash_pair(shard->seed, shard->epoch), shard->part), it->number) | 1;
+    rf_status status;
+
+    while ((status = peek(it, rows)) == RF_OK && !is_full(it))
+        if (!take_slice(it))
+            return rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory for a pool of documents; lower `pool_tokens`");
+    if (status < 0)
+        return status;
+
+    /* A map's sample is the reader's, which other parts use too. */
+    if (!reads_streams(it))
+        it->document = NULL;
+    if (!(it->planned = rfi_pool_plan(&it->pool, it->g, most_rows, shard->shuffle ? key : 0)))
+        return rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory for planning a pool; lower `pool_tokens`");
+    if (it->next > 0 && it->next >= pool_count(&it->pool))
+        return rf_sample_fail(rows, RF_ERR_STATE, "%s: the saved place is past its pool's end", it->g->name);
+    return pool_count(&it->pool) ? RF_OK : RF_END;
+}
+
+static bool copy_place(place *to, const place *from)
+{
+    to->unit = from->unit;
+    to->taken = from->taken;
+    return rfi_bytes_assign(&to->cursor, from->cursor.data, from->cursor.size);
+}
+
+static rf_status next_batch(void *opened, size_t *count, rf_sample *rows)
+{
+    iterator *it = opened;
+    rf_status status = it->planned ? RF_OK : fill(it, *count, rows);
+
+    if (status != RF_OK) {
+        *count = 0;
+        return status;
+    }
+    if ((status = rfi_pool_write(&it->pool, it->g, &it->next, count, rows)) != RF_OK ||
+        it->next < pool_count(&it->pool))
+        return status;
+    it->number++;
+    it->bad = it->reported = it->next = it->pool.tokens = 0;
+    it->pool.records.size = it->pool.slices.size = 0;
+    it->planned = false;
+    return copy_place(&it->start, &it->here) ? RF_OK : rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory");
+}
+
+static rf_status tell(void *opened, const void **cursor, size_t *size, rf_error *error)
+{
+    iterator *it = opened;
+    uint64_t numbers[] = {[VERSION] = CURSOR_VERSION, [POOL] = it->number,       [UNIT] = it->start.unit,
+                          [TAKEN] = it->start.taken,  [REPORTED] = it->reported, [NEXT] = it->next};
+
+    for (size_t i = 0; i < CURSOR_NUMBERS; i++)
+        numbers[i] = htole64(numbers[i]);
+    if (!rfi_bytes_assign(&it->told, numbers, sizeof numbers) ||
+        !rfi_bytes_append(&it->told, it->start.cursor.data, it->start.cursor.size))
+        return rfi_error_no_memory(error);
+    *cursor = it->told.data;
+    *size = it->told.size;
+    return RF_OK;
+}
+
+/* Reading needs a sample to fill, so the pool is read again only when the next batch is asked for. */
+static rf_status seek(void *opened, const void *cursor, size_t size, rf_error *error)
+{
+    iterator *it = opened;
+    uint64_t numbers[CURSOR_NUMBERS] = {0};
+
+    if (size >= sizeof numbers)
+        memcpy(numbers, cursor, sizeof numbers);
+    for (size_t i = 0; i < CURSOR_NUMBERS; i++)
+        numbers[i] = le64toh(numbers[i]);
+    if (numbers[VERSION] != CURSOR_VERSION || numbers[UNIT] < it->start.unit || numbers[UNIT] > it->end)
+        return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is not one among these documents", it->g->name);
+    it->number = numbers[POOL];
+    it->reported = numbers[REPORTED];
+    it->next = numbers[NEXT];
+    it->start.unit = numbers[UNIT];
+    it->start.taken = numbers[TAKEN];
+    if (!rfi_bytes_assign(&it->start.cursor, (const unsigned char *)cursor + sizeof numbers, size - sizeof numbers) ||
+        !copy_place(&it->here, &it->start))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+const rf_iterable_spec rfi_regrouping_iteration = {.size = sizeof(rf_iterable_spec),
+                                                   .open = open_part,
+                                                   .next_batch = next_batch,
+                                                   .close = close_part,
+                                                   .tell = tell,
+                                                   .seek = seek,
+                                                   .worker_open = open_worker,
+                                                   .worker_close = close_worker};

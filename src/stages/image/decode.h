@@ -1,0 +1,64 @@
+/* From the bytes of a JPEG or a PNG to the pixels of one part of it. */
+#ifndef RF_STAGES_IMAGE_DECODE_H
+#define RF_STAGES_IMAGE_DECODE_H
+
+#include <ringfeed.h>
+
+#include "base/bytes.h"
+
+enum { PIXEL_SIZE = 4 };     /* red, green, blue and a spare byte, so that a pixel fills a vector's lane */
+enum { ROW_SLACK = 128 };    /* the bytes after any row of pixels that a kernel may touch */
+enum { ACROSS, DOWN, AXES }; /* the indices of every pair of sizes or coordinates */
+
+/* The pixels from `low` up to `high`, in a picture that was reduced by a factor. */
+typedef struct {
+    uint32_t low[AXES], high[AXES];
+    unsigned reduction;
+} region;
+
+/* A region's pixels. `first` is the one at `low`. */
+typedef struct {
+    unsigned char *first;
+    size_t stride;
+} raster;
+
+typedef struct {
+    uint32_t size[AXES];     /* as stored */
+    unsigned orientation;    /* EXIF's, from 1 to 8 */
+    unsigned most_reduction; /* a power of two: how far the decoder itself can scale down */
+    bool coarse_colour;      /* when it does, colour keeps only half of the resolution */
+} picture_header;
+
+typedef struct decoding decoding;
+
+/* One picture's way through a decoder. */
+struct decoding {
+    const unsigned char *data;
+    size_t size;
+
+    /* Called once the header is known, and before anything of the picture's size is allocated, to set `wanted`. */
+    rf_status (*choose)(decoding *d, const picture_header *header, rf_error *error);
+    region wanted;
+
+    bytes *memory;      /* for the pixels; kept from one picture to the next */
+    bytes *scan_memory; /* likewise for huffman.h. Without it libjpeg does that stage itself */
+    raster pixels;
+};
+
+/* A picture that is cut, damaged or of another format is RF_ERR_SAMPLE. No message has the place. */
+rf_status rfi_picture_decode(decoding *d, rf_error *error);
+
+bool rfi_picture_recognise(const unsigned char *head, size_t size);
+
+/* The rest is for the decoders. */
+
+rf_status rfi_jpeg_decode(decoding *d, rf_error *error);
+rf_status rfi_png_decode(decoding *d, rf_error *error);
+
+/* Makes room for `rows` rows of `width` pixels. */
+rf_status rfi_raster_reserve(raster *r, bytes *memory, size_t width, size_t rows, rf_error *error);
+
+/* The orientation in EXIF's TIFF structure, or 1 if there is none to be had. */
+unsigned rfi_exif_orientation(const unsigned char *tiff, size_t size);
+
+#endif

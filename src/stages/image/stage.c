@@ -1,0 +1,293 @@
+/* A transform that turns fields of encoded pictures into pixels, and passes the other fields on. */
+#include "stages/image/stage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "stages/image/resample.h"
+
+/* A worker keeps its memory for the next picture, unless one giant has made it this large. */
+#define MOST_BYTES_KEPT (64 * MIB)
+
+const char *const rfi_picture_endings[] = {PICTURE_ENDINGS, NULL};
+
+typedef struct {
+    recipe recipe;
+    rf_source *inner;   /* not a reference of its own: the transform holds one */
+    char *path;         /* for errors, where the source does not give a place */
+    size_t field_count; /* without the place */
+    bool is_picture[];
+} picture_stage;
+
+typedef struct {
+    decoding decoding; /* first, so that choose() can find the rest */
+    const picture_stage *stage;
+    uint64_t key;
+    view view;
+    resampler resampler;
+    bytes pixels, scan;
+} picture_worker;
+
+static rf_status choose(decoding *d, const picture_header *header, rf_error *error)
+{
+    picture_worker *w = (picture_worker *)d;
+    const rf_status status = rfi_view_choose(&w->view, &w->stage->recipe, header, w->key, error);
+
+    d->wanted = w->view.region;
+    return status;
+}
+
+static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    picture_worker *w = calloc(1, sizeof *w);
+
+    (void)worker;
+    if (!w)
+        return rfi_error_no_memory(error);
+    w->decoding = (decoding){.choose = choose, .memory = &w->pixels, .scan_memory = &w->scan};
+    w->stage = context;
+    rfi_resampler_init(&w->resampler, &w->stage->recipe.form, rfi_kernels_best());
+    *state = w;
+    return RF_OK;
+}
+
+static void free_memory(picture_worker *w)
+{
+    rfi_resampler_free(&w->resampler);
+    rfi_bytes_free(&w->pixels);
+    rfi_bytes_free(&w->scan);
+}
+
+static void close_worker(void *state)
+{
+    free_memory(state);
+    free(state);
+}
+
+static void shape_of(const pixel_form *form, int64_t height, int64_t width, int64_t *shape)
+{
+    shape[form->channels_first ? 0 : 2] = form->channels;
+    shape[form->channels_first] = height;
+    shape[form->channels_first + 1] = width;
+}
+
+static rf_status fail_at(const picture_stage *s, const rf_sample *in, size_t field, rf_sample *out,
+                         const rf_error *cause)
+{
+    const rf_source_info *inner = rf_source_describe(s->inner);
+    size_t size = strlen(s->path);
+    const char *place = inner->field_count > s->field_count ? rf_sample_value(in, s->field_count, &size) : s->path;
+
+    return rf_sample_fail(out, cause->status, "%.*s: field `%s`: %s", (int)size, place, inner->fields[field].name,
+                          cause->message);
+}
+
+static rf_status convert(picture_worker *w, const rf_sample *in, size_t field, rf_sample *out)
+{
+    decoding *d = &w->decoding;
+    int64_t shape[3];
+    rf_error error;
+
+    d->data = rf_sample_value(in, field, &d->size);
+    if (rfi_picture_decode(d, &error) != RF_OK)
+        return fail_at(w->stage, in, field, out, &error);
+    shape_of(&w->stage->recipe.form, w->view.axes[DOWN].count, w->view.axes[ACROSS].count, shape);
+
+    void *to = rf_sample_reshape(out, field, shape);
+    if (!to)
+        return RF_ERR_MEMORY;
+    if (rfi_resample(&w->resampler, d->pixels, &w->view, to, &error) != RF_OK)
+        return fail_at(w->stage, in, field, out, &error);
+    return RF_OK;
+}
+
+/* A sample's pictures share their random numbers, so that pairs of one size stay aligned. */
+static rf_status transform(void *context, const rf_sample *in, rf_sample *out)
+{
+    picture_worker *w = context;
+    rf_status status = RF_OK;
+
+    w->key = rf_sample_random(out);
+    for (size_t i = 0; status == RF_OK && i < w->stage->field_count; i++) {
+        if (!w->stage->is_picture[i])
+            status = rf_sample_copy(out, i, in, i);
+        else
+            status = rf_sample_is_null(in, i) ? rf_sample_set_null(out, i) : convert(w, in, i, out);
+    }
+    if (w->pixels.capacity + w->scan.capacity > MOST_BYTES_KEPT)
+        free_memory(w);
+    return status;
+}
+
+static void destroy(void *context)
+{
+    picture_stage *s = context;
+
+    free(s->path);
+    free(s);
+}
+
+/* As are "image", "img" and Hugging Face's "image.bytes", and a tar member's "jpg", "left.png" and "jpg;png". */
+static bool is_named_like_a_picture(const char *name)
+{
+    const char *last = name + strlen(name);
+
+    while (last > name && !strchr(".;", last[-1]))
+        last--;
+    for (const char *const *ending = rfi_picture_endings; *ending; ending++)
+        if (strcasecmp(last, *ending + 1) == 0)
+            return true;
+    return strncasecmp(name, "image", 5) == 0 || strncasecmp(name, "img", 3) == 0;
+}
+
+static rf_status refuse_choice(const picture_stage *s, const char *name, rf_error *error)
+{
+    const rf_field *fields = rf_source_describe(s->inner)->fields;
+    name_list known = {0};
+
+    for (size_t i = 0; i < s->field_count; i++)
+        if (fields[i].dtype == RF_BYTES)
+            rfi_name_list_add(&known, fields[i].name);
+    if (name)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "%s: the option `decode` names `%s`, but the fields of bytes are: %s", s->path, name,
+                            *known.text ? known.text : "none");
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "%s: the options are for pictures, but no field is known to hold any; name it with `decode`. "
+                        "The fields of bytes are: %s",
+                        s->path, *known.text ? known.text : "none");
+}
+
+static rf_status mark_named(picture_stage *s, const char *name, rf_error *error)
+{
+    const rf_field *fields = rf_source_describe(s->inner)->fields;
+
+    for (size_t i = 0; i < s->field_count; i++) {
+        if (fields[i].dtype == RF_BYTES && strcmp(fields[i].name, name) == 0) {
+            s->is_picture[i] = true;
+            return RF_OK;
+        }
+    }
+    return refuse_choice(s, name, error);
+}
+
+/* The fields of bytes that are named like pictures, or else the only one. */
+static rf_status mark_likely(picture_stage *s, rf_error *error)
+{
+    const rf_field *fields = rf_source_describe(s->inner)->fields;
+    size_t candidates = 0, marked = 0, last = 0;
+
+    for (size_t i = 0; i < s->field_count; i++) {
+        if (fields[i].dtype == RF_BYTES) {
+            s->is_picture[i] = is_named_like_a_picture(fields[i].name);
+            marked += s->is_picture[i];
+            candidates++;
+            last = i;
+        }
+    }
+    if (candidates == 1)
+        s->is_picture[last] = true;
+    return marked || candidates == 1 ? RF_OK : refuse_choice(s, NULL, error);
+}
+
+static rf_status mark_pictures(picture_stage *s, const cJSON *decode, rf_error *error)
+{
+    if (!decode || cJSON_IsTrue(decode))
+        return mark_likely(s, error);
+    if (cJSON_IsString(decode))
+        return mark_named(s, decode->valuestring, error);
+
+    const cJSON *name = cJSON_IsArray(decode) ? decode->child : NULL;
+    for (; name && cJSON_IsString(name); name = name->next) {
+        const rf_status status = mark_named(s, name->valuestring, error);
+        if (status != RF_OK || !name->next)
+            return status;
+    }
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "the option `decode` must be true, false or a list of fields, such as [\"jpg\"]");
+}
+
+static rf_source *publish(picture_stage *s, rf_error *error)
+{
+    const uint32_t *size = recipe_fixed_size(&s->recipe);
+    rf_field *fields = calloc(s->field_count, sizeof *fields);
+
+    if (!fields) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    memcpy(fields, rf_source_describe(s->inner)->fields, s->field_count * sizeof *fields);
+    for (size_t i = 0; i < s->field_count; i++) {
+        if (!s->is_picture[i])
+            continue;
+        fields[i] = (rf_field){.name = fields[i].name,
+                               .dtype = s->recipe.form.floats ? RF_FLOAT32 : RF_UINT8,
+                               .ndim = 3,
+                               .nullable = fields[i].nullable};
+        shape_of(&s->recipe.form, size[DOWN] ? (int64_t)size[DOWN] : RF_VARIABLE,
+                 size[ACROSS] ? (int64_t)size[ACROSS] : RF_VARIABLE, fields[i].shape);
+    }
+
+    /* No option here moves a sample, so the fingerprint has none: a run may resume at another size. */
+    const rf_transform_spec spec = {.size = sizeof spec,
+                                    .fields = fields,
+                                    .field_count = s->field_count,
+                                    .context = s,
+                                    .transform = transform,
+                                    .worker_open = open_worker,
+                                    .worker_close = close_worker,
+                                    .destroy = destroy};
+    rf_source *published = rf_source_transform(s->inner, &spec, error);
+    free(fields);
+    return published;
+}
+
+static bool gives_places(const rf_source *source)
+{
+    const rf_source_info *info = rf_source_describe(source);
+
+    return strcmp(info->fields[info->field_count - 1].name, PICTURE_PLACE_FIELD) == 0;
+}
+
+static rf_source *add_decoding(rf_source *source, const request *r, rf_error *error)
+{
+    const rf_source_info *info = rf_source_describe(source);
+    picture_stage *s = calloc(1, sizeof *s + info->field_count * sizeof *s->is_picture);
+    rf_source *published = NULL;
+
+    if (!s || !(s->path = strdup(rfi_name_shown(r->paths[0]).text))) {
+        free(s);
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    s->inner = source;
+    s->field_count = info->field_count - gives_places(source);
+    if (rfi_recipe_read(&s->recipe, r->options, error) == RF_OK &&
+        mark_pictures(s, rfi_recipe_decode(r->options), error) == RF_OK)
+        published = publish(s, error);
+    if (!published)
+        destroy(s);
+    return published;
+}
+
+bool rfi_pictures_asked_for(const request *r, bool by_default)
+{
+    const cJSON *decode = rfi_recipe_decode(r->options);
+
+    return decode ? !cJSON_IsFalse(decode) : by_default || rfi_recipe_first_given(r->options);
+}
+
+static rf_source *wrap(rf_source *source, const request *r, rf_error *error)
+{
+    const char *unused = rfi_recipe_first_given(r->options);
+
+    if (rfi_pictures_asked_for(r, gives_places(source)))
+        return add_decoding(source, r, error);
+    if (!unused)
+        return rf_source_retain(source);
+    rf_error_set(error, RF_ERR_ARGUMENT, "the option `%s` works on pixels, so it cannot go with decode=false", unused);
+    return NULL;
+}
+
+const stage rfi_stage_pictures = {.options = rfi_recipe_options, .wrap = wrap};

@@ -1,0 +1,24 @@
+picture_samples = tests/images/samples.c tests/images/samples.h
+
+check_suites += tests/check_resample tests/check_webdataset
+
+tests_check_resample_SOURCES = tests/images/resample.c $(picture_samples) $(loader_fixtures)
+tests_check_resample_LDADD = $(test_libs)
+
+tests_check_webdataset_SOURCES = tests/images/webdataset.c tests/loaders/spread.h $(picture_samples) $(loader_fixtures) \
+	$(seekable_fixtures)
+tests_check_webdataset_LDADD = $(test_libs)
+
+if WITH_JPEG
+if WITH_PNG
+check_suites += tests/check_pictures
+endif
+endif
+
+tests_check_pictures_SOURCES = tests/images/images.c $(picture_samples) $(loader_fixtures)
+tests_check_pictures_LDADD = $(test_libs)
+
+tests_check_conformance_SOURCES += tests/images/kinds.c $(picture_samples)
+
+EXTRA_DIST += tests/fuzz/picture.c tests/fuzz/tar.c tests/python/test_pictures.py tests/python/test_webdataset.py \
+	bench/peers/corpus.py bench/peers/decode_limit.c

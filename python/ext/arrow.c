@@ -244,7 +244,7 @@ static const table_reader *load_pyarrow(void)
 {
     static const table_reader reader = {.describe = describe_file, .read = read_file};
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *module = PyImport_ImportModule("ringfeed._arrow_files"), *earlier = pyarrow_files;
+    PyObject *module = PyImport_ImportModule("ringfeed._sources.pyarrow_reader"), *earlier = pyarrow_files;
 
     if (module) {
         pyarrow_files = module;

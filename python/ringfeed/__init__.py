@@ -3,10 +3,6 @@
 ringfeed-python(7) is the reference. The modules within are private.
 """
 
-from ringfeed._arrow import from_arrow
-from ringfeed._collate import default_collate
-from ringfeed._combine import concat, mix, split, subset
-from ringfeed._combine import zip as zip
 from ringfeed._core import version as __version__
 from ringfeed._errors import (
     ArgumentError,
@@ -25,17 +21,21 @@ from ringfeed._errors import (
 from ringfeed._errors import MemoryError as MemoryError
 from ringfeed._errors import TimeoutError as TimeoutError
 from ringfeed._fields import Field
-from ringfeed._files import open as open
-from ringfeed._loader import DataLoader
-from ringfeed._ndarrays import from_arrays
+from ringfeed._loader.data_loader import DataLoader
+from ringfeed._loader.state import merge_states
+from ringfeed._loader.stats import Stats, WorkerStats
 from ringfeed._replay import ReplayBuffer, from_replay
-from ringfeed._sharding import shard
-from ringfeed._shared_list import SharedList
-from ringfeed._source import Source
-from ringfeed._state import merge_states
-from ringfeed._stats import Stats, WorkerStats
+from ringfeed._sources.arrays import from_arrays
+from ringfeed._sources.arrow import from_arrow
+from ringfeed._sources.combine import concat, mix, split, subset
+from ringfeed._sources.combine import zip as zip
+from ringfeed._sources.files import open as open
+from ringfeed._sources.source import Source
+from ringfeed._sources.transform import transform
 from ringfeed._tasks import pack, snapshot, verify
-from ringfeed._transform import transform
+from ringfeed._worker.collate import default_collate
+from ringfeed._worker.sharding import shard
+from ringfeed._worker.shared_list import SharedList
 
 # Those that `from ringfeed import *` would put in place of Python's own are left out.
 __all__ = [

@@ -12,11 +12,11 @@ import numpy as np
 import numpy.typing as npt
 
 from ringfeed import _core
-from ringfeed._columns import Array
 from ringfeed._errors import ArgumentError, StateError, TimeoutError
 from ringfeed._fields import Field, summary_of
-from ringfeed._paths import Path
-from ringfeed._source import Source, make_source
+from ringfeed._sources.columns import Array
+from ringfeed._sources.paths import Path
+from ringfeed._sources.source import Source, make_source
 
 _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
 

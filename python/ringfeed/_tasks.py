@@ -6,13 +6,14 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
-from ringfeed import _core, _files
+from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
-from ringfeed._failure import Mailbox
-from ringfeed._paths import Path, encoded
-from ringfeed._plan import choice
-from ringfeed._source import Source, checked_source, options_text
-from ringfeed._worker import Life, Outfit
+from ringfeed._options import choice
+from ringfeed._sources.files import open as open_files
+from ringfeed._sources.paths import Path, encoded
+from ringfeed._sources.source import Source, checked_source, options_text
+from ringfeed._worker.failure import Mailbox
+from ringfeed._worker.main import Life, Outfit
 
 Workers = int | Literal["auto"]
 Progress = Callable[[int], object] | None
@@ -136,10 +137,10 @@ def snapshot(
 
 def _with_checksums(paths: list[bytes], options: dict[str, Any]) -> Source:
     """The stored members of a .npz are mapped, so reading their samples compares no checksum."""
-    source = _files.open(paths, **options)
+    source = open_files(paths, **options)
     if source.replayable and "checksums" not in options:
         with contextlib.suppress(ArgumentError):  # no other format has the option
-            return _files.open(paths, checksums=True, **options)
+            return open_files(paths, checksums=True, **options)
     return source
 
 

@@ -15,7 +15,7 @@ from storage_server import Server
 from support import descriptors, plain, run_script, take
 
 import ringfeed
-from ringfeed import _arrow_files
+from ringfeed._sources import pyarrow_reader
 
 COUNT = 3000
 KINDS = "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"
@@ -45,7 +45,7 @@ def by_duckdb(monkeypatch):
 
     def run(path, **options):
         with monkeypatch.context() as patch:
-            patch.setitem(sys.modules, _arrow_files.__name__, None)
+            patch.setitem(sys.modules, pyarrow_reader.__name__, None)
             source = ringfeed.open(path, **options)
         assert not source._runs_python
         return source
@@ -75,8 +75,8 @@ def loader_of(source, workers=0, **options):
     ],
 )
 def test_both_readers_give_the_same_batches_and_resume_each_other(folder, by_duckdb, monkeypatch, options, whole_bytes):
-    monkeypatch.setattr(_arrow_files, "_WHOLE_BYTES", whole_bytes)
-    monkeypatch.setattr(_arrow_files, "_batch_rows", lambda group, row_size: 128)
+    monkeypatch.setattr(pyarrow_reader, "_WHOLE_BYTES", whole_bytes)
+    monkeypatch.setattr(pyarrow_reader, "_batch_rows", lambda group, row_size: 128)
     arrow, duck = pickle.loads(pickle.dumps(ringfeed.open(folder, **options))), by_duckdb(folder, **options)
     assert arrow._runs_python
     assert arrow.fields == duck.fields
@@ -179,7 +179,7 @@ def test_an_interrupt_within_pyarrow_stays_one(folder, monkeypatch, where):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_arrow_files, where, interrupt)
+    monkeypatch.setattr(pyarrow_reader, where, interrupt)
     with pytest.raises(KeyboardInterrupt):
         list(loader_of(ringfeed.open(folder)))
 
@@ -198,7 +198,7 @@ def test_where_duckdb_does_not_load_pyarrow_reads_it_all_or_the_error_says_why(t
         import sys, ringfeed
         print(*next(iter(ringfeed.open(sys.argv[1]))).values())
         print(ringfeed.verify(ringfeed.snapshot(sys.argv[1], target=sys.argv[1] + ".json", workers=1), workers=1))
-        sys.modules["ringfeed._arrow_files"] = None
+        sys.modules["ringfeed._sources.pyarrow_reader"] = None
         try:
             ringfeed.open(sys.argv[1])
         except ringfeed.UnsupportedError as error:
@@ -218,7 +218,7 @@ def test_pyarrow_too_refuses_an_int96_that_overflowed(tmp_path, nest):
 
     def read():
         with path.open("rb") as file:
-            return [len(batch) for batch in _arrow_files.read(file.fileno(), ["t"], 0, 2)[1]]
+            return [len(batch) for batch in pyarrow_reader.read(file.fileno(), ["t"], 0, 2)[1]]
 
     assert read() == [2]
     year_290000_from_spark = struct.pack("<qi", -32509551616000, -105862232)

@@ -5,7 +5,7 @@ from typing import Any
 from torch.utils import data
 
 from ringfeed._errors import ArgumentError
-from ringfeed._plan import OWN_ARGUMENTS
+from ringfeed._loader.config import OWN_ARGUMENTS
 from ringfeed.torch._loader import DataLoader
 
 _KEPT = (

@@ -8,13 +8,22 @@ import torch
 from torch.utils import data
 from torch.utils.data import _utils, dataloader
 
-from ringfeed import _seeds
-from ringfeed._base import LoaderBase, Progress
+from ringfeed._compat import lightning
 from ringfeed._errors import warn
-from ringfeed._plan import OWN_ARGUMENTS, Auto, Plan, check_own_arguments, make_plan, process_group_ranks, worker_count
-from ringfeed._sampling import Order, Sampling
-from ringfeed._source import Source
-from ringfeed.torch import _lightning, _native, _pipes
+from ringfeed._loader.base import LoaderBase, Progress
+from ringfeed._loader.config import (
+    OWN_ARGUMENTS,
+    Auto,
+    Plan,
+    check_own_arguments,
+    make_plan,
+    process_group_ranks,
+    worker_count,
+)
+from ringfeed._loader.sampling import Order, Sampling
+from ringfeed._sources.source import Source
+from ringfeed._worker import seeds
+from ringfeed.torch import _native, _pipes
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -133,7 +142,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             return None
         return (
             None
-            if self.worker_init_fn and not _lightning.only_seeds(self.worker_init_fn)
+            if self.worker_init_fn and not lightning.only_seeds(self.worker_init_fn)
             else _native.as_source(self.dataset)
         )
 
@@ -143,7 +152,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         plain = source is not None and self.collate_fn in (data.default_collate, data.default_convert)
         collate = None if plain else self.collate_fn
         plan = make_plan(self, source, self._is_iterable(), order, collate=collate, convert=_native.TENSORS)
-        if plan.init and _lightning.only_seeds(plan.init):
+        if plan.init and lightning.only_seeds(plan.init):
             plan.init = plan.init if source is None else None
         elif plan.init and plan.sharding == "auto":
             plan.sharding = "all"
@@ -188,7 +197,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         if not isinstance(self.dataset, data.IterDataPipe):
             return
         if self.seed is not None:
-            seed = _seeds.derive(int(self.seed), "pipe", epoch)
+            seed = seeds.derive(int(self.seed), "pipe", epoch)
         else:
             if fresh and process_group_ranks()[1] > 1:
                 plan.front.group = torch.distributed.new_group(backend="gloo")
@@ -225,7 +234,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         return base_seed, base_seed
 
     def _callers_epoch(self, resumed: bool) -> int | None:
-        return _lightning.epoch_begun(resumed) if resumed or not self._follows_torch() else None
+        return lightning.epoch_begun(resumed) if resumed or not self._follows_torch() else None
 
     def __iter__(self) -> Any:
         return self._iterate()

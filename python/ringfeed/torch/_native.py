@@ -8,12 +8,12 @@ import torch
 from torch.utils import data
 
 from ringfeed import _core
-from ringfeed._columns import Array, Convert
-from ringfeed._combine import subset
 from ringfeed._errors import Error
 from ringfeed._fields import Field
-from ringfeed._source import Source, make_source
-from ringfeed._tensors import is_dense
+from ringfeed._sources.columns import Array, Convert
+from ringfeed._sources.combine import subset
+from ringfeed._sources.source import Source, make_source
+from ringfeed._worker.tensors import is_dense
 
 _STOCK_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
 

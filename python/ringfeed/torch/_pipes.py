@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.utils.data import IterDataPipe, MapDataPipe, graph, graph_settings
 
-from ringfeed._memory import Words
+from ringfeed._worker.shared_memory import Words
 
 _EPOCHS_KEPT = 64  # a worker that is still at an abandoned epoch finds that one's seed
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ringfeed import _core, _seeds, _worker
-from ringfeed._columns import Layout, arrange, to_value
+from ringfeed import _core
 from ringfeed._errors import ArgumentError
 from ringfeed._fields import VARIABLE, Field, is_string
-from ringfeed._plan import choice
-from ringfeed._source import Source, checked_source, make_source
+from ringfeed._options import choice
+from ringfeed._sources.columns import Layout, arrange, to_value
+from ringfeed._sources.source import Source, checked_source, make_source
 from ringfeed._weak import weakly
+from ringfeed._worker import current, seeds
 
 
 def _named(result: Any) -> tuple[Layout, dict[str, Any]]:
@@ -74,8 +75,8 @@ class Transform:
         before = list(
             zip(given, first.values() if layout == "dict" else first if layout == "list" else [first], strict=True)
         )
-        with _seeds.preserved():
-            _seeds.seed_all(0)
+        with seeds.preserved():
+            seeds.seed_all(0)
             self.layout, named = _named(function(first))
         self.fields = tuple(_with_classes(_field_of(name, value), value, before) for name, value in named.items())
         if not self.fields:
@@ -92,14 +93,14 @@ class Transform:
     def __call__(self, values: list[Any], seed: int) -> list[Any] | str:
         """The values to store, or why the sample is bad."""
         try:
-            _seeds.seed_all(seed)
+            seeds.seed_all(seed)
             layout, named = _named(self._function(self._sample(values)))
             if layout != self.layout or named.keys() != {field.name for field in self.fields}:
                 expected = [field.name for field in self.fields]
                 raise TypeError(f"the transform gave the fields {list(named)}, but for the first sample {expected}")
             return [_stored(field, named[field.name]) for field in self.fields]
         except Exception as exception:
-            return f"the transform raised {_worker.mailbox.post(exception, _worker.index)}"
+            return f"the transform raised {current.mailbox.post(exception, current.index)}"
 
 
 def _transformed(source: Source, work: Transform) -> Source:

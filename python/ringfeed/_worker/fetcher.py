@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ringfeed import _core, _parcel, _seeds
+from ringfeed import _core
 from ringfeed._errors import WorkerError
-from ringfeed._failure import Failure
+from ringfeed._worker import pickling, seeds
+from ringfeed._worker.failure import Failure
 
 OK, END, FAILED = 0, 1, -7  # as in rf_status
 
@@ -51,7 +52,7 @@ class Job:
     def __post_init__(self) -> None:
         self.made: Any = None
         self.worker = 0
-        self._packer: _parcel.Packer | None = None
+        self._packer: pickling.Packer | None = None
 
     def start(self, worker: int, replaces: bool) -> None:
         self.worker = worker
@@ -64,18 +65,18 @@ class Job:
     def assemble(self, samples: Any) -> Any:
         if self.local:
             return self.collate(samples)
-        _parcel.collating = threading.get_ident()
+        pickling.collating = threading.get_ident()
         try:
             return self.collate(samples)
         finally:
-            _parcel.collating = None
+            pickling.collating = None
 
     def send(self, made: object) -> bytes | None:
         if self.local:
             self.made = made
             return None
         if self._packer is None:
-            self._packer = _parcel.Packer()
+            self._packer = pickling.Packer()
         return self._packer.pack(made)
 
     def send_failure(self, exception: BaseException) -> bytes | None:
@@ -107,7 +108,7 @@ class MapJob(Job):
     def run(self, indices: list[int] | bytes, draw: int) -> tuple[bytes | None, int]:
         try:
             if self.key is not None:
-                _seeds.seed_all(draw ^ self.key)
+                seeds.seed_all(draw ^ self.key)
             batch = self.assemble(self._get(indices))
             if self.states is not None:
                 batch = Note(batch, True, state=self.state())

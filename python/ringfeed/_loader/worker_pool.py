@@ -10,18 +10,21 @@ import weakref
 from multiprocessing import util
 from typing import Any
 
-from ringfeed import _core, _forks, _seeds, _worker
+from ringfeed import _core
 from ringfeed._errors import Error, TimeoutError
-from ringfeed._failure import Failure, Mailbox
-from ringfeed._job import MapJob, Note, Shape, is_stateful, make_handle
-from ringfeed._memory import MemoryFile
-from ringfeed._plan import Plan
-from ringfeed._sampling import Slot
-from ringfeed._source import Source
-from ringfeed._stats import stats_of
-from ringfeed._stream import StreamJob, members_of
-from ringfeed._verdicts import Verdicts
+from ringfeed._loader import forks
+from ringfeed._loader.config import Plan
+from ringfeed._loader.sampling import Slot
+from ringfeed._loader.stats import stats_of
+from ringfeed._sources.source import Source
 from ringfeed._weak import weakly
+from ringfeed._worker import current, seeds
+from ringfeed._worker.failure import Failure, Mailbox
+from ringfeed._worker.fetcher import MapJob, Note, Shape, is_stateful, make_handle
+from ringfeed._worker.iterable_fetcher import StreamJob, members_of
+from ringfeed._worker.main import STACK_SIGNAL, Life, Outfit
+from ringfeed._worker.sharding_detection import Verdicts
+from ringfeed._worker.shared_memory import MemoryFile
 
 _open: "weakref.WeakSet[Crew]" = weakref.WeakSet()
 
@@ -48,7 +51,7 @@ class Crew:
         self.keeps_datasets = plan.persistent or not self.workers  # from one epoch to the next
         self._padding: list[Any] = []
         self._pid = os.getpid()
-        self._mailbox = _worker.mailbox
+        self._mailbox = current.mailbox
         self._stacks: MemoryFile | None = None
 
         options = plan.options | {"seed": seed, "epoch": epoch, "workers": self.workers, "resume": saved.get("loader")}
@@ -83,7 +86,7 @@ class Crew:
             plan.collate,
             plan.batched,
             local,
-            _seeds.derive(self.seed, plan.salt) if plan.seeded else None,
+            seeds.derive(self.seed, plan.salt) if plan.seeded else None,
         )
         if not plan.iterable:
             keeps_state = is_stateful(plan.dataset)
@@ -118,7 +121,7 @@ class Crew:
         base_seed: int,
         shape: Source | Shape,
         starting: contextlib.ExitStack,
-    ) -> _worker.Life:
+    ) -> Life:
         plan = self.plan
         self._mailbox = Mailbox(shared=True)
         self._stacks = MemoryFile.log() if options["timeout"] else None
@@ -128,16 +131,14 @@ class Crew:
             or multiprocessing.get_start_method(allow_none=True)
             or multiprocessing.get_all_start_methods()[0]
         )
-        life = _worker.Life(self.workers, base_seed, rank, world_size, plan.method, self._mailbox, self._stacks)
-        outfit = _worker.Outfit(
-            plan.dataset if self.job or method == "fork" else None, self.job, plan.init, plan.prepare
-        )
+        life = Life(self.workers, base_seed, rank, world_size, plan.method, self._mailbox, self._stacks)
+        outfit = Outfit(plan.dataset if self.job or method == "fork" else None, self.job, plan.init, plan.prepare)
         if method == "fork":
             life.fork_with(outfit)
         else:
-            from ringfeed import _spawn
+            from ringfeed._loader import spawn
 
-            options["exec"] = starting.enter_context(_spawn.command(life, outfit, shape))
+            options["exec"] = starting.enter_context(spawn.command(life, outfit, shape))
             util._flush_std_streams()  # type: ignore[attr-defined]
         return life
 
@@ -153,7 +154,7 @@ class Crew:
             return None
         start = size = self._stacks.size()
         with contextlib.suppress(ProcessLookupError):
-            os.kill(workers[error.worker].pid, _worker.STACK_SIGNAL)
+            os.kill(workers[error.worker].pid, STACK_SIGNAL)
         for _ in range(25):
             time.sleep(0.02)
             if size > start and size == self._stacks.size():
@@ -196,8 +197,8 @@ class Crew:
             self.verdicts.stop()
         if self.loader is not None and (os.getpid() != self._pid or self.loader.close()):
             self.loader = self.job = self._stacks = None
-            self._mailbox = _worker.mailbox
-            _forks.sweep()
+            self._mailbox = current.mailbox
+            forks.sweep()
 
     def __del__(self) -> None:
         self.close()

@@ -14,10 +14,10 @@ from multiprocessing import context, process, reduction, resource_tracker, spawn
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._job import Shape, make_handle
-from ringfeed._memory import MemoryFile
-from ringfeed._source import Source
-from ringfeed._worker import Life, Outfit
+from ringfeed._sources.source import Source
+from ringfeed._worker.fetcher import Shape, make_handle
+from ringfeed._worker.main import Life, Outfit
+from ringfeed._worker.shared_memory import MemoryFile
 
 
 class _Inherited:
@@ -59,7 +59,7 @@ def command(life: Life, outfit: Outfit, shape: Source | Shape) -> Iterator[list[
                     reduction.dump(part, out, pickle.HIGHEST_PROTOCOL)
         finally:
             context.set_spawning_popen(None)
-        program = f"import sys; sys.path[:] = {preparation['sys_path']!r}; import ringfeed._spawn as s; s.main()"
+        program = f"import sys; sys.path[:] = {preparation['sys_path']!r}; import ringfeed._loader.spawn as s; s.main()"
         flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
         words = [spawn.get_executable(), *flags, "-c", program, str(launch.duplicate_for_child(orders.fd))]
         yield [os.fsencode(word) for word in words]

@@ -4,14 +4,15 @@ import json
 import weakref
 from typing import Any, NamedTuple
 
-from ringfeed import _core, _seeds
-from ringfeed._crew import Crew, exception_of
+from ringfeed import _core
 from ringfeed._errors import Error, warn
-from ringfeed._job import Note
-from ringfeed._sampling import Sampling
-from ringfeed._state import make_state
-from ringfeed._stats import Stats, stats_of
-from ringfeed._stream import members_of
+from ringfeed._loader.sampling import Sampling
+from ringfeed._loader.state import make_state
+from ringfeed._loader.stats import Stats, stats_of
+from ringfeed._loader.worker_pool import Crew, exception_of
+from ringfeed._worker import seeds
+from ringfeed._worker.fetcher import Note
+from ringfeed._worker.iterable_fetcher import members_of
 
 END, AGAIN = object(), object()
 
@@ -104,7 +105,7 @@ class Epoch:
         try:
             if not crew.shares_generators:
                 return crew.loader.next(block)
-            with _seeds.preserved():
+            with seeds.preserved():
                 return crew.loader.next(block)
         except Error as error:
             exception = crew.explain(error)

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ringfeed import _core
-from ringfeed._columns import Array, Layout
 from ringfeed._errors import ArgumentError
 from ringfeed._fields import Field
-from ringfeed._source import Source, make_source
+from ringfeed._sources.columns import Array, Layout
+from ringfeed._sources.source import Source, make_source
 
 
 def _column_of(name: str, array: Array) -> tuple[Field, tuple[int, bytes, int, bool, bool]]:

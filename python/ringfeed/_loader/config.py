@@ -7,21 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._columns import Convert
 from ringfeed._errors import ArgumentError
-from ringfeed._sampling import Order
-from ringfeed._source import Source
+from ringfeed._loader.sampling import Order
+from ringfeed._options import CHOICES, choice
+from ringfeed._sources.columns import Convert
+from ringfeed._sources.source import Source
 
 # The arguments that torch's DataLoader does not have.
 OWN_ARGUMENTS = (
     *("seed", "rank", "world_size", "sharding", "steps_per_epoch", "uneven_ranks", "shards", "shuffle_window"),
     *("shuffle_bytes", "on_error", "max_skipped", "max_workers", "max_memory", "prefetch_bytes", "wait"),
 )
-_CHOICES = {
-    "sharding": ("auto", "single", "replicate"),
-    "on_error": ("fail", "skip"),
-    "wait": ("auto", "block", "spin"),
-}
 _PASSED_ON = (
     *("steps_per_epoch", "uneven_ranks", "shards", "shuffle_window", "shuffle_bytes", "max_skipped", "max_memory"),
     *("max_workers", "prefetch_bytes", "timeout"),
@@ -44,15 +40,8 @@ def worker_count(given: int | str) -> int:
     return Auto(len(os.sched_getaffinity(0))) if isinstance(given, str) else given
 
 
-def choice(name: str, given: str) -> int:
-    """The number by which the library knows it."""
-    if given not in _CHOICES[name]:
-        raise ArgumentError(f"`{name}` must be one of {', '.join(map(repr, _CHOICES[name]))}, not {given!r}")
-    return _CHOICES[name].index(given)
-
-
 def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> None:
-    for name in _CHOICES:
+    for name in CHOICES:
         choice(name, given[name])
     seed, rank, world_size = given["seed"], given["rank"], given["world_size"]
     sampled = given["sampler"] is not None or given["batch_sampler"] is not None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
-from ringfeed._source import Source, checked_source, make_source
+from ringfeed._sources.source import Source, checked_source, make_source
 
 _UNTIL = ("all", "first", "forever")  # as in rf_mix_until
 

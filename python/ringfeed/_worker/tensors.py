@@ -7,7 +7,7 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.data._utils import collate, worker
 
-from ringfeed import _parcel, _sharding
+from ringfeed._worker import pickling, sharding
 
 _torch_collate = collate.collate_tensor_fn
 _DTYPES = {str(value).removeprefix("torch."): value for value in vars(torch).values() if type(value) is torch.dtype}
@@ -43,7 +43,7 @@ def _arguments(tensor: torch.Tensor) -> tuple[Any, ...]:
         packed = torch.empty_like(dense, requires_grad=False)
         dense = dense if packed.stride() == dense.stride() else packed.copy_(dense.detach())
         strides = dense.stride()
-    buffer = _parcel.buffer_at(dense.data_ptr(), dense.nbytes, dense)
+    buffer = pickling.buffer_at(dense.data_ptr(), dense.nbytes, dense)
     return buffer, _NAMES[dense.dtype], tuple(dense.shape), strides, tensor.requires_grad
 
 
@@ -70,7 +70,7 @@ def _stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
     if type(first) is not torch.Tensor or not is_dense(first):
         return _torch_collate(batch, collate_fn_map=collate_fn_map)
     shape = (len(batch), *first.shape)
-    lent = _parcel.lend(len(batch) * first.nbytes)
+    lent = pickling.lend(len(batch) * first.nbytes)
     return torch.stack(batch, out=first.new_empty(shape) if lent is None else _over(lent, first.dtype, shape))
 
 
@@ -83,14 +83,14 @@ class _WorkerInfo(worker.WorkerInfo):
 
     @property
     def id(self) -> int:
-        return _sharding.ask()[0]
+        return sharding.ask()[0]
 
     @property
     def num_workers(self) -> int:
-        return _sharding.ask()[1]
+        return sharding.ask()[1]
 
     def __repr__(self) -> str:
-        return "WorkerInfo(id={}, num_workers={}, seed={})".format(*_sharding.place.share, self.seed)
+        return "WorkerInfo(id={}, num_workers={}, seed={})".format(*sharding.place.share, self.seed)
 
 
 def enter_worker(seed: int, dataset: Any) -> None:

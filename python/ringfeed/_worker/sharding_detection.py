@@ -9,7 +9,7 @@ before its own.
 import time
 from typing import NamedTuple
 
-from ringfeed._memory import Words
+from ringfeed._worker.shared_memory import Words
 
 _ENDED = (1 << 63) - 1
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ringfeed import _parcel, _seeds, _sharding
 from ringfeed._errors import ArgumentError, StateError
-from ringfeed._job import END, FAILED, OK, Job, Note, is_stateful, next_items
-from ringfeed._verdicts import Verdict, Verdicts
 from ringfeed._weak import weakly
+from ringfeed._worker import pickling, seeds, sharding
+from ringfeed._worker.fetcher import END, FAILED, OK, Job, Note, is_stateful, next_items
+from ringfeed._worker.sharding_detection import Verdict, Verdicts
 
 CURSOR_VERSION = 1
 
@@ -67,7 +67,7 @@ class _Shard:
         self._on_trial = False
 
         # With no workers and one rank there is nothing to divide, though an outer loader's worker may have a share.
-        self._place = _sharding.place if not job.local else _sharding.Place(index, count)
+        self._place = sharding.place if not job.local else sharding.Place(index, count)
         self._overrides = job.local and count > 1
 
     def _turn(self) -> int:
@@ -75,7 +75,7 @@ class _Shard:
 
     def _seed(self) -> None:
         if self._job.key is not None:
-            _seeds.seed_all(_seeds.derive(self._job.key, self._epoch, self._turn()))
+            seeds.seed_all(seeds.derive(self._job.key, self._epoch, self._turn()))
 
     def _note_ask(self) -> None:
         self._place.on_ask = None
@@ -205,7 +205,7 @@ class _Shard:
         state = job.state() if job.states is not None and self._has_ended() else None
         if not compared and not place.warnings and not state:
             return batch
-        digest = hashlib.sha256(_parcel.Packer(stow=None).pack(batch)).digest() if compared else None
+        digest = hashlib.sha256(pickling.Packer(stow=None).pack(batch)).digest() if compared else None
         warnings, place.warnings = place.warnings, []
         return Note(batch, True, warnings=warnings, digest=digest, state=state)
 
@@ -233,9 +233,9 @@ class _Shard:
         return None if job.local else job.send(None), END, 0, b""
 
     def read(self, cursor: bytes | None) -> Answer:
-        outer = _sharding.place
+        outer = sharding.place
         if self._overrides:
-            _sharding.place = self._place
+            sharding.place = self._place
         try:
             return self._read(cursor)
         except BaseException as exception:
@@ -243,4 +243,4 @@ class _Shard:
             goes_on = not self._job.replayable and not isinstance(exception, ArgumentError | GeneratorExit)
             return self._job.send_failure(exception), OK if goes_on else FAILED, int(goes_on), b""
         finally:
-            _sharding.place = outer
+            sharding.place = outer

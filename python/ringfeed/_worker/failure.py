@@ -9,7 +9,7 @@ import traceback
 from dataclasses import dataclass
 
 from ringfeed._errors import Error, WorkerError
-from ringfeed._memory import MemoryFile
+from ringfeed._worker.shared_memory import MemoryFile
 
 MOST_POSTED_BYTES = 16 << 20
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ringfeed import _seeds
-from ringfeed._job import is_stateful, next_items
+from ringfeed._worker import seeds
+from ringfeed._worker.fetcher import is_stateful, next_items
 
 _PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
 _LARGEST = 1 << 63
@@ -126,7 +126,7 @@ class Sampling:
             _restore(order.generator(), saved["generator"])
             if saved["sampler"] is not None:
                 order.sampler.load_state_dict(saved["sampler"])  # type: ignore[attr-defined]
-        ambient = None if self._key is not None or order.generator() is not None else _seeds.torch_generator()
+        ambient = None if self._key is not None or order.generator() is not None else seeds.torch_generator()
         _restore(ambient, saved.get("ambient") if saved else None)
         self._first_place = order.save() | {"position": self._first, "ambient": _text_of(ambient)}
         if self._iterator is None:
@@ -167,9 +167,9 @@ class Sampling:
         apart = (self._key is not None and (starts or not self.order.is_stock)) or (starts and self._saved)
         if not apart:
             return self._draw()
-        with _seeds.preserved():
+        with seeds.preserved():
             if self._key is not None:
-                _seeds.seed_all(_seeds.derive(self._key, self._next))
+                seeds.seed_all(seeds.derive(self._key, self._next))
             return self._draw()
 
     def draw(self, position: int) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ringfeed import _core
-from ringfeed._source import Source, make_source, options_text
+from ringfeed._sources.source import Source, make_source, options_text
 
 _PARTS = 384  # as many as the library cuts files into
 _UNKNOWN = 2**64 - 1

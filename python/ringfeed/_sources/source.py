@@ -10,10 +10,11 @@ from typing import Any, Self, final
 
 import numpy as np
 
-from ringfeed import _core, _seeds, _worker
-from ringfeed._columns import VALUES, Columns, Convert, Layout
+from ringfeed import _core
 from ringfeed._errors import SampleError
 from ringfeed._fields import Field, summary_of
+from ringfeed._sources.columns import VALUES, Columns, Convert, Layout
+from ringfeed._worker import current, seeds
 
 
 @final
@@ -88,10 +89,10 @@ class Source:
         if not self._has_transform:
             return read(*arguments)
         try:
-            with _seeds.preserved():
+            with seeds.preserved():
                 return read(*arguments)
         except SampleError as error:
-            raise _worker.mailbox.find(error) or error from None
+            raise current.mailbox.find(error) or error from None
 
     def _read(self, options: dict[str, Any]) -> Iterator[Any]:
         loader, columns = _core.open_loader(self._handle, options, None, None), self._columns(VALUES)

@@ -11,16 +11,14 @@ from dataclasses import dataclass
 from multiprocessing import process, util
 from typing import Any
 
-from ringfeed import _core, _seeds, _sharding
-from ringfeed._failure import Mailbox
-from ringfeed._job import Job
-from ringfeed._memory import MemoryFile
+from ringfeed import _core
+from ringfeed._worker import current, seeds, sharding
+from ringfeed._worker.failure import Mailbox
+from ringfeed._worker.fetcher import Job
+from ringfeed._worker.shared_memory import MemoryFile
 
 # Its default action is none, so it cannot kill a worker that has yet to register for it.
 STACK_SIGNAL = signal.SIGURG
-
-# Where a transform in this process posts its exceptions, and as which worker.
-mailbox, index = Mailbox(shared=False), 0
 
 
 @dataclass
@@ -57,7 +55,7 @@ class Life:
         """In the caller, just before workers that inherit the outfit are started."""
         self.outfit = lambda: outfit
         if "torch" in sys.modules:
-            import ringfeed._tensors  # noqa: F401  (once here, rather than in each worker)
+            import ringfeed._worker.tensors  # noqa: F401  (once here, rather than in each worker)
         util._flush_std_streams()  # type: ignore[attr-defined]
 
     def __call__(self, worker: int, count: int, generation: int) -> None:
@@ -78,15 +76,15 @@ class Life:
         outfit = self.outfit()
 
         # A replacement must not draw the numbers again that the dead worker drew.
-        base_seed = _seeds.derive(self.base_seed, generation) if generation else self.base_seed
-        _seeds.seed_worker(base_seed, worker)
-        _sharding.place = _sharding.Place(self.rank + worker * self.world_size, count * self.world_size)
+        base_seed = seeds.derive(self.base_seed, generation) if generation else self.base_seed
+        seeds.seed_worker(base_seed, worker)
+        sharding.place = sharding.Place(self.rank + worker * self.world_size, count * self.world_size)
         if "torch" in sys.modules:
-            from ringfeed._tensors import enter_worker
+            from ringfeed._worker.tensors import enter_worker
 
             enter_worker(base_seed + worker, outfit.dataset)
         if outfit.prepare:
-            outfit.prepare(outfit.dataset, *_sharding.place.share)
+            outfit.prepare(outfit.dataset, *sharding.place.share)
         if outfit.init:
             outfit.init(worker)
         if outfit.job:
@@ -103,10 +101,10 @@ class _Worker(process.BaseProcess):
         self._life, self._place = life, (worker, count, generation)
 
     def run(self) -> None:
-        global mailbox, index
-        mailbox, index, failure = self._life.mailbox, self._place[0], None
+        current.mailbox, current.index = self._life.mailbox, self._place[0]
+        failure = None
         try:
             self._life.set_up(*self._place)
         except BaseException as exception:
-            failure = mailbox.post(exception, index)
+            failure = current.mailbox.post(exception, current.index)
         _core.serve(failure)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from multiprocessing.context import get_spawning_popen
 from typing import Any, TypeVar, overload
 
-from ringfeed._memory import MemoryFile
+from ringfeed._worker.shared_memory import MemoryFile
 
 T = TypeVar("T")
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
 from typing import Any, Literal
 
-from ringfeed._base import LoaderBase, Progress
-from ringfeed._collate import default_collate, unchanged
-from ringfeed._columns import ARRAYS
 from ringfeed._errors import ArgumentError
-from ringfeed._iterator import Batches
-from ringfeed._plan import Plan, check_own_arguments, make_plan, worker_count
-from ringfeed._sampling import Order
-from ringfeed._source import Source
+from ringfeed._loader.base import LoaderBase, Progress
+from ringfeed._loader.config import Plan, check_own_arguments, make_plan, worker_count
+from ringfeed._loader.iterator import Batches
+from ringfeed._loader.sampling import Order
+from ringfeed._sources.columns import ARRAYS
+from ringfeed._sources.source import Source
+from ringfeed._worker.collate import default_collate, unchanged
 
 
 def _is_iterable(dataset: Any, sampled: bool) -> bool:

@@ -5,14 +5,14 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-from ringfeed._crew import Crew
-from ringfeed._epoch import AGAIN, END, Epoch
 from ringfeed._errors import StateError, WorkerError
-from ringfeed._job import LostStateError
+from ringfeed._loader.epoch import AGAIN, END, Epoch
+from ringfeed._loader.worker_pool import Crew
+from ringfeed._worker.fetcher import LostStateError
 
 if TYPE_CHECKING:
-    from ringfeed._base import LoaderBase
-    from ringfeed._finisher import Finisher
+    from ringfeed._loader.base import LoaderBase
+    from ringfeed._loader.pin_memory import Finisher
 
 MOST_DEATHS = 3
 
@@ -31,7 +31,7 @@ class Batches:
         self._crew, self._epoch = crew, epoch
         self._finish = crew.plan.finish
         if crew.plan.finish and crew.workers:
-            from ringfeed._finisher import Finisher
+            from ringfeed._loader.pin_memory import Finisher
 
             self._finisher = Finisher(crew.plan.finish, crew.plan.enter_finisher, epoch.batches)
 

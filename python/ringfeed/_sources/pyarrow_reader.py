@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ringfeed._arrow import projected
 from ringfeed._errors import FormatError
+from ringfeed._sources.arrow import projected
 
 if not hasattr(pa.Schema, "__arrow_c_schema__"):
     raise ImportError("pyarrow 14 or later is needed")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from ringfeed._crew import Crew
-from ringfeed._epoch import AGAIN, END, Epoch
+from ringfeed._loader.epoch import AGAIN, END, Epoch
+from ringfeed._loader.worker_pool import Crew
 
 
 class Finisher:

@@ -10,16 +10,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ringfeed import _core, _seeds
-from ringfeed._crew import Crew
-from ringfeed._epoch import Epoch
+from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, StateError, warn
-from ringfeed._iterator import Batches
-from ringfeed._plan import Plan, ranks_of
-from ringfeed._sampling import Order, Sampling, Slot
-from ringfeed._source import Source
-from ringfeed._state import checked, make_state
-from ringfeed._stats import Stats
+from ringfeed._loader.config import Plan, ranks_of
+from ringfeed._loader.epoch import Epoch
+from ringfeed._loader.iterator import Batches
+from ringfeed._loader.sampling import Order, Sampling, Slot
+from ringfeed._loader.state import checked, make_state
+from ringfeed._loader.stats import Stats
+from ringfeed._loader.worker_pool import Crew
+from ringfeed._sources.source import Source
+from ringfeed._worker import seeds
 
 
 @dataclass
@@ -66,7 +67,7 @@ class LoaderBase:
         if self.seed is None and progress.drawn_seed is None:
             progress.drawn_seed = self._draw_seed()
         seed = int(progress.drawn_seed or 0 if self.seed is None else self.seed)
-        return seed, _seeds.derive(seed, "workers", epoch, plan.options["rank"], plan.salt)
+        return seed, seeds.derive(seed, "workers", epoch, plan.options["rank"], plan.salt)
 
     def _callers_epoch(self, resumed: bool) -> int | None:
         """The epoch that the loop is starting, if that can be seen as it asks for its first batch."""
@@ -81,7 +82,7 @@ class LoaderBase:
         if plan.order is None:
             return None
         salt = 0 if plan.order.is_distributed() else plan.salt
-        key = None if self.seed is None else _seeds.derive(int(self.seed), "sampler", epoch, salt)
+        key = None if self.seed is None else seeds.derive(int(self.seed), "sampler", epoch, salt)
         return Sampling(plan.order, plan.source is not None, key, saved.get("sampler"))
 
     def _begin(self, batches: Batches) -> None:
@@ -148,7 +149,7 @@ class LoaderBase:
         coming = progress.saved, progress.chosen
         progress.saved, progress.chosen = state, epoch.number
         batches.close()
-        with _seeds.preserved():
+        with seeds.preserved():
             self._begin(batches)
         assert progress.epoch is not None
         progress.saved, progress.chosen = coming

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._paths import Path, encoded
-from ringfeed._source import Source, make_source, options_text
+from ringfeed._sources.paths import Path, encoded
+from ringfeed._sources.source import Source, make_source, options_text
 
 
 def _open(paths: list[bytes], options: str) -> Source:

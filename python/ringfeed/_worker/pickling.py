@@ -76,6 +76,6 @@ class Packer(pickle.Pickler):
 
 def _reduce_tensor(tensor: Any) -> Any:
     global _reduce_tensor
-    from ringfeed._tensors import reduce_tensor as _reduce_tensor
+    from ringfeed._worker.tensors import reduce_tensor as _reduce_tensor
 
     return _reduce_tensor(tensor)

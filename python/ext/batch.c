@@ -142,10 +142,10 @@ static PyObject *batch_nulls(batch_object *self, PyObject *number)
     return array_new(RF_BOOL, 1, &rows, nulls, NULL);
 }
 
-static PyObject *batch_parcel(batch_object *self, PyObject *unused)
+static PyObject *batch_unpickle(batch_object *self, PyObject *unused)
 {
     (void)unused;
-    return parcel_open(self->batch, &self->ob_base);
+    return oob_pickle_load(self->batch, &self->ob_base);
 }
 
 static PyObject *batch_size(batch_object *self, void *unused)
@@ -168,7 +168,7 @@ int batch_add_to_module(PyObject *module)
     static PyMethodDef methods[] = {{"columns", METHOD(batch_columns), METH_NOARGS, NULL},
                                     {"shapes", METHOD(batch_shapes), METH_O, NULL},
                                     {"nulls", METHOD(batch_nulls), METH_O, NULL},
-                                    {"parcel", METHOD(batch_parcel), METH_NOARGS, NULL},
+                                    {"unpickle", METHOD(batch_unpickle), METH_NOARGS, NULL},
                                     {0}};
     static PyGetSetDef attributes[] = {
         {.name = "size", .get = (getter)batch_size}, {.name = "real_size", .get = (getter)batch_real_size}, {0}};

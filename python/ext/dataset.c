@@ -1,5 +1,5 @@
 /*
- * A Python dataset as an opaque source. The job's methods do the work, and each answers with a pickle, or with None
+ * A Python dataset as an opaque source. The fetcher's methods do the work, and each answers with a pickle, or with None
  * where it runs in the caller and keeps the batch itself.
  */
 #include "ext.h"
@@ -16,13 +16,13 @@ static rf_status fail_with_exception(rf_sample *rows)
 static PyObject *fill(rf_sample *rows, bool local, PyObject *function, PyObject *arguments)
 {
     if (!local)
-        parcel_begin(rows);
+        oob_pickle_begin(rows);
 
     PyObject *answer = function && arguments ? PyObject_CallObject(function, arguments) : NULL;
     PyObject *pickle = answer ? PyTuple_GetItem(answer, 0) : NULL;
 
     Py_XDECREF(arguments);
-    if (local ? !pickle : !parcel_end(pickle))
+    if (local ? !pickle : !oob_pickle_end(pickle))
         Py_CLEAR(answer);
     return answer;
 }

@@ -130,22 +130,22 @@ int loader_add_to_module(PyObject *module);
 int task_add_to_module(PyObject *module);
 int transform_add_to_module(PyObject *module);
 
-/* ---- parcel.c: a Python object as the attachments of a batch ---- */
+/* ---- oob_pickle.c: a Python object in a batch, as a pickle with out-of-band buffers ---- */
 
-int parcel_add_to_module(PyObject *module);
-void parcel_begin(rf_sample *rows);
+int oob_pickle_add_to_module(PyObject *module);
+void oob_pickle_begin(rf_sample *rows);
 
 /* `pickle` is bytes, or NULL to give up. False with an exception set, or with the sample failed. */
-bool parcel_end(PyObject *pickle);
+bool oob_pickle_end(PyObject *pickle);
 
 /* The object, or None if the batch has no attachments. Its large arrays are copied if `owner` is NULL. */
-PyObject *parcel_open(const rf_batch *batch, PyObject *owner);
+PyObject *oob_pickle_load(const rf_batch *batch, PyObject *owner);
 
 /* ---- hooks.c ---- */
 
 int hooks_add_to_module(PyObject *module);
 
-/* Hooks that keep the interpreter sound across the forks, and have `life` run each worker. */
-rf_hooks hooks_for(PyObject *life);
+/* Hooks that keep the interpreter sound across the forks, and have `worker_main` run each worker. */
+rf_hooks hooks_for(PyObject *worker_main);
 
 #endif

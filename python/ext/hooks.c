@@ -9,7 +9,7 @@ static _Thread_local PyGILState_STATE forking;
 static struct {
     void (*function)(void *);
     void *argument;
-    rf_error failure; /* of its start, which is its answer to every ticket */
+    rf_error failure; /* of its start, which is its answer to every request */
 } worker_loop;
 
 /* How many workers have had each index. Only the supervisor counts. */
@@ -30,26 +30,26 @@ static int confine_openmp(struct dl_phdr_info *loaded, size_t size, void *unused
     return 0;
 }
 
-static void before_fork(void *life, int worker)
+static void before_fork(void *worker_main, int worker)
 {
-    (void)life;
+    (void)worker_main;
     (void)worker;
     forking = PyGILState_Ensure();
     PyOS_BeforeFork();
 }
 
-static void after_fork_parent(void *life, int worker)
+static void after_fork_parent(void *worker_main, int worker)
 {
-    (void)life;
+    (void)worker_main;
     if (worker >= 0)
         generations[worker]++;
     PyOS_AfterFork_Parent();
     PyGILState_Release(forking);
 }
 
-static void after_fork_child(void *life, int worker)
+static void after_fork_child(void *worker_main, int worker)
 {
-    (void)life;
+    (void)worker_main;
     PyOS_AfterFork_Child();
     if (worker >= 0)
         return;
@@ -57,26 +57,26 @@ static void after_fork_child(void *life, int worker)
     dl_iterate_phdr(confine_openmp, NULL);
 }
 
-static void run_worker(void *life, const rf_worker *worker, void (*function)(void *), void *argument)
+static void run_worker(void *worker_main, const rf_worker *worker, void (*function)(void *), void *argument)
 {
     worker_loop.function = function;
     worker_loop.argument = argument;
-    if (!PyObject_CallFunction(life, "iiI", worker->index, worker->count, generations[worker->index]))
+    if (!PyObject_CallFunction(worker_main, "iiI", worker->index, worker->count, generations[worker->index]))
         PyErr_Print();
 }
 
-static rf_status begin_epoch(void *life, uint64_t epoch, rf_error *error)
+static rf_status begin_epoch(void *worker_main, uint64_t epoch, rf_error *error)
 {
-    (void)life;
+    (void)worker_main;
     (void)epoch;
     *error = worker_loop.failure;
     return error->status;
 }
 
-rf_hooks hooks_for(PyObject *life)
+rf_hooks hooks_for(PyObject *worker_main)
 {
     return (rf_hooks){.size = sizeof(rf_hooks),
-                      .context = life,
+                      .context = worker_main,
                       .before_fork = before_fork,
                       .after_fork_parent = after_fork_parent,
                       .after_fork_child = after_fork_child,
@@ -106,14 +106,14 @@ static PyObject *serve(PyObject *module, PyObject *arguments)
 static PyObject *supervise(PyObject *module, PyObject *arguments)
 {
     rf_source *source;
-    PyObject *life;
+    PyObject *worker_main;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&O", source_convert, &source, &life))
+    if (!PyArg_ParseTuple(arguments, "O&O", source_convert, &source, &worker_main))
         return NULL;
 
-    const rf_hooks hooks = hooks_for(life);
+    const rf_hooks hooks = hooks_for(worker_main);
     dl_iterate_phdr(confine_openmp, NULL);
     if (rf_supervisor_run(source, &hooks, &error) != RF_OK)
         return raise_error(&error);

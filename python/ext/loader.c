@@ -145,17 +145,17 @@ static void loader_free(loader_object *self)
 static PyObject *open_loader(PyObject *module, PyObject *arguments)
 {
     const char *command[OPTIONS_MOST_WORDS + 1] = {0};
-    PyObject *given, *draw, *life;
+    PyObject *given, *draw, *worker_main;
     rf_options options;
     rf_source *source;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&O!OO", source_convert, &source, &PyDict_Type, &given, &draw, &life) ||
+    if (!PyArg_ParseTuple(arguments, "O&O!OO", source_convert, &source, &PyDict_Type, &given, &draw, &worker_main) ||
         !options_parse(given, &options, command))
         return NULL;
 
-    const rf_hooks hooks = hooks_for(life);
+    const rf_hooks hooks = hooks_for(worker_main);
     loader_object *self = (loader_object *)PyType_GenericAlloc(loader_type, 0);
     if (!self)
         return NULL;
@@ -163,7 +163,7 @@ static PyObject *open_loader(PyObject *module, PyObject *arguments)
     self->in_caller = !options.workers;
     options.batch_sampler = draw == Py_None ? NULL : batch_sampler;
     options.sampler_context = self;
-    options.hooks = life == Py_None ? NULL : &hooks;
+    options.hooks = worker_main == Py_None ? NULL : &hooks;
 
     PyThreadState *thread = PyEval_SaveThread();
     self->loader = rf_loader_open(source, &options, &error);
@@ -240,7 +240,7 @@ static PyObject *loader_failure(loader_object *self, PyObject *unused)
     const rf_batch *failure = self->loader && !self->busy ? rf_loader_failure(self->loader) : NULL;
 
     (void)unused;
-    return failure ? parcel_open(failure, NULL) : Py_NewRef(Py_None);
+    return failure ? oob_pickle_load(failure, NULL) : Py_NewRef(Py_None);
 }
 
 static PyObject *loader_set_epoch(loader_object *self, PyObject *number)

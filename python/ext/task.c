@@ -50,17 +50,17 @@ static void report(void *context, const rf_error *fault)
     }
 }
 
-/* An "O&" converter from (a dict of rf_task's numbers, progress, report, a life for the workers or None). */
+/* An "O&" converter from (a dict of rf_task's numbers, progress, report, a WorkerMain or None). */
 static int run_convert(PyObject *tuple, void *into)
 {
     run *r = into;
-    PyObject *given, *life;
+    PyObject *given, *worker_main;
 
     *r = (run){.task = {.size = sizeof r->task, .context = r, .progress = progress, .report = report}};
-    if (!PyArg_ParseTuple(tuple, "O!OOO", &PyDict_Type, &given, &r->progress, &r->report, &life))
+    if (!PyArg_ParseTuple(tuple, "O!OOO", &PyDict_Type, &given, &r->progress, &r->report, &worker_main))
         return 0;
-    r->hooks = hooks_for(life);
-    r->task.hooks = life == Py_None ? NULL : &r->hooks;
+    r->hooks = hooks_for(worker_main);
+    r->task.hooks = worker_main == Py_None ? NULL : &r->hooks;
     return task_parse(given, &r->task);
 }
 

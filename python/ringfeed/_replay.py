@@ -164,7 +164,7 @@ class ReplayBuffer:
         self._native = native
         self._handle, self._capacity, self._fields, self._alpha = native.describe()
         self._dtypes = [_numpy_dtype(field) for field in self.fields]
-        self._plan = self._plan_for(1, None)
+        self._batch_spec = self._batch_spec_for(1, None)
         return self
 
     @classmethod
@@ -263,7 +263,9 @@ class ReplayBuffer:
             raise ArgumentError(f"the fields must have one number of rows, but they have {counts}")
         return columns, counts[names[0]]
 
-    def _plan_for(self, batch_size: int, steps: int | None) -> tuple[Any, Any, int, int, list[tuple[str, Any, Any]]]:
+    def _batch_spec_for(
+        self, batch_size: int, steps: int | None
+    ) -> tuple[Any, Any, int, int, list[tuple[str, Any, Any]]]:
         count, length = _whole("batch_size", batch_size, 0), _steps(steps)
         rows = (count, length) if length else (count,)
         arrays = [(f.name, rows + f.shape, dtype) for f, dtype in zip(self.fields, self._dtypes, strict=True)]
@@ -280,13 +282,13 @@ class ReplayBuffer:
         dimension; its chance is that of its last row. A buffer with priorities adds "_id", for `update()`, and
         "_weight", the importance weight with the exponent `beta`. `uniform` ignores the priorities.
         """
-        plan = self._plan
-        if plan[0] != batch_size or plan[1] != steps:
-            plan = self._plan = self._plan_for(batch_size, steps)
+        spec = self._batch_spec
+        if spec[0] != batch_size or spec[1] != steps:
+            spec = self._batch_spec = self._batch_spec_for(batch_size, steps)
         batch, empty = {}, np.empty
-        for name, shape, dtype in plan[4]:
+        for name, shape, dtype in spec[4]:
             batch[name] = empty(shape, dtype)
-        self._native.sample(batch, plan[2], plan[3], beta, uniform)
+        self._native.sample(batch, spec[2], spec[3], beta, uniform)
         return batch
 
     def update(self, ids: npt.ArrayLike, priorities: npt.ArrayLike) -> None:

@@ -13,7 +13,7 @@ from ringfeed._sources.files import open as open_files
 from ringfeed._sources.paths import Path, encoded
 from ringfeed._sources.source import Source, checked_source, options_text
 from ringfeed._worker.failure import Mailbox
-from ringfeed._worker.main import Life, Outfit
+from ringfeed._worker.main import WorkerConfig, WorkerMain
 
 Workers = int | Literal["auto"]
 Progress = Callable[[int], object] | None
@@ -47,16 +47,16 @@ class _Task:
         if self.faults <= _MOST_LISTED:
             self._first.append(str(fault))
 
-    def run(self, call: Callable[..., Any], *arguments: Any, life: Life | None = None) -> Any:
-        return call(*arguments, (self.settings, self.progress, self._note, life))
+    def run(self, call: Callable[..., Any], *arguments: Any, worker_main: WorkerMain | None = None) -> Any:
+        return call(*arguments, (self.settings, self.progress, self._note, worker_main))
 
     def run_in_python_workers(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        life = Life(self.settings["workers"], 0, 0, 1, "fork", Mailbox(shared=True), None)
-        life.fork_with(Outfit(None, None, None, None))
+        worker_main = WorkerMain(self.settings["workers"], 0, 0, 1, "fork", Mailbox(shared=True), None)
+        worker_main.fork_with(WorkerConfig(None, None, None, None))
         try:
-            return self.run(call, *arguments, life=life)
+            return self.run(call, *arguments, worker_main=worker_main)
         except SampleError as error:
-            raise life.mailbox.find(error) or error from None
+            raise worker_main.mailbox.find(error) or error from None
 
     def read(self, call: Callable[..., Any], source: Source, *arguments: Any) -> int:
         samples: int

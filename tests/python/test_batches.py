@@ -26,7 +26,7 @@ class Record:
     name: str
 
 
-class Picture(torch.Tensor):
+class ImageTensor(torch.Tensor):
     pass
 
 
@@ -62,11 +62,11 @@ def test_tensors_arrive_equal_and_writable(size):
 
 
 def test_unusual_tensors_arrive():
-    picture = torch.ones(3, LARGE).as_subclass(Picture)
-    picture.note = "kept"
+    image = torch.ones(3, LARGE).as_subclass(ImageTensor)
+    image.note = "kept"
     leaf, sparse = torch.ones(2, requires_grad=True), torch.eye(3).to_sparse()
-    found = sent([picture[1:], picture, leaf, torch.nn.Parameter(torch.ones(2)), sparse])
-    assert type(found[0]) is Picture and found[0].shape == (2, LARGE) and found[1].note == "kept"
+    found = sent([image[1:], image, leaf, torch.nn.Parameter(torch.ones(2)), sparse])
+    assert type(found[0]) is ImageTensor and found[0].shape == (2, LARGE) and found[1].note == "kept"
     assert found[0].untyped_storage().nbytes() == found[0].nbytes
     assert found[2].requires_grad and type(found[3]) is torch.nn.Parameter
     assert torch.equal(found[4].to_dense(), torch.eye(3))

@@ -1,4 +1,4 @@
-"""Pictures, against Pillow. The bounds here are those that ringfeed-formats(5) states."""
+"""Images, against Pillow. The bounds here are those that ringfeed-formats(5) states."""
 
 import io
 import itertools
@@ -33,16 +33,16 @@ def noise(width, height, seed=0):
 
 
 def save_jpegs(folder, width, height):
-    picture = scene(width, height)
+    image = scene(width, height)
     variants = {
-        "444": (picture, {"subsampling": 0}),
-        "422": (picture, {"subsampling": 1}),
-        "420": (picture, {"subsampling": 2}),
-        "progressive": (picture, {"progressive": True}),
-        "restarts": (picture, {"restart_marker_blocks": 3}),
-        "rgb": (picture, {"keep_rgb": True}),
-        "grey": (picture.convert("L"), {}),
-        "cmyk": (Image.merge("CMYK", (*picture.split(), scene(width, height, 1).convert("L"))), {}),
+        "444": (image, {"subsampling": 0}),
+        "422": (image, {"subsampling": 1}),
+        "420": (image, {"subsampling": 2}),
+        "progressive": (image, {"progressive": True}),
+        "restarts": (image, {"restart_marker_blocks": 3}),
+        "rgb": (image, {"keep_rgb": True}),
+        "grey": (image.convert("L"), {}),
+        "cmyk": (Image.merge("CMYK", (*image.split(), scene(width, height, 1).convert("L"))), {}),
     }
     for name, (variant, options) in variants.items():
         variant.save(folder / f"{name}.jpg", quality=90, **options)
@@ -50,7 +50,7 @@ def save_jpegs(folder, width, height):
 
 @pytest.fixture
 def load(cat):
-    """Pairs of ringfeed's pixels and Pillow's picture."""
+    """Pairs of ringfeed's pixels and Pillow's image."""
 
     def run(path, **options):
         samples = cat(path, fields=["image", "path"], **options)
@@ -60,19 +60,19 @@ def load(cat):
     return run
 
 
-def distance(ours, picture):
-    assert ours.shape == np.asarray(picture).shape
-    return np.abs(ours - np.asarray(picture))
+def distance(ours, image):
+    assert ours.shape == np.asarray(image).shape
+    return np.abs(ours - np.asarray(image))
 
 
-def resize_shorter(picture, side):
-    short = min(picture.size)
-    return picture.resize([side * length // short for length in picture.size], BILINEAR)
+def resize_shorter(image, side):
+    short = min(image.size)
+    return image.resize([side * length // short for length in image.size], BILINEAR)
 
 
-def centre_crop(picture, height, width):
-    left, top = round((picture.width - width) / 2), round((picture.height - height) / 2)
-    return picture.crop((left, top, left + width, top + height))
+def centre_crop(image, height, width):
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
 
 
 @pytest.mark.parametrize("size", [(67, 45), (1, 1), (3, 19)])
@@ -87,7 +87,7 @@ def chunk(kind, data):
 
 
 def png_bytes(samples, colour, depth, interlaced, extra):
-    """Pillow writes neither interlaced pictures nor every depth."""
+    """Pillow writes neither interlaced images nor every depth."""
     adam7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)]
     rows = b""
     for x, y, across, down in adam7 if interlaced else [(0, 0, 1, 1)]:
@@ -110,13 +110,13 @@ def test_every_kind_of_png_has_the_pixels_of_pillow(tmp_path, cat):
             extra += chunk(b"tRNS", bytes(2 * channels)) if transparent and colour < 4 else b""
             path = tmp_path / f"{len(expected):02}.png"
             path.write_bytes(png_bytes(samples, colour, depth, interlaced, extra))
-            picture = Image.open(path)
-            if picture.mode == "I;16":  # which convert() would clip rather than scale
-                picture = Image.fromarray((np.asarray(picture) >> 8).astype("uint8"))
-            expected.append(picture.convert("RGBA").convert("RGB"))
+            image = Image.open(path)
+            if image.mode == "I;16":  # which convert() would clip rather than scale
+                image = Image.fromarray((np.asarray(image) >> 8).astype("uint8"))
+            expected.append(image.convert("RGBA").convert("RGB"))
 
-    assert [s["image"] for s in cat(tmp_path)] == [np.asarray(picture).tolist() for picture in expected]
-    cropped = [np.asarray(centre_crop(picture, 4, 6)).tolist() for picture in expected]
+    assert [s["image"] for s in cat(tmp_path)] == [np.asarray(image).tolist() for image in expected]
+    cropped = [np.asarray(centre_crop(image, 4, 6)).tolist() for image in expected]
     assert [s["image"] for s in cat(tmp_path, crop="center", size=[4, 6])] == cropped
 
 
@@ -134,35 +134,35 @@ def test_resizing_is_within_one_level_of_pillow_even_on_noise(tmp_path, load, op
     save_jpegs(tmp_path, 131, 75)
     for number, size in enumerate([(9, 7), (37, 37), (50, 203), (701, 333)]):
         noise(*size).save(tmp_path / f"{number}.png")
-    for ours, picture in load(tmp_path, full_decode=True, **options):
-        assert distance(ours, transform(picture)).max() <= 1
+    for ours, image in load(tmp_path, full_decode=True, **options):
+        assert distance(ours, transform(image)).max() <= 1
 
 
 def test_a_picture_smaller_than_its_crop_is_enlarged_to_cover_it(tmp_path, load):
     noise(30, 10).save(tmp_path / "a.png")
-    [(ours, picture)] = load(tmp_path, crop="center", size=20)
-    assert distance(ours, centre_crop(resize_shorter(picture, 20), 20, 20)).max() <= 1
+    [(ours, image)] = load(tmp_path, crop="center", size=20)
+    assert distance(ours, centre_crop(resize_shorter(image, 20), 20, 20)).max() <= 1
 
 
 @pytest.mark.parametrize("side", [75, 37, 18, 9])
 def test_reduced_decoding_stays_near_pillow(tmp_path, load, side):
     save_jpegs(tmp_path, 403, 301)
-    for ours, picture in load(tmp_path, resize=side, crop="center", size=side - 2):
-        away = distance(ours, centre_crop(resize_shorter(picture, side), side - 2, side - 2))
+    for ours, image in load(tmp_path, resize=side, crop="center", size=side - 2):
+        away = distance(ours, centre_crop(resize_shorter(image, side), side - 2, side - 2))
         assert away.mean() < 1.1
         assert away.max() <= 8
 
 
-def boxes_like(ours, picture, width, height, most):
+def boxes_like(ours, image, width, height, most):
     """Each place and flip at which Pillow's crop of this size, resized, is ours."""
-    places = itertools.product(range(picture.width - width + 1), range(picture.height - height + 1), [False, True])
+    places = itertools.product(range(image.width - width + 1), range(image.height - height + 1), [False, True])
     size = ours.shape[1::-1]
     return [
         (left, top, flip)
         for left, top, flip in places
         if distance(
             ours[:, ::-1] if flip else ours,
-            picture.crop((left, top, left + width, top + height)).resize(size, BILINEAR),
+            image.crop((left, top, left + width, top + height)).resize(size, BILINEAR),
         ).max()
         <= most
     ]
@@ -199,11 +199,11 @@ def test_exif_orientation_is_applied_only_on_request(tmp_path, cat, suffix):
         exif[ORIENTATION] = orientation
         scene(99, 70).save(tmp_path / f"{orientation}.{suffix}", exif=exif)
     stored = [Image.open(path) for path in sorted(tmp_path.iterdir())]
-    upright = [ImageOps.exif_transpose(picture) for picture in stored]
+    upright = [ImageOps.exif_transpose(image) for image in stored]
 
-    def farthest(pictures, **options):
-        pairs = zip(cat(tmp_path, **options), pictures, strict=True)
-        return max(distance(np.array(sample["image"]), picture).max() for sample, picture in pairs)
+    def farthest(images, **options):
+        pairs = zip(cat(tmp_path, **options), images, strict=True)
+        return max(distance(np.array(sample["image"]), image).max() for sample, image in pairs)
 
     assert farthest(stored) == 0
     assert farthest(upright, exif=True) == 0
@@ -217,8 +217,8 @@ def test_dtypes_layouts_and_channels(tmp_path, load, layout):
     mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
     def check(expect, **options):
-        [(ours, picture)] = load(tmp_path, layout=layout, **options)
-        expected = np.atleast_3d(expect(picture))
+        [(ours, image)] = load(tmp_path, layout=layout, **options)
+        expected = np.atleast_3d(expect(image))
         np.testing.assert_allclose(ours, expected.transpose(2, 0, 1) if layout == "chw" else expected, 0, 1e-6)
 
     check(np.asarray)
@@ -238,13 +238,13 @@ def test_the_usual_pipeline_gives_floats_with_channels_first(tmp_path, cat):
 
 
 def test_the_pictures_of_a_sample_are_cropped_alike_and_a_missing_one_is_null(tmp_path, cat):
-    picture = io.BytesIO()
-    noise(30, 30).save(picture, "PNG")
+    image = io.BytesIO()
+    noise(30, 30).save(image, "PNG")
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         for name in ["1.in.png", "1.out.png", "1.bin", "2.in.png", "2.bin"]:
             member = tarfile.TarInfo(name)
-            member.size = picture.tell()
-            archive.addfile(member, io.BytesIO(picture.getvalue()))
+            member.size = image.tell()
+            archive.addfile(member, io.BytesIO(image.getvalue()))
 
     first, second = cat(tmp_path, crop="random_resized", size=5, flip=True)
     assert np.shape(first["in.png"]) == (5, 5, 3)
@@ -279,9 +279,9 @@ def test_a_pack_keeps_the_files_and_a_snapshot_the_labels(tmp_path, tool, cat):
 
 
 def test_a_column_of_a_parquet_file_is_decoded(tmp_path, cat):
-    picture = io.BytesIO()
-    noise(5, 4).save(picture, "PNG")
-    rows = [{"image": {"bytes": picture.getvalue(), "path": "a.png"}, "label": 7}]
+    image = io.BytesIO()
+    noise(5, 4).save(image, "PNG")
+    rows = [{"image": {"bytes": image.getvalue(), "path": "a.png"}, "label": 7}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
     expected = {"image.bytes": np.asarray(noise(5, 4)).tolist(), "image.path": "a.png", "label": 7}
     assert cat(tmp_path / "a.parquet", decode=True) == [expected]

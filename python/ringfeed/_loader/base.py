@@ -12,13 +12,13 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, StateError, warn
-from ringfeed._loader.config import Plan, ranks_of
+from ringfeed._loader.config import LoaderConfig, ranks_of
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
 from ringfeed._loader.sampling import Order, Sampling, Slot
 from ringfeed._loader.state import checked, make_state
 from ringfeed._loader.stats import Stats
-from ringfeed._loader.worker_pool import Crew
+from ringfeed._loader.worker_pool import WorkerPool
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
 
@@ -34,7 +34,7 @@ class Progress:
     resumed: dict[str, Any] | None = None  # the one that the latest epoch began from
     told: int | None = None  # the epoch that set_epoch() has given the dataset
     drawn_seed: int | None = None
-    crew: Crew | None = None  # if it is persistent
+    pool: WorkerPool | None = None  # if it is persistent
     iterator: "weakref.ref[Batches] | None" = None
     warned: set[str] = field(default_factory=set)
 
@@ -52,7 +52,7 @@ class LoaderBase:
     seed: int | None
     _progress: Progress
 
-    def _plan(self) -> Plan:
+    def _make_config(self) -> LoaderConfig:
         raise NotImplementedError
 
     def _order(self) -> Order | None:
@@ -61,13 +61,13 @@ class LoaderBase:
     def _draw_seed(self) -> int:
         return secrets.randbits(62)
 
-    def _draw_seeds(self, plan: Plan, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
+    def _draw_seeds(self, config: LoaderConfig, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
         """The library's seed and the workers'. `fresh` is false when persistent workers go on to another epoch."""
         progress = self._progress
         if self.seed is None and progress.drawn_seed is None:
             progress.drawn_seed = self._draw_seed()
         seed = int(progress.drawn_seed or 0 if self.seed is None else self.seed)
-        return seed, seeds.derive(seed, "workers", epoch, plan.options["rank"], plan.salt)
+        return seed, seeds.derive(seed, "workers", epoch, config.options["rank"], config.salt)
 
     def _callers_epoch(self, resumed: bool) -> int | None:
         """The epoch that the loop is starting, if that can be seen as it asks for its first batch."""
@@ -78,48 +78,48 @@ class LoaderBase:
             self._progress = copy.copy(self._progress)
         return self._progress
 
-    def _sampling(self, plan: Plan, epoch: int, saved: dict[str, Any]) -> Sampling | None:
-        if plan.order is None:
+    def _sampling(self, config: LoaderConfig, epoch: int, saved: dict[str, Any]) -> Sampling | None:
+        if config.order is None:
             return None
-        salt = 0 if plan.order.is_distributed() else plan.salt
+        salt = 0 if config.order.is_distributed() else config.salt
         key = None if self.seed is None else seeds.derive(int(self.seed), "sampler", epoch, salt)
-        return Sampling(plan.order, plan.source is not None, key, saved.get("sampler"))
+        return Sampling(config.order, config.source is not None, key, saved.get("sampler"))
 
     def _begin(self, batches: Batches) -> None:
         progress = self._progress
         number, saved, latest = progress.upcoming(), progress.saved or {}, progress.epoch
-        crew = progress.crew
-        if crew and (saved or not crew.is_reusable() or (latest and latest.number == number)):
+        pool = progress.pool
+        if pool and (saved or not pool.is_reusable() or (latest and latest.number == number)):
             self.close()
-            crew = None
-        if crew and latest and crew.is_one_short:
+            pool = None
+        if pool and latest and pool.is_one_short:
             with contextlib.suppress(Exception):
-                latest.take(crew, True)
-        plan = crew.plan if crew else self._plan()
-        sampling = self._sampling(plan, number, saved)
-        seed, base_seed = self._draw_seeds(plan, number, sampling, fresh=crew is None)
-        slot = crew.slot if crew else Slot()
+                latest.take(pool, True)
+        config = pool.config if pool else self._make_config()
+        sampling = self._sampling(config, number, saved)
+        seed, base_seed = self._draw_seeds(config, number, sampling, fresh=pool is None)
+        slot = pool.slot if pool else Slot()
         if sampling:
             slot.sampling = sampling
-        if crew is None:
+        if pool is None:
             seed = int(saved["seed"]) if saved.get("loader") else seed
-            crew = Crew(plan, seed, base_seed, number, _fitted(saved, plan), slot)
-        epoch = Epoch(crew, number, sampling, saved, progress.warned)
+            pool = WorkerPool(config, seed, base_seed, number, _fitted(saved, config), slot)
+        epoch = Epoch(pool, number, sampling, saved, progress.warned)
         if latest and not saved and epoch.keeps_datasets:
             epoch.datasets = latest.datasets
-        progress.epoch, progress.chosen, progress.crew = epoch, None, crew if plan.persistent else None
+        progress.epoch, progress.chosen, progress.pool = epoch, None, pool if config.persistent else None
         progress.resumed, progress.saved = progress.saved, None
-        batches._begin(crew, epoch)
-        assert crew.loader is not None
-        crew.loader.set_epoch(number)
-        if sampling and plan.lead and plan.finish:
-            sampling.draw_ahead(epoch.batches + plan.lead)
+        batches._begin(pool, epoch)
+        assert pool.loader is not None
+        pool.loader.set_epoch(number)
+        if sampling and config.lead and config.pin:
+            sampling.draw_ahead(epoch.batches + config.lead)
 
     def _iterate(self) -> Batches:
         progress = self._own_progress()
         if progress.epoch and not progress.epoch.touched and progress.chosen is None and progress.resumed:
             progress.saved, progress.chosen = progress.resumed, progress.epoch.number  # no batch has used it up
-        batches = progress.iterator() if progress.iterator and progress.crew else None
+        batches = progress.iterator() if progress.iterator and progress.pool else None
         if batches is None:
             batches = Batches(self)
         batches.close()
@@ -142,7 +142,7 @@ class LoaderBase:
             self._begin(batches)
 
     def _reopen(self, batches: Batches, epoch: Epoch) -> bool:
-        """Goes on from the same place with a new crew, which only the latest iteration can."""
+        """Goes on from the same place with a new worker pool, which only the latest iteration can."""
         progress, state = self._progress, epoch.state()
         if epoch is not progress.epoch or state is None:
             return False
@@ -168,7 +168,7 @@ class LoaderBase:
         return draws // span if drop_last else -(-draws // span)
 
     def _native_steps(self, source: Source) -> int:
-        options = self._plan().options
+        options = self._make_config().options
         known = source.length is not None or options["steps_per_epoch"]
         steps = _core.open_loader(source._handle, options | {"seed": self.seed}, None, None).length() if known else None
         if steps is None:
@@ -215,8 +215,8 @@ class LoaderBase:
         if epoch is None or not hasattr(self.dataset, "set_epoch"):
             return
         self.dataset.set_epoch(epoch)
-        if progress.crew and self.seed is not None and epoch != progress.told:
-            progress.crew.reusable = False  # its workers have copies, which would differ from those of a resumed run
+        if progress.pool and self.seed is not None and epoch != progress.told:
+            progress.pool.reusable = False  # its workers have copies, which would differ from those of a resumed run
         progress.told = epoch
 
     def state_dict(self) -> dict[str, Any]:
@@ -241,10 +241,10 @@ class LoaderBase:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Has the next iteration go on from a saved place. Like a pickle, a state must come from someone you trust."""
-        state, plan = copy.deepcopy(checked(state_dict)), self._plan()
+        state, config = copy.deepcopy(checked(state_dict)), self._make_config()
         if self.seed is not None and state.get("seed") not in (None, str(int(self.seed))):
             raise StateError(f"the state was saved with seed={state['seed']}, but this loader has seed={self.seed}")
-        if self.seed is None and state["batches"] and (plan.source is None or plan.order):
+        if self.seed is None and state["batches"] and (config.source is None or config.order):
             warn(
                 "the loader has no `seed`, so this resume may be inexact: the batches that were delivered are passed "
                 "over, but a dataset's or a sampler's random numbers can differ from those of an unbroken run"
@@ -267,21 +267,21 @@ class LoaderBase:
         progress = self._own_progress()
         if (batches := progress.iterator() if progress.iterator else None) is not None:
             batches.close()
-        crew, progress.crew = progress.crew, None
-        if crew and progress.epoch:
-            progress.epoch.part_from(crew)
-            crew.close()
+        pool, progress.pool = progress.pool, None
+        if pool and progress.epoch:
+            progress.epoch.part_from(pool)
+            pool.close()
 
 
-def _fitted(saved: dict[str, Any], plan: Plan) -> dict[str, Any]:
+def _fitted(saved: dict[str, Any], config: LoaderConfig) -> dict[str, Any]:
     """A Python iterable was divided by the number of workers, so the rest of its epoch needs as many."""
     if "workers" not in saved or not saved.get("loader"):
         return saved
-    shards, world_size = int(json.loads(saved["loader"])["shard_count"]), plan.options["world_size"]
+    shards, world_size = int(json.loads(saved["loader"])["shard_count"]), config.options["world_size"]
     if shards % world_size:
         raise StateError(f"the state has the dataset in {shards} shares, which {world_size} ranks cannot have equally")
     workers = shards // world_size
-    if workers == max(plan.workers, 1):
-        return saved | {"workers": plan.workers}
+    if workers == max(config.workers, 1):
+        return saved | {"workers": config.workers}
     warn(f"the state has the dataset in {workers} shares a rank, so as many workers finish its epoch")
     return saved | {"workers": workers}

@@ -81,7 +81,7 @@ def process_group_ranks() -> tuple[int, int]:
 
 
 @dataclass
-class Plan:
+class LoaderConfig:
     dataset: Any
     source: Source | None  # the native source that stands for it, if one does
     iterable: bool
@@ -103,8 +103,8 @@ class Plan:
     begin_epoch: Callable[[Any, int], None] | None = None
     has_moved: Callable[[], bool] | None = None  # whether the memory that `source` reads is no longer where it was
     lead: int | None = None  # the sampler is to be exactly this far ahead
-    finish: Callable[[Any], Any] | None = None  # done to each batch, off the caller's thread if there are workers
-    enter_finisher: Callable[[], None] | None = None  # done first, on that thread
+    pin: Callable[[Any], Any] | None = None  # pins a batch, off the caller's thread if there are workers
+    init_pin_thread: Callable[[], None] | None = None  # runs first, on that thread
     salt: int = field(init=False)  # keeps apart the random numbers of ranks that the loader knows nothing of
 
     def __post_init__(self) -> None:
@@ -118,7 +118,7 @@ def _workers_of(loader: Any, python_iterable: bool) -> int:
     return _core.AUTO if isinstance(loader.num_workers, Auto) else loader.num_workers
 
 
-def make_plan(loader: Any, source: Source | None, iterable: bool, order: Order | None, **rest: Any) -> Plan:
+def make_config(loader: Any, source: Source | None, iterable: bool, order: Order | None, **rest: Any) -> LoaderConfig:
     """`loader` has the arguments as attributes."""
     rank, world_size = ranks_of(loader)
     if world_size > 1 and order and order.is_distributed():
@@ -142,7 +142,7 @@ def make_plan(loader: Any, source: Source | None, iterable: bool, order: Order |
         "within_epoch": hasattr(loader.dataset, "set_epoch"),
     }
     context = loader.multiprocessing_context
-    return Plan(
+    return LoaderConfig(
         dataset=loader.dataset,
         source=source,
         iterable=iterable,

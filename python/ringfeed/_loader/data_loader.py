@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ringfeed._errors import ArgumentError
 from ringfeed._loader.base import LoaderBase, Progress
-from ringfeed._loader.config import Plan, check_own_arguments, make_plan, worker_count
+from ringfeed._loader.config import LoaderConfig, check_own_arguments, make_config, worker_count
 from ringfeed._loader.iterator import Batches
 from ringfeed._loader.sampling import Order
 from ringfeed._sources.columns import ARRAYS
@@ -108,14 +108,14 @@ class DataLoader(LoaderBase):
             return Order(self.sampler, self.batch_size, self.drop_last, batched=self.batch_size is not None)
         return None
 
-    def _plan(self) -> Plan:
+    def _make_config(self) -> LoaderConfig:
         collate = self.collate_fn
         if collate is None and self._source is None:
             collate = unchanged if self.batch_size is None else default_collate
-        plan = make_plan(self, self._source, self._iterable, self._order(), collate=collate, convert=ARRAYS)
-        if plan.init and plan.sharding == "auto":
-            plan.sharding = "all"
-        return plan
+        config = make_config(self, self._source, self._iterable, self._order(), collate=collate, convert=ARRAYS)
+        if config.init and config.sharding == "auto":
+            config.sharding = "all"
+        return config
 
     def __iter__(self) -> Batches:
         return self._iterate()

@@ -1,4 +1,4 @@
-"""One pass over the data: taking its batches from a crew, and knowing how far it has come."""
+"""One pass over the data: taking its batches from a worker pool, and knowing how far it has come."""
 
 import json
 import weakref
@@ -9,9 +9,9 @@ from ringfeed._errors import Error, warn
 from ringfeed._loader.sampling import Sampling
 from ringfeed._loader.state import make_state
 from ringfeed._loader.stats import Stats, stats_of
-from ringfeed._loader.worker_pool import Crew, exception_of
+from ringfeed._loader.worker_pool import WorkerPool, exception_of
 from ringfeed._worker import seeds
-from ringfeed._worker.fetcher import Note
+from ringfeed._worker.fetcher import Envelope
 from ringfeed._worker.iterable_fetcher import members_of
 
 END, AGAIN = object(), object()
@@ -36,10 +36,10 @@ class Place(NamedTuple):
 
 
 class Epoch:
-    """It outlives its iterator and its crew, for the sake of `state_dict()`."""
+    """It outlives its iterator and its worker pool, for the sake of `state_dict()`."""
 
     def __init__(
-        self, crew: Crew, number: int, sampling: Sampling | None, saved: dict[str, Any], warned: set[str]
+        self, pool: WorkerPool, number: int, sampling: Sampling | None, saved: dict[str, Any], warned: set[str]
     ) -> None:
         self.number = number
         self.batches: int = saved.get("batches", 0) if saved.get("loader") else 0
@@ -48,113 +48,113 @@ class Epoch:
         self.touched = self.finished = False
         self.sampling = sampling
         self.held_at: Place | None = None  # where the loop is, while a batch has been taken for it ahead of time
-        self._last_state: dict[str, Any] | None = None  # once the crew has gone
+        self._last_state: dict[str, Any] | None = None  # once the pool has gone
         self.datasets: dict[int, bytes] = dict(saved.get("datasets", {}))
-        self.keeps_datasets = crew.keeps_datasets
+        self.keeps_datasets = pool.keeps_datasets
         self._stats = Stats()
         self._skipped: list[Error] = []
-        self._crew = weakref.ref(crew)
+        self._pool = weakref.ref(pool)
         self._warned = warned
         self._digests: set[bytes] = set()
-        self._watches_verdicts = crew.verdicts is not None
+        self._watches_detector = pool.detector is not None
 
     def _warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
             warn(text)
 
-    def _watch_verdicts(self, crew: Crew) -> None:
-        assert crew.verdicts is not None
-        self._watches_verdicts = not crew.verdicts.are_complete()
-        for index, member in enumerate(members_of(crew.plan.dataset)):
-            if (verdict := crew.verdicts.get(index)) and verdict.single:
+    def _watch_detector(self, pool: WorkerPool) -> None:
+        assert pool.detector is not None
+        self._watches_detector = not pool.detector.is_complete()
+        for index, member in enumerate(members_of(pool.config.dataset)):
+            if (detection := pool.detector.get(index)) and detection.single:
                 self._warn(_SINGLE.format(type(member).__name__))
 
-    def _read_note(self, crew: Crew, note: Note) -> None:
-        if note.failure is not None:
-            raise exception_of(note.failure)
-        for text in note.warnings:
+    def _read_envelope(self, pool: WorkerPool, envelope: Envelope) -> None:
+        if envelope.failure is not None:
+            raise exception_of(envelope.failure)
+        for text in envelope.warnings:
             self._warn(text)
-        if note.digest in self._digests:
-            self._warn(_IDENTICAL.format(type(crew.plan.dataset).__name__))
-        if note.digest:
-            self._digests.add(note.digest)
-        if note.state:
-            self.datasets = self.datasets | dict([note.state])  # a place may refer to the old one
+        if envelope.digest in self._digests:
+            self._warn(_IDENTICAL.format(type(pool.config.dataset).__name__))
+        if envelope.digest:
+            self._digests.add(envelope.digest)
+        if envelope.state:
+            self.datasets = self.datasets | dict([envelope.state])  # a place may refer to the old one
 
-    def _unpack(self, crew: Crew, batch: _core.Batch) -> Any:
+    def _unpack(self, pool: WorkerPool, batch: _core.Batch) -> Any:
         """AGAIN if it holds nothing for the loop."""
-        plan, columns = crew.plan, crew.columns
+        config, columns = pool.config, pool.columns
         if columns is None:
-            made = batch.parcel() if crew.workers else crew.take_made(padding=not batch.real_size)
-            if self._watches_verdicts:
-                self._watch_verdicts(crew)
-            if type(made) is not Note:
+            made = batch.unpickle() if pool.workers else pool.take_made(padding=not batch.real_size)
+            if self._watches_detector:
+                self._watch_detector(pool)
+            if type(made) is not Envelope:
                 return made
-            self._read_note(crew, made)
+            self._read_envelope(pool, made)
             return made.batch if made.has_batch else AGAIN
-        if plan.batched:
-            return columns.batch(batch) if plan.collate is None else plan.collate(columns.samples(batch))
+        if config.batched:
+            return columns.batch(batch) if config.collate is None else config.collate(columns.samples(batch))
         if not batch.size:
             return AGAIN
-        return columns.samples(batch)[0] if plan.collate is None else plan.collate(columns.samples(batch)[0])
+        return columns.samples(batch)[0] if config.collate is None else config.collate(columns.samples(batch)[0])
 
-    def _next(self, crew: Crew, block: bool) -> Any:
-        if crew.loader is None:
+    def _next(self, pool: WorkerPool, block: bool) -> Any:
+        if pool.loader is None:
             return None
         try:
-            if not crew.shares_generators:
-                return crew.loader.next(block)
+            if not pool.shares_generators:
+                return pool.loader.next(block)
             with seeds.preserved():
-                return crew.loader.next(block)
+                return pool.loader.next(block)
         except Error as error:
-            exception = crew.explain(error)
+            exception = pool.explain(error)
         try:
             raise exception
         finally:
             del exception  # or the traceback would keep the workers until the next collection
 
-    def take(self, crew: Crew, block: bool) -> Any:
+    def take(self, pool: WorkerPool, block: bool) -> Any:
         """The next batch, END, or AGAIN if none is ready and `block` is false."""
         self.touched = True
         while not self.finished:
-            batch = self._next(crew, block)
+            batch = self._next(pool, block)
             if batch is False:
                 return AGAIN
             if batch is None:
                 self.finished = True
-                if self._watches_verdicts:
-                    self._watch_verdicts(crew)
-            elif (made := self._unpack(crew, batch)) is not AGAIN:
+                if self._watches_detector:
+                    self._watch_detector(pool)
+            elif (made := self._unpack(pool, batch)) is not AGAIN:
                 self.batches += 1
                 self.real_size = batch.real_size
-                if self.sampling and not crew.plan.options["unordered"]:
+                if self.sampling and not pool.config.options["unordered"]:
                     self.sampling.forget_before(self.batches - 1)
                 if self.batches > self.to_discard:
                     return made
         return END
 
     def _open_loader(self) -> _core.Loader | None:
-        crew = self._crew()
-        return crew.loader if crew else None
+        pool = self._pool()
+        return pool.loader if pool else None
 
-    def place(self, crew: Crew) -> Place | None:
+    def place(self, pool: WorkerPool) -> Place | None:
         """None once the epoch has ended."""
-        if self.finished or crew.loader is None:
+        if self.finished or pool.loader is None:
             return None
         try:
-            text = crew.loader.save()
+            text = pool.loader.save()
         except RuntimeError:
             text = None
         return Place(text, self.batches, self.datasets)
 
-    def state(self, crew: Crew | None = None) -> dict[str, Any] | None:
+    def state(self, pool: WorkerPool | None = None) -> dict[str, Any] | None:
         """None once the epoch has ended."""
-        crew = crew or self._crew()
-        if self._last_state or crew is None or (place := self.held_at or self.place(crew)) is None:
+        pool = pool or self._pool()
+        if self._last_state or pool is None or (place := self.held_at or self.place(pool)) is None:
             return self._last_state
         text, batches, datasets = place
-        state = make_state(self.number, crew.seed)
+        state = make_state(self.number, pool.seed)
         state |= {"batches": max(batches, self.to_discard), "loader": text}
         if self.sampling:
             parsed: Any = json.loads(text) if text else {"position": batches}
@@ -162,8 +162,8 @@ class Epoch:
         if self.sampling and not text:  # the resume discards batches from the sampler's place on
             state["batches"] -= state["sampler"]["position"]
             state["sampler"] = state["sampler"] | {"position": 0}
-        if crew.plan.source is None and crew.plan.iterable:
-            state |= {"workers": crew.workers, "verdicts": crew.verdicts.save() if crew.verdicts else []}
+        if pool.config.source is None and pool.config.iterable:
+            state |= {"workers": pool.workers, "verdicts": pool.detector.save() if pool.detector else []}
         return state | {"datasets": datasets} if datasets else state
 
     def stats(self) -> Stats:
@@ -175,10 +175,10 @@ class Epoch:
         taken, self._skipped = self._skipped + (list(iter(loader.skipped, None)) if loader else []), []
         return taken
 
-    def part_from(self, crew: Crew) -> None:
-        """Keeps what can be asked for later, since the crew is about to close."""
-        if crew.loader is None:
+    def part_from(self, pool: WorkerPool) -> None:
+        """Keeps what can be asked for later, since the pool is about to close."""
+        if pool.loader is None:
             return
-        self._last_state = self.state(crew)
-        self._stats = stats_of(crew.loader)
-        self._skipped += iter(crew.loader.skipped, None)
+        self._last_state = self.state(pool)
+        self._stats = stats_of(pool.loader)
+        self._skipped += iter(pool.loader.skipped, None)

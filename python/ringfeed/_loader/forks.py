@@ -15,7 +15,7 @@ _held: dict[int, list[_core.Batch]] = {}  # by the read end of each fork's pipe
 _forking = threading.local()
 
 
-def sweep() -> None:
+def release_ended() -> None:
     """Lets go of what was held for processes that have ended."""
     watched = select.poll()
     for fd in list(_held):
@@ -26,7 +26,7 @@ def sweep() -> None:
 
 
 def _before() -> None:
-    sweep()
+    release_ended()
     _forking.write_end = None
     if batches := _core.live_batches():
         with contextlib.suppress(OSError):  # with no descriptor to spare, the fork has worse to come

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ringfeed._errors import StateError, WorkerError
 from ringfeed._loader.epoch import AGAIN, END, Epoch
-from ringfeed._loader.worker_pool import Crew
+from ringfeed._loader.worker_pool import WorkerPool
 from ringfeed._worker.fetcher import LostStateError
 
 if TYPE_CHECKING:
     from ringfeed._loader.base import LoaderBase
-    from ringfeed._loader.pin_memory import Finisher
+    from ringfeed._loader.pin_memory import PinMemoryThread
 
 MOST_DEATHS = 3
 
@@ -22,36 +22,36 @@ class Batches:
 
     def __init__(self, loader: "LoaderBase") -> None:
         self._loader = loader
-        self._crew: Crew | None = None
-        self._finisher: Finisher | None = None
+        self._pool: WorkerPool | None = None
+        self._pin_thread: PinMemoryThread | None = None
         self._deaths: list[int] = []  # the batches at which the workers were started again
         self._wake: Callable[[], object] | None = None  # ends a task's wait
 
-    def _begin(self, crew: Crew, epoch: Epoch) -> None:
-        self._crew, self._epoch = crew, epoch
-        self._finish = crew.plan.finish
-        if crew.plan.finish and crew.workers:
-            from ringfeed._loader.pin_memory import Finisher
+    def _begin(self, pool: WorkerPool, epoch: Epoch) -> None:
+        self._pool, self._epoch = pool, epoch
+        self._pin = pool.config.pin
+        if pool.config.pin and pool.workers:
+            from ringfeed._loader.pin_memory import PinMemoryThread
 
-            self._finisher = Finisher(crew.plan.finish, crew.plan.enter_finisher, epoch.batches)
+            self._pin_thread = PinMemoryThread(pool.config.pin, pool.config.init_pin_thread, epoch.batches)
 
     def _take(self, block: bool) -> Any:
-        if self._crew is not None and not self._epoch.touched:
+        if self._pool is not None and not self._epoch.touched:
             self._loader._confirm_epoch(self, self._epoch)
-        crew = self._crew
-        if crew is None:
+        pool = self._pool
+        if pool is None:
             return END
-        if crew.plan.has_moved and crew.plan.has_moved():
+        if pool.config.has_moved and pool.config.has_moved():
             if not self._loader._reopen(self, self._epoch):
                 raise StateError("the dataset's tensors have moved in memory; start a new iteration")
             return self._take(block)
         try:
-            if self._finisher:
-                batch = self._finisher.take(self._epoch, crew, block)
+            if self._pin_thread:
+                batch = self._pin_thread.take(self._epoch, pool, block)
             else:
-                batch = self._epoch.take(crew, block)
-                if self._finish and batch is not END:
-                    batch = self._finish(batch)
+                batch = self._epoch.take(pool, block)
+                if self._pin and batch is not END:
+                    batch = self._pin(batch)
         except LostStateError as lost:
             self._deaths.append(self._epoch.batches)
             stuck = self._deaths[-MOST_DEATHS:] == [self._epoch.batches] * MOST_DEATHS
@@ -80,12 +80,12 @@ class Batches:
     async def _await_news(self) -> None:
         import asyncio
 
-        assert self._crew is not None and self._crew.loader is not None
-        if self._finisher and self._finisher.held:
-            await asyncio.wait([asyncio.wrap_future(self._finisher.held)])
+        assert self._pool is not None and self._pool.loader is not None
+        if self._pin_thread and self._pin_thread.held:
+            await asyncio.wait([asyncio.wrap_future(self._pin_thread.held)])
             return
         # A copy of the descriptor, since closing the loader must not pull it from under the event loop.
-        loop, ready, fd = asyncio.get_running_loop(), asyncio.Event(), os.dup(self._crew.loader.fileno())
+        loop, ready, fd = asyncio.get_running_loop(), asyncio.Event(), os.dup(self._pool.loader.fileno())
         self._wake = lambda: loop.call_soon_threadsafe(ready.set)
         try:
             loop.add_reader(fd, ready.set)
@@ -107,17 +107,17 @@ class Batches:
 
     def close(self) -> None:
         """Ends the iteration now. The loader's state stays where it was."""
-        crew, self._crew = self._crew, None
+        pool, self._pool = self._pool, None
         if self._wake:
             with contextlib.suppress(RuntimeError):  # its event loop has closed
                 self._wake()
-        if self._finisher and crew:
-            self._finisher.close(crew)
-            self._finisher = None
-        if crew is not None and not crew.plan.persistent:
+        if self._pin_thread and pool:
+            self._pin_thread.close(pool)
+            self._pin_thread = None
+        if pool is not None and not pool.config.persistent:
             with contextlib.suppress(RuntimeError):  # another thread is stuck in a dataset
-                self._epoch.part_from(crew)
-            crew.close()
+                self._epoch.part_from(pool)
+            pool.close()
 
     def __del__(self) -> None:
         self.close()

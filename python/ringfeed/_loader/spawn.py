@@ -15,8 +15,8 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._sources.source import Source
-from ringfeed._worker.fetcher import Shape, make_handle
-from ringfeed._worker.main import Life, Outfit
+from ringfeed._worker.fetcher import FetcherSpec, make_handle
+from ringfeed._worker.main import WorkerConfig, WorkerMain
 from ringfeed._worker.shared_memory import MemoryFile
 
 
@@ -45,7 +45,7 @@ class _Launch:
 
 
 @contextlib.contextmanager
-def command(life: Life, outfit: Outfit, shape: Source | Shape) -> Iterator[list[bytes]]:
+def command(worker_main: WorkerMain, worker_config: WorkerConfig, spec: Source | FetcherSpec) -> Iterator[list[bytes]]:
     """The supervisor's command, good until the block ends."""
     with contextlib.ExitStack() as cleanup:
         launch, orders = _Launch(cleanup), MemoryFile()
@@ -55,7 +55,7 @@ def command(life: Life, outfit: Outfit, shape: Source | Shape) -> Iterator[list[
         context.set_spawning_popen(launch)
         try:
             with open(os.dup(orders.fd), "wb") as out:
-                for part in (tracker, preparation, life, isinstance(shape, Source)), shape, outfit:
+                for part in (tracker, preparation, worker_main, isinstance(spec, Source)), spec, worker_config:
                     reduction.dump(part, out, pickle.HIGHEST_PROTOCOL)
         finally:
             context.set_spawning_popen(None)
@@ -70,10 +70,10 @@ class _Supervisor:
         with open(fd, "rb") as orders:
             orders.seek(0)
             self._orders = io.BytesIO(orders.read())
-        tracker, self._preparation, self.life, self._native = pickle.load(self._orders)
+        tracker, self._preparation, self.worker_main, self._native = pickle.load(self._orders)
         resource_tracker._resource_tracker._fd = tracker  # type: ignore[attr-defined]
-        self.life.outfit = self._unpack
-        self._job: Any = None
+        self.worker_main.load_config = self._unpack
+        self._fetcher: Any = None
 
     def _import_main(self) -> None:
         """While it is being imported, the main module may start no process of its own."""
@@ -85,25 +85,25 @@ class _Supervisor:
             self._preparation = {}
             del current._inheriting
 
-    def _unpack(self) -> Outfit:
+    def _unpack(self) -> WorkerConfig:
         self._import_main()
-        outfit: Outfit = pickle.load(self._orders)
+        worker_config: WorkerConfig = pickle.load(self._orders)
         self._orders.close()
-        self._job = outfit.job
-        return outfit
+        self._fetcher = worker_config.fetcher
+        return worker_config
 
     def source(self) -> _core.Handle:
         if self._native:
             self._import_main()
-        shape = self._shape = pickle.load(self._orders)  # a handle does not keep its transforms alive
-        if isinstance(shape, Source):
-            return shape._handle
-        return make_handle(lambda *arguments: self._job.run(*arguments), False, shape)
+        spec = self._spec = pickle.load(self._orders)  # a handle does not keep its transforms alive
+        if isinstance(spec, Source):
+            return spec._handle
+        return make_handle(lambda *arguments: self._fetcher.run(*arguments), False, spec)
 
 
 def main() -> None:
     supervisor = _Supervisor(int(sys.argv[1]))
     handle = supervisor.source()
     util._flush_std_streams()  # type: ignore[attr-defined]
-    _core.supervise(handle, supervisor.life)
+    _core.supervise(handle, supervisor.worker_main)
     os._exit(0)

@@ -1,4 +1,4 @@
-"""One loader of the library's, with its workers and all that Python keeps beside it."""
+"""The worker pool: one loader of the library's, with its workers and all that Python keeps beside it."""
 
 import atexit
 import contextlib
@@ -13,134 +13,145 @@ from typing import Any
 from ringfeed import _core
 from ringfeed._errors import Error, TimeoutError
 from ringfeed._loader import forks
-from ringfeed._loader.config import Plan
+from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.sampling import Slot
 from ringfeed._loader.stats import stats_of
 from ringfeed._sources.source import Source
 from ringfeed._weak import weakly
 from ringfeed._worker import current, seeds
 from ringfeed._worker.failure import Failure, Mailbox
-from ringfeed._worker.fetcher import MapJob, Note, Shape, is_stateful, make_handle
-from ringfeed._worker.iterable_fetcher import StreamJob, members_of
-from ringfeed._worker.main import STACK_SIGNAL, Life, Outfit
-from ringfeed._worker.sharding_detection import Verdicts
+from ringfeed._worker.fetcher import Envelope, FetcherSpec, MapFetcher, is_stateful, make_handle
+from ringfeed._worker.iterable_fetcher import IterableFetcher, members_of
+from ringfeed._worker.main import STACK_SIGNAL, WorkerConfig, WorkerMain
+from ringfeed._worker.sharding_detection import ShardingDetector
 from ringfeed._worker.shared_memory import MemoryFile
 
-_open: "weakref.WeakSet[Crew]" = weakref.WeakSet()
+_open: "weakref.WeakSet[WorkerPool]" = weakref.WeakSet()
 
 
 @atexit.register  # after multiprocessing's, so it runs first, while the workers' managers and queues still answer
 def _close_all() -> None:
-    for crew in list(_open):
-        crew.close()
+    for pool in list(_open):
+        pool.close()
 
 
-class Crew:
+class WorkerPool:
     """`seed` is the library's, and `base_seed` that of the workers' generators."""
 
-    def __init__(self, plan: Plan, seed: int, base_seed: int, epoch: int, saved: dict[str, Any], slot: Slot) -> None:
+    def __init__(
+        self, config: LoaderConfig, seed: int, base_seed: int, epoch: int, saved: dict[str, Any], slot: Slot
+    ) -> None:
         self.loader: _core.Loader | None = None
-        self.plan = plan
+        self.config = config
         self.slot = slot
         self.seed = seed
-        self.workers: int = saved.get("workers", plan.workers)
-        self.verdicts: Verdicts | None = None
-        self.job: MapJob | StreamJob | None = None
-        self.reusable = plan.persistent and self.workers == plan.workers
+        self.workers: int = saved.get("workers", config.workers)
+        self.detector: ShardingDetector | None = None
+        self.fetcher: MapFetcher | IterableFetcher | None = None
+        self.reusable = config.persistent and self.workers == config.workers
         self.is_one_short = False  # of the batches that torch would have given its workers by now
-        self.keeps_datasets = plan.persistent or not self.workers  # from one epoch to the next
+        self.keeps_datasets = config.persistent or not self.workers  # from one epoch to the next
         self._padding: list[Any] = []
         self._pid = os.getpid()
         self._mailbox = current.mailbox
         self._stacks: MemoryFile | None = None
 
-        options = plan.options | {"seed": seed, "epoch": epoch, "workers": self.workers, "resume": saved.get("loader")}
-        options["epochs"] = None if plan.persistent else epoch + 1
-        shape: Source | Shape
-        if plan.source is None:
-            self.job, shape = self._make_job(options, saved)
-            handle = make_handle(weakly(self.job.run), not self.workers, shape)
+        options = config.options | {
+            "seed": seed,
+            "epoch": epoch,
+            "workers": self.workers,
+            "resume": saved.get("loader"),
+        }
+        options["epochs"] = None if config.persistent else epoch + 1
+        spec: Source | FetcherSpec
+        if config.source is None:
+            self.fetcher, spec = self._make_fetcher(options, saved)
+            handle = make_handle(weakly(self.fetcher.run), not self.workers, spec)
             if not self.workers:
-                self.job.start(0, replaces=False)
+                self.fetcher.start(0, replaces=False)
         else:
-            shape, handle = plan.source, plan.source._handle
-        self.columns = None if plan.source is None else plan.source._columns(plan.convert)
-        runs_python = plan.source is None or plan.source._runs_python
+            spec, handle = config.source, config.source._handle
+        self.columns = None if config.source is None else config.source._columns(config.convert)
+        runs_python = config.source is None or config.source._runs_python
 
         # With no workers, seeding for a batch would disturb the generators that the training loop draws from.
         self.shares_generators = not self.workers and (
-            plan.seeded if plan.source is None else plan.source._has_transform
+            config.seeded if config.source is None else config.source._has_transform
         )
         with contextlib.ExitStack() as starting:
-            life = None
-            if self.workers and (runs_python or plan.init):
-                life = self._make_life(options, base_seed, shape, starting)
-            self.loader = _core.open_loader(handle, options, weakly(slot.draw) if plan.order else None, life)
+            worker_main = None
+            if self.workers and (runs_python or config.init):
+                worker_main = self._make_worker_main(options, base_seed, spec, starting)
+            self.loader = _core.open_loader(handle, options, weakly(slot.draw) if config.order else None, worker_main)
         _open.add(self)
 
-    def _make_job(self, options: dict[str, Any], saved: dict[str, Any]) -> tuple[MapJob | StreamJob, Shape]:
-        plan, local = self.plan, not self.workers
-        assert plan.collate is not None
+    def _make_fetcher(
+        self, options: dict[str, Any], saved: dict[str, Any]
+    ) -> tuple[MapFetcher | IterableFetcher, FetcherSpec]:
+        config, local = self.config, not self.workers
+        assert config.collate is not None
         common = (
-            plan.dataset,
-            plan.collate,
-            plan.batched,
+            config.dataset,
+            config.collate,
+            config.batched,
             local,
-            seeds.derive(self.seed, plan.salt) if plan.seeded else None,
+            seeds.derive(self.seed, config.salt) if config.seeded else None,
         )
-        if not plan.iterable:
-            keeps_state = is_stateful(plan.dataset)
-            mapper = MapJob(*common, states=saved.get("datasets", {}) if keeps_state else None)
+        if not config.iterable:
+            keeps_state = is_stateful(config.dataset)
+            mapper = MapFetcher(*common, states=saved.get("datasets", {}) if keeps_state else None)
             options["round_robin"] = options.get("round_robin") or (keeps_state and self.workers > 0)
-            return mapper, Shape(0 if plan.order else len(plan.dataset), replayable=True)
+            return mapper, FetcherSpec(0 if config.order else len(config.dataset), replayable=True)
 
-        members, world_size = members_of(plan.dataset), options["world_size"]
+        members, world_size = members_of(config.dataset), options["world_size"]
         options["shards"] = shards = max(self.workers, 1) * world_size
-        judged = plan.sharding == "auto" and shards > 1
-        if judged and world_size == 1:
-            self.verdicts = Verdicts(self.workers, len(members))
-            self.verdicts.load(saved.get("verdicts", []))
-        job = StreamJob(
+        detects_sharding = config.sharding == "auto" and shards > 1
+        if detects_sharding and world_size == 1:
+            self.detector = ShardingDetector(self.workers, len(members))
+            self.detector.load(saved.get("verdicts", []))
+        fetcher = IterableFetcher(
             *common,
-            states=saved.get("datasets", {}) if is_stateful(plan.dataset) and self.keeps_datasets else None,
+            states=saved.get("datasets", {}) if is_stateful(config.dataset) and self.keeps_datasets else None,
             counts_steps=bool(options["steps_per_epoch"]),
             batch_size=options["batch_size"] or 1,
             drop_last=options["drop_last"],
-            replayable=plan.seeded or all(map(is_stateful, members)),
+            replayable=config.seeded or all(map(is_stateful, members)),
             world_size=world_size,
-            judged=judged,
-            compared=plan.sharding in ("auto", "all") and self.workers > 1,
-            verdicts=self.verdicts,
-            begin_epoch=plan.begin_epoch,
+            detects_sharding=detects_sharding,
+            compared=config.sharding in ("auto", "all") and self.workers > 1,
+            detector=self.detector,
+            begin_epoch=config.begin_epoch,
         )
-        return job, Shape(None, job.replayable)
+        return fetcher, FetcherSpec(None, fetcher.replayable)
 
-    def _make_life(
+    def _make_worker_main(
         self,
         options: dict[str, Any],
         base_seed: int,
-        shape: Source | Shape,
+        spec: Source | FetcherSpec,
         starting: contextlib.ExitStack,
-    ) -> Life:
-        plan = self.plan
+    ) -> WorkerMain:
+        config = self.config
         self._mailbox = Mailbox(shared=True)
         self._stacks = MemoryFile.log() if options["timeout"] else None
-        rank, world_size = (options["rank"], options["world_size"]) if plan.iterable else (0, 1)
+        rank, world_size = (options["rank"], options["world_size"]) if config.iterable else (0, 1)
         method = (
-            plan.method
+            config.method
             or multiprocessing.get_start_method(allow_none=True)
             or multiprocessing.get_all_start_methods()[0]
         )
-        life = Life(self.workers, base_seed, rank, world_size, plan.method, self._mailbox, self._stacks)
-        outfit = Outfit(plan.dataset if self.job or method == "fork" else None, self.job, plan.init, plan.prepare)
+        worker_main = WorkerMain(self.workers, base_seed, rank, world_size, config.method, self._mailbox, self._stacks)
+        worker_config = WorkerConfig(
+            config.dataset if self.fetcher or method == "fork" else None, self.fetcher, config.init, config.prepare
+        )
         if method == "fork":
-            life.fork_with(outfit)
+            worker_main.fork_with(worker_config)
         else:
             from ringfeed._loader import spawn
 
-            options["exec"] = starting.enter_context(spawn.command(life, outfit, shape))
+            options["exec"] = starting.enter_context(spawn.command(worker_main, worker_config, spec))
             util._flush_std_streams()  # type: ignore[attr-defined]
-        return life
+        return worker_main
 
     def _stack_of(self, error: Error) -> str | None:
         assert self.loader is not None
@@ -173,32 +184,32 @@ class Crew:
                 f"DataLoader timed out: {cause}" + (f"\nThe worker's Python stack:\n{stack}" if stack else ""),
             )
             return error
-        note = self.take_made() if self.job and self.job.local else self.loader.failure()
-        if isinstance(note, Note) and note.failure:
-            return exception_of(note.failure)
+        envelope = self.take_made() if self.fetcher and self.fetcher.local else self.loader.failure()
+        if isinstance(envelope, Envelope) and envelope.failure:
+            return exception_of(envelope.failure)
         self.reusable = False
         return self._mailbox.find(error) or error
 
     def take_made(self, padding: bool = False) -> Any:
-        """What a job in this process has made. Padding repeats the first batch, as it was before the loop had it."""
-        assert self.job is not None
-        made, self.job.made = self.job.made, None
-        is_batch = made.has_batch if isinstance(made, Note) else made is not None
-        if is_batch and self.plan.options["steps_per_epoch"] and not self._padding:
+        """What a fetcher in this process has made. Padding repeats the first batch, as the loop first got it."""
+        assert self.fetcher is not None
+        made, self.fetcher.made = self.fetcher.made, None
+        is_batch = made.has_batch if isinstance(made, Envelope) else made is not None
+        if is_batch and self.config.options["steps_per_epoch"] and not self._padding:
             self._padding.append(copy.deepcopy(made))
         return copy.deepcopy(self._padding[0]) if padding and self._padding else made
 
     def is_reusable(self) -> bool:
-        """The workers' turns would mean nothing in another epoch, so all verdicts must be in."""
-        return self.loader is not None and self.reusable and (not self.verdicts or self.verdicts.are_complete())
+        """The workers' turns would mean nothing in another epoch, so sharding detection must be complete."""
+        return self.loader is not None and self.reusable and (not self.detector or self.detector.is_complete())
 
     def close(self) -> None:
-        if self.verdicts and os.getpid() == self._pid:
-            self.verdicts.stop()
+        if self.detector and os.getpid() == self._pid:
+            self.detector.stop()
         if self.loader is not None and (os.getpid() != self._pid or self.loader.close()):
-            self.loader = self.job = self._stacks = None
+            self.loader = self.fetcher = self._stacks = None
             self._mailbox = current.mailbox
-            forks.sweep()
+            forks.release_ended()
 
     def __del__(self) -> None:
         self.close()

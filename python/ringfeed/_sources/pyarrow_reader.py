@@ -98,12 +98,12 @@ class _Ipc:
         self.path, self.has_footer = path, has_footer
         self.schema = _ipc_reader(path, has_footer, []).schema
         status = os.stat(path)
-        known = _surveys((status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+        known = _scan_cache((status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
         if not known:
-            known.append(self._survey())
+            known.append(self._scan())
         self.lengths, self._is_plain = known[0]
 
-    def _survey(self) -> tuple[list[int], bool]:
+    def _scan(self) -> tuple[list[int], bool]:
         """The groups' lengths, and whether this is a file that is not compressed."""
         first = _ipc_reader(self.path, self.has_footer, [0])
         if not self.has_footer:
@@ -131,8 +131,8 @@ def _is_as_stored(column: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _surveys(identity: tuple[int, ...]) -> list[tuple[list[int], bool]]:
-    """A place for a file's survey. It reads a column, which each of the file's parts would otherwise do again."""
+def _scan_cache(identity: tuple[int, ...]) -> list[tuple[list[int], bool]]:
+    """A place for a file's scan. A scan reads a column, which each of the file's parts would otherwise do again."""
     return []
 
 

@@ -58,7 +58,7 @@ class Source:
 
     @property
     def classes(self) -> list[str] | None:
-        """Those of the first field that has any, such as the `label` of a folder of pictures."""
+        """Those of the first field that has any, such as the `label` of a folder of images."""
         return next((list(field.classes) for field in self.fields if field.classes is not None), None)
 
     @property

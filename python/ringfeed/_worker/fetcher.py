@@ -29,7 +29,7 @@ class LostStateError(WorkerError):
 
 
 @dataclass
-class Note:
+class Envelope:
     """Sent in place of a batch that has something to go with it, or in place of none."""
 
     batch: Any = None
@@ -41,7 +41,7 @@ class Note:
 
 
 @dataclass
-class Job:
+class Fetcher:
     dataset: Any
     collate: Callable[[Any], Any]
     batched: bool
@@ -52,7 +52,7 @@ class Job:
     def __post_init__(self) -> None:
         self.made: Any = None
         self.worker = 0
-        self._packer: pickling.Packer | None = None
+        self._pickler: pickling.BatchPickler | None = None
 
     def start(self, worker: int, replaces: bool) -> None:
         self.worker = worker
@@ -75,19 +75,19 @@ class Job:
         if self.local:
             self.made = made
             return None
-        if self._packer is None:
-            self._packer = pickling.Packer()
-        return self._packer.pack(made)
+        if self._pickler is None:
+            self._pickler = pickling.BatchPickler()
+        return self._pickler.dumps(made)
 
     def send_failure(self, exception: BaseException) -> bytes | None:
         if isinstance(exception, StopIteration):  # raised in the loop, it would pass for the end of the epoch
             cause, exception = exception, RuntimeError("the dataset or collate_fn raised StopIteration")
             exception.__cause__ = cause
-        return self.send(Note(failure=exception if self.local else Failure.of(exception, self.worker)))
+        return self.send(Envelope(failure=exception if self.local else Failure.of(exception, self.worker)))
 
 
 @dataclass
-class MapJob(Job):
+class MapFetcher(Fetcher):
     def start(self, worker: int, replaces: bool) -> None:
         if replaces and self.states is not None and self.key is not None:
             raise LostStateError(f"worker {worker} keeps dying, and its dataset's state with it")
@@ -111,20 +111,20 @@ class MapJob(Job):
                 seeds.seed_all(draw ^ self.key)
             batch = self.assemble(self._get(indices))
             if self.states is not None:
-                batch = Note(batch, True, state=self.state())
+                batch = Envelope(batch, True, state=self.state())
             return self.send(batch), OK
         except BaseException as exception:
             return self.send_failure(exception), FAILED
 
 
-class Shape(NamedTuple):
-    """What the library must know of a job. An iterable one has no length."""
+class FetcherSpec(NamedTuple):
+    """What the library must know of a fetcher. An iterable one has no length."""
 
     length: int | None
     replayable: bool
 
 
-def make_handle(run: Callable[..., Any], local: bool, shape: Shape) -> _core.Handle:
-    if shape.length is None:
-        return _core.from_iterable(run, local, shape.replayable)
-    return _core.from_map(run, local, shape.length)
+def make_handle(run: Callable[..., Any], local: bool, spec: FetcherSpec) -> _core.Handle:
+    if spec.length is None:
+        return _core.from_iterable(run, local, spec.replayable)
+    return _core.from_map(run, local, spec.length)

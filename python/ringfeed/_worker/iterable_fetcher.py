@@ -11,8 +11,8 @@ from typing import Any
 from ringfeed._errors import ArgumentError, StateError
 from ringfeed._weak import weakly
 from ringfeed._worker import pickling, seeds, sharding
-from ringfeed._worker.fetcher import END, FAILED, OK, Job, Note, is_stateful, next_items
-from ringfeed._worker.sharding_detection import Verdict, Verdicts
+from ringfeed._worker.fetcher import END, FAILED, OK, Envelope, Fetcher, is_stateful, next_items
+from ringfeed._worker.sharding_detection import Detection, ShardingDetector
 
 CURSOR_VERSION = 1
 
@@ -31,15 +31,15 @@ def members_of(dataset: Any) -> list[Any]:
 
 
 @dataclass
-class StreamJob(Job):
+class IterableFetcher(Fetcher):
     batch_size: int
     drop_last: bool
     replayable: bool
     counts_steps: bool  # the library does, so every turn must give a batch
     world_size: int
-    judged: bool  # it must show that it shards itself
+    detects_sharding: bool  # it must show that it shards itself
     compared: bool  # the workers' first batches are checked for being the same
-    verdicts: Verdicts | None
+    detector: ShardingDetector | None
     begin_epoch: Callable[[Any, int], None] | None
 
     def __post_init__(self) -> None:
@@ -54,75 +54,75 @@ class StreamJob(Job):
 
 
 class _Shard:
-    def __init__(self, job: StreamJob, index: int, count: int, epoch: int) -> None:
-        self._job = job
+    def __init__(self, fetcher: IterableFetcher, index: int, count: int, epoch: int) -> None:
+        self._fetcher = fetcher
         self._share = index, count
         self._epoch = epoch
-        self._members = members_of(job.dataset)
+        self._members = members_of(fetcher.dataset)
         self._member = 0
         self._iterator: Any = None
         self._samples: list[Any] = []
         self._batches = 0  # turns taken, some of which may have given nothing
         self._begun = False
-        self._on_trial = False
+        self._probing = False
 
         # With no workers and one rank there is nothing to divide, though an outer loader's worker may have a share.
-        self._place = sharding.place if not job.local else sharding.Place(index, count)
-        self._overrides = job.local and count > 1
+        self._place = sharding.place if not fetcher.local else sharding.Place(index, count)
+        self._overrides = fetcher.local and count > 1
 
     def _turn(self) -> int:
         return self._batches * self._share[1] + self._share[0]
 
     def _seed(self) -> None:
-        if self._job.key is not None:
-            seeds.seed_all(seeds.derive(self._job.key, self._epoch, self._turn()))
+        if self._fetcher.key is not None:
+            seeds.seed_all(seeds.derive(self._fetcher.key, self._epoch, self._turn()))
 
     def _note_ask(self) -> None:
         self._place.on_ask = None
-        self._on_trial = False
-        self._job.asked.add(id(self._members[self._member]))
-        if self._job.verdicts:
-            self._job.verdicts.give(self._member, Verdict(self._turn(), single=False))
+        self._probing = False
+        self._fetcher.asked.add(id(self._members[self._member]))
+        if self._fetcher.detector:
+            self._fetcher.detector.record(self._member, Detection(self._turn(), single=False))
 
-    def _end_trial(self) -> None:
-        if not self._on_trial:
+    def _end_probe(self) -> None:
+        if not self._probing:
             return
         self._place.on_ask = None
-        self._on_trial = False
-        if not self._job.verdicts:
+        self._probing = False
+        if not self._fetcher.detector:
             raise ArgumentError(
-                f"`world_size` is {self._job.world_size}, but {type(self._members[self._member]).__name__} does not "
-                "divide its data, so every rank would read all of it; call ringfeed.shard() in its __iter__, or pass "
-                'sharding="replicate" if that is meant'
+                f"`world_size` is {self._fetcher.world_size}, but {type(self._members[self._member]).__name__} does "
+                "not divide its data, so every rank would read all of it; call ringfeed.shard() in its __iter__, or "
+                'pass sharding="replicate" if that is meant'
             )
         self._place.share = 0, 1
-        self._job.verdicts.give(self._member, Verdict(self._turn(), single=True))
+        self._fetcher.detector.record(self._member, Detection(self._turn(), single=True))
 
-    def _is_mine(self, verdict: Verdict | None) -> bool:
-        return not (verdict and verdict.single) or verdict.turn % self._share[1] == self._share[0]
+    def _is_mine(self, detection: Detection | None) -> bool:
+        return not (detection and detection.single) or detection.turn % self._share[1] == self._share[0]
 
     def _enter_member(self) -> bool | None:
         """Whether this worker reads the member; None if it must let its turn pass."""
-        verdicts, verdict = self._job.verdicts, None
-        if verdicts:
-            verdict = verdicts.await_verdict(self._member, self._turn())
+        detector, detection = self._fetcher.detector, None
+        if detector:
+            detection = detector.wait_for(self._member, self._turn())
 
             # A chain is in order, so what follows a member that another reads alone waits for that one to end.
-            follows = self._member > 0 and not self._is_mine(verdicts.get(self._member - 1))
-            if follows and (verdict is None or verdict.turn > self._turn()):
+            follows = self._member > 0 and not self._is_mine(detector.get(self._member - 1))
+            if follows and (detection is None or detection.turn > self._turn()):
                 return None
-        self._place.share = (0, 1) if verdict and verdict.single else self._share
-        self._on_trial = self._job.judged and verdict is None
-        self._place.on_ask = self._note_ask if self._on_trial else None
-        if self._on_trial and id(self._members[self._member]) in self._job.asked:
+        self._place.share = (0, 1) if detection and detection.single else self._share
+        self._probing = self._fetcher.detects_sharding and detection is None
+        self._place.on_ask = self._note_ask if self._probing else None
+        if self._probing and id(self._members[self._member]) in self._fetcher.asked:
             self._note_ask()
-        elif verdict and not verdict.single:
-            self._job.asked.add(id(self._members[self._member]))
-        return self._is_mine(verdict)
+        elif detection and not detection.single:
+            self._fetcher.asked.add(id(self._members[self._member]))
+        return self._is_mine(detection)
 
     def _gather(self) -> bool:
         """Fills `_samples`, until the batch is full or the members end. False if the turn passes instead."""
-        while len(self._samples) < self._job.batch_size and self._member < len(self._members):
+        while len(self._samples) < self._fetcher.batch_size and self._member < len(self._members):
             mine = self._iterator is not None or self._enter_member()
             if mine is None:
                 return False
@@ -131,20 +131,23 @@ class _Shard:
                     self._iterator = iter(())  # a member whose __iter__ raises is at its end
                     self._iterator = iter(self._members[self._member])
                 if mine:
-                    self._samples += next_items(self._iterator, self._job.batch_size - len(self._samples))
+                    self._samples += next_items(self._iterator, self._fetcher.batch_size - len(self._samples))
             except BaseException:
                 self._samples = []
-                self._on_trial &= self._job.verdicts is not None  # this exception says more than the refusal would
+                self._probing &= self._fetcher.detector is not None  # this exception says more than the refusal would
                 raise
             finally:
-                self._end_trial()
-            if len(self._samples) < self._job.batch_size:
+                self._end_probe()
+            if len(self._samples) < self._fetcher.batch_size:
                 self._leave_member()
         return True
 
     def _leave_member(self) -> None:
-        member, again = self._members[self._member], self._job.may_be_spent and not self._samples and not self._batches
-        self._iterator, self._job.may_be_spent = None, False
+        member, again = (
+            self._members[self._member],
+            self._fetcher.may_be_spent and not self._samples and not self._batches,
+        )
+        self._iterator, self._fetcher.may_be_spent = None, False
         self._member += not again
 
         # Hugging Face's would start every later epoch from the place that was loaded.
@@ -160,14 +163,14 @@ class _Shard:
             return samples
         finally:
             self._batches += 1
-            if self._job.verdicts:
-                self._job.verdicts.reach(self._share[0], None if self._has_ended() else self._turn())
+            if self._fetcher.detector:
+                self._fetcher.detector.reach(self._share[0], None if self._has_ended() else self._turn())
 
     def _has_ended(self) -> bool:
         return self._member == len(self._members)
 
     def _cursor(self) -> bytes:
-        if not self._job.replayable:
+        if not self._fetcher.replayable:
             return b""
         states = None
         if self._iterator is not None:
@@ -188,9 +191,9 @@ class _Shard:
             return
         self._seed()
         self._batches, (self._member, of_dataset, of_iterator) = batches, states
-        self._job.asked.add(id(self._members[self._member]))
-        if self._job.verdicts:
-            self._job.verdicts.reach(self._share[0], self._turn())
+        self._fetcher.asked.add(id(self._members[self._member]))
+        if self._fetcher.detector:
+            self._fetcher.detector.reach(self._share[0], self._turn())
         self._enter_member()
         member = self._members[self._member]
         if is_stateful(member):
@@ -200,37 +203,37 @@ class _Shard:
             self._iterator.load_state_dict(of_iterator)
 
     def _annotate(self, batch: Any) -> Any:
-        job, place = self._job, self._place
-        compared = job.compared and self._batches == 1 and not place.sliced and place.share[1] > 1
-        state = job.state() if job.states is not None and self._has_ended() else None
+        fetcher, place = self._fetcher, self._place
+        compared = fetcher.compared and self._batches == 1 and not place.sliced and place.share[1] > 1
+        state = fetcher.state() if fetcher.states is not None and self._has_ended() else None
         if not compared and not place.warnings and not state:
             return batch
-        digest = hashlib.sha256(pickling.Packer(stow=None).pack(batch)).digest() if compared else None
+        digest = hashlib.sha256(pickling.BatchPickler(attach_buffer=None).dumps(batch)).digest() if compared else None
         warnings, place.warnings = place.warnings, []
-        return Note(batch, True, warnings=warnings, digest=digest, state=state)
+        return Envelope(batch, True, warnings=warnings, digest=digest, state=state)
 
     def _read(self, cursor: bytes | None) -> Answer:
-        job = self._job
+        fetcher = self._fetcher
         if not self._begun:
             self._begun = True
-            if job.begin_epoch:
-                job.begin_epoch(job.dataset, self._epoch)
+            if fetcher.begin_epoch:
+                fetcher.begin_epoch(fetcher.dataset, self._epoch)
             if cursor:
                 self._seek(cursor)
         samples = self._take_turn()
-        if samples is None and job.counts_steps:
+        if samples is None and fetcher.counts_steps:
             raise ArgumentError(
                 "`steps_per_epoch` cannot count the batches of a chain in which a member that one worker reads comes "
                 'before another; shard every member, or pass sharding="single"'
             )
         if samples is None:
-            return job.send(Note()), OK, 1, self._cursor()
-        if len(samples) >= (job.batch_size if job.drop_last else 1):
-            batch = self._annotate(job.assemble(samples if job.batched else samples[0]))
-            return job.send(batch), END if self._has_ended() else OK, len(samples), self._cursor()
-        if job.states is not None and not job.counts_steps:
-            return job.send(Note(state=job.state())), END, 1, b""
-        return None if job.local else job.send(None), END, 0, b""
+            return fetcher.send(Envelope()), OK, 1, self._cursor()
+        if len(samples) >= (fetcher.batch_size if fetcher.drop_last else 1):
+            batch = self._annotate(fetcher.assemble(samples if fetcher.batched else samples[0]))
+            return fetcher.send(batch), END if self._has_ended() else OK, len(samples), self._cursor()
+        if fetcher.states is not None and not fetcher.counts_steps:
+            return fetcher.send(Envelope(state=fetcher.state())), END, 1, b""
+        return None if fetcher.local else fetcher.send(None), END, 0, b""
 
     def read(self, cursor: bytes | None) -> Answer:
         outer = sharding.place
@@ -240,7 +243,7 @@ class _Shard:
             return self._read(cursor)
         except BaseException as exception:
             # As in torch, the iteration may go on. But a place after an exception could not be found again.
-            goes_on = not self._job.replayable and not isinstance(exception, ArgumentError | GeneratorExit)
-            return self._job.send_failure(exception), OK if goes_on else FAILED, int(goes_on), b""
+            goes_on = not self._fetcher.replayable and not isinstance(exception, ArgumentError | GeneratorExit)
+            return self._fetcher.send_failure(exception), OK if goes_on else FAILED, int(goes_on), b""
         finally:
             sharding.place = outer

@@ -1,4 +1,4 @@
-"""Pickling a batch so that its large arrays lie in shared memory, and are copied at most once."""
+"""Out-of-band pickling of a batch, so that its large arrays lie in shared memory and are copied at most once."""
 
 import copyreg
 import io
@@ -45,16 +45,16 @@ def _reduce_array(array: npt.NDArray[Any]) -> Any:
     return np.ndarray, (array.shape, described, buffer_at(dense.__array_interface__["data"][0], dense.nbytes, dense))
 
 
-class Packer(pickle.Pickler):
-    """It also sends what multiprocessing can, such as a connection. With `stow` None, all stays in the pickle."""
+class BatchPickler(pickle.Pickler):
+    """It also sends what multiprocessing can, such as a connection. With no `attach_buffer`, all stays in band."""
 
-    def __init__(self, stow: Callable[[pickle.PickleBuffer], bool] | None = _core.stow) -> None:
+    def __init__(self, attach_buffer: Callable[[pickle.PickleBuffer], bool] | None = _core.attach_buffer) -> None:
         self._out = io.BytesIO()
 
         # torch's reducers pass descriptors, which only a live worker can hand over.
         extra = ForkingPickler._extra_reducers.items()  # type: ignore[attr-defined]
         self.dispatch_table = copyreg.dispatch_table | {k: v for k, v in extra if not k.__module__.startswith("torch")}
-        super().__init__(self._out, 5, buffer_callback=stow)
+        super().__init__(self._out, 5, buffer_callback=attach_buffer)
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -64,7 +64,7 @@ class Packer(pickle.Pickler):
             return _reduce_tensor(value)
         return NotImplemented
 
-    def pack(self, value: object) -> bytes:
+    def dumps(self, value: object) -> bytes:
         try:
             self.dump(value)
             return self._out.getvalue()

@@ -1,7 +1,7 @@
-"""Whether each member of an iterable dataset shards itself, as the workers find it out.
+"""Sharding detection: the workers find out whether each member of an iterable dataset shards itself.
 
 Batch b of worker w is turn b * workers + w, which is the order of delivery. The worker that reaches a member at the
-earliest turn tries it, and the others touch nothing of it until they have the verdict. Going by turns and not by the
+earliest turn tries it, and the others touch nothing of it until they have the result. Going by turns and not by the
 clock makes the outcome the same in every run, and cannot deadlock: a worker waits only for batches that are due
 before its own.
 """
@@ -14,25 +14,25 @@ from ringfeed._worker.shared_memory import Words
 _ENDED = (1 << 63) - 1
 
 
-class Verdict(NamedTuple):
+class Detection(NamedTuple):
     turn: int  # of the worker that tried it
     single: bool  # that worker reads it alone
 
 
-class Verdicts:
+class ShardingDetector:
     def __init__(self, workers: int, members: int) -> None:
         self.workers = workers
         self._members = members
-        self._words = Words(members + workers + 1)  # the verdicts, each worker's next turn, and the order to stop
+        self._words = Words(members + workers + 1)  # the results, each worker's next turn, and the order to stop
         for worker in range(workers):
             self._words.at[members + worker] = worker
 
-    def get(self, member: int) -> Verdict | None:
+    def get(self, member: int) -> Detection | None:
         word = self._words.at[member]
-        return Verdict(word // 2 - 1, bool(word % 2)) if word else None
+        return Detection(word // 2 - 1, bool(word % 2)) if word else None
 
-    def give(self, member: int, verdict: Verdict) -> None:
-        self._words.at[member] = 2 * (verdict.turn + 1) + verdict.single
+    def record(self, member: int, detection: Detection) -> None:
+        self._words.at[member] = 2 * (detection.turn + 1) + detection.single
 
     def save(self) -> list[int]:
         return self._words.at[: self._members].tolist()
@@ -41,7 +41,7 @@ class Verdicts:
         for member, word in enumerate(saved[: self._members]):
             self._words.at[member] = word
 
-    def are_complete(self) -> bool:
+    def is_complete(self) -> bool:
         return all(self.save())
 
     def reach(self, worker: int, turn: int | None) -> None:
@@ -52,15 +52,14 @@ class Verdicts:
     def stop(self) -> None:
         self._words.at[-1] = 1
 
-    def await_verdict(self, member: int, turn: int) -> Verdict | None:
+    def wait_for(self, member: int, turn: int) -> Detection | None:
         """None once all earlier turns have passed without one."""
         delay = 50e-6
         while not self._words.at[-1]:
-            passed = (
-                min(self._words.at[self._members : -1]) >= turn
-            )  # read first: a verdict comes before its turn's end
-            if (verdict := self.get(member)) is not None or passed:
-                return verdict
+            # The turns are read first, since a result is recorded before its turn ends.
+            passed = min(self._words.at[self._members : -1]) >= turn
+            if (detection := self.get(member)) is not None or passed:
+                return detection
             time.sleep(delay)
             delay = min(2 * delay, 0.005)
         raise GeneratorExit("the loader is closing")

@@ -14,9 +14,9 @@ from ringfeed._loader.base import LoaderBase, Progress
 from ringfeed._loader.config import (
     OWN_ARGUMENTS,
     Auto,
-    Plan,
+    LoaderConfig,
     check_own_arguments,
-    make_plan,
+    make_config,
     process_group_ranks,
     worker_count,
 )
@@ -146,89 +146,89 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             else _native.as_source(self.dataset)
         )
 
-    def _plan(self) -> Plan:
+    def _make_config(self) -> LoaderConfig:
         order = self._order()
         source = self._source(order)
         plain = source is not None and self.collate_fn in (data.default_collate, data.default_convert)
         collate = None if plain else self.collate_fn
-        plan = make_plan(self, source, self._is_iterable(), order, collate=collate, convert=_native.TENSORS)
-        if plan.init and lightning.only_seeds(plan.init):
-            plan.init = plan.init if source is None else None
-        elif plan.init and plan.sharding == "auto":
-            plan.sharding = "all"
-        if source is not None and not plan.workers:
-            plan.has_moved = _native.watch_memory(self.dataset)
+        config = make_config(self, source, self._is_iterable(), order, collate=collate, convert=_native.TENSORS)
+        if config.init and lightning.only_seeds(config.init):
+            config.init = config.init if source is None else None
+        elif config.init and config.sharding == "auto":
+            config.sharding = "all"
+        if source is not None and not config.workers:
+            config.has_moved = _native.watch_memory(self.dataset)
         if _pipes.is_pipe(self.dataset):
-            self._plan_pipe(plan)
-        if self._follows_torch() and self._may_run_free(plan):
-            plan.options |= {"prefetch": None, "within_epoch": True}
+            self._configure_pipe(config)
+        if self._follows_torch() and self._may_run_free(config):
+            config.options |= {"prefetch": None, "within_epoch": True}
         elif self._follows_torch():
-            plan.lead = plan.options["prefetch"]
-            plan.options |= {"round_robin": self.in_order and plan.workers > 0, "within_epoch": True}
+            config.lead = config.options["prefetch"]
+            config.options |= {"round_robin": self.in_order and config.workers > 0, "within_epoch": True}
         if self.pin_memory and torch.accelerator.is_available():
-            plan.finish = _utils.pin_memory.pin_memory
-            if plan.workers:
-                plan.enter_finisher = partial(_enter_device, torch.accelerator.current_device_index())
-            if plan.lead:
-                plan.options["prefetch"] = max(plan.lead - 1, 1)  # the other one is being pinned
-        return plan
+            config.pin = _utils.pin_memory.pin_memory
+            if config.workers:
+                config.init_pin_thread = partial(_enter_device, torch.accelerator.current_device_index())
+            if config.lead:
+                config.options["prefetch"] = max(config.lead - 1, 1)  # the other one is being pinned
+        return config
 
-    def _may_run_free(self, plan: Plan) -> bool:
+    def _may_run_free(self, config: LoaderConfig) -> bool:
         """Whether nothing can tell which worker loads a batch, or how far ahead. Lockstep costs a wake for each."""
-        if plan.source is None or plan.source._has_transform or plan.init or self._has_depth or not plan.order:
+        if config.source is None or config.source._has_transform or config.init or self._has_depth or not config.order:
             return False
-        return bool(plan.order.arrays) and plan.order.generator() is None and not _native.is_shared(self.dataset)
+        return bool(config.order.arrays) and config.order.generator() is None and not _native.is_shared(self.dataset)
 
-    def _plan_pipe(self, plan: Plan) -> None:
+    def _configure_pipe(self, config: LoaderConfig) -> None:
         settings = _pipes.PipeSettings(*(process_group_ranks() if self.world_size is None else (0, 1)))
-        plan.front, plan.prepare = settings, settings.shard
-        plan.options["within_epoch"] = True
-        if plan.iterable and plan.workers:
-            plan.begin_epoch = settings.begin_epoch
-        if plan.sharding == "auto" and _pipes.shards_itself(self.dataset):
-            plan.sharding = "all"
+        config.front, config.prepare = settings, settings.shard
+        config.options["within_epoch"] = True
+        if config.iterable and config.workers:
+            config.begin_epoch = settings.begin_epoch
+        if config.sharding == "auto" and _pipes.shards_itself(self.dataset):
+            config.sharding = "all"
 
     def _draw_seed(self) -> int:
         return int(torch.empty((), dtype=torch.int64).random_(generator=self.generator).item())
 
-    def _seed_pipe(self, plan: Plan, epoch: int, fresh: bool, posted: bool = True) -> None:
-        if fresh and not plan.workers and plan.prepare:
-            plan.prepare(self.dataset, plan.options["rank"], plan.options["world_size"])
+    def _seed_pipe(self, config: LoaderConfig, epoch: int, fresh: bool, posted: bool = True) -> None:
+        if fresh and not config.workers and config.prepare:
+            config.prepare(self.dataset, config.options["rank"], config.options["world_size"])
         if not isinstance(self.dataset, data.IterDataPipe):
             return
         if self.seed is not None:
             seed = seeds.derive(int(self.seed), "pipe", epoch)
         else:
             if fresh and process_group_ranks()[1] > 1:
-                plan.front.group = torch.distributed.new_group(backend="gloo")
-            seed = dataloader._share_dist_seed(self.generator, plan.front.group)  # type: ignore[no-untyped-call]
+                config.front.group = torch.distributed.new_group(backend="gloo")
+            seed = dataloader._share_dist_seed(self.generator, config.front.group)  # type: ignore[no-untyped-call]
         _pipes.apply_seed(self.dataset, seed)
         if posted:
-            plan.front.post_seed(epoch, seed)
+            config.front.post_seed(epoch, seed)
 
-    def _check_as_torch_does(self, plan: Plan) -> None:
+    def _check_as_torch_does(self, config: LoaderConfig) -> None:
         if self.pin_memory and self.pin_memory_device:
             warn("pin_memory_device is deprecated and ignored; the current accelerator is used")
-        if self.pin_memory and not plan.finish:
+        if self.pin_memory and not config.pin:
             warn("'pin_memory' is set but no accelerator is found, so pinned memory won't be used")
-        if self.timeout and not plan.workers:
+        if self.timeout and not config.workers:
             raise AssertionError("a loader with no workers requires timeout == 0")
         if self.prefetch_factor == 0:
             raise AssertionError("prefetch_factor must be greater than 0")
 
-    def _draw_seeds(self, plan: Plan, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
+    def _draw_seeds(self, config: LoaderConfig, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
         if fresh:
-            self._check_as_torch_does(plan)
-        self._seed_pipe(plan, epoch, fresh)
+            self._check_as_torch_does(config)
+        self._seed_pipe(config, epoch, fresh)
         if not self._follows_torch():
-            return super()._draw_seeds(plan, epoch, sampling, fresh)
+            return super()._draw_seeds(config, epoch, sampling, fresh)
 
         # torch's order of draws. A new iterator with workers resets itself once more after starting them.
         if sampling:
             sampling.begin()
         base_seed = self._draw_seed() if fresh else 0
-        if fresh and plan.workers:
-            self._seed_pipe(plan, epoch, fresh=False, posted=False)
+        if fresh and config.workers:
+            self._seed_pipe(config, epoch, fresh=False, posted=False)
             if sampling:
                 sampling.begin()
         return base_seed, base_seed

@@ -1,6 +1,6 @@
 /*
- * A Python object as the attachments of a batch. Each large array is a piece of an attachment, and the last attachment
- * lists the pieces and holds the pickle that refers to them.
+ * A Python object in a batch, as a pickle with out-of-band buffers (protocol 5). Each large array is a piece of an
+ * attachment, and the last attachment lists the pieces and holds the pickle that refers to them.
  *
  * Collation writes straight into attachments, and the user's code may keep what it collated after the buffer has gone
  * to the consumer. So Python sees an attachment only through a second mapping of its pages, an alias. If something
@@ -42,19 +42,19 @@ static struct {
     size_t loan_count;
     piece *pieces;
     uint64_t piece_count, piece_room;
-} parcel;
+} outgoing;
 
-void parcel_begin(rf_sample *rows)
+void oob_pickle_begin(rf_sample *rows)
 {
-    parcel.rows = rows;
-    parcel.attachments = parcel.piece_count = 0;
+    outgoing.rows = rows;
+    outgoing.attachments = outgoing.piece_count = 0;
 }
 
 static void *attach(size_t size)
 {
-    void *data = rf_sample_attach(parcel.rows, size);
+    void *data = rf_sample_attach(outgoing.rows, size);
 
-    parcel.attachments++;
+    outgoing.attachments++;
     return data ? data : PyErr_NoMemory();
 }
 
@@ -88,7 +88,7 @@ static PyObject *lend(PyObject *module, PyObject *number)
     (void)module;
     if (PyErr_Occurred())
         return NULL;
-    if (size < LEAST_SHARED || !parcel.rows || parcel.loan_count == MOST_LENT)
+    if (size < LEAST_SHARED || !outgoing.rows || outgoing.loan_count == MOST_LENT)
         Py_RETURN_NONE;
 
     char *data = attach(size);
@@ -104,7 +104,7 @@ static PyObject *lend(PyObject *module, PyObject *number)
     if (!lent)
         return NULL;
     a->lent = true;
-    parcel.loans[parcel.loan_count++] = (loan){lent, a, parcel.attachments - 1};
+    outgoing.loans[outgoing.loan_count++] = (loan){lent, a, outgoing.attachments - 1};
     return Py_NewRef(&lent->ob_base);
 }
 
@@ -112,7 +112,7 @@ static bool find_or_copy(const Py_buffer *view, piece *found)
 {
     const size_t size = (size_t)view->len;
 
-    for (const loan *l = parcel.loans; l < parcel.loans + parcel.loan_count; l++) {
+    for (const loan *l = outgoing.loans; l < outgoing.loans + outgoing.loan_count; l++) {
         const size_t offset = (uintptr_t)view->buf - (uintptr_t)l->span->data;
         if (offset < l->span->size && size <= l->span->size - offset) {
             *found = (piece){l->attachment, offset, size};
@@ -123,28 +123,28 @@ static bool find_or_copy(const Py_buffer *view, piece *found)
     void *copy = attach(size);
     if (copy)
         memcpy(copy, view->buf, size);
-    *found = (piece){parcel.attachments - 1, 0, size};
+    *found = (piece){outgoing.attachments - 1, 0, size};
     return copy != NULL;
 }
 
 static bool add_piece(const Py_buffer *view)
 {
-    if (parcel.piece_count == parcel.piece_room) {
-        const size_t room = 2 * parcel.piece_room + 8;
-        piece *pieces = PyMem_Realloc(parcel.pieces, room * sizeof *pieces);
+    if (outgoing.piece_count == outgoing.piece_room) {
+        const size_t room = 2 * outgoing.piece_room + 8;
+        piece *pieces = PyMem_Realloc(outgoing.pieces, room * sizeof *pieces);
         if (!pieces)
             return PyErr_NoMemory();
-        parcel.pieces = pieces;
-        parcel.piece_room = room;
+        outgoing.pieces = pieces;
+        outgoing.piece_room = room;
     }
-    if (!find_or_copy(view, &parcel.pieces[parcel.piece_count]))
+    if (!find_or_copy(view, &outgoing.pieces[outgoing.piece_count]))
         return false;
-    parcel.piece_count++;
+    outgoing.piece_count++;
     return true;
 }
 
 /* A pickler's `buffer_callback`: true leaves the buffer in the pickle. */
-static PyObject *stow(PyObject *module, PyObject *buffer)
+static PyObject *attach_buffer(PyObject *module, PyObject *buffer)
 {
     Py_buffer view;
 
@@ -152,7 +152,7 @@ static PyObject *stow(PyObject *module, PyObject *buffer)
     if (PyObject_GetBuffer(buffer, &view, PyBUF_ANY_CONTIGUOUS) < 0)
         return NULL;
 
-    const bool stays = view.len < LEAST_SHARED || !parcel.rows, good = stays || add_piece(&view);
+    const bool stays = view.len < LEAST_SHARED || !outgoing.rows, good = stays || add_piece(&view);
     PyBuffer_Release(&view);
     return good ? PyBool_FromLong(stays) : NULL;
 }
@@ -173,7 +173,7 @@ static void make_private(const loan *l)
 
 static bool write_list(PyObject *pickle)
 {
-    const size_t listed = parcel.piece_count * sizeof(piece);
+    const size_t listed = outgoing.piece_count * sizeof(piece);
     Py_ssize_t size;
     char *text;
 
@@ -183,20 +183,20 @@ static bool write_list(PyObject *pickle)
     uint64_t *last = attach(sizeof *last + listed + (size_t)size);
     if (!last)
         return false;
-    *last++ = parcel.piece_count;
+    *last++ = outgoing.piece_count;
     if (listed)
-        memcpy(last, parcel.pieces, listed);
+        memcpy(last, outgoing.pieces, listed);
     memcpy((char *)last + listed, text, (size_t)size);
     return true;
 }
 
-bool parcel_end(PyObject *pickle)
+bool oob_pickle_end(PyObject *pickle)
 {
     const bool written = pickle && write_list(pickle);
 
-    parcel.rows = NULL;
-    while (parcel.loan_count) {
-        const loan *l = &parcel.loans[--parcel.loan_count];
+    outgoing.rows = NULL;
+    while (outgoing.loan_count) {
+        const loan *l = &outgoing.loans[--outgoing.loan_count];
         l->alias->lent = false;
         if (Py_REFCNT(&l->span->ob_base) > 1)
             make_private(l);
@@ -219,7 +219,7 @@ static PyObject *buffers_of(const rf_batch *batch, const piece *pieces, Py_ssize
     return buffers;
 }
 
-PyObject *parcel_open(const rf_batch *batch, PyObject *owner)
+PyObject *oob_pickle_load(const rf_batch *batch, PyObject *owner)
 {
     size_t attachments = 0, size;
 
@@ -242,9 +242,10 @@ PyObject *parcel_open(const rf_batch *batch, PyObject *owner)
     return object;
 }
 
-int parcel_add_to_module(PyObject *module)
+int oob_pickle_add_to_module(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"lend", lend, METH_O, NULL}, {"stow", stow, METH_O, NULL}, {0}};
+    static PyMethodDef functions[] = {
+        {"lend", lend, METH_O, NULL}, {"attach_buffer", attach_buffer, METH_O, NULL}, {0}};
     PyObject *pickle = PyImport_ImportModule("pickle");
 
     loads = pickle ? PyObject_GetAttrString(pickle, "loads") : NULL;

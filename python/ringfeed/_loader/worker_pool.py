@@ -7,10 +7,10 @@ import multiprocessing
 import os
 import time
 import weakref
-from multiprocessing import util
 from typing import Any
 
 from ringfeed import _core
+from ringfeed._compat.multiprocessing import flush_std_streams
 from ringfeed._errors import Error, TimeoutError
 from ringfeed._loader import forks
 from ringfeed._loader.config import LoaderConfig
@@ -150,7 +150,7 @@ class WorkerPool:
             from ringfeed._loader import spawn
 
             options["exec"] = starting.enter_context(spawn.command(worker_main, worker_config, spec))
-            util._flush_std_streams()  # type: ignore[attr-defined]
+            flush_std_streams()
         return worker_main
 
     def _stack_of(self, error: Error) -> str | None:

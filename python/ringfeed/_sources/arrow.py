@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ringfeed import _core
+from ringfeed._compat.pyarrow import is_dataset, is_table
 from ringfeed._sources.source import Source, make_source, options_text
 
 _PARTS = 384  # as many as the library cuts files into
@@ -44,10 +45,6 @@ def projected(schema: Any, columns: list[str], batches: Iterable[Any]) -> object
     import pyarrow
 
     return pyarrow.schema(map(schema.field, columns)), (batch.select(columns) for batch in batches)
-
-
-def _is_from_pyarrow(data: object, name: str) -> bool:
-    return any(kind.__name__ == name and kind.__module__.startswith("pyarrow") for kind in type(data).__mro__)
 
 
 def _from_dataset(dataset: Any, options: str) -> Source:
@@ -101,13 +98,13 @@ def from_arrow(data: Any, /, **options: Any) -> Source:
     Anything else is read once, by one worker. ringfeed-formats(5) lists the options.
     """
     make: Callable[[Any, str], Source]
-    if _is_from_pyarrow(data, "Dataset"):
+    if is_dataset(data):
         make = _from_dataset
     elif not hasattr(data, "__arrow_c_stream__"):
         raise TypeError(f"a {type(data).__name__} is no pyarrow dataset, and has no __arrow_c_stream__")
     elif not hasattr(data, "__len__"):
         make = _from_reader
     else:
-        make = _from_table if _is_from_pyarrow(data, "_Tabular") else _from_frame
+        make = _from_table if is_table(data) else _from_frame
         options["mode"] = options.get("mode") or "map"
     return make(data, options_text(options))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ringfeed._compat.huggingface import forget_loaded_state
 from ringfeed._errors import ArgumentError, StateError
 from ringfeed._weak import weakly
 from ringfeed._worker import pickling, seeds, sharding
@@ -149,10 +150,7 @@ class _Shard:
         )
         self._iterator, self._fetcher.may_be_spent = None, False
         self._member += not again
-
-        # Hugging Face's would start every later epoch from the place that was loaded.
-        if getattr(member, "_starting_state_dict", None):
-            member._starting_state_dict = None
+        forget_loaded_state(member)
 
     def _take_turn(self) -> list[Any] | None:
         self._seed()

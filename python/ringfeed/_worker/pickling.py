@@ -7,13 +7,13 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from ringfeed import _core
+from ringfeed._compat.multiprocessing import registered_reducers
 
 # The thread that is inside a worker's collate_fn, if one is.
 collating: int | None = None
@@ -52,7 +52,7 @@ class BatchPickler(pickle.Pickler):
         self._out = io.BytesIO()
 
         # torch's reducers pass descriptors, which only a live worker can hand over.
-        extra = ForkingPickler._extra_reducers.items()  # type: ignore[attr-defined]
+        extra = registered_reducers().items()
         self.dispatch_table = copyreg.dispatch_table | {k: v for k, v in extra if not k.__module__.startswith("torch")}
         super().__init__(self._out, 5, buffer_callback=attach_buffer)
 

@@ -5,9 +5,9 @@ import mmap
 import os
 import pickle
 from collections.abc import Iterable, Sequence
-from multiprocessing.context import get_spawning_popen
 from typing import Any, TypeVar, overload
 
+from ringfeed._compat.multiprocessing import is_spawning
 from ringfeed._worker.shared_memory import MemoryFile
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class SharedList(Sequence[T]):
         self._offsets = self._bytes[-8 * (self._length + 1) :].cast("q")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if get_spawning_popen() is None:
+        if not is_spawning():
             return type(self), (list(self),)
         return object.__new__, (type(self),), (self._file, self._length)
 

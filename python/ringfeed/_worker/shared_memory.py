@@ -4,11 +4,10 @@ import fcntl
 import mmap
 import os
 import weakref
-from multiprocessing import reduction
-from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 from ringfeed import _core
+from ringfeed._compat.multiprocessing import inheritable, is_spawning
 from ringfeed._errors import ArgumentError
 
 
@@ -24,9 +23,9 @@ class MemoryFile:
         weakref.finalize(self, os.close, fd).atexit = False  # type: ignore[misc]
 
     def __getstate__(self) -> Any:
-        if get_spawning_popen() is None:
+        if not is_spawning():
             raise ArgumentError("shared memory can be pickled only for a process that is being started")
-        return reduction.DupFd(self.fd)
+        return inheritable(self.fd)
 
     def __setstate__(self, state: Any) -> None:
         self._adopt(state.detach())

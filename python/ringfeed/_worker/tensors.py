@@ -4,12 +4,10 @@ import pickle
 from typing import Any
 
 import torch
-from torch.multiprocessing import reductions
-from torch.utils.data._utils import collate, worker
 
+from ringfeed._compat import torch as torch_compat
 from ringfeed._worker import pickling, sharding
 
-_torch_collate = collate.collate_tensor_fn
 _DTYPES = {str(value).removeprefix("torch."): value for value in vars(torch).values() if type(value) is torch.dtype}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
@@ -52,15 +50,12 @@ def reduce_tensor(tensor: torch.Tensor) -> Any:
     if kind is torch.Tensor and is_dense(tensor) and tensor.is_leaf:
         return rebuild, _arguments(tensor)
     if kind is torch.Tensor and not (tensor.is_cpu and tensor.is_leaf):
-        return reductions.reduce_tensor(tensor)  # type: ignore[no-untyped-call]
+        return torch_compat.reduce_for_ipc(tensor)
     plain = (
         kind.__reduce_ex__ is torch.Tensor.__reduce_ex__ and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     )
     if kind is not torch.Tensor and plain and is_dense(tensor):
-        with torch._C.DisableTorchFunctionSubclass():
-            arguments = _arguments(tensor.as_subclass(torch.Tensor))
-        state = torch._utils._get_obj_state(tensor)  # type: ignore[no-untyped-call]
-        return torch._tensor._rebuild_from_type_v2, (rebuild, kind, arguments, state)
+        return torch_compat.reduce_subclass(tensor, rebuild, _arguments)
     return tensor.__reduce_ex__(pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
 
 
@@ -68,18 +63,14 @@ def _stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
     """What torch does in a worker, but into the batch's own memory."""
     first = batch[0]
     if type(first) is not torch.Tensor or not is_dense(first):
-        return _torch_collate(batch, collate_fn_map=collate_fn_map)
+        return torch_compat.collate_tensors(batch, collate_fn_map=collate_fn_map)
     shape = (len(batch), *first.shape)
     lent = pickling.lend(len(batch) * first.nbytes)
     return torch.stack(batch, out=first.new_empty(shape) if lent is None else _over(lent, first.dtype, shape))
 
 
-class _WorkerInfo(worker.WorkerInfo):
+class _WorkerInfo(torch_compat.WorkerInfo):
     """It notices when a dataset reads its id or the count, which is the sign that the dataset shards itself."""
-
-    def __init__(self, seed: int, dataset: Any) -> None:
-        for name, value in ("seed", seed), ("dataset", dataset), ("rng", None), ("worker_method", "multiprocessing"):
-            object.__setattr__(self, name, value)
 
     @property
     def id(self) -> int:
@@ -97,7 +88,6 @@ def enter_worker(seed: int, dataset: Any) -> None:
     torch.set_num_threads(1)
 
     # torch.manual_seed() records a stack for each kind of accelerator, which is a quarter of a worker's start.
-    (torch.default_generator if torch._C._get_accelerator().type == "cpu" else torch).manual_seed(seed)
-    worker._worker_info = _WorkerInfo(seed, dataset)
-    if collate.default_collate_fn_map.get(torch.Tensor) is _torch_collate:
-        collate.default_collate_fn_map[torch.Tensor] = _stack
+    (torch if torch_compat.has_accelerator() else torch.default_generator).manual_seed(seed)
+    torch_compat.set_worker_info(_WorkerInfo(seed, dataset))
+    torch_compat.replace_tensor_collation(_stack)

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch.utils import data
 
+from ringfeed._compat.accelerate import inner_loader, replace_inner_loader
 from ringfeed._errors import ArgumentError
 from ringfeed._loader.config import OWN_ARGUMENTS
 from ringfeed.torch._loader import DataLoader
@@ -39,12 +40,12 @@ def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
         raise ArgumentError("Accelerate divides the data among the processes, so leave out `world_size`")
     had_generator = getattr(loader.sampler, "generator", None) is not None
     prepared = accelerator.prepare_data_loader(loader)
-    base = prepared.base_dataloader
+    base = inner_loader(prepared)
 
     # For a shuffle that the processes must agree on, Accelerate adds a generator with a seed of its own drawing.
     if loader.seed is not None and not had_generator and (generator := getattr(loader.sampler, "generator", None)):
         generator.manual_seed(loader.seed)
-    prepared.base_dataloader = DataLoader(
+    replacement = DataLoader(
         base.dataset,
         num_workers=loader.num_workers,
         prefetch_factor=loader.prefetch_factor,
@@ -53,5 +54,5 @@ def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
         **{name: getattr(base, name) for name in _KEPT},
         **{name: getattr(loader, name) for name in OWN_ARGUMENTS},
     )
-    prepared.dl_state_dict = prepared.base_dataloader.state_dict()
+    replace_inner_loader(prepared, replacement)
     return prepared

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeVar
 
 import torch
 from torch.utils import data
-from torch.utils.data import _utils, dataloader
 
 from ringfeed._compat import lightning
+from ringfeed._compat import torch as torch_compat
 from ringfeed._errors import warn
 from ringfeed._loader.base import LoaderBase, Progress
 from ringfeed._loader.config import (
@@ -138,7 +138,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             return source
         if order and not (order.group and order.is_stock):
             return None
-        if _utils.collate.default_collate_fn_map.get(torch.Tensor) is not _utils.collate.collate_tensor_fn:
+        if not torch_compat.collates_tensors_by_default():
             return None
         return (
             None
@@ -166,7 +166,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             config.lead = config.options["prefetch"]
             config.options |= {"round_robin": self.in_order and config.workers > 0, "within_epoch": True}
         if self.pin_memory and torch.accelerator.is_available():
-            config.pin = _utils.pin_memory.pin_memory
+            config.pin = torch_compat.pin_memory
             if config.workers:
                 config.init_pin_thread = partial(_enter_device, torch.accelerator.current_device_index())
             if config.lead:
@@ -201,7 +201,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         else:
             if fresh and process_group_ranks()[1] > 1:
                 config.front.group = torch.distributed.new_group(backend="gloo")
-            seed = dataloader._share_dist_seed(self.generator, config.front.group)  # type: ignore[no-untyped-call]
+            seed = torch_compat.share_seed(self.generator, config.front.group)
         _pipes.apply_seed(self.dataset, seed)
         if posted:
             config.front.post_seed(epoch, seed)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.utils.data import IterDataPipe, MapDataPipe, graph, graph_settings
 
+from ringfeed._compat.torch import is_sharding_pipe
 from ringfeed._worker.shared_memory import Words
 
 _EPOCHS_KEPT = 64  # a worker that is still at an abandoned epoch finds that one's seed
@@ -15,7 +16,7 @@ def is_pipe(dataset: Any) -> bool:
 
 
 def shards_itself(pipe: Any) -> bool:
-    return any(map(graph_settings._is_sharding_datapipe, graph_settings.get_all_graph_pipes(graph.traverse_dps(pipe))))
+    return any(map(is_sharding_pipe, graph_settings.get_all_graph_pipes(graph.traverse_dps(pipe))))
 
 
 def apply_seed(pipe: Any, seed: int) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from ringfeed._errors import StateError, WorkerError
 from ringfeed._loader.epoch import AGAIN, END, Epoch
@@ -11,16 +11,23 @@ from ringfeed._loader.worker_pool import WorkerPool
 from ringfeed._worker.fetcher import LostStateError
 
 if TYPE_CHECKING:
-    from ringfeed._loader.base import LoaderBase
     from ringfeed._loader.pin_memory import PinMemoryThread
 
 MOST_DEATHS = 3
 
 
+class Owner(Protocol):
+    """What an iterator needs of the loader that made it."""
+
+    def __len__(self) -> int: ...
+    def _confirm_epoch(self, batches: "Batches", epoch: Epoch) -> None: ...
+    def _reopen(self, batches: "Batches", epoch: Epoch) -> bool: ...
+
+
 class Batches:
     """The batches of one epoch. Dropping it stops its workers, unless they are persistent."""
 
-    def __init__(self, loader: "LoaderBase") -> None:
+    def __init__(self, loader: Owner) -> None:
         self._loader = loader
         self._pool: WorkerPool | None = None
         self._pin_thread: PinMemoryThread | None = None

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ringfeed import _core
 from ringfeed._compat.pyarrow import is_dataset, is_table
+from ringfeed._sources.arrow_projection import projected
 from ringfeed._sources.source import Source, make_source, options_text
 
 _PARTS = 384  # as many as the library cuts files into
@@ -38,13 +39,6 @@ def _empty_stream(schema: Any) -> object:
     import pyarrow
 
     return pyarrow.RecordBatchReader.from_batches(schema, ()).__arrow_c_stream__()
-
-
-def projected(schema: Any, columns: list[str], batches: Iterable[Any]) -> object:
-    """What an opener returns for just these columns, whatever else the batches have."""
-    import pyarrow
-
-    return pyarrow.schema(map(schema.field, columns)), (batch.select(columns) for batch in batches)
 
 
 def _from_dataset(dataset: Any, options: str) -> Source:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ringfeed._errors import FormatError
-from ringfeed._sources.arrow import projected
+from ringfeed._sources.arrow_projection import projected
 
 if not hasattr(pa.Schema, "__arrow_c_schema__"):
     raise ImportError("pyarrow 14 or later is needed")

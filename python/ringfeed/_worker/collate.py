@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ringfeed._worker import pickling
+from ringfeed._worker import batch_memory
 
 
 def _stack(samples: Sequence[Any]) -> Any:
@@ -15,7 +15,7 @@ def _stack(samples: Sequence[Any]) -> Any:
     shapes = {array.shape for array in arrays}
     if len(shapes) > 1:
         raise ValueError(f"a batch's arrays must have one shape, not {sorted(shapes)}; pad them in a collate_fn")
-    out = pickling.empty((len(arrays), *arrays[0].shape), np.result_type(*{array.dtype for array in arrays}))
+    out = batch_memory.empty((len(arrays), *arrays[0].shape), np.result_type(*{array.dtype for array in arrays}))
     return np.stack(arrays, out=out)
 
 

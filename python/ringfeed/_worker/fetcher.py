@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ringfeed import _core
 from ringfeed._errors import WorkerError
-from ringfeed._worker import pickling, seeds
+from ringfeed._worker import batch_memory, pickling, seeds
 from ringfeed._worker.failure import Failure
 
 OK, END, FAILED = 0, 1, -7  # as in rf_status
@@ -65,11 +65,11 @@ class Fetcher:
     def assemble(self, samples: Any) -> Any:
         if self.local:
             return self.collate(samples)
-        pickling.collating = threading.get_ident()
+        batch_memory.collating = threading.get_ident()
         try:
             return self.collate(samples)
         finally:
-            pickling.collating = None
+            batch_memory.collating = None
 
     def send(self, made: object) -> bytes | None:
         if self.local:

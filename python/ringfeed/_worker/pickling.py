@@ -2,10 +2,8 @@
 
 import copyreg
 import io
-import math
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,24 +12,7 @@ import numpy.typing as npt
 
 from ringfeed import _core
 from ringfeed._compat.multiprocessing import registered_reducers
-
-# The thread that is inside a worker's collate_fn, if one is.
-collating: int | None = None
-
-
-def lend(size: int) -> _core.Span | None:
-    """Memory in the batch that is being made, if collation should write there."""
-    return _core.lend(size) if size >= _core.LEAST_SHARED and collating == threading.get_ident() else None
-
-
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> npt.NDArray[Any]:
-    return np.ndarray(shape, dtype, None if dtype.hasobject else lend(math.prod(shape) * dtype.itemsize))
-
-
-def buffer_at(address: int, size: int, owner: object) -> Any:
-    """The memory, for a pickle. It comes out writable."""
-    buffer = _core.buffer_at(address, size, owner)
-    return buffer if size < _core.LEAST_SHARED else pickle.PickleBuffer(buffer)
+from ringfeed._worker.batch_memory import buffer_at
 
 
 def _reduce_array(array: npt.NDArray[Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ringfeed._compat import torch as torch_compat
-from ringfeed._worker import pickling, sharding
+from ringfeed._worker import batch_memory, sharding
 
 _DTYPES = {str(value).removeprefix("torch."): value for value in vars(torch).values() if type(value) is torch.dtype}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
@@ -41,7 +41,7 @@ def _arguments(tensor: torch.Tensor) -> tuple[Any, ...]:
         packed = torch.empty_like(dense, requires_grad=False)
         dense = dense if packed.stride() == dense.stride() else packed.copy_(dense.detach())
         strides = dense.stride()
-    buffer = pickling.buffer_at(dense.data_ptr(), dense.nbytes, dense)
+    buffer = batch_memory.buffer_at(dense.data_ptr(), dense.nbytes, dense)
     return buffer, _NAMES[dense.dtype], tuple(dense.shape), strides, tensor.requires_grad
 
 
@@ -65,7 +65,7 @@ def _stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
     if type(first) is not torch.Tensor or not is_dense(first):
         return torch_compat.collate_tensors(batch, collate_fn_map=collate_fn_map)
     shape = (len(batch), *first.shape)
-    lent = pickling.lend(len(batch) * first.nbytes)
+    lent = batch_memory.lend(len(batch) * first.nbytes)
     return torch.stack(batch, out=first.new_empty(shape) if lent is None else _over(lent, first.dtype, shape))
 
 

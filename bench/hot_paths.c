@@ -15,7 +15,7 @@
 #include "rig/timing.h"
 
 /*
- * The loader paces itself by what tickets cost, and under callgrind they cost much more and never the same. This takes
+ * The loader paces itself by what requests cost, and under callgrind they cost much more and never the same. This takes
  * the place of libc's clock, so that they look as cheap as they are at full speed.
  */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)

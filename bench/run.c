@@ -71,19 +71,19 @@ static void take_batches(const sweep *s, rf_loader *loader, double start, pass *
 static void measure(const sweep *s, rf_source *source, int workers)
 {
     pass p = {.first_batch_seconds = NAN};
-    family members;
+    process_tree members;
 
     progress("%s, %d workers", mode_of(source), workers);
-    family_find(&members);
+    process_tree_find(&members);
 
-    const double cpu = family_cpu_seconds(&members), start = now();
+    const double cpu = process_tree_cpu_seconds(&members), start = now();
     rf_loader *loader = workload_start(&s->work, source, workers);
     take_batches(s, loader, start, &p);
 
     const rf_stats stats = stats_of(loader);
     if (stats.samples == 0)
         fail("the data has no samples");
-    family_find(&members);
+    process_tree_find(&members);
     results_text(s->results, mode_of(source));
     results_number(s->results, workers);
     results_number(s->results, (double)stats.samples);
@@ -93,8 +93,8 @@ static void measure(const sweep *s, rf_source *source, int workers)
     results_number(s->results, p.first_batch_seconds * 1e3);
     results_number(s->results, histogram_quantile(&p.waits, 0.50) * 1e6);
     results_number(s->results, histogram_quantile(&p.waits, 0.99) * 1e6);
-    results_number(s->results, family_cpu_seconds(&members) - cpu);
-    results_number(s->results, family_megabytes(&members));
+    results_number(s->results, process_tree_cpu_seconds(&members) - cpu);
+    results_number(s->results, process_tree_megabytes(&members));
     workload_stop(loader);
 }
 

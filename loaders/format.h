@@ -44,9 +44,9 @@ typedef struct {
     const uint64_t *known_lengths;
 
     tally *tally; /* for the calls below */
-} request;
+} open_request;
 
-static inline dataset request_take_data(request *r)
+static inline dataset request_take_data(open_request *r)
 {
     const dataset taken = r->data;
 
@@ -61,23 +61,23 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
  * How a format makes an iterable source. `parts` describes each of `spec->parts`, in the order of the files, and need
  * not outlive the call. The core is given their lengths if all are known, here or from a manifest.
  */
-rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error);
+rf_source *rfi_request_publish(open_request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error);
 
 /* The same for a stage that makes parts with other numbers of samples, so that a snapshot counts them. */
-rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error);
+rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, rf_error *error);
 
 /* Tells a snapshot how many samples a file holds, where the parts do not: they span files, or the source is a map. */
-void rfi_request_count(const request *r, size_t file_index, uint64_t length);
+void rfi_request_count(const open_request *r, size_t file_index, uint64_t length);
 
-/* Work that options ask for on top of several formats, such as decoding pictures. */
+/* Work that options ask for on top of several formats, such as decoding images. */
 typedef struct {
     const option *options;
 
     /* Returns a new reference: to `source` itself if there is nothing to do. `r->data` may have been taken. */
-    rf_source *(*wrap)(rf_source *source, const request *r, rf_error *error);
+    rf_source *(*wrap)(rf_source *source, const open_request *r, rf_error *error);
 } stage;
 
-extern const stage rfi_stage_documents, rfi_stage_pictures;
+extern const stage rfi_stage_documents, rfi_stage_images;
 
 enum { FORMAT_HEAD_SIZE = 512 };
 
@@ -101,11 +101,11 @@ typedef struct {
 
     /* The same for a format with no signature, and asked only when neither a signature nor the name has told. */
     bool (*resembles)(const unsigned char *head, size_t size);
-    rf_source *(*open)(request *r, rf_error *error);
+    rf_source *(*open)(open_request *r, rf_error *error);
 } format;
 
 extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron,
-    rfi_format_npy, rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_pictures, rfi_format_tokens,
+    rfi_format_npy, rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_images, rfi_format_tokens,
     rfi_format_webdataset;
 
 /*

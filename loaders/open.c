@@ -36,7 +36,7 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
 }
 
 /* `*finder` is the format that found the files in its own way, if one did. */
-static rf_status find_first(request *r, const format *named, const format **finder, rf_error *error)
+static rf_status find_first(open_request *r, const format *named, const format **finder, rf_error *error)
 {
     for (const format *const *f = rfi_formats; *f; f++) {
         if (!(*f)->find || (named && named != *f))
@@ -51,7 +51,7 @@ static rf_status find_first(request *r, const format *named, const format **find
     return rfi_files_add(&r->data.list, r->paths[0], error);
 }
 
-static rf_status find_files(request *r, const format *named, const format **finder, rf_error *error)
+static rf_status find_files(open_request *r, const format *named, const format **finder, rf_error *error)
 {
     file_list *list = &r->data.list;
 
@@ -70,7 +70,7 @@ static rf_status find_files(request *r, const format *named, const format **find
     return status == RF_OK ? rfi_request_make_contents(r, error) : status;
 }
 
-rf_status rfi_request_make_contents(request *r, rf_error *error)
+rf_status rfi_request_make_contents(open_request *r, rf_error *error)
 {
     const codec_limits limits = {(int)option_count(r->options, &rfi_common_options[COMMON_ZSTD_WINDOW_LOG])};
     dataset *d = &r->data;
@@ -82,7 +82,7 @@ rf_status rfi_request_make_contents(request *r, rf_error *error)
     return RF_OK;
 }
 
-static rf_status choose_mode(request *r, const format *f, rf_error *error)
+static rf_status choose_mode(open_request *r, const format *f, rf_error *error)
 {
     const char *mode = cJSON_GetStringValue(option_value(r->options, &rfi_common_options[COMMON_MODE]));
     const bool has_pipe = r->data.list.has_pipe;
@@ -123,7 +123,7 @@ rf_status rfi_check_common_options(const cJSON *options, rf_error *error)
     return status == RF_OK ? rfi_options_check_values(options, rfi_store_options, error) : status;
 }
 
-static rf_status check_options(const request *r, const format *f, rf_error *error)
+static rf_status check_options(const open_request *r, const format *f, rf_error *error)
 {
     const option_tables tables = rfi_format_options(f);
     rf_status status = rfi_options_check_keys(r->options, tables.at, tables.count, f->name, error);
@@ -133,7 +133,7 @@ static rf_status check_options(const request *r, const format *f, rf_error *erro
     return status;
 }
 
-static rf_source *apply_stages(rf_source *source, const request *r, const format *f, rf_error *error)
+static rf_source *apply_stages(rf_source *source, const open_request *r, const format *f, rf_error *error)
 {
     for (const stage *const *s = f->stages; source && s && *s; s++) {
         rf_source *wrapped = (*s)->wrap(source, r, error);
@@ -172,7 +172,7 @@ static rf_status take_note(tally *t, const dataset *d, const format *f, rf_error
     return RF_OK;
 }
 
-rf_source *rfi_request_open(request *r, const format *f, rf_error *error)
+rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error)
 {
     const file *files = r->data.list.files;
 
@@ -189,7 +189,7 @@ rf_source *rfi_request_open(request *r, const format *f, rf_error *error)
     return source;
 }
 
-static rf_status survey_files(dataset *d, const format *f, rf_error *error)
+static rf_status fingerprint_files(dataset *d, const format *f, rf_error *error)
 {
     rf_status status = RF_OK;
     uint64_t hash = 0;
@@ -203,7 +203,7 @@ static rf_status survey_files(dataset *d, const format *f, rf_error *error)
     return status;
 }
 
-static rf_source *open_request(request *r, rf_error *error)
+static rf_source *open_files(open_request *r, rf_error *error)
 {
     const cJSON *name = option_value(r->options, &rfi_common_options[COMMON_FORMAT]);
     const format *f = NULL, *finder = NULL;
@@ -216,7 +216,7 @@ static rf_source *open_request(request *r, rf_error *error)
     /* Its options are those of the format that it names. */
     if (f == &rfi_format_manifest)
         return f->open(r, error);
-    return survey_files(&r->data, f, error) == RF_OK ? rfi_request_open(r, f, error) : NULL;
+    return fingerprint_files(&r->data, f, error) == RF_OK ? rfi_request_open(r, f, error) : NULL;
 }
 
 rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options, tally *t, rf_error *error)
@@ -226,8 +226,8 @@ rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options
         return NULL;
     }
 
-    request r = {.paths = paths, .path_count = count, .options = options, .tally = t};
-    rf_source *source = open_request(&r, error);
+    open_request r = {.paths = paths, .path_count = count, .options = options, .tally = t};
+    rf_source *source = open_files(&r, error);
     rfi_dataset_free(&r.data);
     return source;
 }

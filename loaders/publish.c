@@ -7,7 +7,7 @@
 #include "request.h"
 #include "stores.h"
 
-static rf_status refuse_known(const request *r, const file_part *part, rf_error *error)
+static rf_status refuse_known(const open_request *r, const file_part *part, rf_error *error)
 {
     return rf_error_set(error, RF_ERR_FORMAT,
                         "%s: the data does not divide into the parts that the manifest lists; take a new snapshot",
@@ -20,7 +20,7 @@ static bool agrees(const file_part *part, const file_part *known)
            (part->length == RF_UNKNOWN || part->length == known->length);
 }
 
-static rf_status list_lengths(const request *r, const file_part *parts, size_t count, uint64_t *lengths,
+static rf_status list_lengths(const open_request *r, const file_part *parts, size_t count, uint64_t *lengths,
                               rf_error *error)
 {
     if (r->known_parts && r->known_part_count != count)
@@ -59,7 +59,7 @@ static rf_source *publish(const tally *t, rf_iterable_spec spec, rf_source **not
     return source;
 }
 
-rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error)
+rf_source *rfi_request_publish(open_request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error)
 {
     tally none = {0}, *t = r->tally ? r->tally : &none;
     rf_iterable_spec own = *spec;
@@ -73,14 +73,14 @@ rf_source *rfi_request_publish(request *r, const rf_iterable_spec *spec, const f
     if (status == RF_OK && t->recording)
         status = record_parts(t, parts, spec->parts, error);
     if (status == RF_OK)
-        status = rfi_store_foresee(&own, parts, error);
+        status = rfi_store_add_prefetch_hints(&own, parts, error);
 
     rf_source *source = status == RF_OK ? publish(t, own, &t->published, error) : NULL;
     free(lengths);
     return source;
 }
 
-rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *spec, rf_error *error)
+rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, rf_error *error)
 {
     tally none = {0}, *t = r->tally ? r->tally : &none;
     rf_iterable_spec own = *spec;
@@ -94,7 +94,7 @@ rf_source *rfi_request_publish_stage(const request *r, const rf_iterable_spec *s
     return publish(t, own, &t->staged, error);
 }
 
-void rfi_request_count(const request *r, size_t file_index, uint64_t length)
+void rfi_request_count(const open_request *r, size_t file_index, uint64_t length)
 {
     if (r->tally && r->tally->recording)
         r->tally->lengths[file_index] = length;

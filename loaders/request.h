@@ -40,10 +40,10 @@ const format *rfi_format_detect(dataset *d, const format *named, rf_error *error
 rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options, tally *t, rf_error *error);
 
 /* Gives each file of the list a content, as if it were plain. */
-rf_status rfi_request_make_contents(request *r, rf_error *error);
+rf_status rfi_request_make_contents(open_request *r, rf_error *error);
 
 /* Checks the options of a request that has its files and fingerprint, and hands it to the format and the stages. */
-rf_source *rfi_request_open(request *r, const format *f, rf_error *error);
+rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error);
 
 /* The options that every format takes, but for the stores'. */
 extern const option rfi_common_options[];

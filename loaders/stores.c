@@ -56,14 +56,14 @@ store_settings rfi_store_settings(const cJSON *options)
 typedef struct {
     file file;
     uint64_t begin, end;
-} part_bytes;
+} stored_range;
 
-static void foresee(void *context, uint64_t part, uint64_t ahead)
+static void hint_part(void *context, uint64_t part, uint64_t ahead)
 {
-    const part_bytes *p = (const part_bytes *)context + part;
+    const stored_range *p = (const stored_range *)context + part;
 
     if (p->file.remote)
-        rfi_remote_foresee(&p->file, p->begin, p->end, ahead);
+        rfi_remote_prefetch_hint(&p->file, p->begin, p->end, ahead);
 }
 
 /* Where `place` is in the file, of the `total` bytes, rows or the like that its parts count. It need not be exact. */
@@ -76,7 +76,7 @@ static uint64_t stored_offset(const content *c, uint64_t place, uint64_t total)
     return (uint64_t)((double)place / (double)total * (double)c->file->size);
 }
 
-rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_error *error)
+rf_status rfi_store_add_prefetch_hints(rf_iterable_spec *spec, const file_part *parts, rf_error *error)
 {
     size_t first = 0;
 
@@ -85,9 +85,9 @@ rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_e
     if (!parts || first == spec->parts)
         return RF_OK;
 
-    part_bytes *plan = calloc(spec->parts, sizeof *plan);
-    const rf_status status = rfi_client_adopt(parts[first].content->file->remote->client, plan, error);
-    if (!plan || status != RF_OK)
+    stored_range *ranges = calloc(spec->parts, sizeof *ranges);
+    const rf_status status = rfi_client_adopt(parts[first].content->file->remote->client, ranges, error);
+    if (!ranges || status != RF_OK)
         return status;
     for (uint64_t i = spec->parts, total = 0; i-- > first;) {
         const content *c = parts[i].content;
@@ -98,11 +98,11 @@ rf_status rfi_store_foresee(rf_iterable_spec *spec, const file_part *parts, rf_e
             total = parts[i].end == RF_UNLIMITED ? content_size(c) : parts[i].end;
 
         const uint64_t begin = parts[i].begin ? stored_offset(c, parts[i].begin, total) : 0;
-        plan[i] =
-            (part_bytes){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
-        c->file->remote->longest_part = max_u64(c->file->remote->longest_part, plan[i].end - plan[i].begin);
+        ranges[i] =
+            (stored_range){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
+        c->file->remote->longest_part = max_u64(c->file->remote->longest_part, ranges[i].end - ranges[i].begin);
     }
-    spec->foresee = foresee;
-    spec->foresee_context = plan;
+    spec->foresee = hint_part;
+    spec->foresee_context = ranges;
     return RF_OK;
 }

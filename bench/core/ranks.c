@@ -93,12 +93,12 @@ void trial_rank(const setting *s, reading *readings)
 {
     synthetic recipe = {.length = SAMPLES, .sample_bytes = 8};
     rf_options options = options_for(s, (int)(hash_mix(s->repeat + 1) % RANKS), 64);
-    family members;
+    process_tree members;
 
     options.shuffle = true;
-    family_find(&members);
+    process_tree_find(&members);
 
-    const double before = family_megabytes(&members), start = now();
+    const double before = process_tree_megabytes(&members), start = now();
     rf_source *source = s->kind == KIND_MAP ? synthetic_open(&recipe) : open_files(s->repeat);
     rf_loader *loader = open_loader(source, options);
     rf_batch_release(next_batch(loader));
@@ -106,8 +106,8 @@ void trial_rank(const setting *s, reading *readings)
 
     /* The first batch can come before the last worker has started. */
     sleep_for(0.1);
-    family_find(&members);
-    readings[1].value = family_megabytes(&members) - before;
+    process_tree_find(&members);
+    readings[1].value = process_tree_megabytes(&members) - before;
     readings[2].value = percent_padded(rf_loader_length(loader), options.batch_size);
     rf_loader_close(loader);
     rf_source_close(source);

@@ -42,25 +42,25 @@ void trial_handoff(const setting *s, reading *readings)
 {
     synthetic recipe = {.length = ENDLESS, .sample_bytes = 8};
     rf_loader *loader = open_for(s, &recipe, (rf_options){0});
-    family members;
+    process_tree members;
 
     take_tiny_batches(loader, s->seconds / 3);
-    family_find(&members);
+    process_tree_find(&members);
 
-    const double switches = family_context_switches(&members), faults = family_page_faults(&members);
+    const double switches = process_tree_context_switches(&members), faults = process_tree_page_faults(&members);
     const double start = now();
     const double batches = take_tiny_batches(loader, s->seconds);
     readings[0].value = (now() - start) * 1e9 / batches;
-    readings[1].value = (family_context_switches(&members) - switches) / batches;
-    readings[2].value = (family_page_faults(&members) - faults) / batches;
+    readings[1].value = (process_tree_context_switches(&members) - switches) / batches;
+    readings[2].value = (process_tree_page_faults(&members) - faults) / batches;
     rf_loader_close(loader);
 }
 
 void trial_bandwidth(const setting *s, reading *readings)
 {
-    enum { PICTURES = 64, PICTURE_BYTES = 3 * 224 * 224 };
-    synthetic recipe = {.length = ENDLESS, .sample_bytes = PICTURE_BYTES};
-    rf_loader *loader = open_for(s, &recipe, (rf_options){.batch_size = PICTURES});
+    enum { IMAGES = 64, IMAGE_BYTES = 3 * 224 * 224 };
+    synthetic recipe = {.length = ENDLESS, .sample_bytes = IMAGE_BYTES};
+    rf_loader *loader = open_for(s, &recipe, (rf_options){.batch_size = IMAGES});
     rf_stats stats;
 
     /* A worker faults each buffer in for itself, so warmth takes several turns of every pair. */
@@ -73,8 +73,8 @@ void trial_bandwidth(const setting *s, reading *readings)
     stats = stats_of(loader);
     rf_loader_close(loader);
 
-    const double bare = bare_fill_rate(s->workers, stats.buffers, PICTURES, PICTURE_BYTES, s->seconds);
-    readings[0] = (reading){rate * PICTURE_BYTES / 1e9, bare * PICTURE_BYTES / 1e9};
+    const double bare = bare_fill_rate(s->workers, stats.buffers, IMAGES, IMAGE_BYTES, s->seconds);
+    readings[0] = (reading){rate * IMAGE_BYTES / 1e9, bare * IMAGE_BYTES / 1e9};
     readings[1].value = rate / bare;
 }
 
@@ -109,20 +109,20 @@ static double idle_percent(const setting *s, bool stuck)
 {
     synthetic recipe = {.length = ENDLESS, .sample_bytes = 8, .wait_for = stuck ? first_is_stuck : NULL};
     rf_loader *loader = open_for(s, &recipe, (rf_options){0});
-    family members;
+    process_tree members;
 
     if (!stuck)
         take_tiny_batches(loader, 0);
     sleep_for(SETTLE_SECONDS);
-    family_find(&members);
+    process_tree_find(&members);
 
-    const double cpu = family_cpu_seconds(&members), start = now();
+    const double cpu = process_tree_cpu_seconds(&members), start = now();
     if (stuck)
         rf_batch_release(next_batch(loader));
     else
         sleep_for(IDLE_SECONDS);
 
-    const double percent = 100 * (family_cpu_seconds(&members) - cpu) / (now() - start);
+    const double percent = 100 * (process_tree_cpu_seconds(&members) - cpu) / (now() - start);
     rf_loader_close(loader);
     return percent;
 }
@@ -148,17 +148,17 @@ void trial_open(const setting *s, reading *readings)
 void trial_shuffle(const setting *s, reading *readings)
 {
     synthetic recipe = {.length = UINT64_C(10000000000), .sample_bytes = 8};
-    family members;
+    process_tree members;
 
-    family_find(&members);
-    const double before = family_megabytes(&members), start = now();
+    process_tree_find(&members);
+    const double before = process_tree_megabytes(&members), start = now();
     rf_loader *loader = open_for(s, &recipe, (rf_options){.batch_size = 64, .shuffle = true});
     rf_batch_release(next_batch(loader));
     readings[0].value = (now() - start) * 1e3;
 
     /* The first batch can come before the last worker has started. */
     sleep_for(SETTLE_SECONDS);
-    family_find(&members);
-    readings[1].value = family_megabytes(&members) - before;
+    process_tree_find(&members);
+    readings[1].value = process_tree_megabytes(&members) - before;
     rf_loader_close(loader);
 }

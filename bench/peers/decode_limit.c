@@ -1,5 +1,5 @@
 /*
- * The most pictures a second that libjpeg-turbo as it stands can give a loader: it decodes only each random resized
+ * The most images a second that libjpeg-turbo as it stands can give a loader: it decodes only each random resized
  * crop, at the smallest scale that still covers the output, from memory, and does nothing else.
  *
  *     cc -O2 -o decode_limit decode_limit.c -ljpeg -lm
@@ -26,14 +26,14 @@ enum { OUTPUT_SIDE = 224, ROWS_AT_ONCE = 16 };
 typedef struct {
     unsigned char *data;
     size_t size;
-} picture;
+} image;
 
 typedef struct {
     JDIMENSION left, top, width, height;
 } box;
 
 typedef struct {
-    size_t pictures;
+    size_t images;
     double seconds, cpu_seconds;
 } result;
 
@@ -45,7 +45,7 @@ static double seconds_on(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static picture load(const char *path)
+static image load(const char *path)
 {
     FILE *file = fopen(path, "rbe");
     struct stat status;
@@ -53,7 +53,7 @@ static picture load(const char *path)
     if (!file || fstat(fileno(file), &status) != 0)
         err(1, "%s", path);
 
-    const picture p = {malloc((size_t)status.st_size), (size_t)status.st_size};
+    const image p = {malloc((size_t)status.st_size), (size_t)status.st_size};
     if (!p.data || fread(p.data, 1, p.size, file) != p.size)
         err(1, "%s", path);
     fclose(file);
@@ -73,7 +73,7 @@ static box draw_box(JDIMENSION width, JDIMENSION height)
     return (box){0, 0, width, height};
 }
 
-static void decode_crop(struct jpeg_decompress_struct *jpeg, const picture *p)
+static void decode_crop(struct jpeg_decompress_struct *jpeg, const image *p)
 {
     unsigned reduction = 1;
 
@@ -96,7 +96,7 @@ static void decode_crop(struct jpeg_decompress_struct *jpeg, const picture *p)
     jpeg_abort_decompress(jpeg);
 }
 
-static result run(const picture *pictures, size_t count, double seconds)
+static result run(const image *images, size_t count, double seconds)
 {
     const double start = seconds_on(CLOCK_MONOTONIC), cpu_start = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     struct jpeg_decompress_struct jpeg;
@@ -106,7 +106,7 @@ static result run(const picture *pictures, size_t count, double seconds)
     jpeg.err = jpeg_std_error(&errors);
     jpeg_create_decompress(&jpeg);
     do
-        decode_crop(&jpeg, &pictures[r.pictures++ % count]);
+        decode_crop(&jpeg, &images[r.images++ % count]);
     while ((r.seconds = seconds_on(CLOCK_MONOTONIC) - start) < seconds);
     r.cpu_seconds = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
     jpeg_destroy_decompress(&jpeg);
@@ -122,20 +122,20 @@ int main(int argc, char **argv)
         errx(2, "usage: decode_limit PROCESSES SECONDS FILE...");
 
     const size_t count = (size_t)argc - 3;
-    picture *pictures = calloc(count, sizeof *pictures);
+    image *images = calloc(count, sizeof *images);
     result *results =
         mmap(NULL, (size_t)processes * sizeof *results, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (!pictures || results == MAP_FAILED)
+    if (!images || results == MAP_FAILED)
         err(1, "cannot allocate");
     for (size_t i = 0; i < count; i++)
-        pictures[i] = load(argv[i + 3]);
+        images[i] = load(argv[i + 3]);
     for (long i = 0; i < processes; i++) {
         const pid_t child = fork();
         if (child < 0)
             err(1, "cannot fork");
         if (child == 0) {
             srand48(i);
-            results[i] = run(pictures, count, seconds);
+            results[i] = run(images, count, seconds);
             _exit(0);
         }
     }
@@ -145,14 +145,14 @@ int main(int argc, char **argv)
 
     double rate = 0, done = 0, cpu_seconds = 0;
     for (const result *r = results; r < results + processes; r++) {
-        rate += (double)r->pictures / r->seconds;
-        done += (double)r->pictures;
+        rate += (double)r->images / r->seconds;
+        done += (double)r->images;
         cpu_seconds += r->cpu_seconds;
     }
     printf("{\"processes\":%ld,\"pictures\":%.0f,\"pictures_per_second\":%.1f,\"cpu_seconds\":%.3f}\n", processes, done,
            rate, cpu_seconds);
     for (size_t i = 0; i < count; i++)
-        free(pictures[i].data);
-    free(pictures);
+        free(images[i].data);
+    free(images);
     return 0;
 }

@@ -26,19 +26,19 @@ static uint64_t advance_until(uint64_t (*advance)(void *), void *context, double
 void outcome_measure(uint64_t (*advance)(void *context), void *context, double warm_up, double seconds,
                      double first_batch_seconds)
 {
-    static family members;
+    static process_tree members;
 
     /* Batches pile up while /proc is walked, so that comes before the warm-up. */
-    family_find(&members);
+    process_tree_find(&members);
     advance_until(advance, context, now() + warm_up);
 
     const uint64_t before = advance(context);
-    const double start = now(), cpu_start = family_cpu_seconds(&members);
+    const double start = now(), cpu_start = process_tree_cpu_seconds(&members);
     const uint64_t after = advance_until(advance, context, start + seconds);
-    const double elapsed = now() - start, cpu = family_cpu_seconds(&members) - cpu_start;
+    const double elapsed = now() - start, cpu = process_tree_cpu_seconds(&members) - cpu_start;
 
     printf("{\"samples\":%.0f,\"seconds\":%.6f,\"cpu_seconds\":%.6f,\"memory_mb\":%.1f", (double)(after - before),
-           elapsed, cpu, family_megabytes(&members));
+           elapsed, cpu, process_tree_megabytes(&members));
     if (!isnan(first_batch_seconds))
         printf(",\"first_batch_seconds\":%.6f", first_batch_seconds);
     puts("}");

@@ -80,7 +80,7 @@ static bool descends_from(pid_t pid, pid_t ancestor)
     return pid == ancestor;
 }
 
-void family_find(family *members)
+void process_tree_find(process_tree *members)
 {
     DIR *all = opendir("/proc");
     const pid_t self = getpid();
@@ -99,7 +99,7 @@ void family_find(family *members)
         fail("/proc does not list this process; mount the one of this PID namespace");
 }
 
-static double sum(const family *members, double (*measure)(pid_t))
+static double sum(const process_tree *members, double (*measure)(pid_t))
 {
     double total = 0;
 
@@ -147,27 +147,27 @@ static double megabytes(pid_t pid)
     return named_number(pid, "smaps_rollup", "Pss") * 1024 / 1e6;
 }
 
-double family_cpu_seconds(const family *members)
+double process_tree_cpu_seconds(const process_tree *members)
 {
     return sum(members, cpu_seconds);
 }
 
-double family_context_switches(const family *members)
+double process_tree_context_switches(const process_tree *members)
 {
     return sum(members, context_switches);
 }
 
-double family_page_faults(const family *members)
+double process_tree_page_faults(const process_tree *members)
 {
     return sum(members, page_faults);
 }
 
-double family_descriptors(const family *members)
+double process_tree_descriptors(const process_tree *members)
 {
     return sum(members, descriptors);
 }
 
-double family_megabytes(const family *members)
+double process_tree_megabytes(const process_tree *members)
 {
     return sum(members, megabytes);
 }

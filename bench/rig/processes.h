@@ -9,19 +9,19 @@
 typedef struct {
     size_t count;
     pid_t pids[4 * RF_MAX_WORKERS];
-} family;
+} process_tree;
 
 /* This walks all of /proc, so it belongs outside anything that is timed. */
-void family_find(family *members);
+void process_tree_find(process_tree *members);
 
 /* Each is a sum over the members. CPU time includes that of the children that they have reaped. */
-double family_cpu_seconds(const family *members);
-double family_context_switches(const family *members);
-double family_page_faults(const family *members);
-double family_descriptors(const family *members);
+double process_tree_cpu_seconds(const process_tree *members);
+double process_tree_context_switches(const process_tree *members);
+double process_tree_page_faults(const process_tree *members);
+double process_tree_descriptors(const process_tree *members);
 
 /* The proportional set size, in which a page that the members share counts once. */
-double family_megabytes(const family *members);
+double process_tree_megabytes(const process_tree *members);
 
 /* Finds the first line "name: value" in a file such as /proc/cpuinfo. */
 bool proc_field(const char *path, const char *name, char *value, size_t size);

@@ -186,18 +186,18 @@ static void let_buffers_grow(soak *s)
 static footprint settle(soak *s)
 {
     double previous = -1;
-    family members;
+    process_tree members;
 
     for (int worker = 0; worker < s->workers; worker++)
         living_worker(s, worker);
     let_buffers_grow(s);
     for (;;) {
         sleep_for(0.02);
-        family_find(&members);
+        process_tree_find(&members);
 
-        const double descriptors = family_descriptors(&members);
+        const double descriptors = process_tree_descriptors(&members);
         if (descriptors == previous)
-            return (footprint){family_megabytes(&members), descriptors};
+            return (footprint){process_tree_megabytes(&members), descriptors};
         previous = descriptors;
     }
 }

@@ -17,7 +17,7 @@ enum { LEAST_WARM = 2, LEAST_WARM_FLOWING = 8, LEAST_TIMED = 3 };
 #define WARM_SHARE 0.2
 
 typedef struct {
-    family members;
+    process_tree members;
     double cpu, start;
 } meter;
 
@@ -44,16 +44,16 @@ void traffic_confine(int count)
 }
 
 /* A loader counts its CPUs as it opens, so this comes later. */
-static void find_and_place(family *members, const traffic *t)
+static void find_and_place(process_tree *members, const traffic *t)
 {
-    family_find(members);
+    process_tree_find(members);
     for (size_t i = 0; t->apart && i < members->count; i++)
         confine(members->pids[i], members->pids[i] != getpid(), 1);
 }
 
 static void meter_start(meter *m)
 {
-    m->cpu = family_cpu_seconds(&m->members);
+    m->cpu = process_tree_cpu_seconds(&m->members);
     m->start = now();
 }
 
@@ -62,7 +62,7 @@ static figures meter_read(const meter *m, const histogram *times, double message
     const double seconds = now() - m->start;
 
     return (figures){{histogram_quantile(times, 0.50), histogram_quantile(times, 0.99), messages / seconds,
-                      (family_cpu_seconds(&m->members) - m->cpu) / seconds}};
+                      (process_tree_cpu_seconds(&m->members) - m->cpu) / seconds}};
 }
 
 /* Times each round up to the message that was asked for last. */

@@ -15,7 +15,7 @@ enum { MOST_FILES_TO_MAP = 16384 };
 
 const option rfi_array_options[] = {ARRAY_OPTIONS, {0}};
 
-array_files *rfi_array_files_new(request *r, size_t piece_count, rf_error *error)
+array_files *rfi_array_files_new(open_request *r, size_t piece_count, rf_error *error)
 {
     for (size_t i = 0; i < r->data.list.count; i++)
         if (rfi_content_complete(&r->data.contents[i], error) != RF_OK)
@@ -62,7 +62,7 @@ array_region *rfi_array_piece_add(array_piece *piece, const content *c, const ch
     return &regions[piece->region_count++];
 }
 
-array_files *rfi_array_files_open(request *r, header_reader *read_header, const void *context, rf_error *error)
+array_files *rfi_array_files_open(open_request *r, header_reader *read_header, const void *context, rf_error *error)
 {
     array_files *files = rfi_array_files_new(r, r->data.list.count, error);
 
@@ -185,7 +185,7 @@ static rf_status copy_regions(array_files *files, copy_list *copies, rf_error *e
     return status;
 }
 
-rf_status rfi_array_files_reach(array_files *files, const request *r, bool in_order, rf_error *error)
+rf_status rfi_array_files_reach(array_files *files, const open_request *r, bool in_order, rf_error *error)
 {
     array_piece *const pieces = files->set.pieces, *const end = pieces + files->set.piece_count;
     copy_list copies = {.limit = option_count(r->options, &rfi_array_options[MAX_MAP_BYTES])};
@@ -208,7 +208,7 @@ rf_status rfi_array_files_reach(array_files *files, const request *r, bool in_or
 }
 
 /* A header may claim rows of any size, and where no data stands behind it, room would be made for them on its word. */
-static rf_status check_rows(const array_piece *piece, const request *r, rf_error *error)
+static rf_status check_rows(const array_piece *piece, const open_request *r, rf_error *error)
 {
     const uint64_t limit = option_count(r->options, &rfi_array_options[MAX_RECORD_BYTES]);
 
@@ -228,7 +228,7 @@ static void point_views(const array_set *set, array_piece *piece)
         view->first = piece->regions[view->region].data + (piece->regions[view->region].size ? view->offset : 0);
 }
 
-static void report_lengths(const array_files *files, const request *r)
+static void report_lengths(const array_files *files, const open_request *r)
 {
     for (const array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
         const size_t first = (size_t)(piece->regions->extent.content - files->data.contents);
@@ -238,7 +238,7 @@ static void report_lengths(const array_files *files, const request *r)
     }
 }
 
-rf_source *rfi_array_files_publish(array_files *files, request *r, uint64_t cut, rf_error *error)
+rf_source *rfi_array_files_publish(array_files *files, open_request *r, uint64_t cut, rf_error *error)
 {
     array_set *set = &files->set;
     char fingerprint[sizeof files->data.fingerprint + 20];

@@ -49,7 +49,7 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
     return rfi_layout_add(layout, member, error);
 }
 
-static rf_source *open_idx(request *r, rf_error *error)
+static rf_source *open_idx(open_request *r, rf_error *error)
 {
     array_files *files = rfi_array_files_open(r, read_header, NULL, error);
 

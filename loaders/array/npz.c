@@ -120,7 +120,7 @@ static rf_status check_stored_members(const array_piece *piece, rf_error *error)
     return status;
 }
 
-static rf_source *open_npz(request *r, rf_error *error)
+static rf_source *open_npz(open_request *r, rf_error *error)
 {
     const bool checksums = cJSON_IsTrue(option_value(r->options, &options[CHECKSUMS]));
     array_files *files = rfi_array_files_new(r, r->data.list.count, error);

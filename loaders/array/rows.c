@@ -133,7 +133,7 @@ static rf_status measure_rows(array_piece *piece, rf_error *error)
     return RF_OK;
 }
 
-rf_source *rfi_array_files_as_rows(array_files *files, request *r, rf_error *error)
+rf_source *rfi_array_files_as_rows(array_files *files, open_request *r, rf_error *error)
 {
     array_set *set = &files->set;
     rf_source *source = NULL;

@@ -130,8 +130,8 @@ static rf_source *publish_iterable(array_set *set, const array_publishing *how, 
             parts[i] = rfi_array_part(set, i, &piece);
             lengths[i] = parts[i].length;
         }
-        source = how->request ? rfi_request_publish(how->request, &spec, parts, error)
-                              : rf_source_from_iterable(&spec, error);
+        source = how->open_request ? rfi_request_publish(how->open_request, &spec, parts, error)
+                                   : rf_source_from_iterable(&spec, error);
     } else {
         rfi_error_no_memory(error);
     }

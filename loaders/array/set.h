@@ -2,8 +2,8 @@
 #ifndef RF_LOADERS_ARRAY_SET_H
 #define RF_LOADERS_ARRAY_SET_H
 
-#include "stages/documents/ids.h"
 #include "region.h"
+#include "stages/documents/ids.h"
 
 /* The rows of one file, or of the caller's memory. */
 typedef struct {
@@ -37,7 +37,7 @@ rf_status rfi_array_set_add_fields(array_set *set, size_t field_count, rf_error 
 void rfi_array_set_free(array_set *set);
 
 typedef struct {
-    request *request; /* NULL for the caller's memory */
+    open_request *open_request; /* NULL for the caller's memory */
     bool iterable;
     const char *fingerprint;
     void (*destroy)(void *set);

@@ -26,7 +26,7 @@ rf_status rfi_spool_init(spool *s, uint64_t expected, rf_error *error)
     return RF_OK;
 }
 
-/* The draft is never published, so nothing is left of it. */
+/* The atomic file is never published, so nothing is left of it. */
 static rf_status create_file(spool *s, rf_error *error)
 {
     const char *folder = secure_getenv("TMPDIR");
@@ -34,7 +34,7 @@ static rf_status create_file(spool *s, rf_error *error)
     /* The default, unlike its sibling, is seldom memory. */
     snprintf(s->name, sizeof s->name, "%s/ringfeed-unpacked", folder && *folder ? folder : "/var/tmp");
 
-    const rf_status status = rfi_draft_open(&s->file, s->name, error);
+    const rf_status status = rfi_atomic_file_open(&s->file, s->name, error);
     if (status == RF_OK)
         fchmod(s->file.fd, 0600);
     return status;
@@ -45,7 +45,7 @@ static rf_status flush(spool *s, rf_error *error)
     rf_status status = s->flushed ? RF_OK : create_file(s, error);
 
     if (status == RF_OK)
-        status = rfi_draft_write(&s->file, s->memory.data, s->used, error);
+        status = rfi_atomic_file_write(&s->file, s->memory.data, s->used, error);
     if (status != RF_OK && error)
         rf_error_set(error, status, "%s; set TMPDIR to a folder with room, or set mode=iterable", error->message);
     s->flushed += s->used;
@@ -93,5 +93,5 @@ rf_status rfi_spool_finish(spool *s, mapping *all, rf_error *error)
 void rfi_spool_free(spool *s)
 {
     rfi_mapping_free(&s->memory);
-    rfi_draft_close(&s->file);
+    rfi_atomic_file_close(&s->file);
 }

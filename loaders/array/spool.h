@@ -2,14 +2,14 @@
 #ifndef RF_LOADERS_ARRAY_SPOOL_H
 #define RF_LOADERS_ARRAY_SPOOL_H
 
-#include "base/draft.h"
+#include "base/atomic_file.h"
 #include "extent.h"
 
 typedef struct {
     mapping memory; /* a buffer, and after rfi_spool_finish() all of the bytes */
     size_t used;
     uint64_t flushed;
-    draft file;
+    atomic_file file;
     char name[PATH_MAX];
 } spool;
 

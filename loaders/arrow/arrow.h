@@ -29,7 +29,7 @@ typedef struct {
 } arrow_plan;
 
 /* Free the table, and the plan, whatever the result. */
-rf_status rfi_arrow_plan(arrow_plan *plan, const struct ArrowSchema *schema, const request *r, const char *name,
+rf_status rfi_arrow_plan(arrow_plan *plan, const struct ArrowSchema *schema, const open_request *r, const char *name,
                          rf_error *error);
 void rfi_arrow_plan_free(arrow_plan *plan);
 
@@ -66,7 +66,7 @@ typedef struct {
 } arrow_source;
 
 /* Takes a source that is on the heap, even if it fails. `spec.destroy` runs only if it does not. */
-rf_source *rfi_arrow_publish(arrow_source *source, request *r, rf_error *error);
+rf_source *rfi_arrow_publish(arrow_source *source, open_request *r, rf_error *error);
 void rfi_arrow_source_free(arrow_source *source);
 
 #endif

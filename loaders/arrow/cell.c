@@ -10,7 +10,7 @@ typedef struct {
     int32_t size, prefix, buffer, offset;
 } string_view;
 
-static double real_of_half(uint16_t bits)
+static double float_of_half(uint16_t bits)
 {
     const int exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
     const double magnitude = exponent == 0x1F ? (fraction ? NAN : INFINITY)
@@ -36,11 +36,11 @@ static cell_number stored_number(arrow_cell c)
     memcpy(&v, (const char *)c.array->buffers[1] + (size_t)c.at * size, size);
     switch (c.type->stored) {
     case RF_FLOAT16:
-        return number_of_real(real_of_half((uint16_t)v.i16));
+        return number_of_float(float_of_half((uint16_t)v.i16));
     case RF_FLOAT32:
-        return number_of_real(v.f32);
+        return number_of_float(v.f32);
     case RF_FLOAT64:
-        return number_of_real(v.f64);
+        return number_of_float(v.f64);
     default:
         break;
     }
@@ -153,7 +153,7 @@ bool rfi_cell_number(arrow_cell c, cell_number *number)
         return true;
     case ARROW_DECIMAL:
         rfi_cell_decimal(c, text);
-        *number = number_of_real(strtod(text, NULL));
+        *number = number_of_float(strtod(text, NULL));
         return true;
     default:
         *number = stored_number(c);

@@ -59,16 +59,16 @@ static void put_base64(printer *p, const unsigned char *data, size_t size)
 }
 
 /* The first of 15, 16 and 17 digits that reads back the same. Python spells the values that JSON lacks like this. */
-static void put_real(printer *p, double real)
+static void put_float(printer *p, double f64)
 {
     char text[32];
 
-    if (!isfinite(real)) {
-        put_word(p, isnan(real) ? "NaN" : real < 0 ? "-Infinity" : "Infinity");
+    if (!isfinite(f64)) {
+        put_word(p, isnan(f64) ? "NaN" : f64 < 0 ? "-Infinity" : "Infinity");
         return;
     }
     for (int digits = 15; digits <= 17; digits++)
-        if (snprintf(text, sizeof text, "%.*g", digits, real) > 0 && strtod(text, NULL) == real)
+        if (snprintf(text, sizeof text, "%.*g", digits, f64) > 0 && strtod(text, NULL) == f64)
             break;
     put_word(p, text);
     if (!strpbrk(text, ".e"))
@@ -87,8 +87,8 @@ static void put_number(printer *p, arrow_cell c)
         p->status = RF_ERR_SAMPLE;
     } else if (c.type->kind == ARROW_BOOL) {
         put_word(p, n.magnitude ? "true" : "false");
-    } else if (n.is_real) {
-        put_real(p, n.real);
+    } else if (n.is_float) {
+        put_float(p, n.f64);
     } else {
         snprintf(text, sizeof text, "%s%" PRIu64, n.negative ? "-" : "", n.magnitude);
         put_word(p, text);

@@ -8,7 +8,7 @@
 ASSERT_ENDS_WITH(rf_arrow_spec, fingerprint);
 ASSERT_ENDS_WITH(rf_arrow_part, column_count);
 
-const stage *const rfi_arrow_stages[] = {&rfi_stage_documents, &rfi_stage_pictures, NULL};
+const stage *const rfi_arrow_stages[] = {&rfi_stage_documents, &rfi_stage_images, NULL};
 
 static const char *const source_name = "the Arrow source";
 
@@ -24,10 +24,10 @@ static const option own_options[] = {
     {0},
 };
 
-static rf_status read_options(request *r, rf_error *error)
+static rf_status read_options(open_request *r, rf_error *error)
 {
     enum { COUNT = 3 };
-    const option *const tables[COUNT] = {own_options, rfi_stage_pictures.options, rfi_stage_documents.options};
+    const option *const tables[COUNT] = {own_options, rfi_stage_images.options, rfi_stage_documents.options};
     const char *mode = cJSON_GetStringValue(option_value(r->options, &own_options[MODE]));
     rf_status status = rfi_options_check_keys(r->options, tables, COUNT, "Arrow", error);
 
@@ -41,7 +41,7 @@ static rf_status read_options(request *r, rf_error *error)
     return status;
 }
 
-static rf_status take_spec(arrow_source *source, const rf_arrow_spec *given, const request *r, rf_error *error)
+static rf_status take_spec(arrow_source *source, const rf_arrow_spec *given, const open_request *r, rf_error *error)
 {
     rf_arrow_spec *spec = &source->spec;
     const rf_status status = rfi_sized_read(spec, sizeof *spec, given, "rf_arrow_spec", error);
@@ -58,7 +58,7 @@ static rf_status take_spec(arrow_source *source, const rf_arrow_spec *given, con
     return rfi_arrow_plan(&source->plan, spec->schema, r, source_name, error);
 }
 
-static rf_source *open_source(const rf_arrow_spec *spec, request *r, rf_error *error)
+static rf_source *open_source(const rf_arrow_spec *spec, open_request *r, rf_error *error)
 {
     arrow_source *source = calloc(1, sizeof *source);
 
@@ -91,7 +91,7 @@ static rf_source *open_source(const rf_arrow_spec *spec, request *r, rf_error *e
 rf_source *rf_source_from_arrow(const rf_arrow_spec *spec, const char *options, rf_error *error)
 {
     cJSON *parsed = rfi_options_parse(options, error);
-    request r = {.paths = &source_name, .path_count = 1, .options = parsed};
+    open_request r = {.paths = &source_name, .path_count = 1, .options = parsed};
     rf_source *source = parsed && read_options(&r, error) == RF_OK ? open_source(spec, &r, error) : NULL;
 
     cJSON_Delete(parsed);

@@ -223,7 +223,7 @@ static rf_status list_needed(arrow_plan *plan, rf_error *error)
     return RF_OK;
 }
 
-rf_status rfi_arrow_plan(arrow_plan *plan, const struct ArrowSchema *schema, const request *r, const char *name,
+rf_status rfi_arrow_plan(arrow_plan *plan, const struct ArrowSchema *schema, const open_request *r, const char *name,
                          rf_error *error)
 {
     const bool pad = cJSON_IsTrue(option_value(r->options, &options[ARROW_PAD]));

@@ -307,7 +307,7 @@ static rf_source *publish_map(arrow_source *source, rf_error *error)
     return NULL;
 }
 
-static rf_source *publish_iterable(arrow_source *source, request *r, rf_error *error)
+static rf_source *publish_iterable(arrow_source *source, open_request *r, rf_error *error)
 {
     const bool replayable = source->spec.replayable || source->spec.seekable;
     const rf_iterable_spec spec = {.size = sizeof spec,
@@ -328,7 +328,7 @@ static rf_source *publish_iterable(arrow_source *source, request *r, rf_error *e
     return rfi_request_publish(r, &spec, source->parts, error);
 }
 
-rf_source *rfi_arrow_publish(arrow_source *source, request *r, rf_error *error)
+rf_source *rfi_arrow_publish(arrow_source *source, open_request *r, rf_error *error)
 {
     rf_source *published = r->iterable ? publish_iterable(source, r, error) : publish_map(source, error);
 

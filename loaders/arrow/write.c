@@ -35,13 +35,13 @@ static arrow_cell locate(const arrow_type *type, const struct ArrowArray *batch,
     }                                                              \
     return true
 
-#define CONVERT_TO_REAL(from_type) \
-    if (dtype == RF_FLOAT32) {     \
-        CONVERT(from_type, float); \
-    }                              \
+#define CONVERT_TO_FLOAT(from_type) \
+    if (dtype == RF_FLOAT32) {      \
+        CONVERT(from_type, float);  \
+    }                               \
     CONVERT(from_type, double)
 
-static bool narrow_reals(const char *from, size_t count, float *to, size_t stride)
+static bool narrow_floats(const char *from, size_t count, float *to, size_t stride)
 {
     bool finite = true;
 
@@ -81,20 +81,20 @@ static bool convert_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to
         return false;
     switch (c.type->stored) {
     case RF_INT8:
-        CONVERT_TO_REAL(int8_t);
+        CONVERT_TO_FLOAT(int8_t);
     case RF_UINT8:
-        CONVERT_TO_REAL(uint8_t);
+        CONVERT_TO_FLOAT(uint8_t);
     case RF_INT16:
-        CONVERT_TO_REAL(int16_t);
+        CONVERT_TO_FLOAT(int16_t);
     case RF_INT32:
-        CONVERT_TO_REAL(int32_t);
+        CONVERT_TO_FLOAT(int32_t);
     case RF_INT64:
-        CONVERT_TO_REAL(int64_t);
+        CONVERT_TO_FLOAT(int64_t);
     case RF_FLOAT32:
-        CONVERT_TO_REAL(float);
+        CONVERT_TO_FLOAT(float);
     case RF_FLOAT64:
         if (dtype == RF_FLOAT32)
-            return narrow_reals(from, count, to, stride);
+            return narrow_floats(from, count, to, stride);
         CONVERT(double, double);
     default:
         return false;
@@ -107,7 +107,7 @@ static bool copy_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, s
 }
 
 /* The same for a stack of float32, in which a null is NaN. */
-static bool stack_reals(arrow_cell c, size_t count, float *to, size_t stride)
+static bool stack_floats(arrow_cell c, size_t count, float *to, size_t stride)
 {
     if (!convert_numbers(c, count, RF_FLOAT32, to, stride))
         return false;
@@ -162,7 +162,7 @@ static bool write_band(const arrow_run *run, size_t first)
                 locate(run->table->used[first + k], run->batch, run->first + (int64_t)done, &null, &plain);
             const bool ready = c.type->stored == RF_FLOAT32 && !array_may_have_nulls(c.type, c.array);
 
-            if (!plain || (!ready && !stack_reals(c, count, converted[k], 1)))
+            if (!plain || (!ready && !stack_floats(c, count, converted[k], 1)))
                 return false;
             from[k] = ready ? numbers_at(c) : (const char *)converted[k];
         }
@@ -269,7 +269,7 @@ static rf_status write_cell(column_writer *w, size_t row, void *to)
     if (state == CELL_VALUE && to)
         return write_number(w, c, to);
     if (to && w->use->width)
-        return number_store(number_of_real(NAN), w->field->dtype, to)
+        return number_store(number_of_float(NAN), w->field->dtype, to)
                    ? RF_OK
                    : refuse(w, "has no value, which only a stack of reals can hold; see the option `stack_type`");
 
@@ -295,7 +295,7 @@ static rf_status write_column(column_writer *w, size_t *done)
 
         to = (char *)rf_sample_data(run->rows, w->use->field) + w->use->slot * size;
         if (plain && (w->use->width && w->field->dtype == RF_FLOAT32
-                          ? stack_reals(first, run->count, (float *)(void *)to, stride)
+                          ? stack_floats(first, run->count, (float *)(void *)to, stride)
                           : copy_numbers(first, run->count, w->field->dtype, to, stride)))
             *done = run->count;
     }

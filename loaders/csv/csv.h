@@ -65,10 +65,10 @@ typedef enum {
     HEADER_CERTAIN,
     HEADER_IN_DOUBT,
     HEADER_OF_TWO_ROWS
-} header_verdict;
+} header_guess;
 
 /* Compares a row with those below it. */
-rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_verdict *verdict, rf_error *error);
+rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_guess *guess, rf_error *error);
 
 /*
  * Finds where a file's table begins, and settles what `s` leaves open. The first file with a row gives `columns` their
@@ -112,14 +112,14 @@ static inline csv_cell cell_of_column(const csv_file *f, const csv_record *r, si
 }
 
 /* Gives the columns their types, from the first rows, and plans the fields. */
-rf_status rfi_csv_infer(csv_source *source, const request *r, rf_error *error);
+rf_status rfi_csv_infer(csv_source *source, const open_request *r, rf_error *error);
 
 /* Each takes one pass over the files, unless its result is in the cache. `key` is a hash of what moves records. */
-rf_status rfi_csv_cut(csv_source *source, const request *r, uint64_t key, rf_error *error);
+rf_status rfi_csv_cut(csv_source *source, const open_request *r, uint64_t key, rf_error *error);
 rf_status rfi_csv_index(csv_source *source, uint64_t key, uint64_t max_held_bytes, rf_error *error);
 
 /* `destroy` takes the source. */
-rf_source *rfi_csv_publish(csv_source *source, request *r, void (*destroy)(void *), rf_error *error);
+rf_source *rfi_csv_publish(csv_source *source, open_request *r, void (*destroy)(void *), rf_error *error);
 
 /* A cell for a message: short, on one line, and in UTF-8. */
 typedef struct {

@@ -163,7 +163,7 @@ static bool has_only_counts_below(const column_notes *columns, size_t width)
 }
 
 /* pandas names columns 0, 1, 2 unless it is told otherwise, and leaves a blank over its index. */
-static header_verdict judge_numbering(const column_notes *columns, size_t width)
+static header_guess judge_numbering(const column_notes *columns, size_t width)
 {
     const bool indexed = width > 1 && columns[0].first.size == 0 && count_in(columns[0].second) >= 0;
 
@@ -178,15 +178,15 @@ static header_verdict judge_numbering(const column_notes *columns, size_t width)
     return HEADER_IN_DOUBT;
 }
 
-static header_verdict judge(const csv_settings *s, const column_notes *columns, size_t width, size_t rows_below)
+static header_guess judge(const csv_settings *s, const column_notes *columns, size_t width, size_t rows_below)
 {
     const evidence e = weigh(s, columns, width);
-    header_verdict verdict;
+    header_guess guess;
 
     if (rows_below == 0)
         return e.numbers ? HEADER_ABSENT : HEADER_LIKELY;
-    if ((verdict = judge_numbering(columns, width)) != HEADER_ABSENT)
-        return verdict;
+    if ((guess = judge_numbering(columns, width)) != HEADER_ABSENT)
+        return guess;
     if (e.alike && e.years == e.alike && (e.unlike || e.years > 1))
         return HEADER_CERTAIN;
     if (e.alike)
@@ -198,7 +198,7 @@ static header_verdict judge(const csv_settings *s, const column_notes *columns, 
     return e.unlike ? HEADER_CERTAIN : HEADER_LIKELY;
 }
 
-rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_verdict *verdict, rf_error *error)
+rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_guess *guess, rf_error *error)
 {
     const size_t width = clamp_u64(h->rows[row].count, 1, CSV_MAX_COLUMNS);
     column_notes *columns = calloc(width, sizeof *columns);
@@ -207,7 +207,7 @@ rf_status rfi_csv_judge_header(csv_head *h, size_t row, header_verdict *verdict,
         return rfi_error_no_memory(error);
 
     const size_t rows_below = take_notes(h, row, columns, width);
-    *verdict = judge(h->settings, columns, width, rows_below);
+    *guess = judge(h->settings, columns, width, rows_below);
     free(columns);
     return RF_OK;
 }

@@ -15,21 +15,21 @@ typedef struct {
     excerpt shown;
     const csv_file *file; /* NULL if there is none */
     csv_place place;
-} witness;
+} example_cell;
 
 /* A column as it reads with one decimal mark. */
 typedef struct {
     uint64_t numbers, words;
-    bool has_real, has_negative, has_unsigned, has_code; /* the last: digits that no integer would keep */
-    bool has_slip;                                       /* a word with a digit in it, such as 1O or 12 kg */
+    bool has_float, has_negative, has_unsigned, has_code; /* the last: digits that no integer would keep */
+    bool has_slip;                                        /* a word with a digit in it, such as 1O or 12 kg */
     double sum;
-    witness telling; /* it has the mark, and is no number with the other */
+    example_cell telling; /* it has the mark, and is no number with the other */
 } reading;
 
 typedef struct {
     reading with[MARK_COUNT];
     uint64_t booleans, values;
-    witness doubtful, first_word; /* the former is a number with either mark, as 1,234 is */
+    example_cell doubtful, first_word; /* the former is a number with either mark, as 1,234 is */
 } column_notes;
 
 typedef struct {
@@ -37,13 +37,13 @@ typedef struct {
     column_notes *columns;
     const csv_reader *reader;
     uint64_t rows, spent;
-    witness total; /* the last row, if it says that it is the sum of the others and is */
-} survey;
+    example_cell total; /* the last row, if it says that it is the sum of the others and is */
+} inference;
 
-static void take_witness(const survey *s, witness *w, csv_cell cell)
+static void keep_example(const inference *s, example_cell *w, csv_cell cell)
 {
     if (!w->file)
-        *w = (witness){rfi_csv_excerpt(cell), s->reader->file, s->reader->record_place};
+        *w = (example_cell){rfi_csv_excerpt(cell), s->reader->file, s->reader->record_place};
 }
 
 /* U+FF01 to U+FF5E are ASCII's marks, digits and letters at the width of a Chinese character. */
@@ -83,10 +83,10 @@ static bool stands_for_number(csv_cell cell, number_style style)
 static void note_number(reading *r, number_form form, cell_number n)
 {
     r->numbers++;
-    r->sum += number_as_real(n);
-    r->has_real |= form == A_NUMBER && n.is_real;
-    r->has_negative |= !n.is_real && n.negative;
-    r->has_unsigned |= !n.is_real && n.magnitude > (uint64_t)INT64_MAX + n.negative;
+    r->sum += number_as_float(n);
+    r->has_float |= form == A_NUMBER && n.is_float;
+    r->has_negative |= !n.is_float && n.negative;
+    r->has_unsigned |= !n.is_float && n.magnitude > (uint64_t)INT64_MAX + n.negative;
     r->has_code |= form != A_NUMBER;
 }
 
@@ -98,7 +98,7 @@ static void note_word(reading *r, csv_cell cell)
         r->has_slip |= cell.text[i] >= '0' && cell.text[i] <= '9';
 }
 
-static void note_cell(const survey *s, column_notes *c, csv_cell cell)
+static void note_cell(const inference *s, column_notes *c, csv_cell cell)
 {
     const csv_settings *settings = &s->source->settings;
     cell_number n[MARK_COUNT];
@@ -120,15 +120,15 @@ static void note_cell(const survey *s, column_notes *c, csv_cell cell)
 
         /* Points alone do not speak for a decimal comma: 192.168.100.200 is no number. */
         if (forms[m] && !forms[!m] && (m == POINT || memchr(cell.text, ',', cell.size)))
-            take_witness(s, &c->with[m].telling, cell);
+            keep_example(s, &c->with[m].telling, cell);
     }
-    if (forms[POINT] && forms[COMMA] && n[POINT].is_real != n[COMMA].is_real)
-        take_witness(s, &c->doubtful, cell);
+    if (forms[POINT] && forms[COMMA] && n[POINT].is_float != n[COMMA].is_float)
+        keep_example(s, &c->doubtful, cell);
     if (!forms[POINT] && !forms[COMMA])
-        take_witness(s, &c->first_word, cell);
+        keep_example(s, &c->first_word, cell);
 }
 
-static bool is_total(const survey *s, const csv_file *f, const csv_record *r)
+static bool is_total(const inference *s, const csv_file *f, const csv_record *r)
 {
     const csv_cell label = cell_trimmed(record_cell(r, 0));
     cell_number n;
@@ -140,32 +140,32 @@ static bool is_total(const survey *s, const csv_file *f, const csv_record *r)
         for (int m = 0; m < MARK_COUNT; m++) {
             const double sum = s->columns[i].with[m].sum;
             if (csv_number(cell_of_column(f, r, i), style_with_point(marks[m]), &n) &&
-                fabs(number_as_real(n) - sum) < fabs(sum) / 100) /* the cells may be shown rounded */
+                fabs(number_as_float(n) - sum) < fabs(sum) / 100) /* the cells may be shown rounded */
                 return true;
         }
     }
     return false;
 }
 
-static void note_record(survey *s, const csv_file *f, const csv_record *r)
+static void note_record(inference *s, const csv_file *f, const csv_record *r)
 {
     if (r->fault || r->filled > f->width || (r->count < f->width && !s->source->settings.short_rows))
         return;
     s->total.file = NULL;
     if (is_total(s, f, r))
-        take_witness(s, &s->total, cell_trimmed(record_cell(r, 0)));
+        keep_example(s, &s->total, cell_trimmed(record_cell(r, 0)));
     for (size_t i = 0; i < s->source->columns.count; i++)
         note_cell(s, &s->columns[i], cell_trimmed(cell_of_column(f, r, i)));
     s->rows++;
 }
 
-static rf_status refuse(const witness *w, rf_error *error)
+static rf_status refuse(const example_cell *w, rf_error *error)
 {
-    return rfi_csv_blame(w->file, w->place, error);
+    return rfi_csv_add_context(w->file, w->place, error);
 }
 
 /* A fault in the data is passed over here, so that it is reported in its turn, after the records before it. */
-static rf_status survey_file(survey *s, const csv_file *f, rf_error *error)
+static rf_status infer_from_file(inference *s, const csv_file *f, rf_error *error)
 {
     const csv_settings *settings = &s->source->settings;
     csv_reader r = csv_reader_of(s->source, f);
@@ -195,12 +195,12 @@ static rf_status survey_file(survey *s, const csv_file *f, rf_error *error)
  */
 static bool is_numeric(const reading *r)
 {
-    const uint64_t for_one_word = r->has_real || r->has_slip ? NUMBERS_FOR_A_SLIP : NUMBERS_FOR_THE_FIRST_WORD;
+    const uint64_t for_one_word = r->has_float || r->has_slip ? NUMBERS_FOR_A_SLIP : NUMBERS_FOR_THE_FIRST_WORD;
 
     return r->numbers > 0 && r->numbers >= (r->words == 1 ? for_one_word : r->words * NUMBERS_FOR_A_WORD);
 }
 
-static bool is_declared_text(const request *r, const char *name)
+static bool is_declared_text(const open_request *r, const char *name)
 {
     const cJSON *types = cJSON_GetObjectItemCaseSensitive(r->options, "types");
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(types, name));
@@ -210,11 +210,11 @@ static bool is_declared_text(const request *r, const char *name)
 
 /* What the columns of numbers show. Any of them is evidence, but only doubt about one that is delivered matters. */
 typedef struct {
-    const witness *telling[MARK_COUNT], *doubtful[MARK_COUNT];
+    const example_cell *telling[MARK_COUNT], *doubtful[MARK_COUNT];
     bool matters;
 } mark_evidence;
 
-static mark_evidence weigh_marks(const survey *s, const request *r, const bool *used)
+static mark_evidence weigh_marks(const inference *s, const open_request *r, const bool *used)
 {
     mark_evidence e = {0};
 
@@ -240,13 +240,13 @@ static mark_evidence weigh_marks(const survey *s, const request *r, const bool *
  * Where commas part the cells, a point is a decimal one, and a quoted 1,2 may be a list. Semicolons and other encodings
  * come from spreadsheets, which may write a thousand as 1.000.
  */
-static rf_status choose_style(const survey *s, const mark_evidence *e, rf_error *error)
+static rf_status choose_style(const inference *s, const mark_evidence *e, rf_error *error)
 {
     csv_source *source = s->source;
     const char separator = source->settings.dialect.separator;
     const bool from_spreadsheet = separator == ';' || (separator != ',' && source->files[0].encoding);
     const bool point = e->telling[POINT] || (separator == ',' && e->doubtful[POINT]), comma = e->telling[COMMA];
-    const witness *doubt = comma ? e->telling[COMMA] : e->doubtful[COMMA];
+    const example_cell *doubt = comma ? e->telling[COMMA] : e->doubtful[COMMA];
 
     if (source->settings.decimal)
         source->style = style_with_point(source->settings.decimal);
@@ -273,14 +273,14 @@ static rf_dtype type_of(const column_notes *c, const reading *r)
         return RF_BOOL;
     if (!is_numeric(r))
         return RF_TEXT;
-    if (r->has_real)
+    if (r->has_float)
         return RF_FLOAT64;
     if (r->has_code || (r->has_unsigned && r->has_negative))
         return RF_TEXT;
     return r->has_unsigned ? RF_UINT64 : RF_INT64;
 }
 
-static rf_status settle_use(const survey *s, const column_use *use, rf_error *error)
+static rf_status settle_use(const inference *s, const column_use *use, rf_error *error)
 {
     const csv_source *source = s->source;
     const column_notes *c = &s->columns[use->column];
@@ -301,7 +301,7 @@ static rf_status settle_use(const survey *s, const column_use *use, rf_error *er
     return refuse(&c->first_word, error);
 }
 
-static rf_status settle(const survey *s, const request *r, bool *used, rf_error *error)
+static rf_status settle(const inference *s, const open_request *r, bool *used, rf_error *error)
 {
     const table_layout *layout = &s->source->layout;
 
@@ -315,14 +315,14 @@ static rf_status settle(const survey *s, const request *r, bool *used, rf_error 
     return status;
 }
 
-rf_status rfi_csv_infer(csv_source *source, const request *r, rf_error *error)
+rf_status rfi_csv_infer(csv_source *source, const open_request *r, rf_error *error)
 {
     rf_status status = rfi_layout_plan(&source->layout, &source->columns, r, source->data.list.files[0].name, error);
 
     if (status != RF_OK)
         return status;
 
-    survey s = {.source = source, .columns = calloc(source->columns.count, sizeof *s.columns)};
+    inference s = {.source = source, .columns = calloc(source->columns.count, sizeof *s.columns)};
     bool *used = calloc(source->columns.count, sizeof *used);
     if (!s.columns || !used) {
         free(s.columns);
@@ -330,7 +330,7 @@ rf_status rfi_csv_infer(csv_source *source, const request *r, rf_error *error)
         return rfi_error_no_memory(error);
     }
     for (size_t i = 0; status == RF_OK && i < source->data.list.count; i++)
-        status = survey_file(&s, &source->files[i], error);
+        status = infer_from_file(&s, &source->files[i], error);
     if (status == RF_OK)
         status = settle(&s, r, used, error);
     free(s.columns);

@@ -80,7 +80,7 @@ static bool read_digits(scanner *s, uint64_t *value)
 }
 
 /* With no point in it, strtod() reads it the same in every locale. */
-static double read_real(scanner *s, int power)
+static double read_float(scanner *s, int power)
 {
     uint64_t digits;
 
@@ -94,7 +94,7 @@ static number_form read_word(const scanner *s, cell_number *n)
 {
     const csv_cell word = {.text = s->at, .size = (uint32_t)(s->end - s->at)};
 
-    *n = number_of_real(cell_spells(word, "nan") ? NAN : INFINITY);
+    *n = number_of_float(cell_spells(word, "nan") ? NAN : INFINITY);
     return cell_spells(word, "nan") || cell_spells(word, "inf") || cell_spells(word, "infinity") ? A_NUMBER
                                                                                                  : NOT_A_NUMBER;
 }
@@ -117,8 +117,8 @@ static number_form read_unsigned(scanner *s, number_style style, cell_number *n)
     *n = (cell_number){0};
     if (!has_point && !has_exponent && read_digits(s, &n->magnitude))
         return s->count > 1 && s->digits[0] == '0' ? PADDED_INTEGER : A_NUMBER;
-    *n = number_of_real(read_real(s, exponent - (int)places));
-    return isinf(n->real) ? NOT_A_NUMBER : has_point || has_exponent ? A_NUMBER : HUGE_INTEGER;
+    *n = number_of_float(read_float(s, exponent - (int)places));
+    return isinf(n->f64) ? NOT_A_NUMBER : has_point || has_exponent ? A_NUMBER : HUGE_INTEGER;
 }
 
 number_form rfi_csv_number(csv_cell cell, number_style style, cell_number *n)
@@ -137,8 +137,8 @@ number_form rfi_csv_number(csv_cell cell, number_style style, cell_number *n)
         take_byte(&s, '+');
 
     const number_form form = read_unsigned(&s, style, n);
-    if (form != NOT_A_NUMBER && negative && n->is_real)
-        n->real = -n->real;
+    if (form != NOT_A_NUMBER && negative && n->is_float)
+        n->f64 = -n->f64;
     else if (form != NOT_A_NUMBER)
         n->negative = negative;
     return form;

@@ -21,7 +21,7 @@ typedef enum {
     NOT_A_NUMBER,
     A_NUMBER,
     PADDED_INTEGER, /* such as 007 */
-    HUGE_INTEGER    /* beyond 64 bits, and given as a real */
+    HUGE_INTEGER    /* beyond 64 bits, and given as a float */
 } number_form;
 
 /* Takes every form, with spaces around it. */
@@ -83,8 +83,8 @@ static inline bool read_plain_number(csv_cell cell, int point, cell_number *n)
 
     /* Both of these are exact doubles, so their quotient is rounded once. */
     const int places = (int)(at - fraction);
-    const double real = digits >> 53 ? decimal_scale(digits, -places) : (double)(int64_t)digits / tens[places];
-    *n = number_of_real(real * signs[negative]);
+    const double f64 = digits >> 53 ? decimal_scale(digits, -places) : (double)(int64_t)digits / tens[places];
+    *n = number_of_float(f64 * signs[negative]);
     return true;
 }
 

@@ -171,7 +171,7 @@ static uint64_t hash_records(const csv_source *source)
     return key;
 }
 
-static rf_status prepare(csv_source *source, const request *r, rf_error *error)
+static rf_status prepare(csv_source *source, const open_request *r, rf_error *error)
 {
     rf_status status;
 
@@ -210,7 +210,7 @@ static void destroy(void *context)
     free(source);
 }
 
-static rf_source *open_csv(request *r, rf_error *error)
+static rf_source *open_csv(open_request *r, rf_error *error)
 {
     csv_source *source = calloc(1, sizeof *source);
     rf_source *published = NULL;

@@ -64,7 +64,7 @@ static void begin_rows(csv_writer *w, rf_sample *rows)
 static rf_status write_record(const csv_writer *w, const csv_file *f, const csv_record *r, csv_place place, size_t row,
                               rf_error *error)
 {
-    return rfi_csv_write(w, f, r, row, error) == RF_OK ? RF_OK : rfi_csv_blame(f, place, error);
+    return rfi_csv_write(w, f, r, row, error) == RF_OK ? RF_OK : rfi_csv_add_context(f, place, error);
 }
 
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
@@ -189,7 +189,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
     return RF_OK;
 }
 
-rf_source *rfi_csv_publish(csv_source *source, request *r, void (*destroy)(void *), rf_error *error)
+rf_source *rfi_csv_publish(csv_source *source, open_request *r, void (*destroy)(void *), rf_error *error)
 {
     if (r->iterable) {
         const rf_iterable_spec spec = {.size = sizeof spec,

@@ -156,6 +156,6 @@ rf_status rfi_csv_next(csv_reader *r, rf_error *error);
 void rfi_csv_reader_close(csv_reader *r);
 
 /* Puts the file and the line before the message, and returns the status. */
-rf_status rfi_csv_blame(const csv_file *f, csv_place place, rf_error *error);
+rf_status rfi_csv_add_context(const csv_file *f, csv_place place, rf_error *error);
 
 #endif

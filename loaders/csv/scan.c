@@ -170,7 +170,7 @@ static void join_encoded_parts(csv_source *source)
     parts->count = kept;
 }
 
-static rf_status take_known_parts(csv_source *source, const request *r, rf_error *error)
+static rf_status take_known_parts(csv_source *source, const open_request *r, rf_error *error)
 {
     bytes parts = {0};
 
@@ -180,7 +180,7 @@ static rf_status take_known_parts(csv_source *source, const request *r, rf_error
     return RF_OK;
 }
 
-rf_status rfi_csv_cut(csv_source *source, const request *r, uint64_t key, rf_error *error)
+rf_status rfi_csv_cut(csv_source *source, const open_request *r, uint64_t key, rf_error *error)
 {
     const dataset *d = &source->data;
     const index_recipe recipe = {.kind = "csv-parts",

@@ -13,7 +13,7 @@ RF_PRINTF(4, 5) static rf_status refuse_row(const csv_head *h, size_t row, rf_er
     va_start(arguments, text);
     rfi_error_vset(error, RF_ERR_FORMAT, text, arguments);
     va_end(arguments);
-    return rfi_csv_blame(h->file, h->rows[row].place, error);
+    return rfi_csv_add_context(h->file, h->rows[row].place, error);
 }
 
 static const char *text_of_row(const csv_head *h, size_t row)
@@ -52,10 +52,10 @@ static titles find_titles(const csv_head *h)
 }
 
 /* A narrow row could be data, or names with one left out, unless something sets the table off from it. */
-static bool titles_are_plain(const csv_head *h, const titles *t, header_verdict verdict)
+static bool titles_are_plain(const csv_head *h, const titles *t, header_guess guess)
 {
-    return t->all_comments || verdict == HEADER_CERTAIN ||
-           (verdict == HEADER_LIKELY && (h->rows[t->count].after_blank || (t->all_single && t->filled > 2))) ||
+    return t->all_comments || guess == HEADER_CERTAIN ||
+           (guess == HEADER_LIKELY && (h->rows[t->count].after_blank || (t->all_single && t->filled > 2))) ||
            (t->all_single && h->rows[t->count].after_blank);
 }
 
@@ -63,30 +63,30 @@ static bool titles_are_plain(const csv_head *h, const titles *t, header_verdict 
 static rf_status find_table(csv_head *h, csv_settings *s, size_t *first, rf_error *error)
 {
     const titles t = find_titles(h);
-    header_verdict verdict = HEADER_ABSENT;
+    header_guess guess = HEADER_ABSENT;
 
     *first = t.count;
-    if ((t.count || s->header_rows == CSV_AUTO) && rfi_csv_judge_header(h, t.count, &verdict, error) != RF_OK)
+    if ((t.count || s->header_rows == CSV_AUTO) && rfi_csv_judge_header(h, t.count, &guess, error) != RF_OK)
         return RF_ERR_MEMORY;
     if (s->header_rows == 0)
-        verdict = HEADER_ABSENT;
-    else if (s->header_rows > 0 && verdict == HEADER_OF_TWO_ROWS)
-        verdict = HEADER_CERTAIN;
-    if (verdict != HEADER_OF_TWO_ROWS && !titles_are_plain(h, &t, verdict))
+        guess = HEADER_ABSENT;
+    else if (s->header_rows > 0 && guess == HEADER_OF_TWO_ROWS)
+        guess = HEADER_CERTAIN;
+    if (guess != HEADER_OF_TWO_ROWS && !titles_are_plain(h, &t, guess))
         return refuse_row(h, 0, error,
                           "it has fewer values than the table, and may be a title; set the option `skip_rows` to the "
                           "lines above the table, such as %" PRIu64 " or 0, or set `separator` if '%c' is none",
                           h->rows[t.count].place.line - 1, h->dialect.separator);
     if (s->header_rows != CSV_AUTO)
         return RF_OK;
-    if (verdict == HEADER_IN_DOUBT)
+    if (guess == HEADER_IN_DOUBT)
         return refuse_row(h, t.count, error, "it may be names or data; set the option `header` to true or false");
-    if (verdict == HEADER_OF_TWO_ROWS)
+    if (guess == HEADER_OF_TWO_ROWS)
         return refuse_row(h, t.count + 1, error,
                           "it has words where the rows below have numbers; set header=2 if they are units, "
                           "skip_rows=%" PRIu64 " if they are the names, or header=1 if they are data",
                           h->rows[t.count + 1].place.line - 1);
-    s->header_rows = verdict != HEADER_ABSENT;
+    s->header_rows = guess != HEADER_ABSENT;
     return RF_OK;
 }
 

@@ -115,7 +115,7 @@ void rfi_csv_text_close(csv_text *t)
     rfi_input_close(&t->input);
 }
 
-rf_status rfi_csv_blame(const csv_file *f, csv_place place, rf_error *error)
+rf_status rfi_csv_add_context(const csv_file *f, csv_place place, rf_error *error)
 {
     rfi_error_prefix(error, "%s: %s %" PRIu64, f->content->file->name, place.line ? "line" : "the record at byte",
                      place.line ? place.line : place.offset);
@@ -151,7 +151,7 @@ static rf_status refuse_length(const csv_reader *r, rf_error *error)
     rf_error_set(error, RF_ERR_FORMAT, "the record is longer than %zu bytes; %sraise the option `max_record_bytes`",
                  r->dialect->max_record_bytes,
                  r->record.lines > 1 ? "if its quotes are only text, set quote=\"\", or else " : "");
-    return rfi_csv_blame(r->file, r->place, error);
+    return rfi_csv_add_context(r->file, r->place, error);
 }
 
 static rf_status read_record(csv_reader *r, rf_error *error)

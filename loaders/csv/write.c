@@ -90,7 +90,7 @@ static rf_status write_missing(const transfer *t, rf_dtype dtype, void *to)
 {
     if (!t->use->width)
         return write_null(t);
-    if (number_store(number_of_real(NAN), dtype, to))
+    if (number_store(number_of_float(NAN), dtype, to))
         return RF_OK;
     return refuse_cell(t, "no value", "only a stack of reals can hold that, so see the option `stack_type`");
 }
@@ -121,7 +121,7 @@ static rf_status write_unusual_number(const transfer *t, rf_dtype dtype, void *t
     const bool missing = cell.size == 0 || rfi_csv_is_missing(&source->settings, cell);
     cell_number n;
 
-    if (missing && (source->settings.null_values || !dtype_is_real(dtype) || !cell_spells(cell, "nan")))
+    if (missing && (source->settings.null_values || !dtype_is_float(dtype) || !cell_spells(cell, "nan")))
         return write_missing(t, dtype, to);
 
     number_form form = rfi_csv_number(cell, source->style, &n);
@@ -130,7 +130,7 @@ static rf_status write_unusual_number(const transfer *t, rf_dtype dtype, void *t
         form = A_NUMBER;
     }
 
-    const bool allowed = form == A_NUMBER || (form != NOT_A_NUMBER && (t->use->declared || dtype_is_real(dtype)));
+    const bool allowed = form == A_NUMBER || (form != NOT_A_NUMBER && (t->use->declared || dtype_is_float(dtype)));
     return allowed && number_store(n, dtype, to) ? RF_OK : refuse_number(t, form);
 }
 

@@ -53,13 +53,13 @@ static int compare_files(const void *first, const void *second, void *prefix_siz
     return order ? order : strcmp(a, b);
 }
 
-/* Keeps the pictures from `first` on, or with `keep` false nothing. */
+/* Keeps the images from `first` on, or with `keep` false nothing. */
 static void sift(file_list *list, size_t first, bool keep)
 {
     size_t kept = first;
 
     for (file *f = list->files + first; f < list->files + list->count; f++) {
-        if (keep && rfi_name_has_ending(f->name, rfi_picture_endings)) {
+        if (keep && rfi_name_has_ending(f->name, rfi_image_endings)) {
             list->files[kept++] = *f;
         } else {
             list->size -= f->size;
@@ -70,33 +70,33 @@ static void sift(file_list *list, size_t first, bool keep)
 }
 
 /*
- * A preview beside a table does not make a folder of pictures, nor does a list of labels beside pictures unmake one.
- * Each picture may even have a .json of its own.
+ * A preview beside a table does not make a folder of images, nor does a list of labels beside images unmake one.
+ * Each image may even have a .json of its own.
  */
-static bool are_mostly_pictures(const file *files, size_t count)
+static bool are_mostly_images(const file *files, size_t count)
 {
     static const char *const json[] = {".json", NULL};
     int64_t lead = 0;
 
     for (const file *f = files; f < files + count; f++)
-        lead += rfi_name_has_ending(f->name, rfi_picture_endings) ? 2 : rfi_name_has_ending(f->name, json) ? -1 : -2;
+        lead += rfi_name_has_ending(f->name, rfi_image_endings) ? 2 : rfi_name_has_ending(f->name, json) ? -1 : -2;
     return lead > 0;
 }
 
 static rf_status add_folder(file_list *list, const char *folder, bool named, rf_error *error)
 {
-    static const char *const listed[] = {PICTURE_ENDINGS, ".npy", ".npz", ".parquet", ".arrow", ".tar",
-                                         ".tgz",          ".gz",  ".zst", ".zstd",    ".json",  ".jsonl",
-                                         ".ndjson",       ".csv", ".tsv", ".bin",     "-ubyte", NULL};
+    static const char *const listed[] = {IMAGE_ENDINGS, ".npy", ".npz", ".parquet", ".arrow", ".tar",
+                                         ".tgz",        ".gz",  ".zst", ".zstd",    ".json",  ".jsonl",
+                                         ".ndjson",     ".csv", ".tsv", ".bin",     "-ubyte", NULL};
     const size_t first = list->count;
-    const rf_status status = rfi_files_add_ending(list, folder, named ? rfi_picture_endings : listed, error);
+    const rf_status status = rfi_files_add_ending(list, folder, named ? rfi_image_endings : listed, error);
     const shown_name shown = rfi_name_shown(folder);
     size_t prefix_size = folder_prefix_size(shown.text);
 
     if (status != RF_OK)
         return status;
     if (list->count > first)
-        sift(list, first, are_mostly_pictures(list->files + first, list->count - first));
+        sift(list, first, are_mostly_images(list->files + first, list->count - first));
     if (list->count == first)
         return named ? rf_error_set(error, RF_ERR_FILE, "%s: the folder holds no pictures", shown.text) : RF_END;
     qsort_r(list->files + first, list->count - first, sizeof *list->files, compare_files, &prefix_size);
@@ -104,11 +104,11 @@ static rf_status add_folder(file_list *list, const char *folder, bool named, rf_
 }
 
 /* A pattern such as "*.jpg" is taken at its word, since it may match millions, and one bad file must not stop them. */
-rf_status rfi_pictures_find(file_list *list, const char *path, bool named, rf_error *error)
+rf_status rfi_images_find(file_list *list, const char *path, bool named, rf_error *error)
 {
     const rf_status status = add_folder(list, path, named, error);
 
-    if (status == RF_END && (named || (strpbrk(path, "*?[{") && rfi_name_has_ending(path, rfi_picture_endings))))
+    if (status == RF_END && (named || (strpbrk(path, "*?[{") && rfi_name_has_ending(path, rfi_image_endings))))
         return rfi_files_add(list, path, error);
     return status;
 }
@@ -120,7 +120,7 @@ static const char *below(const file *f, const char *folder)
 
     if (strncmp(f->name, folder, size - 1) == 0 && f->name[size - 1] == '/')
         return f->name + size;
-    return f->promise && strcmp(folder, ".") == 0 ? f->name : NULL; /* a manifest's names have no "./" */
+    return f->expected && strcmp(folder, ".") == 0 ? f->name : NULL; /* a manifest's names have no "./" */
 }
 
 typedef struct {
@@ -143,11 +143,11 @@ static file_class class_of(const file *f, const bytes *roots)
     return (file_class){{name, (size_t)(folder.text + folder.size - name)}, rest ? FROM_FLAT_FOLDER : FROM_PARENT};
 }
 
-/* The paths that may be folders, each with its NUL. A list of a million pictures has none to try for each. */
-static rf_status list_roots(bytes *roots, const request *r, rf_error *error)
+/* The paths that may be folders, each with its NUL. A list of a million images has none to try for each. */
+static rf_status list_roots(bytes *roots, const open_request *r, rf_error *error)
 {
     for (size_t i = 0; i < r->path_count; i++) {
-        if (rfi_name_has_ending(r->paths[i], rfi_picture_endings) && r->path_count > 1)
+        if (rfi_name_has_ending(r->paths[i], rfi_image_endings) && r->path_count > 1)
             continue;
 
         const shown_name shown = rfi_name_shown(r->paths[i]);
@@ -256,7 +256,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* To pass over a class with no pictures would shift the labels after it. Only a disk has empty folders. */
+/* To pass over a class with no images would shift the labels after it. Only a disk has empty folders. */
 static rf_status check_no_class_is_empty(const class_table *t, const char *root, rf_error *error)
 {
     DIR *listing = opendir(root);
@@ -266,7 +266,7 @@ static rf_status check_no_class_is_empty(const class_table *t, const char *root,
     for (const struct dirent *entry; status == RF_OK && listing && (entry = readdir(listing));) {
         const char *name = entry->d_name;
 
-        if (!rfi_folder_hides(name, rfi_picture_endings) && fstatat(dirfd(listing), name, &found, 0) == 0 &&
+        if (!rfi_folder_hides(name, rfi_image_endings) && fstatat(dirfd(listing), name, &found, 0) == 0 &&
             S_ISDIR(found.st_mode) && !bsearch(&name, t->names, t->count, sizeof *t->names, compare_names))
             status = rf_error_set(error, RF_ERR_FORMAT,
                                   "%s: the class folder %s holds no pictures; remove it, or list the classes with the "
@@ -278,7 +278,7 @@ static rf_status check_no_class_is_empty(const class_table *t, const char *root,
     return status;
 }
 
-rf_status rfi_classes_assign(class_table *t, const request *r, const cJSON *chosen, rf_error *error)
+rf_status rfi_classes_assign(class_table *t, const open_request *r, const cJSON *chosen, rf_error *error)
 {
     const file_list *list = &r->data.list;
     bytes roots = {0}, runs = {0};
@@ -288,7 +288,7 @@ rf_status rfi_classes_assign(class_table *t, const request *r, const cJSON *chos
         status = list_runs(&runs, t, list, &roots, error);
     if (status == RF_OK)
         status = label_runs(t, (run *)runs.data, runs.size / sizeof(run), list, chosen, error);
-    for (size_t i = 0; status == RF_OK && t->nested && !chosen && !list->files[0].promise && i < r->path_count; i++)
+    for (size_t i = 0; status == RF_OK && t->nested && !chosen && !list->files[0].expected && i < r->path_count; i++)
         status = check_no_class_is_empty(t, r->paths[i], error);
     for (size_t i = 0; i < runs.size / sizeof(run); i++)
         free(((run *)runs.data)[i].name);

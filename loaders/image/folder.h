@@ -1,4 +1,4 @@
-/* Files that are each one picture, and the classes that their folders stand for. */
+/* Files that are each one image, and the classes that their folders stand for. */
 #ifndef RF_LOADERS_IMAGE_FOLDER_H
 #define RF_LOADERS_IMAGE_FOLDER_H
 
@@ -13,10 +13,10 @@ typedef struct {
 } class_table;
 
 /* The format's `find`. */
-rf_status rfi_pictures_find(file_list *list, const char *path, bool named, rf_error *error);
+rf_status rfi_images_find(file_list *list, const char *path, bool named, rf_error *error);
 
 /* `chosen` is the user's list of names, or NULL to have them sorted. */
-rf_status rfi_classes_assign(class_table *t, const request *r, const cJSON *chosen, rf_error *error);
+rf_status rfi_classes_assign(class_table *t, const open_request *r, const cJSON *chosen, rf_error *error);
 void rfi_classes_free(class_table *t);
 
 #endif

@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/utf8.h"
-#include "stages/image/decode.h"
 #include "folder.h"
+#include "stages/image/decode.h"
 #include "stages/image/stage.h"
 
 enum { CURSOR_VERSION = 1 };
@@ -28,7 +28,7 @@ static const rf_field offered[CONTENTS] = {
     [LABEL] = {.name = "label", .dtype = RF_INT64},
     [CLASS] = {.name = "class", .dtype = RF_TEXT},
     [PATH] = {.name = "path", .dtype = RF_TEXT},
-    [PLACE] = {.name = PICTURE_PLACE_FIELD, .dtype = RF_BYTES},
+    [PLACE] = {.name = IMAGE_PLACE_FIELD, .dtype = RF_BYTES},
 };
 
 /* Workers only read it, so they share its pages however many files there are. */
@@ -38,9 +38,9 @@ typedef struct {
     field_content fields[CONTENTS];
     size_t field_count;
     uint64_t max_record_bytes, part_count;
-} picture_files;
+} image_files;
 
-static rf_status refuse_size(const picture_files *p, const content *c, rf_sample *sample)
+static rf_status refuse_size(const image_files *p, const content *c, rf_sample *sample)
 {
     return rf_sample_fail(sample, RF_ERR_SAMPLE,
                           "%s: the file is larger than %" PRIu64 " bytes; raise the option `max_record_bytes`",
@@ -48,7 +48,7 @@ static rf_status refuse_size(const picture_files *p, const content *c, rf_sample
 }
 
 /* Asking for a byte more than there should be finds the end, also of a pipe or of a compressed file. */
-static rf_status write_image(const picture_files *p, const content *c, rf_sample *sample, size_t field)
+static rf_status write_image(const image_files *p, const content *c, rf_sample *sample, size_t field)
 {
     uint64_t room = content_is_seekable(c) ? content_size(c) : min_u64(64 * KIB, p->max_record_bytes);
     rf_status status = RF_OK;
@@ -70,7 +70,7 @@ static rf_status write_image(const picture_files *p, const content *c, rf_sample
     return status == RF_OK ? refuse_size(p, c, sample) : rf_sample_fail(sample, status, "%s", error.message);
 }
 
-static rf_status write_field(const picture_files *p, uint64_t index, rf_sample *sample, size_t field)
+static rf_status write_field(const image_files *p, uint64_t index, rf_sample *sample, size_t field)
 {
     const char *name = p->data.list.files[index].name;
     const field_content what = p->fields[field];
@@ -89,7 +89,7 @@ static rf_status write_field(const picture_files *p, uint64_t index, rf_sample *
 
 static rf_status get(void *context, uint64_t index, rf_sample *sample)
 {
-    const picture_files *p = context;
+    const image_files *p = context;
     rf_status status = RF_OK;
 
     for (size_t field = 0; status == RF_OK && field < p->field_count; field++)
@@ -100,44 +100,44 @@ static rf_status get(void *context, uint64_t index, rf_sample *sample)
 /* Stored in saved states, little-endian. */
 typedef struct {
     uint64_t version, done;
-} picture_cursor;
+} image_cursor;
 
 typedef struct {
-    picture_files *files;
+    image_files *files;
     uint64_t first, stride, count, done;
-    picture_cursor cursor;
-} picture_iterator;
+    image_cursor cursor;
+} image_iterator;
 
 /* The files are sorted by class, so a part that is to be shuffled takes its own from all over the list. */
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
-    picture_files *p = context;
+    image_files *p = context;
     const uint64_t total = p->data.list.count, begin = part_begin(total, p->part_count, shard->part);
-    picture_iterator *it = malloc(sizeof *it);
+    image_iterator *it = malloc(sizeof *it);
 
     if (!it)
         return rfi_error_no_memory(error);
-    *it = (picture_iterator){.files = p,
-                             .first = shard->shuffle ? shard->part : begin,
-                             .stride = shard->shuffle ? p->part_count : 1,
-                             .count = part_begin(total, p->part_count, shard->part + 1) - begin};
+    *it = (image_iterator){.files = p,
+                           .first = shard->shuffle ? shard->part : begin,
+                           .stride = shard->shuffle ? p->part_count : 1,
+                           .count = part_begin(total, p->part_count, shard->part + 1) - begin};
     *iterator = it;
     return RF_OK;
 }
 
 static rf_status next(void *iterator, rf_sample *sample)
 {
-    picture_iterator *it = iterator;
+    image_iterator *it = iterator;
 
     return it->done < it->count ? get(it->files, it->first + it->done++ * it->stride, sample) : RF_END;
 }
 
 static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
 {
-    picture_iterator *it = iterator;
+    image_iterator *it = iterator;
 
     (void)error;
-    it->cursor = (picture_cursor){htole64(CURSOR_VERSION), htole64(it->done)};
+    it->cursor = (image_cursor){htole64(CURSOR_VERSION), htole64(it->done)};
     *cursor = &it->cursor;
     *size = sizeof it->cursor;
     return RF_OK;
@@ -145,8 +145,8 @@ static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_erro
 
 static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
 {
-    picture_iterator *it = iterator;
-    picture_cursor saved = {0};
+    image_iterator *it = iterator;
+    image_cursor saved = {0};
 
     if (size == sizeof saved)
         memcpy(&saved, cursor, size);
@@ -158,14 +158,14 @@ static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error 
 
 static void destroy(void *context)
 {
-    picture_files *p = context;
+    image_files *p = context;
 
     rfi_dataset_free(&p->data);
     rfi_classes_free(&p->classes);
     free(p);
 }
 
-static bool has_field(const picture_files *p, field_content what)
+static bool has_field(const image_files *p, field_content what)
 {
     for (size_t i = 0; i < p->field_count; i++)
         if (p->fields[i] == what)
@@ -173,7 +173,7 @@ static bool has_field(const picture_files *p, field_content what)
     return false;
 }
 
-static rf_status choose_field(picture_files *p, const request *r, const char *name, rf_error *error)
+static rf_status choose_field(image_files *p, const open_request *r, const char *name, rf_error *error)
 {
     name_list known = {0};
 
@@ -187,7 +187,7 @@ static rf_status choose_field(picture_files *p, const request *r, const char *na
     return rfi_refuse_field(rfi_name_shown(r->paths[0]).text, name, &known, error);
 }
 
-static rf_status choose_fields(picture_files *p, const request *r, rf_error *error)
+static rf_status choose_fields(image_files *p, const open_request *r, rf_error *error)
 {
     const cJSON *classes = option_value(r->options, &options[CLASSES]);
     rf_status status = RF_OK;
@@ -205,12 +205,12 @@ static rf_status choose_fields(picture_files *p, const request *r, rf_error *err
         else
             rfi_classes_free(&p->classes);
     }
-    if (has_field(p, IMAGE) && rfi_pictures_asked_for(r, true))
+    if (has_field(p, IMAGE) && rfi_images_asked_for(r, true))
         p->fields[p->field_count++] = PLACE;
     return RF_OK;
 }
 
-static rf_source *publish_parts(picture_files *p, request *r, rf_iterable_spec *spec, rf_error *error)
+static rf_source *publish_parts(image_files *p, open_request *r, rf_iterable_spec *spec, rf_error *error)
 {
     const uint64_t total = p->data.list.count;
     const bool once = p->data.list.has_pipe;
@@ -237,8 +237,8 @@ static rf_source *publish_parts(picture_files *p, request *r, rf_iterable_spec *
     return published;
 }
 
-/* A picture that moves to another class may keep its place in the order, so the fingerprint has the labels too. */
-static rf_source *publish(picture_files *p, request *r, rf_error *error)
+/* An image that moves to another class may keep its place in the order, so the fingerprint has the labels too. */
+static rf_source *publish(image_files *p, open_request *r, rf_error *error)
 {
     rf_field fields[CONTENTS];
     char fingerprint[sizeof p->data.fingerprint + 20];
@@ -264,9 +264,9 @@ static rf_source *publish(picture_files *p, request *r, rf_error *error)
                               error);
 }
 
-static rf_source *open_pictures(request *r, rf_error *error)
+static rf_source *open_images(open_request *r, rf_error *error)
 {
-    picture_files *p = calloc(1, sizeof *p);
+    image_files *p = calloc(1, sizeof *p);
     rf_source *published = NULL;
 
     if (!p) {
@@ -283,13 +283,13 @@ static rf_source *open_pictures(request *r, rf_error *error)
     return published;
 }
 
-static const stage *const stages[] = {&rfi_stage_pictures, NULL};
+static const stage *const stages[] = {&rfi_stage_images, NULL};
 
-const format rfi_format_pictures = {.name = "pictures",
-                                    .endings = rfi_picture_endings,
-                                    .options = options,
-                                    .stages = stages,
-                                    .has_map_mode = true,
-                                    .find = rfi_pictures_find,
-                                    .recognise = rfi_picture_recognise,
-                                    .open = open_pictures};
+const format rfi_format_images = {.name = "pictures",
+                                  .endings = rfi_image_endings,
+                                  .options = options,
+                                  .stages = stages,
+                                  .has_map_mode = true,
+                                  .find = rfi_images_find,
+                                  .recognise = rfi_image_recognise,
+                                  .open = open_images};

@@ -113,7 +113,7 @@ static place scan_any_string(scanner *s, place start)
     bool escaped = false;
 
     /* Where a writer has escaped all beyond ASCII, one escape follows another. */
-    while (*at == '\\' || *(at = rfi_prose->skip(at, &escaped)) != '"') {
+    while (*at == '\\' || *(at = rfi_string_scan->skip(at, &escaped)) != '"') {
         if (*at == '\\') {
             escaped = true;
             if (!(at = scan_escape(s, at)))
@@ -170,7 +170,7 @@ static inline place skip_number(place start, json_kind *kind)
     place at = start + (*start == '-');
     const place whole_end = *at == '0' ? at + 1 : skip_digits(at);
 
-    *kind = JSON_REAL;
+    *kind = JSON_FLOAT;
     if (!whole_end)
         return *start == 'N' ? skip_word(at, "NaN") : skip_word(at, "Infinity");
     at = *whole_end == '.' ? skip_digits(whole_end + 1) : whole_end;
@@ -287,7 +287,7 @@ rf_status rfi_json_check_text(const char *text, size_t size, rf_error *error)
     bool escaped = false;
 
     for (place at = start; at < start + size; at++)
-        if (*(at = skip_wide(rfi_prose->skip(at, &escaped))) >= 0x80)
+        if (*(at = skip_wide(rfi_string_scan->skip(at, &escaped))) >= 0x80)
             return rf_error_set(error, RF_ERR_SAMPLE, "column %zu: " NOT_UTF8, (size_t)(at - start) + 1);
     return RF_OK;
 }

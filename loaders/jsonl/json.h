@@ -13,9 +13,9 @@
 #include <ringfeed.h>
 
 #include "base/bytes.h"
-#include "prose.h"
+#include "string_scan.h"
 
-typedef enum { JSON_NULL, JSON_BOOL, JSON_INTEGER, JSON_REAL, JSON_STRING, JSON_ARRAY, JSON_OBJECT } json_kind;
+typedef enum { JSON_NULL, JSON_BOOL, JSON_INTEGER, JSON_FLOAT, JSON_STRING, JSON_ARRAY, JSON_OBJECT } json_kind;
 
 /* Values lie in one array, in the order in which they begin. In an object, a string for the key precedes each. */
 typedef struct {
@@ -44,7 +44,7 @@ static inline size_t byte_order_mark_size(const void *text, size_t size)
     return size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
 }
 
-enum { JSON_SLACK = PROSE_SLACK };
+enum { JSON_SLACK = STRING_SCAN_SLACK };
 
 /*
  * `text` is under 4 GiB and holds no newline. One follows it, and then JSON_SLACK bytes that may be read. The value
@@ -67,7 +67,7 @@ size_t rfi_json_string(const json_value *v, char *to);
 /* False if a JSON_INTEGER needs more than 64 bits beside its sign. Zero is never negative. */
 bool rfi_json_integer(const json_value *number, uint64_t *magnitude, bool *negative);
 
-/* The double nearest to a JSON_INTEGER or a JSON_REAL, whatever the locale. False if memory runs out. */
-bool rfi_json_real(const json_value *number, double *value);
+/* The double nearest to a JSON_INTEGER or a JSON_FLOAT, whatever the locale. False if memory runs out. */
+bool rfi_json_float(const json_value *number, double *value);
 
 #endif

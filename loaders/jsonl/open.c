@@ -41,12 +41,12 @@ static void destroy(void *context)
     free(source);
 }
 
-static rf_status find_fields(jsonl_source *source, const request *r, rf_error *error)
+static rf_status find_fields(jsonl_source *source, const open_request *r, rf_error *error)
 {
     const cJSON *types = option_value(r->options, &options[TYPES]), *first = r->fields ? r->fields->child : NULL;
 
     if (!source->raw)
-        return rfi_jsonl_survey(source, r->fields, types, option_count(r->options, &options[INFER_BYTES]), error);
+        return rfi_jsonl_infer(source, r->fields, types, option_count(r->options, &options[INFER_BYTES]), error);
     if (types || (first && (first->next || strcmp(first->valuestring, RAW_FIELD) != 0)))
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "with the option `raw` the one field is `" RAW_FIELD "`; leave out `fields` and `types`");
@@ -68,7 +68,7 @@ static rf_field *list_fields(const jsonl_source *source, bool pad, size_t *count
 }
 
 /* Cuts or indexes the files as UTF-8, which those in UTF-16 can give only from their starts. */
-static rf_status lay_out(jsonl_source *source, const request *r, rf_error *error)
+static rf_status lay_out(jsonl_source *source, const open_request *r, rf_error *error)
 {
     const dataset *d = &source->data;
     dataset text = {.list = d->list, .contents = calloc(d->list.count, sizeof *text.contents)};
@@ -88,7 +88,7 @@ static rf_status lay_out(jsonl_source *source, const request *r, rf_error *error
     return status == RF_OK && !r->iterable ? rfi_jsonl_index(source, error) : status;
 }
 
-static rf_status take_known_parts(jsonl_source *source, const request *r, rf_error *error)
+static rf_status take_known_parts(jsonl_source *source, const open_request *r, rf_error *error)
 {
     if (!(source->parts.at = calloc(r->known_part_count, sizeof *r->known_parts)))
         return rfi_error_no_memory(error);
@@ -97,7 +97,7 @@ static rf_status take_known_parts(jsonl_source *source, const request *r, rf_err
     return RF_OK;
 }
 
-static rf_source *publish_stream(jsonl_source *source, request *r, const rf_field *fields, size_t count,
+static rf_source *publish_stream(jsonl_source *source, open_request *r, const rf_field *fields, size_t count,
                                  rf_error *error)
 {
     rf_iterable_spec spec = {.size = sizeof spec,
@@ -112,7 +112,8 @@ static rf_source *publish_stream(jsonl_source *source, request *r, const rf_fiel
     return rfi_request_publish(r, &spec, source->parts.at, error);
 }
 
-static rf_source *publish_map(jsonl_source *source, request *r, const rf_field *fields, size_t count, rf_error *error)
+static rf_source *publish_map(jsonl_source *source, open_request *r, const rf_field *fields, size_t count,
+                              rf_error *error)
 {
     rf_map_spec spec = {.size = sizeof spec,
                         .fields = fields,
@@ -128,7 +129,7 @@ static rf_source *publish_map(jsonl_source *source, request *r, const rf_field *
     return rf_source_from_map(&spec, error);
 }
 
-static rf_source *publish(jsonl_source *source, request *r, rf_error *error)
+static rf_source *publish(jsonl_source *source, open_request *r, rf_error *error)
 {
     size_t count;
     rf_field *fields = list_fields(source, cJSON_IsTrue(option_value(r->options, &options[PAD])), &count);
@@ -145,7 +146,7 @@ static rf_source *publish(jsonl_source *source, request *r, rf_error *error)
     return published;
 }
 
-static rf_source *open_jsonl(request *r, rf_error *error)
+static rf_source *open_jsonl(open_request *r, rf_error *error)
 {
     jsonl_source *source = calloc(1, sizeof *source);
     rf_source *published = NULL;

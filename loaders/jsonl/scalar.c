@@ -37,11 +37,11 @@ size_t rfi_json_string(const json_value *v, char *to)
     static const char meanings[128] = {
         ['"'] = '"', ['\\'] = '\\', ['/'] = '/', ['b'] = '\b', ['f'] = '\f', ['n'] = '\n', ['r'] = '\r', ['t'] = '\t'};
     const char *end = v->text + v->size - 1;
-    prose_copy c = {v->text + 1, to};
+    string_scan_copy c = {v->text + 1, to};
 
     while (c.from < end) {
         if (*c.from != '\\') {
-            c = rfi_prose->copy(c, end);
+            c = rfi_string_scan->copy(c, end);
         } else if (c.from[1] != 'u') {
             *c.to++ = meanings[(unsigned char)c.from[1]];
             c.from += 2;
@@ -73,7 +73,7 @@ bool rfi_json_integer(const json_value *number, uint64_t *magnitude, bool *negat
 }
 
 /* What programs print: up to 19 significant digits, with the last of them within 27 places of the point. */
-static bool read_usual_real(const json_value *number, double *value)
+static bool read_usual_float(const json_value *number, double *value)
 {
     const bool has_sign = number->text[0] == '-';
     const char *at = number->text + has_sign, *end = number->text + number->size, *point = NULL;
@@ -94,14 +94,14 @@ static bool read_usual_real(const json_value *number, double *value)
     if (labs(power) > EXACT_POWERS)
         return false;
     *value = decimal_scale(digits, (int)power);
-    if (has_sign && (digits || number->kind == JSON_REAL)) /* -0 is the integer 0, and -0.0 is not */
+    if (has_sign && (digits || number->kind == JSON_FLOAT)) /* -0 is the integer 0, and -0.0 is not */
         *value = -*value;
     return true;
 }
 
-bool rfi_json_real(const json_value *number, double *value)
+bool rfi_json_float(const json_value *number, double *value)
 {
-    if (read_usual_real(number, value))
+    if (read_usual_float(number, value))
         return true;
 
     locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* built in, so this costs nothing */

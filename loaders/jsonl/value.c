@@ -20,11 +20,11 @@ __attribute__((cold)) static rf_status refuse(const value_type *type, const json
                                        : "give it another with the option `types`, or raise `infer_bytes`");
 }
 
-/* An integer is rounded only if the user asked for a real type. */
+/* An integer is rounded only if the user asked for a float type. */
 static inline rf_status write_element(const value_type *type, const json_value *v, void *to, rf_error *error)
 {
     const rf_dtype dtype = type->field.dtype;
-    const bool may_round = type->declared && dtype_is_real(dtype);
+    const bool may_round = type->declared && dtype_is_float(dtype);
     cell_number n = {0};
 
     if (dtype == RF_BOOL) {
@@ -32,11 +32,11 @@ static inline rf_status write_element(const value_type *type, const json_value *
         return v->kind == JSON_BOOL ? RF_OK : refuse(type, v, error);
     }
     if (v->kind == JSON_INTEGER && rfi_json_integer(v, &n.magnitude, &n.negative)) {
-        if (dtype_is_real(dtype) && !may_round && !fits_double(n.magnitude))
+        if (dtype_is_float(dtype) && !may_round && !fits_double(n.magnitude))
             return refuse(type, v, error);
-    } else if (v->kind == JSON_REAL || (v->kind == JSON_INTEGER && may_round)) {
-        n.is_real = true;
-        if (!rfi_json_real(v, &n.real))
+    } else if (v->kind == JSON_FLOAT || (v->kind == JSON_INTEGER && may_round)) {
+        n.is_float = true;
+        if (!rfi_json_float(v, &n.f64))
             return rfi_error_no_memory(error);
     } else {
         return refuse(type, v, error);

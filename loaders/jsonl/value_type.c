@@ -13,7 +13,7 @@ enum {
     SEEN_NEGATIVE = 1 << 2,    /* an integer that uint64 cannot hold */
     SEEN_ABOVE_INT64 = 1 << 3, /* one that int64 cannot */
     SEEN_PRECISE = 1 << 4,     /* one that float64 cannot */
-    SEEN_REAL = 1 << 5,
+    SEEN_FLOAT = 1 << 5,
     SEEN_STRING = 1 << 6,
     SEEN_OTHER = 1 << 7,
 };
@@ -26,7 +26,7 @@ static const struct {
     {RF_BOOL, SEEN_BOOL},
     {RF_INT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_PRECISE},
     {RF_UINT64, SEEN_INTEGER | SEEN_ABOVE_INT64 | SEEN_PRECISE},
-    {RF_FLOAT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_ABOVE_INT64 | SEEN_REAL},
+    {RF_FLOAT64, SEEN_INTEGER | SEEN_NEGATIVE | SEEN_ABOVE_INT64 | SEEN_FLOAT},
     {RF_TEXT, SEEN_STRING},
 };
 
@@ -58,7 +58,7 @@ bool rfi_json_has_shape(const json_value *v, const int64_t *shape, int ndim)
 static unsigned classify(const json_value *v)
 {
     static const unsigned by_kind[] = {
-        [JSON_NULL] = SEEN_OTHER,    [JSON_BOOL] = SEEN_BOOL, [JSON_REAL] = SEEN_REAL,
+        [JSON_NULL] = SEEN_OTHER,    [JSON_BOOL] = SEEN_BOOL, [JSON_FLOAT] = SEEN_FLOAT,
         [JSON_STRING] = SEEN_STRING, [JSON_ARRAY] = 0,        [JSON_OBJECT] = SEEN_OTHER};
     uint64_t magnitude;
     bool negative;

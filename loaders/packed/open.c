@@ -53,7 +53,7 @@ static rf_status count_rows(const packed_source *source, const content *c, uint6
 }
 
 /* A manifest's counts are compared with a shard's own when that is first read. */
-static rf_status count_all(packed_source *source, const request *r, rf_error *error)
+static rf_status count_all(packed_source *source, const open_request *r, rf_error *error)
 {
     const dataset *d = &source->data;
 
@@ -136,7 +136,7 @@ static void destroy(void *context)
     free(source);
 }
 
-static rf_source *publish_style(packed_source *source, request *r, const rf_field *fields, rf_error *error)
+static rf_source *publish_style(packed_source *source, open_request *r, const rf_field *fields, rf_error *error)
 {
     const uint64_t length = source->first_rows[source->data.list.count];
 
@@ -166,7 +166,7 @@ static rf_source *publish_style(packed_source *source, request *r, const rf_fiel
     return rfi_request_publish(r, &spec, source->parts, error);
 }
 
-static rf_source *publish(packed_source *source, request *r, rf_error *error)
+static rf_source *publish(packed_source *source, open_request *r, rf_error *error)
 {
     rf_source *published = NULL;
 
@@ -182,7 +182,7 @@ static rf_source *publish(packed_source *source, request *r, rf_error *error)
     return published;
 }
 
-static rf_source *open_packed(request *r, rf_error *error)
+static rf_source *open_packed(open_request *r, rf_error *error)
 {
     packed_source *source = calloc(1, sizeof *source);
     rf_source *published = NULL;
@@ -202,7 +202,7 @@ static rf_source *open_packed(request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".rf", NULL};
-static const stage *const stages[] = {&rfi_stage_documents, &rfi_stage_pictures, NULL};
+static const stage *const stages[] = {&rfi_stage_documents, &rfi_stage_images, NULL};
 
 const format rfi_format_packed = {.name = "packed",
                                   .endings = endings,

@@ -54,7 +54,7 @@ static rf_status open_database(duckdb_database *database, rf_error *error)
 {
     static const char *const settings[][2] = {
         {"threads", "1"},       {"autoinstall_known_extensions", "false"}, {"autoload_known_extensions", "false"},
-        {"temp_directory", ""}, {"arrow_large_buffer_size", "true"}, /* 2048 pictures may pass 2 GiB */
+        {"temp_directory", ""}, {"arrow_large_buffer_size", "true"}, /* 2048 images may pass 2 GiB */
     };
     duckdb_config config = NULL;
     char *message = NULL;

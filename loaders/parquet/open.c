@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "duck.h"
-#include "survey.h"
+#include "infer.h"
 
 enum { MAX_MAP_BYTES = ARROW_OPTION_COUNT };
 
@@ -60,12 +60,12 @@ static rf_status check_kind(const content *c, bool *is_ipc, rf_error *error)
                         c->codec ? "decompress it" : "save it to a file");
 }
 
-static rf_status check_kinds(const request *r, bool *is_ipc, rf_error *error)
+static rf_status check_kinds(const open_request *r, bool *is_ipc, rf_error *error)
 {
     const dataset *d = &r->data;
     rf_status status = check_kind(d->contents, is_ipc, error);
 
-    for (size_t i = 1; status == RF_OK && i < files_to_survey(r); i++) {
+    for (size_t i = 1; status == RF_OK && i < files_to_infer_from(r); i++) {
         bool other;
 
         if ((status = check_kind(&d->contents[i], &other, error)) == RF_OK && other != *is_ipc)
@@ -80,25 +80,25 @@ static rf_status check_kinds(const request *r, bool *is_ipc, rf_error *error)
  * A lent reader takes what DuckDB cannot. It also takes columns of plain numbers, which it decodes faster and which
  * come out the same. So whether one is lent changes nothing in a source that opens without.
  */
-static rf_status choose_reader(arrow_source *arrow, survey *s, rf_error *error)
+static rf_status choose_reader(arrow_source *arrow, inference *s, rf_error *error)
 {
     const table_reader *lent = rfi_table_loan ? rfi_table_loan->load() : NULL;
     rf_status status;
 
     s->reader = lent;
     if (s->is_ipc)
-        return lent ? rfi_parquet_survey(arrow, s, error) : refuse_ipc(s->r->data.list.files, error);
+        return lent ? rfi_parquet_infer(arrow, s, error) : refuse_ipc(s->r->data.list.files, error);
     if (lent) {
-        const survey trial = {.r = s->r, .reader = lent, .only_as_duck = true};
+        const inference trial = {.r = s->r, .reader = lent, .only_as_duck = true};
 
-        if ((status = rfi_parquet_survey(arrow, &trial, error)) == RF_OK || status == RF_ERR_SOURCE)
+        if ((status = rfi_parquet_infer(arrow, &trial, error)) == RF_OK || status == RF_ERR_SOURCE)
             return status;
     }
     s->reader = &rfi_duck;
-    if ((status = rfi_parquet_survey(arrow, s, error)) != RF_ERR_UNSUPPORTED || !lent)
+    if ((status = rfi_parquet_infer(arrow, s, error)) != RF_ERR_UNSUPPORTED || !lent)
         return status;
     s->reader = lent;
-    return rfi_parquet_survey(arrow, s, error);
+    return rfi_parquet_infer(arrow, s, error);
 }
 
 typedef struct {
@@ -146,15 +146,15 @@ static void destroy(void *context)
     free(context);
 }
 
-static void count_files(const arrow_source *arrow, const request *r)
+static void count_files(const arrow_source *arrow, const open_request *r)
 {
     for (const file_part *p = arrow->parts, *end = p + arrow->spec.parts; p < end; p++)
         if (p + 1 == end || p[1].content != p->content)
             rfi_request_count(r, (size_t)(p->content - r->data.contents), p->end);
 }
 
-/* Takes a source that has been surveyed, even if it fails. */
-static rf_source *publish(arrow_source *arrow, request *r, const survey *s, rf_error *error)
+/* Takes a source that has its schema, even if it fails. */
+static rf_source *publish(arrow_source *arrow, open_request *r, const inference *s, rf_error *error)
 {
     parquet_source *source = malloc(sizeof *source);
     const option *bound = &options[MAX_MAP_BYTES];
@@ -190,10 +190,10 @@ static rf_source *publish(arrow_source *arrow, request *r, const survey *s, rf_e
     return published;
 }
 
-static rf_source *open_parquet(request *r, rf_error *error)
+static rf_source *open_parquet(open_request *r, rf_error *error)
 {
     arrow_source *arrow = calloc(1, sizeof *arrow);
-    survey s = {.r = r};
+    inference s = {.r = r};
     rf_error reason;
 
     if (!arrow) {

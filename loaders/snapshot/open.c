@@ -117,7 +117,7 @@ static bool are_unchanged(const cJSON *now, const cJSON *then, const option *tab
     return true;
 }
 
-static void offer_stage_counts(const request *r, const manifest *m)
+static void offer_stage_counts(const open_request *r, const manifest *m)
 {
     bool same = m->staged.size && is_unchanged(r->options, m->options, &rfi_common_options[COMMON_FIELDS]) &&
                 is_unchanged(r->options, m->options, &rfi_common_options[COMMON_MODE]);
@@ -129,7 +129,7 @@ static void offer_stage_counts(const request *r, const manifest *m)
 }
 
 /* Counts hold for the options that they were made with. */
-static bool offer_counts(request *r, holdings *h, const manifest *m)
+static bool offer_counts(open_request *r, holdings *h, const manifest *m)
 {
     const listed_part *parts = (const listed_part *)m->parts.data;
     const size_t part_count = m->parts.size / sizeof *parts;
@@ -153,7 +153,7 @@ static bool offer_counts(request *r, holdings *h, const manifest *m)
     return true;
 }
 
-static bool rebase_paths(request *r, holdings *h, const manifest *m)
+static bool rebase_paths(open_request *r, holdings *h, const manifest *m)
 {
     if (!(h->paths = calloc((size_t)cJSON_GetArraySize(m->paths), sizeof *h->paths)))
         return false;
@@ -164,7 +164,8 @@ static bool rebase_paths(request *r, holdings *h, const manifest *m)
     return true;
 }
 
-static rf_status make_request(request *r, holdings *h, const manifest *m, const request *outer, rf_error *error)
+static rf_status make_request(open_request *r, holdings *h, const manifest *m, const open_request *outer,
+                              rf_error *error)
 {
     const char *found = outer->data.list.files[0].name;
     const char *path = rfi_name_is_web(found) ? outer->paths[0] : found; /* only the first has its password */
@@ -187,7 +188,7 @@ static rf_status make_request(request *r, holdings *h, const manifest *m, const 
     return rebase_paths(r, h, m) && offer_counts(r, h, m) ? RF_OK : rfi_error_no_memory(error);
 }
 
-static void release(holdings *h, request *r)
+static void release(holdings *h, open_request *r)
 {
     for (size_t i = 0; h->paths && i < r->path_count; i++)
         free(h->paths[i]);
@@ -199,10 +200,10 @@ static void release(holdings *h, request *r)
     rfi_dataset_free(&r->data);
 }
 
-static rf_source *open_manifest(request *outer, rf_error *error)
+static rf_source *open_manifest(open_request *outer, rf_error *error)
 {
     const file_list *found = &outer->data.list;
-    request r = {.tally = outer->tally};
+    open_request r = {.tally = outer->tally};
     rf_source *source = NULL;
     holdings h = {0};
     manifest m = {0};

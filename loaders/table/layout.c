@@ -19,7 +19,7 @@ typedef struct {
     rf_error *error;
 } planner;
 
-/* Such as "int32", or "int32[]" as JSON Lines writes a list. Neither kind of 16-bit real can be converted to. */
+/* Such as "int32", or "int32[]" as JSON Lines writes a list. Neither kind of 16-bit float can be converted to. */
 static bool parse_type(const char *text, rf_field *field)
 {
     size_t length = strlen(text);
@@ -232,7 +232,7 @@ static cJSON *stacks_of(const cJSON *given)
     return NULL;
 }
 
-rf_status rfi_layout_plan(table_layout *layout, const column_list *columns, const request *r, const char *name,
+rf_status rfi_layout_plan(table_layout *layout, const column_list *columns, const open_request *r, const char *name,
                           rf_error *error)
 {
     if (columns->count == 0)

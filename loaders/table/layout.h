@@ -56,7 +56,7 @@ typedef struct {
  * A declared type changes only a field's `dtype` and `json`: whether the column can become that is for its format to
  * say. `columns` is sorted. Free the layout whatever the result.
  */
-rf_status rfi_layout_plan(table_layout *layout, const column_list *columns, const request *r, const char *name,
+rf_status rfi_layout_plan(table_layout *layout, const column_list *columns, const open_request *r, const char *name,
                           rf_error *error);
 void rfi_layout_free(table_layout *layout);
 

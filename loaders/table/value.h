@@ -9,18 +9,18 @@
 
 #include "base/utf8.h"
 
-/* A real, or an integer of either sign up to 2^64 - 1. */
+/* A float, or an integer of either sign up to 2^64 - 1. */
 typedef struct {
     union {
-        double real;
+        double f64;
         uint64_t magnitude;
     };
-    bool is_real, negative;
+    bool is_float, negative;
 } cell_number;
 
-static inline cell_number number_of_real(double real)
+static inline cell_number number_of_float(double f64)
 {
-    return (cell_number){.real = real, .is_real = true};
+    return (cell_number){.f64 = f64, .is_float = true};
 }
 
 static inline cell_number number_of_signed(int64_t value)
@@ -28,12 +28,12 @@ static inline cell_number number_of_signed(int64_t value)
     return (cell_number){.magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value, .negative = value < 0};
 }
 
-static inline double number_as_real(cell_number n)
+static inline double number_as_float(cell_number n)
 {
-    return n.is_real ? n.real : n.negative ? -(double)n.magnitude : (double)n.magnitude;
+    return n.is_float ? n.f64 : n.negative ? -(double)n.magnitude : (double)n.magnitude;
 }
 
-static inline bool dtype_is_real(rf_dtype dtype)
+static inline bool dtype_is_float(rf_dtype dtype)
 {
     return dtype >= RF_FLOAT16 && dtype <= RF_FLOAT64;
 }
@@ -43,7 +43,7 @@ static inline bool dtype_is_string(rf_dtype dtype)
     return dtype == RF_BYTES || dtype == RF_TEXT;
 }
 
-/* A whole real, such as 12.0, counts while doubles are dense enough to leave no doubt about which integer it is. */
+/* A whole float, such as 12.0, counts while doubles are dense enough to leave no doubt about which integer it is. */
 static inline bool store_integer(cell_number n, rf_dtype dtype, void *to)
 {
     static const struct {
@@ -60,10 +60,10 @@ static inline bool store_integer(cell_number n, rf_dtype dtype, void *to)
         [RF_UINT64] = {UINT64_MAX, 0},
     };
 
-    if (n.is_real && !(fabs(n.real) < 0x1p53 && n.real == (double)(int64_t)n.real))
+    if (n.is_float && !(fabs(n.f64) < 0x1p53 && n.f64 == (double)(int64_t)n.f64))
         return false;
-    if (n.is_real)
-        n = number_of_signed((int64_t)n.real);
+    if (n.is_float)
+        n = number_of_signed((int64_t)n.f64);
 
     const uint64_t bits = n.negative ? -n.magnitude : n.magnitude;
     if (dtype == RF_INT64 || dtype == RF_UINT64)
@@ -77,17 +77,17 @@ static inline bool store_integer(cell_number n, rf_dtype dtype, void *to)
     return n.magnitude <= (n.negative ? ranges[dtype].most_negative : ranges[dtype].most);
 }
 
-/* False if the number does not fit. A real field takes the nearest value, but not infinity for a finite number. */
+/* False if the number does not fit. A float field takes the nearest value, but not infinity for a finite number. */
 static inline bool number_store(cell_number n, rf_dtype dtype, void *to)
 {
     if (dtype == RF_FLOAT32) {
         /* By way of a double, a large integer would be rounded twice. */
-        const float real = n.is_real ? (float)n.real : n.negative ? -(float)n.magnitude : (float)n.magnitude;
-        *(float *)to = real;
-        return !isinf(real) || isinf(n.real);
+        const float f32 = n.is_float ? (float)n.f64 : n.negative ? -(float)n.magnitude : (float)n.magnitude;
+        *(float *)to = f32;
+        return !isinf(f32) || isinf(n.f64);
     }
     if (dtype == RF_FLOAT64) {
-        *(double *)to = number_as_real(n);
+        *(double *)to = number_as_float(n);
         return true;
     }
     return dtype <= RF_UINT64 && store_integer(n, dtype, to);

@@ -234,7 +234,7 @@ static bool locate(const void *index, uint64_t row, size_t element_size, uint64_
     return true;
 }
 
-static rf_status index_documents(array_files *files, const request *r, uint64_t cut, rf_error *error)
+static rf_status index_documents(array_files *files, const open_request *r, uint64_t cut, rf_error *error)
 {
     const index_recipe recipe = {.kind = "tokens",
                                  .version = INDEX_VERSION,
@@ -259,7 +259,7 @@ static rf_status index_documents(array_files *files, const request *r, uint64_t 
     return status;
 }
 
-rf_source *rfi_tokens_publish_marked(array_files *files, request *r, rf_error *error)
+rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_error *error)
 {
     const int which = token_option(r, EOS) ? EOS : BOS;
     const rf_dtype dtype = files->set.fields->dtype;

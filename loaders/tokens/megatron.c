@@ -174,7 +174,7 @@ static rf_status open_pair(array_piece *piece, const content *pair, bool documen
     return add_region(piece, &pair[IDX], RF_UINT8, error);
 }
 
-static rf_source *publish_documents(array_files *files, request *r, rf_error *error)
+static rf_source *publish_documents(array_files *files, open_request *r, rf_error *error)
 {
     if (rfi_tokens_describe(files, r, error) != RF_OK || rfi_array_files_reach(files, r, false, error) != RF_OK)
         return NULL;
@@ -203,7 +203,7 @@ static rf_status refuse_lone(const file *f, rf_error *error)
         "%s: Megatron's files come in uncompressed pairs, NAME.bin and NAME.idx, and this has no partner", f->name);
 }
 
-static rf_source *open_megatron(request *r, rf_error *error)
+static rf_source *open_megatron(open_request *r, rf_error *error)
 {
     const file_list *list = &r->data.list;
     const bool documents = !rfi_tokens_are_cut(r);

@@ -1,7 +1,7 @@
 /* The .npy format: rows, unless the options cut its one array as a run of tokens. */
 #include "tokens.h"
 
-static rf_source *open_npy(request *r, rf_error *error)
+static rf_source *open_npy(open_request *r, rf_error *error)
 {
     array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
 

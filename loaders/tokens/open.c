@@ -78,7 +78,7 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
     return rfi_layout_flat(layout, rfi_number_type_called(given), RF_UNKNOWN, error);
 }
 
-static rf_source *open_tokens(request *r, rf_error *error)
+static rf_source *open_tokens(open_request *r, rf_error *error)
 {
     array_files *files = rfi_array_files_open(r, read_header, r, error);
 

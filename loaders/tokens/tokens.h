@@ -11,24 +11,24 @@ enum { SEQ_LEN = ARRAY_OPTION_COUNT, EOS, BOS, DTYPE };
 extern const option rfi_token_options[];
 extern const stage *const rfi_token_stages[];
 
-static inline const cJSON *token_option(const request *r, int which)
+static inline const cJSON *token_option(const open_request *r, int which)
 {
     return option_value(r->options, &rfi_token_options[which]);
 }
 
 /* Whether the options ask for windows or documents. */
-bool rfi_tokens_are_cut(const request *r);
+bool rfi_tokens_are_cut(const open_request *r);
 
 /* A source of the windows or the documents that they ask for. It takes `files` whatever the result. */
-rf_source *rfi_array_files_as_tokens(array_files *files, request *r, rf_error *error);
+rf_source *rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error);
 
 /* Checks that each piece's first array is tokens, and gives the set their field, as documents of any length. */
-rf_status rfi_tokens_describe(array_files *files, request *r, rf_error *error);
+rf_status rfi_tokens_describe(array_files *files, open_request *r, rf_error *error);
 
 /* The option `dtype` is for files with no header, but it may agree with one. */
-rf_status rfi_tokens_check_dtype(const array_region *region, const request *r, rf_error *error);
+rf_status rfi_tokens_check_dtype(const array_region *region, const open_request *r, rf_error *error);
 
 /* Makes the source of the documents that `eos` or `bos` marks, from files so described. */
-rf_source *rfi_tokens_publish_marked(array_files *files, request *r, rf_error *error);
+rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_error *error);
 
 #endif

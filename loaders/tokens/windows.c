@@ -17,12 +17,12 @@ const option rfi_token_options[] = {
 
 const stage *const rfi_token_stages[] = {&rfi_stage_token_documents, NULL};
 
-static int count_cuts(const request *r)
+static int count_cuts(const open_request *r)
 {
     return !!token_option(r, SEQ_LEN) + !!token_option(r, EOS) + !!token_option(r, BOS);
 }
 
-bool rfi_tokens_are_cut(const request *r)
+bool rfi_tokens_are_cut(const open_request *r)
 {
     return count_cuts(r) > 0;
 }
@@ -45,7 +45,7 @@ static rf_status check_tokens(const array_region *region, const array_region *fi
     return RF_OK;
 }
 
-static rf_status check_choice(const array_files *files, const request *r, rf_error *error)
+static rf_status check_choice(const array_files *files, const open_request *r, rf_error *error)
 {
     for (const cJSON *field = r->fields ? r->fields->child : NULL; field; field = field->next)
         if (strcmp(field->valuestring, TOKEN_FIELD) != 0)
@@ -53,7 +53,7 @@ static rf_status check_choice(const array_files *files, const request *r, rf_err
     return RF_OK;
 }
 
-rf_status rfi_tokens_describe(array_files *files, request *r, rf_error *error)
+rf_status rfi_tokens_describe(array_files *files, open_request *r, rf_error *error)
 {
     array_set *set = &files->set;
     rf_status status = check_choice(files, r, error);
@@ -75,7 +75,7 @@ rf_status rfi_tokens_describe(array_files *files, request *r, rf_error *error)
     return RF_OK;
 }
 
-rf_status rfi_tokens_check_dtype(const array_region *region, const request *r, rf_error *error)
+rf_status rfi_tokens_check_dtype(const array_region *region, const open_request *r, rf_error *error)
 {
     const char *given = cJSON_GetStringValue(token_option(r, DTYPE));
     const array_member *member = region->layout.members;
@@ -88,7 +88,7 @@ rf_status rfi_tokens_check_dtype(const array_region *region, const request *r, r
 }
 
 /* A window's last token is the next one's first, since it is only a target. */
-static rf_source *publish_windows(array_files *files, request *r, rf_error *error)
+static rf_source *publish_windows(array_files *files, open_request *r, rf_error *error)
 {
     const uint64_t seq_len = option_count(r->options, &rfi_token_options[SEQ_LEN]);
     array_set *set = &files->set;
@@ -115,7 +115,7 @@ static rf_source *publish_windows(array_files *files, request *r, rf_error *erro
     return NULL;
 }
 
-rf_source *rfi_array_files_as_tokens(array_files *files, request *r, rf_error *error)
+rf_source *rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error)
 {
     const char *name = files->data.list.files->name;
     rf_source *source = NULL;

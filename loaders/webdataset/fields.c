@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stages/image/stage.h"
 #include "base/error.h"
 #include "base/utf8.h"
+#include "stages/image/stage.h"
 #include "webdataset.h"
 
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
     member_decoder decoder;
     uint64_t samples, spent; /* whole ones; and bytes of content */
     name_list extensions;    /* of the first sample, for a message */
-} survey;
+} inference;
 
 const route *rfi_sample_layout_route(const sample_layout *l, const char *extension)
 {
@@ -115,7 +115,7 @@ static rf_status add_named_field(sample_layout *l, const char *name, const layou
 }
 
 /* The first array gives the dtype, and a dimension in which another differs varies. A bad one is met in its turn. */
-static rf_status observe_array(survey *s, group_reader *g, rf_field *field, rf_error *error)
+static rf_status observe_array(inference *s, group_reader *g, rf_field *field, rf_error *error)
 {
     rf_field found;
     const rf_status status = rfi_member_describe_array(&s->decoder, g, &found, error);
@@ -135,7 +135,7 @@ static bool can_name_a_field(const char *extension)
     return *extension && strncmp(extension, "__", 2) != 0 && utf8_is_valid(extension, strlen(extension));
 }
 
-static rf_status observe_member(survey *s, group_reader *g, bool *present, rf_error *error)
+static rf_status observe_member(inference *s, group_reader *g, bool *present, rf_error *error)
 {
     sample_layout *l = s->layout;
 
@@ -156,7 +156,7 @@ static rf_status observe_member(survey *s, group_reader *g, bool *present, rf_er
     return l->plans[r->field].type == AS_ARRAY ? observe_array(s, g, &l->fields[r->field], error) : RF_OK;
 }
 
-static rf_status observe_sample(survey *s, group_reader *g, rf_error *error)
+static rf_status observe_sample(inference *s, group_reader *g, rf_error *error)
 {
     bool present[MOST_FIELDS] = {0};
     rf_status status = RF_OK;
@@ -171,12 +171,12 @@ static rf_status observe_sample(survey *s, group_reader *g, rf_error *error)
     return RF_OK;
 }
 
-static bool wants_more(const survey *s, uint64_t offset)
+static bool wants_more(const inference *s, uint64_t offset)
 {
     return s->samples == 0 || offset < s->options->infer_bytes - min_u64(s->spent, s->options->infer_bytes);
 }
 
-static rf_status survey_file(survey *s, const content *c, rf_error *error)
+static rf_status infer_from_file(inference *s, const content *c, rf_error *error)
 {
     rf_status status = RF_OK;
     group_reader g;
@@ -191,7 +191,7 @@ static rf_status survey_file(survey *s, const content *c, rf_error *error)
     return status == RF_END || (status == RF_ERR_FORMAT && s->samples > 0) ? RF_OK : status;
 }
 
-static rf_status settle(const survey *s, const char *file_name, rf_error *error)
+static rf_status settle(const inference *s, const char *file_name, rf_error *error)
 {
     sample_layout *l = s->layout;
 
@@ -219,7 +219,7 @@ static bool has_field(const sample_layout *l, const char *name)
     return false;
 }
 
-static rf_status infer(survey *s, const dataset *d, rf_error *error)
+static rf_status infer(inference *s, const dataset *d, rf_error *error)
 {
     const layout_options *o = s->options;
     const char *file_name = d->list.files[0].name;
@@ -230,20 +230,20 @@ static rf_status infer(survey *s, const dataset *d, rf_error *error)
     for (const cJSON *name = o->fields ? o->fields->child : NULL; status == RF_OK && name; name = name->next)
         status = add_named_field(l, name->valuestring, o, error);
     for (size_t i = 0; status == RF_OK && i < d->list.count && wants_more(s, 0); i++)
-        status = survey_file(s, &d->contents[i], error);
+        status = infer_from_file(s, &d->contents[i], error);
     if (status == RF_OK && s->samples == 0)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the archive holds no files with names like KEY.EXTENSION",
                             file_name);
     for (const cJSON *t = o->types && !l->chosen ? o->types->child : NULL; status == RF_OK && t; t = t->next)
         status = has_field(l, t->string) ? RF_OK : add_named_field(l, t->string, o, error);
     if (status == RF_OK && o->places)
-        status = append_field(l, PICTURE_PLACE_FIELD, (field_plan){OF_PLACE, .type = AS_BYTES}, error);
+        status = append_field(l, IMAGE_PLACE_FIELD, (field_plan){OF_PLACE, .type = AS_BYTES}, error);
     return status == RF_OK ? settle(s, file_name, error) : status;
 }
 
 rf_status rfi_sample_layout_infer(sample_layout *l, const dataset *d, const layout_options *o, rf_error *error)
 {
-    survey s = {.layout = l, .options = o, .decoder = {.max_bytes = o->max_record_bytes}};
+    inference s = {.layout = l, .options = o, .decoder = {.max_bytes = o->max_record_bytes}};
     rf_error reason;
     const rf_status status = infer(&s, d, &reason);
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stages/image/stage.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "stages/image/stage.h"
 #include "webdataset.h"
 
 enum { INDEX_VERSION = 1 };
@@ -28,13 +28,13 @@ static bool recognise(const unsigned char *head, size_t size)
     return size >= TAR_BLOCK && rfi_tar_is_header(head);
 }
 
-static rf_status infer_layout(tar_source *source, const request *r, rf_error *error)
+static rf_status infer_layout(tar_source *source, const open_request *r, rf_error *error)
 {
     const layout_options o = {.fields = r->fields,
                               .types = option_value(r->options, &options[TYPES]),
                               .nullable = option_value(r->options, &options[NULLABLE]),
                               .raw = cJSON_IsTrue(option_value(r->options, &options[RAW])),
-                              .places = rfi_pictures_asked_for(r, false),
+                              .places = rfi_images_asked_for(r, false),
                               .infer_bytes = option_count(r->options, &options[INFER_BYTES]),
                               .max_record_bytes = source->max_record_bytes};
 
@@ -119,7 +119,7 @@ static rf_status set_parts(tar_source *source, const file_part *known, size_t co
     return RF_OK;
 }
 
-static rf_status cut_into_parts(tar_source *source, const request *r, rf_error *error)
+static rf_status cut_into_parts(tar_source *source, const open_request *r, rf_error *error)
 {
     const dataset *d = &source->data;
     const cJSON *asked = option_value(r->options, &options[INDEX]);
@@ -151,7 +151,7 @@ static void destroy(void *context)
     free(source);
 }
 
-static rf_source *publish_iterable(tar_source *source, request *r, rf_error *error)
+static rf_source *publish_iterable(tar_source *source, open_request *r, rf_error *error)
 {
     char fingerprint[sizeof source->data.fingerprint + 20];
     uint64_t cut = 0;
@@ -169,7 +169,7 @@ static rf_source *publish_iterable(tar_source *source, request *r, rf_error *err
     return rfi_request_publish(r, &spec, source->parts.at, error);
 }
 
-static rf_source *publish_map(tar_source *source, const request *r, rf_error *error)
+static rf_source *publish_map(tar_source *source, const open_request *r, rf_error *error)
 {
     const offset_index *x = &source->index;
 
@@ -189,7 +189,7 @@ static rf_source *publish_map(tar_source *source, const request *r, rf_error *er
     return rf_source_from_map(&spec, error);
 }
 
-static rf_source *open_webdataset(request *r, rf_error *error)
+static rf_source *open_webdataset(open_request *r, rf_error *error)
 {
     tar_source *source = calloc(1, sizeof *source);
     rf_source *published = NULL;
@@ -208,7 +208,7 @@ static rf_source *open_webdataset(request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".tar", ".tgz", ".tzst", NULL};
-static const stage *const stages[] = {&rfi_stage_pictures, NULL};
+static const stage *const stages[] = {&rfi_stage_images, NULL};
 
 const format rfi_format_webdataset = {.name = "webdataset",
                                       .endings = endings,

@@ -95,22 +95,22 @@ static rf_status finish_field(const sample_layout *l, size_t field, const group_
 static rf_status fill_sample(tar_worker *w, group_reader *g, rf_sample *sample, rf_error *error)
 {
     const sample_layout *l = &w->source->layout;
-    rf_status verdict = RF_OK, status;
+    rf_status outcome = RF_OK, status;
     uint16_t ranks[MOST_FIELDS];
     bool seen[MOST_FIELDS];
 
     memset(ranks, 0, l->count * sizeof *ranks);
     memset(seen, 0, l->route_count * sizeof *seen);
     while ((status = rfi_groups_member(g, error)) == RF_OK) {
-        if (verdict != RF_OK || (verdict = take_member(w, g, seen, ranks, sample, error)) == RF_OK)
+        if (outcome != RF_OK || (outcome = take_member(w, g, seen, ranks, sample, error)) == RF_OK)
             continue;
-        if (verdict != RF_ERR_SAMPLE)
-            return verdict;
+        if (outcome != RF_ERR_SAMPLE)
+            return outcome;
         rfi_error_prefix(error, "member `%.*s`", KEY_SHOWN, g->extension);
     }
-    for (size_t i = 0; verdict == RF_OK && status == RF_END && i < l->count; i++)
-        verdict = ranks[i] ? RF_OK : finish_field(l, i, g, sample, error);
-    return status == RF_END ? verdict : status;
+    for (size_t i = 0; outcome == RF_OK && status == RF_END && i < l->count; i++)
+        outcome = ranks[i] ? RF_OK : finish_field(l, i, g, sample, error);
+    return status == RF_END ? outcome : status;
 }
 
 static rf_status read_sample(tar_worker *w, group_reader *g, rf_sample *sample)

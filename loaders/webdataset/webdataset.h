@@ -12,7 +12,7 @@ typedef struct {
     enum { OF_MEMBER, OF_KEY, OF_URL, OF_PLACE } origin;
     member_type type;
     bool typed;     /* by the user */
-    uint64_t found; /* in how many of the samples that were surveyed */
+    uint64_t found; /* in how many of the samples that the schema was inferred from */
 } field_plan;
 
 /* A member's field. Where that is like "jpg;png", the extension of the lowest rank that a sample has fills it. */

@@ -6,6 +6,14 @@
 
 #include <ringfeed.h>
 
+/* Returns from the calling function with the status of `call`, unless that is RF_OK. RF_END and RF_AGAIN return too. */
+#define RETURN_ON_ERROR(call)               \
+    do {                                    \
+        const rf_status returned_ = (call); \
+        if (returned_ != RF_OK)             \
+            return returned_;               \
+    } while (0)
+
 rf_status rfi_error_vset(rf_error *error, rf_status status, const char *format, va_list arguments) RF_PRINTF(3, 0);
 
 /* "<message>: <errno's text>". Running out of memory, descriptors or processes overrides `status`, and adds a hint. */

@@ -4,7 +4,7 @@ libinternal_la_SOURCES += \
 	src/base/clock.h \
 	src/base/decimal.h \
 	src/base/descriptor.h \
-	src/base/draft.c src/base/draft.h \
+	src/base/atomic_file.c src/base/atomic_file.h \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
 	src/base/library.c src/base/library.h \

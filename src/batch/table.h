@@ -12,9 +12,9 @@
 
 /* The blocks of a batch. The first three travel with it, and a table leaves them alone. */
 enum {
-    BLOCK_REQUEST, /* what its ticket had no room for */
-    BLOCK_CURSOR,  /* the place in its shard after it */
-    BLOCK_NOTES,   /* its skipped samples, or its error */
+    BLOCK_ARGUMENTS, /* what its request had no room for */
+    BLOCK_CURSOR,    /* the place in its shard after it */
+    BLOCK_NOTES,     /* its skipped samples, or its error */
     BLOCK_ROWS,
     BLOCK_VALUES /* and up: one for each variable field, or for each attachment */
 };

@@ -15,7 +15,7 @@ ringfeed_SOURCES = $(tool_sources) \
 	src/cli/main.c \
 	src/cli/pack.c \
 	src/cli/print.c src/cli/print.h \
-	src/cli/real.c \
+	src/cli/float_text.c \
 	src/cli/rows.c src/cli/rows.h \
 	src/cli/sheet.c src/cli/sheet.h \
 	src/cli/snapshot.c \

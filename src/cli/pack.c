@@ -9,7 +9,7 @@
 #include "cli/common/loading.h"
 #include "cli/task.h"
 
-/* Decoded pictures are ten times the size of their files, and the pack can decode them as the folder did. */
+/* Decoded images are ten times the size of their files, and the pack can decode them as the folder did. */
 static rf_source *open_encoded(data_arguments *data)
 {
     rf_source *source = data_open(data);

@@ -51,7 +51,7 @@ static void print_element(FILE *to, rf_dtype dtype, const void *element)
         print_integer(to, *(const uint64_t *)element, false);
         break;
     default:
-        print_real(to, dtype, element);
+        print_float(to, dtype, element);
     }
 }
 

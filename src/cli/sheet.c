@@ -12,7 +12,7 @@
 
 enum { MOST_CELLS = 256, LARGEST_SIDE = 256, SMALLEST_SIDE = 64, GAP = 4, BACKGROUND = 128 };
 
-/* Which dimension is which. A grey picture may have none for its channels. */
+/* Which dimension is which. A grey image may have none for its channels. */
 typedef struct {
     int y, x, channel;
 } axes;
@@ -22,7 +22,7 @@ struct sheet {
     rf_field type;
     axes axes;
     size_t cell_height, cell_width, columns, used;
-    float *canvas; /* RGB, and NaN where no picture is */
+    float *canvas; /* RGB, and NaN where no image is */
 };
 
 static bool counts_channels(int64_t size)
@@ -30,7 +30,7 @@ static bool counts_channels(int64_t size)
     return size == 1 || size == 3 || size == 4;
 }
 
-/* A matrix counts as a picture only once no field has channels. */
+/* A matrix counts as an image only once no field has channels. */
 static bool find_axes(const rf_field *f, int ndim, axes *found)
 {
     if (f->ndim != ndim || (f->dtype != RF_UINT8 && f->dtype != RF_FLOAT32 && f->dtype != RF_FLOAT64))
@@ -53,7 +53,7 @@ static size_t scaled(int64_t size, double scale)
     return (size_t)fmax(round((double)size * scale), 1);
 }
 
-/* Pictures of one size are shown pixel for pixel if they can be, and tiny ones enlarged by a whole number. */
+/* Images of one size are shown pixel for pixel if they can be, and tiny ones enlarged by a whole number. */
 static void size_cells(sheet *s)
 {
     const int64_t height = s->type.shape[s->axes.y], width = s->type.shape[s->axes.x];
@@ -95,14 +95,14 @@ sheet *sheet_open(const rf_source_info *info, uint64_t cells)
     return s;
 }
 
-/* One row's picture. The steps count elements. */
+/* One row's image. The steps count elements. */
 typedef struct {
     rf_dtype dtype;
     const void *data;
     size_t start, height, width, y_step, x_step, channel_step;
-} picture;
+} image;
 
-static picture picture_in(const sheet *s, const rf_batch *batch, size_t row)
+static image image_in(const sheet *s, const rf_batch *batch, size_t row)
 {
     const int64_t *offsets = rf_batch_offsets(batch, s->field), *shapes = rf_batch_row_shapes(batch, s->field);
     const int64_t *shape = shapes ? shapes + row * (size_t)s->type.ndim : s->type.shape;
@@ -114,17 +114,17 @@ static picture picture_in(const sheet *s, const rf_batch *batch, size_t row)
         steps[d] = step;
         step *= (size_t)(s->type.padded ? padded[d + 1] : shape[d]);
     }
-    return (picture){.dtype = s->type.dtype,
-                     .data = rf_batch_data(batch, s->field),
-                     .start = offsets ? (size_t)offsets[row] : row * step,
-                     .height = (size_t)shape[s->axes.y],
-                     .width = (size_t)shape[s->axes.x],
-                     .y_step = steps[s->axes.y],
-                     .x_step = steps[s->axes.x],
-                     .channel_step = s->axes.channel >= 0 && shape[s->axes.channel] > 1 ? steps[s->axes.channel] : 0};
+    return (image){.dtype = s->type.dtype,
+                   .data = rf_batch_data(batch, s->field),
+                   .start = offsets ? (size_t)offsets[row] : row * step,
+                   .height = (size_t)shape[s->axes.y],
+                   .width = (size_t)shape[s->axes.x],
+                   .y_step = steps[s->axes.y],
+                   .x_step = steps[s->axes.x],
+                   .channel_step = s->axes.channel >= 0 && shape[s->axes.channel] > 1 ? steps[s->axes.channel] : 0};
 }
 
-static double element_at(const picture *p, size_t y, size_t x, size_t channel)
+static double element_at(const image *p, size_t y, size_t x, size_t channel)
 {
     const size_t at = p->start + y * p->y_step + x * p->x_step + channel * p->channel_step;
 
@@ -133,8 +133,8 @@ static double element_at(const picture *p, size_t y, size_t x, size_t channel)
     return p->dtype == RF_FLOAT32 ? ((const float *)p->data)[at] : ((const double *)p->data)[at];
 }
 
-/* The mean of what pixel (y, x) covers when the picture is shown at `height` by `width`. */
-static float mean_under(const picture *p, size_t height, size_t width, size_t y, size_t x, size_t channel)
+/* The mean of what pixel (y, x) covers when the image is shown at `height` by `width`. */
+static float mean_under(const image *p, size_t height, size_t width, size_t y, size_t x, size_t channel)
 {
     const size_t top = y * p->height / height, left = x * p->width / width;
     double sum = 0, count = 0;
@@ -151,7 +151,7 @@ static float mean_under(const picture *p, size_t height, size_t width, size_t y,
 void sheet_add(sheet *s, const rf_batch *batch, size_t row)
 {
     const bool *nulls = rf_batch_nulls(batch, s->field);
-    const picture p = picture_in(s, batch, row);
+    const image p = image_in(s, batch, row);
     const size_t cell = s->used++;
 
     if ((nulls && nulls[row]) || p.height == 0 || p.width == 0)

@@ -20,7 +20,7 @@ static const bool *mark_home(void)
     return NULL;
 }
 
-static void free_depot(depot *d)
+static void free_buffer_pool(buffer_pool *d)
 {
     if (d->home)
         munmap((void *)d->home, sizeof *d->home);
@@ -29,9 +29,9 @@ static void free_depot(depot *d)
     free(d);
 }
 
-depot *rfi_depot_open(const schema *fields, size_t control_size, rf_error *error)
+buffer_pool *rfi_buffer_pool_open(const schema *fields, size_t control_size, rf_error *error)
 {
-    depot *d = calloc(1, sizeof *d);
+    buffer_pool *d = calloc(1, sizeof *d);
 
     if (!d) {
         rfi_error_no_memory(error);
@@ -42,11 +42,11 @@ depot *rfi_depot_open(const schema *fields, size_t control_size, rf_error *error
     if (rfi_segment_create(&d->segment, control_size, error) == RF_OK &&
         rfi_schema_init(&d->schema, fields->fields, fields->count, error) == RF_OK)
         return d;
-    free_depot(d);
+    free_buffer_pool(d);
     return NULL;
 }
 
-rf_batch *rfi_depot_make(depot *d, rf_error *error)
+rf_batch *rfi_buffer_pool_grow(buffer_pool *d, rf_error *error)
 {
     const size_t blocks = BLOCK_VALUES + (d->schema.count ? d->schema.variable_count : 1);
     const uint64_t root = rfi_buffer_create(&d->segment, blocks, error);
@@ -58,7 +58,7 @@ rf_batch *rfi_depot_make(depot *d, rf_error *error)
         free(batch);
         return NULL;
     }
-    batch->depot = d;
+    batch->buffers = d;
     rfi_buffer_open(&batch->buffer, &d->segment, root);
     d->batches++;
     return batch;
@@ -67,22 +67,22 @@ rf_batch *rfi_depot_make(depot *d, rf_error *error)
 /* A later fork of the caller has the memory mapped too, so unmapping ours would not free it. Punching does. */
 static void dispose(rf_batch *batch, bool punch)
 {
-    if (punch && depot_is_home(batch->depot))
+    if (punch && buffer_pool_is_home(batch->buffers))
         rfi_buffer_punch(&batch->buffer);
     rfi_table_free(&batch->table);
     free(batch);
 }
 
-static void leave_depot(depot *d)
+static void leave_buffer_pool(buffer_pool *d)
 {
-    if (!shelf_disposed(&d->shelf))
+    if (!free_list_disposed(&d->free_list))
         return;
-    if (depot_is_home(d))
+    if (buffer_pool_is_home(d))
         rfi_segment_punch_all(&d->segment);
-    free_depot(d);
+    free_buffer_pool(d);
 }
 
-void rfi_depot_close(depot *d)
+void rfi_buffer_pool_close(buffer_pool *d)
 {
     size_t free_batches = 0;
 
@@ -92,24 +92,24 @@ void rfi_depot_close(depot *d)
     /* Before other threads may release: from then on the segment must not change. */
     const bool mapped = segment_sync(&d->segment, NULL) == RF_OK;
     descriptor_close(&d->segment.fd);
-    shelf_close(&d->shelf, d->batches);
-    for (const shelf_item *item = d->shelf.free; item; item = item->next)
+    free_list_close(&d->free_list, d->batches);
+    for (const free_item *item = d->free_list.free; item; item = item->next)
         free_batches++;
 
     /* With none held, the whole segment is about to go at once. */
-    for (shelf_item *item; (item = shelf_take(&d->shelf)); shelf_disposed(&d->shelf))
+    for (free_item *item; (item = free_list_take(&d->free_list)); free_list_disposed(&d->free_list))
         dispose((rf_batch *)item, mapped && free_batches < d->batches);
-    leave_depot(d);
+    leave_buffer_pool(d);
 }
 
 void rf_batch_release(rf_batch *batch)
 {
-    depot *d = batch ? batch->depot : NULL;
+    buffer_pool *d = batch ? batch->buffers : NULL;
 
-    if (!d || shelf_return(&d->shelf, &batch->item))
+    if (!d || free_list_return(&d->free_list, &batch->item))
         return;
     dispose(batch, true);
-    leave_depot(d);
+    leave_buffer_pool(d);
 }
 
 size_t rf_batch_size(const rf_batch *batch)

@@ -19,7 +19,7 @@ static const char *order_of(const rf_options *o)
  */
 static rf_status identify(const rf_loader *loader, identity *id, rf_error *error)
 {
-    const rf_source *source = loader->shop.source;
+    const rf_source *source = loader->context.source;
     const rf_options *o = &loader->options;
     char *fields = rfi_schema_text(&source->base->schema);
 
@@ -64,7 +64,7 @@ rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *e
         rfi_identity_set(&own, SAME_PART_LENGTHS, "");
     if (status == RF_OK)
         status = rfi_identity_compare(&saved->identity, &own, "this loader", error);
-    if (status == RF_OK && !loader->shop.source->info.replayable && !rfi_state_is_at_start(saved))
+    if (status == RF_OK && !loader->context.source->info.replayable && !rfi_state_is_at_start(saved))
         status = rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but the source is not `replayable`");
     if (status != RF_OK)
         rfi_error_prefix(error, "`resume`");

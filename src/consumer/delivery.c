@@ -43,14 +43,14 @@ __attribute__((noinline)) static rf_status check_budget(const rf_loader *loader,
     return RF_OK;
 }
 
-rf_status rfi_job_verdict(rf_loader *loader, job *j, rf_error *error)
+rf_status rfi_job_check(rf_loader *loader, job *j, rf_error *error)
 {
     const result *r = &j->result;
 
     if (job_succeeded(j))
         return r->notes_size ? check_budget(loader, j, error) : RF_OK;
     if (r->outcome == OUTCOME_LOST)
-        return rfi_blame_death(loader, r, &j->tries, error);
+        return rfi_error_from_death(loader, r, &j->tries, error);
     if (r->notes_size)
         return fail_with_note(loader, j, error);
     rf_error_set(error, RF_ERR_MEMORY,
@@ -97,7 +97,7 @@ rf_status rfi_job_view(job *j, rf_error *error)
 {
     rf_batch *batch = j->batch;
     const rf_status status =
-        rfi_table_view(&batch->table, &batch->buffer.store, j->ticket.capacity, j->result.rows, error);
+        rfi_table_view(&batch->table, &batch->buffer.store, j->request.capacity, j->result.rows, error);
 
     batch->table.attachments = j->result.attachments;
     batch->real = j->result.real;

@@ -22,7 +22,7 @@ static double share(double part, double whole)
 
 static shares measure(rf_loader *loader, const rf_stats *stats)
 {
-    const settings *set = &loader->shop.board->settings;
+    const settings *set = &loader->context.control->settings;
     const double start_up = clock_seconds(loader->first_wait);
     double busy = 0, alive = 0, cpu = 0, queued = 0, readers = 0;
 
@@ -47,7 +47,7 @@ static shares measure(rf_loader *loader, const rf_stats *stats)
 
 static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const shares *s)
 {
-    const uint64_t shards = loader->dispatch.pace.shards;
+    const uint64_t shards = loader->dispatch.prefetch.shards;
 
     if (stats->batches < 2)
         return RF_BOTTLENECK_UNKNOWN;
@@ -59,9 +59,10 @@ static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const
         return RF_BOTTLENECK_CPU;
 
     /* Where the count of shards follows that of the workers, more workers bring more shards. */
-    const bool shards_fixed = loader->shards_chosen || loader->options.shards == loader->shop.source->info.max_shards;
+    const bool shards_fixed =
+        loader->shards_chosen || loader->options.shards == loader->context.source->info.max_shards;
     if (shards && shards <= (uint64_t)stats->workers && shards_fixed && s->readers > 0.6 &&
-        !(loader->shop.source->transforms && s->busy > 0.8))
+        !(loader->context.source->transforms && s->busy > 0.8))
         return RF_BOTTLENECK_SHARDS;
     return s->busy < 0.6 ? RF_BOTTLENECK_PREFETCH : RF_BOTTLENECK_WORKERS;
 }
@@ -69,7 +70,7 @@ static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const
 static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_stats *stats, const shares *s,
                     rf_error *advice)
 {
-    const unsigned cpus = loader->shop.board->settings.cpus;
+    const unsigned cpus = loader->context.control->settings.cpus;
     const bool automatic = loader->options.workers == RF_AUTO;
 
     if (bottleneck == RF_BOTTLENECK_CONSUMER)
@@ -81,8 +82,8 @@ static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_
                      100 * s->cpu, cpus, cpus == 1 ? "" : "s", s->cpu > 0.8 ? "" : ", and other processes the rest");
     else if (bottleneck == RF_BOTTLENECK_SHARDS)
         rf_error_set(advice, RF_OK, " and no more than %" PRIu64 " can read the source at once: %s.",
-                     loader->dispatch.pace.shards,
-                     loader->options.shards < loader->shop.source->info.max_shards
+                     loader->dispatch.prefetch.shards,
+                     loader->options.shards < loader->context.source->info.max_shards
                          ? "raise `shards`"
                          : "split the data into more parts, as `ringfeed pack` does");
     else if (bottleneck == RF_BOTTLENECK_PREFETCH)
@@ -92,7 +93,7 @@ static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_
                      100 * (1 - s->busy), stats->prefetch);
     else if (!stats->workers)
         rf_error_set(advice, RF_OK, ", loading in its own thread: set `workers`, to a number or to auto.");
-    else if (automatic && (unsigned)stats->workers < loader->shop.board->settings.most_workers)
+    else if (automatic && (unsigned)stats->workers < loader->context.control->settings.most_workers)
         rf_error_set(advice, RF_OK,
                      " and the workers, always busy, use only %.0f%% of %u CPU%s: if their number stays at %d, raise "
                      "`max_memory` or `ulimit -u`.",

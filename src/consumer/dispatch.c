@@ -7,20 +7,20 @@
 /* How far ahead to ask for a line that another core has, so that it is here when its turn comes. */
 enum { LOOK_AHEAD = 4 };
 
-static rf_status open_lanes(dispatcher *d, rf_error *error)
+static rf_status open_queues(dispatcher *d, rf_error *error)
 {
-    const settings *set = &d->board->settings;
+    const settings *set = &d->control->settings;
 
-    d->lanes = calloc(1 + set->addressed, sizeof *d->lanes);
-    if (!d->lanes)
+    d->queues = calloc(1 + set->addressed, sizeof *d->queues);
+    if (!d->queues)
         return rfi_error_no_memory(error);
-    for (; d->lane_count <= set->addressed; d->lane_count++) {
-        lane *l = &d->lanes[d->lane_count];
+    for (; d->queue_count <= set->addressed; d->queue_count++) {
+        request_queue *l = &d->queues[d->queue_count];
 
         l->oldest = l->next = FIRST_SEQUENCE;
-        if (d->lane_count == OPEN_LANE && !set->open_slots)
+        if (d->queue_count == SHARED_QUEUE && !set->shared_slots)
             continue;
-        l->ring = rfi_board_ring(d->board, d->lane_count);
+        l->ring = rfi_control_ring(d->control, d->queue_count);
         l->jobs = calloc(l->ring.mask + 1, sizeof(job *));
         if (!l->jobs)
             return rfi_error_no_memory(error);
@@ -28,32 +28,32 @@ static rf_status open_lanes(dispatcher *d, rf_error *error)
     return RF_OK;
 }
 
-rf_status rfi_dispatch_open(dispatcher *d, const workshop *shop, depot *batches, crew *workers,
+rf_status rfi_dispatch_open(dispatcher *d, const loader_context *context, buffer_pool *batches, worker_pool *workers,
                             const rf_options *options, rf_error *error)
 {
-    const settings *set = &shop->board->settings;
+    const settings *set = &context->control->settings;
 
-    *d = (dispatcher){.shop = shop,
-                      .board = shop->board,
-                      .depot = batches,
-                      .crew = workers,
-                      .relays = set->addressed && set->open_slots,
+    *d = (dispatcher){.context = context,
+                      .control = context->control,
+                      .buffers = batches,
+                      .pool = workers,
+                      .relays = set->addressed && set->shared_slots,
                       .finish_discarded = options->round_robin,
                       .on_demand = options->on_demand};
-    rfi_pace_init(&d->pace, options, set, shop->source);
+    rfi_prefetch_init(&d->prefetch, options, set, context->source);
     if (workers)
-        return open_lanes(d, error);
+        return open_queues(d, error);
     d->server = malloc(sizeof *d->server);
     if (!d->server)
         return rfi_error_no_memory(error);
-    rfi_server_open(d->server, shop, 0);
+    rfi_server_open(d->server, context, 0);
     return RF_OK;
 }
 
 static void recycle(dispatcher *d, job *j)
 {
-    depot_put(d->depot, j->batch);
-    depot_put(d->depot, j->input);
+    buffer_pool_put(d->buffers, j->batch);
+    buffer_pool_put(d->buffers, j->input);
     j->next = d->spare;
     d->spare = j;
 }
@@ -61,13 +61,13 @@ static void recycle(dispatcher *d, job *j)
 void rfi_dispatch_close(dispatcher *d)
 {
     while (d->discarded.first)
-        recycle(d, queue_remove(&d->discarded, NULL));
+        recycle(d, job_list_remove(&d->discarded, NULL));
     for (job *j; (j = d->spare); free(j))
         d->spare = j->next;
-    for (unsigned i = 0; i < d->lane_count; i++)
-        free(d->lanes[i].jobs);
-    free(d->lanes);
-    if (d->server && depot_is_home(d->depot))
+    for (unsigned i = 0; i < d->queue_count; i++)
+        free(d->queues[i].jobs);
+    free(d->queues);
+    if (d->server && buffer_pool_is_home(d->buffers))
         rfi_server_close(d->server);
     free(d->server);
 }
@@ -75,13 +75,13 @@ void rfi_dispatch_close(dispatcher *d)
 void rfi_dispatch_want(dispatcher *d, unsigned count)
 {
     d->wanted = count;
-    if (d->crew)
-        rfi_crew_resize(d->crew, d->on_demand ? (unsigned)min_u64(count, d->demanded) : count);
+    if (d->pool)
+        rfi_worker_pool_resize(d->pool, d->on_demand ? (unsigned)min_u64(count, d->demanded) : count);
 }
 
 job *rfi_job_new(dispatcher *d, rf_error *error)
 {
-    rf_batch *batch = depot_take(d->depot, error);
+    rf_batch *batch = buffer_pool_take(d->buffers, error);
     job *j = d->spare;
 
     if (!batch)
@@ -89,7 +89,7 @@ job *rfi_job_new(dispatcher *d, rf_error *error)
     if (j) {
         d->spare = j->next;
     } else if (!(j = malloc(sizeof *j))) {
-        depot_put(d->depot, batch);
+        buffer_pool_put(d->buffers, batch);
         rfi_error_no_memory(error);
         return NULL;
     }
@@ -97,18 +97,18 @@ job *rfi_job_new(dispatcher *d, rf_error *error)
     j->discarded = false;
     j->batch = batch;
     j->input = NULL;
-    j->ticket = (ticket){.buffer = batch->buffer.root};
+    j->request = (request){.buffer = batch->buffer.root};
     j->tries = (tries){0};
     d->in_flight++;
     return j;
 }
 
-static job **job_in_slot(const lane *l, uint64_t sequence)
+static job **job_in_slot(const request_queue *l, uint64_t sequence)
 {
     return &l->jobs[sequence & l->ring.mask];
 }
 
-static void vacate(lane *l, const job *j)
+static void vacate(request_queue *l, const job *j)
 {
     *job_in_slot(l, j->sequence) = NULL;
     l->in_slots--;
@@ -116,29 +116,29 @@ static void vacate(lane *l, const job *j)
 
 static inline void post(dispatcher *d, job *j)
 {
-    lane *l = &d->lanes[j->lane];
+    request_queue *l = &d->queues[j->queue];
 
     j->state = JOB_POSTED;
     j->sequence = l->next++;
     *job_in_slot(l, j->sequence) = j;
-    ring_post(l->ring, j->sequence, &j->ticket);
+    ring_post(l->ring, j->sequence, &j->request);
     l->in_slots++;
     l->unannounced++;
 
-    /* Also when a third of the lane is new, so that a sleeper is at work again before the consumer runs out. */
-    if (l->unannounced * pace_cost(&d->pace, j->lane) >= WORK_A_WAKE || 3 * l->unannounced >= l->in_slots)
-        rfi_wake_for_posts(d, j->lane);
+    /* Also when a third of the queue is new, so that a sleeper is at work again before the consumer runs out. */
+    if (l->unannounced * request_cost(&d->prefetch, j->queue) >= WORK_A_WAKE || 3 * l->unannounced >= l->in_slots)
+        rfi_wake_for_posts(d, j->queue);
 }
 
-/* Puts a job in its lane's next slot, or behind the others that wait for one. */
-static void send(dispatcher *d, job *j, unsigned lane_number)
+/* Puts a job in its queue's next slot, or behind the others that wait for one. */
+static void send(dispatcher *d, job *j, unsigned queue_number)
 {
-    lane *l = &d->lanes[lane_number];
+    request_queue *l = &d->queues[queue_number];
 
-    j->lane = lane_number;
-    if (d->on_demand && d->demanded < d->board->settings.most_workers) {
+    j->queue = queue_number;
+    if (d->on_demand && d->demanded < d->control->settings.most_workers) {
         d->demanded =
-            (unsigned)max_u64(d->demanded, lane_number == OPEN_LANE ? l->in_slots + 1 + d->relays : lane_number);
+            (unsigned)max_u64(d->demanded, queue_number == SHARED_QUEUE ? l->in_slots + 1 + d->relays : queue_number);
         rfi_dispatch_want(d, d->wanted);
     }
     if (!l->first_waiting && !*job_in_slot(l, l->next)) {
@@ -158,48 +158,48 @@ static void mark_done(dispatcher *d, job *j)
     d->done += !j->discarded;
 }
 
-/* The thread's own clock takes a system call, so a quick ticket is taken to have had the CPU throughout. */
+/* The thread's own clock takes a system call, so a quick request is taken to have had the CPU throughout. */
 __attribute__((noinline)) static void serve_here(dispatcher *d, job *j)
 {
     worker_record *record = d->server->record;
-    const bool slow = pace_cost(&d->pace, OPEN_LANE) >= WORK_A_WAKE;
+    const bool slow = request_cost(&d->prefetch, SHARED_QUEUE) >= WORK_A_WAKE;
     const uint64_t cpu = slow ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0, start = clock_now();
 
     stopwatch_start(&record->busy, start);
-    rfi_server_serve(d->server, &j->ticket, &j->result);
+    rfi_server_serve(d->server, &j->request, &j->result);
 
     const uint64_t end = clock_now();
     stopwatch_stop(&record->busy, end);
     word_add(&record->past_cpu, slow ? clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu : end - start);
-    d->pace.costs[0] = max_u64(end - start, 1);
+    d->prefetch.costs[0] = max_u64(end - start, 1);
     mark_done(d, j);
 }
 
-void rfi_job_submit(dispatcher *d, job *j, unsigned lane_number)
+void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number)
 {
     if (d->server)
         serve_here(d, j);
     else
-        send(d, j, lane_number);
+        send(d, j, queue_number);
 }
 
-/* Gives a job that has been read a second buffer, and a ticket that any worker may take. */
+/* Gives a job that has been read a second buffer, and a request that any worker may take. */
 static bool relay(dispatcher *d, job *j)
 {
-    rf_batch *output = depot_take(d->depot, NULL);
+    rf_batch *output = buffer_pool_take(d->buffers, NULL);
 
-    if (!output || rfi_buffer_write(&output->buffer, BLOCK_REQUEST, &j->result, sizeof j->result, NULL) != RF_OK) {
-        depot_put(d->depot, output);
+    if (!output || rfi_buffer_write(&output->buffer, BLOCK_ARGUMENTS, &j->result, sizeof j->result, NULL) != RF_OK) {
+        buffer_pool_put(d->buffers, output);
         j->result = (result){.status = RF_ERR_MEMORY, .worker = -1};
         return false;
     }
     j->input = j->batch;
     j->batch = output;
-    j->ticket = (ticket){.buffer = output->buffer.root,
-                         .capacity = j->ticket.capacity,
-                         .kind = TICKET_TRANSFORM,
-                         .transform.input = j->input->buffer.root};
-    send(d, j, OPEN_LANE);
+    j->request = (request){.buffer = output->buffer.root,
+                           .capacity = j->request.capacity,
+                           .kind = REQUEST_TRANSFORM,
+                           .transform.input = j->input->buffer.root};
+    send(d, j, SHARED_QUEUE);
     return true;
 }
 
@@ -208,10 +208,10 @@ static bool redo(dispatcher *d, job *j)
 {
     const result *r = &j->result;
 
-    if (j->ticket.kind == TICKET_READ || !rfi_tries_count(&j->tries, r->lost.wait_status, r->lost.sample, false))
+    if (j->request.kind == REQUEST_READ || !rfi_tries_count(&j->tries, r->lost.wait_status, r->lost.sample, false))
         return false;
-    j->ticket.singly = tries_suspect(&j->tries);
-    send(d, j, j->lane);
+    j->request.singly = tries_suspect(&j->tries);
+    send(d, j, j->queue);
     return true;
 }
 
@@ -223,32 +223,32 @@ static inline bool follow_up(dispatcher *d, job *j)
     if (!job_succeeded(j))
         return false;
 
-    const bool raw = ticket_is_raw(&j->ticket);
-    pace_observe(&d->pace, j->lane, &j->result, raw);
+    const bool raw = request_is_raw(&j->request);
+    prefetch_observe(&d->prefetch, j->queue, &j->result, raw);
     return raw && relay(d, j);
 }
 
 void rfi_job_collect(dispatcher *d, job *j)
 {
-    lane *l = &d->lanes[j->lane];
+    request_queue *l = &d->queues[j->queue];
 
     memcpy(&j->result, ring_slot(l->ring, j->sequence)->body, sizeof j->result);
     __builtin_prefetch(ring_slot(l->ring, j->sequence + LOOK_AHEAD));
     vacate(l, j);
     d->collected++;
-    if (segment_sync(&d->depot->segment, NULL) != RF_OK)
+    if (segment_sync(&d->buffers->segment, NULL) != RF_OK)
         j->result = (result){.status = RF_ERR_MEMORY, .worker = -1};
     if (j->discarded || !follow_up(d, j))
         mark_done(d, j);
     if (j->state == JOB_DONE && j->input) {
-        depot_put(d->depot, j->input);
+        buffer_pool_put(d->buffers, j->input);
         j->input = NULL;
     }
 }
 
 static void stop_waiting(dispatcher *d, job *j)
 {
-    lane *l = &d->lanes[j->lane];
+    request_queue *l = &d->queues[j->queue];
     job *before = NULL, **link = &l->first_waiting;
 
     for (; *link != j; link = &before->next_waiting)
@@ -263,8 +263,8 @@ bool rfi_job_withdraw(dispatcher *d, job *j)
 {
     if (j->state == JOB_WAITING)
         stop_waiting(d, j);
-    else if (j->state == JOB_POSTED && ring_withdraw(d->lanes[j->lane].ring, j->sequence))
-        vacate(&d->lanes[j->lane], j);
+    else if (j->state == JOB_POSTED && ring_withdraw(d->queues[j->queue].ring, j->sequence))
+        vacate(&d->queues[j->queue], j);
     else
         return j->state == JOB_NEW;
     j->state = JOB_NEW;
@@ -273,7 +273,7 @@ bool rfi_job_withdraw(dispatcher *d, job *j)
 
 void rfi_job_discard(dispatcher *d, job *j)
 {
-    const bool finish = d->finish_discarded || ticket_is_notice(&j->ticket) || !depot_is_home(d->depot);
+    const bool finish = d->finish_discarded || request_is_notice(&j->request) || !buffer_pool_is_home(d->buffers);
 
     d->in_flight--;
     d->done -= j->state == JOB_DONE;
@@ -281,11 +281,11 @@ void rfi_job_discard(dispatcher *d, job *j)
     if (j->state == JOB_DONE || j->state == JOB_NEW || (!finish && rfi_job_withdraw(d, j)))
         recycle(d, j);
     else
-        queue_push(&d->discarded, j);
+        job_list_push(&d->discarded, j);
 }
 
 /* True if the slot is empty afterwards. */
-static bool clear_slot(dispatcher *d, lane *l, uint64_t sequence)
+static bool clear_slot(dispatcher *d, request_queue *l, uint64_t sequence)
 {
     job *occupant = *job_in_slot(l, sequence);
 
@@ -296,7 +296,7 @@ static bool clear_slot(dispatcher *d, lane *l, uint64_t sequence)
 
 static void post_waiting(dispatcher *d)
 {
-    for (lane *l = d->lanes; d->waiting && l < d->lanes + d->lane_count; l++) {
+    for (request_queue *l = d->queues; d->waiting && l < d->queues + d->queue_count; l++) {
         while (l->first_waiting && clear_slot(d, l, l->next)) {
             job *j = l->first_waiting;
             stop_waiting(d, j);
@@ -305,29 +305,29 @@ static void post_waiting(dispatcher *d)
     }
 }
 
-static uint64_t oldest_in(const lane *l)
+static uint64_t oldest_in(const request_queue *l)
 {
     return l->next - l->oldest > l->ring.mask ? l->next - l->ring.mask - 1 : l->oldest;
 }
 
-/* One worker serves an addressed lane in order, so nothing after its first unfinished ticket is finished. */
-static void collect_lane(dispatcher *d, unsigned lane_number)
+/* One worker serves an addressed queue in order, so nothing after its first unfinished request is finished. */
+static void collect_queue(dispatcher *d, unsigned queue_number)
 {
-    lane *l = &d->lanes[lane_number];
+    request_queue *l = &d->queues[queue_number];
 
     for (l->oldest = oldest_in(l); l->oldest < l->next && clear_slot(d, l, l->oldest);)
         l->oldest++;
-    for (uint64_t sequence = l->oldest + 1; lane_number == OPEN_LANE && sequence < l->next; sequence++)
+    for (uint64_t sequence = l->oldest + 1; queue_number == SHARED_QUEUE && sequence < l->next; sequence++)
         clear_slot(d, l, sequence);
 }
 
 void rfi_dispatch_tend(dispatcher *d)
 {
-    for (unsigned i = lane_of_worker(0); d->relays && i < d->lane_count; i++)
-        collect_lane(d, i);
+    for (unsigned i = queue_of_worker(0); d->relays && i < d->queue_count; i++)
+        collect_queue(d, i);
     for (job *before = NULL, *j; (j = before ? before->next : d->discarded.first);) {
-        if (job_is_done(d, j) || (j->lane > d->wanted && rfi_job_withdraw(d, j))) /* a retired worker's */
-            recycle(d, queue_remove(&d->discarded, before));
+        if (job_is_done(d, j) || (j->queue > d->wanted && rfi_job_withdraw(d, j))) /* a retired worker's */
+            recycle(d, job_list_remove(&d->discarded, before));
         else
             before = j;
     }
@@ -336,8 +336,8 @@ void rfi_dispatch_tend(dispatcher *d)
 
 void rfi_dispatch_collect_all(dispatcher *d)
 {
-    for (unsigned i = 0; i < d->lane_count; i++)
-        collect_lane(d, i);
+    for (unsigned i = 0; i < d->queue_count; i++)
+        collect_queue(d, i);
     post_waiting(d);
 }
 
@@ -345,7 +345,7 @@ size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool final)
 {
     size_t count = 0;
 
-    for (const lane *l = d->lanes; l < d->lanes + (final && d->relays ? 1 : d->lane_count); l++) {
+    for (const request_queue *l = d->queues; l < d->queues + (final && d->relays ? 1 : d->queue_count); l++) {
         for (uint64_t sequence = oldest_in(l); sequence < l->next && count < most; sequence++) {
             const job *j = *job_in_slot(l, sequence);
             count += j && !(final && j->discarded) && ring_state(l->ring, sequence) == SLOT_DONE;

@@ -1,15 +1,15 @@
 /*
- * The consumer's end of the rings. A feed submits jobs and asks whether they are done. Here they become tickets, wake
+ * The consumer's end of the rings. A feed submits jobs and asks whether they are done. Here they become requests, wake
  * workers, are redone when a worker dies, and go on to their transform when they have been read.
  */
 #ifndef RF_CONSUMER_DISPATCH_H
 #define RF_CONSUMER_DISPATCH_H
 
 #include "consumer/batch.h"
-#include "consumer/pace.h"
-#include "pool/crew.h"
+#include "consumer/prefetch.h"
 #include "pool/death.h"
 #include "pool/server.h"
+#include "pool/worker_pool.h"
 
 typedef enum {
     JOB_NEW,     /* or withdrawn */
@@ -23,10 +23,10 @@ typedef struct job {
     struct job *next_waiting;
     job_state state;
     bool discarded;
-    unsigned lane;
+    unsigned queue;
     uint64_t sequence;
     rf_batch *batch, *input;
-    ticket ticket;
+    request request;
     result result; /* LOST only for a read, or once the tries have run out */
     tries tries;
     uint64_t start, end; /* map-style: the positions of its step */
@@ -35,9 +35,9 @@ typedef struct job {
 typedef struct {
     job *first, *last;
     size_t count;
-} job_queue;
+} job_list;
 
-static inline void queue_push(job_queue *q, job *j)
+static inline void job_list_push(job_list *q, job *j)
 {
     j->next = NULL;
     *(q->last ? &q->last->next : &q->first) = j;
@@ -46,7 +46,7 @@ static inline void queue_push(job_queue *q, job *j)
 }
 
 /* Takes out the job after `before`, or the first if that is NULL. */
-static inline job *queue_remove(job_queue *q, job *before)
+static inline job *job_list_remove(job_list *q, job *before)
 {
     job **link = before ? &before->next : &q->first, *j = *link;
 
@@ -64,18 +64,18 @@ typedef struct {
     uint64_t in_slots;
     uint64_t unannounced; /* posted since waking a worker was last considered */
     job *first_waiting, *last_waiting;
-} lane;
+} request_queue;
 
 typedef struct {
-    const workshop *shop;
-    board *board;
-    depot *depot;
-    crew *crew;     /* NULL with no workers, */
-    server *server; /* when tickets are served here instead */
-    pace pace;
-    lane *lanes;
-    unsigned lane_count;
-    bool relays;           /* reads go on to a second ticket */
+    const loader_context *context;
+    control_block *control;
+    buffer_pool *buffers;
+    worker_pool *pool; /* NULL with no workers, */
+    server *server;    /* when requests are served here instead */
+    prefetch_depth prefetch;
+    request_queue *queues;
+    unsigned queue_count;
+    bool relays;           /* reads go on to a second request */
     bool finish_discarded; /* rather than withdraw them */
     bool on_demand;
     unsigned wanted, demanded; /* workers */
@@ -84,12 +84,12 @@ typedef struct {
     size_t done;      /* those of them that have been collected */
     size_t waiting;
     uint64_t collected; /* ever */
-    job_queue discarded;
+    job_list discarded;
     job *spare;
 } dispatcher;
 
 /* Call rfi_dispatch_close() whatever the result, once no worker runs and the feed has discarded its jobs. */
-rf_status rfi_dispatch_open(dispatcher *d, const workshop *shop, depot *batches, crew *workers,
+rf_status rfi_dispatch_open(dispatcher *d, const loader_context *context, buffer_pool *batches, worker_pool *workers,
                             const rf_options *options, rf_error *error);
 void rfi_dispatch_close(dispatcher *d);
 
@@ -99,7 +99,7 @@ void rfi_dispatch_want(dispatcher *d, unsigned count);
 /* Whether to submit another, with this many ahead of the consumer. One depth of discarded jobs may be finishing too. */
 static inline bool dispatch_has_room(const dispatcher *d, size_t ahead)
 {
-    return ahead < d->pace.depth && ahead + d->discarded.count < 2 * d->pace.depth;
+    return ahead < d->prefetch.depth && ahead + d->discarded.count < 2 * d->prefetch.depth;
 }
 
 /* With one job under way nothing is fetched ahead, so what counts is how soon it comes back. */
@@ -108,17 +108,17 @@ static inline bool dispatch_is_in_lockstep(const dispatcher *d)
     return d->in_flight == 1;
 }
 
-/* A job with a buffer, and a ticket that is blank but for that. NULL if memory runs out. */
+/* A job with a buffer, and a request that is blank but for that. NULL if memory runs out. */
 job *rfi_job_new(dispatcher *d, rf_error *error);
 
-void rfi_job_submit(dispatcher *d, job *j, unsigned lane_number);
+void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number);
 
 /* Takes the result out of the job's slot, which must be DONE. The job may then be under way again. */
 void rfi_job_collect(dispatcher *d, job *j);
 
 static inline bool job_is_done(dispatcher *d, job *j)
 {
-    if (j->state == JOB_POSTED && ring_state(d->lanes[j->lane].ring, j->sequence) == SLOT_DONE)
+    if (j->state == JOB_POSTED && ring_state(d->queues[j->queue].ring, j->sequence) == SLOT_DONE)
         rfi_job_collect(d, j);
     return j->state == JOB_DONE;
 }
@@ -148,11 +148,11 @@ void rfi_dispatch_collect_all(dispatcher *d);
 /* The results that are in slots and have not been collected, up to `most`. Without `final`, all count. */
 size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool final);
 
-/* wake.c: decides whether the tickets posted lately call for waking a worker. */
-void rfi_wake_for_posts(dispatcher *d, unsigned lane_number);
+/* wake.c: decides whether the requests posted lately call for waking a worker. */
+void rfi_wake_for_posts(dispatcher *d, unsigned queue_number);
 
-/* Before a wait: makes sure that someone is awake for a lane, or that every ticket has a worker awake for it. */
-void rfi_wake_for_lane(dispatcher *d, unsigned lane_number);
+/* Before a wait: makes sure that someone is awake for a queue, or that every request has a worker awake for it. */
+void rfi_wake_for_queue(dispatcher *d, unsigned queue_number);
 void rfi_wake_for_all(dispatcher *d);
 
 /* A wake costs both sides some microseconds, so one is worth its price for this much work. */

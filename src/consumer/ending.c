@@ -28,7 +28,7 @@ bool rfi_ending_drops(const rf_loader *loader, const shard *shards, size_t count
 
 void rfi_ending_cut(rf_loader *loader, shard *shards, size_t count)
 {
-    const uint64_t least_batch = source_makes_batches(loader->shop.source) ? 1 : loader->options.batch_size;
+    const uint64_t least_batch = source_makes_batches(loader->context.source) ? 1 : loader->options.batch_size;
 
     for (shard *s = shards; s < shards + count; s++) {
         const uint64_t left =
@@ -57,7 +57,7 @@ void rfi_ending_count(shard *s, job *tail)
 
 rf_status rfi_ending_check(const rf_loader *loader, const shard *shards, size_t count, rf_error *error)
 {
-    const uint64_t length = loader->shop.source->info.length;
+    const uint64_t length = loader->context.source->info.length;
     bool all = count == loader->options.shards;
     uint64_t seen = 0;
 

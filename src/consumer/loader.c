@@ -9,38 +9,38 @@
 #include "consumer/options.h"
 #include "plan/ranks.h"
 
-static rf_status open_board(rf_loader *loader, rf_error *error)
+static rf_status open_control(rf_loader *loader, rf_error *error)
 {
-    workshop *shop = &loader->shop;
+    loader_context *context = &loader->context;
     settings set;
 
-    rfi_options_to_settings(&set, &loader->options, shop->source);
-    if (loader->options.exec && rfi_source_signature(shop->source, &set.signature, error) != RF_OK)
+    rfi_options_to_settings(&set, &loader->options, context->source);
+    if (loader->options.exec && rfi_source_signature(context->source, &set.signature, error) != RF_OK)
         return RF_ERR_MEMORY;
-    loader->depot = rfi_depot_open(&shop->source->schema, rfi_board_size(&set), error);
-    if (!loader->depot)
+    loader->buffers = rfi_buffer_pool_open(&context->source->schema, rfi_control_size(&set), error);
+    if (!loader->buffers)
         return RF_ERR_MEMORY;
-    shop->segment = &loader->depot->segment;
-    shop->board = segment_control(shop->segment);
-    shop->board->settings = set;
-    loader->workers = rfi_first_workers(&set, shop->source);
-    word_set(&shop->board->advice, loader->workers);
+    context->segment = &loader->buffers->segment;
+    context->control = segment_control(context->segment);
+    context->control->settings = set;
+    loader->workers = rfi_first_workers(&set, context->source);
+    word_set(&context->control->advice, loader->workers);
     return RF_OK;
 }
 
-static rf_status start_crew(rf_loader *loader, rf_error *error)
+static rf_status start_worker_pool(rf_loader *loader, rf_error *error)
 {
-    loader->shop.event = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (loader->shop.event < 0)
+    loader->context.event = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (loader->context.event < 0)
         return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create an eventfd");
-    word_set(&loader->shop.board->active, loader->options.on_demand ? 0 : loader->workers);
-    return rfi_crew_start(&loader->crew, &loader->shop, loader->options.exec, loader->timeout, error);
+    word_set(&loader->context.control->active, loader->options.on_demand ? 0 : loader->workers);
+    return rfi_worker_pool_start(&loader->pool, &loader->context, loader->options.exec, loader->timeout, error);
 }
 
 static void deal_work(rf_loader *loader, unsigned workers)
 {
     loader->workers = workers;
-    rfi_pace_set_workers(&loader->dispatch.pace, loader->options.workers ? workers : 0);
+    rfi_prefetch_set_workers(&loader->dispatch.prefetch, loader->options.workers ? workers : 0);
     loader->style->resize(loader, workers);
 }
 
@@ -61,7 +61,7 @@ static bool frees_the_shards(const state *saved, const rf_options *o)
 
 static rf_status start(rf_loader *loader, state *saved, rf_error *error)
 {
-    const rf_source *source = loader->shop.source;
+    const rf_source *source = loader->context.source;
     rf_options *options = &loader->options;
     rf_status status = RF_OK;
 
@@ -77,14 +77,14 @@ static rf_status start(rf_loader *loader, state *saved, rf_error *error)
     if (source->info.iterable)
         status = rfi_options_settle_shards(options, source, saved ? saved->all_shards : 0, error);
     if (status == RF_OK)
-        status = open_board(loader, error);
+        status = open_control(loader, error);
     if (status == RF_OK)
         status = loader->style->open(loader, saved, error);
     if (status == RF_OK && options->workers)
-        status = start_crew(loader, error);
+        status = start_worker_pool(loader, error);
     if (status == RF_OK)
-        status = rfi_dispatch_open(&loader->dispatch, &loader->shop, loader->depot,
-                                   options->workers ? &loader->crew : NULL, options, error);
+        status = rfi_dispatch_open(&loader->dispatch, &loader->context, loader->buffers,
+                                   options->workers ? &loader->pool : NULL, options, error);
     if (status != RF_OK)
         return status;
     deal_work(loader, loader->workers);
@@ -103,10 +103,10 @@ rf_loader *rf_loader_open(rf_source *source, const rf_options *options, rf_error
     }
     loader->opened = clock_now();
     loader->style = source->info.iterable ? &rfi_stream_feed : &rfi_map_feed;
-    loader->shop = (workshop){.source = rf_source_retain(source), .event = -1};
+    loader->context = (loader_context){.source = rf_source_retain(source), .event = -1};
     loader->waiter = (waiter){.poll = -1, .timer = -1};
 
-    rf_status status = rfi_options_resolve(&loader->options, &loader->shop.hooks, options, source, error);
+    rf_status status = rfi_options_resolve(&loader->options, &loader->context.hooks, options, source, error);
     if (status == RF_OK && loader->options.resume)
         status = rfi_checkpoint_read(loader, &saved, error);
     if (status == RF_OK)
@@ -125,7 +125,7 @@ rf_loader *rf_loader_open(rf_source *source, const rf_options *options, rf_error
 
 static void forget_failure(rf_loader *loader)
 {
-    depot_put(loader->depot, loader->failure);
+    buffer_pool_put(loader->buffers, loader->failure);
     loader->failure = NULL;
 }
 
@@ -133,20 +133,20 @@ void rf_loader_close(rf_loader *loader)
 {
     if (!loader)
         return;
-    if (loader->crew.shop && depot_is_home(loader->depot))
-        rfi_crew_stop(&loader->crew);
-    else if (loader->crew.shop)
-        rfi_crew_forget(&loader->crew);
+    if (loader->pool.context && buffer_pool_is_home(loader->buffers))
+        rfi_worker_pool_stop(&loader->pool);
+    else if (loader->pool.context)
+        rfi_worker_pool_forget(&loader->pool);
     if (loader->feed)
         loader->style->close(loader);
     forget_failure(loader);
     rfi_dispatch_close(&loader->dispatch);
-    rfi_depot_close(loader->depot);
-    descriptor_close(&loader->shop.event);
+    rfi_buffer_pool_close(loader->buffers);
+    descriptor_close(&loader->context.event);
     descriptor_close(&loader->waiter.poll);
     descriptor_close(&loader->waiter.timer);
     rfi_bytes_free(&loader->skips.notes);
-    rf_source_close(loader->shop.source);
+    rf_source_close(loader->context.source);
     free(loader);
 }
 
@@ -161,7 +161,7 @@ static void enter_epoch(rf_loader *loader, uint64_t epoch)
 
 static rf_status check_home(const rf_loader *loader, rf_error *error)
 {
-    if (depot_is_home(loader->depot))
+    if (buffer_pool_is_home(loader->buffers))
         return RF_OK;
     return rf_error_set(error, RF_ERR_ARGUMENT,
                         "the loader belongs to the process that opened it; open another after the fork");
@@ -196,10 +196,10 @@ static void count_delivery(rf_loader *loader, rf_batch *batch)
 
     batch->epoch = loader->epoch;
     if (!totals->batches++)
-        loader->first_wait = stopwatch_read(&loader->shop.board->waiting);
+        loader->first_wait = stopwatch_read(&loader->context.control->waiting);
     totals->samples += batch->real;
     totals->padded += batch->table.rows - batch->real;
-    word_set(&loader->shop.board->delivered, totals->batches);
+    word_set(&loader->context.control->delivered, totals->batches);
 }
 
 rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error)
@@ -214,12 +214,12 @@ rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *erro
     forget_failure(loader);
     if (loader->epoch >= loader->options.epochs)
         return RF_END;
-    if (word_get(&loader->shop.board->failed)) {
+    if (word_get(&loader->context.control->failed)) {
         rfi_waiter_finish(loader);
-        return rfi_error_copy(error, &loader->shop.board->failure);
+        return rfi_error_copy(error, &loader->context.control->failure);
     }
 
-    const unsigned advice = (unsigned)word_get(&loader->shop.board->advice);
+    const unsigned advice = (unsigned)word_get(&loader->context.control->advice);
     if (advice != loader->workers)
         deal_work(loader, advice);
     loader->begun = true;
@@ -284,7 +284,7 @@ int rf_loader_world_size(const rf_loader *loader)
 
 uint64_t rf_loader_length(const rf_loader *loader)
 {
-    const rf_source *source = loader->shop.source;
+    const rf_source *source = loader->context.source;
     const rf_options *o = &loader->options;
 
     if (source->info.iterable && loader->schedule.usual_steps != RF_UNKNOWN)

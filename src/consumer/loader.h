@@ -2,8 +2,8 @@
 #ifndef RF_CONSUMER_LOADER_H
 #define RF_CONSUMER_LOADER_H
 
-#include "ipc/spin.h"
 #include "consumer/dispatch.h"
+#include "ipc/spin.h"
 #include "plan/schedule.h"
 
 /* What differs between the two styles of source. Each feed keeps its own state in `loader->feed`. */
@@ -32,14 +32,14 @@ extern const feed_style rfi_map_feed, rfi_stream_feed;
 
 typedef struct {
     job *awaited;
-    bool any;                  /* other jobs' results may let the feed go on too */
-    uint64_t collected;        /* the dispatcher's count when the feed last looked */
-    uint64_t since;            /* when this wait began; 0 if there is none */
-    uint64_t ticket, deadline; /* the one awaited, and when it is overdue */
-    uint64_t checked;          /* when the supervisor was last asked after */
-    bool roused;               /* every ticket has a worker awake for it */
-    unsigned awake;            /* otherwise, the workers that were when it last looked */
-    uint64_t wary_until;       /* a run has lately kept it from a batch that was ready */
+    bool any;                   /* other jobs' results may let the feed go on too */
+    uint64_t collected;         /* the dispatcher's count when the feed last looked */
+    uint64_t since;             /* when this wait began; 0 if there is none */
+    uint64_t request, deadline; /* the one awaited, and when it is overdue */
+    uint64_t checked;           /* when the supervisor was last asked after */
+    bool roused;                /* every request has a worker awake for it */
+    unsigned awake;             /* otherwise, the workers that were when it last looked */
+    uint64_t wary_until;        /* a run has lately kept it from a batch that was ready */
     spin_gauge gauge;
     int poll, timer; /* -1 until rf_loader_fd() */
 } waiter;
@@ -68,9 +68,9 @@ struct rf_loader {
     rf_options options; /* with the defaults filled in */
     bool shards_chosen; /* their number does not follow from that of the workers */
     uint64_t timeout;
-    workshop shop;
-    depot *depot;
-    crew crew;
+    loader_context context;
+    buffer_pool *buffers;
+    worker_pool pool;
     skip_list skips;
     rf_stats totals; /* the members that the consumer counts */
     uint64_t opened;
@@ -81,7 +81,7 @@ struct rf_loader {
 /* delivery.c: what every finished job goes through. */
 
 /* Fails with the job's error if it has one, or if its skipped samples would exceed the budget. */
-rf_status rfi_job_verdict(rf_loader *loader, job *j, rf_error *error);
+rf_status rfi_job_check(rf_loader *loader, job *j, rf_error *error);
 
 /* Counts and lists the job's skipped samples. */
 void rfi_job_list_skips(rf_loader *loader, job *j);
@@ -89,12 +89,12 @@ void rfi_job_list_skips(rf_loader *loader, job *j);
 /* Makes the job's rows readable through its batch. */
 rf_status rfi_job_view(job *j, rf_error *error);
 
-/* Takes the batch out of a job that has passed its verdict and been viewed, and discards the job. */
+/* Takes the batch out of a job that has passed its check and been viewed, and discards the job. */
 rf_batch *rfi_job_deliver(rf_loader *loader, job *j);
 
 /* blame.c: the messages for dead and stuck workers. */
-rf_status rfi_blame_death(const rf_loader *loader, const result *lost, const tries *t, rf_error *error);
-rf_status rfi_blame_timeout(const rf_loader *loader, rf_error *error);
+rf_status rfi_error_from_death(const rf_loader *loader, const result *lost, const tries *t, rf_error *error);
+rf_status rfi_error_from_timeout(const rf_loader *loader, rf_error *error);
 
 /* waiter.c */
 

@@ -1,6 +1,6 @@
 libinternal_la_SOURCES += \
 	src/consumer/batch.c src/consumer/batch.h \
-	src/consumer/blame.c \
+	src/consumer/error_context.c \
 	src/consumer/checkpoint.c \
 	src/consumer/delivery.c \
 	src/consumer/diagnose.c \
@@ -9,7 +9,7 @@ libinternal_la_SOURCES += \
 	src/consumer/loader.c src/consumer/loader.h \
 	src/consumer/map_feed.c \
 	src/consumer/options.c src/consumer/options.h \
-	src/consumer/pace.c src/consumer/pace.h \
+	src/consumer/prefetch.c src/consumer/prefetch.h \
 	src/consumer/padding.c src/consumer/padding.h \
 	src/consumer/sampler.c src/consumer/sampler.h \
 	src/consumer/shard.c src/consumer/shard.h \

@@ -11,7 +11,7 @@
 #include "consumer/sampler.h"
 
 typedef struct {
-    job_queue queue;
+    job_list jobs;
 
     /* What has been delivered: every step before the frontier that is neither queued, owed nor failed. */
     uint64_t frontier;
@@ -33,7 +33,7 @@ static rf_status check_resumable(const rf_loader *loader, const state *saved, rf
 {
     const rf_options *o = &loader->options;
 
-    if (!options_have_sampler(o) && saved->position > loader->shop.source->info.length)
+    if (!options_have_sampler(o) && saved->position > loader->context.source->info.length)
         return rf_error_set(error, RF_ERR_STATE, "the state is damaged: \"position\" is past the end of the data");
     if (!saved->missing_count || (saved->batch_size == o->batch_size && saved->rank == (uint64_t)o->rank &&
                                   saved->world_size == (uint64_t)o->world_size))
@@ -62,8 +62,8 @@ static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 
 static void discard_before(rf_loader *loader, map_feed *f, uint64_t epoch)
 {
-    while (f->queue.first && f->queue.first->ticket.fetch.epoch < epoch)
-        rfi_job_discard(&loader->dispatch, queue_remove(&f->queue, NULL));
+    while (f->jobs.first && f->jobs.first->request.fetch.epoch < epoch)
+        rfi_job_discard(&loader->dispatch, job_list_remove(&f->jobs, NULL));
 }
 
 static void close_feed(rf_loader *loader)
@@ -85,7 +85,7 @@ static void ask_from_start(map_feed *f, uint64_t epoch)
     rfi_sampler_rewind(&f->sampler);
 }
 
-/* Writes the ticket for the step at `j->start`, and sets `j->end`: to the same if the epoch has no such step. */
+/* Writes the request for the step at `j->start`, and sets `j->end`: to the same if the epoch has no such step. */
 static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
 {
     const rf_options *o = &loader->options;
@@ -94,36 +94,36 @@ static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
     step planned = {0};
 
     if (!options_have_sampler(o)) {
-        planned = rfi_plan_step(o, loader->shop.source->info.length - j->start);
+        planned = rfi_plan_step(o, loader->context.source->info.length - j->start);
     } else {
         sampler *s = &f->sampler;
         status = rfi_sampler_advance(s, o, f->ask_epoch, j->start, &f->sampler_error);
         if (status == RF_OK)
             status = rfi_sampler_step(s, o, f->ask_epoch, &planned, &f->sampler_error);
         if (status == RF_OK)
-            status =
-                rfi_buffer_write(&j->batch->buffer, BLOCK_REQUEST, s->indices.data, s->indices.size, &f->sampler_error);
+            status = rfi_buffer_write(&j->batch->buffer, BLOCK_ARGUMENTS, s->indices.data, s->indices.size,
+                                      &f->sampler_error);
         f->sampler_error.status = status;
-        j->ticket.kind = TICKET_LIST;
+        j->request.kind = REQUEST_LIST;
         where = s->placing;
     }
     j->end = j->start + planned.span;
-    j->ticket.capacity = (uint32_t)max_u64(planned.rows, 1);
-    j->ticket.fetch.epoch = f->ask_epoch;
-    j->ticket.fetch.position = where.position;
-    j->ticket.fetch.stride = where.stride;
-    j->ticket.fetch.rows = (uint32_t)planned.rows;
-    j->ticket.fetch.real = (uint32_t)planned.real;
+    j->request.capacity = (uint32_t)max_u64(planned.rows, 1);
+    j->request.fetch.epoch = f->ask_epoch;
+    j->request.fetch.position = where.position;
+    j->request.fetch.stride = where.stride;
+    j->request.fetch.rows = (uint32_t)planned.rows;
+    j->request.fetch.real = (uint32_t)planned.real;
     return status;
 }
 
-static unsigned lane_for(const rf_loader *loader, const job *j)
+static unsigned queue_for(const rf_loader *loader, const job *j)
 {
     const rf_options *o = &loader->options;
 
     if (!o->round_robin)
-        return OPEN_LANE;
-    return lane_of_worker((unsigned)(j->start / (o->batch_size * (uint64_t)o->world_size) % loader->workers));
+        return SHARED_QUEUE;
+    return queue_of_worker((unsigned)(j->start / (o->batch_size * (uint64_t)o->world_size) % loader->workers));
 }
 
 static bool can_ask(const map_feed *f)
@@ -153,8 +153,8 @@ static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
         f->owed_first++;
     else
         f->ask_position = j->end;
-    queue_push(&f->queue, j);
-    rfi_job_submit(d, j, lane_for(loader, j));
+    job_list_push(&f->jobs, j);
+    rfi_job_submit(d, j, queue_for(loader, j));
     return RF_OK;
 }
 
@@ -162,7 +162,7 @@ static void fill(rf_loader *loader)
 {
     map_feed *f = loader->feed;
 
-    while (dispatch_has_room(&loader->dispatch, f->queue.count)) {
+    while (dispatch_has_room(&loader->dispatch, f->jobs.count)) {
         /* An epoch with no steps at all is followed by more of the same. */
         if (f->ask_ended && loader->looks_ahead && f->ask_position && f->ask_epoch + 1 < loader->options.epochs)
             ask_from_start(f, f->ask_epoch + 1);
@@ -173,7 +173,7 @@ static void fill(rf_loader *loader)
 
 static bool is_current(const rf_loader *loader, const job *j)
 {
-    return j && j->ticket.fetch.epoch == loader->epoch;
+    return j && j->request.fetch.epoch == loader->epoch;
 }
 
 static rf_status end_epoch(rf_loader *loader, const map_feed *f, rf_error *error)
@@ -185,7 +185,7 @@ static rf_status end_epoch(rf_loader *loader, const map_feed *f, rf_error *error
         return rfi_error_copy(error, &f->sampler_error);
     }
     loader->totals.dropped += options_have_sampler(o) ? f->sampler.dropped
-                                                      : share_of(loader->shop.source->info.length - f->frontier,
+                                                      : share_of(loader->context.source->info.length - f->frontier,
                                                                  (uint64_t)o->rank, (uint64_t)o->world_size);
     return RF_END;
 }
@@ -193,9 +193,9 @@ static rf_status end_epoch(rf_loader *loader, const map_feed *f, rf_error *error
 /* Takes the job whose turn it is out of the queue, if it is done. */
 static inline job *next_done(rf_loader *loader, map_feed *f)
 {
-    for (job *before = NULL, *j = f->queue.first; is_current(loader, j); before = j, j = j->next) {
+    for (job *before = NULL, *j = f->jobs.first; is_current(loader, j); before = j, j = j->next) {
         if (job_is_done(&loader->dispatch, j))
-            return queue_remove(&f->queue, before);
+            return job_list_remove(&f->jobs, before);
         if (!loader->options.unordered)
             break;
     }
@@ -209,27 +209,27 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
     if (f->has_failed)
         f->frontier = max_u64(f->frontier, f->failed_end);
     f->has_failed = false;
-    while (!f->queue.first && f->ask_epoch == loader->epoch && can_ask(f))
+    while (!f->jobs.first && f->ask_epoch == loader->epoch && can_ask(f))
         if (ask(loader, f, error) != RF_OK)
             return RF_ERR_MEMORY;
-    if (!is_current(loader, f->queue.first))
+    if (!is_current(loader, f->jobs.first))
         return end_epoch(loader, f, error);
 
     job *j = next_done(loader, f);
     if (!j) {
-        loader->waiter.awaited = f->queue.first;
+        loader->waiter.awaited = f->jobs.first;
         return RF_AGAIN;
     }
 
-    rf_status status = rfi_job_verdict(loader, j, error);
+    rf_status status = rfi_job_check(loader, j, error);
     if (status == RF_OK && (status = rfi_job_view(j, error)) == RF_OK) {
         f->frontier = max_u64(f->frontier, j->end);
         *batch = rfi_job_deliver(loader, j);
         return RF_OK;
     }
 
-    /* Such a worker fails tickets faster than the others serve them, so going on would lose most of the epoch. */
-    loader->halted = j->result.outcome == OUTCOME_SERVED && j->result.unfit;
+    /* Such a worker fails requests faster than the others serve them, so going on would lose most of the epoch. */
+    loader->halted = j->result.outcome == OUTCOME_SERVED && j->result.failed_to_start;
     f->has_failed = true;
     f->failed_start = j->start;
     f->failed_end = j->end;
@@ -264,12 +264,12 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
     const map_feed *f = loader->feed;
 
     s->position = f->frontier;
-    s->missing = calloc(f->queue.count + f->owed_count + 1, sizeof *s->missing);
+    s->missing = calloc(f->jobs.count + f->owed_count + 1, sizeof *s->missing);
     if (!s->missing)
         return rfi_error_no_memory(error);
     if (f->has_failed && f->failed_start < f->frontier)
         s->missing[s->missing_count++] = f->failed_start;
-    for (const job *j = f->queue.first; is_current(loader, j) && j->start < f->frontier; j = j->next)
+    for (const job *j = f->jobs.first; is_current(loader, j) && j->start < f->frontier; j = j->next)
         s->missing[s->missing_count++] = j->start;
     for (size_t i = f->owed_first; i < f->owed_count; i++)
         s->missing[s->missing_count++] = f->owed[i];

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
-#include "consumer/pace.h"
+#include "consumer/prefetch.h"
 #include "plan/ranks.h"
 #include "pool/machine.h"
 
@@ -173,13 +173,13 @@ bool rfi_options_look_ahead(const rf_options *options, const rf_source *source)
     return source->info.replayable && !options_have_sampler(options) && !options->within_epoch;
 }
 
-static unsigned ring_size(uint64_t tickets)
+static unsigned ring_size(uint64_t requests)
 {
-    return 1U << bit_width(tickets - 1);
+    return 1U << bit_width(requests - 1);
 }
 
-/* A ring has room for twice what is usually in flight, so that a slow ticket seldom keeps a later one out. */
-static void lay_out_lanes(settings *set, const rf_options *o, const rf_source *source)
+/* A ring has room for twice what is usually in flight, so that a slow request seldom keeps a later one out. */
+static void lay_out_queues(settings *set, const rf_options *o, const rf_source *source)
 {
     const unsigned shards = set->own_shards, workers = set->most_workers;
     bool open = !o->round_robin;
@@ -192,7 +192,7 @@ static void lay_out_lanes(settings *set, const rf_options *o, const rf_source *s
             set->most_workers = set->addressed; /* the others would have nothing to do */
     }
     if (open)
-        set->open_slots = ring_size(2 * max_u64(max_u64(o->prefetch, MOST_CHEAP_DEPTH), USUAL_DEPTH * workers));
+        set->shared_slots = ring_size(2 * max_u64(max_u64(o->prefetch, MOST_CHEAP_DEPTH), USUAL_DEPTH * workers));
     if (set->addressed)
         set->addressed_slots = ring_size(2 * max_u64(o->prefetch / set->addressed, CHEAP_DEPTH));
 }
@@ -223,7 +223,7 @@ void rfi_options_to_settings(settings *set, const rf_options *options, const rf_
         set->declared_workers = (int)or_default((uint64_t)o->max_workers, clamp_u64(16 * set->cpus, 32, 256));
     set->most_workers = (unsigned)set->declared_workers;
     if (o->workers)
-        lay_out_lanes(set, o, source);
+        lay_out_queues(set, o, source);
 }
 
 unsigned rfi_first_workers(const settings *set, const rf_source *source)

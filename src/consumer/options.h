@@ -2,7 +2,7 @@
 #ifndef RF_CONSUMER_OPTIONS_H
 #define RF_CONSUMER_OPTIONS_H
 
-#include "pool/board.h"
+#include "pool/control_block.h"
 
 /* Copies the options and the hooks, checks them against the source, and fills in the defaults. */
 rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_options *given, const rf_source *source,

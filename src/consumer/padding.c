@@ -48,9 +48,9 @@ static rf_status copy_table(table *to, store *memory, const table *from, rf_erro
 }
 
 /* Of NULL, the copy is empty. */
-static rf_batch *copy_batch(depot *d, const rf_batch *from, rf_error *error)
+static rf_batch *copy_batch(buffer_pool *d, const rf_batch *from, rf_error *error)
 {
-    rf_batch *copy = depot_take(d, error);
+    rf_batch *copy = buffer_pool_take(d, error);
 
     if (!copy)
         return NULL;
@@ -58,16 +58,16 @@ static rf_batch *copy_batch(depot *d, const rf_batch *from, rf_error *error)
     if ((from ? copy_table(&copy->table, &copy->buffer.store, &from->table, error)
               : rfi_table_begin(&copy->table, &copy->buffer.store, 1, error)) == RF_OK)
         return copy;
-    depot_put(d, copy);
+    buffer_pool_put(d, copy);
     return NULL;
 }
 
 void rfi_padding_rewind(rf_loader *loader, padding *p)
 {
     rfi_shard_restart(loader, &p->reader);
-    depot_put(loader->depot, p->pattern);
-    *p = (padding){.watching = loader->schedule.steps != RF_UNKNOWN && !loader->shop.source->info.replayable,
-                   .reader = {.number = spare_shard(&loader->shop.board->settings),
+    buffer_pool_put(loader->buffers, p->pattern);
+    *p = (padding){.watching = loader->schedule.steps != RF_UNKNOWN && !loader->context.source->info.replayable,
+                   .reader = {.number = spare_shard(&loader->context.control->settings),
                               .delivered.cursor = p->reader.delivered.cursor}};
 }
 
@@ -80,7 +80,7 @@ void rfi_padding_close(rf_loader *loader, padding *p)
 void rfi_padding_keep(rf_loader *loader, padding *p, const rf_batch *batch)
 {
     if (batch->table.rows)
-        p->pattern = copy_batch(loader->depot, batch, NULL);
+        p->pattern = copy_batch(loader->buffers, batch, NULL);
     p->watching = !p->pattern;
 }
 
@@ -94,7 +94,7 @@ static void try_next_shard(padding *p)
 static rf_status ask(rf_loader *loader, padding *p, rf_error *error)
 {
     const rf_options *o = &loader->options;
-    const uint64_t own = loader->shop.board->settings.own_shards;
+    const uint64_t own = loader->context.control->settings.own_shards;
     shard_state *place = &p->reader.delivered;
 
     for (; p->tried < own + o->shards; try_next_shard(p)) {
@@ -110,13 +110,13 @@ static rf_status ask(rf_loader *loader, padding *p, rf_error *error)
 /* Deals with the read, which is done. */
 static rf_status receive(rf_loader *loader, padding *p, rf_error *error)
 {
-    job *j = p->reader.queue.first;
+    job *j = p->reader.jobs.first;
 
     if (shard_job_is_lost(j))
         return rfi_shard_recover(loader, &p->reader, error);
 
     /* A skipped sample is counted and reported where it is real. */
-    rf_status status = job_succeeded(j) ? rfi_job_view(j, error) : rfi_job_verdict(loader, j, error);
+    rf_status status = job_succeeded(j) ? rfi_job_view(j, error) : rfi_job_check(loader, j, error);
     if (status == RF_OK && j->result.tail && !loader->options.keep_tails)
         status = rfi_table_finish(&j->batch->table, true, error);
     if (status != RF_OK)
@@ -139,7 +139,7 @@ static rf_status find_pattern(rf_loader *loader, padding *p, rf_error *error)
     rf_status status = RF_OK;
 
     while (status == RF_OK && !p->pattern) {
-        job *j = p->reader.queue.first;
+        job *j = p->reader.jobs.first;
 
         if (!j) {
             status = ask(loader, p, error);
@@ -156,11 +156,11 @@ static rf_status find_pattern(rf_loader *loader, padding *p, rf_error *error)
 
 rf_status rfi_padding_take(rf_loader *loader, padding *p, rf_batch **batch, rf_error *error)
 {
-    const rf_status status = loader->shop.source->info.replayable ? find_pattern(loader, p, error) : RF_OK;
+    const rf_status status = loader->context.source->info.replayable ? find_pattern(loader, p, error) : RF_OK;
 
     if (status != RF_OK && status != RF_END)
         return status;
-    *batch = copy_batch(loader->depot, p->pattern, error);
+    *batch = copy_batch(loader->buffers, p->pattern, error);
     if (!*batch)
         return RF_ERR_MEMORY;
     loader->totals.bytes += rfi_table_bytes(&(*batch)->table);

@@ -5,7 +5,7 @@
 
 bool rfi_shard_can_ask(rf_loader *loader, shard *s)
 {
-    job *last = s->queue.last;
+    job *last = s->jobs.last;
 
     if (s->ended && !(loader->looks_ahead && loader->epoch + 1 < loader->options.epochs))
         return false;
@@ -22,15 +22,15 @@ static rf_status write_opening(job *j, uint64_t index, hand dealt, const void *c
 {
     const opening head = {.index = index, .part_count = dealt.count};
     store *memory = &j->batch->buffer.store;
-    opening *request = (opening *)memory->reserve(memory, BLOCK_REQUEST, opening_size(&head) + size, 0, error).data;
+    opening *how = (opening *)memory->reserve(memory, BLOCK_ARGUMENTS, opening_size(&head) + size, 0, error).data;
 
-    if (!request)
+    if (!how)
         return RF_ERR_MEMORY;
-    *request = head;
+    *how = head;
     if (dealt.parts)
-        memcpy(request->parts, dealt.parts, dealt.count * sizeof *dealt.parts);
-    memcpy((unsigned char *)request + opening_size(&head), cursor, size);
-    j->ticket.read.cursor_size = size;
+        memcpy(how->parts, dealt.parts, dealt.count * sizeof *dealt.parts);
+    memcpy((unsigned char *)how + opening_size(&head), cursor, size);
+    j->request.read.cursor_size = size;
     return RF_OK;
 }
 
@@ -41,9 +41,9 @@ static rf_status give_cursor(const rf_loader *loader, shard *s, job *j, rf_error
     const void *cursor = s->delivered.cursor.data;
     size_t size = s->delivered.cursor.size;
 
-    if (s->queue.last) {
-        cursor = job_cursor(s->queue.last);
-        size = s->queue.last->result.cursor_size;
+    if (s->jobs.last) {
+        cursor = job_cursor(s->jobs.last);
+        size = s->jobs.last->result.cursor_size;
     } else if (s->ended) {
         cursor = &next_epoch;
         size = sizeof next_epoch;
@@ -53,15 +53,15 @@ static rf_status give_cursor(const rf_loader *loader, shard *s, job *j, rf_error
 }
 
 /* No batch depends on a notice, so one that there is no memory for is not sent. */
-static void send_notice(rf_loader *loader, unsigned worker, ticket_kind kind, uint64_t subject)
+static void send_notice(rf_loader *loader, unsigned worker, request_kind kind, uint64_t subject)
 {
     job *j = rfi_job_new(&loader->dispatch, NULL);
 
     if (!j)
         return;
-    j->ticket.kind = (uint8_t)kind;
-    j->ticket.notice.subject = subject;
-    rfi_job_submit(&loader->dispatch, j, lane_of_worker(worker));
+    j->request.kind = (uint8_t)kind;
+    j->request.notice.subject = subject;
+    rfi_job_submit(&loader->dispatch, j, queue_of_worker(worker));
     rfi_job_discard(&loader->dispatch, j);
 }
 
@@ -69,10 +69,10 @@ static void send_notice(rf_loader *loader, unsigned worker, ticket_kind kind, ui
 static void tell_owner_to_drop(rf_loader *loader, const shard *s)
 {
     if (s->serial && s->owner < loader->workers)
-        send_notice(loader, s->owner, TICKET_DROP, s->number);
+        send_notice(loader, s->owner, REQUEST_DROP, s->number);
 }
 
-void rfi_shard_foresee(rf_loader *loader, const shard *s)
+void rfi_shard_send_hint(rf_loader *loader, const shard *s)
 {
     const cursor_head at = cursor_head_of(s->delivered.cursor.data);
     route r;
@@ -81,7 +81,7 @@ void rfi_shard_foresee(rf_loader *loader, const shard *s)
         return;
     rfi_schedule_route(&loader->schedule, &r, s->delivered.index, at.epoch);
     if (at.part < r.count)
-        send_notice(loader, s->heir, TICKET_FORESEE, route_part(&r, at.part));
+        send_notice(loader, s->next_owner, REQUEST_PREFETCH_HINT, route_part(&r, at.part));
 }
 
 rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error)
@@ -95,30 +95,30 @@ rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error)
         rfi_job_discard(d, j);
         return RF_ERR_MEMORY;
     }
-    if (!s->open && s->owner != s->heir) {
+    if (!s->open && s->owner != s->next_owner) {
         tell_owner_to_drop(loader, s);
-        s->owner = s->heir;
+        s->owner = s->next_owner;
     }
     s->open = true;
-    j->ticket.kind = TICKET_READ;
-    j->ticket.capacity = (uint32_t)loader->options.batch_size;
-    j->ticket.singly = tries_suspect(&s->tries);
-    j->ticket.read.shard = s->number;
-    j->ticket.read.serial = s->serial++;
-    j->ticket.read.raw = d->relays;
+    j->request.kind = REQUEST_READ;
+    j->request.capacity = (uint32_t)loader->options.batch_size;
+    j->request.singly = tries_suspect(&s->tries);
+    j->request.read.shard = s->number;
+    j->request.read.serial = s->serial++;
+    j->request.read.raw = d->relays;
 
-    /* A shard that could not change hands in mid-epoch comes adrift at the end, and goes to its heir then. */
-    j->ticket.read.epochs = loader->looks_ahead && s->owner == s->heir ? loader->options.epochs : 0;
-    queue_push(&s->queue, j);
-    rfi_job_submit(d, j, lane_of_worker(s->owner));
+    /* A shard that could not change hands in mid-epoch comes stale at the end, and goes to its next owner then. */
+    j->request.read.epochs = loader->looks_ahead && s->owner == s->next_owner ? loader->options.epochs : 0;
+    job_list_push(&s->jobs, j);
+    rfi_job_submit(d, j, queue_of_worker(s->owner));
     return RF_OK;
 }
 
 /* Discards the jobs after `kept`, or all if that is NULL. */
 static void cut_after(rf_loader *loader, shard *s, job *kept)
 {
-    while (kept ? kept->next : s->queue.first)
-        rfi_job_discard(&loader->dispatch, queue_remove(&s->queue, kept));
+    while (kept ? kept->next : s->jobs.first)
+        rfi_job_discard(&loader->dispatch, job_list_remove(&s->jobs, kept));
     s->open = false;
 }
 
@@ -131,11 +131,11 @@ void rfi_shard_hand_over(rf_loader *loader, shard *s)
 {
     job *kept = NULL;
 
-    if (!s->open || s->owner == s->heir || !loader->shop.source->info.seekable)
+    if (!s->open || s->owner == s->next_owner || !loader->context.source->info.seekable)
         return;
 
     /* Once one is withdrawn, those after it are out of series, so the owner reads nothing for them. */
-    for (job *j = s->queue.first; j && !(j->ticket.kind == TICKET_READ && rfi_job_withdraw(&loader->dispatch, j));
+    for (job *j = s->jobs.first; j && !(j->request.kind == REQUEST_READ && rfi_job_withdraw(&loader->dispatch, j));
          j = j->next)
         kept = j;
     cut_after(loader, s, kept);
@@ -143,22 +143,22 @@ void rfi_shard_hand_over(rf_loader *loader, shard *s)
 
 rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error)
 {
-    const job *j = s->queue.first;
+    const job *j = s->jobs.first;
     result r = j->result;
 
-    if (!loader->shop.source->info.replayable) {
-        /* The owner died between two tickets, and its replacement does not have the shard. */
-        if (r.outcome == OUTCOME_ADRIFT) {
-            r.lost.wait_status = (int32_t)word_get(&loader->shop.board->workers[r.worker].last_death);
+    if (!loader->context.source->info.replayable) {
+        /* The owner died between two requests, and its replacement does not have the shard. */
+        if (r.outcome == OUTCOME_STALE) {
+            r.lost.wait_status = (int32_t)word_get(&loader->context.control->workers[r.worker].last_death);
             r.lost.doing = DOING_SAMPLE;
             r.lost.sample =
                 cursor_head_of(s->delivered.cursor.data).offset * loader->options.shards + s->delivered.index;
         }
-        return rfi_blame_death(loader, &r, NULL, error);
+        return rfi_error_from_death(loader, &r, NULL, error);
     }
     if (r.outcome == OUTCOME_LOST &&
         !rfi_tries_count(&s->tries, r.lost.wait_status, r.lost.sample, r.lost.doing == DOING_REPLAY))
-        return rfi_blame_death(loader, &r, &s->tries, error);
+        return rfi_error_from_death(loader, &r, &s->tries, error);
     rfi_shard_restart(loader, s);
     return RF_OK;
 }
@@ -166,9 +166,9 @@ rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error)
 /* Discards what is left of the current epoch, if all of it has been read. */
 static bool skip_to_next_epoch(rf_loader *loader, shard *s)
 {
-    for (job *j; !s->ended && (j = s->queue.first) && job_is_done(&loader->dispatch, j) && job_succeeded(j);) {
+    for (job *j; !s->ended && (j = s->jobs.first) && job_is_done(&loader->dispatch, j) && job_succeeded(j);) {
         s->ended = j->result.tail;
-        rfi_job_discard(&loader->dispatch, queue_remove(&s->queue, NULL));
+        rfi_job_discard(&loader->dispatch, job_list_remove(&s->jobs, NULL));
     }
     return s->ended;
 }

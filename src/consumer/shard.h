@@ -1,8 +1,8 @@
 /*
  * The consumer's record of one shard: how far it has been delivered, and the reads that are under way.
  *
- * A worker keeps the shard open between tickets, and goes on from where it is. Whenever that will not do (at a resume,
- * after a death, for another owner or epoch) the next ticket carries a cursor, and the worker opens the shard there.
+ * A worker keeps the shard open between requests, and goes on from where it is. Whenever that will not do (at a resume,
+ * after a death, for another owner or epoch) the next request carries a cursor, and the worker opens the shard there.
  */
 #ifndef RF_CONSUMER_SHARD_H
 #define RF_CONSUMER_SHARD_H
@@ -12,12 +12,12 @@
 typedef struct {
     shard_state delivered;
     bool ended; /* in this epoch, so its queue holds only later ones */
-    job_queue queue;
+    job_list jobs;
     job *tail; /* its short last batch, until that has been merged */
 
-    unsigned number;      /* within this rank */
-    unsigned owner, heir; /* the worker that has it, and the one that should */
-    bool open;            /* with the owner, at the place after the last job */
+    unsigned number;            /* within this rank */
+    unsigned owner, next_owner; /* the worker that has it, and the one that should */
+    bool open;                  /* with the owner, at the place after the last job */
     uint64_t serial;
     tries tries;
 } shard;
@@ -27,15 +27,15 @@ bool rfi_shard_can_ask(rf_loader *loader, shard *s);
 rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error);
 
 /* Tells the worker that is to open the shard which part that will take. */
-void rfi_shard_foresee(rf_loader *loader, const shard *s);
+void rfi_shard_send_hint(rf_loader *loader, const shard *s);
 
 /* Discards its reads. The next one opens it afresh. */
 void rfi_shard_restart(rf_loader *loader, shard *s);
 
-/* Starts handing it to its heir, if it can seek. Nothing is then loaded twice but the open shuffle window. */
+/* Starts handing it to its next owner, if it can seek. Nothing is then loaded twice but the open shuffle window. */
 void rfi_shard_hand_over(rf_loader *loader, shard *s);
 
-/* For a first job that is LOST or ADRIFT: restarts the shard, or fails. */
+/* For a first job that is LOST or STALE: restarts the shard, or fails. */
 rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error);
 
 /* Goes to the start of an epoch, and keeps what has been read for it. */
@@ -64,7 +64,7 @@ rf_status rfi_tails_merge(rf_loader *loader, shard *shards, size_t count, rf_bat
 /* A read that no worker served, which calls for rfi_shard_recover(). */
 static inline bool shard_job_is_lost(const job *j)
 {
-    return j->result.outcome != OUTCOME_SERVED && j->ticket.kind == TICKET_READ;
+    return j->result.outcome != OUTCOME_SERVED && j->request.kind == REQUEST_READ;
 }
 
 static inline const void *job_cursor(job *j)

@@ -45,7 +45,7 @@ static rf_status resume_shard(shard *s, state *saved, rf_error *error)
 static rf_status open_schedule(rf_loader *loader, stream_feed *f, const state *saved, rf_error *error)
 {
     schedule *plan = &loader->schedule;
-    rf_status status = rfi_schedule_init(plan, &loader->shop.source->info, &loader->options, error);
+    rf_status status = rfi_schedule_init(plan, &loader->context.source->info, &loader->options, error);
 
     if (status == RF_OK && saved)
         status = rfi_schedule_resume(plan, saved, error);
@@ -63,7 +63,7 @@ static rf_status open_schedule(rf_loader *loader, stream_feed *f, const state *s
 static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 {
     const uint64_t rank = (uint64_t)loader->options.rank, world = (uint64_t)loader->options.world_size;
-    const size_t count = loader->shop.board->settings.own_shards;
+    const size_t count = loader->context.control->settings.own_shards;
     stream_feed *f = loader->feed = calloc(1, sizeof *f + count * sizeof(shard));
     rf_status status = f ? open_schedule(loader, f, saved, error) : rfi_error_no_memory(error);
 
@@ -101,7 +101,7 @@ static void keep_owners(rf_loader *loader, stream_feed *f)
     unsigned needed = loader->workers;
 
     for (const shard *s = f->shards; s < f->shards + f->count; s++)
-        if ((s->open || s->queue.count) && s->owner >= needed)
+        if ((s->open || s->jobs.count) && s->owner >= needed)
             needed = s->owner + 1;
     f->retiring = needed > loader->workers;
     rfi_dispatch_want(&loader->dispatch, needed);
@@ -112,7 +112,7 @@ static void resize(rf_loader *loader, unsigned workers)
     stream_feed *f = loader->feed;
 
     for (shard *s = f->shards; s < f->shards + f->count; s++) {
-        s->heir = s->number % workers;
+        s->next_owner = s->number % workers;
         rfi_shard_hand_over(loader, s);
     }
     keep_owners(loader, f);
@@ -129,8 +129,8 @@ static shard *next_to_ask(rf_loader *loader, stream_feed *f, uint64_t quota)
     bool held_up = false;
 
     for (shard *s = f->shards; s < f->shards + f->count; s++) {
-        const uint64_t due = (s->ended ? INT64_MAX : s->delivered.batches) + s->queue.count;
-        if (due >= soonest || s->queue.count >= quota)
+        const uint64_t due = (s->ended ? INT64_MAX : s->delivered.batches) + s->jobs.count;
+        if (due >= soonest || s->jobs.count >= quota)
             continue;
         if ((s->open && !s->ended) || rfi_shard_can_ask(loader, s)) {
             best = s;
@@ -147,8 +147,8 @@ static shard *next_to_ask(rf_loader *loader, stream_feed *f, uint64_t quota)
 /* Before any read, or a worker's shards would each wait in turn for their first part to be fetched. */
 static void send_hints(rf_loader *loader, stream_feed *f)
 {
-    for (size_t i = 0; loader->shop.source->base->iterable.foresee && i < f->count; i++)
-        rfi_shard_foresee(loader, &f->shards[i]);
+    for (size_t i = 0; loader->context.source->base->iterable.foresee && i < f->count; i++)
+        rfi_shard_send_hint(loader, &f->shards[i]);
     f->hints_due = false;
 }
 
@@ -157,11 +157,11 @@ static void fill(rf_loader *loader)
     stream_feed *f = loader->feed;
     const dispatcher *d = &loader->dispatch;
     const schedule *plan = &loader->schedule;
-    const uint64_t quota = divide_up(d->pace.depth, f->count);
+    const uint64_t quota = divide_up(d->prefetch.depth, f->count);
 
     /* What a source that is not replayable gives past the epoch's last step would be lost for good. */
     const uint64_t most =
-        loader->shop.source->info.replayable ? RF_UNLIMITED : plan->steps - min_u64(plan->step, plan->steps);
+        loader->context.source->info.replayable ? RF_UNLIMITED : plan->steps - min_u64(plan->step, plan->steps);
 
     if (f->hints_due)
         send_hints(loader, f);
@@ -180,7 +180,7 @@ static inline shard *next_in_turn(rf_loader *loader, stream_feed *f, bool ready)
 
     for (shard *s = f->shards; s < f->shards + f->count; s++)
         if (!s->ended && (!best || s->delivered.batches < best->delivered.batches) &&
-            (!ready || (s->queue.first && job_is_done(&loader->dispatch, s->queue.first))))
+            (!ready || (s->jobs.first && job_is_done(&loader->dispatch, s->jobs.first))))
             best = s;
     return best;
 }
@@ -213,12 +213,12 @@ static void drop_batch(rf_loader *loader, job *j)
 static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, rf_batch **batch, rf_error *error)
 {
     const rf_options *o = &loader->options;
-    job *j = s->queue.first;
+    job *j = s->jobs.first;
 
     if (shard_job_is_lost(j))
         return rfi_shard_recover(loader, s, error);
 
-    rf_status status = s->delivered.tail_reached && job_succeeded(j) ? RF_OK : rfi_job_verdict(loader, j, error);
+    rf_status status = s->delivered.tail_reached && job_succeeded(j) ? RF_OK : rfi_job_check(loader, j, error);
     if (status != RF_OK || (status = rfi_job_view(j, error)) != RF_OK)
         return status;
 
@@ -226,7 +226,7 @@ static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, r
                          rfi_ending_drops(loader, f->shards, f->count, s);
     if (!j->result.tail && !rfi_bytes_assign(&s->delivered.cursor, job_cursor(j), j->result.cursor_size))
         return rfi_error_no_memory(error);
-    queue_remove(&s->queue, NULL);
+    job_list_remove(&s->jobs, NULL);
     s->tries = (tries){0};
     if (j->result.tail)
         rfi_ending_count(s, j);
@@ -269,12 +269,12 @@ static inline rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **
 
         if (!s && !(s = next_in_turn(loader, f, false)))
             return take_last(loader, f, batch, error);
-        if (!s->queue.first && f->hints_due)
+        if (!s->jobs.first && f->hints_due)
             send_hints(loader, f);
-        if (!s->queue.first && rfi_shard_ask(loader, s, error) != RF_OK)
+        if (!s->jobs.first && rfi_shard_ask(loader, s, error) != RF_OK)
             return RF_ERR_MEMORY;
-        if (!job_is_done(&loader->dispatch, s->queue.first)) {
-            loader->waiter.awaited = s->queue.first;
+        if (!job_is_done(&loader->dispatch, s->jobs.first)) {
+            loader->waiter.awaited = s->jobs.first;
             return RF_AGAIN;
         }
 
@@ -310,7 +310,7 @@ static void move(rf_loader *loader, uint64_t epoch)
     for (size_t i = 0; i < f->count; i++)
         rfi_shard_move(loader, &f->shards[i], epoch);
     f->tails = 0;
-    loader->looks_ahead = rfi_options_look_ahead(&loader->options, loader->shop.source);
+    loader->looks_ahead = rfi_options_look_ahead(&loader->options, loader->context.source);
     f->hints_due = true;
     rfi_schedule_rewind(&loader->schedule);
     rfi_padding_rewind(loader, &f->padding);
@@ -334,7 +334,7 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
     }
     if (s->shard_count < f->count)
         return rfi_error_no_memory(error);
-    if (!loader->shop.source->info.replayable && !(loader->untouched && rfi_state_is_at_start(s)))
+    if (!loader->context.source->info.replayable && !(loader->untouched && rfi_state_is_at_start(s)))
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the source can be read only once, as a pipe can (it is not `replayable`), "
                             "so a state can be saved only between epochs");

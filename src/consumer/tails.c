@@ -53,9 +53,9 @@ rf_status rfi_tails_merge(rf_loader *loader, shard *shards, size_t count, rf_bat
     }
     rows = min_u64(rows, loader->options.batch_size);
 
-    rf_batch *merged = depot_take(loader->depot, error);
+    rf_batch *merged = buffer_pool_take(loader->buffers, error);
     if (!merged || copy_rows(merged, shards, rows, error) != RF_OK) {
-        depot_put(loader->depot, merged);
+        buffer_pool_put(loader->buffers, merged);
         return RF_ERR_MEMORY;
     }
     take_rows(loader, shards, count, rows);

@@ -8,22 +8,22 @@
 #include "base/error.h"
 #include "consumer/loader.h"
 
-/* The dearest ticket that is likely to finish within a spin. */
-#define SPIN_FOR_TICKETS_UNDER (SPIN_LIMIT / 2)
+/* The dearest request that is likely to finish within a spin. */
+#define SPIN_FOR_REQUESTS_UNDER (SPIN_LIMIT / 2)
 
 /*
- * A consumer that has caught up with cheap tickets lets a run of them finish, rather than wait for each in turn: a
+ * A consumer that has caught up with cheap requests lets a run of them finish, rather than wait for each in turn: a
  * spinning one would take each slot's line from under the worker, and a sleeping one would need a wake for each.
  */
 #define SPIN_RUN (2 * MICROSECOND)
 #define SLEEP_RUN (200 * MICROSECOND)
 
-/* A wait this long shows that the tickets are not as cheap as they were. */
+/* A wait this long shows that the requests are not as cheap as they were. */
 #define ROUSE_AFTER (500 * MICROSECOND)
 
 /*
- * With every worker at work there is nobody to rouse, and the timer only ends the wait for a run that has a slow ticket
- * in it. One that is due after the kernel's next tick is set without reprogramming the hardware.
+ * With every worker at work there is nobody to rouse, and the timer only ends the wait for a run that has a slow
+ * request in it. One that is due after the kernel's next tick is set without reprogramming the hardware.
  */
 #define GIVE_UP_RUN_AFTER (5 * MILLISECOND)
 
@@ -37,42 +37,43 @@ enum { PAUSES_A_CLOCK = 16 };
 
 static bool has_news(const rf_loader *loader)
 {
-    const board *b = loader->shop.board;
+    const control_block *b = loader->context.control;
 
     return word_get(&b->failed) || word_get(&b->advice) != loader->workers;
 }
 
-/* Whether a ticket of the awaited job's lane is finished; or any, if any will do. */
+/* Whether a request of the awaited job's queue is finished; or any, if any will do. */
 static bool has_result(const rf_loader *loader, uint64_t sequence)
 {
     const dispatcher *d = &loader->dispatch;
 
     if (loader->waiter.any)
         return rfi_dispatch_count_results(d, 1, false) > 0;
-    return ring_state(d->lanes[loader->waiter.awaited->lane].ring, sequence) == SLOT_DONE;
+    return ring_state(d->queues[loader->waiter.awaited->queue].ring, sequence) == SLOT_DONE;
 }
 
 static uint64_t name_of(const rf_loader *loader, uint64_t sequence)
 {
-    return loader->waiter.any ? ALARM_ANY : ticket_name(loader->waiter.awaited->lane, sequence);
+    return loader->waiter.any ? ALARM_ANY : request_name(loader->waiter.awaited->queue, sequence);
 }
 
 /*
- * The ticket that ends a run from the awaited one, which the workers get through in `time`. Half of the lane is left
+ * The request that ends a run from the awaited one, which the workers get through in `time`. Half of the queue is left
  * to keep them busy meanwhile. Where they have all the CPUs a quarter is, since each wake then interrupts one of them.
  */
 static uint64_t end_of_run(const rf_loader *loader, uint64_t time)
 {
     const job *j = loader->waiter.awaited;
-    const lane *l = &loader->dispatch.lanes[j->lane];
-    const uint64_t posted = l->next - j->sequence, cpus = loader->shop.board->settings.cpus;
+    const request_queue *l = &loader->dispatch.queues[j->queue];
+    const uint64_t posted = l->next - j->sequence, cpus = loader->context.control->settings.cpus;
 
     if (loader->waiter.any || loader->waiter.roused)
         return j->sequence;
 
-    const uint64_t serving = j->lane == OPEN_LANE ? clamp_u64(loader->waiter.awake, 1, cpus) : 1;
+    const uint64_t serving = j->queue == SHARED_QUEUE ? clamp_u64(loader->waiter.awake, 1, cpus) : 1;
     const uint64_t most = serving == cpus ? 3 * posted / 4 : posted / 2;
-    const uint64_t later = j->sequence + min_u64(time * serving / pace_cost(&loader->dispatch.pace, j->lane), most);
+    const uint64_t later =
+        j->sequence + min_u64(time * serving / request_cost(&loader->dispatch.prefetch, j->queue), most);
     const slot_state now = ring_state(l->ring, later);
     return now == SLOT_POSTED || now == SLOT_CLAIMED ? later : j->sequence;
 }
@@ -84,7 +85,7 @@ static bool spin(rf_loader *loader, uint64_t now, uint64_t until)
     bool found = false;
 
     do {
-        if (now - loader->waiter.since >= SPIN_LIMIT || !board_has_spare_cpu(loader->shop.board)) {
+        if (now - loader->waiter.since >= SPIN_LIMIT || !control_has_spare_cpu(loader->context.control)) {
             if (loader->options.wait != RF_WAIT_SPIN)
                 return false;
             sched_yield();
@@ -103,7 +104,7 @@ static bool spin(rf_loader *loader, uint64_t now, uint64_t until)
 /* False if a signal was handled. */
 static bool doze(const rf_loader *loader, uint64_t sequence, uint64_t duration)
 {
-    alarm_clock *alarm = &loader->shop.board->alarm;
+    alarm_clock *alarm = &loader->context.control->alarm;
     const uint32_t rings = alarm_set(alarm, name_of(loader, sequence));
     const bool slept = has_result(loader, sequence) || has_result(loader, loader->waiter.awaited->sequence) ||
                        has_news(loader) || rfi_alarm_sleep(alarm, rings, duration);
@@ -127,19 +128,19 @@ static uint64_t next_chore(const rf_loader *loader)
 static void make_readable(const rf_loader *loader)
 {
     if (loader->waiter.poll >= 0)
-        eventfd_write(loader->shop.event, 1);
+        eventfd_write(loader->context.event, 1);
 }
 
 bool rf_loader_wait(rf_loader *loader, double seconds)
 {
     waiter *w = &loader->waiter;
 
-    if (!w->since || !depot_is_home(loader->depot))
+    if (!w->since || !buffer_pool_is_home(loader->buffers))
         return true;
 
     const uint64_t start = clock_now(), limit = start + clock_from_seconds(seconds);
     const uint64_t until = min_u64(limit, next_chore(loader)), spin_until = min_u64(until, w->since + SPIN_LIMIT);
-    const bool cheap = pace_cost(&loader->dispatch.pace, w->awaited->lane) < SPIN_FOR_TICKETS_UNDER;
+    const bool cheap = request_cost(&loader->dispatch.prefetch, w->awaited->queue) < SPIN_FOR_REQUESTS_UNDER;
 
     make_readable(loader); /* the alarm that was set for the descriptor is about to be replaced */
     if (loader->options.wait == RF_WAIT_SPIN)
@@ -161,22 +162,22 @@ static void arm_descriptor(const rf_loader *loader)
     const struct itimerspec expiry = {.it_value = clock_timespec(next_chore(loader))};
     eventfd_t count;
 
-    eventfd_read(loader->shop.event, &count);
+    eventfd_read(loader->context.event, &count);
     timerfd_settime(w->timer, TFD_TIMER_ABSTIME, &expiry, NULL);
-    alarm_set(&loader->shop.board->alarm, name_of(loader, w->awaited->sequence));
+    alarm_set(&loader->context.control->alarm, name_of(loader, w->awaited->sequence));
     if (has_result(loader, w->awaited->sequence) || has_news(loader))
         make_readable(loader);
 }
 
 /*
- * Dear tickets have each woken a worker already, and in lockstep with a single worker there is no other to wake. The
+ * Dear requests have each woken a worker already, and in lockstep with a single worker there is no other to wake. The
  * sleep then needs no timer as near as ROUSE_AFTER, for which the kernel would have to reprogram the hardware.
  */
 static bool rousing_is_free(const rf_loader *loader)
 {
     const dispatcher *d = &loader->dispatch;
 
-    return pace_cost(&d->pace, loader->waiter.awaited->lane) >= SLEEP_RUN ||
+    return request_cost(&d->prefetch, loader->waiter.awaited->queue) >= SLEEP_RUN ||
            (dispatch_is_in_lockstep(d) && loader->workers == 1);
 }
 
@@ -191,32 +192,33 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error)
     waiter *w = &loader->waiter;
     dispatcher *d = &loader->dispatch;
     const uint64_t now = clock_now();
-    const uint64_t awaited = w->awaited->state == JOB_POSTED ? ticket_name(w->awaited->lane, w->awaited->sequence) : 0;
+    const uint64_t awaited =
+        w->awaited->state == JOB_POSTED ? request_name(w->awaited->queue, w->awaited->sequence) : 0;
 
-    /* A ticket that is posted only now, such as a transform's or a second try, cannot have been late. */
-    if (!w->since || awaited != w->ticket)
+    /* A request that is posted only now, such as a transform's or a second try, cannot have been late. */
+    if (!w->since || awaited != w->request)
         w->deadline = loader->timeout ? now + loader->timeout : RF_UNLIMITED;
-    w->ticket = awaited;
+    w->request = awaited;
     if (!w->since) {
         w->since = w->checked = now;
         loader->totals.waits++;
-        stopwatch_start(&d->board->waiting, now);
+        stopwatch_start(&d->control->waiting, now);
     }
-    if (now - w->checked >= CHECK_EVERY || !loader->crew.pid || now >= w->deadline) {
-        const rf_status status = rfi_crew_check(&loader->crew, error);
+    if (now - w->checked >= CHECK_EVERY || !loader->pool.pid || now >= w->deadline) {
+        const rf_status status = rfi_worker_pool_check(&loader->pool, error);
         w->checked = now;
         if (status != RF_OK)
             return give_up(loader, status);
         if (now >= w->deadline)
-            return give_up(loader, rfi_blame_timeout(loader, error));
+            return give_up(loader, rfi_error_from_timeout(loader, error));
     }
 
     w->roused = w->poll >= 0 || now - w->since >= ROUSE_AFTER || rousing_is_free(loader);
     if (w->roused) {
         rfi_wake_for_all(d);
     } else {
-        rfi_wake_for_lane(d, w->awaited->lane);
-        w->awake = board_awake(d->board);
+        rfi_wake_for_queue(d, w->awaited->queue);
+        w->awake = control_awake(d->control);
     }
     if (w->poll >= 0)
         arm_descriptor(loader);
@@ -228,10 +230,10 @@ void rfi_waiter_finish(rf_loader *loader)
     waiter *w = &loader->waiter;
     const uint64_t now = clock_now();
 
-    /* A ticket that was still not done by the timer would have had the workers roused. */
+    /* A request that was still not done by the timer would have had the workers roused. */
     if (w->since && !w->roused && now - w->since >= GIVE_UP_RUN_AFTER)
         w->wary_until = now + WARY_FOR;
-    stopwatch_stop(&loader->shop.board->waiting, now);
+    stopwatch_stop(&loader->context.control->waiting, now);
     w->since = 0;
     make_readable(loader);
 }
@@ -249,17 +251,17 @@ int rf_loader_fd(rf_loader *loader, rf_error *error)
 
     if (w->poll >= 0)
         return w->poll;
-    if (loader->shop.event < 0) /* with no workers it is always readable */
-        loader->shop.event = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (loader->context.event < 0) /* with no workers it is always readable */
+        loader->context.event = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     w->timer = descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     w->poll = descriptor_lift(epoll_create1(EPOLL_CLOEXEC));
-    if (w->poll < 0 || !watch(w->poll, loader->shop.event) || !watch(w->poll, w->timer)) {
+    if (w->poll < 0 || !watch(w->poll, loader->context.event) || !watch(w->poll, w->timer)) {
         rfi_error_errno(error, RF_ERR_RESOURCE, "cannot create the loader's descriptor");
         descriptor_close(&w->poll);
         descriptor_close(&w->timer);
         return -1;
     }
-    word_set(&loader->shop.board->alarm.polled, true);
+    word_set(&loader->context.control->alarm.polled, true);
     make_readable(loader);
     return w->poll;
 }

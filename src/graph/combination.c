@@ -29,7 +29,7 @@ static void destroy(void *context)
     for (size_t i = 0; i < combination_field_count(c); i++)
         free((char *)field_at(c, i)->name);
     rfi_bytes_free(&c->fields);
-    free(c->plan);
+    free(c->params);
     free(c);
 }
 
@@ -83,7 +83,7 @@ combination *rfi_combination_new(const char *verb, rf_source *const *sources, si
     }
     c->verb = verb;
 
-    rf_status status = !plan_size || (c->plan = calloc(1, plan_size)) ? RF_OK : rfi_error_no_memory(error);
+    rf_status status = !plan_size || (c->params = calloc(1, plan_size)) ? RF_OK : rfi_error_no_memory(error);
     for (size_t i = 0; status == RF_OK && i < count; i++)
         status = add_member(c, sources[i], error);
     if (status == RF_OK)

@@ -16,8 +16,8 @@ typedef struct {
 /* A wrapper's context. */
 typedef struct {
     const char *verb; /* for messages and the fingerprint, such as "zip" */
-    void *plan;       /* the wrapper's own, freed with it */
-    uint64_t hash;    /* of all in the plan that says which sample is where */
+    void *params;     /* the wrapper's own, freed with it */
+    uint64_t hash;    /* of all in `params` that says which sample is where */
     bytes fields;     /* of rf_field, with names of their own */
     size_t count;
     member members[];
@@ -30,7 +30,7 @@ typedef struct {
     rf_reader *readers[];
 } combiner;
 
-/* Checks and retains the sources. The plan is `plan_size` zeros. */
+/* Checks and retains the sources. Its `params` is `plan_size` zeros. */
 combination *rfi_combination_new(const char *verb, rf_source *const *sources, size_t count, size_t plan_size,
                                  rf_error *error);
 

@@ -1,22 +1,23 @@
-/* One source after another. The plan is where each member begins, in samples or in parts, and where the last ends. */
+/* One source after another. Its `params` is where each member begins, in samples or in parts, and where the last ends.
+ */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "base/search.h"
-#include "graph/feed.h"
+#include "graph/input.h"
 #include "graph/source.h"
 
 /* The last member that begins at or before `place`, which passes over those that are empty. */
 static size_t member_at(const combination *c, uint64_t place)
 {
-    return last_start_by(place, c->plan, c->count, sizeof(uint64_t));
+    return last_start_by(place, c->params, c->count, sizeof(uint64_t));
 }
 
 /* Each run of indices that lie in one member goes to it in one call. */
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
     combiner *w = context;
-    const uint64_t *starts = w->of->plan;
+    const uint64_t *starts = w->of->params;
     uint64_t *inner = rfi_combiner_indices(w, count, rows);
     rf_status status = inner ? RF_OK : RF_ERR_MEMORY;
 
@@ -49,32 +50,32 @@ static bool pieces_are_runs(const member *m) /* NOLINT(misc-no-recursion): as de
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     combiner *w = context;
-    const uint64_t *starts = w->of->plan;
-    feed_set *set = *iterator = rfi_feeds_new(w, shard, 1, error);
+    const uint64_t *starts = w->of->params;
+    input_set *set = *iterator = rfi_inputs_new(w, shard, 1, error);
 
     if (!set)
         return RF_ERR_MEMORY;
 
-    const size_t m = set->feeds->member = member_at(w->of, shard->part);
+    const size_t m = set->inputs->member = member_at(w->of, shard->part);
 
     /* A zip or a range relies on the member's own order, so there its first piece has all of it. */
     if (shard->count == 1 && !shard->shuffle && !pieces_are_runs(&w->of->members[m])) {
-        set->feeds->ended = shard->part > starts[m];
+        set->inputs->ended = shard->part > starts[m];
         return RF_OK;
     }
-    set->feeds->share.index = shard->part - starts[m];
-    set->feeds->share.count = starts[m + 1] - starts[m];
+    set->inputs->share.index = shard->part - starts[m];
+    set->inputs->share.count = starts[m + 1] - starts[m];
 
     /* Shuffling would deal other parts to this piece, and so change its length. */
-    set->feeds->share.shuffle &= !w->of->members[m].info->parts;
+    set->inputs->share.shuffle &= !w->of->members[m].info->parts;
     return RF_OK;
 }
 
 static rf_status next(void *iterator, rf_sample *sample)
 {
-    feed_set *set = iterator;
+    input_set *set = iterator;
 
-    return set->feeds->ended ? RF_END : rfi_feed_next(set, set->feeds, sample, 0);
+    return set->inputs->ended ? RF_END : rfi_input_next(set, set->inputs, sample, 0);
 }
 
 static uint64_t total_length(const combination *c)
@@ -97,7 +98,7 @@ static bool has_part_lengths(const combination *c)
 
 static rf_source *publish_iterable(combination *c, rf_error *error)
 {
-    const uint64_t *starts = c->plan;
+    const uint64_t *starts = c->params;
     uint64_t *lengths = NULL;
 
     if (has_part_lengths(c) && !(lengths = calloc(starts[c->count], sizeof *lengths))) {
@@ -110,7 +111,7 @@ static rf_source *publish_iterable(combination *c, rf_error *error)
 
     const rf_iterable_spec spec = {
         .length = total_length(c), .parts = starts[c->count], .part_lengths = lengths, .open = open_part, .next = next};
-    rf_source *source = rfi_combination_publish_iterable(c, rfi_feeds_spec(spec), error);
+    rf_source *source = rfi_combination_publish_iterable(c, rfi_inputs_spec(spec), error);
     free(lengths);
     return source;
 }
@@ -123,7 +124,7 @@ rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *e
         return NULL;
 
     const bool iterable = rfi_combination_is_iterable(c);
-    uint64_t *starts = c->plan;
+    uint64_t *starts = c->params;
     rf_status status = rfi_combination_share_fields(c, error);
     for (size_t m = 0; status == RF_OK && m < count; m++) {
         starts[m + 1] = starts[m] + (iterable ? rfi_member_pieces(&c->members[m]) : c->members[m].info->length);

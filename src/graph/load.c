@@ -24,7 +24,7 @@ void rfi_describe_sample(char *text, size_t size, doing what, uint64_t sample, u
         snprintf(text, size, "%ssample %" PRIu64, leads[what], sample);
 }
 
-rf_status rfi_load_blame(load *l, doing what, uint64_t sample)
+rf_status rfi_load_add_context(load *l, doing what, uint64_t sample)
 {
     rf_error *error = l->error;
     char place[128];

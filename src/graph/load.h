@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "batch/sample.h"
 
-/* What is about to run. A fault is blamed on the sample only where there is one. */
+/* What is about to run. A fault is attributed to the sample only where there is one. */
 typedef enum {
     DOING_SAMPLE, /* a callback for this sample */
     DOING_BATCH,  /* a callback for several, from this one on */
@@ -57,7 +57,7 @@ static inline rf_sample load_rows(const load *l, table *t, size_t count, placing
 rf_status rfi_load_failure(load *l, const rf_sample *rows, rf_status returned, const char *callback);
 
 /* Adds the sample to the load's error. Returns RF_OK if the error could then be skipped, and otherwise its status. */
-rf_status rfi_load_blame(load *l, doing what, uint64_t sample);
+rf_status rfi_load_add_context(load *l, doing what, uint64_t sample);
 
 /* Such as "sample 17", "sample 3 of shard 2" or "the batch that begins with sample 64". */
 void rfi_describe_sample(char *text, size_t size, doing what, uint64_t sample, uint64_t shards);

@@ -1,7 +1,7 @@
 libinternal_la_SOURCES += \
 	src/graph/combination.c src/graph/combination.h \
 	src/graph/concat.c \
-	src/graph/feed.c src/graph/feed.h \
+	src/graph/input.c src/graph/input.h \
 	src/graph/load.c src/graph/load.h \
 	src/graph/mix.c \
 	src/graph/nested.c src/graph/nested.h \

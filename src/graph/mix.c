@@ -12,8 +12,8 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "base/sized.h"
+#include "graph/input.h"
 #include "plan/keys.h"
-#include "graph/feed.h"
 
 ASSERT_ENDS_WITH(rf_mix_spec, shuffle_window);
 
@@ -26,18 +26,18 @@ typedef struct {
     bool labelled;
     size_t window;
     double weights[]; /* the largest is 1, so that their sum is finite */
-} plan;
+} params;
 
 static rf_status open_shard(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     combiner *w = context;
-    const plan *p = w->of->plan;
-    feed_set *set = *iterator = rfi_feeds_new(w, shard, w->of->count, error);
+    const params *p = w->of->params;
+    input_set *set = *iterator = rfi_inputs_new(w, shard, w->of->count, error);
 
     if (!set)
         return RF_ERR_MEMORY;
     set->key = hash_pair(shard->shuffle ? epoch_key(shard->seed, shard->epoch, KEY_ORDER) : 0, shard->index);
-    for (feed *f = set->feeds; f < set->feeds + set->count; f++) {
+    for (member_input *f = set->inputs; f < set->inputs + set->count; f++) {
         f->share.seed = hash_pair(shard->seed, f->member);
         f->window_samples = p->window;
         f->window_bytes = max_u64(ALL_WINDOWS_BYTES / set->count, LEAST_WINDOW_BYTES);
@@ -46,44 +46,44 @@ static rf_status open_shard(void *context, const rf_shard *shard, void **iterato
 }
 
 /* NULL if no source with any weight has anything left. */
-static feed *choose(feed_set *set, const double *weights)
+static member_input *choose(input_set *set, const double *weights)
 {
-    feed *chosen = NULL;
+    member_input *chosen = NULL;
     double total = 0;
 
     for (size_t i = 0; i < set->count; i++)
-        total += set->feeds[i].ended ? 0 : weights[i];
+        total += set->inputs[i].ended ? 0 : weights[i];
 
     double point = (double)((set->key + set->step * HASH_GOLDEN) >> 11) * 0x1p-53 * total;
     for (size_t i = 0; i < set->count && point >= 0; i++) {
-        if (!set->feeds[i].ended && weights[i] > 0) {
-            chosen = &set->feeds[i];
+        if (!set->inputs[i].ended && weights[i] > 0) {
+            chosen = &set->inputs[i];
             point -= weights[i];
         }
     }
     return chosen;
 }
 
-static rf_status next_of_repeated(feed_set *set, feed *f, rf_sample *rows, size_t row)
+static rf_status next_of_repeated(input_set *set, member_input *f, rf_sample *rows, size_t row)
 {
     rf_status status;
 
-    while ((status = rfi_feed_next(set, f, rows, row)) == RF_END) {
+    while ((status = rfi_input_next(set, f, rows, row)) == RF_END) {
         if (!f->taken && f->dry_passes >= f->share.count)
             return rf_sample_fail(rows, RF_ERR_ARGUMENT,
                                   "cannot mix: source %zu is empty, so it cannot be repeated; give it the weight 0",
                                   f->member);
-        rfi_feed_restart(f);
+        rfi_input_restart(f);
     }
     return status;
 }
 
-static rf_status next_row(feed_set *set, rf_sample *rows, size_t row)
+static rf_status next_row(input_set *set, rf_sample *rows, size_t row)
 {
-    const plan *p = set->worker->of->plan;
+    const params *p = set->worker->of->params;
 
-    for (feed *f; (f = choose(set, p->weights)); f->ended = true) {
-        const rf_status status = (p->until == RF_MIX_FOREVER ? next_of_repeated : rfi_feed_next)(set, f, rows, row);
+    for (member_input *f; (f = choose(set, p->weights)); f->ended = true) {
+        const rf_status status = (p->until == RF_MIX_FOREVER ? next_of_repeated : rfi_input_next)(set, f, rows, row);
         if (status == RF_END && p->until == RF_MIX_ALL)
             continue;
         set->step++;
@@ -107,7 +107,7 @@ static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
 
 static rf_status take_weights(combination *c, const double *weights, rf_error *error)
 {
-    plan *p = c->plan;
+    params *p = c->params;
     double largest = 0;
 
     for (size_t i = 0; i < c->count; i++) {
@@ -163,13 +163,13 @@ rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
         return NULL;
 
     combination *c =
-        rfi_combination_new("mix", mix.sources, mix.count, sizeof(plan) + mix.count * sizeof(double), error);
+        rfi_combination_new("mix", mix.sources, mix.count, sizeof(params) + mix.count * sizeof(double), error);
     if (!c)
         return NULL;
 
-    plan *p = c->plan;
-    *p = (plan){mix.until, mix.label != NULL,
-                mix.shuffle_window ? min_u64(mix.shuffle_window, INT32_MAX) : DEFAULT_WINDOW};
+    params *p = c->params;
+    *p = (params){mix.until, mix.label != NULL,
+                  mix.shuffle_window ? min_u64(mix.shuffle_window, INT32_MAX) : DEFAULT_WINDOW};
     c->hash = hash_pair(p->until, p->window);
     if (take_weights(c, mix.weights, error) != RF_OK || check_ending(c, mix.until, error) != RF_OK ||
         rfi_combination_share_fields(c, error) != RF_OK || (mix.label && add_label(c, mix.label, error) != RF_OK))
@@ -177,5 +177,5 @@ rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
 
     const rf_iterable_spec own = {
         .max_shards = most_shards(c), .whole_batches = true, .open = open_shard, .next_batch = next_batch};
-    return rfi_combination_publish_iterable(c, rfi_feeds_spec(own), error);
+    return rfi_combination_publish_iterable(c, rfi_inputs_spec(own), error);
 }

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/sized.h"
-#include "plan/keys.h"
 #include "graph/window.h"
+#include "plan/keys.h"
 
 rf_reader *rf_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
 {

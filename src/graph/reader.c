@@ -114,7 +114,7 @@ rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64
             status = run_transform(s, &in, position, to, l);
         in = sample_view(to, 0, l->epoch);
     }
-    return status == RF_OK ? RF_OK : rfi_load_blame(l, DOING_SAMPLE, id);
+    return status == RF_OK ? RF_OK : rfi_load_add_context(l, DOING_SAMPLE, id);
 }
 
 /* One call of the base's `get` or `get_batch`. */
@@ -175,13 +175,13 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
         if (fetched)
             return status;
         if (opaque || l->nested || status != RF_ERR_SAMPLE)
-            return rfi_load_blame(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN);
+            return rfi_load_add_context(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN);
         status = RF_OK; /* one of them is bad, and fetching them singly finds which */
     }
     for (size_t i = 0; status == RF_OK && i < count; i++, where.position += where.stride) {
         status = fetch_together(reader, &indices[i], 1, where, out, l, &fetched);
         if (!fetched)
-            status = rfi_load_blame(l, DOING_SAMPLE, indices[i]);
+            status = rfi_load_add_context(l, DOING_SAMPLE, indices[i]);
     }
     return status;
 }

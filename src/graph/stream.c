@@ -41,11 +41,11 @@ static rf_status check_call(const shard_stream *s, rf_status returned, const cha
         return RF_OK;
     if (rfi_error_from_callback(l->error, returned, callback) == RF_ERR_SAMPLE)
         l->error->status = RF_ERR_SOURCE;
-    return rfi_load_blame(l, DOING_OPEN, next_id(s));
+    return rfi_load_add_context(l, DOING_OPEN, next_id(s));
 }
 
 /* Names the part that is about to be opened, and those that come soon after it. */
-static void foresee_parts(const shard_stream *s)
+static void hint_parts(const shard_stream *s)
 {
     const rf_iterable_spec *spec = spec_of(s);
 
@@ -62,7 +62,7 @@ static rf_status open_part(shard_stream *s, load *l)
     if (spec_of(s)->part_lengths)
         s->declared = spec_of(s)->part_lengths[s->shard.part];
     if (spec_of(s)->foresee)
-        foresee_parts(s);
+        hint_parts(s);
     s->iterator = NULL;
 
     const rf_status status = spec_of(s)->open(s->base->state, &s->shard, &s->iterator, l->error);
@@ -118,12 +118,12 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     if ((status == RF_OK || status == RF_END) && !rows.broken)
         return status;
     if (rfi_load_failure(l, &rows, status, single ? "next" : "next_batch") != RF_ERR_SAMPLE)
-        return rfi_load_blame(l, what, id);
+        return rfi_load_add_context(l, what, id);
 
     const uint64_t bad = next_id(s);
     s->at.offset++;
     s->at.within++;
-    return rfi_load_blame(l, DOING_SAMPLE, bad);
+    return rfi_load_add_context(l, DOING_SAMPLE, bad);
 }
 
 /* Every rank's count of steps rests on the lengths, so a wrong one would lose samples or hang the job. */
@@ -133,7 +133,7 @@ static rf_status refuse_length(const shard_stream *s, load *l)
                  "part %" PRIu64 " should have %" PRIu64 " samples, bad ones included, but has %s%" PRIu64
                  "; has the data changed since it was counted?",
                  s->shard.part, s->declared, s->at.within > s->declared ? "at least " : "", s->at.within);
-    return rfi_load_blame(l, DOING_OPEN, RF_UNKNOWN);
+    return rfi_load_add_context(l, DOING_OPEN, RF_UNKNOWN);
 }
 
 static rf_status end_part(shard_stream *s, load *l)

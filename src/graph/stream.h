@@ -2,9 +2,9 @@
 #ifndef RF_GRAPH_STREAM_H
 #define RF_GRAPH_STREAM_H
 
+#include "graph/reader.h"
 #include "plan/cursor.h"
 #include "plan/route.h"
-#include "graph/reader.h"
 
 typedef struct {
     stage *base;

@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "base/number.h"
-#include "graph/feed.h"
+#include "graph/input.h"
 
 /* A stream's samples are given places of this many bits. Every fraction up to 1 then has an exact bound. */
 enum { PLACE_BITS = 53 };
@@ -19,9 +19,9 @@ typedef struct {
     uint64_t key;
     shuffle order;
     uint64_t list[];
-} plan;
+} params;
 
-static uint64_t index_at(const plan *p, uint64_t index)
+static uint64_t index_at(const params *p, uint64_t index)
 {
     if (p->by == BY_LIST)
         return p->list[index];
@@ -36,7 +36,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
     if (!inner)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < count; i++)
-        inner[i] = index_at(w->of->plan, indices[i]);
+        inner[i] = index_at(w->of->params, indices[i]);
     return rfi_combiner_fill(w, 0, inner, count, rows, 0);
 }
 
@@ -44,21 +44,21 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
 static rf_status open_piece(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     combiner *w = context;
-    const plan *p = w->of->plan;
-    feed_set *set = *iterator = rfi_feeds_new(w, shard, 1, error);
+    const params *p = w->of->params;
+    input_set *set = *iterator = rfi_inputs_new(w, shard, 1, error);
 
     if (!set)
         return RF_ERR_MEMORY;
-    set->feeds->share.shuffle = false;
+    set->inputs->share.shuffle = false;
     if (p->by == BY_SHARE) {
-        set->feeds->share.index = shard->part;
-        set->feeds->share.count = rfi_member_pieces(w->of->members);
+        set->inputs->share.index = shard->part;
+        set->inputs->share.count = rfi_member_pieces(w->of->members);
         set->key = hash_pair(p->key, shard->part);
     }
     return RF_OK;
 }
 
-static bool is_kept(const plan *p, uint64_t key, uint64_t offset)
+static bool is_kept(const params *p, uint64_t key, uint64_t offset)
 {
     const uint64_t place = p->by == BY_SHARE ? hash_pair(key, offset) >> (64 - PLACE_BITS) : offset;
 
@@ -67,24 +67,24 @@ static bool is_kept(const plan *p, uint64_t key, uint64_t offset)
 
 static rf_status next(void *iterator, rf_sample *sample)
 {
-    feed_set *set = iterator;
-    const plan *p = set->worker->of->plan;
-    feed *f = set->feeds;
+    input_set *set = iterator;
+    const params *p = set->worker->of->params;
+    member_input *f = set->inputs;
     rf_status status = RF_OK;
 
     while (status == RF_OK) {
         if (p->start >= p->stop || (p->by == BY_RANGE && f->taken >= p->stop))
             return RF_END;
         if (is_kept(p, set->key, f->taken))
-            return rfi_feed_next(set, f, sample, 0);
-        status = rfi_feed_skip(set, f, sample);
+            return rfi_input_next(set, f, sample, 0);
+        status = rfi_input_skip(set, f, sample);
     }
     return status;
 }
 
 static rf_source *publish(combination *c, uint64_t length, rf_error *error)
 {
-    const plan *p = c->plan;
+    const params *p = c->params;
     const uint64_t words[] = {p->start, p->stop, p->step, p->key};
 
     for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -98,7 +98,7 @@ static rf_source *publish(combination *c, uint64_t length, rf_error *error)
                                    .parts = p->by == BY_SHARE ? rfi_member_pieces(c->members) : 0,
                                    .open = open_piece,
                                    .next = next};
-    return rfi_combination_publish_iterable(c, rfi_feeds_spec(spec), error);
+    return rfi_combination_publish_iterable(c, rfi_inputs_spec(spec), error);
 }
 
 static rf_status check_list(const combination *c, const uint64_t *indices, size_t count, rf_error *error)
@@ -121,14 +121,14 @@ static rf_status check_list(const combination *c, const uint64_t *indices, size_
 rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t count, rf_error *error)
 {
     const size_t size = count * sizeof *indices;
-    combination *c = rfi_combination_new("subset", &source, 1, sizeof(plan) + size, error);
+    combination *c = rfi_combination_new("subset", &source, 1, sizeof(params) + size, error);
 
     if (!c)
         return NULL;
     if (check_list(c, indices, count, error) != RF_OK)
         return rfi_combination_abandon(c);
 
-    plan *p = c->plan;
+    params *p = c->params;
     p->by = BY_LIST;
     if (count)
         memcpy(p->list, indices, size);
@@ -138,7 +138,7 @@ rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t c
 
 rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uint64_t step, rf_error *error)
 {
-    combination *c = rfi_combination_new("slice", &source, 1, sizeof(plan), error);
+    combination *c = rfi_combination_new("slice", &source, 1, sizeof(params), error);
 
     if (!c)
         return NULL;
@@ -150,7 +150,7 @@ rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uin
     const uint64_t length = c->members->info->length;
     stop = min_u64(stop, length);
     start = min_u64(start, stop);
-    *(plan *)c->plan = (plan){.by = BY_RANGE, .start = start, .stop = stop, .step = step};
+    *(params *)c->params = (params){.by = BY_RANGE, .start = start, .stop = stop, .step = step};
     return publish(c, length == RF_UNKNOWN ? RF_UNKNOWN : divide_up(stop - start, step), error);
 }
 
@@ -161,7 +161,7 @@ static uint64_t fraction_of(uint64_t total, double fraction)
 
 rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error)
 {
-    combination *c = rfi_combination_new("split", &source, 1, sizeof(plan), error);
+    combination *c = rfi_combination_new("split", &source, 1, sizeof(params), error);
 
     if (!c)
         return NULL;
@@ -174,12 +174,12 @@ rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t s
 
     const bool iterable = rfi_combination_is_iterable(c);
     const uint64_t total = iterable ? UINT64_C(1) << PLACE_BITS : c->members->info->length;
-    plan *p = c->plan;
-    *p = (plan){.by = BY_SHARE,
-                .start = fraction_of(total, from),
-                .stop = fraction_of(total, to),
-                .step = 1,
-                .key = hash_pair(seed, HASH_GOLDEN)};
+    params *p = c->params;
+    *p = (params){.by = BY_SHARE,
+                  .start = fraction_of(total, from),
+                  .stop = fraction_of(total, to),
+                  .step = 1,
+                  .key = hash_pair(seed, HASH_GOLDEN)};
     rfi_shuffle_init(&p->order, total, p->key);
     return publish(c, iterable ? RF_UNKNOWN : p->stop - p->start, error);
 }

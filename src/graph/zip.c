@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "graph/feed.h"
+#include "graph/input.h"
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
@@ -23,7 +23,7 @@ static rf_status open_whole(void *context, const rf_shard *shard, void **iterato
     rf_shard in_order = *shard;
 
     in_order.shuffle = false;
-    *iterator = rfi_feeds_new(w, &in_order, w->of->count, error);
+    *iterator = rfi_inputs_new(w, &in_order, w->of->count, error);
     return *iterator ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -36,35 +36,35 @@ static rf_status refuse_end(rf_sample *sample, size_t ended, size_t other, uint6
 }
 
 /* A bad sample is reported at once, so the sources after its own have yet to pass over their parts of it. */
-static rf_status catch_up(feed_set *set, rf_sample *sample)
+static rf_status catch_up(input_set *set, rf_sample *sample)
 {
     for (size_t i = 1; i < set->count; i++) {
-        feed *f = &set->feeds[i];
-        const rf_status status = f->taken < set->feeds[0].taken ? rfi_feed_skip(set, f, sample) : RF_OK;
+        member_input *f = &set->inputs[i];
+        const rf_status status = f->taken < set->inputs[0].taken ? rfi_input_skip(set, f, sample) : RF_OK;
         if (status != RF_OK)
             return status == RF_END ? refuse_end(sample, i, 0, f->taken) : status;
     }
     return RF_OK;
 }
 
-static rf_status check_all_end(feed_set *set, rf_sample *sample)
+static rf_status check_all_end(input_set *set, rf_sample *sample)
 {
     for (size_t i = 1; i < set->count; i++) {
-        const rf_status status = rfi_feed_skip(set, &set->feeds[i], sample);
+        const rf_status status = rfi_input_skip(set, &set->inputs[i], sample);
         if (status != RF_END)
-            return status == RF_OK ? refuse_end(sample, 0, i, set->feeds[0].taken) : status;
+            return status == RF_OK ? refuse_end(sample, 0, i, set->inputs[0].taken) : status;
     }
     return RF_END;
 }
 
 static rf_status next(void *iterator, rf_sample *sample)
 {
-    feed_set *set = iterator;
+    input_set *set = iterator;
     rf_status status = catch_up(set, sample);
 
     for (size_t i = 0; status == RF_OK && i < set->count; i++)
-        if ((status = rfi_feed_next(set, &set->feeds[i], sample, 0)) == RF_END)
-            return i ? refuse_end(sample, i, 0, set->feeds[i].taken) : check_all_end(set, sample);
+        if ((status = rfi_input_next(set, &set->inputs[i], sample, 0)) == RF_END)
+            return i ? refuse_end(sample, i, 0, set->inputs[i].taken) : check_all_end(set, sample);
     return status;
 }
 
@@ -142,5 +142,5 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
     if (!rfi_combination_is_iterable(c))
         return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
     return rfi_combination_publish_iterable(
-        c, rfi_feeds_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), error);
+        c, rfi_inputs_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), error);
 }

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "io/promise.h"
+#include "io/expected_digest.h"
 
 file rfi_disk_describe(const struct stat *status)
 {
@@ -38,11 +38,11 @@ static rf_status check_descriptor(const handle *h, rf_error *error)
         return rfi_error_errno(error, RF_ERR_FILE, "%s", f->name);
 
     file now = rfi_disk_describe(&status);
-    if (!f->promise)
+    if (!f->expected)
         return compare_identity(f, f, &now, error);
     now.name = f->name;
     now.path = f->path;
-    return rfi_promise_check(f->promise, &now, error);
+    return rfi_expected_check(f->expected, &now, error);
 }
 
 static rf_status open_descriptor(handle *h, rf_error *error)
@@ -51,8 +51,8 @@ static rf_status open_descriptor(handle *h, rf_error *error)
     h->fd = (int)TEMP_FAILURE_RETRY(open(h->file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (h->fd >= 0)
         return RF_OK;
-    if (errno == ENOENT && h->file->promise)
-        return rfi_promise_refuse_gone(h->file->name, error);
+    if (errno == ENOENT && h->file->expected)
+        return rfi_expected_refuse_gone(h->file->name, error);
     return rfi_error_errno(error, RF_ERR_FILE, "%s", h->file->name);
 }
 
@@ -107,7 +107,7 @@ rf_status rfi_disk_read(handle *h, uint64_t offset, void *data, size_t size, rf_
 
 rf_status rfi_disk_check_mapping(const file *f, rf_error *error)
 {
-    const file then = f->promise ? rfi_promise_as_found(f->promise) : *f;
+    const file then = f->expected ? rfi_expected_as_found(f->expected) : *f;
     struct stat status;
 
     if (stat(f->path, &status) != 0 || status.st_ino != then.inode)

@@ -15,9 +15,9 @@ typedef struct {
     uint64_t inode,
         modified; /* with the path and size, its identity; made from the tag or hash where it has no other */
 
-    struct pipe_state *pipe;      /* if it can be read only once */
-    struct remote_object *remote; /* if it is behind a URL */
-    struct promise *promise;      /* if it is known from a manifest, and checked when it is first read */
+    struct pipe_state *pipe;          /* if it can be read only once */
+    struct remote_object *remote;     /* if it is behind a URL */
+    struct expected_digest *expected; /* if it is known from a manifest, and checked when it is first read */
 } file;
 
 /* Finds a file on disk or a pipe. For a name that may be a URL, see names.h. */

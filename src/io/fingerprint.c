@@ -48,7 +48,7 @@ rf_status rfi_files_fingerprint(const file_list *list, uint64_t *fingerprint, rf
         const file *f = &list->files[i];
 
         *fingerprint = hash_pair(*fingerprint, f->size);
-        if (f->promise || (f->remote && f->modified))
+        if (f->expected || (f->remote && f->modified))
             *fingerprint = hash_pair(*fingerprint, f->modified);
         else if (!f->pipe && i % stride == 0)
             status = hash_file(f, f->remote ? LEAST_BLOCKS * BLOCK : share, block, fingerprint, error);

@@ -12,8 +12,8 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
+#include "base/atomic_file.h"
 #include "base/descriptor.h"
-#include "base/draft.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
@@ -43,7 +43,7 @@ struct index_writer {
     size_t entry_size;
     uint64_t count;
     bytes pending; /* with no file, all of the index */
-    draft *file;
+    atomic_file *file;
     uint64_t checksum;
     bool cannot_write;
 };
@@ -131,7 +131,7 @@ static bool load(offset_index *index, const job *j, const char *path)
 
 static bool write_out(index_writer *w, const void *data, size_t size)
 {
-    w->cannot_write = w->cannot_write || rfi_draft_write(w->file, data, size, NULL) != RF_OK;
+    w->cannot_write = w->cannot_write || rfi_atomic_file_write(w->file, data, size, NULL) != RF_OK;
     return !w->cannot_write;
 }
 
@@ -201,18 +201,18 @@ static rf_status build_in_memory(offset_index *index, const job *j, rf_error *er
 /* RF_END if no file can take it. One that is whole serves this source even if it cannot be put in place. */
 static rf_status build_in_file(offset_index *index, const job *j, const char *path, rf_error *error)
 {
-    draft aside;
+    atomic_file aside;
     index_writer w = {.entry_size = j->recipe->entry_size, .file = &aside};
-    rf_status status = rfi_draft_open(&aside, path, NULL) == RF_OK ? write_body(&w, j, error) : RF_END;
+    rf_status status = rfi_atomic_file_open(&aside, path, NULL) == RF_OK ? write_body(&w, j, error) : RF_END;
 
     if (status == RF_OK && flush(&w, true)) {
         const trailer t = {MAGIC, LAYOUT_VERSION, j->stamp, w.count, w.checksum};
         if (write_out(&w, &t, sizeof t) && map(index, j, aside.fd, w.count))
-            rfi_draft_publish(&aside, NULL);
+            rfi_atomic_file_publish(&aside, NULL);
         else
             status = RF_END;
     }
-    rfi_draft_close(&aside);
+    rfi_atomic_file_close(&aside);
     rfi_bytes_free(&w.pending);
     return w.cannot_write ? RF_END : status;
 }

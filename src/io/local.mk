@@ -13,7 +13,7 @@ libinternal_la_SOURCES += \
 	src/io/lines.c src/io/lines.h \
 	src/io/names.c src/io/names.h \
 	src/io/pipe.c src/io/pipe.h \
-	src/io/promise.c src/io/promise.h \
+	src/io/expected_digest.c src/io/expected_digest.h \
 	src/io/remote/block.h \
 	src/io/remote/bucket.c src/io/remote/bucket.h \
 	src/io/remote/cache.c src/io/remote/cache.h \

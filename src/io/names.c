@@ -186,14 +186,14 @@ rf_status rfi_files_add_known(file_list *list, const char *folder, const char *n
               .size = digest->size,
               .inode = digest->hash[0],
               .modified = digest->hash[1],
-              .promise = rfi_promise_make(&list->promises, digest)};
-    if (f.name && f.promise && rfi_name_is_url(f.name)) {
-        const rf_status status = rfi_remote_add_known(list, f.name, f.promise, error);
+              .expected = rfi_expected_make(&list->digests, digest)};
+    if (f.name && f.expected && rfi_name_is_url(f.name)) {
+        const rf_status status = rfi_remote_add_known(list, f.name, f.expected, error);
 
         free(f.name);
         return status;
     }
-    if (f.name && f.promise)
+    if (f.name && f.expected)
         f.path = rfi_name_join(*f.name == '/' ? "" : list->working_folder, f.name);
     if (f.path)
         return rfi_files_append(list, &f, error);
@@ -216,7 +216,7 @@ void rfi_files_free(file_list *list)
     for (size_t i = 0; i < list->count; i++)
         rfi_file_free(&list->files[i]);
     rfi_client_free(list->client);
-    rfi_promises_free(&list->promises);
+    rfi_expected_digests_free(&list->digests);
     free(list->files);
     free(list->working_folder);
     *list = (file_list){0};

@@ -2,8 +2,8 @@
 #ifndef RF_IO_NAMES_H
 #define RF_IO_NAMES_H
 
+#include "io/expected_digest.h"
 #include "io/file.h"
-#include "io/promise.h"
 #include "io/remote/settings.h"
 #include "io/url.h"
 
@@ -16,7 +16,7 @@ typedef struct {
 
     store_settings settings; /* read when the first URL is added, and not needed after */
     struct store_client *client;
-    promise_pool promises;
+    expected_digests digests;
     char *working_folder;
 } file_list;
 

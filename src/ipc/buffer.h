@@ -1,7 +1,7 @@
 /*
  * The memory of one batch: a store whose blocks lie in a segment.
  *
- * One process at a time has a buffer, and tickets pass it on. Whoever has it may grow it, and may die doing so: the
+ * One process at a time has a buffer, and requests pass it on. Whoever has it may grow it, and may die doing so: the
  * buffer is then still sound, though the block that was growing is empty.
  */
 #ifndef RF_IPC_BUFFER_H

@@ -1,13 +1,13 @@
 /*
- * A ring of slots. The consumer posts a ticket in a slot, a worker claims it, and the result comes back in the same
+ * A ring of slots. The consumer posts a request in a slot, a worker claims it, and the result comes back in the same
  * one.
  *
  *     post             claim               finish
  *     ───▶ POSTED ───────────▶ CLAIMED ───────────▶ DONE
  *            └──▶ WITHDRAWN
  *
- * One word holds a slot's sequence number, owner and state, so the compare-and-swap that claims a ticket also records
- * who has it. Whatever instruction a worker dies at, the word says whether it held the ticket, and the supervisor
+ * One word holds a slot's sequence number, owner and state, so the compare-and-swap that claims a request also records
+ * who has it. Whatever instruction a worker dies at, the word says whether it held the request, and the supervisor
  * finishes it in its name. There is no shared head or tail: each side keeps its own place.
  *
  * tests/model/ring.pml is a model of this file and bell.h.
@@ -64,13 +64,13 @@ static inline slot_state ring_state(ring r, uint64_t sequence)
     return state_in(word_get(&ring_slot(r, sequence)->word));
 }
 
-/* The slot's last ticket must be DONE or WITHDRAWN. Tickets are posted in sequence, with no gaps. */
+/* The slot's last request must be DONE or WITHDRAWN. Requests are posted in sequence, with no gaps. */
 static inline void ring_post(ring r, uint64_t sequence, const void *body)
 {
     slot *s = ring_slot(r, sequence);
 
     memcpy(s->body, body, SLOT_BODY);
-    /* Release: the ticket and its buffer must be visible before POSTED is. Pairs with ring_claim(). */
+    /* Release: the request and its buffer must be visible before POSTED is. Pairs with ring_claim(). */
     word_set(&s->word, slot_word(sequence, 0, SLOT_POSTED));
 }
 
@@ -83,23 +83,23 @@ static inline bool ring_withdraw(ring r, uint64_t sequence)
                                           slot_word(sequence, 0, SLOT_WITHDRAWN));
 }
 
-/* Moves a worker's place on to the oldest ticket that is still POSTED, and says whether there is one. */
+/* Moves a worker's place on to the oldest request that is still POSTED, and says whether there is one. */
 static inline bool ring_look(ring r, uint64_t *place)
 {
     for (;;) {
-        /* Sequentially consistent: this is the look after announcing sleep. Pairs with dorm_fence(). */
+        /* Sequentially consistent: this is the look after announcing sleep. Pairs with idle_fence(). */
         const uint64_t value = atomic_load(&ring_slot(r, *place)->word), sequence = value >> SEQUENCE_SHIFT;
 
         if (sequence < *place)
             return false;
         if (sequence == *place && state_in(value) == SLOT_POSTED)
             return true;
-        /* If the ring has lapped us, every ticket a lap or more before this one is finished. */
+        /* If the ring has lapped us, every request a lap or more before this one is finished. */
         *place = sequence > *place ? sequence - r.mask : sequence + 1;
     }
 }
 
-/* Claims the oldest POSTED ticket, which is then the one before `*place`. NULL if there is none. */
+/* Claims the oldest POSTED request, which is then the one before `*place`. NULL if there is none. */
 static inline slot *ring_claim(ring r, uint64_t *place, unsigned owner)
 {
     while (ring_look(r, place)) {

@@ -9,10 +9,10 @@ bool rfi_death_is_kill(int wait_status)
     return WIFSIGNALED(wait_status) && (WTERMSIG(wait_status) == SIGKILL || WTERMSIG(wait_status) == SIGTERM);
 }
 
-bool rfi_tries_count(tries *t, int wait_status, uint64_t sample, bool blameless)
+bool rfi_tries_count(tries *t, int wait_status, uint64_t sample, bool not_its_fault)
 {
     t->deaths++;
-    if (!blameless) {
+    if (!not_its_fault) {
         if (sample != t->sample)
             *t = (tries){.sample = sample, .deaths = t->deaths};
         ++*(rfi_death_is_kill(wait_status) ? &t->kills : &t->crashes);

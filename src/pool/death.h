@@ -2,7 +2,7 @@
 #ifndef RF_POOL_DEATH_H
 #define RF_POOL_DEATH_H
 
-#include "pool/ticket.h"
+#include "pool/request.h"
 
 /* A crash is likely the work's own doing. A kill may be anyone's, such as the kernel's when memory is short. */
 enum { MOST_CRASHES = 3, MOST_KILLS = 16, MOST_DEATHS = 200 };
@@ -14,8 +14,8 @@ typedef struct {
     unsigned deaths;         /* anywhere in the work */
 } tries;
 
-/* Counts a death at `sample`, or at none that can be blamed if `blameless`. False when it is time to give up. */
-bool rfi_tries_count(tries *t, int wait_status, uint64_t sample, bool blameless);
+/* Counts a death at `sample`, or at none that can be blamed if `not_its_fault`. False when it is time to give up. */
+bool rfi_tries_count(tries *t, int wait_status, uint64_t sample, bool not_its_fault);
 
 /* Whether the next try should take one sample at a time, to find the one at fault. */
 static inline bool tries_suspect(const tries *t)

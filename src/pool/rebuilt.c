@@ -28,36 +28,36 @@ static rf_status take_descriptors(int *fds, rf_error *error)
     return RF_OK;
 }
 
-static rf_status check_arguments(workshop *shop, const rf_hooks *hooks, rf_error *error)
+static rf_status check_arguments(loader_context *context, const rf_hooks *hooks, rf_error *error)
 {
     uint64_t signature;
-    rf_status status = hooks ? rfi_sized_read(&shop->hooks, sizeof shop->hooks, hooks, "rf_hooks", error) : RF_OK;
+    rf_status status = hooks ? rfi_sized_read(&context->hooks, sizeof context->hooks, hooks, "rf_hooks", error) : RF_OK;
 
-    if (status == RF_OK && !shop->source)
+    if (status == RF_OK && !context->source)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the program in `exec` has no source");
-    if (status != RF_OK || (status = rfi_source_signature(shop->source, &signature, error)) != RF_OK)
+    if (status != RF_OK || (status = rfi_source_signature(context->source, &signature, error)) != RF_OK)
         return status;
-    if (signature != shop->board->settings.signature)
+    if (signature != context->control->settings.signature)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "the program in `exec` built another source than the caller's: the style, fields, length, "
                             "transforms or fingerprint differ");
     return RF_OK;
 }
 
-static rf_status supervise_attached(workshop *shop, int socket, const rf_hooks *hooks, rf_error *error)
+static rf_status supervise_attached(loader_context *context, int socket, const rf_hooks *hooks, rf_error *error)
 {
-    const char *version = shop->board->settings.version;
+    const char *version = context->control->settings.version;
     rf_error failure;
 
-    if (strncmp(version, RF_VERSION, sizeof shop->board->settings.version) != 0)
+    if (strncmp(version, RF_VERSION, sizeof context->control->settings.version) != 0)
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the caller has ringfeed %.15s, but this program " RF_VERSION,
                             version);
-    if (check_arguments(shop, hooks, &failure) != RF_OK) {
-        rfi_supervisor_fail(shop, &failure);
+    if (check_arguments(context, hooks, &failure) != RF_OK) {
+        rfi_supervisor_fail(context, &failure);
         return rfi_error_copy(error, &failure);
     }
     fflush(NULL); /* or each worker would write it again */
-    return rfi_supervise(shop, socket, error);
+    return rfi_supervise(context, socket, error);
 }
 
 rf_status rf_supervisor_run(rf_source *source, const rf_hooks *hooks, rf_error *error)
@@ -70,8 +70,9 @@ rf_status rf_supervisor_run(rf_source *source, const rf_hooks *hooks, rf_error *
         return status;
     status = rfi_segment_attach(&memory, fds[MEMORY], error);
     if (status == RF_OK) {
-        workshop shop = {.segment = &memory, .board = segment_control(&memory), .source = source, .event = fds[EVENT]};
-        status = supervise_attached(&shop, fds[SOCKET], hooks, error);
+        loader_context context = {
+            .segment = &memory, .control = segment_control(&memory), .source = source, .event = fds[EVENT]};
+        status = supervise_attached(&context, fds[SOCKET], hooks, error);
     }
     rfi_segment_close(&memory);
     descriptor_close(&fds[SOCKET]);

@@ -15,23 +15,23 @@ static bool watch(load *l, doing what, uint64_t sample)
     word_set(&s->record->sample, sample);
     if (s->settings->timed)
         word_set(&s->record->since, clock_coarse());
-    return !word_get(&s->shop->board->stop);
+    return !word_get(&s->context->control->stop);
 }
 
-void rfi_server_open(server *s, const workshop *shop, unsigned index)
+void rfi_server_open(server *s, const loader_context *context, unsigned index)
 {
-    const settings *set = &shop->board->settings;
-    const rf_source *source = shop->source;
-    const rf_worker worker = workshop_worker(shop, index);
+    const settings *set = &context->control->settings;
+    const rf_source *source = context->source;
+    const rf_worker worker = context_worker(context, index);
 
-    *s = (server){.shop = shop, .settings = set, .record = &shop->board->workers[index]};
+    *s = (server){.context = context, .settings = set, .record = &context->control->workers[index]};
     s->load =
         (load){.shards = set->shards, .worker = (int)index, .skip = set->skip, .error = &s->error, .watch = watch};
-    rfi_buffer_open(&s->buffer, shop->segment, 0);
+    rfi_buffer_open(&s->buffer, context->segment, 0);
     s->shards = calloc(set->own_shards + 1, sizeof(open_shard *));
     if (s->shards && rfi_table_init(&s->out, &source->schema) && rfi_table_init(&s->raw, &source->base->schema) &&
         rfi_scratch_init(&s->staged, &source->base->schema))
-        s->reader = rfi_reader_open(shop->source, &worker, &s->error);
+        s->reader = rfi_reader_open(context->source, &worker, &s->error);
     else
         rfi_error_no_memory(&s->error);
     if (!s->reader)
@@ -63,12 +63,12 @@ void rfi_server_close(server *s)
 
 static rf_status change_epoch(server *s, uint64_t epoch)
 {
-    const rf_hooks *hooks = &s->shop->hooks;
+    const rf_hooks *hooks = &s->context->hooks;
 
     s->load.epoch = epoch;
     s->load.key = epoch_key(s->settings->seed, epoch, KEY_RANDOM);
     if (s->settings->shuffle && !s->settings->shards)
-        rfi_shuffle_init(&s->order, s->shop->source->info.length, epoch_key(s->settings->seed, epoch, KEY_ORDER));
+        rfi_shuffle_init(&s->order, s->context->source->info.length, epoch_key(s->settings->seed, epoch, KEY_ORDER));
     s->error.status = RF_OK;
 
     const rf_status status = hooks->begin_epoch ? hooks->begin_epoch(hooks->context, epoch, &s->error) : RF_OK;
@@ -81,7 +81,7 @@ static inline rf_status enter_epoch(server *s, uint64_t epoch)
     return s->has_epoch && s->load.epoch == epoch ? RF_OK : change_epoch(s, epoch);
 }
 
-static const uint64_t *indices_of_range(server *s, const ticket *t)
+static const uint64_t *indices_of_range(server *s, const request *t)
 {
     const uint64_t stride = t->fetch.stride;
     const size_t rows = t->fetch.rows, size = rows * sizeof(uint64_t);
@@ -94,23 +94,24 @@ static const uint64_t *indices_of_range(server *s, const ticket *t)
     for (uint64_t i = 0, position = t->fetch.position; i < rows; i++, position += stride)
         indices[i] = position;
     for (size_t i = t->fetch.real; i < rows; i++)
-        indices[i] %= s->shop->source->info.length; /* padding repeats the start */
+        indices[i] %= s->context->source->info.length; /* padding repeats the start */
     if (s->settings->shuffle)
         rfi_shuffle_each(&s->order, indices, rows);
     return indices;
 }
 
-static rf_status serve_fetch(server *s, const ticket *t, result *r)
+static rf_status serve_fetch(server *s, const request *t, result *r)
 {
     const uint64_t stride = t->fetch.stride;
-    const bool opaque = source_is_opaque(s->shop->source);
+    const bool opaque = source_is_opaque(s->context->source);
     const size_t together = opaque ? t->fetch.rows : t->fetch.real;
     rf_status status = enter_epoch(s, t->fetch.epoch);
 
     if (status != RF_OK || (status = rfi_table_begin(&s->out, &s->buffer.store, t->capacity, &s->error)) != RF_OK)
         return status;
 
-    const uint64_t *indices = t->kind == TICKET_LIST ? buffer_block(&s->buffer, BLOCK_REQUEST) : indices_of_range(s, t);
+    const uint64_t *indices =
+        t->kind == REQUEST_LIST ? buffer_block(&s->buffer, BLOCK_ARGUMENTS) : indices_of_range(s, t);
     if (!indices)
         return rfi_error_no_memory(&s->error);
     status = rfi_reader_fetch(s->reader, indices, together, (placing){t->fetch.position, stride}, &s->out, &s->load);
@@ -144,10 +145,10 @@ static rf_status open_at(server *s, open_shard *open, const void *cursor, size_t
 }
 
 /* The spare has no window, which would load thousands of samples to give one batch. */
-static rf_status open_as_asked(server *s, const ticket *t)
+static rf_status open_as_asked(server *s, const request *t)
 {
     const settings *set = s->settings;
-    const opening *how = buffer_block(&s->buffer, BLOCK_REQUEST);
+    const opening *how = buffer_block(&s->buffer, BLOCK_ARGUMENTS);
     const size_t records = t->read.shard == spare_shard(set) ? 0 : set->shuffle_window;
     open_shard *open = s->shards[t->read.shard];
 
@@ -161,8 +162,8 @@ static rf_status open_as_asked(server *s, const ticket *t)
     return open_at(s, open, (const unsigned char *)how + opening_size(how), t->read.cursor_size);
 }
 
-/* Brings the shard to where the ticket reads from. RF_AGAIN if only the consumer knows where that is. */
-static rf_status reach_shard(server *s, const ticket *t)
+/* Brings the shard to where the request reads from. RF_AGAIN if only the consumer knows where that is. */
+static rf_status reach_shard(server *s, const request *t)
 {
     open_shard *open = s->shards[t->read.shard];
 
@@ -201,9 +202,9 @@ static rf_status leave_cursor(server *s, open_shard *open, result *r)
                            : status;
 }
 
-static rf_status serve_read(server *s, const ticket *t, result *r)
+static rf_status serve_read(server *s, const request *t, result *r)
 {
-    const bool staged = s->shop->source->transforms && !t->read.raw;
+    const bool staged = s->context->source->transforms && !t->read.raw;
     table *into = staged ? &s->staged.table : t->read.raw ? &s->raw : &s->out;
     rf_status status = reach_shard(s, t);
 
@@ -223,13 +224,13 @@ static rf_status serve_read(server *s, const ticket *t, result *r)
     return status == RF_OK && staged ? transform_rows(s, into, t->capacity) : status;
 }
 
-/* The input is only read, so the ticket can be redone. The result is what one ticket for both would have given. */
-static rf_status serve_transform(server *s, const ticket *t, result *r)
+/* The input is only read, so the request can be redone. The result is what one request for both would have given. */
+static rf_status serve_transform(server *s, const request *t, result *r)
 {
-    const result *read = buffer_block(&s->buffer, BLOCK_REQUEST);
+    const result *read = buffer_block(&s->buffer, BLOCK_ARGUMENTS);
     buffer input;
 
-    rfi_buffer_open(&input, s->shop->segment, t->transform.input);
+    rfi_buffer_open(&input, s->context->segment, t->transform.input);
 
     const void *cursor = buffer_block(&input, BLOCK_CURSOR);
     r->tail = read->tail;
@@ -255,9 +256,9 @@ static rf_status leave_notes(server *s, result *r, rf_error *error)
     return RF_OK;
 }
 
-static rf_status finish_batch(server *s, const ticket *t, result *r)
+static rf_status finish_batch(server *s, const request *t, result *r)
 {
-    const bool raw = ticket_is_raw(t);
+    const bool raw = request_is_raw(t);
     const bool merged_later = r->tail && !s->settings->keep_tails;
     table *made = raw ? &s->raw : &s->out;
 
@@ -274,47 +275,47 @@ static rf_status finish_batch(server *s, const ticket *t, result *r)
     return RF_OK;
 }
 
-static void report_failure(server *s, const ticket *t, result *r, rf_status status)
+static void report_failure(server *s, const request *t, result *r, rf_status status)
 {
     r->status = s->error.status = status;
-    r->unfit = !s->reader || !s->has_epoch;
+    r->failed_to_start = !s->reader || !s->has_epoch;
     s->error.worker = s->load.worker;
     s->load.notes.size = 0;
     if (rfi_notes_add(&s->load.notes, &s->error))
         leave_notes(s, r, NULL);
-    if (t->kind == TICKET_READ && s->reader)
+    if (t->kind == REQUEST_READ && s->reader)
         drop_shard(s, t->read.shard);
 }
 
-static rf_status serve(server *s, const ticket *t, result *r)
+static rf_status serve(server *s, const request *t, result *r)
 {
     if (!s->reader)
         return s->error.status;
-    if (t->kind == TICKET_READ)
+    if (t->kind == REQUEST_READ)
         return serve_read(s, t, r);
-    return t->kind == TICKET_TRANSFORM ? serve_transform(s, t, r) : serve_fetch(s, t, r);
+    return t->kind == REQUEST_TRANSFORM ? serve_transform(s, t, r) : serve_fetch(s, t, r);
 }
 
-static void take_notice(server *s, const ticket *t)
+static void take_notice(server *s, const request *t)
 {
-    const rf_iterable_spec *spec = &s->shop->source->base->iterable;
+    const rf_iterable_spec *spec = &s->context->source->base->iterable;
 
-    if (t->kind == TICKET_DROP)
+    if (t->kind == REQUEST_DROP)
         drop_shard(s, t->notice.subject);
     else
         spec->foresee(spec->foresee_context, t->notice.subject, 0);
 }
 
-void rfi_server_serve(server *s, const ticket *t, result *r)
+void rfi_server_serve(server *s, const request *t, result *r)
 {
     *r = (result){.worker = (int16_t)s->load.worker};
-    if (ticket_is_notice(t)) {
+    if (request_is_notice(t)) {
         if (s->reader)
             take_notice(s, t);
         return;
     }
     watch(&s->load, DOING_SAMPLE, RF_UNKNOWN);
-    if (segment_sync(s->shop->segment, NULL) != RF_OK) {
+    if (segment_sync(s->context->segment, NULL) != RF_OK) {
         r->status = RF_ERR_MEMORY;
         return;
     }
@@ -327,7 +328,7 @@ void rfi_server_serve(server *s, const ticket *t, result *r)
         status = finish_batch(s, t, r);
     r->attachments = (uint32_t)s->out.attachments;
     if (status == RF_AGAIN)
-        r->outcome = OUTCOME_ADRIFT;
+        r->outcome = OUTCOME_STALE;
     else if (status != RF_OK)
         report_failure(s, t, r, status);
 }

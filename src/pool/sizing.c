@@ -67,7 +67,7 @@ static unsigned propose(sizing *s, const activity *a, unsigned workers, unsigned
     const unsigned need = fit_to_shards(s, (unsigned)fmax(fmin(wanted, most), 1));
     s->last_need = need < workers ? need : 0;
 
-    /* Shrinking takes two stretches that agree, so that one pause of the consumer's costs it no workers. */
+    /* Shrinking takes two intervals that agree, so that one pause of the consumer's costs it no workers. */
     if (need < workers)
         return (unsigned)min_u64(before ? max_u64(before, need) : workers, most);
     return (unsigned)min_u64(need, most);

@@ -6,7 +6,7 @@
 #ifndef RF_POOL_SUPERVISOR_H
 #define RF_POOL_SUPERVISOR_H
 
-#include "pool/board.h"
+#include "pool/control_block.h"
 
 /* Names the shared memory, the socket and the eventfd to a supervisor that is started by exec. */
 #define SUPERVISOR_VARIABLE "RINGFEED_SUPERVISOR"
@@ -15,12 +15,12 @@
 #define CLOSING_GRACE SECOND
 
 /*
- * Sends a byte on `socket` when it is ready, and takes one as a sign that the orders on the board have changed. Returns
- * when the loader has closed. A failure is on the board too.
+ * Sends a byte on `socket` when it is ready, and takes one as a sign that the orders on the control block have changed.
+ * Returns when the loader has closed. A failure is on the control block too.
  */
-rf_status rfi_supervise(const workshop *shop, int socket, rf_error *error);
+rf_status rfi_supervise(const loader_context *context, int socket, rf_error *error);
 
 /* Posts a failure that ends the loader. Only the first counts. */
-void rfi_supervisor_fail(const workshop *shop, const rf_error *failure);
+void rfi_supervisor_fail(const loader_context *context, const rf_error *failure);
 
 #endif

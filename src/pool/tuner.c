@@ -10,14 +10,14 @@
 /* A shortage of processes may pass. */
 #define TRY_MORE_AFTER (30 * SECOND)
 
-bool rfi_tuner_init(tuner *t, const workshop *shop)
+bool rfi_tuner_init(tuner *t, const loader_context *context)
 {
-    const settings *set = &shop->board->settings;
+    const settings *set = &context->control->settings;
 
-    *t = (tuner){.shop = shop, .most = set->most_workers, .sizing.cpus = set->cpus};
+    *t = (tuner){.context = context, .most = set->most_workers, .sizing.cpus = set->cpus};
     if (!set->automatic)
         return true;
-    if (!set->open_slots)
+    if (!set->shared_slots)
         t->sizing.shards = set->own_shards;
     t->memory = set->max_memory ? set->max_memory : rfi_machine_memory("") / 2;
     t->queues = calloc(set->most_workers, sizeof *t->queues);
@@ -41,7 +41,7 @@ static uint64_t queued_time(queue_count *count, uint64_t pid)
 /* The totals since the start. Only those `from_kernel` cost system calls. */
 static activity totals(tuner *t, bool from_kernel)
 {
-    const board *b = t->shop->board;
+    const control_block *b = t->context->control;
     activity a = {.elapsed = clock_seconds(clock_now()),
                   .waited = clock_seconds(stopwatch_read(&b->waiting)),
                   .consumed = (double)word_get(&b->delivered)};
@@ -75,7 +75,7 @@ static unsigned workers_that_fit(tuner *t, bool growing)
     const uint64_t now = clock_now();
 
     if (growing || now - t->measured >= MEASURE_EVERY) {
-        const uint64_t footprint = rfi_process_private_memory((pid_t)word_get(&t->shop->board->workers[0].pid));
+        const uint64_t footprint = rfi_process_private_memory((pid_t)word_get(&t->context->control->workers[0].pid));
         t->footprint = footprint ? footprint : t->footprint;
         t->measured = now;
     }
@@ -84,24 +84,24 @@ static unsigned workers_that_fit(tuner *t, bool growing)
 
 static void advise(const tuner *t, unsigned workers)
 {
-    board *b = t->shop->board;
+    control_block *b = t->context->control;
 
     if (word_get(&b->advice) == workers)
         return;
     word_set(&b->advice, workers);
-    rfi_alarm_ring(&b->alarm, t->shop->event);
+    rfi_alarm_ring(&b->alarm, t->context->event);
 }
 
 void rfi_tuner_tick(tuner *t)
 {
-    const board *b = t->shop->board;
+    const control_block *b = t->context->control;
 
     /* The wait for the first batch says nothing about how many workers there should be. */
     if (!b->settings.automatic || !word_get(&b->delivered))
         return;
 
-    activity stretch = since(&t->start, totals(t, false));
-    if (t->watching && !rfi_sizing_is_due(&stretch))
+    activity interval = since(&t->start, totals(t, false));
+    if (t->watching && !rfi_sizing_is_due(&interval))
         return;
 
     const activity now = totals(t, true);
@@ -109,9 +109,9 @@ void rfi_tuner_tick(tuner *t)
         t->most = b->settings.most_workers;
     if (t->watching) {
         const unsigned workers = (unsigned)word_get(&b->advice);
-        stretch = since(&t->start, now);
+        interval = since(&t->start, now);
 
-        const unsigned wanted = rfi_sizing_decide(&t->sizing, &stretch, workers, t->most);
+        const unsigned wanted = rfi_sizing_decide(&t->sizing, &interval, workers, t->most);
         advise(t, (unsigned)min_u64(wanted, workers_that_fit(t, wanted > workers)));
     }
     t->watching = true;
@@ -120,10 +120,10 @@ void rfi_tuner_tick(tuner *t)
 
 bool rfi_tuner_make_do(tuner *t, unsigned workers)
 {
-    const board *b = t->shop->board;
+    const control_block *b = t->context->control;
 
     /* A shard that cannot seek stays with its worker until the end of the epoch. */
-    if (!b->settings.automatic || !workers || (workers < b->settings.addressed && !t->shop->source->info.seekable))
+    if (!b->settings.automatic || !workers || (workers < b->settings.addressed && !t->context->source->info.seekable))
         return false;
     t->most = workers;
     t->refused = clock_now();

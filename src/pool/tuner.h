@@ -2,7 +2,7 @@
 #ifndef RF_POOL_TUNER_H
 #define RF_POOL_TUNER_H
 
-#include "pool/board.h"
+#include "pool/control_block.h"
 #include "pool/sizing.h"
 
 /* The kernel counts a process's time in the run queue, but does not report it once the process has gone. */
@@ -11,7 +11,7 @@ typedef struct {
 } queue_count;
 
 typedef struct {
-    const workshop *shop;
+    const loader_context *context;
     sizing sizing;
     unsigned most;      /* the workers that may be started */
     uint64_t refused;   /* when the system last refused one */
@@ -19,11 +19,11 @@ typedef struct {
     uint64_t footprint; /* of one */
     uint64_t measured;  /* when that was read */
     bool watching;
-    activity start; /* the totals when the stretch began */
+    activity start; /* the totals when the interval began */
     queue_count *queues;
 } tuner;
 
-bool rfi_tuner_init(tuner *t, const workshop *shop);
+bool rfi_tuner_init(tuner *t, const loader_context *context);
 void rfi_tuner_free(tuner *t);
 
 /* Call it several times a second. It does nothing for a fixed number of workers. */

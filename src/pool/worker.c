@@ -3,10 +3,10 @@
 #include <sched.h>
 
 #include "ipc/spin.h"
-#include "pool/crowding.h"
+#include "pool/cpu_migration.h"
 #include "pool/server.h"
 
-/* Two readings of the clock would show in a ticket that is cheaper than this, so only some of those are timed. */
+/* Two readings of the clock would show in a request that is cheaper than this, so only some of those are timed. */
 #define TIME_EACH_ABOVE (2 * MICROSECOND)
 enum { TIME_ONE_IN = 32 };
 
@@ -14,26 +14,26 @@ enum { PAUSES_A_LOOK = 32, EAGER_LOOKS_A_CLOCK = 8 };
 
 typedef struct {
     ring ring;
-    unsigned lane;
+    unsigned queue;
     uint64_t place;
 } inbox;
 
 typedef struct {
     server server;
-    board *board;
+    control_block *control;
     worker_record *record;
     unsigned index;
     inbox inboxes[2]; /* its own first: a shard that waits for its reader may keep the other workers idle */
     unsigned inbox_count;
-    unsigned untimed;   /* tickets to go before one is timed */
-    uint64_t flow_ends; /* tickets are flowing if that one is done by then */
+    unsigned untimed;   /* requests to go before one is timed */
+    uint64_t flow_ends; /* requests are flowing if that one is done by then */
     spin_gauge gauge;
-    crowding crowding;
+    cpu_migration migration;
 } worker;
 
 static bool is_dismissed(const worker *w)
 {
-    return word_get(&w->board->stop) || w->index >= word_get(&w->board->active);
+    return word_get(&w->control->stop) || w->index >= word_get(&w->control->active);
 }
 
 static bool has_news(worker *w)
@@ -44,25 +44,25 @@ static bool has_news(worker *w)
     return is_dismissed(w);
 }
 
-static bool is_crowded(const worker *w, uint64_t now)
+static bool shares_consumers_cpu(const worker *w, uint64_t now)
 {
-    const rf_wait mode = w->board->settings.wait;
+    const rf_wait mode = w->control->settings.wait;
     const bool would_spin = mode == RF_WAIT_SPIN || (mode == RF_WAIT_AUTO && now < w->flow_ends);
-    const uint64_t consumer = word_get(&w->board->dorm.cpu);
+    const uint64_t consumer = word_get(&w->control->idle.cpu);
 
-    return would_spin && consumer && consumer - 1 == (uint64_t)sched_getcpu() && board_has_spare_cpu(w->board);
+    return would_spin && consumer && consumer - 1 == (uint64_t)sched_getcpu() && control_has_spare_cpu(w->control);
 }
 
-static void serve_timed(worker *w, const ticket *t, result *r)
+static void serve_timed(worker *w, const request *t, result *r)
 {
     const uint64_t start = clock_now();
 
     rfi_server_serve(&w->server, t, r);
-    if (r->outcome != OUTCOME_SERVED || t->kind == TICKET_DROP || (r->tail && !r->rows))
+    if (r->outcome != OUTCOME_SERVED || t->kind == REQUEST_DROP || (r->tail && !r->rows))
         return; /* no sign of what a batch costs */
 
     const uint64_t now = clock_now();
-    if (rfi_crowding_observe(&w->crowding, is_crowded(w, now), now))
+    if (rfi_migration_observe(&w->migration, shares_consumers_cpu(w, now), now))
         rfi_leave_cpu();
     r->cost = max_u64(now - start, 1);
     w->untimed = r->cost < TIME_EACH_ABOVE ? TIME_ONE_IN - 1 : 0;
@@ -72,7 +72,7 @@ static void serve_timed(worker *w, const ticket *t, result *r)
 static bool serve_from(worker *w, inbox *in)
 {
     slot *claimed = ring_claim(in->ring, &in->place, w->index);
-    ticket t;
+    request t;
     result r;
 
     if (!claimed)
@@ -86,10 +86,10 @@ static bool serve_from(worker *w, inbox *in)
     }
 
     /* The batch may have been cut short by the order to stop, and nobody will collect it. */
-    if (word_get(&w->board->stop))
+    if (word_get(&w->control->stop))
         return false;
     ring_finish(claimed, &r);
-    alarm_notify(&w->board->alarm, ticket_name(in->lane, in->place - 1), w->server.shop->event);
+    alarm_notify(&w->control->alarm, request_name(in->queue, in->place - 1), w->server.context->event);
     return true;
 }
 
@@ -101,7 +101,7 @@ static bool serve_one(worker *w)
     return false;
 }
 
-/* A look takes the line that the consumer is about to write. Pausing between looks lets it post several tickets. */
+/* A look takes the line that the consumer is about to write. Pausing between looks lets it post several requests. */
 static bool look_after_pause(worker *w, uint64_t *now)
 {
     for (int i = 0; i < PAUSES_A_LOOK; i++)
@@ -110,7 +110,7 @@ static bool look_after_pause(worker *w, uint64_t *now)
     return has_news(w);
 }
 
-/* In lockstep only one ticket will come, and the pause or a reading of the clock would add to its round trip. */
+/* In lockstep only one request will come, and the pause or a reading of the clock would add to its round trip. */
 static bool look_eagerly(worker *w, uint64_t *now)
 {
     for (int i = 0; i < EAGER_LOOKS_A_CLOCK; i++) {
@@ -125,20 +125,20 @@ static bool look_eagerly(worker *w, uint64_t *now)
 /* True if there is news. Keeps `*now` within a few looks of the time. */
 static bool spin(worker *w, uint64_t *now)
 {
-    const rf_wait mode = w->board->settings.wait;
+    const rf_wait mode = w->control->settings.wait;
     const uint64_t limit = *now + SPIN_LIMIT;
     bool found;
 
     if (mode == RF_WAIT_BLOCK || (mode == RF_WAIT_AUTO && !gauge_allows_spin(&w->gauge)))
         return false;
     do {
-        if (*now >= limit || !board_has_spare_cpu(w->board)) {
+        if (*now >= limit || !control_has_spare_cpu(w->control)) {
             if (mode == RF_WAIT_AUTO)
                 return false;
             sched_yield();
             *now = clock_now();
         }
-        found = word_get(&w->board->dorm.lockstep) ? look_eagerly(w, now) : look_after_pause(w, now);
+        found = word_get(&w->control->idle.lockstep) ? look_eagerly(w, now) : look_after_pause(w, now);
     } while (!found && (mode == RF_WAIT_SPIN || *now < limit));
     gauge_record(&w->gauge, found);
     return found;
@@ -151,32 +151,32 @@ static void await_news(worker *w)
     stopwatch_stop(&w->record->busy, now);
     stopwatch_start(&w->record->idle, now);
     if (!spin(w, &now)) {
-        rfi_dorm_announce(&w->board->dorm, w->index);
-        dorm_fence();
+        rfi_idle_announce(&w->control->idle, w->index);
+        idle_fence();
         if (has_news(w))
-            rfi_dorm_retract(&w->board->dorm, w->index);
+            rfi_idle_retract(&w->control->idle, w->index);
         else
-            rfi_dorm_sleep(&w->board->dorm, w->index);
+            rfi_idle_sleep(&w->control->idle, w->index);
         now = clock_now();
     }
     stopwatch_stop(&w->record->idle, now);
     stopwatch_start(&w->record->busy, now);
 }
 
-static void add_inbox(worker *w, unsigned lane)
+static void add_inbox(worker *w, unsigned queue)
 {
-    w->inboxes[w->inbox_count++] = (inbox){rfi_board_ring(w->board, lane), lane, FIRST_SEQUENCE};
+    w->inboxes[w->inbox_count++] = (inbox){rfi_control_ring(w->control, queue), queue, FIRST_SEQUENCE};
 }
 
-void rfi_worker_run(const workshop *shop, unsigned index)
+void rfi_worker_run(const loader_context *context, unsigned index)
 {
-    worker w = {.board = shop->board, .record = &shop->board->workers[index], .index = index};
+    worker w = {.control = context->control, .record = &context->control->workers[index], .index = index};
 
-    if (index < w.board->settings.addressed)
-        add_inbox(&w, lane_of_worker(index));
-    if (w.board->settings.open_slots)
-        add_inbox(&w, OPEN_LANE);
-    rfi_server_open(&w.server, shop, index);
+    if (index < w.control->settings.addressed)
+        add_inbox(&w, queue_of_worker(index));
+    if (w.control->settings.shared_slots)
+        add_inbox(&w, SHARED_QUEUE);
+    rfi_server_open(&w.server, context, index);
     stopwatch_start(&w.record->busy, clock_now());
     word_set(&w.record->phase, PHASE_RUNNING);
     while (!is_dismissed(&w))

@@ -1,9 +1,9 @@
-/* A worker process: it claims tickets and serves them until it is told to stop. */
+/* A worker process: it claims requests and serves them until it is told to stop. */
 #ifndef RF_POOL_WORKER_H
 #define RF_POOL_WORKER_H
 
-#include "pool/board.h"
+#include "pool/control_block.h"
 
-void rfi_worker_run(const workshop *shop, unsigned index);
+void rfi_worker_run(const loader_context *context, unsigned index);
 
 #endif

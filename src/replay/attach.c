@@ -15,7 +15,7 @@
 
 #include "base/error.h"
 #include "replay/priority.h"
-#include "replay/seat.h"
+#include "replay/writer_slot.h"
 
 #define MAGIC UINT64_C(0x3179616C70657266) /* "freplay1" */
 #define HANDLE_PREFIX "ringfeed-replay:"
@@ -62,7 +62,7 @@ static uint64_t lay_out(rf_replay *r, void *base)
     if (r->stride > MAX_BYTES / cells)
         return UINT64_MAX;
     r->head = carve(&c, 1, sizeof *r->head + r->about.encoded.size);
-    r->seats = carve(&c, spec->max_pushers, sizeof *r->seats);
+    r->slots = carve(&c, spec->max_pushers, sizeof *r->slots);
     r->ring = carve(&c, r->capacity, sizeof *r->ring);
     r->cells = carve(&c, cells, r->stride);
     r->keepers = carve(&c, cells, sizeof *r->keepers);
@@ -141,7 +141,7 @@ static rf_status make_segment(rf_replay *r, rf_error *error)
     memcpy(r->head + 1, r->about.encoded.data, r->about.encoded.size);
     word_set(&r->head->greatest, bits_of(1));
     set_handle(r, id);
-    return rfi_seats_init(r, error);
+    return rfi_slots_init(r, error);
 }
 
 static rf_replay *kept_if_sound(rf_replay *r, rf_status status)

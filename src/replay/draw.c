@@ -102,7 +102,7 @@ static rf_status persist(drawing *d, size_t index, pick *p, rf_error *error)
 
     for (outcome result; status == RF_OK && (result = take(d, index, *p)) != TAKEN;) {
         if (result == SPOILT) {
-            rfi_plea_miss(d->replay, &d->plea);
+            rfi_backoff_miss(d->replay, &d->backoff);
 
             /* A uniform draw stays at its position, or those that pushers are passing would be drawn less. */
             if (d->by_mass && (status = check_mass(d->replay, error)) == RF_OK)
@@ -185,7 +185,7 @@ static rf_status take_all(drawing *d, size_t count, rf_error *error)
         for (size_t i = 0; d->weights && i < group; i++)
             d->weights[first + i] = weight_of(d, &picks[i]);
     }
-    plea_withdraw(d->replay, &d->plea);
+    backoff_withdraw(d->replay, &d->backoff);
     return status;
 }
 

@@ -3,7 +3,7 @@
 #define RF_REPLAY_DRAW_H
 
 #include "base/hash.h"
-#include "replay/plea.h"
+#include "replay/backoff.h"
 #include "replay/priority.h"
 
 /* SplitMix64. */
@@ -28,7 +28,7 @@ typedef struct {
     uint64_t stream;
     bool by_mass;
     float beta, least_mass;
-    plea plea;
+    backoff_request backoff;
 } drawing;
 
 rf_status rfi_columns_check(const rf_replay *r, const void *const *columns, rf_error *error);

@@ -2,11 +2,11 @@ libinternal_la_SOURCES += \
 	src/replay/attach.c \
 	src/replay/description.c src/replay/description.h \
 	src/replay/draw.c src/replay/draw.h \
-	src/replay/plea.c src/replay/plea.h \
+	src/replay/backoff.c src/replay/backoff.h \
 	src/replay/priority.c src/replay/priority.h \
 	src/replay/push.c \
 	src/replay/replay.h \
 	src/replay/runs.c \
 	src/replay/save.c \
-	src/replay/seat.c src/replay/seat.h \
+	src/replay/writer_slot.c src/replay/writer_slot.h \
 	src/replay/supply.c

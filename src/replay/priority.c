@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "replay/draw.h"
-#include "replay/seat.h"
+#include "replay/writer_slot.h"
 
 /* A mark is a first position, and below it a count. Its limit bounds the work that a sampler may take over. */
 enum { COUNT_BITS = 8, MOST_UNSUMMED = 32 };
@@ -81,7 +81,7 @@ void rfi_priority_sum(rf_replay *r, uint64_t first, uint64_t count)
     }
 }
 
-static bool sum_marked(rf_replay *r, const seat *s)
+static bool sum_marked(rf_replay *r, const writer_slot *s)
 {
     const uint64_t mark = word_get(&s->unsummed);
 
@@ -91,14 +91,14 @@ static bool sum_marked(rf_replay *r, const seat *s)
 }
 
 /* Release: a sampler that finds the mark gone finds the sums made. */
-void rfi_priority_settle(rf_replay *r, seat *s)
+void rfi_priority_settle(rf_replay *r, writer_slot *s)
 {
     if (sum_marked(r, s))
         word_set(&s->unsummed, 0);
 }
 
 /* The compare-and-swap that changes the mass releases the mark, so whoever sees the change can see the mark. */
-void rfi_priority_mark(rf_replay *r, seat *s, uint64_t position)
+void rfi_priority_mark(rf_replay *r, writer_slot *s, uint64_t position)
 {
     const uint64_t mark = word_get(&s->unsummed), first = mark >> COUNT_BITS;
 
@@ -112,10 +112,10 @@ void rfi_priority_mark(rf_replay *r, seat *s, uint64_t position)
 
 void rfi_priority_catch_up(rf_replay *r)
 {
-    const uint64_t used = word_get(&r->head->seats_used);
+    const uint64_t used = word_get(&r->head->slots_used);
 
     for (uint64_t i = 0; i < used; i++)
-        sum_marked(r, &r->seats[i]);
+        sum_marked(r, &r->slots[i]);
 }
 
 /*
@@ -174,7 +174,7 @@ float rfi_priority_mass(const rf_replay *r, double priority)
 }
 
 /* The tag fails the write if the cell has since been given another row. */
-static void update_row(rf_replay *r, seat *s, uint64_t place, float mass)
+static void update_row(rf_replay *r, writer_slot *s, uint64_t place, float mass)
 {
     const uint64_t lap = lap_of(r, place), position = index_of(r, place), entry = word_get(&r->ring[position]);
     word *rating = &r->ratings[index_of(r, entry)];
@@ -207,18 +207,18 @@ rf_status rf_replay_update(rf_replay *replay, const uint64_t *ids, const double 
                            rf_error *error)
 {
     rf_status status;
-    seat *s;
+    writer_slot *s;
 
     if (count && (!ids || !priorities))
         return rf_error_set(error, RF_ERR_ARGUMENT, "rf_replay_update: `%s` is NULL", ids ? "priorities" : "ids");
     if ((status = rfi_priority_check(replay, priorities, count, error)) != RF_OK ||
         (status = check_ids(replay, ids, count, error)) != RF_OK ||
-        (status = rfi_seat_take(replay, &s, error)) != RF_OK)
+        (status = rfi_slot_take(replay, &s, error)) != RF_OK)
         return status;
     for (size_t i = 0; i < count; i++) {
-        plea_heed(replay);
+        backoff_heed(replay);
         update_row(replay, s, place_of_id(replay, ids[i]), rfi_priority_mass(replay, priorities[i]));
     }
-    rfi_seat_leave(replay, s);
+    rfi_slot_leave(replay, s);
     return RF_OK;
 }

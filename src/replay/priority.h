@@ -3,8 +3,8 @@
  * ring with the row. Two trees follow from that, one of sums to draw by and one of minima to scale the weights.
  *
  * A node is always worked out afresh from its children and never added to, so nothing can drift, and anyone may do it
- * at any time. Before changing a mass, a seat marks its position as unsummed, until the trees have the change. A
- * sampler first sums whatever is marked, so it draws by the truth even if the seat's owner is dead or stopped.
+ * at any time. Before changing a mass, a writer slot marks its position as unsummed, until the trees have the change. A
+ * sampler first sums whatever is marked, so it draws by the truth even if the writer slot's owner is dead or stopped.
  */
 #ifndef RF_REPLAY_PRIORITY_H
 #define RF_REPLAY_PRIORITY_H
@@ -58,11 +58,11 @@ typedef struct {
 rf_status rfi_priority_check(const rf_replay *r, const double *priorities, size_t count, rf_error *error);
 float rfi_priority_mass(const rf_replay *r, double priority);
 
-/* Before the mass at a position changes; and, at the latest when the seat is left, after. */
-void rfi_priority_mark(rf_replay *r, seat *s, uint64_t position);
-void rfi_priority_settle(rf_replay *r, seat *s);
+/* Before the mass at a position changes; and, at the latest when the writer slot is left, after. */
+void rfi_priority_mark(rf_replay *r, writer_slot *s, uint64_t position);
+void rfi_priority_settle(rf_replay *r, writer_slot *s);
 
-/* Brings the trees up to date with `count` positions, or with all that any seat has marked. */
+/* Brings the trees up to date with `count` positions, or with all that any writer slot has marked. */
 void rfi_priority_sum(rf_replay *r, uint64_t first, uint64_t count);
 void rfi_priority_catch_up(rf_replay *r);
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "replay/draw.h"
-#include "replay/seat.h"
+#include "replay/writer_slot.h"
 
 enum { ROWS_BETWEEN_COUNTS = 32, LOOKAHEAD = 8 };
 
@@ -36,10 +36,10 @@ static void catch_up(const rf_replay *r, frontier *next, uint64_t lap_found)
 }
 
 /* Swaps the spare cell for the oldest, and returns its place. A try fails only because another push succeeded. */
-static uint64_t commit(rf_replay *r, seat *s, frontier *next, float mass)
+static uint64_t commit(rf_replay *r, writer_slot *s, frontier *next, float mass)
 {
     for (;;) {
-        plea_heed(r);
+        backoff_heed(r);
 
         const uint64_t entry = word_get(&r->ring[next->position]);
         if (lap_of(r, entry) >= next->lap) {
@@ -50,7 +50,7 @@ static uint64_t commit(rf_replay *r, seat *s, frontier *next, float mass)
             word_set(&r->ratings[word_get(&s->spare)], with_tag(next->lap, mass));
             rfi_priority_mark(r, s, next->position);
         }
-        if (rfi_seat_swap(r, s, next->position, entry)) {
+        if (rfi_slot_swap(r, s, next->position, entry)) {
             const uint64_t place = with_lap(r, next->lap, next->position);
             step_on(r, next);
             return place;
@@ -101,13 +101,13 @@ static uint64_t last_step(rf_replay *r)
     return atomic_exchange(&r->stepper, self) == self ? word_get(&r->last_step) : 0;
 }
 
-static void push_rows(rf_replay *r, seat *s, const void *const *columns, size_t count, const double *priorities)
+static void push_rows(rf_replay *r, writer_slot *s, const void *const *columns, size_t count, const double *priorities)
 {
     frontier next = frontier_at(r, rf_replay_pushed(r));
     uint64_t previous = r->links ? last_step(r) : 0;
 
     for (size_t row = 0; row < count; row++) {
-        const uint64_t cell = seat_spare(s);
+        const uint64_t cell = slot_spare(s);
         const bool ends = write_row(r, cell_data(r, cell), columns, row);
 
         if (r->links)
@@ -129,16 +129,16 @@ rf_status rf_replay_push(rf_replay *replay, const void *const *columns, size_t c
                          rf_error *error)
 {
     rf_status status;
-    seat *s;
+    writer_slot *s;
 
     if (!count)
         return RF_OK;
     if ((status = rfi_columns_check(replay, columns, error)) != RF_OK ||
         (priorities && (status = rfi_priority_check(replay, priorities, count, error)) != RF_OK) ||
-        (status = rfi_seat_take(replay, &s, error)) != RF_OK)
+        (status = rfi_slot_take(replay, &s, error)) != RF_OK)
         return status;
     push_rows(replay, s, columns, count, priorities);
-    rfi_seat_leave(replay, s);
+    rfi_slot_leave(replay, s);
     return RF_OK;
 }
 

@@ -2,8 +2,9 @@
  * The replay buffer's shared memory, and a process's view of it.
  *
  * Rows lie in cells. The ring has an entry for each of `capacity` positions, which names a cell and the lap in which it
- * was put there. A pusher takes a seat, which has a spare cell. It writes its row there, out of everyone's sight, and
- * swaps that cell for the oldest with one compare-and-swap on an entry. The cell that comes out is its next spare. So:
+ * was put there. A pusher takes a writer slot, which has a spare cell. It writes its row there, out of everyone's
+ * sight, and swaps that cell for the oldest with one compare-and-swap on an entry. The cell that comes out is its next
+ * spare. So:
  *
  *   - The ring only ever names whole rows, and has no gaps. A sampler never meets a write in progress.
  *   - A stopped pusher holds nothing but its spare. If the ring moves on, its swap fails and it tries the new oldest.
@@ -34,21 +35,21 @@ typedef struct {    /* NOLINT(clang-analyzer-optin.performance.Padding) */
     alignas(CACHE_LINE) word pushed;
 
     alignas(CACHE_LINE) word calls; /* of rf_replay_sample(); each has a random stream of its own */
-    word pleas;
-    alignas(CACHE_LINE) word plea;
-    word seats_used;                   /* no seat from this one on has ever been taken */
+    word backoffs;
+    alignas(CACHE_LINE) word backoff;
+    word slots_used;                   /* no writer slot from this one on has ever been taken */
     alignas(CACHE_LINE) word greatest; /* the bits of the greatest mass so far */
 } replay_head;
 
 typedef struct {
-    alignas(CACHE_LINE) pthread_mutex_t claim; /* only ever tried, never waited for: see seat.h */
+    alignas(CACHE_LINE) pthread_mutex_t claim; /* only ever tried, never waited for: see writer_slot.h */
     word spare;
 
     /* The latest swap that was attempted. It is over once `spare` is the cell in `evicting`. */
     word position, evicting;
 
     alignas(CACHE_LINE) word unsummed; /* positions whose masses the trees may lack: see priority.h */
-} seat;
+} writer_slot;
 
 enum { FANOUT = CACHE_LINE / sizeof(word), MOST_LEVELS = 12 };
 
@@ -59,12 +60,12 @@ struct rf_replay {
     size_t stride; /* of cells */
 
     replay_head *head;
-    seat *seats;
+    writer_slot *slots;
     word *ring;
     unsigned char *cells;
 
     /* For each cell. */
-    _Atomic uint16_t *keepers; /* the seat that last took it out of the ring */
+    _Atomic uint16_t *keepers; /* the writer slot that last took it out of the ring */
     word *links;               /* with episodes: the place of the step before, or 0 */
     word *ratings;             /* with priorities: its row's lap and mass */
 
@@ -76,7 +77,7 @@ struct rf_replay {
 
     /* This process's own. */
     atomic_bool full;      /* saves a sampler from reading `pushed`, which pushers keep taking from its cache */
-    atomic_uint last_seat; /* the one to try first */
+    atomic_uint last_slot; /* the one to try first */
     word last_step;        /* the place of the last row pushed, unless it ended an episode */
     _Atomic pid_t stepper; /* who pushed it. A fork is another pusher */
 };
@@ -118,7 +119,7 @@ static inline unsigned char *cell_data(const rf_replay *r, uint64_t cell)
 /*
  * Whether all that was read of a cell since word_get() gave `entry` belongs to that entry's row.
  *
- * The fence pairs with the one in seat_spare(): a reader that saw any byte of a later row in the cell also sees the
+ * The fence pairs with the one in slot_spare(): a reader that saw any byte of a later row in the cell also sees the
  * swap that took the cell out. As in any sequence lock the copy itself may race, and is then thrown away.
  */
 static inline bool entry_stands(const rf_replay *r, uint64_t position, uint64_t entry)

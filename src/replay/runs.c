@@ -57,6 +57,6 @@ rf_status rfi_run_search(drawing *d, pick *found, rf_error *error)
                                 "none of the replay buffer's %" PRIu64 " rows ends a run of %" PRIu64
                                 " steps of one pusher and episode%s; push more first, or ask for fewer steps",
                                 d->size, d->steps, d->by_mass ? " and has a priority above 0" : "");
-        rfi_plea_miss(d->replay, &d->plea);
+        rfi_backoff_miss(d->replay, &d->backoff);
     }
 }

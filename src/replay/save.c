@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "base/draft.h"
+#include "base/atomic_file.h"
 #include "base/error.h"
-#include "replay/plea.h"
+#include "replay/backoff.h"
 #include "replay/priority.h"
 
 #define MAGIC "RFREPLAY"
@@ -81,7 +81,8 @@ static bool copy_record(const rf_replay *r, uint64_t position, unsigned char *to
 }
 
 /* From the oldest on, to keep ahead of the pushers. Where they get there first, their row is saved instead. */
-static rf_status write_records(rf_replay *r, draft *out, conveyor *c, uint64_t oldest, uint64_t rows, rf_error *error)
+static rf_status write_records(rf_replay *r, atomic_file *out, conveyor *c, uint64_t oldest, uint64_t rows,
+                               rf_error *error)
 {
     const size_t size = record_size(&r->about);
     rf_status status = RF_OK;
@@ -89,19 +90,19 @@ static rf_status write_records(rf_replay *r, draft *out, conveyor *c, uint64_t o
     for (uint64_t done = 0, count; status == RF_OK && done < rows; done += count) {
         count = min_u64(c->records, rows - done);
         for (uint64_t i = 0; i < count; i++) {
-            plea p = {0};
+            backoff_request p = {0};
 
             while (!copy_record(r, (oldest + done + i) % r->capacity, c->data + i * size))
-                rfi_plea_miss(r, &p);
-            plea_withdraw(r, &p);
+                rfi_backoff_miss(r, &p);
+            backoff_withdraw(r, &p);
         }
         XXH3_64bits_update(c->hash, c->data, count * size);
-        status = rfi_draft_write(out, c->data, count * size, error);
+        status = rfi_atomic_file_write(out, c->data, count * size, error);
     }
     return status;
 }
 
-static rf_status write_file(rf_replay *r, draft *out, conveyor *c, rf_error *error)
+static rf_status write_file(rf_replay *r, atomic_file *out, conveyor *c, rf_error *error)
 {
     const bytes *about = &r->about.encoded;
     const uint64_t pushed = rf_replay_pushed(r);
@@ -114,13 +115,13 @@ static rf_status write_file(rf_replay *r, draft *out, conveyor *c, rf_error *err
 
     memcpy(head.magic, MAGIC, sizeof head.magic);
     head.checksum = head_checksum(&head, about->data);
-    if ((status = rfi_draft_write(out, &head, sizeof head, error)) != RF_OK ||
-        (status = rfi_draft_write(out, about->data, about->size, error)) != RF_OK ||
+    if ((status = rfi_atomic_file_write(out, &head, sizeof head, error)) != RF_OK ||
+        (status = rfi_atomic_file_write(out, about->data, about->size, error)) != RF_OK ||
         (status = write_records(r, out, c, pushed - head.rows, head.rows, error)) != RF_OK)
         return status;
 
     const uint64_t checksum = XXH3_64bits_digest(c->hash);
-    return rfi_draft_write(out, &checksum, sizeof checksum, error);
+    return rfi_atomic_file_write(out, &checksum, sizeof checksum, error);
 }
 
 static bool check_path(const char *path, rf_error *error)
@@ -134,16 +135,16 @@ rf_status rf_replay_save(rf_replay *replay, const char *path, rf_error *error)
 {
     conveyor c = {0};
     rf_status status;
-    draft out;
+    atomic_file out;
 
     if (!check_path(path, error))
         return RF_ERR_ARGUMENT;
-    if ((status = rfi_draft_open(&out, path, error)) == RF_OK &&
+    if ((status = rfi_atomic_file_open(&out, path, error)) == RF_OK &&
         (status = conveyor_open(&c, &replay->about, error)) == RF_OK &&
         (status = write_file(replay, &out, &c, error)) == RF_OK)
-        status = rfi_draft_publish(&out, error);
+        status = rfi_atomic_file_publish(&out, error);
     conveyor_close(&c);
-    rfi_draft_close(&out);
+    rfi_atomic_file_close(&out);
     return status;
 }
 

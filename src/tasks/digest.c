@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "loaders/stores.h"
 #include "base/error.h"
+#include "loaders/stores.h"
 #include "tasks/snapshot.h"
 #include "tasks/task.h"
 
@@ -91,7 +91,7 @@ static bool may_be_stored(const char *path)
 /* RF_END unless the path is that of one file, which is a manifest. One that cannot be reached is an error. */
 static rf_status read_if_manifest(manifest *m, const char *path, const cJSON *options, rf_error *error)
 {
-    request r = {.options = options, .data.list.settings = rfi_store_settings(options)};
+    open_request r = {.options = options, .data.list.settings = rfi_store_settings(options)};
     rf_status status = may_be_stored(path) ? rfi_files_add_one(&r.data.list, path, error) : RF_END;
 
     if (status == RF_OK && (status = rfi_request_make_contents(&r, error)) == RF_OK)

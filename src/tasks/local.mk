@@ -4,7 +4,7 @@ libinternal_la_SOURCES += \
 	src/tasks/place.c \
 	src/tasks/shards.c src/tasks/shards.h \
 	src/tasks/snapshot.c src/tasks/snapshot.h \
-	src/tasks/stretch.c \
-	src/tasks/sweep.c \
+	src/tasks/range.c \
+	src/tasks/scan.c \
 	src/tasks/task.c src/tasks/task.h \
 	src/tasks/verify.c

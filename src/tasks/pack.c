@@ -5,18 +5,18 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "loaders/snapshot/manifest.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "loaders/snapshot/manifest.h"
 #include "tasks/shards.h"
 #include "tasks/task.h"
 
 typedef struct {
     rf_task task;
     const char *name; /* as the caller gave it */
-    char *target, *draft;
+    char *target, *atomic_file;
     bool occupied; /* the target holds an earlier pack */
     shard_writer shards;
     uint64_t samples;
@@ -77,16 +77,16 @@ static rf_status check_target(packer *p, rf_error *error)
 /* The rename at the end would fail, or would leave the caller in a folder that has been removed. */
 static rf_status check_replaceable(const packer *p, rf_error *error)
 {
-    struct stat target, draft, here;
+    struct stat target, atomic_file, here;
 
-    if (stat(p->target, &target) != 0 || stat(p->draft, &draft) != 0 || stat(".", &here) != 0 ||
-        (target.st_dev == draft.st_dev && (target.st_dev != here.st_dev || target.st_ino != here.st_ino)))
+    if (stat(p->target, &target) != 0 || stat(p->atomic_file, &atomic_file) != 0 || stat(".", &here) != 0 ||
+        (target.st_dev == atomic_file.st_dev && (target.st_dev != here.st_dev || target.st_ino != here.st_ino)))
         return RF_OK;
     return rf_error_set(error, RF_ERR_FILE, "%s is a mount point or the working folder; name a new folder inside it",
                         p->name);
 }
 
-static rf_status make_draft(packer *p, rf_error *error)
+static rf_status make_atomic_file(packer *p, rf_error *error)
 {
     size_t size = strlen(p->name);
 
@@ -102,8 +102,8 @@ static rf_status make_draft(packer *p, rf_error *error)
     const rf_status status = check_target(p, error);
     if (status != RF_OK)
         return status;
-    if (!(p->draft = name_aside(p->target)) || mkdir(p->draft, 0777) != 0 ||
-        (p->shards.folder = descriptor_lift(open(p->draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC))) < 0)
+    if (!(p->atomic_file = name_aside(p->target)) || mkdir(p->atomic_file, 0777) != 0 ||
+        (p->shards.folder = descriptor_lift(open(p->atomic_file, O_RDONLY | O_DIRECTORY | O_CLOEXEC))) < 0)
         return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot make the folder", p->name);
     return check_replaceable(p, error);
 }
@@ -128,10 +128,10 @@ static rf_status take_frame(void *context, const finding *f, const void *data, r
 static rf_status write_shards(packer *p, rf_source *source, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(source);
-    const sweep all = {.source = source, .task = &p->task, .packs_in = p->draft, .context = p, .take = take_frame};
+    const scan all = {.source = source, .task = &p->task, .packs_in = p->atomic_file, .context = p, .take = take_frame};
     rf_status status = rfi_shards_begin(&p->shards, info->fields, info->field_count, error);
 
-    if (status == RF_OK && (status = rfi_sweep(&all, error)) == RF_OK)
+    if (status == RF_OK && (status = rfi_scan(&all, error)) == RF_OK)
         status = rfi_shards_seal(&p->shards, error);
     return status;
 }
@@ -153,24 +153,24 @@ static rf_status write_manifest(packer *p, rf_error *error)
     snprintf(options, sizeof options, "{\"format\":\"packed\",\"max_frame_bytes\":%s}",
              p->shards.largest_frame > USUAL_MOST_FRAME_BYTES ? "1073741824" : "null");
 
-    char *path = rf_snapshot((const char *[]){p->draft}, 1, options, NULL, &task, error);
+    char *path = rf_snapshot((const char *[]){p->atomic_file}, 1, options, NULL, &task, error);
     const rf_status status = path ? RF_OK : error->status;
     free(path);
     return status;
 }
 
-/* Afterwards the draft's name is that of the earlier pack, if there was one. */
+/* Afterwards the atomic file's name is that of the earlier pack, if there was one. */
 static rf_status put_in_place(packer *p, rf_error *error)
 {
     const rf_status status = check_target(p, error);
 
     if (status != RF_OK)
         return status;
-    if (p->occupied && renameat2(AT_FDCWD, p->draft, AT_FDCWD, p->target, RENAME_EXCHANGE) == 0)
+    if (p->occupied && renameat2(AT_FDCWD, p->atomic_file, AT_FDCWD, p->target, RENAME_EXCHANGE) == 0)
         return RF_OK;
 
     char *aside = p->occupied ? name_aside(p->target) : NULL;
-    const bool moved = aside && rename(p->target, aside) == 0, done = rename(p->draft, p->target) == 0;
+    const bool moved = aside && rename(p->target, aside) == 0, done = rename(p->atomic_file, p->target) == 0;
     if (!done)
         rfi_error_errno(error, RF_ERR_FILE, "%s", p->name);
     if (moved && done)
@@ -201,15 +201,15 @@ rf_status rf_pack(rf_source *source, const char *folder, const rf_task *task, rf
 
     rf_status status = rfi_task_read(&p.task, task, &cause);
     p.shards.shard_bytes = p.task.shard_bytes;
-    if (status == RF_OK && (status = make_draft(&p, &cause)) == RF_OK &&
+    if (status == RF_OK && (status = make_atomic_file(&p, &cause)) == RF_OK &&
         (status = write_shards(&p, source, &cause)) == RF_OK && (status = write_manifest(&p, &cause)) == RF_OK &&
         (status = put_in_place(&p, &cause)) == RF_OK)
         sync_parent(&p);
     rfi_shards_free(&p.shards);
     descriptor_close(&p.shards.folder);
-    if (p.draft)
-        remove_pack(p.draft);
-    free(p.draft);
+    if (p.atomic_file)
+        remove_pack(p.atomic_file);
+    free(p.atomic_file);
     free(p.target);
     return status == RF_OK ? RF_OK : rfi_error_copy(error, &cause);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/draft.h"
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "tasks/snapshot.h"
 #include "tasks/task.h"
@@ -86,7 +86,7 @@ static rf_status count_finding(void *context, const finding *f, const void *data
         return rfi_error_copy(error, &fault);
     if (f->fault != RF_OK && c->reports_to)
         task_report(c->reports_to, &fault);
-    c->counts[f->stretch] += f->samples + (f->fault != RF_OK);
+    c->counts[f->range] += f->samples + (f->fault != RF_OK);
     return RF_OK;
 }
 
@@ -107,7 +107,7 @@ static rf_status count_parts(const snapshot *s, rf_source *source, bytes *counts
     memset(counts->data, 0, counts->size);
 
     counter c = {.reports_to = source == s->tally.published ? &s->task : NULL, .counts = (uint64_t *)counts->data};
-    return rfi_sweep(&(sweep){.source = source, .task = &s->task, .context = &c, .take = count_finding}, error);
+    return rfi_scan(&(scan){.source = source, .task = &s->task, .context = &c, .take = count_finding}, error);
 }
 
 static bool list_parts(manifest *m, const tally *t, const uint64_t *counts, size_t count)
@@ -183,16 +183,16 @@ static rf_status write_manifest(const snapshot *s, rf_error *error)
 {
     size_t size;
     char *text = rfi_manifest_print(&s->manifest, &size);
-    draft d;
+    atomic_file d;
 
     if (!text)
         return rfi_error_no_memory(error);
 
-    rf_status status = rfi_draft_open(&d, s->target, error);
-    if (status == RF_OK && (status = rfi_draft_write(&d, text, size, error)) == RF_OK &&
+    rf_status status = rfi_atomic_file_open(&d, s->target, error);
+    if (status == RF_OK && (status = rfi_atomic_file_write(&d, text, size, error)) == RF_OK &&
         (status = check_target(s, error)) == RF_OK)
-        status = rfi_draft_publish(&d, error);
-    rfi_draft_close(&d);
+        status = rfi_atomic_file_publish(&d, error);
+    rfi_atomic_file_close(&d);
     free(text);
     return status;
 }

@@ -28,24 +28,24 @@ rf_status rfi_task_run(const rf_task *task, rf_source *source, uint64_t shards, 
 
 /* Some samples, or a fault. */
 typedef struct {
-    uint64_t stretch;    /* the stretch of the source that it comes from: the part, unless packing */
+    uint64_t range;      /* the range of the source that it comes from: the part, unless packing */
     uint64_t samples;    /* good ones */
     uint64_t plain_size; /* packing: of the block that the data, a zstd frame, holds */
     int64_t fault;       /* a status. Unless it is RF_OK, the data is the message */
-    uint64_t last;       /* the stretch ends here */
+    uint64_t last;       /* the range ends here */
     uint64_t size;       /* of the data */
 } finding;
 
-/* Stretches are read side by side, and what they hold is handed over in the order of the source. */
+/* Ranges are read side by side, and what they hold is handed over in the order of the source. */
 typedef struct {
     rf_source *source;
     const rf_task *task;
     const char *packs_in; /* make frames of the samples, and let those that come early wait in this folder; or NULL */
     void *context;
     rf_status (*take)(void *context, const finding *f, const void *data, rf_error *error);
-} sweep;
+} scan;
 
-rf_status rfi_sweep(const sweep *s, rf_error *error);
+rf_status rfi_scan(const scan *s, rf_error *error);
 
 /* Fills `fault` from a finding that is one, and returns its status. */
 static inline rf_status finding_fault(const finding *f, const void *data, rf_error *fault)
@@ -53,8 +53,8 @@ static inline rf_status finding_fault(const finding *f, const void *data, rf_err
     return rf_error_set(fault, (rf_status)f->fault, "%.*s", (int)f->size, (const char *)data);
 }
 
-/* The workers' side: a source with a part for each stretch. Its samples are a `finding` and the data. */
-rf_source *rfi_sweep_source(const sweep *s, rf_error *error);
+/* The workers' side: a source with a part for each range. Its samples are a `finding` and the data. */
+rf_source *rfi_scan_source(const scan *s, rf_error *error);
 
 enum { FINDING_HEAD, FINDING_DATA };
 

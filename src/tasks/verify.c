@@ -8,11 +8,11 @@ typedef struct {
     const rf_task *task;
     uint64_t faults;
     rf_error last;
-} verdict;
+} outcome;
 
 static rf_status note(void *context, const finding *f, const void *data, rf_error *error)
 {
-    verdict *v = context;
+    outcome *v = context;
     rf_error fault;
 
     (void)error;
@@ -31,11 +31,11 @@ static rf_status note(void *context, const finding *f, const void *data, rf_erro
 rf_status rf_verify(rf_source *source, const rf_task *task, rf_error *error)
 {
     rf_task own;
-    verdict v = {.task = &own};
+    outcome v = {.task = &own};
     rf_status status = rfi_task_read(&own, task, error);
 
     if (status == RF_OK)
-        status = rfi_sweep(&(sweep){.source = source, .task = &own, .context = &v, .take = note}, error);
+        status = rfi_scan(&(scan){.source = source, .task = &own, .context = &v, .take = note}, error);
     if (status == RF_OK && v.faults)
         return rf_error_set(error, RF_ERR_FORMAT, "%" PRIu64 " fault%s found", v.faults, v.faults == 1 ? "" : "s");
     return status;

@@ -156,16 +156,16 @@ static void be_a_grandchild(int done, int release)
     _exit(write(done, &byte, 1) != 1 || read(release, &byte, 1) != 0);
 }
 
-START_TEST(family_counts_what_a_grandchild_uses)
+START_TEST(process_tree_counts_what_a_grandchild_uses)
 {
-    static family members;
+    static process_tree members;
     int done[2], release[2];
     char byte;
 
     ck_assert(pipe(done) == 0 && pipe(release) == 0);
-    family_find(&members);
+    process_tree_find(&members);
     ck_assert_uint_eq(members.count, 1);
-    const double cpu = family_cpu_seconds(&members), descriptors = family_descriptors(&members);
+    const double cpu = process_tree_cpu_seconds(&members), descriptors = process_tree_descriptors(&members);
 
     const pid_t child = fork();
     if (child == 0) {
@@ -176,11 +176,11 @@ START_TEST(family_counts_what_a_grandchild_uses)
     }
     ck_assert_int_eq(read(done[0], &byte, 1), 1);
 
-    family_find(&members);
+    process_tree_find(&members);
     ck_assert_uint_eq(members.count, 3);
-    ck_assert_double_ge(family_cpu_seconds(&members) - cpu, 0.05);
-    ck_assert_double_ge(family_megabytes(&members), 32);
-    ck_assert_double_eq(family_descriptors(&members), 3 * descriptors - 2);
+    ck_assert_double_ge(process_tree_cpu_seconds(&members) - cpu, 0.05);
+    ck_assert_double_ge(process_tree_megabytes(&members), 32);
+    ck_assert_double_eq(process_tree_descriptors(&members), 3 * descriptors - 2);
     close(release[1]);
     ck_assert_int_eq(waitpid(child, NULL, 0), child);
 }
@@ -195,6 +195,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, quantiles_are_within_one_percent);
     tcase_add_loop_test(tests, users_text_stays_text, 0, sizeof texts / sizeof *texts);
     tcase_add_loop_test(tests, ledger_finds_each_kind_of_fault, 0, sizeof epochs / sizeof *epochs);
-    tcase_add_test(tests, family_counts_what_a_grandchild_uses);
+    tcase_add_test(tests, process_tree_counts_what_a_grandchild_uses);
     return suite;
 }

@@ -1,12 +1,12 @@
 /* JPEG, PNG and EXIF, through every kind of crop. The input's size picks the options. */
 #include <string.h>
 
-#include "stages/image/decode.h"
 #include "harness.h"
+#include "stages/image/decode.h"
 
 #define LIMITED "{\"format\":\"pictures\",\"max_pixels\":200000,\"exif\":true,"
 
-static rf_status choose_corner(decoding *d, const picture_header *header, rf_error *error)
+static rf_status choose_corner(decoding *d, const image_header *header, rf_error *error)
 {
     const uint32_t width = header->size[ACROSS], height = header->size[DOWN];
 
@@ -22,8 +22,8 @@ static void compare_huffman_stages(const uint8_t *data, size_t size)
     decoding theirs = {data, size, choose_corner, .memory = &their_pixels};
     const region *r = &ours.wanted;
 
-    if (size == 0 || data[0] != 0xFF || memmem(data, size, "\xFF\xFF\0", 3) ||
-        rfi_picture_decode(&ours, NULL) != RF_OK || rfi_picture_decode(&theirs, NULL) != RF_OK)
+    if (size == 0 || data[0] != 0xFF || memmem(data, size, "\xFF\xFF\0", 3) || rfi_image_decode(&ours, NULL) != RF_OK ||
+        rfi_image_decode(&theirs, NULL) != RF_OK)
         return;
     for (size_t y = 0; y < r->high[DOWN] - r->low[DOWN]; y++)
         if (memcmp(ours.pixels.first + y * ours.pixels.stride, theirs.pixels.first + y * theirs.pixels.stride,

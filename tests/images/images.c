@@ -1,10 +1,10 @@
-/* Folders of pictures, and pictures that are bad. Their pixels are compared with Pillow's in tests/python. */
+/* Folders of images, and images that are bad. Their pixels are compared with Pillow's in tests/python. */
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "stages/image/decode.h"
 #include "samples.h"
+#include "stages/image/decode.h"
 #include "support/process.h"
 
 #include <jpeglib.h>
@@ -57,7 +57,7 @@ static blob noisy_jpeg(bool progressive)
     return jpeg_of((jpeg_kind){SIDE, SIDE, 3, 75, {2, 2}, .progressive = progressive});
 }
 
-static blob noisy_picture(int which)
+static blob noisy_image(int which)
 {
     return which < 2 ? noisy_jpeg(which) : png_of(noise(SIDE * 8 * 3, 2), 8, SIDE);
 }
@@ -72,12 +72,12 @@ static size_t last_marker(blob jpeg, unsigned char code)
     return at;
 }
 
-static const char *read_picture(blob picture, const char *options)
+static const char *read_image(blob image, const char *options)
 {
-    return read_path(write_blob("a.jpg", picture), options);
+    return read_path(write_blob("a.jpg", image), options);
 }
 
-static rf_status keep_choice(decoding *d, const picture_header *header, rf_error *error)
+static rf_status keep_choice(decoding *d, const image_header *header, rf_error *error)
 {
     (void)d;
     (void)header;
@@ -85,12 +85,12 @@ static rf_status keep_choice(decoding *d, const picture_header *header, rf_error
     return RF_OK;
 }
 
-static raster decoded(blob picture, region wanted, bytes *memory, bytes *scan_memory)
+static raster decoded(blob image, region wanted, bytes *memory, bytes *scan_memory)
 {
-    decoding d = {picture.data, picture.size, keep_choice, wanted, memory, .scan_memory = scan_memory};
+    decoding d = {image.data, image.size, keep_choice, wanted, memory, .scan_memory = scan_memory};
     rf_error error;
 
-    ck_assert_msg(rfi_picture_decode(&d, &error) == RF_OK, "%s", error.message);
+    ck_assert_msg(rfi_image_decode(&d, &error) == RF_OK, "%s", error.message);
     return d.pixels;
 }
 
@@ -142,9 +142,9 @@ START_TEST(any_part_of_any_jpeg_has_the_pixels_that_libjpeg_alone_gives_the_whol
 }
 END_TEST
 
-START_TEST(a_picture_cut_anywhere_is_a_bad_sample_whatever_the_crop)
+START_TEST(a_image_cut_anywhere_is_a_bad_sample_whatever_the_crop)
 {
-    const blob whole = noisy_picture(_i);
+    const blob whole = noisy_image(_i);
     blob members = BLOB("");
     size_t cuts = 0;
 
@@ -164,45 +164,44 @@ START_TEST(a_picture_cut_anywhere_is_a_bad_sample_whatever_the_crop)
 }
 END_TEST
 
-START_TEST(bytes_after_a_picture_or_between_its_segments_change_nothing)
+START_TEST(bytes_after_a_image_or_between_its_segments_change_nothing)
 {
-    const blob clean = noisy_picture(_i);
-    const char *expected = read_picture(clean, NULL);
+    const blob clean = noisy_image(_i);
+    const char *expected = read_image(clean, NULL);
 
     assert_contains(expected, "{\"image\":[[[");
-    assert_same_text(read_picture(joined(clean, noise(999, 3)), NULL), expected);
+    assert_same_text(read_image(joined(clean, noise(999, 3)), NULL), expected);
     if (_i < 2) {
         const size_t at = last_marker(clean, 0xDB);
         assert_same_text(
-            read_picture(joined(joined(part_of(clean, 0, at), BLOB("junk\xFF\xFF")), part_of(clean, at, clean.size)),
-                         NULL),
+            read_image(joined(joined(part_of(clean, 0, at), BLOB("junk\xFF\xFF")), part_of(clean, at, clean.size)),
+                       NULL),
             expected);
     }
 }
 END_TEST
 
-START_TEST(no_pixels_are_made_up_for_a_damaged_picture)
+START_TEST(no_pixels_are_made_up_for_a_damaged_image)
 {
-    const blob jpeg = noisy_jpeg(false), png = noisy_picture(2);
+    const blob jpeg = noisy_jpeg(false), png = noisy_image(2);
     const blob restarting = jpeg_of((jpeg_kind){SIDE, SIDE, 3, 75, {2, 2}, .restart_interval = 2});
     const char *path = scratch_path("a.jpg");
 
-    assert_contains(read_picture(joined(part_of(jpeg, 0, jpeg.size - 300), BLOB("\xFF\xD9")), NULL),
+    assert_contains(read_image(joined(part_of(jpeg, 0, jpeg.size - 300), BLOB("\xFF\xD9")), NULL),
                     text_of("skipped: %s: field `image`: cannot decode the JPEG: Corrupt JPEG data", path));
     assert_contains(
-        read_picture(with_byte(png, 60, ((const unsigned char *)png.data)[60] ^ 1), "{\"crop\":\"center\",\"size\":1}"),
+        read_image(with_byte(png, 60, ((const unsigned char *)png.data)[60] ^ 1), "{\"crop\":\"center\",\"size\":1}"),
         "cannot decode the PNG: IDAT");
+    assert_contains(read_image(with_byte(restarting, last_marker(restarting, JPEG_RST0 + 2) + 1, JPEG_RST0 + 3), NULL),
+                    "found marker 0xd3 instead of RST2");
     assert_contains(
-        read_picture(with_byte(restarting, last_marker(restarting, JPEG_RST0 + 2) + 1, JPEG_RST0 + 3), NULL),
-        "found marker 0xd3 instead of RST2");
-    assert_contains(
-        read_picture(joined(joined(part_of(jpeg, 0, jpeg.size - 300), repeated(BLOB("\xFF\0"), 999)), BLOB("\xFF\xD9")),
-                     NULL),
+        read_image(joined(joined(part_of(jpeg, 0, jpeg.size - 300), repeated(BLOB("\xFF\0"), 999)), BLOB("\xFF\xD9")),
+                   NULL),
         "bad Huffman code");
-    assert_contains(read_picture(BLOB("RIFF\0\0\0\0WEBPVP8 "), NULL), "the picture is WebP");
-    assert_contains(read_picture(BLOB("<html>404</html>"), NULL), "16 bytes that begin like HTML");
-    assert_contains(read_picture(BLOB("not found"), NULL), "9 bytes that are neither");
-    assert_contains(read_picture(BLOB(""), NULL), "0 bytes; did a download or a copy fail?");
+    assert_contains(read_image(BLOB("RIFF\0\0\0\0WEBPVP8 "), NULL), "the picture is WebP");
+    assert_contains(read_image(BLOB("<html>404</html>"), NULL), "16 bytes that begin like HTML");
+    assert_contains(read_image(BLOB("not found"), NULL), "9 bytes that are neither");
+    assert_contains(read_image(BLOB(""), NULL), "0 bytes; did a download or a copy fail?");
 }
 END_TEST
 
@@ -225,37 +224,36 @@ START_TEST(a_jpeg_of_endless_scans_is_refused)
     const blob progressive = with_byte(part_of(jpeg, 0, scan), last_marker(jpeg, 0xC0) + 1, 0xC2);
     const blob dc_scan = joined(BLOB("\xFF\xDA\0\10\1\1\0\0\0\0"), repeated(BLOB("\0"), 9));
 
-    assert_contains(read_picture(joined(joined(progressive, repeated(dc_scan, 500)), BLOB("\xFF\xD9")), NULL),
+    assert_contains(read_image(joined(joined(progressive, repeated(dc_scan, 500)), BLOB("\xFF\xD9")), NULL),
                     "{\"image\"");
-    assert_contains(read_picture(joined(joined(progressive, repeated(dc_scan, 502)), BLOB("\xFF\xD9")), NULL),
+    assert_contains(read_image(joined(joined(progressive, repeated(dc_scan, 502)), BLOB("\xFF\xD9")), NULL),
                     "more than 500 scans");
 }
 END_TEST
 
-START_TEST(limits_refuse_one_picture_and_can_be_raised)
+START_TEST(limits_refuse_one_image_and_can_be_raised)
 {
     const blob jpeg = noisy_jpeg(false);
     const size_t frame = last_marker(jpeg, 0xC0);
 
-    assert_contains(read_picture(with_byte(with_byte(jpeg, frame + 5, 0xF0), frame + 7, 0xF0), "{\"size\":2}"),
+    assert_contains(read_image(with_byte(with_byte(jpeg, frame + 5, 0xF0), frame + 7, 0xF0), "{\"size\":2}"),
                     "has 61488 x 61488 pixels; raise the option `max_pixels` from 178956970");
-    assert_contains(read_picture(png_of(BLOB(""), 900000, 900000), NULL), "has 900000 x 900000 pixels");
-    assert_contains(read_picture(png_of(noise(3000, 0), 1000, 1), "{\"resize\":1000}"),
+    assert_contains(read_image(png_of(BLOB(""), 900000, 900000), NULL), "has 900000 x 900000 pixels");
+    assert_contains(read_image(png_of(noise(3000, 0), 1000, 1), "{\"resize\":1000}"),
                     "would be resized to 1000000 x 1000");
-    assert_contains(read_picture(jpeg, "{\"max_pixels\":2303}"), "has 48 x 48 pixels");
-    assert_contains(read_picture(jpeg, "{\"max_pixels\":2304}"), "{\"image\"");
+    assert_contains(read_image(jpeg, "{\"max_pixels\":2303}"), "has 48 x 48 pixels");
+    assert_contains(read_image(jpeg, "{\"max_pixels\":2304}"), "{\"image\"");
     for (int packed = 0; packed < 2; packed++) {
         const blob stored = packed ? gzipped(jpeg) : jpeg;
 
-        assert_contains(read_picture(stored, text_of("{\"max_record_bytes\":%zu}", jpeg.size - 1)),
-                        "`max_record_bytes`");
-        assert_contains(read_picture(stored, text_of("{\"max_record_bytes\":%zu}", jpeg.size)), "{\"image\"");
+        assert_contains(read_image(stored, text_of("{\"max_record_bytes\":%zu}", jpeg.size - 1)), "`max_record_bytes`");
+        assert_contains(read_image(stored, text_of("{\"max_record_bytes\":%zu}", jpeg.size)), "{\"image\"");
     }
 }
 END_TEST
 
-/* Writes numbered pictures under all/, from names that are separated by spaces, and returns that folder. */
-static const char *write_pictures(const char *names)
+/* Writes numbered images under all/, from names that are separated by spaces, and returns that folder. */
+static const char *write_images(const char *names)
 {
     int number = 0;
 
@@ -264,7 +262,7 @@ static const char *write_pictures(const char *names)
     return scratch_path("all");
 }
 
-/* How pictures with these labels are printed, if they are numbered from 0. A blank stands for no label. */
+/* How images with these labels are printed, if they are numbered from 0. A blank stands for no label. */
 static const char *labelled(const char *labels)
 {
     const char *text = "";
@@ -278,7 +276,7 @@ static const char *labelled(const char *labels)
 START_TEST(order_and_labels_are_those_of_image_folder)
 {
     const char *all =
-        write_pictures("Z/9.PNG _/_DSC.JPG a/10.png a/9.jpeg a/z.png a/m/1.png a/m-n/1.png a/m/n/1.png a-b/1.png");
+        write_images("Z/9.PNG _/_DSC.JPG a/10.png a/9.jpeg a/z.png a/m/1.png a/m-n/1.png a/m/n/1.png a-b/1.png");
 
     write_nested("all/a/notes.txt", BLOB("text"));
     write_nested("all/a/._9.jpeg", BLOB("junk"));
@@ -308,7 +306,7 @@ static const char *classes_of(rf_source *source)
 
 START_TEST(classes_go_with_the_label_wherever_they_still_hold)
 {
-    const char *all = write_pictures("cat/1.png cat/2.png dog/1.png");
+    const char *all = write_images("cat/1.png cat/2.png dog/1.png");
     rf_source *pair[] = {open_or_fail(all, "{\"size\":2}"), open_or_fail(all, "{\"size\":2}")};
     rf_error error;
 
@@ -328,9 +326,9 @@ START_TEST(classes_go_with_the_label_wherever_they_still_hold)
 }
 END_TEST
 
-START_TEST(other_pictures_take_their_class_from_their_folder_if_there_are_several)
+START_TEST(other_images_take_their_class_from_their_folder_if_there_are_several)
 {
-    const char *all = write_pictures("cat/1.png cat/2.png dog/1.png");
+    const char *all = write_images("cat/1.png cat/2.png dog/1.png");
     rf_source *both =
         rf_source_open_many((const char *[]){scratch_path("all/cat"), scratch_path("all/dog")}, 2, NULL, NULL, NULL);
 
@@ -344,7 +342,7 @@ START_TEST(other_pictures_take_their_class_from_their_folder_if_there_are_severa
 }
 END_TEST
 
-/* There are 384 parts, so each has two pictures. */
+/* There are 384 parts, so each has two images. */
 START_TEST(each_part_of_a_shuffled_stream_draws_on_every_class)
 {
     for (int i = 0; i < 2 * 384; i++)
@@ -359,7 +357,7 @@ END_TEST
 
 START_TEST(labels_in_doubt_are_refused)
 {
-    const char *all = write_pictures("a/1.png c/1.png");
+    const char *all = write_images("a/1.png c/1.png");
 
     ck_assert_int_eq(mkdir(scratch_path("all/b"), 0700), 0);
     assert_contains(refusal(all, NULL, RF_ERR_FORMAT), "the class folder b holds no pictures");
@@ -373,7 +371,7 @@ END_TEST
 
 START_TEST(a_preview_beside_other_data_does_not_hide_it)
 {
-    const char *all = write_pictures("preview.png");
+    const char *all = write_images("preview.png");
 
     write_nested("all/preview.json", BLOB("{}"));
     assert_same_text(read_path(all, NULL), labelled(" "));
@@ -383,9 +381,9 @@ START_TEST(a_preview_beside_other_data_does_not_hide_it)
 }
 END_TEST
 
-START_TEST(the_fingerprint_follows_a_picture_into_another_class)
+START_TEST(the_fingerprint_follows_a_image_into_another_class)
 {
-    rf_source *before = open_or_fail(write_pictures("a/1.png a/2.png b/3.png"), NULL);
+    rf_source *before = open_or_fail(write_images("a/1.png a/2.png b/3.png"), NULL);
 
     ck_assert_int_eq(rename(scratch_path("all/a/2.png"), scratch_path("all/b/2.png")), 0);
 
@@ -421,7 +419,7 @@ START_TEST(options_that_make_no_sense_are_refused)
         {"\"fields\":[\"jpg\"]", "image, label, class, path"},
         {"\"fields\":[\"label\"],\"size\":2", "no field is known to hold any"},
     };
-    const char *all = write_pictures("a/1.png");
+    const char *all = write_images("a/1.png");
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(refusal(all, text_of("{%s}", cases[i][0]), RF_ERR_ARGUMENT), cases[i][1]);
@@ -469,19 +467,19 @@ Suite *test_suite(void)
     TCase *tests = add_case(suite, "pictures");
 
     tcase_add_test(tests, any_part_of_any_jpeg_has_the_pixels_that_libjpeg_alone_gives_the_whole);
-    tcase_add_loop_test(tests, a_picture_cut_anywhere_is_a_bad_sample_whatever_the_crop, 0, 3);
-    tcase_add_loop_test(tests, bytes_after_a_picture_or_between_its_segments_change_nothing, 0, 3);
-    tcase_add_test(tests, no_pixels_are_made_up_for_a_damaged_picture);
+    tcase_add_loop_test(tests, a_image_cut_anywhere_is_a_bad_sample_whatever_the_crop, 0, 3);
+    tcase_add_loop_test(tests, bytes_after_a_image_or_between_its_segments_change_nothing, 0, 3);
+    tcase_add_test(tests, no_pixels_are_made_up_for_a_damaged_image);
     tcase_add_test(tests, a_jpeg_does_not_borrow_the_tables_of_the_one_before);
     tcase_add_test(tests, a_jpeg_of_endless_scans_is_refused);
-    tcase_add_test(tests, limits_refuse_one_picture_and_can_be_raised);
+    tcase_add_test(tests, limits_refuse_one_image_and_can_be_raised);
     tcase_add_test(tests, order_and_labels_are_those_of_image_folder);
     tcase_add_test(tests, classes_go_with_the_label_wherever_they_still_hold);
-    tcase_add_test(tests, other_pictures_take_their_class_from_their_folder_if_there_are_several);
+    tcase_add_test(tests, other_images_take_their_class_from_their_folder_if_there_are_several);
     tcase_add_test(tests, each_part_of_a_shuffled_stream_draws_on_every_class);
     tcase_add_test(tests, labels_in_doubt_are_refused);
     tcase_add_test(tests, a_preview_beside_other_data_does_not_hide_it);
-    tcase_add_test(tests, the_fingerprint_follows_a_picture_into_another_class);
+    tcase_add_test(tests, the_fingerprint_follows_a_image_into_another_class);
     tcase_add_test(tests, options_that_make_no_sense_are_refused);
     tcase_add_test(tests, workers_share_the_list_of_paths);
     return suite;

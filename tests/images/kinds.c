@@ -47,7 +47,7 @@ static rf_source *open_class_folders(const char *options)
     return open_or_fail(scratch_path("all"), options);
 }
 
-static rf_source *open_tar_of_pictures(const char *options)
+static rf_source *open_tar_of_images(const char *options)
 {
     blob members = BLOB("");
 
@@ -60,7 +60,7 @@ static rf_source *open_tar_of_pictures(const char *options)
 
 #define AUGMENTED "\"crop\":\"random_resized\",\"size\":2,\"flip\":true"
 
-const kind picture_kinds[] = {
+const kind image_kinds[] = {
     {open_plain_tar, NULL},
     {open_seekable_tars, NULL},
     {open_seekable_tars, "{\"mode\":\"map\"}"},
@@ -68,7 +68,7 @@ const kind picture_kinds[] = {
 #if RF_WITH_PNG
     {open_class_folders, "{" AUGMENTED "}"},
     {open_class_folders, "{\"mode\":\"iterable\"," AUGMENTED "}"},
-    {open_tar_of_pictures, "{" AUGMENTED "}"},
+    {open_tar_of_images, "{" AUGMENTED "}"},
 #endif
     {0},
 };

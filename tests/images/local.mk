@@ -11,12 +11,12 @@ tests_check_webdataset_LDADD = $(test_libs)
 
 if WITH_JPEG
 if WITH_PNG
-check_suites += tests/check_pictures
+check_suites += tests/check_images
 endif
 endif
 
-tests_check_pictures_SOURCES = tests/images/images.c $(picture_samples) $(loader_fixtures)
-tests_check_pictures_LDADD = $(test_libs)
+tests_check_images_SOURCES = tests/images/images.c $(picture_samples) $(loader_fixtures)
+tests_check_images_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/images/kinds.c $(picture_samples)
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "stages/image/resample.h"
 #include "samples.h"
+#include "stages/image/resample.h"
 
 static recipe recipe_of(const char *text)
 {
@@ -17,7 +17,7 @@ static recipe recipe_of(const char *text)
     return r;
 }
 
-static view view_of(const recipe *r, picture_header header, uint64_t key)
+static view view_of(const recipe *r, image_header header, uint64_t key)
 {
     view v;
 
@@ -67,9 +67,9 @@ START_TEST(the_fastest_kernels_give_the_bytes_of_the_portable_ones)
     for (uint64_t state = 0, round = 0; round < 1500; round++) {
         const char *options = any_options(&state);
         const recipe r = recipe_of(options);
-        const picture_header header = {{draw(&state, 1, round % 10 ? 90 : 900), draw(&state, 1, 60)},
-                                       draw(&state, 1, 8),
-                                       .most_reduction = round % 2 ? 8 : 1};
+        const image_header header = {{draw(&state, 1, round % 10 ? 90 : 900), draw(&state, 1, 60)},
+                                     draw(&state, 1, 8),
+                                     .most_reduction = round % 2 ? 8 : 1};
         const view v = view_of(&r, header, round);
         const blob fast = resampled(&r, &v, rfi_kernels_best(), noise);
 
@@ -93,7 +93,7 @@ START_TEST(a_flat_colour_stays_exact_at_any_scale)
     const uint32_t widths[] = {1, 2, 5, 7, 333, 65535, 400000};
 
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
-        const view v = view_of(&r, (picture_header){{widths[i], 2}, 1, .most_reduction = 1}, 0);
+        const view v = view_of(&r, (image_header){{widths[i], 2}, 1, .most_reduction = 1}, 0);
         const blob found = resampled(&r, &v, rfi_kernels_best(), white);
 
         ck_assert_mem_eq(found.data, white(found.size, 0).data, found.size);
@@ -110,7 +110,7 @@ START_TEST(random_crops_and_flips_are_spread_as_the_options_say)
     double areas = 0, ratios = 0, squares = 0, lefts = 0, tops = 0, flips = 0;
 
     for (uint64_t key = 0; key < DRAWS; key++) {
-        const view v = view_of(&r, (picture_header){{WIDTH, HEIGHT}, 1, .most_reduction = 1}, key);
+        const view v = view_of(&r, (image_header){{WIDTH, HEIGHT}, 1, .most_reduction = 1}, key);
         const double width = v.axes[ACROSS].high, height = v.axes[DOWN].high, ratio = log2(width / height);
 
         ck_assert_double_eq_tol(width * height / (WIDTH * HEIGHT), 0.2, 0.101);
@@ -134,8 +134,8 @@ END_TEST
 START_TEST(where_no_random_crop_fits_the_middle_is_taken)
 {
     const recipe r = recipe_of("{\"crop\":\"random_resized\",\"size\":8}");
-    const view wide = view_of(&r, (picture_header){{1000, 30}, 1, .most_reduction = 1}, 0);
-    const view tall = view_of(&r, (picture_header){{30, 1000}, 1, .most_reduction = 1}, 0);
+    const view wide = view_of(&r, (image_header){{1000, 30}, 1, .most_reduction = 1}, 0);
+    const view tall = view_of(&r, (image_header){{30, 1000}, 1, .most_reduction = 1}, 0);
 
     ck_assert_mem_eq(&wide.region, (&(region){{480, 0}, {520, 30}, 1}), sizeof(region));
     ck_assert_mem_eq(&tall.region, (&(region){{0, 480}, {30, 520}, 1}), sizeof(region));
@@ -146,12 +146,12 @@ START_TEST(only_the_crop_is_decoded_and_it_is_reduced_while_twice_the_output_is_
 {
     const recipe centre = recipe_of("{\"crop\":\"center\",\"size\":[10,20]}"), small = recipe_of("{\"size\":100}");
     const recipe full = recipe_of("{\"size\":100,\"full_decode\":true}");
-    const view cut = view_of(&centre, (picture_header){{100, 50}, 1, .most_reduction = 8}, 0);
+    const view cut = view_of(&centre, (image_header){{100, 50}, 1, .most_reduction = 8}, 0);
     const uint32_t cases[][3] = {{399, 4000, 1}, {400, 400, 2}, {799, 800, 2}, {800, 900, 4}, {9000, 9000, 8}};
 
     ck_assert_mem_eq(&cut.region, (&(region){{40, 20}, {60, 30}, 1}), sizeof(region));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const picture_header header = {{cases[i][0], cases[i][1]}, 1, .most_reduction = 8};
+        const image_header header = {{cases[i][0], cases[i][1]}, 1, .most_reduction = 8};
 
         ck_assert_uint_eq(view_of(&small, header, 0).region.reduction, cases[i][2]);
         ck_assert_uint_eq(view_of(&full, header, 0).region.reduction, 1);

@@ -1,4 +1,4 @@
-/* Making pictures and tar archives, with none of the code that reads them. */
+/* Making images and tar archives, with none of the code that reads them. */
 #ifndef RF_TESTS_IMAGES_SAMPLES_H
 #define RF_TESTS_IMAGES_SAMPLES_H
 

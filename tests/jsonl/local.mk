@@ -1,4 +1,4 @@
-check_suites += tests/check_combine tests/check_content tests/check_jsonl tests/check_jsonl_fields tests/check_prose
+check_suites += tests/check_combine tests/check_content tests/check_jsonl tests/check_jsonl_fields tests/check_string_scan
 
 seekable_fixtures = tests/jsonl/seekable.c tests/jsonl/seekable.h
 
@@ -14,8 +14,8 @@ tests_check_jsonl_LDADD = $(test_libs)
 tests_check_jsonl_fields_SOURCES = tests/jsonl/fields.c $(loader_fixtures) $(seekable_fixtures)
 tests_check_jsonl_fields_LDADD = $(test_libs)
 
-tests_check_prose_SOURCES = tests/jsonl/prose.c
-tests_check_prose_LDADD = $(test_libs)
+tests_check_string_scan_SOURCES = tests/jsonl/string_scan.c
+tests_check_string_scan_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/jsonl/kinds.c $(seekable_fixtures)
 

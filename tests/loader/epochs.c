@@ -258,7 +258,7 @@ START_TEST(short_tails_do_not_deepen_the_prefetch)
 }
 END_TEST
 
-/* Worker 1 is stuck on its first batch throughout, so nothing that is abandoned in its lane is ever finished. */
+/* Worker 1 is stuck on its first batch throughout, so nothing that is abandoned in its queue is ever finished. */
 START_TEST(abandoned_work_under_round_robin_is_bounded)
 {
     hold_back(1);

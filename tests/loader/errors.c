@@ -17,7 +17,7 @@ static numbers one_bad_in(uint64_t every, numbers_style style, int variant)
                      .transformed = variant & 4};
 }
 
-static void assert_blames(const rf_error *error, uint64_t sample)
+static void assert_names(const rf_error *error, uint64_t sample)
 {
     char text[64];
 
@@ -37,7 +37,7 @@ START_TEST(a_bad_index_fails_its_batch_in_turn_and_the_rest_follow)
         if (first / 30 == (first + 4) / 30)
             ck_assert_uint_eq(take_turn(loader).rows->value, first);
         else
-            assert_blames(next_error(loader, RF_ERR_SAMPLE), first / 30 * 30 + 29);
+            assert_names(next_error(loader, RF_ERR_SAMPLE), first / 30 * 30 + 29);
     }
     ck_assert(take_turn(loader).end);
     ck_assert(!rf_loader_skipped(loader, NULL));
@@ -53,7 +53,7 @@ START_TEST(a_bad_record_stops_its_stream_until_an_epoch_is_set)
     for (uint64_t epoch = 1; epoch < 3; epoch++) {
         assert_trace(take_turns(loader, 2), "0 1 2 3|4 5 6 7|");
         for (int i = 0; i < 3; i++)
-            assert_blames(next_error(loader, RF_ERR_SAMPLE), 9);
+            assert_names(next_error(loader, RF_ERR_SAMPLE), 9);
         set_epoch(loader, epoch);
     }
     rf_loader_close(loader);
@@ -88,7 +88,7 @@ START_TEST(a_bad_record_in_a_window_fails_only_the_batch_that_it_falls_in)
         before.count++;
     ck_assert_uint_gt(before.count, 0);
     assert_same(take_turns(loader, before.count), before);
-    assert_blames(next_error(loader, RF_ERR_SAMPLE), 99);
+    assert_names(next_error(loader, RF_ERR_SAMPLE), 99);
     rf_loader_close(loader);
 }
 END_TEST
@@ -112,7 +112,7 @@ START_TEST(three_bad_samples_in_100_are_skipped_and_listed)
             ck_assert_uint_eq(t.turns[i].size, i % 3 == 2 ? 9 : 10);
         for (uint64_t sample = 29; sample < 100; sample += 30) {
             ck_assert(rf_loader_skipped(loader, &report));
-            assert_blames(&report, sample);
+            assert_names(&report, sample);
         }
         ck_assert(!rf_loader_skipped(loader, &report));
         ck_assert_uint_eq(stats_of(loader).samples, 97);
@@ -156,7 +156,7 @@ START_TEST(the_budget_is_for_each_epoch_and_a_resume_does_not_renew_it)
 
         const rf_error *error = next_error(loader, RF_ERR_SAMPLE);
         assert_contains(error->message, "`max_skipped`, 2");
-        assert_blames(error, 89);
+        assert_names(error, 89);
         rf_loader_close(loader);
     }
 }
@@ -168,7 +168,7 @@ START_TEST(the_default_budget_is_100)
         open_numbers((numbers){.length = 200, .bad_every = 1}, (rf_options){.on_error = RF_ON_ERROR_SKIP});
 
     ck_assert_uint_eq(take_turns(loader, 100).turns[99].size, 0);
-    assert_blames(next_error(loader, RF_ERR_SAMPLE), 100);
+    assert_names(next_error(loader, RF_ERR_SAMPLE), 100);
     rf_loader_close(loader);
 }
 END_TEST
@@ -255,7 +255,7 @@ START_TEST(an_error_needs_no_place_to_go)
 
     for (int i = 0; i < 2; i++)
         ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_ERR_SAMPLE);
-    assert_blames(next_error(loader, RF_ERR_SAMPLE), 0);
+    assert_names(next_error(loader, RF_ERR_SAMPLE), 0);
     rf_loader_close(loader);
 }
 END_TEST

@@ -26,9 +26,9 @@ check_suites += tests/check_loader_order
 tests_check_loader_order_SOURCES = tests/loader/order.c
 tests_check_loader_order_LDADD = $(test_libs)
 
-check_suites += tests/check_loader_pace
-tests_check_loader_pace_SOURCES = tests/loader/pace.c
-tests_check_loader_pace_LDADD = $(test_libs)
+check_suites += tests/check_loader_prefetch
+tests_check_loader_prefetch_SOURCES = tests/loader/prefetch.c
+tests_check_loader_prefetch_LDADD = $(test_libs)
 
 check_suites += tests/check_loader_property
 tests_check_loader_property_SOURCES = tests/loader/property.c

@@ -114,7 +114,7 @@ START_TEST(an_event_loop_gets_every_batch_through_the_descriptor)
 END_TEST
 
 /* The read finishes while the caller is away, and its transform is asked for only when the caller comes back. */
-START_TEST(a_ticket_that_is_posted_late_is_not_overdue)
+START_TEST(a_request_that_is_posted_late_is_not_overdue)
 {
     const numbers data = {.style = SEEKABLE, .length = 1, .max_shards = 1, .transformed = true};
     rf_batch *batch;
@@ -277,7 +277,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, try_next_returns_at_once_and_a_wait_runs_out, 0, VARIANTS);
     tcase_add_loop_test(tests, an_event_loop_gets_every_batch_through_the_descriptor, 0, VARIANTS);
     tcase_add_test(tests, a_run_that_was_given_up_makes_the_next_wait_short);
-    tcase_add_test(tests, a_ticket_that_is_posted_late_is_not_overdue);
+    tcase_add_test(tests, a_request_that_is_posted_late_is_not_overdue);
     tcase_add_test(tests, with_no_workers_there_is_never_a_wait);
     tcase_add_loop_test(tests, a_signal_ends_a_wait, 0, 4);
     tcase_add_loop_test(tests, next_goes_on_through_signals, 0, COUNT_OF(modes));

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 
 #include "cli/print.h"
-#include "loaders/kinds.h"
 #include "graph/source.h"
+#include "loaders/kinds.h"
 #include "support/process.h"
 
 static kind kinds[256];
 
 static int list_kinds(void)
 {
-    const kind *const lists[] = {array_kinds, jsonl_kinds, packed_kinds, picture_kinds, table_kinds, NULL};
+    const kind *const lists[] = {array_kinds, jsonl_kinds, packed_kinds, image_kinds, table_kinds, NULL};
     int count = 0;
 
     for (size_t i = 0; lists[i]; i++)

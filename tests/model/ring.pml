@@ -1,5 +1,5 @@
 /*
- * A model of src/ipc/ring.h and src/ipc/bell.h, as the consumer, two workers and the supervisor use them. A step is
+ * A model of src/ipc/ring.h and src/ipc/futex_wait.h, as the consumer, two workers and the supervisor use them. A step is
  * about one access to shared memory, or one system call. A worker may die before any of its steps. ring.sh checks it.
  *
  * What must hold:
@@ -11,7 +11,7 @@
  *   - Weak memory ordering. Steps take effect in program order, so it says nothing about a missing barrier.
  *   - Livelock: it looks for states in which nothing can move, not for cycles.
  *   - Changes in the middle of the consumer's scans, which read both slots, or both sleepers' bits, in one step.
- *   - Addressed lanes, second tickets, spinning, the eventfd, resizing, closing, and giving up after many deaths.
+ *   - Addressed queues, second requests, spinning, the eventfd, resizing, closing, and giving up after many deaths.
  *   - The death of the consumer or the supervisor, and a futex that returns for no reason.
  *   - Whether the C is as the model is. tests/pool/steps.c kills the real worker at each of its steps.
  *
@@ -36,7 +36,7 @@
 #define ANY 254
 
 mtype = { WITHDRAWN, POSTED, CLAIMED, DONE };
-mtype = { TICKET, SERVED, LOST };
+mtype = { REQUEST, SERVED, LOST };
 mtype = { NEW, WAITING, SENT, READY, GONE };
 
 /* The first three members are the slot's one word, and the others its body. */
@@ -110,7 +110,7 @@ inline look()
 inline serve()
 {
     d_step {
-        assert(HELD.kind == TICKET);
+        assert(HELD.kind == REQUEST);
         seen = HELD.job;
         assert(buffer_writer[seen % SLOTS] == NONE);
         buffer_writer[seen % SLOTS] = me;
@@ -301,7 +301,7 @@ inline post()
 {
     d_step {
         assert(slot_writer[next % SLOTS] == NONE && buffer_writer[k % SLOTS] == NONE);
-        AT(next).kind = TICKET;
+        AT(next).kind = REQUEST;
         AT(next).job = k
     };
     d_step {
@@ -328,7 +328,7 @@ inline abandon()
     abandons++
 }
 
-/* rfi_wake_for_lane(), which wakes one worker and only if none is awake; then doze(). */
+/* rfi_wake_for_queue(), which wakes one worker and only if none is awake; then doze(). */
 inline wait()
 {
     if

@@ -40,7 +40,7 @@ protocol_holds_with_a_death_during_the_repair_of_another() {
     assert_sound JOBS=2 DEATHS=2 ABANDONS=0
 }
 
-lost_wakes_and_lost_tickets_are_caught() {
+lost_wakes_and_lost_requests_are_caught() {
     assert_caught 'invalid end state' BREAK_WORKERS_LAST_LOOK DEATHS=0
     assert_caught 'invalid end state' BREAK_CONSUMERS_LAST_LOOK DEATHS=0
     assert_caught 'invalid end state' BREAK_RETURN_OF_CLAIMS
@@ -59,6 +59,6 @@ command -v spin >/dev/null || fail "the model needs spin: install the package sp
 run_test protocol_holds_over_several_laps
 run_test protocol_holds_with_a_death_at_any_step
 run_test protocol_holds_with_a_death_during_the_repair_of_another
-run_test lost_wakes_and_lost_tickets_are_caught
+run_test lost_wakes_and_lost_requests_are_caught
 run_test second_writers_and_wrong_results_are_caught
 finish

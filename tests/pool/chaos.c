@@ -83,7 +83,7 @@ START_TEST(workers_that_die_together_leave_batches_unchanged)
 }
 END_TEST
 
-/* A ticket that is abandoned may be in a dying worker's hands, and its buffer must not be reused before its time. */
+/* A request that is abandoned may be in a dying worker's hands, and its buffer must not be reused before its time. */
 START_TEST(kills_among_abandoned_epochs_leave_no_stale_batch)
 {
     trial *t = trial_open((recipe){.style = _i, .length = LENGTH, .bytes = uneven_bytes, .loading = dawdle},

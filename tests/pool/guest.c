@@ -357,7 +357,7 @@ START_TEST(fork_of_the_caller_cannot_use_or_harm_the_loader)
     for (size_t i = 0; i < HELD_BATCHES; i++)
         ck_assert_int_eq(rf_loader_next(t->loader, &held[i], NULL), RF_OK);
 
-    /* With the workers stopped, there are tickets that the fork could withdraw. */
+    /* With the workers stopped, there are requests that the fork could withdraw. */
     for (int i = 0; i < usual.workers; i++)
         kill(trial_worker(t, i), SIGSTOP);
     finish_child(start_child(use_and_close_inherited));

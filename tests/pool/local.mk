@@ -9,9 +9,9 @@ check_suites += tests/check_pool_crashes
 tests_check_pool_crashes_SOURCES = tests/pool/crashes.c
 tests_check_pool_crashes_LDADD = $(test_libs)
 
-check_suites += tests/check_pool_crowding
-tests_check_pool_crowding_SOURCES = tests/pool/crowding.c
-tests_check_pool_crowding_LDADD = $(test_libs)
+check_suites += tests/check_pool_cpu_migration
+tests_check_pool_cpu_migration_SOURCES = tests/pool/cpu_migration.c
+tests_check_pool_cpu_migration_LDADD = $(test_libs)
 
 check_suites += tests/check_pool_diagnosis
 tests_check_pool_diagnosis_SOURCES = tests/pool/diagnosis.c

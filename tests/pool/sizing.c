@@ -33,8 +33,8 @@ static double rate(const job *j, unsigned workers)
 static activity simulate(const job *j, unsigned workers, double elapsed)
 {
     const double batches = rate(j, workers) * elapsed, work = batches * (j->computing + j->blocked);
-    const bool crowded = rate(j, workers) >= j->cpus / j->computing;
-    const double busy = crowded ? workers * elapsed : work;
+    const bool sharing = rate(j, workers) >= j->cpus / j->computing;
+    const double busy = sharing ? workers * elapsed : work;
 
     return (activity){.elapsed = elapsed,
                       .waited = elapsed - batches * j->step,
@@ -47,13 +47,13 @@ static activity simulate(const job *j, unsigned workers, double elapsed)
 
 static unsigned run(sizing *s, const job *j, unsigned workers, unsigned most, int ticks)
 {
-    for (int stretch = 1; ticks--; stretch++) {
-        const activity a = simulate(j, workers, stretch * TICK);
+    for (int interval = 1; ticks--; interval++) {
+        const activity a = simulate(j, workers, interval * TICK);
         if (!rfi_sizing_is_due(&a))
             continue;
         workers = rfi_sizing_decide(s, &a, workers, most);
         ck_assert(workers >= 1 && workers <= most);
-        stretch = 0;
+        interval = 0;
     }
     return workers;
 }
@@ -142,7 +142,7 @@ START_TEST(bursty_job_changes_its_count_ever_more_seldom)
     unsigned workers = 2, changes = 0;
 
     starved.waited = 0.03;
-    for (int stretch = 0; stretch < 12000; stretch++) { /* an hour */
+    for (int interval = 0; interval < 12000; interval++) { /* an hour */
         const unsigned next = rfi_sizing_decide(&s, workers > 1 ? &enough : &starved, workers, MOST);
         changes += next != workers;
         workers = next;
@@ -160,7 +160,7 @@ START_TEST(none_is_added_while_those_that_there_are_idle)
 }
 END_TEST
 
-START_TEST(stretch_with_no_batch_is_not_acted_on)
+START_TEST(interval_with_no_batch_is_not_acted_on)
 {
     ck_assert(!rfi_sizing_is_due(&(activity){.elapsed = 10, .waited = 10, .busy = 10}));
     ck_assert(!rfi_sizing_is_due(&(activity){.elapsed = 10}));
@@ -200,7 +200,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, one_pause_of_the_consumer_costs_no_workers);
     tcase_add_test(tests, bursty_job_changes_its_count_ever_more_seldom);
     tcase_add_test(tests, none_is_added_while_those_that_there_are_idle);
-    tcase_add_test(tests, stretch_with_no_batch_is_not_acted_on);
+    tcase_add_test(tests, interval_with_no_batch_is_not_acted_on);
     tcase_add_loop_test(tests, totals_that_disagree_still_give_a_count_in_range, 0, 2);
     return suite;
 }

@@ -1,7 +1,7 @@
 /*
- * A worker killed at each step of the ticket protocol. A test first traces one through a whole cycle, an instruction at
- * a time: waking, claiming a ticket, serving and finishing it, waking the consumer, and announcing its next sleep. Then
- * it stages that cycle again and again, and kills the worker at another instruction each time.
+ * A worker killed at each step of the request protocol. A test first traces one through a whole cycle, an instruction
+ * at a time: waking, claiming a request, serving and finishing it, waking the consumer, and announcing its next sleep.
+ * Then it stages that cycle again and again, and kills the worker at another instruction each time.
  *
  * All that a dead worker leaves is what it wrote to shared memory, so a kill after each instruction that changes that
  * memory stands for a kill at every one. A seeded sample of the others checks that reasoning.
@@ -19,7 +19,7 @@
 
 enum { LENGTH = 10, SAMPLED = 30, LONGEST_CYCLE = 1 << 20 };
 
-/* Each style has one kind of ticket, but RELAYED has a second. */
+/* Each style has one kind of request, but RELAYED has a second. */
 enum { TRANSFORM = STYLES, SCENES };
 
 /* The worker after each instruction of the cycle. */
@@ -31,7 +31,7 @@ static struct {
 typedef struct {
     trial *trial;
     pid_t worker;
-    pid_t bystander; /* a second worker, which is stopped so that the first gets every ticket */
+    pid_t bystander; /* a second worker, which is stopped so that the first gets every request */
 } stage_set;
 
 /* Each batch outgrows every buffer that has been used before it. */
@@ -42,19 +42,19 @@ static size_t doubling_bytes(uint64_t id)
 
 static uint64_t heap_size(const trial *t)
 {
-    return word_get(&t->loader->shop.segment->head->top) - FIRST_OFFSET;
+    return word_get(&t->loader->context.segment->head->top) - FIRST_OFFSET;
 }
 
 static uint64_t hash_shared_memory(const trial *t)
 {
-    const segment *s = t->loader->shop.segment;
+    const segment *s = t->loader->context.segment;
 
     return XXH3_64bits_withSeed(s->chunks[0], heap_size(t), XXH3_64bits(s->head, s->head->control_size));
 }
 
 static bool sleeps(const trial *t, unsigned worker)
 {
-    return dorm_is_asleep(&t->loader->shop.board->dorm, worker);
+    return idle_is_asleep(&t->loader->context.control->idle, worker);
 }
 
 static pid_t await_rest(const trial *t, unsigned worker)
@@ -65,8 +65,8 @@ static pid_t await_rest(const trial *t, unsigned worker)
     return pid;
 }
 
-/* Leaves the worker stopped in its sleep, with one ticket posted for it, and the consumer's alarm set. */
-static pid_t catch_with_a_ticket(trial *t)
+/* Leaves the worker stopped in its sleep, with one request posted for it, and the consumer's alarm set. */
+static pid_t catch_with_a_request(trial *t)
 {
     const pid_t pid = await_rest(t, 0);
     rf_status status;
@@ -99,15 +99,15 @@ static stage_set set_stage(int scene, bool growing)
     }
     trial_take(set.trial, 1);
     if (scene == RELAYED)
-        tracer_release(catch_with_a_ticket(set.trial)); /* that one is a transform */
-    set.worker = catch_with_a_ticket(set.trial);
+        tracer_release(catch_with_a_request(set.trial)); /* that one is a transform */
+    set.worker = catch_with_a_request(set.trial);
     return set;
 }
 
 /* The eventfd alone: the timer behind the loader's descriptor would hide a wake that was lost. */
 static bool consumer_is_woken(const trial *t)
 {
-    return poll(&(struct pollfd){.fd = t->loader->shop.event, .events = POLLIN}, 1, 0) == 1;
+    return poll(&(struct pollfd){.fd = t->loader->context.event, .events = POLLIN}, 1, 0) == 1;
 }
 
 static void kill_and_check(stage_set set)
@@ -151,8 +151,8 @@ static void kill_after(int scene, bool growing, size_t instructions)
     for (size_t i = 1; i <= done; i++)
         visit += cycle[i].landmark == cycle[done].landmark;
 
-    /* Only a ticket that is stepped through is slow enough for some branches. */
-    if (done && !tracer_run_to(set.worker, cycle[done].landmark, visit, (uintptr_t)rfi_dorm_sleep)) {
+    /* Only a request that is stepped through is slow enough for some branches. */
+    if (done && !tracer_run_to(set.worker, cycle[done].landmark, visit, (uintptr_t)rfi_idle_sleep)) {
         kill_and_check(set);
         set = set_stage(scene, growing);
         done = 0;
@@ -176,7 +176,7 @@ static void kill_throughout(int scene, bool growing)
     assert_childless();
 }
 
-START_TEST(kill_at_any_step_of_a_tiny_ticket_leaves_batches_unchanged)
+START_TEST(kill_at_any_step_of_a_tiny_request_leaves_batches_unchanged)
 {
     kill_throughout(_i, false);
 }
@@ -194,7 +194,7 @@ Suite *test_suite(void)
     TCase *tests = add_trial_case(suite, "steps");
 
     tcase_add_checked_fixture(tests, use_one_cpu, NULL); /* the tracer and the worker take turns, which is quicker so */
-    tcase_add_loop_test(tests, kill_at_any_step_of_a_tiny_ticket_leaves_batches_unchanged, 0, SCENES);
+    tcase_add_loop_test(tests, kill_at_any_step_of_a_tiny_request_leaves_batches_unchanged, 0, SCENES);
     tcase_add_loop_test(tests, kill_at_any_step_of_a_growing_buffer_leaves_batches_unchanged, 0, SCENES);
     return suite;
 }

@@ -195,8 +195,8 @@ pid_t trial_worker(const trial *t, int worker)
 
 pid_t trial_supervisor(const trial *t)
 {
-    require(t->loader->crew.pid > 0);
-    return t->loader->crew.pid;
+    require(t->loader->pool.pid > 0);
+    return t->loader->pool.pid;
 }
 
 void clear_notes(void)

@@ -36,7 +36,7 @@ static trial *open_tuned(style s)
 /* Retired workers come and go, so a pidfd makes sure that the signal is for the one that the loader names. */
 static bool kill_if_running(const trial *t, unsigned worker)
 {
-    const word *place = &t->loader->shop.board->workers[worker].pid;
+    const word *place = &t->loader->context.control->workers[worker].pid;
     const uint64_t pid = word_get(place);
     const int pidfd = pid ? (int)syscall(SYS_pidfd_open, (pid_t)pid, 0) : -1;
 
@@ -59,7 +59,7 @@ static unsigned run_with_resizes(trial *t, bool kills)
         const int before = trial_stats(t).workers;
 
         if (draw % 4 == 0)
-            word_set(&t->loader->shop.board->advice, 1 + (draw >> 8) % MOST);
+            word_set(&t->loader->context.control->advice, 1 + (draw >> 8) % MOST);
         if (trial_next(t) < 0)
             ck_abort_msg("%s", t->error.message);
         if (kills && (draw >> 16) % 8 == 0)

@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "replay/priority.h"
-#include "replay/seat.h"
+#include "replay/writer_slot.h"
 
 batch unread;
 const rf_field row_fields[] = {{.name = "key", .dtype = RF_UINT64},
@@ -156,18 +156,18 @@ void assert_trees_true(const rf_replay *r)
 
 void assert_nothing_lost(rf_replay *r)
 {
-    const uint64_t seats = r->about.spec.max_pushers;
-    bool *used = calloc(r->capacity + seats, sizeof *used);
+    const uint64_t slots = r->about.spec.max_pushers;
+    bool *used = calloc(r->capacity + slots, sizeof *used);
     uint64_t oldest = UINT64_MAX, newest = 0;
-    seat *s;
+    writer_slot *s;
 
     require(used);
-    for (uint64_t i = 0; i < seats; i++) {
-        r->last_seat = (unsigned)i;
-        require(rfi_seat_take(r, &s, NULL) == RF_OK && s == &r->seats[i]);
+    for (uint64_t i = 0; i < slots; i++) {
+        r->last_slot = (unsigned)i;
+        require(rfi_slot_take(r, &s, NULL) == RF_OK && s == &r->slots[i]);
         require_msg(!used[s->spare], "two seats have one spare cell");
         used[s->spare] = true;
-        rfi_seat_leave(r, s);
+        rfi_slot_leave(r, s);
     }
     for (uint64_t position = 0; position < r->capacity; position++) {
         const uint64_t entry = r->ring[position], id = id_at(r, lap_of(r, entry), position);
@@ -178,7 +178,7 @@ void assert_nothing_lost(rf_replay *r)
         newest = max_u64(newest, id);
     }
     require(newest - oldest + 1 == r->capacity);
-    r->last_seat = 0;
+    r->last_slot = 0;
     free(used);
 }
 

@@ -45,7 +45,8 @@ void assert_frequencies(rf_replay *r, rf_replay_draw draw, uint64_t first_key, c
 /* While nobody changes the buffer: each node of the trees is exactly what the rows' masses make it. */
 void assert_trees_true(const rf_replay *r);
 
-/* While no seat's owner lives: each cell is either in the ring or a spare, and the ring's ids are consecutive. */
+/* While no writer slot's owner lives: each cell is either in the ring or a spare, and the ring's ids are consecutive.
+ */
 void assert_nothing_lost(rf_replay *r);
 
 #define assert_refused(call, expected, text)      \

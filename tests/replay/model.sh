@@ -31,7 +31,7 @@ sums_are_true_whoever_stops() {
 }
 
 each_missing_safeguard_is_caught() {
-    for fault in KEEPER_FIRST LOOK_AT_SEATS SECOND_LOOK; do
+    for fault in KEEPER_FIRST LOOK_AT_SLOTS SECOND_LOOK; do
         expect "$caught" swap CAPACITY=1 ROWS=3 DEATHS=2 "BREAK_$fault"
     done
     for fault in TAG SECOND_TRY MARK; do

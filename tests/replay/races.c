@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "replay/backoff.h"
 #include "replay/cases.h"
-#include "replay/plea.h"
 
 enum { PUSHERS = 3 };
 
@@ -77,7 +77,7 @@ static void *push_from_a_thread(void *first_key)
     return NULL;
 }
 
-START_TEST(threads_that_share_a_buffer_and_too_few_seats_lose_no_row)
+START_TEST(threads_that_share_a_buffer_and_too_few_slots_lose_no_row)
 {
     uint64_t first_keys[] = {0, 700, 1400, 2100};
     pthread_t threads[COUNT_OF(first_keys)];
@@ -121,19 +121,19 @@ START_TEST(sampling_makes_no_system_call_even_in_a_tiny_buffer_at_full_speed)
 }
 END_TEST
 
-static void plead_and_die(void)
+static void request_backoff_and_die(void)
 {
-    for (plea p = {0}; !p.posted;)
-        rfi_plea_miss(inherited, &p);
+    for (backoff_request p = {0}; !p.posted;)
+        rfi_backoff_miss(inherited, &p);
 }
 
-START_TEST(a_dead_samplers_plea_lapses)
+START_TEST(a_dead_samplers_backoff_lapses)
 {
     inherited = make((rf_replay_spec){.capacity = 3});
-    finish_child(start_child(plead_and_die));
-    ck_assert(inherited->head->plea);
+    finish_child(start_child(request_backoff_and_die));
+    ck_assert(inherited->head->backoff);
     push(inherited, 0, 3, false);
-    ck_assert(!inherited->head->plea);
+    ck_assert(!inherited->head->backoff);
     rf_replay_close(inherited);
 }
 END_TEST
@@ -141,7 +141,7 @@ END_TEST
 void add_race_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, pushers_killed_at_random_tear_nothing_and_lose_no_capacity, 0, 6);
-    tcase_add_test(tests, threads_that_share_a_buffer_and_too_few_seats_lose_no_row);
+    tcase_add_test(tests, threads_that_share_a_buffer_and_too_few_slots_lose_no_row);
     tcase_add_test(tests, sampling_makes_no_system_call_even_in_a_tiny_buffer_at_full_speed);
-    tcase_add_test(tests, a_dead_samplers_plea_lapses);
+    tcase_add_test(tests, a_dead_samplers_backoff_lapses);
 }

@@ -9,16 +9,16 @@
 #include "pool/tracer.h"
 #include "replay/cases.h"
 #include "replay/priority.h"
-#include "replay/seat.h"
+#include "replay/writer_slot.h"
 
-enum { CAPACITY = 2, SEATS = 4, VICTIMS_KEY = 1000, SPREAD = 60, LONGEST_CALL = 1 << 17 };
+enum { CAPACITY = 2, SLOTS = 4, VICTIMS_KEY = 1000, SPREAD = 60, LONGEST_CALL = 1 << 17 };
 
 typedef enum {
     PUSHING,
     UPDATING,
     SAMPLING,
-    INHERITING, /* a push that takes the seat of one that died straight after its swap */
-    EVICTING,   /* a push from another seat, which overwrites that one's row */
+    INHERITING, /* a push that takes the writer slot of one that died straight after its swap */
+    EVICTING,   /* a push from another writer slot, which overwrites that one's row */
     SCENES
 } scene;
 
@@ -50,7 +50,7 @@ static void make_call(void)
 
 static void be_victim(void)
 {
-    buffer->last_seat = playing == EVICTING;
+    buffer->last_slot = playing == EVICTING;
     for (*stage = READY; *stage != ALLOWED;)
         sched_yield();
     *stage = CALLING;
@@ -90,7 +90,7 @@ static pid_t victim_after(scene s, const trace *t, size_t steps)
 static void set_up(scene s)
 {
     rf_replay_close(buffer);
-    buffer = make((rf_replay_spec){.capacity = CAPACITY, .alpha = 1, .episode_ends = row_ends, .max_pushers = SEATS});
+    buffer = make((rf_replay_spec){.capacity = CAPACITY, .alpha = 1, .episode_ends = row_ends, .max_pushers = SLOTS});
     push(buffer, 0, 3, true);
     if (s == INHERITING || s == EVICTING)
         tracer_kill(victim_after(PUSHING, &pushing, pushing.first_swap));
@@ -151,7 +151,7 @@ static void strike(scene s, fate f, size_t steps)
     if (f != STOPPED_AND_LAPPED)
         tracer_kill(pid);
     assert_samples_true();
-    buffer->last_seat = f == KILLED_AND_LAPPED ? SEATS - 1 : 0;
+    buffer->last_slot = f == KILLED_AND_LAPPED ? SLOTS - 1 : 0;
     push(buffer, 100, lapping, true);
     assert_samples_true();
     if (f == STOPPED_AND_LAPPED) {
@@ -201,10 +201,10 @@ START_TEST(a_sampler_finishes_however_fast_the_pushers_are)
     for (size_t steps = 0; *stage != DONE; steps++) {
         require(steps < LONGEST_CALL);
         tracer_step(pid);
-        if (steps % 8 == 0 && !buffer->head->plea)
+        if (steps % 8 == 0 && !buffer->head->backoff)
             push(buffer, key += CAPACITY, CAPACITY, true);
     }
-    ck_assert(buffer->head->pleas > 0 && !buffer->head->plea);
+    ck_assert(buffer->head->backoffs > 0 && !buffer->head->backoff);
     tracer_release(pid);
     finish_child(pid);
     rf_replay_close(buffer);
@@ -218,7 +218,7 @@ END_TEST
 START_TEST(trees_that_lag_behind_the_first_push_do_not_pass_for_priorities_of_0)
 {
     uint64_t key = 100;
-    seat *held;
+    writer_slot *held;
 
     prepare();
 
@@ -228,21 +228,21 @@ START_TEST(trees_that_lag_behind_the_first_push_do_not_pass_for_priorities_of_0)
     rf_replay *pusher = attach(buffer);
     memcpy(pusher->sums, other->sums, sizeof other->sums);
     memcpy(pusher->minima, other->minima, sizeof other->minima);
-    require(rfi_seat_take(buffer, &held, NULL) == RF_OK);
+    require(rfi_slot_take(buffer, &held, NULL) == RF_OK);
     for (uint64_t position = 0; position < CAPACITY; position++)
         rfi_priority_mark(buffer, held, position);
     push(pusher, 0, CAPACITY, true);
 
     const pid_t pid = start_victim(SAMPLING);
-    for (size_t steps = 0; *stage != DONE && !buffer->head->plea; steps++) {
+    for (size_t steps = 0; *stage != DONE && !buffer->head->backoff; steps++) {
         require(steps < LONGEST_CALL);
         tracer_step(pid);
-        if (!buffer->head->plea)
+        if (!buffer->head->backoff)
             push(pusher, key += 2 * CAPACITY, 2 * CAPACITY, true);
     }
     tracer_release(pid);
     finish_child(pid);
-    rfi_seat_leave(buffer, held);
+    rfi_slot_leave(buffer, held);
     rf_replay_close(pusher);
     rf_replay_close(other);
     rf_replay_close(buffer);

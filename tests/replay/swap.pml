@@ -1,19 +1,19 @@
 /*
- * The replay buffer's ring: two seats whose pushers may die at any step, the heirs who take their seats, and a sampler.
- * A stop of any length is just one of the interleavings. It follows src/replay/seat.c and push.c, and assumes
- * sequential consistency. It leaves out links, pleas, the lagging count and priorities, for which see tree.pml.
+ * The replay buffer's ring: two writer slots whose pushers may die at any step, the heirs who take their writer slots, and a sampler.
+ * A stop of any length is just one of the interleavings. It follows src/replay/writer_slot.c and push.c, and assumes
+ * sequential consistency. It leaves out links, back-off requests, the lagging count and priorities, for which see tree.pml.
  *
  * Each BREAK_ name removes one safeguard, and the search must then find a fault.
  */
-#define SEATS 2
-#define CELLS (CAPACITY + SEATS)
+#define SLOTS 2
+#define CELLS (CAPACITY + SLOTS)
 #define ENTRY(lap, cell) ((lap) * CELLS + (cell))
 #define LAP(entry) ((entry) / CELLS)
 #define CELL(entry) ((entry) % CELLS)
 
 byte ring[CAPACITY], front[CELLS], back[CELLS], keeper[CELLS]; /* a row has two halves */
-byte spare[SEATS], position[SEATS], evicting[SEATS];
-bool doomed[SEATS];
+byte spare[SLOTS], position[SLOTS], evicting[SLOTS];
+bool doomed[SLOTS];
 byte begun, deaths, retired;
 byte pushed, row_of[ROWS]; /* what a bystander knows */
 
@@ -33,7 +33,7 @@ inline inherit() {
     if
     :: CELL(evicting[me]) != spare[me] ->
         took = ring[position[me]] == OFFERED;
-#ifndef BREAK_LOOK_AT_SEATS
+#ifndef BREAK_LOOK_AT_SLOTS
         took = took || evicting[1 - me] == OFFERED;
 #endif
         took = took || keeper[spare[me]] != me;
@@ -124,7 +124,7 @@ init {
     byte i, cells;
 
     atomic {
-        for (i : 0 .. SEATS - 1) {
+        for (i : 0 .. SLOTS - 1) {
             spare[i] = CAPACITY + i;
             evicting[i] = CAPACITY + i;
             keeper[CAPACITY + i] = i;
@@ -136,7 +136,7 @@ init {
 
     /* No cell is lost or has two owners. */
     atomic {
-        retired == SEATS ->
+        retired == SLOTS ->
         for (i : 0 .. CAPACITY - 1) { cells = cells | 1 << (ring[i] -> CELL(ring[i]) : i) };
         assert((cells | 1 << spare[0] | 1 << spare[1]) == (1 << CELLS) - 1)
     }

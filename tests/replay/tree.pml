@@ -60,13 +60,13 @@ active [2] proctype updater() {
 }
 
 active proctype sampler() {
-    byte seat, leaf, old, sum, tries, before;
+    byte slot, leaf, old, sum, tries, before;
 
     before = changes;
-    for (seat : 0 .. 1) {
+    for (slot : 0 .. 1) {
         if
-        :: atomic { mark[seat] -> leaf = mark[seat] - 1 }; sum_up()
-        :: !mark[seat]
+        :: atomic { mark[slot] -> leaf = mark[slot] - 1 }; sum_up()
+        :: !mark[slot]
         fi
     };
     assert(changes != before || mass[ROOT] == truth[0] + truth[1])

@@ -1,4 +1,4 @@
-/* From names to files: braces, endings, and files that a manifest promises. */
+/* From names to files: braces, endings, and files that a manifest expected digests. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -314,11 +314,11 @@ static void assert_reads_as_strtod(const char *number)
 
     const double expected = strtod(number, NULL);
     const bool read = csv_number((csv_cell){.text = padded, .size = strlen(padded)}, style_with_point('.'), &n);
-    if (!read || number_as_real(n) != expected || signbit(number_as_real(n)) != signbit(expected))
-        ck_abort_msg("%s was read as %.17g", number, number_as_real(n));
+    if (!read || number_as_float(n) != expected || signbit(number_as_float(n)) != signbit(expected))
+        ck_abort_msg("%s was read as %.17g", number, number_as_float(n));
 }
 
-START_TEST(every_real_is_the_nearest_double)
+START_TEST(every_float_is_the_nearest_double)
 {
     static const char *const hard[] = {"9007199254740993.0",
                                        "9007199254740992.5",
@@ -339,9 +339,9 @@ START_TEST(every_real_is_the_nearest_double)
         assert_reads_as_strtod(hard[i]);
     for (uint64_t i = 0; i < 100000; i++) {
         const uint64_t bits = hash_pair(1, i);
-        const double real = ldexp((double)(int64_t)hash_pair(2, i), (int)(bits % 140) - 130);
+        const double f64 = ldexp((double)(int64_t)hash_pair(2, i), (int)(bits % 140) - 130);
 
-        snprintf(number, sizeof number, bits >> 63 ? "%.*e" : "%.*f", 1 + (int)(bits >> 8 & 0xFFFF) % 23, real);
+        snprintf(number, sizeof number, bits >> 63 ? "%.*e" : "%.*f", 1 + (int)(bits >> 8 & 0xFFFF) % 23, f64);
         assert_reads_as_strtod(number);
     }
 }
@@ -362,6 +362,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, files_are_joined_by_the_names_of_their_columns);
     tcase_add_test(tests, options_that_move_records_change_the_fingerprint_and_the_index);
     tcase_add_loop_test(tests, parts_that_are_cut_with_no_scan_give_each_line_once, 0, 40);
-    tcase_add_test(tests, every_real_is_the_nearest_double);
+    tcase_add_test(tests, every_float_is_the_nearest_double);
     return suite;
 }

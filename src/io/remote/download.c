@@ -72,7 +72,7 @@ static void aim_at_block(download *d)
 }
 
 /* Since it all comes anyway, as much of it is kept as the cache can spare. */
-static void aim_at_stretch(download *d)
+static void aim_at_range(download *d)
 {
     const uint64_t length = max_u64(d->fetch.client->cache.capacity / 4 / BLOCK_SIZE, 1) * BLOCK_SIZE;
     const uint64_t begin = d->wanted.begin / length * length, size = d->object->size;
@@ -104,7 +104,7 @@ static rf_status begin_download(fetch *f)
         return RF_END;
     f->from = d->wanted.begin;
     f->to = d->wanted.end;
-    (d->unranged ? aim_at_stretch : aim_at_block)(d);
+    (d->unranged ? aim_at_range : aim_at_block)(d);
     d->flushed = f->from;
     return d->stage || (d->stage = malloc(STAGED_PAGES * STORED_PAGE)) ? RF_OK : rfi_error_no_memory(&f->error);
 }
@@ -114,7 +114,7 @@ static rf_status on_download_head(fetch *f, const answer *a)
     download *d = (download *)f;
     remote_object *o = d->object;
     const char *const advice =
-        o->promise ? "restore it, or take a new snapshot" : "open it again once nothing writes to it";
+        o->expected ? "restore it, or take a new snapshot" : "open it again once nothing writes to it";
 
     if (a->size != RF_UNKNOWN && a->size != o->size)
         return rf_error_set(&f->error, RF_ERR_FILE,

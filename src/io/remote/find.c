@@ -13,12 +13,12 @@ rf_status rfi_files_add_object(file_list *list, remote_object *o, rf_error *erro
 {
     const shown_name shown = rfi_name_shown(o->url);
     file f = {
-        .name = strdup(shown.text), .path = strdup(shown.text), .size = o->size, .remote = o, .promise = o->promise};
+        .name = strdup(shown.text), .path = strdup(shown.text), .size = o->size, .remote = o, .expected = o->expected};
     uint64_t key[2];
 
     rfi_object_key(o, key);
-    f.inode = o->promise ? o->promise->digest.hash[0] : key[0];
-    f.modified = o->promise ? o->promise->digest.hash[1] : o->tag;
+    f.inode = o->expected ? o->expected->digest.hash[0] : key[0];
+    f.modified = o->expected ? o->expected->digest.hash[1] : o->tag;
     if (f.name && f.path)
         return rfi_files_append(list, &f, error);
     rfi_file_free(&f);
@@ -142,14 +142,14 @@ rf_status rfi_remote_add_ending(file_list *list, const char *url, const char *co
     return status == RF_OK ? rfi_bucket_add_folder(list, s, url, endings, error) : status;
 }
 
-rf_status rfi_remote_add_known(file_list *list, const char *url, promise *p, rf_error *error)
+rf_status rfi_remote_add_known(file_list *list, const char *url, expected_digest *p, rf_error *error)
 {
     remote_object *o = NULL;
     const rf_status status = make_object(list, url, &o, error);
 
     if (!o)
         return status;
-    o->promise = p;
+    o->expected = p;
     o->size = p->digest.size;
     return rfi_files_add_object(list, o, error);
 }

@@ -12,7 +12,7 @@
 
 typedef struct {
     const char *at, *end;
-} stretch;
+} text_range;
 
 uint64_t rfi_tag_hash(const char *tag)
 {
@@ -34,7 +34,7 @@ const char *rfi_read_size(const char *text, uint64_t *size)
 }
 
 /* What lies in the first element of this name. A `<` in a key is always escaped, so it cannot be taken for a tag. */
-static bool find_element(stretch within, const char *name, stretch *found)
+static bool find_element(text_range within, const char *name, text_range *found)
 {
     char tag[32];
     size_t length = (size_t)snprintf(tag, sizeof tag, "<%s>", name);
@@ -76,9 +76,9 @@ static unsigned long read_reference(char **at)
 }
 
 /* The element's text, for free(). NULL if it is missing or malformed. */
-static char *text_of(stretch within, const char *name)
+static char *text_of(text_range within, const char *name)
 {
-    stretch found;
+    text_range found;
     char *text = find_element(within, name, &found) ? strndup(found.at, (size_t)(found.end - found.at)) : NULL;
     char *out = text;
 
@@ -99,7 +99,7 @@ static char *text_of(stretch within, const char *name)
     return text;
 }
 
-static bool text_is(stretch within, const char *name, const char *expected)
+static bool text_is(text_range within, const char *name, const char *expected)
 {
     char *text = text_of(within, name);
     const bool is = text && strcmp(text, expected) == 0;
@@ -116,7 +116,7 @@ static bool decode_key(char *key)
     return rfi_url_unescape(key);
 }
 
-static bool add_object(listing *l, stretch contents, bool encoded, const char *prefix)
+static bool add_object(listing *l, text_range contents, bool encoded, const char *prefix)
 {
     char *size = text_of(contents, "Size"), *tag = text_of(contents, "ETag");
     listed_object o = {.key = text_of(contents, "Key"), .tag = tag ? rfi_tag_hash(tag) : 0};
@@ -133,14 +133,14 @@ static bool add_object(listing *l, stretch contents, bool encoded, const char *p
 
 rf_status rfi_listing_parse(listing *l, const char *xml, const char *prefix, char **token, rf_error *error)
 {
-    const stretch page = {strstr(xml, "<ListBucketResult"), strstr(xml, "</ListBucketResult>")};
+    const text_range page = {strstr(xml, "<ListBucketResult"), strstr(xml, "</ListBucketResult>")};
 
     *token = NULL;
     if (!page.at || !page.end || page.end < page.at)
         return rf_error_set(error, RF_ERR_FILE, "the answer is not a listing; is the endpoint that of an S3 server?");
 
     const bool encoded = text_is(page, "EncodingType", "url");
-    for (stretch rest = page, contents; find_element(rest, "Contents", &contents) || contents.at;
+    for (text_range rest = page, contents; find_element(rest, "Contents", &contents) || contents.at;
          rest.at = contents.end)
         if (!contents.end || !add_object(l, contents, encoded, prefix))
             return rf_error_set(error, RF_ERR_FILE,

@@ -30,7 +30,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 void rfi_object_key(const remote_object *o, uint64_t key[2])
 {
     const url_parts p = rfi_url_split(o->url);
-    const uint64_t version = o->promise ? (o->tag ? 0 : o->promise->digest.hash[0]) : o->weak ? o->client->salt : 0;
+    const uint64_t version = o->expected ? (o->tag ? 0 : o->expected->digest.hash[0]) : o->weak ? o->client->salt : 0;
     uint64_t seed = hash_pair(hash_pair(hash_pair(o->size, o->tag), version), o->service->scheme);
 
     if (o->service->scheme != SCHEME_WEB)
@@ -43,8 +43,8 @@ void rfi_object_key(const remote_object *o, uint64_t key[2])
 
 bool rfi_object_is_known(remote_object *o)
 {
-    if (!o->known && o->promise && o->promise->kept) {
-        o->tag = o->promise->modified;
+    if (!o->known && o->expected && o->expected->kept) {
+        o->tag = o->expected->modified;
         o->known = true;
     }
     return o->known;
@@ -95,7 +95,7 @@ void rfi_probe_apply(const probe *p)
 
     if (rfi_object_is_known(o))
         return;
-    if (!o->promise)
+    if (!o->expected)
         o->size = p->found.size;
     o->tag = p->found.tag;
     o->weak = p->found.weak;

@@ -3,7 +3,7 @@
 #define RF_IO_REMOTE_OBJECT_H
 
 #include "base/clock.h"
-#include "io/promise.h"
+#include "io/expected_digest.h"
 #include "io/remote/block.h"
 #include "io/remote/engine.h"
 
@@ -14,7 +14,7 @@ typedef struct remote_object {
     store_client *client;
     const service *service;
     size_t number; /* among the client's */
-    promise *promise;
+    expected_digest *expected;
     uint64_t size;
     _Atomic uint64_t tag;
     _Atomic bool known;    /* the tag is. One from a manifest is asked for it when first needed */
@@ -45,7 +45,7 @@ static inline fetch fetch_of(const remote_object *o, const fetch_kind *kind)
 /* What names this version in the cache. */
 void rfi_object_key(const remote_object *o, uint64_t key[2]);
 
-/* Whether the tag is known, here or by another worker's check of the promise. */
+/* Whether the tag is known, here or by another worker's check of the expected digest. */
 bool rfi_object_is_known(remote_object *o);
 
 /* Asks for the first byte, to learn the size and tag: a URL that was signed for GET does not allow HEAD. */

@@ -10,8 +10,8 @@
 #include "io/remote/object.h"
 #include "io/remote/remote.h"
 
-#define MOST_FORESEEN (32 * MIB) /* of a part: enough to last a quick reader for a round trip */
-#define PART_TIME (MOST_FORESEEN / BLOCK_SIZE * BLOCK_TIME)
+#define MOST_HINTED (32 * MIB) /* of a part: enough to last a quick reader for a round trip */
+#define PART_TIME (MOST_HINTED / BLOCK_SIZE * BLOCK_TIME)
 
 enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
 
@@ -39,16 +39,16 @@ static void forget_blocks(const remote_object *o)
     }
 }
 
-static rf_status find_promised(const file *f, rf_error *error)
+static rf_status find_listed(const file *f, rf_error *error)
 {
     probe p = rfi_probe_of(f->remote);
 
     const rf_status status = engine_run(&p.fetch, error);
 
     if (status != RF_OK)
-        return p.fetch.code == 404 ? rfi_promise_refuse_gone(f->name, error) : status;
+        return p.fetch.code == 404 ? rfi_expected_refuse_gone(f->name, error) : status;
     if (p.found.size != f->size)
-        return rfi_promise_refuse_size(f->name, f->size, p.found.size, error);
+        return rfi_expected_refuse_size(f->name, f->size, p.found.size, error);
     rfi_probe_apply(&p);
     return RF_OK;
 }
@@ -56,32 +56,32 @@ static rf_status find_promised(const file *f, rf_error *error)
 rf_status rfi_remote_check(const file *f, rf_error *error)
 {
     remote_object *o = f->remote;
-    rf_status status = rfi_object_is_known(o) ? RF_OK : find_promised(f, error);
+    rf_status status = rfi_object_is_known(o) ? RF_OK : find_listed(f, error);
 
-    if (status != RF_OK || !f->promise)
+    if (status != RF_OK || !f->expected)
         return status;
 
     const file found = {.name = f->name, .path = f->path, .size = f->size, .modified = o->tag, .remote = o};
-    if ((status = rfi_promise_check(f->promise, &found, error)) != RF_OK && !o->tag)
+    if ((status = rfi_expected_check(f->expected, &found, error)) != RF_OK && !o->tag)
         forget_blocks(o);
     return status;
 }
 
 /* A small cache must not lose what was fetched ahead before it is read, with many shards open. */
-static uint64_t most_foreseen(const store_client *c)
+static uint64_t most_hinted(const store_client *c)
 {
-    return min_u64(MOST_FORESEEN, c->cache.capacity / 128);
+    return min_u64(MOST_HINTED, c->cache.capacity / 128);
 }
 
-void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ahead)
+void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint64_t ahead)
 {
-    const uint64_t due = clock_now() + ahead * PART_TIME, most = most_foreseen(f->remote->client) / max_u64(ahead, 1);
+    const uint64_t due = clock_now() + ahead * PART_TIME, most = most_hinted(f->remote->client) / max_u64(ahead, 1);
 
     rfi_object_prefetch(f->remote, (byte_range){begin, min_u64(end, begin + most)}, due);
 
-    /* The check of a promise reads both ends. */
-    if (f->promise && !f->promise->kept && f->size) {
-        const bool stamped = rfi_object_is_known(f->remote) && f->remote->tag == f->promise->digest.stamp;
+    /* The check of an expected digest reads both ends. */
+    if (f->expected && !f->expected->kept && f->size) {
+        const bool stamped = rfi_object_is_known(f->remote) && f->remote->tag == f->expected->digest.stamp;
         if (stamped)
             return;
         rfi_object_prefetch(f->remote, (byte_range){0, 1}, due);
@@ -99,7 +99,7 @@ static uint64_t reach_of(const remote_object *o, uint64_t length)
     const store_client *c = o->client;
 
     if (length < o->longest_part)
-        return o->longest_part > most_foreseen(c) ? o->longest_part - length : 0;
+        return o->longest_part > most_hinted(c) ? o->longest_part - length : 0;
     return c->opening ? length : 4 * length;
 }
 

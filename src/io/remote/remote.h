@@ -8,7 +8,7 @@
 rf_status rfi_remote_add(file_list *list, const char *urls, size_t count, rf_error *error);
 rf_status rfi_remote_add_one(file_list *list, const char *url, rf_error *error);
 rf_status rfi_remote_add_ending(file_list *list, const char *url, const char *const *endings, rf_error *error);
-rf_status rfi_remote_add_known(file_list *list, const char *url, promise *p, rf_error *error);
+rf_status rfi_remote_add_known(file_list *list, const char *url, expected_digest *p, rf_error *error);
 void rfi_remote_opened(const file *f);
 
 /* reader.c */
@@ -22,7 +22,7 @@ rf_status rfi_remote_check(const file *f, rf_error *error);
 rf_status rfi_remote_read_to_end(handle *h, rf_error *error);
 
 /* Tells that a range will be read once `ahead` others have been. */
-void rfi_remote_foresee(const file *f, uint64_t begin, uint64_t end, uint64_t ahead);
+void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint64_t ahead);
 
 /* whole.c */
 rf_status rfi_remote_hold(const file *f, held_file *held, rf_error *error);

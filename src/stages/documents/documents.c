@@ -40,7 +40,7 @@ static size_t field_called(const rf_source_info *info, const char *name)
 }
 
 /* The first field that `documents` names, or else the only list of integers. */
-static rf_status find_tokens(const rf_source_info *info, const request *r, size_t *index, rf_error *error)
+static rf_status find_tokens(const rf_source_info *info, const open_request *r, size_t *index, rf_error *error)
 {
     const cJSON *named = document_option(r, DOCUMENTS);
     name_list lists = {0};
@@ -82,7 +82,7 @@ static bool is_named(const cJSON *names, const char *field)
 }
 
 /* A packed row is several documents, so it has no place for what belongs to one of them as a whole. */
-static size_t keep_fields(regrouping *g, const request *r, rf_field *fields)
+static size_t keep_fields(regrouping *g, const open_request *r, rf_field *fields)
 {
     const rf_source_info *info = rf_source_describe(g->inner);
 
@@ -108,7 +108,7 @@ static size_t keep_fields(regrouping *g, const request *r, rf_field *fields)
     return g->kept_count + 2;
 }
 
-static rf_status read_cut(regrouping *g, const request *r, rf_error *error)
+static rf_status read_cut(regrouping *g, const open_request *r, rf_error *error)
 {
     static const char *const names[] = {[CUT_NEVER] = "never", [CUT_LONG] = "long", [CUT_ANYWHERE] = "anywhere"};
     const char *given = cJSON_GetStringValue(document_option(r, CUT));
@@ -127,7 +127,7 @@ static rf_status read_cut(regrouping *g, const request *r, rf_error *error)
  * Each part ends in a padded row or in small batches, so parts should be long; but workers and ranks need some each.
  * Taking a token as 4 bytes, a part gets 64 rows until there are 24 parts, and then up to 256 rows.
  */
-static uint64_t choose_parts(const regrouping *g, const request *r)
+static uint64_t choose_parts(const regrouping *g, const open_request *r)
 {
     const uint64_t rows = r->size / 4 / g->limit;
 
@@ -138,7 +138,7 @@ static uint64_t choose_parts(const regrouping *g, const request *r)
     return max_u64(min_u64(rows / 64, 24), rows / 256);
 }
 
-static rf_status configure(regrouping *g, const request *r, rf_error *error)
+static rf_status configure(regrouping *g, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(g->inner);
     const char *mode = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(r->options, "mode"));
@@ -182,7 +182,7 @@ static void destroy(void *context)
     free(g);
 }
 
-static rf_source *publish(regrouping *g, const request *r, rf_error *error)
+static rf_source *publish(regrouping *g, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(g->inner);
     rf_iterable_spec spec = rfi_regrouping_iteration;
@@ -210,7 +210,7 @@ static rf_source *publish(regrouping *g, const request *r, rf_error *error)
     return source;
 }
 
-static rf_source *regroup(rf_source *source, const request *r, rf_error *error)
+static rf_source *regroup(rf_source *source, const open_request *r, rf_error *error)
 {
     regrouping *g = calloc(1, sizeof *g + rf_source_describe(source)->field_count * sizeof *g->kept);
     rf_source *made = NULL;
@@ -259,7 +259,7 @@ static rf_status settle_ids(void *context, const rf_sample *in, rf_sample *out)
     return rf_sample_fail(out, RF_ERR_SAMPLE, "%s: %s", t->name, cause.message);
 }
 
-static rf_source *with_id_rule(rf_source *source, const request *r, rf_error *error)
+static rf_source *with_id_rule(rf_source *source, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(source);
     const shown_name name = rfi_name_shown(r->paths[0]);
@@ -292,7 +292,7 @@ static rf_source *with_id_rule(rf_source *source, const request *r, rf_error *er
     return made;
 }
 
-static rf_status refuse_idle_options(const request *r, rf_error *error)
+static rf_status refuse_idle_options(const open_request *r, rf_error *error)
 {
     static const int dependent[] = {CUT, POOL_TOKENS, DOCUMENT_PARTS, DOCUMENTS};
 
@@ -303,21 +303,21 @@ static rf_status refuse_idle_options(const request *r, rf_error *error)
     return RF_OK;
 }
 
-static rf_source *named(rf_source *source, const request *r, rf_error *error)
+static rf_source *named(rf_source *source, const open_request *r, rf_error *error)
 {
     if (!source)
         rfi_error_prefix(error, "%s", rfi_name_shown(r->paths[0]).text);
     return source;
 }
 
-static rf_source *wrap_tokens(rf_source *source, const request *r, rf_error *error)
+static rf_source *wrap_tokens(rf_source *source, const open_request *r, rf_error *error)
 {
     if (documents_are_regrouped(r))
         return named(regroup(source, r, error), r, error);
     return refuse_idle_options(r, error) == RF_OK ? rf_source_retain(source) : NULL;
 }
 
-static rf_source *wrap_any(rf_source *source, const request *r, rf_error *error)
+static rf_source *wrap_any(rf_source *source, const open_request *r, rf_error *error)
 {
     rf_source *checked =
         rfi_id_rule_is_asked(r) ? named(with_id_rule(source, r, error), r, error) : rf_source_retain(source);

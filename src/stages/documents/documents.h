@@ -19,12 +19,12 @@ extern const option rfi_document_options[];
 /* For formats that see to `vocab_size` and `widen` themselves, as they gather. */
 extern const stage rfi_stage_token_documents;
 
-static inline const cJSON *document_option(const request *r, int which)
+static inline const cJSON *document_option(const open_request *r, int which)
 {
     return option_value(r->options, &rfi_document_options[which]);
 }
 
-static inline bool documents_are_regrouped(const request *r)
+static inline bool documents_are_regrouped(const open_request *r)
 {
     return document_option(r, PACK) || document_option(r, MAX_TOKENS);
 }
@@ -63,21 +63,23 @@ typedef struct {
 typedef struct {
     bytes records, slices;
     uint64_t tokens; /* an empty document counts as one */
-} pool;
+} document_pool;
 
-static inline size_t pool_count(const pool *p)
+static inline size_t pool_count(const document_pool *p)
 {
     return p->slices.size / sizeof(slice);
 }
 
 /* Adds `length` tokens of a document from `begin` on, with its other fields. False if memory runs out. */
-bool rfi_pool_add(pool *p, const regrouping *g, const rf_sample *document, uint64_t begin, uint64_t length);
+bool rfi_document_pool_add(document_pool *p, const regrouping *g, const rf_sample *document, uint64_t begin,
+                           uint64_t length);
 
 /* Puts the slices into groups and in order. A batch has at most `most_rows`. `key` is 0 for no shuffling. */
-bool rfi_pool_plan(pool *p, const regrouping *g, size_t most_rows, uint64_t key);
+bool rfi_document_pool_plan(document_pool *p, const regrouping *g, size_t most_rows, uint64_t key);
 
 /* Writes up to `*count` packed rows or one batch, from slice `*next` on, and moves that along. */
-rf_status rfi_pool_write(const pool *p, const regrouping *g, uint64_t *next, size_t *count, rf_sample *rows);
+rf_status rfi_document_pool_write(const document_pool *p, const regrouping *g, uint64_t *next, size_t *count,
+                                  rf_sample *rows);
 
 /* Fails for a bad document. `id` is the one that it has when each of the source's parts is read as a shard. */
 rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id,

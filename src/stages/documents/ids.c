@@ -10,12 +10,12 @@ enum { BLOCK = 32, CHECKED_BLOCK = 128 };
 
 static const option options[] = {ID_OPTIONS};
 
-bool rfi_id_rule_is_asked(const request *r)
+bool rfi_id_rule_is_asked(const open_request *r)
 {
     return option_value(r->options, &options[VOCAB_SIZE]) || option_value(r->options, &options[WIDEN]);
 }
 
-rf_status rfi_id_rule_read(id_rule *rule, const request *r, rf_field *fields, size_t count, rf_error *error)
+rf_status rfi_id_rule_read(id_rule *rule, const open_request *r, rf_field *fields, size_t count, rf_error *error)
 {
     const char *widen = cJSON_GetStringValue(option_value(r->options, &options[WIDEN]));
     const uint64_t vocabulary = option_count(r->options, &options[VOCAB_SIZE]);

@@ -35,10 +35,10 @@ static inline uint64_t dtype_most(rf_dtype dtype)
     return UINT64_MAX >> (64 - 8 * rf_dtype_size(dtype) + dtype_is_signed(dtype));
 }
 
-bool rfi_id_rule_is_asked(const request *r);
+bool rfi_id_rule_is_asked(const open_request *r);
 
 /* Reads the options for a lone field, and gives it the delivered type. */
-rf_status rfi_id_rule_read(id_rule *rule, const request *r, rf_field *fields, size_t count, rf_error *error);
+rf_status rfi_id_rule_read(id_rule *rule, const open_request *r, rf_field *fields, size_t count, rf_error *error);
 
 /* Where `count` stored ids go in the room for as many delivered ones: at its end, so that they widen in place. */
 static inline void *id_rule_place(const id_rule *rule, void *room, size_t count)

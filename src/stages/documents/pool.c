@@ -47,7 +47,8 @@ static value take_value(const unsigned char **record, const rf_field *field)
     return v;
 }
 
-bool rfi_pool_add(pool *p, const regrouping *g, const rf_sample *document, uint64_t begin, uint64_t length)
+bool rfi_document_pool_add(document_pool *p, const regrouping *g, const rf_sample *document, uint64_t begin,
+                           uint64_t length)
 {
     const slice s = {.record = p->records.size, .length = length};
 
@@ -74,7 +75,7 @@ static uint64_t order_of(uint64_t key, uint64_t number)
 }
 
 /* Lays the slices end to end, and cuts them where a row ends. */
-static bool fill_rows(pool *p, uint64_t row_length)
+static bool fill_rows(document_pool *p, uint64_t row_length)
 {
     const slice *whole = (const slice *)p->slices.data;
     bytes cut = {0};
@@ -131,7 +132,7 @@ static void fill_batches(slice *slices, size_t count, uint64_t budget, size_t mo
     }
 }
 
-bool rfi_pool_plan(pool *p, const regrouping *g, size_t most_rows, uint64_t key)
+bool rfi_document_pool_plan(document_pool *p, const regrouping *g, size_t most_rows, uint64_t key)
 {
     slice *slices = (slice *)p->slices.data;
     const size_t count = pool_count(p);
@@ -156,7 +157,7 @@ bool rfi_pool_plan(pool *p, const regrouping *g, size_t most_rows, uint64_t key)
 }
 
 /* The selected row. After the kept fields come `segments` and `positions`. */
-static void write_packed(const pool *p, const regrouping *g, const slice *slices, size_t count, rf_sample *row)
+static void write_packed(const document_pool *p, const regrouping *g, const slice *slices, size_t count, rf_sample *row)
 {
     int32_t *segments = rf_sample_data(row, g->kept_count), *positions = rf_sample_data(row, g->kept_count + 1);
     size_t at = 0;
@@ -181,7 +182,7 @@ static void write_packed(const pool *p, const regrouping *g, const slice *slices
     }
 }
 
-static rf_status write_document(const pool *p, const regrouping *g, const slice *s, rf_sample *row)
+static rf_status write_document(const document_pool *p, const regrouping *g, const slice *s, rf_sample *row)
 {
     const unsigned char *record = p->records.data + s->record;
     rf_status status = RF_OK;
@@ -200,7 +201,7 @@ static rf_status write_document(const pool *p, const regrouping *g, const slice 
     return status;
 }
 
-static size_t group_size(const pool *p, size_t first)
+static size_t group_size(const document_pool *p, size_t first)
 {
     const slice *slices = (const slice *)p->slices.data;
     size_t end = first;
@@ -210,7 +211,8 @@ static size_t group_size(const pool *p, size_t first)
     return end - first;
 }
 
-rf_status rfi_pool_write(const pool *p, const regrouping *g, uint64_t *next, size_t *count, rf_sample *rows)
+rf_status rfi_document_pool_write(const document_pool *p, const regrouping *g, uint64_t *next, size_t *count,
+                                  rf_sample *rows)
 {
     const slice *slices = (const slice *)p->slices.data;
     const size_t room = g->packs ? *count : min_u64(*count, group_size(p, *next));

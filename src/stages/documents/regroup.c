@@ -37,7 +37,7 @@ typedef struct {
     uint64_t length;
     place here, start; /* the latter is the pool's */
 
-    pool pool;
+    document_pool pool;
     uint64_t number;        /* of the pool, within the part */
     uint64_t bad, reported; /* documents met in filling it, and how many of those have been told of */
     bool planned;
@@ -221,7 +221,7 @@ static bool take_slice(iterator *it)
     const uint64_t most = g->cut == CUT_ANYWHERE ? g->pool_tokens - it->pool.tokens : g->limit;
     const uint64_t length = min_u64(it->length - it->here.taken, most);
 
-    if ((length > 0 || !g->packs) && !rfi_pool_add(&it->pool, g, it->document, it->here.taken, length))
+    if ((length > 0 || !g->packs) && !rfi_document_pool_add(&it->pool, g, it->document, it->here.taken, length))
         return false;
     if ((it->here.taken += length) == it->length)
         pass_document(it);
@@ -249,7 +249,7 @@ static rf_status fill(iterator *it, size_t most_rows, rf_sample *rows)
     /* A map's sample is the reader's, which other parts use too. */
     if (!reads_streams(it))
         it->document = NULL;
-    if (!(it->planned = rfi_pool_plan(&it->pool, it->g, most_rows, shard->shuffle ? key : 0)))
+    if (!(it->planned = rfi_document_pool_plan(&it->pool, it->g, most_rows, shard->shuffle ? key : 0)))
         return rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory for planning a pool; lower `pool_tokens`");
     if (it->next > 0 && it->next >= pool_count(&it->pool))
         return rf_sample_fail(rows, RF_ERR_STATE, "%s: the saved place is past its pool's end", it->g->name);
@@ -272,7 +272,7 @@ static rf_status next_batch(void *opened, size_t *count, rf_sample *rows)
         *count = 0;
         return status;
     }
-    if ((status = rfi_pool_write(&it->pool, it->g, &it->next, count, rows)) != RF_OK ||
+    if ((status = rfi_document_pool_write(&it->pool, it->g, &it->next, count, rows)) != RF_OK ||
         it->next < pool_count(&it->pool))
         return status;
     it->number++;

@@ -1,4 +1,4 @@
-/* Tells a picture's format by its content, and holds what the decoders share. */
+/* Tells an image's format by its content, and holds what the decoders share. */
 #include "stages/image/decode.h"
 
 #include <string.h>
@@ -11,11 +11,11 @@ typedef struct {
     const char *magic;
     size_t magic_at, magic_size;
     rf_status (*decode)(decoding *d, rf_error *error); /* NULL for a format that is only named in the refusal */
-} picture_format;
+} image_format;
 
 #define MAGIC(at, text) (text), (at), sizeof(text) - 1
 
-static const picture_format formats[] = {
+static const image_format formats[] = {
     {"JPEG", MAGIC(0, "\xFF\xD8\xFF"), rfi_jpeg_decode},
     {"PNG", MAGIC(0, "\x89PNG\r\n\x1A\n"), rfi_png_decode},
     {"WebP", MAGIC(8, "WEBP"), NULL},
@@ -28,22 +28,22 @@ static const picture_format formats[] = {
     {"HEIF or AVIF", MAGIC(4, "ftyp"), NULL},
 };
 
-static const picture_format *format_of(const unsigned char *data, size_t size)
+static const image_format *format_of(const unsigned char *data, size_t size)
 {
-    for (const picture_format *f = formats; f < formats + COUNT_OF(formats); f++)
+    for (const image_format *f = formats; f < formats + COUNT_OF(formats); f++)
         if (size >= f->magic_at + f->magic_size && memcmp(data + f->magic_at, f->magic, f->magic_size) == 0)
             return f;
     return NULL;
 }
 
-bool rfi_picture_recognise(const unsigned char *head, size_t size)
+bool rfi_image_recognise(const unsigned char *head, size_t size)
 {
-    const picture_format *f = format_of(head, size);
+    const image_format *f = format_of(head, size);
 
     return f && f->decode;
 }
 
-/* A failed download leaves an empty file, or the server's page, under the picture's name. */
+/* A failed download leaves an empty file, or the server's page, under the image's name. */
 static rf_status refuse_unknown(const decoding *d, rf_error *error)
 {
     const char *what = d->size == 0        ? "; did a download or a copy fail?"
@@ -53,9 +53,9 @@ static rf_status refuse_unknown(const decoding *d, rf_error *error)
     return rf_error_set(error, RF_ERR_SAMPLE, "expected a JPEG or a PNG, but found %zu bytes%s", d->size, what);
 }
 
-rf_status rfi_picture_decode(decoding *d, rf_error *error)
+rf_status rfi_image_decode(decoding *d, rf_error *error)
 {
-    const picture_format *f = format_of(d->data, d->size);
+    const image_format *f = format_of(d->data, d->size);
 
     if (!f)
         return refuse_unknown(d, error);

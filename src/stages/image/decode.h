@@ -10,7 +10,7 @@ enum { PIXEL_SIZE = 4 };     /* red, green, blue and a spare byte, so that a pix
 enum { ROW_SLACK = 128 };    /* the bytes after any row of pixels that a kernel may touch */
 enum { ACROSS, DOWN, AXES }; /* the indices of every pair of sizes or coordinates */
 
-/* The pixels from `low` up to `high`, in a picture that was reduced by a factor. */
+/* The pixels from `low` up to `high`, in an image that was reduced by a factor. */
 typedef struct {
     uint32_t low[AXES], high[AXES];
     unsigned reduction;
@@ -27,28 +27,28 @@ typedef struct {
     unsigned orientation;    /* EXIF's, from 1 to 8 */
     unsigned most_reduction; /* a power of two: how far the decoder itself can scale down */
     bool coarse_colour;      /* when it does, colour keeps only half of the resolution */
-} picture_header;
+} image_header;
 
 typedef struct decoding decoding;
 
-/* One picture's way through a decoder. */
+/* One image's way through a decoder. */
 struct decoding {
     const unsigned char *data;
     size_t size;
 
-    /* Called once the header is known, and before anything of the picture's size is allocated, to set `wanted`. */
-    rf_status (*choose)(decoding *d, const picture_header *header, rf_error *error);
+    /* Called once the header is known, and before anything of the image's size is allocated, to set `wanted`. */
+    rf_status (*choose)(decoding *d, const image_header *header, rf_error *error);
     region wanted;
 
-    bytes *memory;      /* for the pixels; kept from one picture to the next */
+    bytes *memory;      /* for the pixels; kept from one image to the next */
     bytes *scan_memory; /* likewise for huffman.h. Without it libjpeg does that stage itself */
     raster pixels;
 };
 
-/* A picture that is cut, damaged or of another format is RF_ERR_SAMPLE. No message has the place. */
-rf_status rfi_picture_decode(decoding *d, rf_error *error);
+/* An image that is cut, damaged or of another format is RF_ERR_SAMPLE. No message has the place. */
+rf_status rfi_image_decode(decoding *d, rf_error *error);
 
-bool rfi_picture_recognise(const unsigned char *head, size_t size);
+bool rfi_image_recognise(const unsigned char *head, size_t size);
 
 /* The rest is for the decoders. */
 

@@ -1,6 +1,6 @@
 /*
  * The Huffman stage of sequential JPEGs, in place of libjpeg-turbo's own, which takes two thirds of the time of loading
- * a picture. This one takes a coefficient in one look-up, and only measures the blocks that lie outside the crop. The
+ * an image. This one takes a coefficient in one look-up, and only measures the blocks that lie outside the crop. The
  * coefficients are the same, and libjpeg does all the rest.
  */
 #ifndef RF_STAGES_IMAGE_HUFFMAN_H

@@ -14,8 +14,8 @@
 #include "base/number.h"
 #include "stages/image/huffman.h"
 
-enum { MOST_SCANS = 500 };  /* real files have about 10, and each costs a pass over the picture however short it is */
-enum { CHROMA_MARGIN = 4 }; /* libjpeg upsamples the edge of a crop as if the picture ended there */
+enum { MOST_SCANS = 500 };  /* real files have about 10, and each costs a pass over the image however short it is */
+enum { CHROMA_MARGIN = 4 }; /* libjpeg upsamples the edge of a crop as if the image ended there */
 enum { ROWS_AT_ONCE = 16 };
 enum { MARKER_TEM = 0x01, MARKER_SOI = 0xD8, MARKER_EXIF = JPEG_APP0 + 1 };
 
@@ -79,7 +79,7 @@ static int next_marker(const decoding *d, size_t *at)
 }
 
 /*
- * Decoding stops at the region's last row, but whether a picture is cut must not depend on the crop. So this walks the
+ * Decoding stops at the region's last row, but whether an image is cut must not depend on the crop. So this walks the
  * segments, and through the scans as well unless the data ends as a JPEG does. It notes the orientation on the way.
  */
 static bool is_whole(const decoding *d, unsigned *orientation)
@@ -154,10 +154,10 @@ static rf_status decode(decoder *j, decoding *d, unsigned orientation)
     jpeg_read_header(jpeg, TRUE);
 
     /* libjpeg makes up for subsampled colour by reducing it less, but only as far as it can on both axes. */
-    const picture_header header = {{jpeg->image_width, jpeg->image_height},
-                                   orientation,
-                                   .most_reduction = DCTSIZE,
-                                   .coarse_colour = jpeg->max_h_samp_factor != jpeg->max_v_samp_factor};
+    const image_header header = {{jpeg->image_width, jpeg->image_height},
+                                 orientation,
+                                 .most_reduction = DCTSIZE,
+                                 .coarse_colour = jpeg->max_h_samp_factor != jpeg->max_v_samp_factor};
     const rf_status status = d->choose(d, &header, j->error);
     if (status != RF_OK)
         return status;
@@ -177,7 +177,7 @@ static void decode_or_escape(decoder *j, decoding *d, unsigned orientation)
 
 rf_status rfi_jpeg_decode(decoding *d, rf_error *error)
 {
-    /* A decoder keeps its tables, and a picture that lacks its own must not borrow those of the worker's last. */
+    /* A decoder keeps its tables, and an image that lacks its own must not borrow those of the worker's last. */
     decoder j = {.progress = {.progress_monitor = on_progress}, .error = error};
     unsigned orientation = 1;
 

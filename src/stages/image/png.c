@@ -35,7 +35,7 @@ static void on_warning(png_structp png, png_const_charp text)
     (void)text;
 }
 
-/* So that a good picture is not skipped as a bad one when memory is short. */
+/* So that a good image is not skipped as a bad one when memory is short. */
 static png_voidp allocate(png_structp png, png_alloc_size_t size)
 {
     decoder *p = png_get_mem_ptr(png);
@@ -56,7 +56,7 @@ static void read_bytes(png_structp png, png_bytep to, size_t size)
 }
 
 /* Passing over the chunks that do not make the pixels also spares inflating texts and colour profiles. */
-static picture_header read_header(decoder *p)
+static image_header read_header(decoder *p)
 {
     png_uint_32 exif_size = 0;
     png_bytep exif = NULL;
@@ -66,9 +66,9 @@ static picture_header read_header(decoder *p)
     png_set_keep_unknown_chunks(p->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(p->png, p->info);
     png_get_eXIf_1(p->png, p->info, &exif_size, &exif);
-    return (picture_header){{png_get_image_width(p->png, p->info), png_get_image_height(p->png, p->info)},
-                            rfi_exif_orientation(exif, exif_size),
-                            .most_reduction = 1};
+    return (image_header){{png_get_image_width(p->png, p->info), png_get_image_height(p->png, p->info)},
+                          rfi_exif_orientation(exif, exif_size),
+                          .most_reduction = 1};
 }
 
 /* Any alpha lands in the spare byte, and so is dropped. Returns the passes. */
@@ -88,7 +88,7 @@ static rf_status decode(decoder *p)
 {
     decoding *d = p->decoding;
     const region *r = &d->wanted;
-    const picture_header header = read_header(p);
+    const image_header header = read_header(p);
     rf_status status = d->choose(d, &header, p->error);
 
     if (status == RF_OK)

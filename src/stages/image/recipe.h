@@ -1,4 +1,4 @@
-/* What the options ask to be done to each picture. */
+/* What the options ask to be done to each image. */
 #ifndef RF_STAGES_IMAGE_RECIPE_H
 #define RF_STAGES_IMAGE_RECIPE_H
 
@@ -30,13 +30,13 @@ extern const option rfi_recipe_options[];
 
 rf_status rfi_recipe_read(recipe *r, const cJSON *options, rf_error *error);
 
-/* The name of an option that was given and means something only for decoded pictures, or NULL. */
+/* The name of an option that was given and means something only for decoded images, or NULL. */
 const char *rfi_recipe_first_given(const cJSON *options);
 
 /* The value of `decode`, or NULL. */
 const cJSON *rfi_recipe_decode(const cJSON *options);
 
-/* The size of every picture that the recipe makes, or zeros if they vary. */
+/* The size of every image that the recipe makes, or zeros if they vary. */
 static inline const uint32_t *recipe_fixed_size(const recipe *r)
 {
     return r->size[ACROSS] ? r->size : r->resized;

@@ -5,7 +5,7 @@
 #include "stages/image/kernels.h"
 #include "stages/image/view.h"
 
-/* It keeps its memory from one picture to the next. */
+/* It keeps its memory from one image to the next. */
 typedef struct {
     const kernels *kernels;
     pixel_form form;

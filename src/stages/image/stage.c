@@ -1,4 +1,4 @@
-/* A transform that turns fields of encoded pictures into pixels, and passes the other fields on. */
+/* A transform that turns fields of encoded images into pixels, and passes the other fields on. */
 #include "stages/image/stage.h"
 
 #include <stdlib.h>
@@ -7,31 +7,31 @@
 #include "base/error.h"
 #include "stages/image/resample.h"
 
-/* A worker keeps its memory for the next picture, unless one giant has made it this large. */
+/* A worker keeps its memory for the next image, unless one giant has made it this large. */
 #define MOST_BYTES_KEPT (64 * MIB)
 
-const char *const rfi_picture_endings[] = {PICTURE_ENDINGS, NULL};
+const char *const rfi_image_endings[] = {IMAGE_ENDINGS, NULL};
 
 typedef struct {
     recipe recipe;
     rf_source *inner;   /* not a reference of its own: the transform holds one */
     char *path;         /* for errors, where the source does not give a place */
     size_t field_count; /* without the place */
-    bool is_picture[];
-} picture_stage;
+    bool is_image[];
+} image_stage;
 
 typedef struct {
     decoding decoding; /* first, so that choose() can find the rest */
-    const picture_stage *stage;
+    const image_stage *stage;
     uint64_t key;
     view view;
     resampler resampler;
     bytes pixels, scan;
-} picture_worker;
+} image_worker;
 
-static rf_status choose(decoding *d, const picture_header *header, rf_error *error)
+static rf_status choose(decoding *d, const image_header *header, rf_error *error)
 {
-    picture_worker *w = (picture_worker *)d;
+    image_worker *w = (image_worker *)d;
     const rf_status status = rfi_view_choose(&w->view, &w->stage->recipe, header, w->key, error);
 
     d->wanted = w->view.region;
@@ -40,7 +40,7 @@ static rf_status choose(decoding *d, const picture_header *header, rf_error *err
 
 static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
 {
-    picture_worker *w = calloc(1, sizeof *w);
+    image_worker *w = calloc(1, sizeof *w);
 
     (void)worker;
     if (!w)
@@ -52,7 +52,7 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
     return RF_OK;
 }
 
-static void free_memory(picture_worker *w)
+static void free_memory(image_worker *w)
 {
     rfi_resampler_free(&w->resampler);
     rfi_bytes_free(&w->pixels);
@@ -72,8 +72,7 @@ static void shape_of(const pixel_form *form, int64_t height, int64_t width, int6
     shape[form->channels_first + 1] = width;
 }
 
-static rf_status fail_at(const picture_stage *s, const rf_sample *in, size_t field, rf_sample *out,
-                         const rf_error *cause)
+static rf_status fail_at(const image_stage *s, const rf_sample *in, size_t field, rf_sample *out, const rf_error *cause)
 {
     const rf_source_info *inner = rf_source_describe(s->inner);
     size_t size = strlen(s->path);
@@ -83,14 +82,14 @@ static rf_status fail_at(const picture_stage *s, const rf_sample *in, size_t fie
                           cause->message);
 }
 
-static rf_status convert(picture_worker *w, const rf_sample *in, size_t field, rf_sample *out)
+static rf_status convert(image_worker *w, const rf_sample *in, size_t field, rf_sample *out)
 {
     decoding *d = &w->decoding;
     int64_t shape[3];
     rf_error error;
 
     d->data = rf_sample_value(in, field, &d->size);
-    if (rfi_picture_decode(d, &error) != RF_OK)
+    if (rfi_image_decode(d, &error) != RF_OK)
         return fail_at(w->stage, in, field, out, &error);
     shape_of(&w->stage->recipe.form, w->view.axes[DOWN].count, w->view.axes[ACROSS].count, shape);
 
@@ -102,15 +101,15 @@ static rf_status convert(picture_worker *w, const rf_sample *in, size_t field, r
     return RF_OK;
 }
 
-/* A sample's pictures share their random numbers, so that pairs of one size stay aligned. */
+/* A sample's images share their random numbers, so that pairs of one size stay aligned. */
 static rf_status transform(void *context, const rf_sample *in, rf_sample *out)
 {
-    picture_worker *w = context;
+    image_worker *w = context;
     rf_status status = RF_OK;
 
     w->key = rf_sample_random(out);
     for (size_t i = 0; status == RF_OK && i < w->stage->field_count; i++) {
-        if (!w->stage->is_picture[i])
+        if (!w->stage->is_image[i])
             status = rf_sample_copy(out, i, in, i);
         else
             status = rf_sample_is_null(in, i) ? rf_sample_set_null(out, i) : convert(w, in, i, out);
@@ -122,26 +121,26 @@ static rf_status transform(void *context, const rf_sample *in, rf_sample *out)
 
 static void destroy(void *context)
 {
-    picture_stage *s = context;
+    image_stage *s = context;
 
     free(s->path);
     free(s);
 }
 
 /* As are "image", "img" and Hugging Face's "image.bytes", and a tar member's "jpg", "left.png" and "jpg;png". */
-static bool is_named_like_a_picture(const char *name)
+static bool is_named_like_a_image(const char *name)
 {
     const char *last = name + strlen(name);
 
     while (last > name && !strchr(".;", last[-1]))
         last--;
-    for (const char *const *ending = rfi_picture_endings; *ending; ending++)
+    for (const char *const *ending = rfi_image_endings; *ending; ending++)
         if (strcasecmp(last, *ending + 1) == 0)
             return true;
     return strncasecmp(name, "image", 5) == 0 || strncasecmp(name, "img", 3) == 0;
 }
 
-static rf_status refuse_choice(const picture_stage *s, const char *name, rf_error *error)
+static rf_status refuse_choice(const image_stage *s, const char *name, rf_error *error)
 {
     const rf_field *fields = rf_source_describe(s->inner)->fields;
     name_list known = {0};
@@ -159,39 +158,39 @@ static rf_status refuse_choice(const picture_stage *s, const char *name, rf_erro
                         s->path, *known.text ? known.text : "none");
 }
 
-static rf_status mark_named(picture_stage *s, const char *name, rf_error *error)
+static rf_status mark_named(image_stage *s, const char *name, rf_error *error)
 {
     const rf_field *fields = rf_source_describe(s->inner)->fields;
 
     for (size_t i = 0; i < s->field_count; i++) {
         if (fields[i].dtype == RF_BYTES && strcmp(fields[i].name, name) == 0) {
-            s->is_picture[i] = true;
+            s->is_image[i] = true;
             return RF_OK;
         }
     }
     return refuse_choice(s, name, error);
 }
 
-/* The fields of bytes that are named like pictures, or else the only one. */
-static rf_status mark_likely(picture_stage *s, rf_error *error)
+/* The fields of bytes that are named like images, or else the only one. */
+static rf_status mark_likely(image_stage *s, rf_error *error)
 {
     const rf_field *fields = rf_source_describe(s->inner)->fields;
     size_t candidates = 0, marked = 0, last = 0;
 
     for (size_t i = 0; i < s->field_count; i++) {
         if (fields[i].dtype == RF_BYTES) {
-            s->is_picture[i] = is_named_like_a_picture(fields[i].name);
-            marked += s->is_picture[i];
+            s->is_image[i] = is_named_like_a_image(fields[i].name);
+            marked += s->is_image[i];
             candidates++;
             last = i;
         }
     }
     if (candidates == 1)
-        s->is_picture[last] = true;
+        s->is_image[last] = true;
     return marked || candidates == 1 ? RF_OK : refuse_choice(s, NULL, error);
 }
 
-static rf_status mark_pictures(picture_stage *s, const cJSON *decode, rf_error *error)
+static rf_status mark_images(image_stage *s, const cJSON *decode, rf_error *error)
 {
     if (!decode || cJSON_IsTrue(decode))
         return mark_likely(s, error);
@@ -208,7 +207,7 @@ static rf_status mark_pictures(picture_stage *s, const cJSON *decode, rf_error *
                         "the option `decode` must be true, false or a list of fields, such as [\"jpg\"]");
 }
 
-static rf_source *publish(picture_stage *s, rf_error *error)
+static rf_source *publish(image_stage *s, rf_error *error)
 {
     const uint32_t *size = recipe_fixed_size(&s->recipe);
     rf_field *fields = calloc(s->field_count, sizeof *fields);
@@ -219,7 +218,7 @@ static rf_source *publish(picture_stage *s, rf_error *error)
     }
     memcpy(fields, rf_source_describe(s->inner)->fields, s->field_count * sizeof *fields);
     for (size_t i = 0; i < s->field_count; i++) {
-        if (!s->is_picture[i])
+        if (!s->is_image[i])
             continue;
         fields[i] = (rf_field){.name = fields[i].name,
                                .dtype = s->recipe.form.floats ? RF_FLOAT32 : RF_UINT8,
@@ -247,13 +246,13 @@ static bool gives_places(const rf_source *source)
 {
     const rf_source_info *info = rf_source_describe(source);
 
-    return strcmp(info->fields[info->field_count - 1].name, PICTURE_PLACE_FIELD) == 0;
+    return strcmp(info->fields[info->field_count - 1].name, IMAGE_PLACE_FIELD) == 0;
 }
 
-static rf_source *add_decoding(rf_source *source, const request *r, rf_error *error)
+static rf_source *add_decoding(rf_source *source, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(source);
-    picture_stage *s = calloc(1, sizeof *s + info->field_count * sizeof *s->is_picture);
+    image_stage *s = calloc(1, sizeof *s + info->field_count * sizeof *s->is_image);
     rf_source *published = NULL;
 
     if (!s || !(s->path = strdup(rfi_name_shown(r->paths[0]).text))) {
@@ -264,25 +263,25 @@ static rf_source *add_decoding(rf_source *source, const request *r, rf_error *er
     s->inner = source;
     s->field_count = info->field_count - gives_places(source);
     if (rfi_recipe_read(&s->recipe, r->options, error) == RF_OK &&
-        mark_pictures(s, rfi_recipe_decode(r->options), error) == RF_OK)
+        mark_images(s, rfi_recipe_decode(r->options), error) == RF_OK)
         published = publish(s, error);
     if (!published)
         destroy(s);
     return published;
 }
 
-bool rfi_pictures_asked_for(const request *r, bool by_default)
+bool rfi_images_asked_for(const open_request *r, bool by_default)
 {
     const cJSON *decode = rfi_recipe_decode(r->options);
 
     return decode ? !cJSON_IsFalse(decode) : by_default || rfi_recipe_first_given(r->options);
 }
 
-static rf_source *wrap(rf_source *source, const request *r, rf_error *error)
+static rf_source *wrap(rf_source *source, const open_request *r, rf_error *error)
 {
     const char *unused = rfi_recipe_first_given(r->options);
 
-    if (rfi_pictures_asked_for(r, gives_places(source)))
+    if (rfi_images_asked_for(r, gives_places(source)))
         return add_decoding(source, r, error);
     if (!unused)
         return rf_source_retain(source);
@@ -290,4 +289,4 @@ static rf_source *wrap(rf_source *source, const request *r, rf_error *error)
     return NULL;
 }
 
-const stage rfi_stage_pictures = {.options = rfi_recipe_options, .wrap = wrap};
+const stage rfi_stage_images = {.options = rfi_recipe_options, .wrap = wrap};

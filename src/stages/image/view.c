@@ -94,7 +94,7 @@ static rf_status check_pixels(const recipe *r, const double *size, const char *v
                         size[ACROSS], size[DOWN], r->max_pixels);
 }
 
-/* The resized picture is never made: only the pixels of the crop are worked out. */
+/* The resized image is never made: only the pixels of the crop are worked out. */
 static rf_status resize_then_crop(view *v, const recipe *r, const double *size, dice *d, rf_error *error)
 {
     double resized[AXES];
@@ -125,7 +125,7 @@ static void reverse_input(view_axis *a, uint32_t length)
     *a = (view_axis){length - a->origin, -a->step, a->count, length - a->high, length - a->low};
 }
 
-static unsigned choose_reduction(const view *v, const picture_header *header)
+static unsigned choose_reduction(const view *v, const image_header *header)
 {
     const double step = fmin(fabs(v->axes[ACROSS].step), fabs(v->axes[DOWN].step)) / (header->coarse_colour ? 2 : 1);
     unsigned reduction = header->most_reduction;
@@ -147,9 +147,9 @@ static void narrow(view_axis *a, unsigned reduction, uint32_t *low, uint32_t *hi
     *a = (view_axis){a->origin - *low, a->step, a->count, 0, *high - *low};
 }
 
-rf_status rfi_view_choose(view *v, const recipe *r, const picture_header *header, uint64_t key, rf_error *error)
+rf_status rfi_view_choose(view *v, const recipe *r, const image_header *header, uint64_t key, rf_error *error)
 {
-    /* For each orientation, whether the upright picture's axes run against the stored ones that they lie along. */
+    /* For each orientation, whether the upright image's axes run against the stored ones that they lie along. */
     static const bool reversed[9][AXES] = {
         [2] = {true, false}, [3] = {true, true}, [4] = {false, true},
         [6] = {true, false}, [7] = {true, true}, [8] = {false, true},

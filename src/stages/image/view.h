@@ -1,4 +1,4 @@
-/* Which part of a picture the output shows. Resizing, cropping, flipping and turning all come down to one view. */
+/* Which part of an image the output shows. Resizing, cropping, flipping and turning all come down to one view. */
 #ifndef RF_STAGES_IMAGE_VIEW_H
 #define RF_STAGES_IMAGE_VIEW_H
 
@@ -14,12 +14,12 @@ typedef struct {
 /* The axes are the output's, and count in the pixels of `region`. */
 typedef struct {
     view_axis axes[AXES];
-    bool transposed; /* the output's rows run down the stored picture */
+    bool transposed; /* the output's rows run down the stored image */
     region region;   /* what must be decoded: no more than the axes use */
 } view;
 
-/* A pure function. `key` stands for the sample's random numbers. A picture over the limit is RF_ERR_SAMPLE. */
-rf_status rfi_view_choose(view *v, const recipe *r, const picture_header *header, uint64_t key, rf_error *error);
+/* A pure function. `key` stands for the sample's random numbers. An image over the limit is RF_ERR_SAMPLE. */
+rf_status rfi_view_choose(view *v, const recipe *r, const image_header *header, uint64_t key, rf_error *error);
 
 /* Where output pixel i has its centre, and how far from there an input pixel's centre counts. */
 static inline double axis_centre(const view_axis *a, size_t i)

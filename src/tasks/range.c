@@ -1,0 +1,279 @@
+/*
+ * The workers' side of a scan. A range is a run of the source's parts or indices. Reading it gives findings, and
+ * compressing those is a transform, so that it spreads over all workers even where one alone can read.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "batch/sample.h"
+#include "tasks/shards.h"
+#include "tasks/task.h"
+
+enum { MOST_FAULTS_IN_A_ROW = 100 };
+
+typedef struct {
+    const scan *scan;
+    const rf_source_info *info;
+    schema fields;
+    uint64_t units; /* parts or indices */
+    uint64_t ranges;
+} plan;
+
+typedef struct {
+    const plan *plan;
+    rf_reader *reader;
+} plan_worker;
+
+typedef struct {
+    const plan *plan;
+    rf_reader *reader;
+    rf_iterator *stream; /* of the part `at` */
+    uint64_t number, at, end, samples;
+    unsigned faults_in_a_row;
+    bool ended;
+    block_builder block;
+} range;
+
+static void close_worker(void *state)
+{
+    plan_worker *w = state;
+
+    rf_reader_close(w->reader);
+    free(w);
+}
+
+static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    plan_worker *w = malloc(sizeof *w);
+
+    if (!w)
+        return rfi_error_no_memory(error);
+    w->plan = context;
+    if (!(w->reader = rf_reader_open(w->plan->scan->source, worker, error))) {
+        free(w);
+        return error->status;
+    }
+    *state = w;
+    return RF_OK;
+}
+
+static rf_status open_range(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+{
+    const plan_worker *w = context;
+    const plan *p = w->plan;
+    range *s = malloc(sizeof *s);
+
+    if (!s)
+        return rfi_error_no_memory(error);
+    *s = (range){.plan = p,
+                 .reader = w->reader,
+                 .number = shard->part,
+                 .at = part_begin(p->units, p->ranges, shard->part),
+                 .end = part_begin(p->units, p->ranges, shard->part + 1),
+                 .block.fields = &p->fields};
+    *iterator = s;
+    return RF_OK;
+}
+
+static void close_range(void *iterator)
+{
+    range *s = iterator;
+
+    rf_iterator_close(s->stream);
+    rfi_block_builder_free(&s->block);
+    free(s);
+}
+
+/* A fault that is more than a bad sample ends its part. */
+static rf_status read_in_order(range *s, rf_sample *out, const rf_sample **sample)
+{
+    rf_status status = RF_END;
+
+    while (status == RF_END && s->at < s->end) {
+        const rf_shard shard = {.size = sizeof shard, .index = s->at, .count = s->plan->units};
+        if (!s->stream)
+            s->stream = rf_iterator_open(s->reader, &shard, NULL, 0, out->error);
+        status = s->stream ? rf_iterator_next(s->stream, out, sample) : out->error->status;
+        if (status != RF_OK && status != RF_ERR_SAMPLE) {
+            rf_iterator_close(s->stream);
+            s->stream = NULL;
+            s->at++;
+        }
+    }
+    return status;
+}
+
+/* One file of many may be gone, so such a fault does not end the range unless it goes on and on. */
+static rf_status read_by_index(range *s, rf_sample *out, const rf_sample **sample)
+{
+    if (s->at == s->end || s->faults_in_a_row == MOST_FAULTS_IN_A_ROW)
+        return RF_END;
+
+    /* The random stream of `out` depends on the shards, and so on the workers. */
+    const uint64_t index = s->at++;
+    const rf_status status = rf_reader_get(s->reader, index, &(rf_sample){.key = index, .error = out->error}, sample);
+    s->faults_in_a_row = status == RF_OK || status == RF_ERR_SAMPLE ? 0 : s->faults_in_a_row + 1;
+    if (status == RF_ERR_SAMPLE)
+        rf_error_set(out->error, status, "%s (sample %" PRIu64 ")", out->error->message, index);
+    return status;
+}
+
+static rf_status give_fault(const range *s, rf_status status, rf_sample *out)
+{
+    const rf_error cause = *out->error;
+    const finding f = {.range = s->number, .fault = status, .size = strlen(cause.message)};
+
+    out->error->status = RF_OK;
+    rf_sample_write(out, FINDING_DATA, cause.message, f.size);
+    return rf_sample_write(out, FINDING_HEAD, &f, sizeof f);
+}
+
+static rf_status give_samples(range *s, rf_sample *out)
+{
+    const finding f = {.range = s->number, .samples = s->samples, .last = s->ended, .size = s->block.size};
+    unsigned char *data = rf_sample_resize(out, FINDING_DATA, f.size);
+
+    if (data && f.size)
+        rfi_block_take(&s->block, data);
+    s->samples = 0;
+    return rf_sample_write(out, FINDING_HEAD, &f, sizeof f);
+}
+
+static rf_status next_finding(void *iterator, rf_sample *out)
+{
+    range *s = iterator;
+    const scan *settings = s->plan->scan;
+    const uint64_t most = settings->packs_in ? MOST_BLOCK_ROWS : 4096;
+
+    if (s->ended)
+        return RF_END;
+    while (!s->ended && s->samples < most && s->block.size < settings->task->frame_bytes) {
+        const rf_sample *sample = NULL;
+        rf_status status = (s->plan->info->iterable ? read_in_order : read_by_index)(s, out, &sample);
+        if (status == RF_OK && settings->packs_in && (status = rfi_block_add(&s->block, sample, out->error)) != RF_OK)
+            return status;
+        if (status < 0)
+            return give_fault(s, status, out);
+        s->samples += status == RF_OK;
+        s->ended = status == RF_END;
+    }
+    return give_samples(s, out);
+}
+
+static rf_status open_compressor(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    const rf_task *task = context;
+
+    (void)worker;
+    return (*state = rfi_packed_compressor(task->level)) ? RF_OK : rfi_error_no_memory(error);
+}
+
+static void close_compressor(void *state)
+{
+    ZSTD_freeCCtx(state);
+}
+
+static rf_status compress(void *state, const rf_sample *in, rf_sample *out)
+{
+    const void *plain = rf_sample_value(in, FINDING_DATA, NULL);
+    finding f;
+
+    memcpy(&f, rf_sample_value(in, FINDING_HEAD, NULL), sizeof f);
+    if (f.samples == 0) {
+        rf_sample_copy(out, FINDING_DATA, in, FINDING_DATA);
+    } else {
+        const size_t bound = ZSTD_compressBound(f.size);
+        void *data = rf_sample_resize(out, FINDING_DATA, bound);
+        f.plain_size = f.size;
+        if (!data || ZSTD_isError(f.size = ZSTD_compress2(state, data, bound, plain, f.plain_size)))
+            return rf_sample_fail(out, RF_ERR_MEMORY, "out of memory");
+        rf_sample_resize(out, FINDING_DATA, f.size);
+    }
+    return rf_sample_write(out, FINDING_HEAD, &f, sizeof f);
+}
+
+/* It does not depend on the workers, so neither do the bytes of a pack. */
+static void divide(plan *p)
+{
+    const rf_source_info *info = p->info;
+
+    if (!info->iterable) {
+        const uint64_t guessed_row_bytes = p->fields.row_bytes + p->fields.variable_count * KIB;
+        p->units = info->length;
+        p->ranges = max_u64(divide_up(p->units, max_u64(32 * p->scan->task->frame_bytes / guessed_row_bytes, 16)), 1);
+        return;
+    }
+    p->units = p->ranges = info->parts && info->max_shards == info->parts ? info->parts : 1;
+
+    /* A frame ends with its range, and the parts of a small file are too small to compress well. */
+    if (p->scan->packs_in)
+        p->ranges = max_u64(min_u64(p->units, 24), p->units / 16);
+}
+
+static void destroy(void *context)
+{
+    plan *p = context;
+
+    rfi_schema_free(&p->fields);
+    free(p);
+}
+
+static const rf_field finding_fields[] = {
+    [FINDING_HEAD] = {.name = "head", .dtype = RF_UINT8, .ndim = 1, .shape = {sizeof(finding)}},
+    [FINDING_DATA] = {.name = "data", .dtype = RF_BYTES},
+};
+
+static rf_source *publish(plan *p, rf_error *error)
+{
+    const rf_iterable_spec spec = {.size = sizeof spec,
+                                   .fields = finding_fields,
+                                   .field_count = COUNT_OF(finding_fields),
+                                   .context = p,
+                                   .parts = p->ranges,
+                                   .replayable = p->info->replayable,
+                                   .open = open_range,
+                                   .next = next_finding,
+                                   .close = close_range,
+                                   .worker_open = open_worker,
+                                   .worker_close = close_worker,
+                                   .destroy = destroy};
+
+    return rf_source_from_iterable(&spec, error);
+}
+
+static rf_source *compress_findings(rf_source *findings, const rf_task *task, rf_error *error)
+{
+    const rf_transform_spec spec = {.size = sizeof spec,
+                                    .fields = finding_fields,
+                                    .field_count = COUNT_OF(finding_fields),
+                                    .context = (void *)task,
+                                    .transform = compress,
+                                    .worker_open = open_compressor,
+                                    .worker_close = close_compressor};
+    rf_source *compressed = rf_source_transform(findings, &spec, error);
+
+    rf_source_close(findings);
+    return compressed;
+}
+
+rf_source *rfi_scan_source(const scan *s, rf_error *error)
+{
+    plan *p = calloc(1, sizeof *p);
+    rf_source *findings = NULL;
+
+    if (!p) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    p->scan = s;
+    p->info = rf_source_describe(s->source);
+    if (rfi_schema_init(&p->fields, p->info->fields, p->info->field_count, error) == RF_OK) {
+        divide(p);
+        findings = publish(p, error);
+    }
+    if (!findings)
+        destroy(p);
+    return findings && s->packs_in ? compress_findings(findings, s->task, error) : findings;
+}

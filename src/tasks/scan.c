@@ -1,0 +1,135 @@
+/* The caller's side of a scan. Shards take turns, so findings that come before their range's turn wait in a file. */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/bytes.h"
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "base/number.h"
+#include "tasks/task.h"
+
+enum { MOST_SHARDS = 64 };
+
+/* One shard's findings, oldest first. */
+typedef struct {
+    int fd;
+    uint64_t begin, end;
+} spool;
+
+typedef struct {
+    const scan *scan;
+    uint64_t shards;
+    uint64_t turn; /* the range that is being handed over. It belongs to shard `turn % shards` */
+    spool spools[MOST_SHARDS];
+    bytes data;
+} sorter;
+
+static rf_status refuse_spool(const sorter *s, rf_error *error)
+{
+    return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot use a temporary file",
+                           s->scan->packs_in ? s->scan->packs_in : "memory");
+}
+
+static int make_temporary(const char *folder)
+{
+    char *path;
+
+    if (!folder)
+        return memfd_create("ringfeed-spool", MFD_CLOEXEC);
+    if (asprintf(&path, "%s/spool-XXXXXX", folder) < 0)
+        return -1;
+
+    const int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    free(path);
+    return fd;
+}
+
+static rf_status set_aside(sorter *s, const finding *f, const void *data, rf_error *error)
+{
+    spool *to = &s->spools[f->range % s->shards];
+
+    if ((to->fd < 0 && (to->fd = descriptor_lift(make_temporary(s->scan->packs_in))) < 0) ||
+        !rfi_write_at(to->fd, to->end, f, sizeof *f) || !rfi_write_at(to->fd, to->end + sizeof *f, data, f->size))
+        return refuse_spool(s, error);
+    to->end += sizeof *f + f->size;
+    return RF_OK;
+}
+
+static rf_status hand_over(sorter *s, const finding *f, const void *data, rf_error *error)
+{
+    s->turn += f->last;
+    return s->scan->take(s->scan->context, f, data, error);
+}
+
+static bool read_back(spool *from, void *data, size_t size)
+{
+    const ssize_t got = TEMP_FAILURE_RETRY(pread(from->fd, data, size, (off_t)from->begin));
+
+    from->begin += size;
+    return got == (ssize_t)size;
+}
+
+static rf_status hand_over_oldest(sorter *s, spool *from, rf_error *error)
+{
+    finding f;
+
+    if (!read_back(from, &f, sizeof f) || !rfi_bytes_reserve(&s->data, f.size) ||
+        !read_back(from, s->data.data, f.size))
+        return refuse_spool(s, error);
+    if (from->begin == from->end)
+        from->begin = from->end = 0;
+    else if (f.last) /* a shard that stays ahead never empties its file */
+        fallocate(from->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)from->begin);
+    return hand_over(s, &f, s->data.data, error);
+}
+
+static rf_status take_batch(void *context, const rf_batch *batch, uint64_t *done, rf_error *error)
+{
+    sorter *s = context;
+    const finding *f = rf_batch_data(batch, FINDING_HEAD);
+    rf_status status = (f->range == s->turn ? hand_over : set_aside)(s, f, rf_batch_data(batch, FINDING_DATA), error);
+
+    *done += f->samples;
+    while (status == RF_OK && s->spools[s->turn % s->shards].end > 0)
+        status = hand_over_oldest(s, &s->spools[s->turn % s->shards], error);
+    return status;
+}
+
+static uint64_t readers_for(int workers)
+{
+    cpu_set_t cpus;
+
+    if (workers != RF_AUTO)
+        return workers > 0 ? (uint64_t)workers : 1;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : MOST_SHARDS;
+}
+
+rf_status rfi_scan(const scan *s, rf_error *error)
+{
+    if (!s->source || rf_source_describe(s->source)->field_count == 0)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            s->source ? "an opaque source has no samples" : "the source is NULL");
+
+    rf_error cause;
+    rf_source *findings = rfi_scan_source(s, &cause);
+    if (!findings)
+        return rfi_error_copy(error, &cause);
+
+    const uint64_t most = min_u64(rf_source_describe(findings)->parts, MOST_SHARDS);
+    sorter order = {.scan = s, .shards = min_u64(readers_for(s->task->workers), most)};
+    for (size_t i = 0; i < MOST_SHARDS; i++)
+        order.spools[i].fd = -1;
+
+    const rf_status status = rfi_task_run(s->task, findings, order.shards, take_batch, &order, error);
+    for (size_t i = 0; i < MOST_SHARDS; i++)
+        descriptor_close(&order.spools[i].fd);
+    rfi_bytes_free(&order.data);
+    rf_source_close(findings);
+    return status;
+}

@@ -57,7 +57,7 @@ static rf_source *try_stage(const corpus *c, bool iterable, const char *options,
                                  .length = c->count,
                                  .iterable = iterable};
     cJSON *parsed = cJSON_Parse(text_of("{%s}", options));
-    const request r = {.paths = (const char *[]){"corpus"}, .path_count = 1, .options = parsed};
+    const open_request r = {.paths = (const char *[]){"corpus"}, .path_count = 1, .options = parsed};
     rf_source *inner = rf_source_from_arrays(&spec, NULL), *source = rfi_stage_documents.wrap(inner, &r, error);
 
     rf_source_close(inner);

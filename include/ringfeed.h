@@ -196,6 +196,8 @@ typedef struct rf_options {
 
     const rf_hooks *hooks;
     const char *const *exec; /* a NULL-terminated command to run instead of forking: see rf_supervisor_run() */
+
+    uint64_t shuffle_memory; /* iterable: the bytes of samples that this rank shuffles together; default 384 MiB */
 } rf_options;
 
 /* Starts loading. This is the only call that forks the caller. `options` may be NULL. */
@@ -238,6 +240,9 @@ RF_API char *rf_state_merge(const char *const *states, size_t count, rf_error *e
 
 /* Takes the oldest report of a sample that `on_error` skipped; false if none is left. The last 10,000 are kept. */
 RF_API bool rf_loader_skipped(rf_loader *loader, rf_error *report);
+
+/* Takes a sentence that the user should see, such as that the data cannot be mixed well, or NULL. Each comes once. */
+RF_API const char *rf_loader_warning(rf_loader *loader);
 
 /* rf_loader_next() that returns RF_AGAIN rather than wait. With no workers it loads the batch. */
 RF_API rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error);

@@ -4,7 +4,7 @@
 
 #include "base/number.h"
 
-ASSERT_ENDS_WITH(rf_options, exec);
+ASSERT_ENDS_WITH(rf_options, shuffle_memory);
 ASSERT_ENDS_WITH(rf_hooks, begin_epoch);
 ASSERT_ENDS_WITH(rf_map_spec, fingerprint);
 ASSERT_ENDS_WITH(rf_iterable_spec, fingerprint);

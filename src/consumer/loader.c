@@ -302,3 +302,11 @@ const rf_batch *rf_loader_failure(const rf_loader *loader)
 {
     return loader->failure;
 }
+
+const char *rf_loader_warning(rf_loader *loader)
+{
+    const char *warning = loader->warning;
+
+    loader->warning = NULL;
+    return warning;
+}

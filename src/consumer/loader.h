@@ -75,6 +75,7 @@ struct rf_loader {
     rf_stats totals; /* the members that the consumer counts */
     uint64_t opened;
     uint64_t first_wait; /* for the first batch */
+    const char *warning; /* that the caller has yet to take */
     rf_error halt;
 };
 

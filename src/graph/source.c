@@ -17,6 +17,7 @@ static void free_source(rf_source *source)
     free((char *)source->info.fingerprint);
     if (!source->inner)
         free((uint64_t *)source->info.part_lengths);
+    free((uint64_t *)source->layout.part_bytes);
     free(source);
 }
 
@@ -152,6 +153,27 @@ rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error
         return NULL;
     }
     source->iterable.part_lengths = source->info.part_lengths;
+    return source;
+}
+
+rf_source *rfi_source_with_layout(rf_source *source, const part_layout *layout, rf_error *error)
+{
+    if (!source)
+        return NULL;
+    source->has_layout = true;
+    source->layout = *layout;
+    source->layout.part_bytes = NULL;
+    if (!layout->part_bytes || !source->info.parts)
+        return source;
+
+    const size_t size = source->info.parts * sizeof *layout->part_bytes;
+    uint64_t *copy = malloc(size);
+    if (!copy) {
+        free_source(source);
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    source->layout.part_bytes = memcpy(copy, layout->part_bytes, size);
     return source;
 }
 

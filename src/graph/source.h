@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "base/part_layout.h"
 #include "base/schema.h"
 
 /* The members that every kind of spec has. */
@@ -22,6 +23,8 @@ struct rf_source {
     rf_source *inner;      /* what a transform reads; NULL for a base */
     const rf_source *base; /* itself, for a base */
     size_t transforms;     /* between the base and here, this one included */
+    bool has_layout;       /* it is one of the library's own streams */
+    part_layout layout;
     union {
         rf_map_spec map;
         rf_iterable_spec iterable;

@@ -12,6 +12,7 @@ from ringfeed._errors import ArgumentError
 from ringfeed._sources.source import Source, checked_source, make_source
 
 _UNTIL = ("all", "first", "forever")  # as in rf_mix_until
+_MOST_SAMPLES = (1 << 64) - 1
 
 
 def _made(call: str, sources: Sequence[Source], *arguments: Any) -> Source:
@@ -30,16 +31,43 @@ def concat(sources: Iterable[Source]) -> Source:
     return _made("concat", list(sources))
 
 
+def _rising(source: Source, indices: range) -> Source:
+    """The library cuts a range at the source's end, and takes its numbers in 64 bits."""
+    stop = min(max(indices.stop, 0), _MOST_SAMPLES)
+    return _made("range", [source], min(indices.start, stop), stop, min(indices.step, _MOST_SAMPLES))
+
+
+def _range_of(source: Source, piece: slice) -> range:
+    if source.length is not None:
+        return range(source.length)[piece]
+    if any(number is not None and number < 0 for number in (piece.start, piece.stop, piece.step)):
+        raise TypeError("a slice cannot count from the end of a source of unknown length; a snapshot records it")
+    return range(_MOST_SAMPLES)[piece]
+
+
+def _check_range(source: Source, indices: range) -> None:
+    for index in (indices[0], indices[-1]) if indices else ():
+        if index < 0:
+            raise ArgumentError(f"{indices} has the index {index}, but `indices` must be whole numbers from 0 up")
+        if source.length is not None and index >= source.length:
+            raise ArgumentError(
+                f"{indices} has the index {index}, but the source has {source.length} samples; "
+                "a slice takes as many as there are"
+            )
+
+
 def subset(source: Source, indices: Iterable[int] | slice) -> Source:
-    """The samples at `indices`. A slice or a range takes no memory, and suits an iterable source too."""
+    """The samples at `indices`. A slice or a range takes no memory, and suits an iterable source too.
+
+    An index past the end is an error. Only a slice stops there, as it does in a list.
+    """
     checked_source(source)
-    if isinstance(indices, slice | range):
-        start, stop, step = indices.start or 0, indices.stop, 1 if indices.step is None else indices.step
-        if start >= 0 and (stop is None or stop >= 0) and step > 0:
-            ends = (1 << 64) - 1 if source.length is None else source.length
-            stop = ends if stop is None else min(stop, ends) if isinstance(indices, slice) else stop
-            return _made("range", [source], min(start, stop), stop, step)
-        indices = range(len(source))[indices] if isinstance(indices, slice) else indices
+    if isinstance(indices, slice):
+        indices = _range_of(source, indices)
+    if isinstance(indices, range):
+        _check_range(source, indices)
+        if indices.start >= 0 and indices.step > 0:
+            return _rising(source, indices)
     listed = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
     if listed.ndim != 1 or (listed.size and (listed.dtype.kind not in "iu" or listed.min() < 0)):
         raise ArgumentError("`indices` must be whole numbers from 0 up; for a mask, use numpy.flatnonzero()")

@@ -23,6 +23,7 @@ rf_loader *workload_start(const workload *work, rf_source *source, int workers)
     rf_loader *loader = rf_loader_open(source, &options, &error);
     if (!loader)
         fail_with(&error);
+    loading_show_warnings(loader);
     return loader;
 }
 
@@ -30,6 +31,7 @@ void workload_stop(rf_loader *loader)
 {
     const uint64_t skipped = stats_of(loader).skipped;
 
+    loading_show_warnings(loader);
     if (skipped)
         remark("skipped %" PRIu64 " bad sample%s", skipped, plural(skipped));
     rf_loader_close(loader);

@@ -12,6 +12,7 @@ typedef struct {
     PyObject ob_base;
     rf_loader *loader;
     PyObject *draw; /* the batch sampler, or None */
+    PyObject *warn; /* is given each of the library's warnings; or None */
     PyObject *held; /* a batch that came together with an exception */
     uint64_t *indices;
     size_t room;
@@ -137,6 +138,7 @@ static void loader_free(loader_object *self)
     PyErr_Fetch(&type, &value, &traceback); /* closing may run Python */
     close_loader(self);
     Py_XDECREF(self->draw);
+    Py_XDECREF(self->warn);
     PyErr_Restore(type, value, traceback);
     PyMem_Free(self->indices);
     free_object(&self->ob_base);
@@ -145,13 +147,14 @@ static void loader_free(loader_object *self)
 static PyObject *open_loader(PyObject *module, PyObject *arguments)
 {
     const char *command[OPTIONS_MOST_WORDS + 1] = {0};
-    PyObject *given, *draw, *worker_main;
+    PyObject *given, *draw, *worker_main, *warn = Py_None;
     rf_options options;
     rf_source *source;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&O!OO", source_convert, &source, &PyDict_Type, &given, &draw, &worker_main) ||
+    if (!PyArg_ParseTuple(arguments, "O&O!OO|O", source_convert, &source, &PyDict_Type, &given, &draw, &worker_main,
+                          &warn) ||
         !options_parse(given, &options, command))
         return NULL;
 
@@ -160,6 +163,7 @@ static PyObject *open_loader(PyObject *module, PyObject *arguments)
     if (!self)
         return NULL;
     self->draw = Py_NewRef(draw);
+    self->warn = Py_NewRef(warn);
     self->in_caller = !options.workers;
     options.batch_sampler = draw == Py_None ? NULL : batch_sampler;
     options.sampler_context = self;
@@ -206,6 +210,25 @@ static bool wait_a_while(loader_object *self)
     return PyErr_CheckSignals() == 0 && give_way(self);
 }
 
+/* A filter may make an exception of a warning. That is deferred, so that the batch which came with it is not lost. */
+static void pass_on_warnings(loader_object *self)
+{
+    while (self->loader && !self->busy && self->warn != Py_None && !has_deferred()) {
+        const char *warning = rf_loader_warning(self->loader);
+        rf_error unused;
+
+        if (!warning)
+            return;
+
+        PyObject *text = PyUnicode_DecodeFSDefault(warning);
+        PyObject *answer = text ? PyObject_CallFunctionObjArgs(self->warn, text, NULL) : NULL;
+        if (!answer)
+            defer_exception(&unused);
+        Py_XDECREF(answer);
+        Py_XDECREF(text);
+    }
+}
+
 /* A batch; None at the end of the epoch; or False if none is ready, and `block` is not True. */
 static PyObject *loader_next(loader_object *self, PyObject *block)
 {
@@ -226,7 +249,10 @@ static PyObject *loader_next(loader_object *self, PyObject *block)
     if (status < 0)
         return raise_error(&error);
     next = status == RF_OK ? batch_wrap(batch) : Py_NewRef(status == RF_END ? Py_None : Py_False);
-    if (!next || !raise_deferred())
+    if (!next)
+        return NULL;
+    pass_on_warnings(self);
+    if (!raise_deferred())
         return next;
     if (status == RF_AGAIN)
         Py_DECREF(next);

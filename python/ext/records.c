@@ -20,7 +20,7 @@ static const member option_members[] = {
     OPTION(shuffle_bytes) OPTION(steps_per_epoch) OPTION(rank) OPTION(world_size) OPTION(shuffle) OPTION(drop_last)
     OPTION(unordered) OPTION(uneven_ranks) OPTION(round_robin) OPTION(within_epoch) OPTION(workers)
     OPTION(max_workers) OPTION(max_memory) OPTION(prefetch) OPTION(prefetch_bytes) OPTION(timeout) OPTION(wait)
-    OPTION(on_error) OPTION(max_skipped) OPTION(resume) {0}};
+    OPTION(on_error) OPTION(max_skipped) OPTION(resume) OPTION(shuffle_memory) {0}};
 
 #define TASK(name) MEMBER(rf_task, name)
 static const member task_members[] = {

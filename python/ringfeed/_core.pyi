@@ -49,6 +49,7 @@ def open_loader(
     options: dict[str, Any],
     draw: Callable[[int], Any] | None,
     worker_main: Callable[[int, int, int], None] | None,
+    warn: Callable[[str], None] | None = None,
     /,
 ) -> Loader: ...
 def live_batches() -> list[Batch]: ...

@@ -74,6 +74,13 @@ def warn(text: str) -> None:
     warnings.warn(text, LoaderWarning, stacklevel=1 + len(list(itertools.takewhile(bool, inside))))
 
 
+def warn_once(given: set[str], text: str) -> None:
+    """Warns unless `given` has the text, and adds it."""
+    if text not in given:
+        given.add(text)
+        warn(text)
+
+
 # In the order of rf_status, from -1 down.
 _BY_STATUS = (
     ArgumentError,

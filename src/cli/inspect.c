@@ -236,6 +236,7 @@ int inspect_main(int argc, char **argv)
         {"replace", .help = "let an earlier sheet give way", .given = &in.replace},
         WORKERS_FLAG(in.options),
         SHUFFLE_FLAGS(in.options),
+        SHUFFLE_MEMORY_FLAG(in.options),
         EPOCH_FLAG(in.options),
         ON_ERROR_FLAG(in.options),
         {0},

@@ -1,11 +1,13 @@
 #include "cli/rows.h"
 
 #include "cli/common/console.h"
+#include "cli/common/loading.h"
 
-static void list_skipped(rf_loader *loader)
+static void show_remarks(rf_loader *loader)
 {
     rf_error skipped;
 
+    loading_show_warnings(loader);
     while (rf_loader_skipped(loader, &skipped))
         remark("skipped: %s", skipped.message);
 }
@@ -15,13 +17,14 @@ static rf_status visit_epoch(rf_loader *loader, uint64_t limit, row_visitor *vis
     rf_status status = RF_OK;
     rf_batch *batch;
 
+    show_remarks(loader);
     while (limit > 0 && (status = rf_loader_next(loader, &batch, error)) == RF_OK) {
         for (size_t row = 0; row < rf_batch_real_size(batch) && limit > 0; row++)
             limit = visit(context, batch, row) ? limit - 1 : 0;
         rf_batch_release(batch);
-        list_skipped(loader);
+        show_remarks(loader);
     }
-    list_skipped(loader);
+    show_remarks(loader);
     return status;
 }
 

@@ -119,6 +119,19 @@ a_bad_record_fails_or_is_listed() {
     assert_equal "$(grep -c '^ringfeed: skipped: a.jsonl: line ' skipped)" 150
 }
 
+max_skipped_bounds_the_skipping_and_zero_skips_none() {
+    { records id 1 2 && seq --format='bad %g' 3; } >a.jsonl
+    assert_refused 1 "a.jsonl: line 3: " ringfeed cat a.jsonl --on-error skip --max-skipped 0
+    assert_refused 1 "more bad samples than" ringfeed cat a.jsonl --on-error skip --max-skipped 2
+    ringfeed cat a.jsonl --on-error skip --max-skipped 3 2>skipped | cmp - <(records id 1 2)
+}
+
+shuffle_memory_takes_a_size() {
+    records id 1 5000 >a.jsonl
+    ringfeed cat a.jsonl --shuffle --shuffle-memory 1M | sort | cmp - <(sort a.jsonl)
+    assert_refused 2 "--shuffle-memory takes" ringfeed cat a.jsonl --shuffle --shuffle-memory 0
+}
+
 a_cut_file_fails_even_when_skipping() {
     records id 1 1000 | gzip | head --bytes=-4 >a.gz
     assert_refused 1 "cut short" ringfeed cat a.gz --on-error skip --batch-size 2000
@@ -173,6 +186,8 @@ run_test options_are_json_or_else_strings
 run_test an_option_keeps_its_digits_and_bytes_may_have_a_unit
 run_test flags_stand_anywhere_and_numbers_have_one_syntax
 run_test a_bad_record_fails_or_is_listed
+run_test max_skipped_bounds_the_skipping_and_zero_skips_none
+run_test shuffle_memory_takes_a_size
 run_test a_cut_file_fails_even_when_skipping
 run_test a_closed_pipe_is_quiet_and_a_full_disk_is_not
 run_test misuse_exits_2_and_failure_1

@@ -103,8 +103,8 @@ class LoaderBase:
             slot.sampling = sampling
         if pool is None:
             seed = int(saved["seed"]) if saved.get("loader") else seed
-            pool = WorkerPool(config, seed, base_seed, number, _fitted(saved, config), slot)
-        epoch = Epoch(pool, number, sampling, saved, progress.warned)
+            pool = WorkerPool(config, seed, base_seed, number, _fitted(saved, config), slot, progress.warned)
+        epoch = Epoch(pool, number, sampling, saved)
         if latest and not saved and epoch.keeps_datasets:
             epoch.datasets = latest.datasets
         progress.epoch, progress.chosen, progress.pool = epoch, None, pool if config.persistent else None

@@ -9,7 +9,7 @@ from typing import Any
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
 from ringfeed._loader.sampling import Order
-from ringfeed._options import CHOICES, choice
+from ringfeed._options import CHOICES, check_shuffle_memory, choice
 from ringfeed._sources.columns import Convert
 from ringfeed._sources.source import Source
 
@@ -17,12 +17,13 @@ from ringfeed._sources.source import Source
 OWN_ARGUMENTS = (
     *("seed", "rank", "world_size", "sharding", "steps_per_epoch", "uneven_ranks", "shards", "shuffle_window"),
     *("shuffle_bytes", "on_error", "max_skipped", "max_workers", "max_memory", "prefetch_bytes", "wait"),
+    "shuffle_memory",
 )
 _PASSED_ON = (
     *("steps_per_epoch", "uneven_ranks", "shards", "shuffle_window", "shuffle_bytes", "max_skipped", "max_memory"),
-    *("max_workers", "prefetch_bytes", "timeout"),
+    *("max_workers", "prefetch_bytes", "timeout", "shuffle_memory"),
 )
-_ONLY_NATIVE = ("shards", "shuffle_window", "shuffle_bytes", "max_skipped")
+_ONLY_NATIVE = ("shards", "shuffle_memory", "shuffle_window", "shuffle_bytes", "max_skipped")
 
 
 class Auto(int):
@@ -43,6 +44,7 @@ def worker_count(given: int | str) -> int:
 def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> None:
     for name in CHOICES:
         choice(name, given[name])
+    check_shuffle_memory(given["shuffle_memory"])
     seed, rank, world_size = given["seed"], given["rank"], given["world_size"]
     sampled = given["sampler"] is not None or given["batch_sampler"] is not None
     if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 1 << 64):
@@ -127,6 +129,7 @@ def make_config(loader: Any, source: Source | None, iterable: bool, order: Order
             "one of them. Under Lightning, that may be Trainer(use_distributed_sampler=False)"
         )
     workers = _workers_of(loader, iterable and source is None)
+    on_error = "fail" if loader.max_skipped == 0 else loader.on_error  # the library takes 0 for its default
     options = {name: getattr(loader, name) for name in _PASSED_ON} | {
         "batch_size": None if order else loader.batch_size,
         "shuffle": loader.shuffle and not order and (source is not None or not iterable),
@@ -136,7 +139,7 @@ def make_config(loader: Any, source: Source | None, iterable: bool, order: Order
         "unordered": not loader.in_order,
         "prefetch": loader.prefetch_factor
         and loader.prefetch_factor * (workers if workers > 0 else loader.num_workers),
-        "on_error": choice("on_error", loader.on_error),
+        "on_error": choice("on_error", on_error),
         "wait": choice("wait", loader.wait),
         # What the loop does between epochs must reach the workers before they begin the next.
         "within_epoch": hasattr(loader.dataset, "set_epoch"),

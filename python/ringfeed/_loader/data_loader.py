@@ -60,6 +60,7 @@ class DataLoader(LoaderBase):
         steps_per_epoch: int | None = None,
         uneven_ranks: bool = False,
         shards: int | None = None,
+        shuffle_memory: int | None = None,
         shuffle_window: int | None = None,
         shuffle_bytes: int | None = None,
         on_error: Literal["fail", "skip"] = "fail",

@@ -5,7 +5,7 @@ import weakref
 from typing import Any, NamedTuple
 
 from ringfeed import _core
-from ringfeed._errors import Error, warn
+from ringfeed._errors import Error
 from ringfeed._loader.sampling import Sampling
 from ringfeed._loader.state import make_state
 from ringfeed._loader.stats import Stats, stats_of
@@ -38,9 +38,7 @@ class Place(NamedTuple):
 class Epoch:
     """It outlives its iterator and its worker pool, for the sake of `state_dict()`."""
 
-    def __init__(
-        self, pool: WorkerPool, number: int, sampling: Sampling | None, saved: dict[str, Any], warned: set[str]
-    ) -> None:
+    def __init__(self, pool: WorkerPool, number: int, sampling: Sampling | None, saved: dict[str, Any]) -> None:
         self.number = number
         self.batches: int = saved.get("batches", 0) if saved.get("loader") else 0
         self.to_discard: int = saved.get("batches", 0) - self.batches  # the library could not save its place
@@ -54,29 +52,23 @@ class Epoch:
         self._stats = Stats()
         self._skipped: list[Error] = []
         self._pool = weakref.ref(pool)
-        self._warned = warned
         self._digests: set[bytes] = set()
         self._watches_detector = pool.detector is not None
-
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            warn(text)
 
     def _watch_detector(self, pool: WorkerPool) -> None:
         assert pool.detector is not None
         self._watches_detector = not pool.detector.is_complete()
         for index, member in enumerate(members_of(pool.config.dataset)):
             if (detection := pool.detector.get(index)) and detection.single:
-                self._warn(_SINGLE.format(type(member).__name__))
+                pool.warn(_SINGLE.format(type(member).__name__))
 
     def _read_envelope(self, pool: WorkerPool, envelope: Envelope) -> None:
         if envelope.failure is not None:
             raise exception_of(envelope.failure)
         for text in envelope.warnings:
-            self._warn(text)
+            pool.warn(text)
         if envelope.digest in self._digests:
-            self._warn(_IDENTICAL.format(type(pool.config.dataset).__name__))
+            pool.warn(_IDENTICAL.format(type(pool.config.dataset).__name__))
         if envelope.digest:
             self._digests.add(envelope.digest)
         if envelope.state:

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import copy
+import functools
 import multiprocessing
 import os
 import time
@@ -11,7 +12,7 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._compat.multiprocessing import flush_std_streams
-from ringfeed._errors import Error, TimeoutError
+from ringfeed._errors import Error, TimeoutError, warn_once
 from ringfeed._loader import forks
 from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.sampling import Slot
@@ -36,13 +37,21 @@ def _close_all() -> None:
 
 
 class WorkerPool:
-    """`seed` is the library's, and `base_seed` that of the workers' generators."""
+    """`seed` is the library's, and `base_seed` that of the workers' generators. `warned` outlives the pool."""
 
     def __init__(
-        self, config: LoaderConfig, seed: int, base_seed: int, epoch: int, saved: dict[str, Any], slot: Slot
+        self,
+        config: LoaderConfig,
+        seed: int,
+        base_seed: int,
+        epoch: int,
+        saved: dict[str, Any],
+        slot: Slot,
+        warned: set[str],
     ) -> None:
         self.loader: _core.Loader | None = None
         self.config = config
+        self.warn = functools.partial(warn_once, warned)
         self.slot = slot
         self.seed = seed
         self.workers: int = saved.get("workers", config.workers)
@@ -82,7 +91,8 @@ class WorkerPool:
             worker_main = None
             if self.workers and (runs_python or config.init):
                 worker_main = self._make_worker_main(options, base_seed, spec, starting)
-            self.loader = _core.open_loader(handle, options, weakly(slot.draw) if config.order else None, worker_main)
+            draw = weakly(slot.draw) if config.order else None
+            self.loader = _core.open_loader(handle, options, draw, worker_main, self.warn)
         _open.add(self)
 
     def _make_fetcher(

@@ -1,4 +1,8 @@
+/* What the loading flags mean, and what the tools say about a loader. */
 #include "cli/common/loading.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 #include "cli/common/console.h"
 
@@ -26,4 +30,27 @@ void loading_settle(loading *l)
         fail_with(&error);
     if (o->rank >= o->world_size)
         fail_usage("--rank %d needs a --world-size above it", o->rank);
+
+    /* The library takes 0 for its default. */
+    if (o->max_skipped == 0)
+        o->on_error = RF_ON_ERROR_FAIL;
+}
+
+static void show_once(const char *warning)
+{
+    static char **shown;
+    static size_t count;
+
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(shown[i], warning) == 0)
+            return;
+    remark("warning: %s", warning);
+    shown = allocated(reallocarray(shown, count + 1, sizeof *shown));
+    shown[count++] = allocated(strdup(warning));
+}
+
+void loading_show_warnings(rf_loader *loader)
+{
+    for (const char *warning = rf_loader_warning(loader); warning; warning = rf_loader_warning(loader))
+        show_once(warning);
 }

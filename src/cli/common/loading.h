@@ -25,6 +25,10 @@ extern const char *const on_error_names[];
     {"shuffle", .help = "load in a shuffled order", .given = &(options).shuffle},                      \
     {"seed", "N", "the seed of the shuffle and of random transforms", 0, ANY_WHOLE, .whole = &(options).seed}
 
+#define SHUFFLE_MEMORY_FLAG(job)                                                                       \
+    {"shuffle-memory", "BYTES", "the memory in which a stream is shuffled (default 384M)", 1, 0x1p46,  \
+     .bytes = true, .whole = &(job).shuffle_memory}
+
 #define EPOCH_FLAG(options) \
     {"epoch", "N", "the epoch to load", 0, 1e14, .whole = &(options).epoch}
 
@@ -32,18 +36,24 @@ extern const char *const on_error_names[];
     {"batch-size", "N", "samples in a batch", 1, INT_MAX, .whole = &(l).options.batch_size,            \
      .given = &(l).batch_size_given},                                                                  \
     SHUFFLE_FLAGS((l).options),                                                                        \
+    SHUFFLE_MEMORY_FLAG((l).options),                                                                  \
     {"rank", "N", "load only this rank's share", 0, INT_MAX, .integer = &(l).options.rank,             \
      .given = &(l).rank_given},                                                                        \
     {"world-size", "N", "the ranks; auto asks the launcher for both", 1, INT_MAX,                      \
      .integer_or_auto = &(l).options.world_size},                                                      \
     {"shards", "N", "read a stream as this many shards, over all ranks", 1, INT_MAX,                   \
      .whole = &(l).options.shards},                                                                    \
-    ON_ERROR_FLAG((l).options)
+    ON_ERROR_FLAG((l).options),                                                                        \
+    {"max-skipped", "N", "stop once an epoch has more bad samples than this to skip", 0, 1e18,         \
+     .whole = &(l).options.max_skipped}
 /* clang-format on */
 
 loading loading_defaults(void);
 
 /* After the parsing: asks the launcher if need be, and fails unless the rank is one of the world's. */
 void loading_settle(loading *l);
+
+/* Prints the loader's warnings on stderr. Each is printed once, however many loaders of this process give it. */
+void loading_show_warnings(rf_loader *loader);
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "csv.h"
+#include "io/encoding.h"
 
 enum { MAX_HEADER_ROWS = 16 };
 enum {
@@ -123,7 +124,7 @@ static rf_status read_settings(csv_source *source, rf_error *error)
     if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `decimal` must be \".\" or \",\", not \"%s\"", decimal);
 
-    rf_status status = s->encoding ? rfi_csv_check_encoding(s->encoding, error) : RF_OK;
+    rf_status status = s->encoding ? rfi_encoding_check(s->encoding, error) : RF_OK;
     if (status == RF_OK)
         status = read_header_rows(given(source, HEADER), &s->header_rows, error);
     return status == RF_OK ? read_dialect(source, error) : status;

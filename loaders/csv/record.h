@@ -2,7 +2,6 @@
 #ifndef RF_LOADERS_CSV_RECORD_H
 #define RF_LOADERS_CSV_RECORD_H
 
-#include <iconv.h>
 #include <string.h>
 
 #include "io/input.h"
@@ -99,15 +98,8 @@ static inline bool csv_is_blank(const csv_dialect *d, const csv_record *r)
 /* A file's content as UTF-8. Offsets count the bytes of that. */
 typedef struct {
     input input;
-    const char *encoding; /* NULL if it is UTF-8 already */
-    iconv_t converter;
-    bytes raw;
-    size_t raw_next;
-    rf_error raw_stopped;
     uint64_t position;
 } csv_text;
-
-rf_status rfi_csv_check_encoding(const char *encoding, rf_error *error);
 
 /* Appends about `size` bytes, with padding after them. Any that come before RF_END or an error are appended too. */
 rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error);
@@ -132,7 +124,10 @@ typedef struct {
 
 static inline csv_text csv_text_of(const csv_file *f)
 {
-    return (csv_text){.input = input_of(f->content), .encoding = f->encoding};
+    csv_text text = {.input = input_of(f->content)};
+
+    text.input.content.encoding = f->encoding;
+    return text;
 }
 
 /* Reads the records that begin from `place` up to `end`. Set those, and the first three members. */

@@ -1,5 +1,4 @@
 /* From a file to text, and from text to one record after another. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -10,77 +9,6 @@
 #define CHUNK (128 * KIB)
 #define LEAST_READ (4 * KIB)
 
-static rf_status open_converter(const char *encoding, iconv_t *converter, rf_error *error)
-{
-    *converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)*converter != -1)
-        return RF_OK;
-    *converter = NULL;
-    if (errno != EINVAL)
-        return rfi_error_errno(error, RF_ERR_RESOURCE, "cannot convert from %s", encoding);
-    return rf_error_set(error, RF_ERR_ARGUMENT, "there is no `encoding` \"%s\" here; `iconv -l` lists them", encoding);
-}
-
-rf_status rfi_csv_check_encoding(const char *encoding, rf_error *error)
-{
-    iconv_t converter = NULL;
-
-    if (!*encoding || strchr(encoding, '/')) /* the locale's, or one that drops what it cannot convert */
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `encoding` must be a name, such as \"cp1252\"");
-
-    const rf_status status = open_converter(encoding, &converter, error);
-    if (converter)
-        iconv_close(converter);
-    return status;
-}
-
-static rf_status refuse_bytes(const csv_text *t, const char *what, rf_error *error)
-{
-    return rf_error_set(error, RF_ERR_FORMAT, "%s: byte %" PRIu64 ": %s %s; set the option `encoding` if it is another",
-                        t->input.content.file->name, t->input.position - (t->raw.size - t->raw_next), what,
-                        t->encoding);
-}
-
-/* Keeps the beginning of a character that the last read cut in two. */
-static rf_status read_raw(csv_text *t, rf_error *error)
-{
-    const size_t kept = t->raw.size - t->raw_next;
-    size_t got;
-
-    if (t->raw_stopped.status == RF_END)
-        return kept ? refuse_bytes(t, "the file stops within a character of", error) : RF_END;
-    if (t->raw_stopped.status != RF_OK)
-        return rfi_error_copy(error, &t->raw_stopped);
-    memmove(t->raw.data, t->raw.data + t->raw_next, kept);
-    t->raw_stopped.status = rfi_input_read(&t->input, t->raw.data + kept, CHUNK - kept, &got, &t->raw_stopped);
-    t->raw.size = kept + got;
-    t->raw_next = 0;
-    return RF_OK;
-}
-
-static rf_status convert(csv_text *t, char *to, size_t size, size_t *got, rf_error *error)
-{
-    rf_status status = t->converter ? RF_OK : open_converter(t->encoding, &t->converter, error);
-    size_t room = size;
-
-    if (status == RF_OK && !rfi_bytes_reserve(&t->raw, CHUNK))
-        status = rfi_error_no_memory(error);
-    while (status == RF_OK) {
-        char *from = (char *)t->raw.data + t->raw_next;
-        size_t left = t->raw.size - t->raw_next;
-        const int cause = iconv(t->converter, &from, &left, &to, &room) == SIZE_MAX ? errno : 0;
-
-        t->raw_next = t->raw.size - left;
-        if (cause == E2BIG)
-            break;
-        status = cause == EILSEQ ? refuse_bytes(t, "the text is not", error) : read_raw(t, error);
-    }
-    if (status == RF_END) /* some encodings hold a letter back, in case an accent follows */
-        status = iconv(t->converter, NULL, NULL, &to, &room) == SIZE_MAX ? RF_OK : RF_END;
-    *got = size - room;
-    return status;
-}
-
 rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error)
 {
     size_t got = 0;
@@ -89,8 +17,9 @@ rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error
         return rfi_error_no_memory(error);
 
     char *at = (char *)to->data + to->size;
-    const rf_status status =
-        t->encoding ? convert(t, at, size, &got, error) : rfi_input_read(&t->input, at, size, &got, error);
+    const rf_status status = rfi_input_read(&t->input, at, size, &got, error);
+    if (error && t->input.misencoded)
+        rf_error_set(error, status, "%s; set the option `encoding` if it is another", error->message);
     memset(at + got, '\n', CSV_PADDING);
     to->size += got;
     t->position += got;
@@ -99,7 +28,7 @@ rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error
 
 rf_status rfi_csv_text_skip(csv_text *t, uint64_t position, rf_error *error)
 {
-    if (t->encoding || position <= t->position)
+    if (t->input.content.encoding || position <= t->position)
         return RF_OK;
 
     const rf_status status = rfi_input_skip_to(&t->input, position, error);
@@ -109,9 +38,6 @@ rf_status rfi_csv_text_skip(csv_text *t, uint64_t position, rf_error *error)
 
 void rfi_csv_text_close(csv_text *t)
 {
-    if (t->converter)
-        iconv_close(t->converter);
-    rfi_bytes_free(&t->raw);
     rfi_input_close(&t->input);
 }
 

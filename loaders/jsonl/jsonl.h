@@ -45,7 +45,7 @@ static inline rf_status next_record_line(line_reader *lines, line *l, rf_error *
     return status;
 }
 
-/* The content as UTF-8: itself, or with a codec for its UTF-16. Other encodings that are not UTF-8 are refused. */
+/* The content as UTF-8: itself, or with UTF-16 as its encoding. Other encodings that are not UTF-8 are refused. */
 rf_status rfi_jsonl_text_of(const content *c, content *text, rf_error *error);
 const char *rfi_jsonl_wide_encoding(const unsigned char *head, size_t size);
 

@@ -11,9 +11,9 @@ const char *rfi_jsonl_wide_encoding(const unsigned char *head, size_t size)
     if (memcmp(head, "\xFF\xFE\0\0", 4) == 0 || memcmp(head, "\0\0\xFE\xFF", 4) == 0)
         return "UTF-32";
     if (memcmp(head, "\xFF\xFE", 2) == 0 || (head[0] && !head[1] && head[2] && !head[3]))
-        return rfi_codec_utf16le.name;
+        return "UTF-16LE";
     if (memcmp(head, "\xFE\xFF", 2) == 0 || (!head[0] && head[1] && !head[2] && head[3]))
-        return rfi_codec_utf16be.name;
+        return "UTF-16BE";
     return NULL;
 }
 
@@ -27,10 +27,10 @@ rf_status rfi_jsonl_text_of(const content *c, content *text, rf_error *error)
     *text = *c;
     if (!encoding)
         return status;
-    if (c->codec || (encoding != rfi_codec_utf16le.name && encoding != rfi_codec_utf16be.name))
+    if (c->codec || strcmp(encoding, "UTF-32") == 0)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the text is %s%s; convert it with `iconv -f %s -t UTF-8`",
                             c->file->name, c->codec ? "compressed " : "", encoding, encoding);
-    text->codec = encoding == rfi_codec_utf16le.name ? &rfi_codec_utf16le : &rfi_codec_utf16be;
+    text->encoding = encoding;
     return RF_OK;
 }
 

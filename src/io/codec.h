@@ -35,7 +35,4 @@ typedef struct {
 
 extern const codec rfi_codec_gzip, rfi_codec_zstd;
 
-/* These have no `recognise`: a text format puts one in a plain content, to read it as UTF-8. */
-extern const codec rfi_codec_utf16le, rfi_codec_utf16be;
-
 #endif

@@ -1,3 +1,4 @@
+/* Reads a content in order or at any place: a plain file, a compressed stream, or the frames of seekable zstd. */
 #include "io/input.h"
 
 #include <inttypes.h>
@@ -7,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "io/encoding.h"
 
 #define CHUNK (64 * KIB) /* small enough to be parsed while it is still in the cache */
 
@@ -220,11 +222,20 @@ static rf_status read_compressed(input *in, void *data, size_t size, size_t *got
     return (in->content.frames ? read_frames : read_stream)(in, data, size, got, error);
 }
 
+static rf_status read_content(input *in, void *data, size_t size, size_t *got, rf_error *error)
+{
+    if (in->content.encoding)
+        return rfi_encoding_read(in, data, size, got, error);
+    if (in->content.codec)
+        return read_compressed(in, data, size, got, error);
+    return read_plain(in, data, size, got, error);
+}
+
 rf_status rfi_input_read(input *in, void *data, size_t size, size_t *got, rf_error *error)
 {
     *got = 0;
 
-    const rf_status status = (in->content.codec ? read_compressed : read_plain)(in, data, size, got, error);
+    const rf_status status = read_content(in, data, size, got, error);
     in->failed = status < 0;
     return status;
 }
@@ -233,6 +244,8 @@ size_t rfi_input_best_size(const input *in)
 {
     const frame_table *table = in->content.frames;
 
+    if (in->content.encoding)
+        return CHUNK;
     if (in->ahead_next < in->ahead.size)
         return in->ahead.size - in->ahead_next;
     if (!table && in->content.codec)
@@ -280,6 +293,12 @@ rf_status rfi_input_skip_to(input *in, uint64_t position, rf_error *error)
 {
     const file *f = in->content.file;
 
+    if (in->content.encoding) {
+        if (in->failed || position < in->position)
+            rfi_encoding_close(in);
+        in->failed = false;
+        return discard_to(in, position, error);
+    }
     if (!in->content.codec) {
         in->position = min_u64(position, f->pipe ? in->position : f->size);
         return f->pipe ? discard_to(in, position, error) : in->position < position ? RF_END : RF_OK;
@@ -326,7 +345,7 @@ rf_status rfi_input_read_at(input *in, uint64_t position, void *data, size_t siz
 
     for (size_t done = 0, part; status == RF_OK && done < size; done += part, position += part) {
         unsigned char *to = (unsigned char *)data + done;
-        if (!table || position >= content_size(&in->content))
+        if (!table || in->content.encoding || position >= content_size(&in->content))
             return read_exactly(in, position, to, size - done, error);
 
         const frame *f = &table->at[rfi_frames_find(table, position)];
@@ -342,6 +361,7 @@ rf_status rfi_input_read_at(input *in, uint64_t position, void *data, size_t siz
 
 void rfi_input_close(input *in)
 {
+    rfi_encoding_close(in);
     if (in->decoder)
         in->content.codec->destroy(in->decoder);
     rfi_bytes_free(&in->packed);

@@ -1,4 +1,4 @@
-/* A file's content, decompressed on the way. */
+/* A file's content, decompressed and turned into UTF-8 on the way. */
 #ifndef RF_IO_INPUT_H
 #define RF_IO_INPUT_H
 
@@ -10,6 +10,7 @@
 typedef struct {
     const file *file;
     const codec *codec; /* NULL if the file is plain */
+    const char *encoding; /* iconv's name for that of the text, which is then read as UTF-8; or NULL */
     codec_limits limits;
     frame_table *frames; /* of seekable zstd */
     bool complete;       /* `frames` has been looked for */
@@ -23,6 +24,8 @@ void rfi_content_free(content *c);
 /* RF_UNKNOWN unless the content can be entered anywhere: that of seekable zstd, or a plain file but no pipe. */
 static inline uint64_t content_size(const content *c)
 {
+    if (c->encoding)
+        return RF_UNKNOWN;
     if (c->frames)
         return c->frames->at[c->frames->count].begin;
     return c->codec ? RF_UNKNOWN : c->file->size;
@@ -41,6 +44,10 @@ typedef struct {
     handle handle;
     uint64_t position; /* in the content */
     bool failed;       /* a read has given an error, which names the file */
+
+    /* For text with an `encoding`. */
+    struct converter *converter;
+    bool misencoded; /* the error is that the text is not in that encoding */
 
     /* For a compressed file. */
     void *decoder;

@@ -3,6 +3,7 @@ libinternal_la_SOURCES += \
 	src/io/cache_folder.c src/io/cache_folder.h \
 	src/io/codec.h \
 	src/io/disk.c src/io/disk.h \
+	src/io/encoding.c src/io/encoding.h \
 	src/io/file.c src/io/file.h \
 	src/io/fingerprint.c src/io/fingerprint.h \
 	src/io/folder.c src/io/folder.h \
@@ -34,5 +35,4 @@ libinternal_la_SOURCES += \
 	src/io/remote/settings.h \
 	src/io/remote/whole.c \
 	src/io/url.c src/io/url.h \
-	src/io/utf16.c \
 	src/io/zstd.c

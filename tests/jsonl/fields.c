@@ -150,8 +150,29 @@ START_TEST(utf16_is_read_in_either_byte_order_with_or_without_a_mark)
     assert_same_text(read_path(path, NULL), "{\"t\":\"\xC3\xA9\xE0\xA8\x8A\xF0\x9F\x98\x80\"}\n{\"t\":\"\"}\n");
     refusal(path, MAP, RF_ERR_UNSUPPORTED);
     assert_contains(refusal(write_blob("b", gzipped(text)), NULL, RF_ERR_FORMAT), "iconv -f UTF-16");
-    assert_contains(read_path(write_blob("c", (blob){text.data, text.size - 1}), NULL), "stops unfinished");
-    assert_contains(read_path(write_blob("d", joined(text, BLOB("\xDC\xDC"))), NULL), "half of a surrogate pair");
+    assert_contains(read_path(write_blob("c", (blob){text.data, text.size - 1}), NULL), "stops within a character");
+    assert_contains(read_path(write_blob("d", joined(text, BLOB("\xDC\xDC"))), NULL), "the text is not UTF-16");
+}
+END_TEST
+
+/* Lines of 26 bytes put the edge of some chunk within a surrogate pair. */
+START_TEST(long_utf16_is_read_whole_and_resumes_anywhere)
+{
+    enum { LINES = 20000, BATCH = 7001 };
+    const char *path = write_blob("a", repeated(utf16(u"{\"t\":\"\U0001F600\U0001F600\"}\n", _i), LINES));
+    const char *line = "{\"t\":\"\xF0\x9F\x98\x80\xF0\x9F\x98\x80\"}\n";
+    rf_source *source = open_or_fail(path, NULL);
+    rf_options options = {.size = sizeof options, .batch_size = BATCH};
+    rf_loader *loader = rf_loader_open(source, &options, NULL);
+    rf_batch *batch;
+
+    ck_assert_uint_eq(count_of(read_source(source, options), line), LINES);
+    ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_OK);
+    rf_batch_release(batch);
+    options.resume = keep(rf_loader_save(loader, NULL));
+    rf_loader_close(loader);
+    ck_assert_uint_eq(count_of(read_source(source, options), line), LINES - BATCH);
+    rf_source_close(source);
 }
 END_TEST
 
@@ -281,6 +302,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_escape_is_read_wherever_it_lies);
     tcase_add_loop_test(tests, raw_lines_are_not_parsed_but_are_utf8, 0, 2);
     tcase_add_loop_test(tests, utf16_is_read_in_either_byte_order_with_or_without_a_mark, 0, 4);
+    tcase_add_loop_test(tests, long_utf16_is_read_whole_and_resumes_anywhere, 0, 2);
     tcase_add_loop_test(tests, every_way_of_reading_gives_the_same_records_and_line_numbers, 0, 4);
     tcase_add_test(tests, one_seekable_file_gives_every_worker_work);
     tcase_add_test(tests, a_cached_index_follows_its_data);

@@ -1,7 +1,7 @@
+/* Reads a regular file, and checks at each read that it is still the one that was found. */
 #include "io/disk.h"
 
 #include <inttypes.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
@@ -29,12 +29,11 @@ static rf_status compare_identity(const file *f, const file *then, const file *n
     return RF_OK;
 }
 
-static rf_status check_descriptor(const handle *h, rf_error *error)
+static rf_status check_descriptor(const file *f, int fd, rf_error *error)
 {
-    const file *f = h->file;
     struct stat status;
 
-    if (fstat(h->fd, &status) != 0)
+    if (fstat(fd, &status) != 0)
         return rfi_error_errno(error, RF_ERR_FILE, "%s", f->name);
 
     file now = rfi_disk_describe(&status);
@@ -45,63 +44,69 @@ static rf_status check_descriptor(const handle *h, rf_error *error)
     return rfi_expected_check(f->expected, &now, error);
 }
 
-static rf_status open_descriptor(handle *h, rf_error *error)
+/* O_NONBLOCK does nothing to a regular file, but a FIFO that has taken its place must not hang the open. */
+static int open_path(const char *path)
 {
-    /* O_NONBLOCK does nothing to a regular file, but a FIFO that has taken its place must not hang the open. */
-    h->fd = (int)TEMP_FAILURE_RETRY(open(h->file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (h->fd >= 0)
+    return (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+static rf_status open_descriptor(const file *f, int *fd, rf_error *error)
+{
+    *fd = open_path(f->path);
+    if (*fd < 0 && (errno == EMFILE || errno == ENFILE) && rfi_descriptor_cache_clear())
+        *fd = open_path(f->path);
+    if (*fd >= 0)
         return RF_OK;
-    if (errno == ENOENT && h->file->expected)
-        return rfi_expected_refuse_gone(h->file->name, error);
-    return rfi_error_errno(error, RF_ERR_FILE, "%s", h->file->name);
+    if (errno == ENOENT && f->expected)
+        return rfi_expected_refuse_gone(f->name, error);
+    return rfi_error_errno(error, RF_ERR_FILE, "%s", f->name);
 }
 
-rf_status rfi_disk_open(handle *h, rf_error *error)
+rf_status rfi_disk_open(const file *f, int *fd, rf_error *error)
 {
-    const rf_status status = h->fd >= 0 ? RF_OK : open_descriptor(h, error);
+    RETURN_ON_ERROR(open_descriptor(f, fd, error));
 
-    return status == RF_OK ? check_descriptor(h, error) : status;
+    const rf_status status = check_descriptor(f, *fd, error);
+    if (status != RF_OK)
+        descriptor_close(fd);
+    return status;
 }
 
-/* Descriptors are given out lowest first, so one in the upper half of the limit means that they are running short. */
-bool rfi_descriptor_is_scarce(int fd)
-{
-    struct rlimit limit;
-
-    return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)fd >= limit.rlim_cur / 2;
-}
-
-static rf_status read_descriptor(const handle *h, uint64_t offset, unsigned char *data, size_t size, rf_error *error)
+static rf_status read_descriptor(const file *f, int fd, uint64_t offset, unsigned char *data, size_t size,
+                                 rf_error *error)
 {
     size_t done = 0;
 
     while (done < size) {
-        const ssize_t got = TEMP_FAILURE_RETRY(pread(h->fd, data + done, size - done, (off_t)(offset + done)));
+        const ssize_t got = TEMP_FAILURE_RETRY(pread(fd, data + done, size - done, (off_t)(offset + done)));
         if (got < 0)
-            return rfi_error_errno(error, RF_ERR_FILE, "%s: byte %" PRIu64, h->file->name, offset + done);
+            return rfi_error_errno(error, RF_ERR_FILE, "%s: byte %" PRIu64, f->name, offset + done);
         if (got == 0)
             break;
         done += (size_t)got;
     }
 
     /* A write stamps the file before it changes a byte, so a check after the read vouches for what was read. */
-    const rf_status status = check_descriptor(h, error);
-    if (status == RF_OK && done < size)
+    RETURN_ON_ERROR(check_descriptor(f, fd, error));
+    if (done < size)
         return rf_error_set(error, RF_ERR_FILE, "%s: the file ends at byte %" PRIu64 " although its size is %" PRIu64,
-                            h->file->name, offset + done, h->file->size);
-    return status;
+                            f->name, offset + done, f->size);
+    return RF_OK;
 }
 
 rf_status rfi_disk_read(handle *h, uint64_t offset, void *data, size_t size, rf_error *error)
 {
-    const bool was_open = h->fd >= 0;
-    rf_status status = was_open ? RF_OK : open_descriptor(h, error);
+    int fd = rfi_descriptor_cache_take(&h->descriptor);
+    const bool was_open = fd >= 0;
 
-    if (status != RF_OK)
-        return status;
-    status = read_descriptor(h, offset, data, size, error);
-    if (!was_open && rfi_descriptor_is_scarce(h->fd))
-        descriptor_close(&h->fd);
+    if (!was_open)
+        RETURN_ON_ERROR(open_descriptor(h->file, &fd, error));
+
+    const rf_status status = read_descriptor(h->file, fd, offset, data, size, error);
+    if (was_open)
+        rfi_descriptor_cache_put_back(&h->descriptor);
+    else
+        rfi_descriptor_cache_add(&h->descriptor, fd);
     return status;
 }
 

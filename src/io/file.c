@@ -1,3 +1,4 @@
+/* Finds a file, and passes each use of it to the code for a disk, a pipe or a URL. */
 #include "io/file.h"
 
 #include <inttypes.h>
@@ -100,13 +101,13 @@ rf_status rfi_handle_read_some(handle *h, uint64_t offset, void *data, size_t si
 
 void rfi_handle_close(handle *h)
 {
-    descriptor_close(&h->fd);
+    rfi_descriptor_cache_remove(&h->descriptor);
     rfi_remote_close(h);
 }
 
 rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error)
 {
-    handle h = handle_of(f);
+    int fd;
 
     *held = (held_file){0};
     if (f->remote)
@@ -117,14 +118,14 @@ rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error)
                             "a file first",
                             f->name);
 
-    rf_status status = rfi_disk_open(&h, error);
-    if (status == RF_OK && !(held->path = strdup(f->path)))
-        status = rfi_error_no_memory(error);
-    if (status == RF_OK)
-        held->fd = h.fd;
-    else
-        rfi_handle_close(&h);
-    return status;
+    RETURN_ON_ERROR(rfi_disk_open(f, &fd, error));
+    held->path = strdup(f->path);
+    if (!held->path) {
+        descriptor_close(&fd);
+        return rfi_error_no_memory(error);
+    }
+    held->fd = fd;
+    return RF_OK;
 }
 
 void rfi_file_release(held_file *held)

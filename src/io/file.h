@@ -7,6 +7,8 @@
 
 #include <ringfeed.h>
 
+#include "io/descriptor_cache.h"
+
 /* A file as it was when it was found. Threads and forks may share it. */
 typedef struct {
     char *name;    /* as the user wrote it, less any secret, for messages */
@@ -24,16 +26,16 @@ typedef struct {
 rf_status rfi_file_find(file *f, const char *name, rf_error *error);
 void rfi_file_free(file *f);
 
-/* One reader's access to a file. It may keep a descriptor between reads, but never one that the process could miss. */
+/* One reader's access to a file. Between reads its descriptor is in a bounded cache, so any number may be open. */
 typedef struct {
     const file *file;
-    int fd;
+    cached_descriptor descriptor;
     struct remote_reader *remote; /* made by the first read */
 } handle;
 
 static inline handle handle_of(const file *f)
 {
-    return (handle){.file = f, .fd = -1};
+    return (handle){.file = f};
 }
 
 /* Reads exactly `size` bytes, which lie within the file. Fails if the file is no longer the one that was found. */

@@ -2,6 +2,7 @@ libinternal_la_SOURCES += \
 	src/io/braces.c src/io/braces.h \
 	src/io/cache_folder.c src/io/cache_folder.h \
 	src/io/codec.h \
+	src/io/descriptor_cache.c src/io/descriptor_cache.h \
 	src/io/disk.c src/io/disk.h \
 	src/io/encoding.c src/io/encoding.h \
 	src/io/file.c src/io/file.h \

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "io/disk.h"
 #include "io/remote/object.h"
 #include "io/remote/remote.h"
 
@@ -16,6 +15,8 @@
 enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
 
 typedef struct remote_reader {
+    int fd;        /* of the block's file, during a read */
+    bool reopened; /* it is not the one that the read began with */
     uint64_t key[2];
     byte_range block; /* whose file the handle has open, unless that is the `whole` object */
     bool whole;
@@ -151,18 +152,19 @@ static rf_status enter_block(handle *h, uint64_t offset, rf_error *error)
     remote_object *o = h->file->remote;
     const cache *c = &o->client->cache;
 
-    descriptor_close(&h->fd);
+    descriptor_close(&r->fd);
+    r->reopened = true;
     r->block = block_at(o->size, offset);
 
     const entry_name name = block_name(r->key, r->block), whole = whole_name(r->key);
-    h->fd = rfi_cache_get(c, &name, stored_size(r->block.end - r->block.begin));
-    r->whole = h->fd < 0 && (h->fd = rfi_cache_get(c, &whole, o->size)) >= 0;
+    r->fd = rfi_cache_get(c, &name, stored_size(r->block.end - r->block.begin));
+    r->whole = r->fd < 0 && (r->fd = rfi_cache_get(c, &whole, o->size)) >= 0;
     if (r->whole)
         return RF_OK;
     read_ahead(r, o);
     if (o->client->opening && (r->block.begin == 0 || r->block.end == o->size))
         scan_ahead(o, r->block.begin == 0);
-    return h->fd >= 0 ? RF_OK : rfi_object_download(o, r->block, &h->fd, error);
+    return r->fd >= 0 ? RF_OK : rfi_object_download(o, r->block, &r->fd, error);
 }
 
 static bool read_exactly(int fd, uint64_t offset, void *data, size_t size)
@@ -180,7 +182,7 @@ static bool load_pages(const handle *h, uint64_t offset, size_t size)
     const unsigned char *page = r->pages;
 
     r->held = (byte_range){0};
-    if (!read_exactly(h->fd, stored_size(begin - r->block.begin), r->pages, stored_size(end - begin)))
+    if (!read_exactly(r->fd, stored_size(begin - r->block.begin), r->pages, stored_size(end - begin)))
         return false;
     for (uint64_t at = begin; at < end; at += PAGE_BYTES, page += STORED_PAGE) {
         const size_t length = min_u64(PAGE_BYTES, end - at);
@@ -206,18 +208,18 @@ static rf_status read_some(handle *h, uint64_t offset, unsigned char *data, size
 
     for (int refetches = 0; !holds(r->held, offset); refetches++) {
         const rf_status status =
-            h->fd >= 0 && (r->whole || holds(r->block, offset)) ? RF_OK : enter_block(h, offset, error);
+            r->fd >= 0 && (r->whole || holds(r->block, offset)) ? RF_OK : enter_block(h, offset, error);
 
         if (status != RF_OK)
             return status;
         *size = min_u64(*size, KIB * MIB);
-        if (r->whole && read_exactly(h->fd, offset, data, *size))
+        if (r->whole && read_exactly(r->fd, offset, data, *size))
             return RF_OK;
         if (!r->whole && load_pages(h, offset, *size))
             break;
 
         const entry_name name = r->whole ? whole_name(r->key) : block_name(r->key, r->block);
-        descriptor_close(&h->fd);
+        descriptor_close(&r->fd);
         rfi_cache_remove(c, &name);
         if (refetches == MOST_REFETCHES)
             return rf_error_set(error, RF_ERR_FILE,
@@ -242,7 +244,7 @@ static rf_status ensure_reader(handle *h, rf_error *error)
         return status;
     if (!(h->remote = malloc(sizeof *h->remote + HELD_PAGES * STORED_PAGE)))
         return rfi_error_no_memory(error);
-    *h->remote = (remote_reader){0};
+    *h->remote = (remote_reader){.fd = -1};
     rfi_object_key(h->file->remote, h->remote->key);
     return RF_OK;
 }
@@ -256,20 +258,36 @@ rf_status rfi_remote_read_to_end(handle *h, rf_error *error)
     return status;
 }
 
+static rf_status read_all(handle *h, uint64_t offset, unsigned char *data, size_t size, rf_error *error)
+{
+    for (size_t done = 0, some; done < size; done += some) {
+        some = size - done;
+        RETURN_ON_ERROR(read_some(h, offset + done, data + done, &some, error));
+    }
+    return RF_OK;
+}
+
 rf_status rfi_remote_read(handle *h, uint64_t offset, void *data, size_t size, rf_error *error)
 {
-    const int fd = h->fd;
-    rf_status status = ensure_reader(h, error);
-
-    if (status == RF_OK && (offset > h->file->size || size > h->file->size - offset))
+    RETURN_ON_ERROR(ensure_reader(h, error));
+    if (offset > h->file->size || size > h->file->size - offset)
         return rf_error_set(error, RF_ERR_FILE, "%s: the object ends at byte %" PRIu64 ", before what is wanted of it",
                             h->file->name, h->file->size);
-    for (size_t done = 0, some; status == RF_OK && done < size; done += some) {
-        some = size - done;
-        status = read_some(h, offset + done, (unsigned char *)data + done, &some, error);
-    }
-    if (h->fd != fd && h->fd >= 0 && rfi_descriptor_is_scarce(h->fd))
-        descriptor_close(&h->fd);
+
+    /* The pages in memory need no descriptor. */
+    remote_reader *r = h->remote;
+    if (offset >= r->held.begin && offset + size <= r->held.end)
+        return read_all(h, offset, data, size, error);
+
+    r->fd = rfi_descriptor_cache_take(&h->descriptor);
+    r->reopened = false;
+
+    const rf_status status = read_all(h, offset, data, size, error);
+    if (r->fd >= 0 && r->reopened)
+        rfi_descriptor_cache_add(&h->descriptor, r->fd);
+    else if (r->fd >= 0)
+        rfi_descriptor_cache_put_back(&h->descriptor);
+    r->fd = -1;
     return status;
 }
 

@@ -695,9 +695,13 @@ typedef struct rf_task {
     int level;            /* zstd's; default 3 */
     uint64_t shard_bytes; /* a shard ends once it has this size; default 256 MiB */
     uint64_t frame_bytes; /* the same for a frame, before compression; default 64 KiB */
+
+    bool shuffle;            /* write the samples in a uniformly random order */
+    uint64_t seed;           /* of that order */
+    uint64_t shuffle_memory; /* the bytes that shuffling may take, over all workers; default 384 MiB */
 } rf_task;
 
-/* Writes the samples, in order, as shards and a manifest in a new folder, which appears whole or not at all. */
+/* Writes the samples as shards and a manifest in a new folder, which appears whole or not at all. */
 RF_API rf_status rf_pack(rf_source *source, const char *folder, const rf_task *task, rf_error *error);
 
 /* Reads every sample, and reports each fault. Returns RF_ERR_FORMAT if there was one. */

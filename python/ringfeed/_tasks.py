@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
-from ringfeed._options import choice
+from ringfeed._options import check_shuffle_memory, choice
 from ringfeed._sources.files import open as open_files
 from ringfeed._sources.paths import Path, encoded
 from ringfeed._sources.source import Source, checked_source, options_text
@@ -90,6 +90,9 @@ def pack(
     source: Source,
     folder: Path,
     *,
+    shuffle: bool = False,
+    seed: int | None = None,
+    shuffle_memory: int | None = None,
     workers: Workers = "auto",
     replace: bool = False,
     on_error: Literal["fail", "skip"] = "fail",
@@ -102,9 +105,18 @@ def pack(
     """Writes the samples as shards that workers can split and index, in a new folder, and returns their number.
 
     It appears whole or not at all. `report` is given each skipped sample's error; without it they are warned of.
+
+    With `shuffle`, the order is uniformly random and set by `seed`, which is 0 by default. The data may be larger than
+    `shuffle_memory`, 384 MiB by default, since it goes through a temporary file beside the folder:
+
+        ringfeed.pack(ringfeed.open("sorted.jsonl.gz"), "train", shuffle=True, seed=7)
     """
+    check_shuffle_memory(shuffle_memory)
+    if not shuffle and (seed is not None or shuffle_memory is not None):
+        raise ArgumentError("`seed` and `shuffle_memory` go with shuffle=True")
+    order = {"shuffle": shuffle, "seed": seed, "shuffle_memory": shuffle_memory}
     sizes = {"level": level, "shard_bytes": shard_bytes, "frame_bytes": frame_bytes}
-    task = _Task(workers, progress, report, replace=replace, on_error=choice("on_error", on_error), **sizes)
+    task = _Task(workers, progress, report, replace=replace, on_error=choice("on_error", on_error), **order, **sizes)
     samples = task.read(_core.pack, checked_source(source), os.fsencode(folder))
     task.warn_of_faults("the pack leaves out")
     return samples

@@ -49,10 +49,14 @@ int pack_main(int argc, char **argv)
     task_counts counts = {.lead = "skipped"};
     rf_task task = task_counting(&counts);
     const char *folder = NULL;
+    bool seed_given = false;
     const flag flags[] = {
         {"to", "FOLDER", "a new or empty folder", .text = &folder},
         {"replace", .help = "let an earlier pack there give way", .given = &task.replace},
         OPTION_FLAG(data),
+        {"shuffle", .help = "write the samples in a random order", .given = &task.shuffle},
+        {"seed", "N", "the seed of the shuffle", 0, ANY_WHOLE, .whole = &task.seed, .given = &seed_given},
+        SHUFFLE_MEMORY_FLAG(task),
         {"shard-bytes", "BYTES", "end a shard at this size (default 256M)", 1, 0x1p40, .bytes = true,
          .whole = &task.shard_bytes},
         {"frame-bytes", "BYTES", "compress this much at a time; less is quicker to index (default 64K)", 1, 0x1p26,
@@ -63,10 +67,11 @@ int pack_main(int argc, char **argv)
         {0},
     };
     const syntax command = {.usage = "ringfeed pack DATA... --to FOLDER [OPTION]...",
-                            .about = "Rewrites any data, in its order, as shards that workers can split and index,\n"
-                                     "with a manifest. The folder appears whole or not at all. DATA is as for\n"
-                                     "`ringfeed cat`.",
+                            .about = "Rewrites any data, in its order or shuffled, as shards that workers can split\n"
+                                     "and index, with a manifest. The folder appears whole or not at all. DATA is as\n"
+                                     "for `ringfeed cat`.",
                             .examples = "  ringfeed pack dump.jsonl.gz --to train\n"
+                                        "  ringfeed pack sorted.csv.gz --to train --shuffle --seed 7\n"
                                         "  psql -c 'COPY events TO STDOUT CSV HEADER' | ringfeed pack - --to train\n",
                             .flags = flags,
                             .takes_operands = true};
@@ -74,6 +79,8 @@ int pack_main(int argc, char **argv)
     data_parse(&data, &command, argc, argv);
     if (!folder)
         fail_usage("name the new folder with --to");
+    if (!task.shuffle && (seed_given || task.shuffle_memory))
+        fail_usage("--seed and --shuffle-memory go with --shuffle");
     pack(&data, folder, &task);
     remark("packed %" PRIu64 " sample%s, and skipped %" PRIu64, counts.done, plural(counts.done), counts.faults);
     printf("%s%s_manifest.json\n", folder, folder[strlen(folder) - 1] == '/' ? "" : "/");

@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "loaders/snapshot/manifest.h"
 #include "tasks/shards.h"
+#include "tasks/shuffle.h"
 #include "tasks/task.h"
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     char *target, *atomic_file;
     bool occupied; /* the target holds an earlier pack */
     shard_writer shards;
+    shuffler shuffler;
     uint64_t samples;
 } packer;
 
@@ -41,13 +43,18 @@ static bool is_of_a_pack(const char *name)
     return strcmp(name, MANIFEST_NAME) == 0 || (digits > 0 && strcmp(name + digits, PACKED_ENDING) == 0);
 }
 
+static bool is_temporary(const char *name)
+{
+    return strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) == 0;
+}
+
 /* Removes nothing that a pack does not hold. */
 static void remove_pack(const char *folder)
 {
     DIR *listing = opendir(folder);
 
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (is_of_a_pack(entry->d_name))
+        if (is_of_a_pack(entry->d_name) || is_temporary(entry->d_name))
             unlinkat(dirfd(listing), entry->d_name, 0);
     if (listing)
         closedir(listing);
@@ -108,45 +115,117 @@ static rf_status make_atomic_file(packer *p, rf_error *error)
     return check_replaceable(p, error);
 }
 
-static rf_status take_frame(void *context, const finding *f, const void *data, rf_error *error)
+/* Counts the source's samples, and skips a bad one if the task allows it. */
+static rf_status note_finding(packer *p, const finding *f, const void *data, rf_error *error)
 {
-    packer *p = context;
     rf_error fault;
 
-    if (f->fault != RF_OK) {
-        if (finding_fault(f, data, &fault) != RF_ERR_SAMPLE || p->task.on_error != RF_ON_ERROR_SKIP)
-            return rfi_error_copy(error, &fault);
-        task_report(&p->task, &fault);
-    }
+    p->samples += f->samples;
+    if (f->fault == RF_OK)
+        return RF_OK;
+    if (finding_fault(f, data, &fault) != RF_ERR_SAMPLE || p->task.on_error != RF_ON_ERROR_SKIP)
+        return rfi_error_copy(error, &fault);
+    task_report(&p->task, &fault);
+    return RF_OK;
+}
+
+static rf_status write_frame(packer *p, const finding *f, const void *data, rf_error *error)
+{
     if (f->samples == 0)
         return RF_OK;
-    p->samples += f->samples;
     return rfi_shards_add(&p->shards, data, (frame_sizes){(uint32_t)f->size, (uint32_t)f->plain_size},
                           (uint32_t)f->samples, error);
+}
+
+static rf_status take_frame(void *context, const finding *f, const void *data, rf_error *error)
+{
+    RETURN_ON_ERROR(note_finding(context, f, data, error));
+    return write_frame(context, f, data, error);
+}
+
+static rf_status take_records(void *context, const finding *f, const void *data, rf_error *error)
+{
+    packer *p = context;
+
+    RETURN_ON_ERROR(note_finding(p, f, data, error));
+    if (f->samples == 0)
+        return RF_OK;
+    return rfi_shuffler_add(&p->shuffler, data, f->size, error);
+}
+
+static rf_status take_shuffled_frame(void *context, const finding *f, const void *data, rf_error *error)
+{
+    if (f->fault != RF_OK)
+        return finding_fault(f, data, error);
+    return write_frame(context, f, data, error);
+}
+
+static rf_status scan_source(packer *p, rf_source *source, const rf_task *task, scan_output output, finding_taker *take,
+                             rf_error *error)
+{
+    const scan all = {
+        .source = source, .task = task, .output = output, .folder = p->atomic_file, .context = p, .take = take};
+
+    return rfi_scan(&all, error);
+}
+
+static bool tell_of_samples(void *context, uint64_t done)
+{
+    const packer *p = context;
+
+    (void)done;
+    return rfi_task_progress(&p->task, p->samples, NULL) == RF_OK;
+}
+
+/* For the steps that follow reading the source. They run none of the caller's code, and the progress stays as it is. */
+static rf_task later_task(packer *p)
+{
+    rf_task task = p->task;
+
+    task.context = p;
+    task.progress = tell_of_samples;
+    task.report = NULL;
+    task.hooks = NULL;
+    task.replace = false;
+    return task;
+}
+
+static rf_status shuffle_and_write(packer *p, rf_source *source, const rf_task *later, rf_error *error)
+{
+    rf_source *shuffled;
+
+    RETURN_ON_ERROR(rfi_shuffler_open(&p->shuffler, rf_source_describe(source), later, p->atomic_file, error));
+    RETURN_ON_ERROR(scan_source(p, source, &p->task, SCAN_RECORDS, take_records, error));
+    RETURN_ON_ERROR(rfi_shuffler_finish(&p->shuffler, &shuffled, error));
+
+    const rf_status status = scan_source(p, shuffled, later, SCAN_FRAMES, take_shuffled_frame, error);
+    rf_source_close(shuffled);
+    return status;
+}
+
+static rf_status write_frames(packer *p, rf_source *source, rf_error *error)
+{
+    if (!p->task.shuffle)
+        return scan_source(p, source, &p->task, SCAN_FRAMES, take_frame, error);
+
+    const rf_task later = later_task(p);
+    const rf_status status = shuffle_and_write(p, source, &later, error);
+    rfi_shuffler_close(&p->shuffler);
+    return status;
 }
 
 static rf_status write_shards(packer *p, rf_source *source, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(source);
-    const scan all = {.source = source, .task = &p->task, .packs_in = p->atomic_file, .context = p, .take = take_frame};
-    rf_status status = rfi_shards_begin(&p->shards, info->fields, info->field_count, error);
 
-    if (status == RF_OK && (status = rfi_scan(&all, error)) == RF_OK)
-        status = rfi_shards_seal(&p->shards, error);
-    return status;
-}
-
-static bool tell_of_samples(void *context, uint64_t files)
-{
-    const packer *p = context;
-
-    (void)files;
-    return rfi_task_progress(&p->task, p->samples, NULL) == RF_OK;
+    RETURN_ON_ERROR(rfi_shards_begin(&p->shards, info->fields, info->field_count, error));
+    RETURN_ON_ERROR(write_frames(p, source, error));
+    return rfi_shards_seal(&p->shards, error);
 }
 
 static rf_status write_manifest(packer *p, rf_error *error)
 {
-    const rf_task task = {.size = sizeof task, .context = p, .progress = tell_of_samples, .workers = p->task.workers};
+    const rf_task task = later_task(p);
     char options[80];
 
     /* A manifest keeps the limit that its largest frame needs. */

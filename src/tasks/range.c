@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "batch/sample.h"
+#include "tasks/buckets.h"
 #include "tasks/shards.h"
 #include "tasks/task.h"
 
@@ -34,6 +35,7 @@ typedef struct {
     unsigned faults_in_a_row;
     bool ended;
     block_builder block;
+    bytes records;
 } range;
 
 static void close_worker(void *state)
@@ -83,6 +85,7 @@ static void close_range(void *iterator)
 
     rf_iterator_close(s->stream);
     rfi_block_builder_free(&s->block);
+    rfi_bytes_free(&s->records);
     free(s);
 }
 
@@ -130,13 +133,45 @@ static rf_status give_fault(const range *s, rf_status status, rf_sample *out)
     return rf_sample_write(out, FINDING_HEAD, &f, sizeof f);
 }
 
+static rf_status make_record(range *s, rf_error *error)
+{
+    const record_head head = {.size = (uint32_t)s->block.size};
+
+    if (!rfi_bytes_append(&s->records, &head, sizeof head) ||
+        !rfi_bytes_reserve(&s->records, s->records.size + head.size))
+        return rfi_error_no_memory(error);
+    rfi_block_take(&s->block, s->records.data + s->records.size);
+    s->records.size += head.size;
+    return RF_OK;
+}
+
+static rf_status keep_sample(range *s, const rf_sample *sample, rf_error *error)
+{
+    const scan_output output = s->plan->scan->output;
+
+    if (output != SCAN_COUNTS)
+        RETURN_ON_ERROR(rfi_block_add(&s->block, sample, error));
+    if (output == SCAN_RECORDS)
+        return make_record(s, error);
+    return RF_OK;
+}
+
+/* Only one of the two is in use. */
+static uint64_t kept_size(const range *s)
+{
+    return s->block.size + s->records.size;
+}
+
 static rf_status give_samples(range *s, rf_sample *out)
 {
-    const finding f = {.range = s->number, .samples = s->samples, .last = s->ended, .size = s->block.size};
+    const finding f = {.range = s->number, .samples = s->samples, .last = s->ended, .size = kept_size(s)};
     unsigned char *data = rf_sample_resize(out, FINDING_DATA, f.size);
 
-    if (data && f.size)
+    if (data && s->block.size)
         rfi_block_take(&s->block, data);
+    if (data && s->records.size)
+        memcpy(data, s->records.data, s->records.size);
+    s->records.size = 0;
     s->samples = 0;
     return rf_sample_write(out, FINDING_HEAD, &f, sizeof f);
 }
@@ -145,15 +180,15 @@ static rf_status next_finding(void *iterator, rf_sample *out)
 {
     range *s = iterator;
     const scan *settings = s->plan->scan;
-    const uint64_t most = settings->packs_in ? MOST_BLOCK_ROWS : 4096;
+    const uint64_t most = settings->output == SCAN_COUNTS ? 4096 : MOST_BLOCK_ROWS;
 
     if (s->ended)
         return RF_END;
-    while (!s->ended && s->samples < most && s->block.size < settings->task->frame_bytes) {
+    while (!s->ended && s->samples < most && kept_size(s) < settings->task->frame_bytes) {
         const rf_sample *sample = NULL;
-        rf_status status = (s->plan->info->iterable ? read_in_order : read_by_index)(s, out, &sample);
-        if (status == RF_OK && settings->packs_in && (status = rfi_block_add(&s->block, sample, out->error)) != RF_OK)
-            return status;
+        const rf_status status = (s->plan->info->iterable ? read_in_order : read_by_index)(s, out, &sample);
+        if (status == RF_OK)
+            RETURN_ON_ERROR(keep_sample(s, sample, out->error));
         if (status < 0)
             return give_fault(s, status, out);
         s->samples += status == RF_OK;
@@ -208,7 +243,7 @@ static void divide(plan *p)
     p->units = p->ranges = info->parts && info->max_shards == info->parts ? info->parts : 1;
 
     /* A frame ends with its range, and the parts of a small file are too small to compress well. */
-    if (p->scan->packs_in)
+    if (p->scan->output == SCAN_FRAMES)
         p->ranges = max_u64(min_u64(p->units, 24), p->units / 16);
 }
 
@@ -275,5 +310,5 @@ rf_source *rfi_scan_source(const scan *s, rf_error *error)
     }
     if (!findings)
         destroy(p);
-    return findings && s->packs_in ? compress_findings(findings, s->task, error) : findings;
+    return findings && s->output == SCAN_FRAMES ? compress_findings(findings, s->task, error) : findings;
 }

@@ -1,10 +1,11 @@
-/* The caller's side of a scan. Shards take turns, so findings that come before their range's turn wait in a file. */
+/*
+ * The caller's side of a scan. Each shard's findings come in order, but the shards run at their own speeds. So findings
+ * that come before their range's turn wait in a file.
+ */
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/bytes.h"
 #include "base/descriptor.h"
@@ -31,31 +32,17 @@ typedef struct {
 static rf_status refuse_spool(const sorter *s, rf_error *error)
 {
     return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot use a temporary file",
-                           s->scan->packs_in ? s->scan->packs_in : "memory");
-}
-
-static int make_temporary(const char *folder)
-{
-    char *path;
-
-    if (!folder)
-        return memfd_create("ringfeed-spool", MFD_CLOEXEC);
-    if (asprintf(&path, "%s/spool-XXXXXX", folder) < 0)
-        return -1;
-
-    const int fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(path);
-    free(path);
-    return fd;
+                           s->scan->folder ? s->scan->folder : "memory");
 }
 
 static rf_status set_aside(sorter *s, const finding *f, const void *data, rf_error *error)
 {
     spool *to = &s->spools[f->range % s->shards];
 
-    if ((to->fd < 0 && (to->fd = descriptor_lift(make_temporary(s->scan->packs_in))) < 0) ||
-        !rfi_write_at(to->fd, to->end, f, sizeof *f) || !rfi_write_at(to->fd, to->end + sizeof *f, data, f->size))
+    if (to->fd < 0)
+        to->fd = rfi_temporary_file(s->scan->folder);
+    if (to->fd < 0 || !rfi_write_at(to->fd, to->end, f, sizeof *f) ||
+        !rfi_write_at(to->fd, to->end + sizeof *f, data, f->size))
         return refuse_spool(s, error);
     to->end += sizeof *f + f->size;
     return RF_OK;
@@ -69,10 +56,10 @@ static rf_status hand_over(sorter *s, const finding *f, const void *data, rf_err
 
 static bool read_back(spool *from, void *data, size_t size)
 {
-    const ssize_t got = TEMP_FAILURE_RETRY(pread(from->fd, data, size, (off_t)from->begin));
+    const bool whole = rfi_read_at(from->fd, from->begin, data, size);
 
     from->begin += size;
-    return got == (ssize_t)size;
+    return whole;
 }
 
 static rf_status hand_over_oldest(sorter *s, spool *from, rf_error *error)
@@ -110,6 +97,11 @@ static uint64_t readers_for(int workers)
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint64_t)CPU_COUNT(&cpus) : MOST_SHARDS;
 }
 
+uint64_t rfi_scan_readers(const rf_task *task, uint64_t ranges)
+{
+    return min_u64(readers_for(task->workers), min_u64(ranges, MOST_SHARDS));
+}
+
 rf_status rfi_scan(const scan *s, rf_error *error)
 {
     if (!s->source || rf_source_describe(s->source)->field_count == 0)
@@ -121,8 +113,7 @@ rf_status rfi_scan(const scan *s, rf_error *error)
     if (!findings)
         return rfi_error_copy(error, &cause);
 
-    const uint64_t most = min_u64(rf_source_describe(findings)->parts, MOST_SHARDS);
-    sorter order = {.scan = s, .shards = min_u64(readers_for(s->task->workers), most)};
+    sorter order = {.scan = s, .shards = rfi_scan_readers(s->task, rf_source_describe(findings)->parts)};
     for (size_t i = 0; i < MOST_SHARDS; i++)
         order.spools[i].fd = -1;
 

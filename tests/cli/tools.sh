@@ -47,6 +47,18 @@ an_export_is_packed_from_a_pipe_in_its_order() {
     assert_refused 1 "\`ringfeed pack\` saves it" ringfeed snapshot <(records 1 5)
 }
 
+a_shuffled_pack_is_the_same_from_a_pipe_and_from_a_file() {
+    records 1 100000 >a.jsonl
+    ringfeed pack a.jsonl --to file --shuffle --seed 7 --workers 3 >path 2>said
+    gzip -1 <a.jsonl | ringfeed pack - --to pipe --shuffle --seed 7 --shuffle-memory 10K --workers 1 >path 2>said
+    assert_equal "$(<said)" 'ringfeed: packed 100000 samples, and skipped 0'
+    cmp file/000000.rf.zst pipe/000000.rf.zst
+    ringfeed cat pipe >shuffled
+    cmp --quiet shuffled a.jsonl && fail "the order is the file's"
+    sort shuffled | cmp - <(sort a.jsonl)
+    assert_refused 2 "go with --shuffle" ringfeed pack a.jsonl --to other --seed 0
+}
+
 pack_replaces_only_when_asked_and_skips_only_when_asked() {
     { records 1 5 && echo oops; } >a.jsonl
     assert_refused 1 "a.jsonl: line 6" ringfeed pack a.jsonl --to pack
@@ -95,7 +107,7 @@ verify_lists_each_fault_on_a_line() {
 each_command_has_its_own_flags() {
     records 1 5 >a
     assert_refused 2 "with --to" ringfeed pack a
-    assert_refused 2 "no option --shuffle" ringfeed pack a --to b --shuffle
+    assert_refused 2 "no option --epoch" ringfeed pack a --to b --epoch
     assert_refused 2 "from 1 to 64M" ringfeed pack a --to b --frame-bytes 1G
     assert_refused 2 "from 1 to 1T" ringfeed pack a --to b --shard-bytes 5x
     assert_refused 2 "--level takes" ringfeed pack a --to b --level 20
@@ -107,6 +119,7 @@ each_command_has_its_own_flags() {
 
 run_test inspect_says_what_the_data_is_and_what_would_split_it
 run_test an_export_is_packed_from_a_pipe_in_its_order
+run_test a_shuffled_pack_is_the_same_from_a_pipe_and_from_a_file
 run_test pack_replaces_only_when_asked_and_skips_only_when_asked
 run_test a_pack_that_is_told_to_stop_leaves_nothing
 run_test verify_lists_each_fault_on_a_line

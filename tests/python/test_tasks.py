@@ -62,6 +62,25 @@ def test_a_python_transform_is_packed(export, tmp_path, workers):
     assert np.random.get_state()[1].tolist() == before
 
 
+@WORKERS
+def test_a_shuffled_pack_has_the_tools_order(export, tmp_path, tool, workers):
+    seen = []
+    source = ringfeed.transform(ringfeed.open(export), lambda sample: {"n": -int(sample["n"])})
+    order = {"shuffle": True, "seed": 2**64 - 1, "shuffle_memory": 10_000}
+    assert ringfeed.pack(source, tmp_path / "a", workers=workers, progress=seen.append, **order) == 300
+    tool("pack", export, "--to", tmp_path / "b", "--shuffle", f"--seed={2**64 - 1}")
+    shuffled = numbers(tmp_path / "b")
+    assert numbers(tmp_path / "a") == [-n for n in shuffled]
+    assert shuffled != sorted(shuffled) == list(range(300))
+    assert seen == sorted(seen) and seen[-1] == 300
+
+
+@pytest.mark.parametrize("order", [{"seed": 0}, {"shuffle": True, "seed": -1}, {"shuffle": True, "shuffle_memory": 0}])
+def test_a_pack_refuses_an_order_that_it_would_not_follow(export, tmp_path, order):
+    with pytest.raises(ringfeed.ArgumentError, match=f"`{list(order)[-1]}`"):
+        ringfeed.pack(ringfeed.open(export), tmp_path / "a", **order)
+
+
 def test_a_pack_replaces_nothing_unasked(export, tmp_path):
     source, folder = ringfeed.open(export), tmp_path / "packed"
     ringfeed.pack(source, folder)

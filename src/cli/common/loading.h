@@ -26,7 +26,7 @@ extern const char *const on_error_names[];
     {"seed", "N", "the seed of the shuffle and of random transforms", 0, ANY_WHOLE, .whole = &(options).seed}
 
 #define SHUFFLE_MEMORY_FLAG(job)                                                                       \
-    {"shuffle-memory", "BYTES", "the memory in which a stream is shuffled (default 384M)", 1, 0x1p46,  \
+    {"shuffle-memory", "BYTES", "the memory that shuffling may take (default 384M)", 1, 0x1p46,  \
      .bytes = true, .whole = &(job).shuffle_memory}
 
 #define EPOCH_FLAG(options) \

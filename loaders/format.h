@@ -77,7 +77,7 @@ typedef struct {
     rf_source *(*wrap)(rf_source *source, const open_request *r, rf_error *error);
 } stage;
 
-extern const stage rfi_stage_documents, rfi_stage_images;
+extern const stage rfi_stage_columns, rfi_stage_documents, rfi_stage_images;
 
 enum { FORMAT_HEAD_SIZE = 512 };
 

@@ -108,9 +108,14 @@ static rf_status choose_mode(open_request *r, const format *f, rf_error *error)
 
 option_tables rfi_format_options(const format *f)
 {
-    option_tables tables = {{rfi_common_options, f->options}, 2};
+    option_tables tables = {{rfi_common_options}, 1};
+    const stage *const *s = f->stages;
 
-    for (const stage *const *s = f->stages; s && *s; s++)
+    /* A manifest lists its options in this order, and its fingerprint depends on that. */
+    if (s && *s == &rfi_stage_columns)
+        tables.at[tables.count++] = (*s++)->options;
+    tables.at[tables.count++] = f->options;
+    for (; s && *s; s++)
         tables.at[tables.count++] = (*s)->options;
     tables.at[tables.count++] = rfi_store_options;
     return tables;

@@ -19,6 +19,7 @@ enum { MAX_MAP_BYTES, MAX_RECORD_BYTES, ARRAY_OPTION_COUNT };
 /* clang-format on */
 
 extern const option rfi_array_options[];
+extern const stage *const rfi_array_stages[];
 
 /* The token that tells documents apart. */
 typedef struct {
@@ -33,7 +34,8 @@ typedef struct {
     mapping *maps;  /* one for each file */
     mapping copies; /* of all that is held and not mapped */
     mark_rule mark;
-    offset_index index; /* of the documents so marked */
+    offset_index index;       /* of the documents so marked */
+    bool has_unopened_arrays; /* perhaps, in an archive of which the options want only some */
 } array_files;
 
 /* A piece's rows are in the first of its files. */

@@ -16,14 +16,6 @@ enum { SHORT_RUN = 512, SCOUT_RATIO = 4 };
 
 #define INLINED inline __attribute__((always_inline))
 
-rf_dtype rfi_number_type_called(const char *name)
-{
-    for (rf_dtype dtype = RF_BOOL; dtype <= RF_FLOAT64; dtype++)
-        if (dtype != RF_BFLOAT16 && strcmp(name, rf_dtype_name(dtype)) == 0)
-            return dtype;
-    return 0;
-}
-
 int64_t rfi_packed_strides(const rf_field *field, int64_t *strides)
 {
     uint64_t size = rf_dtype_size(field->dtype);

@@ -61,6 +61,7 @@ static const char *const endings[] = {"-ubyte", NULL};
 const format rfi_format_idx = {.name = "idx",
                                .endings = endings,
                                .options = rfi_array_options,
+                               .stages = rfi_array_stages,
                                .has_map_mode = true,
                                .resembles = resembles,
                                .open = open_idx};

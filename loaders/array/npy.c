@@ -166,7 +166,9 @@ static bool read_type(parser *p, array_member *member, bool *complex)
     if (!read_string(p, type))
         return false;
     snprintf(member->type, sizeof member->type, "%.15s", type);
-    member->dtype = rfi_number_type_called(type);
+    member->dtype = rfi_dtype_called(type);
+    if (member->dtype == RF_BFLOAT16 || dtype_is_string(member->dtype))
+        member->dtype = 0; /* to NumPy these names mean nothing, or something else */
     member->size = rf_dtype_size(member->dtype);
     if (member->dtype)
         return true;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../table/layout.h"
 #include "archive.h"
 #include "base/error.h"
 #include "files.h"
@@ -19,18 +20,18 @@ static bool names_an_array(const void *name, size_t length)
     return length > ENDING_SIZE && memcmp((const char *)name + length - ENDING_SIZE, ENDING, ENDING_SIZE) == 0;
 }
 
-/* Whether the field is the array, or may be a member of its type. */
+/* Whether the field is the array, or may be a member of it. */
 static bool is_within(const char *field, const char *array)
 {
     return strncmp(field, array, strlen(array)) == 0 && (field[strlen(array)] == '\0' || field[strlen(array)] == '.');
 }
 
-static bool is_wanted(const cJSON *chosen, const char *array)
+static bool is_wanted(const named_columns *named, const char *array)
 {
-    for (const cJSON *field = chosen ? chosen->child : NULL; field; field = field->next)
-        if (is_within(field->valuestring, array))
+    for (const cJSON *field = named->names->child; field; field = field->next)
+        if (is_within(field->valuestring, array) || is_within(array, field->valuestring))
             return true;
-    return !chosen;
+    return named->needs_all;
 }
 
 static rf_status name_members(array_layout *layout, const char *array, rf_error *error)
@@ -65,13 +66,13 @@ static bool has_field(const array_piece *piece, const char *name)
 {
     for (size_t i = 0; i < piece->region_count; i++)
         for (size_t m = 0; m < piece->regions[i].layout.member_count; m++)
-            if (strcmp(piece->regions[i].layout.members[m].name, name) == 0)
+            if (is_within(piece->regions[i].layout.members[m].name, name))
                 return true;
     return false;
 }
 
 /* Arrays that are not wanted are not looked at, so they may be of any kind. `known` gets the fields of all. */
-static rf_status add_arrays(array_piece *piece, const content *c, const cJSON *chosen, name_list *known,
+static rf_status add_arrays(array_piece *piece, const content *c, const named_columns *named, name_list *known,
                             rf_error *error)
 {
     zip_directory d;
@@ -82,7 +83,7 @@ static rf_status add_arrays(array_piece *piece, const content *c, const cJSON *c
         if (!names_an_array(entry.name, strlen(entry.name)))
             continue;
         entry.name[strlen(entry.name) - ENDING_SIZE] = '\0';
-        if (!is_wanted(chosen, entry.name)) {
+        if (!is_wanted(named, entry.name)) {
             rfi_name_list_add(known, entry.name);
         } else if ((status = add_array(piece, c, &d, &entry, error)) == RF_OK) {
             const array_layout *layout = &piece->regions[piece->region_count - 1].layout;
@@ -94,18 +95,17 @@ static rf_status add_arrays(array_piece *piece, const content *c, const cJSON *c
     return status == RF_END ? RF_OK : status;
 }
 
-static rf_status open_archive(array_piece *piece, const content *c, const cJSON *chosen, rf_error *error)
+static rf_status open_archive(array_piece *piece, const content *c, const open_request *r, const named_columns *named,
+                              rf_error *error)
 {
     name_list known = {0};
-    const rf_status status = add_arrays(piece, c, chosen, &known, error);
 
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(add_arrays(piece, c, named, &known, error));
     if (!known.text[0])
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the archive holds no .npy file", c->file->name);
-    for (const cJSON *field = chosen ? chosen->child : NULL; field; field = field->next)
+    for (const cJSON *field = named->names->child; field; field = field->next)
         if (!has_field(piece, field->valuestring))
-            return rfi_refuse_field(c->file->name, field->valuestring, &known, error);
+            return rfi_refuse_column(r, c->file->name, field->valuestring, &known, error);
     return RF_OK;
 }
 
@@ -120,21 +120,32 @@ static rf_status check_stored_members(const array_piece *piece, rf_error *error)
     return status;
 }
 
-static rf_source *open_npz(open_request *r, rf_error *error)
+static rf_status open_archives(array_files *files, const open_request *r, rf_error *error)
 {
     const bool checksums = cJSON_IsTrue(option_value(r->options, &options[CHECKSUMS]));
+    named_columns named;
+    rf_status status = rfi_columns_named(&named, r, error);
+
+    files->has_unopened_arrays = !named.needs_all;
+    for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++) {
+        status = open_archive(&files->set.pieces[i], &files->data.contents[i], r, &named, error);
+        if (status == RF_OK && checksums)
+            status = check_stored_members(&files->set.pieces[i], error);
+    }
+    cJSON_Delete(named.names);
+    return status;
+}
+
+static rf_source *open_npz(open_request *r, rf_error *error)
+{
     array_files *files = rfi_array_files_new(r, r->data.list.count, error);
 
-    for (size_t i = 0; files && i < files->set.piece_count; i++) {
-        array_piece *piece = &files->set.pieces[i];
-
-        if (open_archive(piece, &files->data.contents[i], r->fields, error) != RF_OK ||
-            (checksums && check_stored_members(piece, error) != RF_OK)) {
-            rfi_array_files_free(files);
-            return NULL;
-        }
-    }
-    return files ? rfi_array_files_as_rows(files, r, error) : NULL;
+    if (!files)
+        return NULL;
+    if (open_archives(files, r, error) == RF_OK)
+        return rfi_array_files_as_rows(files, r, error);
+    rfi_array_files_free(files);
+    return NULL;
 }
 
 /* Other things are zip archives too. */
@@ -151,6 +162,7 @@ static const char *const endings[] = {".npz", NULL};
 const format rfi_format_npz = {.name = "npz",
                                .endings = endings,
                                .options = options,
+                               .stages = rfi_array_stages,
                                .has_map_mode = true,
                                .recognise = recognise,
                                .open = open_npz};

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "../table/origin.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/search.h"
@@ -160,6 +161,11 @@ rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows)
             result = refuse_row(set, s, field, &cause, rows);
         else if (status != RF_OK)
             return status;
+    }
+    for (size_t i = 0; set->gives_origins && i < s->count; i++) {
+        const row_origin origin = {piece_selected(s, i)->regions->extent.content->file->name, s->passed + s->rows[i]};
+
+        RETURN_ON_ERROR(row_origin_write(rows, s->to + i, set->field_count, origin));
     }
     return result;
 }

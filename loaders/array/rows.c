@@ -1,9 +1,13 @@
 /* Arrays whose first axis counts the samples: chooses the fields, and checks every file against the first. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "../table/layout.h"
 #include "base/error.h"
 #include "files.h"
+
+const stage *const rfi_array_stages[] = {&rfi_stage_columns, NULL};
 
 static const char alike[] = "arrays that are read one after another must be alike; zip them to read them side by side";
 
@@ -39,7 +43,7 @@ static size_t count_members(const array_piece *piece)
 }
 
 /* It searches from `*at` on, since fields are mostly wanted in the order in which they are stored. */
-static rf_status find_member(const array_piece *piece, const char *name, bool chosen, member_place *at, rf_error *error)
+static rf_status find_member(const array_piece *piece, const char *name, member_place *at, rf_error *error)
 {
     name_list known = {0};
     member_place listed = {0};
@@ -49,21 +53,48 @@ static rf_status find_member(const array_piece *piece, const char *name, bool ch
             return RF_OK;
     for (size_t left = count_members(piece); left > 0; left--, listed = next_place(piece, listed))
         rfi_name_list_add(&known, member_at(piece, listed)->name);
-    if (chosen)
-        return rfi_refuse_field(file_name(piece), name, &known, error);
     return rf_error_set(error, RF_ERR_FORMAT, "%s lacks the first file's `%s`, and has %s: %s", file_name(piece), name,
                         known.text, alike);
 }
 
-/* Such as "`data` as uint8[28][28]". */
-static rf_error spell_field(const rf_field *field)
+static rf_status list_members(const array_piece *piece, column_list *members, rf_error *error)
 {
-    rf_error text;
+    member_place at = {0};
 
-    rf_error_set(&text, RF_OK, "`%s` as %s", field->name, rf_dtype_name(field->dtype));
-    for (int i = 0; i < field->ndim; i++)
-        rf_error_set(&text, RF_OK, "%s[%" PRId64 "]", text.message, field->shape[i]);
-    return text;
+    for (size_t left = count_members(piece); left > 0; left--, at = next_place(piece, at))
+        RETURN_ON_ERROR(rfi_columns_add(members, &(rf_field){.name = member_at(piece, at)->name}, error));
+    return rfi_columns_sort(members, error);
+}
+
+static rf_status name_fields(array_set *set, const column_list *members, const size_t *chosen, size_t count,
+                             rf_error *error)
+{
+    member_place at = {0};
+
+    RETURN_ON_ERROR(rfi_array_set_add_fields(set, count, error));
+    for (size_t i = 0; i < count; i++, at = next_place(set->pieces, at)) {
+        RETURN_ON_ERROR(find_member(set->pieces, members->at[chosen[i]].name, &at, error));
+        set->fields[i].name = member_at(set->pieces, at)->name;
+    }
+    return RF_OK;
+}
+
+/* Gives the set a field, with just a name, for each member of the first file that the options need. */
+static rf_status choose_fields(array_files *files, const open_request *r, rf_error *error)
+{
+    array_set *set = &files->set;
+    column_list members = {.partial = files->has_unopened_arrays};
+    size_t *chosen = NULL, count = 0;
+    rf_status status = list_members(set->pieces, &members, error);
+
+    if (status == RF_OK)
+        status = rfi_layout_choose(&members, r, file_name(set->pieces), &chosen, &count, error);
+    if (status == RF_OK)
+        status = name_fields(set, &members, chosen, count, error);
+    set->gives_origins = columns_are_converted(r);
+    free(chosen);
+    rfi_columns_free(&members);
+    return status;
 }
 
 /* Files may differ in their rows, byte order and memory order, and in nothing that a sample shows. */
@@ -73,36 +104,30 @@ static rf_status check_alike(const array_set *set, const array_piece *piece, con
     if (found->dtype == expected->dtype && found->ndim == expected->ndim &&
         memcmp(found->shape, expected->shape, sizeof found->shape) == 0)
         return RF_OK;
-
-    const rf_error first = spell_field(expected), other = spell_field(found);
-    return rf_error_set(error, RF_ERR_FORMAT, "%s has %s but %s has %s: %s", file_name(set->pieces), first.message,
-                        file_name(piece), other.message, alike);
+    return rf_error_set(error, RF_ERR_FORMAT, "%s has `%s` as %s but %s has `%s` as %s: %s", file_name(set->pieces),
+                        expected->name, rfi_type_text(expected).text, file_name(piece), found->name,
+                        rfi_type_text(found).text, alike);
 }
 
-static rf_status describe_piece(array_set *set, array_piece *piece, const cJSON *chosen, rf_error *error)
+static rf_status describe_piece(array_set *set, array_piece *piece, bool chosen, rf_error *error)
 {
-    const bool first = piece == set->pieces;
-    const cJSON *choice = chosen ? chosen->child : NULL;
     member_place at = {0};
-    rf_status status = RF_OK;
 
     if (!chosen && count_members(piece) != set->field_count)
         return rf_error_set(error, RF_ERR_FORMAT, "%s has %zu fields but %s has %zu: %s", file_name(set->pieces),
                             set->field_count, file_name(piece), count_members(piece), alike);
-    for (size_t i = 0; status == RF_OK && i < set->field_count; i++, at = next_place(piece, at)) {
+    for (size_t i = 0; i < set->field_count; i++, at = next_place(piece, at)) {
         rf_field field;
 
-        if (choice || !first)
-            status = find_member(piece, choice ? choice->valuestring : set->fields[i].name, choice, &at, error);
-        if (status == RF_OK)
-            status = rfi_region_describe(&piece->regions[at.region], member_at(piece, at),
-                                         first ? &set->fields[i] : &field, &piece->views[i], error);
-        if (status == RF_OK && !first)
-            status = check_alike(set, piece, &set->fields[i], &field, error);
+        RETURN_ON_ERROR(find_member(piece, set->fields[i].name, &at, error));
+        RETURN_ON_ERROR(
+            rfi_region_describe(&piece->regions[at.region], member_at(piece, at), &field, &piece->views[i], error));
+        if (piece == set->pieces)
+            set->fields[i] = field;
+        RETURN_ON_ERROR(check_alike(set, piece, &set->fields[i], &field, error));
         piece->views[i].region = at.region;
-        choice = choice ? choice->next : NULL;
     }
-    return status;
+    return RF_OK;
 }
 
 static rf_status refuse_lengths(const array_piece *piece, rf_error *error)
@@ -137,11 +162,10 @@ rf_source *rfi_array_files_as_rows(array_files *files, open_request *r, rf_error
 {
     array_set *set = &files->set;
     rf_source *source = NULL;
-    rf_status status = rfi_array_set_add_fields(
-        set, r->fields ? (size_t)cJSON_GetArraySize(r->fields) : count_members(set->pieces), error);
+    rf_status status = choose_fields(files, r, error);
 
     for (size_t i = 0; status == RF_OK && i < set->piece_count; i++)
-        if ((status = describe_piece(set, &set->pieces[i], r->fields, error)) == RF_OK)
+        if ((status = describe_piece(set, &set->pieces[i], r->fields != NULL, error)) == RF_OK)
             status = measure_rows(&set->pieces[i], error);
     if (status == RF_OK && rfi_array_files_reach(files, r, r->iterable, error) == RF_OK)
         source = rfi_array_files_publish(files, r, 0, error);

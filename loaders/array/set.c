@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "../table/origin.h"
 #include "base/error.h"
 #include "base/search.h"
 
@@ -17,8 +18,9 @@ rf_status rfi_array_set_init(array_set *set, size_t piece_count, rf_error *error
 rf_status rfi_array_set_add_fields(array_set *set, size_t field_count, rf_error *error)
 {
     set->field_count = field_count;
-    if (!(set->fields = calloc(field_count, sizeof *set->fields)))
+    if (!(set->fields = calloc(field_count + 1, sizeof *set->fields)))
         return rfi_error_no_memory(error);
+    set->fields[field_count] = row_origin_field();
     for (size_t i = 0; i < set->piece_count; i++)
         if (!(set->pieces[i].views = calloc(field_count, sizeof(array_view))))
             return rfi_error_no_memory(error);
@@ -118,7 +120,7 @@ static rf_source *publish_iterable(array_set *set, const array_publishing *how, 
     const array_piece *piece;
 
     spec.fields = set->fields;
-    spec.field_count = set->field_count;
+    spec.field_count = set->field_count + set->gives_origins;
     spec.context = set;
     spec.length = set->length;
     spec.parts = set->parts;
@@ -151,7 +153,7 @@ rf_source *rfi_array_set_publish(array_set *set, const array_publishing *how, rf
 
     const rf_map_spec spec = {.size = sizeof spec,
                               .fields = set->fields,
-                              .field_count = set->field_count,
+                              .field_count = set->field_count + set->gives_origins,
                               .context = set,
                               .length = set->length,
                               .get_batch = rfi_array_get_batch,

@@ -24,7 +24,8 @@ typedef struct {
     size_t piece_count;
     rf_field *fields;
     size_t field_count;
-    id_rule ids; /* for a lone field */
+    bool gives_origins; /* in one more field */
+    id_rule ids;        /* for a lone field */
     uint64_t length, parts;
 
     /* Other callbacks for iterating, which find samples of their own among the rows. Their context is the set. */

@@ -2,7 +2,7 @@
 #ifndef RF_LOADERS_ARRAY_VIEW_H
 #define RF_LOADERS_ARRAY_VIEW_H
 
-#include <ringfeed.h>
+#include "base/type.h"
 
 /* How the values of one row lie. */
 typedef struct {
@@ -28,11 +28,6 @@ typedef struct {
     const void *index;
 } array_view;
 
-static inline bool dtype_is_string(rf_dtype dtype)
-{
-    return dtype == RF_BYTES || dtype == RF_TEXT;
-}
-
 static inline size_t row_layout_size(const row_layout *layout)
 {
     size_t size = layout->run;
@@ -41,9 +36,6 @@ static inline size_t row_layout_size(const row_layout *layout)
         size *= layout->sizes[axis];
     return size;
 }
-
-/* The dtype that NumPy and rf_dtype_name() both call this, or 0. */
-rf_dtype rfi_number_type_called(const char *name);
 
 /* Sets `run` and the axes, for a row of the field's shape whose dimensions have these strides in bytes. */
 void rfi_row_layout_set(row_layout *layout, const rf_field *field, const int64_t *strides);

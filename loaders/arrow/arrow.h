@@ -6,9 +6,9 @@
 #include "base/table_reader.h"
 #include "cell.h"
 
-enum { ARROW_PAD = TABLE_OPTION_COUNT, ARROW_OPTION_COUNT };
+enum { ARROW_PAD, ARROW_OPTION_COUNT };
 
-#define ARROW_OPTIONS TABLE_OPTIONS, [ARROW_PAD] = {.name = "pad", .type = OPTION_FLAG}
+#define ARROW_OPTIONS [ARROW_PAD] = {.name = "pad", .type = OPTION_FLAG}
 
 extern const stage *const rfi_arrow_stages[];
 

@@ -10,45 +10,10 @@ typedef struct {
     int32_t size, prefix, buffer, offset;
 } string_view;
 
-static double float_of_half(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
-    const double magnitude = exponent == 0x1F ? (fraction ? NAN : INFINITY)
-                             : exponent       ? ldexp(fraction + 0x400, exponent - 25)
-                                              : ldexp(fraction, -24);
-
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-/* Arrow recommends that buffers be aligned, and does not require it. */
 static cell_number stored_number(arrow_cell c)
 {
-    const size_t size = rf_dtype_size(c.type->stored);
-    union {
-        int8_t i8;
-        int16_t i16;
-        int32_t i32;
-        int64_t i64;
-        float f32;
-        double f64;
-    } v = {0};
-
-    memcpy(&v, (const char *)c.array->buffers[1] + (size_t)c.at * size, size);
-    switch (c.type->stored) {
-    case RF_FLOAT16:
-        return number_of_float(float_of_half((uint16_t)v.i16));
-    case RF_FLOAT32:
-        return number_of_float(v.f32);
-    case RF_FLOAT64:
-        return number_of_float(v.f64);
-    default:
-        break;
-    }
-
-    const int64_t value = size == 1 ? (int64_t)v.i8 : size == 2 ? v.i16 : size == 4 ? v.i32 : v.i64;
-    if (c.type->stored <= RF_INT64)
-        return number_of_signed(value);
-    return (cell_number){.magnitude = (uint64_t)value & UINT64_MAX >> (64 - 8 * size)};
+    return number_load((const char *)c.array->buffers[1] + (size_t)c.at * rf_dtype_size(c.type->stored),
+                       c.type->stored);
 }
 
 static const unsigned char *load_view(arrow_cell c, string_view *view)

@@ -8,7 +8,7 @@
 ASSERT_ENDS_WITH(rf_arrow_spec, fingerprint);
 ASSERT_ENDS_WITH(rf_arrow_part, column_count);
 
-const stage *const rfi_arrow_stages[] = {&rfi_stage_documents, &rfi_stage_images, NULL};
+const stage *const rfi_arrow_stages[] = {&rfi_stage_columns, &rfi_stage_documents, &rfi_stage_images, NULL};
 
 static const char *const source_name = "the Arrow source";
 
@@ -26,8 +26,9 @@ static const option own_options[] = {
 
 static rf_status read_options(open_request *r, rf_error *error)
 {
-    enum { COUNT = 3 };
-    const option *const tables[COUNT] = {own_options, rfi_stage_images.options, rfi_stage_documents.options};
+    enum { COUNT = 4 };
+    const option *const tables[COUNT] = {own_options, rfi_column_options, rfi_stage_images.options,
+                                         rfi_stage_documents.options};
     const char *mode = cJSON_GetStringValue(option_value(r->options, &own_options[MODE]));
     rf_status status = rfi_options_check_keys(r->options, tables, COUNT, "Arrow", error);
 

@@ -8,7 +8,7 @@ typedef struct {
     const column_use *use;
     const rf_field *field;
     const arrow_type *type;
-    const char *fault; /* why the last cell was bad */
+    rf_error *error; /* for a bad cell */
 } column_writer;
 
 static const char bad_index[] = "has an index that is not in its dictionary, or a damaged offset";
@@ -26,34 +26,6 @@ static arrow_cell locate(const arrow_type *type, const struct ArrowArray *batch,
     return cell_in_child(outer, (size_t)(type - type->parent->children), outer.at);
 }
 
-/* For numbers that need no check. Arrow's buffers need not be aligned. */
-#define CONVERT(from_type, to_type)                                \
-    for (size_t i = 0; i < count; i++) {                           \
-        from_type value;                                           \
-        memcpy(&value, from + i * sizeof value, sizeof value);     \
-        ((to_type *)to)[i * stride] = (to_type)value; /* NOLINT */ \
-    }                                                              \
-    return true
-
-#define CONVERT_TO_FLOAT(from_type) \
-    if (dtype == RF_FLOAT32) {      \
-        CONVERT(from_type, float);  \
-    }                               \
-    CONVERT(from_type, double)
-
-static bool narrow_floats(const char *from, size_t count, float *to, size_t stride)
-{
-    bool finite = true;
-
-    for (size_t i = 0; i < count; i++) {
-        double value;
-        memcpy(&value, from + i * sizeof value, sizeof value);
-        to[i * stride] = (float)value;
-        finite &= !isinf((float)value);
-    }
-    return finite;
-}
-
 static bool spread_bits(arrow_cell c, size_t count, float *to, size_t stride)
 {
     for (size_t i = 0; i < count; i++)
@@ -69,36 +41,9 @@ static const char *numbers_at(arrow_cell c)
 /* The common cases, at the speed of memory and with no regard to nulls. False leaves it to the general one. */
 static bool convert_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, size_t stride)
 {
-    if (c.type->kind != ARROW_NUMBER)
-        return c.type->kind == ARROW_BOOL && dtype == RF_FLOAT32 && spread_bits(c, count, to, stride);
-
-    const char *from = numbers_at(c);
-    if (c.type->stored == dtype && stride == 1) {
-        memcpy(to, from, count * rf_dtype_size(dtype));
-        return true;
-    }
-    if (dtype != RF_FLOAT32 && dtype != RF_FLOAT64)
-        return false;
-    switch (c.type->stored) {
-    case RF_INT8:
-        CONVERT_TO_FLOAT(int8_t);
-    case RF_UINT8:
-        CONVERT_TO_FLOAT(uint8_t);
-    case RF_INT16:
-        CONVERT_TO_FLOAT(int16_t);
-    case RF_INT32:
-        CONVERT_TO_FLOAT(int32_t);
-    case RF_INT64:
-        CONVERT_TO_FLOAT(int64_t);
-    case RF_FLOAT32:
-        CONVERT_TO_FLOAT(float);
-    case RF_FLOAT64:
-        if (dtype == RF_FLOAT32)
-            return narrow_floats(from, count, to, stride);
-        CONVERT(double, double);
-    default:
-        return false;
-    }
+    if (c.type->kind == ARROW_NUMBER)
+        return rfi_numbers_convert(numbers_at(c), c.type->stored, count, to, dtype, stride);
+    return c.type->kind == ARROW_BOOL && dtype == RF_FLOAT32 && spread_bits(c, count, to, stride);
 }
 
 static bool copy_numbers(arrow_cell c, size_t count, rf_dtype dtype, void *to, size_t stride)
@@ -173,8 +118,7 @@ static bool write_band(const arrow_run *run, size_t first)
 
 static rf_status refuse(column_writer *w, const char *fault)
 {
-    w->fault = fault;
-    return RF_ERR_SAMPLE;
+    return rf_error_set(w->error, RF_ERR_SAMPLE, "`%s` %s", w->use->name, fault);
 }
 
 /* The cell is resolved. */
@@ -184,8 +128,10 @@ static rf_status write_number(column_writer *w, arrow_cell c, void *to)
 
     if (w->field->dtype == RF_FLOAT16)
         memcpy(to, (const char *)c.array->buffers[1] + 2 * c.at, 2);
-    else if (!rfi_cell_number(c, &n) || !number_store(n, w->field->dtype, to))
-        return refuse(w, "has a number that its field's type does not hold; see the options `types` and `stack_type`");
+    else if (!rfi_cell_number(c, &n))
+        return refuse(w, "has a time that its field's type does not hold");
+    else if (!number_store(n, w->field->dtype, to))
+        return rfi_refuse_number(w->use, w->field, n, w->error);
     return RF_OK;
 }
 
@@ -211,30 +157,38 @@ static rf_status descend(column_writer *w, arrow_cell *c, int64_t *count, int64_
     return RF_OK;
 }
 
+static rf_status write_element(column_writer *w, arrow_cell c, void *to)
+{
+    const cell_state state = rfi_cell_resolve(&c);
+
+    if (state != CELL_VALUE)
+        return refuse(w, state == CELL_NULL ? null_in_list : bad_index);
+    return write_number(w, c, to);
+}
+
 static rf_status write_array(column_writer *w, arrow_cell c)
 {
+    const rf_field *field = w->field;
     int64_t shape[RF_MAX_DIMS] = {0}, count = 1;
-    rf_status status = RF_OK;
 
-    for (int d = 0; status == RF_OK && d < w->field->ndim; d++)
-        status = descend(w, &c, &count, &shape[d]);
-    if (status != RF_OK)
-        return status;
+    for (int d = 0; d < field->ndim; d++) {
+        const bool in_empty_list = count == 0;
+
+        RETURN_ON_ERROR(descend(w, &c, &count, &shape[d]));
+        if (in_empty_list && field->shape[d] != RF_VARIABLE)
+            shape[d] = field->shape[d];
+    }
+    if (w->use->declared)
+        RETURN_ON_ERROR(rfi_check_shape(w->use, field, shape, w->error));
 
     char *to = rf_sample_reshape(w->run->rows, w->use->field, shape);
     if (!to)
         return RF_ERR_MEMORY;
-    if (count == 0 || copy_numbers(c, (size_t)count, w->field->dtype, to, 1))
+    if (count == 0 || copy_numbers(c, (size_t)count, field->dtype, to, 1))
         return RF_OK;
-    for (; status == RF_OK && count > 0; count--, c.at++, to += rf_dtype_size(w->field->dtype)) {
-        arrow_cell element = c;
-        const cell_state state = rfi_cell_resolve(&element);
-
-        if (state != CELL_VALUE)
-            return refuse(w, state == CELL_NULL ? null_in_list : bad_index);
-        status = write_number(w, element, to);
-    }
-    return status;
+    for (; count > 0; count--, c.at++, to += rf_dtype_size(field->dtype))
+        RETURN_ON_ERROR(write_element(w, c, to));
+    return RF_OK;
 }
 
 static rf_status write_string(column_writer *w, arrow_cell c)
@@ -252,7 +206,7 @@ static rf_status write_string(column_writer *w, arrow_cell c)
 
     const unsigned char *string = rfi_cell_string(c, &size);
     if (w->field->dtype == RF_TEXT && !utf8_is_valid(string, size))
-        return refuse(w, "has text that is not UTF-8; to keep it, make the column bytes with the option `types`");
+        return refuse(w, NOT_UTF8);
     return rf_sample_write(run->rows, w->use->field, string, size);
 }
 
@@ -269,16 +223,25 @@ static rf_status write_cell(column_writer *w, size_t row, void *to)
     if (state == CELL_VALUE && to)
         return write_number(w, c, to);
     if (to && w->use->width)
-        return number_store(number_of_float(NAN), w->field->dtype, to)
-                   ? RF_OK
-                   : refuse(w, "has no value, which only a stack of reals can hold; see the option `stack_type`");
-
-    const rf_status status = rf_sample_select(run->rows, run->at + row);
-    if (status != RF_OK)
-        return status;
+        return rfi_stack_missing(w->use, w->field, to, w->error);
+    RETURN_ON_ERROR(rf_sample_select(run->rows, run->at + row));
     if (state == CELL_NULL)
         return rf_sample_set_null(run->rows, w->use->field);
     return dtype_is_string(w->field->dtype) ? write_string(w, c) : write_array(w, c);
+}
+
+/* Writes all rows of a column of single numbers at once, or returns false. */
+static bool write_numbers(const column_writer *w, char *to, size_t stride)
+{
+    const arrow_run *run = w->run;
+    bool null = false, plain = true;
+    const arrow_cell first = locate(w->type, run->batch, run->first, &null, &plain);
+
+    if (!plain)
+        return false;
+    if (w->use->width && w->field->dtype == RF_FLOAT32)
+        return stack_floats(first, run->count, (float *)(void *)to, stride);
+    return copy_numbers(first, run->count, w->field->dtype, to, stride);
 }
 
 /* Sets `*done` to the rows that were written. */
@@ -286,23 +249,17 @@ static rf_status write_column(column_writer *w, size_t *done)
 {
     const arrow_run *run = w->run;
     const size_t size = rf_dtype_size(w->field->dtype), stride = max_u64(w->use->width, 1);
-    rf_status status = rf_sample_select(run->rows, run->at);
     char *to = NULL;
 
-    if (status == RF_OK && (w->use->width || (w->field->ndim == 0 && !dtype_is_string(w->field->dtype)))) {
-        bool null = false, plain = true;
-        const arrow_cell first = locate(w->type, run->batch, run->first, &null, &plain);
-
+    RETURN_ON_ERROR(rf_sample_select(run->rows, run->at));
+    if (w->use->width || field_is_single_number(w->field)) {
         to = (char *)rf_sample_data(run->rows, w->use->field) + w->use->slot * size;
-        if (plain && (w->use->width && w->field->dtype == RF_FLOAT32
-                          ? stack_floats(first, run->count, (float *)(void *)to, stride)
-                          : copy_numbers(first, run->count, w->field->dtype, to, stride)))
+        if (write_numbers(w, to, stride))
             *done = run->count;
     }
-    while (status == RF_OK && *done < run->count)
-        if ((status = write_cell(w, *done, to ? to + *done * stride * size : NULL)) == RF_OK)
-            ++*done;
-    return status;
+    for (; *done < run->count; ++*done)
+        RETURN_ON_ERROR(write_cell(w, *done, to ? to + *done * stride * size : NULL));
+    return RF_OK;
 }
 
 /* A bad cell cuts the run short for the columns after it, so the one reported is in the first bad row. */
@@ -318,13 +275,13 @@ rf_status rfi_arrow_write(arrow_run *run, rf_error *error)
         }
 
         const column_use *use = &layout->uses[i];
-        column_writer w = {.run = run, .use = use, .field = &layout->fields[use->field], .type = run->table->used[i]};
+        column_writer w = {run, use, &layout->fields[use->field], run->table->used[i], error};
         size_t done = 0;
         const rf_status status = write_column(&w, &done);
 
         if (status == RF_ERR_SAMPLE) {
             run->count = done;
-            result = rf_error_set(error, status, "`%s` %s", run->plan->table.columns.at[use->column].name, w.fault);
+            result = status;
         } else if (status != RF_OK) {
             return rfi_error_no_memory(error); /* if a call on the sample failed, its own message stands */
         }

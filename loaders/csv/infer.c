@@ -30,6 +30,7 @@ typedef struct {
     reading with[MARK_COUNT];
     uint64_t booleans, values;
     example_cell doubtful, first_word; /* the former is a number with either mark, as 1,234 is */
+    bool delivered;
 } column_notes;
 
 typedef struct {
@@ -202,10 +203,10 @@ static bool is_numeric(const reading *r)
 
 static bool is_declared_text(const open_request *r, const char *name)
 {
-    const cJSON *types = cJSON_GetObjectItemCaseSensitive(r->options, "types");
-    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(types, name));
+    const char *text = cJSON_GetStringValue(json_member(column_option(r, COLUMN_TYPES), name));
+    rf_field type;
 
-    return type && (strcmp(type, "text") == 0 || strcmp(type, "bytes") == 0);
+    return text && rfi_type_parse(text, &type) && dtype_is_string(type.dtype) && !type.json;
 }
 
 /* What the columns of numbers show. Any of them is evidence, but only doubt about one that is delivered matters. */
@@ -214,7 +215,7 @@ typedef struct {
     bool matters;
 } mark_evidence;
 
-static mark_evidence weigh_marks(const inference *s, const open_request *r, const bool *used)
+static mark_evidence weigh_marks(const inference *s, const open_request *r)
 {
     mark_evidence e = {0};
 
@@ -230,7 +231,7 @@ static mark_evidence weigh_marks(const inference *s, const open_request *r, cons
                 e.telling[m] = &c->with[m].telling;
             if (doubtful && !e.doubtful[m])
                 e.doubtful[m] = &c->doubtful;
-            e.matters |= used[i] && (doubtful || (numeric && c->with[m].telling.file));
+            e.matters |= c->delivered && (doubtful || (numeric && c->with[m].telling.file));
         }
     }
     return e;
@@ -285,55 +286,49 @@ static rf_status settle_use(const inference *s, const column_use *use, rf_error 
     const csv_source *source = s->source;
     const column_notes *c = &s->columns[use->column];
     const reading *r = &c->with[source->style.point == ','];
-    const char *name = source->columns.at[use->column].name;
+    const rf_field column = {.dtype = type_of(c, r)};
     rf_field *field = &source->layout.fields[use->field];
 
     if (!use->declared)
-        field->dtype = type_of(c, r);
+        field->dtype = column.dtype;
     if (field->json)
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `types` makes `%s` json, but CSV has only text", name);
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `types` makes `%s` json, but CSV has only text",
+                            use->name);
+    if (use->reshaped)
+        return rfi_refuse_use(source->data.list.files[0].name, &column, use, field, error);
     if (!use->width || r->numbers || c->booleans || !c->first_word.file)
         return RF_OK;
-    rf_error_set(error, RF_ERR_ARGUMENT,
-                 "the column `%s` holds text such as \"%s\", and only numbers can be stacked; leave it out of `stack`, "
-                 "or with \"*\" name it in `fields`",
-                 name, c->first_word.shown.text);
+    rf_error_set(error, RF_ERR_ARGUMENT, "the column `%s` holds text such as \"%s\", and " ONLY_NUMBERS_STACK,
+                 use->name, c->first_word.shown.text);
     return refuse(&c->first_word, error);
 }
 
-static rf_status settle(const inference *s, const open_request *r, bool *used, rf_error *error)
+static rf_status infer(inference *s, const open_request *r, rf_error *error)
 {
-    const table_layout *layout = &s->source->layout;
+    const csv_source *source = s->source;
+    const table_layout *layout = &source->layout;
 
     for (size_t i = 0; i < layout->use_count; i++)
-        used[layout->uses[i].column] = true;
+        s->columns[layout->uses[i].column].delivered = true;
+    for (size_t i = 0; i < source->data.list.count; i++)
+        RETURN_ON_ERROR(infer_from_file(s, &source->files[i], error));
 
-    const mark_evidence e = weigh_marks(s, r, used);
-    rf_status status = choose_style(s, &e, error);
-    for (size_t i = 0; status == RF_OK && i < layout->use_count; i++)
-        status = settle_use(s, &layout->uses[i], error);
-    return status;
+    const mark_evidence e = weigh_marks(s, r);
+    RETURN_ON_ERROR(choose_style(s, &e, error));
+    for (size_t i = 0; i < layout->use_count; i++)
+        RETURN_ON_ERROR(settle_use(s, &layout->uses[i], error));
+    return RF_OK;
 }
 
 rf_status rfi_csv_infer(csv_source *source, const open_request *r, rf_error *error)
 {
-    rf_status status = rfi_layout_plan(&source->layout, &source->columns, r, source->data.list.files[0].name, error);
-
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_layout_plan(&source->layout, &source->columns, r, source->data.list.files[0].name, error));
 
     inference s = {.source = source, .columns = calloc(source->columns.count, sizeof *s.columns)};
-    bool *used = calloc(source->columns.count, sizeof *used);
-    if (!s.columns || !used) {
-        free(s.columns);
-        free(used);
+    if (!s.columns)
         return rfi_error_no_memory(error);
-    }
-    for (size_t i = 0; status == RF_OK && i < source->data.list.count; i++)
-        status = infer_from_file(&s, &source->files[i], error);
-    if (status == RF_OK)
-        status = settle(&s, r, used, error);
+
+    const rf_status status = infer(&s, r, error);
     free(s.columns);
-    free(used);
     return status;
 }

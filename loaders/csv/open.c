@@ -11,7 +11,7 @@
 
 enum { MAX_HEADER_ROWS = 16 };
 enum {
-    SEPARATOR = TABLE_OPTION_COUNT,
+    SEPARATOR,
     QUOTE,
     ESCAPE,
     MULTILINE,
@@ -31,7 +31,6 @@ enum {
 };
 
 static const option options[] = {
-    TABLE_OPTIONS,
     [SEPARATOR] = {.name = "separator", .type = OPTION_TEXT},
     [QUOTE] = {.name = "quote", .type = OPTION_TEXT},
     [ESCAPE] = {.name = "escape", .type = OPTION_TEXT},
@@ -260,10 +259,12 @@ static bool resembles(const unsigned char *head, size_t size)
 }
 
 static const char *const endings[] = {".csv", ".tsv", ".tab", ".psv", NULL};
+static const stage *const stages[] = {&rfi_stage_columns, NULL};
 
 const format rfi_format_csv = {.name = "csv",
                                .endings = endings,
                                .options = options,
+                               .stages = stages,
                                .has_map_mode = true,
                                .iterates_by_default = true,
                                .resembles = resembles,

@@ -47,14 +47,15 @@ typedef struct {
     rf_error *error;
 } transfer;
 
-static rf_status refuse_cell(const transfer *t, const char *fault, const char *advice)
+static const rf_field *field_of(const transfer *t)
 {
-    const csv_source *source = t->writer->source;
-    const excerpt shown = rfi_csv_excerpt(t->cell);
+    return &t->writer->source->layout.fields[t->use->field];
+}
 
-    return rf_error_set(t->error, RF_ERR_SAMPLE, "`%s` holds \"%s\", which is %s%s; %s",
-                        source->columns.at[t->use->column].name, shown.text, fault ? fault : "no ",
-                        fault ? "" : rf_dtype_name(source->layout.fields[t->use->field].dtype), advice);
+static rf_status refuse_cell(const transfer *t, const char *fault)
+{
+    return rf_error_set(t->error, RF_ERR_SAMPLE, "`%s` holds \"%s\", which is %s", t->use->name,
+                        rfi_csv_excerpt(t->cell).text, fault);
 }
 
 /* If a call on the sample fails, its own message stands. */
@@ -76,7 +77,7 @@ static rf_status write_string(const transfer *t, rf_dtype dtype)
     if (s->null_values && rfi_csv_is_missing(s, cell_trimmed(cell)))
         return write_null(t);
     if (dtype == RF_TEXT && !utf8_is_valid(cell.text, cell.size))
-        return refuse_cell(t, "not UTF-8", "set the option `encoding`, such as to \"cp1252\" for Western Windows");
+        return refuse_cell(t, "not UTF-8; set the option `encoding`, such as to \"cp1252\" for Western Windows");
 
     char *to = rf_sample_select(rows, t->row) == RF_OK ? rf_sample_resize(rows, t->use->field, cell.size) : NULL;
     if (to && cell.escaped)
@@ -86,31 +87,18 @@ static rf_status write_string(const transfer *t, rf_dtype dtype)
     return to ? RF_OK : rfi_error_no_memory(t->error);
 }
 
-static rf_status write_missing(const transfer *t, rf_dtype dtype, void *to)
-{
-    if (!t->use->width)
-        return write_null(t);
-    if (number_store(number_of_float(NAN), dtype, to))
-        return RF_OK;
-    return refuse_cell(t, "no value", "only a stack of reals can hold that, so see the option `stack_type`");
-}
-
-static rf_status refuse_number(const transfer *t, number_form form)
+static rf_status refuse_word(const transfer *t)
 {
     cell_number n;
 
-    if (form == NOT_A_NUMBER && (rfi_csv_number(t->cell, style_with_point('.'), &n) != NOT_A_NUMBER ||
-                                 rfi_csv_number(t->cell, style_with_point(','), &n) != NOT_A_NUMBER))
-        return refuse_cell(t, "not written as the first rows' numbers are", "set the option `decimal`");
-    if (form == NOT_A_NUMBER)
-        return refuse_cell(t, NULL,
-                           t->use->width
-                               ? "if it stands for no value, list it in the option `null_values`"
-                               : "if it stands for no value, list it in the option `null_values`, or else make "
-                                 "the column text with `types`");
-    return refuse_cell(t, NULL,
-                       t->use->width ? "see the option `stack_type`"
-                                     : "give the column another type with the option `types`, or raise `infer_bytes`");
+    if (rfi_csv_number(t->cell, style_with_point('.'), &n) != NOT_A_NUMBER ||
+        rfi_csv_number(t->cell, style_with_point(','), &n) != NOT_A_NUMBER)
+        return refuse_cell(t, "not written as the first rows' numbers are; set the option `decimal`");
+    return rf_error_set(t->error, RF_ERR_SAMPLE,
+                        "`%s` holds \"%s\", which is no %s; if it stands for no value, list it in the option "
+                        "`null_values`%s",
+                        t->use->name, rfi_csv_excerpt(t->cell).text, rf_dtype_name(field_of(t)->dtype),
+                        t->use->width ? "" : ", or else make the column text with `types`");
 }
 
 /* Zeros in front, and digits that a double lacks, are lost only where the user has asked for a number. */
@@ -122,16 +110,21 @@ static rf_status write_unusual_number(const transfer *t, rf_dtype dtype, void *t
     cell_number n;
 
     if (missing && (source->settings.null_values || !dtype_is_float(dtype) || !cell_spells(cell, "nan")))
-        return write_missing(t, dtype, to);
+        return t->use->width ? rfi_stack_missing(t->use, field_of(t), to, t->error) : write_null(t);
 
     number_form form = rfi_csv_number(cell, source->style, &n);
     if ((cell_spells(cell, "true") || cell_spells(cell, "false")) && (dtype == RF_BOOL || t->use->declared)) {
         n = number_of_signed(cell_spells(cell, "true"));
         form = A_NUMBER;
     }
-
-    const bool allowed = form == A_NUMBER || (form != NOT_A_NUMBER && (t->use->declared || dtype_is_float(dtype)));
-    return allowed && number_store(n, dtype, to) ? RF_OK : refuse_number(t, form);
+    if (form == NOT_A_NUMBER)
+        return refuse_word(t);
+    if (form != A_NUMBER && !t->use->declared && !dtype_is_float(dtype))
+        return refuse_cell(t, "digits that an integer would not keep; make the column text with the option `types`, or "
+                              "raise `infer_bytes`");
+    if (number_store(n, dtype, to))
+        return RF_OK;
+    return rfi_refuse_value(t->use, field_of(t), rfi_csv_excerpt(cell).text, t->error);
 }
 
 static rf_status refuse_record(const csv_source *source, const csv_file *f, const csv_record *r, rf_error *error)
@@ -185,9 +178,7 @@ rf_status rfi_csv_write(const csv_writer *w, const csv_file *f, const csv_record
         }
 
         const transfer t = {.writer = w, .use = use, .row = row, .cell = cell, .error = error};
-        const rf_status status = to ? write_unusual_number(&t, dtype, to) : write_string(&t, dtype);
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(to ? write_unusual_number(&t, dtype, to) : write_string(&t, dtype));
     }
     return RF_OK;
 }

@@ -92,8 +92,9 @@ static rf_status infer_from_files(const jsonl_source *source, record_type *into,
     return RF_OK;
 }
 
-/* Surveys again with no choice of fields, to say what there is to choose from. */
-static rf_status refuse_field(const jsonl_source *source, uint64_t budget, const char *name, rf_error *error)
+/* Infers again with no choice of fields, to say what there is to choose from. */
+static rf_status refuse_key(const jsonl_source *source, const open_request *r, uint64_t budget, const char *name,
+                            rf_error *error)
 {
     record_type all = {0};
     name_list known = {0};
@@ -102,32 +103,59 @@ static rf_status refuse_field(const jsonl_source *source, uint64_t budget, const
     for (size_t i = 0; i < all.count; i++)
         rfi_name_list_add(&known, record_key_at(&all, i)->type.field.name);
     rfi_record_type_free(&all);
-    rfi_refuse_field(source->data.list.files[0].name, name, &known, error);
+    rfi_refuse_column(r, source->data.list.files[0].name, name, &known, error);
     if (error)
         rf_error_set(error, RF_ERR_ARGUMENT, "%s; if it comes later, give its type with `types`", error->message);
     return RF_ERR_ARGUMENT;
 }
 
-static bool all_are_declared(const cJSON *fields, const cJSON *types)
+/* Whether `types` says all there is to know of the wanted keys. It does not if it gives a list no dimensions. */
+static bool types_suffice(const record_type *s, const cJSON *types)
 {
-    for (const cJSON *field = fields ? fields->child : NULL; field; field = field->next)
-        if (!cJSON_GetObjectItemCaseSensitive(types, field->valuestring))
+    for (size_t i = 0; i < s->count; i++) {
+        const value_type *type = &record_key_at(s, i)->type;
+        const char *text = cJSON_GetStringValue(json_member(types, type->field.name));
+        rf_field declared;
+
+        if (!text || (type->seen.lists && rfi_type_parse(text, &declared) && field_is_single_number(&declared)))
             return false;
-    return fields != NULL;
+    }
+    return s->chosen;
 }
 
-rf_status rfi_jsonl_infer(jsonl_source *source, const cJSON *fields, const cJSON *types, uint64_t budget,
-                          rf_error *error)
+static rf_status observe_records(jsonl_source *source, const cJSON *types, uint64_t budget, rf_error *error)
 {
-    const char *name = source->data.list.files[0].name;
     record_type *s = &source->type;
-    rf_status status = fields ? rfi_record_type_choose(s, fields, error) : RF_OK;
+
+    if (types_suffice(s, types))
+        RETURN_ON_ERROR(infer_from_files(source, s, 1, true, error));
+    if (types_suffice(s, types))
+        return RF_OK;
+    return infer_from_files(source, s, budget, types != NULL, error);
+}
+
+static rf_status choose_keys(record_type *s, const open_request *r, rf_error *error)
+{
+    named_columns named;
+    rf_status status = rfi_columns_named(&named, r, error);
 
     if (status == RF_OK)
-        status = infer_from_files(source, s, all_are_declared(fields, types) ? 1 : budget, types != NULL, error);
-    if (status != RF_OK)
-        return status;
-    if ((status = rfi_record_type_settle(s, types, error)) != RF_OK) {
+        status = rfi_record_type_choose(s, &named, error);
+    cJSON_Delete(named.names);
+    return status;
+}
+
+rf_status rfi_jsonl_infer(jsonl_source *source, const open_request *r, uint64_t budget, rf_error *error)
+{
+    const char *name = source->data.list.files[0].name;
+    const cJSON *types = column_option(r, COLUMN_TYPES);
+    record_type *s = &source->type;
+
+    RETURN_ON_ERROR(choose_keys(s, r, error));
+    RETURN_ON_ERROR(observe_records(source, types, budget, error));
+
+    const rf_status status = rfi_record_type_settle(s, types, error);
+    if (status != RF_OK) {
         rfi_error_prefix(error, "%s", name);
         return status;
     }
@@ -138,8 +166,9 @@ rf_status rfi_jsonl_infer(jsonl_source *source, const cJSON *fields, const cJSON
                             name);
     for (size_t i = 0; i < s->count; i++) {
         const value_type *type = &record_key_at(s, i)->type;
+
         if (!type->seen.present && !type->declared)
-            return refuse_field(source, budget, type->field.name, error);
+            return refuse_key(source, r, budget, type->field.name, error);
     }
-    return RF_OK;
+    return rfi_record_type_plan(s, r, name, error);
 }

@@ -49,9 +49,8 @@ static inline rf_status next_record_line(line_reader *lines, line *l, rf_error *
 rf_status rfi_jsonl_text_of(const content *c, content *text, rf_error *error);
 const char *rfi_jsonl_wide_encoding(const unsigned char *head, size_t size);
 
-/* Infers `source->type` from the first `budget` bytes. `types` may be NULL. */
-rf_status rfi_jsonl_infer(jsonl_source *source, const cJSON *fields, const cJSON *types, uint64_t budget,
-                          rf_error *error);
+/* Infers `source->type` from the first `budget` bytes, and plans its fields. */
+rf_status rfi_jsonl_infer(jsonl_source *source, const open_request *r, uint64_t budget, rf_error *error);
 
 /* The message of RF_ERR_SAMPLE from these lacks the place. The second fails as rfi_value_write() does. */
 rf_status rfi_jsonl_parse(const jsonl_source *source, record_reader *r, const line *l, const json_value **record,

@@ -7,10 +7,9 @@
 #define RAW_FIELD "line"
 
 enum { LEAST_PART_BYTES = 32 };
-enum { TYPES, PAD, RAW, INFER_BYTES, MAX_RECORD_BYTES, MAX_DEPTH };
+enum { PAD, RAW, INFER_BYTES, MAX_RECORD_BYTES, MAX_DEPTH };
 
 static const option options[] = {
-    [TYPES] = {.name = "types", .type = OPTION_TEXT_BY_NAME},
     [PAD] = {.name = "pad", .type = OPTION_FLAG},
     [RAW] = {.name = "raw", .type = OPTION_FLAG},
     [INFER_BYTES] = {"infer_bytes", OPTION_COUNT, .least = 1, .most = UINT64_C(1) << 53, .fallback = 4 * MIB},
@@ -43,24 +42,24 @@ static void destroy(void *context)
 
 static rf_status find_fields(jsonl_source *source, const open_request *r, rf_error *error)
 {
-    const cJSON *types = option_value(r->options, &options[TYPES]), *first = r->fields ? r->fields->child : NULL;
+    const cJSON *first = r->fields ? r->fields->child : NULL;
 
     if (!source->raw)
-        return rfi_jsonl_infer(source, r->fields, types, option_count(r->options, &options[INFER_BYTES]), error);
-    if (types || (first && (first->next || strcmp(first->valuestring, RAW_FIELD) != 0)))
+        return rfi_jsonl_infer(source, r, option_count(r->options, &options[INFER_BYTES]), error);
+    if (columns_are_converted(r) || (first && (first->next || strcmp(first->valuestring, RAW_FIELD) != 0)))
         return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "with the option `raw` the one field is `" RAW_FIELD "`; leave out `fields` and `types`");
+                            "with the option `raw` the one field is `" RAW_FIELD
+                            "`; leave out `fields`, `types` and `stack`");
     return RF_OK;
 }
 
 /* The caller frees them. */
 static rf_field *list_fields(const jsonl_source *source, bool pad, size_t *count)
 {
-    rf_field *fields = calloc(*count = source->raw ? 1 : source->type.count, sizeof *fields);
+    rf_field *fields = calloc(*count = source->raw ? 1 : source->type.layout.field_count, sizeof *fields);
 
     for (size_t i = 0; fields && i < *count; i++) {
-        fields[i] =
-            source->raw ? (rf_field){.name = RAW_FIELD, .dtype = RF_TEXT} : record_key_at(&source->type, i)->type.field;
+        fields[i] = source->raw ? (rf_field){.name = RAW_FIELD, .dtype = RF_TEXT} : source->type.layout.fields[i];
         for (int d = 0; d < fields[i].ndim; d++)
             fields[i].padded |= pad && fields[i].shape[d] == RF_VARIABLE;
     }
@@ -168,7 +167,7 @@ static rf_source *open_jsonl(open_request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".jsonl", ".ndjson", ".json", NULL};
-static const stage *const stages[] = {&rfi_stage_documents, NULL};
+static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_documents, NULL};
 
 const format rfi_format_jsonl = {.name = "jsonl",
                                  .endings = endings,

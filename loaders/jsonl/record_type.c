@@ -1,3 +1,4 @@
+/* Finding the keys and paths of JSON records, and taking their values to the fields. */
 #include "record_type.h"
 
 #include <stdlib.h>
@@ -75,10 +76,14 @@ static rf_status add_key(record_type *s, name n, bool by_user, rf_error *error)
 static rf_status find_or_add(record_type *s, name n, bool by_user, record_key **key, rf_error *error)
 {
     const size_t index = find_key(s, n);
-    const rf_status status = index == s->count && !s->chosen ? add_key(s, n, by_user, error) : RF_OK;
 
-    *key = index < s->count ? record_key_at(s, index) : NULL;
-    return status;
+    *key = NULL;
+    if (index == s->count && s->chosen)
+        return RF_OK;
+    if (index == s->count)
+        RETURN_ON_ERROR(add_key(s, n, by_user, error));
+    *key = record_key_at(s, index);
+    return RF_OK;
 }
 
 /* The reader has room for any key of the record: see prepare(). */
@@ -149,14 +154,15 @@ static bool follow(record_reader *r, const json_value *v, const char *path, cons
     return true;
 }
 
-rf_status rfi_record_type_choose(record_type *s, const cJSON *fields, rf_error *error)
+rf_status rfi_record_type_choose(record_type *s, const named_columns *named, rf_error *error)
 {
-    rf_status status = RF_OK;
+    record_key *key;
 
-    s->chosen = true;
-    for (const cJSON *field = fields->child; field && status == RF_OK; field = field->next)
-        status = add_key(s, name_of(field->valuestring), true, error);
-    return status;
+    for (const cJSON *item = named->names->child; item; item = item->next)
+        RETURN_ON_ERROR(find_or_add(s, name_of(item->valuestring), true, &key, error));
+    s->named_count = s->count;
+    s->chosen = !named->needs_all;
+    return RF_OK;
 }
 
 rf_status rfi_record_type_observe(record_type *s, record_reader *r, const json_value *record, rf_error *error)
@@ -174,14 +180,11 @@ rf_status rfi_record_type_observe(record_type *s, record_reader *r, const json_v
         const name n = read_key(r, v);
         if (!n.text)
             continue;
-
-        const rf_status status = find_or_add(s, n, false, &key, error);
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(find_or_add(s, n, false, &key, error));
         if (key && !key->is_path)
             rfi_evidence_gather(&key->type.seen, v + 1);
     }
-    for (size_t i = 0; s->chosen && i < s->count; i++) {
+    for (size_t i = 0; i < s->named_count; i++) {
         const json_value *found;
         key = record_key_at(s, i);
         if (key->is_path && follow(r, record, key->type.field.name, &found) && found)
@@ -192,17 +195,22 @@ rf_status rfi_record_type_observe(record_type *s, record_reader *r, const json_v
 
 rf_status rfi_record_type_settle(record_type *s, const cJSON *types, rf_error *error)
 {
-    rf_status status = RF_OK;
+    const cJSON *entry;
     record_key *key;
 
     if (!s->bare.present)
         s->has_objects = true;
-    if (!s->has_objects && (status = find_or_add(s, name_of(BARE_FIELD), false, &key, error)) == RF_OK && key)
-        key->type.seen = s->bare;
-    for (const cJSON *type = types ? types->child : NULL; type && status == RF_OK; type = type->next)
-        if ((status = find_or_add(s, name_of(type->string), true, &key, error)) == RF_OK && key)
-            status = rfi_value_type_declare(&key->type, type->valuestring, error);
-    for (size_t i = 0; status == RF_OK && i < s->count; i++) {
+    if (!s->has_objects) {
+        RETURN_ON_ERROR(find_or_add(s, name_of(BARE_FIELD), false, &key, error));
+        if (key)
+            key->type.seen = s->bare;
+    }
+    cJSON_ArrayForEach (entry, types) {
+        RETURN_ON_ERROR(find_or_add(s, name_of(entry->string), true, &key, error));
+        if (key)
+            RETURN_ON_ERROR(rfi_value_type_declare(&key->type, entry, error));
+    }
+    for (size_t i = 0; i < s->count; i++) {
         key = record_key_at(s, i);
         if (!s->has_objects && !is_called(key, name_of(BARE_FIELD)))
             return rf_error_set(error, RF_ERR_ARGUMENT,
@@ -211,11 +219,31 @@ rf_status rfi_record_type_settle(record_type *s, const cJSON *types, rf_error *e
         if (!key->type.declared)
             rfi_value_type_infer(&key->type);
     }
-    return status;
+    return RF_OK;
+}
+
+rf_status rfi_record_type_plan(record_type *s, const open_request *r, const char *file_name, rf_error *error)
+{
+    table_layout *layout = &s->layout;
+
+    s->columns.partial = s->chosen;
+    for (size_t i = 0; i < s->count; i++)
+        RETURN_ON_ERROR(rfi_columns_add(&s->columns, &record_key_at(s, i)->type.field, error));
+    RETURN_ON_ERROR(rfi_columns_sort(&s->columns, error));
+    RETURN_ON_ERROR(rfi_layout_plan(layout, &s->columns, r, file_name, error));
+    for (const column_use *use = layout->uses; use < layout->uses + layout->use_count; use++) {
+        const value_type *type = &record_key_at(s, use->column)->type;
+
+        if (use->width && !rfi_value_type_is_number(type))
+            return rfi_refuse_use(file_name, &type->field, use, &layout->fields[use->field], error);
+    }
+    return RF_OK;
 }
 
 void rfi_record_type_free(record_type *s)
 {
+    rfi_layout_free(&s->layout);
+    rfi_columns_free(&s->columns);
     for (size_t i = 0; i < s->count; i++)
         free((char *)record_key_at(s, i)->type.field.name);
     rfi_bytes_free(&s->keys);
@@ -264,26 +292,34 @@ static rf_status find_values(const record_type *s, record_reader *r, const json_
     return RF_OK;
 }
 
+static rf_status refuse_path(const char *path, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "the path `%s` leads into a value that has no such part; choose a shorter path, with the type "
+                        "json",
+                        path);
+}
+
 rf_status rfi_record_write(const record_type *s, record_reader *r, const json_value *record, rf_sample *sample,
                            rf_error *error)
 {
-    if (!s->has_objects)
-        return rfi_value_write(&record_key_at(s, 0)->type, record, sample, 0, error);
-    if (record->kind != JSON_OBJECT)
-        return rf_error_set(error, RF_ERR_SAMPLE, "the record is not an object, as the others are");
-    if (!prepare(r, s, record))
-        return rfi_error_no_memory(error);
+    const table_layout *layout = &s->layout;
+    const json_value **found = &record;
 
-    const json_value **found = (const json_value **)r->found.data;
-    rf_status status = find_values(s, r, record, found, error);
-    for (size_t i = 0; status == RF_OK && i < s->count; i++) {
-        const record_key *key = record_key_at(s, i);
-        if (key->is_path && !found[i] && !follow(r, record, key->type.field.name, &found[i]))
-            return rf_error_set(error, RF_ERR_SAMPLE,
-                                "the path `%s` leads into a value that has no such part; choose a shorter path, with "
-                                "the type json",
-                                key->type.field.name);
-        status = rfi_value_write(&key->type, found[i], sample, i, error);
+    if (s->has_objects) {
+        if (record->kind != JSON_OBJECT)
+            return rf_error_set(error, RF_ERR_SAMPLE, "the record is not an object, as the others are");
+        if (!prepare(r, s, record))
+            return rfi_error_no_memory(error);
+        found = (const json_value **)r->found.data;
+        RETURN_ON_ERROR(find_values(s, r, record, found, error));
     }
-    return status;
+    for (const column_use *use = layout->uses, *end = use + layout->use_count; use < end; use++) {
+        const json_value *v = found[use->column];
+
+        if (!v && record_key_at(s, use->column)->is_path && !follow(r, record, use->name, &v))
+            return refuse_path(use->name, error);
+        RETURN_ON_ERROR(rfi_value_write(use, &layout->fields[use->field], v, sample, error));
+    }
+    return RF_OK;
 }

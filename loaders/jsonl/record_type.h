@@ -19,9 +19,12 @@ typedef struct {
     bytes keys; /* of record_key */
     size_t count;
     uint16_t slots[2 * RECORD_MAX_FIELDS]; /* a hash table of each key's index plus one */
-    bool chosen;                           /* the user named the fields, so other keys are passed over */
+    size_t named_count;                    /* the keys that the options name, which come first */
+    bool chosen;                           /* only those are wanted, so other keys are passed over */
     bool has_objects;                      /* otherwise each record is the value of the one field */
     evidence bare;                         /* from the records that are not objects */
+    column_list columns;                   /* once it is planned: one for each key */
+    table_layout layout;
 } record_type;
 
 static inline record_key *record_key_at(const record_type *s, size_t index)
@@ -38,10 +41,11 @@ typedef struct {
 
 void rfi_record_reader_free(record_reader *r);
 
-/* Making one: choose the fields if the user has, observe the first records, and settle. `types` may be NULL. */
-rf_status rfi_record_type_choose(record_type *s, const cJSON *fields, rf_error *error);
+/* Making one: add the keys that the options name, observe the first records, settle, and plan. `types` may be NULL. */
+rf_status rfi_record_type_choose(record_type *s, const named_columns *named, rf_error *error);
 rf_status rfi_record_type_observe(record_type *s, record_reader *r, const json_value *record, rf_error *error);
 rf_status rfi_record_type_settle(record_type *s, const cJSON *types, rf_error *error);
+rf_status rfi_record_type_plan(record_type *s, const open_request *r, const char *file_name, rf_error *error);
 
 void rfi_record_type_free(record_type *s);
 

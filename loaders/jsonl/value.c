@@ -1,47 +1,54 @@
 /* From a parsed value to a field of a sample. */
 #include "../table/value.h"
 
+#include <stdio.h>
+
 #include "base/error.h"
-#include "base/number.h"
 #include "value_type.h"
 
 enum { EXCERPT = 40 };
 
-__attribute__((cold)) static rf_status refuse(const value_type *type, const json_value *v, rf_error *error)
-{
-    const type_name name = rfi_value_type_name(type);
-    size_t shown = min_u64(v->size, EXCERPT);
+/* Where a value goes. */
+typedef struct {
+    const column_use *use;
+    const rf_field *field;
+    rf_sample *sample;
+    rf_error *error;
+} target;
 
-    while (shown < v->size && ((unsigned char)v->text[shown] & 0xC0) == 0x80)
-        shown--;
-    return rf_error_set(error, RF_ERR_SAMPLE, "`%s` holds %.*s%s, which does not fit its type, %s; %s",
-                        type->field.name, (int)shown, v->text, shown < v->size ? "..." : "", name.text,
-                        type->declared ? "the type json takes any value"
-                                       : "give it another with the option `types`, or raise `infer_bytes`");
+__attribute__((cold)) static rf_status refuse(const target *t, const json_value *v)
+{
+    char shown[EXCERPT + sizeof "..."];
+    size_t size = min_u64(v->size, EXCERPT);
+
+    while (size < v->size && ((unsigned char)v->text[size] & 0xC0) == 0x80)
+        size--;
+    snprintf(shown, sizeof shown, "%.*s%s", (int)size, v->text, size < v->size ? "..." : "");
+    return rfi_refuse_value(t->use, t->field, shown, t->error);
 }
 
-/* An integer is rounded only if the user asked for a float type. */
-static inline rf_status write_element(const value_type *type, const json_value *v, void *to, rf_error *error)
+/* An integer is rounded, and a bool taken for a number or the reverse, only if the user asked for the type. */
+static inline rf_status write_element(const target *t, const json_value *v, void *to)
 {
-    const rf_dtype dtype = type->field.dtype;
-    const bool may_round = type->declared && dtype_is_float(dtype);
+    const rf_dtype dtype = t->field->dtype;
+    const bool declared = t->use->declared;
     cell_number n = {0};
 
-    if (dtype == RF_BOOL) {
-        *(bool *)to = v->text[0] == 't';
-        return v->kind == JSON_BOOL ? RF_OK : refuse(type, v, error);
-    }
+    if (!declared && (dtype == RF_BOOL) != (v->kind == JSON_BOOL))
+        return refuse(t, v);
     if (v->kind == JSON_INTEGER && rfi_json_integer(v, &n.magnitude, &n.negative)) {
-        if (dtype_is_float(dtype) && !may_round && !fits_double(n.magnitude))
-            return refuse(type, v, error);
-    } else if (v->kind == JSON_FLOAT || (v->kind == JSON_INTEGER && may_round)) {
+        if (!declared && dtype_is_float(dtype) && !fits_double(n.magnitude))
+            return refuse(t, v);
+    } else if (v->kind == JSON_FLOAT || (v->kind == JSON_INTEGER && declared && dtype_is_float(dtype))) {
         n.is_float = true;
         if (!rfi_json_float(v, &n.f64))
-            return rfi_error_no_memory(error);
+            return rfi_error_no_memory(t->error);
+    } else if (v->kind == JSON_BOOL) {
+        n.magnitude = v->text[0] == 't';
     } else {
-        return refuse(type, v, error);
+        return refuse(t, v);
     }
-    return number_store(n, dtype, to) ? RF_OK : refuse(type, v, error);
+    return number_store(n, dtype, to) ? RF_OK : refuse(t, v);
 }
 
 /* An empty list says nothing of the dimensions inside it. */
@@ -60,58 +67,66 @@ static bool find_shape(const rf_field *f, const json_value *v, int64_t shape[RF_
     return rfi_json_has_shape(v, shape, found);
 }
 
-static rf_status write_array(const value_type *type, const json_value *v, rf_sample *sample, size_t field,
-                             rf_error *error)
+static rf_status write_array(const target *t, const json_value *v)
 {
-    const size_t step = rf_dtype_size(type->field.dtype);
+    const size_t step = rf_dtype_size(t->field->dtype);
     int64_t shape[RF_MAX_DIMS];
 
-    if (!find_shape(&type->field, v, shape))
-        return refuse(type, v, error);
+    if (!find_shape(t->field, v, shape))
+        return refuse(t, v);
 
-    char *to = rf_sample_reshape(sample, field, shape);
-    rf_status status = to ? RF_OK : RF_ERR_MEMORY;
-    for (const json_value *item = v + 1; status == RF_OK && item < json_after(v); item++) {
+    char *to = rf_sample_reshape(t->sample, t->use->field, shape);
+    if (!to)
+        return RF_ERR_MEMORY;
+    for (const json_value *item = v + 1; item < json_after(v); item++) {
         if (item->kind != JSON_ARRAY) {
-            status = write_element(type, item, to, error);
+            RETURN_ON_ERROR(write_element(t, item, to));
             to += step;
         }
     }
-    return status;
+    return RF_OK;
 }
 
-static rf_status write_text(const value_type *type, const json_value *v, rf_sample *sample, size_t field,
-                            rf_error *error)
+static rf_status write_string(const target *t, const json_value *v)
 {
-    if (v->kind != JSON_STRING)
-        return refuse(type, v, error);
-    if (!v->escaped)
-        return rf_sample_write(sample, field, v->text + 1, v->size - 2);
+    const size_t field = t->use->field;
 
-    char *to = rf_sample_resize(sample, field, (size_t)v->size + JSON_SLACK);
+    if (v->kind != JSON_STRING)
+        return refuse(t, v);
+    if (!v->escaped)
+        return rf_sample_write(t->sample, field, v->text + 1, v->size - 2);
+
+    char *to = rf_sample_resize(t->sample, field, (size_t)v->size + JSON_SLACK);
     if (!to)
         return RF_ERR_MEMORY;
 
     const size_t size = rfi_json_string(v, to);
     if (size == SIZE_MAX)
-        return rf_error_set(error, RF_ERR_SAMPLE,
+        return rf_error_set(t->error, RF_ERR_SAMPLE,
                             "`%s` holds an escape that is half of a surrogate pair, which UTF-8 cannot hold; the type "
                             "json takes any value",
-                            type->field.name);
-    return rf_sample_resize(sample, field, size) ? RF_OK : RF_ERR_MEMORY;
+                            t->use->name);
+    return rf_sample_resize(t->sample, field, size) ? RF_OK : RF_ERR_MEMORY;
 }
 
-rf_status rfi_value_write(const value_type *type, const json_value *v, rf_sample *sample, size_t field, rf_error *error)
+rf_status rfi_value_write(const column_use *use, const rf_field *field, const json_value *v, rf_sample *sample,
+                          rf_error *error)
 {
-    if (!v || v->kind == JSON_NULL)
-        return rf_sample_set_null(sample, field);
-    if (type->field.json)
-        return rf_sample_write(sample, field, v->text, v->size);
-    if (type->field.dtype == RF_TEXT)
-        return write_text(type, v, sample, field, error);
-    if (type->field.ndim)
-        return write_array(type, v, sample, field, error);
+    const target t = {use, field, sample, error};
+    const bool null = !v || v->kind == JSON_NULL;
 
-    void *to = rf_sample_data(sample, field);
-    return to ? write_element(type, v, to, error) : RF_ERR_ARGUMENT;
+    if (use->width) {
+        void *to = (char *)rf_sample_data(sample, use->field) + use->slot * rf_dtype_size(field->dtype);
+
+        return null ? rfi_stack_missing(use, field, to, error) : write_element(&t, v, to);
+    }
+    if (null)
+        return rf_sample_set_null(sample, use->field);
+    if (field->json)
+        return rf_sample_write(sample, use->field, v->text, v->size);
+    if (dtype_is_string(field->dtype))
+        return write_string(&t, v);
+    if (field->ndim)
+        return write_array(&t, v);
+    return write_element(&t, v, rf_sample_data(sample, use->field));
 }

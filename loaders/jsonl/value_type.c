@@ -1,10 +1,9 @@
+/* Finding the type of a key from its first values, or from the option `types`. */
 #include "value_type.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/number.h"
 
 enum {
@@ -106,47 +105,27 @@ void rfi_value_type_infer(value_type *type)
     f->json = true;
 }
 
-static bool read_dimensions(rf_field *f, const char *text)
+rf_status rfi_value_type_declare(value_type *type, const cJSON *entry, rf_error *error)
 {
-    for (; *text == '[' && f->ndim < RF_MAX_DIMS; f->ndim++) {
-        const size_t digits = strspn(++text, "0123456789");
-        if (digits > 9 || text[digits] != ']')
-            return false;
-        f->shape[f->ndim] = digits ? strtol(text, NULL, 10) : RF_VARIABLE;
-        text += digits + 1;
-    }
-    return *text == '\0';
-}
+    rf_field *f = &type->field, declared;
 
-rf_status rfi_value_type_declare(value_type *type, const char *text, rf_error *error)
-{
-    const size_t length = strcspn(text, "[");
-    rf_field *f = &type->field;
-
+    RETURN_ON_ERROR(rfi_declared_type(entry, &declared, error));
+    rfi_value_type_infer(type);
     type->declared = true;
-    f->dtype = RF_TEXT;
-    if ((f->json = strcmp(text, "json") == 0) || strcmp(text, "text") == 0)
-        return RF_OK;
-    for (f->dtype = RF_BOOL; f->dtype <= RF_FLOAT64; f->dtype++) {
-        const char *name = rf_dtype_name(f->dtype);
-        if (f->dtype != RF_FLOAT16 && f->dtype != RF_BFLOAT16 && strlen(name) == length &&
-            strncmp(text, name, length) == 0 && read_dimensions(f, text + length))
-            return RF_OK;
+    f->dtype = declared.dtype;
+    f->json = declared.json;
+
+    /* As in any format, a column of lists keeps its dimensions if the type has none. */
+    if (!field_is_single_number(&declared)) {
+        f->ndim = declared.ndim;
+        memcpy(f->shape, declared.shape, sizeof f->shape);
     }
-    return rf_error_set(error, RF_ERR_ARGUMENT,
-                        "the option `types` gives `%s` the type \"%s\", but the types are: bool, int8 to int64, uint8 "
-                        "to uint64, float32, float64, an array of one of those such as int64[] or float32[][3], text, "
-                        "json",
-                        f->name, text);
+    return RF_OK;
 }
 
-type_name rfi_value_type_name(const value_type *type)
+bool rfi_value_type_is_number(const value_type *type)
 {
-    const rf_field *f = &type->field;
-    type_name name;
-    char *at = stpcpy(name.text, f->json ? "json" : rf_dtype_name(f->dtype));
+    const bool only_null = !type->declared && !type->seen.kinds && !type->seen.lists;
 
-    for (int d = 0; d < f->ndim; d++)
-        at += f->shape[d] == RF_VARIABLE ? sprintf(at, "[]") : sprintf(at, "[%" PRId64 "]", f->shape[d]);
-    return name;
+    return only_null || field_is_single_number(&type->field);
 }

@@ -2,6 +2,7 @@
 #ifndef RF_LOADERS_VALUE_TYPE_H
 #define RF_LOADERS_VALUE_TYPE_H
 
+#include "../table/layout.h"
 #include "json.h"
 
 /* What inference has seen of a field. All zero is nothing. */
@@ -20,22 +21,18 @@ typedef struct {
 
 void rfi_evidence_gather(evidence *seen, const json_value *v);
 
-/* These set the field's dtype, shape and `json`. `text` is such as "float32[][3]". */
+/* These set the field's dtype, shape and `json`. `entry` is one of the option `types`. */
 void rfi_value_type_infer(value_type *type);
-rf_status rfi_value_type_declare(value_type *type, const char *text, rf_error *error);
+rf_status rfi_value_type_declare(value_type *type, const cJSON *entry, rf_error *error);
 
-/* A type as the option `types` spells it. */
-typedef struct {
-    char text[16 + 24 * RF_MAX_DIMS];
-} type_name;
-
-type_name rfi_value_type_name(const value_type *type);
+/* Whether it can be stacked: it is single numbers, or has been nothing but null. */
+bool rfi_value_type_is_number(const value_type *type);
 
 /*
- * Writes a value, or a null if `v` is NULL. It goes in exactly or is refused. A call on the sample that fails has given
- * it its own message, and leaves `error` as it was.
+ * Writes a value to its field, or a null if `v` is NULL. A call on the sample that fails has given it its own message,
+ * and leaves `error` as it was.
  */
-rf_status rfi_value_write(const value_type *type, const json_value *v, rf_sample *sample, size_t field,
+rf_status rfi_value_write(const column_use *use, const rf_field *field, const json_value *v, rf_sample *sample,
                           rf_error *error);
 
 /* Whether a double holds the integer exactly. */

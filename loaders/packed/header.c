@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "base/type.h"
 #include "packed.h"
 
 #define HEADER_STEP (4 * KIB)
@@ -67,9 +68,7 @@ static bool parse_field(const cJSON *entry, rf_field *field)
                         .json = cJSON_IsTrue(json_member(entry, "json"))};
     if (!dtype || !cJSON_IsArray(shape))
         return false;
-    for (rf_dtype known = RF_BOOL; rf_dtype_name(known); known++)
-        if (strcmp(rf_dtype_name(known), dtype) == 0)
-            field->dtype = known;
+    field->dtype = rfi_dtype_called(dtype);
     for (const cJSON *size = shape->child; size; size = size->next) {
         if (field->ndim == RF_MAX_DIMS || !cJSON_IsNumber(size) || !(fabs(size->valuedouble) <= (double)MAX_BYTES))
             return false;

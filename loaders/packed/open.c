@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../table/origin.h"
 #include "base/error.h"
 #include "packed.h"
 
@@ -93,34 +94,31 @@ static rf_status cut_into_parts(packed_source *source, rf_error *error)
     return good ? RF_OK : rfi_error_no_memory(error);
 }
 
-static rf_status find_field(const packed_source *source, const char *name, size_t *index, rf_error *error)
+/* The caller frees `*fields`. */
+static rf_status choose_fields(packed_source *source, const open_request *r, rf_field **fields, rf_error *error)
 {
-    name_list known = {0};
-
-    for (*index = 0; *index < source->stored.count; ++*index) {
-        if (strcmp(source->stored.fields[*index].name, name) == 0)
-            return RF_OK;
-        rfi_name_list_add(&known, source->stored.fields[*index].name);
-    }
-    return rfi_refuse_field(source->data.list.files[0].name, name, &known, error);
-}
-
-static rf_status choose_fields(packed_source *source, const cJSON *names, rf_field *fields, rf_error *error)
-{
-    const cJSON *name = names ? names->child : NULL;
+    const schema *stored = &source->stored;
+    const char *name = source->data.list.files[0].name;
 
     /* A batch is made before any frame is read, so it is here that a huge fixed field must be refused. */
-    if (source->stored.row_bytes > source->max_frame_bytes)
+    if (stored->row_bytes > source->max_frame_bytes)
         return rf_error_set(error, RF_ERR_FORMAT,
-                            "%s: a sample has %zu bytes or more; raise the option `max_frame_bytes`",
-                            source->data.list.files[0].name, source->stored.row_bytes);
-    for (size_t i = 0; i < source->chosen_count; i++) {
-        source->chosen[i] = i;
-        if (name && find_field(source, name->valuestring, &source->chosen[i], error) != RF_OK)
-            return RF_ERR_ARGUMENT;
-        name = name ? name->next : NULL;
-        fields[i] = source->stored.fields[source->chosen[i]];
-    }
+                            "%s: a sample has %zu bytes or more; raise the option `max_frame_bytes`", name,
+                            stored->row_bytes);
+
+    column_list columns = {0};
+    rf_status status = rfi_columns_set(&columns, stored->fields, stored->count, error);
+    if (status == RF_OK)
+        status = rfi_layout_choose(&columns, r, name, &source->chosen, &source->chosen_count, error);
+    rfi_columns_free(&columns);
+    RETURN_ON_ERROR(status);
+    *fields = calloc(source->chosen_count + 1, sizeof **fields);
+    if (!*fields)
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < source->chosen_count; i++)
+        (*fields)[i] = stored->fields[source->chosen[i]];
+    (*fields)[source->chosen_count] = row_origin_field();
+    source->gives_origins = columns_are_converted(r);
     return RF_OK;
 }
 
@@ -143,7 +141,7 @@ static rf_source *publish_style(packed_source *source, open_request *r, const rf
     if (!r->iterable) {
         rf_map_spec spec = {.size = sizeof spec,
                             .fields = fields,
-                            .field_count = source->chosen_count,
+                            .field_count = source->chosen_count + source->gives_origins,
                             .context = source,
                             .length = length,
                             .destroy = destroy,
@@ -156,7 +154,7 @@ static rf_source *publish_style(packed_source *source, open_request *r, const rf
 
     rf_iterable_spec spec = {.size = sizeof spec,
                              .fields = fields,
-                             .field_count = source->chosen_count,
+                             .field_count = source->chosen_count + source->gives_origins,
                              .context = source,
                              .length = length,
                              .parts = source->part_count,
@@ -169,14 +167,9 @@ static rf_source *publish_style(packed_source *source, open_request *r, const rf
 static rf_source *publish(packed_source *source, open_request *r, rf_error *error)
 {
     rf_source *published = NULL;
+    rf_field *fields = NULL;
 
-    source->chosen_count = r->fields ? (size_t)cJSON_GetArraySize(r->fields) : source->stored.count;
-    source->chosen = calloc(source->chosen_count, sizeof *source->chosen);
-
-    rf_field *fields = calloc(source->chosen_count, sizeof *fields);
-    if (!fields || !source->chosen)
-        rfi_error_no_memory(error);
-    else if (choose_fields(source, r->fields, fields, error) == RF_OK)
+    if (choose_fields(source, r, &fields, error) == RF_OK)
         published = publish_style(source, r, fields, error);
     free(fields);
     return published;
@@ -202,7 +195,7 @@ static rf_source *open_packed(open_request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".rf", NULL};
-static const stage *const stages[] = {&rfi_stage_documents, &rfi_stage_images, NULL};
+static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_documents, &rfi_stage_images, NULL};
 
 const format rfi_format_packed = {.name = "packed",
                                   .endings = endings,

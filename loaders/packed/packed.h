@@ -99,6 +99,7 @@ typedef struct {
     uint64_t header_hash, max_frame_bytes;
     size_t *chosen; /* for each of the source's fields, which stored one it is */
     size_t chosen_count;
+    bool gives_origins;   /* in one more field */
     uint64_t *first_rows; /* of each file, and then the total */
     file_part *parts;     /* ranges of a file's rows */
     size_t part_count;

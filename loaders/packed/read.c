@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "../table/origin.h"
 #include "base/error.h"
 #include "base/search.h"
 #include "packed.h"
@@ -186,6 +187,8 @@ static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64
     for (size_t i = 0; status == RF_OK && i < source->chosen_count; i++)
         status = rfi_block_copy(&held->block, &source->stored, source->chosen[i], row - held->first_row, *count, rows,
                                 i, at);
+    for (size_t i = 0; status == RF_OK && source->gives_origins && i < *count; i++)
+        status = row_origin_write(rows, at + i, source->chosen_count, (row_origin){h->file->name, row + i});
     return status;
 }
 

@@ -14,7 +14,8 @@ rf_status rfi_columns_add(column_list *list, const rf_field *column, rf_error *e
         return rfi_error_no_memory(error);
     list->at = at;
     at[list->count] = *column;
-    if (!(at[list->count].name = strdup(column->name)))
+    at[list->count].name = strdup(column->name);
+    if (!at[list->count].name)
         return rfi_error_no_memory(error);
     list->count++;
     return RF_OK;
@@ -31,12 +32,21 @@ static int compare_columns(const void *a, const void *b, void *columns)
 
 rf_status rfi_columns_sort(column_list *list, rf_error *error)
 {
-    if (!list->by_name && !(list->by_name = calloc(list->count + 1, sizeof *list->by_name)))
+    free(list->by_name);
+    list->by_name = calloc(list->count + 1, sizeof *list->by_name);
+    if (!list->by_name)
         return rfi_error_no_memory(error);
     for (size_t i = 0; i < list->count; i++)
         list->by_name[i] = i;
     qsort_r(list->by_name, list->count, sizeof *list->by_name, compare_columns, list->at);
     return RF_OK;
+}
+
+rf_status rfi_columns_set(column_list *list, const rf_field *columns, size_t count, rf_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        RETURN_ON_ERROR(rfi_columns_add(list, &columns[i], error));
+    return rfi_columns_sort(list, error);
 }
 
 size_t rfi_columns_find(const column_list *list, const char *name)

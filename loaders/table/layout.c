@@ -1,3 +1,4 @@
+/* Planning which column goes to which field, and as what type. */
 #include "layout.h"
 
 #include <stdlib.h>
@@ -6,261 +7,231 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-static const option options[] = {TABLE_OPTIONS};
+typedef struct {
+    bool named; /* by `fields`, or by a stack's list */
+    bool stacked;
+} column_marks;
 
 typedef struct {
     const column_list *columns;
-    const cJSON *chosen, *types, *stacks;
-    const char *name;
+    const open_request *request;
+    const cJSON *stacks;
+    const char *file_name;
     rf_dtype stack_type;
-    bool *named;   /* for each column: `fields` or a stack's list names it */
-    bool *stacked; /* likewise: it is in a stack */
+    column_marks *marks;
     bytes fields, uses;
     rf_error *error;
 } planner;
 
-/* Such as "int32", or "int32[]" as JSON Lines writes a list. Neither kind of 16-bit float can be converted to. */
-static bool parse_type(const char *text, rf_field *field)
-{
-    size_t length = strlen(text);
+/* Columns that follow one another. */
+typedef struct {
+    size_t first, end;
+} column_range;
 
-    while (length >= 2 && strncmp(text + length - 2, "[]", 2) == 0)
-        length -= 2;
-    field->json = strcmp(text, "json") == 0;
-    field->dtype = RF_TEXT;
-    for (rf_dtype d = RF_BOOL; rf_dtype_name(d); d++) {
-        const char *name = rf_dtype_name(d);
-        if (d != RF_FLOAT16 && d != RF_BFLOAT16 && strlen(name) == length && strncmp(name, text, length) == 0) {
-            field->dtype = d;
-            return true;
-        }
+/* The columns that a name means: the one called so, or else the members of a struct. */
+static column_range find_columns(const column_list *columns, const char *name)
+{
+    const size_t found = rfi_columns_find(columns, name), length = strlen(name);
+    column_range range = {0};
+
+    if (found < columns->count)
+        return (column_range){found, found + 1};
+    for (size_t i = 0; i < columns->count; i++) {
+        const char *member = columns->at[i].name;
+
+        if (strncmp(member, name, length) != 0 || member[length] != '.')
+            continue;
+        if (range.end == 0)
+            range = (column_range){i, i + 1};
+        else if (range.end == i)
+            range.end++;
     }
-    return field->json;
+    return range;
 }
 
-static rf_status refuse_column(const planner *p, const char *option_name, const char *name)
+static rf_status refuse_column(const planner *p, const char *name)
 {
     const name_list known = rfi_columns_names(p->columns);
 
-    return rf_error_set(p->error, RF_ERR_ARGUMENT, "%s: the option `%s` names `%s`, but the columns are: %s", p->name,
-                        option_name, name, known.text);
+    return rfi_refuse_column(p->request, p->file_name, name, &known, p->error);
 }
 
-static rf_status check_types(planner *p, const char *stack_type)
+static rf_status check_types(const planner *p)
 {
-    rf_field parsed = {0};
+    const cJSON *entry;
+    rf_field type;
 
-    for (const cJSON *type = p->types ? p->types->child : NULL; type; type = type->next) {
-        if (rfi_columns_find(p->columns, type->string) == p->columns->count)
-            return refuse_column(p, "types", type->string);
-        if (!parse_type(type->valuestring, &parsed))
-            return rf_error_set(p->error, RF_ERR_ARGUMENT,
-                                "the option `types` gives `%s` the type \"%s\", but the types are: bool, int8 to "
-                                "int64, uint8 to uint64, float32, float64, text, bytes, json",
-                                type->string, type->valuestring);
+    cJSON_ArrayForEach (entry, column_option(p->request, COLUMN_TYPES)) {
+        if (rfi_columns_find(p->columns, entry->string) < p->columns->count)
+            RETURN_ON_ERROR(rfi_declared_type(entry, &type, p->error));
+        else if (!p->columns->partial)
+            return refuse_column(p, entry->string);
     }
-    if (!parse_type(stack_type ? stack_type : "float32", &parsed) || parsed.dtype >= RF_BYTES)
+    return RF_OK;
+}
+
+static rf_status read_stack_type(planner *p)
+{
+    const char *text = cJSON_GetStringValue(column_option(p->request, COLUMN_STACK_TYPE));
+    rf_field type = {.dtype = RF_FLOAT32};
+
+    if (text && (!rfi_type_parse(text, &type) || rfi_type_has_size(&type) || dtype_is_string(type.dtype) ||
+                 !dtype_can_be_made(type.dtype)))
         return rf_error_set(p->error, RF_ERR_ARGUMENT,
                             "the option `stack_type` is \"%s\", but its types are: bool, int8 to int64, uint8 to "
                             "uint64, float32, float64",
-                            stack_type);
-    p->stack_type = parsed.dtype;
+                            text);
+    p->stack_type = type.dtype;
     return RF_OK;
 }
 
-/* The columns that a name means: the one called so, or else the members of a struct, which follow one another. */
-static size_t find_columns(const column_list *columns, const char *name, size_t *first)
+static rf_status mark_named(const planner *p, const char *name)
 {
-    const size_t length = strlen(name);
-    size_t count = 0;
+    const column_range range = find_columns(p->columns, name);
 
-    if ((*first = rfi_columns_find(columns, name)) < columns->count)
-        return 1;
-    for (size_t i = 0; i < columns->count; i++) {
-        const bool member = strncmp(columns->at[i].name, name, length) == 0 && columns->at[i].name[length] == '.';
-        if (member && count == 0)
-            *first = i;
-        count += member && i == *first + count;
-    }
-    return count;
-}
-
-static bool is_the_rest(const cJSON *stack)
-{
-    return cJSON_IsString(stack) && strcmp(stack->valuestring, "*") == 0;
-}
-
-static const cJSON *stack_called(const planner *p, const char *name)
-{
-    return cJSON_GetObjectItemCaseSensitive(p->stacks, name);
-}
-
-static rf_status mark_names(planner *p, const cJSON *names, bool of_stack)
-{
-    for (const cJSON *name = names ? names->child : NULL; name; name = name->next) {
-        size_t first, count = find_columns(p->columns, name->valuestring, &first);
-
-        if (!of_stack && stack_called(p, name->valuestring))
-            continue;
-        if (count == 0)
-            return refuse_column(p, of_stack ? "stack" : "fields", name->valuestring);
-        for (; count > 0; count--, first++) {
-            p->named[first] = true;
-            p->stacked[first] |= of_stack;
-        }
-    }
+    if (range.first == range.end)
+        return refuse_column(p, name);
+    for (size_t i = range.first; i < range.end; i++)
+        p->marks[i].named = true;
     return RF_OK;
 }
 
-static rf_status mark_columns(planner *p)
+static rf_status mark_all_named(const planner *p)
 {
-    rf_status status = mark_names(p, p->chosen, false);
+    const cJSON *name;
 
-    for (const cJSON *stack = p->stacks->child; status == RF_OK && stack; stack = stack->next) {
-        bool valid = cJSON_IsArray(stack) && stack->child;
-
-        for (const cJSON *name = stack->child; name; name = name->next)
-            valid &= cJSON_IsString(name) != 0;
-        if (!valid && !is_the_rest(stack))
-            return rf_error_set(p->error, RF_ERR_ARGUMENT,
-                                "the option `stack` must be a list of columns, \"*\" for all that no option names, or "
-                                "an object of those, such as {\"x\":[\"a\",\"b\"]}");
-        status = mark_names(p, stack, true);
-    }
-    return status;
+    cJSON_ArrayForEach (name, p->request->fields)
+        if (!json_member(p->stacks, name->valuestring))
+            RETURN_ON_ERROR(mark_named(p, name->valuestring));
+    for (const cJSON *stack = p->stacks->child; stack; stack = stack->next)
+        for (name = stack->child; name; name = name->next)
+            RETURN_ON_ERROR(mark_named(p, name->valuestring));
+    return RF_OK;
 }
 
+static rf_status append(const planner *p, bytes *list, const void *item, size_t size)
+{
+    return rfi_bytes_append(list, item, size) ? RF_OK : rfi_error_no_memory(p->error);
+}
+
+/* The use is of the field that is added next. */
 static rf_status add_use(planner *p, column_use use)
 {
+    use.name = p->columns->at[use.column].name;
     use.field = p->fields.size / sizeof(rf_field);
-    return rfi_bytes_append(&p->uses, &use, sizeof use) ? RF_OK : rfi_error_no_memory(p->error);
+    return append(p, &p->uses, &use, sizeof use);
 }
 
-static rf_status add_field(planner *p, const rf_field *field)
+/* An array keeps its dimensions, unless the type has a size. */
+static void retype(rf_field *field, const rf_field *type)
 {
-    return rfi_bytes_append(&p->fields, field, sizeof *field) ? RF_OK : rfi_error_no_memory(p->error);
+    field->dtype = type->dtype;
+    field->json = type->json;
+    if (rfi_type_has_size(type) || dtype_is_string(type->dtype)) {
+        field->ndim = type->ndim;
+        memcpy(field->shape, type->shape, sizeof field->shape);
+    }
+    field->padded &= rfi_type_varies(field);
+    if (!dtype_is_integer(type->dtype))
+        field->classes = NULL;
 }
 
 static rf_status add_column(planner *p, size_t column)
 {
-    rf_field field = p->columns->at[column];
-    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(p->types, field.name));
+    rf_field field = p->columns->at[column], type = {0};
+    const cJSON *entry = json_member(column_option(p->request, COLUMN_TYPES), field.name);
 
-    if (type)
-        parse_type(type, &field);
-    return add_use(p, (column_use){.column = column, .declared = type}) == RF_OK ? add_field(p, &field) : RF_ERR_MEMORY;
+    if (entry) {
+        RETURN_ON_ERROR(rfi_declared_type(entry, &type, p->error));
+        retype(&field, &type);
+    }
+    RETURN_ON_ERROR(
+        add_use(p, (column_use){.column = column, .declared = entry, .reshaped = rfi_type_has_size(&type)}));
+    return append(p, &p->fields, &field, sizeof field);
 }
 
 static rf_status add_to_stack(planner *p, size_t column, size_t *width)
 {
-    p->stacked[column] = true;
+    p->marks[column].stacked = true;
     return add_use(p, (column_use){.column = column, .slot = (*width)++, .declared = true});
 }
 
 static rf_status add_stack(planner *p, const cJSON *stack)
 {
-    rf_status status = RF_OK;
+    const bool takes_the_rest = cJSON_IsString(stack);
     size_t width = 0;
 
-    for (const cJSON *name = stack->child; name; name = name->next)
-        for (size_t first, count = find_columns(p->columns, name->valuestring, &first); status == RF_OK && count--;)
-            status = add_to_stack(p, first++, &width);
-    for (size_t i = 0; status == RF_OK && is_the_rest(stack) && i < p->columns->count; i++)
-        if (!p->named[i])
-            status = add_to_stack(p, i, &width);
-    if (status != RF_OK)
-        return status;
+    for (const cJSON *name = stack->child; name; name = name->next) {
+        const column_range range = find_columns(p->columns, name->valuestring);
+
+        for (size_t i = range.first; i < range.end; i++)
+            RETURN_ON_ERROR(add_to_stack(p, i, &width));
+    }
+    for (size_t i = 0; takes_the_rest && i < p->columns->count; i++)
+        if (!p->marks[i].named)
+            RETURN_ON_ERROR(add_to_stack(p, i, &width));
     if (width == 0)
         return rf_error_set(p->error, RF_ERR_ARGUMENT,
-                            "%s: the options name every column, so \"*\" in `stack` has none", p->name);
+                            "%s: the options name every column, so \"*\" in `stack` has none", p->file_name);
 
     column_use *end = (column_use *)(p->uses.data + p->uses.size);
     for (column_use *use = end - width; use < end; use++)
         use->width = width;
-    return add_field(p,
-                     &(rf_field){.name = stack->string, .dtype = p->stack_type, .ndim = 1, .shape = {(int64_t)width}});
-}
 
-static bool is_chosen(const planner *p, const char *name)
-{
-    for (const cJSON *item = p->chosen ? p->chosen->child : NULL; item; item = item->next)
-        if (strcmp(item->valuestring, name) == 0)
-            return true;
-    return false;
+    const rf_field field = {.name = stack->string, .dtype = p->stack_type, .ndim = 1, .shape = {(int64_t)width}};
+    return append(p, &p->fields, &field, sizeof field);
 }
 
 static rf_status add_chosen(planner *p, const char *name)
 {
-    rf_status status = RF_OK;
+    const cJSON *stack = json_member(p->stacks, name);
 
-    if (stack_called(p, name))
-        return add_stack(p, stack_called(p, name));
-    for (size_t first, count = find_columns(p->columns, name, &first); status == RF_OK && count--;)
-        status = add_column(p, first++);
-    return status;
+    if (stack)
+        return add_stack(p, stack);
+
+    const column_range range = find_columns(p->columns, name);
+    for (size_t i = range.first; i < range.end; i++)
+        RETURN_ON_ERROR(add_column(p, i));
+    return RF_OK;
 }
 
 /* Stacks come first, unless `fields` gives them a place. */
 static rf_status add_fields(planner *p)
 {
-    rf_status status = mark_columns(p);
+    const cJSON *chosen = p->request->fields, *name;
 
-    for (const cJSON *stack = p->stacks->child; status == RF_OK && stack; stack = stack->next)
-        if (!is_chosen(p, stack->string))
-            status = add_stack(p, stack);
-    for (const cJSON *name = p->chosen ? p->chosen->child : NULL; status == RF_OK && name; name = name->next)
-        status = add_chosen(p, name->valuestring);
-    for (size_t i = 0; status == RF_OK && !p->chosen && i < p->columns->count; i++)
-        if (!p->stacked[i])
-            status = add_column(p, i);
-    return status;
+    RETURN_ON_ERROR(check_types(p));
+    RETURN_ON_ERROR(read_stack_type(p));
+    RETURN_ON_ERROR(mark_all_named(p));
+    for (const cJSON *stack = p->stacks->child; stack; stack = stack->next)
+        if (!rfi_list_has_name(chosen, stack->string))
+            RETURN_ON_ERROR(add_stack(p, stack));
+    cJSON_ArrayForEach (name, chosen)
+        RETURN_ON_ERROR(add_chosen(p, name->valuestring));
+    for (size_t i = 0; !chosen && i < p->columns->count; i++)
+        if (!p->marks[i].stacked)
+            RETURN_ON_ERROR(add_column(p, i));
+    return RF_OK;
 }
 
-/* The option in its full form: an object of stacks. */
-static cJSON *stacks_of(const cJSON *given)
-{
-    cJSON *copy = given ? cJSON_Duplicate(given, true) : cJSON_CreateObject();
-
-    if (!copy || cJSON_IsObject(copy))
-        return copy;
-
-    cJSON *stacks = cJSON_CreateObject();
-    if (cJSON_AddItemToObject(stacks, "features", copy))
-        return stacks;
-    cJSON_Delete(stacks);
-    cJSON_Delete(copy);
-    return NULL;
-}
-
-rf_status rfi_layout_plan(table_layout *layout, const column_list *columns, const open_request *r, const char *name,
-                          rf_error *error)
+rf_status rfi_layout_plan(table_layout *layout, const column_list *columns, const open_request *r,
+                          const char *file_name, rf_error *error)
 {
     if (columns->count == 0)
-        return rf_error_set(error, RF_ERR_FORMAT, "%s: the table has no columns", name);
+        return rf_error_set(error, RF_ERR_FORMAT, "%s: the table has no columns", file_name);
+    RETURN_ON_ERROR(rfi_stacks_read(&layout->stacks, r, error));
 
-    bool *marks = calloc(2 * columns->count, sizeof *marks);
-    layout->stacks = stacks_of(option_value(r->options, &options[TABLE_STACK]));
-    if (!marks || !layout->stacks) {
-        free(marks);
+    planner p = {.columns = columns, .request = r, .stacks = layout->stacks, .file_name = file_name, .error = error};
+    p.marks = calloc(columns->count, sizeof *p.marks);
+    if (!p.marks)
         return rfi_error_no_memory(error);
-    }
 
-    planner p = {.columns = columns,
-                 .chosen = r->fields,
-                 .types = option_value(r->options, &options[TABLE_TYPES]),
-                 .stacks = layout->stacks,
-                 .name = name,
-                 .named = marks,
-                 .stacked = marks + columns->count,
-                 .error = error};
-    rf_status status = check_types(&p, cJSON_GetStringValue(option_value(r->options, &options[TABLE_STACK_TYPE])));
-    if (status == RF_OK)
-        status = add_fields(&p);
+    const rf_status status = add_fields(&p);
     layout->fields = (rf_field *)p.fields.data;
     layout->field_count = p.fields.size / sizeof(rf_field);
     layout->uses = (column_use *)p.uses.data;
     layout->use_count = p.uses.size / sizeof(column_use);
-    free(marks);
+    free(p.marks);
     return status;
 }
 
@@ -270,4 +241,80 @@ void rfi_layout_free(table_layout *layout)
     free(layout->uses);
     cJSON_Delete(layout->stacks);
     *layout = (table_layout){0};
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    const size_t i = *(const size_t *)a, j = *(const size_t *)b;
+
+    return (i > j) - (i < j);
+}
+
+/* Returns how many are left. */
+static size_t sort_and_drop_repeats(size_t *numbers, size_t count)
+{
+    size_t kept = 0;
+
+    qsort(numbers, count, sizeof *numbers, compare_numbers);
+    for (size_t i = 0; i < count; i++)
+        if (kept == 0 || numbers[kept - 1] != numbers[i])
+            numbers[kept++] = numbers[i];
+    return kept;
+}
+
+static rf_status list_columns(const table_layout *layout, bool for_stage, size_t **chosen, size_t *count,
+                              rf_error *error)
+{
+    *count = layout->use_count;
+    *chosen = calloc(*count + 1, sizeof **chosen);
+    if (!*chosen)
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < *count; i++)
+        (*chosen)[i] = layout->uses[i].column;
+
+    /* The stage plans again, and comes to the same fields if the columns keep their order. */
+    if (for_stage)
+        *count = sort_and_drop_repeats(*chosen, *count);
+    return RF_OK;
+}
+
+rf_status rfi_layout_choose(const column_list *columns, const open_request *r, const char *file_name, size_t **chosen,
+                            size_t *count, rf_error *error)
+{
+    table_layout layout = {0};
+    rf_status status = rfi_layout_plan(&layout, columns, r, file_name, error);
+
+    if (status == RF_OK)
+        status = list_columns(&layout, columns_are_converted(r), chosen, count, error);
+    rfi_layout_free(&layout);
+    return status;
+}
+
+bool rfi_column_can_become(const rf_field *column, const column_use *use, const rf_field *field)
+{
+    if (use->width)
+        return field_is_single_number(column);
+    if (column->ndim != field->ndim || dtype_is_string(column->dtype) != dtype_is_string(field->dtype))
+        return false;
+    for (int d = 0; d < field->ndim; d++) {
+        const bool may_match = column->shape[d] == RF_VARIABLE || field->shape[d] == RF_VARIABLE;
+
+        if (column->shape[d] != field->shape[d] && !(use->declared && may_match))
+            return false;
+    }
+    return (use->declared || column->dtype == field->dtype) && (column->json || !field->json);
+}
+
+rf_status rfi_refuse_use(const char *file_name, const rf_field *column, const column_use *use, const rf_field *field,
+                         rf_error *error)
+{
+    if (use->width)
+        rf_error_set(error, RF_ERR_ARGUMENT, "the column `%s` is %s, and " ONLY_NUMBERS_STACK, use->name,
+                     rfi_type_text(column).text);
+    else
+        rf_error_set(error, RF_ERR_ARGUMENT, "the column `%s` is %s, which the option `types` cannot make %s",
+                     use->name, rfi_type_text(column).text, rfi_type_text(field).text);
+    if (file_name)
+        rfi_error_prefix(error, "%s", file_name);
+    return RF_ERR_ARGUMENT;
 }

@@ -5,9 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#include <ringfeed.h>
-
 #include "base/utf8.h"
+#include "layout.h"
 
 /* A float, or an integer of either sign up to 2^64 - 1. */
 typedef struct {
@@ -33,14 +32,40 @@ static inline double number_as_float(cell_number n)
     return n.is_float ? n.f64 : n.negative ? -(double)n.magnitude : (double)n.magnitude;
 }
 
-static inline bool dtype_is_float(rf_dtype dtype)
-{
-    return dtype >= RF_FLOAT16 && dtype <= RF_FLOAT64;
-}
+double rfi_float_of_half(uint16_t bits);
+double rfi_float_of_bfloat(uint16_t bits);
 
-static inline bool dtype_is_string(rf_dtype dtype)
+/* `from` need not be aligned. */
+static inline cell_number number_load(const void *from, rf_dtype stored)
 {
-    return dtype == RF_BYTES || dtype == RF_TEXT;
+#define LOAD(type) (*(type *)memcpy(&(type){0}, from, sizeof(type)))
+    switch (stored) {
+    case RF_INT8:
+        return number_of_signed(LOAD(int8_t));
+    case RF_INT16:
+        return number_of_signed(LOAD(int16_t));
+    case RF_INT32:
+        return number_of_signed(LOAD(int32_t));
+    case RF_INT64:
+        return number_of_signed(LOAD(int64_t));
+    case RF_UINT16:
+        return (cell_number){.magnitude = LOAD(uint16_t)};
+    case RF_UINT32:
+        return (cell_number){.magnitude = LOAD(uint32_t)};
+    case RF_UINT64:
+        return (cell_number){.magnitude = LOAD(uint64_t)};
+    case RF_FLOAT16:
+        return number_of_float(rfi_float_of_half(LOAD(uint16_t)));
+    case RF_BFLOAT16:
+        return number_of_float(rfi_float_of_bfloat(LOAD(uint16_t)));
+    case RF_FLOAT32:
+        return number_of_float(LOAD(float));
+    case RF_FLOAT64:
+        return number_of_float(LOAD(double));
+    default:
+        return (cell_number){.magnitude = LOAD(uint8_t)};
+    }
+#undef LOAD
 }
 
 /* A whole float, such as 12.0, counts while doubles are dense enough to leave no doubt about which integer it is. */
@@ -92,5 +117,25 @@ static inline bool number_store(cell_number n, rf_dtype dtype, void *to)
     }
     return dtype <= RF_UINT64 && store_integer(n, dtype, to);
 }
+
+/*
+ * The conversions that cannot fail, at the speed of memory, to every `stride`th element of `to`. `from` need not be
+ * aligned. False leaves the numbers to number_store().
+ */
+bool rfi_numbers_convert(const void *from, rf_dtype stored, size_t count, void *to, rf_dtype dtype, size_t stride);
+
+/* The calls below fail with RF_ERR_SAMPLE, and a message that lacks the place. */
+
+/* For a value that does not fit its field. `shown` is the value as the file has it. */
+rf_status rfi_refuse_value(const column_use *use, const rf_field *field, const char *shown, rf_error *error);
+rf_status rfi_refuse_number(const column_use *use, const rf_field *field, cell_number n, rf_error *error);
+
+/* Checks an array against the sizes in its field's type. */
+rf_status rfi_check_shape(const column_use *use, const rf_field *field, const int64_t *shape, rf_error *error);
+
+/* Stores NaN for a stacked column that has no value. */
+rf_status rfi_stack_missing(const column_use *use, const rf_field *field, void *to, rf_error *error);
+
+#define NOT_UTF8 "has text that is not UTF-8; to keep it, make the column bytes with the option `types`"
 
 #endif

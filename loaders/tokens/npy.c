@@ -1,10 +1,17 @@
 /* The .npy format: rows, unless the options cut its one array as a run of tokens. */
+#include "../table/layout.h"
+#include "stages/documents/documents.h"
 #include "tokens.h"
 
 static rf_source *open_npy(open_request *r, rf_error *error)
 {
-    array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
+    if (rfi_tokens_are_cut(r) && columns_are_converted(r)) {
+        rf_error_set(error, RF_ERR_ARGUMENT,
+                     "the options `types` and `stack` are for rows; to change the type of tokens, give `widen`");
+        return NULL;
+    }
 
+    array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
     if (!files)
         return NULL;
     if (rfi_tokens_are_cut(r))
@@ -16,11 +23,12 @@ static rf_source *open_npy(open_request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".npy", NULL};
+static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_token_documents, NULL};
 
 const format rfi_format_npy = {.name = "npy",
                                .endings = endings,
                                .options = rfi_token_options,
-                               .stages = rfi_token_stages,
+                               .stages = stages,
                                .has_map_mode = true,
                                .recognise = rfi_npy_recognise,
                                .open = open_npy};

@@ -71,11 +71,11 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "the file has no header, so its type cannot be told; if it holds tokens, set the option "
                             "`dtype` to the type that they were saved as, such as uint16 (nanoGPT) or uint32");
-    if (!dtype_is_integer(rfi_number_type_called(given)))
+    if (!dtype_is_integer(rfi_dtype_called(given)))
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "the option `dtype` must be an integer type such as uint16 or uint32, not \"%s\"", given);
     layout->bare = true;
-    return rfi_layout_flat(layout, rfi_number_type_called(given), RF_UNKNOWN, error);
+    return rfi_layout_flat(layout, rfi_dtype_called(given), RF_UNKNOWN, error);
 }
 
 static rf_source *open_tokens(open_request *r, rf_error *error)

@@ -80,7 +80,7 @@ rf_status rfi_tokens_check_dtype(const array_region *region, const open_request 
     const char *given = cJSON_GetStringValue(token_option(r, DTYPE));
     const array_member *member = region->layout.members;
 
-    if (!given || (!region->layout.structured && member->dtype && rfi_number_type_called(given) == member->dtype))
+    if (!given || (!region->layout.structured && member->dtype && rfi_dtype_called(given) == member->dtype))
         return RF_OK;
     return rf_error_set(error, RF_ERR_ARGUMENT,
                         "%s: `dtype` is %s, but the header says %s; leave it out, and see `widen` for a wider type",

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../table/origin.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "stages/image/stage.h"
@@ -13,6 +14,7 @@ typedef struct {
     member_decoder decoder;
     uint64_t samples, spent; /* whole ones; and bytes of content */
     name_list extensions;    /* of the first sample, for a message */
+    size_t named_count;      /* the fields that the options name, which come first */
 } inference;
 
 const route *rfi_sample_layout_route(const sample_layout *l, const char *extension)
@@ -64,18 +66,23 @@ static rf_status append_field(sample_layout *l, const char *name, field_plan pla
     return l->fields[l->count++].name ? RF_OK : rfi_error_no_memory(error);
 }
 
-static rf_status read_type(const cJSON *declared, field_plan *plan, rf_error *error)
+/* A declared type says how the member is read. An array, or another width of number, is then cast by the stage. */
+static rf_status declare_type(field_plan *plan, const cJSON *entry, rf_error *error)
 {
-    static const char *const names[] = {
-        [AS_BYTES] = "bytes", [AS_TEXT] = "text", [AS_JSON] = "json", [AS_INTEGER] = "int64"};
+    rf_field type;
 
+    RETURN_ON_ERROR(rfi_declared_type(entry, &type, error));
+    if (type.json)
+        plan->type = AS_JSON;
+    else if (type.dtype == RF_TEXT)
+        plan->type = AS_TEXT;
+    else if (type.dtype == RF_BYTES)
+        plan->type = AS_BYTES;
+    else if (plan->type != AS_ARRAY)
+        plan->type = dtype_is_float(type.dtype) ? AS_FLOAT : AS_INTEGER;
     plan->typed = true;
-    for (plan->type = AS_BYTES; plan->type < COUNT_OF(names); plan->type++)
-        if (strcmp(declared->valuestring, names[plan->type]) == 0)
-            return RF_OK;
-    return rf_error_set(error, RF_ERR_ARGUMENT,
-                        "the option `types` gives `%s` the type \"%s\", but the types are: bytes, text, json, int64",
-                        declared->string, declared->valuestring);
+    plan->needs_cast = rfi_member_field(plan->type).dtype != type.dtype || rfi_type_has_size(&type);
+    return RF_OK;
 }
 
 static const char *after_separator(const char *text, const char *separators)
@@ -89,24 +96,35 @@ static const char *after_separator(const char *text, const char *separators)
 static rf_status add_member_field(sample_layout *l, const char *name, const char *separators, const layout_options *o,
                                   rf_error *error)
 {
-    const cJSON *declared = cJSON_GetObjectItemCaseSensitive(o->types, name);
+    const cJSON *declared = json_member(column_option(o->request, COLUMN_TYPES), name);
     field_plan plan = {.type = rfi_member_type(name, strcspn(name, separators))};
     unsigned rank = 1;
 
-    for (const char *at = name; (at = after_separator(at, separators));)
-        plan.type = rfi_member_type(at, strcspn(at, separators)) == plan.type ? plan.type : AS_BYTES;
-    plan.type = o->raw ? AS_STORED : plan.type;
+    for (const char *at = name; at; at = after_separator(at, separators))
+        if (rfi_member_type(at, strcspn(at, separators)) != plan.type)
+            plan.type = AS_BYTES;
+    if (declared)
+        RETURN_ON_ERROR(declare_type(&plan, declared, error));
+    else if (o->raw)
+        plan.type = AS_STORED;
+    RETURN_ON_ERROR(append_field(l, name, plan, error));
+    for (const char *at = name; at; at = after_separator(at, separators))
+        RETURN_ON_ERROR(add_route(l, at, strcspn(at, separators), rank++, error));
+    return RF_OK;
+}
 
-    rf_status status = declared ? read_type(declared, &plan, error) : RF_OK;
-    if (status == RF_OK)
-        status = append_field(l, name, plan, error);
-    for (const char *at = name; status == RF_OK && at; at = after_separator(at, separators))
-        status = add_route(l, at, strcspn(at, separators), rank++, error);
-    return status;
+static bool has_field(const sample_layout *l, const char *name)
+{
+    for (size_t i = 0; i < l->count; i++)
+        if (strcmp(l->fields[i].name, name) == 0)
+            return true;
+    return false;
 }
 
 static rf_status add_named_field(sample_layout *l, const char *name, const layout_options *o, rf_error *error)
 {
+    if (has_field(l, name))
+        return RF_OK;
     if (strcmp(name, "__key__") == 0)
         return append_field(l, name, (field_plan){OF_KEY, .type = AS_TEXT}, error);
     if (strcmp(name, "__url__") == 0)
@@ -199,8 +217,8 @@ static rf_status settle(const inference *s, const char *file_name, rf_error *err
         field_plan *plan = &l->plans[i];
         if (plan->origin != OF_MEMBER)
             continue;
-        if (l->chosen && !plan->found && !plan->typed) {
-            rfi_refuse_field(file_name, l->fields[i].name, &s->extensions, error);
+        if (i < s->named_count && !plan->found && !plan->typed) {
+            rfi_refuse_column(s->options->request, file_name, l->fields[i].name, &s->extensions, error);
             return rf_error_set(error, RF_ERR_ARGUMENT, "%s; if it comes later, give its type with `types`",
                                 error->message);
         }
@@ -211,12 +229,31 @@ static rf_status settle(const inference *s, const char *file_name, rf_error *err
     return RF_OK;
 }
 
-static bool has_field(const sample_layout *l, const char *name)
+static rf_status add_named_fields(sample_layout *l, const layout_options *o, rf_error *error)
 {
+    named_columns named;
+    rf_status status = rfi_columns_named(&named, o->request, error);
+
+    l->chosen = !named.needs_all;
+    if (status == RF_OK && !o->request->fields)
+        status = add_named_field(l, "__key__", o, error);
+    for (const cJSON *name = cJSON_GetArrayItem(named.names, 0); status == RF_OK && name; name = name->next)
+        status = add_named_field(l, name->valuestring, o, error);
+    cJSON_Delete(named.names);
+    return status;
+}
+
+/* Stages take the sample's place from these, for their errors. */
+static rf_status add_places(sample_layout *l, const layout_options *o, rf_error *error)
+{
+    const field_plan place = {OF_PLACE, .type = AS_BYTES};
+    bool converted = column_option(o->request, COLUMN_STACK) || column_option(o->request, COLUMN_STACK_TYPE);
+
     for (size_t i = 0; i < l->count; i++)
-        if (strcmp(l->fields[i].name, name) == 0)
-            return true;
-    return false;
+        converted |= l->plans[i].needs_cast;
+    if (o->places)
+        RETURN_ON_ERROR(append_field(l, IMAGE_PLACE_FIELD, place, error));
+    return converted ? append_field(l, ORIGIN_FIELD, place, error) : RF_OK;
 }
 
 static rf_status infer(inference *s, const dataset *d, rf_error *error)
@@ -224,21 +261,20 @@ static rf_status infer(inference *s, const dataset *d, rf_error *error)
     const layout_options *o = s->options;
     const char *file_name = d->list.files[0].name;
     sample_layout *l = s->layout;
-    rf_status status = o->fields ? RF_OK : add_named_field(l, "__key__", o, error);
+    const cJSON *entry;
 
-    l->chosen = o->fields;
-    for (const cJSON *name = o->fields ? o->fields->child : NULL; status == RF_OK && name; name = name->next)
-        status = add_named_field(l, name->valuestring, o, error);
-    for (size_t i = 0; status == RF_OK && i < d->list.count && wants_more(s, 0); i++)
-        status = infer_from_file(s, &d->contents[i], error);
-    if (status == RF_OK && s->samples == 0)
+    RETURN_ON_ERROR(add_named_fields(l, o, error));
+    s->named_count = l->count;
+    for (size_t i = 0; i < d->list.count && wants_more(s, 0); i++)
+        RETURN_ON_ERROR(infer_from_file(s, &d->contents[i], error));
+    if (s->samples == 0)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the archive holds no files with names like KEY.EXTENSION",
                             file_name);
-    for (const cJSON *t = o->types && !l->chosen ? o->types->child : NULL; status == RF_OK && t; t = t->next)
-        status = has_field(l, t->string) ? RF_OK : add_named_field(l, t->string, o, error);
-    if (status == RF_OK && o->places)
-        status = append_field(l, IMAGE_PLACE_FIELD, (field_plan){OF_PLACE, .type = AS_BYTES}, error);
-    return status == RF_OK ? settle(s, file_name, error) : status;
+    cJSON_ArrayForEach (entry, column_option(o->request, COLUMN_TYPES))
+        if (!l->chosen)
+            RETURN_ON_ERROR(add_named_field(l, entry->string, o, error));
+    RETURN_ON_ERROR(add_places(l, o, error));
+    return settle(s, file_name, error);
 }
 
 rf_status rfi_sample_layout_infer(sample_layout *l, const dataset *d, const layout_options *o, rf_error *error)

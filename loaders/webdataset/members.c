@@ -38,6 +38,8 @@ rf_field rfi_member_field(member_type type)
 {
     if (type == AS_TEXT || type == AS_JSON)
         return (rf_field){.dtype = RF_TEXT, .json = type == AS_JSON};
+    if (type == AS_FLOAT)
+        return (rf_field){.dtype = RF_FLOAT64};
     return (rf_field){.dtype = type == AS_INTEGER ? RF_INT64 : RF_BYTES};
 }
 
@@ -177,6 +179,23 @@ static rf_status write_integer(const bytes *value, rf_sample *sample, size_t fie
     return write_value(sample, field, &number, sizeof number, error);
 }
 
+static rf_status write_float(member_decoder *d, const bytes *value, rf_sample *sample, size_t field, rf_error *error)
+{
+    const char *text = (const char *)value->data;
+    size_t size = value->size;
+    double number;
+
+    d->json.max_depth = JSON_DEPTH;
+    RETURN_ON_ERROR(rfi_json_trim(&d->json, &text, &size, error));
+
+    const json_value *parsed = (const json_value *)d->json.values.data;
+    if (parsed->kind != JSON_INTEGER && parsed->kind != JSON_FLOAT)
+        return rf_error_set(error, RF_ERR_SAMPLE, "expected a number; give another type with the option `types`");
+    if (!rfi_json_float(parsed, &number))
+        return rfi_error_no_memory(error);
+    return write_value(sample, field, &number, sizeof number, error);
+}
+
 /* A member that needs no unpacking is read straight into the sample. */
 static rf_status write_string(member_decoder *d, group_reader *g, bool unpack, rf_sample *sample, size_t field,
                               rf_error *error)
@@ -228,6 +247,8 @@ rf_status rfi_member_write(member_decoder *d, group_reader *g, member_type type,
         return status;
     if (type == AS_JSON)
         return write_json(d, value, sample, field, error);
+    if (type == AS_FLOAT)
+        return write_float(d, value, sample, field, error);
     return type == AS_ARRAY ? write_array(value, declared, sample, field, error)
                             : write_integer(value, sample, field, error);
 }

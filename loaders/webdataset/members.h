@@ -5,7 +5,7 @@
 #include "../jsonl/json.h"
 #include "groups.h"
 
-typedef enum { AS_STORED, AS_BYTES, AS_TEXT, AS_JSON, AS_INTEGER, AS_ARRAY } member_type;
+typedef enum { AS_STORED, AS_BYTES, AS_TEXT, AS_JSON, AS_INTEGER, AS_FLOAT, AS_ARRAY } member_type;
 
 /* All but AS_STORED undo the gzip of a member whose name ends in .gz. */
 member_type rfi_member_type(const char *extension, size_t size);

@@ -11,10 +11,9 @@
 
 enum { INDEX_VERSION = 1 };
 enum { ENOUGH_FILES = 32 }; /* to keep workers busy without splitting any */
-enum { TYPES, RAW, NULLABLE, INDEX, INFER_BYTES, MAX_RECORD_BYTES };
+enum { RAW, NULLABLE, INDEX, INFER_BYTES, MAX_RECORD_BYTES };
 
 static const option options[] = {
-    [TYPES] = {.name = "types", .type = OPTION_TEXT_BY_NAME},
     [RAW] = {.name = "raw", .type = OPTION_FLAG},
     [NULLABLE] = {.name = "nullable", .type = OPTION_FLAG},
     [INDEX] = {.name = "index", .type = OPTION_FLAG},
@@ -30,8 +29,7 @@ static bool recognise(const unsigned char *head, size_t size)
 
 static rf_status infer_layout(tar_source *source, const open_request *r, rf_error *error)
 {
-    const layout_options o = {.fields = r->fields,
-                              .types = option_value(r->options, &options[TYPES]),
+    const layout_options o = {.request = r,
                               .nullable = option_value(r->options, &options[NULLABLE]),
                               .raw = cJSON_IsTrue(option_value(r->options, &options[RAW])),
                               .places = rfi_images_asked_for(r, false),
@@ -208,7 +206,7 @@ static rf_source *open_webdataset(open_request *r, rf_error *error)
 }
 
 static const char *const endings[] = {".tar", ".tgz", ".tzst", NULL};
-static const stage *const stages[] = {&rfi_stage_images, NULL};
+static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_images, NULL};
 
 const format rfi_format_webdataset = {.name = "webdataset",
                                       .endings = endings,

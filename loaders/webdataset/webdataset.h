@@ -11,8 +11,9 @@ enum { MOST_FIELDS = 256 };
 typedef struct {
     enum { OF_MEMBER, OF_KEY, OF_URL, OF_PLACE } origin;
     member_type type;
-    bool typed;     /* by the user */
-    uint64_t found; /* in how many of the samples that the schema was inferred from */
+    bool typed;      /* by the user */
+    bool needs_cast; /* to become the type that the user gave */
+    uint64_t found;  /* in how many of the samples that the schema was inferred from */
 } field_plan;
 
 /* A member's field. Where that is like "jpg;png", the extension of the lowest rank that a sample has fills it. */
@@ -32,7 +33,8 @@ typedef struct {
 } sample_layout;
 
 typedef struct {
-    const cJSON *fields, *types, *nullable; /* each NULL if it was not given */
+    const open_request *request;
+    const cJSON *nullable; /* NULL if it was not given */
     bool raw, places;
     uint64_t infer_bytes, max_record_bytes;
 } layout_options;

@@ -16,5 +16,6 @@ libinternal_la_SOURCES += \
 	src/base/sized.c src/base/sized.h \
 	src/base/store.c src/base/store.h \
 	src/base/table_reader.c src/base/table_reader.h \
+	src/base/type.c src/base/type.h \
 	src/base/utf8.h \
 	src/base/version.c

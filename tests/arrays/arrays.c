@@ -103,7 +103,8 @@ START_TEST(members_of_a_structured_type_are_fields)
     assert_same_text(read_path(path, "{\"fields\":[\"box.it's\",\"caf\\u00e9\",\"box.xy\"]}"),
                      "{\"box.it's\":\"YQBi\",\"caf\xC3\xA9\":256,\"box.xy\":[1,2]}\n"
                      "{\"box.it's\":\"Yw==\",\"caf\xC3\xA9\":2,\"box.xy\":[3,4]}\n");
-    assert_contains(refusal(path, "{\"fields\":[\"box\"]}", RF_ERR_ARGUMENT), "box.xy, box.it's, when");
+    assert_contains(read_path(path, "{\"fields\":[\"box\"]}"), "{\"box.xy\":[1,2],\"box.it's\":\"YQBi\"}\n");
+    assert_contains(refusal(path, "{\"fields\":[\"bo\"]}", RF_ERR_ARGUMENT), "box.xy, box.it's, when");
 
     path = write_npy("[('a', '|u1'), ('b', '|u1', (2,))]", "(1, 2)", false, BLOB("\1\2\3\4\5\6"));
     assert_same_text(read_path(path, NULL), "{\"a\":[1,4],\"b\":[[2,3],[5,6]]}\n");

@@ -171,9 +171,10 @@ START_TEST(a_bad_value_costs_its_row_alone)
 
     assert_contains(text, quoted("{`a`:1,`b`:`p`,`c`:`a`}\n{`a`:5,`b`:`t`,`c`:`a`}\n"));
     assert_contains(text, "row 1: `b` has text that is not UTF-8");
-    assert_contains(text, "row 2: `a` has a number that its field's type does not hold");
+    assert_contains(text, "row 2: `a` holds 300, which does not fit its type, uint8");
     assert_contains(text, "row 3: `c` has an index that is not in its dictionary");
-    assert_contains(read_table(TABLE(leaf("g", "1", VALUES(double, 1e300))), "`stack`:`*`"), "does not hold");
+    assert_contains(read_table(TABLE(leaf("g", "1", VALUES(double, 1e300))), "`stack`:`*`"),
+                    "1e+300, which does not fit");
     assert_contains(read_table(TABLE(leaf("tss:", "1", VALUES(int64_t, INT64_MAX / 9))), ""), "does not hold");
     assert_contains(read_table(TABLE(list_of("1", VALUES(int32_t, 0, 2), leaf("c", "10", "ab"))), ""),
                     "`v` has a null inside a list");
@@ -183,7 +184,7 @@ END_TEST
 START_TEST(what_cannot_be_delivered_is_refused_by_name)
 {
     static const char *const cases[][2] = {
-        {"`fields`:[`q`]", "`fields` names `q`, but the columns are: p.x, p.y, name, label"},
+        {"`fields`:[`q`]", "`fields` names `q`, but the fields found are: p.x, p.y, name, label"},
         {"`stack`:[`q`]", "`stack` names `q`"},
         {"`stack`:[]", "`stack` must be a list of columns"},
         {"`stack`:`*`", "`name` is text, and only single numbers can be stacked"},

@@ -164,7 +164,7 @@ START_TEST(a_bad_record_names_its_line_and_costs_no_other)
         {"2.5,x", "`infer_bytes`:20", "or raise `infer_bytes`"},
         {"007,x", "`infer_bytes`:20", "`n` holds \"007\""},
         {"`1,234`,x", "`infer_bytes`:20", "set the option `decimal`"},
-        {"256,x", "`types`:{`n`:`uint8`}", "which is no uint8"},
+        {"256,x", "`types`:{`n`:`uint8`}", "`n` holds 256, which does not fit its type, uint8"},
         {"3,\xE9", "", "`t` holds \"?\", which is not UTF-8; set the option `encoding`"},
         {"3", "", "the table has 2 columns, but \"3\" has 1"},
         {"3,x,y", "", "has 3"},

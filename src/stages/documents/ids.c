@@ -24,12 +24,12 @@ rf_status rfi_id_rule_read(id_rule *rule, const open_request *r, rf_field *field
         return RF_OK;
     if (count != 1 || !dtype_is_integer(fields->dtype))
         return rf_error_set(error, RF_ERR_ARGUMENT, "`vocab_size` and `widen` are for one field of integers");
-    if (widen && strcmp(widen, "int32") != 0 && strcmp(widen, "int64") != 0)
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `widen` must be \"int32\" or \"int64\", not \"%s\"",
-                            widen);
 
     const rf_dtype stored = fields->dtype;
-    const rf_dtype delivered = !widen ? stored : strcmp(widen, "int32") == 0 ? RF_INT32 : RF_INT64;
+    const rf_dtype delivered = widen ? rfi_dtype_called(widen) : stored;
+    if (widen && delivered != RF_INT32 && delivered != RF_INT64)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "the option `widen` must be \"int32\" or \"int64\", not \"%s\"",
+                            widen);
     if (rf_dtype_size(delivered) < rf_dtype_size(stored))
         return rf_error_set(error, RF_ERR_ARGUMENT, "`widen` is %s, but `%s` is already %s", widen, fields->name,
                             rf_dtype_name(stored));

@@ -2,6 +2,7 @@
 #ifndef RF_STAGES_DOCUMENTS_IDS_H
 #define RF_STAGES_DOCUMENTS_IDS_H
 
+#include "base/type.h"
 #include "loaders/format.h"
 
 /* These begin the table of each stage that offers them. */
@@ -18,16 +19,6 @@ typedef struct {
     uint64_t limit;  /* ids are from 0 to one below it; 0 for any */
     bool vocabulary; /* the limit is `vocab_size`, and not that of the delivered type */
 } id_rule;
-
-static inline bool dtype_is_integer(rf_dtype dtype)
-{
-    return dtype >= RF_INT8 && dtype <= RF_UINT64;
-}
-
-static inline bool dtype_is_signed(rf_dtype dtype)
-{
-    return dtype >= RF_INT8 && dtype <= RF_INT64;
-}
 
 /* The largest value of an integer type. */
 static inline uint64_t dtype_most(rf_dtype dtype)

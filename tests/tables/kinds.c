@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/library.h"
 #include "streams.h"
 
 /* Each row's text looks like more rows. */
@@ -81,34 +80,11 @@ static rf_source *open_seekable_arrow(const char *options)
 }
 
 #if RF_WITH_DUCKDB
-#include <duckdb.h>
-
-#define CALLS(X) X(duckdb_open) X(duckdb_connect) X(duckdb_query) X(duckdb_disconnect) X(duckdb_close)
-
 static rf_source *open_parquet(const char *options)
 {
-    static const char *const files[] = {
-#ifdef RF_DUCKDB_FOLDER
-        RF_DUCKDB_FOLDER "/libduckdb.so",
-#endif
-        "libduckdb.so", NULL};
-    static const char *const names[] = {CALLS(LIBRARY_NAME) NULL};
-    struct {
-        CALLS(LIBRARY_POINTER)
-    } api;
-    library duckdb = {.files = files, .package = "libduckdb", .names = names, .functions = &api};
-    duckdb_database database;
-    duckdb_connection connection;
-
-    ck_assert_int_eq(rfi_library_load(&duckdb, NULL), RF_OK);
-    ck_assert(!api.duckdb_open(NULL, &database) && !api.duckdb_connect(database, &connection));
-    for (int i = 0; i < 3; i++) {
-        const char *query = text_of("COPY (FROM range(%d, %d) t(id)) TO '%s'", SAMPLES * i / 3, SAMPLES * (i + 1) / 3,
-                                    scratch_path(text_of("%d.parquet", i)));
-        ck_assert(!api.duckdb_query(connection, query, NULL));
-    }
-    api.duckdb_disconnect(&connection);
-    api.duckdb_close(&database);
+    for (int i = 0; i < 3; i++)
+        parquet_file(text_of("%d.parquet", i),
+                     text_of("FROM range(%d, %d) t(id)", SAMPLES * i / 3, SAMPLES * (i + 1) / 3));
     return open_or_fail(scratch_path("*.parquet"), options);
 }
 #endif

@@ -1,9 +1,13 @@
-check_suites += tests/check_arrow tests/check_csv
+check_suites += tests/check_arrow tests/check_columns tests/check_csv
 
 arrow_fixtures = tests/tables/streams.c tests/tables/streams.h
 
 tests_check_arrow_SOURCES = tests/tables/arrow.c tests/tables/rows.h $(arrow_fixtures) $(loader_fixtures)
 tests_check_arrow_LDADD = $(test_libs)
+
+tests_check_columns_SOURCES = tests/tables/columns.c tests/tables/rows.h $(array_fixtures) $(arrow_fixtures) \
+	$(picture_samples) $(loader_fixtures)
+tests_check_columns_LDADD = $(test_libs)
 
 tests_check_csv_SOURCES = tests/tables/csv.c tests/tables/rows.h $(loader_fixtures)
 tests_check_csv_LDADD = $(test_libs)

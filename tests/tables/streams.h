@@ -1,4 +1,4 @@
-/* Arrow streams built by hand. */
+/* Arrow streams built by hand, and Parquet files. */
 #ifndef RF_TESTS_STREAMS_H
 #define RF_TESTS_STREAMS_H
 
@@ -33,5 +33,8 @@ typedef struct {
 } arrow_feed;
 
 rf_arrow_spec arrow_spec_of(arrow_feed *feed);
+
+/* Writes the rows of a query to the scratch folder, and returns the path. It needs a build with DuckDB. */
+const char *parquet_file(const char *name, const char *query);
 
 #endif

@@ -54,7 +54,7 @@ def write_csv(path: Path, rng: random.Random) -> None:
     path.write_text("".join(",".join(row) + "\n" for row in [[f"c{i}" for i in range(16)], *rows]))
 
 
-def write_pictures(path: Path, rng: random.Random) -> None:
+def write_images(path: Path, rng: random.Random) -> None:
     """Blurred noise that takes as many bytes as a photograph in ImageNet does: about 110 kB at 500 x 375."""
     from PIL import Image
 
@@ -95,8 +95,8 @@ PATHS = {
         "the text of a 550-byte JSON record", 4096, "text.jsonl", write_json_lines, options={"fields": ["text"]}
     ),
     "csv": HotPath("a CSV record of 16 numbers", 4096, "numbers.csv", write_csv),
-    "picture": HotPath(
-        "a JPEG, cropped to 224 and normalised", 16, "pictures", write_pictures, batch_size=8, options=TRAINING
+    "image": HotPath(
+        "a JPEG, cropped to 224 and normalised", 16, "images", write_images, batch_size=8, options=TRAINING
     ),
     "replay": HotPath("a replay sample of 128 rows of 64 bytes", 1000),
 }

@@ -16,7 +16,7 @@ CHARTS, CLASSES = 64, 4
 # The names, types and shapes of what feed.c writes.
 TABLE = {"features": ("f4", [len(FEATURES)]), "label": ("i8", [])}
 FIELDS: dict[str, dict[str, tuple[str, list[int]]]] = {
-    "pictures": {"image": ("f4", [3, SIDE, SIDE]), "label": ("i8", [])},
+    "images": {"image": ("f4", [3, SIDE, SIDE]), "label": ("i8", [])},
     "rows": {"data": ("f4", [ROW_WIDTH])},
     "tokens": {"tokens": ("u2", [SEQ_LEN + 1])},
     "parquet": TABLE,
@@ -50,7 +50,7 @@ def hashes(batch: Batch) -> list[str]:
 
 
 def chart(number: int) -> npt.NDArray[np.uint8]:
-    """Each loader draws its own crops, so the pictures tell them: red is x, green is y and blue is the number."""
+    """Each loader draws its own crops, so the images tell them: red is x, green is y and blue is the number."""
     green, red = np.meshgrid(np.linspace(0, 255, 375), np.linspace(0, 255, 500), indexing="ij")
     return np.stack([red, green, np.full_like(red, 4 * number + 2)], axis=-1).round().astype(np.uint8)
 
@@ -59,13 +59,13 @@ def check_charts(batches: Iterable[Batch]) -> list[int]:
     """Returns, for each chart as it came, a number that rises with its place in the folder."""
     copies = [(np.asarray(images).copy(), np.asarray(labels).flatten()) for images, labels in batches]
     images, labels = (np.concatenate(column) for column in zip(*copies, strict=True))
-    require(images.dtype == np.float32, f"the pictures are {images.dtype}")
-    require(images.shape == (CHARTS, 3, SIDE, SIDE), f"the pictures have the shape {images.shape}")
+    require(images.dtype == np.float32, f"the images are {images.dtype}")
+    require(images.shape == (CHARTS, 3, SIDE, SIDE), f"the images have the shape {images.shape}")
 
     red, green, blue = (images[:, channel] * STD[channel] + MEAN[channel] for channel in range(3))
     numbers = (blue.mean(axis=(1, 2)) * 255 // 4).astype(int)
-    require(sorted(numbers) == list(range(CHARTS)), "the pictures are not those of the data, each once")
-    require((labels == numbers % CLASSES).all(), "a picture has another's label")
+    require(sorted(numbers) == list(range(CHARTS)), "the images are not those of the data, each once")
+    require((labels == numbers % CLASSES).all(), "an image has another's label")
 
     width, height = (red[:, :, -1] - red[:, :, 0]).mean(axis=1), (green[:, -1] - green[:, 0]).mean(axis=1)
     area, ratio = abs(width) * height, abs(width) * 500 / (height * 375)
@@ -73,12 +73,12 @@ def check_charts(batches: Iterable[Batch]) -> list[int]:
     require(ratio.min() > 0.7 and ratio.max() < 1.43, "a crop's sides are not from 3:4 to 4:3")
     # The bounds are five standard deviations from what RandomResizedCrop and a fair coin give.
     require(0.29 < area.mean() < 0.58 and area.std() > 0.1, "the crops' areas are not spread as they should be")
-    require(0.18 < (width < 0).mean() < 0.82, "about half of the pictures should be flipped")
+    require(0.18 < (width < 0).mean() < 0.82, "about half of the images should be flipped")
     return [int(number % CLASSES * CHARTS + number) for number in numbers]
 
 
 def check_epoch(name: str, job: Job, batches: Iterable[Batch]) -> None:
-    if name == "pictures":
+    if name == "images":
         found: list[Any] = check_charts(batches)
         stored = sorted(found)
     else:

@@ -1,6 +1,6 @@
 """Makes a folder of JPEGs that costs as much to load as ImageNet does, out of a few real photographs.
 
-Each picture is a random cut of one photograph. Most are about 500 x 375 and 110 kB; three quarters are 4:4:4 and a
+Each image is a random cut of one photograph. Most are about 500 x 375 and 110 kB; three quarters are 4:4:4 and a
 fifth 4:2:0; a few are grey, and a few very large. The same seed, photographs and Pillow give the same files.
 """
 
@@ -15,11 +15,11 @@ from PIL import Image
 
 PHOTOGRAPHS = Path("/usr/share/backgrounds/mate/nature")  # Debian's package mate-backgrounds
 
-# Each choice with its share of the pictures.
+# Each choice with its share of the images.
 SIZES = {(500, 375): 50, (500, 333): 20, (375, 500): 14, (333, 500): 7, (500, 500): 4, (250, 188): 4, (2400, 1800): 1}
 COLOURS = {"4:4:4": 75, "4:2:0": 20, "4:2:2": 3, "grey": 2}
 BYTES_A_PIXEL = 0.58  # 110 kB at 500 x 375
-LARGE = 1_000_000  # pixels; cameras save such pictures at a lower rate
+LARGE = 1_000_000  # pixels; cameras save such images at a lower rate
 
 T = TypeVar("T")
 
@@ -35,19 +35,19 @@ def cut(rng: random.Random, photograph: Image.Image, size: tuple[int, int]) -> I
     return photograph.resize(size, Image.Resampling.LANCZOS, (left, top, left + width, top + height))
 
 
-def encode(picture: Image.Image, colour: str, quality: int) -> bytes:
+def encode(image: Image.Image, colour: str, quality: int) -> bytes:
     file = io.BytesIO()
     if colour == "grey":
-        picture.convert("L").save(file, "JPEG", quality=quality)
+        image.convert("L").save(file, "JPEG", quality=quality)
     else:
-        picture.save(file, "JPEG", quality=quality, subsampling=colour)
+        image.save(file, "JPEG", quality=quality, subsampling=colour)
     return file.getvalue()
 
 
-def encode_near(picture: Image.Image, colour: str, size: float) -> bytes:
+def encode_near(image: Image.Image, colour: str, size: float) -> bytes:
     """Decoding time follows the bytes, so the quality is lowered until the file is no larger than `size`."""
     for quality in (100, 99, 98, 97, 96, 94, 90):
-        data = encode(picture, colour, quality)
+        data = encode(image, colour, quality)
         if len(data) <= size:
             break
     return data
@@ -70,16 +70,16 @@ def main() -> None:
     total = 0
     for number in range(arguments.count):
         size, colour = pick(rng, SIZES), pick(rng, COLOURS)
-        picture = cut(rng, rng.choice(photographs), size)
+        image = cut(rng, rng.choice(photographs), size)
         pixels = size[0] * size[1]
         if pixels > LARGE:
-            data = encode(picture, colour, 95)
+            data = encode(image, colour, 95)
         else:
-            data = encode_near(picture, colour, pixels * BYTES_A_PIXEL * rng.uniform(0.8, 1.7))
+            data = encode_near(image, colour, pixels * BYTES_A_PIXEL * rng.uniform(0.8, 1.7))
         path = arguments.folder / f"class{number % arguments.classes:03}" / f"{number:07}.JPEG"
         path.parent.mkdir(parents=True, exist_ok=True)
         total += path.write_bytes(data)
-    print(f"{arguments.folder}: {arguments.count} pictures of {total / arguments.count / 1000:.0f} kB on average")
+    print(f"{arguments.folder}: {arguments.count} images of {total / arguments.count / 1000:.0f} kB on average")
 
 
 if __name__ == "__main__":

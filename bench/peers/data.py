@@ -37,7 +37,7 @@ def write_shards(folder: Path) -> None:
                 label.unlink()
 
 
-def pictures(folder: Path, small: bool) -> None:
+def images(folder: Path, small: bool) -> None:
     if small:
         for number in range(checks.CHARTS):
             path = folder / f"folder/class{number % checks.CLASSES:03}/{number:03}.JPEG"
@@ -96,8 +96,8 @@ def main() -> None:
     name, place = sys.argv[1], Path(sys.argv[2])
     for folder, small in (place / "timed", False), (place / "checked", True):
         folder.mkdir(parents=True, exist_ok=True)
-        if name == "pictures":
-            pictures(folder, small)
+        if name == "images":
+            images(folder, small)
             continue
         makers = {"text": text, "rows": rows, "tokens": tokens}
         samples = makers[name](folder, small) if name in makers else table(folder, small, name)

@@ -141,7 +141,7 @@ int main(int argc, char **argv)
     }
     for (int status; wait(&status) > 0;)
         if (status != 0)
-            errx(1, "a picture could not be decoded");
+            errx(1, "an image could not be decoded");
 
     double rate = 0, done = 0, cpu_seconds = 0;
     for (const result *r = results; r < results + processes; r++) {
@@ -149,7 +149,7 @@ int main(int argc, char **argv)
         done += (double)r->images;
         cpu_seconds += r->cpu_seconds;
     }
-    printf("{\"processes\":%ld,\"pictures\":%.0f,\"pictures_per_second\":%.1f,\"cpu_seconds\":%.3f}\n", processes, done,
+    printf("{\"processes\":%ld,\"images\":%.0f,\"images_per_second\":%.1f,\"cpu_seconds\":%.3f}\n", processes, done,
            rate, cpu_seconds);
     for (size_t i = 0; i < count; i++)
         free(images[i].data);

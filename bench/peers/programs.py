@@ -31,8 +31,8 @@ def time(build: Path, entry: Entry, job: Job, settings: Settings, seconds: float
     times = seconds * WARM_UP, seconds
     if program == "decode_limit":
         found = output_of(build / program, settings["processes"], seconds, *job.files("folder/*/*"))
-        elapsed = found["pictures"] / found["pictures_per_second"]
-        return {"samples": found["pictures"], "seconds": elapsed, "cpu_seconds": found["cpu_seconds"]}
+        elapsed = found["images"] / found["images_per_second"]
+        return {"samples": found["images"], "seconds": elapsed, "cpu_seconds": found["cpu_seconds"]}
     if program == "feed":
         command: list[object] = [*feed(build, job, settings), *times]
     else:

@@ -72,7 +72,7 @@ class Job:
     def files(self, pattern: str = "") -> list[str]:
         return sorted(map(str, self.folder.glob(pattern or self.workload.pattern)))
 
-    def labelled_pictures(self) -> list[tuple[str, int]]:
+    def labelled_images(self) -> list[tuple[str, int]]:
         return [(path, int(Path(path).parent.name.removeprefix("class"))) for path in self.files("folder/*/*")]
 
     def epochs(self, epoch: Iterable[T]) -> Iterator[T]:
@@ -131,9 +131,9 @@ NO_ARRAYS = {"WebDataset, DALI and FFCV": "they need a file for each sample, or 
 AHEAD = Target(PYTHON, 1, PEERS)
 
 WORKLOADS = {
-    "pictures": Workload(
+    "images": Workload(
         "JPEG folder: random resized crop to 224, flip, normalise to float32",
-        "pictures",
+        "images",
         "folder",
         {"crop": "random_resized", "size": SIDE, "flip": True, "mean": MEAN, "std": STD},
         batch_size=32,
@@ -142,13 +142,13 @@ WORKLOADS = {
         entries=[
             *ringfeed("ringfeed_tensors", CORES, CORES + 1),
             Entry("decoding the crop alone", "decode_limit", [{"processes": CORES}], "limit"),
-            Entry("torch", "with_torchvision.pictures", each("decoder", ("pillow", "torchvision"), workers=CORES)),
-            Entry("torch with OpenCV", "with_torch.pictures", workers(CORES, CORES + 1)),
-            Entry("SPDL", "with_spdl.pictures", each("decoder", ("ffmpeg", "opencv"), threads=CORES)),
-            Entry("Grain", "with_grain.pictures", [*workers(CORES), *each("threads", (CORES, 2 * CORES))]),
-            Entry("WebDataset", "with_webdataset.pictures", workers(CORES, CORES + 1)),
-            Entry("DALI", "with_dali.pictures", each("threads", (CORES, CORES + 1))),
-            Entry("FFCV", "with_ffcv.pictures", workers(CORES)),
+            Entry("torch", "with_torchvision.images", each("decoder", ("pillow", "torchvision"), workers=CORES)),
+            Entry("torch with OpenCV", "with_torch.images", workers(CORES, CORES + 1)),
+            Entry("SPDL", "with_spdl.images", each("decoder", ("ffmpeg", "opencv"), threads=CORES)),
+            Entry("Grain", "with_grain.images", [*workers(CORES), *each("threads", (CORES, 2 * CORES))]),
+            Entry("WebDataset", "with_webdataset.images", workers(CORES, CORES + 1)),
+            Entry("DALI", "with_dali.images", each("threads", (CORES, CORES + 1))),
+            Entry("FFCV", "with_ffcv.images", workers(CORES)),
         ],
         targets=[Target(PYTHON, 3, "torch"), Target(PYTHON, 3, "torch with OpenCV"), AHEAD],
     ),

@@ -110,10 +110,10 @@ def tiny(repeats: int) -> None:
 
 
 def large(repeats: int) -> None:
-    pictures = Repeated(list(torch.randint(256, (256, 3, 224, 224), dtype=torch.uint8)), 64 * 400)
+    images = Repeated(list(torch.randint(256, (256, 3, 224, 224), dtype=torch.uint8)), 64 * 400)
 
     def rate(kind: Any, count: int) -> float:
-        return 64 * 3 * 224 * 224 / steady(kind(pictures, 64, num_workers=2), 20, count) / 1e9
+        return 64 * 3 * 224 * 224 / steady(kind(images, 64, num_workers=2), 20, count) / 1e9
 
     trials: dict[str, Trial] = {"torch": partial(rate, Torch, 100), "ringfeed.torch": partial(rate, Ours, 300)}
     found = compare("64 x 3 x 224 x 224 uint8, 2 workers", "GB/s", trials, repeats)

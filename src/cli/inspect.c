@@ -232,7 +232,7 @@ int inspect_main(int argc, char **argv)
         OPTION_FLAG(in.data),
         {"limit", "N", "show N samples (default 3, or 36 with --sheet)", 0, MOST_ROWS, .whole = &in.limit},
         {"count", .help = "count a stream's samples, even if it has over 64 MB", .given = &in.count},
-        {"sheet", "FILE.png", "draw the samples' pictures, as a training loop gets them", .text = &in.sheet_path},
+        {"sheet", "FILE.png", "draw the samples' images, as a training loop gets them", .text = &in.sheet_path},
         {"replace", .help = "let an earlier sheet give way", .given = &in.replace},
         WORKERS_FLAG(in.options),
         SHUFFLE_FLAGS(in.options),

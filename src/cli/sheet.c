@@ -78,11 +78,11 @@ static size_t height_for(const sheet *s, size_t cells)
 sheet *sheet_open(const rf_source_info *info, uint64_t cells)
 {
     if (cells == 0 || cells > MOST_CELLS)
-        fail_usage("a sheet holds from 1 to %d pictures; set --limit within that", MOST_CELLS);
+        fail_usage("a sheet holds from 1 to %d images; set --limit within that", MOST_CELLS);
 
     sheet *s = allocated(calloc(1, sizeof *s));
     if (!find_field(s, info))
-        fail("no field is a picture, of uint8 or floats with 1, 3 or 4 channels; if one holds JPEG or "
+        fail("no field is an image, of uint8 or floats with 1, 3 or 4 channels; if one holds JPEG or "
              "PNG files, add -o decode=true");
     s->type = info->fields[s->field];
     s->columns = (size_t)ceil(sqrt((double)cells));

@@ -20,5 +20,5 @@ tests_check_images_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/images/kinds.c $(picture_samples)
 
-EXTRA_DIST += tests/fuzz/picture.c tests/fuzz/tar.c tests/python/test_pictures.py tests/python/test_webdataset.py \
+EXTRA_DIST += tests/fuzz/picture.c tests/fuzz/tar.c tests/python/test_images.py tests/python/test_webdataset.py \
 	bench/peers/corpus.py bench/peers/decode_limit.c

@@ -124,7 +124,7 @@ def cropped_charts(sides, flips):
     return images, np.arange(checks.CHARTS) % checks.CLASSES
 
 
-def test_wrong_pictures_are_caught():
+def test_wrong_images_are_caught():
     images, labels = cropped_charts([0.5, 1], flips=True)
     checks.check_charts([(images, labels)])
     wrongs = {

@@ -132,12 +132,12 @@ def test_a_manifest_by_url_stays_in_its_folder_and_names_what_has_changed(tool, 
 
 @pytest.fixture
 def photos(tmp_path):
-    """Five pictures of noise, which between them have black and white in each channel."""
+    """Five images of noise, which between them have black and white in each channel."""
     pixels = np.random.default_rng(1).integers(0, 256, (5, 70, 90, 3), np.uint8)
-    for i, picture in enumerate(pixels):
+    for i, image in enumerate(pixels):
         folder = tmp_path / "photos" / ("ant" if i < 2 else "bee")
         folder.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(picture).save(folder / f"{i}.png")
+        Image.fromarray(image).save(folder / f"{i}.png")
     return pixels
 
 
@@ -149,7 +149,7 @@ def cells_of(path, count, height, width):
 
 
 @pytest.mark.parametrize("options", [[], ["-o", "mean=[0.4,0.5,0.6]", "-o", "std=[0.2,0.3,0.4]"]])
-def test_the_sheet_shows_the_pictures_after_their_transforms(tool, cat, tmp_path, photos, options):
+def test_the_sheet_shows_the_images_after_their_transforms(tool, cat, tmp_path, photos, options):
     loading = [tmp_path / "photos", "-o", "crop=center", "-o", "size=64", "-o", "flip=true", "--shuffle", "--seed", 3]
     said = tool("inspect", *loading, *options, "--limit", 5, "--sheet", tmp_path / "sheet.png").stdout
     assert b'classes      2: "ant" "bee"' in said
@@ -158,7 +158,7 @@ def test_the_sheet_shows_the_pictures_after_their_transforms(tool, cat, tmp_path
     assert b"--replace" in tool("inspect", *loading, "--sheet", tmp_path / "sheet.png", status=1).stderr
 
 
-def test_the_sheet_enlarges_small_grey_arrays_and_fits_pictures_of_any_size(tool, tmp_path, photos):
+def test_the_sheet_enlarges_small_grey_arrays_and_fits_images_of_any_size(tool, tmp_path, photos):
     np.save(tmp_path / "digits.npy", photos[:, :32, :16, 0] / 255)
     tool("inspect", tmp_path / "digits.npy", "--limit", 5, "--sheet", tmp_path / "digits.png")
     expected = photos[:, :32, :16, :1].repeat(2, 1).repeat(2, 2).repeat(3, 3)
@@ -171,7 +171,7 @@ def test_the_sheet_enlarges_small_grey_arrays_and_fits_pictures_of_any_size(tool
     assert (cell[:64] == 128).all()
 
     np.save(tmp_path / "labels.npy", np.arange(5))
-    assert b"no field is a picture" in tool("inspect", tmp_path / "labels.npy", "--sheet", "-", status=1).stderr
+    assert b"no field is an image" in tool("inspect", tmp_path / "labels.npy", "--sheet", "-", status=1).stderr
 
 
 def test_the_sheet_is_whole_though_nobody_reads_the_text(build, tmp_path):
@@ -197,7 +197,7 @@ def test_verify_compares_the_checksums_of_an_archive_also_among_other_data(tool,
 
 
 def test_class_folders_keep_their_labels_in_a_snapshot_and_their_files_in_a_pack(tool, cat, tmp_path, photos):
-    expected = [{"image": picture.tolist(), "label": int(i >= 2)} for i, picture in enumerate(photos)]
+    expected = [{"image": image.tolist(), "label": int(i >= 2)} for i, image in enumerate(photos)]
     tool("snapshot", tmp_path / "photos")
     moved = (tmp_path / "photos").rename(tmp_path / "moved")
     assert cat(moved / "_manifest.json") == expected

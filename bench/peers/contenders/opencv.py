@@ -1,4 +1,4 @@
-"""The picture's transform in OpenCV, for the peers that leave it to the user. Its resize is not antialiased."""
+"""The image's transform in OpenCV, for the peers that leave it to the user. Its resize is not antialiased."""
 
 import math
 import random
@@ -36,10 +36,10 @@ def normalise(planes: Sequence[Array], out: Array | None = None) -> Array:
 
 
 def transform(jpeg: bytes, out: Array | None = None) -> Array:
-    picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
-    left, top, width, height = draw_crop(picture.shape[1], picture.shape[0])
-    picture = cv2.resize(picture[top : top + height, left : left + width], (SIDE, SIDE))
-    return normalise(cv2.split(cv2.flip(picture, 1) if random.random() < 0.5 else picture), out)
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+    left, top, width, height = draw_crop(image.shape[1], image.shape[0])
+    image = cv2.resize(image[top : top + height, left : left + width], (SIDE, SIDE))
+    return normalise(cv2.split(cv2.flip(image, 1) if random.random() < 0.5 else image), out)
 
 
 def load(item: tuple[str, int]) -> tuple[Array, int]:

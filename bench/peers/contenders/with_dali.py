@@ -24,7 +24,7 @@ def training(folder: str) -> Any:
     return images, labels
 
 
-def pictures(job: Job, threads: int) -> Iterator[Batch]:
+def images(job: Job, threads: int) -> Iterator[Batch]:
     pipeline = training(job.path, batch_size=job.batch_size, num_threads=threads, device_id=None, seed=0)
     pipeline.build()
     for _ in itertools.count() if job.endless else range(pipeline.epoch_size("files") // job.batch_size):

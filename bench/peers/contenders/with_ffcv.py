@@ -1,4 +1,4 @@
-"""FFCV, on its own format. Its writer would encode the pictures again, so the JPEGs are put in as they are."""
+"""FFCV, on its own format. Its writer would encode the images again, so the JPEGs are put in as they are."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,8 +15,8 @@ from workloads import MEAN, SIDE, STD, Batch, Job
 
 def store_unchanged(destination: Any, path: str, allocate: Any) -> None:
     jpeg = np.fromfile(path, np.uint8)
-    with Image.open(path) as picture:
-        destination["width"], destination["height"] = picture.size
+    with Image.open(path) as image:
+        destination["width"], destination["height"] = image.size
     destination["mode"] = rgb_image.IMAGE_MODES["jpg"]
     destination["data_ptr"], storage = allocate(jpeg.size)
     storage[:] = jpeg
@@ -29,10 +29,10 @@ def convert(folder: Path, items: list[tuple[str, int]]) -> None:
         str(folder / "unfinished.beton"), {"image": image, "label": fields.IntField()}, num_workers=1
     )
     writer.from_indexed_dataset(items)
-    (folder / "unfinished.beton").rename(folder / "pictures.beton")
+    (folder / "unfinished.beton").rename(folder / "images.beton")
 
 
-def pictures(job: Job, workers: int) -> Iterator[Batch]:
+def images(job: Job, workers: int) -> Iterator[Batch]:
     image = [
         decoders.RandomResizedCropRGBImageDecoder((SIDE, SIDE)),
         transforms.RandomHorizontalFlip(),
@@ -41,11 +41,11 @@ def pictures(job: Job, workers: int) -> Iterator[Batch]:
         transforms.ToTorchImage(),
     ]
     pipelines = {"image": image, "label": [decoders.IntDecoder(), transforms.ToTensor()]}
-    path = str(job.folder / "pictures.beton")
+    path = str(job.folder / "images.beton")
     options = {"num_workers": workers, "os_cache": True, "order": OrderOption.RANDOM, "drop_last": False}
     yield from job.epochs(Loader(path, job.batch_size, pipelines=pipelines, **options))
 
 
 def prepare(job: Job) -> None:
-    if not (job.folder / "pictures.beton").exists():
-        convert(job.folder, job.labelled_pictures())
+    if not (job.folder / "images.beton").exists():
+        convert(job.folder, job.labelled_images())

@@ -31,9 +31,9 @@ def source(job: Job, items: Any) -> Any:
     return dataset.repeat(None if job.endless else 1)
 
 
-def pictures(job: Job, workers: int = 0, threads: int = 0) -> Iterator[Batch]:
+def images(job: Job, workers: int = 0, threads: int = 0) -> Iterator[Batch]:
     reading = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-    dataset = source(job, job.labelled_pictures()).map(opencv.load).batch(job.batch_size)
+    dataset = source(job, job.labelled_images()).map(opencv.load).batch(job.batch_size)
     yield from run(dataset.to_iter_dataset(reading), workers)
 
 

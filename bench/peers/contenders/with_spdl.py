@@ -39,8 +39,8 @@ def transform_with_ffmpeg(jpeg: bytes, out: Array) -> None:
     opencv.normalise(opencv.cv2.split(spdl.io.to_numpy(spdl.io.convert_frames(frames))), out)
 
 
-def pictures(job: Job, threads: int, decoder: str) -> Iterator[Batch]:
-    items = job.labelled_pictures()
+def images(job: Job, threads: int, decoder: str) -> Iterator[Batch]:
+    items = job.labelled_images()
     transform = transform_with_ffmpeg if decoder == "ffmpeg" else opencv.transform
 
     def load(indices: Array) -> Batch:

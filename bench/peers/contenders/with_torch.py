@@ -48,8 +48,8 @@ def shuffled(job: Job, dataset: Any, workers: int) -> Iterator[Any]:
     return job.epochs(loader(dataset, workers, batch_size=job.batch_size, shuffle=True))
 
 
-def pictures(job: Job, workers: int) -> Iterator[Batch]:
-    yield from shuffled(job, Mapped(job.labelled_pictures(), opencv.load), workers)
+def images(job: Job, workers: int) -> Iterator[Batch]:
+    yield from shuffled(job, Mapped(job.labelled_images(), opencv.load), workers)
 
 
 def text(job: Job, workers: int, parser: str) -> Iterator[Batch]:

@@ -15,7 +15,7 @@ def decode(path: str) -> Any:
     return io.decode_jpeg(io.read_file(path), io.ImageReadMode.RGB)
 
 
-def pictures(job: Job, workers: int, decoder: str) -> Iterator[Batch]:
+def images(job: Job, workers: int, decoder: str) -> Iterator[Batch]:
     steps = [v2.RandomResizedCrop(SIDE, antialias=True), v2.RandomHorizontalFlip()]
     steps += [v2.PILToTensor()] if decoder == "pillow" else []
     steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]

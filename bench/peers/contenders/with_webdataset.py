@@ -14,7 +14,7 @@ def collate(samples: list[tuple[opencv.Array, int]]) -> Batch:
     return tuple(torch.utils.data.default_collate(samples))
 
 
-def pictures(job: Job, workers: int) -> Iterator[Batch]:
+def images(job: Job, workers: int) -> Iterator[Batch]:
     shards = webdataset.WebDataset(job.files("*.tar"), shardshuffle=100)
     samples = shards.repeat(-1 if job.endless else 1).shuffle(200).to_tuple("jpg", "cls")
     batches = samples.map_tuple(opencv.transform, int).batched(job.batch_size, collation_fn=collate)

@@ -20,16 +20,6 @@ static bool recognise(const unsigned char *head, size_t size)
     return size >= strlen(PACKED_SIGNATURE) && memcmp(head, PACKED_SIGNATURE, strlen(PACKED_SIGNATURE)) == 0;
 }
 
-rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error)
-{
-    const file *first = source->data.list.files;
-
-    if (f == first)
-        return rf_error_set(error, RF_ERR_FORMAT, "%s: the header is damaged; fetch or pack the data again", f->name);
-    return rf_error_set(error, RF_ERR_FORMAT, "%s has other fields than %s; are they of different packs?", f->name,
-                        first->name);
-}
-
 static rf_status count_rows(const packed_source *source, const content *c, uint64_t *rows, rf_error *error)
 {
     const file *f = c->file;

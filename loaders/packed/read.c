@@ -89,6 +89,16 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
     return RF_OK;
 }
 
+rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error)
+{
+    const file *first = source->data.list.files;
+
+    if (f == first)
+        return rf_error_set(error, RF_ERR_FORMAT, "%s: the header is damaged; fetch or pack the data again", f->name);
+    return rf_error_set(error, RF_ERR_FORMAT, "%s has other fields than %s; are they of different packs?", f->name,
+                        first->name);
+}
+
 static rf_status check_summary(const packed_source *source, const file *f, const shard_summary *s, rf_error *error)
 {
     const uint64_t *first_row = &source->first_rows[f - source->data.list.files];

@@ -3,5 +3,6 @@ libinternal_la_SOURCES += \
 	loaders/tokens/megatron.c \
 	loaders/tokens/npy.c \
 	loaders/tokens/open.c \
+	loaders/tokens/options.c \
 	loaders/tokens/tokens.h \
 	loaders/tokens/windows.c

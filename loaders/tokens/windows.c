@@ -1,3 +1,4 @@
+/* Describes a run of tokens, and cuts it into windows or hands it to marked.c. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -5,17 +6,6 @@
 #include "base/hash.h"
 #include "stages/documents/documents.h"
 #include "tokens.h"
-
-const option rfi_token_options[] = {
-    ARRAY_OPTIONS,
-    [SEQ_LEN] = {.name = "seq_len", .type = OPTION_COUNT, .least = 1, .most = MOST_ROW_TOKENS},
-    [EOS] = {.name = "eos", .type = OPTION_COUNT, .most = UINT32_MAX},
-    [BOS] = {.name = "bos", .type = OPTION_COUNT, .most = UINT32_MAX},
-    [DTYPE] = {.name = "dtype", .type = OPTION_TEXT},
-    {0},
-};
-
-const stage *const rfi_token_stages[] = {&rfi_stage_token_documents, NULL};
 
 static int count_cuts(const open_request *r)
 {

@@ -178,7 +178,7 @@ static rf_status check_document(const iterator *it, rf_error *cause)
     if (g->cut == CUT_NEVER && it->length > g->limit)
         return rf_error_set(cause, RF_ERR_SAMPLE,
                             "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set cut=long",
-                            it->length, rfi_document_options[g->packs ? PACK : MAX_TOKENS].name, g->limit);
+                            it->length, g->packs ? "pack" : "max_tokens", g->limit);
     return RF_OK;
 }
 

@@ -3,6 +3,7 @@
 #define RF_LOADERS_FORMAT_H
 
 #include "base/number.h"
+#include "base/part_layout.h"
 #include "io/input.h"
 #include "io/names.h"
 #include "options.h"
@@ -33,6 +34,7 @@ typedef struct {
     const cJSON *fields;  /* the names that the user chose, or NULL for all */
     bool iterable;
     uint64_t size; /* of all the files as stored, but for pipes; it outlasts `data` */
+    bool remote;   /* some file is behind a URL */
 
     /*
      * From a manifest, where the format has opened these files with these options before: what it published then, with
@@ -58,13 +60,15 @@ static inline dataset request_take_data(open_request *r)
 rf_status rfi_refuse_field(const char *file_name, const char *field, const name_list *known, rf_error *error);
 
 /*
- * How a format makes an iterable source. `parts` describes each of `spec->parts`, in the order of the files, and need
+ * How the driver makes an iterable source. `parts` describes each of `spec->parts`, in the order of the files, and need
  * not outlive the call. The core is given their lengths if all are known, here or from a manifest.
  */
-rf_source *rfi_request_publish(open_request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error);
+rf_source *rfi_request_publish(const open_request *r, const rf_iterable_spec *spec, const file_part *parts,
+                               const part_layout *layout, rf_error *error);
 
 /* The same for a stage that makes parts with other numbers of samples, so that a snapshot counts them. */
-rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, rf_error *error);
+rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, const part_layout *layout,
+                                     rf_error *error);
 
 /* Tells a snapshot how many samples a file holds, where the parts do not: they span files, or the source is a map. */
 void rfi_request_count(const open_request *r, size_t file_index, uint64_t length);

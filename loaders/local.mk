@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 include loaders/array/local.mk
 include loaders/arrow/local.mk
 include loaders/csv/local.mk
+include loaders/driver/local.mk
 include loaders/jsonl/local.mk
 include loaders/packed/local.mk
 include loaders/parquet/local.mk

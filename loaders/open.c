@@ -186,6 +186,8 @@ rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error)
         return NULL;
     r->fields = option_value(r->options, &rfi_common_options[COMMON_FIELDS]);
     r->size = r->data.list.size;
+    for (size_t i = 0; i < r->data.list.count; i++)
+        r->remote |= files[i].remote != NULL;
 
     rf_source *source = f->open(r, error);
     r->tally->length = source ? rf_source_describe(source)->length : RF_UNKNOWN;

@@ -36,22 +36,19 @@ static rf_status list_lengths(const open_request *r, const file_part *parts, siz
 static rf_status record_parts(tally *t, const file_part *parts, size_t count, rf_error *error)
 {
     free(t->parts);
-    if (!(t->parts = reallocarray(NULL, count, sizeof *parts)))
+    t->parts = reallocarray(NULL, count, sizeof *parts);
+    if (!t->parts)
         return rfi_error_no_memory(error);
     memcpy(t->parts, parts, count * sizeof *parts);
     return RF_OK;
 }
 
 /* `*noted` keeps a reference if a snapshot is being taken. */
-static rf_source *publish(const tally *t, rf_iterable_spec spec, rf_source **noted, rf_error *error)
+static rf_source *publish(const tally *t, const rf_iterable_spec *spec, const part_layout *layout, rf_source **noted,
+                          rf_error *error)
 {
-    if (t->has_pipe) {
-        spec.replayable = false;
-        spec.tell = NULL;
-        spec.seek = NULL;
-    }
+    rf_source *source = rfi_source_with_layout(rf_source_from_iterable(spec, error), layout, error);
 
-    rf_source *source = rf_source_from_iterable(&spec, error);
     if (t->recording) {
         rf_source_close(*noted);
         *noted = rf_source_retain(source);
@@ -59,28 +56,36 @@ static rf_source *publish(const tally *t, rf_iterable_spec spec, rf_source **not
     return source;
 }
 
-rf_source *rfi_request_publish(open_request *r, const rf_iterable_spec *spec, const file_part *parts, rf_error *error)
+static rf_status describe_parts(const open_request *r, rf_iterable_spec *spec, const file_part *parts,
+                                uint64_t *lengths, rf_error *error)
+{
+    if (!lengths)
+        return rfi_error_no_memory(error);
+    if (spec->parts == 0)
+        return RF_OK;
+    RETURN_ON_ERROR(list_lengths(r, parts, spec->parts, lengths, error));
+    spec->part_lengths = lengths;
+    if (r->tally && r->tally->recording)
+        RETURN_ON_ERROR(record_parts(r->tally, parts, spec->parts, error));
+    return rfi_store_add_prefetch_hints(spec, parts, error);
+}
+
+rf_source *rfi_request_publish(const open_request *r, const rf_iterable_spec *spec, const file_part *parts,
+                               const part_layout *layout, rf_error *error)
 {
     tally none = {0}, *t = r->tally ? r->tally : &none;
     rf_iterable_spec own = *spec;
+    uint64_t *lengths = calloc(spec->parts + 1, sizeof *lengths);
+    rf_source *source = NULL;
 
-    if (!parts || !spec->parts)
-        return publish(t, own, &t->published, error);
-
-    uint64_t *lengths = reallocarray(NULL, spec->parts, sizeof *lengths);
-    rf_status status = lengths ? list_lengths(r, parts, spec->parts, lengths, error) : rfi_error_no_memory(error);
-    own.part_lengths = lengths;
-    if (status == RF_OK && t->recording)
-        status = record_parts(t, parts, spec->parts, error);
-    if (status == RF_OK)
-        status = rfi_store_add_prefetch_hints(&own, parts, error);
-
-    rf_source *source = status == RF_OK ? publish(t, own, &t->published, error) : NULL;
+    if (describe_parts(r, &own, parts, lengths, error) == RF_OK)
+        source = publish(t, &own, layout, &t->published, error);
     free(lengths);
     return source;
 }
 
-rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, rf_error *error)
+rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, const part_layout *layout,
+                                     rf_error *error)
 {
     tally none = {0}, *t = r->tally ? r->tally : &none;
     rf_iterable_spec own = *spec;
@@ -91,7 +96,7 @@ rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_sp
     }
     if (t->stage_lengths)
         own.part_lengths = t->stage_lengths;
-    return publish(t, own, &t->staged, error);
+    return publish(t, &own, layout, &t->staged, error);
 }
 
 void rfi_request_count(const open_request *r, size_t file_index, uint64_t length)

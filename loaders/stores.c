@@ -4,6 +4,7 @@
 
 #include "io/remote/object.h"
 #include "io/remote/remote.h"
+#include "parts.h"
 
 /* A reader looks a little beyond each end of its part, for where a record begins. */
 #define OVERLAP (64 * KIB)
@@ -66,16 +67,6 @@ static void hint_part(void *context, uint64_t part, uint64_t ahead)
         rfi_remote_prefetch_hint(&p->file, p->begin, p->end, ahead);
 }
 
-/* Where `place` is in the file, of the `total` bytes, rows or the like that its parts count. It need not be exact. */
-static uint64_t stored_offset(const content *c, uint64_t place, uint64_t total)
-{
-    if (place >= total)
-        return c->file->size;
-    if (c->frames && total == content_size(c))
-        return c->frames->at[rfi_frames_find(c->frames, place)].packed;
-    return (uint64_t)((double)place / (double)total * (double)c->file->size);
-}
-
 rf_status rfi_store_add_prefetch_hints(rf_iterable_spec *spec, const file_part *parts, rf_error *error)
 {
     size_t first = 0;
@@ -95,11 +86,11 @@ rf_status rfi_store_add_prefetch_hints(rf_iterable_spec *spec, const file_part *
         if (!c || !c->file->remote)
             continue;
         if (i + 1 == spec->parts || parts[i + 1].content != c)
-            total = parts[i].end == RF_UNLIMITED ? content_size(c) : parts[i].end;
+            total = part_end(&parts[i]);
 
-        const uint64_t begin = parts[i].begin ? stored_offset(c, parts[i].begin, total) : 0;
-        ranges[i] =
-            (stored_range){*c->file, begin - min_u64(begin, OVERLAP), stored_offset(c, parts[i].end, total) + OVERLAP};
+        const uint64_t begin = rfi_stored_offset(c, parts[i].begin, total);
+        ranges[i] = (stored_range){*c->file, begin - min_u64(begin, OVERLAP),
+                                   rfi_stored_offset(c, parts[i].end, total) + OVERLAP};
         c->file->remote->longest_part = max_u64(c->file->remote->longest_part, ranges[i].end - ranges[i].begin);
     }
     spec->foresee = hint_part;

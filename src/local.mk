@@ -4,6 +4,7 @@ include src/consumer/local.mk
 include src/graph/local.mk
 include src/io/local.mk
 include src/ipc/local.mk
+include src/migrate/local.mk
 include src/plan/local.mk
 include src/pool/local.mk
 include src/replay/local.mk

@@ -1,3 +1,4 @@
+/* Getting at the arrays in files: by a mapping, by a copy, or as they are needed. */
 #include "files.h"
 
 #include <inttypes.h>
@@ -15,36 +16,36 @@ enum { MOST_FILES_TO_MAP = 16384 };
 
 const option rfi_array_options[] = {ARRAY_OPTIONS, {0}};
 
+static void free_own(driver_source *base)
+{
+    array_files *files = (array_files *)base;
+
+    rfi_array_set_free(&files->set);
+    for (size_t i = 0; files->maps && i < files->data->list.count; i++)
+        rfi_mapping_free(&files->maps[i]);
+    free(files->maps);
+    rfi_mapping_free(&files->copies);
+}
+
 array_files *rfi_array_files_new(open_request *r, size_t piece_count, rf_error *error)
 {
+    const source_type type = {.size = sizeof(array_files), .ops = &rfi_array_ops, .free_own = free_own};
+
     for (size_t i = 0; i < r->data.list.count; i++)
         if (rfi_content_complete(&r->data.contents[i], error) != RF_OK)
             return NULL;
 
-    array_files *files = calloc(1, sizeof *files);
-    if (files) {
-        files->data = request_take_data(r);
-        files->maps = calloc(files->data.list.count + 1, sizeof *files->maps);
-        if (files->maps && rfi_array_set_init(&files->set, piece_count, error) == RF_OK)
-            return files;
-        rfi_array_files_free(files);
-    }
+    array_files *files = rfi_driver_new(&type, error);
+    if (!files)
+        return NULL;
+    files->set.base.data = request_take_data(r);
+    files->data = &files->set.base.data;
+    files->maps = calloc(files->data->list.count + 1, sizeof *files->maps);
+    if (files->maps && rfi_array_set_init(&files->set, piece_count, error) == RF_OK)
+        return files;
+    rfi_driver_free(files);
     rfi_error_no_memory(error);
     return NULL;
-}
-
-void rfi_array_files_free(void *files)
-{
-    array_files *f = files;
-
-    rfi_array_set_free(&f->set);
-    for (size_t i = 0; f->maps && i < f->data.list.count; i++)
-        rfi_mapping_free(&f->maps[i]);
-    free(f->maps);
-    rfi_mapping_free(&f->copies);
-    rfi_index_close(&f->index);
-    rfi_dataset_free(&f->data);
-    free(f);
 }
 
 array_region *rfi_array_piece_add(array_piece *piece, const content *c, const char *member, rf_error *error)
@@ -67,9 +68,9 @@ array_files *rfi_array_files_open(open_request *r, header_reader *read_header, c
     array_files *files = rfi_array_files_new(r, r->data.list.count, error);
 
     for (size_t i = 0; files && i < files->set.piece_count; i++) {
-        array_region *region = rfi_array_piece_add(&files->set.pieces[i], &files->data.contents[i], NULL, error);
+        array_region *region = rfi_array_piece_add(&files->set.pieces[i], &files->data->contents[i], NULL, error);
         if (!region || rfi_region_open(region, read_header, context, error) != RF_OK) {
-            rfi_array_files_free(files);
+            rfi_driver_free(files);
             return NULL;
         }
     }
@@ -78,7 +79,7 @@ array_files *rfi_array_files_open(open_request *r, header_reader *read_header, c
 
 static bool is_small(const array_files *files)
 {
-    return files->data.list.size <= MOST_BYTES_TO_COPY;
+    return files->data->list.size <= MOST_BYTES_TO_COPY;
 }
 
 /* In Fortran order, a row is spread through the whole array. */
@@ -92,7 +93,7 @@ static bool has_whole_rows(const array_layout *layout)
 
 static bool is_better_streamed(const array_files *files, const array_piece *piece)
 {
-    bool costly = !is_small(files) && files->data.list.count > MOST_FILES_TO_MAP;
+    bool costly = !is_small(files) && files->data->list.count > MOST_FILES_TO_MAP;
 
     for (const array_region *region = piece->regions; region < piece->regions + piece->region_count; region++) {
         if (!has_whole_rows(&region->layout))
@@ -105,7 +106,7 @@ static bool is_better_streamed(const array_files *files, const array_piece *piec
 static rf_status map_region(array_files *files, array_region *region, rf_error *error)
 {
     const extent *e = &region->extent;
-    mapping *map = &files->maps[e->content - files->data.contents];
+    mapping *map = &files->maps[e->content - files->data->contents];
     const rf_status status = map->data ? RF_OK : rfi_file_map(e->content->file, map, error);
 
     if (status == RF_OK)
@@ -137,7 +138,7 @@ static rf_status refuse_copy(const array_region *region, uint64_t limit, rf_erro
 static rf_status map_or_list(array_files *files, array_region *region, copy_list *copies, rf_error *error)
 {
     if (extent_is_plain(&region->extent) && region->size > 0 && !is_small(files) &&
-        files->data.list.count <= MOST_FILES_TO_MAP)
+        files->data->list.count <= MOST_FILES_TO_MAP)
         return map_region(files, region, error);
     copies->at[copies->count++].region = region;
     if (region->size == RF_UNKNOWN)
@@ -231,7 +232,7 @@ static void point_views(const array_set *set, array_piece *piece)
 static void report_lengths(const array_files *files, const open_request *r)
 {
     for (const array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
-        const size_t first = (size_t)(piece->regions->extent.content - files->data.contents);
+        const size_t first = (size_t)(piece->regions->extent.content - files->data->contents);
 
         for (size_t i = 0; i < files_per_piece(files); i++)
             rfi_request_count(r, first + i, i == 0 ? piece->rows : 0);
@@ -241,10 +242,9 @@ static void report_lengths(const array_files *files, const open_request *r)
 rf_source *rfi_array_files_publish(array_files *files, open_request *r, uint64_t cut, rf_error *error)
 {
     array_set *set = &files->set;
-    char fingerprint[sizeof files->data.fingerprint + 20];
-    const array_publishing how = {r, r->iterable, cut ? fingerprint : files->data.fingerprint, rfi_array_files_free};
 
-    snprintf(fingerprint, sizeof fingerprint, "%s-%016" PRIx64, files->data.fingerprint, cut);
+    if (cut)
+        rfi_driver_extend_fingerprint(&set->base, cut);
     for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
         if (check_rows(piece, r, error) != RF_OK)
             return NULL;
@@ -252,11 +252,9 @@ rf_source *rfi_array_files_publish(array_files *files, open_request *r, uint64_t
     }
     if (!r->iterable)
         report_lengths(files, r);
-
-    rf_source *source = rfi_id_rule_read(&set->ids, r, set->fields, set->field_count, error) == RF_OK
-                            ? rfi_array_set_publish(set, &how, error)
-                            : NULL;
-    if (!source)
-        rfi_error_prefix(error, "%s", files->data.list.files[0].name);
-    return source;
+    if (rfi_id_rule_read(&set->ids, r, set->fields, set->field_count, error) != RF_OK) {
+        rfi_error_prefix(error, "%s", files->data->list.files[0].name);
+        return NULL;
+    }
+    return rfi_array_set_publish(set, r, error);
 }

@@ -5,7 +5,6 @@
 #ifndef RF_LOADERS_ARRAY_FILES_H
 #define RF_LOADERS_ARRAY_FILES_H
 
-#include "io/index.h"
 #include "set.h"
 
 /* These begin the table of every format of arrays or tokens. */
@@ -29,24 +28,22 @@ typedef struct {
 } mark_rule;
 
 typedef struct {
-    array_set set; /* first, so that the source's context is both */
-    dataset data;
-    mapping *maps;  /* one for each file */
-    mapping copies; /* of all that is held and not mapped */
+    array_set set;       /* first, so that the source's context is both */
+    const dataset *data; /* the driver's */
+    mapping *maps;       /* one for each file */
+    mapping copies;      /* of all that is held and not mapped */
     mark_rule mark;
-    offset_index index;       /* of the documents so marked */
     bool has_unopened_arrays; /* perhaps, in an archive of which the options want only some */
 } array_files;
 
 /* A piece's rows are in the first of its files. */
 static inline size_t files_per_piece(const array_files *files)
 {
-    return files->data.list.count / files->set.piece_count;
+    return files->data->list.count / files->set.piece_count;
 }
 
-/* Takes the request's files, for `piece_count` pieces that have no regions yet. */
+/* Takes the request's files, for `piece_count` pieces that have no regions yet. rfi_driver_free() frees it. */
 array_files *rfi_array_files_new(open_request *r, size_t piece_count, rf_error *error);
-void rfi_array_files_free(void *files);
 
 /* Gives a piece one more region, whose header is yet to be read. `member` is its name in an archive, or NULL. */
 array_region *rfi_array_piece_add(array_piece *piece, const content *c, const char *member, rf_error *error);

@@ -1,5 +1,4 @@
 /* Reading one part of a set of arrays in order: where it lies in memory, or through a buffer for each array. */
-#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +7,6 @@
 #include "set.h"
 
 #define BUFFER_SIZE (128 * KIB)
-enum { CURSOR_VERSION = 1 };
 
 typedef struct {
     extent_reader in;
@@ -16,51 +14,63 @@ typedef struct {
 } array_stream;
 
 typedef struct {
-    array_worker *worker;
+    driver_reader base;
     const array_piece *piece;
-    uint64_t row, end;
-    array_cursor cursor;
 
     /* For a streamed piece. */
-    array_piece buffered; /* a copy whose views show the buffers */
+    array_stream *streams; /* one for each region */
+    array_piece buffered;  /* a copy whose views show the buffers */
     uint64_t buffered_begin, buffered_end;
-    array_stream streams[];
-} array_iterator;
+} array_reader;
 
-static void close_part(void *iterator)
+static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
 {
-    array_iterator *it = iterator;
+    array_worker *w = (array_worker *)worker;
 
-    for (size_t i = 0; i < it->buffered.region_count; i++) {
-        rfi_extent_close(&it->streams[i].in);
-        rfi_bytes_free(&it->streams[i].buffer);
-    }
-    free(it->buffered.views);
-    free(it);
+    (void)who;
+    w->set = (const array_set *)worker->source;
+    w->checked = calloc(w->set->piece_count, sizeof *w->checked);
+    return w->checked ? RF_OK : rfi_error_no_memory(error);
 }
 
-static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+static void close_worker(driver_worker *worker)
 {
-    array_worker *w = context;
-    const array_piece *piece;
-    const file_part part = rfi_array_part(w->set, shard->part, &piece);
-    array_iterator *it = calloc(1, sizeof *it + piece->region_count * sizeof *it->streams);
-    const size_t views_size = w->set->field_count * sizeof *piece->views;
-    array_view *views = it && piece->streamed ? malloc(views_size) : NULL;
+    free(((array_worker *)worker)->checked);
+}
 
-    if (!it || (piece->streamed && !views)) {
-        free(it);
+static rf_status start(driver_reader *reader, rf_error *error)
+{
+    array_reader *r = (array_reader *)reader;
+    const array_piece *piece = rfi_array_piece_of(reader->worker->source, reader->part);
+    const size_t views_size = ((const array_worker *)reader->worker)->set->field_count * sizeof *piece->views;
+
+    r->piece = piece;
+    if (!piece->streamed)
+        return RF_OK;
+
+    array_view *views = malloc(views_size);
+    r->streams = calloc(piece->region_count, sizeof *r->streams);
+    if (!views || !r->streams) {
+        free(views);
         return rfi_error_no_memory(error);
     }
-    *it = (array_iterator){.worker = w, .piece = piece, .row = part.begin, .end = part.end};
-    if (piece->streamed) {
-        it->buffered = *piece;
-        it->buffered.views = memcpy(views, piece->views, views_size);
-        for (size_t i = 0; i < piece->region_count; i++)
-            it->streams[i].in = extent_reader_of(&piece->regions[i].extent);
-    }
-    *iterator = it;
+    r->buffered = *piece;
+    r->buffered.views = memcpy(views, piece->views, views_size);
+    for (size_t i = 0; i < piece->region_count; i++)
+        r->streams[i].in = extent_reader_of(&piece->regions[i].extent);
     return RF_OK;
+}
+
+static void stop(driver_reader *reader)
+{
+    array_reader *r = (array_reader *)reader;
+
+    for (size_t i = 0; i < r->buffered.region_count; i++) {
+        rfi_extent_close(&r->streams[i].in);
+        rfi_bytes_free(&r->streams[i].buffer);
+    }
+    free(r->buffered.views);
+    free(r->streams);
 }
 
 /* Has the buffer hold `*count` rows from `row` on. Only an array of unknown size may give fewer. */
@@ -85,118 +95,84 @@ static rf_status read_rows(array_stream *s, const array_region *region, uint64_t
     return rfi_region_finish(region, &s->in, error);
 }
 
-static rf_status refill(array_iterator *it, rf_error *error)
+static rf_status refill(array_reader *r, rf_error *error)
 {
-    const array_piece *piece = it->piece;
+    const array_piece *piece = r->piece;
+    const uint64_t row = r->base.place.offset;
     uint64_t stride = 0;
-    rf_status status = RF_OK;
 
     for (size_t i = 0; i < piece->region_count; i++)
         stride += piece->regions[i].stride;
 
-    const uint64_t wanted = clamp_u64(BUFFER_SIZE / max_u64(stride, 1), 1, it->end - it->row);
+    const uint64_t wanted = clamp_u64(BUFFER_SIZE / max_u64(stride, 1), 1, r->base.end - row);
     uint64_t count = wanted;
-    for (size_t i = 0; status == RF_OK && i < piece->region_count; i++)
-        status = read_rows(&it->streams[i], &piece->regions[i], it->row, &count, error);
-    for (size_t i = 0; status == RF_OK && i < it->worker->set->field_count; i++) {
-        array_view *view = &it->buffered.views[i];
-        view->first = it->streams[view->region].buffer.data + view->offset;
+    for (size_t i = 0; i < piece->region_count; i++)
+        RETURN_ON_ERROR(read_rows(&r->streams[i], &piece->regions[i], row, &count, error));
+    for (size_t i = 0; i < ((const array_worker *)r->base.worker)->set->field_count; i++) {
+        array_view *view = &r->buffered.views[i];
+        view->first = r->streams[view->region].buffer.data + view->offset;
     }
-    it->buffered_begin = it->row;
-    it->buffered_end = it->row + count;
+    r->buffered_begin = row;
+    r->buffered_end = row + count;
     if (count < wanted)
-        it->end = it->buffered_end;
-    return status;
+        r->base.end = r->buffered_end;
+    return RF_OK;
 }
 
-/* The part that ends a stream vouches for its size and its checksum. */
-static rf_status finish(array_iterator *it, rf_error *error)
+/* The reader that ends a stream vouches for its size and its checksum. */
+static rf_status finish(array_reader *r, rf_error *error)
 {
-    rf_status status = RF_OK;
-
-    for (size_t i = 0; status == RF_OK && it->end == it->piece->rows && i < it->buffered.region_count; i++)
-        status = rfi_region_finish(&it->piece->regions[i], &it->streams[i].in, error);
-    return status == RF_OK ? RF_END : status;
+    for (size_t i = 0; r->base.end == r->piece->rows && i < r->buffered.region_count; i++)
+        RETURN_ON_ERROR(rfi_region_finish(&r->piece->regions[i], &r->streams[i].in, error));
+    return RF_END;
 }
 
-/* Brings the next row within reach, and sets how many are. */
-static rf_status reach(array_iterator *it, uint64_t *available, rf_sample *rows)
+static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *rows, rf_error *error)
 {
-    rf_status status = RF_OK;
-    rf_error error;
+    array_reader *r = (array_reader *)reader;
+    array_worker *w = (array_worker *)reader->worker;
+    selection *s = &w->selected;
+    const bool streamed = r->piece->streamed;
+    const uint64_t row = reader->place.offset, room = min_u64(*count, ROWS_AT_ONCE);
 
-    if (it->piece->streamed && it->row >= it->buffered_end && it->row < it->end)
-        status = refill(it, &error);
-    if (status == RF_OK && it->row == it->end)
-        status = finish(it, &error);
-    if (status != RF_OK)
-        return status == RF_END ? RF_END : rf_sample_fail(rows, status, "%s", error.message);
-    *available = (it->piece->streamed ? it->buffered_end : it->end) - it->row;
-    return rfi_array_check_files(it->worker, it->piece, clock_coarse(), rows);
-}
-
-static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
-{
-    array_iterator *it = iterator;
-    uint64_t available = 0;
-    rf_status status = reach(it, &available, rows);
-    selection *s = &it->worker->selected;
+    *count = 0;
+    if (streamed && row >= r->buffered_end && row < reader->end)
+        RETURN_ON_ERROR(refill(r, error));
+    if (row == reader->end)
+        return finish(r, error);
+    RETURN_ON_ERROR(rfi_array_check_files(w, r->piece, clock_coarse(), rows));
 
     s->to = 0;
-    s->passed = it->buffered_begin;
-    s->count = min_u64(min_u64(*count, ROWS_AT_ONCE), available);
+    s->passed = r->buffered_begin;
+    s->count = min_u64(room, (streamed ? r->buffered_end : reader->end) - row);
     s->mixed = false;
-    s->pieces[0] = it->piece->streamed ? &it->buffered : it->piece;
+    s->pieces[0] = streamed ? &r->buffered : r->piece;
     s->rows = s->own_rows;
     for (size_t i = 0; i < s->count; i++)
-        s->own_rows[i] = it->row - s->passed + i;
-    if (status == RF_OK)
-        status = rfi_array_write(it->worker->set, s, rows);
+        s->own_rows[i] = row - s->passed + i;
+
+    const rf_status status = rfi_array_write(w->set, s, rows);
     *count = s->count;
-    it->row += s->count + (status == RF_ERR_SAMPLE);
+    reader->place.offset += s->count + (status == RF_ERR_SAMPLE);
     return status;
 }
 
-rf_status rfi_array_tell(array_cursor *kept, uint64_t row, const void **cursor, size_t *size)
+/* For the caller's memory, which is one piece. */
+static uint64_t part_bytes(const driver_source *source, const file_part *part)
 {
-    *kept = (array_cursor){.row = htole64(row), .version = htole64(CURSOR_VERSION)};
-    *cursor = kept;
-    *size = sizeof *kept;
-    return RF_OK;
+    const array_piece *piece = rfi_array_piece_of(source, part);
+
+    return piece->size / max_u64(piece->rows, 1) * part->length;
 }
 
-rf_status rfi_array_seek(uint64_t *row, uint64_t end, const void *cursor, size_t size, rf_error *error)
-{
-    array_cursor saved = {0};
-
-    if (size == sizeof saved)
-        memcpy(&saved, cursor, size);
-    if (le64toh(saved.version) != CURSOR_VERSION || le64toh(saved.row) < *row || le64toh(saved.row) > end)
-        return rf_error_set(error, RF_ERR_STATE, "the saved place is not one in this array");
-    *row = le64toh(saved.row);
-    return RF_OK;
-}
-
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    array_iterator *it = iterator;
-
-    (void)error;
-    return rfi_array_tell(&it->cursor, it->row, cursor, size);
-}
-
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
-{
-    array_iterator *it = iterator;
-
-    return rfi_array_seek(&it->row, it->end, cursor, size, error);
-}
-
-const rf_iterable_spec rfi_array_iteration = {.size = sizeof(rf_iterable_spec),
-                                              .open = open_part,
-                                              .next_batch = next_batch,
-                                              .close = close_part,
-                                              .tell = tell,
-                                              .seek = seek,
-                                              .worker_open = rfi_array_open_worker,
-                                              .worker_close = free};
+const record_ops rfi_array_ops = {.worker_size = sizeof(array_worker),
+                                  .reader_size = sizeof(array_reader),
+                                  .cursor_v1 = CURSOR_V1_ARRAY,
+                                  .open_worker = open_worker,
+                                  .close_worker = close_worker,
+                                  .get_batch = rfi_array_get_batch,
+                                  .start = start,
+                                  .stop = stop,
+                                  .next_batch = next_batch,
+                                  .can_slice = rfi_array_can_slice,
+                                  .part_bytes = part_bytes};

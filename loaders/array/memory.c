@@ -109,14 +109,13 @@ static rf_status describe(array_set *set, const rf_arrays_spec *spec, rf_error *
     return RF_OK;
 }
 
-static void destroy(void *context)
+static void free_own(driver_source *base)
 {
-    memory_source *source = context;
+    memory_source *source = (memory_source *)base;
 
     if (source->destroy)
         source->destroy(source->context);
     rfi_array_set_free(&source->set);
-    free(source);
 }
 
 static rf_status read_spec(rf_arrays_spec *own, const rf_arrays_spec *spec, rf_error *error)
@@ -136,20 +135,19 @@ rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error)
     if (read_spec(&own, spec, error) != RF_OK)
         return NULL;
 
-    memory_source *source = calloc(1, sizeof *source);
-    if (!source) {
-        rfi_error_no_memory(error);
+    const source_type type = {.size = sizeof(memory_source), .ops = &rfi_array_ops, .free_own = free_own};
+    memory_source *source = rfi_driver_new(&type, error);
+    if (!source)
         return NULL;
-    }
+    source->set.base.fingerprint = own.fingerprint;
 
-    const array_publishing how = {.iterable = own.iterable, .fingerprint = own.fingerprint, .destroy = destroy};
     rf_source *published = NULL;
     if (rfi_array_set_init(&source->set, 1, error) == RF_OK &&
         rfi_array_set_add_fields(&source->set, own.field_count, error) == RF_OK &&
         describe(&source->set, &own, error) == RF_OK)
-        published = rfi_array_set_publish(&source->set, &how, error);
+        published = rfi_array_set_publish(&source->set, &(open_request){.iterable = own.iterable}, error);
     if (!published) {
-        destroy(source);
+        rfi_driver_free(source);
         return NULL;
     }
     source->context = own.context;

@@ -128,7 +128,7 @@ static rf_status open_archives(array_files *files, const open_request *r, rf_err
 
     files->has_unopened_arrays = !named.needs_all;
     for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++) {
-        status = open_archive(&files->set.pieces[i], &files->data.contents[i], r, &named, error);
+        status = open_archive(&files->set.pieces[i], &files->data->contents[i], r, &named, error);
         if (status == RF_OK && checksums)
             status = check_stored_members(&files->set.pieces[i], error);
     }
@@ -144,7 +144,7 @@ static rf_source *open_npz(open_request *r, rf_error *error)
         return NULL;
     if (open_archives(files, r, error) == RF_OK)
         return rfi_array_files_as_rows(files, r, error);
-    rfi_array_files_free(files);
+    rfi_driver_free(files);
     return NULL;
 }
 

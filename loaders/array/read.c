@@ -1,24 +1,11 @@
 /* Writing chosen rows of a set of arrays into a batch, a field at a time. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "../table/origin.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/search.h"
 #include "set.h"
-
-rf_status rfi_array_open_worker(void *set, const rf_worker *worker, void **state, rf_error *error)
-{
-    array_worker *w = calloc(1, sizeof *w + ((const array_set *)set)->piece_count * sizeof *w->checked);
-
-    (void)worker;
-    if (!w)
-        return rfi_error_no_memory(error);
-    w->set = set;
-    *state = w;
-    return RF_OK;
-}
 
 /* A system call costs more than a small batch does, so a piece is checked once in each tick of the clock. */
 rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_sample *rows)
@@ -205,16 +192,16 @@ static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t co
     return status;
 }
 
-rf_status rfi_array_get_batch(void *worker, const uint64_t *indices, size_t count, rf_sample *rows)
+rf_status rfi_array_get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
+                              rf_error *error)
 {
-    array_worker *w = worker;
-    rf_status status = RF_OK;
+    array_worker *w = (array_worker *)worker;
     selection *s = &w->selected;
 
-    for (s->to = s->passed = 0; status == RF_OK && s->to < count; s->to += s->count) {
-        status = select_rows(w, indices + s->to, min_u64(count - s->to, ROWS_AT_ONCE), s, rows);
-        if (status == RF_OK)
-            status = rfi_array_write(w->set, s, rows);
+    (void)error;
+    for (s->to = s->passed = 0; s->to < count; s->to += s->count) {
+        RETURN_ON_ERROR(select_rows(w, indices + s->to, min_u64(count - s->to, ROWS_AT_ONCE), s, rows));
+        RETURN_ON_ERROR(rfi_array_write(w->set, s, rows));
     }
-    return status;
+    return RF_OK;
 }

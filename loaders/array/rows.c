@@ -170,6 +170,6 @@ rf_source *rfi_array_files_as_rows(array_files *files, open_request *r, rf_error
     if (status == RF_OK && rfi_array_files_reach(files, r, r->iterable, error) == RF_OK)
         source = rfi_array_files_publish(files, r, 0, error);
     if (!source)
-        rfi_array_files_free(files);
+        rfi_driver_free(files);
     return source;
 }

@@ -1,3 +1,4 @@
+/* Making a set of arrays: joining its pieces, and cutting them into parts. */
 #include "set.h"
 
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 
 rf_status rfi_array_set_init(array_set *set, size_t piece_count, rf_error *error)
 {
-    *set = (array_set){.pieces = calloc(piece_count, sizeof *set->pieces)};
+    set->pieces = calloc(piece_count, sizeof *set->pieces);
     if (!set->pieces)
         return rfi_error_no_memory(error);
     set->piece_count = piece_count;
@@ -62,8 +63,9 @@ static uint64_t entrances(const array_piece *piece)
 }
 
 /* Saved states depend on the cut. */
-static void cut_into_parts(array_set *set)
+static rf_status cut_into_parts(array_set *set, rf_error *error)
 {
+    part_list *parts = &set->base.parts;
     uint64_t size = 0;
 
     for (size_t i = 0; i < set->piece_count; i++)
@@ -71,95 +73,58 @@ static void cut_into_parts(array_set *set)
 
     const uint64_t part_size = max_u64(size / parts_for(size), 1);
     for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
-        piece->first_part = set->parts;
-        piece->parts = clamp_u64(piece->size / part_size, 1, entrances(piece));
-        set->parts += piece->parts;
+        const content *c = piece->regions ? piece->regions->extent.content : NULL;
+        const uint64_t count = clamp_u64(piece->size / part_size, 1, entrances(piece));
+
+        piece->first_part = parts->count;
+        RETURN_ON_ERROR(rfi_parts_add_rows(parts, c, piece->rows, count, error));
     }
+
+    /* A reader that finds samples of its own among the rows does not know how many it will. */
+    for (size_t i = 0; set->base.ops->where && i < parts->count; i++)
+        parts->at[i].length = RF_UNKNOWN;
+    return RF_OK;
 }
 
 static rf_status join_pieces(array_set *set, rf_error *error)
 {
-    bool known = true;
+    uint64_t *length = &set->base.length;
 
+    *length = 0;
     for (size_t i = 0; i < set->piece_count; i++) {
         array_piece *piece = &set->pieces[i];
 
         piece->likeness = i > 0 && are_alike(set, piece - 1, piece) ? piece[-1].likeness : i;
-        piece->first_row = set->length;
-        if (piece->rows == RF_UNKNOWN || set->scanning)
-            known = false;
-        else if (piece->rows > INT64_MAX - set->length)
+        piece->first_row = *length;
+        if (piece->rows == RF_UNKNOWN)
+            continue;
+        if (piece->rows > INT64_MAX - *length)
             return rf_error_set(error, RF_ERR_UNSUPPORTED, "the arrays have 2^63 rows or more");
-        else
-            set->length += piece->rows;
+        *length += piece->rows;
     }
-    set->length = known ? set->length : 0;
     return RF_OK;
 }
 
-file_part rfi_array_part(const array_set *set, uint64_t part, const array_piece **piece)
+const array_piece *rfi_array_piece_of(const driver_source *source, const file_part *part)
 {
-    const array_piece *p = set->pieces + last_start_by(part, &set->pieces->first_part, set->piece_count, sizeof *p);
+    const array_set *set = (const array_set *)source;
+    const uint64_t number = (uint64_t)(part - source->parts.at);
 
-    *piece = p;
-
-    const uint64_t begin = part_begin(p->rows, p->parts, part - p->first_part);
-    const uint64_t end = part_begin(p->rows, p->parts, part - p->first_part + 1);
-    return (file_part){.content = p->regions ? p->regions->extent.content : NULL,
-                       .begin = begin,
-                       .end = end,
-                       .length = set->scanning ? RF_UNKNOWN : end - begin};
+    return set->pieces + last_start_by(number, &set->pieces->first_part, set->piece_count, sizeof *set->pieces);
 }
 
-static rf_source *publish_iterable(array_set *set, const array_publishing *how, rf_error *error)
+bool rfi_array_can_slice(const driver_source *source, const file_part *part)
 {
-    rf_iterable_spec spec = set->scanning ? *set->scanning : rfi_array_iteration;
-    file_part *parts = calloc(set->parts, sizeof *parts);
-    uint64_t *lengths = calloc(set->parts, sizeof *lengths);
-    rf_source *source = NULL;
-    const array_piece *piece;
-
-    spec.fields = set->fields;
-    spec.field_count = set->field_count + set->gives_origins;
-    spec.context = set;
-    spec.length = set->length;
-    spec.parts = set->parts;
-    spec.part_lengths = lengths;
-    spec.destroy = how->destroy;
-    spec.fingerprint = how->fingerprint;
-    if (parts && lengths) {
-        for (uint64_t i = 0; i < set->parts; i++) {
-            parts[i] = rfi_array_part(set, i, &piece);
-            lengths[i] = parts[i].length;
-        }
-        source = how->open_request ? rfi_request_publish(how->open_request, &spec, parts, error)
-                                   : rf_source_from_iterable(&spec, error);
-    } else {
-        rfi_error_no_memory(error);
-    }
-    free(parts);
-    free(lengths);
-    return source;
+    return part->end != RF_UNLIMITED && entrances(rfi_array_piece_of(source, part)) > 1;
 }
 
-rf_source *rfi_array_set_publish(array_set *set, const array_publishing *how, rf_error *error)
+rf_source *rfi_array_set_publish(array_set *set, const open_request *r, rf_error *error)
 {
+    set->base.fields = set->fields;
+    set->base.field_count = set->field_count + set->gives_origins;
     if (join_pieces(set, error) != RF_OK)
         return NULL;
-    if (how->iterable) {
-        cut_into_parts(set);
-        return publish_iterable(set, how, error);
-    }
-
-    const rf_map_spec spec = {.size = sizeof spec,
-                              .fields = set->fields,
-                              .field_count = set->field_count + set->gives_origins,
-                              .context = set,
-                              .length = set->length,
-                              .get_batch = rfi_array_get_batch,
-                              .worker_open = rfi_array_open_worker,
-                              .worker_close = free,
-                              .destroy = how->destroy,
-                              .fingerprint = how->fingerprint};
-    return rf_source_from_map(&spec, error);
+    if (r->iterable && cut_into_parts(set, error) != RF_OK)
+        return NULL;
+    return rfi_driver_publish(&set->base, r, error);
 }

@@ -2,6 +2,7 @@
 #ifndef RF_LOADERS_ARRAY_SET_H
 #define RF_LOADERS_ARRAY_SET_H
 
+#include "../driver/driver.h"
 #include "region.h"
 #include "stages/documents/ids.h"
 
@@ -15,21 +16,18 @@ typedef struct {
     bool streamed;     /* its rows are read as they are needed, so its views have no `first` */
 
     /* Worked out when the set is published. */
-    uint64_t first_row, first_part, parts;
+    uint64_t first_row, first_part;
     size_t likeness; /* the same for pieces whose rows can be copied together */
 } array_piece;
 
 typedef struct {
+    driver_source base; /* its parts are ranges of a piece's rows */
     array_piece *pieces;
     size_t piece_count;
     rf_field *fields;
     size_t field_count;
     bool gives_origins; /* in one more field */
     id_rule ids;        /* for a lone field */
-    uint64_t length, parts;
-
-    /* Other callbacks for iterating, which find samples of their own among the rows. Their context is the set. */
-    const rf_iterable_spec *scanning;
 } array_set;
 
 /* These allocate zeroed pieces, and zeroed fields and views. Call rfi_array_set_free() whatever the result. */
@@ -37,17 +35,19 @@ rf_status rfi_array_set_init(array_set *set, size_t piece_count, rf_error *error
 rf_status rfi_array_set_add_fields(array_set *set, size_t field_count, rf_error *error);
 void rfi_array_set_free(array_set *set);
 
-typedef struct {
-    open_request *open_request; /* NULL for the caller's memory */
-    bool iterable;
-    const char *fingerprint;
-    void (*destroy)(void *set);
-} array_publishing;
-
 /* Makes the source, which then owns the set. */
-rf_source *rfi_array_set_publish(array_set *set, const array_publishing *how, rf_error *error);
+rf_source *rfi_array_set_publish(array_set *set, const open_request *r, rf_error *error);
 
-/* The rest is shared by set.c and the callbacks. */
+/* For a set whose samples are its rows. */
+extern const record_ops rfi_array_ops;
+
+/* The rest is shared by the files that read a set. */
+
+/* The piece that a part is of. */
+const array_piece *rfi_array_piece_of(const driver_source *source, const file_part *part);
+
+/* Whether that can be entered anywhere without decoding all that lies before. */
+bool rfi_array_can_slice(const driver_source *source, const file_part *part);
 
 enum { ROWS_AT_ONCE = 512 };
 
@@ -62,13 +62,14 @@ typedef struct {
 } selection;
 
 typedef struct {
+    driver_worker base;
     const array_set *set;
+    uint64_t *checked; /* for each piece, when its files were last seen to be unchanged */
     selection selected;
-    uint64_t checked[]; /* for each piece, when its files were last seen to be unchanged */
 } array_worker;
 
-rf_status rfi_array_open_worker(void *set, const rf_worker *worker, void **state, rf_error *error);
-rf_status rfi_array_get_batch(void *worker, const uint64_t *indices, size_t count, rf_sample *rows);
+rf_status rfi_array_get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
+                              rf_error *error);
 
 /* Fails if a file that the piece maps has been written to. `now` is from clock_coarse(). */
 rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_sample *rows);
@@ -79,20 +80,5 @@ rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows);
 /* Writes `size` bytes as the selected row of a field that varies. A bad id is RF_ERR_SAMPLE, with its `cause`. */
 rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, const unsigned char *from, size_t size,
                               rf_sample *rows, size_t field, rf_error *cause);
-
-/* A row of a piece, as saved states hold it: little-endian. */
-typedef struct {
-    uint64_t row, version;
-} array_cursor;
-
-/* What `tell` and `seek` do. `*row` may move forward up to `end`. */
-rf_status rfi_array_tell(array_cursor *kept, uint64_t row, const void **cursor, size_t *size);
-rf_status rfi_array_seek(uint64_t *row, uint64_t end, const void *cursor, size_t size, rf_error *error);
-
-/* A part's rows within its piece. */
-file_part rfi_array_part(const array_set *set, uint64_t part, const array_piece **piece);
-
-/* The callbacks for iterating. */
-extern const rf_iterable_spec rfi_array_iteration;
 
 #endif

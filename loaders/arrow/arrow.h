@@ -2,6 +2,7 @@
 #ifndef RF_LOADERS_ARROW_H
 #define RF_LOADERS_ARROW_H
 
+#include "../driver/driver.h"
 #include "../table/layout.h"
 #include "base/table_reader.h"
 #include "cell.h"
@@ -53,20 +54,22 @@ typedef struct {
 rf_status rfi_arrow_write(arrow_run *run, rf_error *error);
 
 typedef struct {
-    rf_arrow_spec spec; /* without its schema and lengths */
-    file_part *parts;   /* in rows. They have no content unless they are of files */
+    driver_source base; /* its parts count rows. They have no content unless they are of files */
+    rf_arrow_spec spec; /* for the caller's own streams, without its schema and lengths; of files, only `seekable` */
 
-    /* For parts of files, in place of the spec's `open`. */
-    rf_status (*read_file)(void *state, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error);
-    const dataset *mapped; /* the files, if batches may lie in mappings of them */
+    const table_reader *reader; /* for files */
+    bool mapped;                /* batches may lie in mappings of them */
 
     arrow_plan plan;
+    uint64_t row_bytes; /* RF_UNKNOWN if they vary */
     uint64_t max_map_bytes;
     bytes held, held_tables; /* in map mode: every batch, and a table for each part */
 } arrow_source;
 
-/* Takes a source that is on the heap, even if it fails. `spec.destroy` runs only if it does not. */
-rf_source *rfi_arrow_publish(arrow_source *source, open_request *r, rf_error *error);
-void rfi_arrow_source_free(arrow_source *source);
+/* rfi_driver_free() frees it, and runs `spec.destroy`. */
+arrow_source *rfi_arrow_source_new(rf_error *error);
+
+/* Makes the source, once it has its plan and its parts. */
+rf_source *rfi_arrow_publish(arrow_source *source, const open_request *r, rf_error *error);
 
 #endif

@@ -1,6 +1,4 @@
 /* A source from the caller's own Arrow streams. */
-#include <stdlib.h>
-
 #include "arrow.h"
 #include "base/error.h"
 #include "base/sized.h"
@@ -42,42 +40,38 @@ static rf_status read_options(open_request *r, rf_error *error)
     return status;
 }
 
-static rf_status take_spec(arrow_source *source, const rf_arrow_spec *given, const open_request *r, rf_error *error)
+static rf_status take_spec(arrow_source *source, const rf_arrow_spec *spec, const open_request *r, rf_error *error)
 {
-    rf_arrow_spec *spec = &source->spec;
-    const rf_status status = rfi_sized_read(spec, sizeof *spec, given, "rf_arrow_spec", error);
-
-    if (status != RF_OK)
-        return status;
     if (!spec->open || !spec->schema || !spec->schema->release)
         return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrow_spec needs `open`, and a `schema` that is not released");
-    spec->parts = max_u64(spec->parts, 1);
-    if (!(source->parts = calloc(spec->parts, sizeof *source->parts)))
-        return rfi_error_no_memory(error);
-    for (uint64_t i = 0; i < spec->parts; i++)
-        source->parts[i].length = spec->part_lengths ? spec->part_lengths[i] : RF_UNKNOWN;
+    source->spec = *spec;
+    source->spec.destroy = NULL; /* until all has gone well, the context is still the caller's */
+    source->base.fingerprint = spec->fingerprint;
+    source->base.single_pass = !spec->replayable && !spec->seekable;
+    source->max_map_bytes = option_count(r->options, &own_options[MAX_MAP_BYTES]);
+    for (uint64_t i = 0; i < max_u64(spec->parts, 1); i++) {
+        const uint64_t length = spec->part_lengths ? spec->part_lengths[i] : RF_UNKNOWN;
+
+        RETURN_ON_ERROR(rfi_parts_add(&source->base.parts, (file_part){.end = length, .length = length}, error));
+    }
     return rfi_arrow_plan(&source->plan, spec->schema, r, source_name, error);
 }
 
-static rf_source *open_source(const rf_arrow_spec *spec, open_request *r, rf_error *error)
+static rf_source *open_source(const rf_arrow_spec *given, open_request *r, rf_error *error)
 {
-    arrow_source *source = calloc(1, sizeof *source);
+    rf_source *published = NULL;
+    rf_arrow_spec spec;
 
-    if (!source) {
-        rfi_error_no_memory(error);
+    if (rfi_sized_read(&spec, sizeof spec, given, "rf_arrow_spec", error) != RF_OK)
         return NULL;
-    }
-    source->max_map_bytes = option_count(r->options, &own_options[MAX_MAP_BYTES]);
-    if (take_spec(source, spec, r, error) != RF_OK) {
-        rfi_arrow_source_free(source);
+
+    arrow_source *source = rfi_arrow_source_new(error);
+    if (!source)
         return NULL;
-    }
-
-    /* If a stage refuses, the context is still the caller's. */
-    void (*destroy)(void *) = source->spec.destroy;
-    source->spec.destroy = NULL;
-
-    rf_source *published = rfi_arrow_publish(source, r, error);
+    if (take_spec(source, &spec, r, error) == RF_OK)
+        published = rfi_arrow_publish(source, r, error);
+    if (!published)
+        rfi_driver_free(source);
     for (const stage *const *s = rfi_arrow_stages; published && *s; s++) {
         rf_source *wrapped = (*s)->wrap(published, r, error);
 
@@ -85,7 +79,7 @@ static rf_source *open_source(const rf_arrow_spec *spec, open_request *r, rf_err
         published = wrapped;
     }
     if (published)
-        source->spec.destroy = destroy;
+        source->spec.destroy = spec.destroy;
     return published;
 }
 

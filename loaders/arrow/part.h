@@ -4,30 +4,38 @@
 
 #include "arrow.h"
 
-/* The caller sets the first four, and moves `row`. */
+/* What one process opens streams with. */
+typedef struct {
+    void *state;          /* the spec's */
+    void *reader_context; /* the table reader's, opened by the first part that needs it */
+} arrow_opener;
+
+typedef struct {
+    struct ArrowArray array;
+    uint64_t first; /* its first row, in the part */
+} arrow_batch;
+
+/* The caller sets the first three, and may set `keeps` at any time. */
 typedef struct {
     const arrow_source *source;
-    void *state; /* the spec's, in this worker */
-    uint64_t index;
-    uint64_t row; /* the next to deliver */
+    arrow_opener *opener;
+    const file_part *place;
+    bool keeps; /* rows will be asked for in any order, so no batch is dropped */
 
-    struct ArrowArray batch;
-    uint64_t batch_end; /* the row after its last */
     arrow_table *table;
-
     struct ArrowArrayStream stream; /* released as soon as it has ended */
-    uint64_t received;              /* the row after those that it has given */
     held_file file;
-    bytes ahead; /* batches that it has given early */
-    size_t ahead_taken;
+    uint64_t received; /* the row after those that it has given */
+    bytes batches;     /* those, in order */
+    size_t dropped;    /* how many of them have been released */
 } arrow_part;
 
-/* Gets the batch that holds `row`, or returns RF_END. The first call opens the stream, so a seek may come before it. */
-rf_status rfi_arrow_part_advance(arrow_part *part, rf_error *error);
+/* Finds the batch that holds a row of the part, or returns RF_END. It is good until the next call. */
+rf_status rfi_arrow_part_find(arrow_part *part, uint64_t row, arrow_batch **batch, rf_error *error);
 void rfi_arrow_part_close(arrow_part *part);
 
 /* Puts the place before the message, and returns its status. `row` is in the part, or RF_UNKNOWN. */
-rf_status rfi_arrow_name_place(const arrow_source *source, uint64_t part, uint64_t row, rf_error *error);
+rf_status rfi_arrow_name_place(const arrow_source *source, const file_part *part, uint64_t row, rf_error *error);
 
 static inline void arrow_batch_release(struct ArrowArray *batch)
 {

@@ -1,5 +1,4 @@
-/* The callbacks of a source of Arrow streams, in both styles. */
-#include <endian.h>
+/* Reading Arrow streams: in order, or by index from batches that are all held in memory. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,164 +7,163 @@
 #include "base/search.h"
 #include "part.h"
 
-enum { CURSOR_VERSION = 1, ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
+enum { ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
 
-/* Stored in saved states, little-endian. */
-typedef struct {
-    uint64_t row, version;
-} arrow_cursor;
+/* The reader of a sliced part keeps all of it decoded, so a larger part is only read in order. */
+#define MOST_SLICED_BYTES (64 * MIB)
 
 typedef struct {
-    const arrow_source *source;
-    void *state; /* the spec's */
+    driver_worker base;
+    arrow_opener opener;
     bytes scratch;
-    uint64_t checked[]; /* when each mapped file last was */
+    uint64_t *checked; /* when each mapped file last was */
 } arrow_worker;
 
 typedef struct {
+    driver_reader base;
     arrow_part part;
-    arrow_worker *worker;
-    arrow_cursor cursor;
-} arrow_iterator;
+} arrow_reader;
 
 typedef struct {
     struct ArrowArray batch;
     const arrow_table *table;
-    uint64_t part, row, index; /* of its first row: in the part, and in the source */
+    const file_part *part;
+    uint64_t row, index; /* of its first row: in the part, and in the source */
 } held_batch;
 
-static arrow_part part_of(const arrow_worker *w, uint64_t index)
+static const arrow_source *source_of(const arrow_worker *w)
 {
-    return (arrow_part){.source = w->source, .state = w->state, .index = index};
+    return (const arrow_source *)w->base.source;
+}
+
+static rf_status open_opener(const arrow_source *source, arrow_opener *opener, const rf_worker *who, rf_error *error)
+{
+    const rf_arrow_spec *spec = &source->spec;
+
+    opener->state = spec->context;
+    return spec->worker_open ? spec->worker_open(spec->context, who, &opener->state, error) : RF_OK;
+}
+
+static void close_table_reader(const arrow_source *source, arrow_opener *opener)
+{
+    if (opener->reader_context)
+        source->reader->close(opener->reader_context);
+    opener->reader_context = NULL;
+}
+
+static void close_opener(const arrow_source *source, arrow_opener *opener)
+{
+    close_table_reader(source, opener);
+    if (source->spec.worker_close)
+        source->spec.worker_close(opener->state);
+}
+
+/* In map mode the caller has opened all the streams, and a worker opens none. */
+static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
+{
+    arrow_worker *w = (arrow_worker *)worker;
+
+    return worker->source->iterable ? open_opener(source_of(w), &w->opener, who, error) : RF_OK;
+}
+
+static void free_buffers(driver_worker *worker)
+{
+    arrow_worker *w = (arrow_worker *)worker;
+
+    close_table_reader(source_of(w), &w->opener);
+    rfi_bytes_free(&w->scratch);
+}
+
+static void close_worker(driver_worker *worker)
+{
+    arrow_worker *w = (arrow_worker *)worker;
+
+    if (worker->source->iterable)
+        close_opener(source_of(w), &w->opener);
+    free(w->checked);
 }
 
 /* A system call costs more than a small batch does, so a file is checked once in each tick of the clock. */
-static rf_status check_mapping(arrow_worker *w, uint64_t part, uint64_t now, rf_error *error)
+static rf_status check_mapping(arrow_worker *w, const file_part *part, uint64_t now, rf_error *error)
 {
-    if (!w->source->mapped)
+    if (!source_of(w)->mapped)
         return RF_OK;
-
-    const content *c = w->source->parts[part].content;
-    uint64_t *checked = &w->checked[c - w->source->mapped->contents];
-    const rf_status status = *checked == now ? RF_OK : rfi_file_check_mapping(c->file, error);
-
-    if (status == RF_OK)
-        *checked = now;
-    return status;
-}
-
-static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
-{
-    arrow_worker *w = context;
-    arrow_iterator *it = malloc(sizeof *it);
-
-    if (!it)
+    if (!w->checked)
+        w->checked = calloc(w->base.source->data.list.count, sizeof *w->checked);
+    if (!w->checked)
         return rfi_error_no_memory(error);
-    *it = (arrow_iterator){.part = part_of(w, shard->part), .worker = w};
-    *iterator = it;
+
+    uint64_t *checked = &w->checked[file_number(w->base.source, part->content)];
+    if (*checked != now)
+        RETURN_ON_ERROR(rfi_file_check_mapping(part->content->file, error));
+    *checked = now;
     return RF_OK;
 }
 
-static void close_part(void *iterator)
+/* ---- In order ---- */
+
+static rf_status start(driver_reader *reader, rf_error *error)
 {
-    rfi_arrow_part_close(&((arrow_iterator *)iterator)->part);
-    free(iterator);
-}
-
-static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
-{
-    arrow_iterator *it = iterator;
-    arrow_part *part = &it->part;
-    const size_t room = min_u64(*count, ROWS_AT_ONCE);
-    rf_error error;
-    rf_status status = check_mapping(it->worker, part->index, clock_coarse(), &error);
-
-    *count = 0;
-    if (status == RF_OK && (status = rfi_arrow_part_advance(part, &error)) == RF_OK) {
-        const uint64_t left = part->batch_end - part->row;
-        arrow_run run = {.plan = &part->source->plan,
-                         .table = part->table,
-                         .batch = &part->batch,
-                         .first = part->batch.length - (int64_t)left,
-                         .count = min_u64(room, left),
-                         .rows = rows,
-                         .scratch = &it->worker->scratch};
-
-        status = rfi_arrow_write(&run, &error);
-        *count = run.count;
-        part->row += run.count;
-        if (status == RF_ERR_SAMPLE)
-            rfi_arrow_name_place(part->source, part->index, part->row++, &error);
-    }
-    return status < 0 ? rf_sample_fail(rows, status, "%s", error.message) : status;
-}
-
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    arrow_iterator *it = iterator;
+    arrow_worker *w = (arrow_worker *)reader->worker;
 
     (void)error;
-    it->cursor = (arrow_cursor){.row = htole64(it->part.row), .version = htole64(CURSOR_VERSION)};
-    *cursor = &it->cursor;
-    *size = sizeof it->cursor;
+    ((arrow_reader *)reader)->part = (arrow_part){.source = source_of(w), .opener = &w->opener, .place = reader->part};
     return RF_OK;
 }
 
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+static void stop(driver_reader *reader)
 {
-    arrow_part *part = &((arrow_iterator *)iterator)->part;
-    arrow_cursor saved = {0};
-
-    if (size == sizeof saved)
-        memcpy(&saved, cursor, size);
-    part->row = le64toh(saved.row);
-    if (le64toh(saved.version) == CURSOR_VERSION && part->row <= part->source->parts[part->index].length)
-        return RF_OK;
-    rf_error_set(error, RF_ERR_STATE, "the saved place is not one in this table");
-    return rfi_arrow_name_place(part->source, part->index, RF_UNKNOWN, error);
+    rfi_arrow_part_close(&((arrow_reader *)reader)->part);
 }
 
-static rf_status open_map_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *rows, rf_error *error)
 {
-    const arrow_source *source = context;
-    arrow_worker *w = calloc(1, sizeof *w + (source->mapped ? source->mapped->list.count : 0) * sizeof *w->checked);
+    arrow_worker *w = (arrow_worker *)reader->worker;
+    arrow_part *part = &((arrow_reader *)reader)->part;
+    const uint64_t row = reader->place.offset - reader->part->begin;
+    const size_t room = min_u64(min_u64(*count, ROWS_AT_ONCE), reader->end - reader->place.offset);
+    arrow_batch *batch;
 
-    (void)worker;
-    if (!w) {
-        rfi_error_no_memory(error);
-        return RF_ERR_MEMORY;
-    }
-    w->source = source;
-    w->state = source->spec.context;
-    *state = w;
-    return RF_OK;
-}
+    /* At the end of the part the stream is asked once more, to see that it ends there too. */
+    *count = 0;
+    if (room == 0 && reader->end < reader->part->end)
+        return RF_END;
+    part->keeps = reader->sliced;
+    RETURN_ON_ERROR(check_mapping(w, reader->part, clock_coarse(), error));
+    RETURN_ON_ERROR(rfi_arrow_part_find(part, row, &batch, error));
 
-static void close_map_worker(void *state)
-{
-    rfi_bytes_free(&((arrow_worker *)state)->scratch);
-    free(state);
-}
-
-static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
-{
-    const rf_arrow_spec *spec = &((const arrow_source *)context)->spec;
-    rf_status status = open_map_worker(context, worker, state, error);
-
-    if (status == RF_OK && spec->worker_open &&
-        (status = spec->worker_open(spec->context, worker, &((arrow_worker *)*state)->state, error)) != RF_OK)
-        close_map_worker(*state);
+    arrow_run run = {.plan = &part->source->plan,
+                     .table = part->table,
+                     .batch = &batch->array,
+                     .first = (int64_t)(row - batch->first),
+                     .count = min_u64(room, batch->first + (uint64_t)batch->array.length - row),
+                     .rows = rows,
+                     .scratch = &w->scratch};
+    const rf_status status = rfi_arrow_write(&run, error);
+    *count = run.count;
+    reader->place.offset += run.count + (status == RF_ERR_SAMPLE);
+    if (status == RF_ERR_SAMPLE)
+        rfi_arrow_name_place(part->source, reader->part, row + run.count, error);
     return status;
 }
 
-static void close_worker(void *state)
+/* Of the caller's own streams, only rows that are all of one size can be weighed unseen. */
+static uint64_t part_bytes(const driver_source *base, const file_part *part)
 {
-    arrow_worker *w = state;
+    const uint64_t row_bytes = ((const arrow_source *)base)->row_bytes;
+    uint64_t size;
 
-    if (w->source->spec.worker_close)
-        w->source->spec.worker_close(w->state);
-    close_map_worker(w);
+    if (row_bytes == RF_UNKNOWN || part->length == RF_UNKNOWN || __builtin_mul_overflow(row_bytes, part->length, &size))
+        return RF_UNKNOWN;
+    return size;
 }
+
+static bool can_slice(const driver_source *source, const file_part *part)
+{
+    return source->part_bytes && source->part_bytes[part - source->parts.at] <= MOST_SLICED_BYTES;
+}
+
+/* ---- By index ---- */
 
 static const held_batch *batch_holding(const arrow_source *source, uint64_t index)
 {
@@ -174,96 +172,106 @@ static const held_batch *batch_holding(const arrow_source *source, uint64_t inde
     return held + last_start_by(index, &held->index, source->held.size / sizeof *held, sizeof *held);
 }
 
-static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
+                           rf_error *error)
 {
-    arrow_worker *w = context;
-    arrow_run run = {.plan = &w->source->plan, .rows = rows, .scratch = &w->scratch};
+    arrow_worker *w = (arrow_worker *)worker;
+    const arrow_source *source = source_of(w);
+    arrow_run run = {.plan = &source->plan, .rows = rows, .scratch = &w->scratch};
     const uint64_t now = clock_coarse();
-    rf_error error;
 
     for (; run.at < count; run.at += run.count) {
         const uint64_t index = indices[run.at];
-        const held_batch *held = batch_holding(w->source, index);
+        const held_batch *held = batch_holding(source, index);
         const uint64_t first = index - held->index;
         const size_t most = min_u64(count - run.at, (uint64_t)held->batch.length - first);
 
-        if (check_mapping(w, held->part, now, &error) != RF_OK)
-            return rf_sample_fail(rows, error.status, "%s", error.message);
+        RETURN_ON_ERROR(check_mapping(w, held->part, now, error));
         run.table = held->table;
         run.batch = &held->batch;
         run.first = (int64_t)first;
         for (run.count = 1; run.count < most && indices[run.at + run.count] == index + run.count;)
             run.count++;
-        if (rfi_arrow_write(&run, &error) != RF_OK) {
-            rfi_arrow_name_place(w->source, held->part, held->row + first + run.count, &error);
-            return rf_sample_fail(rows, error.status, "%s", error.message);
+        if (rfi_arrow_write(&run, error) != RF_OK)
+            return rfi_arrow_name_place(source, held->part, held->row + first + run.count, error);
+    }
+    return RF_OK;
+}
+
+/* Takes each batch from the part, and ends with RF_END. `*size` counts the bytes of all that the source holds. */
+static rf_status hold_batches(arrow_source *source, arrow_part *part, uint64_t *size, rf_error *error)
+{
+    for (uint64_t row = 0;;) {
+        arrow_batch *batch;
+
+        RETURN_ON_ERROR(rfi_arrow_part_find(part, row, &batch, error));
+        *size += rfi_arrow_array_bytes(&part->table->root, &batch->array);
+        if (*size > source->max_map_bytes) {
+            rf_error_set(error, RF_ERR_UNSUPPORTED,
+                         "map mode keeps the chosen columns in memory, and they pass %" PRIu64
+                         " bytes; set mode=iterable, choose fewer with `fields`, or raise `max_map_bytes`",
+                         source->max_map_bytes);
+            return rfi_arrow_name_place(source, part->place, row, error);
         }
+
+        const held_batch held = {batch->array, part->table, part->place, row, source->base.length};
+        if (!rfi_bytes_append(&source->held, &held, sizeof held))
+            return rfi_error_no_memory(error);
+        batch->array.release = NULL;
+        row += (uint64_t)held.batch.length;
+        source->base.length += (uint64_t)held.batch.length;
     }
-    return RF_OK;
 }
 
-typedef struct {
-    uint64_t rows, size;
-} held_total;
-
-static rf_status hold_batch(arrow_source *source, arrow_part *part, held_total *total, rf_error *error)
+static rf_status hold_part(arrow_source *source, arrow_part part, uint64_t *size, rf_error *error)
 {
-    const held_batch held = {.batch = part->batch,
-                             .table = part->table,
-                             .part = part->index,
-                             .row = part->row,
-                             .index = total->rows + part->row};
+    rf_status status = hold_batches(source, &part, size, error);
 
-    total->size += rfi_arrow_array_bytes(&part->table->root, &part->batch);
-    if (total->size > source->max_map_bytes) {
-        rf_error_set(error, RF_ERR_UNSUPPORTED,
-                     "map mode keeps the chosen columns in memory, and they pass %" PRIu64
-                     " bytes; set mode=iterable, choose fewer with `fields`, or raise `max_map_bytes`",
-                     source->max_map_bytes);
-        return rfi_arrow_name_place(source, part->index, part->row, error);
-    }
-    if (!rfi_bytes_append(&source->held, &held, sizeof held))
-        return rfi_error_no_memory(error);
-    part->batch.release = NULL;
-    part->row = part->batch_end;
-    return RF_OK;
-}
-
-static rf_status hold_part(arrow_source *source, arrow_part part, held_total *total, rf_error *error)
-{
-    rf_status status;
-
-    while ((status = rfi_arrow_part_advance(&part, error)) == RF_OK &&
-           (status = hold_batch(source, &part, total, error)) == RF_OK)
-        continue;
-    total->rows += part.row;
     if (part.table && rfi_bytes_append(&source->held_tables, &part.table, sizeof(arrow_table *)))
         part.table = NULL;
-    else if (status >= 0)
+    else if (status == RF_END)
         status = rfi_error_no_memory(error);
     rfi_arrow_part_close(&part);
     return status == RF_END ? RF_OK : status;
 }
 
 /* The workers share these batches with the caller, since none writes to them. */
-static rf_status hold_parts(arrow_source *source, uint64_t *length, rf_error *error)
+static rf_status hold_parts(arrow_source *source, rf_error *error)
 {
     const rf_worker caller = {.size = sizeof caller, .world_size = 1};
-    held_total total = {0};
-    void *worker = NULL;
-    rf_status status = open_worker(source, &caller, &worker, error);
+    const part_list *parts = &source->base.parts;
+    arrow_opener opener = {0};
+    uint64_t size = 0;
+    rf_status status = open_opener(source, &opener, &caller, error);
 
     if (status != RF_OK)
         return rfi_error_from_callback(error, status, "worker_open");
-    for (uint64_t part = 0; status == RF_OK && part < source->spec.parts; part++)
-        status = hold_part(source, part_of(worker, part), &total, error);
-    close_worker(worker);
-    *length = total.rows;
+    for (const file_part *part = parts->at; status == RF_OK && part < parts->at + parts->count; part++)
+        status = hold_part(source, (arrow_part){.source = source, .opener = &opener, .place = part}, &size, error);
+    close_opener(source, &opener);
     return status;
 }
 
-void rfi_arrow_source_free(arrow_source *source)
+/* ---- The source ---- */
+
+static const record_ops ops = {.worker_size = sizeof(arrow_worker),
+                               .reader_size = sizeof(arrow_reader),
+                               .cursor_v1 = CURSOR_V1_ARROW,
+                               .open_worker = open_worker,
+                               .close_worker = close_worker,
+                               .free_buffers = free_buffers,
+                               .get_batch = get_batch,
+                               .start = start,
+                               .stop = stop,
+                               .follows_place = true,
+                               .next_batch = next_batch,
+                               .can_slice = can_slice,
+                               .part_bytes = part_bytes};
+
+static void free_own(driver_source *base)
 {
+    arrow_source *source = (arrow_source *)base;
+
     for (size_t i = 0; i < source->held.size / sizeof(held_batch); i++)
         arrow_batch_release(&((held_batch *)source->held.data)[i].batch);
     for (size_t i = 0; i < source->held_tables.size / sizeof(arrow_table *); i++) {
@@ -275,64 +283,45 @@ void rfi_arrow_source_free(arrow_source *source)
     rfi_bytes_free(&source->held);
     rfi_bytes_free(&source->held_tables);
     rfi_arrow_plan_free(&source->plan);
-    free(source->parts);
-    free(source);
+    if (source->spec.destroy)
+        source->spec.destroy(source->spec.context);
 }
 
-static void destroy(void *context)
+arrow_source *rfi_arrow_source_new(rf_error *error)
 {
-    const rf_arrow_spec spec = ((arrow_source *)context)->spec;
-
-    rfi_arrow_source_free(context);
-    if (spec.destroy)
-        spec.destroy(spec.context);
+    return rfi_driver_new(&(source_type){.size = sizeof(arrow_source), .ops = &ops, .free_own = free_own}, error);
 }
 
-static rf_source *publish_map(arrow_source *source, rf_error *error)
+static uint64_t measure_row(const rf_field *fields, size_t count)
 {
-    rf_map_spec spec = {.size = sizeof spec,
-                        .fields = source->plan.layout.fields,
-                        .field_count = source->plan.layout.field_count,
-                        .context = source,
-                        .get_batch = get_batch,
-                        .worker_open = open_map_worker,
-                        .worker_close = close_map_worker,
-                        .destroy = destroy,
-                        .fingerprint = source->spec.fingerprint};
+    uint64_t total = 0;
+
+    for (const rf_field *field = fields; field < fields + count; field++) {
+        uint64_t size = rf_dtype_size(field->dtype);
+
+        if (dtype_is_string(field->dtype))
+            return RF_UNKNOWN;
+        for (int d = 0; d < field->ndim; d++) {
+            if (field->shape[d] == RF_VARIABLE)
+                return RF_UNKNOWN;
+            size *= (uint64_t)field->shape[d];
+        }
+        total += size;
+    }
+    return total;
+}
+
+rf_source *rfi_arrow_publish(arrow_source *source, const open_request *r, rf_error *error)
+{
     rf_error reason = {.status = RF_OK};
 
-    if (hold_parts(source, &spec.length, &reason) == RF_OK)
-        return rf_source_from_map(&spec, error);
-    rfi_error_copy(error, &reason);
-    return NULL;
-}
-
-static rf_source *publish_iterable(arrow_source *source, open_request *r, rf_error *error)
-{
-    const bool replayable = source->spec.replayable || source->spec.seekable;
-    const rf_iterable_spec spec = {.size = sizeof spec,
-                                   .fields = source->plan.layout.fields,
-                                   .field_count = source->plan.layout.field_count,
-                                   .context = source,
-                                   .parts = source->spec.parts,
-                                   .open = open_part,
-                                   .next_batch = next_batch,
-                                   .close = close_part,
-                                   .tell = replayable ? tell : NULL,
-                                   .seek = replayable ? seek : NULL,
-                                   .worker_open = open_worker,
-                                   .worker_close = close_worker,
-                                   .destroy = destroy,
-                                   .fingerprint = source->spec.fingerprint};
-
-    return rfi_request_publish(r, &spec, source->parts, error);
-}
-
-rf_source *rfi_arrow_publish(arrow_source *source, open_request *r, rf_error *error)
-{
-    rf_source *published = r->iterable ? publish_iterable(source, r, error) : publish_map(source, error);
-
-    if (!published)
-        rfi_arrow_source_free(source);
-    return published;
+    source->base.fields = source->plan.layout.fields;
+    source->base.field_count = source->plan.layout.field_count;
+    source->base.slow_to_open = true;
+    source->row_bytes = measure_row(source->base.fields, source->base.field_count);
+    if (!r->iterable && hold_parts(source, &reason) != RF_OK) {
+        rfi_error_copy(error, &reason);
+        return NULL;
+    }
+    return rfi_driver_publish(&source->base, r, error);
 }

@@ -2,9 +2,8 @@
 #ifndef RF_LOADERS_CSV_H
 #define RF_LOADERS_CSV_H
 
-#include "../parts.h"
+#include "../driver/driver.h"
 #include "../table/layout.h"
-#include "io/index.h"
 #include "number.h"
 
 /* What the options say, and in place of CSV_AUTO, what the first file shows. */
@@ -82,20 +81,33 @@ typedef struct {
     uint32_t size, line; /* the latter is 0 if it does not fit */
 } record_entry;
 
+/* In the index of an iterable source: a run of records, at which a reader can start. A part is one or more. */
 typedef struct {
-    dataset data;
+    csv_place first;
+    uint64_t length;
+    uint64_t begins_part;
+} run_entry;
+
+typedef struct {
+    driver_source base;
     cJSON *options; /* the settings point into them */
     csv_settings settings;
     csv_file *files;
     column_list columns;
     table_layout layout;
     number_style style;
-    char fingerprint[72];
-
-    part_list parts;
-    uint64_t *first_lines; /* of the parts, or NULL if they are not known */
-    offset_index index;    /* in map mode */
 } csv_source;
+
+static inline const csv_file *csv_file_of(const csv_source *source, const content *c)
+{
+    return &source->files[file_number(&source->base, c)];
+}
+
+/* Text in another encoding cannot be, since its offsets are not the file's. */
+static inline bool csv_can_be_entered(const csv_file *f)
+{
+    return content_is_seekable(f->content) && !f->encoding;
+}
 
 static inline csv_reader csv_reader_of(const csv_source *source, const csv_file *f)
 {
@@ -116,10 +128,10 @@ rf_status rfi_csv_infer(csv_source *source, const open_request *r, rf_error *err
 
 /* Each takes one pass over the files, unless its result is in the cache. `key` is a hash of what moves records. */
 rf_status rfi_csv_cut(csv_source *source, const open_request *r, uint64_t key, rf_error *error);
-rf_status rfi_csv_index(csv_source *source, uint64_t key, uint64_t max_held_bytes, rf_error *error);
+rf_status rfi_csv_index(csv_source *source, const open_request *r, uint64_t key, uint64_t max_held_bytes,
+                        rf_error *error);
 
-/* `destroy` takes the source. */
-rf_source *rfi_csv_publish(csv_source *source, open_request *r, void (*destroy)(void *), rf_error *error);
+extern const record_ops rfi_csv_ops;
 
 /* A cell for a message: short, on one line, and in UTF-8. */
 typedef struct {

@@ -295,7 +295,7 @@ static rf_status settle_use(const inference *s, const column_use *use, rf_error 
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `types` makes `%s` json, but CSV has only text",
                             use->name);
     if (use->reshaped)
-        return rfi_refuse_use(source->data.list.files[0].name, &column, use, field, error);
+        return rfi_refuse_use(source->base.data.list.files[0].name, &column, use, field, error);
     if (!use->width || r->numbers || c->booleans || !c->first_word.file)
         return RF_OK;
     rf_error_set(error, RF_ERR_ARGUMENT, "the column `%s` holds text such as \"%s\", and " ONLY_NUMBERS_STACK,
@@ -310,7 +310,7 @@ static rf_status infer(inference *s, const open_request *r, rf_error *error)
 
     for (size_t i = 0; i < layout->use_count; i++)
         s->columns[layout->uses[i].column].delivered = true;
-    for (size_t i = 0; i < source->data.list.count; i++)
+    for (size_t i = 0; i < source->base.data.list.count; i++)
         RETURN_ON_ERROR(infer_from_file(s, &source->files[i], error));
 
     const mark_evidence e = weigh_marks(s, r);
@@ -322,7 +322,7 @@ static rf_status infer(inference *s, const open_request *r, rf_error *error)
 
 rf_status rfi_csv_infer(csv_source *source, const open_request *r, rf_error *error)
 {
-    RETURN_ON_ERROR(rfi_layout_plan(&source->layout, &source->columns, r, source->data.list.files[0].name, error));
+    RETURN_ON_ERROR(rfi_layout_plan(&source->layout, &source->columns, r, source->base.data.list.files[0].name, error));
 
     inference s = {.source = source, .columns = calloc(source->columns.count, sizeof *s.columns)};
     if (!s.columns)

@@ -1,6 +1,4 @@
 /* Opening CSV and TSV: the options, and the steps from files to a source. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -140,13 +138,13 @@ static rf_status sniff_files(csv_source *source, rf_error *error)
             rfi_columns_add(columns, &(rf_field){.name = name->valuestring, .dtype = RF_TEXT, .nullable = true}, error);
     if (status == RF_OK && s->names)
         status = rfi_columns_sort(columns, error);
-    for (size_t i = 0; status == RF_OK && i < source->data.list.count; i++) {
-        source->files[i].content = &source->data.contents[i];
+    for (size_t i = 0; status == RF_OK && i < source->base.data.list.count; i++) {
+        source->files[i].content = &source->base.data.contents[i];
         status = rfi_csv_sniff(&source->files[i], s, columns, error);
     }
     if (status == RF_OK && columns->count == 0)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the data is empty; give the option `names` to read it anyway",
-                            source->data.list.files[0].name);
+                            source->base.data.list.files[0].name);
     if (!s->dialect.separator)
         s->dialect.separator = ',';
     return status;
@@ -166,68 +164,50 @@ static uint64_t hash_records(const csv_source *source)
 
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         key = hash_pair(key, (uint64_t)marks[i]);
-    for (const csv_file *f = source->files; f < source->files + source->data.list.count; f++)
+    for (const csv_file *f = source->files; f < source->files + source->base.data.list.count; f++)
         key = hash_text(hash_pair(hash_pair(key, f->start.offset), f->header.size), f->encoding ? f->encoding : "");
     return key;
 }
 
-static rf_status prepare(csv_source *source, const open_request *r, rf_error *error)
+static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
 {
-    rf_status status;
+    csv_source *source = (csv_source *)base;
 
     source->options = cJSON_Duplicate(r->options, true);
-    source->files = calloc(source->data.list.count, sizeof *source->files);
+    source->files = calloc(base->data.list.count, sizeof *source->files);
     if (!source->options || !source->files)
         return rfi_error_no_memory(error);
-    if ((status = read_settings(source, error)) != RF_OK || (status = sniff_files(source, error)) != RF_OK ||
-        (status = rfi_csv_infer(source, r, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(read_settings(source, error));
+    RETURN_ON_ERROR(sniff_files(source, error));
+    RETURN_ON_ERROR(rfi_csv_infer(source, r, error));
+    base->fields = source->layout.fields;
+    base->field_count = source->layout.field_count;
 
     const uint64_t key = hash_records(source);
-    snprintf(source->fingerprint, sizeof source->fingerprint, "%s-%016" PRIx64, source->data.fingerprint, key);
+    rfi_driver_extend_fingerprint(base, key);
     if (r->iterable)
         return rfi_csv_cut(source, r, key, error);
-    return rfi_csv_index(source, key, option_count(r->options, &options[MAX_MAP_BYTES]), error);
+    return rfi_csv_index(source, r, key, option_count(r->options, &options[MAX_MAP_BYTES]), error);
 }
 
-static void destroy(void *context)
+static void free_own(driver_source *base)
 {
-    csv_source *source = context;
+    csv_source *source = (csv_source *)base;
 
-    for (size_t i = 0; source->files && i < source->data.list.count; i++) {
+    for (size_t i = 0; source->files && i < base->data.list.count; i++) {
         rfi_bytes_free(&source->files[i].header);
         rfi_bytes_free(&source->files[i].held);
         free(source->files[i].cell_of);
     }
-    rfi_index_close(&source->index);
     rfi_layout_free(&source->layout);
     rfi_columns_free(&source->columns);
-    rfi_dataset_free(&source->data);
     cJSON_Delete(source->options);
-    free(source->parts.at);
-    free(source->first_lines);
     free(source->files);
-    free(source);
 }
 
 static rf_source *open_csv(open_request *r, rf_error *error)
 {
-    csv_source *source = calloc(1, sizeof *source);
-    rf_source *published = NULL;
-    rf_error reason;
-
-    if (!source) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    source->data = request_take_data(r);
-    if (prepare(source, r, &reason) != RF_OK)
-        rfi_error_copy(error, &reason);
-    else if (!(published = rfi_csv_publish(source, r, destroy, error)))
-        rfi_error_prefix(error, "%s", source->data.list.files[0].name);
-    if (!published)
-        destroy(source);
-    return published;
+    return rfi_driver_open(&(source_type){sizeof(csv_source), &rfi_csv_ops, prepare, free_own}, r, error);
 }
 
 /* Text in which a separator comes equally often on two lines in a row, or often on a line too long to see the end of.

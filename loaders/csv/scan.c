@@ -8,41 +8,46 @@
 #include "base/error.h"
 #include "csv.h"
 
-enum { INDEX_VERSION = 1, LEAST_PART_BYTES = 32 };
+enum { RECORDS_VERSION = 1, RUNS_VERSION = 2, LEAST_PART_BYTES = 32 };
 
 #define HELD_CHUNK MIB
 
-/* In the index of an iterable source, for each part. */
-typedef struct {
-    csv_place first;
-    uint64_t length;
-} part_entry;
+/* Slices are made of runs. These keep the index of runs under a thousandth of a large file. */
+#define LEAST_RUN_BYTES (2 * KIB)
+enum { MOST_RUNS_IN_PART = 256 };
 
-static const csv_file *file_of(const csv_source *source, const content *c)
+/* Hands a reader of the whole file to `scan`, which may stop with RF_END. */
+static rf_status scan_file(const csv_source *source, const content *c, index_writer *w,
+                           rf_status (*scan)(const csv_source *, csv_reader *, index_writer *, rf_error *),
+                           rf_error *error)
 {
-    return &source->files[c - source->data.contents];
-}
-
-static bool can_be_entered(const csv_file *f)
-{
-    return content_is_seekable(f->content) && !f->encoding;
-}
-
-static rf_status list_records(void *context, const content *c, index_writer *w, rf_error *error)
-{
-    csv_reader r = csv_reader_of(context, file_of(context, c));
-    rf_status status;
+    csv_reader r = csv_reader_of(source, csv_file_of(source, c));
 
     r.measuring = true;
-    while ((status = rfi_csv_next(&r, error)) == RF_OK) {
-        const csv_place at = r.record_place;
-        const record_entry entry = {at.offset, (uint32_t)r.record.length, at.line > UINT32_MAX ? 0 : (uint32_t)at.line};
 
-        if ((status = rfi_index_append(w, &entry, error)) != RF_OK)
-            break;
-    }
+    const rf_status status = scan(source, &r, w, error);
     rfi_csv_reader_close(&r);
     return status == RF_END ? RF_OK : status;
+}
+
+/* ---- Map-style: every record ---- */
+
+static rf_status append_records(const csv_source *source, csv_reader *r, index_writer *w, rf_error *error)
+{
+    (void)source;
+    for (;;) {
+        RETURN_ON_ERROR(rfi_csv_next(r, error));
+
+        const csv_place at = r->record_place;
+        const record_entry entry = {at.offset, (uint32_t)r->record.length,
+                                    at.line > UINT32_MAX ? 0 : (uint32_t)at.line};
+        RETURN_ON_ERROR(rfi_index_append(w, &entry, error));
+    }
+}
+
+static rf_status list_records(void *source, const content *c, index_writer *w, rf_error *error)
+{
+    return scan_file(source, c, w, append_records, error);
 }
 
 static rf_status hold_text(csv_file *f, uint64_t *room, uint64_t limit, rf_error *error)
@@ -63,29 +68,31 @@ static rf_status hold_text(csv_file *f, uint64_t *room, uint64_t limit, rf_error
     return status == RF_END ? RF_OK : status;
 }
 
-rf_status rfi_csv_index(csv_source *source, uint64_t key, uint64_t max_held_bytes, rf_error *error)
+rf_status rfi_csv_index(csv_source *source, const open_request *r, uint64_t key, uint64_t max_held_bytes,
+                        rf_error *error)
 {
-    const dataset *d = &source->data;
+    const dataset *d = &source->base.data;
     const index_recipe recipe = {.kind = "csv",
-                                 .version = INDEX_VERSION,
+                                 .version = RECORDS_VERSION,
                                  .options = key,
-                                 .fingerprint = d->fingerprint,
                                  .entry_size = sizeof(record_entry),
-                                 .build = list_records,
-                                 .context = source};
-    rf_status status = RF_OK;
+                                 .build = list_records};
     uint64_t room = max_held_bytes;
 
-    for (size_t i = 0; status == RF_OK && i < d->list.count; i++)
-        if ((status = rfi_content_complete(&d->contents[i], error)) == RF_OK && !can_be_entered(&source->files[i]))
-            status = hold_text(&source->files[i], &room, max_held_bytes, error);
-    return status == RF_OK ? rfi_index_open(&source->index, d->contents, d->list.count, &recipe, error) : status;
+    for (size_t i = 0; i < d->list.count; i++) {
+        RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
+        if (!csv_can_be_entered(&source->files[i]))
+            RETURN_ON_ERROR(hold_text(&source->files[i], &room, max_held_bytes, error));
+    }
+    return rfi_driver_index(&source->base, r, recipe, error);
 }
 
+/* ---- Iterable: runs of records ---- */
+
 /* The parts of one file, which follow one another. */
-static const file_part *parts_of(const csv_source *source, const content *c, size_t *count)
+static const file_part *parts_of(const part_list *parts, const content *c, size_t *count)
 {
-    const file_part *first = source->parts.at, *end = first + source->parts.count;
+    const file_part *first = parts->at, *end = first + parts->count;
 
     for (const file_part *high = end; first < high;) {
         const file_part *middle = first + (high - first) / 2;
@@ -102,67 +109,76 @@ static const file_part *parts_of(const csv_source *source, const content *c, siz
 /* A local file is scanned even if it is not cut, since its length lets ranks keep in step. */
 static bool is_scanned(const csv_file *f, size_t part_count)
 {
-    return part_count > 1 || (can_be_entered(f) && !f->content->file->remote);
+    return part_count > 1 || (csv_can_be_entered(f) && !f->content->file->remote);
 }
 
-/* A record belongs to the part in which it begins. */
-static rf_status list_parts(void *context, const content *c, index_writer *w, rf_error *error)
+static uint64_t run_bytes(const file_part *part)
 {
-    csv_reader r = csv_reader_of(context, file_of(context, c));
+    return max_u64((part->end - part->begin) / MOST_RUNS_IN_PART, LEAST_RUN_BYTES);
+}
+
+/* A record belongs to the part in which it begins. A part in which none begins has no run, unless it is the first. */
+static rf_status append_runs(const csv_source *source, csv_reader *r, index_writer *w, rf_error *error)
+{
     size_t count;
-    const file_part *parts = parts_of(context, c, &count);
-    const bool scanned = is_scanned(r.file, count);
-    rf_status status = RF_OK;
+    const file_part *part = parts_of(&source->base.parts, r->file->content, &count), *last = part + count - 1;
+    run_entry run = {.first = r->file->start, .begins_part = true};
+    uint64_t run_end = min_u64(run.first.offset + run_bytes(part), part->end);
 
-    r.measuring = true;
-
-    rf_status read = scanned ? rfi_csv_next(&r, error) : RF_END;
-    for (size_t i = 0; status == RF_OK && i < count; i++) {
-        part_entry entry = {.first = i ? r.record_place : r.file->start, .length = scanned ? 0 : RF_UNKNOWN};
-
-        for (; read == RF_OK && r.record_place.offset < parts[i].end; read = rfi_csv_next(&r, error))
-            entry.length++;
-        status = read < 0 ? read : i == 0 || entry.length ? rfi_index_append(w, &entry, error) : RF_OK;
+    if (!is_scanned(r->file, count)) {
+        run.length = RF_UNKNOWN;
+        return rfi_index_append(w, &run, error);
     }
-    rfi_csv_reader_close(&r);
-    return status;
+    for (;; run.length++) {
+        const rf_status status = rfi_csv_next(r, error);
+        const csv_place at = r->record_place;
+
+        if (status != RF_OK)
+            return status == RF_END ? rfi_index_append(w, &run, error) : status;
+        if (at.offset < run_end)
+            continue;
+        RETURN_ON_ERROR(rfi_index_append(w, &run, error));
+        run = (run_entry){.first = at, .begins_part = at.offset >= part->end};
+        while (part < last && at.offset >= part->end)
+            part++;
+        run_end = min_u64(at.offset + run_bytes(part), part->end);
+    }
 }
 
-/* The cuts move to the records that the index gives. A part in which none begins is gone, unless it is a file's first.
- */
-static rf_status take_parts(csv_source *source, const offset_index *index, rf_error *error)
+static rf_status list_runs(void *source, const content *c, index_writer *w, rf_error *error)
 {
-    const part_entry *entries = index->entries;
-
-    if (index->count > source->parts.count)
-        return rf_error_set(error, RF_ERR_FORMAT, "%s: its index is damaged; empty the cache folder",
-                            source->data.list.files[0].name);
-    if (!(source->first_lines = calloc(index->count, sizeof *source->first_lines)))
-        return rfi_error_no_memory(error);
-    source->parts.count = index->count;
-    for (size_t f = 0; f < index->file_count; f++) {
-        const uint64_t end = can_be_entered(&source->files[f]) ? content_size(&source->data.contents[f]) : RF_UNLIMITED;
-
-        for (uint64_t i = index->starts[f]; i < index->starts[f + 1]; i++) {
-            source->first_lines[i] = entries[i].first.line;
-            source->parts.at[i] = (file_part){.content = &source->data.contents[f],
-                                              .begin = entries[i].first.offset,
-                                              .end = i + 1 < index->starts[f + 1] ? entries[i + 1].first.offset : end,
-                                              .length = entries[i].length};
-        }
-    }
-    return RF_OK;
+    return scan_file(source, c, w, append_runs, error);
 }
 
-/* Text in another encoding cannot be entered, since its offsets are not the file's. */
+/* Adds a file's parts, with the cuts moved to the records that the index gives. */
+static rf_status join_runs(csv_source *source, size_t file_index, rf_error *error)
+{
+    const offset_index *index = &source->base.index;
+    const run_entry *runs = index->entries;
+    const csv_file *f = &source->files[file_index];
+    const uint64_t first = index->starts[file_index], last = index->starts[file_index + 1] - 1;
+    file_part part = {.content = f->content, .begin = f->start.offset};
+
+    for (uint64_t i = first; i <= last; i++) {
+        if (i > first && runs[i].begins_part) {
+            part.end = runs[i].first.offset;
+            RETURN_ON_ERROR(rfi_parts_add(&source->base.parts, part, error));
+            part = (file_part){.content = f->content, .begin = part.end};
+        }
+        part.length += runs[i].length;
+    }
+    part.end = csv_can_be_entered(f) ? content_size(f->content) : RF_UNLIMITED;
+    return rfi_parts_add(&source->base.parts, part, error);
+}
+
 static void join_encoded_parts(csv_source *source)
 {
-    part_list *parts = &source->parts;
+    part_list *parts = &source->base.parts;
     size_t kept = 0;
 
     for (size_t i = 0; i < parts->count; i++) {
         file_part part = parts->at[i];
-        if (file_of(source, part.content)->encoding)
+        if (csv_file_of(source, part.content)->encoding)
             part.end = RF_UNLIMITED;
         if (part.begin == 0 || part.end != RF_UNLIMITED)
             parts->at[kept++] = part;
@@ -170,39 +186,26 @@ static void join_encoded_parts(csv_source *source)
     parts->count = kept;
 }
 
-static rf_status take_known_parts(csv_source *source, const open_request *r, rf_error *error)
-{
-    bytes parts = {0};
-
-    if (!rfi_bytes_assign(&parts, r->known_parts, r->known_part_count * sizeof(file_part)))
-        return rfi_error_no_memory(error);
-    source->parts = (part_list){(file_part *)parts.data, r->known_part_count};
-    return RF_OK;
-}
-
 rf_status rfi_csv_cut(csv_source *source, const open_request *r, uint64_t key, rf_error *error)
 {
-    const dataset *d = &source->data;
+    const dataset *d = &source->base.data;
+    part_list *parts = &source->base.parts;
     const index_recipe recipe = {.kind = "csv-parts",
-                                 .version = INDEX_VERSION,
+                                 .version = RUNS_VERSION,
                                  .options = key,
-                                 .fingerprint = d->fingerprint,
-                                 .entry_size = sizeof(part_entry),
-                                 .build = list_parts,
-                                 .context = source};
-    offset_index index = {0};
+                                 .entry_size = sizeof(run_entry),
+                                 .build = list_runs};
 
     if (r->known_parts)
-        return take_known_parts(source, r, error);
-
-    rf_status status = rfi_parts_cut(d, d->list.has_pipe ? RF_UNLIMITED : LEAST_PART_BYTES, &source->parts, error);
-    if (status != RF_OK)
-        return status;
+        return rfi_parts_add_known(parts, r, error);
+    RETURN_ON_ERROR(rfi_parts_cut(d, d->list.has_pipe ? RF_UNLIMITED : LEAST_PART_BYTES, parts, error));
     join_encoded_parts(source);
-    if (!source->settings.dialect.multiline || (d->list.has_pipe && source->parts.count == d->list.count))
+    if (!source->settings.dialect.multiline || (d->list.has_pipe && parts->count == d->list.count))
         return RF_OK;
-    if ((status = rfi_index_open(&index, d->contents, d->list.count, &recipe, error)) == RF_OK)
-        status = take_parts(source, &index, error);
-    rfi_index_close(&index);
-    return status;
+    source->base.least_slice_bytes = max_u64(d->list.size / parts->count / MOST_RUNS_IN_PART, LEAST_RUN_BYTES);
+    RETURN_ON_ERROR(rfi_driver_index(&source->base, r, recipe, error));
+    parts->count = 0;
+    for (size_t i = 0; i < d->list.count; i++)
+        RETURN_ON_ERROR(join_runs(source, i, error));
+    return RF_OK;
 }

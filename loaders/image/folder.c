@@ -278,9 +278,9 @@ static rf_status check_no_class_is_empty(const class_table *t, const char *root,
     return status;
 }
 
-rf_status rfi_classes_assign(class_table *t, const open_request *r, const cJSON *chosen, rf_error *error)
+rf_status rfi_classes_assign(class_table *t, const file_list *list, const open_request *r, const cJSON *chosen,
+                             rf_error *error)
 {
-    const file_list *list = &r->data.list;
     bytes roots = {0}, runs = {0};
     rf_status status = list_roots(&roots, r, error);
 

@@ -16,7 +16,8 @@ typedef struct {
 rf_status rfi_images_find(file_list *list, const char *path, bool named, rf_error *error);
 
 /* `chosen` is the user's list of names, or NULL to have them sorted. */
-rf_status rfi_classes_assign(class_table *t, const open_request *r, const cJSON *chosen, rf_error *error);
+rf_status rfi_classes_assign(class_table *t, const file_list *list, const open_request *r, const cJSON *chosen,
+                             rf_error *error);
 void rfi_classes_free(class_table *t);
 
 #endif

@@ -1,10 +1,8 @@
 /* The format whose every file is one sample. It delivers the files' bytes, and the stage decodes them. */
-#include <endian.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "../driver/driver.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/utf8.h"
@@ -12,7 +10,6 @@
 #include "stages/image/decode.h"
 #include "stages/image/stage.h"
 
-enum { CURSOR_VERSION = 1 };
 enum { CLASSES, MAX_RECORD_BYTES };
 
 static const option options[] = {
@@ -33,11 +30,11 @@ static const rf_field offered[CONTENTS] = {
 
 /* Workers only read it, so they share its pages however many files there are. */
 typedef struct {
-    dataset data;
+    driver_source base; /* its parts are ranges of the files */
     class_table classes;
     field_content fields[CONTENTS];
-    size_t field_count;
-    uint64_t max_record_bytes, part_count;
+    rf_field declared[CONTENTS];
+    uint64_t max_record_bytes;
 } image_files;
 
 static rf_status refuse_size(const image_files *p, const content *c, rf_sample *sample)
@@ -72,12 +69,12 @@ static rf_status write_image(const image_files *p, const content *c, rf_sample *
 
 static rf_status write_field(const image_files *p, uint64_t index, rf_sample *sample, size_t field)
 {
-    const char *name = p->data.list.files[index].name;
+    const char *name = p->base.data.list.files[index].name;
     const field_content what = p->fields[field];
     const char *text = what == CLASS ? p->classes.names[p->classes.labels[index]] : name;
 
     if (what == IMAGE)
-        return write_image(p, &p->data.contents[index], sample, field);
+        return write_image(p, &p->base.data.contents[index], sample, field);
     if (what == LABEL)
         return rf_sample_write(sample, field, &(int64_t){p->classes.labels[index]}, sizeof(int64_t));
     if (what != PLACE && !utf8_is_valid(text, strlen(text)))
@@ -87,87 +84,50 @@ static rf_status write_field(const image_files *p, uint64_t index, rf_sample *sa
     return rf_sample_write(sample, field, text, strlen(text));
 }
 
-static rf_status get(void *context, uint64_t index, rf_sample *sample)
+static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, rf_error *error)
 {
-    const image_files *p = context;
-    rf_status status = RF_OK;
-
-    for (size_t field = 0; status == RF_OK && field < p->field_count; field++)
-        status = write_field(p, index, sample, field);
-    return status;
-}
-
-/* Stored in saved states, little-endian. */
-typedef struct {
-    uint64_t version, done;
-} image_cursor;
-
-typedef struct {
-    image_files *files;
-    uint64_t first, stride, count, done;
-    image_cursor cursor;
-} image_iterator;
-
-/* The files are sorted by class, so a part that is to be shuffled takes its own from all over the list. */
-static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
-{
-    image_files *p = context;
-    const uint64_t total = p->data.list.count, begin = part_begin(total, p->part_count, shard->part);
-    image_iterator *it = malloc(sizeof *it);
-
-    if (!it)
-        return rfi_error_no_memory(error);
-    *it = (image_iterator){.files = p,
-                           .first = shard->shuffle ? shard->part : begin,
-                           .stride = shard->shuffle ? p->part_count : 1,
-                           .count = part_begin(total, p->part_count, shard->part + 1) - begin};
-    *iterator = it;
-    return RF_OK;
-}
-
-static rf_status next(void *iterator, rf_sample *sample)
-{
-    image_iterator *it = iterator;
-
-    return it->done < it->count ? get(it->files, it->first + it->done++ * it->stride, sample) : RF_END;
-}
-
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    image_iterator *it = iterator;
+    const image_files *p = (const image_files *)worker->source;
 
     (void)error;
-    it->cursor = (image_cursor){htole64(CURSOR_VERSION), htole64(it->done)};
-    *cursor = &it->cursor;
-    *size = sizeof it->cursor;
+    for (size_t field = 0; field < p->base.field_count; field++)
+        RETURN_ON_ERROR(write_field(p, index, sample, field));
     return RF_OK;
 }
 
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+/* The files are sorted by class, so a part that is to be shuffled takes its own from all over the list. */
+static rf_status next(driver_reader *r, rf_sample *sample, rf_error *error)
 {
-    image_iterator *it = iterator;
-    image_cursor saved = {0};
+    const part_list *parts = &r->worker->source->parts;
+    uint64_t index = r->place.offset;
 
-    if (size == sizeof saved)
-        memcpy(&saved, cursor, size);
-    if (le64toh(saved.version) != CURSOR_VERSION || le64toh(saved.done) > it->count)
-        return rf_error_set(error, RF_ERR_STATE, "the saved place is not one among these pictures");
-    it->done = le64toh(saved.done);
-    return RF_OK;
+    if (index == r->end)
+        return RF_END;
+    if (r->shuffle)
+        index = (uint64_t)(r->part - parts->at) + (index - r->part->begin) * parts->count;
+    r->place.offset++;
+    return get(r->worker, index, sample, error);
 }
 
-static void destroy(void *context)
+/* Which files a part has depends on the shuffle, so each is taken to be of the mean size. */
+static uint64_t part_bytes(const driver_source *source, const file_part *part)
 {
-    image_files *p = context;
+    return part->length * source->least_slice_bytes;
+}
 
-    rfi_dataset_free(&p->data);
-    rfi_classes_free(&p->classes);
-    free(p);
+static const record_ops ops = {.reader_size = sizeof(driver_reader),
+                               .cursor_v1 = CURSOR_V1_IMAGES,
+                               .get = get,
+                               .next = next,
+                               .part_bytes = part_bytes};
+
+static void add_field(image_files *p, field_content what)
+{
+    p->fields[p->base.field_count++] = what;
 }
 
 static bool has_field(const image_files *p, field_content what)
 {
-    for (size_t i = 0; i < p->field_count; i++)
+    for (size_t i = 0; i < p->base.field_count; i++)
         if (p->fields[i] == what)
             return true;
     return false;
@@ -179,7 +139,7 @@ static rf_status choose_field(image_files *p, const open_request *r, const char 
 
     for (field_content what = IMAGE; what < PLACE; what++) {
         if (strcmp(name, offered[what].name) == 0) {
-            p->fields[p->field_count++] = what;
+            add_field(p, what);
             return RF_OK;
         }
         rfi_name_list_add(&known, offered[what].name);
@@ -190,97 +150,62 @@ static rf_status choose_field(image_files *p, const open_request *r, const char 
 static rf_status choose_fields(image_files *p, const open_request *r, rf_error *error)
 {
     const cJSON *classes = option_value(r->options, &options[CLASSES]);
-    rf_status status = RF_OK;
 
-    for (const cJSON *name = r->fields ? r->fields->child : NULL; status == RF_OK && name; name = name->next)
-        status = choose_field(p, r, name->valuestring, error);
-    if (status == RF_OK && (!r->fields || has_field(p, LABEL) || has_field(p, CLASS)))
-        status = rfi_classes_assign(&p->classes, r, classes, error);
-    if (status != RF_OK)
-        return status;
+    for (const cJSON *name = r->fields ? r->fields->child : NULL; name; name = name->next)
+        RETURN_ON_ERROR(choose_field(p, r, name->valuestring, error));
+    if (!r->fields || has_field(p, LABEL) || has_field(p, CLASS))
+        RETURN_ON_ERROR(rfi_classes_assign(&p->classes, &p->base.data.list, r, classes, error));
     if (!r->fields) {
-        p->fields[p->field_count++] = IMAGE;
+        add_field(p, IMAGE);
         if (classes || p->classes.nested || p->classes.count > 1)
-            p->fields[p->field_count++] = LABEL;
+            add_field(p, LABEL);
         else
             rfi_classes_free(&p->classes);
     }
     if (has_field(p, IMAGE) && rfi_images_asked_for(r, true))
-        p->fields[p->field_count++] = PLACE;
+        add_field(p, PLACE);
+    for (size_t i = 0; i < p->base.field_count; i++) {
+        p->declared[i] = offered[p->fields[i]];
+        if (p->fields[i] == LABEL)
+            p->declared[i].classes = (const char *const *)p->classes.names;
+    }
+    p->base.fields = p->declared;
     return RF_OK;
 }
 
-static rf_source *publish_parts(image_files *p, open_request *r, rf_iterable_spec *spec, rf_error *error)
+static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
 {
-    const uint64_t total = p->data.list.count;
-    const bool once = p->data.list.has_pipe;
-
-    spec->parts = p->part_count = once ? 1 : min_u64(total, parts_for(p->data.list.size));
-    spec->open = open_part;
-    spec->next = next;
-    spec->close = free;
-    spec->tell = once ? NULL : tell;
-    spec->seek = once ? NULL : seek;
-
-    file_part *parts = calloc(p->part_count, sizeof *parts);
-    if (!parts) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    for (uint64_t i = 0; i < p->part_count; i++) {
-        const uint64_t begin = part_begin(total, p->part_count, i), end = part_begin(total, p->part_count, i + 1);
-        parts[i] = (file_part){.begin = begin, .end = end, .length = end - begin};
-    }
-
-    rf_source *published = rfi_request_publish(r, spec, parts, error);
-    free(parts);
-    return published;
-}
-
-/* An image that moves to another class may keep its place in the order, so the fingerprint has the labels too. */
-static rf_source *publish(image_files *p, open_request *r, rf_error *error)
-{
-    rf_field fields[CONTENTS];
-    char fingerprint[sizeof p->data.fingerprint + 20];
+    image_files *p = (image_files *)base;
+    const file_list *list = &base->data.list;
     uint64_t labels = 0;
 
-    for (size_t i = 0; i < p->field_count; i++) {
-        fields[i] = offered[p->fields[i]];
-        if (p->fields[i] == LABEL)
-            fields[i].classes = (const char *const *)p->classes.names;
-    }
-    for (size_t i = 0; i < p->data.list.count; i++) {
-        labels = p->classes.labels ? hash_pair(labels, p->classes.labels[i]) : 0;
+    p->max_record_bytes = option_count(r->options, &options[MAX_RECORD_BYTES]);
+    RETURN_ON_ERROR(choose_fields(p, r, error));
+    for (size_t i = 0; i < list->count; i++) {
+        if (p->classes.labels)
+            labels = hash_pair(labels, p->classes.labels[i]);
         rfi_request_count(r, i, 1);
     }
-    snprintf(fingerprint, sizeof fingerprint, "%s-%016" PRIx64, p->data.fingerprint, labels);
-    if (r->iterable)
-        return publish_parts(p, r,
-                             &(rf_iterable_spec){sizeof(rf_iterable_spec), fields, p->field_count, p,
-                                                 .destroy = destroy, .fingerprint = fingerprint},
-                             error);
-    return rf_source_from_map(&(rf_map_spec){sizeof(rf_map_spec), fields, p->field_count, p, p->data.list.count,
-                                             .get = get, .destroy = destroy, .fingerprint = fingerprint},
-                              error);
+
+    /* An image that moves to another class may keep its place in the order, so the fingerprint has the labels too. */
+    rfi_driver_extend_fingerprint(base, labels);
+    base->length = list->count;
+    base->least_slice_bytes = divide_up(list->size, max_u64(list->count, 1));
+    if (!r->iterable)
+        return RF_OK;
+
+    const uint64_t parts = list->has_pipe ? 1 : min_u64(list->count, parts_for(list->size));
+    return rfi_parts_add_rows(&base->parts, NULL, list->count, parts, error);
+}
+
+static void free_own(driver_source *base)
+{
+    rfi_classes_free(&((image_files *)base)->classes);
 }
 
 static rf_source *open_images(open_request *r, rf_error *error)
 {
-    image_files *p = calloc(1, sizeof *p);
-    rf_source *published = NULL;
-
-    if (!p) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    p->max_record_bytes = option_count(r->options, &options[MAX_RECORD_BYTES]);
-    if (choose_fields(p, r, error) == RF_OK) {
-        p->data = request_take_data(r);
-        published = publish(p, r, error);
-    }
-    if (!published)
-        destroy(p);
-    return published;
+    return rfi_driver_open(&(source_type){sizeof(image_files), &ops, prepare, free_own}, r, error);
 }
 
 static const stage *const stages[] = {&rfi_stage_images, NULL};

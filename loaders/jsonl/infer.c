@@ -54,7 +54,7 @@ static rf_status infer_from_file(inference *s, const content *c, rf_error *error
 
     if (status != RF_OK)
         return status;
-    rfi_lines_open(&lines, &text, 0, RF_UNLIMITED, s->source->max_record_bytes);
+    lines_open(&lines, &text, s->source->max_record_bytes);
     while ((status == RF_OK || status == RF_ERR_SAMPLE) &&
            (wants_more(s, lines.place.offset) || (is_table && s->records + s->faults == before + 1))) {
         if ((status = next_record_line(&lines, &l, &fault)) == RF_OK)
@@ -75,8 +75,8 @@ static rf_status infer_from_files(const jsonl_source *source, record_type *into,
     inference s = {.source = source, .type = into, .budget = budget};
     rf_status status = RF_OK;
 
-    for (size_t i = 0; status == RF_OK && i < source->data.list.count && wants_more(&s, 0); i++)
-        status = infer_from_file(&s, &source->data.contents[i], error);
+    for (size_t i = 0; status == RF_OK && i < source->base.data.list.count && wants_more(&s, 0); i++)
+        status = infer_from_file(&s, &source->base.data.contents[i], error);
     rfi_record_reader_free(&s.reader);
     if (status != RF_OK || into->has_objects)
         return status;
@@ -103,7 +103,7 @@ static rf_status refuse_key(const jsonl_source *source, const open_request *r, u
     for (size_t i = 0; i < all.count; i++)
         rfi_name_list_add(&known, record_key_at(&all, i)->type.field.name);
     rfi_record_type_free(&all);
-    rfi_refuse_column(r, source->data.list.files[0].name, name, &known, error);
+    rfi_refuse_column(r, source->base.data.list.files[0].name, name, &known, error);
     if (error)
         rf_error_set(error, RF_ERR_ARGUMENT, "%s; if it comes later, give its type with `types`", error->message);
     return RF_ERR_ARGUMENT;
@@ -147,7 +147,7 @@ static rf_status choose_keys(record_type *s, const open_request *r, rf_error *er
 
 rf_status rfi_jsonl_infer(jsonl_source *source, const open_request *r, uint64_t budget, rf_error *error)
 {
-    const char *name = source->data.list.files[0].name;
+    const char *name = source->base.data.list.files[0].name;
     const cJSON *types = column_option(r, COLUMN_TYPES);
     record_type *s = &source->type;
 

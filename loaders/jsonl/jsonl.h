@@ -4,21 +4,20 @@
 
 #include <string.h>
 
-#include "../parts.h"
-#include "io/index.h"
+#include "../driver/driver.h"
+#include "base/error.h"
 #include "io/lines.h"
 #include "record_type.h"
 
 _Static_assert((int)LINE_SLACK >= (int)JSON_SLACK, "lines are parsed where they lie");
 
 typedef struct {
-    dataset data;
+    driver_source base;
     record_type type;
     bool raw; /* the one field is the line */
     size_t max_record_bytes;
     unsigned max_depth;
-    part_list parts;    /* iterable */
-    offset_index index; /* map-style */
+    rf_field *fields;
 } jsonl_source;
 
 /* Takes off a line's byte-order mark, which any may have since files are joined with cat. False if it is blank. */
@@ -38,11 +37,10 @@ static inline bool line_is_record(line *l)
 
 static inline rf_status next_record_line(line_reader *lines, line *l, rf_error *error)
 {
-    rf_status status;
-
-    while ((status = rfi_lines_next(lines, l, error)) == RF_OK && !line_is_record(l))
-        ;
-    return status;
+    do
+        RETURN_ON_ERROR(rfi_lines_next(lines, l, error));
+    while (!line_is_record(l));
+    return RF_OK;
 }
 
 /* The content as UTF-8: itself, or with UTF-16 as its encoding. Other encodings that are not UTF-8 are refused. */
@@ -58,13 +56,9 @@ rf_status rfi_jsonl_parse(const jsonl_source *source, record_reader *r, const li
 rf_status rfi_jsonl_write(const jsonl_source *source, record_reader *r, const line *l, rf_sample *sample,
                           rf_error *error);
 
-/* Fails a sample for a `cause` from rfi_jsonl_write(), at a line's number, or if that is 0 its byte. */
-rf_status rfi_jsonl_fail(rf_sample *sample, const content *c, uint64_t number, uint64_t offset, const rf_error *cause);
+/* For map mode. */
+rf_status rfi_jsonl_index(jsonl_source *source, const open_request *r, rf_error *error);
 
-/* Set the callbacks that read, for a `context` that is a jsonl_source. */
-void rfi_jsonl_stream_callbacks(rf_iterable_spec *spec, bool seekable);
-void rfi_jsonl_map_callbacks(rf_map_spec *spec);
-
-rf_status rfi_jsonl_index(jsonl_source *source, rf_error *error);
+extern const record_ops rfi_jsonl_ops;
 
 #endif

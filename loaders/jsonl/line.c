@@ -1,6 +1,4 @@
 /* From a file's encoding to lines, and from a line to a sample, in either style. */
-#include <inttypes.h>
-
 #include "jsonl.h"
 
 /* With a byte-order mark, or without: JSON begins with ASCII, which these encodings pad with zeros. */
@@ -66,10 +64,4 @@ rf_status rfi_jsonl_write(const jsonl_source *source, record_reader *r, const li
 
     const rf_status status = rfi_jsonl_parse(source, r, l, &record, error);
     return status == RF_OK ? rfi_record_write(&source->type, r, record, sample, error) : status;
-}
-
-rf_status rfi_jsonl_fail(rf_sample *sample, const content *c, uint64_t number, uint64_t offset, const rf_error *cause)
-{
-    return rf_sample_fail(sample, cause->status, "%s: %s %" PRIu64 ": %s", c->file->name,
-                          number ? "line" : "the line at byte", number ? number : offset, cause->message);
 }

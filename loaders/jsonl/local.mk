@@ -1,6 +1,6 @@
 libinternal_la_SOURCES += \
 	loaders/jsonl/json.c loaders/jsonl/json.h loaders/jsonl/string_scan.c loaders/jsonl/string_scan.h loaders/jsonl/scalar.c \
-	loaders/jsonl/jsonl.h loaders/jsonl/line.c loaders/jsonl/map.c loaders/jsonl/open.c \
+	loaders/jsonl/jsonl.h loaders/jsonl/line.c loaders/jsonl/open.c \
 	loaders/jsonl/record_type.c loaders/jsonl/record_type.h \
-	loaders/jsonl/stream.c loaders/jsonl/infer.c \
+	loaders/jsonl/read.c loaders/jsonl/infer.c \
 	loaders/jsonl/value.c loaders/jsonl/value_type.c loaders/jsonl/value_type.h

@@ -46,49 +46,57 @@ static rf_status count_rows(const packed_source *source, const content *c, uint6
 /* A manifest's counts are compared with a shard's own when that is first read. */
 static rf_status count_all(packed_source *source, const open_request *r, rf_error *error)
 {
-    const dataset *d = &source->data;
+    const dataset *d = &source->base.data;
 
-    if (!(source->first_rows = calloc(d->list.count + 1, sizeof *source->first_rows)))
+    source->first_rows = calloc(d->list.count + 1, sizeof *source->first_rows);
+    if (!source->first_rows)
         return rfi_error_no_memory(error);
     for (size_t i = 0; i < d->list.count; i++) {
         uint64_t rows = r->known_lengths ? r->known_lengths[i] : RF_UNKNOWN;
-        if (rows > (uint64_t)MOST_BLOCKS * MOST_BLOCK_ROWS) {
-            const rf_status status = count_rows(source, &d->contents[i], &rows, error);
-            if (status != RF_OK)
-                return status;
-        }
+        if (rows > (uint64_t)MOST_BLOCKS * MOST_BLOCK_ROWS)
+            RETURN_ON_ERROR(count_rows(source, &d->contents[i], &rows, error));
         source->first_rows[i + 1] = source->first_rows[i] + rows;
         rfi_request_count(r, i, rows);
     }
+    source->base.length = source->first_rows[d->list.count];
     return RF_OK;
 }
 
-/* Parts are ranges of rows and not of blocks, so that cutting them takes no index and a small pack still has many. */
-static rf_status cut_into_parts(packed_source *source, rf_error *error)
+/* The stored size of a block, going by one shard. Damage to that is reported when it is read. */
+static uint64_t usual_block_bytes(const file *f)
 {
-    const dataset *d = &source->data;
-    const uint64_t part_size = max_u64(divide_up(d->list.size, parts_for(d->list.size)), 1);
-    bytes parts = {0};
-    bool good = true;
+    handle h = handle_of(f);
+    shard_index *index = rfi_packed_index_read(&h, NULL);
+    const uint64_t size = index ? f->size / max_u64(index->count, 1) : 0;
 
-    for (size_t i = 0; good && i < d->list.count; i++) {
-        const uint64_t rows = source->first_rows[i + 1] - source->first_rows[i];
-        const uint64_t count = max_u64(min_u64(divide_up(d->list.files[i].size, part_size), rows), 1);
-        for (uint64_t n = 0; good && n < count; n++) {
-            const uint64_t begin = part_begin(rows, count, n), end = part_begin(rows, count, n + 1);
-            good = rfi_bytes_append(&parts, &(file_part){&d->contents[i], begin, end, end - begin}, sizeof(file_part));
-        }
-    }
-    source->parts = (file_part *)parts.data;
-    source->part_count = parts.size / sizeof(file_part);
-    return good ? RF_OK : rfi_error_no_memory(error);
+    free(index);
+    rfi_handle_close(&h);
+    return size;
 }
 
-/* The caller frees `*fields`. */
-static rf_status choose_fields(packed_source *source, const open_request *r, rf_field **fields, rf_error *error)
+/* Parts are ranges of rows and not of blocks, so that cutting them takes no index and a small pack still has many. */
+static rf_status cut_into_parts(packed_source *source, const open_request *r, rf_error *error)
+{
+    const dataset *d = &source->base.data;
+    const uint64_t part_size = max_u64(divide_up(d->list.size, parts_for(d->list.size)), 1);
+
+    for (size_t i = 0; i < d->list.count; i++) {
+        const uint64_t rows = source->first_rows[i + 1] - source->first_rows[i];
+        const uint64_t count = max_u64(min_u64(divide_up(d->list.files[i].size, part_size), rows), 1);
+
+        RETURN_ON_ERROR(rfi_parts_add_rows(&source->base.parts, &d->contents[i], rows, count, error));
+    }
+
+    /* Behind a URL parts are read whole, so the answer is not worth a request. */
+    if (!r->remote)
+        source->base.least_slice_bytes = usual_block_bytes(d->list.files);
+    return RF_OK;
+}
+
+static rf_status choose_fields(packed_source *source, const open_request *r, rf_error *error)
 {
     const schema *stored = &source->stored;
-    const char *name = source->data.list.files[0].name;
+    const char *name = source->base.data.list.files[0].name;
 
     /* A batch is made before any frame is read, so it is here that a huge fixed field must be refused. */
     if (stored->row_bytes > source->max_frame_bytes)
@@ -102,86 +110,42 @@ static rf_status choose_fields(packed_source *source, const open_request *r, rf_
         status = rfi_layout_choose(&columns, r, name, &source->chosen, &source->chosen_count, error);
     rfi_columns_free(&columns);
     RETURN_ON_ERROR(status);
-    *fields = calloc(source->chosen_count + 1, sizeof **fields);
-    if (!*fields)
+    source->fields = calloc(source->chosen_count + 1, sizeof *source->fields);
+    if (!source->fields)
         return rfi_error_no_memory(error);
     for (size_t i = 0; i < source->chosen_count; i++)
-        (*fields)[i] = stored->fields[source->chosen[i]];
-    (*fields)[source->chosen_count] = row_origin_field();
+        source->fields[i] = stored->fields[source->chosen[i]];
+    source->fields[source->chosen_count] = row_origin_field();
     source->gives_origins = columns_are_converted(r);
+    source->base.fields = source->fields;
+    source->base.field_count = source->chosen_count + source->gives_origins;
     return RF_OK;
 }
 
-static void destroy(void *context)
+static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
 {
-    packed_source *source = context;
+    packed_source *source = (packed_source *)base;
 
-    rfi_dataset_free(&source->data);
+    source->max_frame_bytes = option_count(r->options, &options[MAX_FRAME_BYTES]);
+    RETURN_ON_ERROR(rfi_packed_header_read(base->data.contents, &source->stored, &source->header_hash, error));
+    RETURN_ON_ERROR(count_all(source, r, error));
+    RETURN_ON_ERROR(choose_fields(source, r, error));
+    return r->iterable ? cut_into_parts(source, r, error) : RF_OK;
+}
+
+static void free_own(driver_source *base)
+{
+    packed_source *source = (packed_source *)base;
+
     rfi_schema_free(&source->stored);
+    free(source->fields);
     free(source->chosen);
     free(source->first_rows);
-    free(source->parts);
-    free(source);
-}
-
-static rf_source *publish_style(packed_source *source, open_request *r, const rf_field *fields, rf_error *error)
-{
-    const uint64_t length = source->first_rows[source->data.list.count];
-
-    if (!r->iterable) {
-        rf_map_spec spec = {.size = sizeof spec,
-                            .fields = fields,
-                            .field_count = source->chosen_count + source->gives_origins,
-                            .context = source,
-                            .length = length,
-                            .destroy = destroy,
-                            .fingerprint = source->data.fingerprint};
-        rfi_packed_map_callbacks(&spec);
-        return rf_source_from_map(&spec, error);
-    }
-    if (cut_into_parts(source, error) != RF_OK)
-        return NULL;
-
-    rf_iterable_spec spec = {.size = sizeof spec,
-                             .fields = fields,
-                             .field_count = source->chosen_count + source->gives_origins,
-                             .context = source,
-                             .length = length,
-                             .parts = source->part_count,
-                             .destroy = destroy,
-                             .fingerprint = source->data.fingerprint};
-    rfi_packed_iterable_callbacks(&spec);
-    return rfi_request_publish(r, &spec, source->parts, error);
-}
-
-static rf_source *publish(packed_source *source, open_request *r, rf_error *error)
-{
-    rf_source *published = NULL;
-    rf_field *fields = NULL;
-
-    if (choose_fields(source, r, &fields, error) == RF_OK)
-        published = publish_style(source, r, fields, error);
-    free(fields);
-    return published;
 }
 
 static rf_source *open_packed(open_request *r, rf_error *error)
 {
-    packed_source *source = calloc(1, sizeof *source);
-    rf_source *published = NULL;
-
-    if (!source) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    source->data = request_take_data(r);
-    source->max_frame_bytes = option_count(r->options, &options[MAX_FRAME_BYTES]);
-    if (rfi_packed_header_read(source->data.contents, &source->stored, &source->header_hash, error) == RF_OK &&
-        count_all(source, r, error) == RF_OK)
-        published = publish(source, r, error);
-    if (!published)
-        destroy(source);
-    return published;
+    return rfi_driver_open(&(source_type){sizeof(packed_source), &rfi_packed_ops, prepare, free_own}, r, error);
 }
 
 static const char *const endings[] = {".rf", NULL};

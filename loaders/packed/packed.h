@@ -5,7 +5,7 @@
 #ifndef RF_LOADERS_PACKED_H
 #define RF_LOADERS_PACKED_H
 
-#include "../format.h"
+#include "../driver/driver.h"
 #include "base/bytes.h"
 #include "base/schema.h"
 
@@ -94,20 +94,17 @@ shard_index *rfi_packed_index_read(handle *h, rf_error *error);
 /* ---- A source: what open.c works out in the caller, and read.c goes by in the workers ---- */
 
 typedef struct {
-    dataset data;
+    driver_source base; /* its parts are ranges of a file's rows */
     schema stored;
     uint64_t header_hash, max_frame_bytes;
-    size_t *chosen; /* for each of the source's fields, which stored one it is */
+    rf_field *fields;
+    size_t *chosen; /* for each of those, which stored one it is */
     size_t chosen_count;
     bool gives_origins;   /* in one more field */
     uint64_t *first_rows; /* of each file, and then the total */
-    file_part *parts;     /* ranges of a file's rows */
-    size_t part_count;
 } packed_source;
 
-/* These set the callbacks that read, for a `context` that is a packed_source. */
-void rfi_packed_map_callbacks(rf_map_spec *spec);
-void rfi_packed_iterable_callbacks(rf_iterable_spec *spec);
+extern const record_ops rfi_packed_ops;
 
 rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error);
 

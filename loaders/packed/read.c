@@ -12,8 +12,6 @@
 /* Enough for about 250 GB of samples in frames of the usual size. Past it, indexes are read again. */
 #define MOST_INDEX_BYTES (64 * MIB)
 
-enum { CURSOR_VERSION = 1, MAP_HANDLES = 64 };
-
 /* The block that was decoded last. All zero is none. */
 typedef struct {
     block block;
@@ -22,76 +20,65 @@ typedef struct {
 } held_block;
 
 typedef struct {
-    const packed_source *source;
+    driver_worker base;
     ZSTD_DCtx *decoder;
     bytes frame;
+    held_block held;       /* map-style: the one in use. Iterable: that of the last reader to stop */
     shard_index **indexes; /* for each file, or NULL */
     uint64_t index_bytes;
-
-    /* For the map style. File i uses handle i mod MAP_HANDLES. */
-    handle handles[MAP_HANDLES];
-    held_block held;
 } packed_worker;
 
-/* Stored in saved states. */
 typedef struct {
-    uint64_t row, version;
-} packed_cursor;
-
-typedef struct {
-    packed_worker *worker;
-    const file_part *part;
+    driver_reader base;
     handle handle;
     held_block held;
-    packed_cursor next;
-} packed_iterator;
+} packed_reader;
+
+static const packed_source *source_of(const packed_worker *w)
+{
+    return (const packed_source *)w->base.source;
+}
+
+static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
+{
+    packed_worker *w = (packed_worker *)worker;
+
+    (void)who;
+    w->indexes = calloc(worker->source->data.list.count, sizeof(shard_index *));
+    return w->indexes ? RF_OK : rfi_error_no_memory(error);
+}
 
 static void drop_indexes(packed_worker *w)
 {
-    for (size_t i = 0; w->index_bytes && i < w->source->data.list.count; i++) {
+    for (size_t i = 0; w->index_bytes && i < w->base.source->data.list.count; i++) {
         free(w->indexes[i]);
         w->indexes[i] = NULL;
     }
     w->index_bytes = 0;
 }
 
-static void close_worker(void *state)
+static void free_buffers(driver_worker *worker)
 {
-    packed_worker *w = state;
+    packed_worker *w = (packed_worker *)worker;
 
-    for (size_t i = 0; i < MAP_HANDLES; i++)
-        rfi_handle_close(&w->handles[i]);
     rfi_block_free(&w->held.block);
-    drop_indexes(w);
-    free(w->indexes);
+    w->held.file = NULL;
     rfi_bytes_free(&w->frame);
     ZSTD_freeDCtx(w->decoder);
-    free(w);
+    w->decoder = NULL;
 }
 
-static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+static void close_worker(driver_worker *worker)
 {
-    packed_worker *w = calloc(1, sizeof *w);
+    packed_worker *w = (packed_worker *)worker;
 
-    (void)worker;
-    if (!w)
-        return rfi_error_no_memory(error);
-    w->source = context;
-    for (size_t i = 0; i < MAP_HANDLES; i++)
-        w->handles[i] = handle_of(NULL);
-    w->decoder = ZSTD_createDCtx();
-    w->indexes = calloc(w->source->data.list.count, sizeof(shard_index *));
-    if (!w->decoder || !w->indexes) {
-        close_worker(w);
-        return rfi_error_no_memory(error);
-    }
-    *state = w;
-    return RF_OK;
+    drop_indexes(w);
+    free(w->indexes);
 }
 
 rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error)
 {
-    const file *first = source->data.list.files;
+    const file *first = source->base.data.list.files;
 
     if (f == first)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the header is damaged; fetch or pack the data again", f->name);
@@ -101,7 +88,7 @@ rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, r
 
 static rf_status check_summary(const packed_source *source, const file *f, const shard_summary *s, rf_error *error)
 {
-    const uint64_t *first_row = &source->first_rows[f - source->data.list.files];
+    const uint64_t *first_row = &source->first_rows[f - source->base.data.list.files];
 
     if (s->header_hash != source->header_hash)
         return rfi_packed_refuse_fields(source, f, error);
@@ -116,186 +103,169 @@ static rf_status check_summary(const packed_source *source, const file *f, const
 /* Valid until the next call. */
 static const shard_index *index_of(packed_worker *w, handle *h, rf_error *error)
 {
-    shard_index **slot = &w->indexes[h->file - w->source->data.list.files];
+    shard_index **slot = &w->indexes[h->file - w->base.source->data.list.files];
 
     if (*slot)
         return *slot;
 
     shard_index *index = rfi_packed_index_read(h, error);
-    if (!index || check_summary(w->source, h->file, &index->summary, error) != RF_OK) {
+    if (!index || check_summary(source_of(w), h->file, &index->summary, error) != RF_OK) {
         free(index);
         return NULL;
     }
     if (w->index_bytes > MOST_INDEX_BYTES)
         drop_indexes(w);
     w->index_bytes += sizeof *index + index->count * sizeof *index->blocks;
-    return *slot = index;
+    *slot = index;
+    return index;
 }
 
-/* An error gives only the cause. */
-static rf_status decompress(packed_worker *w, bytes *plain, rf_error *error)
+static size_t block_holding(const shard_index *index, uint64_t row)
+{
+    return last_start_by(row, &index->blocks->first_row, index->count, sizeof *index->blocks);
+}
+
+/* Decodes the worker's frame. An error gives only the cause. */
+static rf_status decode_block(packed_worker *w, block *b, uint64_t rows, rf_error *error)
 {
     const uint64_t size = ZSTD_getFrameContentSize(w->frame.data, w->frame.size);
+    bytes *plain = &b->plain;
 
     if (size > MOST_FRAME_BYTES)
         return rf_error_set(error, RF_ERR_FORMAT, "it is damaged");
-    if (size > w->source->max_frame_bytes)
+    if (size > source_of(w)->max_frame_bytes)
         return rf_error_set(error, RF_ERR_FORMAT, "it holds %" PRIu64 " bytes; raise the option `max_frame_bytes`",
                             size);
-    if (!rfi_bytes_reserve(plain, size))
+    if (!w->decoder)
+        w->decoder = ZSTD_createDCtx();
+    if (!w->decoder || !rfi_bytes_reserve(plain, size))
         return rfi_error_no_memory(error);
     plain->size = ZSTD_decompressDCtx(w->decoder, plain->data, size, w->frame.data, w->frame.size);
     if (ZSTD_isError(plain->size))
         return rf_error_set(error, RF_ERR_FORMAT, "it is damaged: %s", ZSTD_getErrorName(plain->size));
-    return RF_OK;
+    return rfi_block_parse(b, &source_of(w)->stored, rows, error);
 }
 
 /* Decodes the block that holds the row. */
-static bool load_block(packed_worker *w, handle *h, held_block *held, uint64_t row, rf_error *error)
+static rf_status load_block(packed_worker *w, handle *h, held_block *held, uint64_t row, rf_error *error)
 {
     const shard_index *index = index_of(w, h, error);
 
     held->file = NULL;
     if (!index)
-        return false;
+        return error->status;
 
-    const size_t at = last_start_by(row, &index->blocks->first_row, index->count, sizeof *index->blocks);
+    const size_t at = block_holding(index, row);
     const uint64_t offset = index->blocks[at].offset, size = index->blocks[at + 1].offset - offset;
     const uint64_t first = index->blocks[at].first_row, end = index->blocks[at + 1].first_row;
-    if (!rfi_bytes_reserve(&w->frame, size)) {
-        rfi_error_no_memory(error);
-        return false;
-    }
+    if (!rfi_bytes_reserve(&w->frame, size))
+        return rfi_error_no_memory(error);
     w->frame.size = size;
-    if (rfi_handle_read(h, offset, w->frame.data, size, error) != RF_OK)
-        return false;
-    if (decompress(w, &held->block.plain, error) != RF_OK ||
-        rfi_block_parse(&held->block, &w->source->stored, end - first, error) != RF_OK) {
+    RETURN_ON_ERROR(rfi_handle_read(h, offset, w->frame.data, size, error));
+    if (decode_block(w, &held->block, end - first, error) != RF_OK) {
         rfi_error_prefix(error, "%s: the frame at byte %" PRIu64 ", with samples %" PRIu64 " to %" PRIu64,
                          h->file->name, offset, first, end - 1);
-        return false;
+        return error->status;
     }
     held->file = h->file;
     held->first_row = first;
     held->end_row = end;
-    return true;
+    return RF_OK;
 }
 
 /* Copies up to `*count` of a file's rows, from `row` on, to `rows` from `at` on. It stops at the end of a block. */
 static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64_t row, size_t *count, rf_sample *rows,
-                           size_t at)
+                           size_t at, rf_error *error)
 {
-    const packed_source *source = w->source;
-    rf_status status = RF_OK;
+    const packed_source *source = source_of(w);
 
-    if (held->file != h->file || row < held->first_row || row >= held->end_row) {
-        rf_error error = {0};
-        if (!load_block(w, h, held, row, &error))
-            return rf_sample_fail(rows, error.status, "%s", error.message);
-    }
+    if (held->file != h->file || row < held->first_row || row >= held->end_row)
+        RETURN_ON_ERROR(load_block(w, h, held, row, error));
     *count = min_u64(*count, held->end_row - row);
-    for (size_t i = 0; status == RF_OK && i < source->chosen_count; i++)
-        status = rfi_block_copy(&held->block, &source->stored, source->chosen[i], row - held->first_row, *count, rows,
-                                i, at);
-    for (size_t i = 0; status == RF_OK && source->gives_origins && i < *count; i++)
-        status = row_origin_write(rows, at + i, source->chosen_count, (row_origin){h->file->name, row + i});
-    return status;
+    for (size_t i = 0; i < source->chosen_count; i++)
+        RETURN_ON_ERROR(rfi_block_copy(&held->block, &source->stored, source->chosen[i], row - held->first_row, *count,
+                                       rows, i, at));
+    for (size_t i = 0; source->gives_origins && i < *count; i++)
+        RETURN_ON_ERROR(row_origin_write(rows, at + i, source->chosen_count, (row_origin){h->file->name, row + i}));
+    return RF_OK;
 }
 
-static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
+                           rf_error *error)
 {
-    packed_worker *w = context;
-    const packed_source *source = w->source;
-    rf_status status = RF_OK;
+    packed_worker *w = (packed_worker *)worker;
+    const dataset *d = &worker->source->data;
+    const uint64_t *first_rows = source_of(w)->first_rows;
 
-    for (size_t done = 0, run; status == RF_OK && done < count; done += run) {
-        const size_t at = last_start_by(indices[done], source->first_rows, source->data.list.count, sizeof(uint64_t));
-        handle *h = &w->handles[at % MAP_HANDLES];
-        if (h->file != &source->data.list.files[at]) {
-            rfi_handle_close(h);
-            *h = handle_of(&source->data.list.files[at]);
-        }
+    for (size_t done = 0, run; done < count; done += run) {
+        const size_t at = last_start_by(indices[done], first_rows, d->list.count, sizeof *first_rows);
+        input *in;
+
         for (run = 1; done + run < count && indices[done + run] == indices[done] + run;)
             run++;
-        status = copy_rows(w, h, &w->held, indices[done] - source->first_rows[at], &run, rows, done);
+        RETURN_ON_ERROR(rfi_driver_input(worker, &d->contents[at], &in, error));
+        RETURN_ON_ERROR(copy_rows(w, &in->handle, &w->held, indices[done] - first_rows[at], &run, rows, done, error));
     }
-    return status;
-}
-
-static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
-{
-    packed_worker *w = context;
-    packed_iterator *it = malloc(sizeof *it);
-    const file_part *part = &w->source->parts[shard->part];
-
-    if (!it)
-        return rfi_error_no_memory(error);
-    *it = (packed_iterator){.worker = w,
-                            .part = part,
-                            .handle = handle_of(part->content->file),
-                            .next = {.row = part->begin, .version = CURSOR_VERSION}};
-    *iterator = it;
     return RF_OK;
 }
 
-static void close_part(void *iterator)
+/* A reader takes over the last one's block: its memory, and its rows too where one block spans several parts. */
+static rf_status start(driver_reader *reader, rf_error *error)
 {
-    packed_iterator *it = iterator;
-
-    rfi_handle_close(&it->handle);
-    rfi_block_free(&it->held.block);
-    free(it);
-}
-
-static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
-{
-    packed_iterator *it = iterator;
-
-    if ((*count = min_u64(*count, it->part->end - it->next.row)) == 0)
-        return RF_END;
-
-    const rf_status status = copy_rows(it->worker, &it->handle, &it->held, it->next.row, count, rows, 0);
-    it->next.row += *count;
-    return status;
-}
-
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    const packed_iterator *it = iterator;
+    packed_reader *r = (packed_reader *)reader;
+    packed_worker *w = (packed_worker *)reader->worker;
 
     (void)error;
-    *cursor = &it->next;
-    *size = sizeof it->next;
+    r->handle = handle_of(reader->part->content->file);
+    r->held = w->held;
+    w->held = (held_block){0};
     return RF_OK;
 }
 
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+static void stop(driver_reader *reader)
 {
-    packed_iterator *it = iterator;
-    packed_cursor saved = {0};
+    packed_reader *r = (packed_reader *)reader;
+    packed_worker *w = (packed_worker *)reader->worker;
 
-    if (size == sizeof saved)
-        memcpy(&saved, cursor, size);
-    if (saved.version != CURSOR_VERSION || saved.row < it->part->begin || saved.row > it->part->end)
-        return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is not one in this shard", it->handle.file->name);
-    it->next = saved;
+    rfi_handle_close(&r->handle);
+    rfi_block_free(&w->held.block);
+    w->held = r->held;
+}
+
+static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *rows, rf_error *error)
+{
+    packed_reader *r = (packed_reader *)reader;
+    packed_worker *w = (packed_worker *)reader->worker;
+
+    *count = min_u64(*count, reader->end - reader->place.offset);
+    if (*count == 0)
+        return RF_END;
+    RETURN_ON_ERROR(copy_rows(w, &r->handle, &r->held, reader->place.offset, count, rows, 0, error));
+    reader->place.offset += *count;
     return RF_OK;
 }
 
-void rfi_packed_map_callbacks(rf_map_spec *spec)
+static rf_status align_cut(driver_reader *reader, uint64_t *cut, rf_error *error)
 {
-    spec->worker_open = open_worker;
-    spec->worker_close = close_worker;
-    spec->get_batch = get_batch;
+    handle h = handle_of(reader->part->content->file);
+    const shard_index *index = index_of((packed_worker *)reader->worker, &h, error);
+
+    rfi_handle_close(&h);
+    if (!index)
+        return error->status;
+    *cut = index->blocks[block_holding(index, *cut)].first_row;
+    return RF_OK;
 }
 
-void rfi_packed_iterable_callbacks(rf_iterable_spec *spec)
-{
-    spec->worker_open = open_worker;
-    spec->worker_close = close_worker;
-    spec->open = open_part;
-    spec->next_batch = next_batch;
-    spec->close = close_part;
-    spec->tell = tell;
-    spec->seek = seek;
-}
+const record_ops rfi_packed_ops = {.worker_size = sizeof(packed_worker),
+                                   .reader_size = sizeof(packed_reader),
+                                   .cursor_v1 = CURSOR_V1_PACKED,
+                                   .open_worker = open_worker,
+                                   .close_worker = close_worker,
+                                   .free_buffers = free_buffers,
+                                   .get_batch = get_batch,
+                                   .start = start,
+                                   .stop = stop,
+                                   .follows_place = true,
+                                   .next_batch = next_batch,
+                                   .align_cut = align_cut};

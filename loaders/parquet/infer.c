@@ -16,7 +16,7 @@ static bool can_number_rows(const arrow_plan *plan)
 }
 
 /* Each part costs a query, which parses the footer, so row groups that are much smaller than `part_size` are joined. */
-static bool cut_file(bytes *parts, const content *c, const bytes *groups, uint64_t part_size)
+static rf_status cut_file(part_list *parts, const content *c, const bytes *groups, uint64_t part_size, rf_error *error)
 {
     const uint64_t *rows = (const uint64_t *)groups->data, count = groups->size / sizeof *rows;
     const uint64_t part_count = clamp_u64(divide_up(c->file->size, part_size), 1, max_u64(count, 1));
@@ -26,10 +26,9 @@ static bool cut_file(bytes *parts, const content *c, const bytes *groups, uint64
         for (part.begin = part.end; group < part_begin(count, part_count, i + 1); group++)
             part.end += rows[group];
         part.length = part.end - part.begin;
-        if (!rfi_bytes_append(parts, &part, sizeof part))
-            return false;
+        RETURN_ON_ERROR(rfi_parts_add(parts, part, error));
     }
-    return true;
+    return RF_OK;
 }
 
 static int compare_caselessly(const void *a, const void *b)
@@ -100,8 +99,7 @@ static rf_status describe(const inference *s, void *context, const file *f, stru
     return status;
 }
 
-static rf_status add_file(arrow_source *arrow, const inference *s, void *context, const content *c, bytes *parts,
-                          rf_error *error)
+static rf_status add_file(arrow_source *arrow, const inference *s, void *context, const content *c, rf_error *error)
 {
     const uint64_t part_size = max_u64(divide_up(s->r->size, parts_for(s->r->size)), 1);
     struct ArrowSchema schema = {0};
@@ -110,8 +108,8 @@ static rf_status add_file(arrow_source *arrow, const inference *s, void *context
 
     if (status == RF_OK)
         status = take_schema(arrow, s, &schema, c->file, error);
-    if (status == RF_OK && !cut_file(parts, c, &groups, arrow->spec.seekable ? part_size : RF_UNLIMITED))
-        status = rfi_error_no_memory(error);
+    if (status == RF_OK && !s->r->known_parts)
+        status = cut_file(&arrow->base.parts, c, &groups, arrow->spec.seekable ? part_size : RF_UNLIMITED, error);
     if (schema.release)
         schema.release(&schema);
     rfi_bytes_free(&groups);
@@ -121,18 +119,11 @@ static rf_status add_file(arrow_source *arrow, const inference *s, void *context
 static rf_status add_files(arrow_source *arrow, const inference *s, void *context, rf_error *error)
 {
     const open_request *r = s->r;
-    bytes parts = {0};
-    rf_status status = RF_OK;
 
-    for (size_t i = 0; status == RF_OK && i < files_to_infer_from(r); i++)
-        status = add_file(arrow, s, context, &r->data.contents[i], &parts, error);
-    if (status == RF_OK && r->known_parts &&
-        !rfi_bytes_assign(&parts, r->known_parts, r->known_part_count * sizeof(file_part)))
-        status = rfi_error_no_memory(error);
-    free(arrow->parts);
-    arrow->parts = (file_part *)parts.data;
-    arrow->spec.parts = parts.size / sizeof(file_part);
-    return status;
+    arrow->base.parts.count = 0;
+    for (size_t i = 0; i < files_to_infer_from(r); i++)
+        RETURN_ON_ERROR(add_file(arrow, s, context, &r->data.contents[i], error));
+    return r->known_parts ? rfi_parts_add_known(&arrow->base.parts, r, error) : RF_OK;
 }
 
 rf_status rfi_parquet_infer(arrow_source *arrow, const inference *s, rf_error *error)

@@ -1,6 +1,4 @@
 /* Parquet, and Arrow IPC where a reader is lent: chooses the reader, which gives each part as an Arrow stream. */
-#include <stdlib.h>
-
 #include "base/error.h"
 #include "duck.h"
 #include "infer.h"
@@ -101,110 +99,50 @@ static rf_status choose_reader(arrow_source *arrow, inference *s, rf_error *erro
     return rfi_parquet_infer(arrow, s, error);
 }
 
-typedef struct {
-    dataset data;
-    const table_reader *reader;
-} parquet_source;
-
-typedef struct {
-    const table_reader *reader;
-    void *context; /* opened by the first part */
-} parquet_worker;
-
-static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+static void count_files(const driver_source *source, const open_request *r)
 {
-    parquet_worker *w = calloc(1, sizeof *w);
-
-    (void)worker;
-    if (!w)
-        return rfi_error_no_memory(error);
-    w->reader = ((parquet_source *)context)->reader;
-    *state = w;
-    return RF_OK;
-}
-
-static void close_worker(void *state)
-{
-    parquet_worker *w = state;
-
-    if (w->context)
-        w->reader->close(w->context);
-    free(w);
-}
-
-static rf_status read_file(void *state, const table_slice *slice, struct ArrowArrayStream *stream, rf_error *error)
-{
-    parquet_worker *w = state;
-    const rf_status status = w->context || !w->reader->open ? RF_OK : w->reader->open(&w->context, error);
-
-    return status == RF_OK ? w->reader->read(w->context, slice, stream, error) : status;
-}
-
-static void destroy(void *context)
-{
-    rfi_dataset_free(&((parquet_source *)context)->data);
-    free(context);
-}
-
-static void count_files(const arrow_source *arrow, const open_request *r)
-{
-    for (const file_part *p = arrow->parts, *end = p + arrow->spec.parts; p < end; p++)
+    for (const file_part *p = source->parts.at, *end = p + source->parts.count; p < end; p++)
         if (p + 1 == end || p[1].content != p->content)
-            rfi_request_count(r, (size_t)(p->content - r->data.contents), p->end);
+            rfi_request_count(r, file_number(source, p->content), p->end);
 }
 
-/* Takes a source that has its schema, even if it fails. */
-static rf_source *publish(arrow_source *arrow, open_request *r, const inference *s, rf_error *error)
+static rf_status prepare(arrow_source *arrow, open_request *r, rf_error *error)
 {
-    parquet_source *source = malloc(sizeof *source);
     const option *bound = &options[MAX_MAP_BYTES];
+    inference s = {.r = r};
 
-    if (!source) {
-        rfi_arrow_source_free(arrow);
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    if (!r->iterable)
-        count_files(arrow, r);
-    else if (s->reader != &rfi_duck)
-        rfi_table_loan->in_workers = true;
-    *source = (parquet_source){.data = request_take_data(r), .reader = s->reader};
+    RETURN_ON_ERROR(check_kinds(r, &s.is_ipc, error));
+    RETURN_ON_ERROR(choose_reader(arrow, &s, error));
+    arrow->base.data = request_take_data(r);
+    arrow->reader = s.reader;
+    arrow->mapped = s.is_ipc;
 
     /* Arrow IPC is mapped rather than decoded, so by default it has no bound. */
-    arrow->max_map_bytes =
-        s->is_ipc && !option_value(r->options, bound) ? RF_UNLIMITED : option_count(r->options, bound);
-    arrow->mapped = s->is_ipc ? &source->data : NULL;
-    arrow->read_file = read_file;
-    arrow->spec = (rf_arrow_spec){.context = source,
-                                  .parts = arrow->spec.parts,
-                                  .replayable = true,
-                                  .seekable = arrow->spec.seekable,
-                                  .worker_open = open_worker,
-                                  .worker_close = close_worker,
-                                  .destroy = destroy,
-                                  .fingerprint = source->data.fingerprint};
-
-    rf_source *published = rfi_arrow_publish(arrow, r, error);
-    if (!published)
-        destroy(source);
-    return published;
+    arrow->max_map_bytes = option_count(r->options, bound);
+    if (s.is_ipc && !option_value(r->options, bound))
+        arrow->max_map_bytes = RF_UNLIMITED;
+    if (!r->iterable)
+        count_files(&arrow->base, r);
+    else if (s.reader != &rfi_duck)
+        rfi_table_loan->in_workers = true;
+    return RF_OK;
 }
 
 static rf_source *open_parquet(open_request *r, rf_error *error)
 {
-    arrow_source *arrow = calloc(1, sizeof *arrow);
-    inference s = {.r = r};
+    arrow_source *arrow = rfi_arrow_source_new(error);
+    rf_source *published = NULL;
     rf_error reason;
 
-    if (!arrow) {
-        rfi_error_no_memory(error);
+    if (!arrow)
         return NULL;
-    }
-    if (check_kinds(r, &s.is_ipc, &reason) == RF_OK && choose_reader(arrow, &s, &reason) == RF_OK)
-        return publish(arrow, r, &s, error);
-    rfi_arrow_source_free(arrow);
-    rfi_error_copy(error, &reason);
-    return NULL;
+    if (prepare(arrow, r, &reason) == RF_OK)
+        published = rfi_arrow_publish(arrow, r, error);
+    else
+        rfi_error_copy(error, &reason);
+    if (!published)
+        rfi_driver_free(arrow);
+    return published;
 }
 
 static const char *const endings[] = {".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", NULL};

@@ -4,7 +4,6 @@
  */
 #include <endian.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -12,6 +11,7 @@
 #include "tokens.h"
 
 #define CHUNK (64 * KIB)
+#define OVERRUN (2 * KIB) /* what is read past the range at first, in the hope of finishing its last document */
 enum { INDEX_VERSION = 1 };
 
 /* Places count tokens from the start of the array. */
@@ -26,10 +26,14 @@ typedef struct {
     bool ended;
     uint64_t at, end; /* where the next document begins, and where the part ends */
     bool aligned;     /* otherwise `at` is only where the part begins */
-    array_cursor cursor;
 } scanner;
 
-static scanner scanner_of(const array_files *files, const array_region *region, uint64_t begin, uint64_t end)
+typedef struct {
+    driver_reader base;
+    scanner scanner;
+} marked_reader;
+
+static scanner scanner_of(const array_files *files, const array_region *region, record_place start, uint64_t end)
 {
     const array_member *member = region->layout.members;
     const bool big_endian = member->swapped != (BYTE_ORDER == BIG_ENDIAN);
@@ -37,9 +41,9 @@ static scanner scanner_of(const array_files *files, const array_region *region, 
                  .region = region,
                  .width = member->size,
                  .in = extent_reader_of(&region->extent),
-                 .at = begin,
+                 .at = start.offset,
                  .end = end,
-                 .aligned = begin == 0};
+                 .aligned = !start.inside};
 
     for (size_t i = 0; i < s.width; i++)
         s.mark[big_endian ? s.width - 1 - i : i] = (unsigned char)(files->mark.id >> 8 * i);
@@ -63,11 +67,13 @@ static rf_status read_more(scanner *s, uint64_t keep, rf_error *error)
     const array_region *region = s->region;
     const size_t kept = (buffer_end(s) - min_u64(keep, buffer_end(s))) * s->width;
     const uint64_t offset = keep * s->width + kept;
-    const size_t wanted = min_u64(CHUNK, region->size - min_u64(offset, region->size));
+    const uint64_t in_range = min_u64(s->end - min_u64(offset / s->width, s->end), CHUNK) * s->width;
+    const size_t useful = min_u64(max_u64(in_range + OVERRUN, kept), CHUNK);
+    const size_t wanted = min_u64(useful, region->size - min_u64(offset, region->size));
     bytes *b = &s->buffer;
     size_t got = 0;
 
-    if (!rfi_bytes_reserve(b, kept + CHUNK))
+    if (!rfi_bytes_reserve(b, kept + useful))
         return rfi_error_no_memory(error);
     if (kept < b->size)
         memmove(b->data, b->data + b->size - kept, kept);
@@ -148,78 +154,87 @@ static rf_status scan(scanner *s, uint64_t *begin, rf_error *error)
                         s->region->extent.name, *begin, longest, mark->id, mark->ends ? "eos" : "bos");
 }
 
-static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+static scanner *scanner_in(driver_reader *reader)
 {
-    const array_files *files = context;
-    const array_piece *piece;
-    const file_part part = rfi_array_part(&files->set, shard->part, &piece);
-    scanner *s = malloc(sizeof *s);
+    return &((marked_reader *)reader)->scanner;
+}
 
-    if (!s)
-        return rfi_error_no_memory(error);
-    *s = scanner_of(files, piece->regions, part.begin, part.end);
-    *iterator = s;
+static rf_status start(driver_reader *reader, rf_error *error)
+{
+    const driver_source *source = reader->worker->source;
+    const array_region *region = rfi_array_piece_of(source, reader->part)->regions;
+    scanner *s = scanner_in(reader);
+
+    *s = scanner_of((const array_files *)source, region, reader->place, reader->end);
+    if (s->at > min_u64(region_rows(region), INT64_MAX / s->width))
+        return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is past the last token", region->extent.name);
     return RF_OK;
 }
 
-static void close_part(void *iterator)
+static void stop(driver_reader *reader)
 {
-    close_scanner(iterator);
-    free(iterator);
+    close_scanner(scanner_in(reader));
 }
 
-static rf_status next(void *iterator, rf_sample *sample)
+static rf_status next(driver_reader *reader, rf_sample *sample, rf_error *error)
 {
-    scanner *s = iterator;
+    scanner *s = scanner_in(reader);
     const array_member *member = s->region->layout.members;
     const row_layout layout = {.dtype = member->dtype, .swapped = member->swapped, .run = s->width};
     uint64_t begin;
-    rf_error error;
-    rf_status status = scan(s, &begin, &error);
 
-    if (status != RF_OK)
-        return status == RF_END ? RF_END : rf_sample_fail(sample, status, "%s", error.message);
-    status = rfi_array_write_run(&s->files->set, &layout, s->buffer.data + (begin - s->buffer_begin) * s->width,
-                                 (s->at - begin) * s->width, sample, 0, &error);
-    if (status != RF_ERR_SAMPLE)
-        return status;
-    return rf_sample_fail(sample, status, "%s: the document at token %" PRIu64 ": %s", s->region->extent.name, begin,
-                          error.message);
+    RETURN_ON_ERROR(scan(s, &begin, error));
+
+    const unsigned char *tokens = s->buffer.data + (begin - s->buffer_begin) * s->width;
+    const rf_status status =
+        rfi_array_write_run(&s->files->set, &layout, tokens, (s->at - begin) * s->width, sample, 0, error);
+    if (status == RF_ERR_SAMPLE)
+        rfi_error_prefix(error, "%s: the document at token %" PRIu64, s->region->extent.name, begin);
+    return status;
 }
 
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
+static record_place where(const driver_reader *reader)
 {
-    scanner *s = iterator;
+    const scanner *s = &((const marked_reader *)reader)->scanner;
 
-    (void)error;
-    return rfi_array_tell(&s->cursor, s->at, cursor, size);
+    return (record_place){.offset = s->at, .inside = !s->aligned};
 }
 
-/* A place is told only after a document has been read, so it is where one begins, or the end. */
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+static rf_status pass(driver_reader *reader, rf_error *error)
 {
-    scanner *s = iterator;
+    uint64_t begin;
 
-    s->aligned = true;
-    return rfi_array_seek(&s->at, min_u64(region_rows(s->region), INT64_MAX / s->width), cursor, size, error);
+    return scan(scanner_in(reader), &begin, error);
 }
 
-static const rf_iterable_spec scanning = {
-    .size = sizeof scanning, .open = open_part, .next = next, .close = close_part, .tell = tell, .seek = seek};
+static const record_ops scanning = {.reader_size = sizeof(marked_reader),
+                                    .cursor_v1 = CURSOR_V1_ARRAY,
+                                    .start = start,
+                                    .stop = stop,
+                                    .next = next,
+                                    .where = where,
+                                    .pass = pass,
+                                    .can_slice = rfi_array_can_slice};
+
+static rf_status append_ends(scanner *s, index_writer *w, rf_error *error)
+{
+    for (uint64_t begin;;) {
+        RETURN_ON_ERROR(scan(s, &begin, error));
+        RETURN_ON_ERROR(rfi_index_append(w, &(uint64_t){s->at * s->width}, error));
+    }
+}
 
 /* Each entry is where a document ends, in bytes. */
 static rf_status build_index(void *context, const content *c, index_writer *w, rf_error *error)
 {
     const array_files *files = context;
-    const array_piece *piece = files->set.pieces + (size_t)(c - files->data.contents) / files_per_piece(files);
+    const array_piece *piece = files->set.pieces + (size_t)(c - files->data->contents) / files_per_piece(files);
 
     if (c != piece->regions->extent.content)
         return RF_OK;
 
-    scanner s = scanner_of(files, piece->regions, 0, region_rows(piece->regions));
-    rf_status status = RF_OK;
-    for (uint64_t begin; status == RF_OK && (status = scan(&s, &begin, error)) == RF_OK;)
-        status = rfi_index_append(w, &(uint64_t){s.at * s.width}, error);
+    scanner s = scanner_of(files, piece->regions, (record_place){0}, region_rows(piece->regions));
+    const rf_status status = append_ends(&s, w, error);
     close_scanner(&s);
     return status == RF_END ? RF_OK : status;
 }
@@ -239,16 +254,13 @@ static rf_status index_documents(array_files *files, const open_request *r, uint
     const index_recipe recipe = {.kind = "tokens",
                                  .version = INDEX_VERSION,
                                  .options = hash_pair(hash_pair(cut, files->set.fields->dtype), files->mark.most_bytes),
-                                 .fingerprint = files->data.fingerprint,
                                  .entry_size = sizeof(uint64_t),
-                                 .build = build_index,
-                                 .context = files};
-    const offset_index *index = &files->index;
-    rf_status status = rfi_array_files_reach(files, r, false, error);
+                                 .build = build_index};
+    const offset_index *index = &files->set.base.index;
 
-    if (status == RF_OK)
-        status = rfi_index_open(&files->index, files->data.contents, files->data.list.count, &recipe, error);
-    for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++) {
+    RETURN_ON_ERROR(rfi_array_files_reach(files, r, false, error));
+    RETURN_ON_ERROR(rfi_driver_index(&files->set.base, r, recipe, error));
+    for (size_t i = 0; i < files->set.piece_count; i++) {
         array_piece *piece = &files->set.pieces[i];
         const uint64_t *starts = index->starts + i * files_per_piece(files);
 
@@ -256,7 +268,7 @@ static rf_status index_documents(array_files *files, const open_request *r, uint
         piece->views->locate = locate;
         piece->views->index = (const uint64_t *)index->entries + starts[0];
     }
-    return status;
+    return RF_OK;
 }
 
 rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_error *error)
@@ -269,7 +281,8 @@ rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_err
                               .most_bytes = option_count(r->options, &rfi_token_options[MAX_RECORD_BYTES])};
     if (files->mark.id > dtype_most(dtype)) {
         rf_error_set(error, RF_ERR_ARGUMENT, "%s: `%s` is %" PRIu64 ", which no token of the type %s can be",
-                     files->data.list.files->name, rfi_token_options[which].name, files->mark.id, rf_dtype_name(dtype));
+                     files->data->list.files->name, rfi_token_options[which].name, files->mark.id,
+                     rf_dtype_name(dtype));
         return NULL;
     }
 
@@ -282,6 +295,6 @@ rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_err
         piece->rows = region_rows(piece->regions);
         piece->streamed = true;
     }
-    files->set.scanning = &scanning;
+    files->set.base.ops = &scanning;
     return rfi_array_files_publish(files, r, cut, error);
 }

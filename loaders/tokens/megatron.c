@@ -218,13 +218,13 @@ static rf_source *open_megatron(open_request *r, rf_error *error)
     array_files *files = rfi_array_files_new(r, list->count / 2, error);
     rf_status status = files ? RF_OK : RF_ERR_MEMORY;
     for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++)
-        status = open_pair(&files->set.pieces[i], &files->data.contents[2 * i], documents, error);
+        status = open_pair(&files->set.pieces[i], &files->data->contents[2 * i], documents, error);
     if (status == RF_OK && !documents)
         return rfi_array_files_as_tokens(files, r, error);
 
     rf_source *source = status == RF_OK ? publish_documents(files, r, error) : NULL;
     if (files && !source)
-        rfi_array_files_free(files);
+        rfi_driver_free(files);
     return source;
 }
 

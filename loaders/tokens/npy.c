@@ -18,7 +18,7 @@ static rf_source *open_npy(open_request *r, rf_error *error)
         return rfi_array_files_as_tokens(files, r, error);
     if (rfi_tokens_check_dtype(files->set.pieces->regions, r, error) == RF_OK)
         return rfi_array_files_as_rows(files, r, error);
-    rfi_array_files_free(files);
+    rfi_driver_free(files);
     return NULL;
 }
 

@@ -39,7 +39,8 @@ static rf_status check_choice(const array_files *files, const open_request *r, r
 {
     for (const cJSON *field = r->fields ? r->fields->child : NULL; field; field = field->next)
         if (strcmp(field->valuestring, TOKEN_FIELD) != 0)
-            return rfi_refuse_field(files->data.list.files->name, field->valuestring, &(name_list){TOKEN_FIELD}, error);
+            return rfi_refuse_field(files->data->list.files->name, field->valuestring, &(name_list){TOKEN_FIELD},
+                                    error);
     return RF_OK;
 }
 
@@ -101,13 +102,13 @@ static rf_source *publish_windows(array_files *files, open_request *r, rf_error 
         return rfi_array_files_publish(files, r, hash_pair(SEQ_LEN, seq_len), error);
     rf_error_set(error, RF_ERR_ARGUMENT,
                  "%s: a window takes %" PRIu64 " tokens, and the most in one file is %" PRIu64 "; lower `seq_len`",
-                 files->data.list.files->name, seq_len + 1, longest);
+                 files->data->list.files->name, seq_len + 1, longest);
     return NULL;
 }
 
 rf_source *rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error)
 {
-    const char *name = files->data.list.files->name;
+    const char *name = files->data->list.files->name;
     rf_source *source = NULL;
 
     if (count_cuts(r) > 1)
@@ -128,6 +129,6 @@ rf_source *rfi_array_files_as_tokens(array_files *files, open_request *r, rf_err
     else if (rfi_tokens_describe(files, r, error) == RF_OK)
         source = (token_option(r, SEQ_LEN) ? publish_windows : rfi_tokens_publish_marked)(files, r, error);
     if (!source)
-        rfi_array_files_free(files);
+        rfi_driver_free(files);
     return source;
 }

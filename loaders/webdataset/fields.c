@@ -199,7 +199,7 @@ static rf_status infer_from_file(inference *s, const content *c, rf_error *error
     rf_status status = RF_OK;
     group_reader g;
 
-    rfi_groups_open(&g, c, false);
+    rfi_groups_open(&g, c);
     while (status == RF_OK && wants_more(s, groups_place(&g)) && (status = rfi_groups_next(&g, error)) == RF_OK)
         status = observe_sample(s, &g, error);
     s->spent += status == RF_OK ? groups_place(&g) : g.tar.input.position;

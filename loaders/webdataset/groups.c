@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 
-void rfi_groups_open(group_reader *g, const content *c, bool random)
+void rfi_groups_open(group_reader *g, const content *c)
 {
     *g = (group_reader){0};
-    rfi_tar_open(&g->tar, c, random);
+    rfi_tar_open(&g->tar, c);
 }
 
 void rfi_groups_close(group_reader *g)
@@ -84,4 +84,14 @@ rf_status rfi_groups_member(group_reader *g, rf_error *error)
         return status;
     g->waiting = parted || g->key_size != g->key.size || memcmp(g->tar.member.name, g->key.data, g->key_size) != 0;
     return g->waiting ? RF_END : RF_OK;
+}
+
+rf_status rfi_groups_pass(group_reader *g, rf_error *error)
+{
+    rf_status status = RF_OK;
+
+    RETURN_ON_ERROR(rfi_groups_next(g, error));
+    while (status == RF_OK)
+        status = rfi_groups_member(g, error);
+    return status == RF_END ? RF_OK : status;
 }

@@ -13,7 +13,7 @@ typedef struct {
     bool waiting;          /* `tar.member` has not been handed out, since it begins a sample */
 } group_reader;
 
-void rfi_groups_open(group_reader *g, const content *c, bool random);
+void rfi_groups_open(group_reader *g, const content *c);
 void rfi_groups_close(group_reader *g);
 
 /* As rfi_tar_move(), to the offsets of samples. */
@@ -24,6 +24,9 @@ rf_status rfi_groups_next(group_reader *g, rf_error *error);
 
 /* The sample's next member. Only RF_END shows that the sample is whole. */
 rf_status rfi_groups_member(group_reader *g, rf_error *error);
+
+/* Goes over the next sample without reading its members. */
+rf_status rfi_groups_pass(group_reader *g, rf_error *error);
 
 /* Between samples: where a new reader would go on from. */
 static inline uint64_t groups_place(const group_reader *g)

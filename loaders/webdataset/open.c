@@ -1,9 +1,4 @@
 /* Opening WebDataset shards: works out the fields, and finds where the samples begin if that is needed. */
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/error.h"
 #include "base/hash.h"
 #include "stages/image/stage.h"
@@ -36,40 +31,40 @@ static rf_status infer_layout(tar_source *source, const open_request *r, rf_erro
                               .infer_bytes = option_count(r->options, &options[INFER_BYTES]),
                               .max_record_bytes = source->max_record_bytes};
 
-    return rfi_sample_layout_infer(&source->layout, &source->data, &o, error);
+    return rfi_sample_layout_infer(&source->layout, &source->base.data, &o, error);
+}
+
+static rf_status append_offsets(group_reader *g, index_writer *w, rf_error *error)
+{
+    for (;;) {
+        RETURN_ON_ERROR(rfi_groups_pass(g, error));
+        RETURN_ON_ERROR(rfi_index_append(w, &g->offset, error));
+    }
 }
 
 /* Only the chain of headers from the start tells where a member begins: its data may look like a header, or be one. */
-static rf_status build_index(void *context, const content *c, index_writer *w, rf_error *error)
+static rf_status build_index(void *source, const content *c, index_writer *w, rf_error *error)
 {
-    const bool *streams_too = context;
-    rf_status status = RF_OK;
     group_reader g;
 
-    if (!content_is_seekable(c) && !*streams_too)
+    if (!content_is_seekable(c) && !((const tar_source *)source)->indexes_streams)
         return RF_OK;
-    rfi_groups_open(&g, c, false);
-    while (status == RF_OK && (status = rfi_groups_next(&g, error)) == RF_OK) {
-        while ((status = rfi_groups_member(&g, error)) == RF_OK)
-            continue;
-        if (status == RF_END)
-            status = rfi_index_append(w, &g.offset, error);
-    }
+    rfi_groups_open(&g, c);
+
+    const rf_status status = append_offsets(&g, w, error);
     rfi_groups_close(&g);
     return status == RF_END ? RF_OK : status;
 }
 
-static rf_status open_index(tar_source *source, bool streams_too, rf_error *error)
+static rf_status open_index(tar_source *source, const open_request *r, rf_error *error)
 {
     const index_recipe recipe = {.kind = "webdataset",
                                  .version = INDEX_VERSION,
-                                 .options = streams_too,
-                                 .fingerprint = source->data.fingerprint,
+                                 .options = source->indexes_streams,
                                  .entry_size = sizeof(uint64_t),
-                                 .build = build_index,
-                                 .context = &streams_too};
+                                 .build = build_index};
 
-    return rfi_index_open(&source->index, source->data.contents, source->data.list.count, &recipe, error);
+    return rfi_driver_index(&source->base, r, recipe, error);
 }
 
 /* An index takes a read for each member, which is too dear for many files or over a network. */
@@ -82,127 +77,94 @@ static bool can_afford_an_index(const file_list *list)
 }
 
 /* Moves the edges of the parts to where samples begin, counts those, and drops the parts that have none. */
-static void align_parts(tar_source *source, bool streams_too)
+static void align_parts(tar_source *source)
 {
-    const offset_index *x = &source->index;
+    const offset_index *x = &source->base.index;
     const uint64_t *offsets = x->entries;
-    part_list *parts = &source->parts;
+    part_list *parts = &source->base.parts;
     uint64_t next = 0;
     size_t kept = 0;
 
     for (size_t i = 0; i < parts->count; i++) {
         const file_part part = parts->at[i];
-        const uint64_t first = next, last = x->starts[part.content - source->data.contents + 1];
+        const uint64_t first = next, last = x->starts[file_number(&source->base, part.content) + 1];
 
         while (next < last && offsets[next] < part.end)
             next++;
         if (next > first)
             parts->at[kept++] =
                 (file_part){part.content, offsets[first], next < last ? offsets[next] : RF_UNLIMITED, next - first};
-        else if (!streams_too && !content_is_seekable(part.content))
+        else if (!source->indexes_streams && !content_is_seekable(part.content))
             parts->at[kept++] = part;
     }
     parts->count = kept;
 }
 
-/* With no `known` parts, each file is one. */
-static rf_status set_parts(tar_source *source, const file_part *known, size_t count, rf_error *error)
+static rf_status make_each_file_a_part(driver_source *base, rf_error *error)
 {
-    free(source->parts.at);
-    source->parts = (part_list){calloc(count, sizeof(file_part)), count};
-    if (!source->parts.at)
-        return rfi_error_no_memory(error);
-    for (size_t i = 0; i < count; i++)
-        source->parts.at[i] = known ? known[i] : (file_part){&source->data.contents[i], 0, RF_UNLIMITED, RF_UNKNOWN};
+    base->parts.count = 0;
+    for (const content *c = base->data.contents; c < base->data.contents + base->data.list.count; c++)
+        RETURN_ON_ERROR(rfi_parts_add(&base->parts, (file_part){c, 0, RF_UNLIMITED, RF_UNKNOWN}, error));
+    return RF_OK;
+}
+
+static rf_status cut_by_index(tar_source *source, const open_request *r, rf_error *error)
+{
+    driver_source *base = &source->base;
+
+    RETURN_ON_ERROR(rfi_parts_cut(&base->data, TAR_BLOCK, &base->parts, error));
+    RETURN_ON_ERROR(open_index(source, r, error));
+    align_parts(source);
+    base->least_slice_bytes = base->data.list.size / max_u64(base->index.count, 1);
     return RF_OK;
 }
 
 static rf_status cut_into_parts(tar_source *source, const open_request *r, rf_error *error)
 {
-    const dataset *d = &source->data;
+    const file_list *list = &source->base.data.list;
     const cJSON *asked = option_value(r->options, &options[INDEX]);
 
     if (r->known_parts)
-        return set_parts(source, r->known_parts, r->known_part_count, error);
-    if (cJSON_IsTrue(asked) && d->list.has_pipe)
+        return rfi_parts_add_known(&source->base.parts, r, error);
+    if (cJSON_IsTrue(asked) && list->has_pipe)
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "a pipe can be read only once; leave out the option `index`");
-    if (!(asked ? cJSON_IsTrue(asked) : can_afford_an_index(&d->list)))
-        return set_parts(source, NULL, d->list.count, error);
-
-    rf_status status = rfi_parts_cut(d, TAR_BLOCK, &source->parts, error);
-    if (status == RF_OK && (status = open_index(source, asked, error)) == RF_OK)
-        align_parts(source, asked);
-    rfi_index_close(&source->index);
+    if (!(asked ? cJSON_IsTrue(asked) : can_afford_an_index(list)))
+        return make_each_file_a_part(&source->base, error);
+    source->indexes_streams = asked;
 
     /* Read from its start, a damaged file gives the samples before the damage, and then the error. */
-    return status == RF_ERR_FORMAT && !asked ? set_parts(source, NULL, d->list.count, error) : status;
+    const rf_status status = cut_by_index(source, r, error);
+    return status == RF_ERR_FORMAT && !asked ? make_each_file_a_part(&source->base, error) : status;
 }
 
-static void destroy(void *context)
+static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
 {
-    tar_source *source = context;
+    tar_source *source = (tar_source *)base;
+    uint64_t cuts = 0;
 
-    rfi_index_close(&source->index);
-    rfi_sample_layout_free(&source->layout);
-    rfi_dataset_free(&source->data);
-    free(source->parts.at);
-    free(source);
+    source->max_record_bytes = option_count(r->options, &options[MAX_RECORD_BYTES]);
+    RETURN_ON_ERROR(infer_layout(source, r, error));
+    base->fields = source->layout.fields;
+    base->field_count = source->layout.count;
+    if (!r->iterable) {
+        RETURN_ON_ERROR(rfi_require_seekable(&base->data, error));
+        return open_index(source, r, error);
+    }
+    RETURN_ON_ERROR(cut_into_parts(source, r, error));
+    for (size_t i = 0; i < base->parts.count; i++)
+        cuts = hash_pair(hash_pair(cuts, base->parts.at[i].begin), base->parts.at[i].end);
+    rfi_driver_extend_fingerprint(base, cuts);
+    return RF_OK;
 }
 
-static rf_source *publish_iterable(tar_source *source, open_request *r, rf_error *error)
+static void free_own(driver_source *base)
 {
-    char fingerprint[sizeof source->data.fingerprint + 20];
-    uint64_t cut = 0;
-
-    if (cut_into_parts(source, r, error) != RF_OK)
-        return NULL;
-    for (size_t i = 0; i < source->parts.count; i++)
-        cut = hash_pair(hash_pair(cut, source->parts.at[i].begin), source->parts.at[i].end);
-    snprintf(fingerprint, sizeof fingerprint, "%s-%016" PRIx64, source->data.fingerprint, cut);
-
-    rf_iterable_spec spec = {
-        sizeof spec,        source->layout.fields,     source->layout.count, source, .parts = source->parts.count,
-        .destroy = destroy, .fingerprint = fingerprint};
-    rfi_webdataset_set_iterable(&spec);
-    return rfi_request_publish(r, &spec, source->parts.at, error);
-}
-
-static rf_source *publish_map(tar_source *source, const open_request *r, rf_error *error)
-{
-    const offset_index *x = &source->index;
-
-    if (rfi_require_seekable(&source->data, error) != RF_OK || open_index(source, false, error) != RF_OK)
-        return NULL;
-    for (size_t i = 0; i < x->file_count; i++)
-        rfi_request_count(r, i, x->starts[i + 1] - x->starts[i]);
-
-    rf_map_spec spec = {sizeof spec,
-                        source->layout.fields,
-                        source->layout.count,
-                        source,
-                        x->count,
-                        .destroy = destroy,
-                        .fingerprint = source->data.fingerprint};
-    rfi_webdataset_set_map(&spec);
-    return rf_source_from_map(&spec, error);
+    rfi_sample_layout_free(&((tar_source *)base)->layout);
 }
 
 static rf_source *open_webdataset(open_request *r, rf_error *error)
 {
-    tar_source *source = calloc(1, sizeof *source);
-    rf_source *published = NULL;
-
-    if (!source) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    source->data = request_take_data(r);
-    source->max_record_bytes = option_count(r->options, &options[MAX_RECORD_BYTES]);
-    if (infer_layout(source, r, error) == RF_OK)
-        published = r->iterable ? publish_iterable(source, r, error) : publish_map(source, r, error);
-    if (!published)
-        destroy(source);
-    return published;
+    return rfi_driver_open(&(source_type){sizeof(tar_source), &rfi_webdataset_ops, prepare, free_own}, r, error);
 }
 
 static const char *const endings[] = {".tar", ".tgz", ".tzst", NULL};

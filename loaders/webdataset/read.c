@@ -1,33 +1,29 @@
 /* Reading the samples of a WebDataset, in a worker. */
-#include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/utf8.h"
 #include "webdataset.h"
 
-enum { CURSOR_VERSION = 1 };
 enum { KEY_SHOWN = 300 };
 
 typedef struct {
-    const tar_source *source;
+    driver_worker base;
     member_decoder decoder;
     group_reader groups; /* map-style: on the file of the last sample */
 } tar_worker;
 
-/* Stored in saved states, little-endian. */
 typedef struct {
-    uint64_t version, offset;
-} tar_cursor;
-
-typedef struct {
-    tar_worker *worker;
+    driver_reader base;
     group_reader groups;
-    tar_cursor cursor;
-} tar_iterator;
+} tar_part_reader;
+
+static const tar_source *source_of(const tar_worker *w)
+{
+    return (const tar_source *)w->base.source;
+}
 
 static const char *file_name(const group_reader *g)
 {
@@ -44,7 +40,7 @@ static void describe_place(const group_reader *g, char *text, size_t size)
 static rf_status take_member(tar_worker *w, group_reader *g, bool *seen, uint16_t *ranks, rf_sample *sample,
                              rf_error *error)
 {
-    const sample_layout *l = &w->source->layout;
+    const sample_layout *l = &source_of(w)->layout;
     const route *r = rfi_sample_layout_route(l, g->extension);
 
     if (!r && !l->chosen)
@@ -94,7 +90,7 @@ static rf_status finish_field(const sample_layout *l, size_t field, const group_
 /* After a bad member the others are still passed, so that the next sample begins where it should. */
 static rf_status fill_sample(tar_worker *w, group_reader *g, rf_sample *sample, rf_error *error)
 {
-    const sample_layout *l = &w->source->layout;
+    const sample_layout *l = &source_of(w)->layout;
     rf_status outcome = RF_OK, status;
     uint16_t ranks[MOST_FIELDS];
     bool seen[MOST_FIELDS];
@@ -113,137 +109,116 @@ static rf_status fill_sample(tar_worker *w, group_reader *g, rf_sample *sample, 
     return status == RF_END ? outcome : status;
 }
 
-static rf_status read_sample(tar_worker *w, group_reader *g, rf_sample *sample)
+static rf_status read_sample(tar_worker *w, group_reader *g, rf_sample *sample, rf_error *error)
 {
-    rf_error error; /* not zeroed: it is large, and this runs for every sample */
-    char place[sizeof error.message / 2];
-    rf_status status = rfi_groups_next(g, &error);
+    char place[sizeof error->message / 2];
 
-    if (status == RF_OK)
-        status = fill_sample(w, g, sample, &error);
-    if (status != RF_ERR_SAMPLE)
-        return status >= 0 ? status : rf_sample_fail(sample, status, "%s", error.message);
-    describe_place(g, place, sizeof place);
-    return rf_sample_fail(sample, status, "%s: %s", place, error.message);
+    RETURN_ON_ERROR(rfi_groups_next(g, error));
+
+    const rf_status status = fill_sample(w, g, sample, error);
+    if (status == RF_ERR_SAMPLE) {
+        describe_place(g, place, sizeof place);
+        rfi_error_prefix(error, "%s", place);
+    }
+    return status;
 }
 
-static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
 {
-    const tar_source *source = context;
-    tar_worker *w = malloc(sizeof *w);
+    tar_worker *w = (tar_worker *)worker;
 
-    (void)worker;
-    if (!w)
-        return rfi_error_no_memory(error);
-    *w = (tar_worker){.source = source, .decoder = {.max_bytes = source->max_record_bytes}};
-    rfi_groups_open(&w->groups, source->data.contents, true);
-    *state = w;
+    (void)who;
+    (void)error;
+    w->decoder.max_bytes = source_of(w)->max_record_bytes;
+    rfi_groups_open(&w->groups, worker->source->data.contents);
     return RF_OK;
 }
 
-static void close_worker(void *state)
+static void free_buffers(driver_worker *worker)
 {
-    tar_worker *w = state;
+    member_decoder *decoder = &((tar_worker *)worker)->decoder;
 
-    rfi_member_decoder_free(&w->decoder);
-    rfi_groups_close(&w->groups);
-    free(w);
+    rfi_member_decoder_free(decoder);
+    *decoder = (member_decoder){.max_bytes = decoder->max_bytes};
 }
 
-static rf_status get(void *state, uint64_t index, rf_sample *sample)
+static void close_worker(driver_worker *worker)
 {
-    tar_worker *w = state;
-    const offset_index *x = &w->source->index;
+    rfi_groups_close(&((tar_worker *)worker)->groups);
+}
+
+static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, rf_error *error)
+{
+    tar_worker *w = (tar_worker *)worker;
+    const offset_index *x = &worker->source->index;
     const uint64_t *offsets = x->entries;
     const size_t number = index_file_of(x, index);
-    const content *c = &w->source->data.contents[number];
+    const content *c = &worker->source->data.contents[number];
 
     if (c->file != w->groups.tar.input.content.file) {
         rfi_groups_close(&w->groups);
-        rfi_groups_open(&w->groups, c, true);
+        rfi_groups_open(&w->groups, c);
     }
+    RETURN_ON_ERROR(rfi_driver_input(worker, c, &w->groups.tar.random, error));
     rfi_groups_move(&w->groups, offsets[index], index + 1 < x->starts[number + 1] ? offsets[index + 1] : RF_UNLIMITED);
 
-    const rf_status status = read_sample(w, &w->groups, sample);
+    const rf_status status = read_sample(w, &w->groups, sample, error);
     if (status != RF_END)
         return status;
-    return rf_sample_fail(sample, RF_ERR_FORMAT, "%s: the sample at byte %" PRIu64 " is no longer there", c->file->name,
-                          offsets[index]);
+    return rf_error_set(error, RF_ERR_FORMAT, "%s: the sample at byte %" PRIu64 " is no longer there", c->file->name,
+                        offsets[index]);
 }
 
-void rfi_webdataset_set_map(rf_map_spec *spec)
+static group_reader *groups_of(driver_reader *reader)
 {
-    spec->worker_open = open_worker;
-    spec->worker_close = close_worker;
-    spec->get = get;
+    return &((tar_part_reader *)reader)->groups;
 }
 
-static rf_status open_part(void *state, const rf_shard *shard, void **iterator, rf_error *error)
+static rf_status start(driver_reader *reader, rf_error *error)
 {
-    tar_worker *w = state;
-    const file_part *part = &w->source->parts.at[shard->part];
-    tar_iterator *it = malloc(sizeof *it);
-
-    if (!it)
-        return rfi_error_no_memory(error);
-    it->worker = w;
-    rfi_groups_open(&it->groups, part->content, false);
-    rfi_groups_move(&it->groups, part->begin, part->end);
-    *iterator = it;
-    return RF_OK;
-}
-
-static void close_part(void *iterator)
-{
-    tar_iterator *it = iterator;
-
-    rfi_groups_close(&it->groups);
-    free(it);
-}
-
-static rf_status next(void *iterator, rf_sample *sample)
-{
-    tar_iterator *it = iterator;
-
-    return read_sample(it->worker, &it->groups, sample);
-}
-
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    tar_iterator *it = iterator;
-
     (void)error;
-    it->cursor = (tar_cursor){htole64(CURSOR_VERSION), htole64(groups_place(&it->groups))};
-    *cursor = &it->cursor;
-    *size = sizeof it->cursor;
+    rfi_groups_open(groups_of(reader), reader->part->content);
+    rfi_groups_move(groups_of(reader), reader->place.offset, reader->end);
     return RF_OK;
 }
 
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+static void stop(driver_reader *reader)
 {
-    group_reader *g = &((tar_iterator *)iterator)->groups;
-    tar_cursor saved = {0};
-
-    if (size == sizeof saved)
-        memcpy(&saved, cursor, size);
-
-    const uint64_t offset = le64toh(saved.offset);
-    if (le64toh(saved.version) != CURSOR_VERSION || offset < groups_place(g) || offset > g->tar.end ||
-        (offset != RF_UNLIMITED && (offset % TAR_BLOCK || offset > content_size(&g->tar.input.content))))
-        return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is not one in this file", file_name(g));
-    rfi_groups_move(g, offset, g->tar.end);
-    return RF_OK;
+    rfi_groups_close(groups_of(reader));
 }
 
-void rfi_webdataset_set_iterable(rf_iterable_spec *spec)
+static rf_status next(driver_reader *reader, rf_sample *sample, rf_error *error)
 {
-    const tar_source *source = spec->context;
-
-    spec->worker_open = open_worker;
-    spec->worker_close = close_worker;
-    spec->open = open_part;
-    spec->next = next;
-    spec->close = close_part;
-    spec->tell = source->data.list.has_pipe ? NULL : tell;
-    spec->seek = source->data.list.has_pipe ? NULL : seek;
+    return read_sample((tar_worker *)reader->worker, groups_of(reader), sample, error);
 }
+
+static record_place where(const driver_reader *reader)
+{
+    return (record_place){.offset = groups_place(&((const tar_part_reader *)reader)->groups)};
+}
+
+static rf_status pass(driver_reader *reader, rf_error *error)
+{
+    return rfi_groups_pass(groups_of(reader), error);
+}
+
+/* Only the index tells where a sample begins. */
+static bool can_slice(const driver_source *source, const file_part *part)
+{
+    return source->index.count > 0 && content_is_seekable(part->content);
+}
+
+const record_ops rfi_webdataset_ops = {.worker_size = sizeof(tar_worker),
+                                       .reader_size = sizeof(tar_part_reader),
+                                       .cursor_v1 = CURSOR_V1_TAR,
+                                       .open_worker = open_worker,
+                                       .close_worker = close_worker,
+                                       .free_buffers = free_buffers,
+                                       .get = get,
+                                       .start = start,
+                                       .stop = stop,
+                                       .next = next,
+                                       .where = where,
+                                       .pass = pass,
+                                       .can_slice = can_slice,
+                                       .align_cut = rfi_align_cut_to_entry};

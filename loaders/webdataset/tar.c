@@ -53,9 +53,9 @@ bool rfi_tar_is_header(const unsigned char block[TAR_BLOCK])
     return sum == stored && stored > 0;
 }
 
-void rfi_tar_open(tar_reader *t, const content *c, bool random)
+void rfi_tar_open(tar_reader *t, const content *c)
 {
-    *t = (tar_reader){.input = input_of(c), .random = random};
+    *t = (tar_reader){.input = input_of(c)};
     rfi_tar_move(t, 0, RF_UNLIMITED);
 }
 
@@ -90,7 +90,7 @@ static rf_status read_content(tar_reader *t, uint64_t position, void *data, size
 
     const uint64_t total = content_size(&t->input.content);
     const size_t available = min_u64(size, total - min_u64(position, total));
-    const rf_status status = rfi_input_read_at(&t->input, position, data, available, error);
+    const rf_status status = rfi_input_read_at(t->random, position, data, available, error);
     *got = status == RF_OK ? available : 0;
     return status == RF_OK && available < size ? RF_END : status;
 }

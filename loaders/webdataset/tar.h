@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     input input;
-    bool random;        /* it jumps about, and so reads by rfi_input_read_at() */
+    input *random;      /* if it jumps about: the caller's input for the same file, to use in place of its own */
     uint64_t next, end; /* where the next header is, and the last place for one */
     uint64_t data;      /* where the member's bytes are */
     tar_member member;
@@ -35,7 +35,7 @@ typedef struct {
 bool rfi_tar_is_header(const unsigned char block[TAR_BLOCK]);
 
 /* It takes resources only when it reads, so opening cannot fail. */
-void rfi_tar_open(tar_reader *t, const content *c, bool random);
+void rfi_tar_open(tar_reader *t, const content *c);
 void rfi_tar_close(tar_reader *t);
 
 /* Goes to the members whose headers lie from `begin`, which is 0 or a member's offset, up to `end`. */

@@ -2,8 +2,7 @@
 #ifndef RF_LOADERS_WEBDATASET_H
 #define RF_LOADERS_WEBDATASET_H
 
-#include "../parts.h"
-#include "io/index.h"
+#include "../driver/driver.h"
 #include "members.h"
 
 enum { MOST_FIELDS = 256 };
@@ -46,16 +45,14 @@ void rfi_sample_layout_free(sample_layout *l);
 /* NULL if the extension has no field. */
 const route *rfi_sample_layout_route(const sample_layout *l, const char *extension);
 
+/* An entry of its index is a sample's offset, as a uint64_t. A part has the samples whose offsets lie in a range. */
 typedef struct {
-    dataset data;
+    driver_source base;
     sample_layout layout;
     uint64_t max_record_bytes;
-    offset_index index; /* map-style: each sample's offset, as a uint64_t */
-    part_list parts;    /* iterable: the samples whose offsets lie in a range */
+    bool indexes_streams; /* too, although they cannot be entered, so as to count their samples */
 } tar_source;
 
-/* Set the callbacks that read, for a `context` that is a tar_source. */
-void rfi_webdataset_set_map(rf_map_spec *spec);
-void rfi_webdataset_set_iterable(rf_iterable_spec *spec);
+extern const record_ops rfi_webdataset_ops;
 
 #endif

@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 	src/base/number.h \
 	src/base/part_layout.h \
 	src/base/pipes.c src/base/pipes.h \
+	src/base/record_place.h \
 	src/base/schema.c src/base/schema.h \
 	src/base/search.h \
 	src/base/sized.c src/base/sized.h \

@@ -13,9 +13,9 @@ static inline size_t last_start_by(uint64_t place, const uint64_t *starts, size_
 {
     size_t low = 0;
 
-    for (size_t span = count; span > 1; span -= span / 2) {
-        const void *middle = (const char *)starts + (low + span / 2) * stride;
-        low += *(const uint64_t *)middle <= place ? span / 2 : 0;
+    for (size_t width = count; width > 1; width -= width / 2) {
+        const void *middle = (const char *)starts + (low + width / 2) * stride;
+        low += *(const uint64_t *)middle <= place ? width / 2 : 0;
     }
     return low;
 }

@@ -85,6 +85,7 @@ static void point_into(offset_index *index, const job *j, const unsigned char *d
     index->count = count;
     index->starts = (const uint64_t *)(data + body_size(j, count)) - (j->count + 1);
     index->file_count = j->count;
+    index->entry_size = j->recipe->entry_size;
 }
 
 static bool map(offset_index *index, const job *j, int fd, uint64_t count)
@@ -243,6 +244,20 @@ rf_status rfi_index_open(offset_index *index, const content *contents, size_t co
     if (status != RF_OK)
         rfi_index_close(index);
     return status;
+}
+
+const void *rfi_index_find(const offset_index *index, size_t file_index, uint64_t offset)
+{
+    const size_t size = index->entry_size, count = index->starts[file_index + 1] - index->starts[file_index];
+    const char *first = (const char *)index->entries + index->starts[file_index] * size;
+
+    if (count == 0)
+        return NULL;
+
+    size_t at = last_start_by(offset, (const uint64_t *)first, count, size);
+    if (*(const uint64_t *)(first + at * size) < offset)
+        at++;
+    return at < count ? first + at * size : NULL;
 }
 
 void rfi_index_close(offset_index *index)

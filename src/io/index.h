@@ -28,7 +28,7 @@ typedef struct {
     const void *entries;
     uint64_t count;
     const uint64_t *starts; /* the number of each file's first entry, and then `count` */
-    size_t file_count;
+    size_t file_count, entry_size;
 
     mapping mapped;
     bytes held; /* in its place, for data too small to be worth a file, or if none can be written */
@@ -41,6 +41,9 @@ void rfi_index_close(offset_index *index);
 
 /* For `build`, which passes on any failure. */
 rf_status rfi_index_append(index_writer *w, const void *entry, rf_error *error);
+
+/* For entries that begin with a rising uint64_t: the first of a file's that is at least `offset`, or NULL. */
+const void *rfi_index_find(const offset_index *index, size_t file_index, uint64_t offset);
 
 /* The file that an entry below `count` belongs to. */
 static inline size_t index_file_of(const offset_index *index, uint64_t entry)

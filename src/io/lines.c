@@ -9,12 +9,9 @@
 #define CHUNK (64 * KIB)
 #define OVERRUN (2 * KIB) /* what is read past the range at first, in the hope of finishing its last line */
 
-void rfi_lines_open(line_reader *r, const content *c, uint64_t begin, uint64_t end, size_t max_size)
+void rfi_lines_open_range(line_reader *r, const content *c, line_place start, uint64_t end, size_t max_size)
 {
-    *r = (line_reader){.input = input_of(c),
-                       .end = end,
-                       .max_size = max_size,
-                       .place = {.offset = lines_first_byte(begin), .inside_line = begin > 0}};
+    *r = (line_reader){.input = input_of(c), .end = end + (end != RF_UNLIMITED), .max_size = max_size, .place = start};
 }
 
 static size_t pending(const line_reader *r)
@@ -34,11 +31,10 @@ static rf_status read_more(line_reader *r, rf_error *error)
     bytes *b = &r->buffer;
     const size_t kept = pending(r);
     const uint64_t position = r->place.offset + kept;
-    rf_status status;
     size_t got;
 
-    if (r->input.position < position && (status = rfi_input_skip_to(&r->input, position, error)) != RF_OK)
-        return status;
+    if (r->input.position < position)
+        RETURN_ON_ERROR(rfi_input_skip_to(&r->input, position, error));
 
     const size_t size = size_to_read(r, kept);
     if (r->next)
@@ -47,7 +43,8 @@ static rf_status read_more(line_reader *r, rf_error *error)
     b->size = kept;
     if (!rfi_bytes_reserve(b, kept + size + 1 + LINE_SLACK))
         return rfi_error_no_memory(error);
-    status = rfi_input_read(&r->input, b->data + kept, size, &got, error);
+
+    const rf_status status = rfi_input_read(&r->input, b->data + kept, size, &got, error);
     b->size += got;
     memset(b->data + b->size, '\n', 1 + LINE_SLACK);
     return status;
@@ -103,19 +100,33 @@ void rfi_lines_close(line_reader *r)
     rfi_bytes_free(&r->buffer);
 }
 
-rf_status rfi_lines_count(const content *c, uint64_t begin, uint64_t end, uint64_t *count, rf_error *error)
+/* `counts` has the newlines in the content up to the end of each whole chunk that has been counted. */
+static rf_status count_newlines(input *in, char *chunk, uint64_t offset, bytes *counts, uint64_t *count)
+{
+    const size_t known = min_u64(counts->size / sizeof *count, offset / CHUNK);
+
+    *count = known ? ((const uint64_t *)counts->data)[known - 1] : 0;
+    RETURN_ON_ERROR(rfi_input_skip_to(in, known * CHUNK, NULL));
+    while (in->position < offset) {
+        size_t got;
+
+        RETURN_ON_ERROR(rfi_input_read(in, chunk, min_u64(CHUNK, offset - in->position), &got, NULL));
+        for (const char *at = memchr(chunk, '\n', got); at; at = memchr(at + 1, '\n', (size_t)(chunk + got - at - 1)))
+            ++*count;
+        if (got == CHUNK && !rfi_bytes_append(counts, count, sizeof *count))
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
+uint64_t rfi_lines_number(const content *c, uint64_t offset, bytes *counts)
 {
     input in = input_of(c);
     char *chunk = malloc(CHUNK);
-    rf_status status = chunk ? rfi_input_skip_to(&in, begin, error) : rfi_error_no_memory(error);
+    uint64_t count = 0;
+    const bool counted = chunk && count_newlines(&in, chunk, offset, counts, &count) == RF_OK;
 
-    *count = 0;
-    for (size_t got; chunk && status == RF_OK && in.position < end;) {
-        status = rfi_input_read(&in, chunk, min_u64(CHUNK, end - in.position), &got, error);
-        for (const char *at = chunk; (at = memchr(at, '\n', (size_t)(chunk + got - at))); at++)
-            ++*count;
-    }
     free(chunk);
     rfi_input_close(&in);
-    return status;
+    return counted ? count + 1 : 0;
 }

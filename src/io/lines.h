@@ -8,7 +8,7 @@
 /* All that it takes to go on from here later. */
 typedef struct {
     uint64_t offset;   /* in the content */
-    uint64_t newlines; /* those passed since the reader's first byte */
+    uint64_t newlines; /* those passed, on top of what the reader started with */
     bool inside_line;  /* what is left of this line belongs to another range, or has been refused */
 } line_place;
 
@@ -32,29 +32,16 @@ typedef struct {
     rf_error stopped; /* why the input gives no more, held back until the whole lines before it are taken */
 } line_reader;
 
-/* The first byte that the reader of a range looks at: only the one before the range says whether a line begins there.
- */
-static inline uint64_t lines_first_byte(uint64_t begin)
-{
-    return begin ? begin - 1 : 0;
-}
-
 /*
- * An edge of a part, as an edge of a range of lines. A line that begins just where a part does goes to the part before,
- * so that no reader looks at a byte before its own, which in seekable zstd would cost a whole frame.
+ * Reads the lines that begin after `start`, or at it if it is not inside a line, up to and including the byte `end`,
+ * which may be RF_UNLIMITED. So a line that begins just at a cut goes to the range before, and no reader looks at a
+ * byte before its own, which in seekable zstd would cost a whole frame.
  */
-static inline uint64_t lines_edge(uint64_t offset)
-{
-    return offset == 0 || offset == RF_UNLIMITED ? offset : offset + 1;
-}
+void rfi_lines_open_range(line_reader *r, const content *c, line_place start, uint64_t end, size_t max_size);
 
-/* `end` may be RF_UNLIMITED. */
-void rfi_lines_open(line_reader *r, const content *c, uint64_t begin, uint64_t end, size_t max_size);
-
-/* Before the first rfi_lines_next(), moves to a place that a reader of the same range has been at. */
-static inline void lines_seek(line_reader *r, line_place place)
+static inline void lines_open(line_reader *r, const content *c, size_t max_size)
 {
-    r->place = place;
+    rfi_lines_open_range(r, c, (line_place){0}, RF_UNLIMITED, max_size);
 }
 
 /* Just after opening or before closing, exchanges the reader's memory with the caller's, so that it can be reused. */
@@ -71,7 +58,10 @@ rf_status rfi_lines_next(line_reader *r, line *l, rf_error *error);
 
 void rfi_lines_close(line_reader *r);
 
-/* Counts the newlines from `begin` up to `end`. */
-rf_status rfi_lines_count(const content *c, uint64_t begin, uint64_t end, uint64_t *count, rf_error *error);
+/*
+ * The number, from 1, of the line that holds a byte, or 0 if the content cannot be read. `counts` starts empty and
+ * remembers what has been counted, so that the content is read for this about once.
+ */
+uint64_t rfi_lines_number(const content *c, uint64_t offset, bytes *counts);
 
 #endif

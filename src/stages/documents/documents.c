@@ -182,6 +182,29 @@ static void destroy(void *context)
     free(g);
 }
 
+/* Opening a part fills a pool, so it is slow. The size of a pipe or of the caller's own stream is not known. */
+static rf_source *publish_with_layout(const regrouping *g, const open_request *r, const rf_iterable_spec *spec,
+                                      rf_error *error)
+{
+    uint64_t *sizes = calloc(g->parts, sizeof *sizes);
+    part_layout layout = {.remote = r->remote, .slow_to_open = true};
+
+    if (!sizes) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    for (uint64_t i = 0; i < g->parts; i++) {
+        const uint64_t units = part_begin(g->units, g->parts, i + 1) - part_begin(g->units, g->parts, i);
+        sizes[i] = units * divide_up(r->size, max_u64(g->units, 1));
+    }
+    if (r->size > 0 && spec->seek)
+        layout.part_bytes = sizes;
+
+    rf_source *source = rfi_request_publish_stage(r, spec, &layout, error);
+    free(sizes);
+    return source;
+}
+
 static rf_source *publish(regrouping *g, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(g->inner);
@@ -202,7 +225,7 @@ static rf_source *publish(regrouping *g, const open_request *r, rf_error *error)
         spec.seek = NULL;
     }
     if (fields && spec.fingerprint && (g->name = strdup(rfi_name_shown(r->paths[0]).text)))
-        source = rfi_request_publish_stage(r, &spec, error);
+        source = publish_with_layout(g, r, &spec, error);
     else
         rfi_error_no_memory(error);
     free(fields);

@@ -1,0 +1,26 @@
+/* What the driver's own files share: the callbacks that it gives the core. Their context is a driver_source. */
+#ifndef RF_LOADERS_DRIVER_CALLBACKS_H
+#define RF_LOADERS_DRIVER_CALLBACKS_H
+
+#include "base/part_layout.h"
+#include "driver.h"
+
+rf_status rfi_driver_open_worker(void *source, const rf_worker *who, void **state, rf_error *error);
+void rfi_driver_close_worker(void *state);
+
+/* These count a worker's readers, so that it holds little while it has none. */
+void rfi_driver_add_reader(driver_worker *worker);
+void rfi_driver_remove_reader(driver_worker *worker);
+
+void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec);
+void rfi_driver_set_stream_callbacks(const driver_source *source, rf_iterable_spec *spec, part_layout *layout);
+
+/* Passes on a format's reason for a failure, if it gave one in `error` rather than to the sample. */
+static inline rf_status with_reason(rf_status status, const rf_error *error, rf_sample *sample)
+{
+    if (status >= RF_OK || error->status == RF_OK)
+        return status;
+    return rf_sample_fail(sample, status, "%s", error->message);
+}
+
+#endif

@@ -1,0 +1,6 @@
+libinternal_la_SOURCES += \
+	loaders/driver/callbacks.h \
+	loaders/driver/driver.h \
+	loaders/driver/source.c \
+	loaders/driver/stream.c \
+	loaders/driver/worker.c

@@ -48,12 +48,6 @@ static void begin_rows(csv_writer *w, rf_sample *rows)
             w->data[i] = rf_sample_data(rows, i);
 }
 
-static rf_status write_record(const csv_writer *w, const csv_file *f, const csv_record *r, csv_place place, size_t row,
-                              rf_error *error)
-{
-    return rfi_csv_write(w, f, r, row, error) == RF_OK ? RF_OK : rfi_csv_add_context(f, place, error);
-}
-
 /* ---- In order ---- */
 
 /* If a cell may hold a line end, only the index tells where a record begins. Under a manifest there is none. */
@@ -125,6 +119,25 @@ static rf_status pass(driver_reader *reader, rf_error *error)
     return rfi_csv_next(r, error);
 }
 
+/* With no index, only a file's first part can number its lines, and a later slice of it has to count them. */
+static csv_place place_of_bad_record(const driver_reader *reader, const csv_reader *r)
+{
+    csv_place place = r->record_place;
+
+    if (place.line || reader->part->begin > r->file->start.offset)
+        return place;
+
+    csv_reader counter = csv_reader_of((const csv_source *)reader->worker->source, r->file);
+    rf_error ignored;
+    counter.measuring = true;
+    counter.end = place.offset + 1;
+    while (rfi_csv_next(&counter, &ignored) == RF_OK)
+        if (counter.record_place.offset == place.offset)
+            place.line = counter.record_place.line;
+    rfi_csv_reader_close(&counter);
+    return place;
+}
+
 static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *rows, rf_error *error)
 {
     csv_reader *r = &((csv_part_reader *)reader)->records;
@@ -135,7 +148,8 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
     begin_rows(w, rows);
     for (*count = 0; *count < room; ++*count) {
         RETURN_ON_ERROR(rfi_csv_next(r, error));
-        RETURN_ON_ERROR(write_record(w, r->file, &r->record, r->record_place, *count, error));
+        if (rfi_csv_write(w, r->file, &r->record, *count, error) != RF_OK)
+            return rfi_csv_add_context(r->file, place_of_bad_record(reader, r), error);
     }
     return RF_OK;
 }
@@ -168,7 +182,9 @@ static rf_status get_row(csv_worker *w, uint64_t index, size_t row, rf_error *er
     const char *text = (const char *)w->text.data;
     if (rfi_csv_split(&source->settings.dialect, text, text + entry->size, true, &w->record) != RF_OK)
         return rfi_error_no_memory(error);
-    return write_record(&w->writer, f, &w->record, (csv_place){entry->offset, entry->line}, row, error);
+    if (rfi_csv_write(&w->writer, f, &w->record, row, error) != RF_OK)
+        return rfi_csv_add_context(f, (csv_place){entry->offset, entry->line}, error);
+    return RF_OK;
 }
 
 static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,

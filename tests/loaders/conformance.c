@@ -4,7 +4,7 @@
 
 #include "cli/print.h"
 #include "graph/source.h"
-#include "loaders/kinds.h"
+#include "loaders/slices.h"
 #include "support/process.h"
 
 static kind kinds[256];
@@ -373,5 +373,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_pack_has_the_same_samples_and_gives_ranks_equal_steps, 0, count);
     tcase_add_loop_test(tests, a_snapshot_has_the_same_samples_and_gives_ranks_equal_steps, 0, count);
     tcase_add_test(tests, a_state_resumes_on_a_copy_of_the_data_and_on_no_other);
+    add_slice_tests(suite, kinds, count);
     return suite;
 }

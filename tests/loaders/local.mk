@@ -2,7 +2,8 @@ check_suites += tests/check_conformance
 
 loader_fixtures = tests/loaders/fixtures.c tests/loaders/fixtures.h src/cli/print.c src/cli/float_text.c
 
-tests_check_conformance_SOURCES = tests/loaders/conformance.c tests/loaders/kinds.c tests/loaders/kinds.h $(loader_fixtures)
+tests_check_conformance_SOURCES = tests/loaders/conformance.c tests/loaders/kinds.c tests/loaders/kinds.h \
+	tests/loaders/slices.c tests/loaders/slices.h $(loader_fixtures)
 tests_check_conformance_LDADD = $(test_libs)
 
 check_suites += tests/check_detect

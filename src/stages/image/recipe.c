@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/type.h"
 
 #define PILLOW_PIXEL_LIMIT 178956970
 enum { LONGEST_SIDE = 65535 };
@@ -163,18 +164,28 @@ static rf_status read_geometry(recipe *r, const cJSON *options, rf_error *error)
     return RF_OK;
 }
 
+static rf_dtype read_dtype(const cJSON *options, bool normalised)
+{
+    const char *name = cJSON_GetStringValue(given(options, DTYPE));
+
+    if (name)
+        return rfi_dtype_called(name);
+    return normalised ? RF_FLOAT32 : RF_UINT8;
+}
+
 static rf_status read_form(pixel_form *form, const cJSON *options, rf_error *error)
 {
-    static const char *const dtypes[] = {"uint8", "float32"}, *const layouts[] = {"hwc", "chw"};
+    static const char *const layouts[] = {"hwc", "chw"};
     const cJSON *mean = given(options, MEAN), *std = given(options, STD);
     const int channels = (int)option_count(options, &rfi_recipe_options[CHANNELS]);
-    const int floats = read_word(options, DTYPE, dtypes, COUNT_OF(dtypes), mean || std);
+    const rf_dtype dtype = read_dtype(options, mean || std);
+    const bool floats = dtype == RF_FLOAT32;
     const int first = read_word(options, LAYOUT, layouts, COUNT_OF(layouts), floats);
 
-    *form = (pixel_form){(unsigned)channels, floats == 1, first == 1, .std = {1, 1, 1}};
+    *form = (pixel_form){(unsigned)channels, floats, first == 1, .std = {1, 1, 1}};
     if (channels == 2)
         return refuse(options, CHANNELS, "3 for RGB or 1 for grey", error);
-    if (floats < 0 || (!floats && (mean || std)))
+    if (!floats && (dtype != RF_UINT8 || mean || std))
         return refuse(options, DTYPE,
                       mean || std ? "\"float32\" to go with `mean` and `std`" : "\"uint8\" or \"float32\"", error);
     if (first < 0)

@@ -24,6 +24,11 @@ __attribute__((cold)) static rf_status refuse(const target *t, const json_value 
     while (size < v->size && ((unsigned char)v->text[size] & 0xC0) == 0x80)
         size--;
     snprintf(shown, sizeof shown, "%.*s%s", (int)size, v->text, size < v->size ? "..." : "");
+    if (v->kind == JSON_ARRAY && t->use->declared && field_is_single_number(t->field))
+        return rf_error_set(
+            t->error, RF_ERR_SAMPLE,
+            "`%s` holds %s, which does not fit its type, %s; for lists, write %s[] in the option `types`", t->use->name,
+            shown, rf_dtype_name(t->field->dtype), rf_dtype_name(t->field->dtype));
     return rfi_refuse_value(t->use, t->field, shown, t->error);
 }
 

@@ -25,11 +25,12 @@ typedef struct {
 } file_part;
 
 typedef struct tally tally;
+struct driver_source;
 
 typedef struct {
     const char *const *paths; /* as the user gave them; under a manifest, where they lie now */
     size_t path_count;
-    dataset data;         /* a format keeps it by way of request_take_data() */
+    dataset data;         /* until the driver takes it */
     const cJSON *options; /* already checked */
     const cJSON *fields;  /* the names that the user chose, or NULL for all */
     bool iterable;
@@ -45,16 +46,9 @@ typedef struct {
     size_t known_part_count;
     const uint64_t *known_lengths;
 
+    void *given;  /* what a source of memory or of Arrow streams has in place of files */
     tally *tally; /* for the calls below */
 } open_request;
-
-static inline dataset request_take_data(open_request *r)
-{
-    const dataset taken = r->data;
-
-    r->data = (dataset){0};
-    return taken;
-}
 
 /* The error for a name in `fields` that the data lacks. */
 rf_status rfi_refuse_field(const char *file_name, const char *field, const name_list *known, rf_error *error);
@@ -81,6 +75,9 @@ typedef struct {
     rf_source *(*wrap)(rf_source *source, const open_request *r, rf_error *error);
 } stage;
 
+/* Takes `source`, which may be NULL, and applies the stages up to a NULL. */
+rf_source *rfi_stages_apply(rf_source *source, const stage *const *stages, const open_request *r, rf_error *error);
+
 extern const stage rfi_stage_columns, rfi_stage_documents, rfi_stage_images;
 
 enum { FORMAT_HEAD_SIZE = 512 };
@@ -105,7 +102,11 @@ typedef struct {
 
     /* The same for a format with no signature, and asked only when neither a signature nor the name has told. */
     bool (*resembles)(const unsigned char *head, size_t size);
-    rf_source *(*open)(open_request *r, rf_error *error);
+
+    /* The driver makes a source of this type, gives it the files, and has the format prepare it: see driver/driver.h.
+     */
+    const struct source_type *type;
+    rf_status (*prepare)(struct driver_source *source, open_request *r, rf_error *error);
 } format;
 
 extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron,

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "driver/driver.h"
 #include "io/fingerprint.h"
 #include "request.h"
 #include "stores.h"
@@ -60,14 +61,16 @@ static rf_status find_files(open_request *r, const format *named, const format *
             return rf_error_set(error, RF_ERR_ARGUMENT, "a path is %s", r->paths[i] ? "empty" : "NULL");
     list->settings = rfi_store_settings(r->options);
 
-    rf_status status = find_first(r, named, finder, error);
-    for (size_t i = 1; status == RF_OK && i < r->path_count; i++) {
-        status = *finder ? (*finder)->find(list, r->paths[i], true, error) : rfi_files_add(list, r->paths[i], error);
+    RETURN_ON_ERROR(find_first(r, named, finder, error));
+    for (size_t i = 1; i < r->path_count; i++) {
+        const rf_status status =
+            *finder ? (*finder)->find(list, r->paths[i], true, error) : rfi_files_add(list, r->paths[i], error);
         if (status == RF_END && *finder)
             return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is not; one source reads files of one format",
                                 rfi_name_shown(r->paths[0]).text, (*finder)->name, rfi_name_shown(r->paths[i]).text);
+        RETURN_ON_ERROR(status);
     }
-    return status == RF_OK ? rfi_request_make_contents(r, error) : status;
+    return rfi_request_make_contents(r, error);
 }
 
 rf_status rfi_request_make_contents(open_request *r, rf_error *error)
@@ -123,24 +126,23 @@ option_tables rfi_format_options(const format *f)
 
 rf_status rfi_check_common_options(const cJSON *options, rf_error *error)
 {
-    const rf_status status = rfi_options_check_values(options, rfi_common_options, error);
-
-    return status == RF_OK ? rfi_options_check_values(options, rfi_store_options, error) : status;
+    RETURN_ON_ERROR(rfi_options_check_values(options, rfi_common_options, error));
+    return rfi_options_check_values(options, rfi_store_options, error);
 }
 
 static rf_status check_options(const open_request *r, const format *f, rf_error *error)
 {
     const option_tables tables = rfi_format_options(f);
-    rf_status status = rfi_options_check_keys(r->options, tables.at, tables.count, f->name, error);
 
-    for (size_t i = 0; status == RF_OK && i < tables.count; i++)
-        status = rfi_options_check_values(r->options, tables.at[i], error);
-    return status;
+    RETURN_ON_ERROR(rfi_options_check_keys(r->options, tables.at, tables.count, f->name, error));
+    for (size_t i = 0; i < tables.count; i++)
+        RETURN_ON_ERROR(rfi_options_check_values(r->options, tables.at[i], error));
+    return RF_OK;
 }
 
-static rf_source *apply_stages(rf_source *source, const open_request *r, const format *f, rf_error *error)
+rf_source *rfi_stages_apply(rf_source *source, const stage *const *stages, const open_request *r, rf_error *error)
 {
-    for (const stage *const *s = f->stages; source && s && *s; s++) {
+    for (const stage *const *s = stages; source && s && *s; s++) {
         rf_source *wrapped = (*s)->wrap(source, r, error);
 
         rf_source_close(source);
@@ -189,41 +191,41 @@ rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error)
     for (size_t i = 0; i < r->data.list.count; i++)
         r->remote |= files[i].remote != NULL;
 
-    rf_source *source = f->open(r, error);
+    rf_source *source = rfi_driver_open(f, r, error);
     r->tally->length = source ? rf_source_describe(source)->length : RF_UNKNOWN;
-    if ((source = apply_stages(source, r, f, error)))
+    source = rfi_stages_apply(source, f->stages, r, error);
+    if (source)
         rfi_files_opened(files, r->tally->file_count);
     return source;
 }
 
 static rf_status fingerprint_files(dataset *d, const format *f, rf_error *error)
 {
-    rf_status status = RF_OK;
-    uint64_t hash = 0;
+    uint64_t hash;
 
-    for (size_t i = 0; status == RF_OK && !f->has_own_index && i < d->list.count; i++)
+    for (size_t i = 0; !f->has_own_index && i < d->list.count; i++)
         if (d->contents[i].codec)
-            status = rfi_content_complete(&d->contents[i], error);
-    if (status == RF_OK)
-        status = rfi_files_fingerprint(&d->list, &hash, error);
+            RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
+    RETURN_ON_ERROR(rfi_files_fingerprint(&d->list, &hash, error));
     snprintf(d->fingerprint, sizeof d->fingerprint, "%s-1-%016" PRIx64, f->name, hash);
-    return status;
+    return RF_OK;
 }
 
 static rf_source *open_files(open_request *r, rf_error *error)
 {
     const cJSON *name = option_value(r->options, &rfi_common_options[COMMON_FORMAT]);
-    const format *f = NULL, *finder = NULL;
 
-    if (rfi_check_common_options(r->options, error) != RF_OK ||
-        (name && !(f = rfi_format_called(name->valuestring, error))) || find_files(r, f, &finder, error) != RF_OK ||
-        !(f = finder ? finder : rfi_format_detect(&r->data, f, error)))
+    if (rfi_check_common_options(r->options, error) != RF_OK)
         return NULL;
 
-    /* Its options are those of the format that it names. */
-    if (f == &rfi_format_manifest)
-        return f->open(r, error);
-    return fingerprint_files(&r->data, f, error) == RF_OK ? rfi_request_open(r, f, error) : NULL;
+    const format *named = name ? rfi_format_called(name->valuestring, error) : NULL, *f = NULL;
+    if ((name && !named) || find_files(r, named, &f, error) != RF_OK)
+        return NULL;
+    if (!f)
+        f = rfi_format_detect(&r->data, named, error);
+    if (f == &rfi_format_manifest) /* its options are those of the format that it names */
+        return rfi_manifest_open(r, error);
+    return f && fingerprint_files(&r->data, f, error) == RF_OK ? rfi_request_open(r, f, error) : NULL;
 }
 
 rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options, tally *t, rf_error *error)

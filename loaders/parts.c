@@ -50,7 +50,7 @@ static uint64_t total_size(const dataset *d)
 
     for (const content *c = d->contents; c < d->contents + d->list.count; c++)
         if (c->file->size != RF_UNKNOWN)
-            total += content_is_seekable(c) ? content_size(c) : c->file->size;
+            total += c->frames ? c->frames->at[c->frames->count].begin : c->file->size;
     return total;
 }
 

@@ -45,6 +45,9 @@ rf_status rfi_request_make_contents(open_request *r, rf_error *error);
 /* Checks the options of a request that has its files and fingerprint, and hands it to the format and the stages. */
 rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error);
 
+/* A manifest has no records of its own, so it is opened by this rather than by the driver. */
+rf_source *rfi_manifest_open(open_request *r, rf_error *error);
+
 /* The options that every format takes, but for the stores'. */
 extern const option rfi_common_options[];
 enum { COMMON_FORMAT, COMMON_MODE, COMMON_FIELDS, COMMON_ZSTD_WINDOW_LOG };

@@ -27,25 +27,17 @@ static void free_own(driver_source *base)
     rfi_mapping_free(&files->copies);
 }
 
-array_files *rfi_array_files_new(open_request *r, size_t piece_count, rf_error *error)
+const source_type rfi_array_files_type = {sizeof(array_files), &rfi_array_ops, free_own};
+
+rf_status rfi_array_files_init(array_files *files, size_t piece_count, rf_error *error)
 {
-    const source_type type = {.size = sizeof(array_files), .ops = &rfi_array_ops, .free_own = free_own};
-
-    for (size_t i = 0; i < r->data.list.count; i++)
-        if (rfi_content_complete(&r->data.contents[i], error) != RF_OK)
-            return NULL;
-
-    array_files *files = rfi_driver_new(&type, error);
-    if (!files)
-        return NULL;
-    files->set.base.data = request_take_data(r);
     files->data = &files->set.base.data;
+    for (size_t i = 0; i < files->data->list.count; i++)
+        RETURN_ON_ERROR(rfi_content_complete(&files->data->contents[i], error));
     files->maps = calloc(files->data->list.count + 1, sizeof *files->maps);
-    if (files->maps && rfi_array_set_init(&files->set, piece_count, error) == RF_OK)
-        return files;
-    rfi_driver_free(files);
-    rfi_error_no_memory(error);
-    return NULL;
+    if (!files->maps)
+        return rfi_error_no_memory(error);
+    return rfi_array_set_init(&files->set, piece_count, error);
 }
 
 array_region *rfi_array_piece_add(array_piece *piece, const content *c, const char *member, rf_error *error)
@@ -63,18 +55,17 @@ array_region *rfi_array_piece_add(array_piece *piece, const content *c, const ch
     return &regions[piece->region_count++];
 }
 
-array_files *rfi_array_files_open(open_request *r, header_reader *read_header, const void *context, rf_error *error)
+rf_status rfi_array_files_open(array_files *files, header_reader *read_header, const void *context, rf_error *error)
 {
-    array_files *files = rfi_array_files_new(r, r->data.list.count, error);
-
-    for (size_t i = 0; files && i < files->set.piece_count; i++) {
+    RETURN_ON_ERROR(rfi_array_files_init(files, files->set.base.data.list.count, error));
+    for (size_t i = 0; i < files->set.piece_count; i++) {
         array_region *region = rfi_array_piece_add(&files->set.pieces[i], &files->data->contents[i], NULL, error);
-        if (!region || rfi_region_open(region, read_header, context, error) != RF_OK) {
-            rfi_driver_free(files);
-            return NULL;
-        }
+
+        if (!region)
+            return RF_ERR_MEMORY;
+        RETURN_ON_ERROR(rfi_region_open(region, read_header, context, error));
     }
-    return files;
+    return RF_OK;
 }
 
 static bool is_small(const array_files *files)
@@ -107,12 +98,12 @@ static rf_status map_region(array_files *files, array_region *region, rf_error *
 {
     const extent *e = &region->extent;
     mapping *map = &files->maps[e->content - files->data->contents];
-    const rf_status status = map->data ? RF_OK : rfi_file_map(e->content->file, map, error);
 
-    if (status == RF_OK)
-        region->data = map->data + e->offset + region->begin;
-    region->mapped = status == RF_OK;
-    return status;
+    if (!map->data)
+        RETURN_ON_ERROR(rfi_file_map(e->content->file, map, error));
+    region->data = map->data + e->offset + region->begin;
+    region->mapped = true;
+    return RF_OK;
 }
 
 /* The regions that are to be copied. */
@@ -239,22 +230,21 @@ static void report_lengths(const array_files *files, const open_request *r)
     }
 }
 
-rf_source *rfi_array_files_publish(array_files *files, open_request *r, uint64_t cut, rf_error *error)
+rf_status rfi_array_files_finish(array_files *files, const open_request *r, uint64_t cut, rf_error *error)
 {
     array_set *set = &files->set;
 
     if (cut)
         rfi_driver_extend_fingerprint(&set->base, cut);
     for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
-        if (check_rows(piece, r, error) != RF_OK)
-            return NULL;
+        RETURN_ON_ERROR(check_rows(piece, r, error));
         point_views(set, piece);
     }
     if (!r->iterable)
         report_lengths(files, r);
     if (rfi_id_rule_read(&set->ids, r, set->fields, set->field_count, error) != RF_OK) {
         rfi_error_prefix(error, "%s", files->data->list.files[0].name);
-        return NULL;
+        return error->status;
     }
-    return rfi_array_set_publish(set, r, error);
+    return rfi_array_set_finish(set, r, error);
 }

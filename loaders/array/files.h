@@ -42,22 +42,24 @@ static inline size_t files_per_piece(const array_files *files)
     return files->data->list.count / files->set.piece_count;
 }
 
-/* Takes the request's files, for `piece_count` pieces that have no regions yet. rfi_driver_free() frees it. */
-array_files *rfi_array_files_new(open_request *r, size_t piece_count, rf_error *error);
+extern const source_type rfi_array_files_type;
+
+/* Begins preparing a source of that type, with `piece_count` pieces that have no regions yet. */
+rf_status rfi_array_files_init(array_files *files, size_t piece_count, rf_error *error);
 
 /* Gives a piece one more region, whose header is yet to be read. `member` is its name in an archive, or NULL. */
 array_region *rfi_array_piece_add(array_piece *piece, const content *c, const char *member, rf_error *error);
 
-/* For formats whose every file is a header and one array. */
-array_files *rfi_array_files_open(open_request *r, header_reader *read_header, const void *context, rf_error *error);
+/* In its place, for formats whose every file is a header and one array. */
+rf_status rfi_array_files_open(array_files *files, header_reader *read_header, const void *context, rf_error *error);
 
 /* Maps or copies the arrays, except for those that can be read as they are needed, if `in_order`. */
 rf_status rfi_array_files_reach(array_files *files, const open_request *r, bool in_order, rf_error *error);
 
-/* Makes the source, once each piece has its views and rows. `cut` hashes the options that chose the samples. */
-rf_source *rfi_array_files_publish(array_files *files, open_request *r, uint64_t cut, rf_error *error);
+/* Ends the preparing, once each piece has its views and rows. `cut` hashes the options that chose the samples. */
+rf_status rfi_array_files_finish(array_files *files, const open_request *r, uint64_t cut, rf_error *error);
 
-/* A source whose samples are the rows. It takes `files` whatever the result. */
-rf_source *rfi_array_files_as_rows(array_files *files, open_request *r, rf_error *error);
+/* Does all that is left for a source whose samples are the rows. */
+rf_status rfi_array_files_as_rows(array_files *files, const open_request *r, rf_error *error);
 
 #endif

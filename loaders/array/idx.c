@@ -49,11 +49,12 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
     return rfi_layout_add(layout, member, error);
 }
 
-static rf_source *open_idx(open_request *r, rf_error *error)
+static rf_status prepare(driver_source *source, open_request *r, rf_error *error)
 {
-    array_files *files = rfi_array_files_open(r, read_header, NULL, error);
+    array_files *files = (array_files *)source;
 
-    return files ? rfi_array_files_as_rows(files, r, error) : NULL;
+    RETURN_ON_ERROR(rfi_array_files_open(files, read_header, NULL, error));
+    return rfi_array_files_as_rows(files, r, error);
 }
 
 static const char *const endings[] = {"-ubyte", NULL};
@@ -64,4 +65,5 @@ const format rfi_format_idx = {.name = "idx",
                                .stages = rfi_array_stages,
                                .has_map_mode = true,
                                .resembles = resembles,
-                               .open = open_idx};
+                               .type = &rfi_array_files_type,
+                               .prepare = prepare};

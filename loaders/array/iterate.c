@@ -23,26 +23,11 @@ typedef struct {
     uint64_t buffered_begin, buffered_end;
 } array_reader;
 
-static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
-{
-    array_worker *w = (array_worker *)worker;
-
-    (void)who;
-    w->set = (const array_set *)worker->source;
-    w->checked = calloc(w->set->piece_count, sizeof *w->checked);
-    return w->checked ? RF_OK : rfi_error_no_memory(error);
-}
-
-static void close_worker(driver_worker *worker)
-{
-    free(((array_worker *)worker)->checked);
-}
-
 static rf_status start(driver_reader *reader, rf_error *error)
 {
     array_reader *r = (array_reader *)reader;
     const array_piece *piece = rfi_array_piece_of(reader->worker->source, reader->part);
-    const size_t views_size = ((const array_worker *)reader->worker)->set->field_count * sizeof *piece->views;
+    const size_t views_size = set_of(reader->worker)->field_count * sizeof *piece->views;
 
     r->piece = piece;
     if (!piece->streamed)
@@ -108,7 +93,7 @@ static rf_status refill(array_reader *r, rf_error *error)
     uint64_t count = wanted;
     for (size_t i = 0; i < piece->region_count; i++)
         RETURN_ON_ERROR(read_rows(&r->streams[i], &piece->regions[i], row, &count, error));
-    for (size_t i = 0; i < ((const array_worker *)r->base.worker)->set->field_count; i++) {
+    for (size_t i = 0; i < set_of(r->base.worker)->field_count; i++) {
         array_view *view = &r->buffered.views[i];
         view->first = r->streams[view->region].buffer.data + view->offset;
     }
@@ -140,7 +125,7 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
         RETURN_ON_ERROR(refill(r, error));
     if (row == reader->end)
         return finish(r, error);
-    RETURN_ON_ERROR(rfi_array_check_files(w, r->piece, clock_coarse(), rows));
+    RETURN_ON_ERROR(rfi_array_check_files(w, r->piece, clock_coarse(), error));
 
     s->to = 0;
     s->passed = r->buffered_begin;
@@ -151,7 +136,7 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
     for (size_t i = 0; i < s->count; i++)
         s->own_rows[i] = row - s->passed + i;
 
-    const rf_status status = rfi_array_write(w->set, s, rows);
+    const rf_status status = rfi_array_write(set_of(reader->worker), s, rows);
     *count = s->count;
     reader->place.offset += s->count + (status == RF_ERR_SAMPLE);
     return status;
@@ -168,8 +153,6 @@ static uint64_t part_bytes(const driver_source *source, const file_part *part)
 const record_ops rfi_array_ops = {.worker_size = sizeof(array_worker),
                                   .reader_size = sizeof(array_reader),
                                   .cursor_v1 = CURSOR_V1_ARRAY,
-                                  .open_worker = open_worker,
-                                  .close_worker = close_worker,
                                   .get_batch = rfi_array_get_batch,
                                   .start = start,
                                   .stop = stop,

@@ -1,5 +1,4 @@
 /* Arrays that are already in the caller's memory. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -113,44 +112,33 @@ static void free_own(driver_source *base)
 {
     memory_source *source = (memory_source *)base;
 
-    if (source->destroy)
+    if (base->published && source->destroy)
         source->destroy(source->context);
     rfi_array_set_free(&source->set);
 }
 
-static rf_status read_spec(rf_arrays_spec *own, const rf_arrays_spec *spec, rf_error *error)
+static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
-    const rf_status status = rfi_sized_read(own, sizeof *own, spec, "rf_arrays_spec", error);
+    memory_source *source = (memory_source *)base;
+    const rf_arrays_spec *spec = r->given;
 
-    if (status != RF_OK || (own->field_count && own->fields && own->arrays))
-        return status;
-    rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: give `fields`, `field_count` and `arrays`");
-    return RF_ERR_ARGUMENT;
+    if (!spec->field_count || !spec->fields || !spec->arrays)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: give `fields`, `field_count` and `arrays`");
+    base->fingerprint = spec->fingerprint;
+    source->context = spec->context;
+    source->destroy = spec->destroy;
+    RETURN_ON_ERROR(rfi_array_set_init(&source->set, 1, error));
+    RETURN_ON_ERROR(rfi_array_set_add_fields(&source->set, spec->field_count, error));
+    RETURN_ON_ERROR(describe(&source->set, spec, error));
+    return rfi_array_set_finish(&source->set, r, error);
 }
 
 rf_source *rf_source_from_arrays(const rf_arrays_spec *spec, rf_error *error)
 {
+    const format f = {.type = &(source_type){sizeof(memory_source), &rfi_array_ops, free_own}, .prepare = prepare};
     rf_arrays_spec own;
 
-    if (read_spec(&own, spec, error) != RF_OK)
+    if (rfi_sized_read(&own, sizeof own, spec, "rf_arrays_spec", error) != RF_OK)
         return NULL;
-
-    const source_type type = {.size = sizeof(memory_source), .ops = &rfi_array_ops, .free_own = free_own};
-    memory_source *source = rfi_driver_new(&type, error);
-    if (!source)
-        return NULL;
-    source->set.base.fingerprint = own.fingerprint;
-
-    rf_source *published = NULL;
-    if (rfi_array_set_init(&source->set, 1, error) == RF_OK &&
-        rfi_array_set_add_fields(&source->set, own.field_count, error) == RF_OK &&
-        describe(&source->set, &own, error) == RF_OK)
-        published = rfi_array_set_publish(&source->set, &(open_request){.iterable = own.iterable}, error);
-    if (!published) {
-        rfi_driver_free(source);
-        return NULL;
-    }
-    source->context = own.context;
-    source->destroy = own.destroy;
-    return published;
+    return rfi_driver_open(&f, &(open_request){.iterable = own.iterable, .given = &own}, error);
 }

@@ -56,10 +56,11 @@ static rf_status add_array(array_piece *piece, const content *c, zip_directory *
                             c->file->name, MOST_ARRAYS);
 
     array_region *region = rfi_array_piece_add(piece, c, entry->name, error);
-    rf_status status = region ? rfi_zip_locate(d, entry, &region->extent, error) : RF_ERR_MEMORY;
-    if (status == RF_OK)
-        status = rfi_region_open(region, rfi_npy_read_header, NULL, error);
-    return status == RF_OK ? name_members(&region->layout, entry->name, error) : status;
+    if (!region)
+        return RF_ERR_MEMORY;
+    RETURN_ON_ERROR(rfi_zip_locate(d, entry, &region->extent, error));
+    RETURN_ON_ERROR(rfi_region_open(region, rfi_npy_read_header, NULL, error));
+    return name_members(&region->layout, entry->name, error);
 }
 
 static bool has_field(const array_piece *piece, const char *name)
@@ -112,12 +113,10 @@ static rf_status open_archive(array_piece *piece, const content *c, const open_r
 /* A deflated member can only be read from its start, which checks it anyway. */
 static rf_status check_stored_members(const array_piece *piece, rf_error *error)
 {
-    rf_status status = RF_OK;
-
-    for (size_t i = 0; status == RF_OK && i < piece->region_count; i++)
+    for (size_t i = 0; i < piece->region_count; i++)
         if (!piece->regions[i].extent.deflated)
-            status = rfi_extent_check(&piece->regions[i].extent, error);
-    return status;
+            RETURN_ON_ERROR(rfi_extent_check(&piece->regions[i].extent, error));
+    return RF_OK;
 }
 
 static rf_status open_archives(array_files *files, const open_request *r, rf_error *error)
@@ -136,16 +135,13 @@ static rf_status open_archives(array_files *files, const open_request *r, rf_err
     return status;
 }
 
-static rf_source *open_npz(open_request *r, rf_error *error)
+static rf_status prepare(driver_source *source, open_request *r, rf_error *error)
 {
-    array_files *files = rfi_array_files_new(r, r->data.list.count, error);
+    array_files *files = (array_files *)source;
 
-    if (!files)
-        return NULL;
-    if (open_archives(files, r, error) == RF_OK)
-        return rfi_array_files_as_rows(files, r, error);
-    rfi_driver_free(files);
-    return NULL;
+    RETURN_ON_ERROR(rfi_array_files_init(files, source->data.list.count, error));
+    RETURN_ON_ERROR(open_archives(files, r, error));
+    return rfi_array_files_as_rows(files, r, error);
 }
 
 /* Other things are zip archives too. */
@@ -165,4 +161,5 @@ const format rfi_format_npz = {.name = "npz",
                                .stages = rfi_array_stages,
                                .has_map_mode = true,
                                .recognise = recognise,
-                               .open = open_npz};
+                               .type = &rfi_array_files_type,
+                               .prepare = prepare};

@@ -7,24 +7,11 @@
 #include "base/search.h"
 #include "set.h"
 
-/* A system call costs more than a small batch does, so a piece is checked once in each tick of the clock. */
-rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_sample *rows)
+rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_error *error)
 {
-    uint64_t *checked = &w->checked[piece - w->set->pieces];
-    const content *last = NULL;
-    rf_error error;
-
-    if (*checked == now)
-        return RF_OK;
-    for (size_t i = 0; i < piece->region_count; i++) {
-        const array_region *region = &piece->regions[i];
-        if (!region->mapped || region->extent.content == last)
-            continue;
-        last = region->extent.content;
-        if (rfi_file_check_mapping(last->file, &error) != RF_OK)
-            return rf_sample_fail(rows, error.status, "%s", error.message);
-    }
-    *checked = now;
+    for (size_t i = 0; i < piece->region_count; i++)
+        if (piece->regions[i].mapped)
+            RETURN_ON_ERROR(check_mapping(&w->base, piece->regions[i].extent.content, now, error));
     return RF_OK;
 }
 
@@ -164,32 +151,32 @@ static const array_piece *piece_of_row(const array_set *set, uint64_t row)
 }
 
 /* Selects the leading rows that can be copied together: at least one. */
-static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t count, selection *s, rf_sample *rows)
+static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t count, selection *s, rf_error *error)
 {
+    const array_set *set = set_of(&w->base);
     const uint64_t now = clock_coarse();
     const array_piece *piece = NULL;
-    rf_status status = RF_OK;
     size_t i = 0;
 
-    s->mixed = w->set->piece_count > 1;
+    s->mixed = set->piece_count > 1;
     s->rows = s->mixed ? s->own_rows : indices;
     if (!s->mixed) {
-        s->pieces[0] = w->set->pieces;
+        s->pieces[0] = set->pieces;
         s->count = count;
-        return rfi_array_check_files(w, s->pieces[0], now, rows);
+        return rfi_array_check_files(w, s->pieces[0], now, error);
     }
-    do {
+    for (; i < count; i++) {
         if (!piece || indices[i] - piece->first_row >= piece->rows) {
-            piece = piece_of_row(w->set, indices[i]);
+            piece = piece_of_row(set, indices[i]);
             if (i > 0 && piece->likeness != s->pieces[0]->likeness)
                 break;
-            status = rfi_array_check_files(w, piece, now, rows);
+            RETURN_ON_ERROR(rfi_array_check_files(w, piece, now, error));
         }
         s->pieces[i] = piece;
         s->own_rows[i] = indices[i] - piece->first_row;
-    } while (++i < count && status == RF_OK);
+    }
     s->count = i;
-    return status;
+    return RF_OK;
 }
 
 rf_status rfi_array_get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
@@ -198,10 +185,9 @@ rf_status rfi_array_get_batch(driver_worker *worker, const uint64_t *indices, si
     array_worker *w = (array_worker *)worker;
     selection *s = &w->selected;
 
-    (void)error;
     for (s->to = s->passed = 0; s->to < count; s->to += s->count) {
-        RETURN_ON_ERROR(select_rows(w, indices + s->to, min_u64(count - s->to, ROWS_AT_ONCE), s, rows));
-        RETURN_ON_ERROR(rfi_array_write(w->set, s, rows));
+        RETURN_ON_ERROR(select_rows(w, indices + s->to, min_u64(count - s->to, ROWS_AT_ONCE), s, error));
+        RETURN_ON_ERROR(rfi_array_write(set_of(worker), s, rows));
     }
     return RF_OK;
 }

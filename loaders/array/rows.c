@@ -158,18 +158,15 @@ static rf_status measure_rows(array_piece *piece, rf_error *error)
     return RF_OK;
 }
 
-rf_source *rfi_array_files_as_rows(array_files *files, open_request *r, rf_error *error)
+rf_status rfi_array_files_as_rows(array_files *files, const open_request *r, rf_error *error)
 {
     array_set *set = &files->set;
-    rf_source *source = NULL;
-    rf_status status = choose_fields(files, r, error);
 
-    for (size_t i = 0; status == RF_OK && i < set->piece_count; i++)
-        if ((status = describe_piece(set, &set->pieces[i], r->fields != NULL, error)) == RF_OK)
-            status = measure_rows(&set->pieces[i], error);
-    if (status == RF_OK && rfi_array_files_reach(files, r, r->iterable, error) == RF_OK)
-        source = rfi_array_files_publish(files, r, 0, error);
-    if (!source)
-        rfi_driver_free(files);
-    return source;
+    RETURN_ON_ERROR(choose_fields(files, r, error));
+    for (size_t i = 0; i < set->piece_count; i++) {
+        RETURN_ON_ERROR(describe_piece(set, &set->pieces[i], r->fields != NULL, error));
+        RETURN_ON_ERROR(measure_rows(&set->pieces[i], error));
+    }
+    RETURN_ON_ERROR(rfi_array_files_reach(files, r, r->iterable, error));
+    return rfi_array_files_finish(files, r, 0, error);
 }

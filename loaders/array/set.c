@@ -19,7 +19,8 @@ rf_status rfi_array_set_init(array_set *set, size_t piece_count, rf_error *error
 rf_status rfi_array_set_add_fields(array_set *set, size_t field_count, rf_error *error)
 {
     set->field_count = field_count;
-    if (!(set->fields = calloc(field_count + 1, sizeof *set->fields)))
+    set->fields = calloc(field_count + 1, sizeof *set->fields);
+    if (!set->fields)
         return rfi_error_no_memory(error);
     set->fields[field_count] = row_origin_field();
     for (size_t i = 0; i < set->piece_count; i++)
@@ -118,13 +119,10 @@ bool rfi_array_can_slice(const driver_source *source, const file_part *part)
     return part->end != RF_UNLIMITED && entrances(rfi_array_piece_of(source, part)) > 1;
 }
 
-rf_source *rfi_array_set_publish(array_set *set, const open_request *r, rf_error *error)
+rf_status rfi_array_set_finish(array_set *set, const open_request *r, rf_error *error)
 {
     set->base.fields = set->fields;
     set->base.field_count = set->field_count + set->gives_origins;
-    if (join_pieces(set, error) != RF_OK)
-        return NULL;
-    if (r->iterable && cut_into_parts(set, error) != RF_OK)
-        return NULL;
-    return rfi_driver_publish(&set->base, r, error);
+    RETURN_ON_ERROR(join_pieces(set, error));
+    return r->iterable ? cut_into_parts(set, error) : RF_OK;
 }

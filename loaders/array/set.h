@@ -35,8 +35,8 @@ rf_status rfi_array_set_init(array_set *set, size_t piece_count, rf_error *error
 rf_status rfi_array_set_add_fields(array_set *set, size_t field_count, rf_error *error);
 void rfi_array_set_free(array_set *set);
 
-/* Makes the source, which then owns the set. */
-rf_source *rfi_array_set_publish(array_set *set, const open_request *r, rf_error *error);
+/* Ends the preparing of a set whose pieces have their views and rows. */
+rf_status rfi_array_set_finish(array_set *set, const open_request *r, rf_error *error);
 
 /* For a set whose samples are its rows. */
 extern const record_ops rfi_array_ops;
@@ -63,16 +63,19 @@ typedef struct {
 
 typedef struct {
     driver_worker base;
-    const array_set *set;
-    uint64_t *checked; /* for each piece, when its files were last seen to be unchanged */
     selection selected;
 } array_worker;
+
+static inline const array_set *set_of(const driver_worker *worker)
+{
+    return (const array_set *)worker->source;
+}
 
 rf_status rfi_array_get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
                               rf_error *error);
 
 /* Fails if a file that the piece maps has been written to. `now` is from clock_coarse(). */
-rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_sample *rows);
+rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_error *error);
 
 /* With RF_ERR_SAMPLE, it leaves in `s->count` the good rows before the bad one. */
 rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows);

@@ -63,13 +63,12 @@ typedef struct {
     arrow_plan plan;
     uint64_t row_bytes; /* RF_UNKNOWN if they vary */
     uint64_t max_map_bytes;
-    bytes held, held_tables; /* in map mode: every batch, and a table for each part */
+    bytes held; /* in map mode: an arrow_part for each part, with all of its batches */
 } arrow_source;
 
-/* rfi_driver_free() frees it, and runs `spec.destroy`. */
-arrow_source *rfi_arrow_source_new(rf_error *error);
+extern const source_type rfi_arrow_source_type;
 
-/* Makes the source, once it has its plan and its parts. */
-rf_source *rfi_arrow_publish(arrow_source *source, const open_request *r, rf_error *error);
+/* Ends the preparing of a source that has its plan and its parts. */
+rf_status rfi_arrow_finish(arrow_source *source, const open_request *r, rf_error *error);
 
 #endif

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/search.h"
 
 /* Writers end a page at about 1 MiB, so a reader holds that much of each column in any case. */
 #define AHEAD_COLUMN_BYTES MIB
@@ -128,6 +127,12 @@ static rf_status check_batch(const arrow_part *part, const struct ArrowArray *ba
     return ended ? RF_END : RF_OK;
 }
 
+static void release_array(struct ArrowArray *array)
+{
+    if (array->release)
+        array->release(array);
+}
+
 static arrow_batch *batch_at(const arrow_part *part, size_t index)
 {
     return (arrow_batch *)part->batches.data + index;
@@ -171,7 +176,7 @@ static rf_status receive(arrow_part *part, uint64_t row, rf_error *error)
     if (status == RF_OK)
         part->received += (uint64_t)batch.array.length;
     else
-        arrow_batch_release(&batch.array);
+        release_array(&batch.array);
     return status;
 }
 
@@ -206,7 +211,7 @@ static void drop_before(arrow_part *part, uint64_t row)
 
         if (batch->first + (uint64_t)batch->array.length > row)
             return;
-        arrow_batch_release(&batch->array);
+        release_array(&batch->array);
     }
     part->batches.size = part->dropped = 0;
 }
@@ -216,7 +221,7 @@ static uint64_t first_row_at_hand(const arrow_part *part)
     return part->dropped < batch_count(part) ? batch_at(part, part->dropped)->first : part->received;
 }
 
-rf_status rfi_arrow_part_find(arrow_part *part, uint64_t row, arrow_batch **batch, rf_error *error)
+rf_status rfi_arrow_part_find(arrow_part *part, uint64_t row, const arrow_batch **batch, rf_error *error)
 {
     if (row < first_row_at_hand(part))
         rfi_arrow_part_close(part);
@@ -233,9 +238,7 @@ rf_status rfi_arrow_part_find(arrow_part *part, uint64_t row, arrow_batch **batc
     }
     if (starts && part->place->content)
         RETURN_ON_ERROR(read_ahead_if_small(part, row, error));
-    *batch = batch_at(part, part->dropped);
-    if (part->keeps)
-        *batch += last_start_by(row, &(*batch)->first, batch_count(part) - part->dropped, sizeof **batch);
+    *batch = arrow_batch_holding(part, row);
     return RF_OK;
 }
 

@@ -1,6 +1,5 @@
 /* Reading Arrow streams: in order, or by index from batches that are all held in memory. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -16,20 +15,12 @@ typedef struct {
     driver_worker base;
     arrow_opener opener;
     bytes scratch;
-    uint64_t *checked; /* when each mapped file last was */
 } arrow_worker;
 
 typedef struct {
     driver_reader base;
     arrow_part part;
 } arrow_reader;
-
-typedef struct {
-    struct ArrowArray batch;
-    const arrow_table *table;
-    const file_part *part;
-    uint64_t row, index; /* of its first row: in the part, and in the source */
-} held_batch;
 
 static const arrow_source *source_of(const arrow_worker *w)
 {
@@ -80,24 +71,6 @@ static void close_worker(driver_worker *worker)
 
     if (worker->source->iterable)
         close_opener(source_of(w), &w->opener);
-    free(w->checked);
-}
-
-/* A system call costs more than a small batch does, so a file is checked once in each tick of the clock. */
-static rf_status check_mapping(arrow_worker *w, const file_part *part, uint64_t now, rf_error *error)
-{
-    if (!source_of(w)->mapped)
-        return RF_OK;
-    if (!w->checked)
-        w->checked = calloc(w->base.source->data.list.count, sizeof *w->checked);
-    if (!w->checked)
-        return rfi_error_no_memory(error);
-
-    uint64_t *checked = &w->checked[file_number(w->base.source, part->content)];
-    if (*checked != now)
-        RETURN_ON_ERROR(rfi_file_check_mapping(part->content->file, error));
-    *checked = now;
-    return RF_OK;
 }
 
 /* ---- In order ---- */
@@ -122,14 +95,15 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
     arrow_part *part = &((arrow_reader *)reader)->part;
     const uint64_t row = reader->place.offset - reader->part->begin;
     const size_t room = min_u64(min_u64(*count, ROWS_AT_ONCE), reader->end - reader->place.offset);
-    arrow_batch *batch;
+    const arrow_batch *batch;
 
     /* At the end of the part the stream is asked once more, to see that it ends there too. */
     *count = 0;
     if (room == 0 && reader->end < reader->part->end)
         return RF_END;
     part->keeps = reader->sliced;
-    RETURN_ON_ERROR(check_mapping(w, reader->part, clock_coarse(), error));
+    if (part->source->mapped)
+        RETURN_ON_ERROR(check_mapping(reader->worker, reader->part->content, clock_coarse(), error));
     RETURN_ON_ERROR(rfi_arrow_part_find(part, row, &batch, error));
 
     arrow_run run = {.plan = &part->source->plan,
@@ -165,74 +139,65 @@ static bool can_slice(const driver_source *source, const file_part *part)
 
 /* ---- By index ---- */
 
-static const held_batch *batch_holding(const arrow_source *source, uint64_t index)
-{
-    const held_batch *held = (const held_batch *)source->held.data;
-
-    return held + last_start_by(index, &held->index, source->held.size / sizeof *held, sizeof *held);
-}
-
 static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
                            rf_error *error)
 {
     arrow_worker *w = (arrow_worker *)worker;
     const arrow_source *source = source_of(w);
+    const arrow_part *parts = (const arrow_part *)source->held.data;
     arrow_run run = {.plan = &source->plan, .rows = rows, .scratch = &w->scratch};
     const uint64_t now = clock_coarse();
 
     for (; run.at < count; run.at += run.count) {
         const uint64_t index = indices[run.at];
-        const held_batch *held = batch_holding(source, index);
-        const uint64_t first = index - held->index;
-        const size_t most = min_u64(count - run.at, (uint64_t)held->batch.length - first);
+        const arrow_part *part =
+            parts + last_start_by(index, &parts->first_index, source->base.parts.count, sizeof *parts);
+        const uint64_t row = index - part->first_index;
+        const arrow_batch *batch = arrow_batch_holding(part, row);
+        const size_t most = min_u64(count - run.at, batch->first + (uint64_t)batch->array.length - row);
 
-        RETURN_ON_ERROR(check_mapping(w, held->part, now, error));
-        run.table = held->table;
-        run.batch = &held->batch;
-        run.first = (int64_t)first;
+        if (source->mapped)
+            RETURN_ON_ERROR(check_mapping(worker, part->place->content, now, error));
+        run.table = part->table;
+        run.batch = &batch->array;
+        run.first = (int64_t)(row - batch->first);
         for (run.count = 1; run.count < most && indices[run.at + run.count] == index + run.count;)
             run.count++;
         if (rfi_arrow_write(&run, error) != RF_OK)
-            return rfi_arrow_name_place(source, held->part, held->row + first + run.count, error);
+            return rfi_arrow_name_place(source, part->place, row + run.count, error);
     }
     return RF_OK;
 }
 
-/* Takes each batch from the part, and ends with RF_END. `*size` counts the bytes of all that the source holds. */
-static rf_status hold_batches(arrow_source *source, arrow_part *part, uint64_t *size, rf_error *error)
+/* Has the part receive all of its batches, and ends with RF_END. `*size` counts the bytes that the source holds. */
+static rf_status receive_all(arrow_part *part, uint64_t *size, rf_error *error)
 {
-    for (uint64_t row = 0;;) {
-        arrow_batch *batch;
+    const arrow_batch *batch;
 
+    for (uint64_t row = 0;; row += (uint64_t)batch->array.length) {
         RETURN_ON_ERROR(rfi_arrow_part_find(part, row, &batch, error));
         *size += rfi_arrow_array_bytes(&part->table->root, &batch->array);
-        if (*size > source->max_map_bytes) {
+        if (*size > part->source->max_map_bytes) {
             rf_error_set(error, RF_ERR_UNSUPPORTED,
                          "map mode keeps the chosen columns in memory, and they pass %" PRIu64
                          " bytes; set mode=iterable, choose fewer with `fields`, or raise `max_map_bytes`",
-                         source->max_map_bytes);
-            return rfi_arrow_name_place(source, part->place, row, error);
+                         part->source->max_map_bytes);
+            return rfi_arrow_name_place(part->source, part->place, row, error);
         }
-
-        const held_batch held = {batch->array, part->table, part->place, row, source->base.length};
-        if (!rfi_bytes_append(&source->held, &held, sizeof held))
-            return rfi_error_no_memory(error);
-        batch->array.release = NULL;
-        row += (uint64_t)held.batch.length;
-        source->base.length += (uint64_t)held.batch.length;
     }
 }
 
-static rf_status hold_part(arrow_source *source, arrow_part part, uint64_t *size, rf_error *error)
+static rf_status hold_part(arrow_source *source, arrow_opener *opener, const file_part *place, uint64_t *size,
+                           rf_error *error)
 {
-    rf_status status = hold_batches(source, &part, size, error);
+    arrow_part part = {source, opener, place, .keeps = true, .first_index = source->base.length};
+    const rf_status status = receive_all(&part, size, error);
 
-    if (part.table && rfi_bytes_append(&source->held_tables, &part.table, sizeof(arrow_table *)))
-        part.table = NULL;
-    else if (status == RF_END)
-        status = rfi_error_no_memory(error);
+    source->base.length += part.received;
+    if (status == RF_END && rfi_bytes_append(&source->held, &part, sizeof part))
+        return RF_OK;
     rfi_arrow_part_close(&part);
-    return status == RF_END ? RF_OK : status;
+    return status == RF_END ? rfi_error_no_memory(error) : status;
 }
 
 /* The workers share these batches with the caller, since none writes to them. */
@@ -247,7 +212,7 @@ static rf_status hold_parts(arrow_source *source, rf_error *error)
     if (status != RF_OK)
         return rfi_error_from_callback(error, status, "worker_open");
     for (const file_part *part = parts->at; status == RF_OK && part < parts->at + parts->count; part++)
-        status = hold_part(source, (arrow_part){.source = source, .opener = &opener, .place = part}, &size, error);
+        status = hold_part(source, &opener, part, &size, error);
     close_opener(source, &opener);
     return status;
 }
@@ -272,25 +237,15 @@ static void free_own(driver_source *base)
 {
     arrow_source *source = (arrow_source *)base;
 
-    for (size_t i = 0; i < source->held.size / sizeof(held_batch); i++)
-        arrow_batch_release(&((held_batch *)source->held.data)[i].batch);
-    for (size_t i = 0; i < source->held_tables.size / sizeof(arrow_table *); i++) {
-        arrow_table *table = ((arrow_table **)source->held_tables.data)[i];
-
-        rfi_arrow_table_free(table);
-        free(table);
-    }
+    for (size_t i = 0; i < source->held.size / sizeof(arrow_part); i++)
+        rfi_arrow_part_close((arrow_part *)source->held.data + i);
     rfi_bytes_free(&source->held);
-    rfi_bytes_free(&source->held_tables);
     rfi_arrow_plan_free(&source->plan);
     if (source->spec.destroy)
         source->spec.destroy(source->spec.context);
 }
 
-arrow_source *rfi_arrow_source_new(rf_error *error)
-{
-    return rfi_driver_new(&(source_type){.size = sizeof(arrow_source), .ops = &ops, .free_own = free_own}, error);
-}
+const source_type rfi_arrow_source_type = {sizeof(arrow_source), &ops, free_own};
 
 static uint64_t measure_row(const rf_field *fields, size_t count)
 {
@@ -311,17 +266,11 @@ static uint64_t measure_row(const rf_field *fields, size_t count)
     return total;
 }
 
-rf_source *rfi_arrow_publish(arrow_source *source, const open_request *r, rf_error *error)
+rf_status rfi_arrow_finish(arrow_source *source, const open_request *r, rf_error *error)
 {
-    rf_error reason = {.status = RF_OK};
-
     source->base.fields = source->plan.layout.fields;
     source->base.field_count = source->plan.layout.field_count;
     source->base.slow_to_open = true;
     source->row_bytes = measure_row(source->base.fields, source->base.field_count);
-    if (!r->iterable && hold_parts(source, &reason) != RF_OK) {
-        rfi_error_copy(error, &reason);
-        return NULL;
-    }
-    return rfi_driver_publish(&source->base, r, error);
+    return r->iterable ? RF_OK : hold_parts(source, error);
 }

@@ -103,17 +103,11 @@ static inline const csv_file *csv_file_of(const csv_source *source, const conten
     return &source->files[file_number(&source->base, c)];
 }
 
-/* Text in another encoding cannot be, since its offsets are not the file's. */
-static inline bool csv_can_be_entered(const csv_file *f)
-{
-    return content_is_seekable(f->content) && !f->encoding;
-}
-
 static inline csv_reader csv_reader_of(const csv_source *source, const csv_file *f)
 {
     return (csv_reader){.dialect = &source->settings.dialect,
                         .file = f,
-                        .text = csv_text_of(f),
+                        .text = input_of(f->content),
                         .place = f->start,
                         .end = RF_UNLIMITED};
 }

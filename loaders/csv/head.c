@@ -30,13 +30,13 @@ static rf_status choose_encoding(csv_file *f, const char *given, rf_error *error
 {
     unsigned char head[4];
     size_t size;
-    const rf_status status = rfi_content_peek(f->content, head, sizeof head, &size, error);
-    const char *marked = status == RF_OK ? rfi_csv_marked_encoding(head, size) : NULL;
 
-    f->encoding = marked ? marked : given;
-    if (f->encoding && (strcasecmp(f->encoding, "UTF-8") == 0 || strcasecmp(f->encoding, "UTF8") == 0))
-        f->encoding = NULL;
-    return status;
+    RETURN_ON_ERROR(rfi_content_peek(f->content, head, sizeof head, &size, error));
+
+    const char *marked = rfi_csv_marked_encoding(head, size), *encoding = marked ? marked : given;
+    if (encoding && strcasecmp(encoding, "UTF-8") != 0 && strcasecmp(encoding, "UTF8") != 0)
+        f->content->encoding = encoding;
+    return RF_OK;
 }
 
 static rf_status split_at(csv_head *h, const csv_dialect *d, uint64_t offset)
@@ -219,7 +219,7 @@ static rf_status find_rows(csv_head *h, rf_error *error)
 rf_status rfi_head_read(csv_head *h, rf_error *error)
 {
     rf_status status = choose_encoding(h->file, h->settings->encoding, error), read = RF_OK;
-    csv_text text = csv_text_of(h->file);
+    input text = input_of(h->file->content);
     const size_t limit = max_u64(h->dialect.max_record_bytes, HEAD_BYTES);
     rf_error fault;
 
@@ -228,7 +228,7 @@ rf_status rfi_head_read(csv_head *h, rf_error *error)
         h->whole = read == RF_END;
         status = find_rows(h, error);
     }
-    rfi_csv_text_close(&text);
+    rfi_input_close(&text);
     if (read < 0 && (read != RF_ERR_FORMAT || h->count == 0))
         return rfi_error_copy(error, &fault);
     if (status == RF_AGAIN && h->count == 0)

@@ -245,7 +245,7 @@ static rf_status choose_style(const inference *s, const mark_evidence *e, rf_err
 {
     csv_source *source = s->source;
     const char separator = source->settings.dialect.separator;
-    const bool from_spreadsheet = separator == ';' || (separator != ',' && source->files[0].encoding);
+    const bool from_spreadsheet = separator == ';' || (separator != ',' && source->files[0].content->encoding);
     const bool point = e->telling[POINT] || (separator == ',' && e->doubtful[POINT]), comma = e->telling[COMMA];
     const example_cell *doubt = comma ? e->telling[COMMA] : e->doubtful[COMMA];
 

@@ -121,33 +121,33 @@ static rf_status read_settings(csv_source *source, rf_error *error)
     if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `decimal` must be \".\" or \",\", not \"%s\"", decimal);
 
-    rf_status status = s->encoding ? rfi_encoding_check(s->encoding, error) : RF_OK;
-    if (status == RF_OK)
-        status = read_header_rows(given(source, HEADER), &s->header_rows, error);
-    return status == RF_OK ? read_dialect(source, error) : status;
+    if (s->encoding)
+        RETURN_ON_ERROR(rfi_encoding_check(s->encoding, error));
+    RETURN_ON_ERROR(read_header_rows(given(source, HEADER), &s->header_rows, error));
+    return read_dialect(source, error);
 }
 
 static rf_status sniff_files(csv_source *source, rf_error *error)
 {
+    const dataset *d = &source->base.data;
     csv_settings *s = &source->settings;
     column_list *columns = &source->columns;
-    rf_status status = RF_OK;
 
-    for (const cJSON *name = s->names ? s->names->child : NULL; status == RF_OK && name; name = name->next)
-        status =
-            rfi_columns_add(columns, &(rf_field){.name = name->valuestring, .dtype = RF_TEXT, .nullable = true}, error);
-    if (status == RF_OK && s->names)
-        status = rfi_columns_sort(columns, error);
-    for (size_t i = 0; status == RF_OK && i < source->base.data.list.count; i++) {
-        source->files[i].content = &source->base.data.contents[i];
-        status = rfi_csv_sniff(&source->files[i], s, columns, error);
+    for (const cJSON *name = s->names ? s->names->child : NULL; name; name = name->next)
+        RETURN_ON_ERROR(rfi_columns_add(
+            columns, &(rf_field){.name = name->valuestring, .dtype = RF_TEXT, .nullable = true}, error));
+    if (s->names)
+        RETURN_ON_ERROR(rfi_columns_sort(columns, error));
+    for (size_t i = 0; i < d->list.count; i++) {
+        source->files[i].content = &d->contents[i];
+        RETURN_ON_ERROR(rfi_csv_sniff(&source->files[i], s, columns, error));
     }
-    if (status == RF_OK && columns->count == 0)
+    if (columns->count == 0)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the data is empty; give the option `names` to read it anyway",
-                            source->base.data.list.files[0].name);
+                            d->list.files[0].name);
     if (!s->dialect.separator)
         s->dialect.separator = ',';
-    return status;
+    return RF_OK;
 }
 
 static uint64_t hash_text(uint64_t key, const char *text)
@@ -165,11 +165,12 @@ static uint64_t hash_records(const csv_source *source)
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         key = hash_pair(key, (uint64_t)marks[i]);
     for (const csv_file *f = source->files; f < source->files + source->base.data.list.count; f++)
-        key = hash_text(hash_pair(hash_pair(key, f->start.offset), f->header.size), f->encoding ? f->encoding : "");
+        key = hash_text(hash_pair(hash_pair(key, f->start.offset), f->header.size),
+                        f->content->encoding ? f->content->encoding : "");
     return key;
 }
 
-static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
+static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
     csv_source *source = (csv_source *)base;
 
@@ -205,11 +206,6 @@ static void free_own(driver_source *base)
     free(source->files);
 }
 
-static rf_source *open_csv(open_request *r, rf_error *error)
-{
-    return rfi_driver_open(&(source_type){sizeof(csv_source), &rfi_csv_ops, prepare, free_own}, r, error);
-}
-
 /* Text in which a separator comes equally often on two lines in a row, or often on a line too long to see the end of.
  */
 static bool has_columns(const unsigned char *head, size_t size, unsigned char separator)
@@ -238,6 +234,7 @@ static bool resembles(const unsigned char *head, size_t size)
            has_columns(head, size, '|');
 }
 
+static const source_type type = {sizeof(csv_source), &rfi_csv_ops, free_own};
 static const char *const endings[] = {".csv", ".tsv", ".tab", ".psv", NULL};
 static const stage *const stages[] = {&rfi_stage_columns, NULL};
 
@@ -248,4 +245,5 @@ const format rfi_format_csv = {.name = "csv",
                                .has_map_mode = true,
                                .iterates_by_default = true,
                                .resembles = resembles,
-                               .open = open_csv};
+                               .type = &type,
+                               .prepare = prepare};

@@ -95,46 +95,27 @@ static inline bool csv_is_blank(const csv_dialect *d, const csv_record *r)
     return r->count > 1 ? !d->keep_empty_rows : r->count == 0 || !r->cells[0].quoted;
 }
 
-/* A file's content as UTF-8. Offsets count the bytes of that. */
-typedef struct {
-    input input;
-    uint64_t position;
-} csv_text;
-
 /* Appends about `size` bytes, with padding after them. Any that come before RF_END or an error are appended too. */
-rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error);
-
-/* Moves forward, or nearly: reading goes on from `t->position`, which is not past `position`. */
-rf_status rfi_csv_text_skip(csv_text *t, uint64_t position, rf_error *error);
-void rfi_csv_text_close(csv_text *t);
+rf_status rfi_csv_text_read(input *in, bytes *to, size_t size, rf_error *error);
 
 typedef struct {
     uint64_t offset, line; /* lines count from 1, and are 0 if they are not known */
 } csv_place;
 
 typedef struct {
-    const content *content;
-    const char *encoding;
-    csv_place start; /* of the first row of data */
-    bytes header;    /* its line, which files joined with cat repeat */
+    content *content; /* it is read as UTF-8, and offsets count the bytes of that */
+    csv_place start;  /* of the first row of data */
+    bytes header;     /* its line, which files joined with cat repeat */
     size_t width;
     size_t *cell_of; /* for each column, if they are not in the first file's order */
     bytes held;      /* in map mode, the text of a file that can only be read in order */
 } csv_file;
 
-static inline csv_text csv_text_of(const csv_file *f)
-{
-    csv_text text = {.input = input_of(f->content)};
-
-    text.input.content.encoding = f->encoding;
-    return text;
-}
-
 /* Reads the records that begin from `place` up to `end`. Set those, and the first three members. */
 typedef struct {
     const csv_dialect *dialect;
     const csv_file *file;
-    csv_text text;
+    input text;
     csv_place place;
     uint64_t end;
     bool inside_line; /* `place` is anywhere in a line that belongs to another reader */

@@ -52,12 +52,12 @@ static rf_status list_records(void *source, const content *c, index_writer *w, r
 
 static rf_status hold_text(csv_file *f, uint64_t *room, uint64_t limit, rf_error *error)
 {
-    csv_text text = csv_text_of(f);
+    input text = input_of(f->content);
     rf_status status = RF_OK;
 
     while (status == RF_OK && f->held.size <= *room)
         status = rfi_csv_text_read(&text, &f->held, clamp_u64(f->held.size, 4 * KIB, HELD_CHUNK), error);
-    rfi_csv_text_close(&text);
+    rfi_input_close(&text);
     if (f->held.size > *room)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "%s: it can only be read from its start, so map mode keeps its text in memory, and that "
@@ -81,7 +81,7 @@ rf_status rfi_csv_index(csv_source *source, const open_request *r, uint64_t key,
 
     for (size_t i = 0; i < d->list.count; i++) {
         RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
-        if (!csv_can_be_entered(&source->files[i]))
+        if (!content_is_seekable(&d->contents[i]))
             RETURN_ON_ERROR(hold_text(&source->files[i], &room, max_held_bytes, error));
     }
     return rfi_driver_index(&source->base, r, recipe, error);
@@ -109,7 +109,7 @@ static const file_part *parts_of(const part_list *parts, const content *c, size_
 /* A local file is scanned even if it is not cut, since its length lets ranks keep in step. */
 static bool is_scanned(const csv_file *f, size_t part_count)
 {
-    return part_count > 1 || (csv_can_be_entered(f) && !f->content->file->remote);
+    return part_count > 1 || (content_is_seekable(f->content) && !f->content->file->remote);
 }
 
 static uint64_t run_bytes(const file_part *part)
@@ -167,23 +167,8 @@ static rf_status join_runs(csv_source *source, size_t file_index, rf_error *erro
         }
         part.length += runs[i].length;
     }
-    part.end = csv_can_be_entered(f) ? content_size(f->content) : RF_UNLIMITED;
+    part.end = content_size(f->content); /* RF_UNLIMITED, if it cannot be entered */
     return rfi_parts_add(&source->base.parts, part, error);
-}
-
-static void join_encoded_parts(csv_source *source)
-{
-    part_list *parts = &source->base.parts;
-    size_t kept = 0;
-
-    for (size_t i = 0; i < parts->count; i++) {
-        file_part part = parts->at[i];
-        if (csv_file_of(source, part.content)->encoding)
-            part.end = RF_UNLIMITED;
-        if (part.begin == 0 || part.end != RF_UNLIMITED)
-            parts->at[kept++] = part;
-    }
-    parts->count = kept;
 }
 
 rf_status rfi_csv_cut(csv_source *source, const open_request *r, uint64_t key, rf_error *error)
@@ -199,7 +184,6 @@ rf_status rfi_csv_cut(csv_source *source, const open_request *r, uint64_t key, r
     if (r->known_parts)
         return rfi_parts_add_known(parts, r, error);
     RETURN_ON_ERROR(rfi_parts_cut(d, d->list.has_pipe ? RF_UNLIMITED : LEAST_PART_BYTES, parts, error));
-    join_encoded_parts(source);
     if (!source->settings.dialect.multiline || (d->list.has_pipe && parts->count == d->list.count))
         return RF_OK;
     source->base.least_slice_bytes = max_u64(d->list.size / parts->count / MOST_RUNS_IN_PART, LEAST_RUN_BYTES);

@@ -9,7 +9,7 @@
 #define CHUNK (128 * KIB)
 #define LEAST_READ (4 * KIB)
 
-rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error)
+rf_status rfi_csv_text_read(input *in, bytes *to, size_t size, rf_error *error)
 {
     size_t got = 0;
 
@@ -17,28 +17,12 @@ rf_status rfi_csv_text_read(csv_text *t, bytes *to, size_t size, rf_error *error
         return rfi_error_no_memory(error);
 
     char *at = (char *)to->data + to->size;
-    const rf_status status = rfi_input_read(&t->input, at, size, &got, error);
-    if (error && t->input.misencoded)
+    const rf_status status = rfi_input_read(in, at, size, &got, error);
+    if (error && in->misencoded)
         rf_error_set(error, status, "%s; set the option `encoding` if it is another", error->message);
     memset(at + got, '\n', CSV_PADDING);
     to->size += got;
-    t->position += got;
     return status;
-}
-
-rf_status rfi_csv_text_skip(csv_text *t, uint64_t position, rf_error *error)
-{
-    if (t->input.content.encoding || position <= t->position)
-        return RF_OK;
-
-    const rf_status status = rfi_input_skip_to(&t->input, position, error);
-    t->position = t->input.position;
-    return status;
-}
-
-void rfi_csv_text_close(csv_text *t)
-{
-    rfi_input_close(&t->input);
 }
 
 rf_status rfi_csv_add_context(const csv_file *f, csv_place place, rf_error *error)
@@ -63,7 +47,10 @@ static void read_more(csv_reader *r)
         memmove(r->buffer.data, r->buffer.data + r->buffer.size - kept, kept);
     r->buffer.size = kept;
 
-    rf_status status = rfi_csv_text_skip(&r->text, r->place.offset, &r->stopped);
+    rf_status status = RF_OK;
+    if (r->text.position < r->place.offset)
+        status = rfi_input_skip_to(&r->text, r->place.offset, &r->stopped);
+
     const uint64_t wanted = r->end > r->text.position ? r->end - r->text.position : 0;
     const size_t size =
         max_u64(clamp_u64(wanted, LEAST_READ, CHUNK), min_u64(kept, r->dialect->max_record_bytes + 1 - kept));
@@ -131,7 +118,7 @@ rf_status rfi_csv_next(csv_reader *r, rf_error *error)
 
 void rfi_csv_reader_close(csv_reader *r)
 {
-    rfi_csv_text_close(&r->text);
+    rfi_input_close(&r->text);
     rfi_bytes_free(&r->buffer);
     free(r->record.cells);
 }

@@ -8,6 +8,7 @@
 #define RF_LOADERS_DRIVER_H
 
 #include "../parts.h"
+#include "base/error.h"
 #include "base/record_place.h"
 #include "io/index.h"
 #include "migrate/cursor_v1.h"
@@ -19,12 +20,12 @@ typedef struct driver_source {
     const record_ops *ops;
     void (*free_own)(struct driver_source *source);
     dataset data;
-    bool iterable;
+    bool iterable, published;
 
     /* The format sets these. The pointers need last only until the source is published. */
     const rf_field *fields;
     size_t field_count;
-    const char *fingerprint; /* NULL for that of the files */
+    const char *fingerprint; /* that of the files, unless it is changed */
     offset_index index;      /* if it needs one: see rfi_driver_index() */
     uint64_t length;         /* map-style */
     part_list parts;         /* iterable, as are the rest */
@@ -37,9 +38,16 @@ typedef struct driver_source {
     char own_fingerprint[72];
 } driver_source;
 
+/* What a worker has learnt about one file. */
+typedef struct {
+    uint64_t checked; /* when a mapping of it was last seen to be intact */
+    bytes notes;      /* the format's own, which the driver frees */
+} file_state;
+
 /* One process's state for one source. */
 typedef struct {
     const driver_source *source;
+    file_state *files;
     size_t readers;   /* that are open */
     bool keeps_spare; /* it is one of the few that keep their buffers while they have no reader */
     input *inputs;    /* see rfi_driver_input() */
@@ -106,20 +114,14 @@ struct record_ops {
     uint64_t (*part_bytes)(const driver_source *source, const file_part *part);
 };
 
-typedef struct {
+typedef struct source_type {
     size_t size;
     const record_ops *ops;
-    rf_status (*prepare)(driver_source *source, const open_request *r, rf_error *error); /* `error` is never NULL */
     void (*free_own)(driver_source *source);
 } source_type;
 
-/* Takes the request's files, has the format prepare the source, and publishes it. */
-rf_source *rfi_driver_open(const source_type *type, open_request *r, rf_error *error);
-
-/* The same in steps, for a format that sets `data` itself. A source that has been published frees itself. */
-void *rfi_driver_new(const source_type *type, rf_error *error);
-rf_source *rfi_driver_publish(driver_source *source, const open_request *r, rf_error *error);
-void rfi_driver_free(void *source);
+/* Takes the request's files, has the format prepare a source, and publishes it. `prepare` always gets an `error`. */
+rf_source *rfi_driver_open(const format *f, open_request *r, rf_error *error);
 
 /* Adds to the files' fingerprint a hash of whatever else decides the samples. */
 void rfi_driver_extend_fingerprint(driver_source *source, uint64_t hash);
@@ -138,6 +140,17 @@ rf_status rfi_align_cut_to_entry(driver_reader *reader, uint64_t *cut, rf_error 
 static inline size_t file_number(const driver_source *source, const content *c)
 {
     return (size_t)(c - source->data.contents);
+}
+
+/* Fails if a mapped file has been written to. That takes a system call, so it is done once a tick of clock_coarse(). */
+static inline rf_status check_mapping(driver_worker *worker, const content *c, uint64_t now, rf_error *error)
+{
+    file_state *state = &worker->files[file_number(worker->source, c)];
+
+    if (state->checked != now)
+        RETURN_ON_ERROR(rfi_file_check_mapping(c->file, error));
+    state->checked = now;
+    return RF_OK;
 }
 
 #endif

@@ -6,20 +6,7 @@
 #include "base/error.h"
 #include "callbacks.h"
 
-void *rfi_driver_new(const source_type *type, rf_error *error)
-{
-    driver_source *source = calloc(1, type->size);
-
-    if (!source) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    source->ops = type->ops;
-    source->free_own = type->free_own;
-    return source;
-}
-
-void rfi_driver_free(void *source)
+static void free_source(void *source)
 {
     driver_source *s = source;
 
@@ -61,36 +48,39 @@ static rf_source *publish_map(driver_source *source, rf_error *error)
                         .length = source->length,
                         .worker_open = rfi_driver_open_worker,
                         .worker_close = rfi_driver_close_worker,
-                        .destroy = rfi_driver_free,
+                        .destroy = free_source,
                         .fingerprint = source->fingerprint};
 
     rfi_driver_set_map_callbacks(source, &spec);
     return rf_source_from_map(&spec, error);
 }
 
-/* False if the size of some part cannot be told. */
-static bool measure_parts(const driver_source *source, uint64_t *sizes)
+/* Sets `part_bytes`, unless the size of some part cannot be told. */
+static rf_status measure_parts(driver_source *source, rf_error *error)
 {
     const part_list *parts = &source->parts;
-    uint64_t total = 0;
+    uint64_t *sizes = calloc(parts->count + 1, sizeof *sizes), total = 0;
+    bool known = !source->data.list.has_pipe;
 
-    if (source->data.list.has_pipe)
-        return false;
-    for (size_t i = parts->count; i-- > 0;) {
+    if (!sizes)
+        return rfi_error_no_memory(error);
+    for (size_t i = parts->count; known && i-- > 0;) {
         const file_part *part = &parts->at[i];
         const content *c = part->content;
 
-        if (!c) {
-            sizes[i] = source->ops->part_bytes(source, part);
-            if (sizes[i] == RF_UNKNOWN)
-                return false;
-            continue;
-        }
         if (i + 1 == parts->count || part[1].content != c)
             total = part_end(part);
-        sizes[i] = rfi_stored_offset(c, part->end, total) - rfi_stored_offset(c, part->begin, total);
+        if (c)
+            sizes[i] = rfi_stored_offset(c, part->end, total) - rfi_stored_offset(c, part->begin, total);
+        else
+            sizes[i] = source->ops->part_bytes(source, part);
+        known = sizes[i] != RF_UNKNOWN;
     }
-    return true;
+    if (known)
+        source->part_bytes = sizes;
+    else
+        free(sizes);
+    return RF_OK;
 }
 
 /* To enter a frame of seekable zstd costs all of it. Of files with frames, this is the size of the usual one. */
@@ -109,7 +99,6 @@ static uint64_t usual_frame_bytes(const dataset *d)
 
 static rf_source *publish_stream(driver_source *source, const open_request *r, rf_error *error)
 {
-    uint64_t *sizes = calloc(source->parts.count + 1, sizeof *sizes);
     rf_iterable_spec spec = {.size = sizeof spec,
                              .fields = source->fields,
                              .field_count = source->field_count,
@@ -117,51 +106,49 @@ static rf_source *publish_stream(driver_source *source, const open_request *r, r
                              .parts = source->parts.count,
                              .worker_open = rfi_driver_open_worker,
                              .worker_close = rfi_driver_close_worker,
-                             .destroy = rfi_driver_free,
+                             .destroy = free_source,
                              .fingerprint = source->fingerprint};
-    part_layout layout = {.remote = r->remote,
+    part_layout layout = {.part_bytes = source->part_bytes,
+                          .remote = r->remote,
                           .slow_to_open = source->slow_to_open,
                           .least_slice_bytes = max_u64(source->least_slice_bytes, usual_frame_bytes(&source->data))};
 
-    if (!sizes) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    if (measure_parts(source, sizes))
-        layout.part_bytes = source->part_bytes = sizes;
-    else
-        free(sizes);
     rfi_driver_set_stream_callbacks(source, &spec, &layout);
     return rfi_request_publish(r, &spec, source->parts.at, &layout, error);
 }
 
-rf_source *rfi_driver_publish(driver_source *source, const open_request *r, rf_error *error)
+static rf_status prepare_and_publish(const format *f, driver_source *source, open_request *r, rf_source **published,
+                                     rf_error *error)
 {
+    RETURN_ON_ERROR(f->prepare(source, r, error));
     source->iterable = r->iterable;
-    if (!source->fingerprint)
-        source->fingerprint = source->data.fingerprint;
-
-    rf_source *published = r->iterable ? publish_stream(source, r, error) : publish_map(source, error);
-    const bool fields_refused = !published && error && error->status == RF_ERR_ARGUMENT;
-    if (fields_refused && source->data.list.count > 0)
+    if (r->iterable)
+        RETURN_ON_ERROR(measure_parts(source, error));
+    *published = r->iterable ? publish_stream(source, r, error) : publish_map(source, error);
+    if (*published)
+        return RF_OK;
+    if (error->status == RF_ERR_ARGUMENT && source->data.list.count > 0) /* the fields came from this file */
         rfi_error_prefix(error, "%s", source->data.list.files[0].name);
-    return published;
+    return error->status;
 }
 
-rf_source *rfi_driver_open(const source_type *type, open_request *r, rf_error *error)
+rf_source *rfi_driver_open(const format *f, open_request *r, rf_error *error)
 {
-    driver_source *source = rfi_driver_new(type, error);
+    driver_source *source = calloc(1, f->type->size);
     rf_source *published = NULL;
     rf_error reason = {.status = RF_OK};
 
-    if (!source)
+    if (!source) {
+        rfi_error_no_memory(error);
         return NULL;
-    source->data = request_take_data(r);
-    if (type->prepare(source, r, &reason) == RF_OK)
-        published = rfi_driver_publish(source, r, error);
-    else
+    }
+    *source = (driver_source){.ops = f->type->ops, .free_own = f->type->free_own, .data = r->data};
+    source->fingerprint = source->data.fingerprint;
+    r->data = (dataset){0};
+    source->published = prepare_and_publish(f, source, r, &published, &reason) == RF_OK;
+    if (!source->published) {
         rfi_error_copy(error, &reason);
-    if (!published)
-        rfi_driver_free(source);
+        free_source(source);
+    }
     return published;
 }

@@ -37,12 +37,16 @@ rf_status rfi_driver_input(driver_worker *worker, const content *c, input **in, 
     return RF_OK;
 }
 
-static void close_inputs(driver_worker *worker)
+static void free_worker(driver_worker *worker)
 {
     for (size_t i = 0; worker->inputs && i < slot_count(worker->source); i++)
         if (worker->inputs[i].content.file)
             rfi_input_close(&worker->inputs[i]);
+    for (size_t i = 0; i < worker->source->data.list.count; i++)
+        if (worker->files[i].notes.data)
+            rfi_bytes_free(&worker->files[i].notes);
     free(worker->inputs);
+    free(worker);
 }
 
 static void free_buffers(driver_worker *worker)
@@ -78,12 +82,15 @@ void rfi_driver_remove_reader(driver_worker *worker)
 
 rf_status rfi_driver_open_worker(void *source, const rf_worker *who, void **state, rf_error *error)
 {
-    const record_ops *ops = ((const driver_source *)source)->ops;
-    driver_worker *worker = calloc(1, max_u64(ops->worker_size, sizeof *worker));
+    const driver_source *s = source;
+    const record_ops *ops = s->ops;
+    const size_t size = max_u64(ops->worker_size, sizeof(driver_worker));
+    driver_worker *worker = calloc(1, size + s->data.list.count * sizeof(file_state));
 
     if (!worker)
         return rfi_error_no_memory(error);
-    worker->source = source;
+    worker->source = s;
+    worker->files = (file_state *)((char *)worker + size);
 
     const rf_status status = ops->open_worker ? ops->open_worker(worker, who, error) : RF_OK;
     if (status == RF_OK)
@@ -101,8 +108,7 @@ void rfi_driver_close_worker(void *state)
     free_buffers(worker);
     if (worker->source->ops->close_worker)
         worker->source->ops->close_worker(worker);
-    close_inputs(worker);
-    free(worker);
+    free_worker(worker);
 }
 
 static rf_status get(void *state, uint64_t index, rf_sample *sample)

@@ -173,7 +173,7 @@ static rf_status choose_fields(image_files *p, const open_request *r, rf_error *
     return RF_OK;
 }
 
-static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
+static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
     image_files *p = (image_files *)base;
     const file_list *list = &base->data.list;
@@ -203,11 +203,7 @@ static void free_own(driver_source *base)
     rfi_classes_free(&((image_files *)base)->classes);
 }
 
-static rf_source *open_images(open_request *r, rf_error *error)
-{
-    return rfi_driver_open(&(source_type){sizeof(image_files), &ops, prepare, free_own}, r, error);
-}
-
+static const source_type type = {sizeof(image_files), &ops, free_own};
 static const stage *const stages[] = {&rfi_stage_images, NULL};
 
 const format rfi_format_images = {.name = "pictures",
@@ -217,4 +213,5 @@ const format rfi_format_images = {.name = "pictures",
                                   .has_map_mode = true,
                                   .find = rfi_images_find,
                                   .recognise = rfi_image_recognise,
-                                  .open = open_images};
+                                  .type = &type,
+                                  .prepare = prepare};

@@ -67,40 +67,7 @@ static rf_status list_fields(jsonl_source *source, bool pad, rf_error *error)
     return RF_OK;
 }
 
-/* Cuts or indexes the files as UTF-8, which those in UTF-16 can give only from their starts. */
-static rf_status lay_out_as(jsonl_source *source, const dataset *text, const open_request *r, rf_error *error)
-{
-    const dataset *d = &source->base.data;
-    part_list *parts = &source->base.parts;
-
-    for (size_t i = 0; i < d->list.count; i++) {
-        RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
-        RETURN_ON_ERROR(rfi_jsonl_text_of(&d->contents[i], &text->contents[i], error));
-    }
-    if (!r->iterable) {
-        RETURN_ON_ERROR(rfi_require_seekable(text, error));
-        return rfi_jsonl_index(source, r, error);
-    }
-    RETURN_ON_ERROR(rfi_parts_cut(text, LEAST_PART_BYTES, parts, error));
-    for (size_t i = 0; i < parts->count; i++)
-        parts->at[i].content = d->contents + (parts->at[i].content - text->contents);
-    return RF_OK;
-}
-
-static rf_status lay_out(jsonl_source *source, const open_request *r, rf_error *error)
-{
-    const file_list *list = &source->base.data.list;
-    const dataset text = {.list = *list, .contents = calloc(list->count, sizeof *text.contents)};
-
-    if (!text.contents)
-        return rfi_error_no_memory(error);
-
-    const rf_status status = lay_out_as(source, &text, r, error);
-    free(text.contents);
-    return status;
-}
-
-static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
+static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
     jsonl_source *source = (jsonl_source *)base;
 
@@ -111,14 +78,17 @@ static rf_status prepare(driver_source *base, const open_request *r, rf_error *e
     RETURN_ON_ERROR(list_fields(source, cJSON_IsTrue(option_value(r->options, &options[PAD])), error));
     if (r->iterable && r->known_parts)
         return rfi_parts_add_known(&base->parts, r, error);
-    return lay_out(source, r, error);
+    for (content *c = base->data.contents; c < base->data.contents + base->data.list.count; c++) {
+        RETURN_ON_ERROR(rfi_content_complete(c, error));
+        RETURN_ON_ERROR(rfi_jsonl_text_of(c, c, error));
+    }
+    if (r->iterable)
+        return rfi_parts_cut(&base->data, LEAST_PART_BYTES, &base->parts, error);
+    RETURN_ON_ERROR(rfi_require_seekable(&base->data, error));
+    return rfi_jsonl_index(source, r, error);
 }
 
-static rf_source *open_jsonl(open_request *r, rf_error *error)
-{
-    return rfi_driver_open(&(source_type){sizeof(jsonl_source), &rfi_jsonl_ops, prepare, free_own}, r, error);
-}
-
+static const source_type type = {sizeof(jsonl_source), &rfi_jsonl_ops, free_own};
 static const char *const endings[] = {".jsonl", ".ndjson", ".json", NULL};
 static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_documents, NULL};
 
@@ -129,4 +99,5 @@ const format rfi_format_jsonl = {.name = "jsonl",
                                  .has_map_mode = true,
                                  .iterates_by_default = true,
                                  .recognise = recognise,
-                                 .open = open_jsonl};
+                                 .type = &type,
+                                 .prepare = prepare};

@@ -1,6 +1,5 @@
 /* Finding the records of JSON Lines: in order, and by an index of where each begins. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "jsonl.h"
 
@@ -18,8 +17,7 @@ enum { INDEX_VERSION = 1 };
 typedef struct {
     driver_worker base;
     record_reader reader;
-    bytes text;         /* map-style: the records at hand. Iterable: the buffer of the last reader to stop */
-    bytes *line_counts; /* for each file, once a line has had to be numbered */
+    bytes text; /* map-style: the records at hand. Iterable: the buffer of the last reader to stop */
 } jsonl_worker;
 
 typedef struct {
@@ -41,23 +39,10 @@ static void free_buffers(driver_worker *worker)
     rfi_bytes_free(&w->text);
 }
 
-static void close_worker(driver_worker *worker)
-{
-    jsonl_worker *w = (jsonl_worker *)worker;
-
-    for (size_t i = 0; w->line_counts && i < worker->source->data.list.count; i++)
-        rfi_bytes_free(&w->line_counts[i]);
-    free(w->line_counts);
-}
-
 /* 0 if it cannot be counted. */
-static uint64_t count_lines_to(jsonl_worker *w, const content *c, uint64_t offset)
+static uint64_t count_lines_to(driver_worker *worker, const content *c, uint64_t offset)
 {
-    if (!w->line_counts)
-        w->line_counts = calloc(w->base.source->data.list.count, sizeof *w->line_counts);
-    if (!w->line_counts)
-        return 0;
-    return rfi_lines_number(c, offset, &w->line_counts[file_number(w->base.source, c)]);
+    return rfi_lines_number(c, offset, &worker->files[file_number(worker->source, c)].notes);
 }
 
 static void name_line(const content *c, uint64_t number, uint64_t offset, rf_error *error)
@@ -78,8 +63,8 @@ static rf_status start(driver_reader *reader, rf_error *error)
     content text = *reader->part->content;
     rf_status status = RF_OK;
 
-    /* A plain file that has not been cut may be UTF-16. */
-    if (!text.codec && reader->part->end == RF_UNLIMITED)
+    /* Under a manifest no file has been looked at, and a plain one that is not cut may be UTF-16. */
+    if (!text.codec && !text.encoding && reader->part->end == RF_UNLIMITED)
         status = rfi_jsonl_text_of(reader->part->content, &text, error);
     rfi_lines_open_range(&r->lines, &text, first, reader->end, source_of(w)->max_record_bytes);
     lines_trade_buffer(&r->lines, &w->text);
@@ -120,7 +105,7 @@ static void name_line_read(const driver_reader *reader, line_place at, rf_error 
     uint64_t number = known_line(reader, at);
 
     if (!number && reader->part->begin <= MOST_BYTES_TO_COUNT)
-        number = count_lines_to((jsonl_worker *)reader->worker, c, at.offset);
+        number = count_lines_to(reader->worker, c, at.offset);
     name_line(c, number, at.offset, error);
 }
 
@@ -197,7 +182,7 @@ static void name_record(jsonl_worker *w, size_t file_index, uint64_t record, rf_
     uint64_t number = record - source->index.starts[file_index] + 1;
 
     if (entry & AFTER_BLANK)
-        number = offset <= MOST_BYTES_TO_COUNT_IN_MAP ? count_lines_to(w, c, offset) : 0;
+        number = offset <= MOST_BYTES_TO_COUNT_IN_MAP ? count_lines_to(&w->base, c, offset) : 0;
     name_line(c, number, offset, error);
 }
 
@@ -267,7 +252,6 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
 const record_ops rfi_jsonl_ops = {.worker_size = sizeof(jsonl_worker),
                                   .reader_size = sizeof(jsonl_reader),
                                   .cursor_v1 = CURSOR_V1_JSONL,
-                                  .close_worker = close_worker,
                                   .free_buffers = free_buffers,
                                   .get_batch = get_batch,
                                   .start = start,

@@ -122,7 +122,7 @@ static rf_status choose_fields(packed_source *source, const open_request *r, rf_
     return RF_OK;
 }
 
-static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
+static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
     packed_source *source = (packed_source *)base;
 
@@ -143,11 +143,7 @@ static void free_own(driver_source *base)
     free(source->first_rows);
 }
 
-static rf_source *open_packed(open_request *r, rf_error *error)
-{
-    return rfi_driver_open(&(source_type){sizeof(packed_source), &rfi_packed_ops, prepare, free_own}, r, error);
-}
-
+static const source_type type = {sizeof(packed_source), &rfi_packed_ops, free_own};
 static const char *const endings[] = {".rf", NULL};
 static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_documents, &rfi_stage_images, NULL};
 
@@ -159,4 +155,5 @@ const format rfi_format_packed = {.name = "packed",
                                   .iterates_by_default = true,
                                   .has_own_index = true,
                                   .recognise = recognise,
-                                  .open = open_packed};
+                                  .type = &type,
+                                  .prepare = prepare};

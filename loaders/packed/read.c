@@ -23,9 +23,8 @@ typedef struct {
     driver_worker base;
     ZSTD_DCtx *decoder;
     bytes frame;
-    held_block held;       /* map-style: the one in use. Iterable: that of the last reader to stop */
-    shard_index **indexes; /* for each file, or NULL */
-    uint64_t index_bytes;
+    held_block held;      /* map-style: the one in use. Iterable: that of the last reader to stop */
+    uint64_t index_bytes; /* of the shard_index that each file has as its notes, once it has been read */
 } packed_worker;
 
 typedef struct {
@@ -39,24 +38,6 @@ static const packed_source *source_of(const packed_worker *w)
     return (const packed_source *)w->base.source;
 }
 
-static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
-{
-    packed_worker *w = (packed_worker *)worker;
-
-    (void)who;
-    w->indexes = calloc(worker->source->data.list.count, sizeof(shard_index *));
-    return w->indexes ? RF_OK : rfi_error_no_memory(error);
-}
-
-static void drop_indexes(packed_worker *w)
-{
-    for (size_t i = 0; w->index_bytes && i < w->base.source->data.list.count; i++) {
-        free(w->indexes[i]);
-        w->indexes[i] = NULL;
-    }
-    w->index_bytes = 0;
-}
-
 static void free_buffers(driver_worker *worker)
 {
     packed_worker *w = (packed_worker *)worker;
@@ -66,14 +47,6 @@ static void free_buffers(driver_worker *worker)
     rfi_bytes_free(&w->frame);
     ZSTD_freeDCtx(w->decoder);
     w->decoder = NULL;
-}
-
-static void close_worker(driver_worker *worker)
-{
-    packed_worker *w = (packed_worker *)worker;
-
-    drop_indexes(w);
-    free(w->indexes);
 }
 
 rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error)
@@ -103,20 +76,24 @@ static rf_status check_summary(const packed_source *source, const file *f, const
 /* Valid until the next call. */
 static const shard_index *index_of(packed_worker *w, handle *h, rf_error *error)
 {
-    shard_index **slot = &w->indexes[h->file - w->base.source->data.list.files];
+    const dataset *d = &w->base.source->data;
+    bytes *notes = &w->base.files[h->file - d->list.files].notes;
 
-    if (*slot)
-        return *slot;
+    if (notes->data)
+        return (const shard_index *)notes->data;
 
     shard_index *index = rfi_packed_index_read(h, error);
     if (!index || check_summary(source_of(w), h->file, &index->summary, error) != RF_OK) {
         free(index);
         return NULL;
     }
-    if (w->index_bytes > MOST_INDEX_BYTES)
-        drop_indexes(w);
+    if (w->index_bytes > MOST_INDEX_BYTES) {
+        for (size_t i = 0; i < d->list.count; i++)
+            rfi_bytes_free(&w->base.files[i].notes);
+        w->index_bytes = 0;
+    }
     w->index_bytes += sizeof *index + index->count * sizeof *index->blocks;
-    *slot = index;
+    notes->data = (unsigned char *)index;
     return index;
 }
 
@@ -260,8 +237,6 @@ static rf_status align_cut(driver_reader *reader, uint64_t *cut, rf_error *error
 const record_ops rfi_packed_ops = {.worker_size = sizeof(packed_worker),
                                    .reader_size = sizeof(packed_reader),
                                    .cursor_v1 = CURSOR_V1_PACKED,
-                                   .open_worker = open_worker,
-                                   .close_worker = close_worker,
                                    .free_buffers = free_buffers,
                                    .get_batch = get_batch,
                                    .start = start,

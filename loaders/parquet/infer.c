@@ -1,3 +1,4 @@
+/* Finding the schema and the row groups of each file. */
 #include "infer.h"
 
 #include <stdlib.h>
@@ -121,8 +122,8 @@ static rf_status add_files(arrow_source *arrow, const inference *s, void *contex
     const open_request *r = s->r;
 
     arrow->base.parts.count = 0;
-    for (size_t i = 0; i < files_to_infer_from(r); i++)
-        RETURN_ON_ERROR(add_file(arrow, s, context, &r->data.contents[i], error));
+    for (size_t i = 0; i < files_to_infer_from(s); i++)
+        RETURN_ON_ERROR(add_file(arrow, s, context, &s->data->contents[i], error));
     return r->known_parts ? rfi_parts_add_known(&arrow->base.parts, r, error) : RF_OK;
 }
 
@@ -132,7 +133,7 @@ rf_status rfi_parquet_infer(arrow_source *arrow, const inference *s, rf_error *e
     rf_status status = s->reader->open ? s->reader->open(&context, error) : RF_OK;
 
     if (status != RF_OK) {
-        rfi_error_prefix(error, "%s", s->r->data.list.files[0].name);
+        rfi_error_prefix(error, "%s", s->data->list.files[0].name);
         return status;
     }
     rfi_arrow_plan_free(&arrow->plan);

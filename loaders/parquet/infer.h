@@ -6,15 +6,16 @@
 
 typedef struct {
     const open_request *r;
+    const dataset *data;
     const table_reader *reader;
     bool is_ipc;       /* rather than Parquet */
     bool only_as_duck; /* give up with RF_END, unless DuckDB is sure to deliver the same */
 } inference;
 
 /* With a manifest's parts, the first file is enough. */
-static inline size_t files_to_infer_from(const open_request *r)
+static inline size_t files_to_infer_from(const inference *s)
 {
-    return r->known_parts ? 1 : r->data.list.count;
+    return s->r->known_parts ? 1 : s->data->list.count;
 }
 
 /*

@@ -58,20 +58,21 @@ static rf_status check_kind(const content *c, bool *is_ipc, rf_error *error)
                         c->codec ? "decompress it" : "save it to a file");
 }
 
-static rf_status check_kinds(const open_request *r, bool *is_ipc, rf_error *error)
+static rf_status check_kinds(inference *s, rf_error *error)
 {
-    const dataset *d = &r->data;
-    rf_status status = check_kind(d->contents, is_ipc, error);
+    const dataset *d = s->data;
 
-    for (size_t i = 1; status == RF_OK && i < files_to_infer_from(r); i++) {
+    RETURN_ON_ERROR(check_kind(d->contents, &s->is_ipc, error));
+    for (size_t i = 1; i < files_to_infer_from(s); i++) {
         bool other;
 
-        if ((status = check_kind(&d->contents[i], &other, error)) == RF_OK && other != *is_ipc)
+        RETURN_ON_ERROR(check_kind(&d->contents[i], &other, error));
+        if (other != s->is_ipc)
             return rf_error_set(error, RF_ERR_FORMAT,
                                 "%s is Arrow IPC but %s is not; one source reads files of one format",
                                 d->list.files[other ? i : 0].name, d->list.files[other ? 0 : i].name);
     }
-    return status;
+    return RF_OK;
 }
 
 /*
@@ -85,9 +86,9 @@ static rf_status choose_reader(arrow_source *arrow, inference *s, rf_error *erro
 
     s->reader = lent;
     if (s->is_ipc)
-        return lent ? rfi_parquet_infer(arrow, s, error) : refuse_ipc(s->r->data.list.files, error);
+        return lent ? rfi_parquet_infer(arrow, s, error) : refuse_ipc(s->data->list.files, error);
     if (lent) {
-        const inference trial = {.r = s->r, .reader = lent, .only_as_duck = true};
+        const inference trial = {.r = s->r, .data = s->data, .reader = lent, .only_as_duck = true};
 
         if ((status = rfi_parquet_infer(arrow, &trial, error)) == RF_OK || status == RF_ERR_SOURCE)
             return status;
@@ -106,14 +107,14 @@ static void count_files(const driver_source *source, const open_request *r)
             rfi_request_count(r, file_number(source, p->content), p->end);
 }
 
-static rf_status prepare(arrow_source *arrow, open_request *r, rf_error *error)
+static rf_status prepare(driver_source *source, open_request *r, rf_error *error)
 {
+    arrow_source *arrow = (arrow_source *)source;
     const option *bound = &options[MAX_MAP_BYTES];
-    inference s = {.r = r};
+    inference s = {.r = r, .data = &source->data};
 
-    RETURN_ON_ERROR(check_kinds(r, &s.is_ipc, error));
+    RETURN_ON_ERROR(check_kinds(&s, error));
     RETURN_ON_ERROR(choose_reader(arrow, &s, error));
-    arrow->base.data = request_take_data(r);
     arrow->reader = s.reader;
     arrow->mapped = s.is_ipc;
 
@@ -122,27 +123,10 @@ static rf_status prepare(arrow_source *arrow, open_request *r, rf_error *error)
     if (s.is_ipc && !option_value(r->options, bound))
         arrow->max_map_bytes = RF_UNLIMITED;
     if (!r->iterable)
-        count_files(&arrow->base, r);
+        count_files(source, r);
     else if (s.reader != &rfi_duck)
         rfi_table_loan->in_workers = true;
-    return RF_OK;
-}
-
-static rf_source *open_parquet(open_request *r, rf_error *error)
-{
-    arrow_source *arrow = rfi_arrow_source_new(error);
-    rf_source *published = NULL;
-    rf_error reason;
-
-    if (!arrow)
-        return NULL;
-    if (prepare(arrow, r, &reason) == RF_OK)
-        published = rfi_arrow_publish(arrow, r, error);
-    else
-        rfi_error_copy(error, &reason);
-    if (!published)
-        rfi_driver_free(arrow);
-    return published;
+    return rfi_arrow_finish(arrow, r, error);
 }
 
 static const char *const endings[] = {".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", NULL};
@@ -155,4 +139,5 @@ const format rfi_format_parquet = {.name = "parquet",
                                    .iterates_by_default = true,
                                    .recognise = recognise,
                                    .resembles = is_arrow_stream,
-                                   .open = open_parquet};
+                                   .type = &rfi_arrow_source_type,
+                                   .prepare = prepare};

@@ -200,7 +200,7 @@ static void release(holdings *h, open_request *r)
     rfi_dataset_free(&r->data);
 }
 
-static rf_source *open_manifest(open_request *outer, rf_error *error)
+rf_source *rfi_manifest_open(open_request *outer, rf_error *error)
 {
     const file_list *found = &outer->data.list;
     open_request r = {.tally = outer->tally};
@@ -221,4 +221,4 @@ static rf_source *open_manifest(open_request *outer, rf_error *error)
     return source;
 }
 
-const format rfi_format_manifest = {.name = "manifest", .recognise = recognise, .open = open_manifest};
+const format rfi_format_manifest = {.name = "manifest", .recognise = recognise};

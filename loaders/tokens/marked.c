@@ -122,10 +122,7 @@ static rf_status find_boundary(scanner *s, uint64_t after, uint64_t bound, bool 
             *boundary = s->ended ? buffer_end(s) : from;
             return RF_OK;
         }
-
-        const rf_status status = read_more(s, keeping ? after : from, error);
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(read_more(s, keeping ? after : from, error));
     }
 }
 
@@ -134,16 +131,14 @@ static rf_status scan(scanner *s, uint64_t *begin, rf_error *error)
 {
     const mark_rule *mark = &s->files->mark;
     const uint64_t longest = mark->most_bytes / s->width;
-    rf_status status = s->aligned ? RF_OK : find_boundary(s, s->at - 1, s->end, false, &s->at, error);
 
+    if (!s->aligned)
+        RETURN_ON_ERROR(find_boundary(s, s->at - 1, s->end, false, &s->at, error));
     s->aligned = true;
     *begin = s->at;
-    if (status != RF_OK)
-        return status;
     if (s->at >= s->end && s->end != region_rows(s->region))
         return RF_END;
-    if ((status = find_boundary(s, *begin, *begin + longest, true, &s->at, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(find_boundary(s, *begin, *begin + longest, true, &s->at, error));
     if (s->at <= *begin)
         return RF_END;
     if (s->at - *begin <= longest)
@@ -271,7 +266,7 @@ static rf_status index_documents(array_files *files, const open_request *r, uint
     return RF_OK;
 }
 
-rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_error *error)
+rf_status rfi_tokens_as_marked(array_files *files, const open_request *r, rf_error *error)
 {
     const int which = token_option(r, EOS) ? EOS : BOS;
     const rf_dtype dtype = files->set.fields->dtype;
@@ -279,16 +274,16 @@ rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_err
     files->mark = (mark_rule){.id = option_count(r->options, &rfi_token_options[which]),
                               .ends = which == EOS,
                               .most_bytes = option_count(r->options, &rfi_token_options[MAX_RECORD_BYTES])};
-    if (files->mark.id > dtype_most(dtype)) {
-        rf_error_set(error, RF_ERR_ARGUMENT, "%s: `%s` is %" PRIu64 ", which no token of the type %s can be",
-                     files->data->list.files->name, rfi_token_options[which].name, files->mark.id,
-                     rf_dtype_name(dtype));
-        return NULL;
-    }
+    if (files->mark.id > dtype_most(dtype))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "%s: `%s` is %" PRIu64 ", which no token of the type %s can be",
+                            files->data->list.files->name, rfi_token_options[which].name, files->mark.id,
+                            rf_dtype_name(dtype));
 
     const uint64_t cut = hash_pair((uint64_t)which, files->mark.id);
-    if (!r->iterable)
-        return index_documents(files, r, cut, error) == RF_OK ? rfi_array_files_publish(files, r, cut, error) : NULL;
+    if (!r->iterable) {
+        RETURN_ON_ERROR(index_documents(files, r, cut, error));
+        return rfi_array_files_finish(files, r, cut, error);
+    }
 
     /* The parts are cut as if each token were a row. */
     for (array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
@@ -296,5 +291,5 @@ rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_err
         piece->streamed = true;
     }
     files->set.base.ops = &scanning;
-    return rfi_array_files_publish(files, r, cut, error);
+    return rfi_array_files_finish(files, r, cut, error);
 }

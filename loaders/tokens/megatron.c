@@ -166,23 +166,24 @@ static rf_status add_region(array_piece *piece, const content *c, rf_dtype dtype
 static rf_status open_pair(array_piece *piece, const content *pair, bool documents, rf_error *error)
 {
     index_header h;
-    rf_status status = read_index(pair, &h, error);
 
-    if (status != RF_OK || (status = add_region(piece, &pair[BIN], h.dtype, error)) != RF_OK || !documents)
-        return status;
+    RETURN_ON_ERROR(read_index(pair, &h, error));
+    RETURN_ON_ERROR(add_region(piece, &pair[BIN], h.dtype, error));
+    if (!documents)
+        return RF_OK;
     piece->rows = h.bounds - 1;
     return add_region(piece, &pair[IDX], RF_UINT8, error);
 }
 
-static rf_source *publish_documents(array_files *files, open_request *r, rf_error *error)
+static rf_status as_documents(array_files *files, open_request *r, rf_error *error)
 {
-    if (rfi_tokens_describe(files, r, error) != RF_OK || rfi_array_files_reach(files, r, false, error) != RF_OK)
-        return NULL;
+    RETURN_ON_ERROR(rfi_tokens_describe(files, r, error));
+    RETURN_ON_ERROR(rfi_array_files_reach(files, r, false, error));
     for (array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
         piece->views->locate = locate;
         piece->views->index = piece->regions;
     }
-    return rfi_array_files_publish(files, r, 0, error);
+    return rfi_array_files_finish(files, r, 0, error);
 }
 
 static bool has_ending(const char *name, const char *ending)
@@ -203,29 +204,19 @@ static rf_status refuse_lone(const file *f, rf_error *error)
         "%s: Megatron's files come in uncompressed pairs, NAME.bin and NAME.idx, and this has no partner", f->name);
 }
 
-static rf_source *open_megatron(open_request *r, rf_error *error)
+static rf_status prepare(driver_source *source, open_request *r, rf_error *error)
 {
-    const file_list *list = &r->data.list;
+    array_files *files = (array_files *)source;
+    const file_list *list = &source->data.list;
     const bool documents = !rfi_tokens_are_cut(r);
 
-    for (size_t i = 0; i < list->count; i += 2) {
-        if (i + 1 == list->count || !are_a_pair(&list->files[i], &list->files[i + 1])) {
-            refuse_lone(&list->files[i], error);
-            return NULL;
-        }
-    }
-
-    array_files *files = rfi_array_files_new(r, list->count / 2, error);
-    rf_status status = files ? RF_OK : RF_ERR_MEMORY;
-    for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++)
-        status = open_pair(&files->set.pieces[i], &files->data->contents[2 * i], documents, error);
-    if (status == RF_OK && !documents)
-        return rfi_array_files_as_tokens(files, r, error);
-
-    rf_source *source = status == RF_OK ? publish_documents(files, r, error) : NULL;
-    if (files && !source)
-        rfi_driver_free(files);
-    return source;
+    for (size_t i = 0; i < list->count; i += 2)
+        if (i + 1 == list->count || !are_a_pair(&list->files[i], &list->files[i + 1]))
+            return refuse_lone(&list->files[i], error);
+    RETURN_ON_ERROR(rfi_array_files_init(files, list->count / 2, error));
+    for (size_t i = 0; i < files->set.piece_count; i++)
+        RETURN_ON_ERROR(open_pair(&files->set.pieces[i], &source->data.contents[2 * i], documents, error));
+    return documents ? as_documents(files, r, error) : rfi_array_files_as_tokens(files, r, error);
 }
 
 static rf_status add_matches(file_list *list, const char *path, size_t length, const char *rest, const char *ending,
@@ -308,4 +299,5 @@ const format rfi_format_megatron = {.name = "megatron",
                                     .has_map_mode = true,
                                     .find = find_pairs,
                                     .recognise = recognise,
-                                    .open = open_megatron};
+                                    .type = &rfi_array_files_type,
+                                    .prepare = prepare};

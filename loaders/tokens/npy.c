@@ -3,23 +3,18 @@
 #include "stages/documents/documents.h"
 #include "tokens.h"
 
-static rf_source *open_npy(open_request *r, rf_error *error)
+static rf_status prepare(driver_source *source, open_request *r, rf_error *error)
 {
-    if (rfi_tokens_are_cut(r) && columns_are_converted(r)) {
-        rf_error_set(error, RF_ERR_ARGUMENT,
-                     "the options `types` and `stack` are for rows; to change the type of tokens, give `widen`");
-        return NULL;
-    }
+    array_files *files = (array_files *)source;
 
-    array_files *files = rfi_array_files_open(r, rfi_npy_read_header, NULL, error);
-    if (!files)
-        return NULL;
+    if (rfi_tokens_are_cut(r) && columns_are_converted(r))
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "the options `types` and `stack` are for rows; to change the type of tokens, give `widen`");
+    RETURN_ON_ERROR(rfi_array_files_open(files, rfi_npy_read_header, NULL, error));
     if (rfi_tokens_are_cut(r))
         return rfi_array_files_as_tokens(files, r, error);
-    if (rfi_tokens_check_dtype(files->set.pieces->regions, r, error) == RF_OK)
-        return rfi_array_files_as_rows(files, r, error);
-    rfi_driver_free(files);
-    return NULL;
+    RETURN_ON_ERROR(rfi_tokens_check_dtype(files->set.pieces->regions, r, error));
+    return rfi_array_files_as_rows(files, r, error);
 }
 
 static const char *const endings[] = {".npy", NULL};
@@ -31,4 +26,5 @@ const format rfi_format_npy = {.name = "npy",
                                .stages = stages,
                                .has_map_mode = true,
                                .recognise = rfi_npy_recognise,
-                               .open = open_npy};
+                               .type = &rfi_array_files_type,
+                               .prepare = prepare};

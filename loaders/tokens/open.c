@@ -78,11 +78,12 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
     return rfi_layout_flat(layout, rfi_dtype_called(given), RF_UNKNOWN, error);
 }
 
-static rf_source *open_tokens(open_request *r, rf_error *error)
+static rf_status prepare(driver_source *source, open_request *r, rf_error *error)
 {
-    array_files *files = rfi_array_files_open(r, read_header, r, error);
+    array_files *files = (array_files *)source;
 
-    return files ? rfi_array_files_as_tokens(files, r, error) : NULL;
+    RETURN_ON_ERROR(rfi_array_files_open(files, read_header, r, error));
+    return rfi_array_files_as_tokens(files, r, error);
 }
 
 static const char *const endings[] = {".bin", NULL};
@@ -93,4 +94,5 @@ const format rfi_format_tokens = {.name = "tokens",
                                   .stages = rfi_token_stages,
                                   .has_map_mode = true,
                                   .recognise = recognise,
-                                  .open = open_tokens};
+                                  .type = &rfi_array_files_type,
+                                  .prepare = prepare};

@@ -19,8 +19,8 @@ static inline const cJSON *token_option(const open_request *r, int which)
 /* Whether the options ask for windows or documents. */
 bool rfi_tokens_are_cut(const open_request *r);
 
-/* A source of the windows or the documents that they ask for. It takes `files` whatever the result. */
-rf_source *rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error);
+/* Does all that is left for a source of the windows or the documents that they ask for. */
+rf_status rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error);
 
 /* Checks that each piece's first array is tokens, and gives the set their field, as documents of any length. */
 rf_status rfi_tokens_describe(array_files *files, open_request *r, rf_error *error);
@@ -28,7 +28,7 @@ rf_status rfi_tokens_describe(array_files *files, open_request *r, rf_error *err
 /* The option `dtype` is for files with no header, but it may agree with one. */
 rf_status rfi_tokens_check_dtype(const array_region *region, const open_request *r, rf_error *error);
 
-/* Makes the source of the documents that `eos` or `bos` marks, from files so described. */
-rf_source *rfi_tokens_publish_marked(array_files *files, open_request *r, rf_error *error);
+/* Ends the preparing of files so described, for the documents that `eos` or `bos` marks. */
+rf_status rfi_tokens_as_marked(array_files *files, const open_request *r, rf_error *error);
 
 #endif

@@ -47,16 +47,14 @@ static rf_status check_choice(const array_files *files, const open_request *r, r
 rf_status rfi_tokens_describe(array_files *files, open_request *r, rf_error *error)
 {
     array_set *set = &files->set;
-    rf_status status = check_choice(files, r, error);
 
-    if (status != RF_OK || (status = rfi_array_set_add_fields(set, 1, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(check_choice(files, r, error));
+    RETURN_ON_ERROR(rfi_array_set_add_fields(set, 1, error));
     for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
         const array_member *member = piece->regions->layout.members;
 
-        if ((status = check_tokens(piece->regions, set->pieces->regions, error)) != RF_OK ||
-            (status = rfi_tokens_check_dtype(piece->regions, r, error)) != RF_OK)
-            return status;
+        RETURN_ON_ERROR(check_tokens(piece->regions, set->pieces->regions, error));
+        RETURN_ON_ERROR(rfi_tokens_check_dtype(piece->regions, r, error));
         piece->views->layout = (row_layout){.dtype = member->dtype, .swapped = member->swapped, .run = member->size};
         *set->fields = (rf_field){.name = TOKEN_FIELD, .dtype = member->dtype, .ndim = 1, .shape = {RF_VARIABLE}};
     }
@@ -79,14 +77,13 @@ rf_status rfi_tokens_check_dtype(const array_region *region, const open_request 
 }
 
 /* A window's last token is the next one's first, since it is only a target. */
-static rf_source *publish_windows(array_files *files, open_request *r, rf_error *error)
+static rf_status as_windows(array_files *files, const open_request *r, rf_error *error)
 {
     const uint64_t seq_len = option_count(r->options, &rfi_token_options[SEQ_LEN]);
     array_set *set = &files->set;
     uint64_t longest = 0;
 
-    if (rfi_array_files_reach(files, r, r->iterable, error) != RF_OK)
-        return NULL;
+    RETURN_ON_ERROR(rfi_array_files_reach(files, r, r->iterable, error));
     set->fields->shape[0] = (int64_t)seq_len + 1;
     for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
         array_region *region = piece->regions;
@@ -99,36 +96,35 @@ static rf_source *publish_windows(array_files *files, open_request *r, rf_error 
         longest = max_u64(longest, tokens);
     }
     if (longest > seq_len)
-        return rfi_array_files_publish(files, r, hash_pair(SEQ_LEN, seq_len), error);
-    rf_error_set(error, RF_ERR_ARGUMENT,
-                 "%s: a window takes %" PRIu64 " tokens, and the most in one file is %" PRIu64 "; lower `seq_len`",
-                 files->data->list.files->name, seq_len + 1, longest);
-    return NULL;
+        return rfi_array_files_finish(files, r, hash_pair(SEQ_LEN, seq_len), error);
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "%s: a window takes %" PRIu64 " tokens, and the most in one file is %" PRIu64
+                        "; lower `seq_len`",
+                        files->data->list.files->name, seq_len + 1, longest);
 }
 
-rf_source *rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error)
+rf_status rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error)
 {
     const char *name = files->data->list.files->name;
-    rf_source *source = NULL;
 
     if (count_cuts(r) > 1)
-        rf_error_set(error, RF_ERR_ARGUMENT,
-                     "%s: give only one of `seq_len`, `eos` and `bos`; for rows of one length that keep track of "
-                     "documents, give `pack` with `eos` or `bos`",
-                     name);
-    else if (count_cuts(r) == 0)
-        rf_error_set(error, RF_ERR_ARGUMENT,
-                     "%s: say how to cut the tokens with one of these options: `seq_len` for windows, `eos` for the "
-                     "token that ends each document, or `bos` for the one that begins each",
-                     name);
-    else if (token_option(r, SEQ_LEN) && documents_are_regrouped(r))
-        rf_error_set(error, RF_ERR_ARGUMENT,
-                     "%s: `seq_len` makes windows, but `pack` and `max_tokens` take documents; leave it out, and "
-                     "unless the format has documents, give `eos` or `bos`",
-                     name);
-    else if (rfi_tokens_describe(files, r, error) == RF_OK)
-        source = (token_option(r, SEQ_LEN) ? publish_windows : rfi_tokens_publish_marked)(files, r, error);
-    if (!source)
-        rfi_driver_free(files);
-    return source;
+        return rf_error_set(
+            error, RF_ERR_ARGUMENT,
+            "%s: give only one of `seq_len`, `eos` and `bos`; for rows of one length that keep track of "
+            "documents, give `pack` with `eos` or `bos`",
+            name);
+    if (count_cuts(r) == 0)
+        return rf_error_set(
+            error, RF_ERR_ARGUMENT,
+            "%s: say how to cut the tokens with one of these options: `seq_len` for windows, `eos` for the "
+            "token that ends each document, or `bos` for the one that begins each",
+            name);
+    if (token_option(r, SEQ_LEN) && documents_are_regrouped(r))
+        return rf_error_set(
+            error, RF_ERR_ARGUMENT,
+            "%s: `seq_len` makes windows, but `pack` and `max_tokens` take documents; leave it out, and "
+            "unless the format has documents, give `eos` or `bos`",
+            name);
+    RETURN_ON_ERROR(rfi_tokens_describe(files, r, error));
+    return token_option(r, SEQ_LEN) ? as_windows(files, r, error) : rfi_tokens_as_marked(files, r, error);
 }

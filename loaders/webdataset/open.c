@@ -137,7 +137,7 @@ static rf_status cut_into_parts(tar_source *source, const open_request *r, rf_er
     return status == RF_ERR_FORMAT && !asked ? make_each_file_a_part(&source->base, error) : status;
 }
 
-static rf_status prepare(driver_source *base, const open_request *r, rf_error *error)
+static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
     tar_source *source = (tar_source *)base;
     uint64_t cuts = 0;
@@ -162,11 +162,7 @@ static void free_own(driver_source *base)
     rfi_sample_layout_free(&((tar_source *)base)->layout);
 }
 
-static rf_source *open_webdataset(open_request *r, rf_error *error)
-{
-    return rfi_driver_open(&(source_type){sizeof(tar_source), &rfi_webdataset_ops, prepare, free_own}, r, error);
-}
-
+static const source_type type = {sizeof(tar_source), &rfi_webdataset_ops, free_own};
 static const char *const endings[] = {".tar", ".tgz", ".tzst", NULL};
 static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_images, NULL};
 
@@ -177,4 +173,5 @@ const format rfi_format_webdataset = {.name = "webdataset",
                                       .has_map_mode = true,
                                       .iterates_by_default = true,
                                       .recognise = recognise,
-                                      .open = open_webdataset};
+                                      .type = &type,
+                                      .prepare = prepare};

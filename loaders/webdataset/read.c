@@ -113,6 +113,7 @@ static rf_status read_sample(tar_worker *w, group_reader *g, rf_sample *sample, 
 {
     char place[sizeof error->message / 2];
 
+    w->decoder.max_bytes = source_of(w)->max_record_bytes;
     RETURN_ON_ERROR(rfi_groups_next(g, error));
 
     const rf_status status = fill_sample(w, g, sample, error);
@@ -123,23 +124,12 @@ static rf_status read_sample(tar_worker *w, group_reader *g, rf_sample *sample, 
     return status;
 }
 
-static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
-{
-    tar_worker *w = (tar_worker *)worker;
-
-    (void)who;
-    (void)error;
-    w->decoder.max_bytes = source_of(w)->max_record_bytes;
-    rfi_groups_open(&w->groups, worker->source->data.contents);
-    return RF_OK;
-}
-
 static void free_buffers(driver_worker *worker)
 {
     member_decoder *decoder = &((tar_worker *)worker)->decoder;
 
     rfi_member_decoder_free(decoder);
-    *decoder = (member_decoder){.max_bytes = decoder->max_bytes};
+    *decoder = (member_decoder){0};
 }
 
 static void close_worker(driver_worker *worker)
@@ -211,7 +201,6 @@ static bool can_slice(const driver_source *source, const file_part *part)
 const record_ops rfi_webdataset_ops = {.worker_size = sizeof(tar_worker),
                                        .reader_size = sizeof(tar_part_reader),
                                        .cursor_v1 = CURSOR_V1_TAR,
-                                       .open_worker = open_worker,
                                        .close_worker = close_worker,
                                        .free_buffers = free_buffers,
                                        .get = get,

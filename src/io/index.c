@@ -223,7 +223,7 @@ static bool is_worth_a_file(const job *j)
     uint64_t size = 0;
 
     for (const content *c = j->contents; c < j->contents + j->count && size < LEAST_CACHED_DATA; c++)
-        size += c->frames ? content_size(c) : min_u64(c->file->size, LEAST_CACHED_DATA);
+        size += min_u64(c->frames ? content_size(c) : c->file->size, LEAST_CACHED_DATA);
     return size >= LEAST_CACHED_DATA;
 }
 

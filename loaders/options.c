@@ -1,3 +1,4 @@
+/* Parsing the options of a source, and checking them against tables. */
 #include "options.h"
 
 #include <inttypes.h>

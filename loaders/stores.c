@@ -1,3 +1,4 @@
+/* The options for URLs, and the hints that fetch a part before it is opened. */
 #include "stores.h"
 
 #include <stdlib.h>

@@ -76,9 +76,8 @@ rf_status rfi_zip_open(zip_directory *d, const content *c, rf_error *error)
                             "does not allow; save it as a plain file first",
                             c->file->name);
 
-    rf_status status = read_entries(d, total - tail, tail, error);
-    if (status != RF_OK || (status = find_directory(d, &size, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(read_entries(d, total - tail, tail, error));
+    RETURN_ON_ERROR(find_directory(d, &size, error));
     if (size > MOST_DIRECTORY_BYTES)
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: the archive's directory is larger than 16 MiB",
                             c->file->name);

@@ -1,3 +1,4 @@
+/* Reading an array's bytes from a file, a member of a zip archive or memory. */
 #include "extent.h"
 
 #include <inttypes.h>
@@ -42,9 +43,7 @@ static rf_status inflate_some(extent_reader *r, rf_error *error)
 
     if (z->avail_in == 0 && i->taken < e->packed_size) {
         const size_t size = min_u64(CHUNK, e->packed_size - i->taken);
-        const rf_status status = rfi_input_read_at(&r->in, e->offset + i->taken, i->packed, size, error);
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(rfi_input_read_at(&r->in, e->offset + i->taken, i->packed, size, error));
         i->taken += size;
         z->next_in = i->packed;
         z->avail_in = (uInt)size;
@@ -74,11 +73,11 @@ static rf_status read_member(extent_reader *r, void *data, size_t size, size_t *
 {
     const extent *e = r->extent;
     const size_t available = min_u64(size, e->size - r->position);
-    const rf_status status = e->deflated ? inflate_exactly(r, data, available, error)
-                                         : rfi_input_read_at(&r->in, e->offset + r->position, data, available, error);
 
-    if (status != RF_OK)
-        return status;
+    if (e->deflated)
+        RETURN_ON_ERROR(inflate_exactly(r, data, available, error));
+    else
+        RETURN_ON_ERROR(rfi_input_read_at(&r->in, e->offset + r->position, data, available, error));
     *got = available;
     if (!r->jumped && available)
         r->crc = (uint32_t)crc32_z(r->crc, data, available);
@@ -109,11 +108,10 @@ rf_status rfi_extent_read(extent_reader *r, void *data, size_t size, size_t *got
 static rf_status discard_to(extent_reader *r, uint64_t position, rf_error *error)
 {
     unsigned char discarded[4096];
-    rf_status status = RF_OK;
 
-    for (size_t got; status == RF_OK && r->position < position;)
-        status = rfi_extent_read(r, discarded, min_u64(sizeof discarded, position - r->position), &got, error);
-    return status;
+    for (size_t got; r->position < position;)
+        RETURN_ON_ERROR(rfi_extent_read(r, discarded, min_u64(sizeof discarded, position - r->position), &got, error));
+    return RF_OK;
 }
 
 rf_status rfi_extent_skip_to(extent_reader *r, uint64_t position, rf_error *error)
@@ -132,6 +130,22 @@ rf_status rfi_extent_skip_to(extent_reader *r, uint64_t position, rf_error *erro
     r->jumped = true;
     r->position = min_u64(position, e->size);
     return r->position < position ? RF_END : RF_OK;
+}
+
+rf_status rfi_extent_fill(extent_reader *r, bytes *buffer, uint64_t begin, size_t size, rf_error *error)
+{
+    const size_t kept = r->position - min_u64(begin, r->position);
+    size_t got;
+
+    if (!rfi_bytes_reserve(buffer, size))
+        return rfi_error_no_memory(error);
+    memmove(buffer->data, buffer->data + buffer->size - kept, kept);
+    buffer->size = kept;
+    RETURN_ON_ERROR(rfi_extent_skip_to(r, begin + kept, error));
+
+    const rf_status status = rfi_extent_read(r, buffer->data + kept, size - kept, &got, error);
+    buffer->size += got;
+    return status;
 }
 
 void rfi_extent_close(extent_reader *r)

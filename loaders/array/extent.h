@@ -55,6 +55,12 @@ rf_status rfi_extent_read(extent_reader *r, void *data, size_t size, size_t *got
 rf_status rfi_extent_skip_to(extent_reader *r, uint64_t position, rf_error *error);
 void rfi_extent_close(extent_reader *r);
 
+/*
+ * Has a buffer that ends at the reader's position hold the `size` bytes from `begin` on, or fewer with RF_END. Those
+ * that it has already are not read again.
+ */
+rf_status rfi_extent_fill(extent_reader *r, bytes *buffer, uint64_t begin, size_t size, rf_error *error);
+
 /* Reads a member from start to end, to compare its checksum. */
 rf_status rfi_extent_check(const extent *e, rf_error *error);
 

@@ -1,3 +1,4 @@
+/* Copying rows from wherever they lie into a batch. */
 #include <inttypes.h>
 #include <string.h>
 

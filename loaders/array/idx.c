@@ -24,11 +24,9 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
 {
     unsigned char magic[MAGIC_SIZE];
     uint32_t sizes[COUNT_OF(layout->shape.sizes)];
-    rf_status status = rfi_header_read(in, magic, sizeof magic, error);
 
     (void)context;
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_header_read(in, magic, sizeof magic, error));
     if (!resembles(magic, sizeof magic))
         return rf_error_set(error, RF_ERR_FORMAT,
                             "IDX begins with 00 00, a type and a count of dimensions, not %02x %02x %02x %02x",
@@ -36,8 +34,7 @@ static rf_status read_header(extent_reader *in, const void *context, array_layou
     if (magic[3] > COUNT_OF(sizes))
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the array has %d dimensions, and the most is %zu", magic[3],
                             COUNT_OF(sizes));
-    if ((status = rfi_header_read(in, sizes, magic[3] * sizeof *sizes, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_header_read(in, sizes, magic[3] * sizeof *sizes, error));
     layout->shape.ndim = magic[3];
     for (int i = 0; i < layout->shape.ndim; i++)
         layout->shape.sizes[i] = be32toh(sizes[i]);

@@ -62,18 +62,9 @@ static void stop(driver_reader *reader)
 static rf_status read_rows(array_stream *s, const array_region *region, uint64_t row, uint64_t *count, rf_error *error)
 {
     const uint64_t begin = region->begin + row * region->stride, size = (*count - 1) * region->stride + region->span;
-    const size_t kept = s->in.position > begin ? s->in.position - begin : 0; /* windows of tokens overlap */
-    bytes *b = &s->buffer;
-    size_t got = 0;
+    const bytes *b = &s->buffer;
+    const rf_status status = rfi_extent_fill(&s->in, &s->buffer, begin, size, error);
 
-    if (!rfi_bytes_reserve(b, max_u64(size, 1)))
-        return rfi_error_no_memory(error);
-    memmove(b->data, b->data + b->size - kept, kept);
-
-    rf_status status = rfi_extent_skip_to(&s->in, begin + kept, error);
-    if (status == RF_OK)
-        status = rfi_extent_read(&s->in, b->data + kept, size - kept, &got, error);
-    b->size = kept + got;
     if (status != RF_END)
         return status;
     *count = b->size < region->span || !region->stride ? 0 : (b->size - region->span) / region->stride + 1;

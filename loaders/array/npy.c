@@ -331,18 +331,15 @@ static rf_status read_preamble(extent_reader *in, int *version, size_t *header_s
 {
     unsigned char start[MAGIC_SIZE + 2];
     uint32_t size = 0;
-    rf_status status = rfi_header_read(in, start, sizeof start, error);
 
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_header_read(in, start, sizeof start, error));
     if (!rfi_npy_recognise(start, sizeof start))
         return rf_error_set(error, RF_ERR_FORMAT, "this is not a .npy file, which begins with \\x93NUMPY");
     *version = start[MAGIC_SIZE];
     if (*version < 1 || *version > 3 || start[MAGIC_SIZE + 1] != 0)
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the .npy version is %d.%d, and only 1.0, 2.0 and 3.0 are known",
                             *version, start[MAGIC_SIZE + 1]);
-    if ((status = rfi_header_read(in, &size, *version == 1 ? 2 : 4, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_header_read(in, &size, *version == 1 ? 2 : 4, error));
     *header_size = le32toh(size);
     if (*header_size > MOST_HEADER_BYTES)
         return rf_error_set(error, RF_ERR_FORMAT, "the header claims %zu bytes, and the most is 1 MiB", *header_size);

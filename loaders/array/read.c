@@ -64,24 +64,26 @@ static void find_rows(const selection *s, size_t field, const unsigned char **re
         from[i] = row_in(view, s->rows[i]);
 }
 
+static rf_status write_one(const array_set *set, const array_view *view, uint64_t row, rf_sample *rows, size_t field,
+                           rf_error *cause)
+{
+    if (view->nulls && view->nulls[row])
+        return rf_sample_set_null(rows, field);
+    if (view->locate)
+        return write_located(set, view, row, rows, field, cause);
+    return rfi_gather_string(rows, field, &view->layout, row_in(view, row), cause);
+}
+
 /* These two leave `s->count` at a bad row, and its fault in `cause`. */
 static rf_status write_singly(const array_set *set, selection *s, rf_sample *rows, size_t field, rf_error *cause)
 {
-    for (size_t i = 0; i < s->count; i++) {
-        const array_view *view = &piece_selected(s, i)->views[field];
-        const uint64_t row = s->rows[i];
-        rf_status status = rf_sample_select(rows, s->to + i);
+    const size_t count = s->count;
 
-        if (status == RF_OK && view->nulls && view->nulls[row])
-            status = rf_sample_set_null(rows, field);
-        else if (status == RF_OK && view->locate)
-            status = write_located(set, view, row, rows, field, cause);
-        else if (status == RF_OK)
-            status = rfi_gather_string(rows, field, &view->layout, row_in(view, row), cause);
-        if (status != RF_OK) {
-            s->count = i;
-            return status;
-        }
+    for (s->count = 0; s->count < count; s->count++) {
+        const size_t i = s->count;
+
+        RETURN_ON_ERROR(rf_sample_select(rows, s->to + i));
+        RETURN_ON_ERROR(write_one(set, &piece_selected(s, i)->views[field], s->rows[i], rows, field, cause));
     }
     return RF_OK;
 }
@@ -91,11 +93,10 @@ static rf_status write_together(const array_set *set, selection *s, rf_sample *r
     const array_view *view = &s->pieces[0]->views[field];
     const size_t row_elements = row_layout_size(&view->layout) / rf_dtype_size(view->layout.dtype);
     const unsigned char *from[ROWS_AT_ONCE];
-    rf_status status = rf_sample_select(rows, s->to);
-    void *values = rf_sample_data(rows, field);
 
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rf_sample_select(rows, s->to));
+
+    void *values = rf_sample_data(rows, field);
     find_rows(s, field, from);
     rfi_gather(id_rule_place(&set->ids, values, s->count * row_elements), &view->layout, from, s->count);
 
@@ -104,10 +105,13 @@ static rf_status write_together(const array_set *set, selection *s, rf_sample *r
         s->count = bad / row_elements;
         return RF_ERR_SAMPLE;
     }
-    for (size_t i = 0; view->nulls && status == RF_OK && i < s->count; i++)
-        if (view->nulls[s->rows[i]] && (status = rf_sample_select(rows, s->to + i)) == RF_OK)
-            status = rf_sample_set_null(rows, field);
-    return status;
+    for (size_t i = 0; view->nulls && i < s->count; i++) {
+        if (view->nulls[s->rows[i]]) {
+            RETURN_ON_ERROR(rf_sample_select(rows, s->to + i));
+            RETURN_ON_ERROR(rf_sample_set_null(rows, field));
+        }
+    }
+    return RF_OK;
 }
 
 static rf_status refuse_row(const array_set *set, const selection *s, size_t field, const rf_error *cause,

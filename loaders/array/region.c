@@ -1,3 +1,4 @@
+/* The layout of one stored array, and checking its size against its header's. */
 #include "region.h"
 
 #include <endian.h>
@@ -201,11 +202,9 @@ rf_status rfi_region_describe(const array_region *region, const array_member *me
 {
     const array_shape *outer = &region->layout.shape;
     const int outer_ndim = outer->ndim > 0 ? outer->ndim - 1 : 0;
-    const rf_status status = check_member(region, member, outer_ndim + member->shape.ndim, error);
     int64_t strides[RF_MAX_DIMS + 1] = {0};
 
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(check_member(region, member, outer_ndim + member->shape.ndim, error));
     *field = (rf_field){.name = member->name, .dtype = member->dtype, .ndim = outer_ndim + member->shape.ndim};
     find_strides(&region->layout, strides);
     for (int i = 0; i < field->ndim; i++) {

@@ -1,3 +1,4 @@
+/* Collecting unpacked arrays in memory, or in a temporary file if they are large. */
 #include "spool.h"
 
 #include <stdio.h>
@@ -79,9 +80,7 @@ rf_status rfi_spool_finish(spool *s, mapping *all, rf_error *error)
         return RF_OK;
     }
 
-    const rf_status status = flush(s, error);
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(flush(s, error));
 
     void *data = mmap(NULL, s->flushed, PROT_READ, MAP_SHARED, s->file.fd, 0);
     if (data == MAP_FAILED)

@@ -1,3 +1,4 @@
+/* A .npy file in memory as the value of one field. */
 #include "value.h"
 
 #include <inttypes.h>

@@ -209,9 +209,9 @@ static rf_status find_rows(csv_head *h, rf_error *error)
     h->count = 0;
     if (status != RF_OK)
         return h->whole ? RF_OK : RF_AGAIN;
-    if ((!separator && (status = find_separator(h, &separator, error)) != RF_OK) ||
-        (status = list_rows(h, separator, error)) != RF_OK)
-        return status;
+    if (!separator)
+        RETURN_ON_ERROR(find_separator(h, &separator, error));
+    RETURN_ON_ERROR(list_rows(h, separator, error));
     return h->whole || h->count >= LEAST_ROWS ? RF_OK : RF_AGAIN;
 }
 

@@ -239,9 +239,8 @@ static rf_status take_table(csv_head *h, csv_settings *s, column_list *columns, 
                           "it begins with zero bytes, so it is not text, or is UTF-16 with no byte-order mark; set "
                           "the option `encoding`, such as to \"UTF-16LE\"");
 
-    rf_status status = find_table(h, s, &first, error);
-    if (status != RF_OK || (status = take_columns(h, first, columns, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(find_table(h, s, &first, error));
+    RETURN_ON_ERROR(take_columns(h, first, columns, error));
 
     const size_t data = first + (size_t)s->header_rows;
     if (data > h->count && !h->whole)

@@ -101,11 +101,9 @@ static bool repeats_header(const csv_file *f, const csv_record *r)
 rf_status rfi_csv_next(csv_reader *r, rf_error *error)
 {
     while (r->place.offset < r->end) {
-        const rf_status status = read_record(r, error);
         const bool foreign = r->inside_line;
 
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(read_record(r, error));
         r->record_place = r->place;
         r->place.offset += r->record.size;
         r->place.line += r->place.line ? r->record.lines : 0;

@@ -62,6 +62,6 @@ rf_status rfi_jsonl_write(const jsonl_source *source, record_reader *r, const li
     if (source->raw)
         return write_raw(source, l, sample, error);
 
-    const rf_status status = rfi_jsonl_parse(source, r, l, &record, error);
-    return status == RF_OK ? rfi_record_write(&source->type, r, record, sample, error) : status;
+    RETURN_ON_ERROR(rfi_jsonl_parse(source, r, l, &record, error));
+    return rfi_record_write(&source->type, r, record, sample, error);
 }

@@ -47,15 +47,13 @@ static rf_status add_value(block_builder *b, const rf_sample *sample, size_t fie
 
 rf_status rfi_block_add(block_builder *b, const rf_sample *sample, rf_error *error)
 {
-    rf_status status = RF_OK;
-
     if (!b->runs && !(b->runs = calloc(b->fields->count * RUNS, sizeof *b->runs)))
         return rfi_error_no_memory(error);
     if (b->rows++ == 0)
         b->size = sizeof b->rows;
-    for (size_t field = 0; status == RF_OK && field < b->fields->count; field++)
-        status = add_value(b, sample, field, error);
-    return status;
+    for (size_t field = 0; field < b->fields->count; field++)
+        RETURN_ON_ERROR(add_value(b, sample, field, error));
+    return RF_OK;
 }
 
 void rfi_block_take(block_builder *b, unsigned char *to)
@@ -177,19 +175,22 @@ rf_status rfi_block_copy(const block *b, const schema *fields, size_t field, uin
     const block_column *c = (const block_column *)b->columns.data + field;
     const field_type *type = &fields->types[field];
     const bool nullable = type->field->nullable;
-    rf_status status = rf_sample_select(out, at);
 
-    if (status == RF_OK && !type->variable_dims) {
+    RETURN_ON_ERROR(rf_sample_select(out, at));
+    if (!type->variable_dims) {
         memcpy(rf_sample_data(out, out_field), c->values + row * type->row_bytes, count * type->row_bytes);
         if (!nullable)
             return RF_OK;
     }
-    for (size_t i = 0; status == RF_OK && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const bool null = nullable && c->nulls[row + i];
-        if ((null || type->variable_dims) && (status = rf_sample_select(out, at + i)) == RF_OK)
-            status = null ? rf_sample_set_null(out, out_field) : copy_variable(b, c, type, row + i, out, out_field);
+
+        if (!null && !type->variable_dims)
+            continue;
+        RETURN_ON_ERROR(rf_sample_select(out, at + i));
+        RETURN_ON_ERROR(null ? rf_sample_set_null(out, out_field) : copy_variable(b, c, type, row + i, out, out_field));
     }
-    return status;
+    return RF_OK;
 }
 
 void rfi_block_free(block *b)

@@ -81,11 +81,9 @@ static rf_status read_trailer(handle *h, trailer *t, uint64_t *blocks, rf_error 
 {
     const file *f = h->file;
     seek_footer footer = {0};
-    rf_status status =
-        f->size < sizeof footer ? RF_OK : rfi_handle_read(h, f->size - sizeof footer, &footer, sizeof footer, error);
 
-    if (status != RF_OK)
-        return status;
+    if (f->size >= sizeof footer)
+        RETURN_ON_ERROR(rfi_handle_read(h, f->size - sizeof footer, &footer, sizeof footer, error));
     if (footer.magic != SEEK_TABLE_MAGIC)
         return rf_error_set(error, RF_ERR_FORMAT,
                             "%s: the shard does not end with its index; was it cut short, or compressed anew?",
@@ -95,8 +93,7 @@ static rf_status read_trailer(handle *h, trailer *t, uint64_t *blocks, rf_error 
         return refuse_index(f, error);
 
     const uint64_t table = f->size - seek_table_size(*blocks);
-    if ((status = rfi_handle_read(h, table - sizeof *t, t, sizeof *t, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_handle_read(h, table - sizeof *t, t, sizeof *t, error));
     if (t->hash != XXH3_64bits(t, offsetof(trailer, hash)) || t->summary.rows > *blocks * MOST_BLOCK_ROWS)
         return refuse_index(f, error);
     if (t->index_offset != table - counts_frame_size(*blocks))

@@ -1,3 +1,4 @@
+/* Reading Parquet through DuckDB, which is loaded at first use. */
 #include "duck.h"
 
 #include "base/error.h"
@@ -86,10 +87,9 @@ static void turn_off_later_features(duckdb_database database)
 static rf_status open_duck(void **context, rf_error *error)
 {
     duck opened = {0};
-    rf_status status = rfi_library_load(&duckdb, error);
 
-    if (status != RF_OK || (status = open_database(&opened.database, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_library_load(&duckdb, error));
+    RETURN_ON_ERROR(open_database(&opened.database, error));
     turn_off_later_features(opened.database);
     if ((*context = malloc(sizeof opened))) {
         *(duck *)*context = opened;
@@ -213,10 +213,7 @@ static rf_status check_halves(session *s, rf_error *error)
 
 static rf_status query_groups(session *s, bytes *groups, rf_error *error)
 {
-    const rf_status status = query(s, "SELECT row_group_num_rows FROM parquet_metadata($1) WHERE column_id = 0", error);
-
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(query(s, "SELECT row_group_num_rows FROM parquet_metadata($1) WHERE column_id = 0", error));
     for (idx_t i = 0, total = 0; i < api.duckdb_row_count(&s->result); i++) {
         const uint64_t rows = (uint64_t)api.duckdb_value_int64(&s->result, 0, i);
         if (rows > INT64_MAX || (total += rows) > INT64_MAX)

@@ -47,11 +47,11 @@ static rf_status check_kind(const content *c, bool *is_ipc, rf_error *error)
 {
     unsigned char head[8];
     size_t size;
-    const rf_status status = rfi_content_peek(c, head, sizeof head, &size, error);
 
-    *is_ipc = status == RF_OK && (is_arrow_file(head, size) || is_arrow_stream(head, size));
-    if (status != RF_OK || !(c->codec || c->file->pipe))
-        return status;
+    RETURN_ON_ERROR(rfi_content_peek(c, head, sizeof head, &size, error));
+    *is_ipc = is_arrow_file(head, size) || is_arrow_stream(head, size);
+    if (!c->codec && !c->file->pipe)
+        return RF_OK;
     if (*is_ipc)
         return refuse_ipc(c->file, error);
     return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: Parquet is read from its end; %s first", c->file->name,

@@ -170,17 +170,16 @@ static rf_status make_request(open_request *r, holdings *h, const manifest *m, c
     const char *found = outer->data.list.files[0].name;
     const char *path = rfi_name_is_web(found) ? outer->paths[0] : found; /* only the first has its password */
     const char *named = cJSON_GetStringValue(option_value(outer->options, &rfi_common_options[COMMON_FORMAT]));
-    rf_status status;
 
     if (named && strcmp(named, m->format->name) != 0 && strcmp(named, rfi_format_manifest.name) != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "%s lists %s, but the option `format` is \"%s\"; leave it out",
                             found, m->format->name, named);
-    if (!(r->options = h->options = merge_options(m, outer->options)))
+    r->options = h->options = merge_options(m, outer->options);
+    if (!r->options)
         return rfi_error_no_memory(error);
-    if ((status = rfi_check_common_options(r->options, error)) != RF_OK ||
-        (status = rfi_manifest_list(m, path, outer->options, &r->data.list, &h->folder, error)) != RF_OK ||
-        (status = rfi_request_make_contents(r, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_check_common_options(r->options, error));
+    RETURN_ON_ERROR(rfi_manifest_list(m, path, outer->options, &r->data.list, &h->folder, error));
+    RETURN_ON_ERROR(rfi_request_make_contents(r, error));
     for (size_t i = 0; i < manifest_file_count(m); i++)
         r->data.contents[i].codec = manifest_file(m, i)->codec;
     snprintf(r->data.fingerprint, sizeof r->data.fingerprint, "%s", rfi_manifest_fingerprint(m).text);

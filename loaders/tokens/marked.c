@@ -70,20 +70,10 @@ static rf_status read_more(scanner *s, uint64_t keep, rf_error *error)
     const uint64_t in_range = min_u64(s->end - min_u64(offset / s->width, s->end), CHUNK) * s->width;
     const size_t useful = min_u64(max_u64(in_range + OVERRUN, kept), CHUNK);
     const size_t wanted = min_u64(useful, region->size - min_u64(offset, region->size));
-    bytes *b = &s->buffer;
-    size_t got = 0;
+    const rf_status status = rfi_extent_fill(&s->in, &s->buffer, region->begin + keep * s->width, kept + wanted, error);
 
-    if (!rfi_bytes_reserve(b, kept + useful))
-        return rfi_error_no_memory(error);
-    if (kept < b->size)
-        memmove(b->data, b->data + b->size - kept, kept);
-
-    rf_status status = rfi_extent_skip_to(&s->in, region->begin + offset, error);
-    if (status == RF_OK)
-        status = rfi_extent_read(&s->in, b->data + kept, wanted, &got, error);
-    b->size = kept + got;
     s->buffer_begin = keep;
-    s->ended = status == RF_END || (status == RF_OK && offset + got >= region->size);
+    s->ended = status == RF_END || (status == RF_OK && offset + wanted >= region->size);
     return s->ended ? rfi_region_finish(region, &s->in, error) : status;
 }
 

@@ -99,54 +99,46 @@ static rf_status check_header(const unsigned char *header, const index_header *h
     return RF_OK;
 }
 
-static uint64_t read_number(input *in, uint64_t place, size_t size, rf_status *status, rf_error *error)
+static rf_status read_number(input *in, uint64_t place, size_t size, uint64_t *number, rf_error *error)
 {
-    unsigned char number[8] = {0};
+    unsigned char stored[sizeof *number];
 
-    if (*status == RF_OK)
-        *status = rfi_input_read_at(in, place, number, size, error);
-    return little_endian(number, size);
+    RETURN_ON_ERROR(rfi_input_read_at(in, place, stored, size, error));
+    *number = little_endian(stored, size);
+    return RF_OK;
 }
 
 /* The ends of the index must take in all of the .bin. What lies between is checked as it is read. */
-static rf_status check_ends(input *in, const index_header *h, const file *bin, rf_error *error)
+static rf_status read_index(input *in, const file *bin, index_header *h, rf_error *error)
 {
-    rf_status status = RF_OK;
-    const uint64_t first_bound = read_number(in, bound_at(h, 0), 8, &status, error);
-    const uint64_t last_bound = read_number(in, bound_at(h, h->bounds - 1), 8, &status, error);
-    uint64_t begin = 0, end = 0;
+    const file *idx = in->content.file;
+    uint64_t first_bound, last_bound, begin = 0, last_place = 0, last_length = 0;
+    unsigned char header[HEADER_SIZE];
 
-    if (h->sequences > 0) {
-        begin = read_number(in, place_at(h, 0), 8, &status, error);
-        end = read_number(in, place_at(h, h->sequences - 1), 8, &status, error);
-        end += read_number(in, length_at(h->sequences - 1), 4, &status, error) * rf_dtype_size(h->dtype);
+    RETURN_ON_ERROR(rfi_input_read_at(in, 0, header, sizeof header, error));
+    *h = parse_header(header);
+    if (check_header(header, h, idx->size, error) != RF_OK) {
+        rfi_error_prefix(error, "%s", idx->name);
+        return error->status;
     }
-    if (status == RF_OK && (begin != 0 || first_bound != 0 || last_bound != h->sequences))
+    RETURN_ON_ERROR(read_number(in, bound_at(h, 0), 8, &first_bound, error));
+    RETURN_ON_ERROR(read_number(in, bound_at(h, h->bounds - 1), 8, &last_bound, error));
+    if (h->sequences > 0) {
+        RETURN_ON_ERROR(read_number(in, place_at(h, 0), 8, &begin, error));
+        RETURN_ON_ERROR(read_number(in, place_at(h, h->sequences - 1), 8, &last_place, error));
+        RETURN_ON_ERROR(read_number(in, length_at(h->sequences - 1), 4, &last_length, error));
+    }
+    if (begin != 0 || first_bound != 0 || last_bound != h->sequences)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the index is damaged: its documents do not cover the tokens",
-                            in->content.file->name);
-    if (status == RF_OK && end != bin->size)
+                            idx->name);
+
+    const uint64_t end = last_place + last_length * rf_dtype_size(h->dtype);
+    if (end != bin->size)
         return rf_error_set(error, RF_ERR_FORMAT,
                             "%s describes %" PRIu64 " bytes of tokens, but %s has %" PRIu64
                             "; was the download cut short, or are they from different runs?",
-                            in->content.file->name, end, bin->name, bin->size);
-    return status;
-}
-
-static rf_status read_index(const content *pair, index_header *h, rf_error *error)
-{
-    unsigned char header[HEADER_SIZE];
-    input in = input_of(&pair[IDX]);
-    rf_status status = rfi_input_read_at(&in, 0, header, sizeof header, error);
-
-    if (status == RF_OK) {
-        *h = parse_header(header);
-        if ((status = check_header(header, h, pair[IDX].file->size, error)) == RF_OK)
-            status = check_ends(&in, h, pair[BIN].file, error);
-        else
-            rfi_error_prefix(error, "%s", pair[IDX].file->name);
-    }
-    rfi_input_close(&in);
-    return status;
+                            idx->name, end, bin->name, bin->size);
+    return RF_OK;
 }
 
 static rf_status take_as_bare(extent_reader *in, const void *dtype, array_layout *layout, rf_error *error)
@@ -165,9 +157,12 @@ static rf_status add_region(array_piece *piece, const content *c, rf_dtype dtype
 
 static rf_status open_pair(array_piece *piece, const content *pair, bool documents, rf_error *error)
 {
-    index_header h;
+    input in = input_of(&pair[IDX]);
+    index_header h = {0};
+    const rf_status status = read_index(&in, pair[BIN].file, &h, error);
 
-    RETURN_ON_ERROR(read_index(pair, &h, error));
+    rfi_input_close(&in);
+    RETURN_ON_ERROR(status);
     RETURN_ON_ERROR(add_region(piece, &pair[BIN], h.dtype, error));
     if (!documents)
         return RF_OK;
@@ -274,8 +269,8 @@ static rf_status add_pairs(file_list *list, const char *path, size_t length, con
     }
 
     const size_t indexes = list->count - before;
-    const rf_status status = add_matches(list, path, length, rest, ".bin", error);
-    return status == RF_OK ? pair_up(list->files + before, list->count - before, indexes, error) : status;
+    RETURN_ON_ERROR(add_matches(list, path, length, rest, ".bin", error));
+    return pair_up(list->files + before, list->count - before, indexes, error);
 }
 
 static rf_status find_pairs(file_list *list, const char *path, bool named, rf_error *error)

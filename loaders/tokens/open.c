@@ -46,9 +46,7 @@ static rf_status read_llmc_header(extent_reader *in, const llmc_kind *kind, arra
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the file is llm.c's %s, and not a run of tokens",
                             kind->stranger);
 
-    const rf_status status = rfi_header_read(in, numbers, sizeof numbers, error);
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_header_read(in, numbers, sizeof numbers, error));
     if (le32toh(numbers[0]) != kind->version)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the llm.c header has version %" PRIu32 ", and only %" PRIu32 " is known",

@@ -1,3 +1,4 @@
+/* Telling where one sample of an archive ends and the next begins. */
 #include "groups.h"
 
 #include <string.h>
@@ -48,23 +49,19 @@ static bool split_name(group_reader *g)
 /* `*parted` is set if an archive ends on the way. */
 static rf_status next_with_key(group_reader *g, bool *parted, rf_error *error)
 {
-    rf_status status;
-
-    while ((status = rfi_tar_next(&g->tar, error)) == RF_OK) {
+    do {
+        RETURN_ON_ERROR(rfi_tar_next(&g->tar, error));
         *parted |= g->tar.member.new_archive;
-        if (split_name(g))
-            break;
-    }
-    return status;
+    } while (!split_name(g));
+    return RF_OK;
 }
 
 rf_status rfi_groups_next(group_reader *g, rf_error *error)
 {
     bool parted = false;
-    const rf_status status = g->waiting ? RF_OK : next_with_key(g, &parted, error);
 
-    if (status != RF_OK)
-        return status;
+    if (!g->waiting)
+        RETURN_ON_ERROR(next_with_key(g, &parted, error));
     g->waiting = true;
     g->offset = g->tar.member.offset;
     return rfi_bytes_assign(&g->key, g->tar.member.name, g->key_size) ? RF_OK : rfi_error_no_memory(error);
@@ -79,9 +76,7 @@ rf_status rfi_groups_member(group_reader *g, rf_error *error)
         return RF_OK;
     }
 
-    const rf_status status = next_with_key(g, &parted, error);
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(next_with_key(g, &parted, error));
     g->waiting = parted || g->key_size != g->key.size || memcmp(g->tar.member.name, g->key.data, g->key_size) != 0;
     return g->waiting ? RF_END : RF_OK;
 }

@@ -1,3 +1,4 @@
+/* Decoding a member's bytes into a field. */
 #include "members.h"
 
 #include <inttypes.h>
@@ -112,11 +113,11 @@ rf_status rfi_member_describe_array(member_decoder *d, group_reader *g, rf_field
 {
     const bytes *value;
     npy_value array;
-    rf_status status = load(d, g, &value, error);
 
-    if (status == RF_OK && (status = parse_array(value, &array, error)) == RF_OK)
-        *field = array.field;
-    return status;
+    RETURN_ON_ERROR(load(d, g, &value, error));
+    RETURN_ON_ERROR(parse_array(value, &array, error));
+    *field = array.field;
+    return RF_OK;
 }
 
 static rf_status write_array(const bytes *value, const rf_field *declared, rf_sample *sample, size_t field,
@@ -124,10 +125,8 @@ static rf_status write_array(const bytes *value, const rf_field *declared, rf_sa
 {
     npy_value array;
     const rf_field *found = &array.field;
-    const rf_status status = parse_array(value, &array, error);
 
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(parse_array(value, &array, error));
     if (found->dtype != declared->dtype || found->ndim != declared->ndim)
         return rf_error_set(error, RF_ERR_SAMPLE, "the array is %s of %d dimensions, but the first were %s of %d",
                             rf_dtype_name(found->dtype), found->ndim, rf_dtype_name(declared->dtype), declared->ndim);
@@ -203,8 +202,8 @@ static rf_status write_string(member_decoder *d, group_reader *g, bool unpack, r
     const bytes *value;
 
     if (unpack) {
-        const rf_status status = load(d, g, &value, error);
-        return status == RF_OK ? write_value(sample, field, value->data, value->size, error) : status;
+        RETURN_ON_ERROR(load(d, g, &value, error));
+        return write_value(sample, field, value->data, value->size, error);
     }
     if (g->tar.member.size > d->max_bytes)
         return refuse_size(d, error);
@@ -222,29 +221,27 @@ static rf_status write_json(member_decoder *d, const bytes *value, rf_sample *sa
 
     d->json.max_depth = JSON_DEPTH;
 
-    const rf_status status = rfi_json_trim(&d->json, &text, &size, error);
-    return status == RF_OK ? write_value(sample, field, text, size, error) : status;
+    RETURN_ON_ERROR(rfi_json_trim(&d->json, &text, &size, error));
+    return write_value(sample, field, text, size, error);
 }
 
 rf_status rfi_member_write(member_decoder *d, group_reader *g, member_type type, const rf_field *declared,
                            rf_sample *sample, size_t field, rf_error *error)
 {
     const bytes *value;
-    rf_status status;
     size_t size;
 
     if (type <= AS_TEXT) {
-        status = write_string(d, g, type != AS_STORED && is_gzipped(g->extension, strlen(g->extension)), sample, field,
-                              error);
+        const bool unpack = type != AS_STORED && is_gzipped(g->extension, strlen(g->extension));
+        RETURN_ON_ERROR(write_string(d, g, unpack, sample, field, error));
 
         const void *text = rf_sample_value(sample, field, &size);
-        if (status == RF_OK && type == AS_TEXT && !utf8_is_valid(text, size))
+        if (type == AS_TEXT && !utf8_is_valid(text, size))
             return rf_error_set(error, RF_ERR_SAMPLE,
                                 "the text is not UTF-8; take it as bytes with the option `types`");
-        return status;
+        return RF_OK;
     }
-    if ((status = load(d, g, &value, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(load(d, g, &value, error));
     if (type == AS_JSON)
         return write_json(d, value, sample, field, error);
     if (type == AS_FLOAT)

@@ -1,3 +1,4 @@
+/* Walking a tar archive's headers, and reading its members. */
 #include "tar.h"
 
 #include <inttypes.h>
@@ -84,15 +85,15 @@ static rf_status read_content(tar_reader *t, uint64_t position, void *data, size
     if (t->fault.status != RF_OK)
         return rfi_error_copy(error, &t->fault);
     if (!t->random) {
-        const rf_status status = rfi_input_skip_to(&t->input, position, error);
-        return status == RF_OK ? rfi_input_read(&t->input, data, size, got, error) : status;
+        RETURN_ON_ERROR(rfi_input_skip_to(&t->input, position, error));
+        return rfi_input_read(&t->input, data, size, got, error);
     }
 
     const uint64_t total = content_size(&t->input.content);
     const size_t available = min_u64(size, total - min_u64(position, total));
-    const rf_status status = rfi_input_read_at(t->random, position, data, available, error);
-    *got = status == RF_OK ? available : 0;
-    return status == RF_OK && available < size ? RF_END : status;
+    RETURN_ON_ERROR(rfi_input_read_at(t->random, position, data, available, error));
+    *got = available;
+    return available < size ? RF_END : RF_OK;
 }
 
 /* Reads further ahead while each read follows the last, so that small members share a call and large ones no copy. */
@@ -182,8 +183,7 @@ static rf_status read_header(tar_reader *t, header *h, rf_error *error)
             return refuse_cut(t, t->next, error);
         if (status == RF_END)
             t->next = RF_UNLIMITED;
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(status);
         if (is_zeros(h))
             continue;
         if (zeros == 1)
@@ -281,9 +281,7 @@ static rf_status read_extension(tar_reader *t, char type, uint64_t size, rf_erro
         return rfi_error_no_memory(error);
     t->extension.size = size;
 
-    const rf_status status = read_data(t, t->extension.data, size, error);
-    if (status != RF_OK)
-        return status;
+    RETURN_ON_ERROR(read_data(t, t->extension.data, size, error));
     return type == 'L' ? set_name(t, (const char *)t->extension.data, size, error) : apply_pax(t, offset, error);
 }
 
@@ -299,11 +297,10 @@ static rf_status read_entry(tar_reader *t, header *h, rf_error *error)
 
     *m = (tar_member){.size = RF_UNKNOWN, .offset = RF_UNKNOWN, .new_archive = m->new_archive};
     for (;;) {
-        rf_status status = read_header(t, h, error);
+        const rf_status status = read_header(t, h, error);
         if (status == RF_END && m->offset != RF_UNKNOWN)
             return refuse_header(t, m->offset, "amends a member that is not there; the archive is damaged", error);
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(status);
 
         const bool amends = is_one_of(h->type, "xXLK");
         uint64_t size = amends || m->size == RF_UNKNOWN ? header_number(h->size, sizeof h->size) : m->size;
@@ -321,21 +318,20 @@ static rf_status read_entry(tar_reader *t, header *h, rf_error *error)
             m->size = size;
             return RF_OK;
         }
-        if (h->type != 'K' && (status = read_extension(t, h->type, size, error)) != RF_OK)
-            return status;
+        if (h->type != 'K')
+            RETURN_ON_ERROR(read_extension(t, h->type, size, error));
     }
 }
 
 rf_status rfi_tar_next(tar_reader *t, rf_error *error)
 {
-    rf_status status;
     header h = {0};
 
     t->member.new_archive = false;
     do
-        status = read_entry(t, &h, error);
-    while (status == RF_OK && h.type != '\0' && h.type != '0' && h.type != '7');
-    return status == RF_OK && !t->member.name ? set_name_from_header(t, &h, error) : status;
+        RETURN_ON_ERROR(read_entry(t, &h, error));
+    while (h.type != '\0' && h.type != '0' && h.type != '7');
+    return t->member.name ? RF_OK : set_name_from_header(t, &h, error);
 }
 
 rf_status rfi_tar_read(tar_reader *t, void *data, rf_error *error)

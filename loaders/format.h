@@ -53,14 +53,7 @@ typedef struct {
 /* The error for a name in `fields` that the data lacks. */
 rf_status rfi_refuse_field(const char *file_name, const char *field, const name_list *known, rf_error *error);
 
-/*
- * How the driver makes an iterable source. `parts` describes each of `spec->parts`, in the order of the files, and need
- * not outlive the call. The core is given their lengths if all are known, here or from a manifest.
- */
-rf_source *rfi_request_publish(const open_request *r, const rf_iterable_spec *spec, const file_part *parts,
-                               const part_layout *layout, rf_error *error);
-
-/* The same for a stage that makes parts with other numbers of samples, so that a snapshot counts them. */
+/* Makes the source of a stage that gives parts other numbers of samples, so that a snapshot counts them. */
 rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, const part_layout *layout,
                                      rf_error *error);
 
@@ -87,8 +80,7 @@ typedef struct {
     const char *const *endings; /* of file names, up to a NULL; may be NULL */
     const option *options;      /* beyond those that all formats take; may be NULL */
     const stage *const *stages; /* applied in order, up to a NULL; may be NULL */
-    bool has_map_mode;          /* every format can be iterated */
-    bool iterates_by_default;   /* though it has a map mode, which costs an index */
+    bool iterates_by_default;   /* every format has both styles, but map mode may cost an index */
     bool has_own_index;         /* so the seek tables of its files are not loaded */
 
     /*

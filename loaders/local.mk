@@ -4,7 +4,6 @@ libinternal_la_SOURCES += \
 	loaders/open.c \
 	loaders/options.c loaders/options.h \
 	loaders/parts.c loaders/parts.h \
-	loaders/publish.c \
 	loaders/request.h \
 	loaders/stores.c loaders/stores.h
 

@@ -90,7 +90,7 @@ static rf_status choose_mode(open_request *r, const format *f, rf_error *error)
     const char *mode = cJSON_GetStringValue(option_value(r->options, &rfi_common_options[COMMON_MODE]));
     const bool has_pipe = r->data.list.has_pipe;
 
-    r->iterable = mode ? strcmp(mode, "iterable") == 0 : !f->has_map_mode || f->iterates_by_default || has_pipe;
+    r->iterable = mode ? strcmp(mode, "iterable") == 0 : f->iterates_by_default || has_pipe;
     if (mode && !r->iterable && strcmp(mode, "map") != 0)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `mode` must be \"map\" or \"iterable\", not \"%s\"",
                             mode);
@@ -99,11 +99,6 @@ static rf_status choose_mode(open_request *r, const format *f, rf_error *error)
                             "%s: a pipe can be read only once, in order; leave out the option `mode`, or save the data "
                             "with `ringfeed pack`",
                             rfi_name_shown(r->paths[0]).text);
-    if (!r->iterable && !f->has_map_mode)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "%s: %s can only be read in order; leave out the option `mode`, or rewrite the data with "
-                            "`ringfeed pack`",
-                            rfi_name_shown(r->paths[0]).text, f->name);
     r->tally->changed_mode = r->tally->recording && !r->tally->keeps_mode && !r->iterable;
     r->iterable |= r->tally->changed_mode;
     return RF_OK;

@@ -12,6 +12,7 @@ struct tally {
     bool has_pipe;
     uint64_t length; /* before the stages */
     rf_origin origin;
+    const file_part *parts; /* the format's, if it is iterable */
 
     /* From a manifest. */
     const uint64_t *stage_lengths;
@@ -23,8 +24,7 @@ struct tally {
     bool keeps_mode;      /* rather than open it as a stream, to learn its parts */
     rf_source *published; /* by the format, if it is iterable */
     rf_source *staged;    /* by a stage, if one has changed the samples of the parts */
-    file_part *parts;
-    uint64_t *lengths; /* of the files, or RF_UNKNOWN */
+    uint64_t *lengths;    /* of the files, or RF_UNKNOWN */
 };
 
 /* Each ends with NULL. */

@@ -72,9 +72,9 @@ rf_status rfi_store_add_prefetch_hints(rf_iterable_spec *spec, const file_part *
 {
     size_t first = 0;
 
-    while (parts && first < spec->parts && !(parts[first].content && parts[first].content->file->remote))
+    while (first < spec->parts && !(parts[first].content && parts[first].content->file->remote))
         first++;
-    if (!parts || first == spec->parts)
+    if (first == spec->parts)
         return RF_OK;
 
     stored_range *ranges = calloc(spec->parts, sizeof *ranges);

@@ -60,7 +60,6 @@ const format rfi_format_idx = {.name = "idx",
                                .endings = endings,
                                .options = rfi_array_options,
                                .stages = rfi_array_stages,
-                               .has_map_mode = true,
                                .resembles = resembles,
                                .type = &rfi_array_files_type,
                                .prepare = prepare};

@@ -159,7 +159,6 @@ const format rfi_format_npz = {.name = "npz",
                                .endings = endings,
                                .options = options,
                                .stages = rfi_array_stages,
-                               .has_map_mode = true,
                                .recognise = recognise,
                                .type = &rfi_array_files_type,
                                .prepare = prepare};

@@ -254,13 +254,10 @@ static uint64_t measure_row(const rf_field *fields, size_t count)
     for (const rf_field *field = fields; field < fields + count; field++) {
         uint64_t size = rf_dtype_size(field->dtype);
 
-        if (dtype_is_string(field->dtype))
+        if (dtype_is_string(field->dtype) || rfi_type_varies(field))
             return RF_UNKNOWN;
-        for (int d = 0; d < field->ndim; d++) {
-            if (field->shape[d] == RF_VARIABLE)
-                return RF_UNKNOWN;
+        for (int d = 0; d < field->ndim; d++)
             size *= (uint64_t)field->shape[d];
-        }
         total += size;
     }
     return total;

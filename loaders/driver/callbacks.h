@@ -5,6 +5,9 @@
 #include "base/part_layout.h"
 #include "driver.h"
 
+/* Makes the core's source of one that has been prepared. */
+rf_source *rfi_driver_publish(driver_source *source, const open_request *r, void (*destroy)(void *), rf_error *error);
+
 rf_status rfi_driver_open_worker(void *source, const rf_worker *who, void **state, rf_error *error);
 void rfi_driver_close_worker(void *state);
 

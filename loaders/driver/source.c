@@ -1,4 +1,4 @@
-/* The life of a format's source in the caller: making it, indexing it, and publishing it in either style. */
+/* The life of a format's source in the caller: making it, indexing it and freeing it. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,99 +39,6 @@ rf_status rfi_driver_index(driver_source *source, const open_request *r, index_r
     return RF_OK;
 }
 
-static rf_source *publish_map(driver_source *source, rf_error *error)
-{
-    rf_map_spec spec = {.size = sizeof spec,
-                        .fields = source->fields,
-                        .field_count = source->field_count,
-                        .context = source,
-                        .length = source->length,
-                        .worker_open = rfi_driver_open_worker,
-                        .worker_close = rfi_driver_close_worker,
-                        .destroy = free_source,
-                        .fingerprint = source->fingerprint};
-
-    rfi_driver_set_map_callbacks(source, &spec);
-    return rf_source_from_map(&spec, error);
-}
-
-/* Sets `part_bytes`, unless the size of some part cannot be told. */
-static rf_status measure_parts(driver_source *source, rf_error *error)
-{
-    const part_list *parts = &source->parts;
-    uint64_t *sizes = calloc(parts->count + 1, sizeof *sizes), total = 0;
-    bool known = !source->data.list.has_pipe;
-
-    if (!sizes)
-        return rfi_error_no_memory(error);
-    for (size_t i = parts->count; known && i-- > 0;) {
-        const file_part *part = &parts->at[i];
-        const content *c = part->content;
-
-        if (i + 1 == parts->count || part[1].content != c)
-            total = part_end(part);
-        if (c)
-            sizes[i] = rfi_stored_offset(c, part->end, total) - rfi_stored_offset(c, part->begin, total);
-        else
-            sizes[i] = source->ops->part_bytes(source, part);
-        known = sizes[i] != RF_UNKNOWN;
-    }
-    if (known)
-        source->part_bytes = sizes;
-    else
-        free(sizes);
-    return RF_OK;
-}
-
-/* To enter a frame of seekable zstd costs all of it. Of files with frames, this is the size of the usual one. */
-static uint64_t usual_frame_bytes(const dataset *d)
-{
-    uint64_t size = 0, frames = 0;
-
-    for (const content *c = d->contents; c && c < d->contents + d->list.count; c++) {
-        if (c->frames) {
-            size += c->file->size;
-            frames += c->frames->count;
-        }
-    }
-    return size / max_u64(frames, 1);
-}
-
-static rf_source *publish_stream(driver_source *source, const open_request *r, rf_error *error)
-{
-    rf_iterable_spec spec = {.size = sizeof spec,
-                             .fields = source->fields,
-                             .field_count = source->field_count,
-                             .context = source,
-                             .parts = source->parts.count,
-                             .worker_open = rfi_driver_open_worker,
-                             .worker_close = rfi_driver_close_worker,
-                             .destroy = free_source,
-                             .fingerprint = source->fingerprint};
-    part_layout layout = {.part_bytes = source->part_bytes,
-                          .remote = r->remote,
-                          .slow_to_open = source->slow_to_open,
-                          .least_slice_bytes = max_u64(source->least_slice_bytes, usual_frame_bytes(&source->data))};
-
-    rfi_driver_set_stream_callbacks(source, &spec, &layout);
-    return rfi_request_publish(r, &spec, source->parts.at, &layout, error);
-}
-
-static rf_status prepare_and_publish(const format *f, driver_source *source, open_request *r, rf_source **published,
-                                     rf_error *error)
-{
-    RETURN_ON_ERROR(f->prepare(source, r, error));
-    source->iterable = r->iterable;
-    if (r->iterable)
-        RETURN_ON_ERROR(measure_parts(source, error));
-    *published = r->iterable ? publish_stream(source, r, error) : publish_map(source, error);
-    if (*published)
-        return RF_OK;
-    if (error->status == RF_ERR_ARGUMENT && source->data.list.count > 0) /* the fields came from this file */
-        rfi_error_prefix(error, "%s", source->data.list.files[0].name);
-    return error->status;
-}
-
 rf_source *rfi_driver_open(const format *f, open_request *r, rf_error *error)
 {
     driver_source *source = calloc(1, f->type->size);
@@ -145,8 +52,13 @@ rf_source *rfi_driver_open(const format *f, open_request *r, rf_error *error)
     *source = (driver_source){.ops = f->type->ops, .free_own = f->type->free_own, .data = r->data};
     source->fingerprint = source->data.fingerprint;
     r->data = (dataset){0};
-    source->published = prepare_and_publish(f, source, r, &published, &reason) == RF_OK;
-    if (!source->published) {
+    if (f->prepare(source, r, &reason) == RF_OK) {
+        published = rfi_driver_publish(source, r, free_source, &reason);
+        if (!published && reason.status == RF_ERR_ARGUMENT && source->data.list.count > 0) /* it refused the fields */
+            rfi_error_prefix(&reason, "%s", source->data.list.files[0].name);
+    }
+    source->published = published;
+    if (!published) {
         rfi_error_copy(error, &reason);
         free_source(source);
     }

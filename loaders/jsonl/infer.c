@@ -37,7 +37,7 @@ static rf_status observe(inference *s, const content *c, const line *l, bool *is
         status = rfi_record_type_observe(s->type, &s->reader, record, error);
     }
     if (status != RF_OK)
-        rfi_error_prefix(error, "%s: line %" PRIu64, c->file->name, l->start.newlines + 1);
+        rfi_error_prefix(error, "%s: line %" PRIu64, c->file->name, l->start.line);
     return status;
 }
 

@@ -39,18 +39,15 @@ static void free_buffers(driver_worker *worker)
     rfi_bytes_free(&w->text);
 }
 
-/* 0 if it cannot be counted. */
-static uint64_t count_lines_to(driver_worker *worker, const content *c, uint64_t offset)
+/* Puts the line before the message. If its number is not known, it is counted unless that is too far. */
+static void name_line(driver_worker *worker, const content *c, record_place at, bool may_count, rf_error *error)
 {
-    return rfi_lines_number(c, offset, &worker->files[file_number(worker->source, c)].notes);
-}
-
-static void name_line(const content *c, uint64_t number, uint64_t offset, rf_error *error)
-{
-    if (number)
-        rfi_error_prefix(error, "%s: line %" PRIu64, c->file->name, number);
+    if (!at.line && may_count)
+        at.line = rfi_lines_number(c, at.offset, &worker->files[file_number(worker->source, c)].notes);
+    if (at.line)
+        rfi_error_prefix(error, "%s: line %" PRIu64, c->file->name, at.line);
     else
-        rfi_error_prefix(error, "%s: the line at byte %" PRIu64, c->file->name, offset);
+        rfi_error_prefix(error, "%s: the line at byte %" PRIu64, c->file->name, at.offset);
 }
 
 /* ---- In order ---- */
@@ -59,14 +56,13 @@ static rf_status start(driver_reader *reader, rf_error *error)
 {
     jsonl_reader *r = (jsonl_reader *)reader;
     jsonl_worker *w = (jsonl_worker *)reader->worker;
-    const line_place first = {.offset = reader->place.offset, .inside_line = reader->place.inside};
     content text = *reader->part->content;
     rf_status status = RF_OK;
 
     /* Under a manifest no file has been looked at, and a plain one that is not cut may be UTF-16. */
     if (!text.codec && !text.encoding && reader->part->end == RF_UNLIMITED)
         status = rfi_jsonl_text_of(reader->part->content, &text, error);
-    rfi_lines_open_range(&r->lines, &text, first, reader->end, source_of(w)->max_record_bytes);
+    rfi_lines_open_range(&r->lines, &text, reader->place, reader->end, source_of(w)->max_record_bytes);
     lines_trade_buffer(&r->lines, &w->text);
     return status;
 }
@@ -79,17 +75,9 @@ static void stop(driver_reader *reader)
     rfi_lines_close(&r->lines);
 }
 
-/* Lines are numbered as they pass only if the reader knows the number of its first. */
-static uint64_t known_line(const driver_reader *reader, line_place at)
-{
-    return reader->place.line ? reader->place.line + at.newlines : 0;
-}
-
 static record_place where(const driver_reader *reader)
 {
-    const line_place at = ((const jsonl_reader *)reader)->lines.place;
-
-    return (record_place){.offset = at.offset, .line = known_line(reader, at), .inside = at.inside_line};
+    return ((const jsonl_reader *)reader)->lines.place;
 }
 
 static rf_status pass(driver_reader *reader, rf_error *error)
@@ -99,20 +87,11 @@ static rf_status pass(driver_reader *reader, rf_error *error)
     return next_record_line(&((jsonl_reader *)reader)->lines, &l, error);
 }
 
-static void name_line_read(const driver_reader *reader, line_place at, rf_error *error)
-{
-    const content *c = reader->part->content;
-    uint64_t number = known_line(reader, at);
-
-    if (!number && reader->part->begin <= MOST_BYTES_TO_COUNT)
-        number = count_lines_to(reader->worker, c, at.offset);
-    name_line(c, number, at.offset, error);
-}
-
 static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *rows, rf_error *error)
 {
     jsonl_reader *r = (jsonl_reader *)reader;
     jsonl_worker *w = (jsonl_worker *)reader->worker;
+    const file_part *part = reader->part;
     const size_t room = *count;
     line l;
 
@@ -124,7 +103,7 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
         if (status == RF_OK)
             continue;
         if (error->status != RF_OK)
-            name_line_read(reader, l.start, error);
+            name_line(&w->base, part->content, l.start, part->begin <= MOST_BYTES_TO_COUNT, error);
         return status;
     }
     return RF_OK;
@@ -139,7 +118,7 @@ static rf_status append_entries(line_reader *lines, index_writer *w, rf_error *e
     for (uint64_t count = 0;; count++) {
         RETURN_ON_ERROR(next_record_line(lines, &l, error));
 
-        const uint64_t entry = l.start.offset | (l.start.newlines == count ? 0 : AFTER_BLANK);
+        const uint64_t entry = l.start.offset | (l.start.line == count + 1 ? 0 : AFTER_BLANK);
         RETURN_ON_ERROR(rfi_index_append(w, &entry, error));
     }
 }
@@ -177,13 +156,12 @@ static uint64_t offset_of(const driver_source *source, size_t file_index, uint64
 static void name_record(jsonl_worker *w, size_t file_index, uint64_t record, rf_error *error)
 {
     const driver_source *source = w->base.source;
-    const content *c = &source->data.contents[file_index];
-    const uint64_t entry = ((const uint64_t *)source->index.entries)[record], offset = entry & ~AFTER_BLANK;
-    uint64_t number = record - source->index.starts[file_index] + 1;
+    const uint64_t entry = ((const uint64_t *)source->index.entries)[record];
+    record_place at = {.offset = entry & ~AFTER_BLANK};
 
-    if (entry & AFTER_BLANK)
-        number = offset <= MOST_BYTES_TO_COUNT_IN_MAP ? count_lines_to(&w->base, c, offset) : 0;
-    name_line(c, number, offset, error);
+    if (!(entry & AFTER_BLANK))
+        at.line = record - source->index.starts[file_index] + 1;
+    name_line(&w->base, &source->data.contents[file_index], at, at.offset <= MOST_BYTES_TO_COUNT_IN_MAP, error);
 }
 
 /* How many of the indices follow one another in the file, and are worth reading at once. */

@@ -291,7 +291,6 @@ static rf_status find_pairs(file_list *list, const char *path, bool named, rf_er
 const format rfi_format_megatron = {.name = "megatron",
                                     .options = rfi_token_options,
                                     .stages = rfi_token_stages,
-                                    .has_map_mode = true,
                                     .find = find_pairs,
                                     .recognise = recognise,
                                     .type = &rfi_array_files_type,

@@ -24,7 +24,6 @@ const format rfi_format_npy = {.name = "npy",
                                .endings = endings,
                                .options = rfi_token_options,
                                .stages = stages,
-                               .has_map_mode = true,
                                .recognise = rfi_npy_recognise,
                                .type = &rfi_array_files_type,
                                .prepare = prepare};

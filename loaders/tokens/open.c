@@ -90,7 +90,6 @@ const format rfi_format_tokens = {.name = "tokens",
                                   .endings = endings,
                                   .options = rfi_token_options,
                                   .stages = rfi_token_stages,
-                                  .has_map_mode = true,
                                   .recognise = recognise,
                                   .type = &rfi_array_files_type,
                                   .prepare = prepare};

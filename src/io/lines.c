@@ -9,7 +9,7 @@
 #define CHUNK (64 * KIB)
 #define OVERRUN (2 * KIB) /* what is read past the range at first, in the hope of finishing its last line */
 
-void rfi_lines_open_range(line_reader *r, const content *c, line_place start, uint64_t end, size_t max_size)
+void rfi_lines_open_range(line_reader *r, const content *c, record_place start, uint64_t end, size_t max_size)
 {
     *r = (line_reader){.input = input_of(c), .end = end + (end != RF_UNLIMITED), .max_size = max_size, .place = start};
 }
@@ -65,8 +65,8 @@ static void take(line_reader *r, line *l, size_t size, bool has_newline)
         l->size = size;
     }
     advance(r, size + has_newline);
-    r->place.newlines += has_newline;
-    r->place.inside_line = !has_newline;
+    r->place.line += r->place.line && has_newline;
+    r->place.inside = !has_newline;
 }
 
 rf_status rfi_lines_next(line_reader *r, line *l, rf_error *error)
@@ -74,7 +74,7 @@ rf_status rfi_lines_next(line_reader *r, line *l, rf_error *error)
     size_t searched = 0;
 
     while (r->place.offset < r->end) {
-        const bool wanted = !r->place.inside_line;
+        const bool wanted = !r->place.inside;
         const size_t size = pending(r);
         const unsigned char *start = size ? r->buffer.data + r->next : NULL;
         const unsigned char *newline = size > searched ? memchr(start + searched, '\n', size - searched) : NULL;

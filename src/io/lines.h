@@ -3,14 +3,8 @@
 #define RF_IO_LINES_H
 
 #include "base/bytes.h"
+#include "base/record_place.h"
 #include "io/input.h"
-
-/* All that it takes to go on from here later. */
-typedef struct {
-    uint64_t offset;   /* in the content */
-    uint64_t newlines; /* those passed, on top of what the reader started with */
-    bool inside_line;  /* what is left of this line belongs to another range, or has been refused */
-} line_place;
 
 /* A newline follows the text of every line, and then this many bytes that may be read, so a parser needs no copy. */
 enum { LINE_SLACK = 72 };
@@ -18,7 +12,7 @@ enum { LINE_SLACK = 72 };
 typedef struct {
     const char *text; /* without its newline; valid until the next call */
     size_t size;
-    line_place start;
+    record_place start;
     bool too_long; /* there is no text */
 } line;
 
@@ -26,7 +20,7 @@ typedef struct {
     input input;
     uint64_t end;
     size_t max_size;
-    line_place place;
+    record_place place; /* `inside`: what is left of this line belongs to another range, or has been refused */
     bytes buffer;
     size_t next;      /* where `place` is in the buffer */
     rf_error stopped; /* why the input gives no more, held back until the whole lines before it are taken */
@@ -37,11 +31,11 @@ typedef struct {
  * which may be RF_UNLIMITED. So a line that begins just at a cut goes to the range before, and no reader looks at a
  * byte before its own, which in seekable zstd would cost a whole frame.
  */
-void rfi_lines_open_range(line_reader *r, const content *c, line_place start, uint64_t end, size_t max_size);
+void rfi_lines_open_range(line_reader *r, const content *c, record_place start, uint64_t end, size_t max_size);
 
 static inline void lines_open(line_reader *r, const content *c, size_t max_size)
 {
-    rfi_lines_open_range(r, c, (line_place){0}, RF_UNLIMITED, max_size);
+    rfi_lines_open_range(r, c, (record_place){.line = 1}, RF_UNLIMITED, max_size);
 }
 
 /* Just after opening or before closing, exchanges the reader's memory with the caller's, so that it can be reused. */

@@ -21,7 +21,6 @@ static void clear_tally(tally *t)
 {
     rf_source_close(t->published);
     rf_source_close(t->staged);
-    free(t->parts);
     free(t->lengths);
 }
 

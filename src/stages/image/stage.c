@@ -1,6 +1,7 @@
 /* A transform that turns fields of encoded images into pixels, and passes the other fields on. */
 #include "stages/image/stage.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +10,10 @@
 
 /* A worker keeps its memory for the next image, unless one giant has made it this large. */
 #define MOST_BYTES_KEPT (64 * MIB)
+
+/* A mix has a worker for each of its sources, so only the first few of a process keep any. */
+enum { MOST_KEEPERS = 16 };
+static atomic_uint open_workers;
 
 const char *const rfi_image_endings[] = {IMAGE_ENDINGS, NULL};
 
@@ -27,6 +32,7 @@ typedef struct {
     view view;
     resampler resampler;
     bytes pixels, scan;
+    bool keeps_memory;
 } image_worker;
 
 static rf_status choose(decoding *d, const image_header *header, rf_error *error)
@@ -47,6 +53,7 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
         return rfi_error_no_memory(error);
     w->decoding = (decoding){.choose = choose, .memory = &w->pixels, .scan_memory = &w->scan};
     w->stage = context;
+    w->keeps_memory = atomic_fetch_add(&open_workers, 1) < MOST_KEEPERS;
     rfi_resampler_init(&w->resampler, &w->stage->recipe.form, rfi_kernels_best());
     *state = w;
     return RF_OK;
@@ -61,6 +68,7 @@ static void free_memory(image_worker *w)
 
 static void close_worker(void *state)
 {
+    atomic_fetch_sub(&open_workers, 1);
     free_memory(state);
     free(state);
 }
@@ -114,7 +122,7 @@ static rf_status transform(void *context, const rf_sample *in, rf_sample *out)
         else
             status = rf_sample_is_null(in, i) ? rf_sample_set_null(out, i) : convert(w, in, i, out);
     }
-    if (w->pixels.capacity + w->scan.capacity > MOST_BYTES_KEPT)
+    if (!w->keeps_memory || w->pixels.capacity + w->scan.capacity > MOST_BYTES_KEPT)
         free_memory(w);
     return status;
 }

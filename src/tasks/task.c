@@ -19,7 +19,7 @@ ASSERT_ENDS_WITH(rf_task, shuffle_memory);
 
 rf_status rfi_task_read(rf_task *task, const rf_task *given, rf_error *error)
 {
-    *task = (rf_task){0};
+    *task = (rf_task){.size = sizeof *task};
     if (given && rfi_sized_read(task, sizeof *task, given, "rf_task", error) != RF_OK)
         return RF_ERR_ARGUMENT;
     task->shard_bytes = task->shard_bytes ? task->shard_bytes : 256 * MIB;

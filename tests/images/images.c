@@ -313,7 +313,7 @@ START_TEST(classes_go_with_the_label_wherever_they_still_hold)
     assert_same_text(classes_of(rf_source_split(pair[0], 0, 0.5, 1, NULL)), "cat;dog;");
     assert_same_text(classes_of(rf_source_concat(pair, 2, NULL)), "cat;dog;");
     assert_same_text(classes_of(rf_source_zip(pair, (const char *[]){"a", "b"}, 2, NULL)), "cat;dog;");
-    ck_assert_int_eq(rf_pack(pair[0], scratch_path("pack"), NULL, NULL), RF_OK);
+    ck_assert_msg(rf_pack(pair[0], scratch_path("pack"), NULL, &error) == RF_OK, "%s", error.message);
     assert_same_text(classes_of(open_or_fail(scratch_path("pack"), NULL)), "cat;dog;");
     assert_same_text(classes_of(pair[1]), "cat;dog;");
 

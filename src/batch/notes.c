@@ -6,17 +6,27 @@ typedef struct {
     uint64_t sample;
     int16_t status, worker;
     uint32_t length;
+    uint64_t row;
 } note_head;
 
-bool rfi_notes_add(bytes *notes, const rf_error *note)
+bool rfi_notes_add(bytes *notes, const rf_error *note, size_t row)
 {
     const note_head head = {.sample = note->sample,
+                            .row = row,
                             .status = (int16_t)note->status,
                             .worker = (int16_t)note->worker,
                             .length = (uint32_t)strnlen(note->message, sizeof note->message - 1)};
 
     return rfi_bytes_reserve(notes, notes->size + sizeof head + head.length) &&
            rfi_bytes_append(notes, &head, sizeof head) && rfi_bytes_append(notes, note->message, head.length);
+}
+
+size_t rfi_note_row(const unsigned char *data)
+{
+    note_head head;
+
+    memcpy(&head, data, sizeof head);
+    return head.row;
 }
 
 size_t rfi_notes_read(const unsigned char *data, rf_error *note)

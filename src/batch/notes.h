@@ -6,7 +6,10 @@
 
 #include "base/bytes.h"
 
-bool rfi_notes_add(bytes *notes, const rf_error *note);
+/* In a block of a stream, `row` is the number of good rows that came before it. */
+bool rfi_notes_add(bytes *notes, const rf_error *note, size_t row);
+
+size_t rfi_note_row(const unsigned char *data);
 
 /* Unpacks the note at `data`, if `note` is not NULL, and returns its size. */
 size_t rfi_notes_read(const unsigned char *data, rf_error *note);

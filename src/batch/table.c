@@ -115,12 +115,60 @@ void rfi_table_commit(table *t, size_t count, size_t end)
     t->rows = rows;
 }
 
-rf_status rfi_table_append(table *t, const table *from, size_t row, rf_error *error)
+/* Most runs are one number, for which a call of memcpy() would cost several times the copy. */
+static inline void copy_bytes(void *to, const void *from, size_t size)
 {
-    for (size_t i = 0; i < t->schema->count; i++)
-        if (rfi_column_copy(t, &t->columns[i], t->rows, &from->columns[i], row, error) != RF_OK)
-            return RF_ERR_MEMORY;
-    t->ids[t->rows++] = from->ids[row];
+    if (size == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, size);
+}
+
+static rf_status append_variable(table *t, column *c, const column *from, row_run run, rf_error *error)
+{
+    const size_t ndim = (size_t)c->type->ndim, row = c->filled;
+    const size_t used = column_start(c, row), start = column_start(from, run.first);
+    const size_t size = column_start(from, run.first + run.count) - start;
+    const int64_t shift = c->offsets[row] - from->offsets[run.first];
+
+    RETURN_ON_ERROR(rfi_column_reserve(t, c, used + size, used, error));
+    memcpy(c->data + used, from->data + start, size);
+    copy_bytes(c->shapes + row * ndim, column_shape(from, run.first), run.count * ndim * sizeof *c->shapes);
+    for (size_t i = 1; i <= run.count; i++)
+        c->offsets[row + i] = from->offsets[run.first + i] + shift;
+    return RF_OK;
+}
+
+static rf_status append_column(table *t, size_t field, const table *const *from, const row_run *runs, size_t count,
+                               rf_error *error)
+{
+    column *c = &t->columns[field];
+    const size_t size = c->type->row_bytes;
+
+    for (const row_run *run = runs; run < runs + count; run++) {
+        const column *source = &from[run->table]->columns[field];
+
+        if (c->offsets)
+            RETURN_ON_ERROR(append_variable(t, c, source, *run, error));
+        else
+            copy_bytes(c->data + c->filled * size, source->data + run->first * size, run->count * size);
+        if (c->nulls)
+            memcpy(c->nulls + c->filled, source->nulls + run->first, run->count);
+        c->filled += run->count;
+    }
+    return RF_OK;
+}
+
+rf_status rfi_table_append(table *t, const table *const *from, const row_run *runs, size_t count, rf_error *error)
+{
+    for (size_t field = 0; field < t->schema->count; field++)
+        RETURN_ON_ERROR(append_column(t, field, from, runs, count, error));
+    for (const row_run *run = runs; run < runs + count; run++) {
+        copy_bytes(t->ids + t->rows, from[run->table]->ids + run->first, run->count * sizeof *t->ids);
+        t->rows += run->count;
+    }
     return RF_OK;
 }
 
@@ -130,7 +178,7 @@ static void gather_fixed(unsigned char *to, const unsigned char *from, size_t si
         for (; asked < min_u64(i + ROWS_AHEAD, count); asked++)
             for (size_t line = 0; line < min_u64(size, BYTES_AHEAD); line += CACHE_LINE)
                 __builtin_prefetch(from + rows[asked] * size + line);
-        memcpy(to + i * size, from + rows[i] * size, size);
+        copy_bytes(to + i * size, from + rows[i] * size, size);
     }
 }
 
@@ -233,8 +281,10 @@ rf_status rfi_scratch_grow(scratch *s, size_t capacity, rf_error *error)
         return rfi_error_no_memory(error);
 
     rf_status status = scratch_begin(&grown, capacity, error);
-    for (size_t row = 0; status == RF_OK && row < s->table.rows; row++)
-        status = rfi_table_append(&grown.table, &s->table, row, error);
+    if (status == RF_OK && s->table.rows) {
+        const table *from = &s->table;
+        status = rfi_table_append(&grown.table, &from, &(row_run){.count = (uint32_t)from->rows}, 1, error);
+    }
     rfi_scratch_free(status == RF_OK ? s : &grown);
     if (status == RF_OK) {
         *s = grown;

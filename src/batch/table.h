@@ -52,10 +52,15 @@ rf_status rfi_table_view(table *t, store *s, size_t capacity, size_t rows, rf_er
 /* Keeps `count` more rows, with zeros for what was not written, and forgets what was written up to row `end`. */
 void rfi_table_commit(table *t, size_t count, size_t end);
 
-/* Adds a row of another table with the same fields. That one must not have been padded. */
-rf_status rfi_table_append(table *t, const table *from, size_t row, rf_error *error);
+/* Rows that follow one another in one of several tables. */
+typedef struct {
+    uint32_t table, first, count;
+} row_run;
 
-/* The same for several rows, which may lie anywhere in a table too large for the cache. */
+/* Adds rows of other tables with the same fields. Those must not have been padded. */
+rf_status rfi_table_append(table *t, const table *const *from, const row_run *runs, size_t count, rf_error *error);
+
+/* The same for single rows, which may lie anywhere in one table that is too large for the cache. */
 rf_status rfi_table_gather(table *t, const table *from, const uint64_t *rows, size_t count, rf_error *error);
 
 /* Pads the fields that ask for it, if `pad`, and gives back memory left over from a much larger batch. */

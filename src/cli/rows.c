@@ -32,9 +32,6 @@ void visit_rows(rf_source *source, rf_options options, uint64_t limit, row_visit
 {
     rf_error error;
 
-    /* Several shards take turns, which is not the order of the files. */
-    if (rf_source_describe(source)->iterable && !options.shards && !options.shuffle && options.world_size == 1)
-        options.shards = 1;
     options.epochs = options.epoch + 1;
 
     rf_loader *loader = rf_loader_open(source, &options, &error);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "consumer/loader.h"
+#include "migrate/state_v1.h"
 
 static const char *order_of(const rf_options *o)
 {
@@ -13,15 +14,21 @@ static const char *order_of(const rf_options *o)
     return o->shuffle ? "shuffled" : "sequential";
 }
 
+static void set_if_given(identity *id, identity_item item, uint64_t value)
+{
+    if (value)
+        rfi_identity_set_number(id, item, value);
+}
+
 /*
- * The fields are the base's, since a run may go on with other transforms. A map-style source's order does not depend on
- * the batch size, so that may change too.
+ * The fields are those before any transform, since a run may go on with other transforms. The order of the samples does
+ * not depend on the batch size, so that may change too, unless shards take turns by the batch.
  */
 static rf_status identify(const rf_loader *loader, identity *id, rf_error *error)
 {
     const rf_source *source = loader->context.source;
     const rf_options *o = &loader->options;
-    char *fields = rfi_schema_text(&source->base->schema);
+    char *fields = rfi_schema_text(&source_untransformed(source)->schema);
 
     if (!fields)
         return rfi_error_no_memory(error);
@@ -40,32 +47,38 @@ static rf_status identify(const rf_loader *loader, identity *id, rf_error *error
     if (source->info.part_lengths)
         rfi_identity_set_number(id, SAME_PART_LENGTHS,
                                 XXH3_64bits(source->info.part_lengths, source->info.parts * sizeof(uint64_t)));
-    if (source->info.iterable) {
-        rfi_identity_set_number(id, SAME_BATCH_SIZE, o->batch_size);
+    if (source->info.iterable)
         rfi_identity_set(id, SAME_KEEP_TAILS, o->keep_tails ? "true" : "false");
-    }
-    if (o->shuffle_window) {
-        rfi_identity_set_number(id, SAME_SHUFFLE_WINDOW, o->shuffle_window);
-        rfi_identity_set_number(id, SAME_SHUFFLE_BYTES, o->shuffle_bytes);
-    }
+    set_if_given(id, SAME_BATCH_SIZE, o->keep_tails ? o->batch_size : 0);
+    set_if_given(id, SAME_SHUFFLE_WINDOW, o->shuffle_window);
+    set_if_given(id, SAME_SHUFFLE_BYTES, o->shuffle_bytes);
+    set_if_given(id, SAME_SHUFFLE_MEMORY, o->shuffle_memory);
+    return RF_OK;
+}
+
+static rf_status read_checked(const rf_loader *loader, state *saved, rf_error *error)
+{
+    const rf_source *source = loader->context.source;
+    identity own;
+
+    RETURN_ON_ERROR(rfi_state_parse(saved, loader->options.resume, error));
+    RETURN_ON_ERROR(identify(loader, &own, error));
+    if (state_is_of_version_1(saved) && source->info.iterable)
+        RETURN_ON_ERROR(rfi_migrate_state_v1(saved, source, &own, error));
+
+    /* The source may have learnt the lengths since. A job whose ranks were uneven owes nothing to them. */
+    if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
+        rfi_identity_set(&own, SAME_PART_LENGTHS, "");
+    RETURN_ON_ERROR(rfi_identity_compare(&saved->identity, &own, "this loader", error));
+    if (!source->info.replayable && !rfi_state_is_at_start(saved))
+        return rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but the source is not `replayable`");
     return RF_OK;
 }
 
 rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error)
 {
-    identity own;
-    rf_status status = rfi_state_parse(saved, loader->options.resume, error);
+    const rf_status status = read_checked(loader, saved, error);
 
-    if (status == RF_OK)
-        status = identify(loader, &own, error);
-
-    /* The source may have learnt the lengths since. A job whose ranks were uneven owes nothing to them. */
-    if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
-        rfi_identity_set(&own, SAME_PART_LENGTHS, "");
-    if (status == RF_OK)
-        status = rfi_identity_compare(&saved->identity, &own, "this loader", error);
-    if (status == RF_OK && !loader->context.source->info.replayable && !rfi_state_is_at_start(saved))
-        status = rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but the source is not `replayable`");
     if (status != RF_OK)
         rfi_error_prefix(error, "`resume`");
     return status;

@@ -16,7 +16,8 @@ __attribute__((noinline)) static rf_status fail_with_note(rf_loader *loader, job
 {
     rf_batch *batch = j->batch;
 
-    rfi_notes_read(notes_of(j), error);
+    for (size_t offset = 0; offset < j->result.notes_size;)
+        offset += rfi_notes_read(notes_of(j) + offset, error);
     if (j->result.attachments && rfi_table_begin(&batch->table, &batch->buffer.store, 1, NULL) == RF_OK) {
         batch->table.attachments = j->result.attachments;
         batch->real = 0;
@@ -27,12 +28,11 @@ __attribute__((noinline)) static rf_status fail_with_note(rf_loader *loader, job
     return error->status;
 }
 
-__attribute__((noinline)) static rf_status check_budget(const rf_loader *loader, job *j, rf_error *error)
+rf_status rfi_skips_check(const rf_loader *loader, const unsigned char *notes, size_t size, uint64_t *skipped,
+                          rf_error *error)
 {
-    const unsigned char *note = notes_of(j), *end = note + j->result.notes_size;
-
-    for (uint64_t count = loader->skips.in_epoch; note < end; note += rfi_notes_read(note, NULL)) {
-        if (count++ < loader->options.max_skipped)
+    for (const unsigned char *note = notes; note < notes + size; note += rfi_notes_read(note, NULL)) {
+        if ((*skipped)++ < loader->options.max_skipped)
             continue;
         rfi_notes_read(note, error);
         rfi_error_prefix(error,
@@ -43,12 +43,12 @@ __attribute__((noinline)) static rf_status check_budget(const rf_loader *loader,
     return RF_OK;
 }
 
-rf_status rfi_job_check(rf_loader *loader, job *j, rf_error *error)
+rf_status rfi_job_check(rf_loader *loader, job *j, uint64_t skipped, rf_error *error)
 {
     const result *r = &j->result;
 
     if (job_succeeded(j))
-        return r->notes_size ? check_budget(loader, j, error) : RF_OK;
+        return r->notes_size ? rfi_skips_check(loader, notes_of(j), r->notes_size, &skipped, error) : RF_OK;
     if (r->outcome == OUTCOME_LOST)
         return rfi_error_from_death(loader, r, &j->tries, error);
     if (r->notes_size)
@@ -71,18 +71,23 @@ static void take_report(skip_list *list, rf_error *report)
     list->first = 0;
 }
 
-void rfi_job_list_skips(rf_loader *loader, job *j)
+void rfi_skips_list(rf_loader *loader, const unsigned char *notes, size_t notes_size)
 {
     skip_list *list = &loader->skips;
 
-    for (size_t offset = 0, size; offset < j->result.notes_size; offset += size) {
-        size = rfi_notes_read(notes_of(j) + offset, NULL);
+    for (size_t offset = 0, size; offset < notes_size; offset += size) {
+        size = rfi_notes_read(notes + offset, NULL);
         if (list->count == MOST_REPORTS)
             take_report(list, NULL);
-        list->count += rfi_bytes_append(&list->notes, notes_of(j) + offset, size);
+        list->count += rfi_bytes_append(&list->notes, notes + offset, size);
         list->in_epoch++;
         loader->totals.skipped++;
     }
+}
+
+void rfi_job_list_skips(rf_loader *loader, job *j)
+{
+    rfi_skips_list(loader, notes_of(j), j->result.notes_size);
 }
 
 bool rf_loader_skipped(rf_loader *loader, rf_error *report)
@@ -100,7 +105,9 @@ rf_status rfi_job_view(job *j, rf_error *error)
         rfi_table_view(&batch->table, &batch->buffer.store, j->request.capacity, j->result.rows, error);
 
     batch->table.attachments = j->result.attachments;
+    batch->table.attached_bytes = j->result.attachments && !batch->table.schema->count ? j->result.bytes : 0;
     batch->real = j->result.real;
+    j->viewed = true;
     return status;
 }
 

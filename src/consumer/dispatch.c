@@ -37,7 +37,6 @@ rf_status rfi_dispatch_open(dispatcher *d, const loader_context *context, buffer
                       .control = context->control,
                       .buffers = batches,
                       .pool = workers,
-                      .relays = set->addressed && set->shared_slots,
                       .finish_discarded = options->round_robin,
                       .on_demand = options->on_demand};
     rfi_prefetch_init(&d->prefetch, options, set, context->source);
@@ -52,16 +51,30 @@ rf_status rfi_dispatch_open(dispatcher *d, const loader_context *context, buffer
 
 static void recycle(dispatcher *d, job *j)
 {
-    buffer_pool_put(d->buffers, j->batch);
-    buffer_pool_put(d->buffers, j->input);
+    if (j->is_raw && j->batch) {
+        j->batch->item.next = d->spare_blocks;
+        d->spare_blocks = &j->batch->item;
+    } else {
+        buffer_pool_put(d->buffers, j->batch);
+    }
     j->next = d->spare;
     d->spare = j;
+}
+
+static rf_batch *take_spare_block(dispatcher *d)
+{
+    rf_batch *block = (rf_batch *)d->spare_blocks;
+
+    d->spare_blocks = block->item.next;
+    return block;
 }
 
 void rfi_dispatch_close(dispatcher *d)
 {
     while (d->discarded.first)
         recycle(d, job_list_remove(&d->discarded, NULL));
+    while (d->spare_blocks)
+        buffer_pool_put(d->buffers, take_spare_block(d));
     for (job *j; (j = d->spare); free(j))
         d->spare = j->next;
     for (unsigned i = 0; i < d->queue_count; i++)
@@ -79,9 +92,8 @@ void rfi_dispatch_want(dispatcher *d, unsigned count)
         rfi_worker_pool_resize(d->pool, d->on_demand ? (unsigned)min_u64(count, d->demanded) : count);
 }
 
-job *rfi_job_new(dispatcher *d, rf_error *error)
+static inline job *job_with(dispatcher *d, rf_batch *batch, bool is_raw, rf_error *error)
 {
-    rf_batch *batch = buffer_pool_take(d->buffers, error);
     job *j = d->spare;
 
     if (!batch)
@@ -96,11 +108,26 @@ job *rfi_job_new(dispatcher *d, rf_error *error)
     j->state = JOB_NEW;
     j->discarded = false;
     j->batch = batch;
-    j->input = NULL;
+    j->viewed = false;
+    j->is_raw = is_raw;
     j->request = (request){.buffer = batch->buffer.root};
     j->tries = (tries){0};
     d->in_flight++;
     return j;
+}
+
+job *rfi_job_new(dispatcher *d, rf_error *error)
+{
+    return job_with(d, buffer_pool_take(d->buffers, error), false, error);
+}
+
+job *rfi_job_new_block(dispatcher *d, rf_error *error)
+{
+    if (!d->context->source->transforms)
+        return rfi_job_new(d, error);
+    if (segment_sync(&d->buffers->segment, error) != RF_OK)
+        return NULL;
+    return job_with(d, d->spare_blocks ? take_spare_block(d) : rfi_buffer_pool_grow(d->buffers, error), true, error);
 }
 
 static job **job_in_slot(const request_queue *l, uint64_t sequence)
@@ -137,8 +164,9 @@ static void send(dispatcher *d, job *j, unsigned queue_number)
 
     j->queue = queue_number;
     if (d->on_demand && d->demanded < d->control->settings.most_workers) {
-        d->demanded =
-            (unsigned)max_u64(d->demanded, queue_number == SHARED_QUEUE ? l->in_slots + 1 + d->relays : queue_number);
+        d->demanded = (unsigned)max_u64(d->demanded, queue_number == SHARED_QUEUE
+                                                         ? l->in_slots + 1 + (d->control->settings.own_shards > 0)
+                                                         : queue_number);
         rfi_dispatch_want(d, d->wanted);
     }
     if (!l->first_waiting && !*job_in_slot(l, l->next)) {
@@ -183,26 +211,6 @@ void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number)
         send(d, j, queue_number);
 }
 
-/* Gives a job that has been read a second buffer, and a request that any worker may take. */
-static bool relay(dispatcher *d, job *j)
-{
-    rf_batch *output = buffer_pool_take(d->buffers, NULL);
-
-    if (!output || rfi_buffer_write(&output->buffer, BLOCK_ARGUMENTS, &j->result, sizeof j->result, NULL) != RF_OK) {
-        buffer_pool_put(d->buffers, output);
-        j->result = (result){.status = RF_ERR_MEMORY, .worker = -1};
-        return false;
-    }
-    j->input = j->batch;
-    j->batch = output;
-    j->request = (request){.buffer = output->buffer.root,
-                           .capacity = j->request.capacity,
-                           .kind = REQUEST_TRANSFORM,
-                           .transform.input = j->input->buffer.root};
-    send(d, j, SHARED_QUEUE);
-    return true;
-}
-
 /* A read is not redone here: its shard must be opened again, and only the feed knows where. */
 static bool redo(dispatcher *d, job *j)
 {
@@ -215,17 +223,30 @@ static bool redo(dispatcher *d, job *j)
     return true;
 }
 
+/* A block may have any number of rows, and tells what a batch of such rows would take. */
+static inline void observe(dispatcher *d, const job *j)
+{
+    const settings *set = &d->control->settings;
+
+    if (j->request.kind != REQUEST_READ || set->whole_blocks || !j->result.rows) {
+        prefetch_observe(&d->prefetch, j->queue, &j->result, j->is_raw);
+        return;
+    }
+
+    result scaled = j->result;
+    scaled.bytes = divide_up(scaled.bytes, scaled.rows) * set->batch_size;
+    scaled.tail = false;
+    prefetch_observe(&d->prefetch, j->queue, &scaled, j->is_raw);
+}
+
 /* True if the job is under way again. */
 static inline bool follow_up(dispatcher *d, job *j)
 {
     if (j->result.outcome == OUTCOME_LOST)
         return redo(d, j);
-    if (!job_succeeded(j))
-        return false;
-
-    const bool raw = request_is_raw(&j->request);
-    prefetch_observe(&d->prefetch, j->queue, &j->result, raw);
-    return raw && relay(d, j);
+    if (job_succeeded(j))
+        observe(d, j);
+    return false;
 }
 
 void rfi_job_collect(dispatcher *d, job *j)
@@ -240,10 +261,6 @@ void rfi_job_collect(dispatcher *d, job *j)
         j->result = (result){.status = RF_ERR_MEMORY, .worker = -1};
     if (j->discarded || !follow_up(d, j))
         mark_done(d, j);
-    if (j->state == JOB_DONE && j->input) {
-        buffer_pool_put(d->buffers, j->input);
-        j->input = NULL;
-    }
 }
 
 static void stop_waiting(dispatcher *d, job *j)
@@ -271,13 +288,20 @@ bool rfi_job_withdraw(dispatcher *d, job *j)
     return true;
 }
 
+void rfi_job_retire(dispatcher *d, job *j)
+{
+    if (j->discarded)
+        return;
+    d->in_flight--;
+    d->done -= j->state == JOB_DONE;
+    j->discarded = true;
+}
+
 void rfi_job_discard(dispatcher *d, job *j)
 {
     const bool finish = d->finish_discarded || request_is_notice(&j->request) || !buffer_pool_is_home(d->buffers);
 
-    d->in_flight--;
-    d->done -= j->state == JOB_DONE;
-    j->discarded = true;
+    rfi_job_retire(d, j);
     if (j->state == JOB_DONE || j->state == JOB_NEW || (!finish && rfi_job_withdraw(d, j)))
         recycle(d, j);
     else
@@ -323,8 +347,6 @@ static void collect_queue(dispatcher *d, unsigned queue_number)
 
 void rfi_dispatch_tend(dispatcher *d)
 {
-    for (unsigned i = queue_of_worker(0); d->relays && i < d->queue_count; i++)
-        collect_queue(d, i);
     for (job *before = NULL, *j; (j = before ? before->next : d->discarded.first);) {
         if (job_is_done(d, j) || (j->queue > d->wanted && rfi_job_withdraw(d, j))) /* a retired worker's */
             recycle(d, job_list_remove(&d->discarded, before));
@@ -341,14 +363,14 @@ void rfi_dispatch_collect_all(dispatcher *d)
     post_waiting(d);
 }
 
-size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool final)
+size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool wanted)
 {
     size_t count = 0;
 
-    for (const request_queue *l = d->queues; l < d->queues + (final && d->relays ? 1 : d->queue_count); l++) {
+    for (const request_queue *l = d->queues; l < d->queues + d->queue_count; l++) {
         for (uint64_t sequence = oldest_in(l); sequence < l->next && count < most; sequence++) {
             const job *j = *job_in_slot(l, sequence);
-            count += j && !(final && j->discarded) && ring_state(l->ring, sequence) == SLOT_DONE;
+            count += j && !(wanted && j->discarded) && ring_state(l->ring, sequence) == SLOT_DONE;
         }
     }
     return count;

@@ -1,6 +1,6 @@
 /*
  * The consumer's end of the rings. A feed submits jobs and asks whether they are done. Here they become requests, wake
- * workers, are redone when a worker dies, and go on to their transform when they have been read.
+ * workers, and are redone when a worker dies.
  */
 #ifndef RF_CONSUMER_DISPATCH_H
 #define RF_CONSUMER_DISPATCH_H
@@ -25,7 +25,10 @@ typedef struct job {
     bool discarded;
     unsigned queue;
     uint64_t sequence;
-    rf_batch *batch, *input;
+    rf_batch *batch;
+    bool viewed;
+    bool is_raw;    /* a block whose rows have yet to be transformed */
+    unsigned users; /* of a block: its shard, and the steps that take rows from it */
     request request;
     result result; /* LOST only for a read, or once the tries have run out */
     tries tries;
@@ -75,7 +78,6 @@ typedef struct {
     prefetch_depth prefetch;
     request_queue *queues;
     unsigned queue_count;
-    bool relays;           /* reads go on to a second request */
     bool finish_discarded; /* rather than withdraw them */
     bool on_demand;
     unsigned wanted, demanded; /* workers */
@@ -86,6 +88,7 @@ typedef struct {
     uint64_t collected; /* ever */
     job_list discarded;
     job *spare;
+    free_item *spare_blocks; /* buffers, kept apart from the batches' where a transform may make those far larger */
 } dispatcher;
 
 /* Call rfi_dispatch_close() whatever the result, once no worker runs and the feed has discarded its jobs. */
@@ -110,6 +113,7 @@ static inline bool dispatch_is_in_lockstep(const dispatcher *d)
 
 /* A job with a buffer, and a request that is blank but for that. NULL if memory runs out. */
 job *rfi_job_new(dispatcher *d, rf_error *error);
+job *rfi_job_new_block(dispatcher *d, rf_error *error);
 
 void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number);
 
@@ -131,22 +135,25 @@ static inline bool job_succeeded(const job *j)
 /* False if a worker has begun it. */
 bool rfi_job_withdraw(dispatcher *d, job *j);
 
+/* Stops counting it as in flight, while its buffer is still needed. */
+void rfi_job_retire(dispatcher *d, job *j);
+
 /* Lets go of a job in any state. Its buffer is reused only when no worker can be writing to it. */
 void rfi_job_discard(dispatcher *d, job *j);
 
-/* Moves on whatever no feed asks after: reads that await their transform, and discarded or waiting jobs. */
+/* Moves on whatever no feed asks after: discarded or waiting jobs. */
 void rfi_dispatch_tend(dispatcher *d);
 
 static inline void dispatch_tend(dispatcher *d)
 {
-    if (d->relays || d->waiting || d->discarded.count)
+    if (d->waiting || d->discarded.count)
         rfi_dispatch_tend(d);
 }
 
 void rfi_dispatch_collect_all(dispatcher *d);
 
-/* The results that are in slots and have not been collected, up to `most`. Without `final`, all count. */
-size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool final);
+/* The results that are in slots and have not been collected, up to `most`. With `wanted`, not discarded ones. */
+size_t rfi_dispatch_count_results(const dispatcher *d, size_t most, bool wanted);
 
 /* wake.c: decides whether the requests posted lately call for waking a worker. */
 void rfi_wake_for_posts(dispatcher *d, unsigned queue_number);

@@ -14,7 +14,8 @@ static rf_status open_control(rf_loader *loader, rf_error *error)
     loader_context *context = &loader->context;
     settings set;
 
-    rfi_options_to_settings(&set, &loader->options, context->source);
+    rfi_options_to_settings(&set, &loader->options, context->source,
+                            max_u64(loader->schedule.plan.shards, loader->next_schedule.plan.shards));
     if (loader->options.exec && rfi_source_signature(context->source, &set.signature, error) != RF_OK)
         return RF_ERR_MEMORY;
     loader->buffers = rfi_buffer_pool_open(&context->source->schema, rfi_control_size(&set), error);
@@ -50,43 +51,24 @@ static inline void fill(rf_loader *loader)
         loader->style->fill(loader);
 }
 
-/* Between epochs nothing ties the shards to those of the state, so another world size gets the number that suits it. */
-static bool frees_the_shards(const state *saved, const rf_options *o)
-{
-    const uint64_t ranks = (uint64_t)o->world_size;
-
-    return saved->all_shards && state_has_all_shards(saved) && rfi_state_is_at_start(saved) && !o->shards &&
-           saved->step_ranks != ranks && (!o->uneven_ranks || saved->all_shards < ranks);
-}
-
 static rf_status start(rf_loader *loader, state *saved, rf_error *error)
 {
     const rf_source *source = loader->context.source;
-    rf_options *options = &loader->options;
-    rf_status status = RF_OK;
+    const rf_options *options = &loader->options;
 
     loader->timeout = clock_from_seconds(options->timeout);
     loader->looks_ahead = rfi_options_look_ahead(options, source);
     loader->epoch = saved ? saved->epoch : options->epoch;
     loader->skips.in_epoch = saved ? saved->skipped : 0;
     loader->untouched = true;
-    if (saved && frees_the_shards(saved, options))
-        saved = NULL;
-    loader->shards_chosen =
-        saved || options->shards || !rfi_plan_shards_follow_workers(options, source_has_own_split(source));
     if (source->info.iterable)
-        status = rfi_options_settle_shards(options, source, saved ? saved->all_shards : 0, error);
-    if (status == RF_OK)
-        status = open_control(loader, error);
-    if (status == RF_OK)
-        status = loader->style->open(loader, saved, error);
-    if (status == RF_OK && options->workers)
-        status = start_worker_pool(loader, error);
-    if (status == RF_OK)
-        status = rfi_dispatch_open(&loader->dispatch, &loader->context, loader->buffers,
-                                   options->workers ? &loader->pool : NULL, options, error);
-    if (status != RF_OK)
-        return status;
+        RETURN_ON_ERROR(rfi_plans_settle(loader, saved, error));
+    RETURN_ON_ERROR(open_control(loader, error));
+    RETURN_ON_ERROR(loader->style->open(loader, saved, error));
+    if (options->workers)
+        RETURN_ON_ERROR(start_worker_pool(loader, error));
+    RETURN_ON_ERROR(rfi_dispatch_open(&loader->dispatch, &loader->context, loader->buffers,
+                                      options->workers ? &loader->pool : NULL, options, error));
     deal_work(loader, loader->workers);
     fill(loader);
     return RF_OK;
@@ -145,6 +127,9 @@ void rf_loader_close(rf_loader *loader)
     descriptor_close(&loader->context.event);
     descriptor_close(&loader->waiter.poll);
     descriptor_close(&loader->waiter.timer);
+    rfi_schedule_free(&loader->schedule);
+    rfi_schedule_free(&loader->next_schedule);
+    rfi_bytes_free(&loader->views);
     rfi_bytes_free(&loader->skips.notes);
     rf_source_close(loader->context.source);
     free(loader);
@@ -176,12 +161,14 @@ static inline rf_status take(rf_loader *loader, rf_batch **batch, rf_error *erro
     for (;;) {
         dispatch_tend(d);
         w->collected = d->collected;
-        w->any = loader->options.unordered || d->relays;
+        w->any = loader->options.unordered;
 
         const rf_status status = loader->style->take(loader, batch, error);
         if (status != RF_AGAIN)
             return status;
         fill(loader);
+        if (!w->awaited)
+            return RF_AGAIN;
         w->any |= d->waiting > 0;
         if (w->any)
             rfi_dispatch_collect_all(d);
@@ -225,10 +212,12 @@ rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *erro
     loader->begun = true;
 
     const rf_status status = take(loader, batch, &reason);
-    if (status == RF_AGAIN)
+    if (status == RF_AGAIN && loader->waiter.awaited)
         return rfi_waiter_continue(loader, error);
     if (loader->waiter.since)
         rfi_waiter_finish(loader);
+    if (status == RF_AGAIN)
+        return RF_AGAIN;
     loader->untouched = false;
     if (status == RF_OK)
         count_delivery(loader, *batch);
@@ -286,11 +275,13 @@ uint64_t rf_loader_length(const rf_loader *loader)
 {
     const rf_source *source = loader->context.source;
     const rf_options *o = &loader->options;
+    const schedule *usual = loader->next_schedule.plan.shards ? &loader->next_schedule : &loader->schedule;
+    const uint64_t steps = source->info.iterable ? rfi_schedule_steps(usual, loader->epoch) : RF_UNKNOWN;
 
-    if (source->info.iterable && loader->schedule.usual_steps != RF_UNKNOWN)
-        return loader->schedule.usual_steps;
+    if (steps != RF_UNKNOWN)
+        return steps;
 
-    /* How a stream's samples fall into shards is not known, and that decides its tails. */
+    /* How a stream's samples fall into shards is not known, nor how many are bad. */
     const bool uneven = source->info.iterable && (o->world_size > 1 || o->on_error == RF_ON_ERROR_SKIP ||
                                                   source_makes_batches(source) || (o->keep_tails && o->shards > 1));
     if (uneven || options_have_sampler(o) || source->info.length == RF_UNKNOWN)

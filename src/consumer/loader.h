@@ -15,7 +15,7 @@ typedef struct {
     /* Submits jobs up to the depth, as far as it can. */
     void (*fill)(rf_loader *loader);
 
-    /* The next batch of this epoch; RF_END; or RF_AGAIN, having named a job in `loader->waiter.awaited`. */
+    /* The next batch of this epoch; RF_END; or RF_AGAIN, having named any job to wait for in `waiter.awaited`. */
     rf_status (*take)(rf_loader *loader, rf_batch **batch, rf_error *error);
 
     /* Goes to the start of an epoch, and keeps what has been fetched for it. `loader->epoch` is still the old one. */
@@ -37,6 +37,7 @@ typedef struct {
     uint64_t since;             /* when this wait began; 0 if there is none */
     uint64_t request, deadline; /* the one awaited, and when it is overdue */
     uint64_t checked;           /* when the supervisor was last asked after */
+    uint64_t looked;            /* when the feed last was */
     bool roused;                /* every request has a worker awake for it */
     unsigned awake;             /* otherwise, the workers that were when it last looked */
     uint64_t wary_until;        /* a run has lately kept it from a batch that was ready */
@@ -56,7 +57,6 @@ struct rf_loader {
     void *feed;
     dispatcher dispatch;
     waiter waiter;
-    schedule schedule; /* of an iterable source */
     uint64_t epoch;
     bool looks_ahead; /* it may fetch for an epoch that the caller has not begun */
     bool begun;       /* the caller has asked for this epoch */
@@ -64,6 +64,12 @@ struct rf_loader {
     bool halted;      /* by `halt`, until an epoch is set */
     unsigned workers; /* that the work is dealt to */
     rf_batch *failure;
+
+    /* For an iterable source. */
+    schedule schedule;
+    schedule next_schedule; /* for the epochs after one that was resumed under another plan; else all zero */
+    bool continues;         /* each epoch goes on where the last stopped */
+    bytes views;            /* room for the tables of a batch's blocks */
 
     rf_options options; /* with the defaults filled in */
     bool shards_chosen; /* their number does not follow from that of the workers */
@@ -76,13 +82,19 @@ struct rf_loader {
     uint64_t opened;
     uint64_t first_wait; /* for the first batch */
     const char *warning; /* that the caller has yet to take */
+    bool warned;
     rf_error halt;
 };
 
 /* delivery.c: what every finished job goes through. */
 
-/* Fails with the job's error if it has one, or if its skipped samples would exceed the budget. */
-rf_status rfi_job_check(rf_loader *loader, job *j, rf_error *error);
+/* Fails if these notes, after `*skipped` others in the epoch, would exceed the budget. Adds them to that count. */
+rf_status rfi_skips_check(const rf_loader *loader, const unsigned char *notes, size_t size, uint64_t *skipped,
+                          rf_error *error);
+void rfi_skips_list(rf_loader *loader, const unsigned char *notes, size_t size);
+
+/* Fails with the job's error if it has one, or if its skipped samples would exceed the budget after so many. */
+rf_status rfi_job_check(rf_loader *loader, job *j, uint64_t skipped, rf_error *error);
 
 /* Counts and lists the job's skipped samples. */
 void rfi_job_list_skips(rf_loader *loader, job *j);
@@ -93,7 +105,7 @@ rf_status rfi_job_view(job *j, rf_error *error);
 /* Takes the batch out of a job that has passed its check and been viewed, and discards the job. */
 rf_batch *rfi_job_deliver(rf_loader *loader, job *j);
 
-/* blame.c: the messages for dead and stuck workers. */
+/* error_context.c: the messages for dead and stuck workers. */
 rf_status rfi_error_from_death(const rf_loader *loader, const result *lost, const tries *t, rf_error *error);
 rf_status rfi_error_from_timeout(const rf_loader *loader, rf_error *error);
 
@@ -104,6 +116,12 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error);
 
 /* Call it when there is something to tell the caller, or when the epoch is set. */
 void rfi_waiter_finish(rf_loader *loader);
+
+/* plans.c: sets the schedule and `options.shards`. It may take the saved state's divisions. */
+rf_status rfi_plans_settle(rf_loader *loader, state *saved, rf_error *error);
+
+/* Goes over to the next schedule. */
+void rfi_plans_change(rf_loader *loader);
 
 /* checkpoint.c: parses `options.resume`, and checks that it belongs to this source and these options. */
 rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error);

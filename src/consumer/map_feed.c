@@ -91,7 +91,7 @@ static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
     const rf_options *o = &loader->options;
     placing where = {j->start + (uint64_t)o->rank, (uint64_t)o->world_size};
     rf_status status = RF_OK;
-    step planned = {0};
+    rank_step planned = {0};
 
     if (!options_have_sampler(o)) {
         planned = rfi_plan_step(o, loader->context.source->info.length - j->start);
@@ -221,7 +221,7 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
         return RF_AGAIN;
     }
 
-    rf_status status = rfi_job_check(loader, j, error);
+    rf_status status = rfi_job_check(loader, j, loader->skips.in_epoch, error);
     if (status == RF_OK && (status = rfi_job_view(j, error)) == RF_OK) {
         f->frontier = max_u64(f->frontier, j->end);
         *batch = rfi_job_deliver(loader, j);

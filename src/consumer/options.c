@@ -11,11 +11,11 @@
 enum {
     MOST_ROWS = INT32_MAX,
     MOST_PREFETCH = 1 << 20,
-    MOST_SHARDS_A_RANK = 4096, /* each is open at once, in some worker */
     DEFAULT_MAX_SKIPPED = 100,
-    DEFAULT_WINDOW = 4096,
-    DEFAULT_WINDOW_BYTES = 16 << 20,
 };
+
+/* The order depends on it, so it must not follow the machine. */
+#define DEFAULT_SHUFFLE_MEMORY (384 * MIB)
 
 #define refuse(error, ...) rf_error_set(error, RF_ERR_ARGUMENT, __VA_ARGS__)
 
@@ -100,72 +100,14 @@ rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_opt
     o->world_size = o->world_size ? o->world_size : 1;
     o->epochs = min_u64(or_default(o->epochs, INT64_MAX), INT64_MAX);
     o->max_skipped = or_default(o->max_skipped, DEFAULT_MAX_SKIPPED);
-    o->shuffle_window = windowed ? min_u64(or_default(o->shuffle_window, DEFAULT_WINDOW), MOST_ROWS) : 0;
-    o->shuffle_bytes = windowed ? or_default(o->shuffle_bytes, DEFAULT_WINDOW_BYTES) : 0;
+    o->shuffle_window = windowed ? min_u64(o->shuffle_window, MOST_ROWS) : 0;
+    o->shuffle_bytes = windowed ? o->shuffle_bytes : 0;
+    o->shuffle_memory = windowed ? or_default(o->shuffle_memory, DEFAULT_SHUFFLE_MEMORY) : 0;
     o->keep_tails = source->info.iterable && (o->keep_tails || source_makes_batches(source));
     if (!source->info.iterable)
         o->shards = 0;
     status = check_ranges(o, error);
     return status == RF_OK ? check_combinations(o, source, error) : status;
-}
-
-/* Ranks that end at different steps would hang at their next collective call, long after the start. */
-static rf_status check_steps_known(const rf_options *o, const rf_source *source, rf_error *error)
-{
-    const bool own_batches = source_makes_batches(source);
-
-    if (!plan_keeps_ranks_level(o) || o->steps_per_epoch || (source->info.part_lengths && !own_batches))
-        return RF_OK;
-    return refuse(error,
-                  "the %d ranks would end at different steps, since %s; %sset `steps_per_epoch`, or set `uneven_ranks` "
-                  "if no rank waits for another",
-                  o->world_size,
-                  own_batches                         ? "the source makes its own batches, and their number is unknown"
-                  : source->info.length == RF_UNKNOWN ? "the stream's length is unknown"
-                                                      : "it is unknown how the stream's length divides among them",
-                  own_batches ? "" : "open a manifest from `ringfeed snapshot`, give `part_lengths`, ");
-}
-
-/* Data of a batch or less in each part gains nothing from being split further, so some ranks may go without. */
-static bool is_tiny(const rf_source_info *info, uint64_t batch_size)
-{
-    uint64_t part = 0;
-
-    while (info->part_lengths && part < info->parts && info->part_lengths[part] <= batch_size)
-        part++;
-    return part == info->parts && part == info->max_shards;
-}
-
-rf_status rfi_options_settle_shards(rf_options *options, const rf_source *source, uint64_t saved, rf_error *error)
-{
-    const uint64_t ranks = (uint64_t)options->world_size;
-    const uint64_t most =
-        max_u64(source->info.max_shards, is_tiny(&source->info, options->batch_size) ? max_u64(ranks, saved) : 0);
-    const char *origin = saved ? "the state's shard count" : "`shards`";
-
-    if (saved && options->shards && saved != options->shards)
-        return rf_error_set(error, RF_ERR_STATE,
-                            "the state has %" PRIu64 " shards, but `shards` is %" PRIu64 "; leave it at 0 to resume",
-                            saved, options->shards);
-    if (most < ranks)
-        return refuse(error, "`world_size` is %" PRIu64 ", but the source can be split only %" PRIu64 " way%s; %s",
-                      ranks, most, most == 1 ? "" : "s",
-                      source_parts(source)
-                          ? "store the data in at least as many files, or rewrite it with `ringfeed pack`"
-                          : "have its `open` read one shard, and set its `max_shards`");
-
-    const uint64_t count = options->shards =
-        or_default(or_default(saved, options->shards), rfi_plan_shards(options, most, source_has_own_split(source)));
-    if (count > most)
-        return refuse(error, "%s is %" PRIu64 ", but the source can be split into at most %" PRIu64, origin, count,
-                      most);
-    if (count < ranks)
-        return refuse(
-            error, "%s is %" PRIu64 ", which leaves nothing for some of the %" PRIu64 " ranks in `world_size`%s",
-            origin, count, ranks, saved ? "; finish the epoch on fewer, and merge the states at its end" : "");
-    if (count > MOST_SHARDS_A_RANK * ranks)
-        return refuse(error, "%s is %" PRIu64 ", and the most is %d a rank", origin, count, MOST_SHARDS_A_RANK);
-    return check_steps_known(options, source, error);
 }
 
 bool rfi_options_look_ahead(const rf_options *options, const rf_source *source)
@@ -182,41 +124,38 @@ static unsigned ring_size(uint64_t requests)
 static void lay_out_queues(settings *set, const rf_options *o, const rf_source *source)
 {
     const unsigned shards = set->own_shards, workers = set->most_workers;
-    bool open = !o->round_robin;
+    bool shared = !o->round_robin;
 
     set->addressed = o->round_robin ? workers : 0;
     if (source->info.iterable) {
         set->addressed = (unsigned)min_u64(workers, shards);
-        open = source->transforms && workers > shards;
-        if (!open)
-            set->most_workers = set->addressed; /* the others would have nothing to do */
+        shared = source->transforms || !o->keep_tails;
+        if (!source->transforms)
+            set->most_workers = set->addressed; /* the others would have next to nothing to do */
     }
-    if (open)
+    if (shared)
         set->shared_slots = ring_size(2 * max_u64(max_u64(o->prefetch, MOST_CHEAP_DEPTH), USUAL_DEPTH * workers));
     if (set->addressed)
         set->addressed_slots = ring_size(2 * max_u64(o->prefetch / set->addressed, CHEAP_DEPTH));
 }
 
-void rfi_options_to_settings(settings *set, const rf_options *options, const rf_source *source)
+void rfi_options_to_settings(settings *set, const rf_options *options, const rf_source *source, uint64_t shards)
 {
     const rf_options *o = options;
 
     *set = (settings){.version = RF_VERSION,
                       .seed = o->seed,
                       .batch_size = o->batch_size,
-                      .shards = o->shards,
-                      .shuffle_window = o->shuffle_window,
-                      .shuffle_bytes = o->shuffle_bytes,
                       .max_memory = o->max_memory,
                       .rank = o->rank,
                       .world_size = o->world_size,
                       .declared_workers = o->workers ? o->workers : 1,
-                      .own_shards = (unsigned)share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size),
+                      .own_shards = (unsigned)share_of(shards, (uint64_t)o->rank, (uint64_t)o->world_size),
                       .cpus = o->workers ? rfi_machine_cpus("") : 1,
                       .wait = o->wait,
                       .shuffle = o->shuffle,
                       .skip = o->on_error == RF_ON_ERROR_SKIP,
-                      .keep_tails = o->keep_tails,
+                      .whole_blocks = o->keep_tails,
                       .timed = o->timeout > 0,
                       .automatic = o->workers == RF_AUTO};
     if (set->automatic)

@@ -8,10 +8,8 @@
 rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_options *given, const rf_source *source,
                               rf_error *error);
 
-/* Settles `options->shards` for an iterable source. `saved` is the count in the state to resume from, or 0. */
-rf_status rfi_options_settle_shards(rf_options *options, const rf_source *source, uint64_t saved, rf_error *error);
-
-void rfi_options_to_settings(settings *set, const rf_options *options, const rf_source *source);
+/* `shards` is the most that an iterable source will have, over all ranks. */
+void rfi_options_to_settings(settings *set, const rf_options *options, const rf_source *source, uint64_t shards);
 
 /* The workers to begin with. */
 unsigned rfi_first_workers(const settings *set, const rf_source *source);

@@ -1,9 +1,11 @@
 #include "consumer/padding.h"
 
-#include "base/error.h"
-#include "plan/cursor.h"
+#include <stdlib.h>
 
-/* A shard is opened afresh for each batch that is tried, which may take a replay. */
+#include "base/error.h"
+#include "plan/ranks.h"
+
+/* Of each shard, in case a transform skips all their samples. */
 enum { MOST_BATCHES_TRIED = 16 };
 
 static rf_status copy_column(table *t, column *to, const column *from, rf_error *error)
@@ -62,19 +64,20 @@ static rf_batch *copy_batch(buffer_pool *d, const rf_batch *from, rf_error *erro
     return NULL;
 }
 
-void rfi_padding_rewind(rf_loader *loader, padding *p)
+stream_step *rfi_padding_rewind(rf_loader *loader, padding *p, bool may_pad)
 {
-    rfi_shard_restart(loader, &p->reader);
-    buffer_pool_put(loader->buffers, p->pattern);
-    *p = (padding){.watching = loader->schedule.steps != RF_UNKNOWN && !loader->context.source->info.replayable,
-                   .reader = {.number = spare_shard(&loader->context.control->settings),
-                              .delivered.cursor = p->reader.delivered.cursor}};
-}
+    stream_step *step = p->step;
 
-void rfi_padding_close(rf_loader *loader, padding *p)
-{
-    rfi_padding_rewind(loader, p);
-    rfi_bytes_free(&p->reader.delivered.cursor);
+    if (p->assembler.count)
+        rfi_shard_stop(loader, &p->reader);
+    buffer_pool_put(loader->buffers, p->pattern);
+    p->pattern = NULL;
+    p->watching = may_pad && !loader->context.source->info.replayable;
+    p->assembler.count = 0;
+    p->step = NULL;
+    p->submitted = false;
+    p->shards_tried = 0;
+    return step;
 }
 
 void rfi_padding_keep(rf_loader *loader, padding *p, const rf_batch *batch)
@@ -84,85 +87,91 @@ void rfi_padding_keep(rf_loader *loader, padding *p, const rf_batch *batch)
     p->watching = !p->pattern;
 }
 
-static void try_next_shard(padding *p)
-{
-    p->tried++;
-    p->reader.delivered.batches = 0;
-}
-
-/* Asks for the next batch to try: of this rank's own shards, and then of any. RF_END if none is left. */
-static rf_status ask(rf_loader *loader, padding *p, rf_error *error)
+/* Opens the next shard to try: this rank's own, and then any. RF_END if none is left. */
+static rf_status try_next_shard(rf_loader *loader, padding *p, uint64_t pass, rf_error *error)
 {
     const rf_options *o = &loader->options;
-    const uint64_t own = loader->context.control->settings.own_shards;
+    const uint64_t own = share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size);
     shard_state *place = &p->reader.delivered;
 
-    for (; p->tried < own + o->shards; try_next_shard(p)) {
-        if (!place->batches && !cursor_set_fresh(&place->cursor, loader->epoch))
-            return rfi_error_no_memory(error);
-        place->index = p->tried < own ? (uint64_t)o->rank + p->tried * (uint64_t)o->world_size : p->tried - own;
-        if (rfi_schedule_left(&loader->schedule, place))
-            return rfi_shard_ask(loader, &p->reader, error);
-    }
-    return RF_END;
+    do {
+        const uint64_t tried = p->shards_tried++;
+        if (tried >= own + o->shards)
+            return RF_END;
+        place->index = tried < own ? (uint64_t)o->rank + tried * (uint64_t)o->world_size : tried - own;
+    } while (rfi_schedule_length(&loader->schedule, place->index, pass) == 0);
+    if (!cursor_set_fresh(&place->cursor, pass))
+        return rfi_error_no_memory(error);
+    p->reader.number = spare_shard(&loader->context.control->settings);
+    p->reader.spare = true;
+    RETURN_ON_ERROR(rfi_shard_seek(loader, &p->reader, place, error));
+    p->assembler =
+        (assembler){.shards = &p->reader, .count = 1, .rule = TURNS_BY_BLOCK, .epoch = loader->epoch, .step_number = 1};
+    p->batches_tried = 0;
+    rfi_assembler_start(&p->assembler, pass, 0);
+    return RF_OK;
 }
 
-/* Deals with the read, which is done. */
-static rf_status receive(rf_loader *loader, padding *p, rf_error *error)
+static rf_status submit_next_batch(rf_loader *loader, padding *p, uint64_t pass, rf_error *error)
 {
-    job *j = p->reader.jobs.first;
+    assembler *a = &p->assembler;
 
-    if (shard_job_is_lost(j))
-        return rfi_shard_recover(loader, &p->reader, error);
+    if (!a->count || !a->live || p->batches_tried == MOST_BATCHES_TRIED)
+        RETURN_ON_ERROR(try_next_shard(loader, p, pass, error));
 
-    /* A skipped sample is counted and reported where it is real. */
-    rf_status status = job_succeeded(j) ? rfi_job_view(j, error) : rfi_job_check(loader, j, error);
-    if (status == RF_OK && j->result.tail && !loader->options.keep_tails)
-        status = rfi_table_finish(&j->batch->table, true, error);
-    if (status != RF_OK)
+    const rf_status status = rfi_assembler_fill(loader, a, p->step, error);
+    if (status == RF_AGAIN)
+        loader->waiter.awaited = a->awaited;
+    if (a->failed)
+        return rfi_job_check(loader, a->failed, 0, error);
+    if (status != RF_OK && status != RF_END)
         return status;
-    if (j->result.rows) {
-        p->pattern = j->batch;
-        j->batch = NULL;
-    } else if (j->result.tail || ++p->reader.delivered.batches == MOST_BATCHES_TRIED) {
-        try_next_shard(p);
-    } else if (!rfi_bytes_assign(&p->reader.delivered.cursor, job_cursor(j), j->result.cursor_size)) {
-        return rfi_error_no_memory(error);
+    p->submitted = true;
+    return rfi_step_submit(loader, p->step, loader->epoch, error);
+}
+
+/* Leaves the pattern NULL if the batch has no rows. A skipped sample is counted and reported where it is real. */
+static rf_status try_next_batch(rf_loader *loader, padding *p, uint64_t pass, rf_error *error)
+{
+    if (!p->submitted)
+        RETURN_ON_ERROR(submit_next_batch(loader, p, pass, error));
+
+    job *assembly = p->step->assembly;
+    if (!step_is_ready(loader, p->step)) {
+        loader->waiter.awaited = assembly;
+        return RF_AGAIN;
     }
-    rfi_shard_restart(loader, &p->reader);
+    if (assembly && !job_succeeded(assembly))
+        return rfi_job_check(loader, assembly, 0, error);
+    if (assembly ? assembly->result.rows : p->step->rows) {
+        RETURN_ON_ERROR(rfi_step_batch(loader, p->step, &p->pattern, error));
+        rfi_shard_stop(loader, &p->reader);
+    }
+    rfi_step_clear(loader, p->step);
+    assembler_next_step(&p->assembler);
+    p->submitted = false;
+    p->batches_tried++;
     return RF_OK;
 }
 
 /* RF_END if the data has nothing to repeat. */
-static rf_status find_pattern(rf_loader *loader, padding *p, rf_error *error)
+static rf_status find_pattern(rf_loader *loader, padding *p, uint64_t pass, rf_error *error)
 {
-    rf_status status = RF_OK;
-
-    while (status == RF_OK && !p->pattern) {
-        job *j = p->reader.jobs.first;
-
-        if (!j) {
-            status = ask(loader, p, error);
-        } else if (job_is_done(&loader->dispatch, j)) {
-            status = receive(loader, p, error);
-            loader->halted = status != RF_OK;
-        } else {
-            loader->waiter.awaited = j;
-            status = RF_AGAIN;
-        }
-    }
-    return status;
+    if (!p->step)
+        p->step = calloc(1, sizeof *p->step);
+    if (!p->step)
+        return rfi_error_no_memory(error);
+    while (!p->pattern)
+        RETURN_ON_ERROR(try_next_batch(loader, p, pass, error));
+    return RF_OK;
 }
 
-rf_status rfi_padding_take(rf_loader *loader, padding *p, rf_batch **batch, rf_error *error)
+rf_status rfi_padding_take(rf_loader *loader, padding *p, uint64_t pass, rf_batch **batch, rf_error *error)
 {
-    const rf_status status = loader->context.source->info.replayable ? find_pattern(loader, p, error) : RF_OK;
+    const rf_status status = loader->context.source->info.replayable ? find_pattern(loader, p, pass, error) : RF_OK;
 
     if (status != RF_OK && status != RF_END)
         return status;
     *batch = copy_batch(loader->buffers, p->pattern, error);
-    if (!*batch)
-        return RF_ERR_MEMORY;
-    loader->totals.bytes += rfi_table_bytes(&(*batch)->table);
-    return RF_OK;
+    return *batch ? RF_OK : RF_ERR_MEMORY;
 }

@@ -8,23 +8,28 @@
 #ifndef RF_CONSUMER_PADDING_H
 #define RF_CONSUMER_PADDING_H
 
-#include "consumer/shard.h"
+#include "consumer/assembler.h"
 
+/* It points into itself, and must not move. */
 typedef struct {
     bool watching; /* for a delivered batch to keep */
     rf_batch *pattern;
+
+    /* The search for a batch to read again. */
     shard reader;
-    uint64_t tried; /* shards that had nothing to repeat */
+    assembler assembler;
+    stream_step *step; /* being assembled, */
+    bool submitted;    /* or being made */
+    uint64_t shards_tried, batches_tried;
 } padding;
 
-/* Forgets the last epoch's batch. Call it once the schedule is that of the new epoch. */
-void rfi_padding_rewind(rf_loader *loader, padding *p);
-void rfi_padding_close(rf_loader *loader, padding *p);
+/* Forgets the last epoch's batch. Returns a step that it was working on, for the caller to dispose of, or NULL. */
+stream_step *rfi_padding_rewind(rf_loader *loader, padding *p, bool may_pad);
 
 /* While `watching`, for each batch before the caller has it. */
 void rfi_padding_keep(rf_loader *loader, padding *p, const rf_batch *batch);
 
 /* As a feed's `take`, but it never ends. */
-rf_status rfi_padding_take(rf_loader *loader, padding *p, rf_batch **batch, rf_error *error);
+rf_status rfi_padding_take(rf_loader *loader, padding *p, uint64_t pass, rf_batch **batch, rf_error *error);
 
 #endif

@@ -1,12 +1,7 @@
 #include "consumer/prefetch.h"
 
-/*
- * A large batch is many samples, so its time varies little, and a few of them a worker are enough. Quick ones must also
- * last a worker for as long as the consumer may be kept waiting for a CPU.
- */
-#define DEFAULT_BYTES_A_WORKER (32 * MIB)
+/* Quick batches must last a worker for as long as the consumer may be kept waiting for a CPU. */
 #define DEFAULT_WORK_A_WORKER (10 * MILLISECOND)
-#define MOST_DEFAULT_BYTES (256 * MIB)
 
 /* The work to have queued for a worker, where the usual depth would be less. */
 #define QUEUED_WORK (500 * MICROSECOND)
@@ -52,7 +47,7 @@ void rfi_prefetch_init(prefetch_depth *p, const rf_options *options, const setti
     *p = (prefetch_depth){.prefetch = options->prefetch,
                           .prefetch_bytes = options->prefetch_bytes,
                           .shards = set->own_shards,
-                          .addressed = !set->shared_slots};
+                          .addressed = set->addressed > 0};
     if (source_is_opaque(source) || source->schema.variable_count || options->batch_sampler)
         return;
     p->bytes_known = true;

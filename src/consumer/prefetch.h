@@ -10,6 +10,10 @@ enum {
     MOST_CHEAP_DEPTH = 512 /* of a shared queue: few workers are awake for cheap requests, however many there are */
 };
 
+/* A large batch is many samples, so its time varies little, and a few of them a worker are enough. */
+#define DEFAULT_BYTES_A_WORKER (32 * MIB)
+#define MOST_DEFAULT_BYTES (256 * MIB)
+
 typedef struct {
     uint64_t prefetch, prefetch_bytes; /* the options' */
     uint64_t shards;                   /* this rank's */

@@ -54,7 +54,7 @@ rf_status rfi_sampler_advance(sampler *s, const rf_options *options, uint64_t ep
                         position, s->position);
 }
 
-rf_status rfi_sampler_step(sampler *s, const rf_options *options, uint64_t epoch, step *drawn, rf_error *error)
+rf_status rfi_sampler_step(sampler *s, const rf_options *options, uint64_t epoch, rank_step *drawn, rf_error *error)
 {
     const uint64_t world = (uint64_t)options->world_size, rank = (uint64_t)options->rank, start = s->position;
     const uint64_t first_sample = s->samples;
@@ -87,7 +87,7 @@ rf_status rfi_sampler_step(sampler *s, const rf_options *options, uint64_t epoch
     if (!drawn->span)
         s->dropped += real;
     else if (batches)
-        *drawn = (step){.span = draws, .rows = kept, .real = real};
+        *drawn = (rank_step){.span = draws, .rows = kept, .real = real};
     else if (drawn->rows > kept && !rfi_bytes_append(&s->indices, &last, sizeof last))
         return rfi_error_no_memory(error);
     return RF_OK;

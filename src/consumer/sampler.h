@@ -22,6 +22,6 @@ rf_status rfi_sampler_advance(sampler *s, const rf_options *options, uint64_t ep
                               rf_error *error);
 
 /* Draws the next step. Its span is 0 at the end of the epoch. */
-rf_status rfi_sampler_step(sampler *s, const rf_options *options, uint64_t epoch, step *drawn, rf_error *error);
+rf_status rfi_sampler_step(sampler *s, const rf_options *options, uint64_t epoch, rank_step *drawn, rf_error *error);
 
 #endif

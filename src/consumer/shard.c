@@ -1,61 +1,97 @@
 #include "consumer/shard.h"
 
 #include "base/error.h"
-#include "plan/cursor.h"
 
-bool rfi_shard_can_ask(rf_loader *loader, shard *s)
+/* Discards the blocks after `kept`, or all if that is NULL. */
+static void cut_after(rf_loader *loader, shard *s, job *kept)
 {
-    job *last = s->jobs.last;
-
-    if (s->ended && !(loader->looks_ahead && loader->epoch + 1 < loader->options.epochs))
-        return false;
-    if (s->open || !last)
-        return true;
-    if (!job_is_done(&loader->dispatch, last)) {
-        loader->waiter.any = true;
-        return false;
-    }
-    return job_succeeded(last) && cursor_head_of(job_cursor(last)).epoch < loader->options.epochs;
+    while (kept ? kept->next : s->blocks.first)
+        block_release(loader, job_list_remove(&s->blocks, kept));
+    s->open = false;
+    s->pending = 0;
+    for (const job *j = s->last_read; kept && j != kept; j = j ? j->next : s->blocks.first)
+        s->pending++;
+    if (kept)
+        return;
+    s->last_read = NULL;
+    s->row = 0;
+    s->note = 0;
+    s->step_number = 0;
+    s->tip = cursor_head_of(s->assembled.cursor.data);
 }
 
-static rf_status write_opening(job *j, uint64_t index, hand dealt, const void *cursor, size_t size, rf_error *error)
+static bool find_route(const rf_loader *loader, shard *s, uint64_t pass)
 {
-    const opening head = {.index = index, .part_count = dealt.count};
-    store *memory = &j->batch->buffer.store;
-    opening *how = (opening *)memory->reserve(memory, BLOCK_ARGUMENTS, opening_size(&head) + size, 0, error).data;
-
-    if (!how)
-        return RF_ERR_MEMORY;
-    *how = head;
-    if (dealt.parts)
-        memcpy(how->parts, dealt.parts, dealt.count * sizeof *dealt.parts);
-    memcpy((unsigned char *)how + opening_size(&head), cursor, size);
-    j->request.read.cursor_size = size;
-    return RF_OK;
+    if (!rfi_schedule_share(&loader->schedule, s->assembled.index, pass, &s->share, &s->hand))
+        return false;
+    rfi_route_init(&s->route, &s->share, loader->schedule.parts);
+    return true;
 }
 
-/* Has the job open the shard at the place after all that is delivered or under way. */
-static rf_status give_cursor(const rf_loader *loader, shard *s, job *j, rf_error *error)
+rf_status rfi_shard_seek(rf_loader *loader, shard *s, const shard_state *place, rf_error *error)
 {
-    const cursor_head next_epoch = {.epoch = loader->epoch + 1};
-    const void *cursor = s->delivered.cursor.data;
-    size_t size = s->delivered.cursor.size;
+    if (!shard_state_copy(&s->assembled, place))
+        return rfi_error_no_memory(error);
+    s->pass = cursor_head_of(place->cursor.data).pass;
+    s->tries = (tries){0};
+    cut_after(loader, s, NULL);
+    return find_route(loader, s, s->pass) ? RF_OK : rfi_error_no_memory(error);
+}
 
-    if (s->jobs.last) {
-        cursor = job_cursor(s->jobs.last);
-        size = s->jobs.last->result.cursor_size;
-    } else if (s->ended) {
-        cursor = &next_epoch;
-        size = sizeof next_epoch;
+void rfi_shard_free(rf_loader *loader, shard *s)
+{
+    while (s->blocks.first)
+        block_release(loader, job_list_remove(&s->blocks, NULL));
+    rfi_bytes_free(&s->delivered.cursor);
+    rfi_bytes_free(&s->assembled.cursor);
+    rfi_bytes_free(&s->hand);
+}
+
+void rfi_shard_enter_pass(rf_loader *loader, shard *s, uint64_t pass)
+{
+    rfi_shard_poll(loader, s);
+    while (s->pass + 1 == pass && s->tip.pass >= pass && rfi_shard_pop(loader, s, NULL) == RF_OK)
+        continue;
+    if (s->pass != pass) {
+        s->pass = pass;
+        shard_state_rewind(&s->assembled, pass);
+        cut_after(loader, s, NULL);
     }
-    return write_opening(j, s->delivered.index, deal_hand(loader->schedule.deal, s->delivered.index), cursor, size,
-                         error);
+    s->tries = (tries){0};
+    if (shard_state_is_fresh(&s->assembled, pass) && !s->row)
+        s->assembled.records = s->assembled.batches = 0;
+}
+
+job *rfi_shard_poll(rf_loader *loader, shard *s)
+{
+    job *before = s->last_read;
+
+    while (s->pending) {
+        job *block = s->last_read ? s->last_read->next : s->blocks.first;
+
+        if (!job_is_done(&loader->dispatch, block))
+            break;
+        s->pending--;
+        if (job_succeeded(block) && !block->result.cursor_size) {
+            /* It was asked for a part that had ended. */
+            block_release(loader, job_list_remove(&s->blocks, s->last_read));
+            continue;
+        }
+        s->last_read = block;
+        if (job_succeeded(block))
+            s->tip = cursor_head_of(block_cursor(block));
+        if (!job_succeeded(block) || block->result.tail)
+            cut_after(loader, s, block);
+    }
+    if (s->last_read == before)
+        return NULL;
+    return before ? before->next : s->blocks.first;
 }
 
 /* No batch depends on a notice, so one that there is no memory for is not sent. */
 static void send_notice(rf_loader *loader, unsigned worker, request_kind kind, uint64_t subject)
 {
-    job *j = rfi_job_new(&loader->dispatch, NULL);
+    job *j = rfi_job_new_block(&loader->dispatch, NULL);
 
     if (!j)
         return;
@@ -65,33 +101,59 @@ static void send_notice(rf_loader *loader, unsigned worker, request_kind kind, u
     rfi_job_discard(&loader->dispatch, j);
 }
 
-/* Without this, the old owner would keep the shard's files and window until it retired. */
+/* Without this, the owner would keep the shard's files and window until it retired. */
 static void tell_owner_to_drop(rf_loader *loader, const shard *s)
 {
     if (s->serial && s->owner < loader->workers)
         send_notice(loader, s->owner, REQUEST_DROP, s->number);
 }
 
-void rfi_shard_send_hint(rf_loader *loader, const shard *s)
+void rfi_shard_stop(rf_loader *loader, shard *s)
 {
-    const cursor_head at = cursor_head_of(s->delivered.cursor.data);
-    route r;
-
-    if (s->open || s->ended)
-        return;
-    rfi_schedule_route(&loader->schedule, &r, s->delivered.index, at.epoch);
-    if (at.part < r.count)
-        send_notice(loader, s->next_owner, REQUEST_PREFETCH_HINT, route_part(&r, at.part));
+    cut_after(loader, s, NULL);
+    tell_owner_to_drop(loader, s);
 }
 
-rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error)
+void rfi_shard_send_hint(rf_loader *loader, const shard *s)
+{
+    if (!s->open && s->tip.pass == s->share.told.epoch && s->tip.part < s->route.slices)
+        send_notice(loader, s->next_owner, REQUEST_PREFETCH_HINT, rfi_route_slice(&s->route, s->tip.part).part);
+}
+
+/* Has the job open the shard at the place after all that has been read. */
+static rf_status write_opening(const rf_loader *loader, shard *s, job *j, rf_error *error)
+{
+    job *last = s->last_read;
+    const void *cursor = last ? block_cursor(last) : s->assembled.cursor.data;
+
+    if (s->share.told.epoch != s->tip.pass && !find_route(loader, s, s->tip.pass))
+        return rfi_error_no_memory(error);
+
+    const opening head = {.share = s->share,
+                          .rows = last ? 0 : s->assembled.rows,
+                          .transformed = s->assembled.transformed,
+                          .cursor_size = last ? last->result.cursor_size : s->assembled.cursor.size};
+    store *memory = &j->batch->buffer.store;
+    opening *how = (opening *)memory->reserve(memory, BLOCK_ARGUMENTS, opening_size(&head), 0, error).data;
+    if (!how)
+        return RF_ERR_MEMORY;
+    opening_write(how, &head, cursor);
+
+    /* A window would load thousands of samples to give one batch. */
+    for (size_t i = 0; s->spare && i < head.share.division_count; i++)
+        how->divisions[i].window_records = 0;
+    j->request.read.opens = true;
+    return RF_OK;
+}
+
+rf_status rfi_shard_ask(rf_loader *loader, shard *s, block_order order, rf_error *error)
 {
     dispatcher *d = &loader->dispatch;
-    job *j = rfi_job_new(d, error);
+    job *j = rfi_job_new_block(d, error);
 
     if (!j)
         return RF_ERR_MEMORY;
-    if (!s->open && give_cursor(loader, s, j, error) != RF_OK) {
+    if (!s->open && write_opening(loader, s, j, error) != RF_OK) {
         rfi_job_discard(d, j);
         return RF_ERR_MEMORY;
     }
@@ -100,31 +162,46 @@ rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error)
         s->owner = s->next_owner;
     }
     s->open = true;
+    j->users = 1;
     j->request.kind = REQUEST_READ;
-    j->request.capacity = (uint32_t)loader->options.batch_size;
+    j->request.capacity = order.capacity;
     j->request.singly = tries_suspect(&s->tries);
     j->request.read.shard = s->number;
+    j->request.read.rows = order.rows;
     j->request.read.serial = s->serial++;
-    j->request.read.raw = d->relays;
-
-    /* A shard that could not change hands in mid-epoch comes stale at the end, and goes to its next owner then. */
-    j->request.read.epochs = loader->looks_ahead && s->owner == s->next_owner ? loader->options.epochs : 0;
-    job_list_push(&s->jobs, j);
+    j->request.read.last_part = order.last_part;
+    j->request.read.epoch = order.epoch;
+    job_list_push(&s->blocks, j);
+    s->pending++;
     rfi_job_submit(d, j, queue_of_worker(s->owner));
     return RF_OK;
 }
 
-/* Discards the jobs after `kept`, or all if that is NULL. */
-static void cut_after(rf_loader *loader, shard *s, job *kept)
+rf_status rfi_shard_pop(rf_loader *loader, shard *s, rf_error *error)
 {
-    while (kept ? kept->next : s->jobs.first)
-        rfi_job_discard(&loader->dispatch, job_list_remove(&s->jobs, kept));
-    s->open = false;
-}
+    job *block = s->blocks.first;
+    shard_state *place = &s->assembled;
 
-void rfi_shard_restart(rf_loader *loader, shard *s)
-{
-    cut_after(loader, s, NULL);
+    if (!rfi_bytes_assign(&place->cursor, block_cursor(block), block->result.cursor_size))
+        return rfi_error_no_memory(error);
+
+    /* Only the worker that skipped them knows how many records those rows were. */
+    const cursor_head head = cursor_head_of(place->cursor.data);
+    if (place->transformed && place->rows)
+        place->records = head.offset + head.emitted;
+    place->rows = 0;
+    place->transformed = false;
+    s->pass = head.pass;
+    s->row = 0;
+    s->note = 0;
+    s->step_number = 0;
+    if (block->result.rows || block->result.notes_size)
+        s->tries = (tries){0};
+    if (s->last_read == block)
+        s->last_read = NULL;
+    rfi_job_retire(&loader->dispatch, block);
+    block_release(loader, job_list_remove(&s->blocks, NULL));
+    return RF_OK;
 }
 
 void rfi_shard_hand_over(rf_loader *loader, shard *s)
@@ -135,61 +212,27 @@ void rfi_shard_hand_over(rf_loader *loader, shard *s)
         return;
 
     /* Once one is withdrawn, those after it are out of series, so the owner reads nothing for them. */
-    for (job *j = s->jobs.first; j && !(j->request.kind == REQUEST_READ && rfi_job_withdraw(&loader->dispatch, j));
-         j = j->next)
+    for (job *j = s->blocks.first; j && !rfi_job_withdraw(&loader->dispatch, j); j = j->next)
         kept = j;
     cut_after(loader, s, kept);
 }
 
 rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error)
 {
-    const job *j = s->jobs.first;
-    result r = j->result;
+    result r = s->blocks.first->result;
 
     if (!loader->context.source->info.replayable) {
         /* The owner died between two requests, and its replacement does not have the shard. */
         if (r.outcome == OUTCOME_STALE) {
             r.lost.wait_status = (int32_t)word_get(&loader->context.control->workers[r.worker].last_death);
             r.lost.doing = DOING_SAMPLE;
-            r.lost.sample =
-                cursor_head_of(s->delivered.cursor.data).offset * loader->options.shards + s->delivered.index;
+            r.lost.sample = s->tip.offset * loader->options.shards + s->assembled.index;
         }
         return rfi_error_from_death(loader, &r, NULL, error);
     }
     if (r.outcome == OUTCOME_LOST &&
         !rfi_tries_count(&s->tries, r.lost.wait_status, r.lost.sample, r.lost.doing == DOING_REPLAY))
         return rfi_error_from_death(loader, &r, &s->tries, error);
-    rfi_shard_restart(loader, s);
+    cut_after(loader, s, NULL);
     return RF_OK;
-}
-
-/* Discards what is left of the current epoch, if all of it has been read. */
-static bool skip_to_next_epoch(rf_loader *loader, shard *s)
-{
-    for (job *j; !s->ended && (j = s->jobs.first) && job_is_done(&loader->dispatch, j) && job_succeeded(j);) {
-        s->ended = j->result.tail;
-        rfi_job_discard(&loader->dispatch, job_list_remove(&s->jobs, NULL));
-    }
-    return s->ended;
-}
-
-void rfi_shard_abandon(rf_loader *loader, shard *s)
-{
-    if (!skip_to_next_epoch(loader, s))
-        rfi_shard_restart(loader, s);
-    s->ended = s->delivered.done = true;
-}
-
-void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch)
-{
-    if (!loader->looks_ahead || epoch != loader->epoch + 1 || epoch >= loader->options.epochs ||
-        !skip_to_next_epoch(loader, s))
-        rfi_shard_restart(loader, s);
-    if (s->tail)
-        rfi_job_discard(&loader->dispatch, s->tail);
-    s->tail = NULL;
-    s->ended = false;
-    s->tries = (tries){0};
-    s->delivered = (shard_state){.index = s->delivered.index, .cursor = s->delivered.cursor};
-    cursor_set_fresh(&s->delivered.cursor, epoch); /* cannot fail: every cursor has room for a head */
 }

@@ -1,75 +1,96 @@
 /*
- * The consumer's record of one shard: how far it has been delivered, and the reads that are under way.
+ * The consumer's record of one shard: how far it has been delivered, assembled and read.
  *
  * A worker keeps the shard open between requests, and goes on from where it is. Whenever that will not do (at a resume,
- * after a death, for another owner or epoch) the next request carries a cursor, and the worker opens the shard there.
+ * after a death, for another owner or pass) the next request carries a cursor, and the worker opens the shard there.
  */
 #ifndef RF_CONSUMER_SHARD_H
 #define RF_CONSUMER_SHARD_H
 
 #include "consumer/loader.h"
+#include "plan/cursor.h"
 
+/* It points into itself, and must not move. */
 typedef struct {
     shard_state delivered;
-    bool ended; /* in this epoch, so its queue holds only later ones */
-    job_list jobs;
-    job *tail; /* its short last batch, until that has been merged */
+
+    /* The assembler's place. */
+    shard_state assembled; /* its cursor is that before the first block, and its rows are for the worker to skip */
+    uint64_t pass;         /* of that cursor */
+    job_list blocks;
+    uint32_t row;         /* the first block's rows that have been taken, */
+    size_t note;          /* and the bytes of its notes */
+    uint64_t step_number; /* the last step that took from that block, */
+    uint32_t use;         /* and which of the step's uses that is */
+
+    /* The reader's place. */
+    job *last_read;  /* the blocks up to this one have come back; NULL if none has */
+    size_t pending;  /* those after it */
+    cursor_head tip; /* the cursor after it */
 
     unsigned number;            /* within this rank */
     unsigned owner, next_owner; /* the worker that has it, and the one that should */
-    bool open;                  /* with the owner, at the place after the last job */
+    bool open;                  /* with the owner, at the place after the last block */
+    bool spare;                 /* it is read for padding, and so has no window */
     uint64_t serial;
     tries tries;
+
+    /* What it reads in the pass that it was last opened for. */
+    shard_share share;
+    route route;
+    bytes hand;
 } shard;
 
-/* Whether a read can be submitted now. A shard that is changing hands must wait for its last job's cursor. */
-bool rfi_shard_can_ask(rf_loader *loader, shard *s);
-rf_status rfi_shard_ask(rf_loader *loader, shard *s, rf_error *error);
+/* What to ask a worker for. */
+typedef struct {
+    uint32_t rows, capacity; /* the least and the most */
+    uint64_t last_part;      /* on the shard's route. Unless it is RF_UNLIMITED, the block ends with its part */
+    uint64_t epoch;          /* for the hook `begin_epoch` */
+} block_order;
 
-/* Tells the worker that is to open the shard which part that will take. */
-void rfi_shard_send_hint(rf_loader *loader, const shard *s);
+/* Sets it at a place, and discards its blocks. */
+rf_status rfi_shard_seek(rf_loader *loader, shard *s, const shard_state *place, rf_error *error);
+void rfi_shard_free(rf_loader *loader, shard *s);
 
-/* Discards its reads. The next one opens it afresh. */
-void rfi_shard_restart(rf_loader *loader, shard *s);
+/* Goes to the start of a pass, and keeps what has been read for it. */
+void rfi_shard_enter_pass(rf_loader *loader, shard *s, uint64_t pass);
+
+/* Takes note of the blocks that have come back, and returns the first of those that are new, or NULL. */
+job *rfi_shard_poll(rf_loader *loader, shard *s);
+
+/* Whether a read can be submitted now. A shard that is changing hands must wait for its last block's cursor. */
+static inline bool shard_can_ask(const shard *s)
+{
+    return s->open || (!s->pending && (!s->last_read || job_succeeded(s->last_read)));
+}
+
+rf_status rfi_shard_ask(rf_loader *loader, shard *s, block_order order, rf_error *error);
+
+/* Goes past the first block, which has come back well. */
+rf_status rfi_shard_pop(rf_loader *loader, shard *s, rf_error *error);
+
+/* For a first block that is LOST or STALE: has the shard opened again, or fails. */
+rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error);
 
 /* Starts handing it to its next owner, if it can seek. Nothing is then loaded twice but the open shuffle window. */
 void rfi_shard_hand_over(rf_loader *loader, shard *s);
 
-/* For a first job that is LOST or STALE: restarts the shard, or fails. */
-rf_status rfi_shard_recover(rf_loader *loader, shard *s, rf_error *error);
+/* Discards its blocks, and has its owner close it. */
+void rfi_shard_stop(rf_loader *loader, shard *s);
 
-/* Goes to the start of an epoch, and keeps what has been read for it. */
-void rfi_shard_move(rf_loader *loader, shard *s, uint64_t epoch);
+/* Tells the worker that is to open the shard which part that will take. */
+void rfi_shard_send_hint(rf_loader *loader, const shard *s);
 
-/* Ends it for this epoch, wherever it is. */
-void rfi_shard_abandon(rf_loader *loader, shard *s);
-
-/* ending.c */
-
-/* Whether the next whole batch of `next` is one of those that the steps leave no room for. */
-bool rfi_ending_drops(const rf_loader *loader, const shard *shards, size_t count, const shard *next);
-
-/* Once the epoch's steps are up: abandons the shards that have more than a tail left, and counts what that drops. */
-void rfi_ending_cut(rf_loader *loader, shard *shards, size_t count);
-
-/* Notes how many samples the shard had, given its last job. */
-void rfi_ending_count(shard *s, job *tail);
-
-/* Once every shard has ended: fails if they show the source's length to be wrong. */
-rf_status rfi_ending_check(const rf_loader *loader, const shard *shards, size_t count, rf_error *error);
-
-/* tails.c: the next batch out of the tails of shards that have all ended; or RF_END, having dropped what is left. */
-rf_status rfi_tails_merge(rf_loader *loader, shard *shards, size_t count, rf_batch **batch, rf_error *error);
-
-/* A read that no worker served, which calls for rfi_shard_recover(). */
-static inline bool shard_job_is_lost(const job *j)
+/* A block is discarded when neither its shard nor any step needs it. */
+static inline void block_release(rf_loader *loader, job *block)
 {
-    return j->result.outcome != OUTCOME_SERVED && j->request.kind == REQUEST_READ;
+    if (--block->users == 0)
+        rfi_job_discard(&loader->dispatch, block);
 }
 
-static inline const void *job_cursor(job *j)
+static inline const void *block_cursor(job *block)
 {
-    return buffer_block(&j->batch->buffer, BLOCK_CURSOR);
+    return buffer_block(&block->batch->buffer, BLOCK_CURSOR);
 }
 
 #endif

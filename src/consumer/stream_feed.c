@@ -1,24 +1,107 @@
-/*
- * The feed of an iterable source. The next batch comes from the live shard with the least (batches delivered, index),
- * which depends on nothing but what a saved state holds. The shards' tails follow, and then any padding, until the
- * schedule's steps are up.
- */
+#include "consumer/stream_feed.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "consumer/options.h"
-#include "consumer/padding.h"
-#include "plan/cursor.h"
+#include "plan/ranks.h"
 
-typedef struct {
-    size_t count;
-    size_t tails;   /* being held, and so not ahead of the consumer */
-    bool retiring;  /* workers that are not wanted still own shards */
-    bool hints_due; /* since the epoch began */
-    padding padding;
-    shard shards[];
-} stream_feed;
+/* While it passes over the steps of earlier epochs, a call returns this often, so that the caller can be interrupted.
+ */
+enum { STEPS_PASSED_AT_ONCE = 4096 };
+
+/* ---- Opening and closing --------------------------------------------------------------------------------------- */
+
+static turn_rule choose_turns(const rf_loader *loader, size_t shards)
+{
+    const rf_source *source = loader->context.source;
+    const rf_options *o = &loader->options;
+
+    if (shards == 1)
+        return TURNS_BY_BLOCK;
+    if (o->shuffle)
+        return o->keep_tails ? TURNS_BY_BLOCK : TURNS_BY_ROW;
+    if (o->unordered || (o->keep_tails && !source_makes_batches(source)))
+        return TURNS_BY_BLOCK;
+    if (source->info.parts)
+        return TURNS_BY_PART;
+
+    /* The shards of a live source, such as a queue, need not wait for each other within a batch. */
+    return o->keep_tails || !source->info.replayable ? TURNS_BY_BLOCK : TURNS_BY_ROW;
+}
+
+static void adopt_schedule(rf_loader *loader, stream_feed *f)
+{
+    const rf_options *o = &loader->options;
+    assembler *a = &f->assembler;
+
+    a->shards = f->shards;
+    a->count = share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size);
+    a->rule = choose_turns(loader, a->count);
+    a->grows = (o->workers || a->rule == TURNS_BY_ROW) && loader->context.source->info.replayable && !o->keep_tails &&
+               !o->prefetch && !o->prefetch_bytes;
+    for (size_t i = 0; i < a->count; i++)
+        f->shards[i].delivered.index = (uint64_t)o->rank + i * (uint64_t)o->world_size;
+}
+
+static void dispose(rf_loader *loader, stream_feed *f, stream_step *step)
+{
+    if (!step)
+        return;
+    if (!rfi_step_withdraw(loader, step)) {
+        step_list_push(&f->abandoned, step);
+        return;
+    }
+    rfi_step_clear(loader, step);
+    step->next = f->spare;
+    f->spare = step;
+}
+
+static void discard_steps(rf_loader *loader, stream_feed *f)
+{
+    while (f->steps.first)
+        dispose(loader, f, step_list_pop(&f->steps));
+    dispose(loader, f, f->unfinished);
+    f->unfinished = NULL;
+    f->error.status = RF_OK;
+    assembler_next_step(&f->assembler);
+}
+
+static void rewind_padding(rf_loader *loader, stream_feed *f)
+{
+    dispose(loader, f, rfi_padding_rewind(loader, &f->padding, f->delivered.steps != RF_UNKNOWN));
+}
+
+/* Has the assembler go on from what has been delivered. */
+static rf_status seek_delivered(rf_loader *loader, stream_feed *f, rf_error *error)
+{
+    assembler *a = &f->assembler;
+
+    discard_steps(loader, f);
+    for (shard *s = a->shards; s < a->shards + a->count; s++)
+        RETURN_ON_ERROR(rfi_shard_seek(loader, s, &s->delivered, error));
+    f->assembled = f->delivered;
+    f->pads = false;
+    f->hints_due = true;
+    a->epoch = f->delivered.epoch;
+    rfi_assembler_start(a, f->delivered.pass, f->delivered_turn);
+    return RF_OK;
+}
+
+static void rewind_delivered(rf_loader *loader, stream_feed *f, uint64_t epoch, uint64_t pass)
+{
+    f->delivered = (stream_place){.epoch = epoch, .steps = rfi_schedule_steps(&loader->schedule, pass), .pass = pass};
+    f->delivered_turn = 0;
+    for (size_t i = 0; i < f->assembler.count; i++)
+        shard_state_rewind(&f->shards[i].delivered, pass);
+}
+
+/* The place in a stream that continues is found by going through it from its start. */
+static uint64_t first_epoch_towards(const rf_loader *loader, uint64_t epoch)
+{
+    return loader->continues && loader->context.source->info.replayable ? 0 : epoch;
+}
 
 static int compare_index(const void *index, const void *saved)
 {
@@ -27,317 +110,420 @@ static int compare_index(const void *index, const void *saved)
     return (a > b) - (a < b);
 }
 
-static rf_status resume_shard(shard *s, state *saved, rf_error *error)
+static rf_status resume_shards(stream_feed *f, const state *saved, rf_error *error)
 {
-    shard_state *found = bsearch(&s->delivered.index, saved->shards, saved->shard_count, sizeof *found, compare_index);
+    for (size_t i = 0; i < f->assembler.count; i++) {
+        shard_state *own = &f->shards[i].delivered;
+        const shard_state *found =
+            bsearch(&own->index, saved->shards, saved->shard_count, sizeof *found, compare_index);
 
-    if (!found)
-        return rf_error_set(error, RF_ERR_STATE,
-                            "the state is that of rank %" PRIu64 " of %" PRIu64 ", and lacks shard %" PRIu64
-                            "; give each rank its own, or join all of them with rf_state_merge()",
-                            saved->rank, saved->world_size, s->delivered.index);
-    s->delivered = *found;
-    s->ended = found->done;
-    found->cursor = (bytes){0};
-    return RF_OK;
-}
-
-static rf_status open_schedule(rf_loader *loader, stream_feed *f, const state *saved, rf_error *error)
-{
-    schedule *plan = &loader->schedule;
-    rf_status status = rfi_schedule_init(plan, &loader->context.source->info, &loader->options, error);
-
-    if (status == RF_OK && saved)
-        status = rfi_schedule_resume(plan, saved, error);
-    rfi_padding_rewind(loader, &f->padding);
-    f->hints_due = true;
-
-    /* A worker would take its parts on into the next epoch, where they are dealt anew. */
-    if (plan->deal != &plan->usual) {
-        loader->begun = loader->looks_ahead;
-        loader->looks_ahead = false;
+        if (!found)
+            return rf_error_set(error, RF_ERR_STATE,
+                                "the state is that of rank %" PRIu64 " of %" PRIu64 ", and lacks shard %" PRIu64
+                                "; give each rank its own, or join all of them with rf_state_merge()",
+                                saved->rank, saved->world_size, own->index);
+        if (!shard_state_copy(own, found))
+            return rfi_error_no_memory(error);
+        if (found->served)
+            f->delivered_turn = (i + 1) % f->assembler.count;
     }
-    return status;
+    return RF_OK;
 }
 
 static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 {
-    const uint64_t rank = (uint64_t)loader->options.rank, world = (uint64_t)loader->options.world_size;
-    const size_t count = loader->context.control->settings.own_shards;
-    stream_feed *f = loader->feed = calloc(1, sizeof *f + count * sizeof(shard));
-    rf_status status = f ? open_schedule(loader, f, saved, error) : rfi_error_no_memory(error);
+    const size_t capacity = loader->context.control->settings.own_shards;
+    stream_feed *f = loader->feed = calloc(1, sizeof *f + capacity * sizeof(shard));
 
-    for (unsigned i = 0; f && status == RF_OK && i < count; i++) {
-        shard *s = &f->shards[f->count++];
+    if (!f)
+        return rfi_error_no_memory(error);
+    f->capacity = capacity;
+    f->runs_ahead = loader->options.workers && loader->context.source->transforms;
+    for (unsigned i = 0; i < capacity; i++) {
+        shard *s = &f->shards[i];
 
         s->number = i;
-        s->delivered.index = rank + i * world;
-        if (saved)
-            status = resume_shard(s, saved, error);
-        else if (!cursor_set_fresh(&s->delivered.cursor, loader->epoch))
-            status = rfi_error_no_memory(error);
+        if (!cursor_set_fresh(&s->delivered.cursor, 0) || !cursor_set_fresh(&s->assembled.cursor, 0))
+            return rfi_error_no_memory(error);
     }
-    return status;
+    adopt_schedule(loader, f);
+    if (!saved) {
+        const uint64_t first = first_epoch_towards(loader, loader->epoch);
+        rewind_delivered(loader, f, first, first);
+    } else if (rfi_state_is_at_start(saved)) {
+        rewind_delivered(loader, f, saved->place.epoch, saved->place.pass);
+    } else {
+        RETURN_ON_ERROR(rfi_schedule_resume(&loader->schedule, saved, &f->delivered, error));
+        RETURN_ON_ERROR(resume_shards(f, saved, error));
+    }
+    rewind_padding(loader, f);
+    return seek_delivered(loader, f, error);
+}
+
+static void free_steps(rf_loader *loader, stream_step *step)
+{
+    while (step) {
+        stream_step *next = step->next;
+
+        rfi_step_free(loader, step);
+        free(step);
+        step = next;
+    }
 }
 
 static void close_feed(rf_loader *loader)
 {
     stream_feed *f = loader->feed;
+    stream_step *single[] = {f->unfinished, f->padding.step};
 
-    for (shard *s = f->shards; s < f->shards + f->count; s++) {
-        rfi_shard_restart(loader, s);
-        if (s->tail)
-            rfi_job_discard(&loader->dispatch, s->tail);
-        rfi_bytes_free(&s->delivered.cursor);
-    }
-    rfi_padding_close(loader, &f->padding);
-    rfi_schedule_free(&loader->schedule);
+    for (size_t i = 0; i < COUNT_OF(single); i++)
+        if (single[i])
+            step_list_push(&f->abandoned, single[i]);
+    free_steps(loader, f->steps.first);
+    free_steps(loader, f->abandoned.first);
+    free_steps(loader, f->spare);
+    for (size_t i = 0; i < f->capacity; i++)
+        rfi_shard_free(loader, &f->shards[i]);
+    rfi_shard_free(loader, &f->padding.reader);
+    buffer_pool_put(loader->buffers, f->padding.pattern);
     free(f);
 }
+
+/* ---- Keeping the workers busy ---------------------------------------------------------------------------------- */
 
 /* A worker stays until the last of its shards has gone to another. */
 static void keep_owners(rf_loader *loader, stream_feed *f)
 {
     unsigned needed = loader->workers;
 
-    for (const shard *s = f->shards; s < f->shards + f->count; s++)
-        if ((s->open || s->jobs.count) && s->owner >= needed)
+    for (const shard *s = f->shards; s < f->shards + f->assembler.count; s++)
+        if ((s->open || s->pending) && s->owner >= needed)
             needed = s->owner + 1;
     f->retiring = needed > loader->workers;
     rfi_dispatch_want(&loader->dispatch, needed);
 }
 
+/* A shard that changes hands reads its window again, so as few do as will even out the workers. */
+static void deal_few(assembler *a, unsigned workers)
+{
+    unsigned loads[RF_MAX_WORKERS] = {0};
+    unsigned lightest = 0;
+
+    for (shard *s = a->shards; s < a->shards + a->count; s++) {
+        if (s->open && s->owner < workers && loads[s->owner] < share_of(a->count, s->owner, workers))
+            loads[s->next_owner = s->owner]++;
+        else
+            s->next_owner = workers;
+    }
+    for (shard *s = a->shards; s < a->shards + a->count; s++) {
+        if (s->next_owner < workers)
+            continue;
+        while (loads[lightest] == share_of(a->count, lightest, workers))
+            lightest = (lightest + 1) % workers;
+        s->next_owner = lightest;
+        loads[lightest]++;
+        lightest = (lightest + 1) % workers;
+    }
+}
+
 static void resize(rf_loader *loader, unsigned workers)
 {
     stream_feed *f = loader->feed;
+    assembler *a = &f->assembler;
 
-    for (shard *s = f->shards; s < f->shards + f->count; s++) {
-        s->next_owner = s->number % workers;
+    for (size_t i = 0; i < f->capacity; i++)
+        f->shards[i].next_owner = f->shards[i].number % workers;
+    if (a->rule == TURNS_BY_ROW && loader->options.shuffle)
+        deal_few(a, workers);
+    for (shard *s = a->shards; s < a->shards + a->count; s++)
         rfi_shard_hand_over(loader, s);
-    }
+    a->stirred = true;
     keep_owners(loader, f);
-}
-
-/*
- * The shard whose next read is needed soonest. Each has a quota, because a worker that reaches the end of a shard goes
- * on into the next epoch: the last shard left would otherwise fill the whole depth with batches that are due late.
- */
-static shard *next_to_ask(rf_loader *loader, stream_feed *f, uint64_t quota)
-{
-    shard *best = NULL;
-    uint64_t soonest = UINT64_MAX;
-    bool held_up = false;
-
-    for (shard *s = f->shards; s < f->shards + f->count; s++) {
-        const uint64_t due = (s->ended ? INT64_MAX : s->delivered.batches) + s->jobs.count;
-        if (due >= soonest || s->jobs.count >= quota)
-            continue;
-        if ((s->open && !s->ended) || rfi_shard_can_ask(loader, s)) {
-            best = s;
-            soonest = due;
-        } else if (!s->ended) {
-            held_up = true;
-        }
-    }
-
-    /* The room is kept for a live shard that is changing hands. */
-    return best && best->ended && held_up ? NULL : best;
 }
 
 /* Before any read, or a worker's shards would each wait in turn for their first part to be fetched. */
 static void send_hints(rf_loader *loader, stream_feed *f)
 {
-    for (size_t i = 0; loader->context.source->base->iterable.foresee && i < f->count; i++)
+    const rf_iterable_spec *spec = &loader->context.source->base->iterable;
+
+    for (size_t i = 0; spec->foresee && spec->parts && i < f->assembler.count; i++)
         rfi_shard_send_hint(loader, &f->shards[i]);
     f->hints_due = false;
+}
+
+static bool may_load(const rf_loader *loader, uint64_t epoch)
+{
+    return epoch < loader->options.epochs && epoch <= loader->epoch + loader->looks_ahead;
+}
+
+static read_limits limits_of(const rf_loader *loader, const stream_feed *f)
+{
+    const stream_place *at = &f->assembled;
+    const bool next_pass = loader->continues ? loader->looks_ahead : may_load(loader, at->epoch + 1);
+    read_limits limits = {.last_pass = at->pass + next_pass, .most_blocks = RF_UNLIMITED, .steps = f->steps.count};
+
+    /* What a source that is not replayable gives past the epoch's last step would be lost for good. */
+    if (!loader->context.source->info.replayable && !loader->continues && f->assembler.rule != TURNS_BY_ROW)
+        limits.most_blocks = at->steps - min_u64(at->step, at->steps);
+    return limits;
 }
 
 static void fill(rf_loader *loader)
 {
     stream_feed *f = loader->feed;
-    const dispatcher *d = &loader->dispatch;
-    const schedule *plan = &loader->schedule;
-    const uint64_t quota = divide_up(d->prefetch.depth, f->count);
 
-    /* What a source that is not replayable gives past the epoch's last step would be lost for good. */
-    const uint64_t most =
-        loader->context.source->info.replayable ? RF_UNLIMITED : plan->steps - min_u64(plan->step, plan->steps);
-
-    if (f->hints_due)
+    if (!loader->options.workers)
+        return;
+    for (size_t count = f->abandoned.count; count > 0; count--)
+        dispose(loader, f, step_list_pop(&f->abandoned));
+    if (f->hints_due && may_load(loader, f->assembled.epoch))
         send_hints(loader, f);
-    for (shard *s; d->in_flight - f->tails < most && dispatch_has_room(d, d->in_flight - f->tails) &&
-                   (s = next_to_ask(loader, f, quota));)
-        if (rfi_shard_ask(loader, s, NULL) != RF_OK)
-            break;
+    if (f->runs_ahead && f->assembler.stirred && may_load(loader, f->assembled.epoch))
+        rfi_assembler_read_ahead(loader, &f->assembler, limits_of(loader, f));
+    while (f->runs_ahead && f->error.status == RF_OK && may_load(loader, f->assembled.epoch) &&
+           dispatch_has_room(&loader->dispatch, f->steps.count) && rfi_epochs_add_step(loader, f) == RF_OK)
+        continue;
+    if (f->assembler.stirred && may_load(loader, f->assembled.epoch))
+        rfi_assembler_read_ahead(loader, &f->assembler, limits_of(loader, f));
     if (f->retiring)
         keep_owners(loader, f);
 }
 
-/* With `ready`, only among those whose next batch is there. */
-static inline shard *next_in_turn(rf_loader *loader, stream_feed *f, bool ready)
-{
-    shard *best = NULL;
+/* ---- Delivering ------------------------------------------------------------------------------------------------ */
 
-    for (shard *s = f->shards; s < f->shards + f->count; s++)
-        if (!s->ended && (!best || s->delivered.batches < best->delivered.batches) &&
-            (!ready || (s->jobs.first && job_is_done(&loader->dispatch, s->jobs.first))))
-            best = s;
-    return best;
+static const unsigned char *notes_of(const block_use *use)
+{
+    return (const unsigned char *)buffer_block(&use->block->batch->buffer, BLOCK_NOTES) + use->notes_begin;
 }
 
-/* A tail's skipped samples are listed when it is reached. A resume reads it again, and must not list them again. */
-static void reach_tail(rf_loader *loader, stream_feed *f, shard *s, job *j)
+/* Fails with the step's error if it has one, or if its skipped samples would exceed the budget. */
+static rf_status check_step(rf_loader *loader, const stream_step *step, rf_error *error)
 {
-    s->ended = true;
-    if (!s->delivered.tail_reached)
-        rfi_job_list_skips(loader, j);
-    s->delivered.tail_reached = true;
-    if (loader->options.keep_tails || !j->result.rows) {
-        s->delivered.done = true;
-        loader->totals.dropped += j->result.rows;
-        rfi_job_discard(&loader->dispatch, j);
-    } else {
-        s->tail = j;
-        f->tails++;
+    uint64_t skipped = loader->skips.in_epoch;
+
+    for (const block_use *use = step_uses(step); step->bad_records && use < step_uses(step) + step_use_count(step);
+         use++)
+        if (use->notes_end > use->notes_begin)
+            RETURN_ON_ERROR(rfi_skips_check(loader, notes_of(use), use->notes_end - use->notes_begin, &skipped, error));
+    return step->assembly ? rfi_job_check(loader, step->assembly, skipped, error) : RF_OK;
+}
+
+static void count_step(rf_loader *loader, const stream_step *step)
+{
+    for (const block_use *use = step_uses(step); step->bad_records && use < step_uses(step) + step_use_count(step);
+         use++)
+        if (use->notes_end > use->notes_begin)
+            rfi_skips_list(loader, notes_of(use), use->notes_end - use->notes_begin);
+    if (step->assembly && step->assembly->result.notes_size)
+        rfi_job_list_skips(loader, step->assembly);
+    loader->totals.dropped += step->dropped;
+    loader->totals.unfinished += step->unfinished;
+}
+
+/* So that moving the delivered place cannot fail half way. */
+static rf_status reserve_cursors(const stream_step *step, rf_error *error)
+{
+    for (const block_use *use = step_uses(step); use < step_uses(step) + step_use_count(step); use++)
+        if (use->closes && !rfi_bytes_reserve(&use->shard->delivered.cursor, use->block->result.cursor_size))
+            return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+/* Moves the delivered place past the first step. `batch` has the buffer of any block that the step has given away. */
+static void pass_step(rf_loader *loader, stream_feed *f, rf_batch *batch)
+{
+    stream_step *step = step_list_pop(&f->steps);
+    const bool new_pass = step->place.pass != f->delivered.pass;
+
+    for (const block_use *use = step_uses(step); use < step_uses(step) + step_use_count(step); use++) {
+        shard_state *place = &use->shard->delivered;
+        rf_batch *block = use->block->batch ? use->block->batch : batch;
+
+        if (use->closes)
+            rfi_bytes_assign(&place->cursor, buffer_block(&block->buffer, BLOCK_CURSOR),
+                             use->block->result.cursor_size);
+        place->rows = use->closes ? 0 : use->end;
+        place->transformed = false;
+        place->records = use->records;
+        place->batches = use->batches;
     }
+    f->delivered = step->place;
+    f->delivered_turn = step->turn;
+    for (shard *s = f->shards; new_pass && s < f->shards + f->assembler.count; s++)
+        if (!loader->continues || shard_state_is_fresh(&s->delivered, f->delivered.pass))
+            shard_state_rewind(&s->delivered, f->delivered.pass);
+    if (step->kind == STEP_END)
+        rewind_padding(loader, f);
+    dispose(loader, f, step);
 }
 
-static void drop_batch(rf_loader *loader, job *j)
+/* For a first step that is ready. Leaves `*batch` NULL if it makes none. */
+static rf_status deliver(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
 {
-    rfi_job_list_skips(loader, j);
-    loader->totals.dropped += j->result.rows;
-    rfi_job_discard(&loader->dispatch, j);
+    stream_step *step = f->steps.first;
+
+    RETURN_ON_ERROR(check_step(loader, step, error));
+    RETURN_ON_ERROR(reserve_cursors(step, error));
+    if (step->kind == STEP_PADDING)
+        RETURN_ON_ERROR(rfi_padding_take(loader, &f->padding, step->place.pass, batch, error));
+    count_step(loader, step);
+    if (step->kind == STEP_BATCH)
+        RETURN_ON_ERROR(rfi_step_batch(loader, step, batch, error));
+    if (*batch)
+        loader->totals.bytes += rfi_table_bytes(&(*batch)->table);
+    if (*batch && f->padding.watching)
+        rfi_padding_keep(loader, &f->padding, *batch);
+
+    const step_kind kind = step->kind;
+    pass_step(loader, f, *batch);
+    return kind == STEP_END ? RF_END : RF_OK;
 }
 
-/* Deals with a shard's first job, which is done. Leaves `*batch` NULL if it makes none. */
-static inline rf_status take_from(rf_loader *loader, stream_feed *f, shard *s, rf_batch **batch, rf_error *error)
+static rf_status await(rf_loader *loader, stream_feed *f, job *j)
 {
-    const rf_options *o = &loader->options;
-    job *j = s->jobs.first;
+    const assembler *a = &f->assembler;
 
-    if (shard_job_is_lost(j))
-        return rfi_shard_recover(loader, s, error);
+    loader->waiter.awaited = j;
+    loader->waiter.any |= f->runs_ahead || (a->rule == TURNS_BY_PART && loader->workers > 1);
+    f->assembler.stirred = true;
+    return RF_AGAIN;
+}
 
-    rf_status status = s->delivered.tail_reached && job_succeeded(j) ? RF_OK : rfi_job_check(loader, j, error);
-    if (status != RF_OK || (status = rfi_job_view(j, error)) != RF_OK)
-        return status;
+/* Has a first step. */
+static rf_status reach_step(rf_loader *loader, stream_feed *f, rf_error *error)
+{
+    if (f->hints_due)
+        send_hints(loader, f);
 
-    const bool dropped = !j->result.tail && schedule_spreads_drops(&loader->schedule) &&
-                         rfi_ending_drops(loader, f->shards, f->count, s);
-    if (!j->result.tail && !rfi_bytes_assign(&s->delivered.cursor, job_cursor(j), j->result.cursor_size))
-        return rfi_error_no_memory(error);
-    job_list_remove(&s->jobs, NULL);
-    s->tries = (tries){0};
-    if (j->result.tail)
-        rfi_ending_count(s, j);
-    if (j->result.tail && !(o->keep_tails && j->result.rows && !o->drop_last && !schedule_is_over(&loader->schedule))) {
-        reach_tail(loader, f, s, j);
+    const rf_status status = f->error.status ? f->error.status : rfi_epochs_add_step(loader, f);
+    if (status == RF_AGAIN)
+        return await(loader, f, f->assembler.awaited);
+    if (status == RF_OK)
         return RF_OK;
-    }
-    s->delivered.batches++;
-    s->ended = s->delivered.done = j->result.tail;
-    if (dropped)
-        drop_batch(loader, j);
-    else
-        *batch = rfi_job_deliver(loader, j);
-    return RF_OK;
+    return f->assembler.failed ? rfi_job_check(loader, f->assembler.failed, 0, error)
+                               : rfi_error_copy(error, &f->error);
 }
 
-/* What follows once every shard has ended. */
-static rf_status take_last(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
+static rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
 {
-    const schedule *plan = &loader->schedule;
-    const rf_status status = rfi_tails_merge(loader, f->shards, f->count, batch, error);
+    for (unsigned passed = 0; !*batch;) {
+        if (!f->steps.first)
+            RETURN_ON_ERROR(reach_step(loader, f, error));
 
-    f->tails = 0;
-    for (size_t i = 0; i < f->count; i++)
-        f->tails += f->shards[i].tail != NULL;
-    if (status != RF_END)
-        return status;
-    loader->halted = rfi_ending_check(loader, f->shards, f->count, error) != RF_OK;
-    if (loader->halted)
-        return error->status;
-    if (plan->steps == RF_UNKNOWN || schedule_is_over(plan))
-        return RF_END;
-    return rfi_padding_take(loader, &f->padding, batch, error);
-}
-
-static inline rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
-{
-    while (!*batch) {
-        shard *s = loader->options.unordered ? next_in_turn(loader, f, true) : NULL;
-
-        if (!s && !(s = next_in_turn(loader, f, false)))
-            return take_last(loader, f, batch, error);
-        if (!s->jobs.first && f->hints_due)
-            send_hints(loader, f);
-        if (!s->jobs.first && rfi_shard_ask(loader, s, error) != RF_OK)
-            return RF_ERR_MEMORY;
-        if (!job_is_done(&loader->dispatch, s->jobs.first)) {
-            loader->waiter.awaited = s->jobs.first;
-            return RF_AGAIN;
+        stream_step *step = f->steps.first;
+        if (f->delivered.epoch >= loader->epoch) {
+            if (!step_is_ready(loader, step))
+                return await(loader, f, step->assembly);
+            RETURN_ON_ERROR(deliver(loader, f, batch, error));
+            continue;
         }
-
-        /* Going on after an error would pass the rest of the shard over, as if the data ended there. */
-        const rf_status status = take_from(loader, f, s, batch, error);
-        loader->halted = status != RF_OK;
-        if (status != RF_OK)
-            return status;
+        RETURN_ON_ERROR(reserve_cursors(step, error));
+        pass_step(loader, f, NULL);
+        if (++passed == STEPS_PASSED_AT_ONCE)
+            return await(loader, f, NULL);
     }
     return RF_OK;
 }
 
+/* Going on after an error would pass the rest of a shard over, as if the data ended there. */
 static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
 {
-    stream_feed *f = loader->feed;
+    const rf_status status = take_next(loader, loader->feed, batch, error);
 
-    if (schedule_is_over(&loader->schedule))
-        rfi_ending_cut(loader, f->shards, f->count);
+    loader->halted = status < 0;
+    return status;
+}
 
-    const rf_status status = take_next(loader, f, batch, error);
-    if (status != RF_OK)
-        return status;
-    loader->schedule.step++;
-    if (f->padding.watching)
-        rfi_padding_keep(loader, &f->padding, *batch);
-    return RF_OK;
+/* ---- Changing the epoch, and saving ---------------------------------------------------------------------------- */
+
+/* The epoch that was resumed under another plan is over. */
+static void change_schedule(rf_loader *loader, stream_feed *f)
+{
+    discard_steps(loader, f);
+    for (shard *s = f->shards; s < f->shards + f->assembler.count; s++)
+        rfi_shard_stop(loader, s);
+    rfi_plans_change(loader);
+    adopt_schedule(loader, f);
+    resize(loader, loader->workers);
+}
+
+/* Keeps what has been read or assembled for the next epoch. */
+static void skip_rest_of_epoch(rf_loader *loader, stream_feed *f)
+{
+    const uint64_t next = f->delivered.epoch + 1;
+
+    if (f->assembled.epoch < next) {
+        discard_steps(loader, f);
+        rfi_epochs_begin(loader, f, next, next);
+    }
+    for (bool ended = false; f->steps.first && !ended;) {
+        ended = f->steps.first->kind == STEP_END;
+        dispose(loader, f, step_list_pop(&f->steps));
+    }
+    rewind_delivered(loader, f, next, next);
+    rewind_padding(loader, f);
 }
 
 static void move(rf_loader *loader, uint64_t epoch)
 {
     stream_feed *f = loader->feed;
+    const bool replans = loader->next_schedule.plan.shards != 0;
+    const bool goes_on = !replans && !loader->halted;
+    const uint64_t at = f->delivered.epoch;
 
-    for (size_t i = 0; i < f->count; i++)
-        rfi_shard_move(loader, &f->shards[i], epoch);
-    f->tails = 0;
-    loader->looks_ahead = rfi_options_look_ahead(&loader->options, loader->context.source);
-    f->hints_due = true;
-    rfi_schedule_rewind(&loader->schedule);
-    rfi_padding_rewind(loader, &f->padding);
+    if (goes_on && epoch == at && f->delivered.step == 0)
+        return;
+    if (goes_on && epoch > at && first_epoch_towards(loader, epoch) < epoch)
+        return;
+    if (goes_on && epoch == at + 1 && loader->looks_ahead && !loader->continues) {
+        skip_rest_of_epoch(loader, f);
+        return;
+    }
+
+    const uint64_t first = replans ? epoch : first_epoch_towards(loader, epoch);
+    if (replans)
+        change_schedule(loader, f);
+    rewind_delivered(loader, f, first, first);
+    rewind_padding(loader, f);
+    f->error.status = seek_delivered(loader, f, &f->error);
+}
+
+static rf_status save_plan(stream_plan *to, const stream_plan *plan, rf_error *error)
+{
+    *to = *plan;
+    to->divisions = calloc(plan->count, sizeof *plan->divisions);
+    if (!to->divisions)
+        return rfi_error_no_memory(error);
+    memcpy(to->divisions, plan->divisions, plan->count * sizeof *plan->divisions);
+    return RF_OK;
 }
 
 static rf_status save(rf_loader *loader, state *s, rf_error *error)
 {
     const stream_feed *f = loader->feed;
+    const assembler *a = &f->assembler;
+    const bool replayable = loader->context.source->info.replayable;
 
-    rfi_schedule_save(&loader->schedule, s);
-    s->all_shards = loader->options.shards;
-    s->shards = calloc(f->count, sizeof *s->shards);
-    for (; s->shards && s->shard_count < f->count; s->shard_count++) {
-        const shard_state *delivered = &f->shards[s->shard_count].delivered;
-        shard_state *copy = &s->shards[s->shard_count];
-
-        *copy = *delivered;
-        copy->cursor = (bytes){0};
-        if (!rfi_bytes_assign(&copy->cursor, delivered->cursor.data, delivered->cursor.size))
-            break;
-    }
-    if (s->shard_count < f->count)
-        return rfi_error_no_memory(error);
-    if (!loader->context.source->info.replayable && !(loader->untouched && rfi_state_is_at_start(s)))
+    if (!replayable && !loader->untouched)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the source can be read only once, as a pipe can (it is not `replayable`), "
                             "so a state can be saved only between epochs");
+    s->level = plan_keeps_ranks_level(&loader->options);
+    s->place = f->delivered;
+    s->step_ranks = (uint64_t)loader->options.world_size;
+    RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, error));
+    s->shards = calloc(a->count, sizeof *s->shards);
+    if (!s->shards)
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < a->count; i++) {
+        shard_state *copy = &s->shards[s->shard_count++];
+
+        if (!shard_state_copy(copy, &f->shards[i].delivered))
+            return rfi_error_no_memory(error);
+        copy->served = replayable && a->rule == TURNS_BY_ROW && i < f->delivered_turn;
+        if (!replayable)
+            shard_state_rewind(copy, s->place.pass);
+    }
     return RF_OK;
 }
 

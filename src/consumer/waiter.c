@@ -33,6 +33,12 @@
 /* Nothing wakes a sleeper when the supervisor dies, so it looks this often. */
 #define CHECK_EVERY (100 * MILLISECOND)
 
+/*
+ * A consumer that has not looked for this long was not waiting: it was stopped, most likely with its workers, as a
+ * scheduler suspends a job. That time does not count towards the timeout.
+ */
+#define SUSPENDED_AFTER (3 * CHECK_EVERY)
+
 enum { PAUSES_A_CLOCK = 16 };
 
 static bool has_news(const rf_loader *loader)
@@ -194,6 +200,10 @@ rf_status rfi_waiter_continue(rf_loader *loader, rf_error *error)
     const uint64_t now = clock_now();
     const uint64_t awaited =
         w->awaited->state == JOB_POSTED ? request_name(w->awaited->queue, w->awaited->sequence) : 0;
+
+    if (w->since && loader->timeout && now - w->looked > SUSPENDED_AFTER)
+        w->deadline += now - w->looked - CHECK_EVERY;
+    w->looked = now;
 
     /* A request that is posted only now, such as a transform's or a second try, cannot have been late. */
     if (!w->since || awaited != w->request)

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/number.h"
+#include "graph/deferred.h"
 #include "graph/nested.h"
 #include "graph/source.h"
 
@@ -56,11 +58,10 @@ static rf_status add_member(combination *c, rf_source *source, rf_error *error)
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "source %zu is NULL", c->count);
     if (source_is_opaque(source))
         return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu has no fields", c->count);
-    if (source_makes_batches(source))
-        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
-                                      "source %zu makes its own batches, as a mix or a token budget does; combine what "
-                                      "it is made of instead",
-                                      c->count);
+    if (source_makes_batches(source) || source->base->mixes)
+        return rfi_combination_refuse(
+            c, RF_ERR_UNSUPPORTED, error, "source %zu %s; combine what it is made of instead", c->count,
+            source->base->mixes ? "is a mix" : "makes its own batches, as a token budget does");
 
     member *m = &c->members[c->count++];
     *m = (member){.source = rf_source_retain(source), .info = rf_source_describe(source), .direct = true};
@@ -206,12 +207,20 @@ bool rfi_combination_is_iterable(const combination *c)
     return false;
 }
 
+void rfi_combiner_forget_deals(combiner *w)
+{
+    for (size_t i = 0; w->deals && i < w->of->count; i++)
+        rfi_deal_free(&w->deals[i]);
+}
+
 static void close_worker(void *state)
 {
     combiner *w = state;
 
     for (size_t i = 0; i < w->of->count; i++)
         rf_reader_close(w->readers[i]);
+    rfi_combiner_forget_deals(w);
+    free(w->deals);
     rfi_bytes_free(&w->indices);
     free(w);
 }
@@ -269,26 +278,67 @@ rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_erro
     return source ? source : rfi_combination_abandon(c);
 }
 
-rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, rf_error *error)
+/* Seeking is taken to be cheap. But a mix cannot be replayed under other weights, so it has its members replay. */
+static void inherit_resuming(const combination *c, rf_iterable_spec *spec, bool mixes)
 {
-    char fingerprint[FINGERPRINT_SIZE];
     bool seekable = true;
 
-    COMPLETE(spec, c, fingerprint);
-    spec.replayable = true;
+    spec->replayable = true;
     for (const member *m = c->members; m < c->members + c->count; m++) {
-        spec.replayable &= m->info->replayable;
+        spec->replayable &= m->info->replayable;
         seekable &= m->info->seekable;
     }
+    if (mixes ? spec->replayable : seekable)
+        return;
+    spec->tell = NULL;
+    spec->seek = NULL;
+}
 
-    /* Seeking is taken to be cheap. But a mix cannot be replayed under other weights, so it has its members replay. */
-    if (!(spec.whole_batches ? spec.replayable : seekable)) {
-        spec.tell = NULL;
-        spec.seek = NULL;
+/* The wrapper is one of the library's own streams if all that it reads in order are. */
+static rf_source *inherit_layout(const combination *c, rf_source *source, stream_traits traits, rf_error *error)
+{
+    part_layout layout = {.part_bytes = traits.part_bytes, .slice = traits.slice};
+    uint64_t stored_bytes = 0;
+
+    for (const member *m = c->members; m < c->members + c->count; m++) {
+        const rf_source *base = m->source->base;
+
+        if (m->info->iterable && !base->has_layout)
+            return source;
+        layout.remote |= base->layout.remote;
+        layout.slow_to_open |= base->layout.slow_to_open;
+        layout.least_slice_bytes = max_u64(layout.least_slice_bytes, base->layout.least_slice_bytes);
+        stored_bytes += base->stored_bytes;
+    }
+    source = rfi_source_with_layout(source, &layout, error);
+    if (source && !source->stored_bytes)
+        source->stored_bytes = stored_bytes;
+    return source;
+}
+
+rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, stream_traits traits,
+                                            rf_error *error)
+{
+    char fingerprint[FINGERPRINT_SIZE];
+
+    COMPLETE(spec, c, fingerprint);
+    inherit_resuming(c, &spec, traits.mixes);
+    for (const member *m = c->members; m < c->members + c->count; m++)
+        c->defers |= m->source->transforms > 0;
+    if (c->defers) {
+        spec.fields = &rfi_deferred_field;
+        spec.field_count = 1;
     }
 
     rf_source *source = rf_source_from_iterable(&spec, error);
-    return source ? source : rfi_combination_abandon(c);
+    if (source)
+        source = inherit_layout(c, source, traits, error);
+    if (!source)
+        return rfi_combination_abandon(c);
+    source->mixes = traits.mixes;
+    source->endless = traits.endless;
+    source->defers = c->defers;
+    return c->defers ? rfi_deferred_finish(source, c, error) : source;
 }
 
 uint64_t *rfi_combiner_indices(combiner *w, size_t count, rf_sample *rows)
@@ -297,6 +347,13 @@ uint64_t *rfi_combiner_indices(combiner *w, size_t count, rf_sample *rows)
         return (uint64_t *)w->indices.data;
     rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory");
     return NULL;
+}
+
+rf_status rfi_combination_label(const combination *c, size_t index, rf_sample *rows)
+{
+    const int32_t label = (int32_t)index;
+
+    return c->labelled ? rf_sample_write(rows, combination_field_count(c) - 1, &label, sizeof label) : RF_OK;
 }
 
 rf_status rfi_member_copy(const member *m, const rf_sample *from, rf_sample *to)

@@ -5,6 +5,8 @@
 #include <ringfeed.h>
 
 #include "base/bytes.h"
+#include "base/part_layout.h"
+#include "plan/deal.h"
 
 typedef struct {
     rf_source *source;
@@ -19,6 +21,8 @@ typedef struct {
     void *params;     /* the wrapper's own, freed with it */
     uint64_t hash;    /* of all in `params` that says which sample is where */
     bytes fields;     /* of rf_field, with names of their own */
+    bool labelled;    /* the last field is the number of the sample's member */
+    bool defers;      /* see deferred.h */
     size_t count;
     member members[];
 } combination;
@@ -27,6 +31,11 @@ typedef struct {
 typedef struct {
     const combination *of;
     bytes indices;
+
+    /* For a mix: each member's table of parts, and a hash of the plan that they were made for. */
+    deal *deals;
+    uint64_t dealt_for;
+
     rf_reader *readers[];
 } combiner;
 
@@ -55,9 +64,20 @@ rf_status rfi_combination_share_fields(combination *c, rf_error *error);
 
 bool rfi_combination_is_iterable(const combination *c);
 
+/* What a wrapper's stream is like, beyond its spec and what follows from its members. */
+typedef struct {
+    bool mixes, endless;
+    const uint64_t *part_bytes;
+    rf_status (*slice)(void *iterator, uint64_t index, uint64_t count, rf_error *error);
+} stream_traits;
+
 /* These complete a spec, and free the combination if they fail. `tell` and `seek` are kept only where they can work. */
 rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_error *error);
-rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, rf_error *error);
+rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, stream_traits traits,
+                                            rf_error *error);
+
+/* Frees the tables in `deals`. */
+void rfi_combiner_forget_deals(combiner *w);
 
 /* Room for the indices of a batch, or NULL with the failure in `rows`. */
 uint64_t *rfi_combiner_indices(combiner *w, size_t count, rf_sample *rows);
@@ -65,6 +85,9 @@ uint64_t *rfi_combiner_indices(combiner *w, size_t count, rf_sample *rows);
 /* Writes samples of a map-style member into `count` rows from row `first`. */
 rf_status rfi_combiner_fill(combiner *w, size_t index, const uint64_t *indices, size_t count, rf_sample *rows,
                             size_t first);
+
+/* Writes the label of the selected row, if the wrapper has one. */
+rf_status rfi_combination_label(const combination *c, size_t index, rf_sample *rows);
 
 rf_status rfi_member_copy(const member *m, const rf_sample *from, rf_sample *to);
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/search.h"
-#include "graph/input.h"
+#include "graph/member_input.h"
 #include "graph/source.h"
 
 /* The last member that begins at or before `place`, which passes over those that are empty. */
@@ -51,7 +51,7 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
 {
     combiner *w = context;
     const uint64_t *starts = w->of->params;
-    input_set *set = *iterator = rfi_inputs_new(w, shard, 1, error);
+    input_set *set = *iterator = rfi_members_new(w, shard, 1, error);
 
     if (!set)
         return RF_ERR_MEMORY;
@@ -63,11 +63,36 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
         set->inputs->ended = shard->part > starts[m];
         return RF_OK;
     }
-    set->inputs->share.index = shard->part - starts[m];
-    set->inputs->share.count = starts[m + 1] - starts[m];
+    set->inputs->shard.index = shard->part - starts[m];
+    set->inputs->shard.count = starts[m + 1] - starts[m];
 
     /* Shuffling would deal other parts to this piece, and so change its length. */
-    set->inputs->share.shuffle &= !w->of->members[m].info->parts;
+    set->inputs->shard.shuffle &= !w->of->members[m].info->parts;
+    return RF_OK;
+}
+
+/* A member that is slow to open would be opened again for each slice. */
+static bool can_slice(const member *m)
+{
+    const part_layout *layout = &m->source->base->layout;
+
+    if (!m->info->iterable)
+        return true;
+    return layout->slice && !layout->slow_to_open && rfi_member_pieces(m) == m->info->parts;
+}
+
+static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error *error)
+{
+    input_set *set = iterator;
+    member_input *input = set->inputs;
+    const bool sliced = can_slice(&set->worker->of->members[input->member]);
+
+    (void)error;
+    rfi_member_close(input);
+    input->taken = 0;
+    input->ended = !sliced && index > 0;
+    input->slice = sliced ? index : 0;
+    input->slices = sliced ? count : 0;
     return RF_OK;
 }
 
@@ -75,7 +100,7 @@ static rf_status next(void *iterator, rf_sample *sample)
 {
     input_set *set = iterator;
 
-    return set->inputs->ended ? RF_END : rfi_input_next(set, set->inputs, sample, 0);
+    return set->inputs->ended ? RF_END : rfi_member_next(set, set->inputs, sample, 0);
 }
 
 static uint64_t total_length(const combination *c)
@@ -88,31 +113,55 @@ static uint64_t total_length(const combination *c)
     return total;
 }
 
-static bool has_part_lengths(const combination *c)
+/* Writes a measure of each piece, or returns NULL if any is unknown. */
+static const uint64_t *measure_pieces(const combination *c, uint64_t (*measure)(const member *m, uint64_t piece),
+                                      uint64_t *table)
 {
-    for (const member *m = c->members; m < c->members + c->count; m++)
-        if (rfi_member_piece_length(m, 0) == RF_UNKNOWN)
-            return false;
-    return true;
+    const uint64_t *starts = c->params;
+
+    for (size_t m = 0; m < c->count; m++) {
+        for (uint64_t part = starts[m]; part < starts[m + 1]; part++) {
+            table[part] = measure(&c->members[m], part - starts[m]);
+            if (table[part] == RF_UNKNOWN)
+                return NULL;
+        }
+    }
+    return table;
+}
+
+static bool is_measured(const combination *c)
+{
+    bool lengths = true, sizes = true;
+
+    for (const member *m = c->members; m < c->members + c->count; m++) {
+        lengths &= rfi_member_piece_length(m, 0) != RF_UNKNOWN;
+        sizes &= rfi_member_piece_bytes(m, 0) != RF_UNKNOWN;
+    }
+    return lengths || sizes;
 }
 
 static rf_source *publish_iterable(combination *c, rf_error *error)
 {
-    const uint64_t *starts = c->params;
-    uint64_t *lengths = NULL;
+    const uint64_t parts = ((const uint64_t *)c->params)[c->count];
+    rf_iterable_spec spec = {.length = total_length(c), .parts = parts, .open = open_part, .next = next};
+    stream_traits traits = {0};
+    uint64_t *tables = NULL;
 
-    if (has_part_lengths(c) && !(lengths = calloc(starts[c->count], sizeof *lengths))) {
-        rfi_error_no_memory(error);
-        return rfi_combination_abandon(c);
+    if (is_measured(c)) {
+        tables = calloc(parts, 2 * sizeof *tables);
+        if (!tables) {
+            rfi_error_no_memory(error);
+            return rfi_combination_abandon(c);
+        }
+        spec.part_lengths = measure_pieces(c, rfi_member_piece_length, tables);
+        traits.part_bytes = measure_pieces(c, rfi_member_piece_bytes, tables + parts);
     }
-    for (size_t m = 0; lengths && m < c->count; m++)
-        for (uint64_t part = starts[m]; part < starts[m + 1]; part++)
-            lengths[part] = rfi_member_piece_length(&c->members[m], part - starts[m]);
+    for (const member *m = c->members; m < c->members + c->count; m++)
+        if (can_slice(m))
+            traits.slice = slice;
 
-    const rf_iterable_spec spec = {
-        .length = total_length(c), .parts = starts[c->count], .part_lengths = lengths, .open = open_part, .next = next};
-    rf_source *source = rfi_combination_publish_iterable(c, rfi_inputs_spec(spec), error);
-    free(lengths);
+    rf_source *source = rfi_combination_publish_iterable(c, rfi_members_spec(spec), traits, error);
+    free(tables);
     return source;
 }
 

@@ -37,5 +37,5 @@ rf_status rfi_load_add_context(load *l, doing what, uint64_t sample)
     error->worker = l->worker;
     if (!l->skip || error->status != RF_ERR_SAMPLE || what == DOING_OPEN)
         return error->status;
-    return rfi_notes_add(&l->notes, error) ? RF_OK : rfi_error_no_memory(error);
+    return rfi_notes_add(&l->notes, error, 0) ? RF_OK : rfi_error_no_memory(error);
 }

@@ -50,6 +50,7 @@ static inline rf_sample load_rows(const load *l, table *t, size_t count, placing
                        .epoch = l->epoch,
                        .key = l->key + stage,
                        .placing = where,
+                       .replaying = l->replaying,
                        .error = l->error};
 }
 

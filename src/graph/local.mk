@@ -1,11 +1,14 @@
 libinternal_la_SOURCES += \
 	src/graph/combination.c src/graph/combination.h \
 	src/graph/concat.c \
-	src/graph/input.c src/graph/input.h \
+	src/graph/deferred.c src/graph/deferred.h \
+	src/graph/member_input.c src/graph/member_input.h \
 	src/graph/load.c src/graph/load.h \
-	src/graph/mix.c \
+	src/graph/mix.c src/graph/mix.h \
 	src/graph/nested.c src/graph/nested.h \
+	src/graph/planner.c src/graph/planner.h \
 	src/graph/reader.c src/graph/reader.h \
+	src/graph/shuffling.c \
 	src/graph/source.c src/graph/source.h \
 	src/graph/stream.c src/graph/stream.h \
 	src/graph/subset.c \

@@ -94,109 +94,139 @@ rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t cou
 
 struct rf_iterator {
     rf_reader *reader;
+    division plain; /* for rf_iterator_open() */
     window window;
+    uint64_t key;
     scratch raw, out; /* its own, since a wrapper may hold a sample of each of a reader's iterators */
     rf_sample view;
     bytes cursor;
 };
 
-/* A wrapper usually passes its own shard on, so it takes the lineage to keep its iterators' numbers and its own apart.
- */
-static load load_of(const rf_iterator *s, const rf_shard *shard, rf_error *error)
+static load load_of(const rf_iterator *s, rf_error *error)
 {
-    return (load){
-        .epoch = shard->epoch,
-        .key = hash_pair(epoch_key(shard->seed, shard->epoch, KEY_RANDOM), s->reader->depth + s->reader->lineage),
-        .nested = true,
-        .error = error};
+    return (load){.epoch = s->window.stream.share.told.epoch, .key = s->key, .nested = true, .error = error};
 }
 
-static rf_status check_shard(const rf_source *source, const rf_shard *shard, rf_error *error)
+static rf_status start(rf_iterator *s, const shard_share *share, const void *cursor, size_t size, rf_error *error)
 {
-    if (!source->info.iterable || source_is_opaque(source))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_iterator_open() needs an iterable source with fields");
-    if (shard->index >= shard->count || shard->count > source->info.max_shards)
-        return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "there is no shard %" PRIu64 " of %" PRIu64 ": the source splits into at most %" PRIu64,
-                            shard->index, shard->count, source->info.max_shards);
-    return RF_OK;
+    const rf_source *source = s->reader->source;
+    const cursor_head fresh = {.pass = share->told.epoch};
+
+    /* A wrapper usually passes its own shard on, so the lineage keeps its iterators' numbers and its own apart. */
+    s->key = hash_pair(epoch_key(share->told.seed, fresh.pass, KEY_RANDOM), s->reader->depth + s->reader->lineage);
+    if (!rfi_scratch_init(&s->raw, &source->base->schema) || !rfi_scratch_init(&s->out, &source->schema))
+        return rfi_error_no_memory(error);
+    if (!cursor)
+        return rfi_window_open(&s->window, s->reader, share, &fresh, sizeof fresh, 1, error);
+    return rfi_window_open(&s->window, s->reader, share, cursor, size, 1, error);
 }
 
-static rf_status start(rf_iterator *s, const rf_shard *shard, const void *cursor, size_t size, rf_error *error)
+static rf_iterator *new_iterator(rf_reader *reader, rf_error *error)
 {
-    const cursor_head fresh = {.epoch = shard->epoch};
-    rf_error reason;
-    load l = load_of(s, shard, &reason);
-
-    if (cursor && (size < sizeof fresh || (cursor_head_of(cursor).emitted && !s->window.most_records)))
-        return rf_error_set(error, RF_ERR_STATE, "the cursor is not one of shard %" PRIu64, shard->index);
-
-    const rf_status status =
-        rfi_window_open(&s->window, s->reader, shard, cursor ? cursor : &fresh, cursor ? size : sizeof fresh, 1, &l);
-    rfi_bytes_free(&l.notes);
-    return status == RF_OK ? RF_OK : rfi_error_copy(error, &reason);
-}
-
-rf_iterator *rfi_iterator_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
-                                        const void *cursor, size_t size, rf_error *error)
-{
-    const rf_source *source = reader->source;
-    rf_shard own;
-
-    if (rfi_sized_read(&own, sizeof own, shard, "rf_shard", error) != RF_OK ||
-        check_shard(source, &own, error) != RF_OK)
-        return NULL;
-
-    const bool windowed = own.shuffle && most_bytes && !source_makes_batches(source);
     rf_iterator *s = calloc(1, sizeof *s);
-    if (!s || !rfi_window_init(&s->window, reader, windowed ? samples : 0, most_bytes) ||
-        !rfi_scratch_init(&s->raw, &source->base->schema) || !rfi_scratch_init(&s->out, &source->schema)) {
-        rfi_error_no_memory(error);
-    } else {
-        own.part = 0;
+
+    if (s)
         s->reader = reader;
-        if (start(s, &own, cursor, size, error) == RF_OK)
-            return s;
-    }
+    else
+        rfi_error_no_memory(error);
+    return s;
+}
+
+rf_iterator *rfi_iterator_open_share(rf_reader *reader, const shard_share *share, const void *cursor, size_t size,
+                                     rf_error *error)
+{
+    rf_iterator *s = new_iterator(reader, error);
+
+    if (s && start(s, share, cursor, size, error) == RF_OK)
+        return s;
     rf_iterator_close(s);
     return NULL;
+}
+
+/* The caller is promised the errors of `open` and `seek` from this call, so here they are not left to the first read.
+ */
+static rf_status start_shard(rf_iterator *s, const rf_shard *given, const void *cursor, size_t size, rf_error *error)
+{
+    const rf_source *source = s->reader->source;
+    rf_shard shard;
+    shard_share share;
+    rf_error reason;
+
+    RETURN_ON_ERROR(rfi_sized_read(&shard, sizeof shard, given, "rf_shard", error));
+    if (!source->info.iterable || source_is_opaque(source))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "rf_iterator_open() needs an iterable source with fields");
+    if (shard.index >= shard.count || shard.count > source->info.max_shards)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "there is no shard %" PRIu64 " of %" PRIu64 ": the source splits into at most %" PRIu64,
+                            shard.index, shard.count, source->info.max_shards);
+    s->plain = division_plain(shard.count);
+    rfi_share_init(&share, &shard, &s->plain, 1, NULL, NULL);
+    RETURN_ON_ERROR(start(s, &share, cursor, size, error));
+
+    load l = load_of(s, &reason);
+    if (s->window.stream.at.within && rfi_stream_reach(&s->window.stream, &l) < 0)
+        return rfi_error_copy(error, &reason);
+    return RF_OK;
 }
 
 rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
                               rf_error *error)
 {
-    return rfi_iterator_open_shuffled(reader, shard, 0, 0, cursor, size, error);
+    rf_iterator *s = new_iterator(reader, error);
+
+    if (s && start_shard(s, shard, cursor, size, error) == RF_OK)
+        return s;
+    rf_iterator_close(s);
+    return NULL;
+}
+
+rf_status rfi_iterator_next_raw(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample)
+{
+    load l = load_of(iterator, outer->error);
+
+    *sample = NULL;
+    if (outer->broken)
+        return outer->error->status;
+    RETURN_ON_ERROR(scratch_begin(&iterator->raw, 1, l.error));
+    RETURN_ON_ERROR(rfi_window_read(&iterator->window, 1, &iterator->raw.table, &l));
+    iterator->view = sample_view(&iterator->raw.table, 0, l.epoch);
+    *sample = &iterator->view;
+    return RF_OK;
 }
 
 rf_status rf_iterator_next(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample)
 {
-    load l = load_of(iterator, &iterator->window.stream.shard, outer->error);
-    table *result = &iterator->raw.table;
-    rf_status status = outer->broken ? outer->error->status : scratch_begin(&iterator->raw, 1, l.error);
+    table *raw = &iterator->raw.table, *out = &iterator->out.table;
 
+    RETURN_ON_ERROR(rfi_iterator_next_raw(iterator, outer, sample));
+    if (!iterator->reader->source->transforms)
+        return RF_OK;
+
+    load l = load_of(iterator, outer->error);
     *sample = NULL;
-    if (status == RF_OK)
-        status = rfi_window_read(&iterator->window, 1, result, &l);
-    if (l.notes.data)
-        rfi_bytes_free(&l.notes);
-    if (status == RF_OK && iterator->reader->source->transforms) {
-        result = &iterator->out.table;
-        status = scratch_begin(&iterator->out, 1, l.error);
-        if (status == RF_OK)
-            status =
-                rfi_reader_transform(iterator->reader, &iterator->raw.table, 0, iterator->raw.table.ids[0], result, &l);
-    }
-    if (status != RF_OK)
-        return status;
-    iterator->view = sample_view(result, 0, l.epoch);
+    RETURN_ON_ERROR(scratch_begin(&iterator->out, 1, l.error));
+    RETURN_ON_ERROR(rfi_reader_transform(iterator->reader, raw, 0, raw->ids[0], out, &l));
+    iterator->view = sample_view(out, 0, l.epoch);
     *sample = &iterator->view;
     return RF_OK;
+}
+
+rf_status rfi_iterator_skip(rf_iterator *iterator, rf_sample *outer)
+{
+    load l = load_of(iterator, outer->error);
+
+    return rfi_stream_skip(&iterator->window.stream, &l);
+}
+
+uint64_t rfi_iterator_offset(const rf_iterator *iterator)
+{
+    return iterator->window.stream.at.offset;
 }
 
 rf_status rf_iterator_tell(rf_iterator *iterator, const void **cursor, size_t *size, rf_error *error)
 {
     rf_error reason;
-    load l = load_of(iterator, &iterator->window.stream.shard, &reason);
+    load l = load_of(iterator, &reason);
 
     if (rfi_window_tell(&iterator->window, &iterator->cursor, &l) != RF_OK)
         return rfi_error_copy(error, &reason);
@@ -209,7 +239,7 @@ void rf_iterator_close(rf_iterator *iterator)
 {
     if (!iterator)
         return;
-    rfi_window_free(&iterator->window);
+    rfi_window_close(&iterator->window);
     rfi_scratch_free(&iterator->raw);
     rfi_scratch_free(&iterator->out);
     rfi_bytes_free(&iterator->cursor);

@@ -2,7 +2,7 @@
 #ifndef RF_GRAPH_NESTED_H
 #define RF_GRAPH_NESTED_H
 
-#include <ringfeed.h>
+#include "plan/share.h"
 
 /*
  * Has a map-style source write `count` samples straight into the wrapper's own rows, from the selected one on. Its
@@ -11,11 +11,17 @@
 rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows,
                           size_t first_field);
 
-/*
- * For a wrapper that does its own shuffling. If the shard has `shuffle`, the samples are shuffled in windows that close
- * at `samples` or at `most_bytes`. A cursor needs the limits that it was told under.
- */
-rf_iterator *rfi_iterator_open_shuffled(rf_reader *reader, const rf_shard *shard, size_t samples, size_t most_bytes,
-                                        const void *cursor, size_t size, rf_error *error);
+/* rf_iterator_open() for a share, which has a window if its division says so. The share's tables must outlive it. */
+rf_iterator *rfi_iterator_open_share(rf_reader *reader, const shard_share *share, const void *cursor, size_t size,
+                                     rf_error *error);
+
+/* rf_iterator_next() without the transforms, so the sample has the fields of the source's base. */
+rf_status rfi_iterator_next_raw(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample);
+
+/* Passes over the next record, good or bad, of an iterator that has no window. */
+rf_status rfi_iterator_skip(rf_iterator *iterator, rf_sample *outer);
+
+/* The records of its parts that it has gone through, those of shards that share them included. */
+uint64_t rfi_iterator_offset(const rf_iterator *iterator);
 
 #endif

@@ -50,12 +50,18 @@ rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error 
     reader->depth = worker->depth;
     for (const rf_source *s = source; s; s = s->inner)
         reader->stages[s->transforms].source = s;
+    reader->root = parent ? parent->root : reader;
     if (parent)
         reader->lineage = hash_pair(parent->lineage, parent->children++);
     if (open_stages(reader, worker, error))
         return reader;
     rf_reader_close(reader);
     return NULL;
+}
+
+void *rfi_reader_base_state(void)
+{
+    return parent->stages[0].state;
 }
 
 void rf_reader_close(rf_reader *reader)

@@ -20,11 +20,16 @@ struct rf_reader {
     uint64_t depth;    /* see rf_worker */
     uint64_t lineage;  /* tells apart the readers that one wrapper opens, and all below them */
     uint64_t children; /* the readers that its `worker_open` callbacks have opened */
+    rf_reader *root;   /* the loader's own reader, above all wrappers */
+    bool mixes_poorly; /* in the root: a window has been too small for data that cannot be read from many places */
     size_t opened;     /* stages */
     stage stages[];    /* the base first */
 };
 
 rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error);
+
+/* For a transform's `worker_open`: the state of the base beneath it. */
+void *rfi_reader_base_state(void);
 
 /* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
 rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,

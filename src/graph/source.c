@@ -174,6 +174,8 @@ rf_source *rfi_source_with_layout(rf_source *source, const part_layout *layout, 
         return NULL;
     }
     source->layout.part_bytes = memcpy(copy, layout->part_bytes, size);
+    for (uint64_t part = 0; part < source->info.parts; part++)
+        source->stored_bytes += copy[part];
     return source;
 }
 

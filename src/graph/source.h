@@ -6,6 +6,7 @@
 
 #include "base/part_layout.h"
 #include "base/schema.h"
+#include "plan/share.h"
 
 /* The members that every kind of spec has. */
 typedef struct {
@@ -23,8 +24,15 @@ struct rf_source {
     rf_source *inner;      /* what a transform reads; NULL for a base */
     const rf_source *base; /* itself, for a base */
     size_t transforms;     /* between the base and here, this one included */
-    bool has_layout;       /* it is one of the library's own streams */
+
+    /* For the base of a stream. */
+    bool has_layout; /* it is one of the library's own */
     part_layout layout;
+    uint64_t stored_bytes; /* roughly, or 0 if that is unknown */
+    bool mixes;            /* its context is a combination, whose members each have a division and a window */
+    bool endless;
+    bool defers; /* its rows are its members' untransformed samples, which the first transform finishes */
+
     union {
         rf_map_spec map;
         rf_iterable_spec iterable;
@@ -48,10 +56,23 @@ static inline uint64_t source_parts(const rf_source *source)
     return source->info.parts;
 }
 
-/* Files, and wrappers that make batches of other sources' samples, should give the same batches on any machine. */
-static inline bool source_has_own_split(const rf_source *source)
+static inline part_sizes source_part_sizes(const rf_source *source)
 {
-    return source_parts(source) || (source_makes_batches(source) && !source_is_opaque(source));
+    return (part_sizes){source->info.parts, source->info.part_lengths, source->base->layout.part_bytes};
+}
+
+/* Whether closing an iterator and seeking with a new one costs little. */
+static inline bool source_can_park(const rf_source *source)
+{
+    return source->base->has_layout && source->info.seekable && !source->base->layout.slow_to_open;
+}
+
+/* The source that the user's transforms stand on: the base, unless that is half of a wrapper. */
+static inline const rf_source *source_untransformed(const rf_source *source)
+{
+    while (source->transforms > source->base->defers)
+        source = source->inner;
+    return source;
 }
 
 #endif

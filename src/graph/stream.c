@@ -3,35 +3,66 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "base/number.h"
 
 enum { PARTS_AHEAD = 2 };
+
+/* Records that are read only to be thrown away are read this many at a time. */
+enum { DISCARDED_AT_ONCE = 64 };
 
 static const rf_iterable_spec *spec_of(const shard_stream *s)
 {
     return &s->base->source->iterable;
 }
 
+static const part_layout *layout_of(const shard_stream *s)
+{
+    return &s->base->source->layout;
+}
+
 /* The id of the next record, which is also its position for the random streams. */
 static uint64_t next_id(const shard_stream *s)
 {
-    return s->at.offset * s->shard.count + s->shard.index;
+    return s->at.offset * s->share.count + s->share.index;
 }
 
-void rfi_stream_start(shard_stream *s, rf_reader *reader, const rf_shard *shard, hand dealt)
+static void advance(shard_stream *s, uint64_t records)
 {
-    const uint64_t parts = source_parts(reader->source);
+    s->at.offset += records;
+    s->at.within += records;
+}
 
-    *s = (shard_stream){.base = reader->stages, .shard = *shard, .declared = RF_UNKNOWN, .at.epoch = shard->epoch};
-    if (parts)
-        route_init(&s->route, shard, parts, dealt);
-    s->parts = parts ? s->route.count : 1;
+rf_status rfi_stream_open(shard_stream *s, rf_reader *reader, const shard_share *share, const void *cursor, size_t size,
+                          size_t batch_size, rf_error *error)
+{
+    *s = (shard_stream){.base = reader->stages, .share = *share, .last_part = RF_UNLIMITED, .batch_size = batch_size};
+    rfi_route_init(&s->route, &s->share, source_part_sizes(reader->source));
+    if (size >= sizeof s->at)
+        s->at = cursor_head_of(cursor);
+
+    const bool past_end = s->at.part > s->route.slices || (s->at.part == s->route.slices && s->at.within);
+    if (size < sizeof s->at || past_end || s->at.within > s->at.offset)
+        return rf_error_set(error, RF_ERR_STATE, "the cursor is not one of shard %" PRIu64, share->index);
+    s->at.emitted = 0;
+    s->at.told = s->at.told && spec_of(s)->seek;
+
+    /* A copy has malloc()'s alignment, so the source may read it as the struct that it told. */
+    if (s->at.told && !rfi_bytes_assign(&s->told, (const unsigned char *)cursor + sizeof s->at, size - sizeof s->at))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+static void close_iterator(shard_stream *s)
+{
+    if (s->open && spec_of(s)->close)
+        spec_of(s)->close(s->iterator);
+    s->open = s->positioned = false;
 }
 
 void rfi_stream_close(shard_stream *s)
 {
-    if (s->open && spec_of(s)->close)
-        spec_of(s)->close(s->iterator);
-    s->open = false;
+    close_iterator(s);
+    rfi_bytes_free(&s->told);
 }
 
 /* For the callbacks that have no sample: open, seek and tell. Nothing they return can be skipped. */
@@ -49,23 +80,21 @@ static void hint_parts(const shard_stream *s)
 {
     const rf_iterable_spec *spec = spec_of(s);
 
-    for (uint64_t number = s->at.part; number < min_u64(s->at.part + 1 + PARTS_AHEAD, s->route.count); number++)
-        spec->foresee(spec->foresee_context, route_part(&s->route, number), number - s->at.part);
+    for (uint64_t number = s->at.part; number < min_u64(s->at.part + 1 + PARTS_AHEAD, s->route.slices); number++)
+        spec->foresee(spec->foresee_context, rfi_route_slice(&s->route, number).part, number - s->at.part);
 }
 
-static rf_status open_part(shard_stream *s, load *l)
+static rf_status open_iterator(shard_stream *s, uint64_t part, load *l)
 {
-    if (load_announce(l, DOING_OPEN, next_id(s)) != RF_OK)
-        return RF_ERR_WORKER;
-    if (spec_of(s)->parts)
-        s->shard.part = route_part(&s->route, s->at.part);
-    if (spec_of(s)->part_lengths)
-        s->declared = spec_of(s)->part_lengths[s->shard.part];
-    if (spec_of(s)->foresee)
+    const rf_iterable_spec *spec = spec_of(s);
+
+    close_iterator(s);
+    s->share.told.part = part;
+    if (spec->foresee && spec->parts)
         hint_parts(s);
     s->iterator = NULL;
 
-    const rf_status status = spec_of(s)->open(s->base->state, &s->shard, &s->iterator, l->error);
+    const rf_status status = spec->open(s->base->state, &s->share.told, &s->iterator, l->error);
     s->open = status == RF_OK;
     return check_call(s, status, "open", l);
 }
@@ -100,29 +129,27 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     const bool single = spec->next && !whole && (room == 1 || !spec->next_batch || l->singly);
     const uint64_t id = next_id(s);
     size_t count = single || (l->singly && !whole) ? 1 : room;
-    rf_sample rows = load_rows(l, out, count, (placing){id, s->shard.count}, 0);
+    rf_sample rows = load_rows(l, out, count, (placing){id, s->share.count}, 0);
     const doing what = count > 1 ? DOING_BATCH : DOING_SAMPLE;
 
     rows.saved_draws = &s->base->draws;
     if (load_announce(l, what, id) != RF_OK)
         return RF_ERR_WORKER;
     for (size_t i = 0; i < count; i++)
-        out->ids[out->rows + i] = id + i * s->shard.count;
+        out->ids[out->rows + i] = id + i * s->share.count;
 
     const rf_status status = single ? spec->next(s->iterator, &rows) : call_next_batch(s, &rows, &count);
     if (rows.broken || (single && status != RF_OK))
         count = 0;
     rfi_table_commit(out, count, rows.end);
-    s->at.offset += count;
-    s->at.within += count;
+    advance(s, count);
     if ((status == RF_OK || status == RF_END) && !rows.broken)
         return status;
     if (rfi_load_failure(l, &rows, status, single ? "next" : "next_batch") != RF_ERR_SAMPLE)
         return rfi_load_add_context(l, what, id);
 
     const uint64_t bad = next_id(s);
-    s->at.offset++;
-    s->at.within++;
+    advance(s, 1);
     return rfi_load_add_context(l, DOING_SAMPLE, bad);
 }
 
@@ -132,116 +159,207 @@ static rf_status refuse_length(const shard_stream *s, load *l)
     rf_error_set(l->error, RF_ERR_SOURCE,
                  "part %" PRIu64 " should have %" PRIu64 " samples, bad ones included, but has %s%" PRIu64
                  "; has the data changed since it was counted?",
-                 s->shard.part, s->declared, s->at.within > s->declared ? "at least " : "", s->at.within);
+                 s->share.told.part, s->declared, s->at.within > s->declared ? "at least " : "", s->at.within);
     return rfi_load_add_context(l, DOING_OPEN, RF_UNKNOWN);
 }
 
-static rf_status end_part(shard_stream *s, load *l)
+/* Passes over some of the next `most` records of the open part, or over one batch. RF_END at the end of the part. */
+static rf_status discard_some(shard_stream *s, uint64_t most, load *l)
 {
-    if (s->declared != RF_UNKNOWN && s->at.within != s->declared)
-        return refuse_length(s, l);
-    rfi_stream_close(s);
-    s->at.part++;
+    if (layout_of(s)->skip) {
+        l->error->status = RF_OK;
+
+        const rf_status status = layout_of(s)->skip(s->iterator, &most, l->error);
+        if (status < 0)
+            return check_call(s, status, "skip", l);
+        advance(s, most);
+        return status;
+    }
+
+    const size_t room = source_makes_batches(s->base->source) ? s->batch_size : min_u64(most, DISCARDED_AT_ONCE);
+    RETURN_ON_ERROR(scratch_begin(&s->base->output, room, l->error));
+
+    /* A bad record is reported by whoever keeps it. */
+    const rf_status status = read_some(s, room, &s->base->output.table, l);
+    return status == RF_ERR_SAMPLE ? RF_OK : status;
+}
+
+/* Takes an iterator that is at the start of its part to the stream's place, by reading. RF_END if the part ends there.
+ */
+static rf_status replay(shard_stream *s, load *l)
+{
+    const uint64_t within = s->at.within;
+    const bool replaying = l->replaying;
+    rf_status status = RF_OK;
+
+    s->at.offset -= within;
     s->at.within = 0;
-    return RF_OK;
-}
-
-rf_status rfi_stream_read(shard_stream *s, size_t count, table *out, load *l)
-{
-    const uint64_t start = s->at.offset, goal = start + count;
-    const bool whole = source_makes_batches(s->base->source);
-
-    while (whole ? s->at.offset == start : s->at.offset < goal) {
-        if (s->at.part >= s->parts)
-            return RF_END;
-
-        rf_status status = s->open ? RF_OK : open_part(s, l);
-        if (status == RF_OK)
-            status = read_some(s, goal - s->at.offset, out, l);
-        if (status == RF_END)
-            status = end_part(s, l);
-        else if (status == RF_OK && s->at.within > s->declared)
-            status = refuse_length(s, l);
-        if (status != RF_OK)
-            return status;
-    }
-    return RF_OK;
-}
-
-/* Reads the open part up to record `within`, and throws the rows away. */
-static rf_status replay(shard_stream *s, uint64_t within, size_t batch_size, load *l)
-{
-    const bool whole = source_makes_batches(s->base->source), skip = l->skip, replaying = l->replaying;
-    const size_t noted = l->notes.size;
-    scratch bin;
-    rf_status status = rfi_scratch_init(&bin, &s->base->source->schema) ? RF_OK : rfi_error_no_memory(l->error);
-
-    /* A bad record before the cursor has been skipped and reported already. */
-    l->skip = l->replaying = true;
-    while (status == RF_OK && s->at.within < within) {
-        status = scratch_begin(&bin, batch_size, l->error);
-        if (status == RF_OK)
-            status = read_some(s, whole ? batch_size : min_u64(batch_size, within - s->at.within), &bin.table, l);
-        l->notes.size = noted;
-    }
-    l->skip = skip;
+    l->replaying = true;
+    while (status == RF_OK && s->at.within < within)
+        status = discard_some(s, within - s->at.within, l);
     l->replaying = replaying;
-    rfi_scratch_free(&bin);
     if (status >= RF_OK && s->at.within != within)
         return rf_error_set(l->error, RF_ERR_STATE,
                             "shard %" PRIu64 " was to be replayed for %" PRIu64 " samples, but gave %" PRIu64
                             "; has the data changed?",
-                            s->shard.index, within, s->at.within);
-
-    /* `next_batch` may tell of the end together with the last rows, where `next` had not yet. */
-    return status == RF_END ? end_part(s, l) : status;
+                            s->share.index, within, s->at.within);
+    return status;
 }
 
-rf_status rfi_stream_seek(shard_stream *s, const void *cursor, size_t size, size_t batch_size, load *l)
+/* Has an iterator at the stream's place. RF_END if the part or slice has nothing from there on. */
+static rf_status position(shard_stream *s, load *l)
 {
-    const cursor_head head = size >= sizeof head ? cursor_head_of(cursor) : (cursor_head){0};
+    const rf_iterable_spec *spec = spec_of(s);
+    const part_slice next = rfi_route_slice(&s->route, s->at.part);
+    const bool sliced = next.slices > 1 && layout_of(s)->slice;
 
-    if (size < sizeof head || head.part > s->parts || (head.part == s->parts && head.within) ||
-        head.within > head.offset)
-        return rf_error_set(l->error, RF_ERR_STATE, "the cursor is not one of shard %" PRIu64, s->shard.index);
-    s->at.part = head.part;
-    s->at.offset = head.offset - head.within;
-    if (!head.within)
-        return RF_OK;
+    s->declared = RF_UNKNOWN;
+    if (next.slice >= next.slices || (next.slice > 0 && !sliced))
+        return RF_END;
+    RETURN_ON_ERROR(load_announce(l, DOING_OPEN, next_id(s)));
+    if (!s->open || s->share.told.part != next.part)
+        RETURN_ON_ERROR(open_iterator(s, next.part, l));
+    if (sliced)
+        RETURN_ON_ERROR(check_call(s, layout_of(s)->slice(s->iterator, next.slice, next.slices, l->error), "slice", l));
+    else if (spec->part_lengths)
+        s->declared = spec->part_lengths[next.part];
+    s->positioned = true;
+    if (!s->at.told)
+        return replay(s, l);
+    s->at.told = false;
+    return check_call(s, spec->seek(s->iterator, s->told.data, s->told.size, l->error), "seek", l);
+}
 
-    const rf_status status = open_part(s, l);
-    if (status != RF_OK)
+/* Goes on to the next part or slice if `status` is RF_END. */
+static rf_status check_progress(shard_stream *s, rf_status status, load *l)
+{
+    if (status < 0)
         return status;
-    if (!head.told || !spec_of(s)->seek)
-        return replay(s, head.within, batch_size, l);
-    s->at.offset = head.offset;
-    s->at.within = head.within;
+    if (s->at.within > s->declared || (status == RF_END && s->declared != RF_UNKNOWN && s->at.within < s->declared))
+        return refuse_length(s, l);
+    if (status == RF_OK)
+        return RF_OK;
+    s->at.part++;
+    s->at.within = 0;
+    s->at.told = false;
+    s->positioned = false;
 
-    /* A copy has malloc()'s alignment, so the source may read it as the struct that it told. */
-    bytes told = {0};
-    if (!rfi_bytes_assign(&told, (const unsigned char *)cursor + sizeof head, size - sizeof head))
-        return rfi_error_no_memory(l->error);
+    /* The next slice may be of the same part. */
+    if (s->share.divisions->slices == 1 || s->at.part == s->route.slices)
+        close_iterator(s);
+    return RF_OK;
+}
+
+rf_status rfi_stream_reach(shard_stream *s, load *l)
+{
+    while (!s->positioned || s->at.part > s->last_part) {
+        if (s->at.part >= s->route.slices)
+            return RF_END;
+        if (s->at.part > s->last_part)
+            return RF_AGAIN;
+        RETURN_ON_ERROR(check_progress(s, position(s, l), l));
+    }
+    return RF_OK;
+}
+
+/* Shards that share such a source take its batches in turn. */
+static rf_status read_batch(shard_stream *s, size_t room, table *out, load *l)
+{
+    const selection kept = s->share.selection;
+
+    for (;;) {
+        RETURN_ON_ERROR(rfi_stream_reach(s, l));
+
+        const uint64_t before = s->at.offset;
+        const bool own = selection_gap(kept, s->at.number) == 0;
+        const rf_status status = own ? read_some(s, room, out, l) : discard_some(s, room, l);
+        const bool made = s->at.offset > before;
+
+        s->at.number = (uint32_t)((s->at.number + made) % kept.period);
+        RETURN_ON_ERROR(check_progress(s, status, l));
+        if (own && made)
+            return RF_OK;
+    }
+}
+
+/* One callback: for up to `most` records that the share keeps, or for some that it does not. */
+static rf_status read_selected(shard_stream *s, size_t most, table *out, load *l)
+{
+    const selection kept = s->share.selection;
+
+    if (selection_keeps_all(kept))
+        return read_some(s, most, out, l);
+
+    const uint64_t gap = selection_gap(kept, s->at.offset);
+    if (gap)
+        return discard_some(s, gap, l);
+    return read_some(s, min_u64(most, selection_gap(selection_inverse(kept), s->at.offset)), out, l);
+}
+
+rf_status rfi_stream_read(shard_stream *s, size_t count, table *out, load *l)
+{
+    const size_t goal = out->rows + count;
+
+    if (source_makes_batches(s->base->source))
+        return read_batch(s, count, out, l);
+    while (out->rows < goal) {
+        RETURN_ON_ERROR(rfi_stream_reach(s, l));
+        RETURN_ON_ERROR(check_progress(s, read_selected(s, goal - out->rows, out, l), l));
+    }
+    return RF_OK;
+}
+
+rf_status rfi_stream_skip(shard_stream *s, load *l)
+{
+    for (const uint64_t before = s->at.offset; s->at.offset == before;) {
+        RETURN_ON_ERROR(rfi_stream_reach(s, l));
+        RETURN_ON_ERROR(check_progress(s, discard_some(s, 1, l), l));
+    }
+    return RF_OK;
+}
+
+/* Asks the iterator where it is, if that takes more than opening it. A mix's cursor has its weights, even at the start.
+ */
+static rf_status ask_place(shard_stream *s, cursor_head *head, const void **told, size_t *size, load *l)
+{
+    const bool mixes = s->base->source->mixes;
+
+    if (mixes && s->at.part < s->route.slices)
+        RETURN_ON_ERROR(rfi_stream_reach(s, l));
+    *head = s->at;
+    *told = s->told.data;
+    *size = head->told ? s->told.size : 0;
+    if (!s->positioned || !spec_of(s)->tell || !(head->within || mixes))
+        return RF_OK;
+    head->told = true;
     l->error->status = RF_OK;
-
-    const rf_status sought = spec_of(s)->seek(s->iterator, told.data, told.size, l->error);
-    rfi_bytes_free(&told);
-    return check_call(s, sought, "seek", l);
+    return check_call(s, spec_of(s)->tell(s->iterator, told, size, l->error), "tell", l);
 }
 
 rf_status rfi_stream_tell(shard_stream *s, bytes *cursor, load *l)
 {
-    cursor_head head = s->at;
-    const void *told = NULL;
-    size_t size = 0;
+    cursor_head head;
+    const void *told;
+    size_t size;
 
-    head.told = head.within && spec_of(s)->tell;
-    if (head.told) {
-        l->error->status = RF_OK;
-        const rf_status status = check_call(s, spec_of(s)->tell(s->iterator, &told, &size, l->error), "tell", l);
-        if (status != RF_OK)
-            return status;
-    }
+    RETURN_ON_ERROR(ask_place(s, &head, &told, &size, l));
     if (!rfi_bytes_assign(cursor, &head, sizeof head) || (size && !rfi_bytes_append(cursor, told, size)))
         return rfi_error_no_memory(l->error);
+    return RF_OK;
+}
+
+rf_status rfi_stream_park(shard_stream *s, load *l)
+{
+    cursor_head head;
+    const void *told;
+    size_t size;
+
+    if (s->positioned) {
+        RETURN_ON_ERROR(ask_place(s, &head, &told, &size, l));
+        if (!rfi_bytes_assign(&s->told, told, size))
+            return rfi_error_no_memory(l->error);
+        s->at.told = head.told;
+    }
+    close_iterator(s);
     return RF_OK;
 }

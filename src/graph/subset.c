@@ -6,7 +6,8 @@
 
 #include "base/hash.h"
 #include "base/number.h"
-#include "graph/input.h"
+#include "graph/member_input.h"
+#include "graph/source.h"
 
 /* A stream's samples are given places of this many bits. Every fraction up to 1 then has an exact bound. */
 enum { PLACE_BITS = 53 };
@@ -45,14 +46,14 @@ static rf_status open_piece(void *context, const rf_shard *shard, void **iterato
 {
     combiner *w = context;
     const params *p = w->of->params;
-    input_set *set = *iterator = rfi_inputs_new(w, shard, 1, error);
+    input_set *set = *iterator = rfi_members_new(w, shard, 1, error);
 
     if (!set)
         return RF_ERR_MEMORY;
-    set->inputs->share.shuffle = false;
+    set->inputs->shard.shuffle = false;
     if (p->by == BY_SHARE) {
-        set->inputs->share.index = shard->part;
-        set->inputs->share.count = rfi_member_pieces(w->of->members);
+        set->inputs->shard.index = shard->part;
+        set->inputs->shard.count = rfi_member_pieces(w->of->members);
         set->key = hash_pair(p->key, shard->part);
     }
     return RF_OK;
@@ -76,8 +77,8 @@ static rf_status next(void *iterator, rf_sample *sample)
         if (p->start >= p->stop || (p->by == BY_RANGE && f->taken >= p->stop))
             return RF_END;
         if (is_kept(p, set->key, f->taken))
-            return rfi_input_next(set, f, sample, 0);
-        status = rfi_input_skip(set, f, sample);
+            return rfi_member_next(set, f, sample, 0);
+        status = rfi_member_skip(set, f, sample);
     }
     return status;
 }
@@ -98,7 +99,9 @@ static rf_source *publish(combination *c, uint64_t length, rf_error *error)
                                    .parts = p->by == BY_SHARE ? rfi_member_pieces(c->members) : 0,
                                    .open = open_piece,
                                    .next = next};
-    return rfi_combination_publish_iterable(c, rfi_inputs_spec(spec), error);
+    const part_sizes parts = source_part_sizes(c->members->source);
+    const stream_traits traits = {.part_bytes = spec.parts == parts.count ? parts.bytes : NULL};
+    return rfi_combination_publish_iterable(c, rfi_members_spec(spec), traits, error);
 }
 
 static rf_status check_list(const combination *c, const uint64_t *indices, size_t count, rf_error *error)

@@ -7,156 +7,232 @@
 #include "batch/notes.h"
 #include "plan/keys.h"
 
-/* A larger window grows as it fills, so one that is meant to hold the whole shard costs only what the shard does. */
-enum { FIRST_CAPACITY = 4096 };
+/* A window grows as it fills, so one that is meant to hold the whole shard costs only what the shard does. */
+enum { FIRST_CAPACITY = 16, GROWTH = 4 };
 
-enum { PICKS_AT_ONCE = 256 };
+enum { READ_AT_ONCE = 4096, PICKS_AT_ONCE = 256 };
 
-bool rfi_window_init(window *w, const rf_reader *reader, size_t most_records, size_t most_bytes)
+/* What a bad record counts as, in memory. The text of its error may differ from run to run. */
+enum { NOTE_BYTES = 256 };
+
+/* With this many groups of shards, a batch draws on enough places whatever the windows hold. */
+enum { ENOUGH_PLACES = 8 };
+
+typedef struct {
+    uint64_t records, memory;
+} window_size;
+
+static const division *division_of(const window *w)
 {
-    const schema *fields = &reader->source->base->schema;
-
-    *w = (window){.most_bytes = most_bytes, .dealt.count = RF_UNKNOWN};
-    if (most_records)
-        w->most_records = clamp_u64(most_bytes / fields->row_bytes, 1, most_records);
-    return rfi_scratch_init(&w->rows, fields);
+    return w->stream.share.divisions;
 }
 
-void rfi_window_free(window *w)
+rf_status rfi_window_open(window *w, rf_reader *reader, const shard_share *share, const void *cursor, size_t size,
+                          size_t batch_size, rf_error *error)
+{
+    w->reader = reader;
+    RETURN_ON_ERROR(rfi_stream_open(&w->stream, reader, share, cursor, size, batch_size, error));
+    w->emitted = cursor_head_of(cursor).emitted;
+    if (!division_of(w)->window_records && w->emitted)
+        return rf_error_set(error, RF_ERR_STATE, "the cursor is not one of shard %" PRIu64, share->index);
+    if (!division_of(w)->window_records)
+        return RF_OK;
+    if (!rfi_scratch_init(&w->rows, &reader->source->base->schema) || !rfi_bytes_assign(&w->start, cursor, size))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+void rfi_window_close(window *w)
 {
     rfi_stream_close(&w->stream);
     rfi_scratch_free(&w->rows);
     rfi_bytes_free(&w->notes);
     rfi_bytes_free(&w->note_offsets);
     rfi_bytes_free(&w->start);
+    *w = (window){0};
 }
 
-/* Reads one window's records. Where it closes depends on their sizes alone, not on how the source hands them over. */
-static rf_status read_records(window *w, load *l)
+static uint64_t doubled(uint64_t first, uint64_t times, uint64_t most)
+{
+    if (!first || times + bit_width(first) >= 64)
+        return most;
+    return min_u64(first << times, most);
+}
+
+/* Shards begin with windows of different sizes, so that they do not all stop to fill the next one at the same time. */
+static window_size next_size(const window *w)
+{
+    const division *how = division_of(w);
+    const uint64_t sixteenths = hash_mix(w->stream.share.index) % 16;
+    const uint64_t first_memory = how->first_memory + how->first_memory / 16 * sixteenths;
+
+    return (window_size){.records = doubled(how->first_records, w->stream.at.number, how->window_records),
+                         .memory = doubled(first_memory, w->stream.at.number, how->window_memory)};
+}
+
+static size_t bad_records(const window *w)
+{
+    return w->note_offsets.size / sizeof(size_t);
+}
+
+static uint64_t memory_of(const window *w)
+{
+    const table *rows = &w->rows.table;
+    uint64_t memory = rows->rows * rows->schema->row_bytes + bad_records(w) * NOTE_BYTES;
+
+    for (const column *c = rows->columns; rows->schema->variable_count && c < rows->columns + rows->schema->count; c++)
+        if (c->offsets)
+            memory += column_start(c, rows->rows);
+    return memory;
+}
+
+/* How many records to read next, or 0 if the window is full. It follows from the records' sizes alone. */
+static size_t room_in(const window *w, window_size limit)
+{
+    const table *rows = &w->rows.table;
+    const division *how = division_of(w);
+    const uint64_t records = rows->rows + bad_records(w), memory = memory_of(w);
+    const uint64_t values = rfi_table_bytes(rows) - rows->rows * how->row_overhead;
+
+    if (records >= limit.records || memory >= limit.memory || values >= how->window_bytes)
+        return 0;
+    if (!w->stream.share.told.shuffle && bad_records(w))
+        return 0; /* it would come after rows that follow it */
+    if (rows->schema->variable_count)
+        return 1;
+    return min_u64(min_u64(limit.records - records, READ_AT_ONCE),
+                   divide_up(limit.memory - memory, rows->schema->row_bytes));
+}
+
+static rf_status make_room(window *w, size_t count, window_size limit, rf_error *error)
+{
+    const table *rows = &w->rows.table;
+    const uint64_t most = min_u64(limit.records, divide_up(limit.memory, rows->schema->row_bytes));
+
+    if (rows->rows + count <= rows->capacity)
+        return RF_OK;
+    return rfi_scratch_grow(&w->rows, max_u64(min_u64(GROWTH * rows->capacity, most), rows->rows + count), error);
+}
+
+/* Whether a bad record is an error is settled when its turn comes, so the batches before it are delivered. */
+static rf_status hold_bad_record(window *w, rf_error *error)
+{
+    const size_t offset = w->notes.size;
+
+    if (!rfi_notes_add(&w->notes, error, 0) || !rfi_bytes_append(&w->note_offsets, &offset, sizeof offset))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+/* RF_END if the stream ends before the window is full. */
+static rf_status read_records(window *w, window_size limit, load *l)
 {
     table *rows = &w->rows.table;
-    const uint64_t goal = w->stream.at.offset + w->most_records;
-    rf_status status =
-        scratch_begin(&w->rows, min_u64(max_u64(rows->capacity, FIRST_CAPACITY), w->most_records), l->error);
-
-    while (status == RF_OK && w->stream.at.offset < goal && rfi_table_bytes(rows) < w->most_bytes) {
-        const size_t room = min_u64(rows->capacity - rows->rows, goal - w->stream.at.offset);
-
-        if (room)
-            status = rfi_stream_read(&w->stream, rows->schema->variable_count ? 1 : room, rows, l);
-        else
-            status = rfi_scratch_grow(&w->rows, min_u64(2 * rows->capacity, w->most_records), l->error);
-    }
-    return status == RF_END ? RF_OK : status;
-}
-
-/* Moves the notes after the first `kept` bytes from the load to the window, until their turn comes. */
-static bool hold_notes(window *w, load *l, size_t kept)
-{
-    const size_t size = l->notes.size - kept;
 
     w->notes.size = w->note_offsets.size = 0;
-    l->notes.size = kept;
-    if (size && !rfi_bytes_assign(&w->notes, l->notes.data + kept, size))
-        return false;
-    for (size_t offset = 0; offset < size; offset += rfi_notes_read(w->notes.data + offset, NULL))
-        if (!rfi_bytes_append(&w->note_offsets, &offset, sizeof offset))
-            return false;
-    return true;
+    RETURN_ON_ERROR(scratch_begin(&w->rows, max_u64(rows->capacity, min_u64(FIRST_CAPACITY, limit.records)), l->error));
+    for (size_t count = room_in(w, limit); count; count = room_in(w, limit)) {
+        RETURN_ON_ERROR(make_room(w, count, limit, l->error));
+
+        const rf_status status = rfi_stream_read(&w->stream, count, rows, l);
+        RETURN_ON_ERROR(status == RF_ERR_SAMPLE ? hold_bad_record(w, l->error) : status);
+    }
+    return RF_OK;
+}
+
+/* For a full window, which went through so many parts or slices to their end. */
+static bool mixes_poorly(const window *w, uint64_t parts)
+{
+    const division *how = division_of(w);
+
+    return w->stream.share.told.shuffle && w->stream.base->source->has_layout && memory_of(w) >= how->window_memory &&
+           (parts + 1) * how->groups < ENOUGH_PLACES;
 }
 
 static rf_status refill(window *w, load *l)
 {
-    const rf_shard *shard = &w->stream.shard;
-    const uint64_t offset = w->stream.at.offset;
-    const size_t noted = l->notes.size;
-    const bool skip = l->skip;
-    rf_status status = rfi_stream_tell(&w->stream, &w->start, l);
+    shard_stream *stream = &w->stream;
+    const rf_shard *shard = &stream->share.told;
+    const cursor_head start = stream->at;
 
-    /* Whether a bad record is an error is settled when its turn comes, so the batches before it are delivered. */
-    l->skip = true;
-    if (status == RF_OK)
-        status = read_records(w, l);
-    l->skip = skip;
-    if (!hold_notes(w, l, noted) && status == RF_OK)
-        status = rfi_error_no_memory(l->error);
-    w->size = w->stream.at.offset - offset;
-    w->emitted = 0;
-    rfi_shuffle_init(&w->order, w->size,
-                     hash_pair(hash_pair(epoch_key(shard->seed, shard->epoch, KEY_WINDOW), shard->index), offset));
-    return status;
+    RETURN_ON_ERROR(rfi_stream_tell(stream, &w->start, l));
+
+    const rf_status status = read_records(w, next_size(w), l);
+    if (status < 0)
+        return status;
+    if (status == RF_OK && mixes_poorly(w, stream->at.part - start.part))
+        w->reader->root->mixes_poorly = true;
+    w->size = w->rows.table.rows + bad_records(w);
+    stream->at.number += stream->at.number < 64 && (division_of(w)->first_records || division_of(w)->first_memory);
+
+    const uint64_t key = hash_pair(epoch_key(shard->seed, shard->epoch, KEY_WINDOW), stream->share.index);
+    rfi_shuffle_init(&w->order, w->size, hash_pair(key, start.offset));
+    return stream->share.parks ? rfi_stream_park(stream, l) : RF_OK;
 }
 
-rf_status rfi_window_open(window *w, rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
-                          size_t batch_size, load *l)
+static rf_status read_again(window *w, load *l)
 {
-    const uint64_t emitted = cursor_head_of(cursor).emitted;
+    const bool replaying = l->replaying;
 
-    rfi_stream_close(&w->stream);
-    rfi_stream_start(&w->stream, reader, shard, w->dealt);
-    w->size = w->emitted = 0;
-
-    rf_status status = rfi_stream_seek(&w->stream, cursor, size, batch_size, l);
-    if (status != RF_OK || !emitted)
-        return status;
     l->replaying = true;
-    status = refill(w, l);
-    l->replaying = false;
-    w->emitted = emitted;
-    if (status == RF_OK && emitted >= w->size)
+
+    const rf_status status = refill(w, l);
+    l->replaying = replaying;
+    if (status == RF_OK && w->emitted >= w->size)
         return rf_error_set(l->error, RF_ERR_STATE,
                             "shard %" PRIu64 " was %" PRIu64 " samples into a shuffle window that now has %" PRIu64
                             "; has the data changed?",
-                            shard->index, emitted, w->size);
+                            w->stream.share.index, w->emitted, w->size);
     return status;
 }
 
-static rf_status emit_bad(const window *w, size_t number, load *l)
+static rf_status emit_bad(window *w, size_t number, rf_error *error)
 {
     size_t offset;
 
     memcpy(&offset, w->note_offsets.data + number * sizeof offset, sizeof offset);
-    rfi_notes_read(w->notes.data + offset, l->error);
-    if (!l->skip)
-        return RF_ERR_SAMPLE;
-    return rfi_notes_add(&l->notes, l->error) ? RF_OK : rfi_error_no_memory(l->error);
+    rfi_notes_read(w->notes.data + offset, error);
+    w->emitted++;
+    return RF_ERR_SAMPLE;
 }
 
-/* Hands out the window's next `count` records. */
-static rf_status emit(window *w, size_t count, table *out, load *l)
+/* Hands out the window's next `count` records, or those up to the first bad one. */
+static rf_status emit(window *w, size_t count, table *out, rf_error *error)
 {
     const table *rows = &w->rows.table;
     uint64_t picks[PICKS_AT_ONCE];
-    rf_status status = RF_OK;
+    size_t good = 0;
 
     for (size_t i = 0; i < count; i++)
         picks[i] = w->emitted + i;
-    rfi_shuffle_each(&w->order, picks, count);
-    for (size_t i = 0, run; status == RF_OK && i < count; i += run) {
-        for (run = 0; i + run < count && picks[i + run] < rows->rows;)
-            run++;
-        status = run ? rfi_table_gather(out, rows, picks + i, run, l->error) : emit_bad(w, picks[i] - rows->rows, l);
-        run += !run;
-        w->emitted += run;
-    }
-    return status;
+    if (w->stream.share.told.shuffle)
+        rfi_shuffle_each(&w->order, picks, count);
+    while (good < count && picks[good] < rows->rows)
+        good++;
+    RETURN_ON_ERROR(rfi_table_gather(out, rows, picks, good, error));
+    w->emitted += good;
+    return good < count ? emit_bad(w, picks[good] - rows->rows, error) : RF_OK;
 }
 
 rf_status rfi_window_read(window *w, size_t count, table *out, load *l)
 {
-    rf_status status = RF_OK;
+    const size_t goal = out->rows + count;
 
-    if (!w->most_records)
+    if (!division_of(w)->window_records)
         return rfi_stream_read(&w->stream, count, out, l);
-    for (size_t some; status == RF_OK && count > 0; count -= some) {
-        if (w->emitted == w->size && (status = refill(w, l)) != RF_OK)
-            return status;
+    if (w->emitted > w->size)
+        RETURN_ON_ERROR(read_again(w, l));
+    while (out->rows < goal) {
+        if (w->emitted == w->size) {
+            w->size = w->emitted = 0;
+            RETURN_ON_ERROR(refill(w, l));
+        }
         if (!w->size)
             return RF_END;
-        some = min_u64(min_u64(count, PICKS_AT_ONCE), w->size - w->emitted);
-        status = emit(w, some, out, l);
+        RETURN_ON_ERROR(
+            emit(w, min_u64(min_u64(goal - out->rows, PICKS_AT_ONCE), w->size - w->emitted), out, l->error));
     }
-    return status;
+    return RF_OK;
 }
 
 rf_status rfi_window_tell(window *w, bytes *cursor, load *l)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "graph/input.h"
+#include "graph/member_input.h"
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
@@ -20,11 +20,13 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
 static rf_status open_whole(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     combiner *w = context;
-    rf_shard in_order = *shard;
+    input_set *set = *iterator = rfi_members_new(w, shard, w->of->count, error);
 
-    in_order.shuffle = false;
-    *iterator = rfi_inputs_new(w, &in_order, w->of->count, error);
-    return *iterator ? RF_OK : RF_ERR_MEMORY;
+    if (!set)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < set->count; i++)
+        set->inputs[i].shard.shuffle = false;
+    return RF_OK;
 }
 
 static rf_status refuse_end(rf_sample *sample, size_t ended, size_t other, uint64_t length)
@@ -40,7 +42,7 @@ static rf_status catch_up(input_set *set, rf_sample *sample)
 {
     for (size_t i = 1; i < set->count; i++) {
         member_input *f = &set->inputs[i];
-        const rf_status status = f->taken < set->inputs[0].taken ? rfi_input_skip(set, f, sample) : RF_OK;
+        const rf_status status = f->taken < set->inputs[0].taken ? rfi_member_skip(set, f, sample) : RF_OK;
         if (status != RF_OK)
             return status == RF_END ? refuse_end(sample, i, 0, f->taken) : status;
     }
@@ -50,7 +52,7 @@ static rf_status catch_up(input_set *set, rf_sample *sample)
 static rf_status check_all_end(input_set *set, rf_sample *sample)
 {
     for (size_t i = 1; i < set->count; i++) {
-        const rf_status status = rfi_input_skip(set, &set->inputs[i], sample);
+        const rf_status status = rfi_member_skip(set, &set->inputs[i], sample);
         if (status != RF_END)
             return status == RF_OK ? refuse_end(sample, 0, i, set->inputs[0].taken) : status;
     }
@@ -63,7 +65,7 @@ static rf_status next(void *iterator, rf_sample *sample)
     rf_status status = catch_up(set, sample);
 
     for (size_t i = 0; status == RF_OK && i < set->count; i++)
-        if ((status = rfi_input_next(set, &set->inputs[i], sample, 0)) == RF_END)
+        if ((status = rfi_member_next(set, &set->inputs[i], sample, 0)) == RF_END)
             return i ? refuse_end(sample, i, 0, set->inputs[i].taken) : check_all_end(set, sample);
     return status;
 }
@@ -142,5 +144,6 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
     if (!rfi_combination_is_iterable(c))
         return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
     return rfi_combination_publish_iterable(
-        c, rfi_inputs_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), error);
+        c, rfi_members_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), (stream_traits){0},
+        error);
 }

@@ -9,7 +9,7 @@
 /* How to get at a file's content. */
 typedef struct {
     const file *file;
-    const codec *codec; /* NULL if the file is plain */
+    const codec *codec;   /* NULL if the file is plain */
     const char *encoding; /* iconv's name for that of the text, which is then read as UTF-8; or NULL */
     codec_limits limits;
     frame_table *frames; /* of seekable zstd */

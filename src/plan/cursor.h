@@ -7,14 +7,15 @@
 
 #include "base/bytes.h"
 
-/* All zero but for the epoch, this is the start of that epoch. */
+/* All zero but for the pass, this is the start of that pass. Wrappers' saved cursors hold it as it lies. */
 typedef struct {
-    uint64_t epoch;
-    uint64_t offset;  /* the records before this place in the shard, bad ones included */
-    uint64_t part;    /* the shard's parts that have been read to their end */
-    uint64_t within;  /* the records before this place in the next part */
+    uint64_t pass;    /* over the data. It is the epoch, unless `steps_per_epoch` cuts the stream into epochs */
+    uint64_t offset;  /* the records before this place in the shard's parts, bad ones and other shards' included */
+    uint64_t part;    /* the parts on the shard's route, or their slices, that have been read to their end */
+    uint64_t within;  /* the records before this place in the next */
     uint64_t emitted; /* those handed out from the shuffle window that begins here */
-    uint64_t told;    /* 1 if `seek` can go here, 0 if it takes a replay */
+    uint32_t told;    /* 1 if `seek` can go here, 0 if it takes a replay */
+    uint32_t number;  /* of that window, or of the next batch where the source makes its own */
 } cursor_head;
 
 static inline cursor_head cursor_head_of(const void *cursor)
@@ -30,15 +31,9 @@ static inline bool cursor_is_fresh(cursor_head head)
     return !head.offset && !head.part && !head.emitted;
 }
 
-/* The records of the shard that have been handed out. */
-static inline uint64_t cursor_passed(cursor_head head)
+static inline bool cursor_set_fresh(bytes *cursor, uint64_t pass)
 {
-    return head.offset + head.emitted;
-}
-
-static inline bool cursor_set_fresh(bytes *cursor, uint64_t epoch)
-{
-    return rfi_bytes_assign(cursor, &(cursor_head){.epoch = epoch}, sizeof(cursor_head));
+    return rfi_bytes_assign(cursor, &(cursor_head){.pass = pass}, sizeof(cursor_head));
 }
 
 #endif

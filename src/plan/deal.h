@@ -1,35 +1,32 @@
-/*
- * Which shard reads which parts. They are either shuffled for each epoch and dealt in turn, which takes no table, or
- * dealt once by their lengths, so that each rank has nearly as many samples as any other.
- */
+/* A table that deals parts to groups of shards by their weights, so that each rank and group has nearly as much. */
 #ifndef RF_PLAN_DEAL_H
 #define RF_PLAN_DEAL_H
 
 #include <ringfeed.h>
 
-/* All zero, it is the deal in turn. */
+#include "base/bytes.h"
+
+/* All zero is no table. The parts are ranked, heaviest first, and what is dealt are the places in that ranking. */
 typedef struct {
-    uint64_t ranks;    /* that it is balanced for */
-    uint64_t *parts;   /* shard by shard, and each shard's rising */
-    uint64_t *starts;  /* of each shard in `parts`, and then the end */
-    uint64_t *lengths; /* each shard's samples */
+    uint64_t groups, ranks;
+    uint64_t *ranking; /* the part at each place */
+    uint64_t *places;  /* group by group */
+    uint64_t *starts;  /* of each group in `places`, and then the end */
+    uint64_t *weights; /* each group's */
+    bytes ties;        /* where each run of places that can be exchanged begins, and then the end */
 } deal;
 
-/* One shard's parts. */
-typedef struct {
-    const uint64_t *parts;
-    uint64_t count; /* RF_UNKNOWN if they are dealt in turn */
-} hand;
-
-/* Deals by length. There are no more `ranks` than `shards`. Call rfi_deal_free() whatever the result. */
-bool rfi_deal_balance(deal *d, const uint64_t *lengths, uint64_t parts, uint64_t shards, uint64_t ranks);
+/*
+ * Group g belongs to rank g mod `ranks`, of which there are no more than groups. Unless `exact`, nearly equal weights
+ * count as ties. Call rfi_deal_free() whatever the result.
+ */
+bool rfi_deal_make(deal *d, const uint64_t *weights, uint64_t parts, uint64_t groups, uint64_t ranks, bool exact);
 void rfi_deal_free(deal *d);
 
-static inline hand deal_hand(const deal *d, uint64_t shard)
-{
-    if (!d->ranks)
-        return (hand){.count = RF_UNKNOWN};
-    return (hand){d->parts + d->starts[shard], d->starts[shard + 1] - d->starts[shard]};
-}
+/* Writes a group's parts, rising. A `key` other than 0 exchanges parts that tie, which leaves the balance as it is. */
+bool rfi_deal_hand(const deal *d, uint64_t group, uint64_t key, bytes *parts);
+
+/* The lightest group's weight over the mean: the share of the data that comes before any group has run out. */
+double rfi_deal_evenness(const deal *d);
 
 #endif

@@ -20,6 +20,7 @@ const char *const rfi_identity_names[SAME_COUNT] = {
     [SAME_KEEP_TAILS] = "keep_tails",
     [SAME_SHUFFLE_WINDOW] = "shuffle_window",
     [SAME_SHUFFLE_BYTES] = "shuffle_bytes",
+    [SAME_SHUFFLE_MEMORY] = "shuffle_memory",
 };
 
 static bool is_plain(const char *text)

@@ -4,7 +4,15 @@
 
 #include "base/hash.h"
 
-typedef enum { KEY_ORDER = 1, KEY_PARTS = 2, KEY_WINDOW = 3, KEY_RANDOM = 4, KEY_DROP = 5 } key_use;
+typedef enum {
+    KEY_ORDER = 1,
+    KEY_PARTS = 2,
+    KEY_WINDOW = 3,
+    KEY_RANDOM = 4,
+    KEY_THIN = 5,
+    KEY_SLICES = 6,
+    KEY_DEAL = 7
+} key_use;
 
 static inline uint64_t epoch_key(uint64_t seed, uint64_t epoch, key_use use)
 {

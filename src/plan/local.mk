@@ -1,11 +1,13 @@
 libinternal_la_SOURCES += \
 	src/plan/cursor.h \
 	src/plan/deal.c src/plan/deal.h \
+	src/plan/division.h \
 	src/plan/identity.c \
 	src/plan/keys.h \
 	src/plan/ranks.c src/plan/ranks.h \
-	src/plan/route.h \
 	src/plan/schedule.c src/plan/schedule.h \
+	src/plan/selection.h \
+	src/plan/share.c src/plan/share.h \
 	src/plan/shuffle.c src/plan/shuffle.h \
 	src/plan/state.h \
 	src/plan/state_merge.c \

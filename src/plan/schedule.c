@@ -4,38 +4,140 @@
 
 #include "base/error.h"
 #include "plan/cursor.h"
+#include "plan/keys.h"
+#include "plan/ranks.h"
 
-void rfi_schedule_route(const schedule *s, route *r, uint64_t index, uint64_t epoch)
+static uint64_t rank_weight(const deal *d, uint64_t rank)
 {
-    const rf_options *o = s->options;
-    const rf_shard shard = {.index = index, .count = o->shards, .epoch = epoch, .shuffle = o->shuffle, .seed = o->seed};
+    uint64_t total = 0;
 
-    route_init(r, &shard, s->source->parts, deal_hand(s->deal, index));
+    for (uint64_t group = rank; group < d->groups; group += d->ranks)
+        total += d->weights[group];
+    return total;
 }
 
-static uint64_t shard_length(const schedule *s, uint64_t index, uint64_t epoch)
+/*
+ * A rank that is cut at the end of the epoch would lose the end of its longest part every time. So each of its groups
+ * keeps the same share of its records, and the rank as many as the shortest has.
+ */
+static bool thin_ranks(schedule *s)
+{
+    const deal *d = &s->deal;
+    uint64_t shortest = RF_UNLIMITED;
+
+    s->kept = calloc(d->groups, sizeof *s->kept);
+    if (!s->kept)
+        return false;
+    for (uint64_t rank = 0; rank < d->ranks; rank++)
+        shortest = min_u64(shortest, rank_weight(d, rank));
+    for (uint64_t rank = 0; rank < d->ranks; rank++) {
+        const selection kept = {.kept = shortest, .period = rank_weight(d, rank)};
+        uint64_t before = 0;
+
+        for (uint64_t group = rank; group < d->groups; group += d->ranks) {
+            s->kept[group] = selection_count(kept, before + d->weights[group]) - selection_count(kept, before);
+            before += d->weights[group];
+        }
+    }
+    return true;
+}
+
+rf_status rfi_schedule_init(schedule *s, stream_plan *plan, part_sizes parts, uint64_t length, bool makes_batches,
+                            const rf_options *options, rf_error *error)
+{
+    const division *how = plan->divisions;
+
+    *s = (schedule){.plan = *plan, .parts = parts, .length = length, .options = options};
+    *plan = (stream_plan){0};
+    s->counts_batches = !makes_batches && (parts.lengths || (length != RF_UNKNOWN && how->groups == 1));
+    if (!rfi_division_deal(&s->deal, how, parts, s->plan.shards, s->plan.ranks) || (how->thin && !thin_ranks(s)))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+void rfi_schedule_free(schedule *s)
+{
+    stream_plan_free(&s->plan);
+    rfi_deal_free(&s->deal);
+    free(s->kept);
+    s->kept = NULL;
+}
+
+static rf_shard shard_of(const schedule *s, uint64_t index, uint64_t pass)
+{
+    return (rf_shard){.size = sizeof(rf_shard),
+                      .index = index,
+                      .count = s->plan.shards,
+                      .epoch = pass,
+                      .shuffle = s->options->shuffle,
+                      .seed = s->options->seed};
+}
+
+static uint64_t rotated_index(const schedule *s, uint64_t index, uint64_t pass)
+{
+    const rf_shard shard = shard_of(s, index, pass);
+
+    return rfi_division_rotate(s->plan.divisions, &shard, s->plan.ranks);
+}
+
+bool rfi_schedule_share(const schedule *s, uint64_t index, uint64_t pass, shard_share *to, bytes *hand)
+{
+    const rf_shard shard = shard_of(s, index, pass);
+
+    if (!rfi_share_init(to, &shard, s->plan.divisions, s->plan.ranks, &s->deal, hand))
+        return false;
+    to->division_count = s->plan.count;
+    if (rfi_schedule_thinned(s, index, pass)) {
+        const uint64_t group = to->told.index, period = s->deal.weights[group];
+        const uint64_t phase = hash_pair(epoch_key(shard.seed, pass, KEY_THIN), group) % period;
+        to->selection = (selection){.kept = s->kept[group], .period = period, .phase = phase};
+    }
+    return true;
+}
+
+/* Of a deal that has no table of lengths. */
+static uint64_t sum_lengths(const schedule *s, uint64_t index, uint64_t pass)
 {
     uint64_t length = 0;
+    bytes hand = {0};
+    shard_share own;
     route r;
 
-    if (s->deal->ranks)
-        return s->deal->lengths[index];
-    rfi_schedule_route(s, &r, index, epoch);
-    for (uint64_t number = 0; number < r.count; number++)
-        length += s->source->part_lengths[route_part(&r, number)];
+    if (!rfi_schedule_share(s, index, pass, &own, &hand))
+        return RF_UNKNOWN;
+    rfi_route_init(&r, &own, s->parts);
+    for (uint64_t number = 0; number < r.parts; number++)
+        length += s->parts.lengths[rfi_route_part(&r, number)];
+    rfi_bytes_free(&hand);
     return length;
 }
 
-uint64_t rfi_schedule_left(const schedule *s, const shard_state *shard)
+uint64_t rfi_schedule_length(const schedule *s, uint64_t index, uint64_t pass)
 {
-    if (shard->done)
-        return 0;
-    if (!s->source->part_lengths)
-        return RF_UNKNOWN;
+    const division *how = s->plan.divisions;
+    const uint64_t rotated = rotated_index(s, index, pass);
+    uint64_t length = RF_UNKNOWN;
 
-    const cursor_head at = cursor_head_of(shard->cursor.data);
-    const uint64_t length = shard_length(s, shard->index, at.epoch);
-    return length - min_u64(length, cursor_passed(at) + shard->taken);
+    if (s->kept)
+        return s->kept[rotated];
+    if (how->groups == 1)
+        length = s->length;
+    else if (how->deal == DEAL_BY_LENGTH)
+        length = s->deal.weights[rotated % how->groups];
+    else if (s->parts.lengths)
+        length = sum_lengths(s, index, pass);
+    if (length == RF_UNKNOWN)
+        return RF_UNKNOWN;
+    return share_of(length, rotated / how->groups, s->plan.shards / how->groups);
+}
+
+uint64_t rfi_schedule_thinned(const schedule *s, uint64_t index, uint64_t pass)
+{
+    if (!s->kept)
+        return 0;
+
+    const uint64_t group = rotated_index(s, index, pass);
+    return s->deal.weights[group] - s->kept[group];
 }
 
 static uint64_t batches_in(const rf_options *o, uint64_t samples)
@@ -43,66 +145,56 @@ static uint64_t batches_in(const rf_options *o, uint64_t samples)
     return o->drop_last ? samples / o->batch_size : divide_up(samples, o->batch_size);
 }
 
+static uint64_t records_left(const schedule *s, uint64_t index, uint64_t pass, const shard_state *all)
+{
+    if (all && cursor_head_of(all[index].cursor.data).pass > pass)
+        return 0;
+
+    const uint64_t length = rfi_schedule_length(s, index, pass);
+    return all ? length - min_u64(length, all[index].records) : length;
+}
+
 /* Bad samples count as good. Skipping them can only leave a rank with fewer batches, which padding makes up. */
-static uint64_t batches_of_rank(const schedule *s, uint64_t rank, const shard_state *all)
+static uint64_t batches_of_rank(const schedule *s, uint64_t rank, uint64_t pass, const shard_state *all)
 {
     const rf_options *o = s->options;
     uint64_t samples = 0, unmerged = 0;
 
-    for (uint64_t index = rank; index < o->shards; index += (uint64_t)o->world_size) {
-        const uint64_t left = all ? rfi_schedule_left(s, &all[index]) : s->deal->lengths[index];
+    for (uint64_t index = rank; index < s->plan.shards; index += (uint64_t)o->world_size) {
+        const uint64_t left = records_left(s, index, pass, all);
         samples += left;
         unmerged += batches_in(o, left);
     }
     return o->keep_tails ? unmerged : batches_in(o, samples);
 }
 
-/* From the places of all shards, or with none from the start: the shortest rank's if tails are dropped. */
-static uint64_t steps_left(const schedule *s, const shard_state *all)
+batch_counts rfi_schedule_batches(const schedule *s, uint64_t pass, const shard_state *all)
 {
-    uint64_t fewest = UINT64_MAX, most = 0;
+    batch_counts counts = {.fewest = RF_UNKNOWN};
 
+    if (!s->counts_batches)
+        return (batch_counts){RF_UNKNOWN, RF_UNKNOWN};
     for (uint64_t rank = 0; rank < (uint64_t)s->options->world_size; rank++) {
-        const uint64_t batches = batches_of_rank(s, rank, all);
-        fewest = min_u64(fewest, batches);
-        most = max_u64(most, batches);
+        const uint64_t batches = batches_of_rank(s, rank, pass, all);
+        counts.fewest = min_u64(counts.fewest, batches);
+        counts.most = max_u64(counts.most, batches);
     }
-    return s->options->drop_last ? fewest : most;
+    return counts;
 }
 
-static rf_status balance(const schedule *s, deal *d, uint64_t ranks, rf_error *error)
+/* Ranks pad to the longest, or with `drop_last` end with the shortest. */
+static uint64_t level_steps(const schedule *s, uint64_t pass, const shard_state *all)
 {
-    if (rfi_deal_balance(d, s->source->part_lengths, s->source->parts, s->options->shards, ranks))
-        return RF_OK;
-    return rfi_error_no_memory(error);
+    const batch_counts counts = rfi_schedule_batches(s, pass, all);
+
+    return s->options->drop_last ? counts.fewest : counts.most;
 }
 
-rf_status rfi_schedule_init(schedule *s, const rf_source_info *source, const rf_options *options, rf_error *error)
+uint64_t rfi_schedule_steps(const schedule *s, uint64_t pass)
 {
-    *s = (schedule){.deal = &s->usual, .usual_steps = RF_UNKNOWN, .source = source, .options = options};
-    if (plan_keeps_ranks_level(options) && source->part_lengths) {
-        if (balance(s, &s->usual, (uint64_t)options->world_size, error) != RF_OK)
-            return RF_ERR_MEMORY;
-        s->usual_steps = steps_left(s, NULL);
-    }
-    if (options->steps_per_epoch)
-        s->usual_steps = options->steps_per_epoch;
-    rfi_schedule_rewind(s);
-    return RF_OK;
-}
-
-void rfi_schedule_free(schedule *s)
-{
-    rfi_deal_free(&s->usual);
-    rfi_deal_free(&s->inherited);
-}
-
-void rfi_schedule_rewind(schedule *s)
-{
-    rfi_deal_free(&s->inherited);
-    s->deal = &s->usual;
-    s->step = 0;
-    s->steps = s->usual_steps;
+    if (s->options->steps_per_epoch)
+        return s->options->steps_per_epoch;
+    return plan_keeps_ranks_level(s->options) ? level_steps(s, pass, NULL) : RF_UNKNOWN;
 }
 
 /*
@@ -111,59 +203,48 @@ void rfi_schedule_rewind(schedule *s)
  */
 static rf_status check_own_state(const schedule *s, const state *saved, rf_error *error)
 {
-    const bool level = plan_keeps_ranks_level(s->options);
+    const rf_options *o = s->options;
+    const bool level = plan_keeps_ranks_level(o);
 
-    if (level == saved->level && (!level || saved->step_ranks == (uint64_t)s->options->world_size))
-        return RF_OK;
-    return rf_error_set(error, RF_ERR_STATE,
-                        "the state is that of rank %" PRIu64 " of %" PRIu64
-                        " alone, whose ranks %s; resume with %s, or "
-                        "join the states of all ranks with rf_state_merge()",
-                        saved->rank, saved->world_size, saved->level ? "were kept in step" : "were uneven",
-                        saved->level ? "that `world_size` and without `uneven_ranks`" : "`uneven_ranks`");
-}
-
-/* The cursors count the parts of the deal that the epoch began with, so that deal sees it out. */
-static rf_status inherit_deal(schedule *s, const state *saved, rf_error *error)
-{
-    if (saved->dealt_for == s->usual.ranks)
-        return RF_OK;
-    s->deal = &s->inherited;
-    if (saved->dealt_for && !s->source->part_lengths)
-        return rf_error_set(error, RF_ERR_STATE, "the state is damaged: \"dealt_for\" needs the lengths of the parts");
-    return saved->dealt_for ? balance(s, &s->inherited, saved->dealt_for, error) : RF_OK;
-}
-
-rf_status rfi_schedule_resume(schedule *s, const state *saved, rf_error *error)
-{
-    const uint64_t ranks = (uint64_t)s->options->world_size;
-    const bool whole = state_has_all_shards(saved);
-
-    if (whole && rfi_state_is_at_start(saved))
-        return RF_OK;
-
-    rf_status status = whole ? RF_OK : check_own_state(s, saved, error);
-    if (status != RF_OK || (status = inherit_deal(s, saved, error)) != RF_OK)
-        return status;
-
-    /* The batches of all ranks together stay as many, so `steps_per_epoch` still marks the same share of the data. */
-    s->step = saved->step * saved->step_ranks / ranks;
-    if (s->options->steps_per_epoch || s->steps == RF_UNKNOWN)
-        return RF_OK;
-    if (saved->steps != RF_UNKNOWN && saved->step_ranks == ranks)
-        s->steps = saved->steps;
-    else if (whole)
-        s->steps = s->step + steps_left(s, saved->shards);
-    else
-        return rf_error_set(error, RF_ERR_STATE, "the state is damaged: \"steps\" is missing");
+    if (level != saved->level || (level && saved->step_ranks != (uint64_t)o->world_size))
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the state is that of rank %" PRIu64 " of %" PRIu64
+                            " alone, whose ranks %s; resume with %s, or "
+                            "join the states of all ranks with rf_state_merge()",
+                            saved->rank, saved->world_size, saved->level ? "were kept in step" : "were uneven",
+                            saved->level ? "that `world_size` and without `uneven_ranks`" : "`uneven_ranks`");
+    if (level && saved->batch_size != o->batch_size)
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the state is that of rank %" PRIu64 " of %" PRIu64
+                            " alone, whose `batch_size` was %" PRIu64
+                            "; resume with that, or join the states of all ranks with rf_state_merge()",
+                            saved->rank, saved->world_size, saved->batch_size);
     return RF_OK;
 }
 
-void rfi_schedule_save(const schedule *s, state *to)
+rf_status rfi_schedule_resume(const schedule *s, const state *saved, stream_place *place, rf_error *error)
 {
-    to->level = plan_keeps_ranks_level(s->options);
-    to->dealt_for = s->deal->ranks;
-    to->step = s->step;
-    to->steps = s->steps;
-    to->step_ranks = (uint64_t)s->options->world_size;
+    const rf_options *o = s->options;
+    const uint64_t ranks = (uint64_t)o->world_size;
+    const bool whole = state_has_all_shards(saved);
+
+    if (!whole)
+        RETURN_ON_ERROR(check_own_state(s, saved, error));
+
+    /* The samples of all ranks together stay as many, so `steps_per_epoch` still marks the same share of the data. */
+    const wide_count samples = (wide_count)(saved->place.step * saved->step_ranks) * saved->batch_size;
+    *place = saved->place;
+    place->step = (uint64_t)(samples / o->batch_size / ranks);
+    place->steps = rfi_schedule_steps(s, place->pass);
+    if (o->steps_per_epoch || place->steps == RF_UNKNOWN)
+        return RF_OK;
+
+    const bool same_steps = saved->step_ranks == ranks && saved->batch_size == o->batch_size;
+    if (saved->place.steps != RF_UNKNOWN && same_steps)
+        place->steps = saved->place.steps;
+    else if (whole)
+        place->steps = place->step + level_steps(s, place->pass, saved->shards);
+    else
+        return rf_error_set(error, RF_ERR_STATE, "the state is damaged: \"steps\" is missing");
+    return RF_OK;
 }

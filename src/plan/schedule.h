@@ -1,56 +1,50 @@
 /*
- * How many steps a stream's epoch has, and who reads what in it. Every rank works out the same answer from the same
- * lengths, options and saved state, which is what lets them end together without a word to each other.
+ * A stream's plan at work: what each shard reads in a pass, and how many steps an epoch has. Every rank works out the
+ * same answers from the same lengths, options and saved state, which lets them end together without a word.
  */
 #ifndef RF_PLAN_SCHEDULE_H
 #define RF_PLAN_SCHEDULE_H
 
-#include "plan/route.h"
+#include "plan/share.h"
 #include "plan/state.h"
 
 typedef struct {
-    /* The current epoch's. RF_UNKNOWN steps: it ends when this rank's data does. */
-    uint64_t step, steps;
-    const deal *deal;
-
-    /* Those of every epoch but one that was begun by another number of ranks. */
-    uint64_t usual_steps;
-    deal usual, inherited;
-
-    const rf_source_info *source;
+    stream_plan plan;
+    deal deal;
+    uint64_t *kept; /* if the plan thins: each group's records that are not left out */
+    part_sizes parts;
+    uint64_t length; /* the source's */
     const rf_options *options;
+    bool counts_batches; /* a shard's records tell how many batches it gives */
 } schedule;
 
 /*
- * `options` has its defaults and its shards, and both it and `source` outlive the schedule. Unless the ranks may be
- * uneven, there is `steps_per_epoch` or the source has the lengths of its parts. Call rfi_schedule_free() whatever the
- * result.
+ * Takes the plan. `options` has its defaults, and both it and the tables outlive the schedule. Call rfi_schedule_free()
+ * whatever the result.
  */
-rf_status rfi_schedule_init(schedule *s, const rf_source_info *source, const rf_options *options, rf_error *error);
+rf_status rfi_schedule_init(schedule *s, stream_plan *plan, part_sizes parts, uint64_t length, bool makes_batches,
+                            const rf_options *options, rf_error *error);
 void rfi_schedule_free(schedule *s);
 
-/* Goes to the start of an epoch, or to where a state was saved. */
-void rfi_schedule_rewind(schedule *s);
-rf_status rfi_schedule_resume(schedule *s, const state *saved, rf_error *error);
+/* The share's hand is written to `hand`. False if memory runs out. */
+bool rfi_schedule_share(const schedule *s, uint64_t index, uint64_t pass, shard_share *to, bytes *hand);
 
-void rfi_schedule_save(const schedule *s, state *to);
+/* The records that a shard gives in a pass, bad ones included, or RF_UNKNOWN; and those that it leaves out. */
+uint64_t rfi_schedule_length(const schedule *s, uint64_t index, uint64_t pass);
+uint64_t rfi_schedule_thinned(const schedule *s, uint64_t index, uint64_t pass);
 
-/* The parts of shard `index` in the current epoch, which is `epoch`. */
-void rfi_schedule_route(const schedule *s, route *r, uint64_t index, uint64_t epoch);
+/* The fewest and the most batches that a rank has left. Both are RF_UNKNOWN if the lengths do not tell. */
+typedef struct {
+    uint64_t fewest, most;
+} batch_counts;
 
-/* The samples, bad ones included, that a shard has yet to give in the current epoch; or RF_UNKNOWN. */
-uint64_t rfi_schedule_left(const schedule *s, const shard_state *shard);
+/* From the places of all shards, or with NULL from the start of the pass. */
+batch_counts rfi_schedule_batches(const schedule *s, uint64_t pass, const shard_state *all);
 
-/* Whether a rank that has more batches than steps drops them throughout the epoch, rather than at its end. */
-static inline bool schedule_spreads_drops(const schedule *s)
-{
-    return s->options->drop_last && s->options->shuffle && !s->options->steps_per_epoch && s->deal->ranks &&
-           s->steps != RF_UNKNOWN;
-}
+/* The steps of an epoch. RF_UNKNOWN: it ends when this rank's data does. */
+uint64_t rfi_schedule_steps(const schedule *s, uint64_t pass);
 
-static inline bool schedule_is_over(const schedule *s)
-{
-    return s->step >= s->steps;
-}
+/* Where a saved epoch stands for this loader's ranks and batch size, and where it ends. */
+rf_status rfi_schedule_resume(const schedule *s, const state *saved, stream_place *place, rf_error *error);
 
 #endif

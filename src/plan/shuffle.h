@@ -23,4 +23,15 @@ uint64_t rfi_shuffle_at(const shuffle *s, uint64_t position);
 /* The same for each of several, in place, and a few times faster. */
 void rfi_shuffle_each(const shuffle *s, uint64_t *positions, size_t count);
 
+/* One position of a permutation that is not needed again. */
+static inline uint64_t shuffle_one(uint64_t size, uint64_t key, uint64_t position)
+{
+    shuffle s;
+
+    if (size == 1)
+        return 0;
+    rfi_shuffle_init(&s, size, key);
+    return rfi_shuffle_at(&s, position);
+}
+
 #endif

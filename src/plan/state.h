@@ -4,9 +4,10 @@
 
 #include <ringfeed.h>
 
-#include "base/bytes.h"
+#include "plan/cursor.h"
+#include "plan/division.h"
 
-enum { STATE_VERSION = 1, IDENTITY_TEXT = 128 };
+enum { STATE_VERSION = 2, IDENTITY_TEXT = 128 };
 
 /* What must be the same for a state to mean the same. */
 typedef enum {
@@ -23,6 +24,7 @@ typedef enum {
     SAME_KEEP_TAILS,
     SAME_SHUFFLE_WINDOW,
     SAME_SHUFFLE_BYTES,
+    SAME_SHUFFLE_MEMORY,
     SAME_COUNT
 } identity_item;
 
@@ -40,14 +42,47 @@ rf_status rfi_identity_compare(const identity *saved, const identity *other, con
 /* How far one shard has been delivered. */
 typedef struct {
     uint64_t index;
-    uint64_t batches;  /* whole ones, in this epoch */
-    bytes cursor;      /* after the last of them */
-    bool tail_reached; /* the batch after the cursor is its short last one, whose bad samples have been listed */
-    uint64_t taken;    /* the rows of that tail that have gone into merged batches */
-    bool done;         /* nothing of it is left in this epoch */
-    bool counted;      /* it has been read to its end, */
-    uint64_t samples;  /* and had this many, bad ones included */
+    bytes cursor;     /* before its latest block. Once the shard has ended, this is the start of the next pass */
+    uint64_t rows;    /* the good ones after the cursor that have been delivered */
+    bool transformed; /* those were counted after the transforms, as in a state of version 1 */
+    uint64_t records; /* delivered in this pass, bad ones included; RF_UNKNOWN if it ended unread */
+    uint64_t batches; /* its whole turns in this pass, where shards take turns by the batch */
+    bool served;      /* it has given its row in this round, where they take turns by the row */
 } shard_state;
+
+/* False if memory runs out. */
+static inline bool shard_state_copy(shard_state *to, const shard_state *from)
+{
+    bytes cursor = to->cursor;
+
+    if (!rfi_bytes_assign(&cursor, from->cursor.data, from->cursor.size))
+        return false;
+    *to = *from;
+    to->cursor = cursor;
+    return true;
+}
+
+/* Goes to the start of a pass. It has a cursor, and so has room for that one. */
+static inline void shard_state_rewind(shard_state *s, uint64_t pass)
+{
+    *s = (shard_state){.index = s->index, .cursor = s->cursor};
+    cursor_set_fresh(&s->cursor, pass);
+}
+
+static inline bool shard_state_is_fresh(const shard_state *s, uint64_t pass)
+{
+    const cursor_head head = cursor_head_of(s->cursor.data);
+
+    return head.pass == pass && cursor_is_fresh(head) && !s->rows;
+}
+
+/* How far a rank has come in a stream. */
+typedef struct {
+    uint64_t epoch;       /* below the loader's while the steps of earlier epochs are being passed over */
+    uint64_t step, steps; /* taken in that epoch, and at which it ends or RF_UNKNOWN */
+    uint64_t pass;        /* over the data: the earliest that any shard is in */
+    bool mid_pass;        /* that pass began in an earlier epoch, so another follows it at once */
+} stream_place;
 
 typedef struct {
     identity identity;
@@ -61,21 +96,20 @@ typedef struct {
     size_t missing_count;
 
     /* Iterable. */
-    uint64_t all_shards; /* 0 for a map-style source */
+    stream_plan plan;    /* with no shards for a map-style source, and no divisions if it is that of version 1 */
     shard_state *shards; /* those of the ranks that saved, rising */
     size_t shard_count;
-    bool level;           /* the ranks were kept in step */
-    uint64_t dealt_for;   /* the ranks that this epoch's deal is balanced for; 0 if the parts are dealt in turn */
-    uint64_t step, steps; /* taken in this epoch, and at which it ends or RF_UNKNOWN */
-    uint64_t step_ranks;  /* the world size that those two are counted for */
+    bool level; /* the ranks were kept in step */
+    stream_place place;
+    uint64_t step_ranks; /* the world size that its steps are counted for */
 } state;
 
 static inline bool state_has_all_shards(const state *s)
 {
-    return s->shard_count == s->all_shards;
+    return s->shard_count == s->plan.shards;
 }
 
-/* Whether nothing of its epoch has been delivered. */
+/* Whether nothing of its epoch or of its pass has been delivered. */
 bool rfi_state_is_at_start(const state *s);
 
 char *rfi_state_print(const state *s, rf_error *error);
@@ -86,5 +120,14 @@ void rfi_state_free(state *s);
 
 /* The names of the identity's items, in JSON and in messages. */
 extern const char *const rfi_identity_names[SAME_COUNT];
+
+/* The same for the members of a division, with the value that each has where it is left out. */
+typedef struct {
+    const char *name;
+    size_t offset;
+    uint64_t usual;
+} division_member;
+
+extern const division_member rfi_division_members[sizeof(division) / sizeof(uint64_t)];
 
 #endif

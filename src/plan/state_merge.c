@@ -10,10 +10,9 @@
 bool rfi_state_is_at_start(const state *s)
 {
     for (size_t i = 0; i < s->shard_count; i++)
-        if (s->shards[i].done || s->shards[i].tail_reached ||
-            !cursor_is_fresh(cursor_head_of(s->shards[i].cursor.data)))
+        if (!shard_state_is_fresh(&s->shards[i], s->place.pass))
             return false;
-    return s->position == 0;
+    return s->position == 0 && s->place.step == 0;
 }
 
 static rf_status check_positions(const state *states, size_t count, rf_error *error)
@@ -34,20 +33,46 @@ static rf_status check_positions(const state *states, size_t count, rf_error *er
     return RF_OK;
 }
 
-/* Moves the shards of state `number` to their places in `merged`. */
-static rf_status take_shards(state *merged, state *from, size_t number, rf_error *error)
+/* A rank that has had its RF_END and nothing since is in the next epoch, while the others may not be. */
+static bool has_finished(const state *s, uint64_t epoch)
 {
-    /* A rank whose shards are shorter finishes first, and is then at the start of the next epoch. */
-    const bool finished = from->epoch == merged->epoch + 1 && rfi_state_is_at_start(from);
+    return s->epoch == epoch + 1 && s->place.epoch == s->epoch && s->place.step == 0;
+}
 
-    if (from->all_shards != merged->all_shards)
-        return rf_error_set(error, RF_ERR_STATE, "state 0 has %" PRIu64 " shards, but state %zu has %" PRIu64,
-                            merged->all_shards, number, from->all_shards);
-    if (from->epoch != merged->epoch && !finished)
+static bool is_same_plan(const stream_plan *a, const stream_plan *b)
+{
+    if (a->ranks != b->ranks || a->count != b->count)
+        return false;
+    return !a->count || memcmp(a->divisions, b->divisions, a->count * sizeof *a->divisions) == 0;
+}
+
+/* `first` is the first of the states that is in the merged one's epoch. */
+static rf_status check_stream(const state *states, const state *first, const state *s, rf_error *error)
+{
+    const bool finished = has_finished(s, first->epoch);
+
+    if (s->plan.shards != first->plan.shards)
+        return rf_error_set(error, RF_ERR_STATE, "state %td has %" PRIu64 " shards, but state %td has %" PRIu64,
+                            first - states, first->plan.shards, s - states, s->plan.shards);
+    if (!finished && (s->epoch != first->epoch || s->place.epoch != first->place.epoch))
         return rf_error_set(error, RF_ERR_STATE,
-                            "state %zu is in epoch %" PRIu64 ", but another is in epoch %" PRIu64
+                            "state %td is in epoch %" PRIu64 ", but another is in epoch %" PRIu64
                             "; save every rank at the same step",
-                            number, from->epoch, merged->epoch);
+                            s - states, s->epoch, first->epoch);
+    if (!(finished && rfi_state_is_at_start(s)) &&
+        (!is_same_plan(&s->plan, &first->plan) || s->batch_size != first->batch_size))
+        return rf_error_set(error, RF_ERR_STATE,
+                            "states %td and %td divide the data differently; give those of one job, whose ranks "
+                            "all have the same options",
+                            first - states, s - states);
+    return RF_OK;
+}
+
+/* Moves the shards of state `number` to their places in `merged`. */
+static rf_status take_shards(state *merged, const state *from, size_t number, rf_error *error)
+{
+    const bool lost_counts = from->epoch != merged->epoch && rfi_state_is_at_start(from);
+
     for (size_t i = 0; i < from->shard_count; i++) {
         shard_state *place = &merged->shards[from->shards[i].index];
         if (place->cursor.data)
@@ -55,69 +80,65 @@ static rf_status take_shards(state *merged, state *from, size_t number, rf_error
                                 "shard %" PRIu64 " is in state %zu and in an earlier one; give each rank's state once",
                                 place->index, number);
         *place = from->shards[i];
-        place->done |= finished;
-        from->shards[i].cursor = (bytes){0};
+        if (lost_counts)
+            place->records = RF_UNKNOWN;
     }
     return RF_OK;
 }
 
 /* The epoch's end is kept only if all ranks are at one step. Otherwise those that resume work it out afresh. */
-static rf_status merge_steps(state *merged, const state *states, size_t count, rf_error *error)
+static void merge_place(stream_place *merged, const stream_place *first, const stream_place *other)
+{
+    const bool finished = other->epoch != first->epoch;
+
+    if (finished ? first->step < first->steps : other->step != first->step || other->steps != first->steps)
+        merged->steps = RF_UNKNOWN;
+    if (!finished)
+        merged->step = min_u64(merged->step, other->step);
+    if (other->pass < merged->pass)
+        merged->mid_pass = other->mid_pass;
+    merged->pass = min_u64(merged->pass, other->pass);
+}
+
+/* The merged state borrows the plan and the cursors. */
+static rf_status merge_streams(state *merged, const state *states, size_t count, rf_error *error)
 {
     const state *first = states;
+    uint64_t given = 0;
 
     while (first->epoch != merged->epoch)
         first++;
+    merged->plan = first->plan;
     merged->level = first->level;
-    merged->dealt_for = first->dealt_for;
-    merged->step = first->step;
-    merged->steps = first->steps;
+    merged->place = first->place;
     merged->step_ranks = first->step_ranks;
-    for (const state *s = states; s < states + count; s++) {
-        const bool finished = s->epoch != merged->epoch;
-
-        if (!finished && s->dealt_for != first->dealt_for)
-            return rf_error_set(error, RF_ERR_STATE,
-                                "states %td and %td divide the data differently; give those of one job, whose ranks "
-                                "all have the same options",
-                                first - states, s - states);
-        if (finished ? first->step < first->steps : s->step != first->step || s->steps != first->steps)
-            merged->steps = RF_UNKNOWN;
-        if (!finished)
-            merged->step = min_u64(merged->step, s->step);
+    merged->batch_size = first->batch_size;
+    for (size_t i = 0; i < count; i++)
+        given += states[i].shard_count;
+    if (given < merged->plan.shards)
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the states hold %" PRIu64 " of the %" PRIu64 " shards; give those of all %" PRIu64
+                            " ranks",
+                            given, merged->plan.shards, states->world_size);
+    merged->shards = calloc(merged->plan.shards, sizeof *merged->shards);
+    if (!merged->shards)
+        return rfi_error_no_memory(error);
+    merged->shard_count = merged->plan.shards;
+    for (size_t i = 0; i < count; i++) {
+        RETURN_ON_ERROR(check_stream(states, first, &states[i], error));
+        RETURN_ON_ERROR(take_shards(merged, &states[i], i, error));
+        merge_place(&merged->place, &first->place, &states[i].place);
     }
     return RF_OK;
 }
 
-static rf_status merge_shards(state *merged, state *states, size_t count, rf_error *error)
-{
-    rf_status status = RF_OK;
-    uint64_t given = 0;
-
-    for (size_t i = 0; i < count; i++)
-        given += states[i].shard_count;
-    if (given < merged->all_shards)
-        return rf_error_set(error, RF_ERR_STATE,
-                            "the states hold %" PRIu64 " of the %" PRIu64 " shards; give those of all %" PRIu64
-                            " ranks",
-                            given, merged->all_shards, states->world_size);
-    merged->shards = calloc(merged->all_shards, sizeof *merged->shards);
-    if (!merged->shards)
-        return rfi_error_no_memory(error);
-    merged->shard_count = merged->all_shards;
-    for (size_t i = 0; status == RF_OK && i < count; i++)
-        status = take_shards(merged, &states[i], i, error);
-    return status == RF_OK ? merge_steps(merged, states, count, error) : status;
-}
-
-static char *merge(state *states, size_t count, rf_error *error)
+static char *merge(const state *states, size_t count, rf_error *error)
 {
     state merged = {.identity = states->identity,
                     .epoch = states->epoch,
                     .world_size = 1,
                     .batch_size = states->batch_size,
-                    .position = states->position,
-                    .all_shards = states->all_shards};
+                    .position = states->position};
 
     for (size_t i = 0; i < count; i++) {
         if (rfi_identity_compare(&merged.identity, &states[i].identity, "another of the states", error) != RF_OK)
@@ -127,9 +148,9 @@ static char *merge(state *states, size_t count, rf_error *error)
     }
 
     const rf_status status =
-        merged.all_shards ? merge_shards(&merged, states, count, error) : check_positions(states, count, error);
+        states->plan.shards ? merge_streams(&merged, states, count, error) : check_positions(states, count, error);
     char *text = status == RF_OK ? rfi_state_print(&merged, error) : NULL;
-    rfi_state_free(&merged);
+    free(merged.shards);
     return text;
 }
 

@@ -85,57 +85,100 @@ static void append_hex(faults *f, bytes *cursor, const char *hex)
     }
 }
 
+static cursor_head read_cursor_head(faults *f, const cJSON *object, uint64_t pass)
+{
+    const cursor_head head = {.pass = number_or(f, object, "pass", pass),
+                              .offset = number(f, object, "offset"),
+                              .part = number_or(f, object, "part", 0),
+                              .within = number_or(f, object, "within", 0),
+                              .emitted = number_or(f, object, "emitted", 0),
+                              .told = member(object, "cursor") != NULL,
+                              .number = (uint32_t)number_or(f, object, "number", 0)};
+
+    require(f, head.pass >= pass && head.pass <= INT64_MAX, "pass");
+    require(f, head.part ? head.within <= head.offset : head.within == head.offset, "offset");
+    return head;
+}
+
 static void read_shard(faults *f, shard_state *shard, const cJSON *object, const state *s)
 {
-    cursor_head head = {.epoch = s->epoch};
+    cursor_head head = {.pass = s->place.pass + 1};
 
     shard->index = number(f, object, "index");
-    shard->done = flag(f, object, "done");
-    if (shard->done) {
-        shard->counted = member(object, "samples") != NULL;
-        shard->samples = number_or(f, object, "samples", 0);
+    if (flag(f, object, "done")) {
+        shard->records = number_or(f, object, "samples", RF_UNKNOWN);
     } else {
+        head = read_cursor_head(f, object, s->place.pass);
         shard->batches = number(f, object, "batches");
-        shard->tail_reached = member(object, "taken") != NULL;
-        shard->taken = number_or(f, object, "taken", 0);
-        require(f, shard->taken < s->batch_size, "taken");
-        head.offset = number(f, object, "offset");
-        head.part = number_or(f, object, "part", 0);
-        head.within = number_or(f, object, "within", 0);
-        head.emitted = number_or(f, object, "emitted", 0);
-        head.told = member(object, "cursor") != NULL;
-        require(f, head.part ? head.within <= head.offset : head.within == head.offset, "offset");
+        shard->served = flag(f, object, "served");
+        shard->transformed = member(object, "taken") != NULL;
+        shard->rows = number_or(f, object, shard->transformed ? "taken" : "rows", 0);
+        require(f, !shard->transformed || shard->rows < s->batch_size, "taken");
+        require(f, shard->rows <= INT32_MAX, "rows");
+        shard->records = number_or(f, object, "samples", 0);
     }
     f->out_of_memory |= !rfi_bytes_assign(&shard->cursor, &head, sizeof head);
     if (head.told)
         append_hex(f, &shard->cursor, cJSON_GetStringValue(member(object, "cursor")));
 }
 
-/* With none of these, the ranks are uneven and the parts dealt in turn. */
-static void read_steps(faults *f, state *s, const cJSON *root)
+static void read_place(faults *f, state *s, const cJSON *root)
 {
     s->level = flag(f, root, "level");
-    s->dealt_for = number_or(f, root, "dealt_for", 0);
-    require(f, s->dealt_for <= s->all_shards, "dealt_for");
-    s->step = number_or(f, root, "step", 0);
-    s->steps = number_or(f, root, "steps", RF_UNKNOWN);
+    s->place = (stream_place){.epoch = number_or(f, root, "step_epoch", s->epoch),
+                              .step = number_or(f, root, "step", 0),
+                              .steps = number_or(f, root, "steps", RF_UNKNOWN),
+                              .pass = number_or(f, root, "pass", s->epoch),
+                              .mid_pass = flag(f, root, "mid_pass")};
     s->step_ranks = number_or(f, root, "step_ranks", s->world_size);
+    require(f, s->place.epoch <= s->epoch, "step_epoch");
+    require(f, s->place.pass <= INT64_MAX, "pass");
     require(f, s->step_ranks > 0, "step_ranks");
-    require(f, s->step <= INT64_MAX / max_u64(s->step_ranks, 1), "step");
+    require(f, s->place.step <= INT64_MAX / max_u64(s->step_ranks, 1), "step");
 }
 
-static void read_shards(faults *f, state *s, const cJSON *root)
+static void read_division(faults *f, division *how, const cJSON *object, uint64_t shards)
+{
+    for (size_t i = 0; i < COUNT_OF(rfi_division_members); i++) {
+        const division_member *m = &rfi_division_members[i];
+        const uint64_t value = number_or(f, object, m->name, m->usual);
+
+        memcpy((char *)how + m->offset, &value, sizeof value);
+    }
+    require(f, how->groups > 0 && shards % how->groups == 0, "groups");
+    require(f, how->deal < DEAL_RULES, "deal");
+    require(f, !how->thin || (how->deal == DEAL_BY_LENGTH && how->groups == shards), "thin");
+    require(f, how->slices == 1 || (how->slices > 1 && how->slices <= MOST_SLICES && how->slice_bytes), "slices");
+    require(f, how->window_records <= INT32_MAX, "window_records");
+    require(f, how->window_bytes > 0, "window_bytes");
+    require(f, how->window_memory > 0, "window_memory");
+}
+
+static void read_plan(faults *f, stream_plan *plan, const cJSON *root)
+{
+    const cJSON *list = member(root, "divisions");
+
+    plan->shards = number(f, root, "shard_count");
+    plan->ranks = number_or(f, root, "dealt_for", 0);
+    require(f, plan->shards > 0, "shard_count");
+    require(f, plan->ranks <= plan->shards && (plan->ranks || !list), "dealt_for");
+    plan->divisions = list ? room_for(f, list, "divisions", sizeof *plan->divisions) : NULL;
+    for (const cJSON *item = plan->divisions ? list->child : NULL; item; item = item->next)
+        read_division(f, &plan->divisions[plan->count++], item, plan->shards);
+    require(f, !list || plan->count, "divisions");
+}
+
+static void read_stream(faults *f, state *s, const cJSON *root)
 {
     const cJSON *list = member(root, "shards");
 
-    s->all_shards = number(f, root, "shard_count");
-    require(f, s->all_shards > 0, "shard_count");
-    read_steps(f, s, root);
+    read_plan(f, &s->plan, root);
+    read_place(f, s, root);
     s->shards = room_for(f, list, "shards", sizeof *s->shards);
     for (const cJSON *item = s->shards ? list->child : NULL; item; item = item->next) {
         shard_state *shard = &s->shards[s->shard_count++];
         read_shard(f, shard, item, s);
-        require(f, shard->index < s->all_shards && (shard == s->shards || shard[-1].index < shard->index), "index");
+        require(f, shard->index < s->plan.shards && (shard == s->shards || shard[-1].index < shard->index), "index");
     }
 }
 
@@ -172,7 +215,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
         return rf_error_set(error, RF_ERR_STATE,
                             "the state has version %g, and this library reads up to %d; upgrade ringfeed", version,
                             STATE_VERSION);
-    require(&f, version == STATE_VERSION, "version");
+    require(&f, version == 1 || version == STATE_VERSION, "version"); /* the first has a subset of the members */
     read_identity(&f, &s->identity, member(root, "identity"));
     s->rank = number(&f, root, "rank");
     s->world_size = number(&f, root, "world_size");
@@ -182,7 +225,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
     require(&f, s->epoch <= INT64_MAX, "epoch");
     s->skipped = number(&f, root, "skipped");
     if (strcmp(s->identity.text[SAME_STYLE], "iterable") == 0)
-        read_shards(&f, s, root);
+        read_stream(&f, s, root);
     else
         read_position(&f, s, root);
     if (f.out_of_memory)
@@ -214,5 +257,6 @@ void rfi_state_free(state *s)
         rfi_bytes_free(&s->shards[i].cursor);
     free(s->shards);
     free(s->missing);
+    stream_plan_free(&s->plan);
     *s = (state){0};
 }

@@ -5,8 +5,31 @@
 #include <cJSON.h>
 
 #include "base/error.h"
+#include "base/number.h"
 #include "plan/cursor.h"
 #include "plan/state.h"
+
+/* clang-format off */
+#define MEMBER(name, usual) {#name, offsetof(division, name), usual}
+/* clang-format on */
+
+const division_member rfi_division_members[] = {
+    MEMBER(groups, 0),
+    MEMBER(deal, DEAL_IN_TURN),
+    MEMBER(redeal, 0),
+    MEMBER(thin, 0),
+    MEMBER(sizes, 0),
+    MEMBER(slice_bytes, 0),
+    MEMBER(slices, 1),
+    MEMBER(scatter, 0),
+    MEMBER(window_records, 0),
+    MEMBER(window_bytes, RF_UNLIMITED),
+    MEMBER(window_memory, RF_UNLIMITED),
+    MEMBER(first_records, 0),
+    MEMBER(first_memory, 0),
+    MEMBER(eager, 0),
+    MEMBER(row_overhead, 0),
+};
 
 /* Adds `item` to an object, or with no name to an array. Takes it either way. */
 static bool add(cJSON *parent, const char *name, cJSON *item)
@@ -26,9 +49,14 @@ static bool add_number(cJSON *parent, const char *name, uint64_t number)
     return add(parent, name, cJSON_CreateString(text));
 }
 
-static bool add_unless_zero(cJSON *parent, const char *name, uint64_t number)
+static bool add_unless(cJSON *parent, const char *name, uint64_t number, uint64_t usual)
 {
-    return !number || add_number(parent, name, number);
+    return number == usual || add_number(parent, name, number);
+}
+
+static bool add_flag(cJSON *parent, const char *name, bool flag)
+{
+    return !flag || add(parent, name, cJSON_CreateTrue());
 }
 
 static bool add_hex(cJSON *parent, const char *name, const unsigned char *data, size_t size)
@@ -57,38 +85,76 @@ static bool add_identity(cJSON *root, const identity *id)
     return true;
 }
 
-static bool add_shard(cJSON *list, const shard_state *shard)
+static bool add_cursor(cJSON *object, const bytes *cursor, uint64_t pass)
+{
+    const cursor_head head = cursor_head_of(cursor->data);
+
+    return add_unless(object, "pass", head.pass, pass) && add_number(object, "offset", head.offset) &&
+           add_unless(object, "part", head.part, 0) && add_unless(object, "within", head.within, 0) &&
+           add_unless(object, "emitted", head.emitted, 0) && add_unless(object, "number", head.number, 0) &&
+           (!head.told || add_hex(object, "cursor", cursor->data + sizeof head, cursor->size - sizeof head));
+}
+
+static bool add_shard(cJSON *list, const shard_state *shard, uint64_t pass)
 {
     cJSON *object = cJSON_CreateObject();
 
     if (!add(list, NULL, object) || !add_number(object, "index", shard->index))
         return false;
-    if (shard->done)
-        return add(object, "done", cJSON_CreateTrue()) &&
-               (!shard->counted || add_number(object, "samples", shard->samples));
-
-    const cursor_head head = cursor_head_of(shard->cursor.data);
-    return add_number(object, "batches", shard->batches) && add_number(object, "offset", head.offset) &&
-           add_unless_zero(object, "part", head.part) && add_unless_zero(object, "within", head.within) &&
-           add_unless_zero(object, "emitted", head.emitted) &&
-           (!shard->tail_reached || add_number(object, "taken", shard->taken)) &&
-           (!head.told ||
-            add_hex(object, "cursor", shard->cursor.data + sizeof head, shard->cursor.size - sizeof head));
+    if (shard_state_is_fresh(shard, pass + 1))
+        return add_flag(object, "done", true) && add_unless(object, "samples", shard->records, RF_UNKNOWN);
+    return add_number(object, "batches", shard->batches) && add_unless(object, "samples", shard->records, 0) &&
+           add_flag(object, "served", shard->served) && add_cursor(object, &shard->cursor, pass) &&
+           add_unless(object, shard->transformed ? "taken" : "rows", shard->rows, 0);
 }
 
-static bool add_steps(cJSON *root, const state *s)
+static bool add_division(cJSON *list, const division *how)
 {
-    return (!s->level || add(root, "level", cJSON_CreateTrue())) && add_unless_zero(root, "dealt_for", s->dealt_for) &&
-           add_number(root, "step", s->step) && (s->steps == RF_UNKNOWN || add_number(root, "steps", s->steps)) &&
-           (s->step_ranks == s->world_size || add_number(root, "step_ranks", s->step_ranks));
+    cJSON *object = cJSON_CreateObject();
+
+    if (!add(list, NULL, object))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(rfi_division_members); i++) {
+        const division_member *m = &rfi_division_members[i];
+        uint64_t value;
+
+        memcpy(&value, (const char *)how + m->offset, sizeof value);
+        if (!add_unless(object, m->name, value, m->usual))
+            return false;
+    }
+    return true;
 }
 
-static bool add_shards(cJSON *root, const state *s)
+static bool add_plan(cJSON *root, const stream_plan *plan)
 {
-    cJSON *list = add_number(root, "shard_count", s->all_shards) ? cJSON_AddArrayToObject(root, "shards") : NULL;
+    if (!add_number(root, "shard_count", plan->shards) || !add_unless(root, "dealt_for", plan->ranks, 0))
+        return false;
 
-    for (size_t i = 0; list && i < s->shard_count; i++)
-        if (!add_shard(list, &s->shards[i]))
+    cJSON *list = plan->count ? cJSON_AddArrayToObject(root, "divisions") : NULL;
+    for (size_t i = 0; i < plan->count; i++)
+        if (!add_division(list, &plan->divisions[i]))
+            return false;
+    return true;
+}
+
+static bool add_place(cJSON *root, const state *s)
+{
+    const stream_place *place = &s->place;
+
+    return add_flag(root, "level", s->level) && add_unless(root, "step_epoch", place->epoch, s->epoch) &&
+           add_number(root, "step", place->step) && add_unless(root, "steps", place->steps, RF_UNKNOWN) &&
+           add_unless(root, "step_ranks", s->step_ranks, s->world_size) &&
+           add_unless(root, "pass", place->pass, s->epoch) && add_flag(root, "mid_pass", place->mid_pass);
+}
+
+static bool add_stream(cJSON *root, const state *s)
+{
+    if (!add_place(root, s) || !add_plan(root, &s->plan))
+        return false;
+
+    cJSON *list = cJSON_AddArrayToObject(root, "shards");
+    for (size_t i = 0; i < s->shard_count; i++)
+        if (!add_shard(list, &s->shards[i], s->place.pass))
             return false;
     return list != NULL;
 }
@@ -113,7 +179,7 @@ char *rfi_state_print(const state *s, rf_error *error)
                        add_number(root, "rank", s->rank) && add_number(root, "world_size", s->world_size) &&
                        add_number(root, "batch_size", s->batch_size) && add_number(root, "epoch", s->epoch) &&
                        add_number(root, "skipped", s->skipped) &&
-                       (s->all_shards ? add_steps(root, s) && add_shards(root, s) : add_position(root, s));
+                       (s->plan.shards ? add_stream(root, s) : add_position(root, s));
     char *printed = built ? cJSON_PrintUnformatted(root) : NULL;
 
     /* Copied because the program may have given cJSON an allocator that free() does not match. */

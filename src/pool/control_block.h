@@ -12,18 +12,18 @@ typedef struct {
     char version[16];   /* first, so that any release can tell that it is not its own */
     uint64_t signature; /* of the source */
     uint64_t seed, batch_size;
-    uint64_t shards, shuffle_window, shuffle_bytes; /* over all ranks; 0 for a map-style source */
     uint64_t max_memory;
     int rank, world_size;
     int declared_workers;  /* what callbacks are told */
-    unsigned own_shards;   /* this rank's */
+    unsigned own_shards;   /* the most that this rank has; 0 for a map-style source */
     unsigned most_workers; /* that may ever run */
     unsigned addressed;    /* the workers that have a queue of their own */
     unsigned shared_slots, addressed_slots;
     unsigned cpus;
     rf_wait wait;
-    bool shuffle, skip, keep_tails;
-    bool timed; /* a timeout may ask how long a worker has been at its sample */
+    bool shuffle, skip;
+    bool whole_blocks; /* each block of a stream is a batch */
+    bool timed;        /* a timeout may ask how long a worker has been at its sample */
     bool automatic;
 } settings;
 

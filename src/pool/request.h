@@ -5,12 +5,13 @@
 #include <ringfeed.h>
 
 #include "ipc/ring.h"
+#include "plan/share.h"
 
 typedef enum {
-    REQUEST_RANGE,     /* load the samples at a run of positions */
-    REQUEST_LIST,      /* load the samples whose indices are in the arguments block */
-    REQUEST_READ,      /* read a shard's next batch */
-    REQUEST_TRANSFORM, /* transform a batch that has been read; the arguments block holds the result of that */
+    REQUEST_RANGE,    /* load the samples at a run of positions */
+    REQUEST_LIST,     /* load the samples whose indices are in the arguments block */
+    REQUEST_READ,     /* fill a block with a shard's next rows */
+    REQUEST_ASSEMBLE, /* make a batch out of rows of blocks; the arguments are their block_names and then row_runs */
 
     /* Notices, which have no result. */
     REQUEST_DROP,         /* close a shard that has changed hands */
@@ -28,41 +29,74 @@ typedef struct {
             uint32_t rows, real;
         } fetch;
         struct {
-            uint64_t shard;       /* counted within this rank; or its spare */
-            uint64_t serial;      /* one more than that of the shard's last request */
-            uint64_t epochs;      /* a shard that has ended goes on into the next epoch only if that is below this */
-            uint64_t cursor_size; /* unless 0, open the shard as the `opening` in the arguments block says */
-            bool raw;             /* leave the transforms to a second request */
+            uint32_t shard;     /* counted within this rank; or its spare */
+            uint32_t rows;      /* at least, unless the shard or the part ends */
+            uint64_t serial;    /* one more than that of the shard's last request */
+            uint64_t epoch;     /* for the hook `begin_epoch` */
+            uint64_t last_part; /* unless RF_UNLIMITED: stop at a part's end, and read nothing past this on the route */
+            bool opens;         /* first open the shard as the `opening` in the arguments says */
         } read;
         struct {
-            uint64_t input; /* the buffer that was read into */
-        } transform;
+            uint64_t epoch, shards;
+            uint64_t blocks, runs;
+        } assemble;
         struct {
             uint64_t subject; /* a shard, counted within this rank, or a part */
         } notice;
     };
 } request;
 
-/* The request of a request that opens a shard. The cursor follows it. */
+/* Small rows are read this many bytes at a time, so that a request's own cost hardly shows. */
+#define BLOCK_BYTES (64 * KIB)
+
+/* The arguments of a read that opens a shard. The share's divisions are followed by its hand, and then by the cursor.
+ */
 typedef struct {
-    uint64_t index;      /* over all ranks */
-    uint64_t part_count; /* RF_UNKNOWN if the parts are dealt in turn */
-    uint64_t parts[];
+    shard_share share;
+    uint64_t rows;    /* after the cursor, that have been delivered */
+    bool transformed; /* as in a shard_state */
+    uint64_t cursor_size;
+    division divisions[];
 } opening;
 
 static inline size_t opening_size(const opening *o)
 {
-    return sizeof *o + (o->part_count == RF_UNKNOWN ? 0 : o->part_count * sizeof *o->parts);
+    return sizeof *o + o->share.division_count * sizeof(division) + o->share.hand_size * sizeof(uint64_t) +
+           o->cursor_size;
 }
+
+/* `to` has the size that `head` needs. */
+static inline void opening_write(opening *to, const opening *head, const void *cursor)
+{
+    const shard_share *share = &head->share;
+    void *next = mempcpy(to->divisions, share->divisions, share->division_count * sizeof(division));
+
+    *to = *head;
+    if (share->hand)
+        next = mempcpy(next, share->hand, share->hand_size * sizeof(uint64_t));
+    memcpy(next, cursor, head->cursor_size);
+}
+
+/* Points the share of an opening that has come from another process at its own tables. Returns its cursor. */
+static inline const void *opening_link(opening *o)
+{
+    const uint64_t *hand = (const uint64_t *)(o->divisions + o->share.division_count);
+
+    o->share.divisions = o->divisions;
+    if (o->share.hand)
+        o->share.hand = hand;
+    return hand + o->share.hand_size;
+}
+
+/* How a worker finds the rows of a block. */
+typedef struct {
+    uint64_t buffer;
+    uint32_t capacity, rows;
+} block_name;
 
 static inline bool request_is_notice(const request *t)
 {
     return t->kind >= REQUEST_DROP;
-}
-
-static inline bool request_is_raw(const request *t)
-{
-    return t->kind == REQUEST_READ && t->read.raw;
 }
 
 typedef enum {
@@ -73,19 +107,19 @@ typedef enum {
 
 typedef struct {
     uint8_t outcome;
-    bool tail; /* the shard ended in this batch, so its cursor is the start of the next epoch */
+    bool tail; /* the shard ended in this block, so its cursor is the start of the next pass */
     int16_t worker;
     int32_t status;
     union {
         struct {
             uint64_t bytes;
-            uint64_t cost; /* the time that it took, or 0 if it was not timed */
-            uint64_t cursor_size;
-            uint64_t
-                notes_size; /* with a status below 0, the one note is the error; there may be no room even for it */
+            uint64_t cost;        /* the time that it took, or 0 if it was not timed */
+            uint64_t cursor_size; /* 0 if a read found the shard past its last part */
+            uint64_t notes_size;  /* with a status below 0, the last note is the error; there may be no room for any */
             uint32_t rows, real;
             uint32_t attachments;
             bool failed_to_start; /* the error is the worker's own, and any request that it takes will have it */
+            bool mixes_poorly;    /* as in rf_reader */
         };
         struct {
             uint64_t sample;

@@ -9,9 +9,8 @@
 /* A shard that this worker has open. */
 typedef struct {
     window window;
-    bytes opening;   /* it holds for later epochs too */
+    bytes opening;   /* which its share points into */
     uint64_t serial; /* of the request that comes next */
-    bool ended;
 } open_shard;
 
 typedef struct {
@@ -23,11 +22,14 @@ typedef struct {
     rf_error error;
 
     buffer buffer;
-    table out, raw; /* in shared memory, with the fields of the source and of its base */
-    scratch staged; /* what is read here and transformed here */
-    bytes scrap;    /* indices, or a cursor */
+    table out, raw;  /* in shared memory, with the fields of the source and of its base */
+    scratch skipped; /* rows that a resume goes past */
+    bytes views;     /* a table for each block of an assembly */
+    bytes scrap;     /* indices, or a cursor */
     shuffle order;
     bool has_epoch;
+    uint64_t epoch; /* that the hook was last told */
+    uint64_t rows;  /* read since a batch was last counted */
 
     open_shard **shards; /* this rank's and the spare; NULL where not open here */
 } server;
@@ -37,5 +39,18 @@ void rfi_server_open(server *s, const loader_context *context, unsigned index);
 void rfi_server_close(server *s);
 
 void rfi_server_serve(server *s, const request *t, result *r);
+
+/* The rest is shared by the server's files. */
+
+/* Has the hook know of `epoch`, and the callbacks of `pass`. The two differ only in a stream that continues. */
+rf_status rfi_server_enter_epoch(server *s, uint64_t epoch, uint64_t pass);
+
+/* read.c. RF_AGAIN if the request is stale. */
+rf_status rfi_server_read(server *s, const request *t, result *r);
+void rfi_server_drop_shard(server *s, size_t number);
+
+/* assemble.c: leaves the batch in `s->out`. */
+rf_status rfi_server_assemble(server *s, const request *t);
+void rfi_server_free_views(server *s);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
     control_block *control;
     worker_record *record;
     unsigned index;
-    inbox inboxes[2]; /* its own first: a shard that waits for its reader may keep the other workers idle */
+    inbox inboxes[2]; /* in the order that it looks at them */
     unsigned inbox_count;
     unsigned untimed;   /* requests to go before one is timed */
     uint64_t flow_ends; /* requests are flowing if that one is done by then */
@@ -58,7 +58,8 @@ static void serve_timed(worker *w, const request *t, result *r)
     const uint64_t start = clock_now();
 
     rfi_server_serve(&w->server, t, r);
-    if (r->outcome != OUTCOME_SERVED || t->kind == REQUEST_DROP || (r->tail && !r->rows))
+    if (r->outcome != OUTCOME_SERVED || t->kind == REQUEST_DROP ||
+        (t->kind == REQUEST_READ && !r->rows && !r->notes_size))
         return; /* no sign of what a batch costs */
 
     const uint64_t now = clock_now();
@@ -172,9 +173,16 @@ void rfi_worker_run(const loader_context *context, unsigned index)
 {
     worker w = {.control = context->control, .record = &context->control->workers[index], .index = index};
 
+    /*
+     * A shard that waits for its reader may keep the other workers from transforming, so a worker's own queue comes
+     * first. But where the shared one has only rows to copy, they are due before any that have yet to be read.
+     */
+    const bool reads_first = context->source->transforms > 0;
+    if (w.control->settings.shared_slots && !reads_first)
+        add_inbox(&w, SHARED_QUEUE);
     if (index < w.control->settings.addressed)
         add_inbox(&w, queue_of_worker(index));
-    if (w.control->settings.shared_slots)
+    if (w.control->settings.shared_slots && reads_first)
         add_inbox(&w, SHARED_QUEUE);
     rfi_server_open(&w.server, context, index);
     stopwatch_start(&w.record->busy, clock_now());

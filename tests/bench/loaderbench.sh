@@ -169,7 +169,7 @@ run_and_tune_take_the_loading_flags_of_cat() {
 
     make_lines b 1000
     gzip b
-    assert_refused 2 'shards' "${quick_tune[@]}" b.gz --shards 2
+    assert_refused 2 'shards' "${quick_tune[@]}" b.gz --shards 5000
 }
 
 a_pipe_is_measured_once_or_refused() {

@@ -32,7 +32,8 @@ seed_and_epoch_choose_the_shuffle_and_workers_do_not() {
     ringfeed cat a.jsonl --shuffle --workers 3 | cmp - first
     ringfeed cat a.jsonl --shuffle --seed 1 >seed
     ringfeed cat a.jsonl --shuffle --epoch 1 >epoch
-    ringfeed cat a.jsonl --shards 2 >shards
+    ringfeed cat a.jsonl --shuffle --shards 2 >shards
+    ringfeed cat a.jsonl --shards 2 | cmp - a.jsonl
     assert_equal "$(cksum a.jsonl first seed epoch shards | cut -d' ' -f1 | sort -u | wc -l)" 5
     for output in first seed epoch shards; do
         sort "$output" | cmp - <(sort a.jsonl)

@@ -219,12 +219,13 @@ START_TEST(every_way_of_reading_gives_the_same_records_and_line_numbers)
     const blob plain = text_blob(untidy_lines((uint64_t)_i));
     const blob files[] = {plain, seekable_zstd(plain, 17 + 300 * (size_t)_i, _i % 2)};
     const char *expected = read_untidy(gzipped(plain), "iterable", 7);
+    const char *one_by_one = read_untidy(gzipped(plain), "iterable", 1);
 
     ck_assert_uint_eq(count_of(expected, "\n"), 120);
     assert_contains(expected, "is longer than 999 bytes");
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         assert_same_text(read_untidy(files[i], "iterable", 7), expected);
-        assert_same_text(read_untidy(files[i], "map", 7), expected);
+        assert_same_text(read_untidy(files[i], "map", 1), one_by_one);
     }
 }
 END_TEST

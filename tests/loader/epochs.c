@@ -159,6 +159,7 @@ static void assert_runs_ahead_by(rf_loader *loader, uint64_t batches, uint64_t b
     rf_loader_close(loader);
 }
 
+/* Each of a stream's 3 shards gives a third of each batch. */
 START_TEST(prefetch_bounds_the_batches_loaded_ahead)
 {
     static const uint64_t depths[] = {1, 2, 3, 7, 100};
@@ -166,21 +167,20 @@ START_TEST(prefetch_bounds_the_batches_loaded_ahead)
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         reset_counts();
         assert_runs_ahead_by(open_numbers((numbers){.style = STYLE, .length = 10000, .slow = true},
-                                          (rf_options){.batch_size = 4, .workers = 3, .prefetch = depths[i]}),
-                             depths[i], 4);
+                                          (rf_options){.batch_size = 6, .workers = 3, .prefetch = depths[i]}),
+                             depths[i], 6);
     }
 }
 END_TEST
 
-/* A batch is 10 rows of 24 bytes. One batch is always allowed. */
+/* A batch is 9 rows of 24 bytes. One batch is always allowed. */
 START_TEST(prefetch_bytes_bounds_them_too)
 {
     const numbers data = {.style = STYLE, .length = 10000, .slow = true};
 
-    assert_runs_ahead_by(open_numbers(data, (rf_options){.batch_size = 10, .workers = 3, .prefetch_bytes = 1300}), 5,
-                         10);
+    assert_runs_ahead_by(open_numbers(data, (rf_options){.batch_size = 9, .workers = 3, .prefetch_bytes = 1200}), 5, 9);
     reset_counts();
-    assert_runs_ahead_by(open_numbers(data, (rf_options){.batch_size = 10, .workers = 3, .prefetch_bytes = 1}), 1, 10);
+    assert_runs_ahead_by(open_numbers(data, (rf_options){.batch_size = 9, .workers = 3, .prefetch_bytes = 1}), 1, 9);
 }
 END_TEST
 

@@ -83,15 +83,24 @@ START_TEST(a_bad_record_in_a_window_fails_only_the_batch_that_it_falls_in)
 
     options.on_error = RF_ON_ERROR_SKIP;
 
-    trace before = run_numbers(data, options);
-    for (before.count = 0; before.turns[before.count].size == 4;)
-        before.count++;
+    rf_loader *skipping = open_numbers(data, options);
+    trace before = {0};
+    while (!stats_of(skipping).skipped)
+        trace_add(&before, take_turn(skipping));
+    before.count--;
+    rf_loader_close(skipping);
     ck_assert_uint_gt(before.count, 0);
     assert_same(take_turns(loader, before.count), before);
     assert_names(next_error(loader, RF_ERR_SAMPLE), 99);
     rf_loader_close(loader);
 }
 END_TEST
+
+/* A stream's batch is assembled from the records that could be read. */
+static bool stays_full(numbers data)
+{
+    return data.style != INDEXED && !data.transformed;
+}
 
 START_TEST(three_bad_samples_in_100_are_skipped_and_listed)
 {
@@ -109,7 +118,7 @@ START_TEST(three_bad_samples_in_100_are_skipped_and_listed)
         const trace t = take_epoch(loader);
         assert_each_once(t, data);
         for (size_t i = 0; i < 10; i++)
-            ck_assert_uint_eq(t.turns[i].size, i % 3 == 2 ? 9 : 10);
+            ck_assert_uint_eq(t.turns[i].size, stays_full(data) ? 10 - 3 * (i == 9) : 10 - (i % 3 == 2));
         for (uint64_t sample = 29; sample < 100; sample += 30) {
             ck_assert(rf_loader_skipped(loader, &report));
             assert_names(&report, sample);
@@ -201,7 +210,8 @@ START_TEST(a_state_saved_after_an_error_tries_the_batch_again)
         rf_loader_close(loader);
         options.on_error = RF_ON_ERROR_SKIP;
         loader = open_numbers(one_bad_in(10, style, _i), options);
-        assert_trace(take_turns(loader, 2), "8 10 11|12 13 14 15|");
+        assert_trace(take_turns(loader, 2),
+                     stays_full(one_bad_in(10, style, _i)) ? "8 10 11 12|13 14 15 16|" : "8 10 11|12 13 14 15|");
         rf_loader_close(loader);
     }
 }

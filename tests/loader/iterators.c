@@ -179,7 +179,7 @@ START_TEST(a_cursor_of_any_length_comes_back_intact)
 {
     const size_t size = cursor_sizes[_i / 2];
     const rf_iterable_spec spec = documents(&(behaviour){.length = size ? 5 : 1, .cursor_size = size});
-    rf_options options = {.workers = _i % 2, .epochs = 1};
+    rf_options options = {.workers = _i % 2, .prefetch = EXACT_BLOCKS, .epochs = 1};
     rf_loader *loader = open_source(iterable_source(spec), options);
 
     take_documents(loader, size ? 3 : 1);
@@ -212,7 +212,11 @@ START_TEST(a_failure_to_open_tell_or_seek_is_never_skipped)
 {
     static const char *const callbacks[] = {"open", "tell", "seek"};
     behaviour b = {.length = 9, .cursor_size = 1};
-    rf_options options = {.workers = _i % 2, .on_error = RF_ON_ERROR_SKIP, .shuffle = _i / 2, .shuffle_window = 2};
+    rf_options options = {.workers = _i % 2,
+                          .prefetch = EXACT_BLOCKS,
+                          .on_error = RF_ON_ERROR_SKIP,
+                          .shuffle = _i / 2,
+                          .shuffle_window = 2};
     rf_loader *loader = open_source(iterable_source(documents(&b)), options);
 
     take_documents(loader, 2);
@@ -273,11 +277,11 @@ static rf_status end_at_once(void *iterator, rf_sample *sample)
 
 START_TEST(a_shard_is_told_its_share_epoch_and_seed)
 {
-    rf_shard *seen = shared_memory(5 * sizeof *seen);
+    rf_shard *seen = shared_memory(6 * sizeof *seen);
     const rf_iterable_spec spec = {.fields = &tokens,
                                    .field_count = 1,
                                    .context = seen,
-                                   .max_shards = 5,
+                                   .max_shards = 6,
                                    .open = record_shard,
                                    .next = end_at_once};
     const rf_options options = {
@@ -286,9 +290,9 @@ START_TEST(a_shard_is_told_its_share_epoch_and_seed)
 
     ck_assert(take_turn(loader).end);
     rf_loader_close(loader);
-    for (uint64_t i = 0; i < 5; i++)
+    for (uint64_t i = 0; i < 6; i++)
         ck_assert_uint_eq(seen[i].size, i % 2 ? sizeof(rf_shard) : 0);
-    ck_assert(seen[3].count == 5 && seen[3].epoch == 6 && seen[3].seed == 77 && seen[3].shuffle);
+    ck_assert(seen[3].count == 6 && seen[3].epoch == 6 && seen[3].seed == 77 && seen[3].shuffle);
 }
 END_TEST
 

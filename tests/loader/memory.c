@@ -204,7 +204,9 @@ START_TEST(steady_state_allocates_nothing_and_memory_is_flat)
                stats_of(loader).shared_bytes == before.shared_bytes;
     }
     ck_assert(flat);
-    ck_assert_uint_le(stats_of(loader).buffers, 2 * options.prefetch + 2);
+
+    /* A batch that is being transformed may hold a block of each of two shards. */
+    ck_assert_uint_le(stats_of(loader).buffers, (data.transformed ? 3 : 2) * (options.prefetch + 1));
     rf_loader_close(loader);
 }
 END_TEST

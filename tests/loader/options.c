@@ -48,13 +48,13 @@ static const struct {
     {"`exec`", {.exec = (const char *const[]){NULL}, .workers = 1}, {0}},
     {"`exec`", {.exec = (const char *const[]){"true", NULL}}, {0}},
     {"rf_hooks: `size` is 0", {.hooks = &(const rf_hooks){0}}, {0}},
-    {"`shards` is 3, but the source can be split into at most 2", {.shards = 3}, {.style = SEEKABLE, .max_shards = 2}},
-    {"`shards` is 3, but the source can be split into at most 2", {.shards = 3}, {.style = SEEKABLE, .parts = 2}},
+    {"`shards` is 3, but the source can be split only 2 ways", {.shards = 3}, {.style = ONE_PASS, .max_shards = 2}},
+    {"`shards` is 3, but the source can be split only 2 ways", {.shards = 3}, {.style = ONE_PASS, .parts = 2}},
     {"`shards` is 2, which leaves nothing", {.shards = 2, .world_size = 3}, {.style = SEEKABLE}},
     {"`shards`", {.shards = RF_UNLIMITED}, {.style = SEEKABLE}},
     {"`world_size` is 2, but the source can be split only 1 way",
      {.world_size = 2},
-     {.style = SEEKABLE, .max_shards = 1}},
+     {.style = ONE_PASS, .max_shards = 1}},
 };
 
 START_TEST(a_bad_option_is_refused_by_name)

@@ -17,14 +17,16 @@ START_TEST(indices_come_in_order_with_one_short_batch)
 END_TEST
 
 /* The three shards are 0 1, 2 to 7, and 8 to 18. */
-START_TEST(shards_take_turns_and_their_tails_come_last)
+START_TEST(shards_take_turns_by_the_row_or_if_they_are_live_by_the_batch)
 {
-    const numbers data = {.style = ONE_PASS, .length = 19, .uneven = true};
+    numbers data = {.style = SEEKABLE, .length = 19, .uneven = true};
     rf_options options = {.batch_size = 4, .shards = 3, .workers = WORKERS};
 
-    assert_trace(run_numbers(data, options), "2 3 4 5|8 9 10 11|12 13 14 15|0 1 6 7|16 17 18|.");
+    assert_trace(run_numbers(data, options), "0 2 8 1|3 9 4 10|5 11 6 12|7 13 14 15|16 17 18|.");
+    data.style = ONE_PASS;
+    assert_trace(run_numbers(data, options), "0 1 2 3|4 5 8 9|10 11 6 7|12 13 14 15|16 17 18|.");
     options.drop_last = true;
-    assert_trace(run_numbers(data, options), "2 3 4 5|8 9 10 11|12 13 14 15|0 1 6 7|.");
+    assert_trace(run_numbers(data, options), "0 1 2 3|4 5 8 9|10 11 6 7|12 13 14 15|.");
     options.keep_tails = true;
     assert_trace(run_numbers(data, options), "2 3 4 5|8 9 10 11|12 13 14 15|.");
     options.drop_last = false;
@@ -69,14 +71,14 @@ START_TEST(a_source_that_cannot_be_split_is_read_once)
 END_TEST
 
 /* The three parts are 0, 1 to 3, and 4 to 8. */
-START_TEST(parts_are_dealt_to_shards_and_opened_singly)
+START_TEST(parts_come_in_their_order_from_any_shards)
 {
     const numbers data = {.style = SEEKABLE, .length = 9, .parts = 3, .uneven = true};
 
     assert_trace(run_numbers(data, (rf_options){.batch_size = 2, .shards = 2, .workers = WORKERS}),
-                 "0 4|1 2|5 6|7 8|3|.");
+                 "0 1|2 3|4 5|6 7|8|.");
     ck_assert_uint_eq(counts()->loads, 9);
-    assert_trace(run_numbers(data, (rf_options){.batch_size = 2, .workers = WORKERS}), "1 2|4 5|6 7|0 3|8|.");
+    assert_trace(run_numbers(data, (rf_options){.batch_size = 2, .workers = WORKERS}), "0 1|2 3|4 5|6 7|8|.");
 }
 END_TEST
 
@@ -271,11 +273,11 @@ Suite *test_suite(void)
     const int each_count = COUNT_OF(worker_counts);
 
     tcase_add_loop_test(tests, indices_come_in_order_with_one_short_batch, 0, each_count);
-    tcase_add_loop_test(tests, shards_take_turns_and_their_tails_come_last, 0, each_count);
+    tcase_add_loop_test(tests, shards_take_turns_by_the_row_or_if_they_are_live_by_the_batch, 0, each_count);
     tcase_add_loop_test(tests, a_stream_of_1003_gives_each_once_with_one_short_batch, 0, each_count);
     tcase_add_test(tests, each_worker_reads_its_own_shard);
     tcase_add_loop_test(tests, a_source_that_cannot_be_split_is_read_once, 0, each_count);
-    tcase_add_loop_test(tests, parts_are_dealt_to_shards_and_opened_singly, 0, each_count);
+    tcase_add_loop_test(tests, parts_come_in_their_order_from_any_shards, 0, each_count);
     tcase_add_test(tests, shards_default_to_24_a_rank_unless_workers_decide);
     tcase_add_loop_test(tests, ranks_take_equal_steps_and_padding_is_marked, 0, each_count);
     tcase_add_loop_test(tests, random_draws_never_repeat_and_do_not_depend_on_workers, 0, 2);

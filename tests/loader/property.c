@@ -38,6 +38,16 @@ static rf_options with_any_workers(rf_options o)
     return o;
 }
 
+static bool is_refused(job j)
+{
+    j.options.epoch = 0;
+    j.options.epochs = 5;
+    for (j.options.rank = 0; j.options.rank < j.options.world_size; j.options.rank++)
+        if (model_run(j.data, j.options, 0).refused)
+            return true;
+    return false;
+}
+
 /* One statement for each draw, since the order within an initialiser is the compiler's choice. */
 static job make_job(int seed, numbers_style last_style)
 {
@@ -67,10 +77,15 @@ static job make_job(int seed, numbers_style last_style)
     o->shuffle_window = 1 + below(20);
     o->keep_tails = one_in(4);
     d->parts = one_in(2) ? o->shards + below(10) : 0;
+    if (d->style != ONE_PASS && one_in(5))
+        d->parts = 1 + below(o->shards);
     d->tells_length = one_in(2);
     d->tells_parts = d->parts && !one_in(5);
     o->steps_per_epoch = one_in(d->tells_parts ? 6 : 3) ? 1 + below(20) : 0;
-    o->uneven_ranks = one_in(6) || (!d->tells_parts && !o->steps_per_epoch);
+    o->uneven_ranks = one_in(6);
+    while (o->steps_per_epoch && is_refused(j))
+        o->steps_per_epoch /= 2;
+    o->uneven_ranks |= !d->tells_parts && !o->steps_per_epoch;
     return j;
 }
 
@@ -83,24 +98,66 @@ static uint64_t take_skipped_ids(rf_loader *loader)
     return sum;
 }
 
-/* Which batches an epoch is cut after, or which came first and is repeated, would depend on timing. */
+/* Timing would decide which rows an epoch is cut after, and which batch came first and is repeated. */
 static bool may_be_unordered(const job *j)
 {
     const rf_options *o = &j->options;
 
-    return j->data.style == INDEXED || (!o->steps_per_epoch && (o->uneven_ranks || o->world_size == 1 ||
-                                                                (!o->drop_last && j->data.style != ONE_PASS)));
+    if (j->data.style == INDEXED || (o->shuffle && !o->keep_tails))
+        return true;
+    if (o->steps_per_epoch || (o->drop_last && !o->keep_tails))
+        return false;
+    return o->uneven_ranks || o->world_size == 1 || (!o->drop_last && j->data.style != ONE_PASS);
 }
 
+static int by_id(const void *first, const void *second)
+{
+    const row *a = first, *b = second;
+
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+/* Puts each epoch's real rows, sorted, into its first batch, and leaves the other batches empty. */
+static trace pooled(trace t, uint64_t length)
+{
+    trace made = {0};
+    size_t first = 0;
+
+    for (size_t i = 0; i < t.count; i++) {
+        const turn *next = &t.turns[i];
+
+        trace_add(&made, (turn){.end = next->end, .epoch = next->epoch, .rows = test_memory(length * sizeof(row))});
+
+        turn *pool = &made.turns[first];
+        for (size_t k = 0; k < next->real; k++)
+            pool->rows[pool->real++] = next->rows[k];
+        pool->size = pool->real;
+        qsort(pool->rows, pool->size, sizeof(row), by_id);
+        if (next->end)
+            first = i + 1;
+    }
+    return made;
+}
+
+/* With `unordered`, a stream's shards give their rows as those are ready, unless that would spoil a shuffle. */
 static void assert_delivered(const job *j, trace found, trace expected)
 {
-    (j->options.unordered ? assert_same_unordered : assert_same)(found, expected);
+    const rf_options *o = &j->options;
+
+    if (!o->unordered || (j->data.style != INDEXED && o->shuffle && !o->keep_tails))
+        assert_same(found, expected);
+    else if (j->data.style == INDEXED || o->keep_tails)
+        assert_same_unordered(found, expected);
+    else
+        assert_same(pooled(found, j->data.length), pooled(expected, j->data.length));
 }
 
 /* A failed get_batch is tried again sample by sample, and a shard that changes hands reads its window again.
  * Padding is read again too, and what is cut may not be read at all. */
 static bool loads_exactly_once(const job *j, const forecast *expected)
 {
+    if (expected->shares_parts)
+        return false;
     if (expected->steps != RF_UNKNOWN &&
         (expected->padded || j->options.drop_last || j->options.steps_per_epoch || j->data.bad_every))
         return false;
@@ -126,7 +183,8 @@ START_TEST(batches_and_counters_agree_with_the_model)
     ck_assert_uint_eq(stats.skipped, expected.skipped);
     ck_assert_uint_eq(stats.dropped, expected.dropped);
     ck_assert_uint_eq(stats.padded, expected.padded);
-    ck_assert_uint_eq(stats.unfinished, expected.unfinished);
+    ck_assert_uint_ge(stats.unfinished, expected.unfinished);
+    ck_assert_uint_le(stats.unfinished, j.options.steps_per_epoch && !expected.continues ? 2 * j.options.shards : 0);
     ck_assert_uint_eq(take_skipped_ids(loader), expected.skipped_ids);
     if (expected.steps != RF_UNKNOWN || rf_loader_length(loader) != RF_UNKNOWN)
         ck_assert_uint_eq(2 * rf_loader_length(loader), stats.batches);
@@ -194,6 +252,10 @@ START_TEST(jumps_between_epochs_agree_with_the_model)
     job j = make_job(_i + 2000, ONE_PASS);
 
     j.options.epochs = 4;
+
+    /* Such a stream goes on where it is, since it cannot go back. */
+    if (j.data.style == ONE_PASS && j.options.steps_per_epoch)
+        j.options.shuffle = false;
 
     rf_loader *loader = open_numbers(j.data, with_any_workers(j.options));
     for (int jump = 0; jump < 12; jump++) {
@@ -269,10 +331,12 @@ START_TEST(other_world_sizes_go_on_with_each_sample_once)
     }
     assert_each_once(all, j.data);
 
-    /* The next epoch owes nothing to how this one was cut. */
+    /* The next epoch owes nothing to how this one was cut, though a shuffle keeps its deal where it can. */
     j.options.rank = 0;
     j.options.epoch++;
-    assert_same(run_numbers(j.data, j.options), model_run(j.data, j.options, 0).trace);
+    if (j.data.style == INDEXED || !j.options.shuffle)
+        assert_same(run_numbers(j.data, j.options), model_run(j.data, j.options, 0).trace);
+    assert_each_once(step_all_ranks(&j, SIZE_MAX, &(uint64_t){0}), j.data);
 }
 END_TEST
 

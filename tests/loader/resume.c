@@ -117,20 +117,25 @@ START_TEST(batches_that_were_overtaken_are_owed_after_a_resume)
 }
 END_TEST
 
-/* Three shards of 300, which are multiples of the batch size, so there are no tails to read again. */
+/* Each of three shards gives 4 rows of a batch, or in the order of the parts, 9 whole batches at a time. */
 START_TEST(a_stream_that_seeks_reads_again_at_most_a_window_of_each_shard)
 {
-    const numbers data = {.style = SEEKABLE, .length = 900, .parts = _i / 2 ? 9 : 0};
+    const numbers data = {.style = SEEKABLE, .length = 972, .parts = _i / 2 ? 9 : 0};
     const uint64_t window = _i % 2 ? 32 : 0;
-    rf_options options = {.batch_size = 10, .shards = 3, .workers = 2, .shuffle = window, .shuffle_window = window};
+    rf_options options = {.batch_size = 12,
+                          .shards = 3,
+                          .workers = 2,
+                          .prefetch = EXACT_BLOCKS,
+                          .shuffle = window,
+                          .shuffle_window = window};
 
-    for (size_t steps = 0; steps <= 90; steps += 5) {
+    for (size_t steps = 0; steps <= 81; steps += 5) {
         rf_options later = options;
 
         later.resume = state_after(data, options, steps);
         reset_counts();
         run_numbers(data, later);
-        ck_assert_uint_le(counts()->loads, 900 - 10 * steps + 3 * window);
+        ck_assert_uint_le(counts()->loads, 972 - 12 * steps + 3 * window);
     }
 }
 END_TEST
@@ -138,7 +143,7 @@ END_TEST
 START_TEST(a_stream_that_cannot_seek_replays_only_its_open_part)
 {
     const numbers data = {.style = REPLAYABLE, .length = 100, .parts = 10};
-    rf_options options = {.shards = 1, .workers = _i};
+    rf_options options = {.shards = 1, .workers = _i, .prefetch = EXACT_BLOCKS};
 
     options.resume = state_after(data, options, 73);
     reset_counts();

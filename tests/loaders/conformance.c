@@ -333,7 +333,8 @@ START_TEST(a_snapshot_has_the_same_samples_and_gives_ranks_equal_steps)
     }
 
     /* No count of samples says how many batches such a source makes. */
-    options.steps_per_epoch = source_makes_batches(pinned) ? SAMPLES : 0;
+    if (source_makes_batches(pinned))
+        options.steps_per_epoch = steps_in(batches_of(pinned, options, SIZE_MAX)) / 3 + 8;
     ck_assert(assert_once_over_ranks(pinned, options));
     rf_source_close(pinned);
     rf_source_close(source);

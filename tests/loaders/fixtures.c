@@ -152,13 +152,14 @@ const char *read_loader(rf_loader *loader)
 
     do {
         rf_batch *batch;
-        if ((status = rf_loader_next(loader, &batch, &error)) == RF_OK) {
-            for (size_t row = 0; row < rf_batch_real_size(batch); row++)
-                print_sample(out, batch, row);
-            rf_batch_release(batch);
-        }
+
+        /* In a stream, a bad record is listed with the batch that has the row after it. */
+        status = rf_loader_next(loader, &batch, &error);
         while (rf_loader_skipped(loader, &skipped))
             fprintf(out, "skipped: %s\n", skipped.message);
+        for (size_t row = 0; batch && row < rf_batch_real_size(batch); row++)
+            print_sample(out, batch, row);
+        rf_batch_release(batch);
     } while (status == RF_OK);
     if (status != RF_END)
         fprintf(out, "error %d: %s\n", status, error.message);

@@ -39,20 +39,20 @@ START_TEST(the_order_of_parts_is_pinned)
 {
     assert_trace(run_numbers((numbers){.style = SEEKABLE, .length = 10, .parts = 10},
                              (rf_options){KEYED, .batch_size = 5, .shards = 2, .shuffle_window = 1}),
-                 "6 9 0 4 3|8 7 1 5 2|.");
+                 "6 0 3 7 2|5 4 8 9 1|.");
 }
 END_TEST
 
-/* The parts are 0, 1-2, 3-7, 8-13, 14-22 and 23-32. Rank 0 gets the second, the third and the last. */
+/* The parts are 0, 1-2, 3-7, 8-13, 14-22 and 23-32. In odd epochs rank 1 has the second, third and last. */
 START_TEST(the_deal_by_length_is_pinned)
 {
     const numbers data = {
         .style = SEEKABLE, .length = 33, .parts = 6, .sizes = (uint64_t[]){1, 2, 5, 6, 9, 10}, .tells_parts = true};
     rf_options options = {KEYED, .batch_size = 4, .shards = 4, .shuffle_window = 1, .world_size = 2};
 
-    assert_trace(run_numbers(data, options), "23 24 25 26|1 2 3 4|27 28 29 30|31 32 5 6|7|.");
+    assert_trace(run_numbers(data, options), "14 0 15 8|16 9 17 10|18 11 19 12|20 13 21 22|(14) (15) (16) (17)|.");
     options.rank = 1;
-    assert_trace(run_numbers(data, options), "14 15 16 17|0 8 9 10|18 19 20 21|22 11 12 13|(14) (15) (16) (17)|.");
+    assert_trace(run_numbers(data, options), "23 1 24 2|25 3 26 4|27 5 28 6|29 7 30 31|32|.");
 }
 END_TEST
 
@@ -63,7 +63,7 @@ START_TEST(the_order_within_windows_is_pinned)
                                 .shuffle_bytes = _i ? 7 * 32 - 1 : 0};
 
     assert_trace(run_numbers((numbers){.style = SEEKABLE, .length = 20}, options),
-                 "10 8 6 2 0 4 18 16 12 14|7 5 1 11 3 9 17 15 19 13|.");
+                 "10 7 8 5 6 1 2 11 0 3|4 9 18 17 16 15 12 19 14 13|.");
 }
 END_TEST
 
@@ -135,7 +135,7 @@ static const struct {
                            "0200000000000000'},"
                            "{'index':'1','batches':'2','offset':'4','within':'4','emitted':'2','cursor':'"
                            "0400000000000000'}]}",
-     "1 6 16|27 22 17|11 26 21|5 0 10|15 20 25|."},
+     "27 1 22|6 17 16|5 11 0|26 10 21|15 20 25|."},
 
     /* Inside the merged tails. */
     {{.style = REPLAYABLE, .length = 19, .uneven = true},
@@ -158,7 +158,7 @@ static const struct {
      "11 12 13|15 16|17 18|."},
 };
 
-START_TEST(states_of_version_1_resume_to_the_same_batches)
+START_TEST(states_of_version_1_resume_to_the_same_samples)
 {
     const size_t size = strlen(saved[_i].state) + 1;
     char *state = memcpy(test_memory(size), saved[_i].state, size);
@@ -182,6 +182,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_deal_by_length_is_pinned);
     tcase_add_loop_test(tests, the_order_within_windows_is_pinned, 0, 2);
     tcase_add_test(tests, random_streams_are_pinned);
-    tcase_add_loop_test(tests, states_of_version_1_resume_to_the_same_batches, 0, COUNT_OF(saved));
+    tcase_add_loop_test(tests, states_of_version_1_resume_to_the_same_samples, 0, COUNT_OF(saved));
     return suite;
 }

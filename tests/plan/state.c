@@ -41,10 +41,10 @@ static const struct {
     {&map, {MAP}, {.batch_size = 3}, "order was shuffled, and is sequential"},
     {&map, {MAP}, {SHUFFLED, .seed = 1, .drop_last = true}, "seed was 0, and is 1 in this loader; drop_last was false"},
     {&stream, {STREAM, .parts = 4}, {SHUFFLED}, "parts was none, and is 4"},
-    {&stream, {STREAM}, {.batch_size = 4, .shuffle = true}, "batch_size was 3, and is 4"},
+    {&stream, {STREAM}, {SHUFFLED, .shuffle_memory = 9}, "shuffle_memory was 402653184, and is 9"},
     {&stream, {STREAM}, {SHUFFLED, .keep_tails = true}, "keep_tails was false, and is true"},
-    {&stream, {STREAM}, {SHUFFLED, .shuffle_window = 9}, "shuffle_window was 4096, and is 9"},
-    {&stream, {STREAM}, {SHUFFLED, .shuffle_bytes = 9}, "shuffle_bytes was 16777216, and is 9"},
+    {&stream, {STREAM}, {SHUFFLED, .shuffle_window = 9}, "shuffle_window was none, and is 9"},
+    {&stream, {STREAM}, {SHUFFLED, .shuffle_bytes = 9}, "shuffle_bytes was none, and is 9"},
     {&stream, {STREAM}, {SHUFFLED, .shards = 3}, "the state has 2 shards, but `shards` is 3"},
 };
 
@@ -83,9 +83,9 @@ static const struct {
     const char *old, *new, *complaint;
 } damages[] = {
     {&map, "ringfeed-state", "another-format", "not a state from rf_loader_save()"},
-    {&map, "\"version\":1", "\"version\":2", "version 2, and this library reads up to 1; upgrade"},
-    {&map, "\"version\":1", "\"version\":0", "\"version\" is missing or impossible"},
-    {&map, "\"version\":1", "\"version\":\"1\"", "\"version\""},
+    {&map, "\"version\":2", "\"version\":3", "version 3, and this library reads up to 2; upgrade"},
+    {&map, "\"version\":2", "\"version\":0", "\"version\" is missing or impossible"},
+    {&map, "\"version\":2", "\"version\":\"1\"", "\"version\""},
     {&map, "\"identity\"", "\"identities\"", "\"identity\""},
     {&map, "\"seed\":\"0\"", "\"seed\":0", "\"seed\""},
     {&map, "\"rank\":\"0\"", "\"rank\":\"1\"", "\"rank\""},
@@ -102,13 +102,18 @@ static const struct {
     {&map, "\"position\":\"6\"", "\"position\":\"6\",\"missing\":[\"0\",\"1\"]", "\"missing\""},
     {&map, "\"position\":\"6\"", "\"position\":\"6\",\"missing\":\"3\"", "\"missing\""},
     {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"0\"", "\"shard_count\""},
-    {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"1\"", "\"index\""},
-    {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"3\"", "lacks shard 2"},
+    {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"3\"", "\"groups\""},
+    {&stream, "\"shard_count\":\"2\"", "\"shard_count\":\"4\"", "lacks shard 2"},
     {&stream, "\"step\":\"2\"", "\"step\":\"-2\"", "\"step\""},
     {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"step_ranks\":\"0\"", "\"step_ranks\""},
     {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"level\":1", "\"level\""},
     {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"dealt_for\":\"3\"", "\"dealt_for\" is missing or"},
-    {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"dealt_for\":\"2\"", "\"dealt_for\" needs the lengths"},
+    {&stream, "\"step\":\"2\"", "\"step\":\"2\",\"step_epoch\":\"1\"", "\"step_epoch\""},
+    {&stream, "\"groups\":\"2\"", "\"groups\":\"2\",\"deal\":\"4\"", "\"deal\""},
+    {&stream, "\"groups\":\"2\"", "\"groups\":\"2\",\"deal\":\"2\"", "\"divisions\" are for parts of other sizes"},
+    {&stream, "\"groups\":\"2\"", "\"groups\":\"2\",\"slices\":\"0\"", "\"slices\""},
+    {&stream, "\"groups\":\"2\"", "\"groups\":\"2\",\"thin\":\"1\"", "\"thin\""},
+    {&stream, "\"index\":\"1\"", "\"index\":\"2\"", "\"index\""},
     {&stream, "\"index\":\"1\"", "\"index\":\"0\"", "\"index\""},
     {&stream, "\"shards\":[", "\"shards\":[7,", "\"index\""},
     {&stream, "\"offset\":\"0\"", "\"offset\":\"5\"", "\"offset\""},
@@ -228,8 +233,8 @@ START_TEST(states_that_do_not_make_a_whole_are_not_merged)
     assert_contains(merge_complaint(first, rank_state(map, 1, 0, 2)), "style was iterable, and is map");
     assert_contains(merge_complaint(first, NULL), "2 of the 4 shards");
     assert_contains(merge_complaint(first, first), "give each rank's state once");
-    assert_contains(merge_complaint(first, replaced(second, "\"shard_count\":\"4\"", "\"shard_count\":\"5\"")),
-                    "has 5");
+    assert_contains(merge_complaint(first, replaced(second, "\"shard_count\":\"4\"", "\"shard_count\":\"8\"")),
+                    "has 8");
     assert_contains(merge_complaint(first, "{"), "state 1: the state is not JSON");
     assert_contains(merge_complaint(NULL, second), "state 0: it is NULL");
     ck_assert_ptr_null(rf_state_merge(NULL, 0, NULL));

@@ -17,13 +17,17 @@ allreduce() {
         --mca btl self,vader --mca mpi_yield_when_idle 1 "$scratch/allreduce" "$@"
 }
 
-# Files of 100, 7, 53 and 11 points on y = 3 x + 1.
+# Files of 100, 7, 53 and 11 points on y = 3 x + 1. Noise makes them too large for every rank to read them all.
 make_points() {
     mkdir points
     for count in 100 7 53 11; do
         awk -v count="$count" 'BEGIN {
-            for (i = 0; i < count; i++)
-                printf "{\"x\": %.6f, \"y\": %.6f}\n", 2 * i / count - 1, 3 * (2 * i / count - 1) + 1
+            for (i = 0; i < count; i++) {
+                printf "{\"x\": %.6f, \"y\": %.6f, \"noise\": \"", 2 * i / count - 1, 3 * (2 * i / count - 1) + 1
+                for (k = 0; k < 600; k++)
+                    printf "%d", rand() * 1e6
+                print "\"}"
+            }
         }' >"points/$count.jsonl"
     done
 }

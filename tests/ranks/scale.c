@@ -5,15 +5,22 @@
 #include <inttypes.h>
 #include <malloc.h>
 
+#include "graph/planner.h"
+#include "plan/keys.h"
 #include "plan/schedule.h"
 #include "support/fixture.h"
 
-enum { RANKS = 1024, WORKERS = 8, FILES = 100000, BATCH = 64, SHARDS = SHARDS_A_RANK * RANKS };
+enum { RANKS = 1024, WORKERS = 8, FILES = 100000, BATCH = 64, SHARDS = 24 * RANKS };
 
 #define SAMPLES UINT64_C(10000000000)
 
-static const rf_options job = {
-    .batch_size = BATCH, .seed = 11, .epoch = 2, .world_size = RANKS, .shuffle = true, .shards = SHARDS};
+static const rf_options job = {.batch_size = BATCH,
+                               .seed = 11,
+                               .epoch = 2,
+                               .world_size = RANKS,
+                               .shuffle = true,
+                               .shards = SHARDS,
+                               .shuffle_window = BATCH};
 
 /* From 1,000 samples to half a million, with most files short. The last has what makes up the total. */
 static uint64_t *file_lengths(void)
@@ -27,44 +34,6 @@ static uint64_t *file_lengths(void)
     return lengths;
 }
 
-static schedule *plan_for(const uint64_t *lengths)
-{
-    rf_source_info *info = test_memory(sizeof *info);
-    schedule *plan = test_memory(sizeof *plan);
-
-    *info = (rf_source_info){.length = SAMPLES, .parts = FILES, .part_lengths = lengths};
-    ck_assert_int_eq(rfi_schedule_init(plan, info, &job, NULL), RF_OK);
-    return plan;
-}
-
-/* A shard reads each part of its route whole, so the samples are disjoint and complete if the routes are. */
-START_TEST(every_file_is_on_one_route_and_the_ranks_are_level)
-{
-    const uint64_t *lengths = file_lengths();
-    schedule *plan = plan_for(lengths);
-    uint64_t *of_rank = test_memory(RANKS * sizeof *of_rank), total = 0, most = 0;
-    unsigned *reads = test_memory(FILES * sizeof *reads);
-
-    for (uint64_t shard = 0; shard < SHARDS; shard++) {
-        route r;
-
-        rfi_schedule_route(plan, &r, shard, job.epoch);
-        for (uint64_t number = 0; number < r.count; number++) {
-            reads[route_part(&r, number)]++;
-            of_rank[shard % RANKS] += lengths[route_part(&r, number)];
-        }
-    }
-    for (size_t file = 0; file < FILES; file++)
-        require_msg(reads[file] == 1, "file %zu is read %u times", file, reads[file]);
-    for (size_t rank = 0; rank < RANKS; total += of_rank[rank++])
-        most = max_u64(most, of_rank[rank]);
-    ck_assert_uint_eq(total, SAMPLES);
-    ck_assert_uint_eq(plan->steps, divide_up(most, BATCH));
-    ck_assert_uint_lt(plan->steps * BATCH * RANKS - SAMPLES, SAMPLES / 5000);
-    rfi_schedule_free(plan);
-}
-END_TEST
-
 static rf_status open_file(void *context, const rf_shard *shard, void **iterator, rf_error *error)
 {
     (void)context, (void)error;
@@ -77,6 +46,72 @@ static rf_status name_file(void *iterator, rf_sample *sample)
     return rf_sample_write(sample, 0, iterator, sizeof(uint64_t));
 }
 
+static rf_source *files_of(const uint64_t *lengths)
+{
+    const rf_field field = {.name = "file", .dtype = RF_UINT64};
+
+    return iterable_source((rf_iterable_spec){.fields = &field,
+                                              .field_count = 1,
+                                              .parts = FILES,
+                                              .part_lengths = lengths,
+                                              .open = open_file,
+                                              .next = name_file});
+}
+
+static schedule *plan_for(const uint64_t *lengths)
+{
+    rf_source *files = files_of(lengths);
+    schedule *s = test_memory(sizeof *s);
+    rf_options options = job;
+    stream_plan plan;
+
+    options.shuffle_memory = MIB;
+    ck_assert_int_eq(rfi_plan_stream(&plan, files, &options, NULL), RF_OK);
+    ck_assert_int_eq(rfi_schedule_init(s, &plan, (part_sizes){FILES, lengths, NULL}, SAMPLES, false, &job, NULL),
+                     RF_OK);
+    rf_source_close(files);
+    return s;
+}
+
+/* It lasts until the next call. */
+static const route *route_of(const schedule *plan, uint64_t shard)
+{
+    static shard_share share;
+    static bytes hand;
+    static route r;
+
+    ck_assert(rfi_schedule_share(plan, shard, job.epoch, &share, &hand));
+    rfi_route_init(&r, &share, plan->parts);
+    return &r;
+}
+
+/* A shard reads each part of its route whole, so the samples are disjoint and complete if the routes are. */
+START_TEST(every_file_is_on_one_route_and_the_ranks_are_level)
+{
+    const uint64_t *lengths = file_lengths();
+    schedule *plan = plan_for(lengths);
+    uint64_t *of_rank = test_memory(RANKS * sizeof *of_rank), total = 0, most = 0;
+    unsigned *reads = test_memory(FILES * sizeof *reads);
+
+    for (uint64_t shard = 0; shard < SHARDS; shard++) {
+        const route *r = route_of(plan, shard);
+
+        for (uint64_t number = 0; number < r->parts; number++) {
+            reads[rfi_route_part(r, number)]++;
+            of_rank[shard % RANKS] += lengths[rfi_route_part(r, number)];
+        }
+    }
+    for (size_t file = 0; file < FILES; file++)
+        require_msg(reads[file] == 1, "file %zu is read %u times", file, reads[file]);
+    for (size_t rank = 0; rank < RANKS; total += of_rank[rank++])
+        most = max_u64(most, of_rank[rank]);
+    ck_assert_uint_eq(total, SAMPLES);
+    ck_assert_uint_eq(rfi_schedule_steps(plan, job.epoch), divide_up(most, BATCH));
+    ck_assert_uint_lt(rfi_schedule_steps(plan, job.epoch) * BATCH * RANKS - SAMPLES, SAMPLES / 5000);
+    rfi_schedule_free(plan);
+}
+END_TEST
+
 static size_t heap_in_use(void)
 {
     const struct mallinfo2 heap = mallinfo2();
@@ -88,33 +123,24 @@ static size_t heap_in_use(void)
 START_TEST(a_rank_starts_on_its_routes_and_stays_small)
 {
     const uint64_t *lengths = file_lengths();
-    const rf_field field = {.name = "file", .dtype = RF_UINT64};
     schedule *plan = plan_for(lengths);
     rf_options options = job;
 
     options.rank = _i * (RANKS - 1) / 2;
     options.workers = WORKERS;
     options.shards = 0;
-    options.shuffle_window = BATCH;
 
     const size_t before = heap_in_use();
-    rf_loader *loader = open_source(iterable_source((rf_iterable_spec){.fields = &field,
-                                                                       .field_count = 1,
-                                                                       .parts = FILES,
-                                                                       .part_lengths = lengths,
-                                                                       .open = open_file,
-                                                                       .next = name_file}),
-                                    options);
-    for (uint64_t shard = (uint64_t)options.rank; shard < SHARDS; shard += RANKS) {
-        rf_batch *batch = next_batch(loader);
-        route r;
+    rf_loader *loader = open_source(files_of(lengths), options);
+    rf_batch *batch = next_batch(loader);
+    for (size_t i = 0; i < BATCH; i++) {
+        const uint64_t shard = (uint64_t)options.rank + i * RANKS % SHARDS;
 
-        rfi_schedule_route(plan, &r, shard, job.epoch);
-        ck_assert_uint_eq(*(const uint64_t *)rf_batch_data(batch, 0), route_part(&r, 0));
-        ck_assert_uint_eq(*rf_batch_ids(batch) % SHARDS, shard);
-        rf_batch_release(batch);
+        ck_assert_uint_eq(((const uint64_t *)rf_batch_data(batch, 0))[i], rfi_route_part(route_of(plan, shard), 0));
+        ck_assert_uint_eq(rf_batch_ids(batch)[i] % SHARDS, shard);
     }
-    ck_assert_uint_eq(rf_loader_length(loader), plan->steps);
+    rf_batch_release(batch);
+    ck_assert_uint_eq(rf_loader_length(loader), rfi_schedule_steps(plan, job.epoch));
     ck_assert_int_eq(stats_of(loader).workers, WORKERS);
     ck_assert_uint_lt(heap_in_use() + stats_of(loader).shared_bytes, before + 16 * MIB);
     rf_loader_close(loader);

@@ -50,26 +50,31 @@ END_TEST
 START_TEST(shuffled_ranks_drop_other_samples_in_each_epoch)
 {
     enum { EPOCHS = 100 };
-    const rf_options options = {.batch_size = 4,
-                                .world_size = 2,
-                                .drop_last = true,
-                                .shuffle = true,
-                                .shuffle_window = 8,
-                                .epochs = EPOCHS,
-                                .workers = _i};
-    const trace t = run_numbers((numbers){FILES(160, 100, 60)}, options);
-    unsigned seen[100] = {0};
+    rf_options options = {.batch_size = 4,
+                          .world_size = 2,
+                          .drop_last = true,
+                          .shuffle = true,
+                          .shuffle_window = 8,
+                          .epochs = EPOCHS,
+                          .workers = _i};
+    unsigned seen[160] = {0};
 
-    ck_assert_uint_eq(t.count, EPOCHS * (15 + 1));
-    for (const turn *one = t.turns; one < t.turns + t.count; one++)
-        for (size_t i = 0; i < one->real; i++)
-            seen[one->rows[i].value]++;
-    for (size_t value = 0; value < COUNT_OF(seen); value++)
+    for (; options.rank < 2; options.rank++) {
+        const trace t = run_numbers((numbers){FILES(160, 100, 60)}, options);
+
+        ck_assert_uint_eq(t.count, EPOCHS * (15 + 1));
+        for (const turn *one = t.turns; one < t.turns + t.count; one++)
+            for (size_t i = 0; i < one->real; i++)
+                seen[one->rows[i].value]++;
+    }
+    for (size_t value = 100; value < 160; value++)
+        ck_assert_uint_eq(seen[value], EPOCHS);
+    for (size_t value = 0; value < 100; value++)
         require_msg(seen[value] > 40 && seen[value] < 80, "%zu came in %u epochs", value, seen[value]);
 }
 END_TEST
 
-/* Each shard begins with a bad sample, which is all of its first batch. */
+/* Each shard begins with a bad sample. */
 START_TEST(padding_is_not_empty_while_there_is_a_good_sample)
 {
     const numbers data = {.style = REPLAYABLE, .length = 6, .bad_every = 2};
@@ -79,7 +84,7 @@ START_TEST(padding_is_not_empty_while_there_is_a_good_sample)
 
     pair[1] = rf_source_range(all, 3, 5, 1, NULL);
     rf_loader *loader = open_source(rf_source_concat(pair, 2, NULL), options);
-    assert_trace(take_epoch(loader), "|4|(4)|(4)|(4)|.");
+    assert_trace(take_epoch(loader), "4|(4)|(4)|(4)|(4)|.");
     ck_assert_uint_eq(stats_of(loader).skipped, 1);
     rf_loader_close(loader);
     rf_source_close(pair[0]);
@@ -98,8 +103,32 @@ START_TEST(a_few_samples_are_each_real_once)
     options.world_size = 4;
     assert_trace(run_job(one, options, 1, &total), "0|.(0)|.(0)|.(0)|.");
     assert_trace(run_job((numbers){FILES(0, 0, 0)}, options, 0, &total), "....");
-    assert_contains(refusal(numbers_source(&(numbers){FILES(10, 5, 5)}), options, RF_ERR_ARGUMENT)->message,
-                    "`ringfeed pack`");
+}
+END_TEST
+
+/* Ranks 0 and 2 share the first file, and ranks 1 and 3 the second. */
+START_TEST(ranks_that_outnumber_the_parts_share_them)
+{
+    const rf_options options = {.batch_size = 2, .world_size = 4, .workers = _i};
+    numbers data = {FILES(10, 5, 5)};
+    rf_stats total;
+
+    assert_trace(run_job(data, options, 2, &total), "0 2|4|.5 7|9|.1 3|(1) (3)|.6 8|(6) (8)|.");
+    data.style = ONE_PASS;
+    assert_contains(refusal(numbers_source(&data), options, RF_ERR_ARGUMENT)->message, "`ringfeed pack`");
+}
+END_TEST
+
+START_TEST(an_epoch_that_would_be_mostly_copies_is_an_error)
+{
+    const rf_options options = {.batch_size = 4, .steps_per_epoch = 400, .shuffle = _i % 2, .workers = _i / 2};
+    rf_loader *loader = open_numbers((numbers){.style = SEEKABLE, .length = 32}, options);
+
+    assert_each_once(take_turns(loader, 8), (numbers){.length = 32});
+    assert_contains(next_error(loader, RF_ERR_ARGUMENT)->message, "gives a rank only 8 batches");
+    assert_contains(refusal(numbers_source(&(numbers){FILES(32, 20, 12)}), options, RF_ERR_ARGUMENT)->message,
+                    "until=\"forever\"");
+    rf_loader_close(loader);
 }
 END_TEST
 
@@ -361,6 +390,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, shuffled_ranks_drop_other_samples_in_each_epoch, 0, 2);
     tcase_add_loop_test(tests, padding_is_not_empty_while_there_is_a_good_sample, 0, 3);
     tcase_add_loop_test(tests, a_few_samples_are_each_real_once, 0, 3);
+    tcase_add_loop_test(tests, ranks_that_outnumber_the_parts_share_them, 0, 3);
+    tcase_add_loop_test(tests, an_epoch_that_would_be_mostly_copies_is_an_error, 0, 4);
     tcase_add_loop_test(tests, skipped_samples_leave_the_steps_as_they_were, 0, 3);
     tcase_add_test(tests, a_stream_that_cannot_tell_its_steps_is_refused_at_open);
     tcase_add_loop_test(tests, steps_per_epoch_cuts_or_pads_any_stream, 0, 2);

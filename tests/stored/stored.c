@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/print.h"
 #include "loaders/fixtures.h"
 
 enum { SAMPLES = 800 };
@@ -84,6 +85,58 @@ static rf_source *open_saved(int index)
     return both;
 }
 
+static int compare_numbers(const void *a, const void *b)
+{
+    return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
+}
+
+static const char *sorted(const char *numbers)
+{
+    long *all = calloc(strlen(numbers), sizeof *all);
+    const char *text = "";
+    size_t count = 0;
+
+    for (char *at = (char *)numbers; *at != '\n';)
+        all[count++] = strtol(at, &at, 10);
+    qsort(all, count, sizeof *all, compare_numbers);
+    for (size_t i = 0; i < count; i++)
+        text = text_of("%s%ld ", text, all[i]);
+    free(all);
+    return text;
+}
+
+static const char *text_of_batch(const rf_batch *batch)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    for (size_t row = 0; row < rf_batch_real_size(batch); row++)
+        print_sample(out, batch, row);
+    fclose(out);
+    return keep(text);
+}
+
+/* The rest of an epoch, from a loader that saves its state and is replaced after each of its first batches. */
+static const char *read_in_legs(rf_source *source, rf_options options)
+{
+    const char *text = "";
+    rf_batch *batch;
+    rf_error error;
+
+    for (int leg = 0; leg < 2; leg++) {
+        rf_loader *loader = rf_loader_open(source, &options, &error);
+
+        ck_assert_msg(loader && rf_loader_next(loader, &batch, &error) == RF_OK, "%s", error.message);
+        text = text_of("%s%s", text, text_of_batch(batch));
+        options.resume = keep(rf_loader_save(loader, NULL));
+        rf_batch_release(batch);
+        rf_loader_close(loader);
+    }
+    return text_of("%s%s", text, read_source(source, options));
+}
+
+/* A map-style epoch goes on in the same order, and a stream with the same samples. */
 START_TEST(saved_state_goes_on_with_the_samples_that_its_release_would_have_given)
 {
     rf_source *source = open_saved(_i);
@@ -107,7 +160,13 @@ START_TEST(saved_state_goes_on_with_the_samples_that_its_release_would_have_give
     const char *rest = recorded(saved[_i].name, "rest", first_numbers(read_loader(unbroken)));
     rf_loader *resumed = rf_loader_open(source, &options, &error);
     ck_assert_msg(resumed, "%s: %s", saved[_i].name, error.message);
-    assert_same_text(first_numbers(read_loader(resumed)), rest);
+
+    const char *found = first_numbers(read_loader(resumed));
+    assert_same_text(info->iterable ? sorted(found) : found, info->iterable ? sorted(rest) : rest);
+    assert_same_text(first_numbers(read_in_legs(source, options)), found);
+
+    /* The next epoch is that of a run which never had the old state. */
+    assert_same_text(read_loader(resumed), read_loader(unbroken));
     rf_loader_close(resumed);
     rf_loader_close(unbroken);
     rf_source_close(source);

@@ -55,6 +55,7 @@ typedef struct {
     _Atomic uint64_t loads, opens, closes, seeks, workers_opened;
     _Atomic uint64_t loads_of[TALLIED_VALUES], loads_in[TALLIED_EPOCHS];
     _Atomic int worker_of[TALLIED_VALUES];
+    bool may_continue;     /* in the latest loader, so the epoch that the source sees is its pass over the data */
     _Atomic uint64_t gate; /* in epoch 0, loading the number before this one blocks until it changes */
 } tally;
 
@@ -72,6 +73,9 @@ static inline void let_through(void)
 }
 
 /* ---- Loaders --------------------------------------------------------------------------------------------------- */
+
+/* Any `prefetch` keeps a stream's blocks to the rows of one batch, so that a saved cursor lies at a batch's end. */
+enum { EXACT_BLOCKS = 8 };
 
 /* These fill in `size`, and fail the test on an error. Those that take a source drop the caller's reference. */
 rf_source *map_source(rf_map_spec spec);

@@ -46,6 +46,7 @@ rf_loader *open_source(rf_source *source, rf_options options)
     rf_loader *loader = try_open(source, options, &error);
 
     require_msg(loader, "%s", error.message);
+    counts()->may_continue = options.shuffle && options.steps_per_epoch;
     return loader;
 }
 

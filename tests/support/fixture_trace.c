@@ -54,7 +54,8 @@ turn read_batch(const rf_batch *batch)
 
     t.rows = test_memory(t.size * sizeof *t.rows);
     for (size_t i = 0; i < t.size; i++) {
-        require_msg(epochs[i] == t.epoch, "a row of epoch %" PRIu64 " came in epoch %" PRIu64, epochs[i], t.epoch);
+        require_msg(epochs[i] == t.epoch || counts()->may_continue, "a row of epoch %" PRIu64 " came in epoch %" PRIu64,
+                    epochs[i], t.epoch);
         t.rows[i] = (row){values[i], ids[i], draws[i]};
     }
     rf_batch_fields(batch, &fields);

@@ -1,7 +1,8 @@
 #include "support/model.h"
 
+#include "graph/planner.h"
 #include "plan/keys.h"
-#include "plan/shuffle.h"
+#include "plan/schedule.h"
 
 typedef struct {
     const numbers *data;
@@ -10,9 +11,10 @@ typedef struct {
     forecast *out;
 
     /* Iterable. */
-    const uint64_t *owners; /* each part's shard, if they are dealt by length */
-    uint64_t steps;         /* in an epoch, or RF_UNKNOWN */
-    size_t first_turn;      /* of this epoch */
+    const schedule *schedule;
+    uint64_t pass;
+    uint64_t steps;    /* in an epoch, or RF_UNKNOWN */
+    size_t first_turn; /* of this epoch */
 } model;
 
 typedef struct {
@@ -51,12 +53,6 @@ static row load(const model *m, uint64_t value, uint64_t id, uint64_t position)
 static list new_list(size_t room)
 {
     return (list){.rows = test_memory(room * sizeof(row))};
-}
-
-static list slice(list l, size_t first, size_t most)
-{
-    first = min_u64(first, l.count);
-    return (list){l.rows + first, min_u64(most, l.count - first)};
 }
 
 static void append_good(const model *m, list *to, list from, bool reported)
@@ -102,175 +98,165 @@ static void map_epoch(const model *m, uint64_t position)
     }
 }
 
-static bool ranks_are_level(const rf_options *o)
+/* ---- Streams ---------------------------------------------------------------------------------------------------- */
+
+typedef struct {
+    row row;
+    uint64_t part, offset;    /* the latter among all that its shard reads */
+    bool unread;              /* it failed before any transform */
+    bool ends_batch, is_tail; /* with `keep_tails` */
+} record;
+
+typedef struct {
+    record *at;
+    size_t count, next;
+} sequence;
+
+static sequence new_sequence(const model *m)
 {
-    return o->world_size > 1 && !o->uneven_ranks;
+    return (sequence){.at = test_memory((m->data->length + 1) * sizeof(record))};
 }
 
-/* The first of `first`, `first + stride` and so on, below `count`, that has the fewest samples. */
-static uint64_t lightest(const uint64_t *samples, uint64_t first, uint64_t stride, uint64_t count)
+static uint64_t draw_of(const model *m, uint64_t epoch, uint64_t stage, uint64_t id)
 {
-    uint64_t best = first;
-
-    for (uint64_t i = first; i < count; i += stride)
-        best = samples[i] < samples[best] ? i : best;
-    return best;
+    return hash_pair(hash_pair(epoch_key(m->options->seed, epoch, KEY_RANDOM) + stage, id), 0);
 }
 
-/* Each part's shard: longest first, a part goes to the lightest shard of the lightest rank. */
-static const uint64_t *deal_by_length(const numbers *data, const rf_options *o)
+static sequence read_shard(const model *m, uint64_t shard)
 {
-    const uint64_t world = (uint64_t)o->world_size;
-    uint64_t *owners = memset(test_memory(data->parts * sizeof *owners), 0xFF, data->parts * sizeof *owners);
-    uint64_t *of_rank = test_memory(world * sizeof *of_rank), *of_shard = test_memory(o->shards * sizeof *of_shard);
+    sequence records = new_sequence(m);
+    uint64_t offset = 0;
+    bytes hand = {0};
+    shard_share share;
+    route r;
 
-    for (uint64_t length = data->length + 1; length-- > 0;) {
-        for (uint64_t part = 0; part < data->parts; part++) {
-            if (numbers_piece(data, part, data->parts).count != length)
+    ck_assert(rfi_schedule_share(m->schedule, shard, m->pass, &share, &hand));
+    rfi_route_init(&r, &share, m->schedule->parts);
+    for (uint64_t number = 0; number < r.parts; number++) {
+        const uint64_t part = rfi_route_part(&r, number);
+        const piece p = m->data->parts ? numbers_piece(m->data, part, m->data->parts)
+                                       : numbers_piece(m->data, share.told.index, share.told.count);
+
+        for (uint64_t i = 0; i < p.count; i++, offset++) {
+            const uint64_t value = p.first + i * p.stride, id = offset * m->options->shards + shard;
+            const selection kept = share.selection;
+
+            if ((offset * kept.kept + kept.phase) % kept.period + kept.kept < kept.period)
                 continue;
-            const uint64_t rank = lightest(of_rank, 0, 1, world);
-            owners[part] = lightest(of_shard, rank, world, o->shards);
-            of_rank[rank] += length;
-            of_shard[owners[part]] += length;
+            records.at[records.count++] = (record){.row = {value, id, draw_of(m, m->pass, 0, id)},
+                                                   .part = part,
+                                                   .offset = offset,
+                                                   .unread = !m->data->transformed && numbers_is_bad(m->data, value)};
         }
     }
-    return owners;
-}
-
-/* A shard's pieces, in order. Those that it was dealt by length are shuffled; otherwise all are, and then dealt. */
-static size_t list_pieces(const model *m, uint64_t shard, piece *pieces)
-{
-    const uint64_t shards = m->options->shards, parts = m->data->parts, key = key_for(m, KEY_PARTS);
-    uint64_t *own = test_memory(parts * sizeof *own);
-    size_t count = 0;
-
-    if (!parts)
-        pieces[count++] = numbers_piece(m->data, shard, shards);
-    for (uint64_t dealt = shard; !m->owners && dealt < parts; dealt += shards)
-        pieces[count++] = numbers_piece(m->data, permuted(m, dealt, parts, key), parts);
-    for (uint64_t part = 0; m->owners && part < parts; part++)
-        if (m->owners[part] == shard)
-            own[count++] = part;
-    for (size_t i = 0; m->owners && i < count; i++)
-        pieces[i] = numbers_piece(m->data, own[permuted(m, i, count, hash_pair(key, shard))], parts);
-    return count;
-}
-
-static list read_shard(const model *m, uint64_t shard)
-{
-    piece *pieces = test_memory((m->data->parts + 1) * sizeof *pieces);
-    const size_t count = list_pieces(m, shard, pieces);
-    list records = new_list(m->data->length);
-
-    for (const piece *p = pieces; p < pieces + count; p++) {
-        for (uint64_t i = 0; i < p->count; i++) {
-            const uint64_t id = records.count * m->options->shards + shard;
-            records.rows[records.count++] = load(m, p->first + i * p->stride, id, id);
-        }
-    }
+    rfi_bytes_free(&hand);
     return records;
 }
 
 /* Each window is permuted by itself. The records that could not be read are numbered after the others. */
-static list shuffle_shard(const model *m, uint64_t shard, list records)
+static sequence shuffle_shard(const model *m, uint64_t shard, sequence records)
 {
-    list shuffled = new_list(records.count);
+    const uint64_t key = hash_pair(epoch_key(m->options->seed, m->pass, KEY_WINDOW), shard);
+    sequence shuffled = new_sequence(m), numbered = new_sequence(m);
 
     while (shuffled.count < records.count) {
-        const list window = slice(records, shuffled.count, m->options->shuffle_window);
-        const uint64_t key = hash_pair(hash_pair(key_for(m, KEY_WINDOW), shard), shuffled.count);
-        list numbered = new_list(window.count);
+        const record *window = records.at + shuffled.count;
+        const size_t size = min_u64(m->options->shuffle_window, records.count - shuffled.count);
+        const uint64_t start = shuffled.count ? window[-1].offset + 1 : 0;
 
+        numbered.count = 0;
         for (int unread = 0; unread < 2; unread++)
-            for (size_t i = 0; i < window.count; i++)
-                if (unread == (!m->data->transformed && numbers_is_bad(m->data, window.rows[i].value)))
-                    numbered.rows[numbered.count++] = window.rows[i];
-        for (size_t i = 0; i < window.count; i++)
-            shuffled.rows[shuffled.count++] = numbered.rows[permuted(m, i, window.count, key)];
+            for (size_t i = 0; i < size; i++)
+                if (unread == window[i].unread)
+                    numbered.at[numbered.count++] = window[i];
+        for (size_t i = 0; i < size; i++)
+            shuffled.at[shuffled.count++] = numbered.at[permuted(m, i, size, hash_pair(key, start))];
     }
     return shuffled;
 }
 
-static uint64_t steps_taken(const model *m)
+/* Moves records until `rows` good ones have gone. Bad ones go with the good one after them. */
+static void move_rows(sequence *to, sequence *from, size_t rows)
 {
-    return m->out->trace.count - m->first_turn;
+    while (rows > 0 && from->next < from->count) {
+        rows -= !from->at[from->next].unread;
+        to->at[to->count++] = from->at[from->next++];
+    }
 }
 
-static void deliver_tail(const model *m, list tail)
+static void move_batch(sequence *to, sequence *from, size_t size)
 {
-    if ((m->options->drop_last && tail.count < m->options->batch_size) || steps_taken(m) >= m->steps)
-        m->out->dropped += tail.count;
-    else if (tail.count)
-        deliver(m, tail, tail.count);
-}
-
-/* What the steps leave no room for is dropped unread, unless it is known to be a tail. True if the shard is cut. */
-static bool cut(const model *m, size_t left)
-{
-    if (steps_taken(m) < m->steps || (m->data->tells_parts && left < m->options->batch_size))
-        return false;
-    if (m->data->tells_parts)
-        m->out->dropped += left;
-    else
-        m->out->unfinished++;
-    return true;
-}
-
-/* Shuffled ranks that end with the shortest keep a batch with the chance of the steps left over the batches left. */
-static bool is_left_out(const model *m, uint64_t shard, uint64_t number, uint64_t batches_left)
-{
-    const rf_options *o = m->options;
-
-    return m->owners && o->shuffle && o->drop_last && !o->steps_per_epoch &&
-           hash_pair(hash_pair(key_for(m, KEY_DROP), shard), number) % batches_left >= m->steps - steps_taken(m);
-}
-
-static uint64_t count_batches(const rf_options *o, const list *shards, size_t count)
-{
-    uint64_t samples = 0, unmerged = 0;
+    const size_t count = min_u64(size, from->count - from->next);
 
     for (size_t i = 0; i < count; i++) {
-        samples += shards[i].count;
-        unmerged += shards[i].count / o->batch_size;
+        to->at[to->count] = from->at[from->next++];
+        to->at[to->count].is_tail = count < size;
+        to->at[to->count++].ends_batch = i + 1 == count;
     }
-    return o->keep_tails ? unmerged : samples / o->batch_size;
 }
 
-/* A rank's shards take turns. Their tails come last, joined in the order of the shards, unless they are kept. */
-static void deliver_shards(const model *m)
+static void take_turns_once(const model *m, sequence *all, sequence *shards, size_t count, uint64_t round)
 {
     const rf_options *o = m->options;
-    const size_t size = o->batch_size;
-    list *shards = test_memory(o->shards * sizeof *shards), tails = new_list(m->data->length);
-    size_t count = 0;
 
-    for (uint64_t shard = (uint64_t)o->rank; shard < o->shards; shard += (uint64_t)o->world_size)
-        shards[count++] = o->shuffle ? shuffle_shard(m, shard, read_shard(m, shard)) : read_shard(m, shard);
-
-    uint64_t batches_left = count_batches(o, shards, count);
-    for (size_t first = 0; first <= m->data->length; first += size) {
-        for (size_t i = 0; i < count; i++) {
-            if (first <= shards[i].count && cut(m, shards[i].count - first))
-                shards[i].count = 0;
-
-            const list records = slice(shards[i], first, size);
-            if (!records.count || (records.count < size && !o->keep_tails))
-                continue;
-
-            list batch = new_list(size);
-            append_good(m, &batch, records, true);
-            if (records.count < size)
-                deliver_tail(m, batch);
-            else if (is_left_out(m, (uint64_t)o->rank + i * (uint64_t)o->world_size, first / size, batches_left--))
-                m->out->dropped += batch.count;
-            else
-                deliver(m, batch, batch.count);
-        }
+    for (sequence *s = shards; s < shards + count; s++) {
+        if (o->keep_tails)
+            move_batch(all, s, o->batch_size);
+        else if (o->shuffle || !m->data->parts)
+            move_rows(all, s, !o->shuffle && m->data->style == ONE_PASS ? o->batch_size : 1);
+        else
+            while (s->next < s->count && s->at[s->next].part == round)
+                all->at[all->count++] = s->at[s->next++];
     }
-    for (size_t i = 0; !o->keep_tails && i < count; i++)
-        append_good(m, &tails, slice(shards[i], shards[i].count / size * size, size), true);
-    for (size_t first = 0; first < tails.count; first += size)
-        deliver_tail(m, slice(tails, first, size));
+}
+
+/* A rank's records in one pass, in the order that batches take them. */
+static sequence read_pass(const model *m, uint64_t rank)
+{
+    const rf_options *o = m->options;
+    sequence *shards = test_memory(o->shards * sizeof *shards), all = new_sequence(m);
+    size_t count = 0, total = 0;
+
+    for (uint64_t shard = rank; shard < o->shards; shard += (uint64_t)o->world_size) {
+        shards[count] = o->shuffle ? shuffle_shard(m, shard, read_shard(m, shard)) : read_shard(m, shard);
+        total += shards[count++].count;
+    }
+    for (uint64_t round = 0; all.count < total; round++)
+        take_turns_once(m, &all, shards, count, round);
+    return all;
+}
+
+static void report(const model *m, uint64_t id)
+{
+    m->out->skipped++;
+    m->out->skipped_ids += model_mark(id);
+}
+
+/* Adds to a batch until it is whole, and returns whether it is. A bad record takes no room, unless tails are kept. */
+static bool fill(const model *m, sequence *from, list *batch, bool *is_tail, bool reported)
+{
+    while (from->next < from->count && batch->count < m->options->batch_size) {
+        const record *r = &from->at[from->next++];
+
+        if (!r->unread)
+            batch->rows[batch->count++] = r->row;
+        else if (reported)
+            report(m, r->row.id);
+        *is_tail = r->is_tail;
+        if (r->ends_batch && (batch->count || !r->is_tail))
+            return true;
+    }
+    return batch->count == m->options->batch_size;
+}
+
+static list transform(const model *m, list batch, bool reported)
+{
+    list made = new_list(batch.count);
+
+    for (size_t i = 0; m->data->transformed && i < batch.count; i++)
+        batch.rows[i].draw ^= draw_of(m, m->epoch, 1, batch.rows[i].id);
+    append_good(m, &made, batch, reported);
+    return made;
 }
 
 /* The batch that padding repeats: the first delivered or, where a shard can be reread, its first with rows. */
@@ -278,61 +264,180 @@ static list pattern(const model *m)
 {
     const rf_options *o = m->options;
     const uint64_t world = (uint64_t)o->world_size;
-    list batch = new_list(o->batch_size);
+    list found = {0};
+    bool is_tail;
 
     for (size_t i = m->first_turn; m->data->style == ONE_PASS && i < m->out->trace.count; i++)
         if (m->out->trace.turns[i].size)
             return (list){m->out->trace.turns[i].rows, m->out->trace.turns[i].size};
-    for (int own = 1; m->data->style != ONE_PASS && own >= 0; own--)
-        for (uint64_t shard = 0; !batch.count && shard < o->shards; shard++)
-            for (size_t i = 0; !batch.count && i < 16 && own == (shard % world == (uint64_t)o->rank); i++)
-                append_good(m, &batch, slice(read_shard(m, shard), i * o->batch_size, o->batch_size), false);
-    return batch;
+    for (int own = 1; m->data->style != ONE_PASS && own >= 0; own--) {
+        for (uint64_t shard = 0; !found.count && shard < o->shards; shard++) {
+            sequence records = read_shard(m, shard), batches = new_sequence(m);
+
+            while (o->keep_tails && records.next < records.count)
+                move_batch(&batches, &records, o->batch_size);
+            for (size_t i = 0; !found.count && i < 16 && own == (shard % world == (uint64_t)o->rank); i++) {
+                list batch = new_list(o->batch_size);
+                fill(m, o->keep_tails ? &batches : &records, &batch, &is_tail, false);
+                found = transform(m, batch, false);
+            }
+        }
+    }
+    return found;
 }
 
-static void stream_epoch(model *m)
+static uint64_t steps_taken(const model *m)
 {
-    m->first_turn = m->out->trace.count;
-    deliver_shards(m);
-    while (m->steps != RF_UNKNOWN && steps_taken(m) < m->steps)
-        deliver(m, pattern(m), 0);
+    return m->out->trace.count - m->first_turn;
 }
 
-/* The steps of the longest rank, or with `drop_last` of the shortest, in a job that has no bad samples. */
-static uint64_t level_steps(model m)
+static bool knows_lengths(const model *m)
 {
-    numbers data = *m.data;
-    rf_options o = *m.options;
-    uint64_t steps = o.drop_last ? UINT64_MAX : 0;
+    return m->data->tells_parts || (m->data->tells_length && m->schedule->plan.divisions->groups == 1);
+}
 
-    data.bad_every = 0;
-    m.data = &data;
-    m.options = &o;
-    for (o.rank = 0; o.rank < o.world_size; o.rank++) {
-        forecast own = {0};
-        m.out = &own;
-        deliver_shards(&m);
-        steps = (o.drop_last ? min_u64 : max_u64)(steps, own.trace.count);
+/* What the steps leave no room for is dropped unread, unless it is known to be less than a batch. */
+static void cut(const model *m, sequence *rest)
+{
+    const size_t left = rest->count - rest->next;
+    bool *unfinished = test_memory(m->options->shards);
+
+    for (const record *r = rest->at + rest->next; r < rest->at + rest->count; r++) {
+        if (!knows_lengths(m)) {
+            m->out->unfinished += !unfinished[r->row.id % m->options->shards];
+            unfinished[r->row.id % m->options->shards] = true;
+        } else if (r->unread && left < m->options->batch_size) {
+            report(m, r->row.id);
+        } else {
+            m->out->dropped++;
+        }
+    }
+}
+
+/* The batches of the longest rank, or the shortest, if there are no bad samples. */
+static uint64_t count_batches(const model *m, bool longest)
+{
+    const rf_options *o = m->options;
+    uint64_t steps = longest ? 0 : UINT64_MAX;
+
+    for (uint64_t rank = 0; rank < (uint64_t)o->world_size; rank++) {
+        const sequence all = read_pass(m, rank);
+        uint64_t batches = o->drop_last ? all.count / o->batch_size : divide_up(all.count, o->batch_size);
+
+        for (size_t i = 0; o->keep_tails && i < all.count; i++)
+            batches = (i ? batches : 0) + (all.at[i].ends_batch && !(all.at[i].is_tail && o->drop_last));
+        steps = (longest ? max_u64 : min_u64)(steps, batches);
     }
     return steps;
 }
 
+static void next_pass(model *m, sequence *rest, uint64_t pass)
+{
+    m->pass = pass;
+    *rest = read_pass(m, (uint64_t)m->options->rank);
+    m->out->loads += rest->count;
+}
+
+/* Delivers batches until the steps or the data end. An epoch that began in mid-pass goes on with the next pass. */
+static void deliver_data(model *m, sequence *rest, bool mid_pass)
+{
+    const rf_options *o = m->options;
+
+    while (steps_taken(m) < m->steps) {
+        list batch = new_list(o->batch_size);
+        bool is_tail = false, whole = fill(m, rest, &batch, &is_tail, true);
+
+        if (!whole && mid_pass) {
+            next_pass(m, rest, m->pass + 1);
+            mid_pass = false;
+            whole = fill(m, rest, &batch, &is_tail, true);
+        }
+        if (!whole && !batch.count)
+            return;
+        if (o->drop_last && (is_tail || !whole)) {
+            m->out->dropped += batch.count;
+        } else {
+            batch = transform(m, batch, true);
+            deliver(m, batch, batch.count);
+        }
+    }
+}
+
+static bool is_mostly_padding(const rf_options *o, uint64_t batches)
+{
+    return o->steps_per_epoch > batches + max_u64(batches, 16);
+}
+
+/* Returns whether the next epoch begins in mid-pass. */
+static bool stream_epoch(model *m, sequence *rest, bool continues, bool mid_pass)
+{
+    const rf_options *o = m->options;
+
+    m->first_turn = m->out->trace.count;
+    deliver_data(m, rest, mid_pass);
+
+    const bool pads = m->steps != RF_UNKNOWN && steps_taken(m) < m->steps;
+    m->out->refused |= pads && !knows_lengths(m) && is_mostly_padding(o, steps_taken(m));
+    while (pads && steps_taken(m) < m->steps)
+        deliver(m, pattern(m), 0);
+    if (!continues)
+        cut(m, rest);
+    for (uint64_t shard = (uint64_t)o->rank; shard < o->shards; shard += (uint64_t)o->world_size)
+        m->out->dropped += rfi_schedule_thinned(m->schedule, shard, m->pass);
+    trace_add(&m->out->trace, (turn){.end = true, .epoch = m->epoch});
+    return continues && !pads;
+}
+
+static void run_stream(model *m)
+{
+    const rf_options *o = m->options;
+    const uint64_t most = knows_lengths(m) ? count_batches(m, true) : RF_UNKNOWN;
+    const bool continues = o->shuffle && o->steps_per_epoch && o->steps_per_epoch < most;
+    bool mid_pass = false;
+    sequence rest;
+
+    m->out->refused = most != RF_UNKNOWN && is_mostly_padding(o, most);
+    if (o->steps_per_epoch)
+        m->steps = o->steps_per_epoch;
+    else if (o->world_size > 1 && !o->uneven_ranks)
+        m->steps = count_batches(m, !o->drop_last);
+
+    /* A stream that continues is gone through from its start, where it can be. */
+    m->epoch = continues && m->data->style != ONE_PASS ? 0 : o->epoch;
+    for (m->pass = m->epoch - 1; m->epoch < o->epochs; m->epoch++) {
+        if (m->epoch == o->epoch)
+            *m->out = (forecast){.refused = m->out->refused, .steps = m->steps, .continues = continues};
+        if (!mid_pass)
+            next_pass(m, &rest, m->pass + 1);
+        mid_pass = stream_epoch(m, &rest, continues, mid_pass);
+    }
+}
+
 forecast model_run(numbers data, rf_options options, uint64_t position)
 {
-    forecast out = {0};
+    forecast out = {.steps = RF_UNKNOWN};
     model m = {.data = &data, .options = &options, .epoch = options.epoch, .out = &out, .steps = RF_UNKNOWN};
 
-    if (data.tells_parts && ranks_are_level(&options)) {
-        m.owners = deal_by_length(&data, &options);
-        m.steps = level_steps(m);
-    }
-    out.steps = m.steps = options.steps_per_epoch ? options.steps_per_epoch : m.steps;
-    for (; m.epoch < options.epochs; m.epoch++, position = 0) {
-        if (data.style == INDEXED)
+    if (data.style == INDEXED) {
+        for (; m.epoch < options.epochs; m.epoch++, position = 0) {
             map_epoch(&m, position);
-        else
-            stream_epoch(&m);
-        trace_add(&out.trace, (turn){.end = true, .epoch = m.epoch});
+            trace_add(&out.trace, (turn){.end = true, .epoch = m.epoch});
+        }
+        return out;
     }
+
+    rf_source *source = numbers_source(&data);
+    stream_plan plan;
+    schedule s;
+
+    options.shuffle_memory = 384 * MIB;
+    ck_assert_int_eq(rfi_plan_stream(&plan, source, &options, NULL), RF_OK);
+    ck_assert_int_eq(
+        rfi_schedule_init(&s, &plan, source_part_sizes(source), source->info.length, false, &options, NULL), RF_OK);
+    m.schedule = &s;
+    run_stream(&m);
+    out.shares_parts = s.plan.divisions->groups < s.plan.shards;
+    rfi_schedule_free(&s);
+    rf_source_close(source);
     return out;
 }

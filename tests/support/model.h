@@ -1,6 +1,7 @@
 /*
  * What a loader should deliver, worked out the slow way: whole epochs in arrays, with no workers, cursors or buffers.
- * It shares only the keyed permutation and the hash with the library, and golden vectors pin both.
+ * It shares with the library the keyed permutation, the hash and which parts a shard reads. Golden vectors pin those,
+ * and the tests of the deal show that each part is read once.
  */
 #ifndef RF_TESTS_MODEL_H
 #define RF_TESTS_MODEL_H
@@ -9,7 +10,10 @@
 
 typedef struct {
     trace trace;
-    uint64_t loads, skipped, dropped, padded, unfinished;
+    uint64_t loads, skipped, dropped, padded;
+    uint64_t unfinished; /* at least: a shard that has nothing left may not have been found to end */
+    bool continues, shares_parts;
+    bool refused;         /* an epoch would be mostly padding */
     uint64_t steps;       /* of a stream whose epochs have a set number; else RF_UNKNOWN */
     uint64_t skipped_ids; /* the sum of model_mark() over them */
 } forecast;

@@ -1,0 +1,68 @@
+/*
+ * The feed of an iterable source. Workers read the shards in blocks, the assembler makes steps of their rows, and the
+ * steps are delivered in order. Each of the three may be ahead of the next, and a saved state holds only the last.
+ */
+#ifndef RF_CONSUMER_STREAM_FEED_H
+#define RF_CONSUMER_STREAM_FEED_H
+
+#include "consumer/padding.h"
+
+typedef struct {
+    stream_step *first, *last;
+    size_t count;
+} step_list;
+
+typedef struct {
+    /* Assembling. */
+    assembler assembler;
+    stream_place assembled;
+    stream_step *unfinished; /* the step being assembled, or NULL */
+    bool pads;               /* the data has ended before the epoch */
+    bool runs_ahead;         /* workers make the batches, so steps are assembled before they are asked for */
+    rf_error error;          /* comes after the steps, if its status is not RF_OK */
+
+    /* Delivering. */
+    step_list steps;
+    stream_place delivered;
+    size_t delivered_turn;
+    padding padding;
+
+    step_list abandoned; /* whose blocks a worker may still be reading */
+    stream_step *spare;
+    bool retiring;  /* workers that are not wanted still own shards */
+    bool hints_due; /* since the pass began */
+    size_t capacity;
+    shard shards[];
+} stream_feed;
+
+static inline void step_list_push(step_list *list, stream_step *step)
+{
+    step->next = NULL;
+    *(list->last ? &list->last->next : &list->first) = step;
+    list->last = step;
+    list->count++;
+}
+
+static inline stream_step *step_list_pop(step_list *list)
+{
+    stream_step *step = list->first;
+
+    list->first = step->next;
+    if (!list->first)
+        list->last = NULL;
+    list->count--;
+    return step;
+}
+
+/* epochs.c: cuts the assembler's rows into epochs. */
+
+/* Adds the next step to the list, or returns RF_AGAIN. An error is left in `f->error`. */
+rf_status rfi_epochs_add_step(rf_loader *loader, stream_feed *f);
+
+/* Has the assembler go on with the start of an epoch, which is also the start of a pass. */
+void rfi_epochs_begin(rf_loader *loader, stream_feed *f, uint64_t epoch, uint64_t pass);
+
+/* Fails if an epoch would be mostly padding after so many batches, which is all that the data gives. */
+rf_status rfi_epochs_check_padding(const rf_options *options, uint64_t batches, rf_error *error);
+
+#endif

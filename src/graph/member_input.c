@@ -1,0 +1,416 @@
+#include "graph/member_input.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "base/number.h"
+#include "graph/deferred.h"
+#include "graph/nested.h"
+#include "graph/source.h"
+#include "plan/cursor.h"
+#include "plan/keys.h"
+#include "plan/ranks.h"
+
+/* Each piece costs an opening, and their count bounds the ranks. Saved states and splits depend on it. */
+enum { MOST_PIECES = 128 };
+
+/* A cursor is the version and the step, and then for each input these words and the cursor of its stream. */
+enum { CURSOR_VERSION = 1 };
+enum { PASS, TAKEN, DRY_PASSES, ENDED, STREAM_SIZE, INPUT_WORDS };
+
+uint64_t rfi_member_pieces(const member *m)
+{
+    if (!m->info->iterable)
+        return clamp_u64(m->info->length, 1, MOST_PIECES);
+    return m->info->parts ? m->info->max_shards : min_u64(m->info->max_shards, MOST_PIECES);
+}
+
+static uint64_t run_begin(uint64_t length, uint64_t count, uint64_t index)
+{
+    return (uint64_t)((wide_count)length * index / count);
+}
+
+uint64_t rfi_member_piece_length(const member *m, uint64_t piece)
+{
+    const rf_source_info *info = m->info;
+    const uint64_t pieces = rfi_member_pieces(m);
+
+    if (!info->iterable)
+        return run_begin(info->length, pieces, piece + 1) - run_begin(info->length, pieces, piece);
+    if (pieces == 1)
+        return info->length;
+    return info->part_lengths && pieces == info->parts ? info->part_lengths[piece] : RF_UNKNOWN;
+}
+
+uint64_t rfi_member_piece_bytes(const member *m, uint64_t piece)
+{
+    const rf_source *base = m->source->base;
+    const uint64_t pieces = rfi_member_pieces(m);
+
+    if (!m->info->iterable)
+        return rfi_member_piece_length(m, piece) * (base->schema.row_bytes + base->schema.variable_count * KIB);
+    if (base->layout.part_bytes && pieces == m->info->parts)
+        return base->layout.part_bytes[piece];
+    return base->stored_bytes ? base->stored_bytes / pieces : RF_UNKNOWN;
+}
+
+input_set *rfi_members_new(combiner *w, const rf_shard *shard, size_t count, rf_error *error)
+{
+    const shard_share *share = (const shard_share *)shard;
+    input_set *set = calloc(1, sizeof *set + count * sizeof *set->inputs);
+
+    if (!set) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    set->worker = w;
+    set->ranks = share->ranks;
+    set->eager = share->divisions->eager;
+    set->count = count;
+    for (size_t i = 0; i < count; i++)
+        set->inputs[i] = (member_input){.member = i, .shard = *shard};
+    return set;
+}
+
+void rfi_member_close(member_input *input)
+{
+    rf_iterator_close(input->stream);
+    free(input->order);
+    input->stream = NULL;
+    input->order = NULL;
+    input->open = false;
+    input->cursor.size = 0;
+}
+
+void rfi_members_close(void *iterator)
+{
+    input_set *set = iterator;
+
+    for (member_input *input = set->inputs; input < set->inputs + set->count; input++) {
+        rfi_member_close(input);
+        rfi_bytes_free(&input->cursor);
+        rfi_bytes_free(&input->hand);
+    }
+    rfi_bytes_free(&set->cursor);
+    free(set->extra);
+    free(set);
+}
+
+rf_status rfi_members_divide(input_set *set, const shard_share *share, rf_error *error)
+{
+    combiner *w = set->worker;
+
+    if (!w->deals)
+        w->deals = calloc(set->count, sizeof *w->deals);
+    if (!w->deals)
+        return rfi_error_no_memory(error);
+
+    /* A loader may finish a resumed epoch under one plan, and go on under another. */
+    const uint64_t plan =
+        XXH3_64bits_withSeed(share->divisions, share->division_count * sizeof(division), share->ranks);
+    if (plan != w->dealt_for)
+        rfi_combiner_forget_deals(w);
+    w->dealt_for = plan;
+    for (size_t i = 0; i < set->count; i++)
+        set->inputs[i].division = &share->divisions[1 + i];
+    return RF_OK;
+}
+
+static const member *member_of(const input_set *set, const member_input *input)
+{
+    return &set->worker->of->members[input->member];
+}
+
+static bool shares_parts(const member_input *input)
+{
+    return input->division && input->division->groups < input->shard.count;
+}
+
+/*
+ * Each pass reads the next shard along, so that one with nothing in it starves nobody. After a dry pass the parts stay
+ * in their order, so that as many passes as there are shards try them all. Shards that share parts need neither.
+ */
+static rf_shard shard_of_pass(const member_input *input)
+{
+    rf_shard shard = input->shard;
+
+    if (input->pass)
+        shard.seed = hash_pair(shard.seed, input->pass);
+    if (shares_parts(input) && input->division->groups == 1)
+        return shard;
+    shard.index = (shard.index + input->pass) % shard.count;
+    shard.shuffle &= input->dry_passes == 0;
+    return shard;
+}
+
+/* A worker makes a member's table once, for all of its shards. */
+static const deal *deal_of(const input_set *set, const member_input *input)
+{
+    const division *how = input->division;
+    deal *d = &set->worker->deals[input->member];
+
+    if (d->groups)
+        return d;
+    if (rfi_division_deal(d, how, source_part_sizes(member_of(set, input)->source), input->shard.count, set->ranks))
+        return d;
+    rfi_deal_free(d);
+    return NULL;
+}
+
+static rf_status open_stream(input_set *set, member_input *input, rf_error *error)
+{
+    const rf_source *base = member_of(set, input)->source->base;
+    const rf_shard shard = shard_of_pass(input);
+    const division *how = input->division;
+    const deal *d = NULL;
+    shard_share share;
+
+    if (!how) {
+        set->plain = division_plain(shard.count);
+        set->plain.eager = set->eager;
+        how = &set->plain;
+    }
+    if (division_has_table(how)) {
+        d = deal_of(set, input);
+        if (!d)
+            return rfi_error_no_memory(error);
+    }
+    if (!rfi_share_init(&share, &shard, how, set->ranks, d, &input->hand))
+        return rfi_error_no_memory(error);
+    share.slice = input->slice;
+    share.slices = input->slices;
+    share.parks = source_can_park(base);
+
+    const void *cursor = input->cursor.size ? input->cursor.data : NULL;
+    input->stream =
+        rfi_iterator_open_share(set->worker->readers[input->member], &share, cursor, input->cursor.size, error);
+    return input->stream ? RF_OK : error->status;
+}
+
+/* The passes follow one another without a gap, so a shard's first position moves on by the length each time. */
+static void stride_positions(member_input *input, uint64_t length)
+{
+    const uint64_t count = input->shard.count, before = (uint64_t)((wide_count)input->pass * length % count);
+
+    input->first = (input->shard.index + count - before) % count;
+    input->stride = count;
+    input->length = share_of(length, input->first, count);
+}
+
+static void run_positions(member_input *input, const rf_shard *shard, uint64_t length)
+{
+    const uint64_t begin = run_begin(length, shard->count, shard->index);
+    const uint64_t run = run_begin(length, shard->count, shard->index + 1) - begin;
+    const uint64_t slices = max_u64(input->slices, 1);
+
+    input->first = begin + run_begin(run, slices, input->slice);
+    input->stride = 1;
+    input->length = begin + run_begin(run, slices, input->slice + 1) - input->first;
+}
+
+static rf_status open_positions(member_input *input, uint64_t length, rf_error *error)
+{
+    const rf_shard shard = shard_of_pass(input);
+
+    if (input->strided)
+        stride_positions(input, length);
+    else
+        run_positions(input, &shard, length);
+    if (!(input->strided ? input->shard.shuffle : shard.shuffle))
+        return RF_OK;
+    input->order = malloc(sizeof *input->order);
+    if (!input->order)
+        return rfi_error_no_memory(error);
+    rfi_shuffle_init(input->order, length, epoch_key(shard.seed, shard.epoch, KEY_ORDER));
+    return RF_OK;
+}
+
+static rf_status ensure_open(input_set *set, member_input *input, rf_sample *outer)
+{
+    if (input->open)
+        return RF_OK;
+
+    const rf_source_info *info = member_of(set, input)->info;
+    rf_error error;
+    const rf_status status =
+        info->iterable ? open_stream(set, input, &error) : open_positions(input, info->length, &error);
+    if (status != RF_OK)
+        return rf_sample_fail(outer, error.status, "%s", error.message);
+    input->open = true;
+    return RF_OK;
+}
+
+static rf_status next_by_index(input_set *set, member_input *input, rf_sample *rows, size_t row)
+{
+    if (input->taken >= input->length)
+        return RF_END;
+
+    const uint64_t position = input->first + input->taken++ * input->stride;
+    const uint64_t index = input->order ? rfi_shuffle_at(input->order, position) : position;
+    if (!set->worker->of->defers)
+        return rfi_combiner_fill(set->worker, input->member, &index, 1, rows, row);
+    RETURN_ON_ERROR(rf_sample_select(rows, row));
+    if (!set->eager)
+        return rfi_deferred_add_index(rows, input->member, index);
+
+    const rf_sample *sample;
+    RETURN_ON_ERROR(rf_reader_get(set->worker->readers[input->member], index, rows, &sample));
+    return rfi_deferred_add_sample(rows, input->member, sample, true);
+}
+
+rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, size_t row)
+{
+    const bool defers = set->worker->of->defers;
+    const rf_sample *sample;
+
+    RETURN_ON_ERROR(ensure_open(set, input, rows));
+    if (!input->stream)
+        return next_by_index(set, input, rows, row);
+
+    const rf_status status = (set->eager ? rf_iterator_next : rfi_iterator_next_raw)(input->stream, rows, &sample);
+    input->taken += status == RF_OK || status == RF_ERR_SAMPLE;
+    RETURN_ON_ERROR(status);
+    RETURN_ON_ERROR(rf_sample_select(rows, row));
+    if (defers)
+        return rfi_deferred_add_sample(rows, input->member, sample, set->eager);
+    return rfi_member_copy(member_of(set, input), sample, rows);
+}
+
+rf_status rfi_member_skip(input_set *set, member_input *input, rf_sample *outer)
+{
+    RETURN_ON_ERROR(ensure_open(set, input, outer));
+    if (input->stream)
+        RETURN_ON_ERROR(rfi_iterator_skip(input->stream, outer));
+    else if (input->taken >= input->length)
+        return RF_END;
+    input->taken++;
+    return RF_OK;
+}
+
+rf_status rfi_member_restart(member_input *input, rf_error *error)
+{
+    /* Shards that share parts go on counting, so that each still has every nth record of the endless whole. */
+    const bool goes_on = input->stream && shares_parts(input);
+    const cursor_head start = {.pass = input->shard.epoch, .offset = goes_on ? rfi_iterator_offset(input->stream) : 0};
+
+    rfi_member_close(input);
+    input->dry_passes = input->taken ? 0 : input->dry_passes + 1;
+    input->taken = 0;
+    input->pass++;
+    if (goes_on && !rfi_bytes_assign(&input->cursor, &start, sizeof start))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+rf_status rfi_members_tell(input_set *set, rf_error *error)
+{
+    const uint64_t head[] = {htole64(CURSOR_VERSION), htole64(set->step)};
+
+    if (!rfi_bytes_assign(&set->cursor, head, sizeof head))
+        return rfi_error_no_memory(error);
+    for (const member_input *input = set->inputs; input < set->inputs + set->count; input++) {
+        const void *inner = input->cursor.data;
+        size_t size = input->cursor.size;
+
+        if (input->stream)
+            RETURN_ON_ERROR(rf_iterator_tell(input->stream, &inner, &size, error));
+
+        const uint64_t words[INPUT_WORDS] = {htole64(input->pass), htole64(input->taken), htole64(input->dry_passes),
+                                             htole64(input->ended), htole64(size)};
+        if (!rfi_bytes_append(&set->cursor, words, sizeof words) || !rfi_bytes_append(&set->cursor, inner, size))
+            return rfi_error_no_memory(error);
+    }
+    return RF_OK;
+}
+
+/* What is left of a cursor. */
+typedef struct {
+    const unsigned char *at;
+    size_t size;
+} rest;
+
+static const void *take_bytes(rest *r, size_t size)
+{
+    if (size > r->size)
+        return NULL;
+    r->at += size;
+    r->size -= size;
+    return r->at - size;
+}
+
+static bool take_words(rest *r, uint64_t *words, size_t count)
+{
+    const void *from = take_bytes(r, count * sizeof *words);
+
+    if (from)
+        memcpy(words, from, count * sizeof *words);
+    for (size_t i = 0; from && i < count; i++)
+        words[i] = le64toh(words[i]);
+    return from != NULL;
+}
+
+static rf_status refuse_cursor(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_STATE, "the saved place is not one in this combination of sources");
+}
+
+static rf_status seek_input(member_input *input, rest *r, rf_error *error)
+{
+    uint64_t words[INPUT_WORDS];
+    const void *inner = take_words(r, words, INPUT_WORDS) ? take_bytes(r, words[STREAM_SIZE]) : NULL;
+
+    if (!inner)
+        return refuse_cursor(error);
+    input->pass = words[PASS];
+    input->taken = words[TAKEN];
+    input->dry_passes = words[DRY_PASSES];
+    input->ended = words[ENDED];
+    if (words[STREAM_SIZE] && !rfi_bytes_assign(&input->cursor, inner, words[STREAM_SIZE]))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
+rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, void *extra, size_t extra_size,
+                           rf_error *error)
+{
+    rest r = {cursor, size};
+    uint64_t head[2];
+
+    if (!take_words(&r, head, COUNT_OF(head)) || head[0] != CURSOR_VERSION)
+        return refuse_cursor(error);
+    set->step = head[1];
+    for (size_t i = 0; i < set->count; i++)
+        RETURN_ON_ERROR(seek_input(&set->inputs[i], &r, error));
+    if (!r.size)
+        return RF_OK;
+    if (!extra || r.size != extra_size)
+        return refuse_cursor(error);
+    memcpy(extra, r.at, r.size);
+    return RF_OK;
+}
+
+static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
+{
+    input_set *set = iterator;
+
+    RETURN_ON_ERROR(rfi_members_tell(set, error));
+    *cursor = set->cursor.data;
+    *size = set->cursor.size;
+    return RF_OK;
+}
+
+static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+{
+    return rfi_members_seek(iterator, cursor, size, NULL, 0, error);
+}
+
+rf_iterable_spec rfi_members_spec(rf_iterable_spec spec)
+{
+    spec.tell = tell;
+    spec.seek = seek;
+    spec.close = rfi_members_close;
+    return spec;
+}

@@ -1,0 +1,82 @@
+/* For the iterable wrappers: reading a share of a member in order, whichever its style, and saving the place. */
+#ifndef RF_GRAPH_MEMBER_INPUT_H
+#define RF_GRAPH_MEMBER_INPUT_H
+
+#include "graph/combination.h"
+#include "plan/share.h"
+
+typedef struct {
+    size_t member;
+    rf_shard shard;           /* of the first pass */
+    const division *division; /* NULL: the shard has whole parts of its own, and no window */
+    uint64_t slice, slices;   /* as in a share */
+    bool strided;             /* of a map-style member, the shard has every nth position rather than a run of them */
+
+    /* Saved. */
+    uint64_t pass;       /* the times that it has started again */
+    uint64_t taken;      /* in this pass, bad samples included */
+    uint64_t dry_passes; /* those just before this one that gave nothing */
+    uint64_t ended;      /* 1 once the wrapper wants no more of it */
+    bytes cursor;        /* of its stream, until that is opened; empty for the start */
+
+    bool open;
+    rf_iterator *stream;
+    bytes hand;
+    uint64_t first, stride, length; /* the positions in a map-style member's order */
+    shuffle *order;                 /* NULL if that is not shuffled */
+} member_input;
+
+/* The iterator of every such wrapper. */
+typedef struct {
+    combiner *worker;
+    uint64_t ranks; /* that the plan was made for */
+    bool eager;     /* as in a division */
+    division plain; /* for the inputs that have none */
+    uint64_t key;   /* the wrapper's own, which it works out on opening */
+    uint64_t step;  /* the wrapper's own, and saved */
+    void *extra;    /* the wrapper's own, and freed with the set */
+    bytes cursor;
+    size_t count;
+    member_input inputs[];
+} input_set;
+
+/*
+ * Input i reads member i, in the wrapper's own shard, until the wrapper changes that. Nothing is opened yet. `shard` is
+ * the one that the wrapper's `open` was given.
+ */
+input_set *rfi_members_new(combiner *w, const rf_shard *shard, size_t count, rf_error *error);
+void rfi_members_close(void *iterator);
+
+/* Gives each input the division that the share has for its member. */
+rf_status rfi_members_divide(input_set *set, const shard_share *share, rf_error *error);
+
+/* Writes the place into `set->cursor`. */
+rf_status rfi_members_tell(input_set *set, rf_error *error);
+
+/* If the wrapper has appended `extra_size` bytes of its own to the cursor, they are copied to `extra`. */
+rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, void *extra, size_t extra_size,
+                           rf_error *error);
+
+/* Sets `tell`, `seek` and `close`, for a wrapper that has no more in its cursor. */
+rf_iterable_spec rfi_members_spec(rf_iterable_spec spec);
+
+/* Writes the next sample into a row, or returns RF_END. */
+rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, size_t row);
+
+/* Passes over the next sample, good or bad, of an input that has no division. */
+rf_status rfi_member_skip(input_set *set, member_input *input, rf_sample *outer);
+
+/* Forgets the place of its stream. */
+void rfi_member_close(member_input *input);
+
+/* Begins another pass, once it has given RF_END. */
+rf_status rfi_member_restart(member_input *input, rf_error *error);
+
+/* A member's pieces are shards of a count that depends on it alone, so a sample's place in one is the same for all. */
+uint64_t rfi_member_pieces(const member *m);
+
+/* The samples in each piece, and roughly its stored bytes, or RF_UNKNOWN. */
+uint64_t rfi_member_piece_length(const member *m, uint64_t piece);
+uint64_t rfi_member_piece_bytes(const member *m, uint64_t piece);
+
+#endif

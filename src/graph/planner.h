@@ -1,0 +1,23 @@
+/* Chooses a stream's plan: how many shards, which of them reads what, and how large their windows are. */
+#ifndef RF_GRAPH_PLANNER_H
+#define RF_GRAPH_PLANNER_H
+
+#include "graph/source.h"
+
+/* `options` has its defaults. Call stream_plan_free() whatever the result. */
+rf_status rfi_plan_stream(stream_plan *plan, const rf_source *source, const rf_options *options, rf_error *error);
+
+/* Fails unless a plan from a saved state can be one for this source. */
+rf_status rfi_plan_check(const stream_plan *plan, const rf_source *source, rf_error *error);
+
+/* Whether the default is a shard for each worker, so that more workers bring more shards. */
+bool rfi_plan_follows_workers(const rf_source *source, const rf_options *options);
+
+/* shuffling.c: adds the slices and the windows to a division, for shards that have `memory` bytes each. */
+void rfi_plan_shuffling(division *how, const rf_source *source, const rf_options *options, uint64_t shards,
+                        uint64_t memory);
+
+/* Roughly what a source's records take, stored or in memory, whichever is more; 0 if nothing tells. */
+uint64_t rfi_source_size(const rf_source *source);
+
+#endif

@@ -1,0 +1,17 @@
+/* Brings a stream's saved state of version 1 up to date, so that its epoch ends with each remaining sample once. */
+#ifndef RF_MIGRATE_STATE_V1_H
+#define RF_MIGRATE_STATE_V1_H
+
+#include "graph/source.h"
+#include "plan/state.h"
+
+/* Such a state has no divisions, also once it has been merged. */
+static inline bool state_is_of_version_1(const state *s)
+{
+    return s->plan.shards && !s->plan.count;
+}
+
+/* `own` is the identity of the loader that resumes. The state's is rewritten as that loader would have saved it. */
+rf_status rfi_migrate_state_v1(state *saved, const rf_source *source, const identity *own, rf_error *error);
+
+#endif

@@ -1,0 +1,85 @@
+/* Serves an assembly: makes a batch out of rows of blocks. Those are only read, so the request can be redone. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "pool/server.h"
+
+struct block_view {
+    table table; /* first */
+    buffer buffer;
+};
+
+static table **views_of(const server *s)
+{
+    return (table **)s->views.data;
+}
+
+static size_t view_count(const server *s)
+{
+    return s->views.size / sizeof(table *);
+}
+
+void rfi_server_free_views(server *s)
+{
+    for (size_t i = 0; i < view_count(s); i++) {
+        rfi_table_free(views_of(s)[i]);
+        free(views_of(s)[i]);
+    }
+    rfi_bytes_free(&s->views);
+}
+
+static bool add_view(server *s)
+{
+    if (!rfi_bytes_reserve(&s->views, s->views.size + sizeof(table *)))
+        return false;
+
+    struct block_view *view = calloc(1, sizeof *view);
+    if (!view || !rfi_table_init(&view->table, &s->context->source->base->schema)) {
+        free(view);
+        return false;
+    }
+    views_of(s)[view_count(s)] = &view->table;
+    s->views.size += sizeof(table *);
+    return true;
+}
+
+static rf_status view_blocks(server *s, const block_name *blocks, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i == view_count(s) && !add_view(s))
+            return rfi_error_no_memory(&s->error);
+
+        struct block_view *view = (struct block_view *)views_of(s)[i];
+        if (!blocks[i].rows)
+            continue;
+        rfi_buffer_open(&view->buffer, s->context->segment, blocks[i].buffer);
+        RETURN_ON_ERROR(
+            rfi_table_view(&view->table, &view->buffer.store, blocks[i].capacity, blocks[i].rows, &s->error));
+    }
+    return RF_OK;
+}
+
+static rf_status transform_runs(server *s, const row_run *runs, size_t count)
+{
+    for (const row_run *run = runs; run < runs + count; run++) {
+        table *block = views_of(s)[run->table];
+
+        for (size_t row = run->first; row < run->first + run->count; row++)
+            RETURN_ON_ERROR(rfi_reader_transform(s->reader, block, row, block->ids[row], &s->out, &s->load));
+    }
+    return RF_OK;
+}
+
+rf_status rfi_server_assemble(server *s, const request *t)
+{
+    const block_name *blocks = buffer_block(&s->buffer, BLOCK_ARGUMENTS);
+    const row_run *runs = (const row_run *)(blocks + t->assemble.blocks);
+
+    s->load.shards = t->assemble.shards;
+    RETURN_ON_ERROR(rfi_server_enter_epoch(s, t->assemble.epoch, t->assemble.epoch));
+    RETURN_ON_ERROR(view_blocks(s, blocks, t->assemble.blocks));
+    RETURN_ON_ERROR(rfi_table_begin(&s->out, &s->buffer.store, t->capacity, &s->error));
+    if (s->context->source->transforms)
+        return transform_runs(s, runs, t->assemble.runs);
+    return rfi_table_append(&s->out, (const table *const *)views_of(s), runs, t->assemble.runs, &s->error);
+}

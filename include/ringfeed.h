@@ -154,18 +154,18 @@ typedef struct rf_options {
     uint64_t epoch;           /* the epoch to begin with, unless `resume` is given */
     uint64_t epochs;          /* no epoch with this number or a higher one is loaded; 0: no bound */
     uint64_t shards;          /* iterable: how many over all ranks. Set it, and `workers` cannot change the batches */
-    uint64_t shuffle_window;  /* iterable: the samples of a shard that are shuffled together; default 4096 */
-    uint64_t shuffle_bytes;   /* iterable: a window also closes at this size; default 16 MiB */
-    uint64_t steps_per_epoch; /* iterable: each rank's epoch is cut or padded to this many batches */
+    uint64_t shuffle_window;  /* iterable: a cap on the samples that a shard shuffles together; default none */
+    uint64_t shuffle_bytes;   /* iterable: the same cap in bytes. Without these, `shuffle_memory` alone sets it */
+    uint64_t steps_per_epoch; /* iterable: a rank's batches in an epoch. Shuffled or endless streams go on */
     int rank;
     int world_size; /* default 1; or RF_AUTO, which takes `rank` too from rf_launcher_ranks() */
     bool shuffle;
     bool drop_last;    /* drop an epoch's short last batch, and keep ranks in step by dropping rather than padding */
-    bool unordered;    /* deliver an epoch's batches as they become ready */
+    bool unordered;    /* deliver what is ready first, rather than in order */
     bool uneven_ranks; /* iterable: each rank ends when its own data does, so no lengths are needed */
 
     /* For front ends that must follow another loader's schedule. */
-    bool keep_tails;   /* iterable: deliver each shard's short last batch rather than merge them */
+    bool keep_tails;   /* iterable: each batch is of one shard, and each shard's last may be short */
     bool round_robin;  /* map-style: batch i goes to worker i mod workers. Both styles: abandoned work is finished */
     bool on_demand;    /* a worker starts only when there is work for it */
     bool within_epoch; /* nothing is fetched for an epoch until the caller is in it */
@@ -324,7 +324,7 @@ typedef struct rf_source_info {
     bool iterable;
     bool replayable;     /* always true of a map-style source */
     bool seekable;       /* likewise */
-    uint64_t max_shards; /* how many workers can read at once, over all ranks, or RF_UNLIMITED */
+    uint64_t max_shards; /* how many workers can read a share of their own, over all ranks, or RF_UNLIMITED */
 } rf_source_info;
 
 /* Describes the source. The result lives as long as the source does. */
@@ -375,10 +375,10 @@ typedef struct rf_shard {
     size_t size;
     uint64_t index; /* read share `index` of `count`, and nothing else */
     uint64_t count;
-    uint64_t part; /* if the source has parts, read just this one instead */
-    uint64_t epoch;
-    bool shuffle;  /* the caller asked for a shuffled order */
-    uint64_t seed; /* the same for every shard and epoch */
+    uint64_t part;  /* if the source has parts, read just this one instead */
+    uint64_t epoch; /* or the pass over the data, where `steps_per_epoch` cuts a shuffled stream into epochs */
+    bool shuffle;   /* the caller asked for a shuffled order */
+    uint64_t seed;  /* the same for every shard and epoch */
 } rf_shard;
 
 /* A source that is read in order. Give `open`, and `next` or `next_batch`. */
@@ -584,7 +584,7 @@ RF_API rf_source *rf_source_split(rf_source *source, double from, double to, uin
 typedef enum rf_mix_until {
     RF_MIX_ALL,    /* when all sources have run out: each sample comes once, and the weights set only the order */
     RF_MIX_FIRST,  /* when any has: the weights hold throughout, and the rest of the others is left */
-    RF_MIX_FOREVER /* never, but for `steps_per_epoch`: a source that runs out starts again */
+    RF_MIX_FOREVER /* never: a source that runs out starts again. `steps_per_epoch` marks off epochs */
 } rf_mix_until;
 
 typedef struct rf_mix_spec {
@@ -594,7 +594,7 @@ typedef struct rf_mix_spec {
     const double *weights; /* each source's share of the samples, in any unit; default equal */
     const char *label;     /* the name of a last int32 field for the number of the sample's source; default none */
     rf_mix_until until;
-    uint64_t shuffle_window; /* the samples of an iterable source that a shard shuffles together; default 4096 */
+    uint64_t shuffle_window; /* a cap on the samples of a source that a shard shuffles together; default none */
 } rf_mix_spec;
 
 /* An iterable that interleaves sources. Resumed under other weights, each source goes on from its own next sample. */

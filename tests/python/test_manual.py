@@ -218,7 +218,7 @@ def test_a_broken_example_fails(language, text, complaint, run_page, tmp_path):
     [
         ("sh", "if true"),
         ("sh", "ringfeed dog train.npy"),
-        ("sh", "echo | ringfeed pack - --shuffle"),
+        ("sh", "echo | ringfeed pack - --sort"),
         ("sh", "ringfeed cat a \\\n -o colour=red"),
         ("sh", "python3 bench/absent.py"),
         ("sh", "torchrun --standalone examples/ddp.py --check run.pt"),

@@ -445,8 +445,9 @@ RF_API rf_source *rf_source_transform(rf_source *source, const rf_transform_spec
 /* ---- Samples: what a callback writes --------------------------------------------------------------------------- */
 
 /*
- * A sample is a row of the batch itself, so no copy follows. A field that the callback leaves alone is zero or empty;
- * one that it takes a pointer to, it must fill. A call below that fails also fails the sample, with its own message.
+ * A map-style sample with no transform is a row of the batch itself, so no copy follows. A field that the callback
+ * leaves alone is zero or empty; one that it takes a pointer to, it must fill. A call below that fails also fails the
+ * sample, with its own message.
  */
 
 /* Where a field's value goes. A variable field must be sized first. A null stays null: see rf_sample_write(). */

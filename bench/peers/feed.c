@@ -1,15 +1,16 @@
 /*
  * One trial of ringfeed from C.
  *
- *     feed PATH OPTIONS BATCH_SIZE SHUFFLE WORKERS WARM_UP SECONDS
- *     feed PATH OPTIONS BATCH_SIZE SHUFFLE WORKERS FOLDER
+ *     feed PATH OPTIONS BATCH_SIZE ORDER WORKERS WARM_UP SECONDS
+ *     feed PATH OPTIONS BATCH_SIZE ORDER WORKERS FOLDER
  *
- * The second form writes one epoch for checking: each field's values go to the file of its name in FOLDER, with a NUL
- * after each text.
+ * ORDER is `files`, `shuffled` or `unordered`. The second form writes one epoch for checking: each field's values go to
+ * the file of its name in FOLDER, with a NUL after each text.
  */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <ringfeed.h>
@@ -76,11 +77,12 @@ static void write_epoch(rf_loader *loader, const char *folder)
 int main(int argc, char **argv)
 {
     if (argc != 7 && argc != 8)
-        errx(2, "usage: feed PATH OPTIONS BATCH_SIZE SHUFFLE WORKERS {WARM_UP SECONDS | FOLDER}");
+        errx(2, "usage: feed PATH OPTIONS BATCH_SIZE ORDER WORKERS {WARM_UP SECONDS | FOLDER}");
 
     const rf_options options = {.size = sizeof options,
                                 .batch_size = strtoul(argv[3], NULL, 10),
-                                .shuffle = strtol(argv[4], NULL, 10) != 0,
+                                .shuffle = strcmp(argv[4], "shuffled") == 0,
+                                .unordered = strcmp(argv[4], "unordered") == 0,
                                 .workers = (int)strtol(argv[5], NULL, 10)};
     const double start = now();
     rf_error error;

@@ -18,8 +18,9 @@ def is_program(entry: Entry) -> bool:
 
 
 def feed(build: Path, job: Job, settings: Settings) -> list[str]:
-    numbers = job.batch_size, int(job.workload.shuffle), settings["workers"]
-    return [str(build / "feed"), job.path, json.dumps(job.workload.options), *map(str, numbers)]
+    order = "shuffled" if job.workload.shuffle else "unordered" if job.workload.unordered else "files"
+    rest = job.batch_size, order, settings["workers"]
+    return [str(build / "feed"), job.path, json.dumps(job.workload.options), *map(str, rest)]
 
 
 def output_of(*command: object) -> Any:

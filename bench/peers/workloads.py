@@ -51,6 +51,7 @@ class Workload:
     targets: list[Target]
     seconds: float = 0.5
     absent: dict[str, str] = field(default_factory=dict)
+    unordered: bool = False  # the files cannot be split, and the peers too read several at once
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,7 @@ WORKLOADS = {
             AHEAD,
         ],
         absent={"WebDataset, DALI and FFCV": "they do not read JSON Lines"},
+        unordered=True,
     ),
     "rows": Workload(
         ".npy: shuffled rows of 256 bytes",

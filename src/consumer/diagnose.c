@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "consumer/loader.h"
+#include "graph/mix.h"
+#include "graph/planner.h"
 #include "pool/machine.h"
 
 /* Shares of time, from 0 to 1. */
@@ -45,6 +47,19 @@ static shares measure(rf_loader *loader, const rf_stats *stats)
                     .readers = readers};
 }
 
+/* Whether more could be read at once if the batches did not have to come in order. */
+static bool keeps_order(const rf_loader *loader)
+{
+    return loader->context.source->info.iterable && !loader->options.shuffle && !loader->options.unordered;
+}
+
+/* One worker may then be busy with a part that is too large to be read ahead, while the others wait. */
+static bool waits_for_parts(const rf_loader *loader)
+{
+    return keeps_order(loader) && loader->context.source->info.parts && loader->dispatch.prefetch.shards > 1 &&
+           loader->workers > 1 && !loader->options.prefetch;
+}
+
 static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const shares *s)
 {
     const uint64_t shards = loader->dispatch.prefetch.shards;
@@ -58,6 +73,9 @@ static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const
     if (s->cpu > 0.8 || (s->wanted > 0.8 && s->busy > 0.8 && s->blocked < 0.2))
         return RF_BOTTLENECK_CPU;
 
+    if (waits_for_parts(loader) && s->busy < 0.8)
+        return RF_BOTTLENECK_PREFETCH;
+
     /* Where the count of shards follows that of the workers, more workers bring more shards. */
     const bool shards_fixed =
         loader->shards_chosen || loader->options.shards == loader->context.source->info.max_shards;
@@ -65,6 +83,37 @@ static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const
         !(loader->context.source->transforms && s->busy > 0.8))
         return RF_BOTTLENECK_SHARDS;
     return s->busy < 0.6 ? RF_BOTTLENECK_PREFETCH : RF_BOTTLENECK_WORKERS;
+}
+
+static const char *how_to_add_shards(const rf_loader *loader)
+{
+    const rf_source *source = loader->context.source;
+
+    if (source_mix(source) && keeps_order(loader))
+        return "a mix keeps its sources' order by reading them in one place, so set `unordered` or `shuffle`";
+    if (loader->options.shards < source->info.max_shards)
+        return "raise `shards`";
+    return "split the data into more parts, as `ringfeed pack` does";
+}
+
+static bool is_small(const rf_source *source)
+{
+    const uint64_t size = rfi_source_size(source);
+
+    return size && size <= SMALL_UNCOUNTED_SOURCE;
+}
+
+/* The most shards that read one part of a large source, each to keep some of its records. */
+static uint64_t most_sharers(const rf_loader *loader)
+{
+    const stream_plan *plan = &loader->schedule.plan;
+    const combination *mix = source_mix(loader->context.source);
+    uint64_t most = 1;
+
+    for (size_t i = mix ? 1 : 0; i < plan->count; i++)
+        if (!is_small(mix ? mix->members[i - 1].source : loader->context.source))
+            most = max_u64(most, plan->shards / plan->divisions[i].groups);
+    return most;
 }
 
 static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_stats *stats, const shares *s,
@@ -82,10 +131,12 @@ static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_
                      100 * s->cpu, cpus, cpus == 1 ? "" : "s", s->cpu > 0.8 ? "" : ", and other processes the rest");
     else if (bottleneck == RF_BOTTLENECK_SHARDS)
         rf_error_set(advice, RF_OK, " and no more than %" PRIu64 " can read the source at once: %s.",
-                     loader->dispatch.prefetch.shards,
-                     loader->options.shards < loader->context.source->info.max_shards
-                         ? "raise `shards`"
-                         : "split the data into more parts, as `ringfeed pack` does");
+                     loader->dispatch.prefetch.shards, how_to_add_shards(loader));
+    else if (bottleneck == RF_BOTTLENECK_PREFETCH && waits_for_parts(loader))
+        rf_error_set(advice, RF_OK,
+                     " while the workers idle for %.0f%% of theirs, waiting for their files' turns: set `unordered` "
+                     "if the order does not matter, or raise `batch_size` if batches take only microseconds.",
+                     100 * (1 - s->busy));
     else if (bottleneck == RF_BOTTLENECK_PREFETCH)
         rf_error_set(advice, RF_OK,
                      " while the workers idle for %.0f%% of theirs: raise `prefetch` above %" PRIu64
@@ -117,6 +168,15 @@ rf_bottleneck rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
         return bottleneck;
     }
     explain(loader, bottleneck, &stats, &s, &advice);
-    snprintf(text, size, "The caller waits for %.0f%% of its time%s", 100 * s.waited, advice.message);
+
+    const uint64_t sharers = bottleneck == RF_BOTTLENECK_CONSUMER ? 1 : most_sharers(loader);
+    rf_error sharing = {.message = ""};
+    if (sharers > 1)
+        rf_error_set(&sharing, RF_OK,
+                     " The data has too few parts, so some is read %" PRIu64
+                     " times over: split it, as `ringfeed pack` does.",
+                     sharers);
+    snprintf(text, size, "The caller waits for %.0f%% of its time%s%s", 100 * s.waited, advice.message,
+             sharing.message);
     return bottleneck;
 }

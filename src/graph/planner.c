@@ -25,10 +25,6 @@ static const double EVEN = 0.9, EVEN_FOREVER = 0.98;
 /* Parts within one in this many of the largest need no table. */
 enum { NEARLY_EQUAL = 20 };
 
-/* Every shard may read all of a source this small. Sizes tell little of how many records a small one has. */
-#define SMALL (128 * KIB)
-#define SMALL_UNCOUNTED (2 * MIB)
-
 /* A mix has fewer shards rather than do more than this many times the reading, or keep more decoders open in a rank. */
 static const double MOST_REREADING = 2;
 enum { MOST_DECODERS = 256 };
@@ -81,7 +77,8 @@ static bool is_small(const planner *p, const rf_source *source)
     const uint64_t size = rfi_source_size(source);
     const bool counts_matter = p->endless && !source->info.part_lengths;
 
-    return source->base->has_layout && can_share(source) && size && size <= (counts_matter ? SMALL_UNCOUNTED : SMALL);
+    return source->base->has_layout && can_share(source) && size &&
+           size <= (counts_matter ? SMALL_UNCOUNTED_SOURCE : SMALL_SOURCE);
 }
 
 /* The groups that so many shards make of a source. */

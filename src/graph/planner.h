@@ -4,6 +4,10 @@
 
 #include "graph/source.h"
 
+/* Every shard may read all of a source this small. Sizes tell little of how many records a small one has. */
+#define SMALL_SOURCE (128 * KIB)
+#define SMALL_UNCOUNTED_SOURCE (2 * MIB)
+
 /* `options` has its defaults. Call stream_plan_free() whatever the result. */
 rf_status rfi_plan_stream(stream_plan *plan, const rf_source *source, const rf_options *options, rf_error *error);
 

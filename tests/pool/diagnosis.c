@@ -1,5 +1,7 @@
 /* rf_loader_diagnose() on jobs that are each held back by one thing, and by far. */
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "pool/trial.h"
 
@@ -83,6 +85,82 @@ START_TEST(diagnosis_names_the_bottleneck_and_what_to_set)
 }
 END_TEST
 
+/* Parts that are slow to read, and too large to be read ahead within the `prefetch_bytes` below. */
+enum { PART_LENGTH = 1 << 16, ROW_BYTES = 1024 };
+
+static rf_status open_part(void *context, const rf_shard *shard, void **left, rf_error *error)
+{
+    (void)context, (void)shard;
+    if (!(*left = malloc(sizeof(uint64_t))))
+        return rf_error_set(error, RF_ERR_MEMORY, "no memory for an iterator");
+    *(uint64_t *)*left = PART_LENGTH;
+    return RF_OK;
+}
+
+static rf_status next_of_part(void *left, rf_sample *sample)
+{
+    nap(2 * MILLISECOND);
+    memset(rf_sample_data(sample, 0), 0, ROW_BYTES);
+    return (*(uint64_t *)left)-- ? RF_OK : RF_END;
+}
+
+static rf_source *slow_parts(uint64_t parts, bool mixed)
+{
+    static const rf_field field = {.name = "row", .dtype = RF_UINT8, .ndim = 1, .shape = {ROW_BYTES}};
+    const rf_iterable_spec spec = {.size = sizeof spec,
+                                   .fields = &field,
+                                   .field_count = 1,
+                                   .parts = parts,
+                                   .replayable = true,
+                                   .open = open_part,
+                                   .next = next_of_part,
+                                   .close = free};
+    rf_source *files = rf_source_from_iterable(&spec, NULL);
+    if (!mixed)
+        return files;
+
+    rf_source *mix = rf_source_mix(&(rf_mix_spec){.size = sizeof(rf_mix_spec), .sources = &files, .count = 1}, NULL);
+    rf_source_close(files);
+    return mix;
+}
+
+static const struct {
+    uint64_t parts;
+    bool mixed;
+    rf_options options;
+    const char *advice;
+} streams[] = {
+    {8, false, {.workers = 4, .prefetch_bytes = 16 * KIB}, "files' turns: set `unordered`"},
+    {8, true, {.workers = 4}, "so set `unordered` or `shuffle`"},
+    {1, false, {.workers = 1, .world_size = 3, .uneven_ranks = true}, "too few parts, so some is read 3 times over"},
+};
+
+START_TEST(diagnosis_names_what_the_parts_cost)
+{
+    rf_options options = streams[_i].options;
+    rf_source *source = slow_parts(streams[_i].parts, streams[_i].mixed);
+    const uint64_t start = clock_now();
+    rf_error error;
+    char text[512];
+
+    options.size = sizeof options;
+    options.batch_size = 1;
+
+    rf_loader *loader = rf_loader_open(source, &options, &error);
+    ck_assert_msg(loader, "%s", error.message);
+    do {
+        rf_batch *batch;
+
+        ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_OK);
+        rf_batch_release(batch);
+        rf_loader_diagnose(loader, text, sizeof text);
+    } while (!strstr(text, streams[_i].advice) && clock_now() - start < 10 * SECOND);
+    assert_contains(text, streams[_i].advice);
+    rf_loader_close(loader);
+    rf_source_close(source);
+}
+END_TEST
+
 static void hog(void)
 {
     compute(60 * SECOND);
@@ -145,6 +223,7 @@ Suite *test_suite(void)
 
     tcase_add_checked_fixture(tests, use_one_cpu, NULL);
     tcase_add_loop_test(tests, diagnosis_names_the_bottleneck_and_what_to_set, 0, COUNT_OF(jobs));
+    tcase_add_loop_test(tests, diagnosis_names_what_the_parts_cost, 0, COUNT_OF(streams));
     tcase_add_test(tests, cpu_that_other_processes_take_is_not_a_want_of_workers);
     tcase_add_test(tests, diagnosis_before_any_batch_says_so_in_as_much_room_as_it_has);
     tcase_add_test(tests, worker_that_has_delivered_has_a_pid_however_late_the_supervisor_runs);

@@ -14,6 +14,9 @@ enum { SLICES_A_WINDOW = 256 };
 /* A first window of that share still mixes as well as a full one if the full one has this many places. */
 enum { FINE_PLACES = 64 };
 
+/* A part that cannot be sliced is compressed as a rule, and its size then tells little of what it holds. */
+enum { MOST_COMPRESSION = 64 };
+
 /* A callback may be slow and have no end, so its first batch waits for no more records than this. */
 enum { FIRST_CALLBACK_RECORDS = 4096 };
 
@@ -62,7 +65,9 @@ static uint64_t run_size(const division *how, const rf_source *base)
 {
     if (!base->layout.part_bytes || !base->stored_bytes)
         return RF_UNLIMITED;
-    return (how->scatter ? how->slice_bytes : largest_part(base)) * (rfi_source_size(base) / base->stored_bytes);
+
+    const uint64_t expansion = base->layout.slice ? rfi_source_size(base) / base->stored_bytes : MOST_COMPRESSION;
+    return (how->scatter ? how->slice_bytes : largest_part(base)) * expansion;
 }
 
 void rfi_plan_shuffling(division *how, const rf_source *source, const rf_options *options, uint64_t shards,

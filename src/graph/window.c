@@ -86,7 +86,13 @@ static uint64_t memory_of(const window *w)
     return memory;
 }
 
-/* How many records to read next, or 0 if the window is full. It follows from the records' sizes alone. */
+/* Roughly, and 0 unless the parts are read in slices. */
+static uint64_t bytes_read(const window *w)
+{
+    return (w->stream.at.part - cursor_head_of(w->start.data).part) * division_of(w)->slice_bytes;
+}
+
+/* How many records to read next, or 0 if the window is full. It follows from the data alone. */
 static size_t room_in(const window *w, window_size limit)
 {
     const table *rows = &w->rows.table;
@@ -96,6 +102,8 @@ static size_t room_in(const window *w, window_size limit)
 
     if (records >= limit.records || memory >= limit.memory || values >= how->window_bytes)
         return 0;
+    if (limit.memory < how->window_memory && records && bytes_read(w) >= limit.memory)
+        return 0; /* a first window is to fill quickly, also where it keeps little of what it reads */
     if (!w->stream.share.told.shuffle && bad_records(w))
         return 0; /* it would come after rows that follow it */
     if (rows->schema->variable_count)

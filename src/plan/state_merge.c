@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "plan/cursor.h"
+#include "plan/ranks.h"
 #include "plan/state.h"
 
 bool rfi_state_is_at_start(const state *s)
@@ -46,11 +47,19 @@ static bool is_same_plan(const stream_plan *a, const stream_plan *b)
     return !a->count || memcmp(a->divisions, b->divisions, a->count * sizeof *a->divisions) == 0;
 }
 
+/* Such a rank may have gone on to a new plan, if its job had resumed under one that did not suit it. */
+static bool is_at_next_start(const state *s, uint64_t epoch)
+{
+    return has_finished(s, epoch) && rfi_state_is_at_start(s);
+}
+
 /* `first` is the first of the states that is in the merged one's epoch. */
 static rf_status check_stream(const state *states, const state *first, const state *s, rf_error *error)
 {
     const bool finished = has_finished(s, first->epoch);
 
+    if (is_at_next_start(s, first->epoch))
+        return RF_OK;
     if (s->plan.shards != first->plan.shards)
         return rf_error_set(error, RF_ERR_STATE, "state %td has %" PRIu64 " shards, but state %td has %" PRIu64,
                             first - states, first->plan.shards, s - states, s->plan.shards);
@@ -59,8 +68,7 @@ static rf_status check_stream(const state *states, const state *first, const sta
                             "state %td is in epoch %" PRIu64 ", but another is in epoch %" PRIu64
                             "; save every rank at the same step",
                             s - states, s->epoch, first->epoch);
-    if (!(finished && rfi_state_is_at_start(s)) &&
-        (!is_same_plan(&s->plan, &first->plan) || s->batch_size != first->batch_size))
+    if (!is_same_plan(&s->plan, &first->plan) || s->batch_size != first->batch_size)
         return rf_error_set(error, RF_ERR_STATE,
                             "states %td and %td divide the data differently; give those of one job, whose ranks "
                             "all have the same options",
@@ -68,19 +76,30 @@ static rf_status check_stream(const state *states, const state *first, const sta
     return RF_OK;
 }
 
-/* Moves the shards of state `number` to their places in `merged`. */
-static rf_status take_shards(state *merged, const state *from, size_t number, rf_error *error)
+/* How many shards of the first state's plan another stands for. No rank has two more than another. */
+static uint64_t count_shards(const state *first, const state *from)
 {
-    const bool lost_counts = from->epoch != merged->epoch && rfi_state_is_at_start(from);
+    if (!from->shard_count || !is_at_next_start(from, first->epoch))
+        return from->shard_count;
+    return min_u64(share_of(first->plan.shards, from->rank, from->world_size), first->shard_count + 1);
+}
 
-    for (size_t i = 0; i < from->shard_count; i++) {
-        shard_state *place = &merged->shards[from->shards[i].index];
+/* Moves the shards of state `number` to their places in `merged`. */
+static rf_status take_shards(state *merged, const state *first, const state *from, size_t number, rf_error *error)
+{
+    const bool all_ended = is_at_next_start(from, merged->epoch);
+
+    for (size_t i = 0; i < count_shards(first, from); i++) {
+        const uint64_t index = all_ended ? from->rank + i * from->world_size : from->shards[i].index;
+        shard_state *place = &merged->shards[index];
+
         if (place->cursor.data)
             return rf_error_set(error, RF_ERR_STATE,
                                 "shard %" PRIu64 " is in state %zu and in an earlier one; give each rank's state once",
                                 place->index, number);
-        *place = from->shards[i];
-        if (lost_counts)
+        *place = from->shards[all_ended ? 0 : i];
+        place->index = index;
+        if (all_ended)
             place->records = RF_UNKNOWN;
     }
     return RF_OK;
@@ -114,7 +133,7 @@ static rf_status merge_streams(state *merged, const state *states, size_t count,
     merged->step_ranks = first->step_ranks;
     merged->batch_size = first->batch_size;
     for (size_t i = 0; i < count; i++)
-        given += states[i].shard_count;
+        given += count_shards(first, &states[i]);
     if (given < merged->plan.shards)
         return rf_error_set(error, RF_ERR_STATE,
                             "the states hold %" PRIu64 " of the %" PRIu64 " shards; give those of all %" PRIu64
@@ -126,7 +145,7 @@ static rf_status merge_streams(state *merged, const state *states, size_t count,
     merged->shard_count = merged->plan.shards;
     for (size_t i = 0; i < count; i++) {
         RETURN_ON_ERROR(check_stream(states, first, &states[i], error));
-        RETURN_ON_ERROR(take_shards(merged, &states[i], i, error));
+        RETURN_ON_ERROR(take_shards(merged, first, &states[i], i, error));
         merge_place(&merged->place, &first->place, &states[i].place);
     }
     return RF_OK;

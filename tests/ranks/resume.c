@@ -167,6 +167,25 @@ START_TEST(uneven_ranks_go_on_as_they_were_or_in_step)
 }
 END_TEST
 
+START_TEST(a_rank_that_has_gone_on_to_a_new_plan_is_merged_with_one_that_has_not)
+{
+    rf_options options = {.batch_size = 10, .uneven_ranks = true};
+    trace all = run_leg(files, &options, 1, 2);
+    const char *states[2];
+
+    options.world_size = 2;
+    for (options.rank = 0; options.rank < 2; options.rank++) {
+        rf_loader *loader = open_numbers(files, options);
+
+        all = trace_join(all, options.rank == _i ? take_epoch(loader) : take_turns(loader, 3));
+        states[options.rank] = saved_state(loader);
+        rf_loader_close(loader);
+    }
+    options.resume = merged_state(states, 2);
+    assert_each_once(trace_join(all, run_leg(files, &options, 1, 0)), files);
+}
+END_TEST
+
 /* Like those in tests/plan/golden.c, it must resume so for good. */
 START_TEST(a_state_of_ranks_in_step_is_pinned)
 {
@@ -194,6 +213,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, one_ranks_state_serves_only_the_job_that_saved_it);
     tcase_add_test(tests, states_of_different_deals_are_not_merged);
     tcase_add_test(tests, uneven_ranks_go_on_as_they_were_or_in_step);
+    tcase_add_loop_test(tests, a_rank_that_has_gone_on_to_a_new_plan_is_merged_with_one_that_has_not, 0, 2);
     tcase_add_test(tests, a_state_of_ranks_in_step_is_pinned);
     return suite;
 }

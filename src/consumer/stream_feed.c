@@ -468,9 +468,10 @@ static void move(rf_loader *loader, uint64_t epoch)
 {
     stream_feed *f = loader->feed;
     const bool replans = loader->next_schedule.plan.shards != 0;
-    const bool goes_on = !replans && !loader->halted;
     const uint64_t at = f->delivered.epoch;
 
+    /* The steps that have been assembled for epochs before the loader's have no batches. */
+    const bool goes_on = !replans && !loader->halted && epoch >= loader->epoch;
     if (goes_on && epoch == at && f->delivered.step == 0)
         return;
     if (goes_on && epoch > at && first_epoch_towards(loader, epoch) < epoch)

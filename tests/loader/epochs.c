@@ -342,6 +342,27 @@ START_TEST(a_worker_hears_of_each_epoch_before_it_works_on_it)
 }
 END_TEST
 
+START_TEST(an_epoch_that_was_about_to_be_passed_over_is_still_transformed)
+{
+    const numbers data = {.style = SEEKABLE, .length = 200, .parts = 4, .transformed = true, .slow = true};
+    rf_options options = {.batch_size = 4, .shuffle = true, .shuffle_window = 5, .steps_per_epoch = 2, .epoch = _i};
+    rf_loader *loader = open_numbers(data, options);
+    const trace expected = take_epoch(loader);
+
+    rf_loader_close(loader);
+    options.workers = 2;
+    options.epoch = 3;
+    loader = open_numbers(data, options);
+    for (int round = 0; round < 4; round++) {
+        set_epoch(loader, 3);
+        settle(loader);
+    }
+    set_epoch(loader, _i);
+    assert_same(take_epoch(loader), expected);
+    rf_loader_close(loader);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("epochs");
@@ -355,6 +376,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_abandoned_batch_still_being_loaded_spoils_no_later_one);
     tcase_add_loop_test(tests, naming_the_epoch_that_is_next_loads_nothing_again, INDEXED, ONE_PASS + 1);
     tcase_add_loop_test(tests, a_worker_hears_of_each_epoch_before_it_works_on_it, INDEXED, ONE_PASS + 1);
+    tcase_add_loop_test(tests, an_epoch_that_was_about_to_be_passed_over_is_still_transformed, 0, 2);
 
     tests = add_case(suite, "prefetch");
     tcase_add_loop_test(tests, later_epochs_begin_without_a_wait, INDEXED, REPLAYABLE + 1);

@@ -74,7 +74,7 @@ static rf_status cut_into_parts(array_set *set, rf_error *error)
 
     const uint64_t part_size = max_u64(size / parts_for(size), 1);
     for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
-        const content *c = piece->regions ? piece->regions->extent.content : NULL;
+        const content *c = piece->region_count ? piece->regions->extent.content : NULL;
         const uint64_t count = clamp_u64(piece->size / part_size, 1, entrances(piece));
 
         piece->first_part = parts->count;

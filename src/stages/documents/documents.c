@@ -186,7 +186,7 @@ static void destroy(void *context)
 static rf_source *publish_with_layout(const regrouping *g, const open_request *r, const rf_iterable_spec *spec,
                                       rf_error *error)
 {
-    uint64_t *sizes = calloc(g->parts, sizeof *sizes);
+    uint64_t *sizes = calloc(max_u64(g->parts, 1), sizeof *sizes);
     part_layout layout = {.remote = r->remote, .slow_to_open = true};
 
     if (!sizes) {

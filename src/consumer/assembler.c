@@ -22,17 +22,20 @@ void rfi_assembler_enter_pass(rf_loader *loader, assembler *a, uint64_t pass, bo
     rfi_assembler_start(a, pass, 0);
 }
 
-static uint64_t precedence(const assembler *a, const shard *s)
+/* Shards that share a part have its records in turn, so of those the one that has given the fewest is next. */
+static wide_count precedence(const assembler *a, const shard *s)
 {
-    if (a->rule == TURNS_BY_PART)
-        return shard_part(s, cursor_head_of(s->assembled.cursor.data).part);
-    return s->assembled.batches;
+    if (a->rule != TURNS_BY_PART)
+        return s->assembled.batches;
+
+    const wide_count part = shard_part(s, cursor_head_of(s->assembled.cursor.data).part);
+    return part << 64 | (a->shares_parts ? s->assembled.records : 0);
 }
 
 /* The first of the live shards with the least precedence, or `count`. With `ready`, of those that have a block. */
 static size_t choose_turn(rf_loader *loader, assembler *a, bool ready)
 {
-    uint64_t least = RF_UNLIMITED;
+    wide_count least = ~(wide_count)0;
     size_t chosen = a->count;
 
     for (size_t i = 0; i < a->count; i++) {
@@ -185,11 +188,13 @@ static inline rf_status take_turn(rf_loader *loader, assembler *a, shard *s, str
     if (!left)
         return r->status == RF_OK ? close_block(loader, a, s, step, use, error) : fail_with(a, block);
 
-    const bool one_row = a->rule == TURNS_BY_ROW && a->live > 1;
+    const bool one_row = (a->rule == TURNS_BY_ROW || a->shares_parts) && a->live > 1;
     const uint64_t due = one_row ? 1 : loader->options.batch_size - step->rows;
     RETURN_ON_ERROR(take_rows(s, step, use, (uint32_t)min_u64(due, left), error));
     if (a->rule == TURNS_BY_ROW)
         pass_turn(a);
+    if (a->shares_parts)
+        a->turn = a->count;
 
     /* Bad records after its last row belong to the shard's next turn. */
     if (s->row < r->rows || r->status != RF_OK || s->note < r->notes_size)

@@ -18,7 +18,8 @@ typedef struct {
     shard *shards;
     size_t count;
     turn_rule rule;
-    bool grows; /* a block may have more rows than were asked for, if they are small and quick */
+    bool shares_parts; /* by part, with several shards on each */
+    bool grows;        /* a block may have more rows than were asked for, if they are small and quick */
 
     uint64_t epoch, pass;
     size_t live;          /* the shards that have not ended that pass */

@@ -12,16 +12,27 @@
 
 enum { MOST_SHARDS_A_RANK = 4096 }; /* each is open at once, in some worker */
 
-static rf_status check_shards(const rf_options *o, uint64_t count, bool saved, rf_error *error)
+static const char *way_to_more_ranks(const rf_loader *loader)
 {
+    const rf_options *o = &loader->options;
+
+    if (o->steps_per_epoch && (o->shuffle || loader->context.source->base->endless))
+        return "; a stream that goes on from epoch to epoch keeps its shards, so resume on fewer, or begin a new run "
+               "with `shards` set to the most ranks that it may have";
+    return "; finish the epoch on fewer, and merge the states at its end";
+}
+
+static rf_status check_shards(const rf_loader *loader, uint64_t count, bool saved, rf_error *error)
+{
+    const rf_options *o = &loader->options;
     const uint64_t ranks = (uint64_t)o->world_size;
     const char *origin = saved ? "the state's shard count" : "`shards`";
 
     if (count < ranks)
-        return rf_error_set(
-            error, RF_ERR_ARGUMENT,
-            "%s is %" PRIu64 ", which leaves nothing for some of the %" PRIu64 " ranks in `world_size`%s", origin,
-            count, ranks, saved ? "; finish the epoch on fewer, and merge the states at its end" : "");
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "%s is %" PRIu64 ", which leaves nothing for some of the %" PRIu64
+                            " ranks in `world_size`%s",
+                            origin, count, ranks, saved ? way_to_more_ranks(loader) : "");
     if (count > MOST_SHARDS_A_RANK * ranks)
         return rf_error_set(error, RF_ERR_ARGUMENT, "%s is %" PRIu64 ", and the most is %d a rank", origin, count,
                             MOST_SHARDS_A_RANK);
@@ -68,7 +79,7 @@ static rf_status plan_anew(const rf_loader *loader, schedule *s, rf_error *error
     stream_plan plan = {0};
 
     if (o->shards)
-        RETURN_ON_ERROR(check_shards(o, o->shards, false, error));
+        RETURN_ON_ERROR(check_shards(loader, o->shards, false, error));
 
     rf_status status = rfi_plan_stream(&plan, loader->context.source, o, error);
     if (status == RF_OK)
@@ -109,7 +120,7 @@ static rf_status inherit_plan(rf_loader *loader, state *saved, rf_error *error)
         return rf_error_set(error, RF_ERR_STATE,
                             "the state has %" PRIu64 " shards, but `shards` is %" PRIu64 "; leave it at 0 to resume",
                             shards, o->shards);
-    RETURN_ON_ERROR(check_shards(o, shards, true, error));
+    RETURN_ON_ERROR(check_shards(loader, shards, true, error));
     RETURN_ON_ERROR(rfi_plan_check(&saved->plan, loader->context.source, error));
 
     const rf_status status = make_schedule(loader, &loader->schedule, &saved->plan, error);

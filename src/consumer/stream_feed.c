@@ -39,6 +39,7 @@ static void adopt_schedule(rf_loader *loader, stream_feed *f)
     a->shards = f->shards;
     a->count = share_of(o->shards, (uint64_t)o->rank, (uint64_t)o->world_size);
     a->rule = choose_turns(loader, a->count);
+    a->shares_parts = a->rule == TURNS_BY_PART && loader->schedule.plan.divisions->groups < o->shards;
     a->grows = (o->workers || a->rule == TURNS_BY_ROW) && loader->context.source->info.replayable && !o->keep_tails &&
                !o->prefetch && !o->prefetch_bytes;
     for (size_t i = 0; i < a->count; i++)

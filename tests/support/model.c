@@ -195,6 +195,23 @@ static void move_batch(sequence *to, sequence *from, size_t size)
     }
 }
 
+/* Shards that share the part give a row each, beginning with the one that has given the fewest records. */
+static void move_part(sequence *all, sequence *shards, size_t count, uint64_t part)
+{
+    for (;;) {
+        sequence *next = NULL;
+
+        for (sequence *s = shards; s < shards + count; s++)
+            if (s->next < s->count && s->at[s->next].part == part && (!next || s->next < next->next))
+                next = s;
+        if (!next)
+            return;
+        do
+            all->at[all->count++] = next->at[next->next++];
+        while (all->at[all->count - 1].unread && next->next < next->count && next->at[next->next].part == part);
+    }
+}
+
 static void take_turns_once(const model *m, sequence *all, sequence *shards, size_t count, uint64_t round)
 {
     const rf_options *o = m->options;
@@ -205,8 +222,7 @@ static void take_turns_once(const model *m, sequence *all, sequence *shards, siz
         else if (o->shuffle || !m->data->parts)
             move_rows(all, s, !o->shuffle && m->data->style == ONE_PASS ? o->batch_size : 1);
         else
-            while (s->next < s->count && s->at[s->next].part == round)
-                all->at[all->count++] = s->at[s->next++];
+            move_part(all, shards, count, round);
     }
 }
 

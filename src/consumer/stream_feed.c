@@ -151,6 +151,9 @@ static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
     if (!saved) {
         const uint64_t first = first_epoch_towards(loader, loader->epoch);
         rewind_delivered(loader, f, first, first);
+    } else if (saved->place.mid_pass && !saved->place.step && !loader->continues) {
+        /* Epochs have become whole passes since, so this one is not left with the rest of another's. */
+        rewind_delivered(loader, f, saved->epoch, saved->epoch);
     } else if (rfi_state_is_at_start(saved)) {
         rewind_delivered(loader, f, saved->place.epoch, saved->place.pass);
     } else {

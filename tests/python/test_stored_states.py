@@ -1,5 +1,7 @@
 """States that version 1 saved still resume, and give the batches that the unbroken run gave.
 
+A native stream has had a new order since, so it owes each remaining sample once, and then the epochs of a new loader.
+
     python tests/python/test_stored_states.py NAME >tests/python/states/NAME.txt
 
 records a new case. Those that exist are never recorded again.
@@ -15,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from stream_files import joined
 from support import take
 from torch.utils import data
 
@@ -98,13 +101,26 @@ def rest(batches, loader):
 
 
 @pytest.mark.filterwarnings("ignore::ringfeed.LoaderWarning")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "native_iterable"])
 def test_a_stored_state_resumes(name):
     stored = ast.literal_eval((FOLDER / f"{name}.txt").read_text())
     assert (stored["state"]["version"], stored["state"]["batches"]) == (1, TAKEN) and stored["rest"][0]
     loader = CASES[name]()
     loader.load_state_dict(stored["state"])
     assert rest(loader, loader) == stored["rest"]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_stored_stream_finishes_its_epoch_and_goes_on_in_the_new_order(persistent):
+    stored = ast.literal_eval((FOLDER / "native_iterable.txt").read_text())
+    loader, new = CASES["native_iterable"](), CASES["native_iterable"]()
+    loader.num_workers, loader.persistent_workers = 2 * persistent, persistent
+    loader.load_state_dict(stored["state"])
+    remainder, following = rest(loader, loader)
+    assert sorted(joined(remainder)) == sorted(joined(stored["rest"][0]))
+    assert sorted(row[0] for row in joined(following)) == list(range(17))
+    new.set_epoch(1)
+    assert following == [batch.tolist() for batch in new]
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import json
 import os
 import secrets
@@ -12,6 +13,7 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, StateError, warn
+from ringfeed._loader import carried
 from ringfeed._loader.config import LoaderConfig, ranks_of
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
@@ -32,6 +34,7 @@ class Progress:
     chosen: int | None = None  # the number of the next, if it is not the one after that
     saved: dict[str, Any] | None = None  # a state to resume from
     resumed: dict[str, Any] | None = None  # the one that the latest epoch began from
+    loaded: dict[str, Any] | None = None  # one loaded since then, even if set_epoch() has gone past it
     told: int | None = None  # the epoch that set_epoch() has given the dataset
     drawn_seed: int | None = None
     pool: WorkerPool | None = None  # if it is persistent
@@ -39,7 +42,14 @@ class Progress:
     warned: set[str] = field(default_factory=set)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Progress, (), {"chosen": self.upcoming(), "saved": self.saved, "drawn_seed": self.drawn_seed}
+        kept = {"chosen": self.upcoming(), "saved": self.saved, "drawn_seed": self.drawn_seed}
+        return Progress, (), kept | {"loaded": {"stream": self.stream()}}
+
+    def stream(self) -> str | None:
+        """The library's latest state, from which a native stream goes on into another epoch."""
+        if self.loaded is not None:
+            return self.loaded.get("loader") or self.loaded.get("stream")
+        return self.epoch.stream if self.epoch else None
 
     def upcoming(self) -> int:
         if self.chosen is not None:
@@ -89,6 +99,8 @@ class LoaderBase:
         progress = self._progress
         number, saved, latest = progress.upcoming(), progress.saved or {}, progress.epoch
         pool = progress.pool
+        if latest:
+            latest.note_stream()
         if pool and (saved or not pool.is_reusable() or (latest and latest.number == number)):
             self.close()
             pool = None
@@ -103,22 +115,26 @@ class LoaderBase:
             slot.sampling = sampling
         if pool is None:
             seed = int(saved["seed"]) if saved.get("loader") else seed
-            pool = WorkerPool(config, seed, base_seed, number, _fitted(saved, config), slot, progress.warned)
+            arguments = config, seed, base_seed, number, _fitted(saved, config), slot, progress.warned
+            stream = progress.stream() if config.carries_stream and not saved.get("loader") else None
+            pool = carried.open_from(stream, number, functools.partial(WorkerPool, *arguments))
         epoch = Epoch(pool, number, sampling, saved)
         if latest and not saved and epoch.keeps_datasets:
             epoch.datasets = latest.datasets
         progress.epoch, progress.chosen, progress.pool = epoch, None, pool if config.persistent else None
-        progress.resumed, progress.saved = progress.saved, None
+        progress.resumed, progress.saved, progress.loaded = progress.saved, None, None
         batches._begin(pool, epoch)
         assert pool.loader is not None
         pool.loader.set_epoch(number)
+        epoch.note_stream()
         if sampling and config.lead and config.pin:
             sampling.draw_ahead(epoch.batches + config.lead)
 
     def _iterate(self) -> Batches:
         progress = self._own_progress()
         if progress.epoch and not progress.epoch.touched and progress.chosen is None and progress.resumed:
-            progress.saved, progress.chosen = progress.resumed, progress.epoch.number  # no batch has used it up
+            progress.saved = progress.loaded = progress.resumed  # no batch has used it up
+            progress.chosen = progress.epoch.number
         batches = progress.iterator() if progress.iterator and progress.pool else None
         if batches is None:
             batches = Batches(self)
@@ -146,13 +162,13 @@ class LoaderBase:
         progress, state = self._progress, epoch.state()
         if epoch is not progress.epoch or state is None:
             return False
-        coming = progress.saved, progress.chosen
+        coming = progress.saved, progress.loaded, progress.chosen
         progress.saved, progress.chosen = state, epoch.number
         batches.close()
         with seeds.preserved():
             self._begin(batches)
         assert progress.epoch is not None
-        progress.saved, progress.chosen = coming
+        progress.saved, progress.loaded, progress.chosen = coming
         progress.epoch.touched = True
         return True
 
@@ -228,6 +244,9 @@ class LoaderBase:
             state = make_state(progress.upcoming(), progress.drawn_seed if self.seed is None else int(self.seed))
             state |= {"sampler": order.save()} if order else {}
             state |= {"datasets": latest.datasets} if latest and latest.datasets and latest.keeps_datasets else {}
+            if latest:
+                latest.note_stream()
+            state |= {"stream": progress.stream()} if progress.stream() else {}
         return copy.deepcopy(state) | ({} if progress.told is None else {"dataset_epoch": progress.told})
 
     def _take_state(self, state: dict[str, Any]) -> None:
@@ -237,7 +256,7 @@ class LoaderBase:
         if order and "sampler" in state:
             order.load(state["sampler"])
         self._tell_dataset(state.get("dataset_epoch"))
-        progress.saved, progress.chosen = state, state["epoch"]
+        progress.saved, progress.loaded, progress.chosen = state, state, state["epoch"]
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Has the next iteration go on from a saved place. Like a pickle, a state must come from someone you trust."""

@@ -112,6 +112,13 @@ class LoaderConfig:
     def __post_init__(self) -> None:
         self.salt = 0 if self.options["world_size"] > 1 else process_group_ranks()[0]
 
+    @property
+    def carries_stream(self) -> bool:
+        """Whether an epoch depends on those before it: on the shards of a shuffle, or on where the last one stopped."""
+        if self.source is None or not self.iterable or not self.source.replayable:
+            return False
+        return bool(self.options["shuffle"] or self.options["steps_per_epoch"])
+
 
 def _workers_of(loader: Any, python_iterable: bool) -> int:
     """A Python iterable's shares are fixed by the number of workers."""

@@ -1,5 +1,6 @@
 """One pass over the data: taking its batches from a worker pool, and knowing how far it has come."""
 
+import contextlib
 import json
 import weakref
 from typing import Any, NamedTuple
@@ -49,6 +50,7 @@ class Epoch:
         self._last_state: dict[str, Any] | None = None  # once the pool has gone
         self.datasets: dict[int, bytes] = dict(saved.get("datasets", {}))
         self.keeps_datasets = pool.keeps_datasets
+        self.stream: str | None = None  # the library's latest known state, if a later epoch is to go on from it
         self._stats = Stats()
         self._skipped: list[Error] = []
         self._pool = weakref.ref(pool)
@@ -158,6 +160,12 @@ class Epoch:
             state |= {"workers": pool.workers, "verdicts": pool.detector.save() if pool.detector else []}
         return state | {"datasets": datasets} if datasets else state
 
+    def note_stream(self, pool: WorkerPool | None = None) -> None:
+        pool = pool or self._pool()
+        if pool and pool.loader and pool.config.carries_stream:
+            with contextlib.suppress(RuntimeError):  # another thread is in it, and an earlier state serves too
+                self.stream = pool.loader.save()
+
     def stats(self) -> Stats:
         loader = self._open_loader()
         return stats_of(loader) if loader else self._stats
@@ -172,5 +180,6 @@ class Epoch:
         if pool.loader is None:
             return
         self._last_state = self.state(pool)
+        self.note_stream(pool)
         self._stats = stats_of(pool.loader)
         self._skipped += iter(pool.loader.skipped, None)

@@ -44,6 +44,9 @@ def checked(state: Mapping[str, Any]) -> dict[str, Any]:
             raise StateError(f'the state is damaged: "{name}" is {state.get(name)!r}')
     if not str(state.get("seed") or 0).isdecimal():
         raise StateError(f'the state is damaged: "seed" is {state["seed"]!r}')
+    for name in "loader", "stream":
+        if not isinstance(state.get(name), str | None):
+            raise StateError(f'the state is damaged: "{name}" is {state[name]!r}')
     return dict(state)
 
 
@@ -57,6 +60,6 @@ def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     every = [checked(state) for state in states]
     if len({(state["epoch"], state.get("seed"), bool(state.get("loader"))) for state in every}) != 1:
         raise StateError("the states must be those of all ranks of one job, saved at the same step")
-    if not every[0].get("loader"):
-        return every[0]
-    return every[0] | {"loader": _core.merge_states([state["loader"].encode() for state in every])}
+    key = "loader" if every[0].get("loader") else "stream"
+    texts = [state[key].encode() for state in every if state.get(key)]
+    return every[0] | {key: _core.merge_states(texts)} if texts else every[0]

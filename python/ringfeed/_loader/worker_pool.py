@@ -13,7 +13,7 @@ from typing import Any
 from ringfeed import _core
 from ringfeed._compat.multiprocessing import flush_std_streams
 from ringfeed._errors import Error, TimeoutError, warn_once
-from ringfeed._loader import forks
+from ringfeed._loader import carried, forks
 from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.sampling import Slot
 from ringfeed._loader.stats import stats_of
@@ -37,7 +37,10 @@ def _close_all() -> None:
 
 
 class WorkerPool:
-    """`seed` is the library's, and `base_seed` that of the workers' generators. `warned` outlives the pool."""
+    """`seed` is the library's, and `base_seed` that of the workers' generators. `warned` outlives the pool.
+
+    `stream` is a state of the library's from any epoch, by way of which a native stream reaches the start of this one.
+    """
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class WorkerPool:
         saved: dict[str, Any],
         slot: Slot,
         warned: set[str],
+        stream: str | None = None,
     ) -> None:
         self.loader: _core.Loader | None = None
         self.config = config
@@ -69,9 +73,11 @@ class WorkerPool:
             "seed": seed,
             "epoch": epoch,
             "workers": self.workers,
-            "resume": saved.get("loader"),
+            "resume": saved.get("loader") or stream,
         }
-        options["epochs"] = None if config.persistent else epoch + 1
+        # The library leaves a state of the epoch that it is set to as it is, so a rewind goes by way of the next.
+        rewinds = stream is not None and carried.is_within(stream, epoch)
+        options["epochs"] = None if config.persistent else epoch + 1 + rewinds
         spec: Source | FetcherSpec
         if config.source is None:
             self.fetcher, spec = self._make_fetcher(options, saved)
@@ -94,6 +100,8 @@ class WorkerPool:
             draw = weakly(slot.draw) if config.order else None
             self.loader = _core.open_loader(handle, options, draw, worker_main, self.warn)
         _open.add(self)
+        if rewinds:
+            self.loader.set_epoch(epoch + 1)
 
     def _make_fetcher(
         self, options: dict[str, Any], saved: dict[str, Any]

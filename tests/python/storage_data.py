@@ -149,8 +149,18 @@ def assert_same(found, expected, what=""):
     assert expected and same, f"{what}: {len(found)} bytes for {len(expected)}"
 
 
-SHUFFLED = ("--workers", 2, "--batch-size", 16, "--shuffle")
+IN_ORDER = ("--workers", 2, "--batch-size", 16)
+SHUFFLED = (*IN_ORDER, "--shuffle")
+
+# Their shuffle reads small slices of a local file, but whole parts behind a URL, so its order differs.
+STREAMS = (
+    *("jsonl", "gzip", "csv", "parquet", "tar", "tar_indexed", "packed", "snapshot"),
+    *("folder", "glob", "packed_folder", "pages"),
+)
 
 
 def read_formats(run, place, formats):
-    return {name: run("cat", f"{place}/{path}", *SHUFFLED, **options) for name, (path, options) in formats.items()}
+    return {
+        name: run("cat", f"{place}/{path}", *(IN_ORDER if name in STREAMS else SHUFFLED), **options)
+        for name, (path, options) in formats.items()
+    }

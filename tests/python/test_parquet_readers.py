@@ -120,7 +120,7 @@ def test_a_real_that_overflows_in_a_wide_stack_is_one_bad_record(tmp_path):
     matrix[400, 5], matrix[500, 2] = 1e300, np.inf
     pq.write_table(pa.table({f"x{i}": matrix[:, i] for i in range(9)}), tmp_path / "a.parquet")
     source = ringfeed.open(tmp_path, stack="*")
-    with pytest.raises(ringfeed.SampleError, match=r"a\.parquet: row 400: `x5` has a number"):
+    with pytest.raises(ringfeed.SampleError, match=r"a\.parquet: row 400: `x5` holds 1e\+300, which does not fit"):
         list(ringfeed.DataLoader(source, batch_size=600))
     (batch,) = ringfeed.DataLoader(source, batch_size=600, on_error="skip")
     np.testing.assert_array_equal(batch["features"], np.delete(matrix, 400, 0))

@@ -405,7 +405,8 @@ def test_what_only_holds_a_state_is_refused_with_the_way_out():
     [
         ({"rank": 1}, r"ringfeed\.merge_states\(\)"),
         ({"world_size": 1}, r"ringfeed\.merge_states\(\)"),
-        ({"batch_size": 3}, "^the state belongs to other data"),
+        ({"batch_size": 3}, r"`batch_size` was 2.*ringfeed\.merge_states\(\)"),
+        ({"drop_last": True}, "^the state belongs to other data"),
     ],
 )
 def test_a_refusal_of_a_state_uses_pythons_names(change, message):

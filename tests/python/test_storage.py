@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from storage_data import FOLDERS, FORMATS, Runner, assert_same, lines_of, read_formats, write_formats
+from storage_data import FOLDERS, FORMATS, SHUFFLED, STREAMS, Runner, assert_same, lines_of, read_formats, write_formats
 from storage_server import Server
 
 LINES = lines_of(2500)
@@ -107,6 +107,16 @@ def test_every_format_gives_the_batches_of_its_local_files(formats, build, tmp_p
 
     with ThreadPoolExecutor(6) as pool:  # most of the time goes on pauses between tries
         list(pool.map(compare, FORMATS))
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if name in STREAMS])
+def test_a_shuffled_stream_has_the_samples_of_its_local_files(formats, run, name):
+    (root, expected), (path, options) = formats, FORMATS[name]
+    with Server(root) as server:
+        server.fault = at_first(cut=0.5)
+        found = run("cat", f"{server.url}/bucket/{path}", *SHUFFLED, **options).splitlines()
+    assert_same(sorted(found), sorted(expected[name].splitlines()), name)
+    assert found[:20] != expected[name].splitlines()[:20]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl.gz", "lines/2.jsonl", "a.csv", "a.npy", "a.tar", "a-idx2-ubyte"])

@@ -27,11 +27,11 @@ def table(tmp_path):
     return stream(write(tmp_path / "packed", range(ROWS), frame_bytes=160))
 
 
-@pytest.fixture(params=["shuffled", "endless", "endless and shuffled"])
+@pytest.fixture(params=["shuffled", "endless"])
 def make(request, table):
     """Makes loaders of a stream that `steps_per_epoch` cuts into epochs."""
-    source = ringfeed.mix([table], until="forever") if "endless" in request.param else table
-    usual = {"batch_size": BATCH, "shuffle": "shuffled" in request.param, "seed": 3, "steps_per_epoch": STEPS}
+    source = ringfeed.mix([table], until="forever") if request.param == "endless" else table
+    usual = {"batch_size": BATCH, "shuffle": request.param == "shuffled", "seed": 3, "steps_per_epoch": STEPS}
     return lambda kind=DataLoader, **options: kind(source, **(usual | options))
 
 

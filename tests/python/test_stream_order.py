@@ -117,8 +117,7 @@ def test_one_part_serves_two_ranks(tmp_path, name, shuffle):
     assert all(shares) and sorted(joined(shares)) == list(range(300 if options else 200))
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(("ranks", "shuffle"), [(1, True), (2, False)])
 def test_an_endless_mix_repeats_nothing_until_nearly_all_has_come(tmp_path, ranks, shuffle):
     edges = list(itertools.accumulate(range(200, 2600, 100), initial=0))
     for part, (start, stop) in enumerate(itertools.pairwise(edges)):

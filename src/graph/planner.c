@@ -14,13 +14,17 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "graph/mix.h"
+#include "plan/ending.h"
 #include "plan/ranks.h"
 
 /* Divisible by 1, 2, 3, 4, 6, 8 and 12, so the usual worker counts and world sizes get equal shares. */
 enum { SHARDS_A_RANK = 24 };
 
-/* The share of the data that must come before a shard runs out: in a shuffle, and before an endless mix repeats. */
+/* The share of a mixed source that must come before a shard runs out of it, or in an endless mix repeats it. */
 static const double EVEN = 0.9, EVEN_FOREVER = 0.98;
+
+/* Of the data in a shuffle: see `ending`. */
+static const double MOST_EARLY = 0.025, MOST_NARROW = 0.005;
 
 /* Parts within one in this many of the largest need no table. */
 enum { NEARLY_EQUAL = 20 };
@@ -46,24 +50,28 @@ static const uint64_t *weights_of(const rf_source *source)
     return parts.lengths ? parts.lengths : parts.bytes;
 }
 
-/* As rfi_deal_evenness(). Parts of which nothing is known are taken to be equal. */
-static double evenness(planner *p, const rf_source *source, uint64_t groups)
+static ending foresee_ending(planner *p, const rf_source *source, uint64_t groups)
 {
-    const uint64_t parts = source->info.parts, *weights = weights_of(source);
-    deal d;
+    ending end = {.even = 1};
 
     if (groups > source->info.max_shards)
-        return 0;
-    if (!parts || groups == 1)
-        return 1;
-    if (!weights)
-        return (double)(parts - parts % groups) / (double)parts;
+        return (ending){.early = 1};
+    if (source->info.parts && groups > 1)
+        p->out_of_memory |= !rfi_ending_foresee(&end, weights_of(source), source->info.parts, groups);
+    return end;
+}
 
-    const bool dealt = rfi_deal_make(&d, weights, parts, groups, 1, true);
-    const double result = dealt ? rfi_deal_evenness(&d) : 1;
-    p->out_of_memory |= !dealt;
-    rfi_deal_free(&d);
-    return result;
+static double evenness(planner *p, const rf_source *source, uint64_t groups)
+{
+    return foresee_ending(p, source, groups).even;
+}
+
+/* A model remembers its last batches best, so one shard that outlasts the rest is worse than one that ends early. */
+static bool ends_well_mixed(planner *p, const rf_source *source, uint64_t groups)
+{
+    const ending end = foresee_ending(p, source, groups);
+
+    return end.early <= MOST_EARLY && end.narrow <= MOST_NARROW;
 }
 
 /* Each shard that shares a part reads it for itself. */
@@ -164,7 +172,7 @@ static uint64_t choose_shards(planner *p, const rf_source *source)
         return SHARDS_A_RANK * p->ranks;
 
     uint64_t each = SHARDS_A_RANK;
-    while (each > 1 && evenness(p, source, each * p->ranks) < EVEN)
+    while (each > 1 && !ends_well_mixed(p, source, each * p->ranks))
         each--;
     return each * p->ranks;
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "batch/notes.h"
+#include "plan/ending.h"
 #include "plan/keys.h"
 
 /* A window grows as it fills, so one that is meant to hold the whole shard costs only what the shard does. */
@@ -14,9 +15,6 @@ enum { READ_AT_ONCE = 4096, PICKS_AT_ONCE = 256 };
 
 /* What a bad record counts as, in memory. The text of its error may differ from run to run. */
 enum { NOTE_BYTES = 256 };
-
-/* With this many groups of shards, a batch draws on enough places whatever the windows hold. */
-enum { ENOUGH_PLACES = 8 };
 
 typedef struct {
     uint64_t records, memory;

@@ -178,15 +178,3 @@ bool rfi_deal_hand(const deal *d, uint64_t group, uint64_t key, bytes *parts)
     parts->size = count * sizeof *hand;
     return true;
 }
-
-double rfi_deal_evenness(const deal *d)
-{
-    uint64_t least = RF_UNLIMITED;
-    double total = 0;
-
-    for (uint64_t group = 0; group < d->groups; group++) {
-        least = min_u64(least, d->weights[group]);
-        total += (double)d->weights[group];
-    }
-    return total > 0 ? (double)least * (double)d->groups / total : 1;
-}

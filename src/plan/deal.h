@@ -26,7 +26,4 @@ void rfi_deal_free(deal *d);
 /* Writes a group's parts, rising. A `key` other than 0 exchanges parts that tie, which leaves the balance as it is. */
 bool rfi_deal_hand(const deal *d, uint64_t group, uint64_t key, bytes *parts);
 
-/* The lightest group's weight over the mean: the share of the data that comes before any group has run out. */
-double rfi_deal_evenness(const deal *d);
-
 #endif

@@ -1,6 +1,7 @@
 libinternal_la_SOURCES += \
 	src/plan/cursor.h \
 	src/plan/deal.c src/plan/deal.h \
+	src/plan/ending.c src/plan/ending.h \
 	src/plan/division.h \
 	src/plan/identity.c \
 	src/plan/keys.h \

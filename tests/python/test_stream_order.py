@@ -38,6 +38,13 @@ def test_a_shuffle_mixes_sorted_data(tmp_path, name):
     assert kinds_in_a_batch(batches[:100], rows // 10) >= 9
 
 
+@pytest.mark.parametrize("groups", [15.3, 25, 47])
+def test_a_shuffled_epoch_ends_well_mixed(tmp_path, groups):
+    path = write(tmp_path / "a.parquet", range(100_000), row_group_size=int(100_000 / groups) + 1)
+    batches = ids_of(DataLoader(stream(path), 64, True, seed=1))
+    assert kinds_in_a_batch(batches[-11:-1], 10_000) >= 9
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.feather", "a.tar", "packed"])
 def test_data_that_can_seek_is_mixed_with_a_twentieth_of_it_in_memory(tmp_path, name):
     if name == "a.tar":

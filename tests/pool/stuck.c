@@ -6,7 +6,16 @@
 #include "pool/machine.h"
 #include "pool/trial.h"
 
-enum { STUCK_WORKER, STUCK_SINCE, RELEASED, IN_PLIGHT, CLOSED /* one for each worker */ };
+enum {
+    STUCK_WORKER,
+    STUCK_SINCE,
+    RELEASED,
+    IN_PLIGHT,
+    SUPERVISOR,
+    STOPPED_AT,
+    CONTINUED_AT,
+    CLOSED /* one for each worker */
+};
 enum { CULPRIT = 17, LENGTH = 60 };
 
 static int this_worker;
@@ -155,6 +164,58 @@ START_TEST(timeout_says_that_a_worker_is_stopped)
 }
 END_TEST
 
+#define SUSPENSION (1200 * MILLISECOND)
+#define PATIENCE (800 * MILLISECOND)
+
+static style suspended_style;
+
+/* The worker stays stuck, so a timeout must come. But the time for which the job was stopped is no part of it. */
+static void wait_through_a_suspension(void)
+{
+    const recipe r = {.style = suspended_style, .length = LENGTH, .loading = stall_at_culprit};
+
+    require(setpgid(0, 0) == 0);
+
+    trial *t = trial_open(r, (rf_options){.workers = 2, .epochs = 1, .timeout = clock_seconds(PATIENCE)});
+    notes[SUPERVISOR] = (uint64_t)trial_supervisor(t);
+    while (!notes[CONTINUED_AT]) {
+        const uint64_t start = clock_now();
+        const rf_status status = trial_next(t);
+
+        require(status == RF_OK || status == RF_ERR_TIMEOUT);
+        if (status == RF_ERR_TIMEOUT && notes[CONTINUED_AT] && start < notes[STOPPED_AT])
+            require(clock_now() - start >= notes[CONTINUED_AT] - notes[STOPPED_AT] + PATIENCE / 2);
+    }
+    notes[RELEASED] = true;
+    finish_despite_timeouts(t);
+    require(trial_stats(t).restarts == 0);
+    trial_close(t);
+}
+
+/* The consumer leads one process group, and the supervisor another with the workers. */
+static void signal_job(pid_t consumer, int number)
+{
+    require(kill(-(pid_t)notes[SUPERVISOR], number) == 0);
+    require(kill(-consumer, number) == 0);
+}
+
+START_TEST(a_job_that_is_suspended_for_longer_than_its_timeout_goes_on)
+{
+    suspended_style = _i;
+
+    const pid_t job = start_child(wait_through_a_suspension);
+    await(notes[SUPERVISOR] && notes[STUCK_SINCE] && rfi_process_state(job) == 'S');
+    nap(PATIENCE / 8);
+    signal_job(job, SIGSTOP);
+    await(rfi_process_state(job) == 'T');
+    notes[STOPPED_AT] = clock_now();
+    nap(SUSPENSION);
+    notes[CONTINUED_AT] = clock_now();
+    signal_job(job, SIGCONT);
+    finish_child(job);
+}
+END_TEST
+
 static void spin_with_signals_blocked(void)
 {
     sigset_t all;
@@ -258,6 +319,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, timeout_reaches_a_caller_that_spins);
     tcase_add_loop_test(tests, timeout_names_a_stuck_worker_open, MAP, SEEKABLE + 1);
     tcase_add_test(tests, timeout_says_that_a_worker_is_stopped);
+    tcase_add_loop_test(tests, a_job_that_is_suspended_for_longer_than_its_timeout_goes_on, ROUND_ROBIN, SEEKABLE + 1);
     tcase_add_test(tests, close_returns_within_two_seconds_and_reaps_workers_in_any_plight);
     tcase_add_loop_test(tests, close_cuts_a_long_batch_short_and_lets_its_worker_close, 0, STYLES);
     return suite;

@@ -323,6 +323,9 @@ rf_status rfi_plan_check(const stream_plan *plan, const rf_source *source, rf_er
     const combination *mix = source_mix(source);
     bool sound = plan->count == (mix ? 1 + mix->count : 1) && fits(plan->divisions, source);
 
+    /* A mix's members are divided among all of its shards. */
+    if (mix && plan->divisions->groups != plan->shards)
+        sound = false;
     for (size_t i = 1; sound && mix && i < plan->count; i++)
         sound = fits(&plan->divisions[i], mix->members[i - 1].source);
     if (sound)

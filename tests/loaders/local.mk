@@ -18,6 +18,10 @@ check_suites += tests/check_pack_shuffle
 tests_check_pack_shuffle_SOURCES = tests/loaders/pack_shuffle.c $(loader_fixtures)
 tests_check_pack_shuffle_LDADD = $(test_libs)
 
+check_suites += tests/check_shuffling
+tests_check_shuffling_SOURCES = tests/loaders/shuffling.c $(loader_fixtures)
+tests_check_shuffling_LDADD = $(test_libs)
+
 check_suites += tests/check_snapshot
 tests_check_snapshot_SOURCES = tests/loaders/snapshot.c $(loader_fixtures)
 tests_check_snapshot_LDADD = $(test_libs)

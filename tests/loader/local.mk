@@ -46,6 +46,11 @@ check_suites += tests/check_loader_transform
 tests_check_loader_transform_SOURCES = tests/loader/transform.c
 tests_check_loader_transform_LDADD = $(test_libs)
 
+check_suites += tests/check_loader_trees
+tests_check_loader_trees_SOURCES = tests/loader/trees.c tests/loader/random_job.c tests/loader/random_job.h \
+	tests/loader/random_leaf.c tests/loader/random_leaf.h tests/loader/random_tree.c tests/loader/random_tree.h
+tests_check_loader_trees_LDADD = $(test_libs)
+
 check_suites += tests/check_loader_waiting
 tests_check_loader_waiting_SOURCES = tests/loader/waiting.c
 tests_check_loader_waiting_LDADD = $(test_libs)

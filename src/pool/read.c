@@ -201,7 +201,9 @@ rf_status rfi_server_read(server *s, const request *t, result *r)
     if (!open || (!t->read.opens && open->serial != t->read.serial))
         return RF_AGAIN;
     open->serial = t->read.serial + 1;
-    if (open->window.stream.at.part > t->read.last_part)
+
+    /* Skipping rows may have ended the part too, but the consumer learns of that only from this block's cursor. */
+    if (!t->read.opens && open->window.stream.at.part > t->read.last_part)
         return RF_OK;
     RETURN_ON_ERROR(enter_pass(s, t, &open->window.stream.share));
     RETURN_ON_ERROR(leave_block(s, t, open, r));

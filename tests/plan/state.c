@@ -187,6 +187,17 @@ START_TEST(no_slip_in_a_state_crashes_or_hangs)
 }
 END_TEST
 
+/* A rank with one shard reads blocks across parts, and so may save this. One with two takes turns by the part. */
+START_TEST(delivered_rows_may_reach_past_the_part_of_their_cursor)
+{
+    const numbers data = {.style = SEEKABLE, .length = 20, .parts = 4, .sizes = (const uint64_t[]){5, 5, 5, 5}};
+    rf_options options = {.batch_size = 7, .shards = 2, .workers = _i};
+
+    options.resume = replaced(state_after(data, options, 0), "\"offset\":\"0\"", "\"offset\":\"0\",\"rows\":\"7\"");
+    assert_trace(run_numbers(data, options), "5 6 7 8 9 12 13|14 15 16 17 18 19|.");
+}
+END_TEST
+
 START_TEST(numbers_above_two_to_the_53_survive)
 {
     const numbers data = {.length = INT64_MAX};
@@ -255,6 +266,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, text_that_is_not_a_whole_state_is_refused);
     tcase_add_test(tests, a_state_survives_being_kept_in_a_file_or_another_program);
     tcase_add_loop_test(tests, no_slip_in_a_state_crashes_or_hangs, 0, 2);
+    tcase_add_loop_test(tests, delivered_rows_may_reach_past_the_part_of_their_cursor, 0, 3);
     tcase_add_test(tests, numbers_above_two_to_the_53_survive);
     tcase_add_test(tests, states_that_do_not_make_a_whole_are_not_merged);
     return suite;

@@ -292,8 +292,11 @@ rf_status rfi_member_skip(input_set *set, member_input *input, rf_sample *outer)
 
 rf_status rfi_member_restart(member_input *input, rf_error *error)
 {
-    /* Shards that share parts go on counting, so that each still has every nth record of the endless whole. */
-    const bool goes_on = input->stream && shares_parts(input);
+    /*
+     * Shards that share parts go on counting, so that each still has every nth record of the endless whole. But the
+     * count of a few records can keep pace with the change of shard, so after a whole round of dry passes it stops.
+     */
+    const bool goes_on = input->stream && shares_parts(input) && input->dry_passes < input->shard.count;
     const cursor_head start = {.pass = input->shard.epoch, .offset = goes_on ? rfi_iterator_offset(input->stream) : 0};
 
     rfi_member_close(input);

@@ -119,7 +119,7 @@ static rf_status next_of_repeated(input_set *set, member_input *input, rf_sample
 
         if (status != RF_END)
             return status;
-        if (!input->taken && input->dry_passes >= input->shard.count)
+        if (!input->taken && input->dry_passes / 2 >= input->shard.count)
             return rf_sample_fail(rows, RF_ERR_ARGUMENT,
                                   "cannot mix: source %zu is empty, so it cannot be repeated; give it the weight 0",
                                   input->member);

@@ -432,6 +432,16 @@ START_TEST(a_source_with_fewer_samples_than_shards_keeps_its_weight_and_draws_an
 }
 END_TEST
 
+START_TEST(a_lone_sample_in_parts_that_shards_share_is_repeated)
+{
+    const numbers lone = {.style = SEEKABLE, .length = 1, .parts = 2};
+    rf_source *source = mix(first((numbers){.length = 900}), second(lone), 1, (rf_mix_spec){.until = RF_MIX_FOREVER});
+    const trace t = run(source, (rf_options){.batch_size = 24, .shuffle = true, .shards = 12, .steps_per_epoch = 10});
+
+    ck_assert_int_le(abs((int)tally_of(t)[SECOND_BASE] - 120), 12);
+}
+END_TEST
+
 START_TEST(a_mix_can_say_where_each_sample_is_from)
 {
     rf_source *source = mix(first(in_style(0, 9)), second(in_style(2, 9)), 1, (rf_mix_spec){.label = "from"});
@@ -479,6 +489,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_mix_resumed_under_other_weights_goes_on_from_each_sources_next_sample, 0, 2 * count);
     tcase_add_loop_test(tests, a_mix_ends_by_its_rule, 0, count);
     tcase_add_loop_test(tests, a_source_with_fewer_samples_than_shards_keeps_its_weight_and_draws_anew, 0, count);
+    tcase_add_test(tests, a_lone_sample_in_parts_that_shards_share_is_repeated);
     tcase_add_test(tests, a_mix_can_say_where_each_sample_is_from);
     tcase_add_test(tests, what_cannot_be_mixed_is_refused);
     return suite;

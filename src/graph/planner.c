@@ -85,6 +85,8 @@ static bool is_small(const planner *p, const rf_source *source)
     const uint64_t size = rfi_source_size(source);
     const bool counts_matter = p->endless && !source->info.part_lengths;
 
+    if (source->base->layout.slow_to_open && source->info.parts > SHARDS_A_RANK && source->info.part_lengths)
+        return false; /* each shard would open every part, and there are enough to deal */
     return source->base->has_layout && can_share(source) && size &&
            size <= (counts_matter ? SMALL_UNCOUNTED_SOURCE : SMALL_SOURCE);
 }

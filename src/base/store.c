@@ -2,9 +2,16 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/error.h"
 #include "base/number.h"
+
+/*
+ * A block of this size has a mapping of its own, which grows without a copy. From malloc(), each size that a shuffle
+ * window has outgrown would stay resident, and the windows would take half as much again as their budget.
+ */
+#define MAPPED_FROM (64 * KIB)
 
 static bool add_blocks(heap_store *heap, size_t count)
 {
@@ -18,18 +25,47 @@ static bool add_blocks(heap_store *heap, size_t count)
     return true;
 }
 
+static void release(span block)
+{
+    if (block.size >= MAPPED_FROM)
+        munmap(block.data, block.size);
+    else
+        free(block.data);
+}
+
+static void *allocate(size_t size)
+{
+    if (size < MAPPED_FROM)
+        return aligned_alloc(CACHE_LINE, size);
+
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static void *reallocate(span block, size_t size, size_t keep)
+{
+    if (block.size >= MAPPED_FROM) {
+        void *data = mremap(block.data, block.size, size, MREMAP_MAYMOVE);
+        return data == MAP_FAILED ? NULL : data;
+    }
+
+    void *data = allocate(size);
+    if (data && block.data) {
+        memcpy(data, block.data, keep);
+        release(block);
+    }
+    return data;
+}
+
 static bool grow(span *block, size_t size, size_t keep)
 {
     if (size > PTRDIFF_MAX)
         return false;
     size = align_up(max_u64(max_u64(size, 1), 2 * block->size), CACHE_LINE);
 
-    unsigned char *data = aligned_alloc(CACHE_LINE, size);
+    unsigned char *data = reallocate(*block, size, keep);
     if (!data)
         return false;
-    if (block->data)
-        memcpy(data, block->data, keep);
-    free(block->data);
     *block = (span){data, size};
     return true;
 }
@@ -55,7 +91,7 @@ void rfi_heap_store_init(heap_store *heap)
 void rfi_heap_store_free(heap_store *heap)
 {
     for (size_t i = 0; i < heap->count; i++)
-        free(heap->blocks[i].data);
+        release(heap->blocks[i]);
     free(heap->blocks);
     rfi_heap_store_init(heap);
 }

@@ -10,7 +10,7 @@
 #define TRIM_ABOVE MIB
 enum { TRIM_RATIO = 8 };
 
-enum { ROWS_AHEAD = 32, BYTES_AHEAD = 256 };
+enum { ROWS_AHEAD = 32, BYTES_AHEAD = 256, VALUES_AHEAD = 4, VALUE_BYTES_AHEAD = 1024 };
 
 bool rfi_table_init(table *t, const schema *s)
 {
@@ -182,15 +182,37 @@ static void gather_fixed(unsigned char *to, const unsigned char *from, size_t si
     }
 }
 
+/* Each row's place is asked of the memory well ahead, and then its first bytes. */
+static rf_status gather_variable(table *t, column *c, const column *from, const uint64_t *rows, size_t count,
+                                 rf_error *error)
+{
+    for (size_t i = 0, placed = 0, asked = 0; i < count; i++) {
+        for (; placed < min_u64(i + ROWS_AHEAD, count); placed++) {
+            __builtin_prefetch(from->offsets + rows[placed]);
+            __builtin_prefetch(column_shape(from, rows[placed]));
+        }
+        for (; asked < min_u64(i + VALUES_AHEAD, count); asked++) {
+            const size_t start = column_start(from, rows[asked]);
+            const size_t end = min_u64(column_start(from, rows[asked] + 1), start + VALUE_BYTES_AHEAD);
+
+            for (size_t line = start - start % CACHE_LINE; line < end; line += CACHE_LINE)
+                __builtin_prefetch(from->data + line);
+        }
+        RETURN_ON_ERROR(rfi_column_copy(t, c, t->rows + i, from, rows[i], error));
+    }
+    return RF_OK;
+}
+
 rf_status rfi_table_gather(table *t, const table *from, const uint64_t *rows, size_t count, rf_error *error)
 {
+    for (size_t i = 0; i < min_u64(count, ROWS_AHEAD); i++)
+        __builtin_prefetch(from->ids + rows[i]);
     for (size_t field = 0; field < t->schema->count; field++) {
         column *c = &t->columns[field];
         const column *source = &from->columns[field];
 
-        for (size_t i = 0; c->offsets && i < count; i++)
-            if (rfi_column_copy(t, c, t->rows + i, source, rows[i], error) != RF_OK)
-                return RF_ERR_MEMORY;
+        if (c->offsets)
+            RETURN_ON_ERROR(gather_variable(t, c, source, rows, count, error));
         for (size_t i = 0; c->nulls && i < count; i++)
             c->nulls[t->rows + i] = source->nulls[rows[i]];
         if (!c->offsets)
@@ -281,6 +303,8 @@ rf_status rfi_scratch_grow(scratch *s, size_t capacity, rf_error *error)
         return rfi_error_no_memory(error);
 
     rf_status status = scratch_begin(&grown, capacity, error);
+    for (size_t i = 0; status == RF_OK && i < s->table.schema->count; i++)
+        status = rfi_column_reserve(&grown.table, &grown.table.columns[i], s->table.columns[i].room, 0, error);
     if (status == RF_OK && s->table.rows) {
         const table *from = &s->table;
         status = rfi_table_append(&grown.table, &from, &(row_run){.count = (uint32_t)from->rows}, 1, error);

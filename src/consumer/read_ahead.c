@@ -27,7 +27,7 @@ static void learn(rf_loader *loader, assembler *a, job *block)
     if (!r->rows)
         return;
     a->block_rows = a->block_rows ? (3 * a->block_rows + r->rows) / 4 : r->rows;
-    a->block_bytes = max_u64(max_u64(r->bytes, layout), a->block_bytes - a->block_bytes / 8);
+    a->block_bytes = max_u64(max_u64(r->bytes, layout) + r->cursor_size, a->block_bytes - a->block_bytes / 8);
     a->blocks_read++;
 }
 
@@ -179,7 +179,13 @@ static uint64_t room_for_blocks(const rf_loader *loader, const assembler *a, siz
     const uint64_t batches = depth - min_u64(depth, excess + (a->grows ? 0 : steps));
     if (a->rule != TURNS_BY_ROW)
         return batches;
-    return batches * clamp_u64(loader->options.batch_size / max_u64(a->block_rows, 1), 1, a->count);
+
+    const uint64_t blocks = batches * clamp_u64(loader->options.batch_size / max_u64(a->block_rows, 1), 1, a->count);
+    if (!a->grows)
+        return blocks;
+
+    /* Blocks that may grow have room for more rows than they hold, and share the bytes with the assembled batches. */
+    return min_u64(blocks, max_u64(byte_budget(loader) / 2 / max_u64(a->block_bytes, 1), USUAL_DEPTH * a->count));
 }
 
 void rfi_assembler_read_ahead(rf_loader *loader, assembler *a, read_limits limits)

@@ -10,6 +10,7 @@
 
 /* A window grows as it fills, so one that is meant to hold the whole shard costs only what the shard does. */
 enum { FIRST_CAPACITY = 16, GROWTH = 4 };
+#define FIRST_RESERVED MIB
 
 enum { READ_AT_ONCE = 4096, PICKS_AT_ONCE = 256 };
 
@@ -130,6 +131,18 @@ static rf_status hold_bad_record(window *w, rf_error *error)
     return RF_OK;
 }
 
+/* Room that is not used costs nothing, whereas thousands of windows that grew step by step would riddle the heap. */
+static rf_status reserve_values(window *w, rf_error *error)
+{
+    table *rows = &w->rows.table;
+    const uint64_t memory = min_u64(division_of(w)->window_memory, FIRST_RESERVED);
+
+    for (column *c = rows->columns; c < rows->columns + rows->schema->count; c++)
+        if (c->offsets)
+            RETURN_ON_ERROR(rfi_column_reserve(rows, c, memory / rows->schema->variable_count, 0, error));
+    return RF_OK;
+}
+
 /* RF_END if the stream ends before the window is full. */
 static rf_status read_records(window *w, window_size limit, load *l)
 {
@@ -137,6 +150,7 @@ static rf_status read_records(window *w, window_size limit, load *l)
 
     w->notes.size = w->note_offsets.size = 0;
     RETURN_ON_ERROR(scratch_begin(&w->rows, max_u64(rows->capacity, min_u64(FIRST_CAPACITY, limit.records)), l->error));
+    RETURN_ON_ERROR(reserve_values(w, l->error));
     for (size_t count = room_in(w, limit); count; count = room_in(w, limit)) {
         RETURN_ON_ERROR(make_room(w, count, limit, l->error));
 

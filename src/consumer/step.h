@@ -46,6 +46,12 @@ static inline size_t step_use_count(const stream_step *step)
     return step->uses.size / sizeof(block_use);
 }
 
+/* C does not allow adding even 0 to the NULL of a step that has never had any. */
+static inline const block_use *step_uses_end(const stream_step *step)
+{
+    return step->uses.size ? step_uses(step) + step_use_count(step) : step_uses(step);
+}
+
 /* Asks a worker to make the batch, unless that is so little work that rfi_step_batch() will do it. */
 rf_status rfi_step_submit(rf_loader *loader, stream_step *step, uint64_t epoch, rf_error *error);
 

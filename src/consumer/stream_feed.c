@@ -305,8 +305,7 @@ static rf_status check_step(rf_loader *loader, const stream_step *step, rf_error
 {
     uint64_t skipped = loader->skips.in_epoch;
 
-    for (const block_use *use = step_uses(step); step->bad_records && use < step_uses(step) + step_use_count(step);
-         use++)
+    for (const block_use *use = step_uses(step); step->bad_records && use != step_uses_end(step); use++)
         if (use->notes_end > use->notes_begin)
             RETURN_ON_ERROR(rfi_skips_check(loader, notes_of(use), use->notes_end - use->notes_begin, &skipped, error));
     return step->assembly ? rfi_job_check(loader, step->assembly, skipped, error) : RF_OK;
@@ -314,8 +313,7 @@ static rf_status check_step(rf_loader *loader, const stream_step *step, rf_error
 
 static void count_step(rf_loader *loader, const stream_step *step)
 {
-    for (const block_use *use = step_uses(step); step->bad_records && use < step_uses(step) + step_use_count(step);
-         use++)
+    for (const block_use *use = step_uses(step); step->bad_records && use != step_uses_end(step); use++)
         if (use->notes_end > use->notes_begin)
             rfi_skips_list(loader, notes_of(use), use->notes_end - use->notes_begin);
     if (step->assembly && step->assembly->result.notes_size)
@@ -327,7 +325,7 @@ static void count_step(rf_loader *loader, const stream_step *step)
 /* So that moving the delivered place cannot fail half way. */
 static rf_status reserve_cursors(const stream_step *step, rf_error *error)
 {
-    for (const block_use *use = step_uses(step); use < step_uses(step) + step_use_count(step); use++)
+    for (const block_use *use = step_uses(step); use != step_uses_end(step); use++)
         if (use->closes && !rfi_bytes_reserve(&use->shard->delivered.cursor, use->block->result.cursor_size))
             return rfi_error_no_memory(error);
     return RF_OK;
@@ -339,7 +337,7 @@ static void pass_step(rf_loader *loader, stream_feed *f, rf_batch *batch)
     stream_step *step = step_list_pop(&f->steps);
     const bool new_pass = step->place.pass != f->delivered.pass;
 
-    for (const block_use *use = step_uses(step); use < step_uses(step) + step_use_count(step); use++) {
+    for (const block_use *use = step_uses(step); use != step_uses_end(step); use++) {
         shard_state *place = &use->shard->delivered;
         rf_batch *block = use->block->batch ? use->block->batch : batch;
 

@@ -80,7 +80,7 @@ class HotPath:
 TRAINING = {"crop": "random_resized", "size": 224, "flip": True, "mean": [0.485, 0.456, 0.406], "std": [0.229] * 3}
 PATHS = {
     "map": HotPath("an 8-byte batch from a worker, map-style", 20000),
-    "iterable": HotPath("an 8-byte batch from a worker, iterable", 20000),
+    "iterable": HotPath("an 8-byte batch from a worker, iterable", 500000),  # well past what is read ahead
     "rows": HotPath("a shuffled 256-byte row of .npy", 20480, "rows.npy", write_rows, shuffle=True),
     "tokens": HotPath(
         "a shuffled window of 1,025 tokens",

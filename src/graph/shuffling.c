@@ -2,6 +2,7 @@
  */
 #include "base/number.h"
 #include "graph/planner.h"
+#include "plan/ending.h"
 
 /* A full window draws on about this many places. Much smaller reads would be mostly the cost of finding a record. */
 enum { SLICES_A_WINDOW = 256 };
@@ -17,7 +18,7 @@ enum { FINE_PLACES = 64 };
 /* A part that cannot be sliced is compressed as a rule, and its size then tells little of what it holds. */
 enum { MOST_COMPRESSION = 64 };
 
-/* A callback may be slow and have no end, so its first batch waits for no more records than this. */
+/* A callback may be slow and have no end, so unless it may be mixed whole, its first batch waits for only so many. */
 enum { FIRST_CALLBACK_RECORDS = 4096 };
 
 uint64_t rfi_source_size(const rf_source *source)
@@ -84,7 +85,9 @@ void rfi_plan_shuffling(division *how, const rf_source *source, const rf_options
         how->window_records = clamp_u64(how->window_bytes / base->schema.row_bytes, 1, how->window_records);
     }
     if (!base->has_layout) {
-        if (!size && !base->info.parts && !options->shuffle_window)
+        const bool may_fit = size ? size <= memory : base->info.parts && how->groups < ENOUGH_PLACES;
+
+        if (!may_fit && !options->shuffle_window)
             how->first_records = FIRST_CALLBACK_RECORDS;
         return;
     }

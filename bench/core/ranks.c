@@ -95,7 +95,9 @@ void trial_rank(const setting *s, reading *readings)
     rf_options options = options_for(s, (int)(hash_mix(s->repeat + 1) % RANKS), 64);
     process_tree members;
 
+    /* This times the plan. By default the rank's 156 MB would fit the budget, and be read whole to be mixed. */
     options.shuffle = true;
+    options.shuffle_window = s->kind == KIND_MAP ? 0 : 4096;
     process_tree_find(&members);
 
     const double before = process_tree_megabytes(&members), start = now();

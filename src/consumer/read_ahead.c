@@ -169,6 +169,25 @@ static shard *next_by_part(rf_loader *loader, assembler *a, const outlook *o)
     return best;
 }
 
+/*
+ * Such blocks may hold many batches, so it is their rows that count. But while one worker fills a file's next window,
+ * the others need room to go on. The blocks share the bytes with the batches that are assembled from them.
+ */
+static uint64_t room_for_grown_blocks(const rf_loader *loader, const assembler *a, uint64_t batches)
+{
+    const uint64_t least = min_u64(batches, USUAL_DEPTH * (uint64_t)loader->workers);
+    if (!a->block_rows)
+        return a->rule == TURNS_BY_ROW ? min_u64(batches, 2) * a->count : least;
+
+    const division *how = loader->schedule.plan.divisions;
+    const bool stalls = how->window_records && loader->context.source->base->has_layout;
+    const uint64_t by_rows = batches * loader->options.batch_size / a->block_rows;
+    const uint64_t by_windows = stalls ? how->window_memory / a->block_bytes * loader->workers : 0;
+    const uint64_t by_bytes = byte_budget(loader) / 2 / a->block_bytes;
+
+    return max_u64(min_u64(max_u64(by_rows, by_windows), by_bytes), max_u64(least, 2 * a->count * (batches > 0)));
+}
+
 static uint64_t room_for_blocks(const rf_loader *loader, const assembler *a, size_t steps)
 {
     const dispatcher *d = &loader->dispatch;
@@ -177,15 +196,11 @@ static uint64_t room_for_blocks(const rf_loader *loader, const assembler *a, siz
     /* One depth of discarded jobs may be finishing too. */
     const uint64_t excess = d->discarded.count > depth ? d->discarded.count - depth : 0;
     const uint64_t batches = depth - min_u64(depth, excess + (a->grows ? 0 : steps));
+    if (a->grows && a->rule != TURNS_BY_PART)
+        return room_for_grown_blocks(loader, a, batches);
     if (a->rule != TURNS_BY_ROW)
         return batches;
-
-    const uint64_t blocks = batches * clamp_u64(loader->options.batch_size / max_u64(a->block_rows, 1), 1, a->count);
-    if (!a->grows)
-        return blocks;
-
-    /* Blocks that may grow have room for more rows than they hold, and share the bytes with the assembled batches. */
-    return min_u64(blocks, max_u64(byte_budget(loader) / 2 / max_u64(a->block_bytes, 1), USUAL_DEPTH * a->count));
+    return batches * clamp_u64(loader->options.batch_size / max_u64(a->block_rows, 1), 1, a->count);
 }
 
 void rfi_assembler_read_ahead(rf_loader *loader, assembler *a, read_limits limits)

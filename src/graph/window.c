@@ -36,9 +36,15 @@ rf_status rfi_window_open(window *w, rf_reader *reader, const shard_share *share
         return rf_error_set(error, RF_ERR_STATE, "the cursor is not one of shard %" PRIu64, share->index);
     if (!division_of(w)->window_records)
         return RF_OK;
-    if (!rfi_scratch_init(&w->rows, &reader->source->base->schema) || !rfi_bytes_assign(&w->start, cursor, size))
+    if (!w->rows.table.columns && !rfi_scratch_init(&w->rows, &reader->source->base->schema))
         return rfi_error_no_memory(error);
-    return RF_OK;
+    return rfi_bytes_assign(&w->start, cursor, size) ? RF_OK : rfi_error_no_memory(error);
+}
+
+void rfi_window_end(window *w)
+{
+    rfi_stream_close(&w->stream);
+    w->size = w->emitted = 0;
 }
 
 void rfi_window_close(window *w)

@@ -28,4 +28,7 @@ rf_status rfi_window_read(window *w, size_t count, table *out, load *l);
 rf_status rfi_window_tell(window *w, bytes *cursor, load *l);
 void rfi_window_close(window *w);
 
+/* Closes the stream, but keeps the memory for the next rfi_window_open(), which would otherwise fault it in anew. */
+void rfi_window_end(window *w);
+
 #endif

@@ -26,6 +26,13 @@ void rfi_server_drop_shard(server *s, size_t number)
     s->shards[number] = NULL;
 }
 
+/* No request is in series with it, until one opens it again. */
+static void end_shard(open_shard *open)
+{
+    rfi_window_end(&open->window);
+    open->serial = RF_UNKNOWN;
+}
+
 static rf_status enter_pass(server *s, const request *t, const shard_share *share)
 {
     s->load.shards = share->count;
@@ -78,10 +85,14 @@ static rf_status open_as_asked(server *s, const request *t)
 {
     const opening *asked = buffer_block(&s->buffer, BLOCK_ARGUMENTS);
 
-    rfi_server_drop_shard(s, t->read.shard);
+    if (!s->shards[t->read.shard])
+        s->shards[t->read.shard] = calloc(1, sizeof(open_shard));
 
-    open_shard *open = s->shards[t->read.shard] = calloc(1, sizeof *open);
-    if (!open || !rfi_bytes_assign(&open->opening, asked, opening_size(asked)))
+    open_shard *open = s->shards[t->read.shard];
+    if (!open)
+        return rfi_error_no_memory(&s->error);
+    end_shard(open);
+    if (!rfi_bytes_assign(&open->opening, asked, opening_size(asked)))
         return rfi_error_no_memory(&s->error);
 
     opening *how = (opening *)open->opening.data;
@@ -209,6 +220,6 @@ rf_status rfi_server_read(server *s, const request *t, result *r)
     RETURN_ON_ERROR(leave_block(s, t, open, r));
     r->mixes_poorly = s->reader->mixes_poorly;
     if (r->tail)
-        rfi_server_drop_shard(s, t->read.shard);
+        end_shard(open);
     return RF_OK;
 }

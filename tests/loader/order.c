@@ -204,8 +204,9 @@ START_TEST(unordered_batches_pass_a_slow_one_within_their_epoch)
     rf_batch *batch;
 
     assert_trace(take_turns(loader, _i ? 1 : 4), _i ? "1|" : "1|2|3|4|");
-    ck_assert_int_eq(rf_loader_try_next(loader, &batch, NULL), RF_AGAIN);
-    await(counts()->loads_in[1]);
+    await(rf_loader_try_next(loader, &batch, NULL) != RF_AGAIN || counts()->loads_in[1]);
+    ck_assert_ptr_null(batch);
+    ck_assert_uint_gt(counts()->loads_in[1], 0);
     ck_assert_int_eq(rf_loader_try_next(loader, &batch, NULL), RF_AGAIN);
     let_through();
     assert_trace(take_epoch(loader), "0|.");

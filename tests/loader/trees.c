@@ -63,10 +63,9 @@ static item_list those_among(item_list list, item_list others)
 static void check_order(const job *j, item_list rows)
 {
     const tree *t = &j->tree;
-    const uint64_t ordered_shards = t->member_count ? 1 : rf_source_describe(t->source)->max_shards;
 
-    /* A caller who asks for more `shards` than that gives a rank several readers of one part. */
-    if (j->options.shards > max_u64(ordered_shards, (uint64_t)j->options.world_size))
+    /* A caller who asks for more `shards` of a mix than there are ranks gives a rank several readers of each member. */
+    if (t->member_count && j->options.shards > (uint64_t)j->options.world_size)
         return;
     if (!t->member_count)
         expect(is_subsequence(rows, t->list));

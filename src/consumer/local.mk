@@ -10,6 +10,7 @@ libinternal_la_SOURCES += \
 	src/consumer/loader.c src/consumer/loader.h \
 	src/consumer/map_feed.c \
 	src/consumer/options.c src/consumer/options.h \
+	src/consumer/owners.c \
 	src/consumer/padding.c src/consumer/padding.h \
 	src/consumer/plans.c \
 	src/consumer/prefetch.c src/consumer/prefetch.h \
@@ -19,5 +20,6 @@ libinternal_la_SOURCES += \
 	src/consumer/stats.c \
 	src/consumer/step.c src/consumer/step.h \
 	src/consumer/stream_feed.c src/consumer/stream_feed.h \
+	src/consumer/stream_state.c \
 	src/consumer/waiter.c \
 	src/consumer/wake.c

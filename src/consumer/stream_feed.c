@@ -1,6 +1,5 @@
 #include "consumer/stream_feed.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -104,33 +103,6 @@ static uint64_t first_epoch_towards(const rf_loader *loader, uint64_t epoch)
     return loader->continues && loader->context.source->info.replayable ? 0 : epoch;
 }
 
-static int compare_index(const void *index, const void *saved)
-{
-    const uint64_t a = *(const uint64_t *)index, b = ((const shard_state *)saved)->index;
-
-    return (a > b) - (a < b);
-}
-
-static rf_status resume_shards(stream_feed *f, const state *saved, rf_error *error)
-{
-    for (size_t i = 0; i < f->assembler.count; i++) {
-        shard_state *own = &f->shards[i].delivered;
-        const shard_state *found =
-            bsearch(&own->index, saved->shards, saved->shard_count, sizeof *found, compare_index);
-
-        if (!found)
-            return rf_error_set(error, RF_ERR_STATE,
-                                "the state is that of rank %" PRIu64 " of %" PRIu64 ", and lacks shard %" PRIu64
-                                "; give each rank its own, or join all of them with rf_state_merge()",
-                                saved->rank, saved->world_size, own->index);
-        if (!shard_state_copy(own, found))
-            return rfi_error_no_memory(error);
-        if (found->served)
-            f->delivered_turn = (i + 1) % f->assembler.count;
-    }
-    return RF_OK;
-}
-
 static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 {
     const size_t capacity = loader->context.control->settings.own_shards;
@@ -158,7 +130,7 @@ static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
         rewind_delivered(loader, f, saved->place.epoch, saved->place.pass);
     } else {
         RETURN_ON_ERROR(rfi_schedule_resume(&loader->schedule, saved, &f->delivered, error));
-        RETURN_ON_ERROR(resume_shards(f, saved, error));
+        RETURN_ON_ERROR(rfi_stream_feed_resume(f, saved, error));
     }
     rewind_padding(loader, f);
     return seek_delivered(loader, f, error);
@@ -194,56 +166,6 @@ static void close_feed(rf_loader *loader)
 }
 
 /* ---- Keeping the workers busy ---------------------------------------------------------------------------------- */
-
-/* A worker stays until the last of its shards has gone to another. */
-static void keep_owners(rf_loader *loader, stream_feed *f)
-{
-    unsigned needed = loader->workers;
-
-    for (const shard *s = f->shards; s < f->shards + f->assembler.count; s++)
-        if ((s->open || s->pending) && s->owner >= needed)
-            needed = s->owner + 1;
-    f->retiring = needed > loader->workers;
-    rfi_dispatch_want(&loader->dispatch, needed);
-}
-
-/* A shard that changes hands reads its window again, so as few do as will even out the workers. */
-static void deal_few(assembler *a, unsigned workers)
-{
-    unsigned loads[RF_MAX_WORKERS] = {0};
-    unsigned lightest = 0;
-
-    for (shard *s = a->shards; s < a->shards + a->count; s++) {
-        if (s->open && s->owner < workers && loads[s->owner] < share_of(a->count, s->owner, workers))
-            loads[s->next_owner = s->owner]++;
-        else
-            s->next_owner = workers;
-    }
-    for (shard *s = a->shards; s < a->shards + a->count; s++) {
-        if (s->next_owner < workers)
-            continue;
-        while (loads[lightest] == share_of(a->count, lightest, workers))
-            lightest = (lightest + 1) % workers;
-        s->next_owner = lightest;
-        loads[lightest]++;
-        lightest = (lightest + 1) % workers;
-    }
-}
-
-static void resize(rf_loader *loader, unsigned workers)
-{
-    stream_feed *f = loader->feed;
-    assembler *a = &f->assembler;
-
-    for (size_t i = 0; i < f->capacity; i++)
-        f->shards[i].next_owner = f->shards[i].number % workers;
-    if (a->rule == TURNS_BY_ROW && loader->options.shuffle)
-        deal_few(a, workers);
-    for (shard *s = a->shards; s < a->shards + a->count; s++)
-        rfi_shard_hand_over(loader, s);
-    a->stirred = true;
-    keep_owners(loader, f);
-}
 
 /* Before any read, or a worker's shards would each wait in turn for their first part to be fetched. */
 static void send_hints(rf_loader *loader, stream_feed *f)
@@ -290,7 +212,7 @@ static void fill(rf_loader *loader)
     if (f->assembler.stirred && may_load(loader, f->assembled.epoch))
         rfi_assembler_read_ahead(loader, &f->assembler, limits_of(loader, f));
     if (f->retiring)
-        keep_owners(loader, f);
+        rfi_owners_keep(loader, f);
 }
 
 /* ---- Delivering ------------------------------------------------------------------------------------------------ */
@@ -436,7 +358,7 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
     return status;
 }
 
-/* ---- Changing the epoch, and saving ---------------------------------------------------------------------------- */
+/* ---- Changing the epoch ---------------------------------------------------------------------------------------- */
 
 /* The epoch that was resumed under another plan is over. */
 static void change_schedule(rf_loader *loader, stream_feed *f)
@@ -446,7 +368,7 @@ static void change_schedule(rf_loader *loader, stream_feed *f)
         rfi_shard_stop(loader, s);
     rfi_plans_change(loader);
     adopt_schedule(loader, f);
-    resize(loader, loader->workers);
+    rfi_owners_resize(loader, loader->workers);
 }
 
 /* Keeps what has been read or assembled for the next epoch. */
@@ -491,43 +413,4 @@ static void move(rf_loader *loader, uint64_t epoch)
     f->error.status = seek_delivered(loader, f, &f->error);
 }
 
-static rf_status save_plan(stream_plan *to, const stream_plan *plan, rf_error *error)
-{
-    *to = *plan;
-    to->divisions = calloc(plan->count, sizeof *plan->divisions);
-    if (!to->divisions)
-        return rfi_error_no_memory(error);
-    memcpy(to->divisions, plan->divisions, plan->count * sizeof *plan->divisions);
-    return RF_OK;
-}
-
-static rf_status save(rf_loader *loader, state *s, rf_error *error)
-{
-    const stream_feed *f = loader->feed;
-    const assembler *a = &f->assembler;
-    const bool replayable = loader->context.source->info.replayable;
-
-    if (!replayable && !loader->untouched)
-        return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "the source can be read only once, as a pipe can (it is not `replayable`), "
-                            "so a state can be saved only between epochs");
-    s->level = plan_keeps_ranks_level(&loader->options);
-    s->place = f->delivered;
-    s->step_ranks = (uint64_t)loader->options.world_size;
-    RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, error));
-    s->shards = calloc(a->count, sizeof *s->shards);
-    if (!s->shards)
-        return rfi_error_no_memory(error);
-    for (size_t i = 0; i < a->count; i++) {
-        shard_state *copy = &s->shards[s->shard_count++];
-
-        if (!shard_state_copy(copy, &f->shards[i].delivered))
-            return rfi_error_no_memory(error);
-        copy->served = replayable && a->rule == TURNS_BY_ROW && i < f->delivered_turn;
-        if (!replayable)
-            shard_state_rewind(copy, s->place.pass);
-    }
-    return RF_OK;
-}
-
-const feed_style rfi_stream_feed = {open_feed, close_feed, fill, take, move, resize, save};
+const feed_style rfi_stream_feed = {open_feed, close_feed, fill, take, move, rfi_owners_resize, rfi_stream_feed_save};

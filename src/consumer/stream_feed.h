@@ -65,4 +65,18 @@ void rfi_epochs_begin(rf_loader *loader, stream_feed *f, uint64_t epoch, uint64_
 /* Fails if an epoch would be mostly padding after so many batches, which is all that the data gives. */
 rf_status rfi_epochs_check_padding(const rf_options *options, uint64_t batches, rf_error *error);
 
+/* owners.c */
+
+/* Deals the shards to so many workers. */
+void rfi_owners_resize(rf_loader *loader, unsigned workers);
+
+/* A worker stays until the last of its shards has gone to another. */
+void rfi_owners_keep(rf_loader *loader, stream_feed *f);
+
+/* stream_state.c */
+
+/* Sets each shard's delivered place, and whose turn is next. */
+rf_status rfi_stream_feed_resume(stream_feed *f, const state *saved, rf_error *error);
+rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error);
+
 #endif

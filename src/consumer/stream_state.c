@@ -1,0 +1,73 @@
+/* The delivered place of a stream's shards, into a state and out of one. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "consumer/stream_feed.h"
+#include "plan/ranks.h"
+
+static int compare_index(const void *index, const void *saved)
+{
+    const uint64_t a = *(const uint64_t *)index, b = ((const shard_state *)saved)->index;
+
+    return (a > b) - (a < b);
+}
+
+rf_status rfi_stream_feed_resume(stream_feed *f, const state *saved, rf_error *error)
+{
+    for (size_t i = 0; i < f->assembler.count; i++) {
+        shard_state *own = &f->shards[i].delivered;
+        const shard_state *found =
+            bsearch(&own->index, saved->shards, saved->shard_count, sizeof *found, compare_index);
+
+        if (!found)
+            return rf_error_set(error, RF_ERR_STATE,
+                                "the state is that of rank %" PRIu64 " of %" PRIu64 ", and lacks shard %" PRIu64
+                                "; give each rank its own, or join all of them with rf_state_merge()",
+                                saved->rank, saved->world_size, own->index);
+        if (!shard_state_copy(own, found))
+            return rfi_error_no_memory(error);
+        if (found->served)
+            f->delivered_turn = (i + 1) % f->assembler.count;
+    }
+    return RF_OK;
+}
+
+static rf_status save_plan(stream_plan *to, const stream_plan *plan, rf_error *error)
+{
+    *to = *plan;
+    to->divisions = calloc(plan->count, sizeof *plan->divisions);
+    if (!to->divisions)
+        return rfi_error_no_memory(error);
+    memcpy(to->divisions, plan->divisions, plan->count * sizeof *plan->divisions);
+    return RF_OK;
+}
+
+rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error)
+{
+    const stream_feed *f = loader->feed;
+    const assembler *a = &f->assembler;
+    const bool replayable = loader->context.source->info.replayable;
+
+    if (!replayable && !loader->untouched)
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "the source can be read only once, as a pipe can (it is not `replayable`), "
+                            "so a state can be saved only between epochs");
+    s->level = plan_keeps_ranks_level(&loader->options);
+    s->place = f->delivered;
+    s->step_ranks = (uint64_t)loader->options.world_size;
+    RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, error));
+    s->shards = calloc(a->count, sizeof *s->shards);
+    if (!s->shards)
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < a->count; i++) {
+        shard_state *copy = &s->shards[s->shard_count++];
+
+        if (!shard_state_copy(copy, &f->shards[i].delivered))
+            return rfi_error_no_memory(error);
+        copy->served = replayable && a->rule == TURNS_BY_ROW && i < f->delivered_turn;
+        if (!replayable)
+            shard_state_rewind(copy, s->place.pass);
+    }
+    return RF_OK;
+}

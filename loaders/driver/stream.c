@@ -277,6 +277,7 @@ void rfi_driver_set_stream_callbacks(const driver_source *source, rf_iterable_sp
     }
     for (const file_part *part = source->parts.at; part < source->parts.at + source->parts.count; part++) {
         ends_are_known &= part->end != RF_UNLIMITED;
+        layout->slow_to_seek |= part->content && !content_is_seekable(part->content);
         if (rereadable && can_slice(source, part))
             layout->slice = slice;
     }

@@ -13,6 +13,7 @@ typedef struct {
 
     bool remote;       /* the parts lie behind URLs, so a rank should keep its own and read each from start to end */
     bool slow_to_open; /* an open part holds much decoded data, as with a row group, so it should be opened once */
+    bool slow_to_seek; /* `seek` decodes a part from its start, as with gzip */
 
     /*
      * Confines an iterator to slice `index` of `count` of its part, and goes to the start of that. For any count, the

@@ -307,6 +307,7 @@ static rf_source *inherit_layout(const combination *c, rf_source *source, stream
             return source;
         layout.remote |= base->layout.remote;
         layout.slow_to_open |= base->layout.slow_to_open;
+        layout.slow_to_seek |= base->layout.slow_to_seek;
         layout.least_slice_bytes = max_u64(layout.least_slice_bytes, base->layout.least_slice_bytes);
         stored_bytes += base->stored_bytes;
     }

@@ -35,6 +35,7 @@ enum { MOST_DECODERS = 256 };
 
 /* What a member of an unshuffled mix reads ahead in each shard, so that its file can be closed in between. */
 #define READ_AHEAD (256 * KIB)
+#define ALL_READ_AHEAD (64 * MIB) /* of a rank's members and shards together */
 
 typedef struct {
     const rf_options *options;
@@ -300,7 +301,8 @@ rf_status rfi_plan_stream(stream_plan *plan, const rf_source *source, const rf_o
     if (!plan->divisions)
         return rfi_error_no_memory(error);
 
-    const uint64_t memory = options->shuffle_memory / divide_up(plan->shards, plan->ranks);
+    const uint64_t memory =
+        (options->shuffle ? options->shuffle_memory : ALL_READ_AHEAD) / divide_up(plan->shards, plan->ranks);
     division *how = plan->divisions;
     if (mix) {
         *how = division_plain(plan->shards);

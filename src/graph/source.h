@@ -64,7 +64,9 @@ static inline part_sizes source_part_sizes(const rf_source *source)
 /* Whether closing an iterator and seeking with a new one costs little. */
 static inline bool source_can_park(const rf_source *source)
 {
-    return source->base->has_layout && source->info.seekable && !source->base->layout.slow_to_open;
+    const part_layout *layout = &source->base->layout;
+
+    return source->base->has_layout && source->info.seekable && !layout->slow_to_open && !layout->slow_to_seek;
 }
 
 /* The source that the user's transforms stand on: the base, unless that is half of a wrapper. */

@@ -158,6 +158,21 @@ def test_a_mix_has_full_batches_though_bad_records_are_skipped(tmp_path, shuffle
     assert len(loader.skipped()) == 400
 
 
+def bytes_read():
+    with open("/proc/self/io") as counters:
+        return int(counters.readline().removeprefix("rchar:"))
+
+
+@pytest.mark.parametrize(("name", "shuffle"), [("a.jsonl", False), ("a.jsonl.gz", False), ("a.jsonl.gz", True)])
+def test_a_mix_does_not_read_a_file_again_for_each_window(tmp_path, name, shuffle):
+    path = write(tmp_path / name, range(600_000))
+    loader = DataLoader(ringfeed.mix([stream(path)]), 1000, shuffle, seed=1, shards=1, shuffle_memory=1 << 18)
+    before = bytes_read()
+    with warnings.catch_warnings(action="ignore", category=ringfeed.LoaderWarning):
+        assert len(joined(ids_of(loader))) == 600_000
+    assert bytes_read() - before < 5 * path.stat().st_size
+
+
 def test_a_mix_of_a_thousand_streams_needs_few_descriptors(tmp_path):
     for part in range(1000):
         write(tmp_path / f"{part}.jsonl", range(part * 10, part * 10 + 10))

@@ -278,7 +278,8 @@ START_TEST(a_bad_string_is_one_bad_sample)
         rf_source *source = open_or_fail(path, i ? "{\"mode\":\"iterable\"}" : NULL);
         const char *text = read_source(source, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});
 
-        assert_contains(text, "{\"s\":\"a\",\"n\":1}\n{\"s\":\"c\",\"n\":3}\nskipped: ");
+        assert_contains(text, ")\n{\"s\":\"a\",\"n\":1}\n{\"s\":\"c\",\"n\":3}\n");
+        ck_assert_uint_eq(count_of(text, "skipped: "), 1);
         assert_contains(text, "row 1 of `s`: U+D800 is not a character");
         rf_source_close(source);
     }
@@ -392,7 +393,8 @@ START_TEST(zip_passes_on_nulls_and_bad_samples)
     rf_source_close(sources[1]);
 
     const char *text = read_source(both, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});
-    assert_contains(text, "{\"data\":[0],\"maybe\":null}\n{\"data\":[2],\"maybe\":null}\nskipped: smudged");
+    assert_same_text(text,
+                     "skipped: smudged (sample 1)\n{\"data\":[0],\"maybe\":null}\n{\"data\":[2],\"maybe\":null}\n");
     rf_source_close(both);
 }
 END_TEST

@@ -55,7 +55,7 @@ typedef struct {
 extern opening last_opening;
 
 /*
- * One epoch as lines of JSON. A skipped sample adds a line "skipped: MESSAGE" after its batch, and an error a last
+ * One epoch as lines of JSON. A skipped sample adds a line "skipped: MESSAGE" before its batch, and an error a last
  * line "error STATUS: MESSAGE".
  */
 const char *read_loader(rf_loader *loader);

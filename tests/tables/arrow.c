@@ -155,9 +155,10 @@ START_TEST(a_stack_holds_its_columns_in_order_with_nan_for_none)
                             "{`label`:9,`x`:[9.0,3.0,null]}\n{`label`:10,`x`:[10.0,4.0,3.5]}\n"));
     assert_contains(read_table(points(), "`stack`:[`p.y`,`p.x`]"),
                     quoted("{`features`:[0.5,1.0],`name`:`a`,`label`:7}"));
-    assert_contains(
-        read_table(points(), "`stack`:`*`,`fields`:[`name`,`p.y`],`stack_type`:`uint8`"),
-        "{\"features\":[4,10],\"name\":\"\xC3\xA9\",\"p.y\":3.5}\nskipped: Arrow part 0: row 1: `p.x` has no value");
+
+    const char *narrow = read_table(points(), "`stack`:`*`,`fields`:[`name`,`p.y`],`stack_type`:`uint8`");
+    assert_contains(narrow, "{\"features\":[4,10],\"name\":\"\xC3\xA9\",\"p.y\":3.5}\n");
+    assert_contains(narrow, "skipped: Arrow part 0: row 1: `p.x` has no value");
 }
 END_TEST
 

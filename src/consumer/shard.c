@@ -177,6 +177,16 @@ rf_status rfi_shard_ask(rf_loader *loader, shard *s, block_order order, rf_error
     return RF_OK;
 }
 
+/* A block that is tried again may end sooner, and the deaths at a sample still count until the shard has passed it. */
+static void forget_deaths(const rf_loader *loader, shard *s, cursor_head head, bool ended)
+{
+    const uint64_t next = (head.offset + head.emitted) * loader->options.shards + s->assembled.index;
+
+    if (ended || s->tries.sample == RF_UNKNOWN || s->tries.sample < next)
+        s->tries = (tries){0};
+    s->tries.deaths = 0;
+}
+
 rf_status rfi_shard_pop(rf_loader *loader, shard *s, rf_error *error)
 {
     job *block = s->blocks.first;
@@ -196,7 +206,7 @@ rf_status rfi_shard_pop(rf_loader *loader, shard *s, rf_error *error)
     s->note = 0;
     s->step_number = 0;
     if (block->result.rows || block->result.notes_size)
-        s->tries = (tries){0};
+        forget_deaths(loader, s, head, block->result.tail);
     if (s->last_read == block)
         s->last_read = NULL;
     rfi_job_retire(&loader->dispatch, block);

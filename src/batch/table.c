@@ -50,9 +50,11 @@ rf_status rfi_table_view(table *t, store *s, size_t capacity, size_t rows, rf_er
     const schema *fields = t->schema;
     size_t size;
 
-    if (__builtin_mul_overflow(fields->row_bytes, capacity, &size) || size > MAX_BYTES)
-        return rf_error_set(error, RF_ERR_MEMORY, "no memory holds %zu rows of %zu bytes; lower `batch_size`", capacity,
-                            fields->row_bytes);
+    if (__builtin_mul_overflow(fields->row_bytes, capacity, &size) || size > MAX_BYTES) {
+        rf_error_set(error, RF_ERR_MEMORY, "no memory holds %zu rows of %zu bytes; lower `batch_size`", capacity,
+                     fields->row_bytes);
+        return RF_ERR_MEMORY;
+    }
 
     /* Rounding costs each array under a cache line: the ids, and up to three for a field. */
     size += CACHE_LINE * (1 + 2 * fields->count + 2 * fields->variable_count);

@@ -9,7 +9,7 @@ void rfi_assembler_start(assembler *a, uint64_t pass, size_t turn)
     a->live = 0;
     for (size_t i = 0; i < a->count; i++)
         a->live += a->shards[i].pass == pass;
-    a->turn = a->rule == TURNS_BY_ROW ? turn % a->count : a->count;
+    a->turn = a->rule == TURNS_BY_ROW ? turn : a->count;
     a->failed = NULL;
     a->stirred = true;
 }

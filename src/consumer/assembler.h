@@ -35,7 +35,7 @@ typedef struct {
     uint64_t blocks_read, parts_read;
 } assembler;
 
-/* The shards are at their places, none of which is before `pass`. */
+/* The shards are at their places, none of which is before `pass`. `turn` is one of them. */
 void rfi_assembler_start(assembler *a, uint64_t pass, size_t turn);
 
 /* Takes every shard to the start of a pass, unless it is in that pass already or, with `in_series`, beyond it. */

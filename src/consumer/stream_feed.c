@@ -58,6 +58,15 @@ static void dispose(rf_loader *loader, stream_feed *f, stream_step *step)
     f->spare = step;
 }
 
+static void dispose_abandoned(rf_loader *loader, stream_feed *f)
+{
+    step_list steps = f->abandoned;
+
+    f->abandoned = (step_list){0};
+    while (steps.first)
+        dispose(loader, f, step_list_pop(&steps));
+}
+
 static void discard_steps(rf_loader *loader, stream_feed *f)
 {
     while (f->steps.first)
@@ -150,11 +159,11 @@ static void free_steps(rf_loader *loader, stream_step *step)
 static void close_feed(rf_loader *loader)
 {
     stream_feed *f = loader->feed;
-    stream_step *single[] = {f->unfinished, f->padding.step};
 
-    for (size_t i = 0; i < COUNT_OF(single); i++)
-        if (single[i])
-            step_list_push(&f->abandoned, single[i]);
+    if (f->unfinished)
+        step_list_push(&f->abandoned, f->unfinished);
+    if (f->padding.step)
+        step_list_push(&f->abandoned, f->padding.step);
     free_steps(loader, f->steps.first);
     free_steps(loader, f->abandoned.first);
     free_steps(loader, f->spare);
@@ -200,8 +209,8 @@ static void fill(rf_loader *loader)
 
     if (!loader->options.workers)
         return;
-    for (size_t count = f->abandoned.count; count > 0; count--)
-        dispose(loader, f, step_list_pop(&f->abandoned));
+    if (f->abandoned.first)
+        dispose_abandoned(loader, f);
     if (f->hints_due && may_load(loader, f->assembled.epoch))
         send_hints(loader, f);
     if (f->runs_ahead && f->assembler.stirred && may_load(loader, f->assembled.epoch))
@@ -263,7 +272,7 @@ static void pass_step(rf_loader *loader, stream_feed *f, rf_batch *batch)
         shard_state *place = &use->shard->delivered;
         rf_batch *block = use->block->batch ? use->block->batch : batch;
 
-        if (use->closes)
+        if (use->closes && block)
             rfi_bytes_assign(&place->cursor, buffer_block(&block->buffer, BLOCK_CURSOR),
                              use->block->result.cursor_size);
         place->rows = use->closes ? 0 : use->end;
@@ -331,10 +340,12 @@ static rf_status reach_step(rf_loader *loader, stream_feed *f, rf_error *error)
 static rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
 {
     for (unsigned passed = 0; !*batch;) {
-        if (!f->steps.first)
-            RETURN_ON_ERROR(reach_step(loader, f, error));
-
         stream_step *step = f->steps.first;
+
+        if (!step) {
+            RETURN_ON_ERROR(reach_step(loader, f, error));
+            continue;
+        }
         if (f->delivered.epoch >= loader->epoch) {
             if (!step_is_ready(loader, step))
                 return await(loader, f, step->assembly);

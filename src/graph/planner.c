@@ -104,7 +104,7 @@ static uint64_t choose_groups(planner *p, const rf_source *source, uint64_t shar
         return 1;
 
     uint64_t groups = min_u64(shards, most);
-    while (shards % groups != 0 || evenness(p, source, groups) < (p->endless ? EVEN_FOREVER : EVEN))
+    while (groups > 1 && (shards % groups != 0 || evenness(p, source, groups) < (p->endless ? EVEN_FOREVER : EVEN)))
         groups--;
     return groups;
 }

@@ -139,7 +139,7 @@ static rf_status merge_streams(state *merged, const state *states, size_t count,
                             "the states hold %" PRIu64 " of the %" PRIu64 " shards; give those of all %" PRIu64
                             " ranks",
                             given, merged->plan.shards, states->world_size);
-    merged->shards = calloc(merged->plan.shards, sizeof *merged->shards);
+    merged->shards = calloc(merged->plan.shards + 1, sizeof *merged->shards);
     if (!merged->shards)
         return rfi_error_no_memory(error);
     merged->shard_count = merged->plan.shards;

@@ -50,9 +50,8 @@ static summary read_rest(rf_loader *loader)
 enum { MANY_ROWS = 150000, LITTLE_MEMORY = 100000 };
 
 static const struct {
-    bool compressed, shuffle;
     uint64_t memory;
-    bool warns;
+    bool compressed, shuffle, warns;
 } shuffles[] = {
     {.compressed = true, .shuffle = true, .memory = LITTLE_MEMORY, .warns = true},
     {.compressed = true, .shuffle = true},

@@ -8,6 +8,7 @@
 #include "graph/source.h"
 #include "images/samples.h"
 #include "jsonl/seekable.h"
+#include "plan/share.h"
 #include "support/process.h"
 
 enum { ROOM = 5, MOST_RECORDS = 1 << 14 };
@@ -58,10 +59,16 @@ static void close_stream(stream *s)
 /* With a `count` of 0 it is not sliced. */
 static void *open_slice(stream *s, uint64_t part, uint64_t index, uint64_t count)
 {
-    const rf_shard shard = {.size = sizeof shard, .count = 1, .part = part, .shuffle = true};
+    /* A wrapper's `open` finds the rest of the share behind its shard. */
+    const division plain = division_plain(1);
+    const shard_share share = {.told = {.size = sizeof(rf_shard), .count = 1, .part = part, .shuffle = true},
+                               .count = 1,
+                               .ranks = 1,
+                               .divisions = &plain,
+                               .division_count = 1};
     void *iterator;
 
-    assert_ok(s->spec->open(s->state, &shard, &iterator, &error));
+    assert_ok(s->spec->open(s->state, &share.told, &iterator, &error));
     if (count)
         assert_ok(s->layout->slice(iterator, index, count, &error));
     return iterator;

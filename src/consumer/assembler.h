@@ -31,6 +31,7 @@ typedef struct {
 
     /* For reading ahead. */
     bool stirred;                     /* a block has been used up or waited for since that last looked */
+    bool has_grown;                   /* a block has come with more rows than were asked for */
     uint64_t block_rows, block_bytes; /* of the recent ones */
     uint64_t blocks_read, parts_read;
 } assembler;

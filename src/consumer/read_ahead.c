@@ -29,6 +29,7 @@ static void learn(rf_loader *loader, assembler *a, job *block)
     a->block_rows = a->block_rows ? (3 * a->block_rows + r->rows) / 4 : r->rows;
     a->block_bytes = max_u64(max_u64(r->bytes, layout) + r->cursor_size, a->block_bytes - a->block_bytes / 8);
     a->blocks_read++;
+    a->has_grown |= r->rows > block->request.read.rows;
 }
 
 void rfi_assembler_poll(rf_loader *loader, assembler *a, shard *s)
@@ -51,7 +52,10 @@ static block_order order_for(const rf_loader *loader, const assembler *a, const 
 {
     const uint64_t batch_size = loader->options.batch_size;
     const uint64_t rows = a->rule == TURNS_BY_ROW ? divide_up(batch_size, max_u64(a->live, 1)) : lacking;
-    const uint64_t small = BLOCK_BYTES / max_u64(loader->context.source->base->schema.row_bytes, 1);
+    const uint64_t fitting = BLOCK_BYTES / max_u64(loader->context.source->base->schema.row_bytes, 1);
+
+    /* Room in shared memory takes time to make, which is lost on a source that is too slow to fill it. */
+    const uint64_t small = a->has_grown ? fitting : min_u64(fitting, 2 * rows);
 
     return (block_order){.rows = (uint32_t)rows,
                          .capacity = (uint32_t)(a->grows ? max_u64(small - small % rows, rows) : rows),
@@ -182,8 +186,9 @@ static uint64_t room_for_grown_blocks(const rf_loader *loader, const assembler *
     const division *how = loader->schedule.plan.divisions;
     const bool stalls = how->window_records && loader->context.source->base->has_layout;
     const uint64_t by_rows = batches * loader->options.batch_size / a->block_rows;
-    const uint64_t by_windows = stalls ? how->window_memory / a->block_bytes * loader->workers : 0;
-    const uint64_t by_bytes = byte_budget(loader) / 2 / a->block_bytes;
+    const uint64_t size = max_u64(a->block_bytes, BLOCK_BYTES);
+    const uint64_t by_windows = stalls ? how->window_memory / size * loader->workers : 0;
+    const uint64_t by_bytes = byte_budget(loader) / 2 / size;
 
     return max_u64(min_u64(max_u64(by_rows, by_windows), by_bytes), max_u64(least, 2 * a->count * (batches > 0)));
 }

@@ -98,8 +98,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder that holds loaderbench")
-    for name, default in {"delay-ms": 50, "workers": 2, "shards": 48, "shard-mb": 64, "repeats": 3}.items():
-        parser.add_argument(f"--{name}", type=int, default=default, help="default %(default)s")
+    for flag, default in {"--delay-ms": 50, "--workers": 2, "--shards": 48, "--shard-mb": 64, "--repeats": 3}.items():
+        parser.add_argument(flag, type=int, default=default, help="default %(default)s")
     arguments = parser.parse_args()
     if not set(arguments.workloads) <= set(WORKLOADS):
         parser.error(f"the workloads are {', '.join(WORKLOADS)}")

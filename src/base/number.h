@@ -45,4 +45,12 @@ static inline unsigned bit_width(uint64_t value)
     return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
 }
 
+/* For qsort(): the least first. */
+static inline int compare_u64(const void *first, const void *second)
+{
+    const uint64_t a = *(const uint64_t *)first, b = *(const uint64_t *)second;
+
+    return (a > b) - (a < b);
+}
+
 #endif

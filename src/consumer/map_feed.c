@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/number.h"
 #include "consumer/loader.h"
 #include "consumer/options.h"
 #include "consumer/sampler.h"
@@ -254,11 +255,6 @@ static void resize(rf_loader *loader, unsigned workers)
     rfi_dispatch_want(&loader->dispatch, workers);
 }
 
-static int compare_positions(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 static rf_status save(rf_loader *loader, state *s, rf_error *error)
 {
     const map_feed *f = loader->feed;
@@ -273,7 +269,7 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
         s->missing[s->missing_count++] = j->start;
     for (size_t i = f->owed_first; i < f->owed_count; i++)
         s->missing[s->missing_count++] = f->owed[i];
-    qsort(s->missing, s->missing_count, sizeof *s->missing, compare_positions);
+    qsort(s->missing, s->missing_count, sizeof *s->missing, compare_u64);
     return RF_OK;
 }
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/number.h"
 #include "base/search.h"
 #include "plan/ranks.h"
 #include "plan/shuffle.h"
@@ -155,13 +156,6 @@ static uint64_t exchange_place(const deal *d, uint64_t place, uint64_t key)
     return ties[run] + shuffle_one(ties[run + 1] - ties[run], hash_pair(key, run), place - ties[run]);
 }
 
-static int rising(const void *first, const void *second)
-{
-    const uint64_t a = *(const uint64_t *)first, b = *(const uint64_t *)second;
-
-    return (a > b) - (a < b);
-}
-
 bool rfi_deal_hand(const deal *d, uint64_t group, uint64_t key, bytes *parts)
 {
     const uint64_t count = d->starts[group + 1] - d->starts[group];
@@ -174,7 +168,7 @@ bool rfi_deal_hand(const deal *d, uint64_t group, uint64_t key, bytes *parts)
         const uint64_t place = d->places[d->starts[group] + i];
         hand[i] = d->ranking[key ? exchange_place(d, place, key) : place];
     }
-    qsort(hand, count, sizeof *hand, rising);
+    qsort(hand, count, sizeof *hand, compare_u64);
     parts->size = count * sizeof *hand;
     return true;
 }

@@ -9,13 +9,7 @@
 /* A group that has less than this of the mean runs out early. */
 static const double NEARLY_ALL = 0.9;
 
-static int heaviest_first(const void *first, const void *second)
-{
-    const uint64_t a = *(const uint64_t *)first, b = *(const uint64_t *)second;
-
-    return (a < b) - (a > b);
-}
-
+/* The groups' weights are sorted, the lightest first. */
 static ending ending_of(const uint64_t *sorted, uint64_t groups, uint64_t parts)
 {
     const uint64_t enough = min_u64(divide_up(groups, 2), divide_up(ENOUGH_PLACES * groups, parts));
@@ -27,9 +21,9 @@ static ending ending_of(const uint64_t *sorted, uint64_t groups, uint64_t parts)
         return (ending){.even = 1};
     for (uint64_t i = 0; i < groups; i++) {
         early += (double)sorted[i] < NEARLY_ALL * total / (double)groups ? (double)sorted[i] : 0;
-        narrow += i < enough ? (double)(sorted[i] - sorted[enough - 1]) : 0;
+        narrow += i > groups - enough ? (double)(sorted[i] - sorted[groups - enough]) : 0;
     }
-    return (ending){(double)sorted[groups - 1] * (double)groups / total, early / total, narrow / total};
+    return (ending){(double)sorted[0] * (double)groups / total, early / total, narrow / total};
 }
 
 /* Only the groups' weights. */
@@ -48,7 +42,7 @@ bool rfi_ending_foresee(ending *end, const uint64_t *weights, uint64_t parts, ui
         weights ? rfi_deal_make(&d, weights, parts, groups, 1, true) : deal_equal_parts(&d, parts, groups);
 
     if (dealt) {
-        qsort(d.weights, groups, sizeof *d.weights, heaviest_first);
+        qsort(d.weights, groups, sizeof *d.weights, compare_u64);
         *end = ending_of(d.weights, groups, parts);
     }
     rfi_deal_free(&d);

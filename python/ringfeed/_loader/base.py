@@ -14,9 +14,10 @@ from typing import Any
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, StateError, warn
 from ringfeed._loader import carried
-from ringfeed._loader.config import LoaderConfig, ranks_of
+from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
+from ringfeed._loader.ranks import ranks_of
 from ringfeed._loader.sampling import Order, Sampling, Slot
 from ringfeed._loader.state import checked, make_state
 from ringfeed._loader.stats import Stats

@@ -1,13 +1,14 @@
 """A loader's arguments, worked out into how it is to load."""
 
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ringfeed import _core
+from ringfeed._compat import lightning
 from ringfeed._errors import ArgumentError
+from ringfeed._loader.ranks import process_group_ranks, ranks_of
 from ringfeed._loader.sampling import Order
 from ringfeed._options import CHOICES, check_shuffle_memory, choice
 from ringfeed._sources.columns import Convert
@@ -17,7 +18,7 @@ from ringfeed._sources.source import Source
 OWN_ARGUMENTS = (
     *("seed", "rank", "world_size", "sharding", "steps_per_epoch", "uneven_ranks", "shards", "shuffle_window"),
     *("shuffle_bytes", "on_error", "max_skipped", "max_workers", "max_memory", "prefetch_bytes", "wait"),
-    "shuffle_memory",
+    *("shuffle_memory", "process_group"),
 )
 _PASSED_ON = (
     *("steps_per_epoch", "uneven_ranks", "shards", "shuffle_window", "shuffle_bytes", "max_skipped", "max_memory"),
@@ -66,22 +67,6 @@ def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> 
             raise ArgumentError(f"`{name}` is for a native source, such as ringfeed.open() gives")
 
 
-def ranks_of(loader: Any) -> tuple[int, int]:
-    if loader.world_size is None:
-        return 0, 1
-    if loader.world_size != "auto":
-        return loader.rank, loader.world_size
-    found = _core.launcher_ranks()
-    return found if found[1] > 1 else process_group_ranks()  # torch.multiprocessing.spawn sets no variables
-
-
-def process_group_ranks() -> tuple[int, int]:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return 0, 1
-
-
 @dataclass
 class LoaderConfig:
     dataset: Any
@@ -110,6 +95,8 @@ class LoaderConfig:
     salt: int = field(init=False)  # keeps apart the random numbers of ranks that the loader knows nothing of
 
     def __post_init__(self) -> None:
+        if self.init and self.sharding == "auto" and not lightning.only_seeds(self.init):
+            self.sharding = "all"
         self.salt = 0 if self.options["world_size"] > 1 else process_group_ranks()[0]
 
     @property

@@ -56,6 +56,7 @@ class DataLoader(LoaderBase):
         seed: int | None = None,
         rank: int | None = None,
         world_size: int | Literal["auto"] | None = None,
+        process_group: Any = None,
         sharding: Literal["auto", "single", "replicate"] = "auto",
         steps_per_epoch: int | None = None,
         uneven_ranks: bool = False,
@@ -70,6 +71,8 @@ class DataLoader(LoaderBase):
         prefetch_bytes: int | None = None,
         wait: Literal["auto", "block", "spin"] = "auto",
     ) -> None:
+        if process_group is not None and world_size is None:
+            world_size = "auto"
         given = {name: value for name, value in locals().items() if name != "self"}
         vars(self).update(given)
         self.batch_size, self.drop_last, self.steps_per_epoch = batch_size, drop_last, steps_per_epoch
@@ -113,10 +116,7 @@ class DataLoader(LoaderBase):
         collate = self.collate_fn
         if collate is None and self._source is None:
             collate = unchanged if self.batch_size is None else default_collate
-        config = make_config(self, self._source, self._iterable, self._order(), collate=collate, convert=ARRAYS)
-        if config.init and config.sharding == "auto":
-            config.sharding = "all"
-        return config
+        return make_config(self, self._source, self._iterable, self._order(), collate=collate, convert=ARRAYS)
 
     def __iter__(self) -> Batches:
         return self._iterate()

@@ -10,20 +10,14 @@ from torch.utils import data
 from ringfeed._compat import lightning
 from ringfeed._compat import torch as torch_compat
 from ringfeed._errors import warn
-from ringfeed._loader.base import LoaderBase, Progress
-from ringfeed._loader.config import (
-    OWN_ARGUMENTS,
-    Auto,
-    LoaderConfig,
-    check_own_arguments,
-    make_config,
-    process_group_ranks,
-    worker_count,
-)
+from ringfeed._loader.base import Progress
+from ringfeed._loader.config import OWN_ARGUMENTS, Auto, LoaderConfig, check_own_arguments, make_config, worker_count
+from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
 from ringfeed.torch import _native, _pipes
+from ringfeed.torch._lightning import UnderLightning
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -34,7 +28,7 @@ def _enter_device(index: int) -> None:
     torch.accelerator.set_device_index(index)
 
 
-class DataLoader(LoaderBase, data.DataLoader[T_co]):
+class DataLoader(UnderLightning, data.DataLoader[T_co]):
     """torch's DataLoader, with ringfeed's workers. ringfeed-python(7) describes the arguments from `seed` on.
 
     With none of `seed`, `world_size` and num_workers="auto", it follows torch's schedule and gives the same batches,
@@ -64,6 +58,7 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         seed: int | None = None,
         rank: int | None = None,
         world_size: int | Literal["auto"] | None = None,
+        process_group: Any = None,
         sharding: Literal["auto", "single", "replicate"] = "auto",
         steps_per_epoch: int | None = None,
         uneven_ranks: bool = False,
@@ -78,6 +73,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         prefetch_bytes: int | None = None,
         wait: Literal["auto", "block", "spin"] = "auto",
     ) -> None:
+        if process_group is not None and world_size is None:
+            world_size = "auto"
         given = dict(locals())
         source = _native.source_to_read(dataset, on_error)
         streams = source is not None and source.iterable
@@ -153,10 +150,8 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
         plain = source is not None and self.collate_fn in (data.default_collate, data.default_convert)
         collate = None if plain else self.collate_fn
         config = make_config(self, source, self._is_iterable(), order, collate=collate, convert=_native.TENSORS)
-        if config.init and lightning.only_seeds(config.init):
-            config.init = config.init if source is None else None
-        elif config.init and config.sharding == "auto":
-            config.sharding = "all"
+        if source is not None and lightning.only_seeds(config.init):
+            config.init = None
         if source is not None and not config.workers:
             config.has_moved = _native.watch_memory(self.dataset)
         if _pipes.is_pipe(self.dataset):
@@ -233,9 +228,6 @@ class DataLoader(LoaderBase, data.DataLoader[T_co]):
             if sampling:
                 sampling.begin()
         return base_seed, base_seed
-
-    def _callers_epoch(self, resumed: bool) -> int | None:
-        return lightning.epoch_begun(resumed) if resumed or not self._follows_torch() else None
 
     def __iter__(self) -> Any:
         return self._iterate()

@@ -84,13 +84,27 @@ typedef enum rf_status {
     RF_ERR_UNSUPPORTED = -11 /* the source or the build cannot do this */
 } rf_status;
 
+/*
+ * Causes that a program may want to tell apart. After all but the first two, the message ends with C's words for the
+ * cause or the way out, and `payload` is their length in bytes, so that a binding can put its own there.
+ */
+typedef enum rf_reason {
+    RF_REASON_NONE = 0,
+    RF_REASON_CALLBACK,       /* a callback's own failure; `payload` is whatever it set */
+    RF_REASON_OTHER_RANKS,    /* the state is one rank's, and those of the others are needed */
+    RF_REASON_FORKED_THREADS, /* a timeout, probably because the loader forked while other threads ran */
+    RF_REASON_NOT_REPLAYABLE  /* a worker died, or a state is in mid-epoch, and the source cannot be read again */
+} rf_reason;
+
 typedef struct rf_error {
     rf_status status;
     int worker;         /* where it happened, or -1 */
     uint64_t sample;    /* the id of the sample concerned, or RF_UNKNOWN */
     char message[1024]; /* the place, the cause and the way out */
     int os_error;       /* the errno behind it, or 0 if there is none or it is not known */
-    uint8_t reserved[44];
+    rf_reason reason;
+    uint64_t payload; /* its meaning depends on `reason` */
+    uint8_t reserved[32];
 } rf_error;
 
 /* Fills `error` and returns `status`. An argument may point into error->message, to add to it. */
@@ -467,6 +481,9 @@ RF_API rf_status rf_sample_set_null(rf_sample *sample, size_t field);
 
 /* Gives the reason for the status that the callback returns, and returns it. Only RF_ERR_SAMPLE can be skipped. */
 RF_API rf_status rf_sample_fail(rf_sample *sample, rf_status status, const char *format, ...) RF_PRINTF(3, 4);
+
+/* The same with a whole error, whose `reason` and `payload` reach the caller too. */
+RF_API rf_status rf_sample_set_error(rf_sample *sample, const rf_error *cause);
 
 /* The next 64 bits of a stream keyed by seed, epoch and the sample's position. Each transform has its own. */
 RF_API uint64_t rf_sample_random(rf_sample *sample);

@@ -37,6 +37,9 @@ rf_status defer_exception(rf_error *error);
 bool has_deferred(void); /* needs no GIL */
 bool raise_deferred(void);
 
+/* Fills `error` from what Mailbox.post() returned, so that Mailbox.find() gives the exception back. */
+bool posted_failure_parse(PyObject *pair, rf_status status, const char *who, rf_error *error);
+
 /* ---- array.c ---- */
 
 /* Memory that `owner` keeps alive, as a writable buffer. */

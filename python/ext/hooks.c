@@ -84,18 +84,17 @@ rf_hooks hooks_for(PyObject *worker_main)
                       .run_worker = run_worker};
 }
 
-static PyObject *serve(PyObject *module, PyObject *arguments)
+static PyObject *serve(PyObject *module, PyObject *failure)
 {
     void (*function)(void *) = worker_loop.function;
-    const char *failure;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "z", &failure))
-        return NULL;
     if (!function)
         return PyErr_Format(PyExc_RuntimeError, "this is no worker that is about to serve");
     worker_loop.function = NULL;
-    rf_error_set(&worker_loop.failure, failure ? RF_ERR_SOURCE : RF_OK, "its start raised %s", failure ? failure : "");
+    worker_loop.failure.status = RF_OK;
+    if (failure != Py_None && !posted_failure_parse(failure, RF_ERR_SOURCE, "its start", &worker_loop.failure))
+        return NULL;
 
     PyThreadState *thread = PyEval_SaveThread();
     function(worker_loop.argument);
@@ -123,7 +122,7 @@ static PyObject *supervise(PyObject *module, PyObject *arguments)
 int hooks_add_to_module(PyObject *module)
 {
     static PyMethodDef functions[] = {
-        {"serve", serve, METH_VARARGS, NULL}, {"supervise", supervise, METH_VARARGS, NULL}, {0}};
+        {"serve", serve, METH_O, NULL}, {"supervise", supervise, METH_VARARGS, NULL}, {0}};
 
     if (PyModule_AddIntConstant(module, "AUTO", RF_AUTO) < 0 ||
         PyModule_AddIntConstant(module, "MAX_WORKERS", RF_MAX_WORKERS) < 0)

@@ -6,13 +6,14 @@ static _Thread_local PyObject *deferred;
 PyObject *error_object(const rf_error *error)
 {
     PyObject *errors = PyImport_ImportModule("ringfeed._errors");
-    PyObject *message = PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "backslashreplace");
-    PyObject *made = errors && message ? PyObject_CallMethod(errors, "from_status", "iOiLi", error->status, message,
-                                                             error->worker, (long long)error->sample, error->os_error)
-                                       : NULL;
 
-    Py_XDECREF(errors);
-    Py_XDECREF(message);
+    if (!errors)
+        return NULL;
+
+    PyObject *made = PyObject_CallMethod(errors, "from_status", "iyiLiiK", error->status, error->message, error->worker,
+                                         (long long)error->sample, error->os_error, error->reason,
+                                         (unsigned long long)error->payload);
+    Py_DECREF(errors);
     return made;
 }
 
@@ -50,6 +51,19 @@ rf_status defer_exception(rf_error *error)
     Py_XDECREF(earlier);
     Py_XDECREF(shown);
     return RF_ERR_SOURCE;
+}
+
+bool posted_failure_parse(PyObject *pair, rf_status status, const char *who, rf_error *error)
+{
+    unsigned long long ticket;
+    const char *summary;
+
+    if (!PyArg_ParseTuple(pair, "sK", &summary, &ticket))
+        return false;
+    rf_error_set(error, status, "%s raised %s", who, summary);
+    error->reason = RF_REASON_CALLBACK;
+    error->payload = ticket;
+    return true;
 }
 
 bool has_deferred(void)

@@ -54,21 +54,21 @@ static bool write_value(rf_sample *out, size_t field, PyObject *value)
     return true;
 }
 
-/* In place of the values, the function may return text that says why the sample is bad. */
+/* In place of the values, the function may return a tuple for an exception that it has posted. */
 static rf_status write_values(const transformer *t, PyObject *values, rf_sample *out)
 {
-    const char *fault = values && PyUnicode_Check(values) ? PyUnicode_AsUTF8AndSize(values, NULL) : NULL;
-    bool good = !PyErr_Occurred();
     rf_error error;
 
-    if (fault)
-        return rf_sample_fail(out, RF_ERR_SAMPLE, "%s", fault);
+    if (values && PyTuple_Check(values) && posted_failure_parse(values, RF_ERR_SAMPLE, "the transform", &error))
+        return rf_sample_set_error(out, &error);
+
+    bool good = !PyErr_Occurred();
     for (size_t i = 0; good && i < t->count; i++)
         good = write_value(out, i, PyList_GetItem(values, (Py_ssize_t)i));
     if (good)
         return RF_OK;
     defer_exception(&error);
-    return rf_sample_fail(out, error.status, "%s", error.message);
+    return rf_sample_set_error(out, &error);
 }
 
 static rf_status transform(void *context, const rf_sample *in, rf_sample *out)

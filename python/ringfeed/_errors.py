@@ -1,6 +1,7 @@
 """The exceptions and the warning that ringfeed itself raises. A dataset's own exceptions keep their types."""
 
 import builtins
+import enum
 import errno
 import itertools
 import sys
@@ -8,11 +9,23 @@ import traceback
 import warnings
 
 
+class Reason(enum.IntEnum):
+    """rf_reason."""
+
+    NONE = 0
+    CALLBACK = 1
+    OTHER_RANKS = 2
+    FORKED_THREADS = 3
+    NOT_REPLAYABLE = 4
+
+
 class Error(Exception):
     """Any failure that the library reports. `worker` and `sample` say where it happened, if that is known."""
 
     worker: int | None = None
     sample: int | None = None
+    _reason: int = Reason.NONE
+    _payload: int = 0
 
 
 class ArgumentError(Error, ValueError):
@@ -97,14 +110,24 @@ _BY_STATUS = (
 )
 
 
-def from_status(status: int, message: str, worker: int, sample: int, os_error: int) -> Error:
+# These take the place of C's words, which are the message's last `payload` bytes.
+_ENDINGS: dict[int, str] = {
+    Reason.OTHER_RANKS: "ringfeed.merge_states()",
+    Reason.FORKED_THREADS: 'pass multiprocessing_context="spawn"',
+    Reason.NOT_REPLAYABLE: "the data can be read only once; for a Python iterable, pass `seed=` to make it replayable",
+}
+
+
+def from_status(status: int, text: bytes, worker: int, sample: int, os_error: int, reason: int, payload: int) -> Error:
     """The exception for an rf_error. The extension calls this."""
     kind = _BY_STATUS[-status - 1] if 0 < -status <= len(_BY_STATUS) else Error
-    if kind is StateError:  # Python has no option `resume`, and its own name for the function
-        message = message.removeprefix("`resume`: ").replace("rf_state_merge()", "ringfeed.merge_states()")
+    if reason in _ENDINGS and payload:
+        text = text[:-payload] + _ENDINGS[reason].encode()
+    message = text.decode(errors="backslashreplace")
     error = MissingFileError(message) if kind is FileError and os_error == errno.ENOENT else kind(message)
     if isinstance(error, OSError):
         error.errno = os_error or None
     error.worker = worker if worker >= 0 else None
     error.sample = sample if sample >= 0 else None
+    error._reason, error._payload = reason, payload
     return error

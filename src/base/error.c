@@ -77,6 +77,24 @@ rf_status rfi_error_missing(rf_error *error, const char *format, ...)
     return RF_ERR_FILE;
 }
 
+/* Returns whether it fits. */
+static bool join_message(rf_error *error, const char *head, const char *joint, const char *tail)
+{
+    const bool fits = strlen(head) + strlen(joint) + strlen(tail) < sizeof error->message;
+    rf_error joined;
+
+    rf_error_set(&joined, RF_OK, "%s%s%s", head, joint, tail);
+    memcpy(error->message, joined.message, sizeof error->message);
+    return fits;
+}
+
+/* The message no longer ends with the words that the payload measured. */
+static void forget_ending(rf_error *error)
+{
+    if (error->reason != RF_REASON_CALLBACK)
+        error->payload = 0;
+}
+
 void rfi_error_prefix(rf_error *error, const char *format, ...)
 {
     rf_error place;
@@ -87,8 +105,42 @@ void rfi_error_prefix(rf_error *error, const char *format, ...)
     va_start(arguments, format);
     rfi_error_vset(&place, error->status, format, arguments);
     va_end(arguments);
-    rf_error_set(&place, error->status, "%s: %s", place.message, error->message);
-    memcpy(error->message, place.message, sizeof error->message);
+    if (!join_message(error, place.message, ": ", error->message))
+        forget_ending(error);
+}
+
+void rfi_error_suffix(rf_error *error, const char *format, ...)
+{
+    rf_error more;
+    va_list arguments;
+
+    if (!error)
+        return;
+    va_start(arguments, format);
+    rfi_error_vset(&more, error->status, format, arguments);
+    va_end(arguments);
+    join_message(error, error->message, "", more.message);
+    forget_ending(error);
+}
+
+void rfi_error_add_reason(rf_error *error, rf_reason reason, const char *words)
+{
+    if (!error)
+        return;
+    error->reason = reason;
+    error->payload = join_message(error, error->message, "", words) ? strlen(words) : 0;
+}
+
+rf_status rfi_error_other_ranks(rf_error *error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    rfi_error_vset(error, RF_ERR_STATE, format, arguments);
+    va_end(arguments);
+    rfi_error_suffix(error, ", or join the states of all ranks with ");
+    rfi_error_add_reason(error, RF_REASON_OTHER_RANKS, "rf_state_merge()");
+    return RF_ERR_STATE;
 }
 
 rf_status rfi_error_no_memory(rf_error *error)

@@ -22,6 +22,15 @@ rf_status rfi_error_errno(rf_error *error, rf_status status, const char *format,
 /* Puts "<place>: " before the message. */
 void rfi_error_prefix(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
 
+/* Puts text after the message, and keeps all else that the error says. */
+void rfi_error_suffix(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
+
+/* Ends the message with `words` that hold only for C, and sets the reason by which a binding replaces them. */
+void rfi_error_add_reason(rf_error *error, rf_reason reason, const char *words);
+
+/* An RF_ERR_STATE for one rank's state where all are needed. The message goes on with ", or join the states ...". */
+rf_status rfi_error_other_ranks(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
+
 /* An RF_ERR_FILE that stands for ENOENT, in words of our own. */
 rf_status rfi_error_missing(rf_error *error, const char *format, ...) RF_PRINTF(2, 3);
 

@@ -5,8 +5,8 @@
 typedef struct {
     uint64_t sample;
     int16_t status, worker;
-    uint32_t length;
-    uint64_t row;
+    uint16_t length, reason;
+    uint64_t row, payload;
 } note_head;
 
 bool rfi_notes_add(bytes *notes, const rf_error *note, size_t row)
@@ -15,7 +15,9 @@ bool rfi_notes_add(bytes *notes, const rf_error *note, size_t row)
                             .row = row,
                             .status = (int16_t)note->status,
                             .worker = (int16_t)note->worker,
-                            .length = (uint32_t)strnlen(note->message, sizeof note->message - 1)};
+                            .length = (uint16_t)strnlen(note->message, sizeof note->message - 1),
+                            .reason = (uint16_t)note->reason,
+                            .payload = note->payload};
 
     return rfi_bytes_reserve(notes, notes->size + sizeof head + head.length) &&
            rfi_bytes_append(notes, &head, sizeof head) && rfi_bytes_append(notes, note->message, head.length);
@@ -35,7 +37,11 @@ size_t rfi_notes_read(const unsigned char *data, rf_error *note)
 
     memcpy(&head, data, sizeof head);
     if (note) {
-        *note = (rf_error){.status = (rf_status)head.status, .worker = head.worker, .sample = head.sample};
+        *note = (rf_error){.status = (rf_status)head.status,
+                           .worker = head.worker,
+                           .sample = head.sample,
+                           .reason = (rf_reason)head.reason,
+                           .payload = head.payload};
         memcpy(note->message, data + sizeof head, head.length);
     }
     return sizeof head + head.length;

@@ -236,6 +236,19 @@ rf_status rf_sample_fail(rf_sample *sample, rf_status status, const char *format
     return status;
 }
 
+rf_status rf_sample_set_error(rf_sample *sample, const rf_error *cause)
+{
+    const rf_reason reason = cause->reason; /* `cause` may be the sample's own error */
+    const uint64_t payload = cause->payload;
+    const rf_status status = rf_sample_fail(sample, cause->status, "%s", cause->message);
+
+    if (sample->error && !sample->broken) {
+        sample->error->reason = reason;
+        sample->error->payload = payload;
+    }
+    return status;
+}
+
 uint64_t rf_sample_random(rf_sample *sample)
 {
     return hash_pair(hash_pair(sample->key, sample_position(sample)), sample->draws++);

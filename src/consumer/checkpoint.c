@@ -56,7 +56,7 @@ static rf_status identify(const rf_loader *loader, identity *id, rf_error *error
     return RF_OK;
 }
 
-static rf_status read_checked(const rf_loader *loader, state *saved, rf_error *error)
+rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error)
 {
     const rf_source *source = loader->context.source;
     identity own;
@@ -70,18 +70,12 @@ static rf_status read_checked(const rf_loader *loader, state *saved, rf_error *e
     if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
         rfi_identity_set(&own, SAME_PART_LENGTHS, "");
     RETURN_ON_ERROR(rfi_identity_compare(&saved->identity, &own, "this loader", error));
-    if (!source->info.replayable && !rfi_state_is_at_start(saved))
-        return rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but the source is not `replayable`");
+    if (!source->info.replayable && !rfi_state_is_at_start(saved)) {
+        rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but ");
+        rfi_error_add_reason(error, RF_REASON_NOT_REPLAYABLE, "the source is not `replayable`");
+        return RF_ERR_STATE;
+    }
     return RF_OK;
-}
-
-rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error)
-{
-    const rf_status status = read_checked(loader, saved, error);
-
-    if (status != RF_OK)
-        rfi_error_prefix(error, "`resume`");
-    return status;
 }
 
 char *rf_loader_save(rf_loader *loader, rf_error *error)

@@ -24,8 +24,7 @@ rf_status rfi_error_from_death(const rf_loader *loader, const result *lost, cons
     const place_text place = place_of(loader, (doing)lost->lost.doing, lost->lost.sample);
 
     if (!t)
-        rf_error_set(error, RF_ERR_WORKER,
-                     "worker %d %s at %s, and its shard cannot be read again because the source is not `replayable`",
+        rf_error_set(error, RF_ERR_WORKER, "worker %d %s at %s, and its shard cannot be read again because ",
                      lost->worker, death.text, place.text);
     else if (t->deaths >= MOST_DEATHS)
         rf_error_set(error, RF_ERR_WORKER, "workers died %u times over one batch; the last, worker %d, %s at %s",
@@ -34,6 +33,8 @@ rf_status rfi_error_from_death(const rf_loader *loader, const result *lost, cons
         rf_error_set(error, RF_ERR_WORKER,
                      "worker %d %s at %s, the last of %u to die there; set `workers` to 0 to debug the source",
                      lost->worker, death.text, place.text, t->crashes + t->kills);
+    if (!t)
+        rfi_error_add_reason(error, RF_REASON_NOT_REPLAYABLE, "the source is not `replayable`");
     error->worker = lost->worker;
     error->sample = lost->lost.sample;
     return RF_ERR_WORKER;
@@ -58,18 +59,19 @@ static unsigned worker_in_the_way(const rf_loader *loader)
     return longest;
 }
 
-static const char *likely_cause(const rf_loader *loader, pid_t pid)
+static void add_likely_cause(const rf_loader *loader, pid_t pid, rf_error *error)
 {
     const char now = rfi_process_state(pid);
 
     if (now == 'T' || now == 't')
-        return "; it has been stopped by a signal or a debugger";
+        rfi_error_suffix(error, "; it has been stopped by a signal or a debugger");
     if (now == 'D')
-        return "; it is waiting for a disk or a file server";
-    if (now == 'S' && loader->pool.had_threads)
-        return "; the caller had other threads when the loader forked, and a lock that one of them held then stays "
-               "locked in the workers: open the loader before starting threads, or use `exec`";
-    return "";
+        rfi_error_suffix(error, "; it is waiting for a disk or a file server");
+    if (now == 'S' && loader->pool.had_threads) {
+        rfi_error_suffix(error, "; the caller had other threads when the loader forked, and a lock that one of them "
+                                "held then stays locked in the workers: open the loader before starting threads, or ");
+        rfi_error_add_reason(error, RF_REASON_FORKED_THREADS, "use `exec`");
+    }
 }
 
 rf_status rfi_error_from_timeout(const rf_loader *loader, rf_error *error)
@@ -82,18 +84,20 @@ rf_status rfi_error_from_timeout(const rf_loader *loader, rf_error *error)
 
     if (word_get(&record->phase) == PHASE_STARTING)
         place = (place_text){"its start (worker_open or a fork hook)"};
-    if (pid && rfi_process_state(pid) == 'Z')
+    if (pid && rfi_process_state(pid) == 'Z') {
         rf_error_set(error, RF_ERR_TIMEOUT,
-                     "no batch in %g s: worker %u (pid %d) has died, and the supervisor (pid %d) has not replaced it%s",
-                     loader->options.timeout, index, pid, loader->pool.pid, likely_cause(loader, loader->pool.pid));
-    else if (word_get(&record->phase) == PHASE_ABSENT)
+                     "no batch in %g s: worker %u (pid %d) has died, and the supervisor (pid %d) has not replaced it",
+                     loader->options.timeout, index, pid, loader->pool.pid);
+        add_likely_cause(loader, loader->pool.pid, error);
+    } else if (word_get(&record->phase) == PHASE_ABSENT) {
         rf_error_set(error, RF_ERR_TIMEOUT, "no batch in %g s: the supervisor (pid %d) has not started worker %u",
                      loader->options.timeout, loader->pool.pid, index);
-    else
+    } else {
         rf_error_set(error, RF_ERR_TIMEOUT,
-                     "no batch in %g s: worker %u (pid %d) has been at %s for %.2f s%s. Call again to keep waiting",
-                     loader->options.timeout, index, pid, place.text, clock_seconds(clock_coarse() - since),
-                     likely_cause(loader, pid));
+                     "no batch in %g s: worker %u (pid %d) has been at %s for %.2f s (call again to keep waiting)",
+                     loader->options.timeout, index, pid, place.text, clock_seconds(clock_coarse() - since));
+        add_likely_cause(loader, pid, error);
+    }
     if (error) {
         error->worker = (int)index;
         error->sample = sample;

@@ -21,10 +21,10 @@ rf_status rfi_stream_feed_resume(stream_feed *f, const state *saved, rf_error *e
             bsearch(&own->index, saved->shards, saved->shard_count, sizeof *found, compare_index);
 
         if (!found)
-            return rf_error_set(error, RF_ERR_STATE,
-                                "the state is that of rank %" PRIu64 " of %" PRIu64 ", and lacks shard %" PRIu64
-                                "; give each rank its own, or join all of them with rf_state_merge()",
-                                saved->rank, saved->world_size, own->index);
+            return rfi_error_other_ranks(error,
+                                         "the state is that of rank %" PRIu64 " of %" PRIu64
+                                         ", and lacks shard %" PRIu64 "; give each rank its own",
+                                         saved->rank, saved->world_size, own->index);
         if (!shard_state_copy(own, found))
             return rfi_error_no_memory(error);
         if (found->served)

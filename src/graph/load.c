@@ -31,7 +31,7 @@ rf_status rfi_load_add_context(load *l, doing what, uint64_t sample)
 
     if (sample != RF_UNKNOWN && !l->nested) {
         rfi_describe_sample(place, sizeof place, what, sample, l->shards);
-        rf_error_set(error, error->status, "%s (%s)", error->message, place);
+        rfi_error_suffix(error, " (%s)", place);
     }
     error->sample = sample;
     error->worker = l->worker;

@@ -238,7 +238,7 @@ static rf_status ensure_open(input_set *set, member_input *input, rf_sample *out
     const rf_status status =
         info->iterable ? open_stream(set, input, &error) : open_positions(input, info->length, &error);
     if (status != RF_OK)
-        return rf_sample_fail(outer, error.status, "%s", error.message);
+        return rf_sample_set_error(outer, &error);
     input->open = true;
     return RF_OK;
 }

@@ -207,18 +207,15 @@ static rf_status check_own_state(const schedule *s, const state *saved, rf_error
     const bool level = plan_keeps_ranks_level(o);
 
     if (level != saved->level || (level && saved->step_ranks != (uint64_t)o->world_size))
-        return rf_error_set(error, RF_ERR_STATE,
-                            "the state is that of rank %" PRIu64 " of %" PRIu64
-                            " alone, whose ranks %s; resume with %s, or "
-                            "join the states of all ranks with rf_state_merge()",
-                            saved->rank, saved->world_size, saved->level ? "were kept in step" : "were uneven",
-                            saved->level ? "that `world_size` and without `uneven_ranks`" : "`uneven_ranks`");
+        return rfi_error_other_ranks(
+            error, "the state is that of rank %" PRIu64 " of %" PRIu64 " alone, whose ranks %s; resume with %s",
+            saved->rank, saved->world_size, saved->level ? "were kept in step" : "were uneven",
+            saved->level ? "that `world_size` and without `uneven_ranks`" : "`uneven_ranks`");
     if (level && saved->batch_size != o->batch_size)
-        return rf_error_set(error, RF_ERR_STATE,
-                            "the state is that of rank %" PRIu64 " of %" PRIu64
-                            " alone, whose `batch_size` was %" PRIu64
-                            "; resume with that, or join the states of all ranks with rf_state_merge()",
-                            saved->rank, saved->world_size, saved->batch_size);
+        return rfi_error_other_ranks(error,
+                                     "the state is that of rank %" PRIu64 " of %" PRIu64
+                                     " alone, whose `batch_size` was %" PRIu64 "; resume with that",
+                                     saved->rank, saved->world_size, saved->batch_size);
     return RF_OK;
 }
 

@@ -119,14 +119,18 @@ static rf_status read_by_index(range *s, rf_sample *out, const rf_sample **sampl
     const rf_status status = rf_reader_get(s->reader, index, &(rf_sample){.key = index, .error = out->error}, sample);
     s->faults_in_a_row = status == RF_OK || status == RF_ERR_SAMPLE ? 0 : s->faults_in_a_row + 1;
     if (status == RF_ERR_SAMPLE)
-        rf_error_set(out->error, status, "%s (sample %" PRIu64 ")", out->error->message, index);
+        rfi_error_suffix(out->error, " (sample %" PRIu64 ")", index);
     return status;
 }
 
 static rf_status give_fault(const range *s, rf_status status, rf_sample *out)
 {
     const rf_error cause = *out->error;
-    const finding f = {.range = s->number, .fault = status, .size = strlen(cause.message)};
+    const finding f = {.range = s->number,
+                       .fault = status,
+                       .reason = cause.reason,
+                       .payload = cause.payload,
+                       .size = strlen(cause.message)};
 
     out->error->status = RF_OK;
     rf_sample_write(out, FINDING_DATA, cause.message, f.size);

@@ -39,6 +39,8 @@ typedef struct {
     uint64_t samples;    /* good ones */
     uint64_t plain_size; /* packing: of the block that the data, a zstd frame, holds */
     int64_t fault;       /* a status. Unless it is RF_OK, the data is the message */
+    uint64_t reason;     /* a fault's, as in rf_error */
+    uint64_t payload;    /* likewise */
     uint64_t last;       /* the range ends here */
     uint64_t size;       /* of the data */
 } finding;
@@ -70,7 +72,12 @@ uint64_t rfi_scan_readers(const rf_task *task, uint64_t ranges);
 /* Fills `fault` from a finding that is one, and returns its status. */
 static inline rf_status finding_fault(const finding *f, const void *data, rf_error *fault)
 {
-    return rf_error_set(fault, (rf_status)f->fault, "%.*s", (int)f->size, (const char *)data);
+    rf_error_set(fault, (rf_status)f->fault, "%.*s", (int)f->size, (const char *)data);
+    if (fault) {
+        fault->reason = (rf_reason)f->reason;
+        fault->payload = f->payload;
+    }
+    return (rf_status)f->fault;
 }
 
 /* The workers' side: a source with a part for each range. Its samples are a `finding` and the data. */

@@ -1,6 +1,7 @@
 /* A callback's failure: when it arrives, what it says, and skipping it. */
 #include <stdio.h>
 
+#include "base/error.h"
 #include "support/fixture.h"
 
 /* A loop test's number picks the workers, and how the sample fails. */
@@ -258,6 +259,66 @@ START_TEST(whatever_a_callback_returns_makes_sense)
 }
 END_TEST
 
+#define PAYLOAD(value) (UINT64_MAX - (value))
+
+static rf_status fail_with_payload(void *context, const rf_sample *in, rf_sample *out)
+{
+    const uint64_t value = *(const uint64_t *)rf_sample_value(in, VALUE, NULL);
+    rf_error cause;
+
+    if (value % 10 != 9)
+        return RF_OK;
+    rf_error_set(&cause, RF_ERR_SAMPLE, "%s", (const char *)context);
+    cause.reason = RF_REASON_CALLBACK;
+    cause.payload = PAYLOAD(value);
+    return rf_sample_set_error(out, &cause);
+}
+
+static void assert_payload(const rf_error *error, uint64_t value)
+{
+    ck_assert_int_eq(error->reason, RF_REASON_CALLBACK);
+    ck_assert_uint_eq(error->payload, PAYLOAD(value));
+}
+
+START_TEST(a_callbacks_payload_survives_workers_reports_and_a_message_that_is_cut)
+{
+    char *text = test_memory(2001);
+
+    memset(text, 'x', 2000);
+    text[_i & 4 ? 2000 : 1] = 0;
+
+    const numbers data = {.style = _i & 2 ? SEEKABLE : INDEXED, .length = 100, .max_shards = 1};
+    rf_source *source =
+        transformed_source(numbers_source(&data), (rf_transform_spec){.context = text, .transform = fail_with_payload});
+    rf_loader *loader = open_source(
+        source, (rf_options){.batch_size = 10, .workers = WORKERS, .on_error = RF_ON_ERROR_SKIP, .max_skipped = 2});
+    rf_error report;
+
+    for (uint64_t value = 9; value < 29; value += 10) {
+        rf_batch_release(next_batch(loader));
+        ck_assert(rf_loader_skipped(loader, &report));
+        assert_payload(&report, value);
+    }
+    assert_payload(next_error(loader, RF_ERR_SAMPLE), 29);
+    rf_loader_close(loader);
+}
+END_TEST
+
+START_TEST(a_bindings_words_replace_only_an_ending_that_is_whole)
+{
+    rf_error error;
+
+    rfi_error_other_ranks(&error, "resume with that");
+    rfi_error_prefix(&error, "state 1");
+    ck_assert_int_eq(error.reason, RF_REASON_OTHER_RANKS);
+    ck_assert_str_eq(error.message + strlen(error.message) - error.payload, "rf_state_merge()");
+
+    rfi_error_prefix(&error, "%1000s", "");
+    ck_assert_int_eq(error.reason, RF_REASON_OTHER_RANKS);
+    ck_assert_uint_eq(error.payload, 0);
+}
+END_TEST
+
 START_TEST(an_error_needs_no_place_to_go)
 {
     rf_loader *loader = open_numbers(one_bad_in(1, SEEKABLE, _i), (rf_options){.workers = WORKERS});
@@ -281,6 +342,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_bad_record_in_a_window_fails_only_the_batch_that_it_falls_in, 0, VARIANTS);
     tcase_add_loop_test(tests, a_state_saved_after_an_error_tries_the_batch_again, 0, VARIANTS);
     tcase_add_loop_test(tests, whatever_a_callback_returns_makes_sense, 0, 2);
+    tcase_add_loop_test(tests, a_callbacks_payload_survives_workers_reports_and_a_message_that_is_cut, 0, VARIANTS);
+    tcase_add_test(tests, a_bindings_words_replace_only_an_ending_that_is_whole);
     tcase_add_loop_test(tests, an_error_needs_no_place_to_go, 0, 2);
 
     tests = add_case(suite, "skipping");

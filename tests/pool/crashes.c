@@ -181,6 +181,7 @@ START_TEST(death_between_batches_of_such_a_stream_is_not_its_end)
     assert_contains(t->error.message, "SIGKILL");
     ck_assert_uint_eq(t->error.sample, 3);
     assert_error(t, trial_next(t), RF_ERR_WORKER, "not `replayable`");
+    ck_assert_int_eq(t->error.reason, RF_REASON_NOT_REPLAYABLE);
 
     ck_assert_int_eq(rf_loader_set_epoch(t->loader, 1, NULL), RF_OK);
     ck_assert_int_eq(rf_loader_set_epoch(t->reference, 1, NULL), RF_OK);

@@ -235,6 +235,8 @@ START_TEST(lock_held_at_the_fork_is_a_timeout_that_points_to_exec)
     trial *t = trial_open_impatient(r, (rf_options){.workers = 1});
     await(trial_next(t) == RF_ERR_TIMEOUT && t->error.sample == 0 && strstr(t->error.message, "a lock"));
     assert_contains(t->error.message, "use `exec`");
+    ck_assert_int_eq(t->error.reason, RF_REASON_FORKED_THREADS);
+    ck_assert_str_eq(t->error.message + strlen(t->error.message) - t->error.payload, "use `exec`");
     kill(trial_supervisor(t), SIGKILL); /* which spares the test the wait for a stuck worker */
     trial_close(t);
 

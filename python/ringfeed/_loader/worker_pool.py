@@ -197,9 +197,8 @@ class WorkerPool:
             return error
         if isinstance(error, TimeoutError):
             stack = self._stack_of(error)
-            cause = str(error).replace("use `exec`", 'pass multiprocessing_context="spawn"')
             error.args = (
-                f"DataLoader timed out: {cause}" + (f"\nThe worker's Python stack:\n{stack}" if stack else ""),
+                f"DataLoader timed out: {error}" + (f"\nThe worker's Python stack:\n{stack}" if stack else ""),
             )
             return error
         envelope = self.take_made() if self.fetcher and self.fetcher.local else self.loader.failure()

@@ -90,7 +90,7 @@ class Transform:
                 values[index] = json.loads(value)
         return arrange(tuple(values), self._given_names, self._given_layout)
 
-    def __call__(self, values: list[Any], seed: int) -> list[Any] | str:
+    def __call__(self, values: list[Any], seed: int) -> list[Any] | tuple[str, int]:
         """The values to store, or why the sample is bad."""
         try:
             seeds.seed_all(seed)
@@ -100,7 +100,7 @@ class Transform:
                 raise TypeError(f"the transform gave the fields {list(named)}, but for the first sample {expected}")
             return [_stored(field, named[field.name]) for field in self.fields]
         except Exception as exception:
-            return f"the transform raised {current.mailbox.post(exception, current.index)}"
+            return current.mailbox.post(exception, current.index)
 
 
 def _transformed(source: Source, work: Transform) -> Source:

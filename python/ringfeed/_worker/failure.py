@@ -2,16 +2,21 @@
 
 import collections
 import contextlib
-import io
+import itertools
 import os
 import pickle
 import traceback
+import zlib
 from dataclasses import dataclass
 
-from ringfeed._errors import Error, WorkerError
+from ringfeed import _core
+from ringfeed._errors import Error, Reason, WorkerError
 from ringfeed._worker.shared_memory import MemoryFile
 
-MOST_POSTED_BYTES = 16 << 20
+_RING_BYTES = (1 << 32) // _core.MAX_WORKERS
+_RING_SPACING = 16 * _RING_BYTES  # a ring's last record may run past its end
+_KEPT_WHOLE = 4
+_tickets = itertools.count(1)
 
 
 def summary_of(exception: BaseException) -> str:
@@ -80,26 +85,58 @@ class Failure:
 
 
 class Mailbox:
-    """For exceptions that no batch can carry. The library reports a summary, by which the rest is found here."""
+    """For exceptions that no batch can carry. The library's error has a ticket, by which the exception is found here.
+
+    Only the latest are kept, since those of skipped samples are never asked for.
+    """
 
     def __init__(self, shared: bool) -> None:
-        self._file = MemoryFile.log() if shared else None
-        self._raised: collections.deque[BaseException] = collections.deque(maxlen=4)
+        self._file = MemoryFile() if shared else None
+        self._raised: collections.deque[tuple[int, BaseException]] = collections.deque(maxlen=1024)
 
-    def post(self, exception: BaseException, worker: int) -> str:
+    def post(self, exception: BaseException, worker: int) -> tuple[str, int]:
+        """Returns a summary and the ticket."""
+        ticket = 0
         if self._file is None:
-            self._raised.append(exception)
-        elif self._file.size() < MOST_POSTED_BYTES:
-            os.write(self._file.fd, pickle.dumps(Failure.of(exception, worker)))
-        return summary_of(exception)
+            ticket = next(_tickets)
+            self._raised.append((ticket, exception))
+            if len(self._raised) > _KEPT_WHOLE:  # a traceback's variables hold the whole sample
+                traceback.clear_frames(self._raised[-1 - _KEPT_WHOLE][1].__traceback__)
+        else:
+            with contextlib.suppress(OSError):  # as under `ulimit -f`; the summary still arrives
+                ticket = _append(self._file.fd, worker, pickle.dumps(Failure.of(exception, worker)))
+        return summary_of(exception), ticket
 
     def find(self, error: Error) -> BaseException | None:
+        if error._reason != Reason.CALLBACK:
+            return None
         if self._file is None:
-            return next((found for found in reversed(self._raised) if summary_of(found) in str(error)), None)
-        posted = io.BytesIO(self._file.read())
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                failure: Failure = pickle.load(posted)
-                if failure.summary in str(error):
-                    return failure.exception()
-        return None
+            return dict(self._raised).get(error._payload)
+        record = _look_up(self._file.fd, error._payload)
+        failure: Failure | None = pickle.loads(record) if record else None
+        return failure.exception() if failure else None
+
+
+# Each worker has a ring of records in a sparse file, after a word that says where the next goes. A record is its size
+# and its bytes. A ticket holds the record's checksum, which shows if it has been overwritten, its worker and its place.
+
+
+def _word_at(fd: int, offset: int) -> int:
+    return int.from_bytes(os.pread(fd, 4, offset))
+
+
+def _append(fd: int, worker: int, record: bytes) -> int:
+    ring = worker * _RING_SPACING
+    place = _word_at(fd, ring)
+    if not 0 < place < _RING_BYTES:
+        place = 4
+    os.pwrite(fd, (place + 4 + len(record)).to_bytes(4), ring)
+    os.pwrite(fd, len(record).to_bytes(4) + record, ring + place)
+    return zlib.crc32(record) << 32 | (worker * _RING_BYTES + place)
+
+
+def _look_up(fd: int, ticket: int) -> bytes | None:
+    worker, place = divmod(ticket & 0xFFFFFFFF, _RING_BYTES)
+    offset = worker * _RING_SPACING + place
+    record = os.pread(fd, min(_word_at(fd, offset), _RING_SPACING), offset + 4)
+    return record if zlib.crc32(record) == ticket >> 32 else None

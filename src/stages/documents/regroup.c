@@ -131,7 +131,7 @@ static rf_status fetch(iterator *it, rf_sample *rows)
         if (!reads_streams(it))
             return rf_reader_get(it->reader, it->here.unit, rows, &it->document);
         if (mark_stream(it, &error) != RF_OK)
-            return rf_sample_fail(rows, error.status, "%s", error.message);
+            return rf_sample_set_error(rows, &error);
 
         const rf_status status = rf_iterator_next(it->stream, rows, &it->document);
         if (status != RF_END)

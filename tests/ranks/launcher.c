@@ -27,6 +27,12 @@ static const struct {
     {SRUN "OMPI_COMM_WORLD_RANK=1|OMPI_COMM_WORLD_SIZE=2", 1, 2},
     {SRUN "RANK=3", 5, 8}, /* both numbers are one launcher's */
     {SRUN "WORLD_SIZE=8", 5, 8},
+    {"WORLD_SIZE=4|LOCAL_RANK=3|NODE_RANK=0", 3, 4}, /* Lightning's own launcher */
+    {"LOCAL_RANK=0|NODE_RANK=0", 0, 1},              /* what it leaves behind */
+    {"LOCAL_RANK=-1", 0, 1},
+    {SRUN "PMIX_RANK=5|PALS_RANKID=5", 5, 8},
+    {"PALS_RANKID=6|PMI_RANK=6|PMI_SIZE=7", 6, 7},
+    {"PALS_RANKID=1|RANK=5|WORLD_SIZE=8", 5, 8},
     {"RANK=|WORLD_SIZE=", 0, 1},
     {"RANK= 010 |WORLD_SIZE=12\r", 10, 12},
 };
@@ -60,6 +66,13 @@ static const struct {
     {"WORLD_SIZE=4", "has WORLD_SIZE, but not both"},
     {SRUN "WORLD_SIZE=32", "WORLD_SIZE is \"32\", but SLURM_STEP_NUM_TASKS is 8"},
     {"PMI_PORT=node:1|PMI_ID=2", "has PMI_ID, but not both"},
+    {"WORLD_SIZE=4|LOCAL_RANK=1|NODE_RANK=1", "has WORLD_SIZE, but not both"},
+    {"WORLD_SIZE=4|LOCAL_RANK=1", "has WORLD_SIZE, but not both"},
+    {"PMIX_RANK=0", "has PMIX_RANK, but not both"},
+    {"PALS_RANKID=0|PALS_LOCAL_SIZE=4", "has PALS_RANKID, but not both"},
+    {"LOCAL_RANK=1", "has LOCAL_RANK, but not both"},
+    {"SLURM_PROCID=3|SLURM_NTASKS=8", "has SLURM_PROCID, but not both"},
+    {SRUN "PMIX_RANK=21", "PMIX_RANK is \"21\", but SLURM_PROCID is 5"},
 };
 
 START_TEST(a_job_that_cannot_be_made_out_is_refused)

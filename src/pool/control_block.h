@@ -2,6 +2,8 @@
 #ifndef RF_POOL_CONTROL_BLOCK_H
 #define RF_POOL_CONTROL_BLOCK_H
 
+#include <signal.h>
+
 #include "graph/source.h"
 #include "ipc/futex_wait.h"
 #include "ipc/segment.h"
@@ -50,6 +52,7 @@ typedef struct {
 
 typedef struct {
     settings settings;
+    sigset_t handled; /* by the caller, when it started the supervisor */
 
     /* The consumer's orders. */
     alignas(CACHE_LINE) word stop; /* the supervisor's too, once the caller has gone */

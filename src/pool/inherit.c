@@ -13,13 +13,70 @@
 #include "base/number.h"
 #include "base/pipes.h"
 
+/* Only a supervisor sets it, for its workers. */
+static struct sigaction callers_alarm;
+
+static bool has_handler(int number)
+{
+    struct sigaction action;
+
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+void rfi_inherit_handled_signals(sigset_t *handled)
+{
+    /* A crash must still end a worker, and the last three would do no more than interrupt it. */
+    static const int left_out[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL,  SIGSEGV,
+                                   SIGSYS,  SIGTRAP, SIGCHLD, SIGCONT, SIGWINCH};
+
+    sigemptyset(handled);
+    for (int number = 1; number < NSIG; number++)
+        if (has_handler(number))
+            sigaddset(handled, number);
+    for (size_t i = 0; i < COUNT_OF(left_out); i++)
+        sigdelset(handled, left_out[i]);
+}
+
+/* A callback that limits its own time with alarm() counts on the program's handler, and would hang without it. */
+static void outlast(int number, siginfo_t *info, void *context)
+{
+    if (number != SIGALRM || (info->si_code != SI_KERNEL && info->si_code != SI_TIMER))
+        return;
+    if (callers_alarm.sa_handler == SIG_DFL) {
+        signal(SIGALRM, SIG_DFL);
+        raise(SIGALRM);
+    } else if (callers_alarm.sa_flags & SA_SIGINFO) {
+        callers_alarm.sa_sigaction(number, info, context);
+    } else {
+        callers_alarm.sa_handler(number);
+    }
+}
+
 void rfi_inherit_no_handlers(void)
 {
     struct sigaction action;
 
+    /* A loader within a worker keeps the handler that the worker has kept. */
+    if (has_handler(SIGALRM) && sigaction(SIGALRM, NULL, &action) == 0 && action.sa_sigaction != outlast)
+        callers_alarm = action;
     for (int number = 1; number < NSIG; number++)
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+        if (has_handler(number))
             signal(number, SIG_DFL);
+}
+
+/* With a handler, since a program that a callback runs would go on ignoring or blocking the signal. */
+void rfi_inherit_outlast(const sigset_t *handled)
+{
+    struct sigaction present;
+
+    for (int number = 1; number < NSIG; number++) {
+        const int restart = number == SIGALRM ? callers_alarm.sa_flags & SA_RESTART : SA_RESTART;
+        const struct sigaction action = {.sa_sigaction = outlast, .sa_flags = SA_SIGINFO | restart};
+
+        if (sigismember(handled, number) == 1 && sigaction(number, NULL, &present) == 0 &&
+            present.sa_handler == SIG_DFL)
+            sigaction(number, &action, NULL);
+    }
 }
 
 void rfi_inherit_no_output(void)

@@ -3,8 +3,15 @@
 #define RF_POOL_INHERIT_H
 
 #include <ringfeed.h>
+#include <signal.h>
 
 #include "base/bytes.h"
+
+/* In the caller: the signals that it handles, and that its workers are therefore to outlast. */
+void rfi_inherit_handled_signals(sigset_t *handled);
+
+/* In a worker: those signals do nothing from now on. */
+void rfi_inherit_outlast(const sigset_t *handled);
 
 /* Puts back the default for every signal that has a handler. */
 void rfi_inherit_no_handlers(void);

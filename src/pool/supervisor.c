@@ -88,6 +88,7 @@ static _Noreturn void become_worker(supervisor *s, unsigned index, pid_t head)
     descriptor_close(&s->socket);
     descriptor_close(&s->signals);
     signal(SIGTERM, SIG_DFL);
+    rfi_inherit_outlast(&s->control->handled);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     on_exit(leave, NULL); /* the latest runs first, so this is what a callback's exit() comes to */

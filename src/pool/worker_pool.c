@@ -91,7 +91,10 @@ static rf_status spawn_supervisor(worker_pool *c, int far_end, const char *const
     snprintf(variable, sizeof variable, SUPERVISOR_VARIABLE "=%d %d %d", kept[0], kept[1], kept[2]);
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+    /* The program may take seconds to start, and has to outlast in that time what the caller does. */
+    posix_spawnattr_setsigmask(&attributes, &c->context->control->handled);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
     for (size_t i = 0; !failure && i < COUNT_OF(kept); i++)
         failure = posix_spawn_file_actions_adddup2(&actions, kept[i], kept[i]); /* onto itself: keep it across exec */
     if (!failure)
@@ -191,6 +194,7 @@ rf_status rfi_worker_pool_start(worker_pool *c, const loader_context *context, c
     int ends[2] = {-1, -1};
 
     *c = (worker_pool){.context = context, .pidfd = -1, .socket = -1, .wait_status = -1};
+    rfi_inherit_handled_signals(&context->control->handled);
     if (fcntl(context->segment->fd, F_SETLK, &lifeline) == 0 &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
         c->socket = descriptor_lift(ends[0]);

@@ -207,23 +207,40 @@ START_TEST(signal_to_the_group_reaches_the_caller_once_and_loading_goes_on)
 END_TEST
 
 /* As a batch scheduler does, which signals every process of the job. */
-START_TEST(signal_to_every_process_runs_the_callers_handler_in_no_other)
+START_TEST(signal_to_every_process_runs_the_callers_handler_and_ends_no_worker)
 {
-    const int number = _i ? SIGTERM : SIGINT;
+    const int numbers[] = {SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGHUP, SIGALRM, SIGXCPU, SIGRTMIN};
 
-    handle(number, count_signal);
+    for (size_t n = 0; n < COUNT_OF(numbers); n++)
+        handle(numbers[n], count_signal);
+
+    trial *t = trial_open((recipe){.style = _i, .length = LENGTH}, usual);
+    const pid_t others[] = {trial_supervisor(t), trial_worker(t, 0), trial_worker(t, 1)};
+    for (size_t n = 0; n < COUNT_OF(numbers); n++) {
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            kill(others[i], numbers[n]);
+        raise(numbers[n]);
+    }
+    trial_finish_epoch(t);
+    trial_finish_epoch(t);
+    ck_assert(trial_worker(t, 0) == others[1] && trial_worker(t, 1) == others[2]);
+    ck_assert_uint_eq(trial_stats(t).restarts, 0);
+    trial_close(t);
+    ck_assert_uint_eq(notes[HANDLED], COUNT_OF(numbers));
+}
+END_TEST
+
+START_TEST(signal_that_the_caller_does_not_handle_ends_a_worker)
+{
+    const int number = _i ? SIGTERM : SIGUSR1;
+
+    handle(number, SIG_DFL);
 
     trial *t = trial_open((recipe){.style = MAP, .length = LENGTH}, usual);
-    const pid_t others[] = {trial_supervisor(t), trial_worker(t, 0), trial_worker(t, 1)};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        kill(others[i], number);
-    raise(number);
-    await(trial_stats(t).restarts == (number == SIGTERM ? 2 : 0));
+    kill(trial_worker(t, 0), number);
+    await(trial_stats(t).restarts == 1);
     trial_finish_epoch(t);
-    trial_finish_epoch(t);
-    ck_assert(number == SIGTERM || (trial_worker(t, 0) == others[1] && trial_worker(t, 1) == others[2]));
     trial_close(t);
-    ck_assert_uint_eq(notes[HANDLED], 1);
 }
 END_TEST
 
@@ -385,7 +402,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, signal_of_a_crash_is_known_though_the_caller_ignores_sigchld_and_handles_it);
     tcase_add_test(tests, ordinary_user_needs_no_privilege);
     tcase_add_loop_test(tests, signal_to_the_group_reaches_the_caller_once_and_loading_goes_on, 0, 2);
-    tcase_add_loop_test(tests, signal_to_every_process_runs_the_callers_handler_in_no_other, 0, 2);
+    tcase_add_loop_test(tests, signal_to_every_process_runs_the_callers_handler_and_ends_no_worker, 0, STYLES);
+    tcase_add_loop_test(tests, signal_that_the_caller_does_not_handle_ends_a_worker, 0, 2);
     tcase_add_test(tests, signals_end_a_wait_and_disturb_nothing_else);
     tcase_add_test(tests, thread_that_opened_the_loader_may_exit);
     tcase_add_loop_test(tests, several_loaders_are_open_at_once_and_close_in_any_order, 0, 2);

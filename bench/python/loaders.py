@@ -1,10 +1,11 @@
 """ringfeed's torch loader beside torch's own, on the same Python datasets, in turns within one run.
 
-Usage: python bench/python/loaders.py [grid] [tiny] [large] [rows] [start] [--repeats N]
+Usage: python bench/python/loaders.py [grid] [tiny] [large] [rows] [start] [forkserver] [--repeats N]
 """
 
 import argparse
 import itertools
+import multiprocessing
 import statistics
 import time
 import warnings
@@ -171,8 +172,31 @@ def start(repeats: int) -> None:
         print(f"  {name:24}an epoch's first {np.median(waits[1:, 0]):.3f}, the others {np.median(waits[1:, 1:]):.3f}")
 
 
+def forkserver(repeats: int) -> None:
+    """The fork server has torch preloaded, and neither ringfeed nor this script."""
+
+    def later_epoch(loader: Iterable[Any], whole: bool) -> float:
+        began = time.perf_counter()
+        batches = iter(loader)
+        next(batches)
+        first = time.perf_counter()
+        list(batches)
+        return 1000 * ((time.perf_counter() if whole else first) - began)
+
+    multiprocessing.set_forkserver_preload(["torch"])
+    for workers, whole in itertools.product((1, 4, 16), (False, True)):
+        trials: dict[str, Trial] = {}
+        for name, kind in ("torch", Torch), ("ringfeed.torch", Ours):
+            loader = kind(Repeated([0], 32), num_workers=workers, multiprocessing_context="forkserver")
+            list(loader)
+            trials[name] = partial(later_epoch, loader, whole)
+        what = "a later epoch" if whole else "a later epoch's first batch"
+        found = compare(f"{what} under forkserver, num_workers={workers}", "ms", trials, repeats)
+        print(f"  {found['ringfeed.torch'] / found['torch']:.2f} of torch's time")
+
+
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (grid, tiny, large, rows, start)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (grid, tiny, large, rows, start, forkserver)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(benchmarks)}; default all")
     parser.add_argument("--repeats", type=int, default=5)

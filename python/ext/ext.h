@@ -129,6 +129,7 @@ int arrow_add_to_module(PyObject *module);
 int combine_add_to_module(PyObject *module);
 int replay_add_to_module(PyObject *module);
 int dataset_add_to_module(PyObject *module);
+int digest_add_to_module(PyObject *module);
 int loader_add_to_module(PyObject *module);
 int task_add_to_module(PyObject *module);
 int transform_add_to_module(PyObject *module);

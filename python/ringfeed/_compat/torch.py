@@ -4,12 +4,28 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.multiprocessing import reductions
-from torch.utils.data import dataloader, graph_settings
-from torch.utils.data._utils import collate, worker
-from torch.utils.data._utils import pin_memory as pinning
 
-collate_tensors = collate.collate_tensor_fn
+from ringfeed._compat.versions import Library
+
+TORCH = Library("torch", oldest=(2, 6), newest=(2, 13), way_out="use torch's own DataLoader")
+
+with TORCH.internals():
+    from torch.multiprocessing import reductions
+    from torch.utils.data._utils import collate, worker
+    from torch.utils.data._utils import pin_memory as pinning
+    from torch.utils.data.dataloader import DataLoader
+
+    collate_tensors = collate.collate_tensor_fn
+
+TorchLoader = DataLoader  # whatever a program assigns to torch's name later
+
+TORCH.require(collate, "default_collate_fn_map")
+TORCH.require(worker, "WorkerInfo", "_worker_info")
+TORCH.require(pinning, "pin_memory")
+TORCH.require(reductions, "reduce_tensor")
+TORCH.require(torch._C, "_get_accelerator", "DisableTorchFunctionSubclass")
+TORCH.require(torch._utils, "_get_obj_state")
+TORCH.require(torch._tensor, "_rebuild_from_type_v2")
 
 
 def collates_tensors_by_default() -> bool:
@@ -29,15 +45,6 @@ def pin_memory(batch: Any) -> Any:
 
 def has_accelerator() -> bool:
     return torch._C._get_accelerator().type != "cpu"
-
-
-def share_seed(generator: torch.Generator | None, group: Any) -> int:
-    """Draws a DataPipe's seed. With a process group, every rank gets that of rank 0."""
-    return dataloader._share_dist_seed(generator, group)  # type: ignore[no-untyped-call, no-any-return]
-
-
-def is_sharding_pipe(pipe: Any) -> bool:
-    return graph_settings._is_sharding_datapipe(pipe)
 
 
 def reduce_for_ipc(tensor: torch.Tensor) -> Any:

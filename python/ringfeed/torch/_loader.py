@@ -7,17 +7,18 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch.utils import data
 
-from ringfeed._compat import lightning
+from ringfeed._compat import lightning, torch_loader, torch_pipes, torch_schedule
 from ringfeed._compat import torch as torch_compat
-from ringfeed._errors import warn
+from ringfeed._errors import ArgumentError, warn
 from ringfeed._loader.base import Progress
 from ringfeed._loader.config import OWN_ARGUMENTS, Auto, LoaderConfig, check_own_arguments, make_config, worker_count
 from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
-from ringfeed.torch import _native, _pipes
-from ringfeed.torch._lightning import UnderLightning
+from ringfeed._worker.shared_memory import Words
+from ringfeed.torch import _native
+from ringfeed.torch._stand_in import StandIn
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -28,12 +29,17 @@ def _enter_device(index: int) -> None:
     torch.accelerator.set_device_index(index)
 
 
-class DataLoader(UnderLightning, data.DataLoader[T_co]):
+class DataLoader(StandIn[T_co]):
     """torch's DataLoader, with ringfeed's workers. ringfeed-python(7) describes the arguments from `seed` on.
 
     With none of `seed`, `world_size` and num_workers="auto", it follows torch's schedule and gives the same batches,
     except that an IterableDataset which does not shard itself is read by one worker and not by each.
     """
+
+    world_size: int | Literal["auto"] | None
+    steps_per_epoch: int | None
+    on_error: str
+    snapshot_every_n_steps: int | None = 1  # torchdata's; here a state is exact after every step, whatever it says
 
     def __init__(
         self,
@@ -72,6 +78,7 @@ class DataLoader(UnderLightning, data.DataLoader[T_co]):
         max_memory: int | None = None,
         prefetch_bytes: int | None = None,
         wait: Literal["auto", "block", "spin"] = "auto",
+        snapshot_every_n_steps: int | None = 1,
     ) -> None:
         if process_group is not None and world_size is None:
             world_size = "auto"
@@ -99,13 +106,15 @@ class DataLoader(UnderLightning, data.DataLoader[T_co]):
             in_order=in_order,
         )
         check_own_arguments(given, source is not None, self._is_iterable())
-        vars(self).update({name: given[name] for name in OWN_ARGUMENTS})
-        self.shuffle, self.world_size, self.steps_per_epoch = shuffle, world_size, steps_per_epoch
-        self.on_error = on_error
+        self._keep_arguments(given)
+        if snapshot_every_n_steps != 1:
+            if not isinstance(snapshot_every_n_steps or 0, int) or (snapshot_every_n_steps or 0) < 0:
+                raise ArgumentError(f"`snapshot_every_n_steps` must be a count or None, not {snapshot_every_n_steps!r}")
+            self.snapshot_every_n_steps = snapshot_every_n_steps
         self._has_sampler = sampler is not None or batch_sampler is not None
         self._has_depth = prefetch_factor is not None
         self._progress = Progress()
-        if not self._follows_torch():
+        if not self._follows_torch() and not self._obstacle():
             self.prefetch_factor = prefetch_factor  # left out, the depth follows what a batch costs
 
     def check_worker_number_rationality(self) -> None:
@@ -127,7 +136,7 @@ class DataLoader(UnderLightning, data.DataLoader[T_co]):
         if type(batches) is not data.BatchSampler:
             return Order(batches, None, False, batched=True)
         grouped = batches.sampler, batches.batch_size, batches.drop_last
-        arrays = partial(_native.index_arrays, *grouped) if _native.has_arrays(batches.sampler) else None
+        arrays = partial(torch_schedule.index_arrays, *grouped) if torch_schedule.has_arrays(batches.sampler) else None
         return Order(*grouped, batched=True, arrays=arrays, is_stock=_native.is_stock(batches.sampler))
 
     def _source(self, order: Order | None) -> Source | None:
@@ -150,11 +159,12 @@ class DataLoader(UnderLightning, data.DataLoader[T_co]):
         plain = source is not None and self.collate_fn in (data.default_collate, data.default_convert)
         collate = None if plain else self.collate_fn
         config = make_config(self, source, self._is_iterable(), order, collate=collate, convert=_native.TENSORS)
+        config.method = torch_loader.start_method(self.multiprocessing_context)
         if source is not None and lightning.only_seeds(config.init):
             config.init = None
         if source is not None and not config.workers:
             config.has_moved = _native.watch_memory(self.dataset)
-        if _pipes.is_pipe(self.dataset):
+        if torch_pipes.is_pipe(self.dataset):
             self._configure_pipe(config)
         if self._follows_torch() and self._may_run_free(config):
             config.options |= {"prefetch": None, "within_epoch": True}
@@ -176,31 +186,26 @@ class DataLoader(UnderLightning, data.DataLoader[T_co]):
         return bool(config.order.arrays) and config.order.generator() is None and not _native.is_shared(self.dataset)
 
     def _configure_pipe(self, config: LoaderConfig) -> None:
-        settings = _pipes.PipeSettings(*(process_group_ranks() if self.world_size is None else (0, 1)))
+        rank, world_size = process_group_ranks() if self.world_size is None else (0, 1)
+        settings = torch_pipes.PipeSettings(rank, world_size, Words(torch_pipes.EPOCHS_KEPT))
         config.front, config.prepare = settings, settings.shard
         config.options["within_epoch"] = True
         if config.iterable and config.workers:
             config.begin_epoch = settings.begin_epoch
-        if config.sharding == "auto" and _pipes.shards_itself(self.dataset):
+        if config.sharding == "auto" and torch_pipes.shards_itself(self.dataset):
             config.sharding = "all"
 
     def _draw_seed(self) -> int:
-        return int(torch.empty((), dtype=torch.int64).random_(generator=self.generator).item())
+        return torch_schedule.draw_seed(self.generator)
 
-    def _seed_pipe(self, config: LoaderConfig, epoch: int, fresh: bool, posted: bool = True) -> None:
-        if fresh and not config.workers and config.prepare:
-            config.prepare(self.dataset, config.options["rank"], config.options["world_size"])
-        if not isinstance(self.dataset, data.IterDataPipe):
+    def _seed_pipe(self, config: LoaderConfig, epoch: int, for_workers: bool) -> None:
+        if not (config.front and config.iterable):
             return
-        if self.seed is not None:
-            seed = seeds.derive(int(self.seed), "pipe", epoch)
+        if self.seed is None:
+            seed = config.front.draw_seed(self.generator, process_group_ranks()[1] > 1)
         else:
-            if fresh and process_group_ranks()[1] > 1:
-                config.front.group = torch.distributed.new_group(backend="gloo")
-            seed = torch_compat.share_seed(self.generator, config.front.group)
-        _pipes.apply_seed(self.dataset, seed)
-        if posted:
-            config.front.post_seed(epoch, seed)
+            seed = seeds.derive(int(self.seed), "pipe", epoch)
+        config.front.seed(self.dataset, seed, epoch, for_workers)
 
     def _check_as_torch_does(self, config: LoaderConfig) -> None:
         if self.pin_memory and self.pin_memory_device:
@@ -215,28 +220,29 @@ class DataLoader(UnderLightning, data.DataLoader[T_co]):
     def _draw_seeds(self, config: LoaderConfig, epoch: int, sampling: Sampling | None, fresh: bool) -> tuple[int, int]:
         if fresh:
             self._check_as_torch_does(config)
-        self._seed_pipe(config, epoch, fresh)
+            if config.prepare and not config.workers:
+                config.prepare(self.dataset, config.options["rank"], config.options["world_size"])
+        seed_pipe = partial(self._seed_pipe, config, epoch)
         if not self._follows_torch():
+            seed_pipe(True)
             return super()._draw_seeds(config, epoch, sampling, fresh)
-
-        # torch's order of draws. A new iterator with workers resets itself once more after starting them.
-        if sampling:
-            sampling.begin()
-        base_seed = self._draw_seed() if fresh else 0
-        if fresh and config.workers:
-            self._seed_pipe(config, epoch, fresh=False, posted=False)
-            if sampling:
-                sampling.begin()
+        torch_schedule.check()
+        begin_sampler = sampling.begin if sampling else lambda: None
+        base_seed = torch_schedule.begin_epoch(self.generator, fresh, bool(config.workers), seed_pipe, begin_sampler)
         return base_seed, base_seed
-
-    def __iter__(self) -> Any:
-        return self._iterate()
 
     def __len__(self) -> int:
         if type(self.dataset) is _native.Stream:
             return self._native_steps(self.dataset.source)
+        if self._obstacle():
+            return torch_compat.TorchLoader.__len__(self)
         if self.steps_per_epoch:
             return self.steps_per_epoch
         if self.world_size is None or self._has_sampler:
-            return self._steps(data.DataLoader.__len__(self), 1, self.drop_last)
+            return self._steps(torch_compat.TorchLoader.__len__(self), 1, self.drop_last)
         return self._steps(len(self.dataset), self.batch_size or 1, self.drop_last)
+
+
+DataLoader._defaults = {name: (DataLoader.__init__.__kwdefaults__ or {})[name] for name in OWN_ARGUMENTS}
+for _name, _default in DataLoader._defaults.items():
+    setattr(DataLoader, _name, _default)  # so that vars() of a loader that was given none of them are those of torch's

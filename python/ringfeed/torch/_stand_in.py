@@ -1,0 +1,128 @@
+"""Standing in for torch's class under code that was written for it, and handing over where only torch's can serve."""
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from torch.utils import data
+
+from ringfeed._compat.torch import TorchLoader
+from ringfeed._compat.torch_loader import Extensible, Stoppable, is_stock
+from ringfeed._errors import UnsupportedError, warn_once
+from ringfeed._loader.base import LoaderBase
+from ringfeed._loader.config import Auto
+from ringfeed._loader.iterator import Batches
+from ringfeed.torch import _native
+from ringfeed.torch._lightning import UnderLightning
+
+T_co = TypeVar("T_co", covariant=True)
+
+_said: set[str] = set()
+
+
+class _Default:
+    """An attribute that is not among vars(loader), from which libraries rebuild a loader, until it is assigned."""
+
+    def __init__(self, get: Callable[[Any], Any]) -> None:
+        self._get, self.__doc__ = get, get.__doc__
+
+    def __get__(self, loader: Any, kind: type) -> Any:
+        return self if loader is None else self._get(loader)
+
+
+class _Batches(Stoppable, Batches):
+    pass
+
+
+def _is_installed() -> bool:
+    return StandIn in getattr(data.DataLoader, "__mro__", ())
+
+
+class StandIn(UnderLightning, Extensible[T_co], abc.ABC):
+    _defaults: Mapping[str, Any] = {}  # of the arguments that torch does not have
+    _given: Mapping[str, Any] | None = None  # those of them that differ; None if a subclass skips the constructor
+    _shuffle: bool | None = None
+    _is_for_torch = False  # the code that made this loader, or its class, may take it for torch's
+    _has_loaded = False
+
+    shuffle: Any = _Default(lambda loader: loader._shuffle)
+    epoch: Any = _Default(vars(LoaderBase)["epoch"].fget)
+    real_size: Any = _Default(vars(LoaderBase)["real_size"].fget)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._is_for_torch = cls._is_for_torch or _is_installed()
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> Any:
+        """Libraries ask isinstance(loader, torch.utils.data.DataLoader) of loaders that are torch's own too."""
+        return True if cls is data.DataLoader and TorchLoader in other.__mro__ else NotImplemented
+
+    def _keep_arguments(self, given: dict[str, Any]) -> None:
+        self._given = {name: given[name] for name, default in self._defaults.items() if given[name] != default}
+        self._shuffle, self._is_for_torch = given["shuffle"], self._is_for_torch or _is_installed()
+        vars(self).update(self._given)
+        if type(self.dataset) is _native.Stream:  # other data's shuffle is in its sampler
+            self.shuffle = self._shuffle
+
+    def _taken_name(self) -> str | None:
+        """An attribute of ringfeed's that code written for torch has put to a use of its own."""
+        if self._is_for_torch and _native.source_in(self.dataset) is None:
+            for name, value in {**self._defaults, **(self._given or {})}.items():
+                if type(getattr(self, name)) is not type(value) or getattr(self, name) != value:
+                    return name
+        return None
+
+    def _obstacle(self) -> str | None:
+        """Why ringfeed's workers cannot serve."""
+        if self._given is None:
+            return "it does not call DataLoader's constructor"
+        if not is_stock(self.multiprocessing_context):
+            return "its `multiprocessing_context` has processes or queues of its own"
+        if self._overrides_sampling():
+            return "it overrides how torch's iterator draws indices"
+        if name := self._taken_name():
+            return f"it has an attribute `{name}` of its own"
+        return "it makes an iterator of torch's" if self._is_handed_over else None
+
+    def _refuse(self, what: str, reason: str | None) -> None:
+        if reason:
+            raise UnsupportedError(
+                f"{type(self).__name__} needs torch's own workers, since {reason}, and they cannot give {what}; do "
+                "without that, or use a plain ringfeed.torch.DataLoader"
+            )
+
+    def _hand_over(self, reason: str) -> None:
+        reason = self._obstacle() or reason
+        assigned = () if self._is_for_torch else vars(self)
+        wanted = [f"`{name}`" for name in self._defaults if name in (self._given or ()) or name in assigned]
+        wanted += ['num_workers="auto"'] * isinstance(self.num_workers, Auto)
+        wanted += ["a native stream"] * (type(self.dataset) is _native.Stream)
+        wanted += ["the state that was loaded"] * self._has_loaded
+        if wanted:
+            self._refuse(" or ".join(wanted), reason)
+        self._is_handed_over = True
+        warn_once(_said, f"{type(self).__name__} is loaded by torch's own workers, not ringfeed's, since {reason}")
+
+    def _own_iterator(self) -> Batches | None:
+        if reason := self._obstacle():
+            self._hand_over(reason)
+            return None
+        batches = self._iterate()
+        batches.__class__ = _Batches
+        return batches
+
+    def __aiter__(self) -> Batches:
+        batches = Extensible.__iter__(self)
+        if not hasattr(batches, "__anext__"):
+            raise UnsupportedError(f"the iterator of {type(self).__name__} is not ringfeed's; use `for`, with no async")
+        return batches  # type: ignore[no-any-return]
+
+    def state_dict(self) -> dict[str, Any]:
+        self._refuse("a state", self._obstacle())
+        return super().state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self._refuse("a state", self._obstacle())
+        super().load_state_dict(state_dict)
+        self._has_loaded = True

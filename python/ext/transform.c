@@ -54,13 +54,17 @@ static bool write_value(rf_sample *out, size_t field, PyObject *value)
     return true;
 }
 
-/* In place of the values, the function may return a tuple for an exception that it has posted. */
+/* In place of the values, the function may return a tuple for a posted exception, or text for a misfit. */
 static rf_status write_values(const transformer *t, PyObject *values, rf_sample *out)
 {
     rf_error error;
 
     if (values && PyTuple_Check(values) && posted_failure_parse(values, RF_ERR_SAMPLE, "the transform", &error))
         return rf_sample_set_error(out, &error);
+
+    const char *misfit = values && PyUnicode_Check(values) ? PyUnicode_AsUTF8AndSize(values, NULL) : NULL;
+    if (misfit)
+        return rf_sample_fail(out, RF_ERR_ARGUMENT, "%s", misfit);
 
     bool good = !PyErr_Occurred();
     for (size_t i = 0; good && i < t->count; i++)

@@ -27,7 +27,7 @@ from ringfeed._loader.stats import Stats, WorkerStats
 from ringfeed._replay import ReplayBuffer, from_replay
 from ringfeed._sources.arrays import from_arrays
 from ringfeed._sources.arrow import from_arrow
-from ringfeed._sources.combine import concat, mix, split, subset
+from ringfeed._sources.combine import concat, mask_nulls, mix, split, subset
 from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
@@ -64,6 +64,7 @@ __all__ = [
     "from_arrays",
     "from_arrow",
     "from_replay",
+    "mask_nulls",
     "merge_states",
     "mix",
     "pack",

@@ -51,5 +51,15 @@ def is_string(field: Field) -> bool:
     return field.dtype in ("bytes", "text")
 
 
+def is_listed(field: Field) -> bool:
+    """Whether a batch has it as a list, rather than as one array."""
+    return is_string(field) or (VARIABLE in field.shape and not field.padded)
+
+
+def is_whole_array(field: Field) -> bool:
+    """Whether a batch has it as one array of integers or bools."""
+    return not is_listed(field) and "float" not in field.dtype
+
+
 def summary_of(fields: Sequence[Field]) -> str:
     return ", ".join(f"{field.name}: {field.dtype}{list(field.shape) or ''}" for field in fields)

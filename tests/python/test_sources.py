@@ -182,12 +182,9 @@ def test_a_transforms_exception_keeps_its_type_or_is_skipped(workers):
         4,
         2,
     ]
-    with pytest.raises(TypeError, match="as float64 with 0 dimensions, but for the first sample as int64"):
-        list(
-            ringfeed.DataLoader(
-                ringfeed.transform(numbers(0, 2), lambda sample: 0.5 if sample["n"] else 0), num_workers=workers
-            )
-        )
+    with pytest.raises(ringfeed.ArgumentError, match=r"as float64, which does not fit the int64 .* fields="):
+        late = ringfeed.transform(numbers(0, 99, "iterable"), lambda sample: 0.5 if sample["n"] == 50 else 0)
+        list(ringfeed.DataLoader(late, num_workers=workers))
 
 
 def test_arrays_in_memory_are_read_where_they_lie():

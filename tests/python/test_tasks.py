@@ -109,13 +109,13 @@ def test_ctrl_c_within_a_transform_is_no_fault_to_go_on_after():
 
     def work(sample):
         seen.append(int(sample[0]))
-        if seen[-1] == 3:
+        if seen[-1] == 20:  # which the trial leaves out
             raise KeyboardInterrupt
         return sample
 
     with pytest.raises(KeyboardInterrupt):
         ringfeed.verify(ringfeed.transform(ringfeed.from_arrays(np.arange(1000)), work), workers=0)
-    assert max(seen) == 3
+    assert max(seen) == 20
 
 
 def test_a_snapshot_lets_ranks_share_a_stream(export):

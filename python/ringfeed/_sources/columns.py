@@ -11,27 +11,24 @@ import numpy as np
 import numpy.typing as npt
 
 from ringfeed import _core
-from ringfeed._fields import VARIABLE, Field, is_string
+from ringfeed._errors import ArgumentError
+from ringfeed._fields import VARIABLE, Field, is_listed, is_string, is_whole_array
+from ringfeed._sources.nulls import Nulls, exceeds_float64, unforeseen
 
 Array = npt.NDArray[Any]
 Layout = Literal["dict", "list", "single"]
 
 
-def to_numpy(array: Array, field: Field, nulls: npt.NDArray[np.bool_] | None = None) -> Any:
-    """NumPy has no bfloat16, and float32 holds it exactly. A missing value must not pass for a zero."""
+def to_numpy(array: Array, field: Field, nulls: Array | None = None) -> Any:
+    """NumPy has no bfloat16, and float32 holds it exactly. Only floats are given `nulls`."""
     if field.dtype == "bfloat16":
         array = (array.astype(np.uint32) << 16).view(np.float32)
-    if nulls is None:
-        return array
-    if array.dtype.kind == "f":
+    if nulls is not None:
         array[nulls] = np.nan
-        return array
-    masked = np.ma.MaskedArray(array, np.zeros(array.shape, bool))
-    masked[nulls] = np.ma.masked
-    return masked
+    return array
 
 
-def to_value(array: Array, field: Field, nulls: npt.NDArray[np.bool_] | None = None) -> Any:
+def to_value(array: Array, field: Field, nulls: Array | None = None) -> Any:
     """For one sample's value, where a number is a NumPy scalar."""
     return to_numpy(array, field, nulls)[()]
 
@@ -39,7 +36,7 @@ def to_value(array: Array, field: Field, nulls: npt.NDArray[np.bool_] | None = N
 class Convert(NamedTuple):
     """How a front end presents an array."""
 
-    any: Callable[[Array, Field, npt.NDArray[np.bool_] | None], Any]
+    any: Callable[[Array, Field, Array | None], Any]
     plain: Callable[[Array], Any] | None  # the same, quicker, with no nulls or bfloat16. None leaves it as it is
 
 
@@ -72,27 +69,57 @@ def _rows(batch: _core.Batch, index: int, field: Field, data: Array) -> list[Any
     return rows if nulls is None else [None if null else row for row, null in zip(rows, nulls.tolist(), strict=True)]
 
 
-class Columns:
-    """`stacked` names the variable fields that come as one array whenever their rows agree in shape."""
+def _masked(array: Array, nulls: Array) -> Array:
+    mask = np.zeros(array.shape, bool)
+    mask[nulls] = True
+    return np.ma.MaskedArray(array, mask)
 
-    def __init__(self, fields: Sequence[Field], layout: Layout, stacked: frozenset[str], convert: Convert) -> None:
-        self._fields, self._layout, self._stacked, self._convert = fields, layout, stacked, convert
+
+def _with_nan(array: Array, field: Field, nulls: Array) -> Array:
+    if exceeds_float64(array):
+        raise unforeseen(field, "a number too large for float64")
+    array = array.astype(np.float64)
+    array[nulls] = np.nan
+    return array
+
+
+def _filled(array: Array, nulls: Array) -> Array:
+    """With the value that is least likely to pass for a real one."""
+    if array.dtype.kind != "b":
+        limits = np.iinfo(array.dtype)
+        array[nulls] = limits.min or limits.max
+    return array
+
+
+class Columns:
+    """A field's dtype and container follow from what is given here, and never from a batch's values."""
+
+    def __init__(self, fields: Sequence[Field], layout: Layout, nulls: Nulls, convert: Convert) -> None:
+        self._fields, self._layout, self._nulls, self._convert = fields, layout, nulls, convert
         self._names = [field.name for field in fields]
 
         # The fields, by what a batch needs done to them. Text needs nothing, and most arrays next to nothing.
         self._listed: list[int] = []
-        self._careful: list[int] = []
+        self._with_nulls: list[int] = []  # whole numbers
+        self._without_nulls: list[int] = []  # whole numbers that are nullable only in name, so far
+        self._floats: list[int] = []
         self._plain: list[int] = []
         self._padded: list[int] = []
         for index, field in enumerate(fields):
-            variable = VARIABLE in field.shape and not is_string(field)
-            if field.json or (variable and not field.padded):
-                self._listed.append(index)
-            elif not is_string(field) and (field.nullable or field.dtype == "bfloat16"):
-                self._careful.append(index)
-            elif not is_string(field) and convert.plain:
+            whole = is_whole_array(field)
+            if is_listed(field):
+                if field.json or not is_string(field):
+                    self._listed.append(index)
+                continue
+            if whole and field.name in nulls:
+                self._with_nulls.append(index)
+            elif not whole and (field.nullable or field.dtype == "bfloat16"):
+                self._floats.append(index)
+            elif convert.plain:
                 self._plain.append(index)
-            if variable and field.padded and layout == "dict":
+            if whole and field.nullable and field.name not in nulls:
+                self._without_nulls.append(index)
+            if VARIABLE in field.shape and layout == "dict":
                 self._padded.append(index)
 
     def _list(self, batch: _core.Batch, index: int, data: Any) -> Any:
@@ -104,24 +131,40 @@ class Columns:
             return [row if row is None else convert(row, field, None) for row in rows]
         return [row if row is None else plain(row) for row in rows] if plain else rows
 
-    def _stack_or_list(self, batch: _core.Batch, index: int, data: Any) -> Any:
-        field = self._fields[index]
-        if field.name in self._stacked and batch.size and batch.nulls(index) is None:
-            shapes = batch.shapes(index)
-            if shapes is not None and (shapes == shapes[0]).all():
-                return self._convert.any(data.reshape(len(shapes), *shapes[0]), field, None)
-        return self._list(batch, index, data)
+    def _show_nulls(self, batch: _core.Batch, index: int, data: Array, masks: dict[str, Any]) -> Any:
+        field, nulls, plain = self._fields[index], batch.nulls(index), self._convert.plain
+        if nulls is None:
+            nulls = np.zeros(len(data), bool)
+        if plain is None:
+            return _masked(data, nulls)
+        if not self._nulls[field.name]:
+            return plain(_with_nan(data, field, nulls))
+
+        # A tensor has no mask of its own.
+        key = f"{field.name}_null"
+        if self._layout != "dict" or key in self._names:
+            raise ArgumentError(f"the nulls of `{field.name}` need samples that are dicts, with the key `{key}` free")
+        masks[key] = plain(nulls)
+        return plain(_filled(data, nulls))
 
     def batch(self, batch: _core.Batch) -> Any:
         values = batch.columns()
         plain: Any = self._convert.plain
+        for index in self._without_nulls:
+            if batch.nulls(index) is not None:
+                raise unforeseen(self._fields[index], "a null")
         for index in self._plain:
             values[index] = plain(values[index])
-        for index in self._careful:
+        for index in self._floats:
             values[index] = self._convert.any(values[index], self._fields[index], batch.nulls(index))
         for index in self._listed:
-            values[index] = self._stack_or_list(batch, index, values[index])
+            values[index] = self._list(batch, index, values[index])
+        masks: dict[str, Any] = {}
+        for index in self._with_nulls:
+            values[index] = self._show_nulls(batch, index, values[index], masks)
         made = arrange(values, self._names, self._layout)
+        if masks:
+            made.update(masks)
         for index in self._padded:
             name, shapes = self._names[index], batch.shapes(index)
             assert shapes is not None

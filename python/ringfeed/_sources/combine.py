@@ -9,6 +9,7 @@ import numpy as np
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
+from ringfeed._fields import is_whole_array
 from ringfeed._sources.source import Source, checked_source, make_source
 
 _UNTIL = ("all", "first", "forever")  # as in rf_mix_until
@@ -17,7 +18,26 @@ _MOST_SAMPLES = (1 << 64) - 1
 
 def _made(call: str, sources: Sequence[Source], *arguments: Any) -> Source:
     handle = getattr(_core, call)([checked_source(source)._handle for source in sources], *arguments)
-    return make_source(handle, (_made, call, sources, *arguments), sources)
+    made = make_source(handle, (_made, call, sources, *arguments), sources)
+    if call == "zip":  # which renames the fields
+        nulls = [source._nulls.get(field.name) for source in sources for field in source.fields]
+        made._nulls = {made.fields[index].name: masked for index, masked in enumerate(nulls) if masked is not None}
+    return made
+
+
+def mask_nulls(source: Source, *names: str) -> Source:
+    """The same samples, with room in every batch for nulls in these fields of whole numbers.
+
+    NumPy gets a masked array. torch gets a tensor of the field's own dtype, and `name_null`, which marks the nulls.
+    """
+    whole = [field.name for field in checked_source(source).fields if is_whole_array(field)]
+    if not names or not all(name in whole for name in names):
+        raise ArgumentError(
+            f"name one or more of the fields that come as arrays of whole numbers, {whole}, not {names}"
+        )
+    made = make_source(source._handle, (mask_nulls, source, *names), [source])
+    made._nulls |= dict.fromkeys(names, True)
+    return made
 
 
 def zip(*unnamed: Source, **named: Source) -> Source:

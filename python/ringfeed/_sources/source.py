@@ -1,5 +1,6 @@
 """Native sources, which the workers read without running Python."""
 
+import functools
 import json
 import operator
 import os
@@ -14,6 +15,7 @@ from ringfeed import _core
 from ringfeed._errors import SampleError
 from ringfeed._fields import Field, summary_of
 from ringfeed._sources.columns import VALUES, Columns, Convert, Layout
+from ringfeed._sources.nulls import Nulls, find_nulls
 from ringfeed._worker import current, seeds
 
 
@@ -26,7 +28,7 @@ class Source:
     _runs_python: bool
     _has_transform: bool  # which seeds the global generators, and may raise
     _layout: Layout
-    _stacked: frozenset[str]  # as for Columns
+    _nulls: Nulls  # those that are known without reading it
     _fields: tuple[Field, ...]
     _length: int | None
     _iterable: bool
@@ -81,8 +83,14 @@ class Source:
         """How many workers can read it at once, over all ranks, if there is a limit."""
         return self._max_shards
 
+    @functools.cached_property
+    def _found_nulls(self) -> Nulls:
+        """A transform must not run here, and its trial has found its nulls."""
+        return find_nulls(self._handle, self.fields) if self.replayable and not self._has_transform else {}
+
     def _columns(self, convert: Convert) -> Columns:
-        return Columns(self.fields, self._layout, self._stacked, convert)
+        nulls = {} if convert is VALUES else self._found_nulls | self._nulls
+        return Columns(self.fields, self._layout, nulls, convert)
 
     def _here(self, read: Callable[..., Any], *arguments: Any) -> Any:
         """Makes a call that reads the source in this process, where a transform would seed the caller's generators."""
@@ -150,11 +158,13 @@ def make_source(
     """`of` are the sources that it reads."""
     made = object.__new__(Source)
     made._fields, made._length, made._iterable, made._replayable, made._max_shards = handle.describe()
-    made._handle, made._recipe, made._layout, made._stacked = handle, recipe, layout, frozenset()
+    made._handle, made._recipe, made._layout, made._nulls = handle, recipe, layout, {}
     made._runs_python = any(source._runs_python for source in of)
     made._has_transform = any(source._has_transform for source in of)
     if of and [field.name for field in of[0].fields] == [field.name for field in made.fields]:
-        made._layout, made._stacked = of[0]._layout, of[0]._stacked
+        made._layout = of[0]._layout
+    for source in of:
+        made._nulls |= {name: masked or made._nulls.get(name, False) for name, masked in source._nulls.items()}
     return made
 
 

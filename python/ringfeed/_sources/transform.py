@@ -1,124 +1,124 @@
-"""A Python function as a native source's transform. Its first result sets the fields."""
+"""A Python function as a native source's transform."""
 
+import copy
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
-from ringfeed._fields import VARIABLE, Field, is_string
-from ringfeed._options import choice
+from ringfeed._fields import Field, is_string
+from ringfeed._sources import generators, trial
 from ringfeed._sources.columns import Layout, arrange, to_value
+from ringfeed._sources.outputs import MismatchError, Output, Slot, named
 from ringfeed._sources.source import Source, checked_source, make_source
 from ringfeed._weak import weakly
 from ringfeed._worker import current, seeds
+from ringfeed._worker.failure import Mailbox
 
-
-def _named(result: Any) -> tuple[Layout, dict[str, Any]]:
-    if isinstance(result, Mapping):
-        return "dict", dict(result)
-    if isinstance(result, tuple):
-        return "list", {str(position): value for position, value in enumerate(result)}
-    return "single", {"data": result}
-
-
-def _array_of(name: str, value: Any) -> Any:
-    array = np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(
-            f"the transform gave a {type(value).__name__} for `{name}`, but a field is a number, an array of numbers, "
-            "a str or a bytes. For other objects, index the source from a dataset of your own"
-        )
-    return array
-
-
-def _field_of(name: str, value: Any) -> Field:
-    if not isinstance(name, str):
-        raise TypeError(f"the transform gave the key {name!r}, but a field's name is a str")
-    if value is None:
-        raise TypeError(f"the transform gave None for `{name}` in the first sample, so the field's type is not known")
-    if isinstance(value, str | bytes):
-        return Field(name, "text" if isinstance(value, str) else "bytes", (), nullable=True)
-    array = _array_of(name, value)
-    return Field(name, array.dtype.name, (VARIABLE,) * array.ndim, nullable=True)
-
-
-def _stored(field: Field, value: Any) -> Any:
-    if value is None:
-        return None
-    if is_string(field) and isinstance(value, str if field.dtype == "text" else bytes):
-        return value.encode(errors="surrogateescape") if isinstance(value, str) else value
-    if not is_string(field) and not isinstance(value, str | bytes):
-        array = _array_of(field.name, value)
-        if array.ndim == len(field.shape) and (not array.size or np.can_cast(array.dtype, field.dtype)):
-            return np.asarray(array, field.dtype, order="C")
-    found = _field_of(field.name, value)
-    raise TypeError(
-        f"the transform gave `{field.name}` as {found.dtype} with {len(found.shape)} dimensions, but for the first "
-        f"sample as {field.dtype} with {len(field.shape)}"
-    )
-
-
-def _with_classes(field: Field, value: Any, given: list[tuple[Field, Any]]) -> Field:
-    """A whole number has the classes of the value that it is, or else of the field whose name it has."""
-    origins = [old for old, was in given if was is value] + [old for old, _ in given if old.name == field.name]
-    return replace(field, classes=origins[0].classes) if origins and "int" in field.dtype else field
+_INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+_DTYPES = ["bool", *_INTEGERS, "float16", "float32", "float64", "text", "bytes"]
+_DESCRIPTION = Output((Field("data", "bytes"),), "single", {}, declared=True)
 
 
 class Transform:
-    def __init__(self, function: Callable[[Any], Any], given: tuple[Field, ...], layout: Layout, first: Any) -> None:
-        self._function, self._given, self._given_layout = function, given, layout
-        self._given_names = [field.name for field in given]
-        before = list(
-            zip(given, first.values() if layout == "dict" else first if layout == "list" else [first], strict=True)
-        )
-        with seeds.preserved():
-            seeds.seed_all(0)
-            self.layout, named = _named(function(first))
-        self.fields = tuple(_with_classes(_field_of(name, value), value, before) for name, value in named.items())
-        if not self.fields:
-            raise TypeError("the transform gave no fields")
+    """With no `output` it is on trial, and gives a description of each result."""
 
-    def _sample(self, values: list[Any]) -> Any:
-        for index, (field, value) in enumerate(zip(self._given, values, strict=True)):
-            if value is not None and not is_string(field):
-                values[index] = to_value(value, field)
-            elif value is not None and field.json:
-                values[index] = json.loads(value)
-        return arrange(tuple(values), self._given_names, self._given_layout)
+    def __init__(self, function: Callable[[Any], Any], source: Source, output: Output | None) -> None:
+        self._function, self._source, self._on_trial = function, source, output is None
+        self.output = output or _DESCRIPTION
+        self._given_names = [field.name for field in source.fields]
+        self._to_convert = [(at, field) for at, field in enumerate(source.fields) if field.json or not is_string(field)]
+        self._slots = {field.name: Slot(field, self.output.declared) for field in self.output.fields}
+        self._owned: list[tuple[int, generators.Generator]] = []
+        self._owned_in: Mailbox | None = None  # which stands for the process, since each worker sets its own
 
-    def __call__(self, values: list[Any], seed: int) -> list[Any] | tuple[str, int]:
-        """The values to store, or why the sample is bad."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Transform, (self._function, self._source, self.output)
+
+    def _run(self, values: list[Any], seed: int) -> list[Any] | tuple[str, int] | str:
         try:
+            for index, field in self._to_convert:
+                if (value := values[index]) is not None:
+                    values[index] = json.loads(value) if field.json else to_value(value, field)
             seeds.seed_all(seed)
-            layout, named = _named(self._function(self._sample(values)))
-            if layout != self.layout or named.keys() != {field.name for field in self.fields}:
-                expected = [field.name for field in self.fields]
-                raise TypeError(f"the transform gave the fields {list(named)}, but for the first sample {expected}")
-            return [_stored(field, named[field.name]) for field in self.fields]
+            for salt, generator in self._owned:
+                generator.seed(seed ^ salt)
+            result = self._function(arrange(tuple(values), self._given_names, self._source._layout))
+            if self._on_trial:
+                return [trial.describe(result, dict(zip(self._source.fields, values, strict=True)))]
+            return self._stored(result)
+        except MismatchError as mismatch:
+            return str(mismatch)
         except Exception as exception:
             return current.mailbox.post(exception, current.index)
 
+    def _stored(self, result: Any) -> list[Any]:
+        if self.output.layout == "single" and self.output.declared:  # under any name, and a dict if it is JSON
+            return [slot.stored(result) for slot in self._slots.values()]
+        layout, values = named(result)
+        if layout != self.output.layout or values.keys() != self._slots.keys():
+            expected = "`fields=` declares" if self.output.declared else "in its trial"
+            raise TypeError(f"the transform gave the fields {list(values)}, but {expected} {list(self._slots)}")
+        return [slot.stored(values[name]) for name, slot in self._slots.items()]
+
+    def _run_first(self, values: list[Any], seed: int) -> list[Any] | tuple[str, int] | str:
+        """A first call may make a generator, or a table from one. So it leaves them alone, and may then be repeated."""
+        had_torch, self._owned = seeds.torch_generator() is not None, []
+        with generators.preserved([] if current.mailbox.shared else generators.owned_by(self._function)):
+            made = self._run(copy.deepcopy(values), seed)
+        self._owned, self._owned_in = generators.owned_by(self._function), current.mailbox
+        return self(values, seed) if self._owned or (seeds.torch_generator() and not had_torch) else made
+
+    def __call__(self, values: list[Any], seed: int) -> list[Any] | tuple[str, int] | str:
+        """The values to store; or what the mailbox gave for a bad sample's exception; or why loading must stop."""
+        if self._owned_in is not current.mailbox:
+            return self._run_first(values, seed)
+        if not self._owned or current.mailbox.shared:
+            return self._run(values, seed)
+        with generators.preserved(self._owned):
+            return self._run(values, seed)
+
 
 def _transformed(source: Source, work: Transform) -> Source:
-    handle = _core.transformed(source._handle, weakly(work.__call__), work.fields)
-    made = make_source(handle, (_transformed, source, work), layout=work.layout)
+    handle = _core.transformed(source._handle, weakly(work.__call__), work.output.fields)
+    made = make_source(handle, (_transformed, source, work), layout=work.output.layout)
     made._runs_python = made._has_transform = True
-    made._stacked = frozenset(field.name for field in work.fields)
+    made._nulls = work.output.nulls
     return made
 
 
-def transform(source: Source, function: Callable[[Any], Any]) -> Source:
-    """A source of `function(sample)`, run in the workers with the global generators seeded for each sample.
+def _declared(given: Field | Iterable[Field]) -> Output:
+    fields = (given,) if isinstance(given, Field) or not isinstance(given, Iterable) else tuple(given)
+    if not fields or not all(isinstance(field, Field) for field in fields):
+        raise ArgumentError(f'`fields` must be a list such as [ringfeed.Field("ids", "int32", (-1,))], not {given!r}')
+    for field in fields:
+        if field.dtype not in _DTYPES:
+            raise ArgumentError(f"`{field.name}` is {field.dtype!r}, but a transform gives one of {', '.join(_DTYPES)}")
+    by_position = all(field.name == str(position) for position, field in enumerate(fields))
+    layout: Layout = "single" if isinstance(given, Field) else "list" if by_position else "dict"
+    fields = tuple(replace(field, shape=tuple(field.shape)) for field in fields)
+    return Output(fields, layout, {field.name: layout == "dict" for field in fields if field.nullable}, declared=True)
 
-    It returns a dict, a tuple or one value, of numbers, arrays, tensors, str or bytes. It is called once here, on the
-    first sample, to learn their types.
+
+def transform(
+    source: Source, function: Callable[[Any], Any], *, fields: Field | Iterable[Field] | None = None
+) -> Source:
+    """A source of `function(sample)`, run in the workers with its random generators seeded for each sample.
+
+    It returns a dict, a tuple or one value, of numbers, arrays, tensors, str or bytes. It is first tried on 32 samples
+    in a forked process. Dimensions that agree there are fixed, and a field whose dimensions do not comes as a list.
+
+    `fields` declares the output instead, with -1 for a dimension that varies. A tuple's fields are named "0", "1" and
+    so on, and a Field that is not in a list declares one value:
+
+        ringfeed.transform(source, encode, fields=[ringfeed.Field("ids", "int32", (-1,))])
     """
-    if not checked_source(source).replayable:
-        raise ArgumentError("a source that can be read only once has no first sample to spare for a transform")
-    for first in source._read({"shards": 1, "on_error": choice("on_error", "skip")}):
-        return _transformed(source, Transform(function, source.fields, source._layout, first))
-    raise ArgumentError("the source has no good sample, so the types that the transform gives cannot be found")
+    checked_source(source)
+    if fields is None:
+        tried = trial.samples_to_try(source)
+        output = trial.output_of(_transformed(tried, Transform(function, source, None)))
+    else:
+        output = _declared(fields)
+    return _transformed(source, Transform(function, source, output))

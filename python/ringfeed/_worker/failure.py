@@ -91,6 +91,7 @@ class Mailbox:
     """
 
     def __init__(self, shared: bool) -> None:
+        self.shared = shared  # as a worker's is
         self._file = MemoryFile() if shared else None
         self._raised: collections.deque[tuple[int, BaseException]] = collections.deque(maxlen=1024)
 

@@ -33,12 +33,10 @@ def source_in(dataset: Any) -> Source | None:
 
 
 def _to_tensor(array: Array, field: Field, nulls: Array | None) -> torch.Tensor:
-    """A tensor has no mask, so a batch of whole numbers with some missing becomes float64, with NaN for those."""
     tensor = torch.from_numpy(array)
     if field.dtype == "bfloat16":
         tensor = tensor.view(torch.bfloat16)
     if nulls is not None:
-        tensor = tensor if tensor.is_floating_point() else tensor.double()
         tensor[torch.from_numpy(nulls)] = torch.nan
     return tensor
 

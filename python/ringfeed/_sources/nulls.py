@@ -1,0 +1,65 @@
+"""Nulls among whole numbers, which have no NaN.
+
+Tables call every column nullable, though most hold no null and should come as plain arrays. A field cannot change its
+dtype or container when a null turns up, so which fields need room for one is settled before the first batch.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ringfeed import _core
+from ringfeed._errors import Error, FormatError
+from ringfeed._fields import Field, is_whole_array
+from ringfeed._options import choice
+
+# The fields that have room for nulls. True where they are masked in torch too, rather than NaN among float64.
+Nulls = dict[str, bool]
+
+_ROWS, _BATCHES, _MOST_BYTES = 32, 128, 4 << 20  # of the source's start, which is looked at
+
+
+def exceeds_float64(array: npt.NDArray[Any]) -> bool:
+    """Whether it has a whole number from the range in which float64 rounds."""
+    if array.dtype.kind not in "iu" or array.itemsize < 8 or not array.size:
+        return False
+    return max(int(array.max()), -int(array.min())) > 1 << 53
+
+
+def _size_of(column: Any) -> int:
+    return column.nbytes if isinstance(column, np.ndarray) else sum(map(len, filter(None, column)))
+
+
+def find_nulls(handle: _core.Handle, fields: Sequence[Field]) -> Nulls:
+    """Those of the first samples, so that every rank and every resumed run finds the same."""
+    watched = {index: field.name for index, field in enumerate(fields) if field.nullable and is_whole_array(field)}
+    if not watched:
+        return {}
+    options = {
+        "batch_size": _ROWS,
+        "shards": 1,
+        "on_error": choice("on_error", "skip"),
+        "max_skipped": _ROWS * _BATCHES,
+    }
+    null, large, size = set[int](), set[int](), 0
+    with contextlib.suppress(Error):  # the loader reports it in its turn
+        loader = _core.open_loader(handle, options, None, None)
+        for _ in range(_BATCHES):
+            if size > _MOST_BYTES or not isinstance(batch := loader.next(True), _core.Batch):
+                break
+            columns = batch.columns()
+            null.update(index for index in watched if batch.nulls(index) is not None)
+            large.update(index for index in watched if exceeds_float64(columns[index]))
+            size += sum(map(_size_of, columns))
+    return {watched[index]: index in large for index in null}
+
+
+def unforeseen(field: Field, what: str) -> FormatError:
+    return FormatError(
+        f"`{field.name}` has {what}, which the source's first samples did not show, and a field has one type in every "
+        f"batch. Load ringfeed.mask_nulls(source, {field.name!r}), or make the field a float with the option `types`, "
+        "or leave it out with `fields`"
+    )

@@ -109,29 +109,3 @@ def watch_memory(dataset: Any) -> Callable[[], bool] | None:
 def is_stock(sampler: Any) -> bool:
     """The indices of these are plain numbers from 0 up."""
     return type(sampler) in _STOCK_SAMPLERS
-
-
-def has_arrays(sampler: Any) -> bool:
-    if type(sampler) is data.RandomSampler:
-        return not sampler.replacement and sampler.num_samples == len(sampler.data_source)
-    return type(sampler) is data.SequentialSampler
-
-
-def index_arrays(sampler: Any, size: int, drop_last: bool) -> Iterator[Array]:
-    """What BatchSampler(sampler) gives, with the same draws from the same generators at the same moments."""
-    count, shuffled = len(sampler.data_source), type(sampler) is data.RandomSampler
-    whole = count - count % size
-    if not shuffled:
-        for start in range(0, whole if drop_last else count, size):
-            yield np.arange(start, min(start + size, count))
-        return
-    generator = sampler.generator
-    if generator is None:
-        generator = torch.Generator().manual_seed(int(torch.empty((), dtype=torch.int64).random_().item()))
-    order = torch.randperm(count, generator=generator).numpy()
-    for start in range(0, whole, size):
-        yield order[start : start + size]
-    if sampler.generator is not None:
-        torch.randperm(count, generator=generator)  # RandomSampler makes one more as it ends, and uses none of it
-    if whole < count and not drop_last:
-        yield order[whole:]

@@ -15,6 +15,8 @@ HELPERS = """
     from pathlib import Path
     import numpy as np, ringfeed
 
+    multiprocessing.set_forkserver_preload([])  # whether the default includes this script depends on Python's release
+
     def descendants(pid):
         found = [int(n) for path in Path(f"/proc/{pid}/task").glob("*/children") for n in path.read_text().split()]
         return found + [n for child in found for n in descendants(child)]
@@ -39,7 +41,7 @@ def test_a_fork_server_preloads_once_and_the_main_module_is_imported_once_for_al
     print("main", flush=True)
     def variable(index): return os.environ["EPOCH"]
     if __name__ == "__main__":
-        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # not every release passes it to the server
         multiprocessing.set_start_method("forkserver")
         multiprocessing.set_forkserver_preload(["heavy"])
         socket.setdefaulttimeout(60)

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._compat.multiprocessing import flush_std_streams
+from ringfeed._compat import relay
 from ringfeed._compat.multiprocessing_spawn import (
     Launch,
     ServerLaunch,
@@ -32,10 +32,9 @@ from ringfeed._compat.multiprocessing_spawn import (
     resource_tracker_fd,
 )
 from ringfeed._errors import TimeoutError
-from ringfeed._loader import relay
 from ringfeed._sources.source import Source
 from ringfeed._worker.fetcher import FetcherSpec, make_handle
-from ringfeed._worker.main import WorkerConfig, WorkerMain
+from ringfeed._worker.main import WorkerConfig, WorkerMain, prepare_to_fork
 from ringfeed._worker.shared_memory import MemoryFile
 
 
@@ -129,7 +128,7 @@ class _Supervisor:
 
     def run(self) -> None:
         handle = self._source()
-        flush_std_streams()
+        prepare_to_fork()
         _core.supervise(handle, self._worker_main)
         os._exit(0)
 

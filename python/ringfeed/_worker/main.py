@@ -19,6 +19,12 @@ from ringfeed._worker.shared_memory import MemoryFile
 STACK_SIGNAL = signal.SIGURG
 
 
+def prepare_to_fork() -> None:
+    if "torch" in sys.modules:
+        import ringfeed._worker.tensors  # noqa: F401  (once here, rather than in each worker)
+    flush_std_streams()
+
+
 @dataclass
 class WorkerConfig:
     """What a worker needs of the user's. A worker that is not forked from the caller unpickles it."""
@@ -49,9 +55,7 @@ class WorkerMain:
     def fork_with(self, config: WorkerConfig) -> None:
         """In the caller, just before workers that inherit the config are started."""
         self.load_config = lambda: config
-        if "torch" in sys.modules:
-            import ringfeed._worker.tensors  # noqa: F401  (once here, rather than in each worker)
-        flush_std_streams()
+        prepare_to_fork()
 
     def __call__(self, worker: int, count: int, generation: int) -> None:
         gc.freeze()  # a collection would copy the caller's pages, and finalise the caller's garbage

@@ -122,14 +122,18 @@ def test_a_signal_that_the_caller_handles_ends_no_process_of_a_loader(tmp_path):
     NUMBERS = signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM
     class Stream:
         def __iter__(self): return iter(ringfeed.shard(range(60)))
-    if __name__ == "__main__":
+    def same(sample): return sample
+    if __name__ != "__main__":
+        os.kill(os.getpid(), signal.SIGUSR1)  # while it is still starting
+    else:
         from multiprocessing import resource_tracker
         resource_tracker.ensure_running()
         others, handled = descendants(os.getpid()), os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY | os.O_APPEND)
         for number in NUMBERS:
             signal.signal(number, lambda *_: os.write(handled, b"."))
         native = ringfeed.from_arrays({"n": np.arange(60)})
-        for method, dataset in ("fork", native), ("fork", Stream()), ("spawn", Stream()), ("forkserver", Stream()):
+        cases = [("fork", native), ("spawn", ringfeed.transform(native, same))]
+        for method, dataset in cases + [(method, Stream()) for method in ("fork", "spawn", "forkserver")]:
             loader = ringfeed.DataLoader(dataset, num_workers=2, prefetch_factor=1, multiprocessing_context=method)
             count = 0
             for count, _ in enumerate(loader, 1):
@@ -138,8 +142,8 @@ def test_a_signal_that_the_caller_handles_ends_no_process_of_a_loader(tmp_path):
                         os.kill(pid, number)
             print(count, loader.stats().restarts)
     """
-    assert run_script(tmp_path, HELPERS + script, tmp_path / "handled") == "60 0\n" * 4
-    assert (tmp_path / "handled").read_text() == "." * 20
+    assert run_script(tmp_path, HELPERS + script, tmp_path / "handled") == "60 0\n" * 5
+    assert (tmp_path / "handled").read_text() == "." * 25
 
 
 def test_a_datasets_own_alarm_and_subprocesses_work_where_the_caller_handles_signals(tmp_path):

@@ -212,6 +212,12 @@ typedef struct rf_options {
     const char *const *exec; /* a NULL-terminated command to run instead of forking: see rf_supervisor_run() */
 
     uint64_t shuffle_memory; /* iterable: the bytes of samples that this rank shuffles together; default 384 MiB */
+
+    /* The batches of the first epoch to pass over. They are not loaded, but a stream's records are read. */
+    uint64_t first_step;
+
+    /* In place of `resume`: `epoch` begins at its start, with what outlasts an epoch taken from this state. */
+    const char *carry_over;
 } rf_options;
 
 /* Starts loading. This is the only call that forks the caller. `options` may be NULL. */
@@ -251,6 +257,29 @@ RF_API char *rf_loader_save(rf_loader *loader, rf_error *error);
 
 /* Joins the states of all ranks into one, from which any rank of any world size resumes. Free it with free(). */
 RF_API char *rf_state_merge(const char *const *states, size_t count, rf_error *error);
+
+typedef struct rf_state_info {
+    size_t size;
+    uint64_t epoch;
+    uint64_t step;     /* the batches of that epoch that had been delivered */
+    uint64_t position; /* map-style: as rf_loader_position() */
+    uint64_t batch_size;
+    uint64_t shards;   /* over all ranks; 0 if the source is map-style */
+    uint64_t carriers; /* the shards or workers over all ranks that rf_sample_carry() binds it to, or 0 */
+    uint64_t digest;   /* equal for states of one rank that are at the same place */
+    int rank;          /* that saved it; a merged state has rank 0 of 1 */
+    int world_size;
+    bool at_start; /* nothing of its epoch or of its pass over the data had been delivered */
+    bool whole;    /* it needs no other rank's state to serve any rank */
+    bool in_step;  /* every rank of its job takes the same number of steps */
+    uint8_t reserved[5];
+} rf_state_info;
+
+/* Says where a saved state is. Set `size` first. */
+RF_API rf_status rf_state_describe(const char *state, rf_state_info *info, rf_error *error);
+
+/* Map-style: the first position of this epoch's order, over all ranks, that a state saved now would still need. */
+RF_API uint64_t rf_loader_position(const rf_loader *loader);
 
 /* Takes the oldest report of a sample that `on_error` skipped; false if none is left. The last 10,000 are kept. */
 RF_API bool rf_loader_skipped(rf_loader *loader, rf_error *report);
@@ -381,6 +410,9 @@ typedef struct rf_map_spec {
     void (*worker_close)(void *state);
     void (*destroy)(void *context);
     const char *fingerprint;
+
+    bool carries; /* opaque only: it calls rf_sample_carry(), so its workers take the batches in turn */
+    uint8_t reserved[7];
 } rf_map_spec;
 
 RF_API rf_source *rf_source_from_map(const rf_map_spec *spec, rf_error *error);
@@ -416,7 +448,8 @@ typedef struct rf_iterable_spec {
 
     /*
      * Fills up to `*count` rows at once and sets `*count` to how many: at least one with RF_OK, any number with RF_END,
-     * and with RF_ERR_SAMPLE the good rows that came before the bad one.
+     * and with RF_ERR_SAMPLE the good rows that came before the bad one. An opaque source may return RF_AGAIN, to let
+     * its shard's turn pass with no batch.
      */
     rf_status (*next_batch)(void *iterator, size_t *count, rf_sample *rows);
 
@@ -435,6 +468,10 @@ typedef struct rf_iterable_spec {
     void (*worker_close)(void *state);
     void (*destroy)(void *context);
     const char *fingerprint;
+
+    bool carries;     /* opaque only, with `seek`: it calls rf_sample_carry() */
+    bool resume_only; /* it has `seek`, yet is not replayable: a shard is read again only to resume it */
+    uint8_t reserved[6];
 } rf_iterable_spec;
 
 RF_API rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error);
@@ -641,6 +678,7 @@ typedef struct rf_stats {
     uint64_t waits;        /* the times that the caller found nothing ready */
     double wait_seconds;   /* and how long it then waited; with no workers, see the worker's busy_seconds */
     double seconds;
+    uint64_t passed_over; /* a stream's batches that were before `first_step` */
 } rf_stats;
 
 typedef struct rf_worker_stats {
@@ -852,6 +890,26 @@ RF_API void *rf_batch_attachment(const rf_batch *batch, size_t index, size_t *si
  * them; otherwise NULL. It is the loader's, and valid until the caller goes on, sets the epoch or closes the loader.
  */
 RF_API const rf_batch *rf_loader_failure(const rf_loader *loader);
+
+/*
+ * Sets what a shard, or a worker of a map-style source, carries from this batch on. Once the batch is delivered, the
+ * bytes outlast the worker and the epoch, and are in each saved state. The spec must have `carries`.
+ */
+RF_API rf_status rf_sample_carry(rf_sample *rows, const void *data, size_t size);
+
+/* Those bytes, in the first call after the shard or worker has started again, until rf_sample_carry(); else NULL. */
+RF_API const void *rf_sample_carried(const rf_sample *rows, size_t *size);
+
+/* Work on each finished batch, in the worker that made it. It adds attachments to `out`, which has no rows. */
+typedef struct rf_collate_spec {
+    size_t size;
+    void *context;
+    rf_status (*collate)(void *context, const rf_batch *batch, rf_sample *out); /* `batch` is lent for the call */
+    void (*destroy)(void *context);
+} rf_collate_spec;
+
+/* A new source for a loader, and for nothing else: that of `source`, with those attachments in each batch. */
+RF_API rf_source *rf_source_collate(rf_source *source, const rf_collate_spec *spec, rf_error *error);
 
 #ifdef __cplusplus
 }

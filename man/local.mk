@@ -19,9 +19,11 @@ library_pages = \
 	man/rf_replay_save.3 \
 	man/rf_source_from_replay.3 \
 	man/rf_sample_attach.3 \
+	man/rf_sample_carry.3 \
 	man/rf_sample_data.3 \
 	man/rf_sample_value.3 \
 	man/rf_snapshot.3 \
+	man/rf_source_collate.3 \
 	man/rf_source_concat.3 \
 	man/rf_source_describe.3 \
 	man/rf_source_from_arrays.3 \
@@ -30,6 +32,7 @@ library_pages = \
 	man/rf_source_from_map.3 \
 	man/rf_source_open.3 \
 	man/rf_source_transform.3 \
+	man/rf_state_describe.3 \
 	man/rf_supervisor_run.3 \
 	man/rf_version.3
 

@@ -4,15 +4,16 @@
 
 #include "base/number.h"
 
-ASSERT_ENDS_WITH(rf_options, shuffle_memory);
+ASSERT_ENDS_WITH(rf_options, carry_over);
 ASSERT_ENDS_WITH(rf_hooks, begin_epoch);
-ASSERT_ENDS_WITH(rf_map_spec, fingerprint);
-ASSERT_ENDS_WITH(rf_iterable_spec, fingerprint);
+ASSERT_ENDS_WITH(rf_map_spec, reserved);
+ASSERT_ENDS_WITH(rf_iterable_spec, reserved);
+ASSERT_ENDS_WITH(rf_collate_spec, destroy);
 ASSERT_ENDS_WITH(rf_transform_spec, fingerprint);
 ASSERT_ENDS_WITH(rf_worker, depth);
 ASSERT_ENDS_WITH(rf_shard, seed);
 ASSERT_ENDS_WITH(rf_source_info, max_shards);
-ASSERT_ENDS_WITH(rf_stats, seconds);
+ASSERT_ENDS_WITH(rf_stats, passed_over);
 ASSERT_ENDS_WITH(rf_worker_stats, idle_seconds);
 
 enum { SMALLEST = 2 * sizeof(size_t), LARGEST = 4096 };

@@ -26,6 +26,10 @@ static const column *readable(const rf_sample *sample, size_t field)
 
 static column *writable(rf_sample *sample, size_t field)
 {
+    if (sample->collates) {
+        misuse(sample, "`collate` makes attachments, and has no rows to write");
+        return NULL;
+    }
     if (field < sample->table->schema->count)
         return &sample->table->columns[field];
     misuse(sample, "there is no field %zu: the sample has %zu", field, sample->table->schema->count);
@@ -214,7 +218,7 @@ rf_status rf_sample_select(rf_sample *rows, size_t row)
 
 void *rf_sample_attach(rf_sample *rows, size_t size)
 {
-    if (rows->table->schema->count) {
+    if (rows->table->schema->count && !rows->collates) {
         misuse(rows, "only a source with no fields can make attachments");
         return NULL;
     }
@@ -222,6 +226,23 @@ void *rf_sample_attach(rf_sample *rows, size_t size)
     void *data = rfi_table_attach(rows->table, size, rows->error);
     rows->broken |= !data;
     return data;
+}
+
+rf_status rf_sample_carry(rf_sample *rows, const void *data, size_t size)
+{
+    if (rows->table->schema->count)
+        return misuse(rows, "only a source with no fields can carry bytes");
+
+    const rf_status status = rfi_carry_write(rows->table->store, data, size, rows->error);
+    rows->table->carry = status == RF_OK ? CARRY_NEW : CARRY_NONE;
+    rows->broken |= status != RF_OK;
+    return status;
+}
+
+const void *rf_sample_carried(const rf_sample *rows, size_t *size)
+{
+    *size = 0;
+    return rows->table->carry == CARRY_OLD ? rfi_carry_read(rows->table->store, size) : NULL;
 }
 
 rf_status rf_sample_fail(rf_sample *sample, rf_status status, const char *format, ...)

@@ -20,6 +20,7 @@ struct rf_sample {
     uint64_t draws;     /* from the selected row's stream */
     bytes *saved_draws; /* room for each row's count, if there are several rows */
     bool draws_saved;
+    bool collates;   /* it has no rows, and may take attachments though its table has fields */
     bool replaying;  /* these rows have been delivered before, and will be thrown away */
     rf_error *error; /* its status stays RF_OK until something fails */
     bool broken;     /* one of our own calls failed, so the sample is lost whatever the callback returns */

@@ -65,6 +65,8 @@ rf_status rfi_table_view(table *t, store *s, size_t capacity, size_t rows, rf_er
     t->capacity = capacity;
     t->rows = rows;
     t->attachments = t->attached_bytes = 0;
+    t->carry = CARRY_NONE;
+    t->blank = false;
     t->ids = carve(&next, capacity * sizeof *t->ids);
     for (column *c = t->columns; c < t->columns + fields->count; c++) {
         c->filled = rows;
@@ -255,6 +257,11 @@ size_t rfi_table_bytes(const table *t)
 }
 
 /* An attachment's block begins with a cache line that holds its size. */
+static size_t attachment_block(const table *t, size_t index)
+{
+    return BLOCK_VALUES + t->schema->variable_count + index;
+}
+
 void *rfi_table_attach(table *t, size_t size, rf_error *error)
 {
     if (size > MAX_BYTES) {
@@ -262,7 +269,7 @@ void *rfi_table_attach(table *t, size_t size, rf_error *error)
         return NULL;
     }
 
-    const size_t block = BLOCK_VALUES + t->attachments;
+    const size_t block = attachment_block(t, t->attachments);
     const span room = t->store->reserve(t->store, block, CACHE_LINE + size, 0, error);
     if (!room.data)
         return NULL;
@@ -276,13 +283,35 @@ void *rfi_table_attach(table *t, size_t size, rf_error *error)
 void *rfi_table_attachment(const table *t, size_t index, size_t *size)
 {
     unsigned char *data =
-        index < t->attachments ? t->store->reserve(t->store, BLOCK_VALUES + index, 0, 0, NULL).data : NULL;
+        index < t->attachments ? t->store->reserve(t->store, attachment_block(t, index), 0, 0, NULL).data : NULL;
 
     if (size)
         *size = 0;
     if (size && data)
         memcpy(size, data, sizeof *size);
     return data ? data + CACHE_LINE : NULL;
+}
+
+rf_status rfi_carry_write(store *s, const void *data, size_t size, rf_error *error)
+{
+    if (size > MAX_BYTES)
+        return rf_error_set(error, RF_ERR_MEMORY, "no memory holds %zu bytes to carry", size);
+
+    unsigned char *room = s->reserve(s, BLOCK_CARRY, CACHE_LINE + size, 0, error).data;
+    if (!room)
+        return RF_ERR_MEMORY;
+    memcpy(room, &size, sizeof size);
+    if (size)
+        memmove(room + CACHE_LINE, data, size);
+    return RF_OK;
+}
+
+const void *rfi_carry_read(store *s, size_t *size)
+{
+    const unsigned char *room = s->reserve(s, BLOCK_CARRY, 0, 0, NULL).data;
+
+    memcpy(size, room, sizeof *size);
+    return room + CACHE_LINE;
 }
 
 bool rfi_scratch_init(scratch *s, const schema *fields)

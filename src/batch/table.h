@@ -10,13 +10,14 @@
 #include "base/schema.h"
 #include "base/store.h"
 
-/* The blocks of a batch. The first three travel with it, and a table leaves them alone. */
+/* The blocks of a batch. The first four travel with it, and a table leaves them alone. */
 enum {
     BLOCK_ARGUMENTS, /* what its request had no room for */
     BLOCK_CURSOR,    /* the place in its shard after it */
     BLOCK_NOTES,     /* its skipped samples, or its error */
+    BLOCK_CARRY,     /* what its source carries: on the way out the old bytes, and on the way back the new */
     BLOCK_ROWS,
-    BLOCK_VALUES /* and up: one for each variable field, or for each attachment */
+    BLOCK_VALUES /* and up: one for each variable field, and then for each attachment */
 };
 
 typedef struct {
@@ -30,6 +31,12 @@ typedef struct {
     size_t block, room;
 } column;
 
+/* What BLOCK_CARRY holds. */
+typedef enum { CARRY_NONE, CARRY_OLD, CARRY_NEW } carry_block;
+
+rf_status rfi_carry_write(store *s, const void *data, size_t size, rf_error *error);
+const void *rfi_carry_read(store *s, size_t *size);
+
 typedef struct {
     const schema *schema;
     store *store;
@@ -38,6 +45,8 @@ typedef struct {
     uint64_t *ids;
     column *columns;
     size_t attachments, attached_bytes;
+    carry_block carry;
+    bool blank; /* an opaque source has let its turn pass */
 } table;
 
 bool rfi_table_init(table *t, const schema *s);

@@ -156,7 +156,7 @@ static rf_status close_block(rf_loader *loader, assembler *a, shard *s, stream_s
     if (r->notes_size)
         take_notes(s, step, use, SIZE_MAX);
     if (a->rule == TURNS_BY_BLOCK || loader->options.keep_tails)
-        s->assembled.batches += r->rows || (r->notes_size && !r->tail);
+        s->assembled.batches += r->rows || r->blank || (r->notes_size && !r->tail);
     RETURN_ON_ERROR(rfi_shard_pop(loader, s, error));
     use->closes = true;
     use->records = s->assembled.records;

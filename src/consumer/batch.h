@@ -4,20 +4,9 @@
 
 #include <unistd.h>
 
-#include "batch/table.h"
-#include "ipc/buffer.h"
-#include "ipc/free_list.h"
+#include "pool/batch.h"
 
 typedef struct buffer_pool buffer_pool;
-
-struct rf_batch {
-    free_item item; /* first */
-    buffer_pool *buffers;
-    buffer buffer;
-    table table; /* a view, once it has been filled */
-    uint64_t epoch;
-    size_t real;
-};
 
 struct buffer_pool {
     free_list free_list;

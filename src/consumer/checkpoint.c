@@ -56,12 +56,11 @@ static rf_status identify(const rf_loader *loader, identity *id, rf_error *error
     return RF_OK;
 }
 
-rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error)
+rf_status rfi_checkpoint_check(const rf_loader *loader, state *saved, rf_error *error)
 {
     const rf_source *source = loader->context.source;
     identity own;
 
-    RETURN_ON_ERROR(rfi_state_parse(saved, loader->options.resume, error));
     RETURN_ON_ERROR(identify(loader, &own, error));
     if (state_is_of_version_1(saved) && source->info.iterable)
         RETURN_ON_ERROR(rfi_migrate_state_v1(saved, source, &own, error));
@@ -70,12 +69,19 @@ rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *e
     if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
         rfi_identity_set(&own, SAME_PART_LENGTHS, "");
     RETURN_ON_ERROR(rfi_identity_compare(&saved->identity, &own, "this loader", error));
-    if (!source->info.replayable && !rfi_state_is_at_start(saved)) {
+    if (!source_can_resume(source) && !rfi_state_is_at_start(saved)) {
         rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but ");
         rfi_error_add_reason(error, RF_REASON_NOT_REPLAYABLE, "the source is not `replayable`");
         return RF_ERR_STATE;
     }
     return RF_OK;
+}
+
+static rf_status fill_state(rf_loader *loader, state *s, rf_error *error)
+{
+    RETURN_ON_ERROR(identify(loader, &s->identity, error));
+    RETURN_ON_ERROR(loader->style->save(loader, s, error));
+    return rfi_carriers_save(&loader->carriers, &loader->options, s, error);
 }
 
 char *rf_loader_save(rf_loader *loader, rf_error *error)
@@ -85,8 +91,7 @@ char *rf_loader_save(rf_loader *loader, rf_error *error)
                .rank = (uint64_t)loader->options.rank,
                .world_size = (uint64_t)loader->options.world_size,
                .batch_size = loader->options.batch_size};
-    const bool known = identify(loader, &s.identity, error) == RF_OK && loader->style->save(loader, &s, error) == RF_OK;
-    char *text = known ? rfi_state_print(&s, error) : NULL;
+    char *text = fill_state(loader, &s, error) == RF_OK ? rfi_state_print(&s, error) : NULL;
 
     rfi_state_free(&s);
     return text;

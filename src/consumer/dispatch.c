@@ -205,18 +205,21 @@ __attribute__((noinline)) static void serve_here(dispatcher *d, job *j)
 
 void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number)
 {
+    d->done -= j->state == JOB_DONE;
     if (d->server)
         serve_here(d, j);
     else
         send(d, j, queue_number);
 }
 
-/* A read is not redone here: its shard must be opened again, and only the feed knows where. */
+/* Only the feed can redo a read, whose shard must be opened again, or the work of a source that carries bytes. */
 static bool redo(dispatcher *d, job *j)
 {
     const result *r = &j->result;
 
-    if (j->request.kind == REQUEST_READ || !rfi_tries_count(&j->tries, r->lost.wait_status, r->lost.sample, false))
+    if (j->request.kind == REQUEST_READ || d->context->source->carries)
+        return false;
+    if (!rfi_tries_count(&j->tries, r->lost.wait_status, r->lost.sample, false))
         return false;
     j->request.singly = tries_suspect(&j->tries);
     send(d, j, j->queue);

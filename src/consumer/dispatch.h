@@ -30,7 +30,7 @@ typedef struct job {
     bool is_raw;    /* a block whose rows have yet to be transformed */
     unsigned users; /* of a block: its shard, and the steps that take rows from it */
     request request;
-    result result; /* LOST only for a read, or once the tries have run out */
+    result result; /* LOST only where the feed redoes it, or once the tries have run out */
     tries tries;
     uint64_t start, end; /* map-style: the positions of its step */
 } job;
@@ -46,6 +46,14 @@ static inline void job_list_push(job_list *q, job *j)
     *(q->last ? &q->last->next : &q->first) = j;
     q->last = j;
     q->count++;
+}
+
+static inline void job_list_push_front(job_list *q, job *j)
+{
+    j->next = q->first;
+    q->first = j;
+    if (!q->count++)
+        q->last = j;
 }
 
 /* Takes out the job after `before`, or the first if that is NULL. */
@@ -115,6 +123,7 @@ static inline bool dispatch_is_in_lockstep(const dispatcher *d)
 job *rfi_job_new(dispatcher *d, rf_error *error);
 job *rfi_job_new_block(dispatcher *d, rf_error *error);
 
+/* For a job that is new, withdrawn or done. */
 void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number);
 
 /* Takes the result out of the job's slot, which must be DONE. The job may then be under way again. */

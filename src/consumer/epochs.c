@@ -38,8 +38,7 @@ static rf_status finish_step(rf_loader *loader, stream_feed *f, step_kind kind)
 {
     stream_step *step = f->unfinished;
 
-    /* The batches of an epoch that is being passed over are never made. */
-    if (kind == STEP_BATCH && f->assembled.epoch >= loader->epoch)
+    if (kind == STEP_BATCH && !is_passed_over(loader, &f->assembled, kind))
         RETURN_ON_ERROR(rfi_step_submit(loader, step, f->assembled.epoch, &f->error));
     f->runs_ahead |= step->assembly && loader->options.workers;
     f->assembled.step += kind == STEP_BATCH || kind == STEP_PADDING;

@@ -51,58 +51,131 @@ static inline void fill(rf_loader *loader)
         loader->style->fill(loader);
 }
 
-static rf_status start(rf_loader *loader, state *saved, rf_error *error)
+static void enter_epoch(rf_loader *loader, uint64_t epoch)
+{
+    loader->style->move(loader, epoch);
+    loader->epoch = epoch;
+    loader->skips.in_epoch = 0;
+    loader->untouched = true;
+    loader->begun = loader->halted = false;
+}
+
+static rf_status open_carriers(rf_loader *loader, const state *saved, rf_error *error)
+{
+    const rf_options *o = &loader->options;
+    const rf_source *source = loader->context.source;
+    const uint64_t total = source->info.iterable ? o->shards : loader->workers * (uint64_t)o->world_size;
+
+    return source->carries ? rfi_carriers_open(&loader->carriers, o, total, saved, error) : RF_OK;
+}
+
+/* The place is that of `saved`, and what the source carries is that of `carried`. Either may be NULL. */
+static rf_status start(rf_loader *loader, state *saved, const state *carried, rf_error *error)
 {
     const rf_source *source = loader->context.source;
     const rf_options *options = &loader->options;
 
+    if (saved)
+        RETURN_ON_ERROR(rfi_checkpoint_check(loader, saved, error));
     loader->timeout = clock_from_seconds(options->timeout);
     loader->looks_ahead = rfi_options_look_ahead(options, source);
     loader->epoch = saved ? saved->epoch : options->epoch;
+    loader->first_step = max_u64(options->first_step, saved && options->resume ? saved->first_step : 0);
     loader->skips.in_epoch = saved ? saved->skipped : 0;
     loader->untouched = true;
     if (source->info.iterable)
         RETURN_ON_ERROR(rfi_plans_settle(loader, saved, error));
     RETURN_ON_ERROR(open_control(loader, error));
+    RETURN_ON_ERROR(open_carriers(loader, carried, error));
     RETURN_ON_ERROR(loader->style->open(loader, saved, error));
     if (options->workers)
         RETURN_ON_ERROR(start_worker_pool(loader, error));
     RETURN_ON_ERROR(rfi_dispatch_open(&loader->dispatch, &loader->context, loader->buffers,
                                       options->workers ? &loader->pool : NULL, options, error));
     deal_work(loader, loader->workers);
+    if (saved && options->carry_over)
+        enter_epoch(loader, options->epoch);
     fill(loader);
     return RF_OK;
 }
 
-rf_loader *rf_loader_open(rf_source *source, const rf_options *options, rf_error *error)
+static rf_loader *open_at(rf_source *source, const rf_options *options, const rf_hooks *hooks, state *saved,
+                          const state *carried, rf_error *error)
 {
-    rf_loader *loader = source ? calloc(1, sizeof *loader) : NULL;
-    state saved = {0};
+    rf_loader *loader = calloc(1, sizeof *loader);
 
     if (!loader) {
-        rf_error_set(error, source ? RF_ERR_MEMORY : RF_ERR_ARGUMENT, source ? "out of memory" : "the source is NULL");
+        rfi_error_no_memory(error);
         return NULL;
     }
     loader->opened = clock_now();
     loader->style = source->info.iterable ? &rfi_stream_feed : &rfi_map_feed;
-    loader->context = (loader_context){.source = rf_source_retain(source), .event = -1};
+    loader->context = (loader_context){.source = rf_source_retain(source), .hooks = *hooks, .event = -1};
     loader->waiter = (waiter){.poll = -1, .timer = -1};
+    loader->options = *options;
 
-    rf_status status = rfi_options_resolve(&loader->options, &loader->context.hooks, options, source, error);
-    if (status == RF_OK && loader->options.resume)
-        status = rfi_checkpoint_read(loader, &saved, error);
-    if (status == RF_OK)
-        status = start(loader, loader->options.resume ? &saved : NULL, error);
-    rfi_state_free(&saved);
+    const rf_status status = start(loader, saved, carried, error);
 
     /* They are the caller's, and need not outlive this call. */
-    loader->options.resume = NULL;
+    loader->options.resume = loader->options.carry_over = NULL;
     loader->options.hooks = NULL;
     loader->options.exec = NULL;
     if (status == RF_OK)
         return loader;
     rf_loader_close(loader);
     return NULL;
+}
+
+/* Data and options may change between epochs. The epoch is then the one that a new loader would give. */
+static rf_loader *open_after(rf_source *source, const rf_options *options, const rf_hooks *hooks, state *earlier,
+                             rf_error *error)
+{
+    const stream_place *at = &earlier->place;
+    const bool was_cut = at->steps != RF_UNKNOWN && (at->mid_pass || at->pass != earlier->epoch || at->step);
+    rf_error refusal;
+
+    if (!source->info.iterable)
+        return open_at(source, options, hooks, NULL, earlier, error);
+
+    rf_loader *loader = open_at(source, options, hooks, earlier, earlier, &refusal);
+    if (loader)
+        return loader;
+    if (refusal.status != RF_ERR_STATE && refusal.status != RF_ERR_ARGUMENT) {
+        rfi_error_copy(error, &refusal);
+        return NULL;
+    }
+    loader = open_at(source, options, hooks, NULL, earlier, error);
+    if (loader && was_cut && options->steps_per_epoch && !source_is_opaque(source)) {
+        loader->restart = refusal;
+        rfi_error_prefix(&loader->restart,
+                         "the stream cannot go on where it stopped, so epoch %" PRIu64
+                         " is the one that a new loader would give, and samples may come again or be passed over",
+                         options->epoch);
+        loader->warning = loader->restart.message;
+    }
+    return loader;
+}
+
+rf_loader *rf_loader_open(rf_source *source, const rf_options *given, rf_error *error)
+{
+    rf_options options = {0};
+    rf_hooks hooks = {0};
+    rf_loader *loader = NULL;
+    state saved;
+
+    if (!source) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "the source is NULL");
+        return NULL;
+    }
+    if (rfi_options_resolve(&options, &hooks, given, source, error) != RF_OK)
+        return NULL;
+    if (!options.resume && !options.carry_over)
+        return open_at(source, &options, &hooks, NULL, NULL, error);
+    if (rfi_state_parse(&saved, options.resume ? options.resume : options.carry_over, error) == RF_OK)
+        loader = options.resume ? open_at(source, &options, &hooks, &saved, &saved, error)
+                                : open_after(source, &options, &hooks, &saved, error);
+    rfi_state_free(&saved);
+    return loader;
 }
 
 static void forget_failure(rf_loader *loader)
@@ -129,19 +202,18 @@ void rf_loader_close(rf_loader *loader)
     descriptor_close(&loader->waiter.timer);
     rfi_schedule_free(&loader->schedule);
     rfi_schedule_free(&loader->next_schedule);
+    rfi_carriers_free(&loader->carriers);
     rfi_bytes_free(&loader->views);
     rfi_bytes_free(&loader->skips.notes);
     rf_source_close(loader->context.source);
     free(loader);
 }
 
-static void enter_epoch(rf_loader *loader, uint64_t epoch)
+/* Leaves the epoch that the loader was opened in, or a later one. */
+static void change_epoch(rf_loader *loader, uint64_t epoch)
 {
-    loader->style->move(loader, epoch);
-    loader->epoch = epoch;
-    loader->skips.in_epoch = 0;
-    loader->untouched = true;
-    loader->begun = loader->halted = false;
+    loader->first_step = 0;
+    enter_epoch(loader, epoch);
 }
 
 static rf_status check_home(const rf_loader *loader, rf_error *error)
@@ -222,7 +294,7 @@ rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *erro
     if (status == RF_OK)
         count_delivery(loader, *batch);
     else if (status == RF_END)
-        enter_epoch(loader, loader->epoch + 1);
+        change_epoch(loader, loader->epoch + 1);
     else
         rfi_error_copy(error, &reason);
     if (loader->halted)
@@ -250,7 +322,7 @@ rf_status rf_loader_set_epoch(rf_loader *loader, uint64_t epoch, rf_error *error
     forget_failure(loader);
     rfi_waiter_finish(loader);
     if (epoch != loader->epoch || !loader->untouched)
-        enter_epoch(loader, epoch);
+        change_epoch(loader, epoch);
     loader->begun = true;
     fill(loader);
     return RF_OK;

@@ -2,7 +2,7 @@
 #ifndef RF_CONSUMER_LOADER_H
 #define RF_CONSUMER_LOADER_H
 
-#include "consumer/dispatch.h"
+#include "consumer/carry.h"
 #include "ipc/spin.h"
 #include "plan/schedule.h"
 
@@ -58,6 +58,8 @@ struct rf_loader {
     dispatcher dispatch;
     waiter waiter;
     uint64_t epoch;
+    uint64_t first_step; /* those before it in this epoch are passed over */
+    carriers carriers;
     bool looks_ahead; /* it may fetch for an epoch that the caller has not begun */
     bool begun;       /* the caller has asked for this epoch */
     bool untouched;   /* and has had nothing from it */
@@ -84,6 +86,7 @@ struct rf_loader {
     const char *warning; /* that the caller has yet to take */
     bool warned;
     rf_error halt;
+    rf_error restart; /* why a stream could not go on from `carry_over` */
 };
 
 /* delivery.c: what every finished job goes through. */
@@ -123,7 +126,7 @@ rf_status rfi_plans_settle(rf_loader *loader, state *saved, rf_error *error);
 /* Goes over to the next schedule. */
 void rfi_plans_change(rf_loader *loader);
 
-/* checkpoint.c: parses `options.resume`, and checks that it belongs to this source and these options. */
-rf_status rfi_checkpoint_read(const rf_loader *loader, state *saved, rf_error *error);
+/* checkpoint.c: checks that a state belongs to this source and these options, and migrates an old one. */
+rf_status rfi_checkpoint_check(const rf_loader *loader, state *saved, rf_error *error);
 
 #endif

@@ -1,6 +1,7 @@
 libinternal_la_SOURCES += \
 	src/consumer/assembler.c src/consumer/assembler.h \
 	src/consumer/batch.c src/consumer/batch.h \
+	src/consumer/carry.c src/consumer/carry.h \
 	src/consumer/checkpoint.c \
 	src/consumer/delivery.c \
 	src/consumer/diagnose.c \

@@ -26,6 +26,7 @@ typedef struct {
     /* What to ask for next. */
     uint64_t ask_epoch, ask_position;
     bool ask_ended;
+    uint64_t asked; /* the steps of that epoch, so far */
     sampler sampler;
     rf_error sampler_error; /* waits for its turn, if its status is not RF_OK */
 } map_feed;
@@ -45,6 +46,20 @@ static rf_status check_resumable(const rf_loader *loader, const state *saved, rf
                         saved->batch_size, saved->rank, saved->world_size);
 }
 
+static uint64_t step_span(const rf_options *o)
+{
+    return o->batch_size * (uint64_t)o->world_size;
+}
+
+/* Where `first_step` begins. */
+static uint64_t first_position(const rf_loader *loader)
+{
+    const rf_options *o = &loader->options;
+    const uint64_t end = options_have_sampler(o) ? INT64_MAX : loader->context.source->info.length;
+
+    return loader->first_step > end / step_span(o) ? end : loader->first_step * step_span(o);
+}
+
 static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
 {
     map_feed *f = loader->feed = calloc(1, sizeof *f);
@@ -52,13 +67,17 @@ static rf_status open_feed(rf_loader *loader, state *saved, rf_error *error)
     if (!f)
         return rfi_error_no_memory(error);
     f->ask_epoch = loader->epoch;
-    if (!saved)
+    if (saved)
+        RETURN_ON_ERROR(check_resumable(loader, saved, error));
+    if (!saved || saved->position < first_position(loader)) {
+        f->frontier = f->ask_position = first_position(loader);
         return RF_OK;
+    }
     f->frontier = f->ask_position = saved->position;
     f->owed = saved->missing;
     f->owed_count = saved->missing_count;
     saved->missing = NULL;
-    return check_resumable(loader, saved, error);
+    return RF_OK;
 }
 
 static void discard_before(rf_loader *loader, map_feed *f, uint64_t epoch)
@@ -80,7 +99,7 @@ static void close_feed(rf_loader *loader)
 static void ask_from_start(map_feed *f, uint64_t epoch)
 {
     f->ask_epoch = epoch;
-    f->ask_position = 0;
+    f->ask_position = f->asked = 0;
     f->ask_ended = false;
     f->sampler_error.status = RF_OK;
     rfi_sampler_rewind(&f->sampler);
@@ -99,6 +118,8 @@ static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
     } else {
         sampler *s = &f->sampler;
         status = rfi_sampler_advance(s, o, f->ask_epoch, j->start, &f->sampler_error);
+        if (s->ended && loader->first_step)
+            status = RF_OK; /* the steps that were passed over were all that it had */
         if (status == RF_OK)
             status = rfi_sampler_step(s, o, f->ask_epoch, &planned, &f->sampler_error);
         if (status == RF_OK)
@@ -118,13 +139,15 @@ static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
     return status;
 }
 
+/* With `round_robin`. */
+static unsigned worker_for(const rf_loader *loader, const job *j)
+{
+    return (unsigned)(j->start / step_span(&loader->options) % loader->workers);
+}
+
 static unsigned queue_for(const rf_loader *loader, const job *j)
 {
-    const rf_options *o = &loader->options;
-
-    if (!o->round_robin)
-        return SHARED_QUEUE;
-    return queue_of_worker((unsigned)(j->start / (o->batch_size * (uint64_t)o->world_size) % loader->workers));
+    return loader->options.round_robin ? queue_of_worker(worker_for(loader, j)) : SHARED_QUEUE;
 }
 
 static bool can_ask(const map_feed *f)
@@ -150,6 +173,13 @@ static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
         rfi_job_discard(d, j);
         return RF_OK;
     }
+    if (f->asked < loader->carriers.count &&
+        rfi_carriers_restore(&loader->carriers, worker_for(loader, j), j, error) != RF_OK) {
+        f->sampler_error.status = rfi_error_no_memory(&f->sampler_error);
+        rfi_job_discard(d, j);
+        return RF_ERR_MEMORY;
+    }
+    f->asked++;
     if (owed)
         f->owed_first++;
     else
@@ -203,6 +233,45 @@ static inline job *next_done(rf_loader *loader, map_feed *f)
     return NULL;
 }
 
+/*
+ * The first job's worker has died, and what it carried is gone. Its replacement turns down the later jobs, which are
+ * then all asked for again, in order. RF_AGAIN, unless the job has had its tries.
+ */
+static rf_status recover(rf_loader *loader, map_feed *f, rf_error *error)
+{
+    job *first = f->jobs.first;
+    const result *r = &first->result;
+    const unsigned queue = first->queue;
+
+    for (job *j = first; j; j = j->next) {
+        loader->waiter.awaited = j;
+        if (j->queue == queue && !job_is_done(&loader->dispatch, j))
+            return RF_AGAIN;
+    }
+    if (r->outcome == OUTCOME_LOST && !rfi_tries_count(&first->tries, r->lost.wait_status, r->lost.sample, false)) {
+        loader->halted = true;
+        return rfi_error_from_death(loader, r, &first->tries, error);
+    }
+    RETURN_ON_ERROR(rfi_carriers_restore(&loader->carriers, worker_for(loader, first), first, error));
+    for (job *j = first; j; j = j->next) {
+        if (j->queue != queue)
+            continue;
+        j->request.restores = j == first;
+        rfi_job_submit(&loader->dispatch, j, queue);
+    }
+    loader->waiter.awaited = first;
+    return RF_AGAIN;
+}
+
+static rf_status accept_job(rf_loader *loader, job *j, rf_error *error)
+{
+    RETURN_ON_ERROR(rfi_job_check(loader, j, loader->skips.in_epoch, error));
+    RETURN_ON_ERROR(rfi_job_view(j, error));
+    if (!j->result.carries || !loader->carriers.count)
+        return RF_OK;
+    return rfi_carriers_keep(&loader->carriers, worker_for(loader, j), j->batch, error);
+}
+
 static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
 {
     map_feed *f = loader->feed;
@@ -221,9 +290,13 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
         loader->waiter.awaited = f->jobs.first;
         return RF_AGAIN;
     }
+    if (loader->carriers.count && j->result.outcome != OUTCOME_SERVED) {
+        job_list_push_front(&f->jobs, j);
+        return recover(loader, f, error);
+    }
 
-    rf_status status = rfi_job_check(loader, j, loader->skips.in_epoch, error);
-    if (status == RF_OK && (status = rfi_job_view(j, error)) == RF_OK) {
+    const rf_status status = accept_job(loader, j, error);
+    if (status == RF_OK) {
         f->frontier = max_u64(f->frontier, j->end);
         *batch = rfi_job_deliver(loader, j);
         return RF_OK;
@@ -271,6 +344,18 @@ static rf_status save(rf_loader *loader, state *s, rf_error *error)
         s->missing[s->missing_count++] = f->owed[i];
     qsort(s->missing, s->missing_count, sizeof *s->missing, compare_u64);
     return RF_OK;
+}
+
+uint64_t rf_loader_position(const rf_loader *loader)
+{
+    if (loader->style != &rfi_map_feed)
+        return RF_UNKNOWN;
+
+    const map_feed *f = loader->feed;
+    uint64_t position = f->has_failed ? min_u64(f->failed_start, f->frontier) : f->frontier;
+    if (is_current(loader, f->jobs.first))
+        position = min_u64(position, f->jobs.first->start);
+    return f->owed_first < f->owed_count ? min_u64(position, f->owed[f->owed_first]) : position;
 }
 
 const feed_style rfi_map_feed = {open_feed, close_feed, fill, take, move, resize, save};

@@ -61,7 +61,10 @@ static rf_status check_combinations(const rf_options *o, const rf_source *source
         return refuse(error, "`steps_per_epoch` needs an iterable source; the ranks of a map-style one keep in step "
                              "without it");
     if (o->round_robin && o->workers == RF_AUTO)
-        return refuse(error, "`round_robin` needs a fixed number of `workers`");
+        return refuse(error, "%s needs a fixed number of `workers`",
+                      source->carries ? "a source that carries a state in each worker" : "`round_robin`");
+    if (o->resume && o->carry_over)
+        return refuse(error, "give `resume` or `carry_over`, not both");
     if (o->on_error == RF_ON_ERROR_SKIP && source_is_opaque(source))
         return refuse(error, "`on_error` cannot skip within the batches of an opaque source");
     if (o->exec && (!o->exec[0] || !o->workers))
@@ -106,6 +109,13 @@ rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_opt
     o->keep_tails = source->info.iterable && (o->keep_tails || source_makes_batches(source));
     if (!source->info.iterable)
         o->shards = 0;
+
+    /* What a worker starts with must be known before it is asked for anything, and so must have been delivered. */
+    o->within_epoch |= source->carries;
+    if (source->carries && !source->info.iterable) {
+        o->round_robin = o->workers != 0;
+        o->unordered = false;
+    }
     status = check_ranges(o, error);
     return status == RF_OK ? check_combinations(o, source, error) : status;
 }

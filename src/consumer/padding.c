@@ -64,15 +64,18 @@ static rf_batch *copy_batch(buffer_pool *d, const rf_batch *from, rf_error *erro
     return NULL;
 }
 
-stream_step *rfi_padding_rewind(rf_loader *loader, padding *p, bool may_pad)
+stream_step *rfi_padding_rewind(rf_loader *loader, padding *p, const stream_place *place)
 {
+    const rf_source *source = loader->context.source;
+    const bool from_start = place->step == 0 && loader->first_step == 0;
     stream_step *step = p->step;
 
     if (p->assembler.count)
         rfi_shard_stop(loader, &p->reader);
     buffer_pool_put(loader->buffers, p->pattern);
     p->pattern = NULL;
-    p->watching = may_pad && !loader->context.source->info.replayable;
+    p->rereads = source->info.replayable || (source->info.seekable && !from_start);
+    p->watching = place->steps != RF_UNKNOWN && (!p->rereads || (from_start && source_is_opaque(source)));
     p->assembler.count = 0;
     p->step = NULL;
     p->submitted = false;
@@ -168,7 +171,7 @@ static rf_status find_pattern(rf_loader *loader, padding *p, uint64_t pass, rf_e
 
 rf_status rfi_padding_take(rf_loader *loader, padding *p, uint64_t pass, rf_batch **batch, rf_error *error)
 {
-    const rf_status status = loader->context.source->info.replayable ? find_pattern(loader, p, pass, error) : RF_OK;
+    const rf_status status = p->rereads ? find_pattern(loader, p, pass, error) : RF_OK;
 
     if (status != RF_OK && status != RF_END)
         return status;

@@ -3,7 +3,8 @@
  * rows. A model can run on them, which it may not on an empty batch.
  *
  * That batch is a shard's first with any rows, read again when it is needed, so a resumed run pads with the same one.
- * Reading a source that is not replayable again might use samples up, so there it is a copy of the first delivered.
+ * Reading a source that is not replayable again might use samples up, and reading an opaque one might disturb it, so
+ * there it is a copy of the first delivered, unless the epoch was resumed.
  */
 #ifndef RF_CONSUMER_PADDING_H
 #define RF_CONSUMER_PADDING_H
@@ -12,6 +13,7 @@
 
 /* It points into itself, and must not move. */
 typedef struct {
+    bool rereads;  /* if it has no batch when one is needed */
     bool watching; /* for a delivered batch to keep */
     rf_batch *pattern;
 
@@ -24,7 +26,7 @@ typedef struct {
 } padding;
 
 /* Forgets the last epoch's batch. Returns a step that it was working on, for the caller to dispose of, or NULL. */
-stream_step *rfi_padding_rewind(rf_loader *loader, padding *p, bool may_pad);
+stream_step *rfi_padding_rewind(rf_loader *loader, padding *p, const stream_place *place);
 
 /* While `watching`, for each batch before the caller has it. */
 void rfi_padding_keep(rf_loader *loader, padding *p, const rf_batch *batch);

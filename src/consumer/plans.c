@@ -127,8 +127,10 @@ static rf_status inherit_plan(rf_loader *loader, state *saved, rf_error *error)
     saved->plan.shards = shards;
     RETURN_ON_ERROR(status);
 
-    /* The ranks of a stream that continues never begin a pass together. */
-    return stays || continues(loader) ? RF_OK : plan_anew(loader, &loader->next_schedule, error);
+    /* The ranks of a stream that continues never begin a pass together, and what a shard carries is its own. */
+    return stays || continues(loader) || loader->context.source->carries
+               ? RF_OK
+               : plan_anew(loader, &loader->next_schedule, error);
 }
 
 static void follow_schedule(rf_loader *loader)

@@ -143,7 +143,9 @@ static rf_status write_opening(const rf_loader *loader, shard *s, job *j, rf_err
     for (size_t i = 0; s->spare && i < head.share.division_count; i++)
         how->divisions[i].window_records = 0;
     j->request.read.opens = true;
-    return RF_OK;
+    if (s->spare || !loader->carriers.count)
+        return RF_OK;
+    return rfi_carriers_restore(&loader->carriers, s->number, j, error);
 }
 
 rf_status rfi_shard_ask(rf_loader *loader, shard *s, block_order order, rf_error *error)
@@ -216,9 +218,10 @@ rf_status rfi_shard_pop(rf_loader *loader, shard *s, rf_error *error)
 
 void rfi_shard_hand_over(rf_loader *loader, shard *s)
 {
+    const rf_source_info *info = &loader->context.source->info;
     job *kept = NULL;
 
-    if (!s->open || s->owner == s->next_owner || !loader->context.source->info.seekable)
+    if (!s->open || s->owner == s->next_owner || !info->seekable || !info->replayable)
         return;
 
     /* Once one is withdrawn, those after it are out of series, so the owner reads nothing for them. */

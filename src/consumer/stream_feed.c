@@ -79,7 +79,7 @@ static void discard_steps(rf_loader *loader, stream_feed *f)
 
 static void rewind_padding(rf_loader *loader, stream_feed *f)
 {
-    dispose(loader, f, rfi_padding_rewind(loader, &f->padding, f->delivered.steps != RF_UNKNOWN));
+    dispose(loader, f, rfi_padding_rewind(loader, &f->padding, &f->delivered));
 }
 
 /* Has the assembler go on from what has been delivered. */
@@ -197,8 +197,9 @@ static read_limits limits_of(const rf_loader *loader, const stream_feed *f)
     const bool next_pass = loader->continues ? loader->looks_ahead : may_load(loader, at->epoch + 1);
     read_limits limits = {.last_pass = at->pass + next_pass, .most_blocks = RF_UNLIMITED, .steps = f->steps.count};
 
-    /* What a source that is not replayable gives past the epoch's last step would be lost for good. */
-    if (!loader->context.source->info.replayable && !loader->continues && f->assembler.rule != TURNS_BY_ROW)
+    /* What such a source gives past the epoch's last step would be lost for good, or be loaded again in the next. */
+    const rf_source *source = loader->context.source;
+    if ((!source->info.replayable || source->carries) && !loader->continues && f->assembler.rule != TURNS_BY_ROW)
         limits.most_blocks = at->steps - min_u64(at->step, at->steps);
     return limits;
 }
@@ -254,11 +255,14 @@ static void count_step(rf_loader *loader, const stream_step *step)
 }
 
 /* So that moving the delivered place cannot fail half way. */
-static rf_status reserve_cursors(const stream_step *step, rf_error *error)
+static rf_status reserve_places(rf_loader *loader, const stream_step *step, rf_error *error)
 {
-    for (const block_use *use = step_uses(step); use != step_uses_end(step); use++)
+    for (const block_use *use = step_uses(step); use != step_uses_end(step); use++) {
         if (use->closes && !rfi_bytes_reserve(&use->shard->delivered.cursor, use->block->result.cursor_size))
             return rfi_error_no_memory(error);
+        if (use->block->result.carries && loader->carriers.count)
+            RETURN_ON_ERROR(rfi_carriers_reserve(&loader->carriers, use->shard->number, use->block->batch, error));
+    }
     return RF_OK;
 }
 
@@ -275,6 +279,8 @@ static void pass_step(rf_loader *loader, stream_feed *f, rf_batch *batch)
         if (use->closes && block)
             rfi_bytes_assign(&place->cursor, buffer_block(&block->buffer, BLOCK_CURSOR),
                              use->block->result.cursor_size);
+        if (use->block->result.carries && loader->carriers.count && block)
+            rfi_carriers_keep(&loader->carriers, use->shard->number, block, NULL);
         place->rows = use->closes ? 0 : use->end;
         place->transformed = false;
         place->records = use->records;
@@ -296,7 +302,7 @@ static rf_status deliver(rf_loader *loader, stream_feed *f, rf_batch **batch, rf
     stream_step *step = f->steps.first;
 
     RETURN_ON_ERROR(check_step(loader, step, error));
-    RETURN_ON_ERROR(reserve_cursors(step, error));
+    RETURN_ON_ERROR(reserve_places(loader, step, error));
     if (step->kind == STEP_PADDING)
         RETURN_ON_ERROR(rfi_padding_take(loader, &f->padding, step->place.pass, batch, error));
     count_step(loader, step);
@@ -346,13 +352,14 @@ static rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, 
             RETURN_ON_ERROR(reach_step(loader, f, error));
             continue;
         }
-        if (f->delivered.epoch >= loader->epoch) {
+        if (!is_passed_over(loader, &f->delivered, step->kind)) {
             if (!step_is_ready(loader, step))
                 return await(loader, f, step->assembly);
             RETURN_ON_ERROR(deliver(loader, f, batch, error));
             continue;
         }
-        RETURN_ON_ERROR(reserve_cursors(step, error));
+        RETURN_ON_ERROR(reserve_places(loader, step, error));
+        loader->totals.passed_over += f->delivered.epoch == loader->epoch && step->place.step > f->delivered.step;
         pass_step(loader, f, NULL);
         if (++passed == STEPS_PASSED_AT_ONCE)
             return await(loader, f, NULL);

@@ -54,6 +54,14 @@ static inline stream_step *step_list_pop(step_list *list)
     return step;
 }
 
+/* Whether the step that follows `place` is of an earlier epoch, or before the first that the caller wants. */
+static inline bool is_passed_over(const rf_loader *loader, const stream_place *place, step_kind kind)
+{
+    if (place->epoch != loader->epoch)
+        return place->epoch < loader->epoch;
+    return place->step < loader->first_step && kind != STEP_END;
+}
+
 /* epochs.c: cuts the assembler's rows into epochs. */
 
 /* Adds the next step to the list, or returns RF_AGAIN. An error is left in `f->error`. */

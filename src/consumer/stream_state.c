@@ -47,14 +47,15 @@ rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error)
 {
     const stream_feed *f = loader->feed;
     const assembler *a = &f->assembler;
-    const bool replayable = loader->context.source->info.replayable;
+    const bool resumable = source_can_resume(loader->context.source);
 
-    if (!replayable && !loader->untouched)
+    if (!resumable && !loader->untouched)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the source can be read only once, as a pipe can (it is not `replayable`), "
                             "so a state can be saved only between epochs");
     s->level = plan_keeps_ranks_level(&loader->options);
     s->place = f->delivered;
+    s->first_step = is_passed_over(loader, &f->delivered, STEP_BATCH) ? loader->first_step : 0;
     s->step_ranks = (uint64_t)loader->options.world_size;
     RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, error));
     s->shards = calloc(a->count, sizeof *s->shards);
@@ -65,8 +66,8 @@ rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error)
 
         if (!shard_state_copy(copy, &f->shards[i].delivered))
             return rfi_error_no_memory(error);
-        copy->served = replayable && a->rule == TURNS_BY_ROW && i < f->delivered_turn;
-        if (!replayable)
+        copy->served = resumable && a->rule == TURNS_BY_ROW && i < f->delivered_turn;
+        if (!resumable)
             shard_state_rewind(copy, s->place.pass);
     }
     return RF_OK;

@@ -58,6 +58,9 @@ static rf_status add_member(combination *c, rf_source *source, rf_error *error)
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "source %zu is NULL", c->count);
     if (source_is_opaque(source))
         return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu has no fields", c->count);
+    if (source->collate)
+        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu is collated, which must come last",
+                                      c->count);
     if (source_makes_batches(source) || source->base->mixes)
         return rfi_combination_refuse(
             c, RF_ERR_UNSUPPORTED, error, "source %zu %s; combine what it is made of instead", c->count,

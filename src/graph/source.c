@@ -59,6 +59,8 @@ static const char *fault_in_map(const rf_map_spec *spec)
         return "`field_count` is 0; give fields, or `get_batch` for an opaque source";
     if (spec->length > INT64_MAX)
         return "`length` must be below 2^63; a source of unknown length is an iterable one";
+    if (spec->carries && spec->field_count)
+        return "`carries` is for an opaque source";
     return NULL;
 }
 
@@ -76,6 +78,7 @@ rf_source *rf_source_from_map(const rf_map_spec *spec, rf_error *error)
         return NULL;
     source->map = map;
     source->lifecycle = LIFECYCLE_OF(map);
+    source->carries = map.carries;
     source->info.length = map.length;
     source->info.replayable = source->info.seekable = true;
     source->info.max_shards = RF_UNLIMITED;
@@ -94,6 +97,8 @@ static const char *fault_in_iterable(const rf_iterable_spec *spec)
         return "`whole_batches` needs `next_batch`";
     if (!spec->tell != !spec->seek)
         return "give both `tell` and `seek`, or neither";
+    if ((spec->carries || spec->resume_only) && (spec->field_count || spec->parts || !spec->seek))
+        return "`carries` and `resume_only` are for an opaque source with `seek` and no parts";
     if (spec->parts > INT64_MAX)
         return "`parts` must be below 2^63";
     if (spec->part_lengths && !spec->parts)
@@ -143,7 +148,8 @@ rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error
     source->info.length = iterable.length ? iterable.length : RF_UNKNOWN;
     source->info.iterable = true;
     source->info.seekable = iterable.seek != NULL;
-    source->info.replayable = iterable.replayable || iterable.seek;
+    source->info.replayable = (iterable.replayable || iterable.seek) && !iterable.resume_only;
+    source->carries = iterable.carries;
     source->info.max_shards = max_u64(iterable.max_shards, 1);
     if (iterable.parts)
         source->info.max_shards = iterable.max_shards ? min_u64(iterable.max_shards, iterable.parts) : iterable.parts;
@@ -187,6 +193,8 @@ rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec,
         return NULL;
     if (!source || source_is_opaque(source))
         return refuse(error, "rf_source_transform", source ? "an opaque source has no samples" : "the source is NULL");
+    if (source->collate)
+        return refuse(error, "rf_source_transform", "the source is collated, which must come last");
     if (!transform.transform)
         return refuse(error, "rf_transform_spec", "give `transform`");
 
@@ -207,6 +215,32 @@ rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec,
     made->inner = rf_source_retain(source);
     made->base = source->base;
     made->transforms = source->transforms + 1;
+    return made;
+}
+
+static rf_status keep_sample(void *context, const rf_sample *in, rf_sample *out)
+{
+    (void)context;
+    (void)in;
+    (void)out;
+    return RF_OK;
+}
+
+/* As a transform, it has every batch of a stream made in a worker, and in any of them. */
+rf_source *rf_source_collate(rf_source *source, const rf_collate_spec *spec, rf_error *error)
+{
+    rf_collate_spec own;
+
+    if (rfi_sized_read(&own, sizeof own, spec, "rf_collate_spec", error) != RF_OK)
+        return NULL;
+    if (!own.collate)
+        return refuse(error, "rf_collate_spec", "give `collate`");
+
+    const rf_transform_spec transform = {
+        .size = sizeof transform, .context = own.context, .transform = keep_sample, .destroy = own.destroy};
+    rf_source *made = rf_source_transform(source, &transform, error);
+    if (made)
+        made->collate = own.collate;
     return made;
 }
 

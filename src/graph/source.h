@@ -24,6 +24,10 @@ struct rf_source {
     rf_source *inner;      /* what a transform reads; NULL for a base */
     const rf_source *base; /* itself, for a base */
     size_t transforms;     /* between the base and here, this one included */
+    bool carries;          /* as in its spec */
+
+    /* For a last transform that leaves the samples as they are, and works on batches. */
+    rf_status (*collate)(void *context, const rf_batch *batch, rf_sample *out);
 
     /* For the base of a stream. */
     bool has_layout; /* it is one of the library's own */
@@ -49,6 +53,11 @@ static inline bool source_is_opaque(const rf_source *source)
 static inline bool source_makes_batches(const rf_source *source)
 {
     return source->info.iterable && (source->base->iterable.whole_batches || source_is_opaque(source));
+}
+
+static inline bool source_can_resume(const rf_source *source)
+{
+    return source->info.replayable || source->info.seekable;
 }
 
 static inline uint64_t source_parts(const rf_source *source)

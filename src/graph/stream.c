@@ -104,6 +104,14 @@ static rf_status call_next_batch(const shard_stream *s, rf_sample *rows, size_t 
 {
     const size_t room = *count;
     const rf_status status = spec_of(s)->next_batch(s->iterator, count, rows);
+
+    /* The turn counts as a record, so that the shard has moved on, and can tell where to. */
+    if (status == RF_AGAIN && source_is_opaque(s->base->source)) {
+        rows->table->blank = true;
+        *count = 1;
+        return RF_OK;
+    }
+
     const bool counted = status == RF_OK || status == RF_END || status == RF_ERR_SAMPLE;
 
     /* A bad record takes up room too. */

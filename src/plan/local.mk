@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 	src/plan/share.c src/plan/share.h \
 	src/plan/shuffle.c src/plan/shuffle.h \
 	src/plan/state.h \
+	src/plan/state_describe.c \
 	src/plan/state_merge.c \
 	src/plan/state_parse.c \
 	src/plan/state_print.c

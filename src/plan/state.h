@@ -84,11 +84,20 @@ typedef struct {
     bool mid_pass;        /* that pass began in an earlier epoch, so another follows it at once */
 } stream_place;
 
+/* What one shard, or one worker of a map-style source, carries. */
+typedef struct {
+    uint64_t index;
+    bytes bytes;
+} carry;
+
 typedef struct {
     identity identity;
     uint64_t epoch;
     uint64_t skipped; /* in this epoch */
     uint64_t rank, world_size, batch_size;
+    uint64_t carriers; /* over all ranks; 0 if those of the ranks that saved carry nothing */
+    carry *carries;    /* those of the ranks that saved, rising */
+    size_t carry_count;
 
     /* Map-style. Every step before `position` has been delivered, except those that begin at the `missing` ones. */
     uint64_t position;
@@ -101,6 +110,7 @@ typedef struct {
     size_t shard_count;
     bool level; /* the ranks were kept in step */
     stream_place place;
+    uint64_t first_step; /* of the epoch, if it has yet to be reached */
     uint64_t step_ranks; /* the world size that its steps are counted for */
 } state;
 
@@ -111,6 +121,12 @@ static inline bool state_has_all_shards(const state *s)
 
 /* Whether nothing of its epoch or of its pass has been delivered. */
 bool rfi_state_is_at_start(const state *s);
+
+/* As in rf_state_info. */
+uint64_t rfi_state_digest(const state *s);
+
+/* Whether it has all carriers and they carry the same, so that any number of others can take their place. */
+bool rfi_state_carries_are_alike(const state *s);
 
 char *rfi_state_print(const state *s, rf_error *error);
 

@@ -8,14 +8,6 @@
 #include "plan/ranks.h"
 #include "plan/state.h"
 
-bool rfi_state_is_at_start(const state *s)
-{
-    for (size_t i = 0; i < s->shard_count; i++)
-        if (!shard_state_is_fresh(&s->shards[i], s->place.pass))
-            return false;
-    return s->position == 0 && s->place.step == 0;
-}
-
 static rf_status check_positions(const state *states, size_t count, rf_error *error)
 {
     for (size_t i = 0; i < count; i++) {
@@ -94,9 +86,11 @@ static rf_status take_shards(state *merged, const state *first, const state *fro
         shard_state *place = &merged->shards[index];
 
         if (place->cursor.data)
-            return rf_error_set(error, RF_ERR_STATE,
-                                "shard %" PRIu64 " is in state %zu and in an earlier one; give each rank's state once",
-                                place->index, number);
+            return rf_error_set(
+                error, RF_ERR_STATE,
+                "shard %" PRIu64
+                " is at one place in state %zu and at another in an earlier one; save every rank at the same step",
+                place->index, number);
         *place = from->shards[all_ended ? 0 : i];
         place->index = index;
         if (all_ended)
@@ -147,8 +141,57 @@ static rf_status merge_streams(state *merged, const state *states, size_t count,
         RETURN_ON_ERROR(check_stream(states, first, &states[i], error));
         RETURN_ON_ERROR(take_shards(merged, first, &states[i], i, error));
         merge_place(&merged->place, &first->place, &states[i].place);
+        merged->first_step = max_u64(merged->first_step, states[i].first_step);
     }
     return RF_OK;
+}
+
+/* The merged state borrows the bytes. A rank that has saved none carries none. */
+static rf_status merge_carries(state *merged, const state *states, size_t count, rf_error *error)
+{
+    const state *first = states;
+
+    while (first < states + count && !first->carriers)
+        first++;
+    if (first == states + count)
+        return RF_OK;
+    if (count != first->world_size || divide_up(first->carriers, count) > first->carry_count + 1)
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the source carries bytes on each rank; give the states of all %" PRIu64,
+                            first->world_size);
+    merged->carries = calloc(first->carriers, sizeof *merged->carries);
+    if (!merged->carries)
+        return rfi_error_no_memory(error);
+    merged->carry_count = merged->carriers = first->carriers;
+    for (size_t i = 0; i < merged->carry_count; i++)
+        merged->carries[i].index = i;
+    for (const state *s = first; s < states + count; s++) {
+        if (s->carriers && s->carriers != first->carriers)
+            return rf_error_set(error, RF_ERR_STATE, "the ranks had different numbers of workers or shards");
+        for (size_t i = 0; i < s->carry_count; i++)
+            merged->carries[s->carries[i].index] = s->carries[i];
+    }
+    return RF_OK;
+}
+
+/* Tensor-parallel peers read as one rank. Frees each state that repeats another, and returns how many are left. */
+static size_t drop_repeats(state *states, size_t count)
+{
+    size_t kept = 1;
+
+    for (size_t i = 1; i < count; i++) {
+        state next = states[i];
+        const state *peer = states;
+
+        while (peer < states + kept && peer->rank != next.rank)
+            peer++;
+        states[i] = (state){0};
+        if (peer < states + kept && rfi_state_digest(peer) == rfi_state_digest(&next))
+            rfi_state_free(&next);
+        else
+            states[kept++] = next;
+    }
+    return kept;
 }
 
 static char *merge(const state *states, size_t count, rf_error *error)
@@ -166,9 +209,13 @@ static char *merge(const state *states, size_t count, rf_error *error)
         merged.skipped = max_u64(merged.skipped, states[i].skipped);
     }
 
-    const rf_status status =
+    rf_status status =
         states->plan.shards ? merge_streams(&merged, states, count, error) : check_positions(states, count, error);
+    if (status == RF_OK)
+        status = merge_carries(&merged, states, count, error);
+
     char *text = status == RF_OK ? rfi_state_print(&merged, error) : NULL;
+    free(merged.carries);
     free(merged.shards);
     return text;
 }
@@ -193,7 +240,7 @@ char *rf_state_merge(const char *const *states, size_t count, rf_error *error)
         if (status != RF_OK)
             rfi_error_prefix(error, "state %zu", i);
     }
-    char *text = status == RF_OK ? merge(parsed, count, error) : NULL;
+    char *text = status == RF_OK ? merge(parsed, drop_repeats(parsed, count), error) : NULL;
     for (size_t i = 0; i < count; i++)
         rfi_state_free(&parsed[i]);
     free(parsed);

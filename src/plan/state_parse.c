@@ -76,12 +76,14 @@ static void read_identity(faults *f, identity *id, const cJSON *object)
     }
 }
 
-static void append_hex(faults *f, bytes *cursor, const char *hex)
+static void append_hex(faults *f, bytes *to, const cJSON *object, const char *name)
 {
-    require(f, hex && strlen(hex) % 2 == 0 && !hex[strspn(hex, "0123456789abcdef")], "cursor");
+    const char *hex = cJSON_GetStringValue(member(object, name));
+
+    require(f, hex && strlen(hex) % 2 == 0 && !hex[strspn(hex, "0123456789abcdef")], name);
     for (; hex && !f->damaged && *hex; hex += 2) {
         const unsigned char byte = (unsigned char)strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
-        f->out_of_memory |= !rfi_bytes_append(cursor, &byte, 1);
+        f->out_of_memory |= !rfi_bytes_append(to, &byte, 1);
     }
 }
 
@@ -119,7 +121,7 @@ static void read_shard(faults *f, shard_state *shard, const cJSON *object, const
     }
     f->out_of_memory |= !rfi_bytes_assign(&shard->cursor, &head, sizeof head);
     if (head.told)
-        append_hex(f, &shard->cursor, cJSON_GetStringValue(member(object, "cursor")));
+        append_hex(f, &shard->cursor, object, "cursor");
 }
 
 static void read_place(faults *f, state *s, const cJSON *root)
@@ -130,6 +132,7 @@ static void read_place(faults *f, state *s, const cJSON *root)
                               .steps = number_or(f, root, "steps", RF_UNKNOWN),
                               .pass = number_or(f, root, "pass", s->epoch),
                               .mid_pass = flag(f, root, "mid_pass")};
+    s->first_step = number_or(f, root, "first_step", 0);
     s->step_ranks = number_or(f, root, "step_ranks", s->world_size);
     require(f, s->place.epoch <= s->epoch, "step_epoch");
     require(f, s->place.pass <= INT64_MAX, "pass");
@@ -203,6 +206,22 @@ static void read_position(faults *f, state *s, const cJSON *root)
     }
 }
 
+static void read_carries(faults *f, state *s, const cJSON *root)
+{
+    const cJSON *list = member(root, "carries");
+
+    s->carriers = number_or(f, root, "carriers", 0);
+    s->carries = s->carriers || list ? room_for(f, list, "carries", sizeof *s->carries) : NULL;
+    for (const cJSON *item = s->carries ? list->child : NULL; item; item = item->next) {
+        carry *one = &s->carries[s->carry_count++];
+
+        one->index = number(f, item, "index");
+        append_hex(f, &one->bytes, item, "bytes");
+        require(f, one->index < s->carriers && (one == s->carries || one[-1].index < one->index), "index");
+    }
+    require(f, s->carry_count || !s->carriers, "carries");
+}
+
 static rf_status read_state(state *s, const cJSON *root, rf_error *error)
 {
     const char *format = cJSON_GetStringValue(member(root, "format"));
@@ -220,6 +239,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
     s->rank = number(&f, root, "rank");
     s->world_size = number(&f, root, "world_size");
     require(&f, s->rank < s->world_size, "rank");
+    require(&f, s->world_size <= INT32_MAX, "world_size");
     s->batch_size = number(&f, root, "batch_size");
     s->epoch = number(&f, root, "epoch");
     require(&f, s->epoch <= INT64_MAX, "epoch");
@@ -228,6 +248,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
         read_stream(&f, s, root);
     else
         read_position(&f, s, root);
+    read_carries(&f, s, root);
     if (f.out_of_memory)
         return rfi_error_no_memory(error);
     if (f.damaged)
@@ -255,6 +276,9 @@ void rfi_state_free(state *s)
 {
     for (size_t i = 0; i < s->shard_count; i++)
         rfi_bytes_free(&s->shards[i].cursor);
+    for (size_t i = 0; i < s->carry_count; i++)
+        rfi_bytes_free(&s->carries[i].bytes);
+    free(s->carries);
     free(s->shards);
     free(s->missing);
     stream_plan_free(&s->plan);

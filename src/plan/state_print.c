@@ -143,6 +143,7 @@ static bool add_place(cJSON *root, const state *s)
 
     return add_flag(root, "level", s->level) && add_unless(root, "step_epoch", place->epoch, s->epoch) &&
            add_number(root, "step", place->step) && add_unless(root, "steps", place->steps, RF_UNKNOWN) &&
+           add_unless(root, "first_step", s->first_step, 0) &&
            add_unless(root, "step_ranks", s->step_ranks, s->world_size) &&
            add_unless(root, "pass", place->pass, s->epoch) && add_flag(root, "mid_pass", place->mid_pass);
 }
@@ -171,6 +172,23 @@ static bool add_position(cJSON *root, const state *s)
     return true;
 }
 
+static bool add_carries(cJSON *root, const state *s)
+{
+    if (!add_unless(root, "carriers", s->carriers, 0))
+        return false;
+
+    cJSON *list = s->carriers ? cJSON_AddArrayToObject(root, "carries") : NULL;
+    for (size_t i = 0; i < s->carry_count; i++) {
+        const carry *one = &s->carries[i];
+        cJSON *object = cJSON_CreateObject();
+
+        if (!add(list, NULL, object) || !add_number(object, "index", one->index) ||
+            !add_hex(object, "bytes", one->bytes.data, one->bytes.size))
+            return false;
+    }
+    return true;
+}
+
 char *rfi_state_print(const state *s, rf_error *error)
 {
     cJSON *root = cJSON_CreateObject();
@@ -179,7 +197,7 @@ char *rfi_state_print(const state *s, rf_error *error)
                        add_number(root, "rank", s->rank) && add_number(root, "world_size", s->world_size) &&
                        add_number(root, "batch_size", s->batch_size) && add_number(root, "epoch", s->epoch) &&
                        add_number(root, "skipped", s->skipped) &&
-                       (s->plan.shards ? add_stream(root, s) : add_position(root, s));
+                       (s->plan.shards ? add_stream(root, s) : add_position(root, s)) && add_carries(root, s);
     char *printed = built ? cJSON_PrintUnformatted(root) : NULL;
 
     /* Copied because the program may have given cJSON an allocator that free() does not match. */

@@ -38,7 +38,8 @@ rf_status rfi_source_signature(const rf_source *source, uint64_t *signature, rf_
 {
     uint64_t key = hash_pair(hash_pair(source->info.length, source->info.iterable), source_parts(source));
 
-    key = hash_pair(key, 4U * source->info.replayable + 2U * source->info.seekable + source_makes_batches(source));
+    key = hash_pair(key, 8U * source->carries + 4U * source->info.replayable + 2U * source->info.seekable +
+                             source_makes_batches(source));
     key = hash_text(hash_pair(key, source->info.max_shards), source->info.fingerprint);
     for (; source; source = source->inner) {
         char *fields = rfi_schema_text(&source->schema);

@@ -1,5 +1,7 @@
 libinternal_la_SOURCES += \
 	src/pool/assemble.c \
+	src/pool/batch.h \
+	src/pool/collate.c \
 	src/pool/control_block.c src/pool/control_block.h \
 	src/pool/cpu_migration.c src/pool/cpu_migration.h \
 	src/pool/death.c src/pool/death.h \

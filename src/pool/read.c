@@ -187,15 +187,18 @@ static rf_status leave_block(server *s, const request *t, open_shard *open, resu
     const bool is_batch = s->settings->whole_blocks && !s->context->source->transforms;
 
     RETURN_ON_ERROR(rfi_table_begin(&s->raw, &s->buffer.store, t->capacity, &s->error));
+    s->raw.carry = t->restores ? CARRY_OLD : CARRY_NONE;
 
     const rf_status status = fill_block(s, t, open);
     r->attachments = (uint32_t)s->raw.attachments;
+    r->carries = s->raw.carry == CARRY_NEW;
+    r->blank = s->raw.blank;
     if (status >= 0) {
         r->tail = status == RF_END;
         RETURN_ON_ERROR(rfi_table_finish(&s->raw, is_batch, &s->error));
         RETURN_ON_ERROR(leave_cursor(s, open, r));
     }
-    if (status >= 0 || !s->settings->whole_blocks) {
+    if ((status >= 0 && !r->blank) || !s->settings->whole_blocks) {
         r->rows = r->real = (uint32_t)s->raw.rows;
         r->bytes = rfi_table_bytes(&s->raw);
     }

@@ -22,7 +22,8 @@ typedef struct {
     uint64_t buffer;
     uint32_t capacity; /* the rows that the buffer's table is laid out for */
     uint8_t kind;
-    bool singly; /* an earlier try killed its worker: find the sample */
+    bool singly;   /* an earlier try killed its worker: find the sample */
+    bool restores; /* the buffer has what the shard or the worker carries */
     union {
         struct {
             uint64_t epoch, position, stride;
@@ -102,7 +103,7 @@ static inline bool request_is_notice(const request *t)
 typedef enum {
     OUTCOME_SERVED, /* well or not: see the status */
     OUTCOME_LOST,   /* the worker died */
-    OUTCOME_STALE   /* the worker does not have the shard open at this request's place, and has read nothing */
+    OUTCOME_STALE   /* the worker lacks the shard at this request's place, or what it carries, and has read nothing */
 } outcome;
 
 typedef struct {
@@ -120,6 +121,8 @@ typedef struct {
             uint32_t attachments;
             bool failed_to_start; /* the error is the worker's own, and any request that it takes will have it */
             bool mixes_poorly;    /* as in rf_reader */
+            bool carries;         /* the buffer has new bytes to carry */
+            bool blank;           /* the shard has let its turn pass */
         };
         struct {
             uint64_t sample;

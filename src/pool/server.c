@@ -99,16 +99,22 @@ static rf_status serve_fetch(server *s, const request *t, result *r)
     const uint64_t stride = t->fetch.stride;
     const bool opaque = source_is_opaque(s->context->source);
     const size_t together = opaque ? t->fetch.rows : t->fetch.real;
-    rf_status status = rfi_server_enter_epoch(s, t->fetch.epoch, t->fetch.epoch);
 
-    if (status != RF_OK || (status = rfi_table_begin(&s->out, &s->buffer.store, t->capacity, &s->error)) != RF_OK)
-        return status;
+    s->restored |= t->restores;
+    if (s->context->source->carries && !s->restored)
+        return RF_AGAIN;
+    RETURN_ON_ERROR(rfi_server_enter_epoch(s, t->fetch.epoch, t->fetch.epoch));
+    RETURN_ON_ERROR(rfi_table_begin(&s->out, &s->buffer.store, t->capacity, &s->error));
+    s->out.carry = t->restores ? CARRY_OLD : CARRY_NONE;
 
     const uint64_t *indices =
         t->kind == REQUEST_LIST ? buffer_block(&s->buffer, BLOCK_ARGUMENTS) : indices_of_range(s, t);
     if (!indices)
         return rfi_error_no_memory(&s->error);
-    status = rfi_reader_fetch(s->reader, indices, together, (placing){t->fetch.position, stride}, &s->out, &s->load);
+
+    rf_status status =
+        rfi_reader_fetch(s->reader, indices, together, (placing){t->fetch.position, stride}, &s->out, &s->load);
+    r->carries = s->out.carry == CARRY_NEW;
     r->real = opaque ? t->fetch.real : (uint32_t)s->out.rows;
     if (status == RF_OK && together < t->fetch.rows) {
         const size_t noted = s->load.notes.size; /* a bad sample is reported where it is real */
@@ -180,7 +186,8 @@ static rf_status serve_batch(server *s, const request *t, result *r)
     RETURN_ON_ERROR(status);
     if (t->kind == REQUEST_ASSEMBLE)
         r->real = (uint32_t)s->out.rows;
-    return finish_batch(s, r);
+    RETURN_ON_ERROR(finish_batch(s, r));
+    return s->context->source->collate ? rfi_server_collate(s, t, r) : RF_OK;
 }
 
 static rf_status serve(server *s, const request *t, result *r)

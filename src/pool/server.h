@@ -27,6 +27,7 @@ typedef struct {
     bytes views;     /* a table for each block of an assembly */
     bytes scrap;     /* indices, or a cursor */
     shuffle order;
+    bool restored; /* it has been given what a map-style source carries */
     bool has_epoch;
     uint64_t epoch; /* that the hook was last told */
     uint64_t rows;  /* read since a batch was last counted */
@@ -48,6 +49,9 @@ rf_status rfi_server_enter_epoch(server *s, uint64_t epoch, uint64_t pass);
 /* read.c. RF_AGAIN if the request is stale. */
 rf_status rfi_server_read(server *s, const request *t, result *r);
 void rfi_server_drop_shard(server *s, size_t number);
+
+/* collate.c: adds attachments to `s->out`. */
+rf_status rfi_server_collate(server *s, const request *t, result *r);
 
 /* assemble.c: leaves the batch in `s->out`. */
 rf_status rfi_server_assemble(server *s, const request *t);

@@ -14,6 +14,10 @@ check_suites += tests/check_loader_memory
 tests_check_loader_memory_SOURCES = tests/loader/memory.c
 tests_check_loader_memory_LDADD = $(test_libs)
 
+check_suites += tests/check_loader_carry
+tests_check_loader_carry_SOURCES = tests/loader/carry.c
+tests_check_loader_carry_LDADD = $(test_libs)
+
 check_suites += tests/check_loader_opaque
 tests_check_loader_opaque_SOURCES = tests/loader/opaque.c
 tests_check_loader_opaque_LDADD = $(test_libs)

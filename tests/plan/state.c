@@ -243,7 +243,8 @@ START_TEST(states_that_do_not_make_a_whole_are_not_merged)
     assert_contains(merge_complaint(first, rank_state(stream, 1, 1, 2)), "at the same step");
     assert_contains(merge_complaint(first, rank_state(map, 1, 0, 2)), "style was iterable, and is map");
     assert_contains(merge_complaint(first, NULL), "2 of the 4 shards");
-    assert_contains(merge_complaint(first, first), "give each rank's state once");
+    assert_contains(merge_complaint(first, first), "2 of the 4 shards");
+    assert_contains(merge_complaint(first, rank_state(stream, 0, 0, 3)), "at another in an earlier one");
     assert_contains(merge_complaint(first, replaced(second, "\"shard_count\":\"4\"", "\"shard_count\":\"8\"")),
                     "has 8");
     assert_contains(merge_complaint(first, "{"), "state 1: the state is not JSON");

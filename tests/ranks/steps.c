@@ -315,13 +315,13 @@ END_TEST
 
 START_TEST(a_worker_may_die_while_it_reads_the_padding)
 {
-    const rf_options options = {.world_size = 2, .steps_per_epoch = 3, .workers = 1, .epochs = 1};
+    const rf_options options = {.world_size = 2, .steps_per_epoch = 3, .workers = 1, .epochs = 1, .first_step = 1};
     rf_iterable_spec spec = letters_spec();
 
     spec.replayable = true;
     opens_until_death = shared_memory(sizeof *opens_until_death);
     *opens_until_death = 2;
-    ck_assert_str_eq(take_letters(open_source(iterable_source(spec), options)), "aAA");
+    ck_assert_str_eq(take_letters(open_source(iterable_source(spec), options)), "AA");
     ck_assert_int_eq(*opens_until_death, -1);
 }
 END_TEST

@@ -5,6 +5,7 @@ typedef struct batch_object {
     PyObject ob_base;
     rf_batch *batch;
     struct batch_object *earlier, *later; /* in the ring of those that this process took */
+    bool borrowed;
 } batch_object;
 
 static PyTypeObject *batch_type;
@@ -18,10 +19,19 @@ PyObject *batch_wrap(rf_batch *batch)
         rf_batch_release(batch);
         return NULL;
     }
-    *self = (batch_object){self->ob_base, batch, live.earlier, &live};
+    *self = (batch_object){self->ob_base, batch, live.earlier, &live, false};
     live.earlier->later = self;
     live.earlier = self;
     return &self->ob_base;
+}
+
+PyObject *batch_borrow(const rf_batch *batch)
+{
+    batch_object *self = (batch_object *)PyType_GenericAlloc(batch_type, 0);
+
+    if (self)
+        *self = (batch_object){self->ob_base, (rf_batch *)batch, self, self, true};
+    return (PyObject *)self;
 }
 
 static void unlink_batch(batch_object *self)
@@ -34,7 +44,8 @@ static void unlink_batch(batch_object *self)
 static void batch_free(batch_object *self)
 {
     unlink_batch(self);
-    rf_batch_release(self->batch);
+    if (!self->borrowed)
+        rf_batch_release(self->batch);
     free_object(&self->ob_base);
 }
 
@@ -96,7 +107,7 @@ static PyObject *column_of(batch_object *self, size_t field, rf_dtype dtype)
         return strings_of(self->batch, field, dtype);
 
     const int ndim = rf_batch_shape(self->batch, field, shape);
-    return array_new(dtype, ndim, shape, rf_batch_data(self->batch, field), &self->ob_base);
+    return array_new(dtype, ndim, shape, rf_batch_data(self->batch, field), self->borrowed ? NULL : &self->ob_base);
 }
 
 static PyObject *batch_columns(batch_object *self, PyObject *unused)

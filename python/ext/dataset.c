@@ -1,6 +1,7 @@
 /*
- * A Python dataset as an opaque source. The fetcher's methods do the work, and each answers with a pickle, or with None
- * where it runs in the caller and keeps the batch itself.
+ * A Python dataset as an opaque source, and a Python collate_fn on a native one. A fetcher's methods do the work, and
+ * each answers with (pickle, status, bytes to carry or None, ...). One that runs in the caller keeps the batch itself,
+ * and gives a pickle only of what may be needed again.
  */
 #include "ext.h"
 
@@ -22,7 +23,7 @@ static PyObject *fill(rf_sample *rows, bool local, PyObject *function, PyObject 
     PyObject *pickle = answer ? PyTuple_GetItem(answer, 0) : NULL;
 
     Py_XDECREF(arguments);
-    if (local ? !pickle : !oob_pickle_end(pickle))
+    if (local ? !pickle || (pickle != Py_None && !oob_pickle_attach(rows, pickle)) : !oob_pickle_end(pickle))
         Py_CLEAR(answer);
     return answer;
 }
@@ -30,7 +31,10 @@ static PyObject *fill(rf_sample *rows, bool local, PyObject *function, PyObject 
 static rf_status conclude(rf_sample *rows, PyObject *answer)
 {
     const long status = answer ? PyLong_AsLong(PyTuple_GetItem(answer, 1)) : RF_OK;
+    PyObject *carry = answer ? PyTuple_GetItem(answer, 2) : NULL;
 
+    if (carry && PyBytes_Check(carry))
+        rf_sample_carry(rows, PyBytes_AsString(carry), (size_t)PyBytes_Size(carry));
     Py_XDECREF(answer);
     if (PyErr_Occurred())
         return fail_with_exception(rows);
@@ -41,6 +45,15 @@ static rf_status conclude(rf_sample *rows, PyObject *answer)
 static bool is_local(PyObject *context)
 {
     return PyTuple_GetItem(context, 1) == Py_True;
+}
+
+/* Bytes, or None. */
+static PyObject *carried_new(const rf_sample *rows)
+{
+    size_t size;
+    const char *carried = rf_sample_carried(rows, &size);
+
+    return carried ? PyBytes_FromStringAndSize(carried, (Py_ssize_t)size) : Py_NewRef(Py_None);
 }
 
 static PyObject *indices_new(const uint64_t *indices, size_t count)
@@ -60,7 +73,8 @@ static PyObject *indices_new(const uint64_t *indices, size_t count)
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *arguments = Py_BuildValue("NK", indices_new(indices, count), (unsigned long long)rf_sample_random(rows));
+    PyObject *arguments = Py_BuildValue("NKN", indices_new(indices, count), (unsigned long long)rf_sample_random(rows),
+                                        carried_new(rows));
     const rf_status status = conclude(rows, fill(rows, is_local(context), PyTuple_GetItem(context, 0), arguments));
 
     PyGILState_Release(gil);
@@ -103,10 +117,11 @@ static rf_status next_batch(void *opened, size_t *count, rf_sample *rows)
 {
     const PyGILState_STATE gil = PyGILState_Ensure();
     shard_reader *r = opened;
-    PyObject *answer = fill(rows, r->local, r->read, PyTuple_Pack(1, r->cursor)), *pickle, *outcome, *cursor;
+    PyObject *answer = fill(rows, r->local, r->read, Py_BuildValue("ON", r->cursor, carried_new(rows)));
+    PyObject *pickle, *outcome, *carry, *cursor;
     Py_ssize_t read = 0;
 
-    if (answer && PyArg_ParseTuple(answer, "OOnS", &pickle, &outcome, &read, &cursor))
+    if (answer && PyArg_ParseTuple(answer, "OOOnS", &pickle, &outcome, &carry, &read, &cursor))
         set_cursor(r, Py_NewRef(cursor));
     *count = (size_t)read;
 
@@ -163,13 +178,15 @@ static PyObject *from_map(PyObject *module, PyObject *arguments)
     rf_map_spec spec = {.size = sizeof spec, .get_batch = get_batch, .destroy = release_object};
     PyObject *fetch, *local;
     unsigned long long length;
+    int carries;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "OO!K", &fetch, &PyBool_Type, &local, &length) ||
+    if (!PyArg_ParseTuple(arguments, "OO!Kp", &fetch, &PyBool_Type, &local, &length, &carries) ||
         !(spec.context = PyTuple_Pack(2, fetch, local)))
         return NULL;
     spec.length = length;
+    spec.carries = carries;
     return wrap(rf_source_from_map(&spec, &error), spec.context, &error);
 }
 
@@ -181,26 +198,52 @@ static PyObject *from_iterable(PyObject *module, PyObject *arguments)
                              .open = open_shard,
                              .next_batch = next_batch,
                              .close = close_shard,
+                             .tell = tell,
+                             .seek = seek,
                              .destroy = release_object};
     PyObject *open, *local;
-    int replayable;
+    int replayable, carries;
     rf_error error;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "OO!p", &open, &PyBool_Type, &local, &replayable) ||
+    if (!PyArg_ParseTuple(arguments, "OO!pp", &open, &PyBool_Type, &local, &replayable, &carries) ||
         !(spec.context = PyTuple_Pack(2, open, local)))
         return NULL;
-    if (replayable) {
-        spec.tell = tell;
-        spec.seek = seek;
-    }
+    spec.resume_only = !replayable;
+    spec.carries = carries;
     return wrap(rf_source_from_iterable(&spec, &error), spec.context, &error);
+}
+
+static rf_status collate(void *context, const rf_batch *batch, rf_sample *out)
+{
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *arguments = Py_BuildValue("NK", batch_borrow(batch), (unsigned long long)rf_sample_random(out));
+    const rf_status status = conclude(out, fill(out, is_local(context), PyTuple_GetItem(context, 0), arguments));
+
+    PyGILState_Release(gil);
+    return status;
+}
+
+static PyObject *collated(PyObject *module, PyObject *arguments)
+{
+    rf_collate_spec spec = {.size = sizeof spec, .collate = collate, .destroy = release_object};
+    PyObject *function, *local;
+    rf_source *source;
+    rf_error error;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "OO!O&", &function, &PyBool_Type, &local, source_convert, &source) ||
+        !(spec.context = PyTuple_Pack(2, function, local)))
+        return NULL;
+    return wrap(rf_source_collate(source, &spec, &error), spec.context, &error);
 }
 
 int dataset_add_to_module(PyObject *module)
 {
-    static PyMethodDef functions[] = {
-        {"from_map", from_map, METH_VARARGS, NULL}, {"from_iterable", from_iterable, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"collated", collated, METH_VARARGS, NULL},
+                                      {"from_map", from_map, METH_VARARGS, NULL},
+                                      {"from_iterable", from_iterable, METH_VARARGS, NULL},
+                                      {0}};
 
     return PyModule_AddFunctions(module, functions);
 }

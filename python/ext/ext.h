@@ -125,6 +125,9 @@ const char **strings_parse(PyObject *list, size_t *count);
 int batch_add_to_module(PyObject *module);
 PyObject *batch_wrap(rf_batch *batch);
 
+/* For a batch that is only lent. Its arrays are copies, and the object must not be used once the loan is over. */
+PyObject *batch_borrow(const rf_batch *batch);
+
 int arrow_add_to_module(PyObject *module);
 int combine_add_to_module(PyObject *module);
 int replay_add_to_module(PyObject *module);
@@ -141,6 +144,9 @@ void oob_pickle_begin(rf_sample *rows);
 
 /* `pickle` is bytes, or NULL to give up. False with an exception set, or with the sample failed. */
 bool oob_pickle_end(PyObject *pickle);
+
+/* In place of those two, for a pickle that has no out-of-band buffers. */
+bool oob_pickle_attach(rf_sample *rows, PyObject *pickle);
 
 /* The object, or None if the batch has no attachments. Its large arrays are copied if `owner` is NULL. */
 PyObject *oob_pickle_load(const rf_batch *batch, PyObject *owner);

@@ -316,6 +316,12 @@ static PyObject *loader_length(loader_object *self, PyObject *unused)
     return is_usable(self, true) ? count_wrap(rf_loader_length(self->loader)) : NULL;
 }
 
+static PyObject *loader_position(loader_object *self, PyObject *unused)
+{
+    (void)unused;
+    return is_usable(self, true) ? count_wrap(rf_loader_position(self->loader)) : NULL;
+}
+
 static PyObject *loader_skipped(loader_object *self, PyObject *unused)
 {
     rf_error report;
@@ -340,6 +346,7 @@ int loader_add_to_module(PyObject *module)
                                     {"save", METHOD(loader_save), METH_NOARGS, NULL},
                                     {"fileno", METHOD(loader_fileno), METH_NOARGS, NULL},
                                     {"length", METHOD(loader_length), METH_NOARGS, NULL},
+                                    {"position", METHOD(loader_position), METH_NOARGS, NULL},
                                     {"skipped", METHOD(loader_skipped), METH_NOARGS, NULL},
                                     {"stats", METHOD(loader_stats), METH_NOARGS, NULL},
                                     {"close", METHOD(loader_close), METH_NOARGS, NULL},

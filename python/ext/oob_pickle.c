@@ -205,6 +205,22 @@ bool oob_pickle_end(PyObject *pickle)
     return written;
 }
 
+bool oob_pickle_attach(rf_sample *rows, PyObject *pickle)
+{
+    Py_ssize_t size;
+    char *text;
+
+    if (PyBytes_AsStringAndSize(pickle, &text, &size) < 0)
+        return false;
+
+    uint64_t *last = rf_sample_attach(rows, sizeof *last + (size_t)size);
+    if (!last)
+        return false;
+    *last++ = 0;
+    memcpy(last, text, (size_t)size);
+    return true;
+}
+
 static PyObject *buffers_of(const rf_batch *batch, const piece *pieces, Py_ssize_t count, PyObject *owner)
 {
     PyObject *buffers = PyTuple_New(count);

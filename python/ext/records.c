@@ -20,7 +20,8 @@ static const member option_members[] = {
     OPTION(shuffle_bytes) OPTION(steps_per_epoch) OPTION(rank) OPTION(world_size) OPTION(shuffle) OPTION(drop_last)
     OPTION(unordered) OPTION(uneven_ranks) OPTION(round_robin) OPTION(within_epoch) OPTION(workers)
     OPTION(max_workers) OPTION(max_memory) OPTION(prefetch) OPTION(prefetch_bytes) OPTION(timeout) OPTION(wait)
-    OPTION(on_error) OPTION(max_skipped) OPTION(resume) OPTION(shuffle_memory) {0}};
+    OPTION(on_error) OPTION(max_skipped) OPTION(resume) OPTION(shuffle_memory) OPTION(first_step)
+    OPTION(carry_over) {0}};
 
 #define TASK(name) MEMBER(rf_task, name)
 static const member task_members[] = {
@@ -31,7 +32,12 @@ static const member task_members[] = {
 static const member total_members[] = {
     TOTAL(workers) TOTAL(peak_workers) TOTAL(batches) TOTAL(samples) TOTAL(bytes) TOTAL(skipped) TOTAL(padded)
     TOTAL(dropped) TOTAL(unfinished) TOTAL(restarts) TOTAL(prefetch) TOTAL(in_flight) TOTAL(ready) TOTAL(buffers)
-    TOTAL(shared_bytes) TOTAL(waits) TOTAL(wait_seconds) TOTAL(seconds) {0}};
+    TOTAL(shared_bytes) TOTAL(waits) TOTAL(wait_seconds) TOTAL(seconds) TOTAL(passed_over) {0}};
+
+#define INFO(name) MEMBER(rf_state_info, name)
+static const member state_members[] = {
+    INFO(epoch) INFO(step) INFO(position) INFO(batch_size) INFO(shards) INFO(carriers) INFO(digest) INFO(rank)
+    INFO(world_size) INFO(at_start) INFO(whole) INFO(in_step) {0}};
 
 #define WORKER(name) MEMBER(rf_worker_stats, name)
 static const member worker_members[] = {
@@ -111,15 +117,25 @@ bool options_parse(PyObject *given, rf_options *options, const char *command[OPT
     return !PyErr_Occurred();
 }
 
+static PyObject *fetch(const member *m, const void *record)
+{
+    const void *from = (const char *)record + m->offset;
+
+    if (m->kind == FLAG)
+        return PyBool_FromLong(*(const bool *)from);
+    if (m->kind == INTEGER)
+        return PyLong_FromLong(*(const int *)from);
+    if (m->kind == SECONDS)
+        return PyFloat_FromDouble(*(const double *)from);
+    return PyLong_FromUnsignedLongLong(*(const uint64_t *)from);
+}
+
 static PyObject *dict_of(const member *members, const void *record)
 {
     PyObject *dict = PyDict_New();
 
     for (const member *m = members; dict && m->name; m++) {
-        const void *from = (const char *)record + m->offset;
-        PyObject *value = m->kind == INTEGER   ? PyLong_FromLong(*(const int *)from)
-                          : m->kind == SECONDS ? PyFloat_FromDouble(*(const double *)from)
-                                               : PyLong_FromUnsignedLongLong(*(const uint64_t *)from);
+        PyObject *value = fetch(m, record);
         if (!value || PyDict_SetItemString(dict, m->name, value) < 0)
             Py_CLEAR(dict);
         Py_XDECREF(value);
@@ -191,6 +207,18 @@ static PyObject *merge_states(PyObject *module, PyObject *list)
     return merged;
 }
 
+static PyObject *describe_state(PyObject *module, PyObject *arguments)
+{
+    rf_state_info info = {.size = sizeof info};
+    const char *state;
+    rf_error error;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "s", &state))
+        return NULL;
+    return rf_state_describe(state, &info, &error) == RF_OK ? dict_of(state_members, &info) : raise_error(&error);
+}
+
 static PyObject *launcher_ranks(PyObject *module, PyObject *unused)
 {
     int rank, world_size;
@@ -205,8 +233,10 @@ static PyObject *launcher_ranks(PyObject *module, PyObject *unused)
 
 int records_add_to_module(PyObject *module)
 {
-    static PyMethodDef functions[] = {
-        {"merge_states", merge_states, METH_O, NULL}, {"launcher_ranks", launcher_ranks, METH_NOARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"merge_states", merge_states, METH_O, NULL},
+                                      {"describe_state", describe_state, METH_VARARGS, NULL},
+                                      {"launcher_ranks", launcher_ranks, METH_NOARGS, NULL},
+                                      {0}};
 
     return PyModule_AddFunctions(module, functions);
 }

@@ -103,7 +103,8 @@ def test_a_death_in_an_iterable_that_cannot_be_replayed_names_the_seed():
 
 def test_a_state_of_one_rank_names_merge_states():
     def loader(rank, world_size):
-        return ringfeed.DataLoader(numbers(400, "iterable"), 4, True, seed=0, rank=rank, world_size=world_size)
+        options = {"rank": rank, "world_size": world_size, "uneven_ranks": True}
+        return ringfeed.DataLoader(numbers(400, "iterable"), 4, True, seed=0, **options)
 
     first, second = loader(0, 2), loader(1, 2)
     batches = iter(first)

@@ -267,7 +267,7 @@ def test_a_map_style_datasets_state_is_kept_for_each_worker(workers, tmp_path):
         Tally.deadly = lambda _: once(tmp_path / "died")
         assert plain(list(make(0))) == expected and (tmp_path / "died").exists()
         Tally.deadly = lambda _: True
-        with pytest.raises(ringfeed.WorkerError, match="keeps dying"):
+        with pytest.raises(ringfeed.WorkerError, match="the last of 16 to die there"):
             list(make(0))
 
 
@@ -369,7 +369,7 @@ def test_a_state_for_something_else_is_refused():
     first = ringfeed.DataLoader(range(SIZE), 4, True, seed=7)
     take(first, 1)
     state = first.state_dict()
-    for wrong, message in (state | {"seed": "8"}, "seed"), (state | {"version": 2}, "upgrade"), ({}, "not a state"):
+    for wrong, message in (state | {"seed": "8"}, "seed"), (state | {"version": 3}, "upgrade"), ({}, "not a state"):
         with pytest.raises(ringfeed.StateError, match=message):
             first.load_state_dict(wrong)
     other = ringfeed.DataLoader(range(SIZE + 1), 4, True, seed=7)
@@ -405,13 +405,13 @@ def test_what_only_holds_a_state_is_refused_with_the_way_out():
     [
         ({"rank": 1}, r"ringfeed\.merge_states\(\)"),
         ({"world_size": 1}, r"ringfeed\.merge_states\(\)"),
-        ({"batch_size": 3}, r"`batch_size` was 2.*ringfeed\.merge_states\(\)"),
+        ({"uneven_ranks": False}, r"were uneven.*ringfeed\.merge_states\(\)"),
         ({"drop_last": True}, "^the state belongs to other data"),
     ],
 )
 def test_a_refusal_of_a_state_uses_pythons_names(change, message):
     source = ringfeed.from_arrays(np.arange(100_000), mode="iterable")
-    options = {"batch_size": 2, "seed": 7, "rank": 0, "world_size": 2}
+    options = {"batch_size": 2, "seed": 7, "rank": 0, "world_size": 2, "uneven_ranks": True}
     first, second = ringfeed.DataLoader(source, **options), ringfeed.DataLoader(source, **options | change)
     take(first, 1)
     second.load_state_dict(first.state_dict())

@@ -108,7 +108,7 @@ def test_earlier_epochs_are_not_read_again(tmp_path, breaks):
     for _ in range(4):
         take(loader, STEPS) if breaks else list(loader)
     iter(loader)
-    place = json.loads(loader.state_dict()["loader"])
+    place = json.loads(json.loads(loader.state_dict()["loader"])["library"])
     assert int(place.get("step_epoch", place["epoch"])) * STEPS + int(place["step"]) == 4 * STEPS
 
 
@@ -147,8 +147,10 @@ def test_a_damaged_state_of_the_stream_is_refused(make):
     loader = make()
     list(loader)
     state = loader.state_dict()
-    with pytest.raises(ringfeed.StateError):
-        iter(resumed(make(), state | {"stream": state["stream"][:-9]}))
+    parts = json.loads(state["loader"])
+    for damaged in state["loader"][:-9], json.dumps(parts | {"library": parts["library"][:-9]}):
+        with pytest.raises(ringfeed.StateError):
+            iter(resumed(make(), state | {"loader": damaged}))
 
 
 @pytest.mark.parametrize("steps_per_epoch", [None, STEPS])

@@ -1,18 +1,22 @@
 """A loader's arguments, worked out into how it is to load."""
 
 import os
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._compat import lightning
+from ringfeed._compat import huggingface, lightning
 from ringfeed._errors import ArgumentError
 from ringfeed._loader.ranks import process_group_ranks, ranks_of
-from ringfeed._loader.sampling import Order
+from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._options import CHOICES, check_shuffle_memory, choice
 from ringfeed._sources.columns import Convert
 from ringfeed._sources.source import Source
+from ringfeed._worker import seeds
+from ringfeed._worker.statefulness import has_whole_state, is_stateful
 
 # The arguments that torch's DataLoader does not have.
 OWN_ARGUMENTS = (
@@ -92,24 +96,53 @@ class LoaderConfig:
     lead: int | None = None  # the sampler is to be exactly this far ahead
     pin: Callable[[Any], Any] | None = None  # pins a batch, off the caller's thread if there are workers
     init_pin_thread: Callable[[], None] | None = None  # runs first, on that thread
-    salt: int = field(init=False)  # keeps apart the random numbers of ranks that the loader knows nothing of
+    group: tuple[int, int] = field(
+        init=False
+    )  # the process's rank and their number, if the loader knows nothing of them
+    salt: int = field(init=False)  # keeps apart the random numbers of such ranks
 
     def __post_init__(self) -> None:
         if self.init and self.sharding == "auto" and not lightning.only_seeds(self.init):
             self.sharding = "all"
-        self.salt = 0 if self.options["world_size"] > 1 else process_group_ranks()[0]
+        self.group = (0, 1) if self.options["world_size"] > 1 else process_group_ranks()
+        self.salt = self.group[0]
+
+    @cached_property
+    def keeps_state(self) -> bool:
+        """Whether a Python dataset has a state of its own, for the library to carry."""
+        if self.source is not None or not self.iterable:
+            return self.source is None and is_stateful(self.dataset)
+        return self._dataset_lasts() and has_whole_state(self.dataset) and not huggingface.is_stream(self.dataset)
+
+    def _dataset_lasts(self) -> bool:
+        return self.persistent or not self.workers or bool(self.options["steps_per_epoch"])
 
     @property
-    def carries_stream(self) -> bool:
-        """Whether an epoch depends on those before it: on the shards of a shuffle, or on where the last one stopped."""
-        if self.source is None or not self.iterable or not self.source.replayable:
-            return False
-        return bool(self.options["shuffle"] or self.options["steps_per_epoch"])
+    def carries_over(self) -> bool:
+        """Whether an epoch depends on the last: on a dataset's state, a shuffle's shards, or where it stopped."""
+        if self.source is None:
+            return self.keeps_state and self._dataset_lasts()
+        goes_on = self.options["shuffle"] or self.options["steps_per_epoch"]
+        return self.iterable and self.source.replayable and bool(goes_on)
+
+    def dataset_state(self) -> dict[int | None, bytes]:
+        """That of the caller's copy of a map-style dataset, which the workers' copies start from."""
+        return {None: pickle.dumps(self.dataset.state_dict(), 4)} if self.keeps_state and not self.iterable else {}
+
+    def worker_seed(self, seed: int, epoch: int) -> int:
+        return seeds.derive(seed, "workers", epoch, self.options["rank"], self.salt)
+
+    def sampling(self, seed: int | None, epoch: int, saved: dict[str, Any] | None) -> Sampling | None:
+        if self.order is None:
+            return None
+        salt = 0 if self.order.is_distributed() else self.salt
+        key = None if seed is None else seeds.derive(int(seed), "sampler", epoch, salt)
+        return Sampling(self.order, self.source is not None, key, saved)
 
 
-def _workers_of(loader: Any, python_iterable: bool) -> int:
-    """A Python iterable's shares are fixed by the number of workers."""
-    if python_iterable:
+def _workers_of(loader: Any, is_fixed: bool) -> int:
+    """A Python iterable's shares, and a stateful dataset's copies, are fixed by the number of workers."""
+    if is_fixed:
         return min(loader.num_workers, 1) if loader.sharding == "single" else int(loader.num_workers)
     return _core.AUTO if isinstance(loader.num_workers, Auto) else loader.num_workers
 
@@ -122,7 +155,7 @@ def make_config(loader: Any, source: Source | None, iterable: bool, order: Order
             "the sampler already divides the data among ranks, and `world_size` would divide it again; leave out "
             "one of them. Under Lightning, that may be Trainer(use_distributed_sampler=False)"
         )
-    workers = _workers_of(loader, iterable and source is None)
+    workers = _workers_of(loader, source is None and (iterable or is_stateful(loader.dataset)))
     on_error = "fail" if loader.max_skipped == 0 else loader.on_error  # the library takes 0 for its default
     options = {name: getattr(loader, name) for name in _PASSED_ON} | {
         "batch_size": None if order else loader.batch_size,

@@ -7,9 +7,10 @@ from multiprocessing.context import BaseContext
 from typing import Any, Literal
 
 from ringfeed._errors import ArgumentError
-from ringfeed._loader.base import LoaderBase, Progress
+from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.config import LoaderConfig, check_own_arguments, make_config, worker_count
 from ringfeed._loader.iterator import Batches
+from ringfeed._loader.progress import Progress
 from ringfeed._loader.sampling import Order
 from ringfeed._sources.columns import ARRAYS
 from ringfeed._sources.source import Source

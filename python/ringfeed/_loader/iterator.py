@@ -5,66 +5,75 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from ringfeed._errors import StateError, WorkerError
-from ringfeed._loader.epoch import AGAIN, END, Epoch
-from ringfeed._loader.worker_pool import WorkerPool
-from ringfeed._worker.fetcher import LostStateError
+from ringfeed._loader.epoch import Epoch
+from ringfeed._loader.progress import Progress
+from ringfeed._loader.worker_pool import AGAIN, END, WorkerPool
 
 if TYPE_CHECKING:
     from ringfeed._loader.pin_memory import PinMemoryThread
-
-MOST_DEATHS = 3
 
 
 class Owner(Protocol):
     """What an iterator needs of the loader that made it."""
 
+    _progress: Progress
+
     def __len__(self) -> int: ...
-    def _confirm_epoch(self, batches: "Batches", epoch: Epoch) -> None: ...
-    def _reopen(self, batches: "Batches", epoch: Epoch) -> bool: ...
+    def _enter(self, batches: "Batches", epoch: Epoch) -> None: ...
 
 
 class Batches:
     """The batches of one epoch. Dropping it stops its workers, unless they are persistent."""
 
     def __init__(self, loader: Owner) -> None:
-        self._loader = loader
-        self._pool: WorkerPool | None = None
+        self._loader, self._progress = loader, loader._progress
+        self._epoch: Epoch | None = None  # None once it is closed
+        self._pool: WorkerPool | None = None  # None too while it is suspended
         self._pin_thread: PinMemoryThread | None = None
-        self._deaths: list[int] = []  # the batches at which the workers were started again
         self._wake: Callable[[], object] | None = None  # ends a task's wait
 
-    def _begin(self, pool: WorkerPool, epoch: Epoch) -> None:
-        self._pool, self._epoch = pool, epoch
-        self._pin = pool.config.pin
-        if pool.config.pin and pool.workers:
+    def _attach(self, epoch: Epoch) -> None:
+        self._epoch, self._pool, config = epoch, epoch.pool, epoch.pool.config
+        if config.pin and epoch.pool.workers:
             from ringfeed._loader.pin_memory import PinMemoryThread
 
-            self._pin_thread = PinMemoryThread(pool.config.pin, pool.config.init_pin_thread, epoch.batches)
+            self._pin_thread = PinMemoryThread(epoch)
+
+    def _suspend(self) -> None:
+        """Lets go of the pool. If it is asked for another batch, it goes on from its state with a new one."""
+        self._release(self._epoch)
+
+    def _release(self, epoch: Epoch | None) -> None:
+        pool, self._pool = self._pool, None
+        if pool is None or epoch is None:
+            return
+        if self._wake:
+            with contextlib.suppress(RuntimeError):  # its event loop has closed
+                self._wake()
+        if self._pin_thread:
+            self._pin_thread.close()
+            self._pin_thread = None
+        try:
+            epoch.held_at = epoch.state()
+        finally:
+            if pool is not self._progress.pool:
+                pool.close()
 
     def _take(self, block: bool) -> Any:
-        if self._pool is not None and not self._epoch.touched:
-            self._loader._confirm_epoch(self, self._epoch)
-        pool = self._pool
-        if pool is None:
+        epoch, pool = self._epoch, self._pool
+        if pool and pool.config.has_moved and pool.config.has_moved():
+            self._suspend()
+        if epoch and not (self._pool and epoch.touched and epoch is self._progress.loop) and self._epoch:
+            self._loader._enter(self, epoch)
+            epoch = self._epoch
+        if epoch is None:
             return END
-        if pool.config.has_moved and pool.config.has_moved():
-            if not self._loader._reopen(self, self._epoch):
-                raise StateError("the dataset's tensors have moved in memory; start a new iteration")
-            return self._take(block)
-        try:
-            if self._pin_thread:
-                batch = self._pin_thread.take(self._epoch, pool, block)
-            else:
-                batch = self._epoch.take(pool, block)
-                if self._pin and batch is not END:
-                    batch = self._pin(batch)
-        except LostStateError as lost:
-            self._deaths.append(self._epoch.batches)
-            stuck = self._deaths[-MOST_DEATHS:] == [self._epoch.batches] * MOST_DEATHS
-            if stuck or not self._loader._reopen(self, self._epoch):
-                raise WorkerError(*lost.args) from None
-            return self._take(block)
+        if self._pin_thread:
+            batch = self._pin_thread.take(block)
+        else:
+            batch = epoch.take(block)
+            if (pin := epoch.pool.config.pin) and batch is not END:
+                batch = pin(batch)
         if batch is END:
             self.close()
         return batch
@@ -114,17 +123,11 @@ class Batches:
 
     def close(self) -> None:
         """Ends the iteration now. The loader's state stays where it was."""
-        pool, self._pool = self._pool, None
-        if self._wake:
-            with contextlib.suppress(RuntimeError):  # its event loop has closed
-                self._wake()
-        if self._pin_thread and pool:
-            self._pin_thread.close(pool)
-            self._pin_thread = None
-        if pool is not None and not pool.config.persistent:
-            with contextlib.suppress(RuntimeError):  # another thread is stuck in a dataset
-                self._epoch.part_from(pool)
-            pool.close()
+        epoch, self._epoch = self._epoch, None
+        self._release(epoch)
+        if epoch:
+            epoch.is_open = False
+            self._progress.note_close(epoch)
 
     def __del__(self) -> None:
         self.close()

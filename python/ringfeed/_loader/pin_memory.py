@@ -1,58 +1,60 @@
 """The pin-memory thread, which pins each batch in the training process, one batch ahead of the loop."""
 
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from ringfeed._loader.epoch import AGAIN, END, Epoch
-from ringfeed._loader.worker_pool import WorkerPool
+from ringfeed._loader.epoch import Epoch
+from ringfeed._loader.worker_pool import AGAIN, END
 
 
 class PinMemoryThread:
     """Only the caller's thread uses the worker pool, so the sampler is still advanced there."""
 
-    def __init__(self, pin: Callable[[Any], Any], init: Callable[[], None] | None, turns: int) -> None:
-        self._pin = pin
-        self._turns = turns  # batches and exceptions that the loop has had
-        self._thread = ThreadPoolExecutor(1, "ringfeed", init)
+    def __init__(self, epoch: Epoch) -> None:
+        self._epoch, self._config = epoch, epoch.pool.config
+        self._turns = epoch.start.batches  # batches and exceptions that the loop has had
+        self._thread = ThreadPoolExecutor(1, "ringfeed", self._config.init_pin_thread)
         self.held: Future[Any] | None = None
-        self._held_size = 0
+        self._held_counts = 0, 0, False
 
-    def _fetch(self, epoch: Epoch, pool: WorkerPool, block: bool) -> None:
-        place, size = epoch.place(pool), epoch.real_size
+    def _fetch(self, block: bool) -> None:
+        epoch = self._epoch
+        assert self._config.pin is not None
+        place, counts = epoch.state(), (epoch.delivered, epoch.real_size, epoch.finished)
         outcome: Future[Any] = Future()
         try:
-            batch = epoch.take(pool, block)
+            batch = epoch.take(block)
             if batch is AGAIN:
                 return
             if batch is END:
                 outcome.set_result(END)
             else:
-                outcome = self._thread.submit(self._pin, batch)
+                outcome = self._thread.submit(self._config.pin, batch)
         except Exception as exception:
             outcome.set_exception(exception)
-        self.held, self._held_size = outcome, epoch.real_size
-        epoch.held_at, epoch.real_size = place, size
+        self.held, self._held_counts = outcome, (epoch.delivered, epoch.real_size, epoch.finished)
+        epoch.held_at, (epoch.delivered, epoch.real_size, epoch.finished) = place, counts
 
-    def take(self, epoch: Epoch, pool: WorkerPool, block: bool) -> Any:
+    def take(self, block: bool) -> Any:
+        epoch, lead = self._epoch, self._config.lead
         if self.held is None:
-            self._fetch(epoch, pool, block)
+            self._fetch(block)
         if self.held is None or not (block or self.held.done()):
             return AGAIN
         self.held.exception()  # the wait, which Ctrl-C may end with nothing lost
         done, self.held = self.held, None
-        epoch.held_at, epoch.real_size = None, self._held_size
+        epoch.held_at, (epoch.delivered, epoch.real_size, epoch.finished) = None, self._held_counts
         if not epoch.finished or done.exception():
             self._turns += 1
-            if pool.config.lead and epoch.sampling:
-                epoch.sampling.draw_ahead(self._turns + pool.config.lead)
-            if pool.config.lead != 1:
-                self._fetch(epoch, pool, block=False)
+            if lead and epoch.sampling:
+                epoch.sampling.draw_ahead(self._turns + lead)
+            if lead != 1:
+                self._fetch(block=False)
         try:
             return done.result()
         finally:
             del done
 
-    def close(self, pool: WorkerPool) -> None:
-        pool.is_one_short = self.held is None and (pool.config.lead or 0) > 1
+    def close(self) -> None:
+        self._epoch.pool.is_one_short = self.held is None and (self._config.lead or 0) > 1 and not self._epoch.finished
         self._thread.shutdown(wait=False, cancel_futures=True)

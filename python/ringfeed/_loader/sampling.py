@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ringfeed._errors import StateError
 from ringfeed._worker import seeds
-from ringfeed._worker.fetcher import is_stateful, next_items
+from ringfeed._worker.fetcher import next_items
+from ringfeed._worker.statefulness import is_stateful
 
 _PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
 _LARGEST = 1 << 63
@@ -54,9 +56,22 @@ class Order:
     def save(self) -> dict[str, Any]:
         """The state between epochs."""
         own = copy.deepcopy(self.sampler.state_dict()) if is_stateful(self.sampler) else None  # type: ignore[attr-defined]
-        return {"position": 0, "epoch": self.epoch(), "generator": _text_of(self.generator()), "sampler": own}
+        generator = _text_of(self.generator())
+        return {"position": 0, "epoch": self.epoch(), "generator": generator, "sampler": own, "ranks": self.ranks()}
 
-    def load(self, saved: dict[str, Any]) -> None:
+    def ranks(self) -> int | None:
+        """Among how many the sampler divides the data, if it says."""
+        layers = self.sampler, self.innermost()
+        counts = (getattr(layer, name, None) for layer in layers for name in ("num_processes", "num_replicas"))
+        return next((count for count in counts if type(count) is int), None)
+
+    def load(self, saved: dict[str, Any], mid_epoch: bool) -> None:
+        if mid_epoch and (before := saved.get("ranks", self.ranks()) or 1) != (self.ranks() or 1):
+            raise StateError(
+                f"the state is from the middle of an epoch that its sampler divided among {before} ranks, and there "
+                f"are now {self.ranks() or 1}; finish the epoch on as many, or from the start of a run have "
+                'world_size="auto" divide the data in place of the sampler'
+            )
         if saved["epoch"] is not None and self.epoch() is not None:
             self.innermost().set_epoch(saved["epoch"])
         _restore(self.generator(), saved["generator"])
@@ -102,7 +117,7 @@ class Sampling:
         self._ended = False
         self._ahead: deque[Any] = deque()
         self._places: deque[dict[str, Any]] = deque()  # before each draw, if the sampler keeps a state
-        self._keeps_state = False
+        self.keeps_state = False
 
     def begin(self) -> None:
         """What torch does as an iteration starts: a BatchSampler leaves its sampler alone until the first draw."""
@@ -133,7 +148,7 @@ class Sampling:
             self._iterator = order.arrays() if order.arrays else iter(order.sampler)
         if saved and saved.get("iterator") is not None:
             self._iterator.load_state_dict(saved["iterator"])  # type: ignore[attr-defined]
-        self._keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
+        self.keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
         self._places.append(self._place())
 
     def _take(self) -> Any:
@@ -151,12 +166,12 @@ class Sampling:
         if not self._places:
             self._start()
         drawn = self._take()
-        if drawn is None and self._saved and self._keeps_state and not self._next:
+        if drawn is None and self._saved and self.keeps_state and not self._next:
             self._iterator = iter(self.order.sampler)  # its state was that of the end of the epoch before
             drawn = self._take()
         self._ended = drawn is None
         self._next += not self._ended
-        if self._keeps_state and not self._ended:
+        if self.keeps_state and not self._ended:
             self._places.append(self._place())
         return drawn
 
@@ -191,12 +206,3 @@ class Sampling:
         """A place from which the draws at `position` and after can be made again."""
         self.forget_before(position)
         return self._places[0] if self._places else self._saved or self.order.save()
-
-
-class Slot:
-    """The sampling of the current epoch, for a library loader that outlives it."""
-
-    sampling: Sampling
-
-    def draw(self, position: int) -> Any:
-        return self.sampling.draw(position)

@@ -1,23 +1,73 @@
-"""The dict that `state_dict()` gives. ringfeed-state(5) describes it."""
+"""A loader's place, and the dict that `state_dict()` makes of it. ringfeed-state(5) describes that."""
 
+import base64
+import json
+import pickle
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any
 
 from ringfeed import _core
 from ringfeed._errors import StateError
 
-FORMAT, VERSION = "ringfeed-python-state", 1
+FORMAT, VERSION = "ringfeed-python-state", 2
 
 
-def make_state(epoch: int, seed: int | None) -> dict[str, Any]:
-    """At the start of an epoch. It holds nothing that torch.load() refuses by default."""
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "epoch": epoch,
-        "batches": 0,
-        "seed": None if seed is None else str(seed),
-    }
+@dataclass(frozen=True)
+class State:
+    """The library's state, and beside it what the library cannot know."""
+
+    epoch: int = 0
+    batches: int = 0
+    seed: int | None = None
+    library: str | None = None
+    resumes: bool = False  # that state is the place. Otherwise it gives only what outlasts an epoch
+    first_step: int = 0
+    origin: "State | None" = None  # the latest merged state that the job has resumed from
+    group: tuple[int, int] = (0, 1)  # the rank and size of the process group, where the loader divides nothing
+    sampler: dict[str, Any] | None = None
+    verdicts: list[int] = field(default_factory=list)
+    datasets: dict[int | None, bytes] = field(default_factory=dict)  # to start from, by worker; None is the caller's
+    dataset_epoch: int | None = None
+    loaded: bool = False  # it has come from outside, so the dataset is not yet in this state
+
+    def describe(self) -> SimpleNamespace:
+        """The members of rf_state_info."""
+        assert self.library is not None
+        return SimpleNamespace(**_core.describe_state(self.library))
+
+    def at_epoch(self, epoch: int) -> "State":
+        datasets = self.datasets if self.loaded else {}
+        return State(epoch, 0, self.seed, self.library, False, 0, self.origin, self.group, None, [], datasets)
+
+    def to_dict(self) -> dict[str, Any]:
+        """torch.distributed.checkpoint needs the same keys always, and may take each key from another rank."""
+        rest = {name: value for name, value in vars(self).items() if name not in ("library", "loaded")}
+        rest["origin"] = self.origin and self.origin.to_dict()
+        return {
+            "format": FORMAT,
+            "version": VERSION,
+            "epoch": rest.pop("epoch"),
+            "batches": rest.pop("batches"),
+            "seed": None if rest.pop("seed") is None else str(self.seed),
+            "loader": json.dumps({"library": self.library, "python": base64.b64encode(pickle.dumps(rest, 4)).decode()}),
+        }
+
+
+def _members_of_version_1(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Where the library could not save, the batches were counted. A partial load leaves our own "loader" in place."""
+    library = given.get("loader")
+    if library and "python" in json.loads(library):
+        library = None
+    members = {name: given[name] for name in ("sampler", "verdicts", "datasets", "dataset_epoch") if name in given}
+    return members | {"library": library, "resumes": bool(library), "first_step": 0 if library else given["batches"]}
+
+
+def _members(given: Mapping[str, Any]) -> dict[str, Any]:
+    parts = json.loads(given["loader"])
+    members: dict[str, Any] = pickle.loads(base64.b64decode(parts["python"]))
+    return members | {"library": parts["library"], "origin": members["origin"] and from_dict(members["origin"])}
 
 
 def _is_state(value: object) -> bool:
@@ -32,34 +82,40 @@ def _way_out(value: object) -> str:
     return f", but of type {type(value).__name__}" if not isinstance(value, Mapping) else ""
 
 
-def checked(state: Mapping[str, Any]) -> dict[str, Any]:
-    if not _is_state(state):
-        raise StateError(f"this is not a state that a ringfeed loader's state_dict() gave{_way_out(state)}")
-    if state.get("version") != VERSION:
-        raise StateError(
-            f"the state is of version {state.get('version')!r}, and this ringfeed reads {VERSION}; upgrade it"
-        )
+def from_dict(given: Mapping[str, Any]) -> State:
+    if not _is_state(given):
+        raise StateError(f"this is not a state that a ringfeed loader's state_dict() gave{_way_out(given)}")
+    version, seed = given.get("version"), given.get("seed")
+    if version not in (1, VERSION):
+        raise StateError(f"the state is of version {version!r}, and this ringfeed reads up to {VERSION}; upgrade it")
     for name in "epoch", "batches":
-        if type(state.get(name)) is not int or state[name] < 0:
-            raise StateError(f'the state is damaged: "{name}" is {state.get(name)!r}')
-    if not str(state.get("seed") or 0).isdecimal():
-        raise StateError(f'the state is damaged: "seed" is {state["seed"]!r}')
-    for name in "loader", "stream":
-        if not isinstance(state.get(name), str | None):
-            raise StateError(f'the state is damaged: "{name}" is {state[name]!r}')
-    return dict(state)
+        if type(given.get(name)) is not int or given[name] < 0:
+            raise StateError(f'the state is damaged: "{name}" is {given.get(name)!r}')
+    if not str(seed or 0).isdecimal():
+        raise StateError(f'the state is damaged: "seed" is {seed!r}')
+    try:
+        members = _members_of_version_1(given) if version == 1 else _members(given)
+        return State(given["epoch"], given["batches"], None if seed is None else int(seed), **members, loaded=True)
+    except (KeyError, TypeError, ValueError, EOFError, pickle.UnpicklingError) as error:
+        raise StateError(f'the state is damaged: "loader" cannot be read ({error!r:.200})') from None
+
+
+def merged(states: list[State]) -> State:
+    if len({(state.epoch, state.seed, state.resumes) for state in states}) != 1:
+        raise StateError("the states must be those of all ranks of one job, saved at the same step")
+    if len(states) > 1 and len({state.library for state in states}) == 1:
+        return states[0]
+    if len({state.group for state in states}) != 1:
+        raise StateError("these loaders have no `world_size`, so each state is its own rank's; load each where it was")
+    texts = [state.library.encode() for state in states if state.library]
+    return replace(states[0], library=_core.merge_states(texts), origin=None) if texts else states[0]
 
 
 def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Joins the states of all ranks, saved at one step, into one from which a job of any world size resumes.
+    """Joins the states of all ranks, saved at one step, into one from which a job of any world size resumes at once.
 
-    Only iterable data needs this: any rank's state of a map-style job serves all ranks.
+    The equal states of tensor-parallel peers may be among them. Any rank's state of a map-style job serves all ranks.
     """
     if _is_state(states):
         raise StateError("merge_states() takes a list of the states of all ranks, not one state")
-    every = [checked(state) for state in states]
-    if len({(state["epoch"], state.get("seed"), bool(state.get("loader"))) for state in every}) != 1:
-        raise StateError("the states must be those of all ranks of one job, saved at the same step")
-    key = "loader" if every[0].get("loader") else "stream"
-    texts = [state[key].encode() for state in every if state.get(key)]
-    return every[0] | {key: _core.merge_states(texts)} if texts else every[0]
+    return merged([from_dict(state) for state in states]).to_dict()

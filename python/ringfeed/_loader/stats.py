@@ -41,6 +41,7 @@ class Stats:
     waits: int = 0
     wait_seconds: float = 0
     seconds: float = 0
+    passed_over: int = 0
     worker_stats: tuple[WorkerStats, ...] = ()
     bottleneck: str = _BOTTLENECKS[0]
     diagnosis: str = "The loader has not been iterated yet."

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import copy
 import functools
 import multiprocessing
 import os
@@ -12,20 +11,23 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._compat.multiprocessing import flush_std_streams
-from ringfeed._errors import Error, TimeoutError, warn_once
-from ringfeed._loader import carried, forks
+from ringfeed._errors import Error, StateError, TimeoutError, warn_once
+from ringfeed._loader import forks
 from ringfeed._loader.config import LoaderConfig
-from ringfeed._loader.sampling import Slot
-from ringfeed._loader.stats import stats_of
+from ringfeed._loader.fetchers import ShardingReports, make_collator, make_fetcher
+from ringfeed._loader.sampling import Sampling
+from ringfeed._loader.state import State
+from ringfeed._loader.stats import Stats, stats_of
 from ringfeed._sources.source import Source
 from ringfeed._weak import weakly
 from ringfeed._worker import current, seeds
 from ringfeed._worker.failure import Failure, Mailbox
-from ringfeed._worker.fetcher import Envelope, FetcherSpec, MapFetcher, is_stateful, make_handle
-from ringfeed._worker.iterable_fetcher import IterableFetcher, members_of
+from ringfeed._worker.fetcher import Envelope, Fetcher, FetcherSpec, make_handle
 from ringfeed._worker.main import STACK_SIGNAL, WorkerConfig, WorkerMain
-from ringfeed._worker.sharding_detection import ShardingDetector
 from ringfeed._worker.shared_memory import MemoryFile
+from ringfeed._worker.statefulness import is_stateful
+
+END, AGAIN = object(), object()
 
 _open: "weakref.WeakSet[WorkerPool]" = weakref.WeakSet()
 
@@ -37,110 +39,93 @@ def _close_all() -> None:
 
 
 class WorkerPool:
-    """`seed` is the library's, and `base_seed` that of the workers' generators. `warned` outlives the pool.
-
-    `stream` is a state of the library's from any epoch, by way of which a native stream reaches the start of this one.
-    """
+    """It opens at `start`, whose seed is the library's. `base_seed` is the workers'. `warned` outlives the pool."""
 
     def __init__(
-        self,
-        config: LoaderConfig,
-        seed: int,
-        base_seed: int,
-        epoch: int,
-        saved: dict[str, Any],
-        slot: Slot,
-        warned: set[str],
-        stream: str | None = None,
+        self, config: LoaderConfig, start: State, base_seed: int, warned: set[str], sampling: Sampling | None = None
     ) -> None:
+        assert start.seed is not None
         self.loader: _core.Loader | None = None
-        self.config = config
-        self.warn = functools.partial(warn_once, warned)
-        self.slot = slot
-        self.seed = seed
-        self.workers: int = saved.get("workers", config.workers)
-        self.detector: ShardingDetector | None = None
-        self.fetcher: MapFetcher | IterableFetcher | None = None
+        self.fetcher: Fetcher | None = None
+        self._pid = os.getpid()
+        self.config, self.seed, self._epoch, self._sampling = config, start.seed, start.epoch, sampling
+        self._reports = ShardingReports(config, functools.partial(warn_once, warned))
+        self.workers = self._count_workers(start)
         self.reusable = config.persistent and self.workers == config.workers
         self.is_one_short = False  # of the batches that torch would have given its workers by now
-        self.keeps_datasets = config.persistent or not self.workers  # from one epoch to the next
-        self._padding: list[Any] = []
-        self._pid = os.getpid()
+        self.real_size = 0
         self._mailbox = current.mailbox
         self._stacks: MemoryFile | None = None
+        self._stats = Stats()
+        self._skipped: list[Error] = []
 
         options = config.options | {
-            "seed": seed,
-            "epoch": epoch,
+            "seed": start.seed,
+            "epoch": start.epoch,
+            "epochs": None if config.persistent else start.epoch + 1,
+            "first_step": start.first_step,
             "workers": self.workers,
-            "resume": saved.get("loader") or stream,
+            "resume": start.library if start.resumes else None,
+            "carry_over": start.library if config.carries_over and not start.resumes else None,
         }
-        # The library leaves a state of the epoch that it is set to as it is, so a rewind goes by way of the next.
-        rewinds = stream is not None and carried.is_within(stream, epoch)
-        options["epochs"] = None if config.persistent else epoch + 1 + rewinds
-        spec: Source | FetcherSpec
-        if config.source is None:
-            self.fetcher, spec = self._make_fetcher(options, saved)
-            handle = make_handle(weakly(self.fetcher.run), not self.workers, spec)
-            if not self.workers:
-                self.fetcher.start(0, replaces=False)
-        else:
-            spec, handle = config.source, config.source._handle
-        self.columns = None if config.source is None else config.source._columns(config.convert)
-        runs_python = config.source is None or config.source._runs_python
+        handle, spec = self._make_source(options, start)
+        self._columns = None if config.source is None or self.fetcher else config.source._columns(config.convert)
 
         # With no workers, seeding for a batch would disturb the generators that the training loop draws from.
-        self.shares_generators = not self.workers and (
-            config.seeded if config.source is None else config.source._has_transform
-        )
+        seeds_batches = config.seeded if self.fetcher else config.source is not None and config.source._has_transform
+        self._shares_generators = not self.workers and seeds_batches
         with contextlib.ExitStack() as starting:
             worker_main = None
-            if self.workers and (runs_python or config.init):
+            if self.workers and (self.fetcher or config.init or (config.source and config.source._runs_python)):
                 worker_main = self._make_worker_main(options, base_seed, spec, starting)
-            draw = weakly(slot.draw) if config.order else None
-            self.loader = _core.open_loader(handle, options, draw, worker_main, self.warn)
+            draw = weakly(self._draw) if config.order else None
+            self.loader = _core.open_loader(handle, options, draw, worker_main, self._reports.warn)
         _open.add(self)
-        if rewinds:
-            self.loader.set_epoch(epoch + 1)
 
-    def _make_fetcher(
-        self, options: dict[str, Any], saved: dict[str, Any]
-    ) -> tuple[MapFetcher | IterableFetcher, FetcherSpec]:
+    @property
+    def detector(self) -> Any:
+        return self._reports.detector
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether it moves an object of the caller's along, which another iteration would move too."""
+        dataset, order = self.config.dataset, self.config.order
+        moves_dataset = not self.workers and (is_stateful(dataset) or hasattr(dataset, "__next__"))
+        return moves_dataset or (order is not None and is_stateful(order.sampler))
+
+    def _count_workers(self, start: State) -> int:
+        """A Python dataset goes on in as many copies as the state has it in."""
+        config, world_size = self.config, self.config.options["world_size"]
+        if config.source is not None or start.library is None or not (start.resumes or config.carries_over):
+            return config.workers
+        info = start.describe()
+        copies = (start.resumes and info.shards) or info.carriers
+        if not copies or copies == max(config.workers, 1) * world_size:
+            return config.workers
+        if copies % world_size:
+            raise StateError(
+                f"the state has the dataset in {copies} shares, which {world_size} ranks cannot have equally"
+            )
+        self._reports.warn(
+            f"the state has the dataset in {copies // world_size} shares a rank, so as many workers go on"
+        )
+        return int(copies // world_size)
+
+    def _make_source(self, options: dict[str, Any], start: State) -> tuple[_core.Handle, Source | FetcherSpec]:
         config, local = self.config, not self.workers
-        assert config.collate is not None
-        common = (
-            config.dataset,
-            config.collate,
-            config.batched,
-            local,
-            seeds.derive(self.seed, config.salt) if config.seeded else None,
-        )
-        if not config.iterable:
-            keeps_state = is_stateful(config.dataset)
-            mapper = MapFetcher(*common, states=saved.get("datasets", {}) if keeps_state else None)
-            options["round_robin"] = options.get("round_robin") or (keeps_state and self.workers > 0)
-            return mapper, FetcherSpec(0 if config.order else len(config.dataset), replayable=True)
+        if config.source is None:
+            fetcher, spec = make_fetcher(config, options, start, self._reports)
+            self.fetcher = fetcher
+            return make_handle(weakly(fetcher.run), local, spec), spec
+        source = config.source
+        if config.collate is not None and config.seeded:
+            self.fetcher = collator = make_collator(config, options)
+            source = collator.source()
+        return source._handle, source
 
-        members, world_size = members_of(config.dataset), options["world_size"]
-        options["shards"] = shards = max(self.workers, 1) * world_size
-        detects_sharding = config.sharding == "auto" and shards > 1
-        if detects_sharding and world_size == 1:
-            self.detector = ShardingDetector(self.workers, len(members))
-            self.detector.load(saved.get("verdicts", []))
-        fetcher = IterableFetcher(
-            *common,
-            states=saved.get("datasets", {}) if is_stateful(config.dataset) and self.keeps_datasets else None,
-            counts_steps=bool(options["steps_per_epoch"]),
-            batch_size=options["batch_size"] or 1,
-            drop_last=options["drop_last"],
-            replayable=config.seeded or all(map(is_stateful, members)),
-            world_size=world_size,
-            detects_sharding=detects_sharding,
-            compared=config.sharding in ("auto", "all") and self.workers > 1,
-            detector=self.detector,
-            begin_epoch=config.begin_epoch,
-        )
-        return fetcher, FetcherSpec(None, fetcher.replayable)
+    def _draw(self, position: int) -> Any:
+        assert self._sampling is not None
+        return self._sampling.draw(position)
 
     def _make_worker_main(
         self,
@@ -159,9 +144,9 @@ class WorkerPool:
             or multiprocessing.get_all_start_methods()[0]
         )
         worker_main = WorkerMain(self.workers, base_seed, rank, world_size, config.method, self._mailbox, self._stacks)
-        worker_config = WorkerConfig(
-            config.dataset if self.fetcher or method == "fork" else None, self.fetcher, config.init, config.prepare
-        )
+        fetcher = None if config.source else self.fetcher
+        dataset = config.dataset if fetcher or method == "fork" else None
+        worker_config = WorkerConfig(dataset, fetcher, config.init, config.prepare)
         if method == "fork":
             worker_main.fork_with(worker_config)
         else:
@@ -172,8 +157,7 @@ class WorkerPool:
         return worker_main
 
     def _stack_of(self, error: Error) -> str | None:
-        assert self.loader is not None
-        workers = stats_of(self.loader).worker_stats
+        workers = self.stats().worker_stats
         if (
             self._stacks is None
             or error.worker is None
@@ -191,40 +175,103 @@ class WorkerPool:
             size = self._stacks.size()
         return self._stacks.read(start).decode(errors="replace").rstrip() or None
 
-    def explain(self, error: Error) -> BaseException:
+    def _explain(self, error: Error) -> BaseException:
         """The exception behind an error of the library's."""
         if self.loader is None:
             return error
         if isinstance(error, TimeoutError):
-            stack = self._stack_of(error)
-            error.args = (
-                f"DataLoader timed out: {error}" + (f"\nThe worker's Python stack:\n{stack}" if stack else ""),
-            )
+            stack = f"\nThe worker's Python stack:\n{stack}" if (stack := self._stack_of(error)) else ""
+            error.args = (f"DataLoader timed out after {self.config.options['timeout']} seconds: {error}{stack}",)
             return error
-        envelope = self.take_made() if self.fetcher and self.fetcher.local else self.loader.failure()
+        envelope = self._take_made() if self.fetcher and self.fetcher.local else self.loader.failure()
         if isinstance(envelope, Envelope) and envelope.failure:
-            return exception_of(envelope.failure)
+            return _exception_of(envelope.failure)
         self.reusable = False
         return self._mailbox.find(error) or error
 
-    def take_made(self, padding: bool = False) -> Any:
-        """What a fetcher in this process has made. Padding repeats the first batch, as the loop first got it."""
+    def _take_made(self) -> Any:
         assert self.fetcher is not None
         made, self.fetcher.made = self.fetcher.made, None
-        is_batch = made.has_batch if isinstance(made, Envelope) else made is not None
-        if is_batch and self.config.options["steps_per_epoch"] and not self._padding:
-            self._padding.append(copy.deepcopy(made))
-        return copy.deepcopy(self._padding[0]) if padding and self._padding else made
+        return made
 
-    def is_reusable(self) -> bool:
+    def _unpack(self, batch: _core.Batch) -> Any:
+        config, columns = self.config, self._columns
+        if columns is None:
+            is_copy = self.workers or (config.iterable and batch.size and not batch.real_size)
+            made = batch.unpickle() if is_copy else self._take_made()
+            if self._reports.is_watching:
+                self._reports.watch()
+            if type(made) is not Envelope:
+                return made
+            if made.failure is not None:
+                raise _exception_of(made.failure)
+            self._reports.read(made, padding=not batch.real_size)
+            return made.batch
+        if config.batched:
+            return columns.batch(batch) if config.collate is None else config.collate(columns.samples(batch))
+        return columns.samples(batch)[0] if config.collate is None else config.collate(columns.samples(batch)[0])
+
+    def _next_batch(self, block: bool) -> Any:
+        if self.loader is None:
+            return None
+        try:
+            if not self._shares_generators:
+                return self.loader.next(block)
+            with seeds.preserved():
+                return self.loader.next(block)
+        except Error as error:
+            exception = self._explain(error)
+        try:
+            raise exception
+        finally:
+            del exception  # or the traceback would keep the workers until the next collection
+
+    def next(self, block: bool) -> Any:
+        """The next batch, END, or AGAIN if none is ready and `block` is false."""
+        while batch := self._next_batch(block):
+            if self.config.batched or batch.size or self.config.source is None:  # or else the one sample was skipped
+                self.real_size = batch.real_size
+                return self._unpack(batch)
+        if batch is None and self._reports.is_watching:
+            self._reports.watch()
+        return END if batch is None else AGAIN
+
+    def can_begin(self, start: State) -> bool:
         """The workers' turns would mean nothing in another epoch, so sharding detection must be complete."""
-        return self.loader is not None and self.reusable and (not self.detector or self.detector.is_complete())
+        is_plain = not (start.loaded or start.first_step) and start.epoch != self._epoch
+        return is_plain and self.reusable and bool(self.loader) and (not self.detector or self.detector.is_complete())
+
+    def begin(self, epoch: int, sampling: Sampling | None) -> None:
+        assert self.loader is not None
+        self._epoch, self._sampling, self.is_one_short = epoch, sampling, False
+        self._reports.begin_epoch()
+        self.loader.set_epoch(epoch)
+
+    def save(self) -> str:
+        if self.loader is None:
+            raise RuntimeError("the loader has been closed")
+        return self.loader.save()
+
+    def position(self) -> int:
+        return self.loader.position() if self.loader else 0
+
+    def stats(self) -> Stats:
+        return stats_of(self.loader) if self.loader else self._stats
+
+    def skipped(self) -> list[Error]:
+        taken, self._skipped = self._skipped + (list(iter(self.loader.skipped, None)) if self.loader else []), []
+        return taken
 
     def close(self) -> None:
-        if self.detector and os.getpid() == self._pid:
+        if self.loader is None:
+            return
+        is_own = os.getpid() == self._pid
+        if is_own and self.detector:
             self.detector.stop()
-        if self.loader is not None and (os.getpid() != self._pid or self.loader.close()):
-            self.loader = self.fetcher = self._stacks = None
+        with contextlib.suppress(RuntimeError):  # another thread is stuck in a dataset
+            self._stats, self._skipped = (self.stats(), self.skipped()) if is_own else (Stats(), [])
+        if not is_own or self.loader.close():
+            self.loader = self.fetcher = self._stacks = self._reports.detector = None
             self._mailbox = current.mailbox
             forks.release_ended()
 
@@ -232,5 +279,5 @@ class WorkerPool:
         self.close()
 
 
-def exception_of(failure: Failure | BaseException) -> BaseException:
+def _exception_of(failure: Failure | BaseException) -> BaseException:
     return failure.exception() if isinstance(failure, Failure) else failure

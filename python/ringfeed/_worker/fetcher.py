@@ -8,15 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ringfeed import _core
-from ringfeed._errors import WorkerError
-from ringfeed._worker import batch_memory, pickling, seeds
+from ringfeed._errors import ArgumentError
+from ringfeed._worker import batch_memory, current, pickling, seeds
+from ringfeed._worker.carrier import Carrier
 from ringfeed._worker.failure import Failure
 
-OK, END, FAILED = 0, 1, -7  # as in rf_status
-
-
-def is_stateful(thing: object) -> bool:
-    return callable(getattr(thing, "state_dict", None)) and callable(getattr(thing, "load_state_dict", None))
+OK, END, TURN_PASSES, FAILED = 0, 1, 2, -7  # as in rf_status
 
 
 def next_items(iterator: Iterator[Any], count: int) -> Iterator[Any]:
@@ -24,20 +21,23 @@ def next_items(iterator: Iterator[Any], count: int) -> Iterator[Any]:
     return map(next, itertools.repeat(iterator, count))
 
 
-class LostStateError(WorkerError):
-    """A worker has died, and its copy of a stateful dataset with it."""
-
-
 @dataclass
 class Envelope:
-    """Sent in place of a batch that has something to go with it, or in place of none."""
+    """Sent in place of a batch that has something to go with it, or that has failed."""
 
     batch: Any = None
-    has_batch: bool = False
     failure: Failure | BaseException | None = None
     warnings: list[str] = field(default_factory=list)
     digest: bytes | None = None  # of a worker's first batch
-    state: tuple[int, Any] | None = None  # a worker's index, and its dataset's state
+
+
+def _copy_for_padding(batch: object) -> bytes:
+    try:
+        return pickle.dumps(batch, 5)
+    except Exception as error:
+        return pickle.dumps(
+            Envelope(failure=ArgumentError(f"padding repeats a batch, which must be picklable: {error}"))
+        )
 
 
 @dataclass
@@ -47,20 +47,15 @@ class Fetcher:
     batched: bool
     local: bool  # it runs in the caller, and leaves what it makes in `made`
     key: int | None  # for seeding each batch
-    states: dict[int, bytes] | None  # of each worker's dataset, to begin with; None if none is to be kept
+    pads: bool  # the library may repeat a batch, to keep ranks in step
+    carrier: Carrier | None
 
     def __post_init__(self) -> None:
         self.made: Any = None
-        self.worker = 0
         self._pickler: pickling.BatchPickler | None = None
 
     def start(self, worker: int, replaces: bool) -> None:
-        self.worker = worker
-        if self.states and worker in self.states:
-            self.dataset.load_state_dict(pickle.loads(self.states[worker]))
-
-    def state(self) -> tuple[int, bytes]:
-        return self.worker, pickle.dumps(self.dataset.state_dict(), 4)
+        pass
 
     def assemble(self, samples: Any) -> Any:
         if self.local:
@@ -71,10 +66,10 @@ class Fetcher:
         finally:
             batch_memory.collating = None
 
-    def send(self, made: object) -> bytes | None:
+    def send(self, made: object, may_repeat: bool = False) -> bytes | None:
         if self.local:
             self.made = made
-            return None
+            return _copy_for_padding(made) if may_repeat and self.pads else None
         if self._pickler is None:
             self._pickler = pickling.BatchPickler()
         return self._pickler.dumps(made)
@@ -83,16 +78,11 @@ class Fetcher:
         if isinstance(exception, StopIteration):  # raised in the loop, it would pass for the end of the epoch
             cause, exception = exception, RuntimeError("the dataset or collate_fn raised StopIteration")
             exception.__cause__ = cause
-        return self.send(Envelope(failure=exception if self.local else Failure.of(exception, self.worker)))
+        return self.send(Envelope(failure=exception if self.local else Failure.of(exception, current.index)))
 
 
 @dataclass
 class MapFetcher(Fetcher):
-    def start(self, worker: int, replaces: bool) -> None:
-        if replaces and self.states is not None and self.key is not None:
-            raise LostStateError(f"worker {worker} keeps dying, and its dataset's state with it")
-        super().start(worker, replaces)
-
     def _get(self, indices: Any) -> Any:
         if type(indices) is bytes:
             indices = pickle.loads(indices)
@@ -105,16 +95,15 @@ class MapFetcher(Fetcher):
             return get_many(indices)
         return [dataset[index] for index in indices]
 
-    def run(self, indices: list[int] | bytes, draw: int) -> tuple[bytes | None, int]:
+    def run(self, indices: list[int] | bytes, draw: int, carried: bytes | None) -> tuple[bytes | None, int, Any]:
         try:
+            if carried is not None and self.carrier:
+                self.carrier.restore(0 if self.local else current.index, carried)
             if self.key is not None:
                 seeds.seed_all(draw ^ self.key)
-            batch = self.assemble(self._get(indices))
-            if self.states is not None:
-                batch = Envelope(batch, True, state=self.state())
-            return self.send(batch), OK
+            return self.send(self.assemble(self._get(indices))), OK, self.carrier and self.carrier.carry()
         except BaseException as exception:
-            return self.send_failure(exception), FAILED
+            return self.send_failure(exception), FAILED, None
 
 
 class FetcherSpec(NamedTuple):
@@ -122,9 +111,10 @@ class FetcherSpec(NamedTuple):
 
     length: int | None
     replayable: bool
+    carries: bool
 
 
 def make_handle(run: Callable[..., Any], local: bool, spec: FetcherSpec) -> _core.Handle:
     if spec.length is None:
-        return _core.from_iterable(run, local, spec.replayable)
-    return _core.from_map(run, local, spec.length)
+        return _core.from_iterable(run, local, spec.replayable, spec.carries)
+    return _core.from_map(run, local, spec.length, spec.carries)

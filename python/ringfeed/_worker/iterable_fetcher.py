@@ -11,13 +11,18 @@ from typing import Any
 from ringfeed._compat.huggingface import forget_loaded_state
 from ringfeed._errors import ArgumentError, StateError
 from ringfeed._weak import weakly
-from ringfeed._worker import pickling, seeds, sharding
-from ringfeed._worker.fetcher import END, FAILED, OK, Envelope, Fetcher, is_stateful, next_items
+from ringfeed._worker import current, pickling, seeds, sharding
+from ringfeed._worker.fetcher import END, FAILED, OK, TURN_PASSES, Envelope, Fetcher, next_items
 from ringfeed._worker.sharding_detection import Detection, ShardingDetector
+from ringfeed._worker.statefulness import is_stateful
 
-CURSOR_VERSION = 1
+CURSOR_VERSION = 2
 
-Answer = tuple[bytes | None, int, int, bytes]
+# The batch's pickle, the status, the bytes to carry, the rows and the cursor.
+Answer = tuple[bytes | None, int, bytes | None, int, bytes]
+
+# A carried state begins with a byte that says where the dataset was.
+_AT_END, _MID_PASS = b"e", b"m"
 
 
 def members_of(dataset: Any) -> list[Any]:
@@ -36,7 +41,7 @@ class IterableFetcher(Fetcher):
     batch_size: int
     drop_last: bool
     replayable: bool
-    counts_steps: bool  # the library does, so every turn must give a batch
+    goes_on: bool  # its own state takes it from one epoch into the next, wherever `steps_per_epoch` has cut it
     world_size: int
     detects_sharding: bool  # it must show that it shards itself
     compared: bool  # the workers' first batches are checked for being the same
@@ -46,10 +51,9 @@ class IterableFetcher(Fetcher):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.asked: set[int] = set()  # the ids of the members that have, and may remember the answer
-        self.may_be_spent = bool(self.states)  # the state that it began with may be that of its end
         self._shard: _Shard | None = None
 
-    def run(self, index: int, count: int, epoch: int) -> Callable[[bytes | None], Answer]:
+    def run(self, index: int, count: int, epoch: int) -> Callable[[bytes | None, bytes | None], Answer]:
         self._shard = _Shard(weakref.proxy(self), index, count, epoch)
         return weakly(self._shard.read)
 
@@ -66,6 +70,7 @@ class _Shard:
         self._batches = 0  # turns taken, some of which may have given nothing
         self._begun = False
         self._probing = False
+        self._began_at = b""  # where the state was that it began with
 
         # With no workers and one rank there is nothing to divide, though an outer loader's worker may have a share.
         self._place = sharding.place if not fetcher.local else sharding.Place(index, count)
@@ -144,11 +149,10 @@ class _Shard:
         return True
 
     def _leave_member(self) -> None:
-        member, again = (
-            self._members[self._member],
-            self._fetcher.may_be_spent and not self._samples and not self._batches,
-        )
-        self._iterator, self._fetcher.may_be_spent = None, False
+        """An epoch that began in mid-pass goes on with the next, as does one whose state left it nothing to read."""
+        member, gave_any = self._members[self._member], bool(self._samples or self._batches)
+        again = self._began_at == _MID_PASS or (self._began_at == _AT_END and not gave_any)
+        self._iterator, self._began_at = None, b""
         self._member += not again
         forget_loaded_state(member)
 
@@ -168,18 +172,16 @@ class _Shard:
         return self._member == len(self._members)
 
     def _cursor(self) -> bytes:
-        if not self._fetcher.replayable:
-            return b""
         states = None
         if self._iterator is not None:
             keepers = self._members[self._member], self._iterator
             if any(map(is_stateful, keepers)):
                 states = self._member, *(one.state_dict() if is_stateful(one) else None for one in keepers)
-        return pickle.dumps((CURSOR_VERSION, self._batches, states), 4)
+        return pickle.dumps((CURSOR_VERSION, self._batches, states, self._began_at), 4)
 
     def _seek(self, cursor: bytes) -> None:
-        version, batches, states = pickle.loads(cursor)
-        if version != CURSOR_VERSION:
+        version, batches, states, self._began_at = (*pickle.loads(cursor), b"")[:4]
+        if version > CURSOR_VERSION:
             raise StateError(f"the state's cursor is of version {version}; upgrade ringfeed to read it")
         while states is None and self._batches < batches:
             self._take_turn()
@@ -203,45 +205,58 @@ class _Shard:
     def _annotate(self, batch: Any) -> Any:
         fetcher, place = self._fetcher, self._place
         compared = fetcher.compared and self._batches == 1 and not place.sliced and place.share[1] > 1
-        state = fetcher.state() if fetcher.states is not None and self._has_ended() else None
-        if not compared and not place.warnings and not state:
+        if not compared and not place.warnings:
             return batch
         digest = hashlib.sha256(pickling.BatchPickler(attach_buffer=None).dumps(batch)).digest() if compared else None
         warnings, place.warnings = place.warnings, []
-        return Envelope(batch, True, warnings=warnings, digest=digest, state=state)
+        return Envelope(batch, warnings=warnings, digest=digest)
 
-    def _read(self, cursor: bytes | None) -> Answer:
+    def _carry(self) -> bytes | None:
+        """An epoch that is abandoned leaves the dataset as it is, as in torch."""
+        carrier, ended = self._fetcher.carrier, self._has_ended()
+        if carrier is None:
+            return None
+        if not ended and not self._fetcher.goes_on:
+            return b""
+        state = carrier.carry()
+        return state and (_AT_END if ended else _MID_PASS) + state
+
+    def _begin(self, cursor: bytes | None, carried: bytes | None) -> None:
+        fetcher = self._fetcher
+        if fetcher.begin_epoch:
+            fetcher.begin_epoch(fetcher.dataset, self._epoch)
+        if cursor:
+            self._seek(cursor)
+        elif fetcher.carrier and carried is not None:
+            where, worker = carried[:1] or _AT_END, 0 if fetcher.local else current.index
+            if fetcher.carrier.restore(worker, carried[1:], again=where == _MID_PASS):
+                self._began_at = where
+
+    def _read(self, cursor: bytes | None, carried: bytes | None) -> Answer:
         fetcher = self._fetcher
         if not self._begun:
-            self._begun = True
-            if fetcher.begin_epoch:
-                fetcher.begin_epoch(fetcher.dataset, self._epoch)
-            if cursor:
-                self._seek(cursor)
+            self._begin(cursor, carried)
+        first, self._begun = not self._begun, True
         samples = self._take_turn()
-        if samples is None and fetcher.counts_steps:
-            raise ArgumentError(
-                "`steps_per_epoch` cannot count the batches of a chain in which a member that one worker reads comes "
-                'before another; shard every member, or pass sharding="single"'
-            )
         if samples is None:
-            return fetcher.send(Envelope()), OK, 1, self._cursor()
-        if len(samples) >= (fetcher.batch_size if fetcher.drop_last else 1):
-            batch = self._annotate(fetcher.assemble(samples if fetcher.batched else samples[0]))
-            return fetcher.send(batch), END if self._has_ended() else OK, len(samples), self._cursor()
-        if fetcher.states is not None and not fetcher.counts_steps:
-            return fetcher.send(Envelope(state=fetcher.state())), END, 1, b""
-        return None if fetcher.local else fetcher.send(None), END, 0, b""
+            return fetcher.send(None), TURN_PASSES, None, 0, self._cursor()
+        if len(samples) < (fetcher.batch_size if fetcher.drop_last else 1):
+            return fetcher.send(None), END, self._carry(), 0, b""
+        batch = self._annotate(fetcher.assemble(samples if fetcher.batched else samples[0]))
+        sent = fetcher.send(batch, may_repeat=first)
+        return sent, END if self._has_ended() else OK, self._carry(), len(samples), self._cursor()
 
-    def read(self, cursor: bytes | None) -> Answer:
+    def read(self, cursor: bytes | None, carried: bytes | None) -> Answer:
         outer = sharding.place
         if self._overrides:
             sharding.place = self._place
         try:
-            return self._read(cursor)
+            return self._read(cursor, carried)
         except BaseException as exception:
             # As in torch, the iteration may go on. But a place after an exception could not be found again.
-            goes_on = not self._fetcher.replayable and not isinstance(exception, ArgumentError | GeneratorExit)
-            return self._fetcher.send_failure(exception), OK if goes_on else FAILED, int(goes_on), b""
+            sent = self._fetcher.send_failure(exception)
+            if self._fetcher.replayable or not self._begun or isinstance(exception, ArgumentError | GeneratorExit):
+                return sent, FAILED, None, 0, b""
+            return sent, OK, None, 1, self._cursor()
         finally:
             sharding.place = outer

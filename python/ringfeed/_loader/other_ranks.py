@@ -1,0 +1,83 @@
+"""Works out a rank's place from another rank's state, by replaying to the saved step.
+
+Some checkpoints keep only one rank's state. The ranks were in step, and their places follow from the seed, so each can
+be found again. The rank that saved is replayed too, and must arrive where it was: that shows the replay to be right.
+"""
+
+import secrets
+from dataclasses import replace
+
+from ringfeed._errors import StateError
+from ringfeed._loader.config import LoaderConfig
+from ringfeed._loader.state import State, merged
+from ringfeed._loader.worker_pool import WorkerPool
+
+_ALL_STEPS = 1 << 62
+_WAY_OUT = "give each rank its own state, or save all ranks' states joined by ringfeed.merge_states()"
+
+
+def _step_from(config: LoaderConfig, start: State, step: int) -> State:
+    """Goes on to the place after that batch, or after the epoch's end."""
+    assert start.seed is not None
+    base_seed = config.worker_seed(start.seed, start.epoch) if config.seeded else secrets.randbits(62)
+    pool = WorkerPool(config, replace(start, first_step=step - 1, loaded=True), base_seed, set())
+    try:
+        pool.next(block=True)
+        return replace(start, library=pool.save())
+    finally:
+        pool.close()
+
+
+def _replayed(config: LoaderConfig, saved: State, rank: int) -> State:
+    info = saved.describe()
+    config = replace(
+        config,
+        options=config.options | {"rank": rank, "world_size": info.world_size, "batch_size": info.batch_size},
+        workers=config.workers if config.source else info.shards // info.world_size,  # each from a new copy
+    )
+    place = saved.origin or State(seed=saved.seed)
+    last, steps = (info.epoch, info.step) if info.step else (info.epoch - 1, _ALL_STEPS)
+    while config.source is None and config.carries_over and place.epoch < last:
+        place = _step_from(config, place, _ALL_STEPS).at_epoch(place.epoch + 1)
+    if last >= place.epoch and (steps > place.batches or last > place.epoch):
+        place = _step_from(config, place if place.epoch == last else place.at_epoch(last), steps)
+    return replace(saved, library=place.library)
+
+
+def _check(replayed: State, expected: State) -> None:
+    if replayed.library is None or replayed.describe().digest != expected.describe().digest:
+        raise StateError(
+            "the state is another rank's, and this rank's place cannot be worked out from it, since reading the data "
+            f"again does not lead to the same place; if the data and the options are the same, {_WAY_OUT}"
+        )
+
+
+def own_state(config: LoaderConfig, saved: State) -> State:
+    """The state itself, wherever it serves this rank or the library will say why not."""
+    if saved.library is None or not config.iterable or not (saved.resumes or config.carries_over):
+        return saved
+    info, options = saved.describe(), config.options
+    if saved.group != config.group and options["world_size"] == info.world_size == 1 and saved.group[1] > 1:
+        return _own_undivided(config, saved)
+    if info.whole or not info.in_step or (info.at_start and not info.carriers and not options["steps_per_epoch"]):
+        return saved
+    same_steps = (options["world_size"], options["batch_size"] or 1) == (info.world_size, info.batch_size)
+    if same_steps and options["rank"] == info.rank:
+        return saved
+    _check(_replayed(config, saved, info.rank), saved)
+    if same_steps:
+        return _replayed(config, saved, options["rank"])
+    return merged([saved if rank == info.rank else _replayed(config, saved, rank) for rank in range(info.world_size)])
+
+
+def _own_undivided(config: LoaderConfig, saved: State) -> State:
+    """The data may differ from rank to rank without the loader's knowing, so only this rank's can be replayed."""
+    if saved.group[1] != config.group[1]:
+        raise StateError(
+            f"the state is that of one of {saved.group[1]} processes, and there are now {config.group[1]}; only a "
+            'loader that divides the data itself, with world_size="auto", can resume on another number'
+        )
+    own = _replayed(config, replace(saved, origin=None), 0)
+    if config.source is None and own.library:
+        _check(_replayed(config, replace(saved, origin=None), 0), own)
+    return replace(own, resumes=saved.resumes and own.library is not None, group=config.group)

@@ -14,7 +14,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from support import children, flat, plain
+from support import children, flat, plain, take
 from torch.utils import data
 from torch.utils.data import dataloader
 
@@ -110,8 +110,22 @@ def infinite(base):
     return Infinite
 
 
+def resetting(base):
+    """It has a copy of torch's __iter__()."""
+
+    class Resetting(finishing(base)):
+        def __iter__(self):
+            if self._iterator is None or not self.persistent_workers:
+                self._iterator = self._get_iterator()
+            else:
+                self._iterator._reset(self)
+            return iter(self._iterator.__next__, None)
+
+    return Resetting
+
+
 @WORKERS
-@pytest.mark.parametrize("make", [finishing, infinite])
+@pytest.mark.parametrize("make", [finishing, infinite, resetting])
 def test_a_subclass_may_wrap_or_call_get_iterator(make, options):
     assert epochs(make, Ours, **options) == epochs(make, Torch, **options)
 
@@ -122,6 +136,57 @@ def test_a_wrapped_iterator_resumes():
     seen = next(batches).tolist()
     second.load_state_dict(first.state_dict())
     assert sorted(seen + flat(second)) == list(range(-11, 1))
+
+
+class Streaming(data.IterableDataset):
+    """MosaicML's, whose workers meet before each epoch, and share its number. litdata's has such a state too."""
+
+    def __init__(self, workers):
+        self.barrier = multiprocessing.Barrier(max(workers, 1))
+        self.next_epoch, self.start = multiprocessing.RawValue("i"), multiprocessing.RawValue("i")
+
+    def __iter__(self):
+        info = data.get_worker_info()
+        index, count = (info.id, info.num_workers) if info else (0, 1)
+        epoch, start = self.next_epoch.value, self.start.value
+        self.barrier.wait(60)
+        if index == 0:
+            self.next_epoch.value, self.start.value = epoch + 1, 0
+        self.barrier.wait(60)
+        yield from range(100 * epoch + start + index, 100 * epoch + 8, count)
+
+    def state_dict(self, num_samples, from_beginning):
+        return {"epoch": self.next_epoch.value - 1, "samples": num_samples}
+
+    def load_state_dict(self, state):
+        self.next_epoch.value, self.start.value = state["epoch"], state["samples"]
+
+
+class Counting(Ours):
+    """MosaicML's loader"""
+
+    def __iter__(self):
+        for self.yielded, batch in enumerate(super().__iter__(), 1):
+            yield batch
+
+    def state_dict(self):
+        return self.dataset.state_dict(self.yielded, False)
+
+    def load_state_dict(self, state):
+        self.dataset.load_state_dict(state)
+
+    def __del__(self):
+        if self._iterator is not None:
+            self._iterator._shutdown_workers()
+
+
+@WORKERS
+def test_a_dataset_and_a_loader_that_keep_their_own_place_are_left_to_it(options):
+    first, second = (Counting(Streaming(options.get("num_workers", 0)), None, **options) for _ in range(2))
+    assert list(first) == list(range(8))
+    assert take(first, 3) == [100, 101, 102]
+    second.load_state_dict(first.state_dict())
+    assert [list(second), list(second)] == [list(range(103, 108)), list(range(200, 208))]
 
 
 def deriving(base):
@@ -233,6 +298,22 @@ def test_what_torchs_workers_cannot_honour_is_an_error(kind, options, tmp_path):
     with pytest.raises(ringfeed.UnsupportedError, match="state"):
         loader.load_state_dict(Ours(range(8)).state_dict())
         iter(loader)
+    loader = kind(range(8), **options)
+    with pytest.raises(ringfeed.UnsupportedError, match="torch's own workers"):
+        loader._skip(1)
+        iter(loader)
+    assert children() == before
+
+
+@pytest.mark.parametrize("make", [deriving, unconstructed])
+def test_set_epoch_and_close_reach_torchs_workers(make):
+    before, sampler = children(), data.DistributedSampler(range(8), 1, 0)
+    loader = make(Ours)(range(8), sampler=sampler, num_workers=1, persistent_workers=True)
+    loader.set_epoch(3)
+    with pytest.warns(ringfeed.LoaderWarning):
+        assert (len(list(loader)), sampler.epoch) == (8, 3)
+    assert children() > before
+    loader.close()
     assert children() == before
 
 

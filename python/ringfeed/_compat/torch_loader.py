@@ -41,16 +41,20 @@ class _Workers(NamedTuple):
         self.stop()
 
 
-class Stoppable:
-    """For an iterator."""
+class IteratorNames:
+    """What libraries call on torch's iterator."""
 
-    _loader: Any
-    close: Callable[[], None]
+    def _restart(self) -> None:
+        raise NotImplementedError
+
+    def _stop_workers(self) -> None:
+        raise NotImplementedError
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        self._restart()
 
     def _shutdown_workers(self) -> None:
-        self.close()
-        if self._loader.persistent_workers:
-            self._loader.close()
+        self._stop_workers()
 
 
 class Extensible(TorchLoader[T_co]):

@@ -10,7 +10,6 @@ from torch.utils import data
 from ringfeed._compat import lightning, torch_loader, torch_pipes, torch_schedule
 from ringfeed._compat import torch as torch_compat
 from ringfeed._errors import ArgumentError, warn
-from ringfeed._loader.base import Progress
 from ringfeed._loader.config import OWN_ARGUMENTS, Auto, LoaderConfig, check_own_arguments, make_config, worker_count
 from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._loader.sampling import Order, Sampling
@@ -39,6 +38,7 @@ class DataLoader(StandIn[T_co]):
     world_size: int | Literal["auto"] | None
     steps_per_epoch: int | None
     on_error: str
+    _has_sampler = False
     snapshot_every_n_steps: int | None = 1  # torchdata's; here a state is exact after every step, whatever it says
 
     def __init__(
@@ -113,7 +113,6 @@ class DataLoader(StandIn[T_co]):
             self.snapshot_every_n_steps = snapshot_every_n_steps
         self._has_sampler = sampler is not None or batch_sampler is not None
         self._has_depth = prefetch_factor is not None
-        self._progress = Progress()
         if not self._follows_torch() and not self._obstacle():
             self.prefetch_factor = prefetch_factor  # left out, the depth follows what a batch costs
 

@@ -2,16 +2,17 @@
 
 import abc
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from torch.utils import data
 
 from ringfeed._compat.torch import TorchLoader
-from ringfeed._compat.torch_loader import Extensible, Stoppable, is_stock
+from ringfeed._compat.torch_loader import Extensible, IteratorNames, is_stock
 from ringfeed._errors import UnsupportedError, warn_once
 from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.config import Auto
 from ringfeed._loader.iterator import Batches
+from ringfeed._loader.progress import Progress
 from ringfeed.torch import _native
 from ringfeed.torch._lightning import UnderLightning
 
@@ -30,8 +31,17 @@ class _Default:
         return self if loader is None else self._get(loader)
 
 
-class _Batches(Stoppable, Batches):
-    pass
+class _Batches(IteratorNames, Batches):
+    _loader: Any
+
+    def _restart(self) -> None:
+        self.close()
+        self._loader._begin(self)
+
+    def _stop_workers(self) -> None:
+        self.close()
+        if self._loader.persistent_workers:
+            self._loader.close()
 
 
 def _is_installed() -> bool:
@@ -43,11 +53,15 @@ class StandIn(UnderLightning, Extensible[T_co], abc.ABC):
     _given: Mapping[str, Any] | None = None  # those of them that differ; None if a subclass skips the constructor
     _shuffle: bool | None = None
     _is_for_torch = False  # the code that made this loader, or its class, may take it for torch's
-    _has_loaded = False
 
     shuffle: Any = _Default(lambda loader: loader._shuffle)
     epoch: Any = _Default(vars(LoaderBase)["epoch"].fget)
     real_size: Any = _Default(vars(LoaderBase)["real_size"].fget)
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        loader = super().__new__(cls)
+        loader._progress = Progress()  # here, since a subclass may not call the constructor
+        return loader
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -98,7 +112,8 @@ class StandIn(UnderLightning, Extensible[T_co], abc.ABC):
         wanted = [f"`{name}`" for name in self._defaults if name in (self._given or ()) or name in assigned]
         wanted += ['num_workers="auto"'] * isinstance(self.num_workers, Auto)
         wanted += ["a native stream"] * (type(self.dataset) is _native.Stream)
-        wanted += ["the state that was loaded"] * self._has_loaded
+        chosen = self._progress.chosen
+        wanted += ["the state that was loaded"] * bool(chosen and (chosen.loaded or chosen.batches))
         if wanted:
             self._refuse(" or ".join(wanted), reason)
         self._is_handed_over = True
@@ -125,4 +140,11 @@ class StandIn(UnderLightning, Extensible[T_co], abc.ABC):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self._refuse("a state", self._obstacle())
         super().load_state_dict(state_dict)
-        self._has_loaded = True
+
+    def _skip(self, batches: int) -> None:
+        self._refuse("a start in mid-epoch", self._obstacle() if batches else None)
+        super()._skip(batches)
+
+    def close(self) -> None:
+        self._torchs_iterator = None  # whose finaliser stops its workers
+        super().close()

@@ -236,6 +236,18 @@ def test_a_samplers_share_is_not_resumed_on_another_number_of_ranks():
         second.load_state_dict(first.state_dict())
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_sampler_that_gives_another_order_is_not_resumed(workers):
+    class Unrepeatable:
+        def __iter__(self):
+            return iter(np.random.default_rng().permutation(100).tolist())
+
+    first, second = (DataLoader(range(100), 5, sampler=Unrepeatable(), num_workers=workers, seed=1) for _ in range(2))
+    take(first, 3)
+    with pytest.raises(ringfeed.StateError, match="another order"):
+        list(resumed(second, first.state_dict()))
+
+
 def mixed(samples):
     return np.array([sample["n"] for sample in samples]) + np.random.rand() + random.random(), os.getpid()
 

@@ -33,7 +33,7 @@ class Epoch:
         elif batch is not AGAIN:
             self.delivered += 1
             self.real_size = self.pool.real_size
-            if self.sampling and self.sampling.keeps_state:
+            if self.sampling and not self.sampling.order.is_stock:
                 self.sampling.forget_before(self.pool.position())
         return batch
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from ringfeed._errors import StateError
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.progress import Progress
 from ringfeed._loader.worker_pool import AGAIN, END, WorkerPool
@@ -63,6 +64,8 @@ class Batches:
         epoch, pool = self._epoch, self._pool
         if pool and pool.config.has_moved and pool.config.has_moved():
             self._suspend()
+        elif epoch and not pool and (source := epoch.pool.config.source) and not source.replayable:
+            raise StateError("a later iterator has taken over the workers, and the data can be read only once")
         if epoch and not (self._pool and epoch.touched and epoch is self._progress.loop) and self._epoch:
             self._loader._enter(self, epoch)
             epoch = self._epoch

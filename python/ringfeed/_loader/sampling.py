@@ -3,6 +3,7 @@
 import copy
 import pickle
 import struct
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ringfeed._errors import StateError
+from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._worker import seeds
 from ringfeed._worker.fetcher import next_items
 from ringfeed._worker.statefulness import is_stateful
@@ -117,7 +119,12 @@ class Sampling:
         self._ended = False
         self._ahead: deque[Any] = deque()
         self._places: deque[dict[str, Any]] = deque()  # before each draw, if the sampler keeps a state
-        self.keeps_state = False
+        self._keeps_state = False
+
+        # A sampler with no state is replayed, and a checksum of its draws shows whether that gives the same ones.
+        self._sums: deque[tuple[int, int]] = deque([] if order.is_stock else [(self._next, 0)])
+        self._drawer = process_group_ranks()[0], order.epoch()  # another rank or epoch may have other draws
+        self._expected = saved.get("checksums", {}).get(self._drawer) if saved else None
 
     def begin(self) -> None:
         """What torch does as an iteration starts: a BatchSampler leaves its sampler alone until the first draw."""
@@ -148,7 +155,7 @@ class Sampling:
             self._iterator = order.arrays() if order.arrays else iter(order.sampler)
         if saved and saved.get("iterator") is not None:
             self._iterator.load_state_dict(saved["iterator"])  # type: ignore[attr-defined]
-        self.keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
+        self._keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
         self._places.append(self._place())
 
     def _take(self) -> Any:
@@ -166,14 +173,26 @@ class Sampling:
         if not self._places:
             self._start()
         drawn = self._take()
-        if drawn is None and self._saved and self.keeps_state and not self._next:
+        if drawn is None and self._saved and self._keeps_state and not self._next:
             self._iterator = iter(self.order.sampler)  # its state was that of the end of the epoch before
             drawn = self._take()
         self._ended = drawn is None
         self._next += not self._ended
-        if self.keeps_state and not self._ended:
+        if self._keeps_state and not self._ended:
             self._places.append(self._place())
+        elif self._sums and drawn is not None:
+            self._add_to_checksum(drawn)
         return drawn
+
+    def _add_to_checksum(self, drawn: Any) -> None:
+        """Only plain indices count, since equal objects need not have equal pickles."""
+        words = b"" if type(drawn) is bytes else np.asarray(drawn, np.int64).tobytes()
+        self._sums.append((self._next, zlib.crc32(words, self._sums[-1][1])))
+        if self._expected and self._expected[0] == self._next and self._expected != self._sums[-1]:
+            raise StateError(
+                "the sampler gives another order than when the state was saved, so samples would be lost or repeated; "
+                "pass `seed=` and draw from the global generators, or give it state_dict() and load_state_dict()"
+            )
 
     def _draw_apart(self) -> Any:
         if self._ended:
@@ -201,8 +220,12 @@ class Sampling:
     def forget_before(self, position: int) -> None:
         while len(self._places) > 1 and self._places[1]["position"] <= position:
             self._places.popleft()
+        while len(self._sums) > 1 and self._sums[1][0] <= position:
+            self._sums.popleft()
 
     def save(self, position: int) -> dict[str, Any]:
         """A place from which the draws at `position` and after can be made again."""
         self.forget_before(position)
-        return self._places[0] if self._places else self._saved or self.order.save()
+        if not self._places:
+            return self._saved or self.order.save()
+        return self._places[0] | {"checksums": {self._drawer: self._sums[0]} if self._sums else {}}

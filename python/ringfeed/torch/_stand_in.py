@@ -79,6 +79,12 @@ class StandIn(UnderLightning, Extensible[T_co], abc.ABC):
         if type(self.dataset) is _native.Stream:  # other data's shuffle is in its sampler
             self.shuffle = self._shuffle
 
+    def __getstate__(self) -> Any:
+        state: Any = super().__getstate__()
+        if "process_group" in (self._given or ()):  # which a copy has as `rank` and `world_size`
+            state["_given"] = {name: state[name] for name in self._defaults if state.get(name) is not None}
+        return state
+
     def _taken_name(self) -> str | None:
         """An attribute of ringfeed's that code written for torch has put to a use of its own."""
         if self._is_for_torch and _native.source_in(self.dataset) is None:

@@ -9,6 +9,7 @@ import os
 import pickle
 import queue
 import threading
+import time
 import warnings
 
 import numpy as np
@@ -181,9 +182,12 @@ class Counting(Ours):
 
 
 @WORKERS
-def test_a_dataset_and_a_loader_that_keep_their_own_place_are_left_to_it(options):
-    first, second = (Counting(Streaming(options.get("num_workers", 0)), None, **options) for _ in range(2))
+@pytest.mark.parametrize("seed", [None, 1])
+def test_a_dataset_and_a_loader_that_keep_their_own_place_are_left_to_it(options, seed):
+    first, second = (Counting(Streaming(options.get("num_workers", 0)), None, seed=seed, **options) for _ in range(2))
     assert list(first) == list(range(8))
+    time.sleep(0.2 if first.persistent_workers else 0)  # for workers that would begin the next epoch unasked
+    assert first.state_dict() == {"epoch": 0, "samples": 8}
     assert take(first, 3) == [100, 101, 102]
     second.load_state_dict(first.state_dict())
     assert [list(second), list(second)] == [list(range(103, 108)), list(range(200, 208))]

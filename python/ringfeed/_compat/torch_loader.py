@@ -63,6 +63,7 @@ class Extensible(TorchLoader[T_co]):
     close: Callable[[], None]
     _torchs_iterator: Any = None
     _has_workers = _is_handed_over = False
+    _is_exiting = staticmethod(sys.is_finalizing)  # a subclass's finaliser may run when this module's names have gone
 
     def _own_iterator(self) -> Any:
         """None if torch's is to serve."""
@@ -104,7 +105,7 @@ class Extensible(TorchLoader[T_co]):
 
     @property
     def _iterator(self) -> Any:
-        if self._torchs_iterator is None and self._has_workers:
+        if self._torchs_iterator is None and self._has_workers and not self._is_exiting():
             return _Workers(self.close)
         return self._torchs_iterator
 

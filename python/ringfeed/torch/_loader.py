@@ -1,6 +1,6 @@
 """The loader that yields tensors. torch's own constructor checks the arguments, and builds the samplers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +16,7 @@ from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
 from ringfeed._worker.shared_memory import Words
+from ringfeed._worker.statefulness import is_stateful
 from ringfeed.torch import _native
 from ringfeed.torch._stand_in import StandIn
 
@@ -26,6 +27,13 @@ def _enter_device(index: int) -> None:
     """In the thread that pins, which would otherwise start a context on device 0."""
     torch.set_num_threads(1)
     torch.accelerator.set_device_index(index)
+
+
+def _keeps_own_place(dataset: Any) -> bool:
+    """As MosaicML's does, in memory that its workers share. If they began the next epoch early, its state would too."""
+    if isinstance(dataset, data.ChainDataset) and isinstance(dataset.datasets, Sequence):
+        return any(map(_keeps_own_place, dataset.datasets))
+    return hasattr(dataset, "state_dict") and not is_stateful(dataset)
 
 
 class DataLoader(StandIn[T_co]):
@@ -163,6 +171,8 @@ class DataLoader(StandIn[T_co]):
             config.init = None
         if source is not None and not config.workers:
             config.has_moved = _native.watch_memory(self.dataset)
+        if _keeps_own_place(self.dataset):
+            config.options["within_epoch"] = True
         if torch_pipes.is_pipe(self.dataset):
             self._configure_pipe(config)
         if self._follows_torch() and self._may_run_free(config):

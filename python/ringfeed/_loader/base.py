@@ -16,7 +16,7 @@ from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
 from ringfeed._loader.other_ranks import own_state
 from ringfeed._loader.progress import Progress as Progress
-from ringfeed._loader.ranks import ranks_of
+from ringfeed._loader.ranks import ranks_of, undivided
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._loader.state import State, from_dict
 from ringfeed._loader.stats import Stats
@@ -28,7 +28,10 @@ from ringfeed._worker import seeds
 class LoaderBase:
     dataset: Any
     seed: int | None
+    world_size: Any
+    process_group: Any
     _progress: Progress
+    _sampler_drift = 0  # Accelerate's sampler goes to the next epoch by itself, once the workers have drained it
 
     def _make_config(self) -> LoaderConfig:
         raise NotImplementedError
@@ -53,9 +56,12 @@ class LoaderBase:
         seed = int(progress.drawn_seed or 0 if self.seed is None else self.seed)
         return seed, config.worker_seed(seed, epoch)
 
-    def _callers_epoch(self, resumed: bool) -> int | None:
-        """The epoch that the loop is starting, if that can be seen as it asks for its first batch."""
-        return None
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy has a place of its own. Of a process group, which cannot be pickled, it has the ranks."""
+        state = {name: copy.copy(value) if name == "_progress" else value for name, value in vars(self).items()}
+        if self.process_group is not None:
+            state["process_group"], state["rank"], state["world_size"] = None, *ranks_of(self)
+        return state
 
     def _own_progress(self) -> Progress:
         if self._progress.pid != os.getpid():
@@ -81,6 +87,8 @@ class LoaderBase:
     def _open(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:
         progress, pool = self._progress, self._make_way(start)
         config = pool.config if pool else self._make_config()
+        if config.source and config.iterable and self.world_size is None and config.group[1] > 1:
+            raise undivided("so each would read the same samples")
         sampling = config.sampling(self.seed, start.epoch, start.sampler)
         seed, base_seed = self._draw_seeds(config, start.epoch, sampling, fresh=pool is None)
         if pool:
@@ -100,8 +108,9 @@ class LoaderBase:
         return replace(start, group=config.group, datasets=start.datasets | config.dataset_state()), pool, sampling
 
     def _begin(self, batches: Batches) -> None:
-        progress = self._progress
+        progress, before = self._progress, self._sampler_epoch()
         epoch = Epoch(*self._open(progress.upcoming()))
+        self._sampler_drift = self._sampler_epoch() - before
         if progress.chosen and progress.chosen.loaded:
             epoch.uses_up = progress.chosen
         else:
@@ -122,9 +131,9 @@ class LoaderBase:
     def _enter(self, batches: Batches, epoch: Epoch) -> None:
         """Before a batch that is an iteration's first, or that follows one of another iteration."""
         progress = self._progress
-        if not epoch.touched and epoch is progress.loop and (wanted := self._epoch_wanted(epoch)) is not None:
+        if not epoch.touched and epoch is progress.loop and self._sampler_has_moved(epoch.start):
             batches.close()
-            progress.choose(epoch.start.at_epoch(wanted))
+            progress.choose(epoch.start.at_epoch(epoch.number + 1))
             self._begin(batches)
             assert batches._epoch is not None
             epoch = batches._epoch
@@ -136,13 +145,13 @@ class LoaderBase:
             batches._attach(epoch)
         progress.note_use(epoch)
 
-    def _epoch_wanted(self, epoch: Epoch) -> int | None:
-        """The loop may have moved to another epoch since the iterator was made."""
-        resumed, order, saved = epoch.start.batches > 0, self._order(), epoch.start.sampler
-        wanted = self._callers_epoch(resumed)
-        if wanted is None and resumed and order and saved and saved["epoch"] not in (None, order.epoch()):
-            return epoch.number + 1
-        return wanted if resumed or wanted != epoch.number else None
+    def _sampler_epoch(self) -> int:
+        return (order.epoch() or 0) if (order := self._order()) else 0
+
+    def _sampler_has_moved(self, start: State) -> bool:
+        """Whether the loop has set the sampler to another epoch than the one that is being resumed."""
+        saved = start.sampler["epoch"] if start.batches and start.sampler else None
+        return saved is not None and saved != self._sampler_epoch() - self._sampler_drift
 
     def __aiter__(self) -> Batches:
         return self._iterate()

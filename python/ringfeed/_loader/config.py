@@ -3,14 +3,14 @@
 import os
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ringfeed import _core
 from ringfeed._compat import huggingface, lightning
 from ringfeed._errors import ArgumentError
-from ringfeed._loader.ranks import process_group_ranks, ranks_of
+from ringfeed._loader.ranks import check_ranks, process_group_ranks, ranks_of
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._options import CHOICES, check_shuffle_memory, choice
 from ringfeed._sources.columns import Convert
@@ -54,13 +54,10 @@ def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> 
     sampled = given["sampler"] is not None or given["batch_sampler"] is not None
     if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 1 << 64):
         raise ArgumentError(f"`seed` must be a whole number from 0 to 2**64 - 1, not {seed!r}")
-    if (rank is None) != (world_size in (None, "auto")):
-        raise ArgumentError('give `rank` and `world_size` together, or world_size="auto" alone')
-    if rank is not None and not (isinstance(world_size, int) and 0 <= rank < world_size):
-        raise ArgumentError(f"`rank` is {rank!r}, and must be from 0 to below `world_size`, which is {world_size!r}")
-    if world_size is not None and seed is None and (given["shuffle"] or sampled):
+    check_ranks(rank, world_size, given["process_group"], seed)
+    if world_size not in (None, 1) and seed is None and (given["shuffle"] or sampled):
         raise ArgumentError("ranks must agree on the order that they divide, so `world_size` needs a `seed`")
-    if world_size is not None and given["sharding"] == "single":
+    if world_size not in (None, 1) and given["sharding"] == "single":
         raise ArgumentError('with sharding="single" every rank would read all of the data; leave out `world_size`')
     if given["sharding"] != "auto" and (native or not iterable):
         raise ArgumentError("`sharding` is for an iterable written in Python; other data is always divided")
@@ -87,6 +84,7 @@ class LoaderConfig:
     sharding: str  # as given, or "all" for an iterable that is known to shard itself
     seeded: bool
     options: dict[str, Any]  # the library's
+    group: tuple[int, int]  # the process's rank and their number, if the loader has been given no rank
 
     # What a front end may add.
     front: Any = None
@@ -96,16 +94,17 @@ class LoaderConfig:
     lead: int | None = None  # the sampler is to be exactly this far ahead
     pin: Callable[[Any], Any] | None = None  # pins a batch, off the caller's thread if there are workers
     init_pin_thread: Callable[[], None] | None = None  # runs first, on that thread
-    group: tuple[int, int] = field(
-        init=False
-    )  # the process's rank and their number, if the loader knows nothing of them
-    salt: int = field(init=False)  # keeps apart the random numbers of such ranks
 
     def __post_init__(self) -> None:
         if self.init and self.sharding == "auto" and not lightning.only_seeds(self.init):
             self.sharding = "all"
-        self.group = (0, 1) if self.options["world_size"] > 1 else process_group_ranks()
-        self.salt = self.group[0]
+
+    @property
+    def salt(self) -> int:
+        """Keeps apart the random numbers of ranks that the loader knows nothing of, by the sampler's rank if any."""
+        layers = (self.order.sampler, self.order.innermost()) if self.order and self.group[1] > 1 else ()
+        ranks = (getattr(layer, name, None) for layer in layers for name in ("process_index", "rank"))
+        return next((rank for rank in ranks if type(rank) is int), self.group[0])
 
     @cached_property
     def keeps_state(self) -> bool:
@@ -185,5 +184,6 @@ def make_config(loader: Any, source: Source | None, iterable: bool, order: Order
         sharding=loader.sharding,
         seeded=loader.seed is not None,
         options=options,
+        group=process_group_ranks() if loader.rank is None and loader.world_size != "auto" else (0, 1),
         **rest,
     )

@@ -7,9 +7,9 @@ from multiprocessing.context import BaseContext
 from typing import Any, Literal
 
 from ringfeed._errors import ArgumentError
-from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.config import LoaderConfig, check_own_arguments, make_config, worker_count
 from ringfeed._loader.iterator import Batches
+from ringfeed._loader.lightning import UnderLightning
 from ringfeed._loader.progress import Progress
 from ringfeed._loader.sampling import Order
 from ringfeed._sources.columns import ARRAYS
@@ -31,7 +31,7 @@ def _is_iterable(dataset: Any, sampled: bool) -> bool:
     raise TypeError(f"a dataset has __getitem__ and __len__, or __iter__; {type(dataset).__name__} has neither")
 
 
-class DataLoader(LoaderBase):
+class DataLoader(UnderLightning):
     """Batches of NumPy arrays from a native source or a Python dataset. ringfeed-python(7) describes the arguments.
 
     Those that torch's DataLoader has too mean the same. The order is ringfeed's own; with no `seed`, one is drawn.
@@ -120,7 +120,7 @@ class DataLoader(LoaderBase):
         return make_config(self, self._source, self._iterable, self._order(), collate=collate, convert=ARRAYS)
 
     def __iter__(self) -> Batches:
-        return self._iterate()
+        return self._iterator_for_caller(self._iterate)  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
         """This rank's batches in an epoch."""

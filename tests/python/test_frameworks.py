@@ -1,15 +1,18 @@
-"""The torch loader under Lightning and Accelerate, and the examples."""
+"""The torch loader under Lightning and Accelerate in one process, and the examples."""
 
-import json
+import gc
 import os
 import subprocess
 import sys
 
+import accelerate
 import lightning
+import numpy as np
 import pytest
 import torch
+from accelerate import skip_first_batches
 from conftest import ROOT
-from support import write_script
+from support import children, flat, take
 from torch.utils import data
 
 import ringfeed
@@ -40,8 +43,8 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def fit(loader, folder, resume=None, **saving):
-    model = Recorder()
+def fit(loader, folder, resume=None, model=None, **saving):
+    model = model or Recorder()
     saver = lightning.pytorch.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **saving)
     trainer = lightning.Trainer(max_epochs=3, callbacks=[saver], **QUIET)
     trainer.fit(model, loader, ckpt_path=resume and folder / f"step={resume}.ckpt")
@@ -74,6 +77,22 @@ def test_lightnings_own_worker_init_fn_is_no_sign_of_sharding(tmp_path, monkeypa
     assert loader.worker_init_fn is not None
 
 
+def test_lightning_keeps_no_workers_of_an_earlier_epoch(tmp_path):
+    class Counter(Recorder):
+        def training_step(self, batch):
+            counts.append(len(children()))
+            return super().training_step(batch)
+
+    counts = []
+    gc.collect()
+    gc.disable()
+    try:
+        fit(ringfeed.torch.DataLoader(range(4), 2, seed=7, num_workers=1), tmp_path, model=Counter())
+    finally:
+        gc.enable()
+    assert len(set(counts)) == 1
+
+
 def test_a_rebuilt_loader_keeps_every_argument():
     from lightning.pytorch.utilities.data import _update_dataloader
 
@@ -83,68 +102,103 @@ def test_a_rebuilt_loader_keeps_every_argument():
     assert (type(rebuilt), rebuilt.seed, rebuilt.max_workers, rebuilt.wait) == (type(loader), 3, 5, "block")
 
 
-def test_two_processes_under_lightning_and_accelerate(tmp_path):
-    script = """
-        import json, os, accelerate, lightning, torch, ringfeed.torch
-        from lightning.pytorch.callbacks import ModelCheckpoint
+def test_lightning_resumes_loaders_of_different_lengths(tmp_path):
+    class Both(Recorder):
+        def training_step(self, batch):
+            return super().training_step(torch.cat(batch))
 
-        class Noisy(torch.utils.data.Dataset):
-            def __len__(self): return 22
-            def __getitem__(self, index): return index, torch.randint(1 << 62, ())
+    def loaders():
+        return [ringfeed.torch.DataLoader(range(count), 2, shuffle=True, seed=7) for count in (10, 4)]
 
-        class Recorder(lightning.LightningModule):
-            def __init__(self):
-                super().__init__()
-                self.weight, self.seen = torch.nn.Parameter(torch.ones(())), []
-            def training_step(self, batch):
-                assert type(self.trainer.train_dataloader) is ringfeed.torch.DataLoader
-                self.seen.append([column.tolist() for column in batch])
-                return self.weight * 0
-            def configure_optimizers(self): return torch.optim.SGD(self.parameters(), 0.1)
+    unbroken = fit(loaders(), tmp_path, model=Both(), every_n_train_steps=1)
+    for step in 3, 5, 7:
+        assert fit(loaders(), tmp_path, step, Both()) == unbroken[step:]
 
-        def loader(workers): return ringfeed.torch.DataLoader(Noisy(), 3, shuffle=True, seed=7, num_workers=workers)
 
-        def fit(workers, resume):
-            model, saver = Recorder(), ModelCheckpoint(".", "{step}", save_top_k=-1, every_n_train_steps=2)
-            trainer = lightning.Trainer(
-                max_epochs=3, devices=2, strategy="ddp", accelerator="cpu", callbacks=[saver], logger=False)
-            trainer.fit(model, loader(workers), ckpt_path=resume)
-            return model.seen
+def test_an_unknown_release_of_a_framework_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(lightning, "__version__", "3.0.0")
+    monkeypatch.setattr(accelerate, "__version__", "2.0.0")
+    with pytest.raises(ringfeed.UnsupportedError, match=r"lightning 3\.0\.0"):
+        fit(ringfeed.torch.DataLoader(range(4)), tmp_path)
+    with pytest.raises(ringfeed.UnsupportedError, match=r"accelerate 2\.0\.0"):
+        prepared(range(4))
 
-        results = {"unbroken": fit(2, None), "resumed": fit(1, "step=6.ckpt")}
 
-        accelerator = accelerate.Accelerator(cpu=True)
-        first, second = (ringfeed.torch.prepare(accelerator, loader(workers)) for workers in (1, 0))
-        results["gathered"], results["batches"] = [], []
-        for step, (index, noise) in enumerate(first):
-            results["gathered"] += accelerator.gather_for_metrics(index).tolist()
-            results["batches"].append([index.tolist(), noise.tolist()])
-            if step == 1:
-                second.load_state_dict(first.state_dict())
-        results["rest"] = [[column.tolist() for column in batch] for batch in second]
-        results["loaded"] = first.stats().batches
-        json.dump(results, open(f"{os.environ['RANK']}.json", "w"))
-    """
-    launcher = "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"
-    run(*launcher, write_script(tmp_path, script), cwd=tmp_path)
-    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
-    for epoch in range(3):
-        steps = [step for rank in ranks for step in rank["unbroken"][4 * epoch : 4 * epoch + 4]]
-        assert sorted(index for indices, _ in steps for index in indices) == list(range(22))
-    noise = [number for rank in ranks for _, numbers in rank["unbroken"] for number in numbers]
-    assert len(set(noise)) == 66
-    for rank in ranks:
-        assert rank["resumed"] == rank["unbroken"][6:]
-        assert sorted(rank["gathered"]) == list(range(22))
-        assert rank["rest"] == rank["batches"][2:] and rank["loaded"] == 4
+def accelerator(**configuration):
+    return accelerate.Accelerator(cpu=True, dataloader_config=accelerate.DataLoaderConfiguration(**configuration))
+
+
+def prepared(dataset, under=None, **arguments):
+    return ringfeed.torch.prepare(under or accelerator(), ringfeed.torch.DataLoader(dataset, 4, **arguments))
+
+
+@pytest.mark.parametrize("workers", [0, 1, "auto"])
+def test_accelerates_seedable_sampler_sets_the_order_in_every_epoch(workers):
+    seedable = accelerator(use_seedable_sampler=True, data_seed=1)
+    theirs = seedable.prepare(data.DataLoader(range(16), 4, shuffle=True))
+    ours = prepared(range(16), seedable, shuffle=True, num_workers=workers)
+    assert [flat(ours) for _ in range(3)] == [flat(theirs) for _ in range(3)]
+
+
+def test_a_state_resumes_under_the_seedable_sampler_which_moves_on_as_soon_as_the_workers_have_drained_it():
+    first, second = (
+        prepared(range(16), accelerator(use_seedable_sampler=True, data_seed=1), shuffle=True, num_workers=2)
+        for _ in range(2)
+    )
+    flat(first)
+    batches = iter(first)
+    take(batches, 2)
+    second.load_state_dict(first.state_dict())
+    assert flat(second) + flat(second) == flat(batches) + flat(first)
+
+
+@pytest.mark.parametrize("skipped", [0, 3, 4])
+@pytest.mark.parametrize("kind", ["map", "iterable"])
+def test_after_skipped_batches_come_the_rest_of_the_epoch_and_then_the_next(kind, skipped):
+    def loader():
+        source = ringfeed.from_arrays({"n": np.arange(16)}, mode=kind)
+        return prepared(source, shuffle=True, seed=7, collate_fn=lambda rows: torch.tensor([row["n"] for row in rows]))
+
+    unbroken, resumed = loader(), loader()
+    rest = skip_first_batches(resumed, skipped)
+    assert len(rest) == 4 - skipped and isinstance(rest, ringfeed.torch.DataLoader)
+    assert flat(rest) + flat(resumed) == (flat(unbroken) + flat(unbroken))[4 * skipped :]
+
+
+def test_other_loaders_are_skipped_as_accelerate_does_it():
+    prepared(range(4))
+    assert flat(skip_first_batches(data.DataLoader(range(6), 2), num_batches=1)) == [2, 3, 4, 5]
+
+
+def test_a_prepared_loader_goes_on_to_the_next_epoch_after_a_break():
+    loader, alone = prepared(range(16), shuffle=True, seed=7), ringfeed.torch.DataLoader(range(16), 4, True, seed=7)
+    assert [flat(take(loader, 1)) for _ in range(3)] == [flat(take(alone, 1)) for _ in range(3)]
+
+
+def test_real_size_is_that_of_the_batch_in_hand_though_accelerate_reads_ahead():
+    loader = prepared(range(6))
+    assert [loader.real_size for _ in loader] == [4, 2]
+
+
+def test_an_evaluation_that_stopped_early_is_not_resumed_in_its_middle(tmp_path):
+    def loaders():
+        under = accelerator()
+        return under, prepared(range(12), under, seed=7), prepared(range(12), under, seed=7)
+
+    under, training, evaluation = loaders()
+    for _ in training:
+        take(evaluation, 1)
+        under.save_state(tmp_path)
+        break
+    under, training, evaluation = loaders()
+    under.load_state(tmp_path)
+    assert (flat(training), flat(evaluation)) == (list(range(4, 12)), list(range(12)))
 
 
 @pytest.mark.parametrize(
     "arguments", [{"batch_size": 4, "shuffle": True}, {"batch_size": None}, {"batch_sampler": [[2], [0, 1]]}]
 )
 def test_accelerate_in_one_process_changes_no_batch(arguments):
-    import accelerate
-
     def loader():
         return ringfeed.torch.DataLoader(torch.arange(10), num_workers=1, seed=1, **arguments)
 

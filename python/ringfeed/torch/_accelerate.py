@@ -2,57 +2,104 @@
 
 from typing import Any
 
+import torch
 from torch.utils import data
 
-from ringfeed._compat.accelerate import inner_loader, replace_inner_loader
+from ringfeed._compat import accelerate
 from ringfeed._errors import ArgumentError
+from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.config import OWN_ARGUMENTS
+from ringfeed._loader.ranks import gather
+from ringfeed._sources.source import Source
 from ringfeed.torch._loader import DataLoader
+from ringfeed.torch._prepared import Checkpoints, InnerLoader, PreparedLoader
+from ringfeed.torch._streams import check_same_data, steps_on, stream_to_divide
 
 _KEPT = (
     *("collate_fn", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context", "generator"),
-    *("persistent_workers", "pin_memory_device"),
+    *("persistent_workers", "pin_memory_device", "num_workers", "prefetch_factor", "in_order", *OWN_ARGUMENTS),
 )
 
 
-def _ordering(base: Any, loader: DataLoader[Any]) -> dict[str, Any]:
+def _ordering(base: Any, loader: DataLoader[Any], seedable: bool) -> dict[str, Any]:
     """The arguments that say which samples make which batch, as Accelerate has divided them among the processes."""
     if isinstance(base.dataset, data.IterableDataset):
         return {"batch_size": base.batch_size, "drop_last": base.drop_last, "shuffle": loader.shuffle}
-    if base.batch_sampler is loader.batch_sampler and not loader._has_sampler:
+    if base.batch_sampler is loader.batch_sampler and not (loader._has_sampler or (seedable and loader.seed is None)):
         return {"batch_size": loader.batch_size, "drop_last": loader.drop_last, "shuffle": loader.shuffle}
     if base.batch_sampler is not None and base.batch_size is None:
         return {"batch_sampler": base.batch_sampler}
-    if isinstance(base.sampler, data.BatchSampler) or loader._has_sampler:
-        return {"sampler": base.sampler, "batch_size": base.batch_size, "drop_last": base.drop_last}
-    return {"batch_size": base.batch_size, "drop_last": base.drop_last, "shuffle": loader.shuffle}
+    sampler = base.sampler if isinstance(base.sampler, data.BatchSampler) else loader.sampler
+    return {"sampler": sampler, "batch_size": base.batch_size, "drop_last": base.drop_last}
+
+
+def _divides_itself(accelerator: Any, loader: DataLoader[Any], stream: Source) -> bool:
+    """Otherwise the first process loads for all, which needs no lengths, and keeps an evaluation whole and in order."""
+    if accelerator.dispatch_batches is not None:
+        return not accelerator.dispatch_batches
+    try:
+        endless = steps_on(loader, stream, accelerator.num_processes) is None
+    except ArgumentError:  # the ranks would end at different steps
+        return False
+    return bool(endless or loader.shuffle or loader.steps_per_epoch)
+
+
+def _wrap(accelerator: Any, loader: DataLoader[Any], divides_itself: bool) -> Any:
+    config = accelerator.dataloader_config
+    given = config.dispatch_batches
+    config.dispatch_batches = False if divides_itself else given
+    try:
+        return accelerator.prepare_data_loader(loader)
+    finally:
+        config.dispatch_batches = given
+
+
+def _stream_arguments(accelerator: Any, share: tuple[int, int] | None) -> dict[str, Any]:
+    """For a native stream with no `world_size`. The seed is for one that has none."""
+    arguments: dict[str, Any] = {"rank": 0, "world_size": 1} if accelerator.num_processes > 1 else {}
+    seed = accelerator.dataloader_config.data_seed
+    if share:
+        arguments = {"rank": share[0], "world_size": share[1], "seed": seed or 0}
+    if accelerator.use_seedable_sampler:
+        arguments["seed"] = gather(torch.initial_seed())[0] if seed is None else seed
+    return arguments
 
 
 def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
     """`accelerator.prepare(loader)`, with the batches still loaded by ringfeed.
 
     The result is Accelerate's own wrapper, so it divides the data, moves the batches to the device, and serves
-    `gather_for_metrics()` and gradient accumulation as usual.
+    `gather_for_metrics()`, gradient accumulation, `skip_first_batches()` and `save_state()`.
     """
-    if not isinstance(loader, DataLoader):
+    if not (isinstance(loader, DataLoader) and isinstance(loader, LoaderBase)):
         raise TypeError(f"prepare() takes a ringfeed.torch.DataLoader, not a {type(loader).__name__}")
-    if loader.world_size is not None:
-        raise ArgumentError("Accelerate divides the data among the processes, so leave out `world_size`")
+    divides_itself, stream = loader.world_size is not None, stream_to_divide(loader)
+    if divides_itself and not isinstance(loader.dataset, data.IterableDataset):
+        raise ArgumentError("Accelerate divides map-style data among the processes, so leave out `world_size`")
+    if stream is not None and accelerator.num_processes > 1 and not accelerator.dispatch_batches:
+        check_same_data(loader, stream)
+        divides_itself = _divides_itself(accelerator, loader, stream)
+
     had_generator = getattr(loader.sampler, "generator", None) is not None
-    prepared = accelerator.prepare_data_loader(loader)
-    base = inner_loader(prepared)
+    prepared = _wrap(accelerator, loader, divides_itself)
+    base = accelerate.inner_loader(prepared)
+    arguments = {name: getattr(loader, name) for name in _KEPT}
+    if stream is not None:
+        arguments |= _stream_arguments(accelerator, accelerate.share_of(base.dataset) if divides_itself else None)
+        arguments |= {} if loader.seed is None else {"seed": loader.seed}
+    arguments |= _ordering(base, loader, accelerator.use_seedable_sampler)
+    inner = InnerLoader(loader.dataset if divides_itself else base.dataset, **arguments)
+    wrapper = accelerate.rewrap(accelerator, prepared, PreparedLoader, inner)
+    # The others never ask for a batch, but a DataPipe's iterator shares a seed with all processes.
+    if wrapper.dispatches() and not accelerator.is_main_process and not isinstance(base.dataset, data.IterDataPipe):
+        inner.is_idle = True
+    if divides_itself:
+        wrapper.gather_whole_batches()
 
     # For a shuffle that the processes must agree on, Accelerate adds a generator with a seed of its own drawing.
     if loader.seed is not None and not had_generator and (generator := getattr(loader.sampler, "generator", None)):
         generator.manual_seed(loader.seed)
-    replacement = DataLoader(
-        base.dataset,
-        num_workers=loader.num_workers,
-        prefetch_factor=loader.prefetch_factor,
-        in_order=loader.in_order,
-        **_ordering(base, loader),
-        **{name: getattr(base, name) for name in _KEPT},
-        **{name: getattr(loader, name) for name in OWN_ARGUMENTS},
-    )
-    replace_inner_loader(prepared, replacement)
-    return prepared
+        wrapper.shuffle_seed = loader.sampler, loader.seed
+    if not hasattr(accelerator, "ringfeed_checkpoints"):
+        accelerator.ringfeed_checkpoints = Checkpoints(accelerator)
+    return wrapper

@@ -253,11 +253,11 @@ def train(loader, step, kill_at, save, first=None):
         first = None
 
 
-def accelerate_loop(kind, resume=None, kill_at=None, load=True, skip=False, main_saves=False, options=()):
+def accelerate_loop(kind, resume=None, kill_at=None, load=True, skip=False, main_saves=False, options=(), **config):
     import accelerate
     from accelerate import skip_first_batches
 
-    accelerator = accelerate.Accelerator(cpu=True)
+    accelerator = accelerate.Accelerator(cpu=True, dataloader_config=accelerate.DataLoaderConfiguration(**config))
     loader, first = prepare(accelerator, make_loader(kind, **dict(options))), None
     if resume and load:
         accelerator.load_state(f"step{resume}")
@@ -337,11 +337,10 @@ def lightning_predict():
     trainer.predict(Model(), DataLoader(lines(), 5))
 
 
-def accelerate_evaluate(**configuration):
+def accelerate_evaluate():
     import accelerate
 
-    config = accelerate.DataLoaderConfiguration(**configuration)
-    accelerator = accelerate.Accelerator(cpu=True, dataloader_config=config)
+    accelerator = accelerate.Accelerator(cpu=True)
     for dataset in Noisy(), rows("iterable"), lines():
         loader = prepare(accelerator, DataLoader(dataset, 5))
         report([index for batch in loader for index in accelerator.gather_for_metrics(batch["id"]).tolist()])

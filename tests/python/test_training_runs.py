@@ -174,6 +174,17 @@ def test_lightning_goes_on_with_a_stream_on_another_world_size(jobs):
     assert_each_sample_once_an_epoch(between(before, 0, 8) + jobs("lightning_fit", 1, kind="native stream", resume=8))
 
 
+def test_lightnings_sampler_takes_another_world_size_only_between_epochs(jobs):
+    jobs("lightning_fit", 2, kind="native map", kill_at=13)
+    assert jobs("lightning_fit", 1, kind="native map", resume=8)[0][0].startswith("StateError")
+    assert ids(jobs("lightning_fit", 1, kind="native map", resume=12)) == list(range(SAMPLES))
+
+
+def test_under_lightning_a_stream_that_cannot_keep_ranks_in_step_is_refused(jobs):
+    for (report,) in jobs("lightning_fit", 2, kind="native stream of no length"):
+        assert report.startswith("ArgumentError") and "steps_per_epoch" in report
+
+
 def test_lightning_predicts_each_sample_of_a_stream_once(jobs):
     assert sorted(index for rank in jobs("lightning_predict", 2) for batch in rank for index in batch) == [*range(48)]
 
@@ -245,6 +256,18 @@ def test_skipped_batches_are_not_loaded(jobs, job, ranks, arguments):
 )
 def test_accelerate_resumes_exactly_with_or_without_skipping_too(jobs, ranks, kind, skip):
     assert_resumes_exactly(jobs, "accelerate_loop", ranks, kind=kind, skip=skip)
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [
+        ("native stream", {"split_batches": True, "options": {"batch_size": 8}}),
+        ("native stream", {"dispatch_batches": True}),
+        ("iterable", {"dispatch_batches": False}),
+    ],
+)
+def test_accelerate_resumes_however_it_is_told_to_divide(jobs, kind, config):
+    assert_resumes_exactly(jobs, "accelerate_loop", 2, [8], kind=kind, skip=True, **config)
 
 
 def test_accelerate_resumes_a_stream_that_the_main_process_alone_has_saved(jobs):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ringfeed._compat import lightning
-from ringfeed._errors import StateError
+from ringfeed._errors import Error, StateError
 from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.ranks import gather, state_among
 
@@ -13,6 +13,7 @@ from ringfeed._loader.ranks import gather, state_among
 class UnderLightning(LoaderBase):
     _resumed_from: Mapping[str, Any] | None = None  # until training starts
     _trained_to: dict[str, Any] | None = None  # the loop's place, while it holds a batch that it has read ahead
+    _refusal: StateError | None = None  # of a checkpoint's state, which matters only if its epoch is to go on
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_trained_to": None}
@@ -26,7 +27,11 @@ class UnderLightning(LoaderBase):
         call.trainer.add_callback(on_train_start=_resume, on_save_checkpoint=_gather_states)
         if call.starts_epoch and not self._resumed_from and not self._follows_torch():
             self._choose_epoch(call.trainer.public.current_epoch)
-        return self._note_places(begin()) if call.reads_ahead() else begin()
+        try:
+            batches = begin()
+        except Error as error:  # from iter(), it would be hidden by one from Lightning's teardown
+            return _raising(error)
+        return self._note_places(batches) if call.reads_ahead() else batches
 
     def _note_places(self, batches: Iterator[Any]) -> Iterator[Any]:
         self._trained_to = super().state_dict()
@@ -40,12 +45,22 @@ class UnderLightning(LoaderBase):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if isinstance(state_dict, Mapping) and "all_ranks" in state_dict:
             state_dict = state_among(state_dict["all_ranks"])
-        super().load_state_dict(state_dict)
-        self._resumed_from, self._trained_to = state_dict, None
+        try:
+            super().load_state_dict(state_dict)
+            self._resumed_from, self._trained_to = state_dict, None
+        except StateError as error:
+            if not lightning.current_call():
+                raise
+            self._refusal = error
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)
         self._trained_to = None
+
+
+def _raising(error: Error) -> Iterator[Any]:
+    yield from ()
+    raise error
 
 
 def _gather_states(public: Any, module: Any, checkpoint: dict[str, Any]) -> None:
@@ -87,6 +102,10 @@ def _resume(public: Any, module: Any) -> None:
     loaders, place, unloaded = trainer.loaders(), trainer.place(), trainer.take_unloaded_states()
     ours = [loader for loader in loaders if isinstance(loader, UnderLightning)]
     within = place in ("step", "between steps")
+    for loader in ours:
+        refusal, loader._refusal = loader._refusal, None
+        if refusal and within:
+            raise refusal
     for loader, state in zip(loaders, unloaded, strict=False):
         with contextlib.nullcontext() if within else contextlib.suppress(StateError):  # a new epoch may have new data
             if within or loader in ours:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.utils import data
 
+from ringfeed import _core
 from ringfeed._compat import accelerate
 from ringfeed._errors import ArgumentError
 from ringfeed._loader.base import LoaderBase
@@ -13,7 +14,7 @@ from ringfeed._loader.ranks import gather
 from ringfeed._sources.source import Source
 from ringfeed.torch._loader import DataLoader
 from ringfeed.torch._prepared import Checkpoints, InnerLoader, PreparedLoader
-from ringfeed.torch._streams import check_same_data, steps_on, stream_to_divide
+from ringfeed.torch._streams import check_same_data, stream_to_divide
 
 _KEPT = (
     *("collate_fn", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context", "generator"),
@@ -37,8 +38,9 @@ def _divides_itself(accelerator: Any, loader: DataLoader[Any], stream: Source) -
     """Otherwise the first process loads for all, which needs no lengths, and keeps an evaluation whole and in order."""
     if accelerator.dispatch_batches is not None:
         return not accelerator.dispatch_batches
+    options = loader._make_config().options | {"seed": 0, "world_size": accelerator.num_processes}
     try:
-        endless = steps_on(loader, stream, accelerator.num_processes) is None
+        endless = _core.open_loader(stream._handle, options, None, None).length() is None
     except ArgumentError:  # the ranks would end at different steps
         return False
     return bool(endless or loader.shuffle or loader.steps_per_epoch)

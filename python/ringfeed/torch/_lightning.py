@@ -7,7 +7,7 @@ from ringfeed._compat import lightning
 from ringfeed._loader import lightning as places
 from ringfeed._loader.ranks import process_group_ranks, undivided
 from ringfeed._sources.source import Source
-from ringfeed.torch._streams import check_same_data, steps_on, stream_to_divide
+from ringfeed.torch._streams import check_same_data, stream_to_divide
 
 
 class UnderLightning(places.UnderLightning):
@@ -29,7 +29,6 @@ class UnderLightning(places.UnderLightning):
             raise undivided("but the Trainer is to divide no data")
         check_same_data(self, source)
         self.uneven_ranks = self.uneven_ranks or call.trainer.public.predicting  # which repeats no sample
-        steps_on(self, source, ranks[1])  # an error from iter() would be hidden by one of Lightning's own
         self.rank, self.world_size = ranks
         if self.seed is None:
             self.seed = int(os.environ.get("PL_GLOBAL_SEED", "0"))  # as its sampler has

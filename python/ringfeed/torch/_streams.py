@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from ringfeed import _core
 from ringfeed._loader.data_loader import DataLoader
 from ringfeed._loader.ranks import gather, undivided
 from ringfeed._sources.source import Source
 from ringfeed._worker.digest import digest_of
 from ringfeed.torch._native import Stream
+
+_NEEDED_TO_READ = "on_error", "max_skipped", "worker_init_fn", "multiprocessing_context"
 
 
 def stream_to_divide(loader: Any) -> Source | None:
@@ -18,8 +19,8 @@ def _identity(loader: Any, source: Source) -> int | None:
     """The state has the files' fingerprint. Arrays have none, so the first rows count too."""
     if not source.replayable:
         return None
-    skipping = {"on_error": loader.on_error, "max_skipped": loader.max_skipped}
-    probe = DataLoader(source, 16, num_workers=min(loader.num_workers, 1), seed=0, rank=0, world_size=1, **skipping)
+    kept = {name: getattr(loader, name) for name in _NEEDED_TO_READ}
+    probe = DataLoader(source, 16, num_workers=min(loader.num_workers, 1), seed=0, rank=0, world_size=1, **kept)
     first = next(iter(probe), None)
     return digest_of([loader.seed, repr(source), probe.state_dict(), first])
 
@@ -31,9 +32,3 @@ def check_same_data(loader: Any, source: Source) -> None:
         raise undivided("but it can be read only once, so the ranks cannot compare their data")
     if len(set(identities)) > 1:
         raise undivided("but the ranks differ in their data or their `seed`")
-
-
-def steps_on(loader: Any, source: Source, world_size: int) -> int | None:
-    """None if the stream is endless, or the ranks may differ. An ArgumentError if they cannot be kept in step."""
-    options = loader._make_config().options | {"seed": 0, "rank": 0, "world_size": world_size}
-    return _core.open_loader(source._handle, options, None, None).length()

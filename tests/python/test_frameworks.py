@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import subprocess
 import sys
 
@@ -173,6 +174,21 @@ def test_other_loaders_are_skipped_as_accelerate_does_it():
 def test_a_prepared_loader_goes_on_to_the_next_epoch_after_a_break():
     loader, alone = prepared(range(16), shuffle=True, seed=7), ringfeed.torch.DataLoader(range(16), 4, True, seed=7)
     assert [flat(take(loader, 1)) for _ in range(3)] == [flat(take(alone, 1)) for _ in range(3)]
+
+
+def test_a_prepared_loader_can_be_pickled():
+    accelerate.state.GradientState._reset_state()  # it has weak references to loaders that other tests have left early
+    loader = prepared(range(16), shuffle=True, seed=7)
+    flat(loader)
+    copy = pickle.loads(pickle.dumps(loader))
+    assert flat(skip_first_batches(copy, 1)) == flat(loader)[4:]
+
+
+def test_a_prepared_loader_can_be_run_through_from_within_its_own_loop():
+    loader = prepared(range(16))
+    assert [(batch.tolist(), flat(loader)) for batch in loader] == [
+        (list(range(first, first + 4)), list(range(16))) for first in range(0, 16, 4)
+    ]
 
 
 def test_real_size_is_that_of_the_batch_in_hand_though_accelerate_reads_ahead():

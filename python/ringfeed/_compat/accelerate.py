@@ -5,7 +5,8 @@ import inspect
 import sys
 import traceback
 import types
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 from ringfeed._compat.versions import Library
 
@@ -19,11 +20,14 @@ class Wrapper:
     __slots__ = ("__dict__", "first_step")  # views share all but the latter
     first_step: int
     base_dataloader: Any
-    dl_state_dict: dict[str, Any]
+    state_dict: Callable[[], dict[str, Any]]
     iteration: int
     skip_batches: int
     use_stateful_dataloader: bool
     _fetching = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _wrapper, (*type(self).__bases__, dict(vars(self)), self.first_step)
 
     def view(self, first_step: int) -> Self:
         view = object.__new__(type(self))
@@ -46,7 +50,7 @@ class Wrapper:
         self._drop_last = True
 
     def note_place(self) -> None:
-        self.dl_state_dict, self.real_size = self.base_dataloader.state_dict(), self.base_dataloader.real_size
+        self.state_dict, self.real_size = self.base_dataloader._state_for_later(), self.base_dataloader.real_size
 
     def _update_state_dict(self) -> None:
         if not self._fetching:
@@ -67,6 +71,13 @@ def _mixed(ours: Any, theirs: Any) -> type:
     return type(ours.__name__, (ours, theirs), {})
 
 
+def _wrapper(ours: Any, theirs: Any, attributes: dict[str, Any], first_step: int) -> Any:
+    _redirect_skipping()
+    wrapper: Any = object.__new__(_mixed(ours, theirs))
+    wrapper.__dict__, wrapper.first_step = attributes, first_step
+    return wrapper
+
+
 def inner_loader(prepared: Any) -> Any:
     ACCELERATE.require(prepared, "base_dataloader", "_update_state_dict", "iteration", "skip_batches", "_drop_last")
     return prepared.base_dataloader
@@ -84,11 +95,7 @@ def prepared_by(accelerator: Any) -> list[Any]:
 
 def rewrap(accelerator: Any, prepared: Any, kind: Any, loader: Any) -> Any:
     """The wrapper that was prepared last, with `kind`, a Wrapper, mixed in and `loader` inside."""
-    _redirect_skipping()
-    theirs: Any = type(prepared)
-    wrapper: Any = object.__new__(_mixed(kind, theirs))
-    vars(wrapper).update(vars(prepared), base_dataloader=loader)
-    wrapper.first_step = 0
+    wrapper = _wrapper(kind, type(prepared), vars(prepared) | {"base_dataloader": loader}, 0)
     wrapper.note_place()
     prepared_by(accelerator)[-1] = wrapper
     return wrapper
@@ -117,10 +124,22 @@ def _redirect_skipping() -> None:
     function.__code__, function.__kwdefaults__ = _skip_first_batches.__code__, {"_ours": Wrapper, "_theirs": theirs}
 
 
-def trainers_accumulation() -> int | None:
-    """The batches to one of the Trainer's steps, if it is the caller. It does not tell Accelerate."""
+class TrainersCount(NamedTuple):
+    """The Trainer skips its steps times `accumulation`, which it does not tell Accelerate."""
+
+    accumulation: int
+    steps_on_leftovers: bool  # of an epoch with no length; otherwise they join the next epoch's first step
+
+    def of_epoch(self, batches: int) -> int:
+        steps, leftovers = divmod(batches, self.accumulation)
+        return (steps + bool(leftovers and self.steps_on_leftovers)) * self.accumulation
+
+
+def trainers_count() -> TrainersCount | None:
+    """None unless the Trainer is the caller."""
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
         if frame.f_globals.get("__name__") == "transformers.trainer":
             with TRANSFORMERS.internals():
-                return int(frame.f_locals["self"].args.gradient_accumulation_steps)
+                accumulation = frame.f_locals["self"].args.gradient_accumulation_steps
+            return TrainersCount(accumulation, TRANSFORMERS.release() >= (5, 27))
     return None

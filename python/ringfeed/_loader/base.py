@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import functools
 import os
 import pickle
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,10 @@ from ringfeed._loader.stats import Stats
 from ringfeed._loader.worker_pool import WorkerPool
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
+
+
+def _refuse(message: str) -> dict[str, Any]:
+    raise StateError(message)
 
 
 class LoaderBase:
@@ -225,10 +230,20 @@ class LoaderBase:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the latest batch that was delivered, even if its iterator has been dropped."""
+        return self._state().to_dict()
+
+    def _state_for_later(self) -> Callable[[], dict[str, Any]]:
+        """For a loop that reads ahead, and so notes the place at every batch, though it seldom asks for it."""
+        try:
+            return self._state().to_dict
+        except StateError as error:
+            return functools.partial(_refuse, *error.args)
+
+    def _state(self) -> State:
         progress = self._own_progress()
         progress.check_one_loop()
         if loop := progress.running():
-            return loop.state().to_dict()
+            return loop.state()
         state, order = progress.upcoming(), self._order()
         if state.seed is None:
             state = replace(state, seed=progress.drawn_seed if self.seed is None else int(self.seed))
@@ -236,7 +251,7 @@ class LoaderBase:
             state = replace(state, sampler=order.save())
         if not state.loaded and progress.loop:
             state = replace(state, datasets=progress.loop.pool.config.dataset_state())
-        return replace(state, dataset_epoch=progress.told).to_dict()
+        return replace(state, dataset_epoch=progress.told)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Has the next iteration go on from a saved place. Like a pickle, a state must come from someone you trust."""

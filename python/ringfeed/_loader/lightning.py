@@ -12,7 +12,7 @@ from ringfeed._loader.ranks import gather, state_among
 
 class UnderLightning(LoaderBase):
     _resumed_from: Mapping[str, Any] | None = None  # until training starts
-    _trained_to: dict[str, Any] | None = None  # the loop's place, while it holds a batch that it has read ahead
+    _trained_to: Callable[[], dict[str, Any]] | None = None  # the loop's place, while it is a batch behind
     _refusal: StateError | None = None  # of a checkpoint's state, which matters only if its epoch is to go on
 
     def __getstate__(self) -> dict[str, Any]:
@@ -34,13 +34,13 @@ class UnderLightning(LoaderBase):
         return self._note_places(batches) if call.reads_ahead() else batches
 
     def _note_places(self, batches: Iterator[Any]) -> Iterator[Any]:
-        self._trained_to = super().state_dict()
+        self._trained_to = self._state_for_later()
         for batch in batches:
             yield batch
-            self._trained_to = super().state_dict()
+            self._trained_to = self._state_for_later()
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self._trained_to) if self._trained_to else super().state_dict()
+        return self._trained_to() if self._trained_to else super().state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if isinstance(state_dict, Mapping) and "all_ranks" in state_dict:

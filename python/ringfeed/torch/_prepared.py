@@ -29,7 +29,7 @@ class PreparedLoader(accelerate.Wrapper):
     is_running = False
     _begun = False  # the epoch `iteration` has
     _passed = 0  # epochs that the Trainer has not counted
-    _accumulation: int | None = None
+    _count: accelerate.TrainersCount | None = None  # if it skips batches of a stream with no length
 
     def _wind_generator(self, epoch: int) -> None:
         """To where the epochs before this one would have left it."""
@@ -56,14 +56,14 @@ class PreparedLoader(accelerate.Wrapper):
         self.note_place()
 
     def skip_first_batches(self, count: int) -> Self:
-        self._accumulation = None if _has_length(self) else accelerate.trainers_accumulation()
+        self._count = None if _has_length(self) else accelerate.trainers_count()
         return self.view(self.first_step + count)
 
-    def _into_later_epochs(self, steps: int, batches: Iterator[Any]) -> Iterator[Any]:
+    def _into_later_epochs(self, count: accelerate.TrainersCount, steps: int, batches: Iterator[Any]) -> Iterator[Any]:
         """The Trainer takes a stream with no length for one epoch, however often it has ended."""
-        loader, per_step, group = self.base_dataloader, self.batches_per_step(), self._accumulation or 1
+        loader, per_step = self.base_dataloader, self.batches_per_step()
         while (first := next(batches, self)) is self:
-            counted = -(-loader.stats().passed_over // per_step) // group * group
+            counted = count.of_epoch(-(-loader.stats().passed_over // per_step))
             if not counted:
                 return
             steps, self._passed = steps - counted, self._passed + 1
@@ -77,9 +77,9 @@ class PreparedLoader(accelerate.Wrapper):
         loader, steps = self.base_dataloader, self.first_step
         self._choose_epoch(self.iteration + self._begun)
         self.skip_batches = 0
-        if steps and self._accumulation:
-            loader.continued = functools.partial(self._into_later_epochs, steps)
-        elif self.dispatches() and steps * self.batches_per_step() > self.dl_state_dict["batches"]:
+        if steps and self._count:
+            loader.continued = functools.partial(self._into_later_epochs, self._count, steps)
+        elif steps and self.dispatches() and steps * self.batches_per_step() > self.state_dict()["batches"]:
             self.skip_batches = 1  # it fails if it is given no batch at all
         if steps:
             loader._skip((steps - self.skip_batches) * self.batches_per_step())
@@ -128,7 +128,7 @@ class Checkpoints:
             if in_a_loop and not loader.is_running and loader._begun:
                 loader.set_epoch(loader.iteration + 1)  # such as an evaluation that stopped early, and is over
             if self._rank == 0 or not loader.dispatches():
-                torch.save(loader.dl_state_dict, Path(folder, f"{name}.{self._rank:05}-of-{self._count}.bin"))
+                torch.save(loader.state_dict(), Path(folder, f"{name}.{self._rank:05}-of-{self._count}.bin"))
 
     def _load(self, models: Any, folder: str) -> None:
         for name, loader in self._ours():

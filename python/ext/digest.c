@@ -4,6 +4,7 @@
  */
 #include "ext.h"
 
+#include <sys/param.h>
 #include <xxhash.h>
 
 enum {
@@ -11,6 +12,10 @@ enum {
     MOST_ITEMS = 256,
     PIECES = 32,
     PIECE_SIZE = 512,
+
+    /* Most samples of a batch are skimmed: only what is quick to reach is read, such as a name or a label. */
+    SKIMMED_ITEMS = 8,
+    SKIMMED_BYTES = 64,
 
     /* A container divides its budget among its items, which ends a cycle wherever in a dict it begins. */
     BUDGET = 1 << 16,
@@ -24,6 +29,7 @@ typedef struct {
     PyObject *describe; /* gives plainer values for any that is not known here */
     PyObject *tensor_type;
     int depth;
+    bool skims;
     bool failed; /* an exception is set */
 } walk;
 
@@ -51,29 +57,26 @@ static uint64_t digest_bytes(uint64_t tag, const char *data, size_t size)
 
 /* NOLINTBEGIN(misc-no-recursion): MOST_DEPTH bounds it */
 
-/* Of `visits` items of a list or a tuple, each with that budget. Python code that runs meanwhile may change a list. */
-static uint64_t digest_items(walk *w, PyObject *items, size_t count, size_t visits, size_t budget)
+/* Python code that runs meanwhile may shorten a list. */
+static uint64_t digest_item(walk *w, PyObject *items, size_t index, size_t budget)
 {
-    PyObject *(*const item_at)(PyObject *, Py_ssize_t) = PyList_Check(items) ? PyList_GetItem : PyTuple_GetItem;
-    uint64_t digest = mix(TAG_LIST, count);
+    PyObject *item = (PyList_Check(items) ? PyList_GetItem : PyTuple_GetItem)(items, (Py_ssize_t)index);
 
-    for (size_t i = 0; i < visits && !w->failed; i++) {
-        PyObject *item = item_at(items, (Py_ssize_t)(visits == count ? i : i * count / visits));
-
-        w->failed = !item;
-        if (item)
-            digest = mix(digest, digest_value(w, item, budget));
-    }
-    return digest;
+    if (item)
+        return digest_value(w, item, budget);
+    w->failed = true;
+    return TAG_CUT;
 }
 
 static uint64_t digest_sequence(walk *w, PyObject *items, size_t budget)
 {
     const size_t count = (size_t)Py_SIZE(items);
-    const size_t most = budget < MOST_ITEMS ? budget : MOST_ITEMS;
-    const size_t visits = count < most ? count : most;
+    const size_t visits = MIN(MIN(count, budget), w->skims ? SKIMMED_ITEMS : MOST_ITEMS);
+    uint64_t digest = mix(TAG_LIST, count);
 
-    return digest_items(w, items, count, visits, visits ? budget / visits : 0);
+    for (size_t i = 0; i < visits && !w->failed; i++)
+        digest = mix(digest, digest_item(w, items, visits == count ? i : i * count / visits, budget / visits));
+    return digest;
 }
 
 static uint64_t digest_dict(walk *w, PyObject *dict, size_t budget)
@@ -97,7 +100,7 @@ static bool has_plain_format(const Py_buffer *view)
     return !view->format || !view->format[strspn(view->format, "<>=@?bBhHiIlLqQefdZcsw0123456789")];
 }
 
-static bool digest_buffer(PyObject *value, uint64_t *digest)
+static bool digest_buffer(const walk *w, PyObject *value, uint64_t *digest)
 {
     Py_buffer view;
 
@@ -106,7 +109,7 @@ static bool digest_buffer(PyObject *value, uint64_t *digest)
 
     const bool plain = has_plain_format(&view) && PyBuffer_IsContiguous(&view, 'C');
     if (plain)
-        *digest = digest_bytes(TAG_BYTES, view.buf, (size_t)view.len);
+        *digest = digest_bytes(TAG_BYTES, view.buf, (size_t)(w->skims ? MIN(view.len, SKIMMED_BYTES) : view.len));
     PyBuffer_Release(&view);
     return plain;
 }
@@ -139,12 +142,13 @@ static bool digest_tensor(PyObject *tensor, uint64_t *digest)
 
 static uint64_t digest_object(walk *w, PyObject *value, size_t budget)
 {
+    const bool is_tensor = (PyObject *)Py_TYPE(value) == w->tensor_type;
     uint64_t digest = TAG_CUT;
 
-    if ((PyObject *)Py_TYPE(value) == w->tensor_type ? digest_tensor(value, &digest) : digest_buffer(value, &digest))
+    if (is_tensor ? w->skims || digest_tensor(value, &digest) : digest_buffer(w, value, &digest))
         return digest;
     PyErr_Clear();
-    if (!budget)
+    if (!budget || w->skims)
         return digest;
 
     PyObject *described = PyObject_CallFunctionObjArgs(w->describe, value, NULL);
@@ -206,18 +210,24 @@ static uint64_t digest_value(walk *w, PyObject *value, size_t budget)
 
 /* NOLINTEND(misc-no-recursion) */
 
-/* digest(earlier, list, describe, tensor_type): each item of this list counts, however long it is. */
+/* digest(earlier, samples, stride, describe, tensor_type). It skims all but the last sample of each stride. */
 static PyObject *digest(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
 {
+    const size_t stride = count == 5 ? number_of(Py_NewRef(arguments[2])) : 0;
+
     (void)module;
-    if (count != 4 || !PyLong_Check(arguments[0]) || !PyList_Check(arguments[1]))
-        return PyErr_Format(PyExc_TypeError, "digest() takes a number, a list, a function and a type");
+    if (!stride || !PyLong_Check(arguments[0]) || !PyList_Check(arguments[1]))
+        return PyErr_Format(PyExc_TypeError, "digest() takes a number, a list, a stride, a function and a type");
 
-    walk w = {.describe = arguments[2], .tensor_type = arguments[3]};
+    walk w = {.describe = arguments[3], .tensor_type = arguments[4]};
     const size_t length = (size_t)PyList_Size(arguments[1]);
-    const uint64_t of_items = digest_items(&w, arguments[1], length, length, BUDGET);
+    uint64_t made = mix(PyLong_AsUnsignedLongLongMask(arguments[0]), length);
 
-    return w.failed ? NULL : PyLong_FromUnsignedLongLong(mix(PyLong_AsUnsignedLongLongMask(arguments[0]), of_items));
+    for (size_t i = 0; i < length && !w.failed; i++) {
+        w.skims = (length - 1 - i) % stride != 0;
+        made = mix(made, digest_item(&w, arguments[1], i, BUDGET));
+    }
+    return w.failed ? NULL : PyLong_FromUnsignedLongLong(made);
 }
 
 int digest_add_to_module(PyObject *module)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from support import run_script
 
-from ringfeed._worker.digest import digest_of
+from ringfeed._worker.digest import digest_after, digest_of
 
 
 @dataclasses.dataclass
@@ -44,16 +44,23 @@ def samples(n):
 
 
 def test_a_digest_tells_samples_apart_and_is_the_same_in_another_process(tmp_path):
-    ones, twos = ([digest_of([sample]) for sample in samples(n)] for n in (1, 2))
+    ones, twos = ([digest_of(sample) for sample in samples(n)] for n in (1, 2))
     assert [index for index, one in enumerate(ones) if one == twos[index]] == []
     script = f"""
         import sys
         sys.path.insert(0, {str(pathlib.Path(__file__).parent)!r})
-        from test_digest import digest_of, samples
-        print([digest_of([sample]) for sample in samples(1)])
+        from test_digest import digest_after, digest_of, samples
+        print([digest_of(sample) for sample in samples(1)])
         """
     assert run_script(tmp_path, script) == f"{ones}\n"
 
 
+def test_every_sample_of_a_large_batch_counts_by_its_label_or_its_first_bytes():
+    for make in int, str, np.int64, (lambda n: {"image": torch.zeros(4), "label": n}), (lambda n: np.full(5000, n)):
+        batches = [[make(int(row == odd)) for row in range(100)] for odd in range(100)]
+        assert len({digest_after(0, batch) for batch in batches}) == 100
+
+
 def test_the_digest_of_a_saved_state_stays_what_it_was():
-    assert digest_of([*samples(1)[:17], torch.ones(3), Record(1)], 5) == 11625244979943235406
+    batch = [*samples(1)[:17], torch.ones(3), Record(1)]
+    assert [digest_of(batch), digest_after(5, batch)] == [16579643432354771688, 15754575917377728741]

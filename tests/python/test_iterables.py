@@ -3,6 +3,8 @@
 import io
 import itertools
 import multiprocessing
+import os
+import random
 import tarfile
 import warnings
 from functools import partial
@@ -102,30 +104,120 @@ def test_one_that_remembers_its_share_keeps_all_workers_in_later_epochs():
 
 def test_seeing_that_it_is_in_a_worker_is_not_asking():
     def peek():
-        info = data.get_worker_info()
-        assert info.seed and info.dataset and repr(info)
+        assert data.get_worker_info() is not None
         return range(6)
 
     assert warned(ringfeed.torch.DataLoader(Of(peek), 6, num_workers=2))[0] == [[list(range(6))]]
 
 
-def test_a_worker_init_fn_may_shard():
-    class Narrowed(data.IterableDataset):
-        def __iter__(self):
-            return iter(self.share)
+SEEDS = {
+    "its seed": lambda: data.get_worker_info().seed,
+    "torch's seed": lambda: torch.initial_seed(),
+    "its dataset": lambda: data.get_worker_info().dataset and random.getrandbits(32),
+}
 
+
+@pytest.mark.parametrize("name", SEEDS)
+def test_a_random_stream_that_looks_at_its_worker_fills_each_workers_quota_as_in_torch(name):
+    def drawn(kind):
+        torch.manual_seed(1)
+        return flat(kind(Of(lambda: np.random.default_rng(SEEDS[name]()).random(10)), 5, num_workers=2))
+
+    assert drawn(ringfeed.torch.DataLoader) == drawn(data.DataLoader)
+    assert len(set(drawn(ringfeed.torch.DataLoader))) == 20
+
+
+SETTINGS = {"worker": 0}
+
+
+class Narrowed(data.IterableDataset):
+    """Worker 0's part is what it has already."""
+
+    offset = 0
+
+    def __init__(self):
+        self.first, self.bounds, self.generator = 0, np.zeros(1, int), None
+
+    def __iter__(self):
+        named = self.first, self.offset, self.bounds[0], SETTINGS["worker"], int(os.environ.get("PART", "0"))
+        return iter(range(sum(named), 12, 3))
+
+
+SHARDING_INITS = {
+    "its copy": lambda dataset, _: setattr(data.get_worker_info().dataset, "first", data.get_worker_info().id),
+    "a closure": lambda dataset, worker: setattr(dataset, "first", worker),
+    "the class": lambda dataset, worker: setattr(Narrowed, "offset", worker),
+    "an array": lambda dataset, worker: dataset.bounds.fill(worker),
+    "a global": lambda dataset, worker: SETTINGS.update(worker=worker),
+    "a variable": lambda dataset, worker: worker and os.environ.update(PART=str(worker)),
+}
+SEEDING_INITS = {
+    "nothing": abs,
+    "torch's recipe": lambda _: (np.random.seed(torch.initial_seed() % 2**32), random.seed(torch.initial_seed())),
+    "by its id": lambda _: np.random.seed((data.get_worker_info().seed + data.get_worker_info().id) % 2**32),
+    "with the hash seed": lambda worker: (os.environ.update(PYTHONHASHSEED=str(worker)), torch.manual_seed(worker)),
+    "the dataset's own": lambda worker: setattr(data.get_worker_info().dataset, "generator", random.Random(worker)),
+}
+
+
+@pytest.mark.parametrize("name", SHARDING_INITS)
+def test_a_worker_init_fn_may_shard(name):
     dataset = Narrowed()
+    init = partial(SHARDING_INITS[name], dataset)
+    loader = ringfeed.torch.DataLoader(dataset, None, num_workers=3, worker_init_fn=init, persistent_workers=True)
+    assert [list(loader), list(loader)] == 2 * [list(range(12))]
 
-    def narrow(worker):
-        dataset.share = range(worker, 12, 3)
 
-    assert list(ringfeed.torch.DataLoader(dataset, None, num_workers=3, worker_init_fn=narrow)) == list(range(12))
+@pytest.mark.parametrize("name", SEEDING_INITS)
+def test_a_worker_init_fn_that_only_seeds_repeats_no_sample(name):
+    def loader(**options):
+        return ringfeed.torch.DataLoader(
+            Of(range, 100), 50, num_workers=2, worker_init_fn=SEEDING_INITS[name], **options
+        )
+
+    (batches,), messages = warned(loader())
+    assert np.concatenate(batches).tolist() == list(range(100)) and len(messages) == 1
+    with pytest.raises(ringfeed.ArgumentError, match="every rank would read all"):
+        list(loader(rank=1, world_size=2, uneven_ranks=True))
+
+
+def test_a_worker_init_fn_that_shards_too_late_is_an_error(monkeypatch):
+    monkeypatch.setattr("ringfeed._worker.sharding_detection._INIT_SECONDS", 0)
+    dataset, delivered = Narrowed(), multiprocessing.Event()
+
+    def init(worker):
+        if worker and delivered.wait():
+            dataset.first = worker
+
+    batches = iter(ringfeed.torch.DataLoader(dataset, num_workers=2, worker_init_fn=init))
+    with pytest.warns(LoaderWarning, match="does not divide"):
+        next(batches)
+    delivered.set()
+    with pytest.raises(ringfeed.ArgumentError, match="reads alone by now"):
+        list(batches)
+
+
+def test_a_worker_init_fn_shards_over_ranks_only_by_the_worker_info():
+    def share(rank, name, workers):
+        dataset = Narrowed()
+        options = {"num_workers": workers, "worker_init_fn": partial(SHARDING_INITS[name], dataset)}
+        return flat(ringfeed.torch.DataLoader(dataset, rank=rank, world_size=3, uneven_ranks=True, **options))
+
+    assert sorted(number for rank in range(3) for number in share(rank, "its copy", 1)) == list(range(12))
+    for name, workers in ("a closure", 2), ("its copy", 0):
+        with pytest.raises(ringfeed.ArgumentError, match="every rank would read all"):
+            share(1, name, workers)
 
 
 def test_identical_first_batches_are_warned_of_and_nothing_is_lost():
-    (batches,), messages = warned(ringfeed.torch.DataLoader(Of(range, 4), 2, num_workers=2, worker_init_fn=abs))
+    (batches,), messages = warned(ringfeed.torch.DataLoader(Of(lambda: by_info(0, 9) and range(4)), 2, num_workers=2))
     assert batches == [[0, 1], [0, 1], [2, 3], [2, 3]]
     assert len(messages) == 1 and 'sharding="single"' in messages[0]
+
+
+def test_padding_is_not_taken_for_an_identical_batch():
+    loader = ringfeed.torch.DataLoader(Of(by_info, 0, 8), 2, num_workers=2, steps_per_epoch=6)
+    assert flat(batch[: loader.real_size] for batch in loader) == [0, 2, 1, 3, 4, 6, 5, 7]
 
 
 @BOTH
@@ -244,16 +336,20 @@ def test_hugging_face_iterables_shard_and_resume(monkeypatch):
         assert epochs == [expected[cut:] or expected, expected]
 
 
-def test_webdataset_iterables_work_as_they_are(tmp_path):
-    import webdataset
-
-    for shard in range(4):
-        with tarfile.open(tmp_path / f"{shard}.tar", "w") as archive:
-            for number in range(5 * shard, 5 * shard + 5):
+def write_shards(folder, count, size):
+    for shard in range(count):
+        with tarfile.open(folder / f"{shard}.tar", "w") as archive:
+            for number in range(size * shard, size * shard + size):
                 member = tarfile.TarInfo(f"{number}.cls")
                 member.size = 2
                 archive.addfile(member, io.BytesIO(b"%02d" % number))
-    dataset = webdataset.WebDataset(f"{tmp_path}/{{0..3}}.tar", shardshuffle=False).decode().to_tuple("cls")
+    return f"{folder}/{{0..{count - 1}}}.tar"
+
+
+def test_webdataset_iterables_work_as_they_are(tmp_path):
+    import webdataset
+
+    dataset = webdataset.WebDataset(write_shards(tmp_path, 4, 5), shardshuffle=False).decode().to_tuple("cls")
     loader = ringfeed.torch.DataLoader(dataset, 5, num_workers=2)
     assert flat(labels for (labels,) in loader) == list(range(20))
     assert [worker.samples for worker in loader.stats().worker_stats] == [10, 10]
@@ -298,6 +394,8 @@ def test_padding_is_a_fresh_copy_of_the_first_batch():
         ]
 
 
-def test_steps_that_cannot_be_counted_are_refused():
-    with pytest.raises(ringfeed.ArgumentError, match="steps_per_epoch"):
-        warned(ringfeed.torch.DataLoader(chain_of("ps"), num_workers=3, steps_per_epoch=12))
+def test_steps_are_counted_over_a_chain_of_which_one_worker_reads_a_member():
+    warnings.simplefilter("ignore", LoaderWarning)
+    loader = ringfeed.torch.DataLoader(chain_of("ps"), num_workers=3, steps_per_epoch=40)
+    steps = [batch[: loader.real_size] for batch in loader]
+    assert len(steps) == 40 and sorted(flat(steps)) == list(chain_of("ps"))

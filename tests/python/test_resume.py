@@ -344,7 +344,12 @@ def test_without_a_seed_saving_works_and_loading_warns(kind, dataset):
     head = take(first, 3)
     with pytest.warns(LoaderWarning, match="inexact"):
         second.load_state_dict(stored(first.state_dict()))
-    assert sorted(flat(batch[0] for batch in head + list(second))) == list(range(SIZE))
+    if dataset is NoisyStream and kind is ringfeed.torch.DataLoader:  # the other keeps its workers' seed in the state
+        with pytest.raises(ringfeed.StateError, match="Pass `seed=`"):
+            list(second)
+        second.set_epoch(1)
+    else:
+        assert sorted(flat(batch[0] for batch in head + list(second))) == list(range(SIZE))
     assert len(flat(batch[0] for batch in second)) == SIZE
 
 

@@ -1,53 +1,21 @@
-"""The caller's side of a fetcher: making one, and hearing what it finds out about sharding."""
+"""The caller's side of a fetcher: making one, and what hears its reports."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ringfeed._loader.config import LoaderConfig
+from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._loader.state import State
 from ringfeed._sources.collated import Collator
 from ringfeed._worker import seeds
 from ringfeed._worker.carrier import Carrier
-from ringfeed._worker.fetcher import Envelope, FetcherSpec, MapFetcher
-from ringfeed._worker.iterable_fetcher import IterableFetcher, members_of
+from ringfeed._worker.fetcher import FetcherSpec, MapFetcher
+from ringfeed._worker.iterable_fetcher import IterableFetcher
+from ringfeed._worker.members import members_of
+from ringfeed._worker.rank_division import refuse_second_division
+from ringfeed._worker.report import Reports
 from ringfeed._worker.sharding_detection import ShardingDetector
 from ringfeed._worker.statefulness import is_stateful
-
-_SINGLE = (
-    "{} does not divide its data among the workers, so one of them reads it all, and no sample comes twice. To use "
-    "them all, shard in its __iter__: `for item in ringfeed.shard(self.items)`. A random stream or a shared queue "
-    'wants sharding="replicate", which runs it in every worker as torch does; sharding="single" silences this warning'
-)
-_IDENTICAL = (
-    "the workers' first batches are identical, so {} probably gives every sample once for each worker. If so, shard in "
-    'its __iter__ with ringfeed.shard(), or pass sharding="single"'
-)
-
-
-class ShardingReports:
-    def __init__(self, config: LoaderConfig, warn: Callable[[str], None]) -> None:
-        self._dataset, self.warn = config.dataset, warn
-        self.detector: ShardingDetector | None = None
-        self.is_watching = False
-        self._digests: set[bytes] = set()
-
-    def begin_epoch(self) -> None:
-        self.is_watching, self._digests = self.detector is not None, set()
-
-    def watch(self) -> None:
-        """After each batch and at the end, for as long as `is_watching`."""
-        self.is_watching = self.detector is not None and not self.detector.is_complete()
-        for index, member in enumerate(members_of(self._dataset)):
-            if self.detector and (detection := self.detector.get(index)) and detection.single:
-                self.warn(_SINGLE.format(type(member).__name__))
-
-    def read(self, envelope: Envelope, padding: bool) -> None:
-        for text in envelope.warnings:
-            self.warn(text)
-        if envelope.digest in self._digests and not padding:
-            self.warn(_IDENTICAL.format(type(self._dataset).__name__))
-        if envelope.digest:
-            self._digests.add(envelope.digest)
 
 
 def _common(config: LoaderConfig, options: dict[str, Any]) -> tuple[Callable[[Any], Any], bool, bool, int | None, bool]:
@@ -71,20 +39,23 @@ def _carrier(config: LoaderConfig, start: State, local: bool) -> Carrier | None:
 
 
 def make_fetcher(
-    config: LoaderConfig, options: dict[str, Any], start: State, reports: ShardingReports
-) -> tuple[MapFetcher | IterableFetcher, FetcherSpec]:
+    config: LoaderConfig, options: dict[str, Any], start: State
+) -> tuple[MapFetcher | IterableFetcher, FetcherSpec, ShardingDetector | None]:
     """It adds to the library's `options`."""
     workers, world_size = options["workers"], options["world_size"]
     common = config.dataset, *_common(config, options), _carrier(config, start, not workers)
     if not config.iterable:
-        return MapFetcher(*common), FetcherSpec(0 if config.order else len(config.dataset), True, config.keeps_state)
+        length = 0 if config.order else len(config.dataset)
+        return MapFetcher(*common), FetcherSpec(length, True, config.keeps_state), None
 
-    members = members_of(config.dataset)
-    options["shards"] = shards = max(workers, 1) * world_size
-    detects_sharding = config.sharding == "auto" and shards > 1
-    if detects_sharding and world_size == 1:
-        reports.detector = ShardingDetector(workers, len(members))
-        reports.detector.load(start.verdicts)
+    members, detector = members_of(config.dataset), None
+    sharding = "auto" if config.sharding == "all" and config.init and not config.prepare else config.sharding
+    options["shards"] = max(workers, 1) * world_size
+    for member in members if world_size > 1 and sharding != "replicate" else ():
+        refuse_second_division(member, config.init if workers else None, process_group_ranks()[1] > 1)
+    if sharding == "auto" and workers > 1 and world_size == 1:
+        detector = ShardingDetector(workers, len(members), awaits_init=config.init is not None)
+        detector.load(start.verdicts)
     fetcher = IterableFetcher(
         *common,
         goes_on=bool(options["steps_per_epoch"]),
@@ -92,9 +63,13 @@ def make_fetcher(
         drop_last=options["drop_last"],
         replayable=config.seeded or all(map(is_stateful, members)),
         world_size=world_size,
-        detects_sharding=detects_sharding,
-        compared=config.sharding in ("auto", "all") and workers > 1,
-        detector=reports.detector,
+        sharding=sharding,
+        detector=detector,
         begin_epoch=config.begin_epoch,
     )
-    return fetcher, FetcherSpec(None, fetcher.replayable, config.keeps_state)
+    return fetcher, FetcherSpec(None, fetcher.replayable, config.keeps_state), detector
+
+
+def make_reports(config: LoaderConfig, epoch: int, warn: Callable[[str], None]) -> Reports:
+    ranks = config.options["rank"], config.options["world_size"]
+    return Reports(type(config.dataset).__name__, epoch, *ranks, warn)

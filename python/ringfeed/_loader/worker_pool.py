@@ -14,7 +14,7 @@ from ringfeed._compat.multiprocessing import flush_std_streams
 from ringfeed._errors import Error, StateError, TimeoutError, warn_once
 from ringfeed._loader import forks
 from ringfeed._loader.config import LoaderConfig
-from ringfeed._loader.fetchers import ShardingReports, make_collator, make_fetcher
+from ringfeed._loader.fetchers import make_collator, make_fetcher, make_reports
 from ringfeed._loader.sampling import Sampling
 from ringfeed._loader.state import State
 from ringfeed._loader.stats import Stats, stats_of
@@ -24,6 +24,7 @@ from ringfeed._worker import current, seeds
 from ringfeed._worker.failure import Failure, Mailbox
 from ringfeed._worker.fetcher import Envelope, Fetcher, FetcherSpec, make_handle
 from ringfeed._worker.main import STACK_SIGNAL, WorkerConfig, WorkerMain
+from ringfeed._worker.sharding_detection import ShardingDetector
 from ringfeed._worker.shared_memory import MemoryFile
 from ringfeed._worker.statefulness import is_stateful
 
@@ -47,9 +48,11 @@ class WorkerPool:
         assert start.seed is not None
         self.loader: _core.Loader | None = None
         self.fetcher: Fetcher | None = None
+        self.detector: ShardingDetector | None = None
         self._pid = os.getpid()
         self.config, self.seed, self._epoch, self._sampling = config, start.seed, start.epoch, sampling
-        self._reports = ShardingReports(config, functools.partial(warn_once, warned))
+        self._warn = functools.partial(warn_once, warned)
+        self._reports = make_reports(config, start.epoch, self._warn)
         self.workers = self._count_workers(start)
         self.reusable = config.persistent and self.workers == config.workers
         self.is_one_short = False  # of the batches that torch would have given its workers by now
@@ -79,12 +82,8 @@ class WorkerPool:
             if self.workers and (self.fetcher or config.init or (config.source and config.source._runs_python)):
                 worker_main = self._make_worker_main(options, base_seed, spec, starting)
             draw = weakly(self._draw) if config.order else None
-            self.loader = _core.open_loader(handle, options, draw, worker_main, self._reports.warn)
+            self.loader = _core.open_loader(handle, options, draw, worker_main, self._warn)
         _open.add(self)
-
-    @property
-    def detector(self) -> Any:
-        return self._reports.detector
 
     @property
     def is_exclusive(self) -> bool:
@@ -106,15 +105,13 @@ class WorkerPool:
             raise StateError(
                 f"the state has the dataset in {copies} shares, which {world_size} ranks cannot have equally"
             )
-        self._reports.warn(
-            f"the state has the dataset in {copies // world_size} shares a rank, so as many workers go on"
-        )
+        self._warn(f"the state has the dataset in {copies // world_size} shares a rank, so as many workers go on")
         return int(copies // world_size)
 
     def _make_source(self, options: dict[str, Any], start: State) -> tuple[_core.Handle, Source | FetcherSpec]:
         config, local = self.config, not self.workers
         if config.source is None:
-            fetcher, spec = make_fetcher(config, options, start, self._reports)
+            fetcher, spec, self.detector = make_fetcher(config, options, start)
             self.fetcher = fetcher
             return make_handle(weakly(fetcher.run), local, spec), spec
         source = config.source
@@ -146,7 +143,9 @@ class WorkerPool:
         worker_main = WorkerMain(self.workers, base_seed, rank, world_size, config.method, self._mailbox, self._stacks)
         fetcher = None if config.source else self.fetcher
         dataset = config.dataset if fetcher or method == "fork" else None
-        worker_config = WorkerConfig(dataset, fetcher, config.init, config.prepare)
+        worker_config = WorkerConfig(
+            dataset, fetcher, fetcher.wrap_init(config.init) if fetcher else config.init, config.prepare
+        )
         if method == "fork":
             worker_main.fork_with(worker_config)
         else:
@@ -199,13 +198,12 @@ class WorkerPool:
         if columns is None:
             is_copy = self.workers or (config.iterable and batch.size and not batch.real_size)
             made = batch.unpickle() if is_copy else self._take_made()
-            if self._reports.is_watching:
-                self._reports.watch()
             if type(made) is not Envelope:
                 return made
             if made.failure is not None:
                 raise _exception_of(made.failure)
-            self._reports.read(made, padding=not batch.real_size)
+            if made.report:
+                self._reports.take(made.report)
             return made.batch
         if config.batched:
             return columns.batch(batch) if config.collate is None else config.collate(columns.samples(batch))
@@ -232,8 +230,6 @@ class WorkerPool:
             if self.config.batched or batch.size or self.config.source is None:  # or else the one sample was skipped
                 self.real_size = batch.real_size
                 return self._unpack(batch)
-        if batch is None and self._reports.is_watching:
-            self._reports.watch()
         return END if batch is None else AGAIN
 
     def can_begin(self, start: State) -> bool:
@@ -244,7 +240,7 @@ class WorkerPool:
     def begin(self, epoch: int, sampling: Sampling | None) -> None:
         assert self.loader is not None
         self._epoch, self._sampling, self.is_one_short = epoch, sampling, False
-        self._reports.begin_epoch()
+        self._reports = make_reports(self.config, epoch, self._warn)
         self.loader.set_epoch(epoch)
 
     def save(self) -> str:
@@ -271,7 +267,7 @@ class WorkerPool:
         with contextlib.suppress(RuntimeError):  # another thread is stuck in a dataset
             self._stats, self._skipped = (self.stats(), self.skipped()) if is_own else (Stats(), [])
         if not is_own or self.loader.close():
-            self.loader = self.fetcher = self._stacks = self._reports.detector = None
+            self.loader = self.fetcher = self._stacks = self.detector = None
             self._mailbox = current.mailbox
             forks.release_ended()
 

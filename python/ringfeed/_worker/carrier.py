@@ -1,5 +1,6 @@
 """A dataset's own state, as the bytes that the library carries for each worker across epochs, deaths and resumes."""
 
+import contextlib
 import pickle
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +21,9 @@ class Carrier:
     def restore(self, worker: int, carried: bytes, again: bool = False) -> bool:
         """Whether it has loaded a state. With `again` it loads one that the dataset is in already."""
         state = carried or self.stored.pop(worker, b"")
-        self.known, overrides = self._pickled(), self.overrides
-        self.overrides = self.exact
+        self.known, overrides, self.overrides = None, self.overrides, self.exact
+        with contextlib.suppress(Exception):  # an iterable may have no state until it has begun
+            self.known = self._pickled()
         if not state or not (again if state == self.known else overrides):
             self.known = b"" if state else self.known
             return False

@@ -9,6 +9,7 @@ import numpy as np
 
 from ringfeed import _core
 
+_MOST_SAMPLES = 8
 _MOST_ELEMENTS = 256  # of an array that cannot be read as bytes
 
 
@@ -46,12 +47,16 @@ def _describe(value: Any) -> Any:
             return len(value), value.take(np.arange(0, len(value), len(value) // 8 | 1)).to_pylist()
         if hasattr(type(value), "to_numpy"):
             return np.asarray(value)
-        _, arguments, state, items, pairs, *_ = *value.__reduce_ex__(2), None, None, None
+        arguments, state, items, pairs = [*value.__reduce_ex__(2), None, None, None][1:5]
         return arguments, state, list(items or ()), dict(pairs or ())
     except Exception:  # such as an open file, which only a collate_fn will read
         return type(value).__name__
 
 
-def digest_of(values: list[Any], earlier: int = 0, describe: Callable[[Any], Any] = _describe) -> int:
-    """Of the values that gave `earlier`, followed by these."""
-    return _core.digest(earlier, values, describe, _tensor_type())
+def digest_of(value: Any, describe: Callable[[Any], Any] = _describe) -> int:
+    return _core.digest(0, [value], 1, describe, _tensor_type())
+
+
+def digest_after(earlier: int, samples: list[Any]) -> int:
+    """Of the batches that gave `earlier`, and then this one, most of whose samples are only skimmed."""
+    return _core.digest(earlier, samples, -(-len(samples) // _MOST_SAMPLES), _describe, _tensor_type())

@@ -4,7 +4,7 @@ import itertools
 import pickle
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ringfeed import _core
@@ -12,6 +12,7 @@ from ringfeed._errors import ArgumentError
 from ringfeed._worker import batch_memory, current, pickling, seeds
 from ringfeed._worker.carrier import Carrier
 from ringfeed._worker.failure import Failure
+from ringfeed._worker.report import Report
 
 OK, END, TURN_PASSES, FAILED = 0, 1, 2, -7  # as in rf_status
 
@@ -27,8 +28,7 @@ class Envelope:
 
     batch: Any = None
     failure: Failure | BaseException | None = None
-    warnings: list[str] = field(default_factory=list)
-    digest: bytes | None = None  # of a worker's first batch
+    report: Report | None = None
 
 
 def _copy_for_padding(batch: object) -> bytes:
@@ -56,6 +56,10 @@ class Fetcher:
 
     def start(self, worker: int, replaces: bool) -> None:
         pass
+
+    def wrap_init(self, init: Callable[[int], None] | None) -> Callable[[int], None] | None:
+        """What a worker runs in place of the worker_init_fn."""
+        return init
 
     def assemble(self, samples: Any) -> Any:
         if self.local:

@@ -1,6 +1,7 @@
 """What a dataset's code can see: its attributes, their contents, and the globals that its functions name."""
 
 import collections
+import dis
 import functools
 import itertools
 import os
@@ -13,7 +14,8 @@ _MOST_ITEMS = 32  # of one container, which may hold a name for each sample
 _MOST_REFERENCES = 20_000
 _LEAVES = frozenset((type(None), bool, int, float, str, bytes, range))
 _KNOWN = sys.stdlib_module_names | {"ringfeed", "numpy", "torch", "datasets", "webdataset"}
-_CONTAINERS = list, tuple, set, frozenset, collections.deque
+_NAMING = {*dis.hasname, *dis.hasconst}
+_CONTAINERS: tuple[Any, ...] = list, tuple, set, frozenset, collections.deque
 
 
 class Reference(NamedTuple):
@@ -27,13 +29,12 @@ def _package(thing: Any) -> str:
     return str(name).partition(".")[0]
 
 
-def _words(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _words(constant)
-        elif isinstance(constant, str):
-            yield constant
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    """With those of the functions within it."""
+    for instruction in dis.get_instructions(code):
+        yield instruction
+        if isinstance(instruction.argval, types.CodeType):
+            yield from _instructions(instruction.argval)
 
 
 class Reachable:
@@ -61,13 +62,14 @@ class Reachable:
         return package not in _KNOWN and (package in self._packages or f"-packages{os.sep}" not in file)
 
     def _named_by(self, function: types.FunctionType) -> Iterator[tuple[Any, Any]]:
-        words = dict.fromkeys(_words(function.__code__))
-        self.words.update(words)
-        for name in filter(function.__globals__.__contains__, words):
+        naming = [one for one in _instructions(function.__code__) if one.opcode in _NAMING and type(one.argval) is str]
+        words = {one.argval for one in naming}
+        self.words |= words
+        for name in function.__globals__.keys() & {one.argval for one in naming if one.opname == "LOAD_GLOBAL"}:
             value = function.__globals__[name]
             yield name, value
             if isinstance(value, types.ModuleType) and self._is_own(value):
-                yield from ((f"{name}.{word}", vars(value)[word]) for word in words if word in vars(value))
+                yield from ((f"{name}.{word}", vars(value)[word]) for word in words & vars(value).keys())
         yield from enumerate([*(function.__closure__ or ()), *(function.__defaults__ or ())])
 
     def _contents(self, holder: Any) -> Iterable[tuple[Any, Any]]:
@@ -82,8 +84,9 @@ class Reachable:
         if issubclass(kind, dict):
             items = itertools.islice(dict.items(holder), _MOST_ITEMS)
             found += [("length", dict.__len__(holder)), *items]
-        elif kind in _CONTAINERS:
-            found += [("length", len(holder)), *enumerate(itertools.islice(holder, _MOST_ITEMS))]
+        elif base := next((base for base in _CONTAINERS if issubclass(kind, base)), None):
+            items = itertools.islice(base.__iter__(holder), _MOST_ITEMS)
+            found += [("length", base.__len__(holder)), *enumerate(items)]
         return found
 
 
@@ -103,6 +106,6 @@ def _attributes(holder: Any, kind: type) -> Iterator[tuple[str, Any]]:
     for name in "__dict__", *_HIDDEN.get(kind, ()), *slots:
         try:
             value = object.__getattribute__(holder, name)
-        except (AttributeError, TypeError, ValueError):
+        except Exception:
             continue
-        yield from list(value.items()) if name == "__dict__" else [(name, value)]
+        yield from list(value.items()) if name == "__dict__" and type(value) is dict else [(name, value)]

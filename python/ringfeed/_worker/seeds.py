@@ -10,6 +10,12 @@ from typing import Any
 import numpy as np
 import numpy.random  # NumPy loads it lazily, and each worker would do so again
 
+from ringfeed._worker.digest import digest_of
+
+# What get_worker_info().seed gives, and that again once the dataset has read it in this epoch: a replay needs the same.
+of_worker: int | None = None
+shown: int | None = None
+
 
 def derive(*parts: int | str) -> int:
     """A 62-bit seed. Resumed runs depend on it, so it must not change."""
@@ -31,6 +37,14 @@ def seed_worker(base_seed: int, worker: int) -> None:
     """As torch seeds these two in its own workers."""
     random.seed(base_seed + worker)
     np.random.seed(np.random.SeedSequence([worker, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
+
+
+def fingerprint() -> int:
+    """It changes when any of the generators is drawn from."""
+    generator = torch_generator()
+    return digest_of(
+        [hash(random.getstate()[1]), np.random.get_state(legacy=False), generator and generator.get_state()]
+    )
 
 
 @contextmanager

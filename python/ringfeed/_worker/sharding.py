@@ -20,7 +20,8 @@ class Place:
 
     def __init__(self, index: int = 0, count: int = 1) -> None:
         self.share = index, count
-        self.on_ask: Callable[[], None] | None = None
+        self.on_ask: Callable[[str], None] | None = None  # given "share", or what else of its worker was looked at
+        self.on_shard: Callable[[Any], None] | None = None  # given the items
         self.sliced = False  # shard() has been called
         self.warnings: list[str] = []  # for the training process to give
 
@@ -28,9 +29,13 @@ class Place:
 place = _NOWHERE = Place()
 
 
-def ask() -> tuple[int, int]:
+def look_at(what: str) -> None:
     if (on_ask := place.on_ask) is not None:
-        on_ask()
+        on_ask(what)
+
+
+def ask() -> tuple[int, int]:
+    look_at("share")
     if place is _NOWHERE and (data := sys.modules.get("torch.utils.data")) and (info := data.get_worker_info()):
         return info.id, info.num_workers  # in a worker of torch's own
     return place.share
@@ -56,10 +61,12 @@ def shard(items: Iterable[T], /) -> Iterable[T]:
     """This worker's share of `items`: every nth of them. Outside a worker it is all of them.
 
     Call it in a dataset's `__iter__`. If the loader has a `world_size`, the shares are over all ranks. Every worker
-    must give it the same items in the same order.
+    must give it the same items in the same order, so shuffle what it returns.
     """
     index, count = ask()
     place.sliced = True
+    if place.on_shard:
+        place.on_shard(items)
     whole: Any = items
     if isinstance(whole, Sequence | np.ndarray | getattr(sys.modules.get("torch"), "Tensor", Sequence)):
         try:

@@ -9,8 +9,10 @@ before its own.
 import time
 from typing import NamedTuple
 
+from ringfeed._errors import ArgumentError
 from ringfeed._worker.shared_memory import Words
 
+_INIT_SECONDS = 60  # a worker that failed before its init never reports, and its error waits behind an earlier turn
 _ENDED = (1 << 63) - 1
 
 
@@ -20,12 +22,12 @@ class Detection(NamedTuple):
 
 
 class ShardingDetector:
-    def __init__(self, workers: int, members: int) -> None:
-        self.workers = workers
+    def __init__(self, workers: int, members: int, awaits_init: bool) -> None:
+        """With `awaits_init`, no member is tried until each worker has called report_init()."""
         self._members = members
         self._words = Words(members + workers + 1)  # the results, each worker's next turn, and the order to stop
         for worker in range(workers):
-            self._words.at[members + worker] = worker
+            self._words.at[members + worker] = -1 if awaits_init else worker
 
     def get(self, member: int) -> Detection | None:
         word = self._words.at[member]
@@ -33,6 +35,18 @@ class ShardingDetector:
 
     def record(self, member: int, detection: Detection) -> None:
         self._words.at[member] = 2 * (detection.turn + 1) + detection.single
+
+    def report_init(self, worker: int, shards: bool) -> None:
+        """One worker's word settles it, since worker 0's share may be what the dataset had already."""
+        for member in range(self._members if shards else 0):
+            if not self.get(member):
+                self.record(member, Detection(0, single=False))
+        self.reach(worker, worker)
+        if shards and any(word % 2 for word in self.save()):
+            raise ArgumentError(
+                f"the worker_init_fn of worker {worker} has changed the dataset, which another reads alone by now; "
+                'pass sharding="replicate" if it shards it, and sharding="single" if not'
+            )
 
     def save(self) -> list[int]:
         return self._words.at[: self._members].tolist()
@@ -54,10 +68,11 @@ class ShardingDetector:
 
     def wait_for(self, member: int, turn: int) -> Detection | None:
         """None once all earlier turns have passed without one."""
-        delay = 50e-6
+        delay, deadline = 50e-6, time.monotonic() + _INIT_SECONDS
         while not self._words.at[-1]:
             # The turns are read first, since a result is recorded before its turn ends.
-            passed = min(self._words.at[self._members : -1]) >= turn
+            turns, overdue = self._words.at[self._members : -1], time.monotonic() > deadline
+            passed = min(map(max, turns, range(len(turns))) if overdue else turns) >= turn
             if (detection := self.get(member)) is not None or passed:
                 return detection
             time.sleep(delay)

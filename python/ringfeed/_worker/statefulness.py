@@ -1,7 +1,9 @@
 """Whether the state of a dataset, a sampler or an iterator can stand in for a replay."""
 
+import contextlib
 import functools
 import inspect
+import pickle
 import sys
 from typing import Any
 
@@ -38,3 +40,45 @@ def has_whole_state(thing: object) -> bool:
         return False
     held = [thing, *(found.value for found in Reachable(thing).references)] if "datasets" in sys.modules else []
     return all(map(huggingface.has_whole_state, filter(huggingface.is_stream, held)))
+
+
+def can_load(dataset: Any, saved: bytes) -> bool:
+    """Whether what OwnState.save() gave would take the dataset to that place."""
+    of_dataset, _ = pickle.loads(saved)
+    return of_dataset is None or (has_whole_state(dataset) and not huggingface.ignores(dataset, of_dataset))
+
+
+class OwnState:
+    """That of an iterable dataset and its iterator, for one pass."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self._keepers = [dataset if has_whole_state(dataset) else None, None]
+        self._latest: bytes | None = None
+        self.is_kept = False
+
+    def _pickled(self) -> bytes:
+        return pickle.dumps([None if one is None else one.state_dict() for one in self._keepers], 4)
+
+    def open(self, saved: bytes | None) -> Any:
+        """The iterator, at the start or at the place that save() gave."""
+        if saved and self._keepers[0] is not None:
+            self._dataset.load_state_dict(pickle.loads(saved)[0])
+        iterator = iter(self._dataset)
+        self._keepers[1] = iterator if has_whole_state(iterator) else None
+        self.is_kept = any(one is not None for one in self._keepers)
+        with contextlib.suppress(Exception):  # it may have no state until it has begun
+            self._latest = self._pickled()
+
+        # A dataset that is its own iterator has its state already, unless __iter__ has rewound it.
+        if saved and self._keepers[1] is not None and (iterator is not self._dataset or self._latest != saved):
+            iterator.load_state_dict(pickle.loads(saved)[1])
+        self._latest = saved or self._latest
+        return iterator
+
+    def save(self) -> bytes | None:
+        """After each batch. A state that a batch leaves as it was does not tell the place, and is given up."""
+        if self.is_kept:
+            earlier, self._latest = self._latest, self._pickled()
+            self.is_kept = self._latest != earlier
+        return self._latest if self.is_kept else None

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ringfeed._compat import torch as torch_compat
-from ringfeed._worker import batch_memory, sharding
+from ringfeed._worker import batch_memory, seeds, sharding
 
 _DTYPES = {str(value).removeprefix("torch."): value for value in vars(torch).values() if type(value) is torch.dtype}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
@@ -70,7 +70,15 @@ def _stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
 
 
 class _WorkerInfo(torch_compat.WorkerInfo):
-    """It notices when a dataset reads its id or the count, which is the sign that the dataset shards itself."""
+    """It notices when a dataset looks at it, which is the sign that the dataset is written for several workers."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("seed", "dataset", "rng"):
+            sharding.look_at(name)
+        if name != "seed":
+            return super().__getattribute__(name)
+        seeds.shown = seeds.of_worker
+        return seeds.shown
 
     @property
     def id(self) -> int:
@@ -84,10 +92,17 @@ class _WorkerInfo(torch_compat.WorkerInfo):
         return "WorkerInfo(id={}, num_workers={}, seed={})".format(*sharding.place.share, self.seed)
 
 
+def _initial_seed() -> int:
+    sharding.look_at("seed")
+    return torch.default_generator.initial_seed()
+
+
 def enter_worker(seed: int, dataset: Any) -> None:
     torch.set_num_threads(1)
 
     # torch.manual_seed() records a stack for each kind of accelerator, which is a quarter of a worker's start.
     (torch if torch_compat.has_accelerator() else torch.default_generator).manual_seed(seed)
+    torch.initial_seed = torch.random.initial_seed = _initial_seed
+    seeds.of_worker = seed
     torch_compat.set_worker_info(_WorkerInfo(seed, dataset))
     torch_compat.replace_tensor_collation(_stack)

@@ -57,6 +57,13 @@ def _sign_of_division(dataset: Any, init: Any, in_group: bool) -> str | None:
     return None
 
 
+def sign_of_any_division(dataset: Any, init: Any) -> str | None:
+    """For a process in a group of several, whose data a framework is about to divide."""
+    if _has_node_splitter(dataset) or (huggingface.node_of(dataset) or (0, 1))[1] > 1:
+        return "is split by node"
+    return _sign_of_division(dataset, init, in_group=True)
+
+
 def refuse_second_division(dataset: Any, init: Any, in_group: bool) -> None:
     """For a loader of several ranks. `in_group` says whether this process is in a process group of several."""
     if sign := _sign_of_division(dataset, init, in_group):

@@ -71,7 +71,7 @@ def test_what_a_fork_server_cannot_start_is_started_anew_or_reported(tmp_path):
             print(load([2]), flush=True)
             os._exit(0)
         os.wait()
-        for name, kind in [("BROKEN", KeyError)]:
+        for name, kind in ("BROKEN", KeyError), ("STUCK", ringfeed.TimeoutError):
             os.environ[name] = ""
             try:
                 load([3], timeout=0.5 if name == "STUCK" else 0)
@@ -88,7 +88,7 @@ def test_what_a_fork_server_cannot_start_is_started_anew_or_reported(tmp_path):
         except ringfeed.WorkerError as error:
             print("SIGKILL" in str(error))
     """
-    assert run_script(tmp_path, HELPERS + script).split() == ["[1]", "[2]", "BROKEN", "True"]
+    assert run_script(tmp_path, HELPERS + script).split() == ["[1]", "[2]", "BROKEN", "STUCK", "True"]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ from ringfeed._worker.shared_memory import MemoryFile
 
 @contextlib.contextmanager
 def command(
-    worker_main: WorkerMain, worker_config: WorkerConfig, spec: Source | FetcherSpec, timeout: float = 0
+    worker_main: WorkerMain, worker_config: WorkerConfig, spec: Source | FetcherSpec, timeout: float
 ) -> Iterator[list[bytes]]:
     """The supervisor's command, good until the block ends."""
     parts = (preparation_data(), worker_main, isinstance(spec, Source)), spec, worker_config

@@ -151,7 +151,9 @@ class WorkerPool:
         else:
             from ringfeed._loader import spawn
 
-            options["exec"] = starting.enter_context(spawn.command(worker_main, worker_config, spec))
+            options["exec"] = starting.enter_context(
+                spawn.command(worker_main, worker_config, spec, options["timeout"])
+            )
             flush_std_streams()
         return worker_main
 

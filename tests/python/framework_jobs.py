@@ -86,10 +86,12 @@ def lines(first=0, **options):
     return ringfeed.open(path, **options)
 
 
-def hugging_face_stream():
-    import datasets
+def hugging_face_stream(*node):
+    import datasets.distributed
 
-    return datasets.Dataset.from_dict({"id": range(SAMPLES)}).to_iterable_dataset(4).shuffle(seed=0, buffer_size=8)
+    stream = datasets.Dataset.from_dict({"id": range(SAMPLES)}).to_iterable_dataset(4)
+    stream = datasets.distributed.split_dataset_by_node(stream, *node) if node else stream
+    return stream.shuffle(seed=0, buffer_size=8)
 
 
 def make_loader(kind, **more):
@@ -112,6 +114,7 @@ def make_loader(kind, **more):
         "iterable": lambda: (Plain(), {"seed": 7, "num_workers": 1}),
         "iterable by rank": lambda: (ByRank(rank, ranks), {"num_workers": 1}),
         "sharded iterable": lambda: (Sharded(), {"seed": 7, "world_size": "auto", "steps_per_epoch": STEPS}),
+        "split stream": lambda: (hugging_face_stream(rank, ranks), {"seed": 7}),
         "hugging face stream": lambda: (hugging_face_stream(), {"seed": 7, "num_workers": 1}),
     }[kind]()
     return DataLoader(dataset, **{"batch_size": GLOBAL_BATCH // ranks} | options | more)

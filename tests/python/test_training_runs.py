@@ -119,7 +119,7 @@ def test_tensor_parallel_peers_get_equal_batches_and_their_states_merge(jobs, ra
     [
         *((1, kind) for kind in ("map", "native stream of no length", "iterable", "stream in steps")),
         *((2, kind) for kind in ("map", "unseeded native stream", "endless stream")),
-        *((2, kind) for kind in ("iterable by rank", "sharded iterable")),
+        *((2, kind) for kind in ("iterable by rank", "sharded iterable", "split stream")),
     ],
 )
 def test_lightning_resumes_exactly(jobs, ranks, kind):
@@ -277,6 +277,12 @@ def test_accelerate_resumes_a_stream_that_the_main_process_alone_has_saved(jobs)
 def test_accelerate_goes_on_with_a_stream_on_another_world_size(jobs):
     before = jobs("accelerate_loop", 2, kind="native stream", kill_at=9)
     assert_each_sample_once_an_epoch(between(before, 0, 8) + jobs("accelerate_loop", 1, kind="native stream", resume=8))
+
+
+def test_accelerate_does_not_divide_again_what_a_dataset_has_divided(jobs):
+    for (report,) in jobs("accelerate_loop", 2, kind="split stream"):
+        assert report.startswith("ArgumentError") and "world_size=1" in report
+    assert_resumes_exactly(jobs, "accelerate_loop", 2, [8], kind="split stream", options={"world_size": 1})
 
 
 def test_accelerate_gathers_an_evaluation_whole_and_in_order(jobs):

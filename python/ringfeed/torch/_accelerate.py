@@ -12,6 +12,8 @@ from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.config import OWN_ARGUMENTS
 from ringfeed._loader.ranks import gather
 from ringfeed._sources.source import Source
+from ringfeed._worker.members import members_of
+from ringfeed._worker.rank_division import sign_of_any_division
 from ringfeed.torch._loader import DataLoader
 from ringfeed.torch._prepared import Checkpoints, InnerLoader, PreparedLoader
 from ringfeed.torch._streams import check_same_data, stream_to_divide
@@ -36,14 +38,24 @@ def _ordering(base: Any, loader: DataLoader[Any], seedable: bool) -> dict[str, A
 
 def _divides_itself(accelerator: Any, loader: DataLoader[Any], stream: Source) -> bool:
     """Otherwise the first process loads for all, which needs no lengths, and keeps an evaluation whole and in order."""
-    if accelerator.dispatch_batches is not None:
-        return not accelerator.dispatch_batches
+    if accelerator.dispatch_batches is False:
+        return True
     options = loader._make_config().options | {"seed": 0, "world_size": accelerator.num_processes}
     try:
         endless = _core.open_loader(stream._handle, options, None, None).length() is None
     except ArgumentError:  # the ranks would end at different steps
         return False
     return bool(endless or loader.shuffle or loader.steps_per_epoch)
+
+
+def _refuse_second_division(loader: DataLoader[Any]) -> None:
+    for member in members_of(loader.dataset):
+        if sign := sign_of_any_division(member, loader.worker_init_fn if loader.num_workers else None):
+            raise ArgumentError(
+                f"{type(member).__name__} {sign}, so it seems to divide its data among the ranks, and Accelerate would "
+                "divide it again and lose most of it; pass world_size=1 to the loader, or if the dataset does give all "
+                "of its data, set Accelerate's dispatch_batches=True"
+            )
 
 
 def _wrap(accelerator: Any, loader: DataLoader[Any], divides_itself: bool) -> Any:
@@ -78,9 +90,12 @@ def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
     divides_itself, stream = loader.world_size is not None, stream_to_divide(loader)
     if divides_itself and not isinstance(loader.dataset, data.IterableDataset):
         raise ArgumentError("Accelerate divides map-style data among the processes, so leave out `world_size`")
-    if stream is not None and accelerator.num_processes > 1 and not accelerator.dispatch_batches:
-        check_same_data(loader, stream)
-        divides_itself = _divides_itself(accelerator, loader, stream)
+    if accelerator.num_processes > 1 and not accelerator.dispatch_batches and not divides_itself:
+        if stream is not None:
+            check_same_data(loader, stream)
+            divides_itself = _divides_itself(accelerator, loader, stream)
+        elif isinstance(loader.dataset, data.IterableDataset):
+            _refuse_second_division(loader)
 
     had_generator = getattr(loader.sampler, "generator", None) is not None
     prepared = _wrap(accelerator, loader, divides_itself)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._compat import huggingface, lightning
+from ringfeed._compat import huggingface
 from ringfeed._errors import ArgumentError
 from ringfeed._loader.ranks import check_ranks, process_group_ranks, ranks_of
 from ringfeed._loader.sampling import Order, Sampling
@@ -94,10 +94,6 @@ class LoaderConfig:
     lead: int | None = None  # the sampler is to be exactly this far ahead
     pin: Callable[[Any], Any] | None = None  # pins a batch, off the caller's thread if there are workers
     init_pin_thread: Callable[[], None] | None = None  # runs first, on that thread
-
-    def __post_init__(self) -> None:
-        if self.init and self.sharding == "auto" and not lightning.only_seeds(self.init):
-            self.sharding = "all"
 
     @property
     def salt(self) -> int:

@@ -49,11 +49,10 @@ def make_fetcher(
         return MapFetcher(*common), FetcherSpec(length, True, config.keeps_state), None
 
     members, detector = members_of(config.dataset), None
-    sharding = "auto" if config.sharding == "all" and config.init and not config.prepare else config.sharding
     options["shards"] = max(workers, 1) * world_size
-    for member in members if world_size > 1 and sharding != "replicate" else ():
+    for member in members if world_size > 1 and config.sharding != "replicate" else ():
         refuse_second_division(member, config.init if workers else None, process_group_ranks()[1] > 1)
-    if sharding == "auto" and workers > 1 and world_size == 1:
+    if config.sharding == "auto" and workers > 1 and world_size == 1:
         detector = ShardingDetector(workers, len(members), awaits_init=config.init is not None)
         detector.load(start.verdicts)
     fetcher = IterableFetcher(
@@ -63,7 +62,7 @@ def make_fetcher(
         drop_last=options["drop_last"],
         replayable=config.seeded or all(map(is_stateful, members)),
         world_size=world_size,
-        sharding=sharding,
+        sharding=config.sharding,
         detector=detector,
         begin_epoch=config.begin_epoch,
     )

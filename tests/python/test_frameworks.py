@@ -94,6 +94,29 @@ def test_lightning_keeps_no_workers_of_an_earlier_epoch(tmp_path):
     assert len(set(counts)) == 1
 
 
+def test_a_state_from_between_epochs_undoes_a_batch_that_was_read_before_it_was_loaded():
+    class Rewinding(data.IterableDataset):
+        place = 0
+
+        def __iter__(self):
+            while self.place < 4:
+                self.place += 1
+                yield self.place - 1
+            self.place = 0
+
+        def state_dict(self):
+            return {"place": self.place}
+
+        def load_state_dict(self, state):
+            self.place = state["place"]
+
+    first, second = (ringfeed.torch.DataLoader(Rewinding(), 2) for _ in range(2))
+    flat(first)
+    take(second, 1)
+    second.load_state_dict(first.state_dict())
+    assert flat(second) == [0, 1, 2, 3]
+
+
 def test_a_rebuilt_loader_keeps_every_argument():
     from lightning.pytorch.utilities.data import _update_dataloader
 

@@ -36,6 +36,7 @@ class LoaderBase:
     world_size: Any
     process_group: Any
     _progress: Progress
+    _first_state: dict[int | None, bytes] | None = None
     _sampler_drift = 0  # Accelerate's sampler goes to the next epoch by itself, once the workers have drained it
 
     def _make_config(self) -> LoaderConfig:
@@ -89,6 +90,16 @@ class LoaderBase:
             pool.close()
         return None
 
+    def _with_first_state(self, config: LoaderConfig, start: State) -> State:
+        """A saved state leaves out a dataset's own if that is as it began, but the caller's may have moved on since."""
+        if config.workers or not (config.iterable and config.keeps_state):
+            return start
+        if self._first_state is None:
+            self._first_state = {}
+            with contextlib.suppress(Exception):  # an iterable may have no state until it has begun
+                self._first_state[0] = pickle.dumps(self.dataset.state_dict(), 4)
+        return replace(start, datasets=self._first_state | start.datasets) if start.loaded else start
+
     def _open(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:
         progress, pool = self._progress, self._make_way(start)
         config = pool.config if pool else self._make_config()
@@ -103,7 +114,7 @@ class LoaderBase:
         start = replace(start, seed=seed, dataset_epoch=progress.told)
         if pool is None:
             start = own_state(config, start) if start.loaded else start
-            pool = WorkerPool(config, start, base_seed, progress.warned, sampling)
+            pool = WorkerPool(config, self._with_first_state(config, start), base_seed, progress.warned, sampling)
         progress.pool = pool if config.persistent else None
         pool.begin(start.epoch, sampling)
         if sampling and config.lead and config.pin:

@@ -79,6 +79,12 @@ class Trainer:
                 return "step"
             return "end" if batches.is_last_batch or epochs.processed == epochs.started else "between steps"
 
+    def step_watch(self) -> Callable[[], bool]:
+        """Tells whether a training step is under way, without keeping the Trainer alive."""
+        with self._internals():
+            batches = self.public.fit_loop.epoch_loop.batch_progress.current
+        return lambda: bool(batches.ready > batches.processed)
+
     def may_read_ahead(self) -> bool:
         with self._internals():
             return bool(getattr(self.public.fit_loop._data_fetcher, "prefetch_batches", 0))

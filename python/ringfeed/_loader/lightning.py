@@ -31,13 +31,17 @@ class UnderLightning(LoaderBase):
             batches = begin()
         except Error as error:  # from iter(), it would be hidden by one from Lightning's teardown
             return _raising(error)
-        return self._note_places(batches) if call.reads_ahead() else batches
+        return self._note_places(batches, call.trainer.step_watch()) if call.reads_ahead() else batches
 
-    def _note_places(self, batches: Iterator[Any]) -> Iterator[Any]:
+    def _note_places(self, batches: Iterator[Any], is_in_step: Callable[[], bool]) -> Iterator[Any]:
         self._trained_to = self._state_for_later()
         for batch in batches:
             yield batch
             self._trained_to = self._state_for_later()
+
+        # Only the epoch's end has what a dataset carries into the next, but the last step may yet fail.
+        last, ended = self._trained_to, self._state_for_later()
+        self._trained_to = lambda: last() if is_in_step() else ended()
 
     def state_dict(self) -> dict[str, Any]:
         return self._trained_to() if self._trained_to else super().state_dict()

@@ -97,25 +97,26 @@ def hugging_face_stream(*node):
 def make_loader(kind, **more):
     rank, ranks = int(os.environ["LOCAL_RANK"]), int(os.environ["WORLD_SIZE"])
     shuffled = {"shuffle": True, "seed": 7}
+    kind, _, workers = kind.partition(", ")  # in few of the tests, since forking all of these imports is slow
+    more |= {"num_workers": 1, "persistent_workers": workers == "persistent"} if workers else {}
     dataset, options = {
-        "map": lambda: (Noisy(), shuffled | {"num_workers": 1}),
-        "unseeded map": lambda: (data.StackDataset(id=range(SAMPLES)), {"shuffle": True, "num_workers": 1}),
+        "map": lambda: (Noisy(), shuffled),
+        "unseeded map": lambda: (data.StackDataset(id=range(SAMPLES)), {"shuffle": True}),
         "sampled map": lambda: (Noisy(), {"seed": 7, "sampler": data.DistributedSampler(range(SAMPLES))}),
         "native map": lambda: (lines(mode="map"), shuffled),
         "other native map": lambda: (lines(SAMPLES, mode="map"), shuffled),
-        "native stream": lambda: (rows("iterable"), shuffled | {"num_workers": 1}),
+        "native stream": lambda: (rows("iterable"), shuffled),
         "unseeded native stream": lambda: (rows("iterable"), {"shuffle": True}),
-        "native stream in order": lambda: (rows("iterable"), {}),
         "native stream of no length": lambda: (lines(), shuffled),
         "endless stream": lambda: (ringfeed.mix([lines(), lines(SAMPLES)], until="forever"), shuffled),
         "other stream in steps": lambda: (lines(SAMPLES), shuffled | {"steps_per_epoch": STEPS}),
         "stream in steps": lambda: (ringfeed.mix([lines(), lines(SAMPLES)]), shuffled | {"steps_per_epoch": STEPS}),
         "rank's own stream": lambda: (rows("iterable", rank * SAMPLES), shuffled),
-        "iterable": lambda: (Plain(), {"seed": 7, "num_workers": 1}),
-        "iterable by rank": lambda: (ByRank(rank, ranks), {"num_workers": 1}),
+        "iterable": lambda: (Plain(), {"seed": 7}),
+        "iterable by rank": lambda: (ByRank(rank, ranks), {}),
         "sharded iterable": lambda: (Sharded(), {"seed": 7, "world_size": "auto", "steps_per_epoch": STEPS}),
         "split stream": lambda: (hugging_face_stream(rank, ranks), {"seed": 7}),
-        "hugging face stream": lambda: (hugging_face_stream(), {"seed": 7, "num_workers": 1}),
+        "hugging face stream": lambda: (hugging_face_stream(), {"seed": 7}),
     }[kind]()
     return DataLoader(dataset, **{"batch_size": GLOBAL_BATCH // ranks} | options | more)
 
@@ -159,7 +160,7 @@ def ids(loader):
     return [batch["id"].tolist() for batch in loader]
 
 
-def lightning_fit(kind, resume=None, kill_at=None, options=(), saving=None, quirks=(), **arguments):
+def lightning_fit(kind, resume=None, kill_at=None, options=(), saving=None, quirks=(), fail_at=None, **arguments):
     import lightning
 
     trace = Trace(kill_at)
@@ -174,7 +175,7 @@ def lightning_fit(kind, resume=None, kill_at=None, options=(), saving=None, quir
             return ringfeed.DataLoader(loader.dataset, loader.batch_size, seed=7) if "numpy" in quirks else loader
 
         def training_step(self, batch):
-            if "raises" in quirks and self.global_step == STEPS + 2 and not resume:
+            if self.global_step == fail_at and not resume:
                 raise ringfeed.Error("stopped within a step")
             if "peeks" in quirks and self.global_rank == 0:
                 self.trainer.train_dataloader.state_dict()
@@ -350,7 +351,7 @@ def accelerate_evaluate():
 
 
 def run_rank(request, rank):
-    """In a fork, which this ends."""
+    """Returns the exit status."""
     status = 0
     try:
         os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(request["ranks"]))
@@ -364,7 +365,7 @@ def run_rank(request, rank):
         traceback.print_exc()
         status = 1
     sys.stdout.flush()
-    os._exit(status)
+    return status
 
 
 def lead_job(request):
@@ -375,10 +376,8 @@ def lead_job(request):
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.environ["JOB"] = str(os.getpid())
-    for rank in range(request["started"]):
-        if not os.fork():
-            run_rank(request, rank)
-    os._exit(any(os.wait()[1] for _ in range(request["started"])))
+    others = [os.fork() or os._exit(run_rank(request, rank)) for rank in range(1, request["started"])]
+    os._exit(run_rank(request, 0) or any(os.waitpid(pid, 0)[1] for pid in others))
 
 
 def serve():

@@ -75,7 +75,7 @@ def assert_resumes_exactly(jobs, job, ranks, stops=(4, 8, 12), **arguments):
         kill_at = end + 1 if end < ALL_STEPS else None
         traces = jobs(job, ranks, resume=first or None, kill_at=kill_at, **arguments)
         assert between(traces, 0, end) == between(unbroken, first, end), f"from step {first}"
-    if "stream in steps" not in arguments["kind"] and arguments["kind"] != "endless stream":
+    if arguments["kind"] not in ("stream in steps", "endless stream"):
         assert_each_sample_once_an_epoch(unbroken)
     noise = [number for trace in unbroken for batch in trace for number in batch.get("noise", [])]
     assert len(set(noise)) == len(noise), "each rank and epoch has random numbers of its own"
@@ -117,7 +117,7 @@ def test_tensor_parallel_peers_get_equal_batches_and_their_states_merge(jobs, ra
 @pytest.mark.parametrize(
     ("ranks", "kind"),
     [
-        *((1, kind) for kind in ("map", "native stream of no length", "iterable", "stream in steps")),
+        *((1, kind) for kind in ("map, worker", "native stream of no length", "iterable, persistent")),
         *((2, kind) for kind in ("map", "unseeded native stream", "endless stream")),
         *((2, kind) for kind in ("iterable by rank", "sharded iterable", "split stream")),
     ],
@@ -138,14 +138,16 @@ EPOCHS = {"max_steps": -1, "max_epochs": 3}
 VALIDATED = {"limit_val_batches": 1, "saving": {"save_on_train_epoch_end": False}}
 
 
-@pytest.mark.parametrize("kind", ["stream in steps", "iterable by rank"])
+@pytest.mark.parametrize("kind", ["stream in steps", "iterable by rank", "iterable by rank, persistent"])
 @pytest.mark.parametrize("arguments", [{}, EPOCHS, VALIDATED], ids=["max_steps", "max_epochs", "validated"])
 def test_lightning_resumes_between_epochs(jobs, kind, arguments):
     assert_resumes_exactly(jobs, "lightning_fit", 1, [STEPS], kind=kind, **{"saving": {}} | arguments)
 
 
 def test_lightning_resumes_within_the_epoch_that_an_earlier_resume_began(jobs):
-    assert_resumes_exactly(jobs, "lightning_fit", 1, [STEPS, 8], kind="iterable", saving={"every_n_train_steps": 2})
+    assert_resumes_exactly(
+        jobs, "lightning_fit", 1, [STEPS, 8], kind="iterable by rank", saving={"every_n_train_steps": 2}
+    )
 
 
 @pytest.mark.parametrize(
@@ -155,12 +157,14 @@ def test_lightning_resumes_a_loader_that_it_set_up_early_or_that_gives_arrays(jo
     assert_resumes_exactly(jobs, "lightning_fit", 1, [8], kind=kind, quirks=[quirk])
 
 
-@pytest.mark.parametrize(("ranks", "kind"), [(1, "map"), (1, "native stream of no length"), (2, "native stream")])
-def test_lightning_trains_again_on_the_batch_whose_step_failed(jobs, ranks, kind):
+@pytest.mark.parametrize(
+    ("ranks", "kind", "step"), [(1, "map", 8), (1, "iterable", 8), (1, "iterable", 11), (2, "native stream", 8)]
+)
+def test_lightning_trains_again_on_the_batch_whose_step_failed(jobs, ranks, kind, step):
     unbroken = jobs("lightning_fit", ranks, "unbroken", kind=kind)
-    failing = {"kind": kind, "quirks": ["raises"], "saving": {"save_on_exception": True}}
+    failing = {"kind": kind, "fail_at": step, "saving": {"save_on_exception": True}}
     assert jobs("lightning_fit", ranks, **failing)[0][-1] == "Error: stopped within a step"
-    assert jobs("lightning_fit", ranks, resume=8, **failing) == between(unbroken, 8, ALL_STEPS)
+    assert jobs("lightning_fit", ranks, resume=step, **failing) == between(unbroken, step, ALL_STEPS)
 
 
 def test_lightning_takes_other_data_between_epochs(jobs):
@@ -211,8 +215,9 @@ def test_with_world_size_1_each_rank_resumes_its_own_stream(jobs, job):
 @pytest.mark.parametrize(
     ("ranks", "kind"),
     [
-        *((1, kind) for kind in ("unseeded map", "native map", "unseeded native stream", "hugging face stream")),
-        *((2, kind) for kind in ("map", "native stream", "stream in steps", "native stream of no length")),
+        *((1, kind) for kind in ("unseeded map, worker", "native map", "unseeded native stream")),
+        *((1, kind) for kind in ("stream in steps", "hugging face stream")),
+        *((2, kind) for kind in ("map", "native stream, persistent", "native stream of no length")),
     ],
 )
 def test_the_trainer_resumes_exactly(jobs, ranks, kind):
@@ -244,7 +249,7 @@ def test_skipped_batches_are_not_loaded(jobs, job, ranks, arguments):
     ("ranks", "kind", "skip"),
     [
         (1, "map", True),
-        (1, "iterable by rank", False),
+        (1, "iterable by rank, worker", False),
         (2, "unseeded map", False),
         (2, "map", True),
         (2, "native stream", True),

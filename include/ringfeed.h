@@ -900,6 +900,9 @@ RF_API rf_status rf_sample_carry(rf_sample *rows, const void *data, size_t size)
 /* Those bytes, in the first call after the shard or worker has started again, until rf_sample_carry(); else NULL. */
 RF_API const void *rf_sample_carried(const rf_sample *rows, size_t *size);
 
+/* What this rank's shard or worker number `carrier` carries now. Valid until the loader is next used. */
+RF_API const void *rf_loader_carried(const rf_loader *loader, size_t carrier, size_t *size);
+
 /* Work on each finished batch, in the worker that made it. It adds attachments to `out`, which has no rows. */
 typedef struct rf_collate_spec {
     size_t size;

@@ -322,6 +322,18 @@ static PyObject *loader_position(loader_object *self, PyObject *unused)
     return is_usable(self, true) ? count_wrap(rf_loader_position(self->loader)) : NULL;
 }
 
+static PyObject *loader_carried(loader_object *self, PyObject *unused)
+{
+    size_t size;
+
+    (void)unused;
+    if (!is_usable(self, true))
+        return NULL;
+
+    const char *carried = rf_loader_carried(self->loader, 0, &size);
+    return PyBytes_FromStringAndSize(carried, (Py_ssize_t)size);
+}
+
 static PyObject *loader_skipped(loader_object *self, PyObject *unused)
 {
     rf_error report;
@@ -347,6 +359,7 @@ int loader_add_to_module(PyObject *module)
                                     {"fileno", METHOD(loader_fileno), METH_NOARGS, NULL},
                                     {"length", METHOD(loader_length), METH_NOARGS, NULL},
                                     {"position", METHOD(loader_position), METH_NOARGS, NULL},
+                                    {"carried", METHOD(loader_carried), METH_NOARGS, NULL},
                                     {"skipped", METHOD(loader_skipped), METH_NOARGS, NULL},
                                     {"stats", METHOD(loader_stats), METH_NOARGS, NULL},
                                     {"close", METHOD(loader_close), METH_NOARGS, NULL},

@@ -1,4 +1,5 @@
 /* Between a loader and its saved state. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include <xxhash.h>
@@ -69,6 +70,12 @@ rf_status rfi_checkpoint_check(const rf_loader *loader, state *saved, rf_error *
     if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])
         rfi_identity_set(&own, SAME_PART_LENGTHS, "");
     RETURN_ON_ERROR(rfi_identity_compare(&saved->identity, &own, "this loader", error));
+    if (saved->first_step && loader->options.resume &&
+        (saved->step_ranks != (uint64_t)loader->options.world_size || saved->batch_size != loader->options.batch_size))
+        return rf_error_set(error, RF_ERR_STATE,
+                            "the state has steps yet to pass over, so it needs the same `batch_size` (%" PRIu64
+                            ") and `world_size` (%" PRIu64 ")",
+                            saved->batch_size, saved->step_ranks);
     if (!source_can_resume(source) && !rfi_state_is_at_start(saved)) {
         rf_error_set(error, RF_ERR_STATE, "the state is in mid-epoch, but ");
         rfi_error_add_reason(error, RF_REASON_NOT_REPLAYABLE, "the source is not `replayable`");

@@ -366,6 +366,12 @@ const rf_batch *rf_loader_failure(const rf_loader *loader)
     return loader->failure;
 }
 
+const void *rf_loader_carried(const rf_loader *loader, size_t carrier, size_t *size)
+{
+    *size = carrier < loader->carriers.count ? loader->carriers.own[carrier].size : 0;
+    return *size ? loader->carriers.own[carrier].data : NULL;
+}
+
 const char *rf_loader_warning(rf_loader *loader)
 {
     const char *warning = loader->warning;

@@ -125,7 +125,7 @@ bool rfi_state_is_at_start(const state *s);
 /* As in rf_state_info. */
 uint64_t rfi_state_digest(const state *s);
 
-/* Whether it has all carriers and they carry the same, so that any number of others can take their place. */
+/* Whether any number of carriers can take its own ones' place. A shard's bytes are of its share, equal or not. */
 bool rfi_state_carries_are_alike(const state *s);
 
 char *rfi_state_print(const state *s, rf_error *error);

@@ -18,6 +18,8 @@ bool rfi_state_is_at_start(const state *s)
 
 bool rfi_state_carries_are_alike(const state *s)
 {
+    if (s->plan.shards)
+        return s->carriers == 0;
     for (size_t i = 1; i < s->carry_count; i++) {
         const bytes *first = &s->carries->bytes, *other = &s->carries[i].bytes;
 

@@ -144,6 +144,9 @@ START_TEST(a_workers_bytes_outlast_its_death_an_epoch_and_a_resume)
 
     const char *state = saved_state(loader);
     rf_loader *resumed = open_source(counted_map(false), (rf_options){.workers = 2, .resume = state});
+    size_t size;
+    ck_assert_uint_eq(*(const uint64_t *)rf_loader_carried(resumed, 1, &size), 7);
+    ck_assert_ptr_null(rf_loader_carried(resumed, 2, &size));
     ck_assert_str_eq(numbers_of(resumed, 3), "308 409 509 ");
     ck_assert_uint_eq(info_of(state).carriers, 2);
     assert_contains(refusal(counted_map(false), (rf_options){.workers = 3, .resume = state}, RF_ERR_STATE)->message,
@@ -270,6 +273,9 @@ START_TEST(the_steps_before_the_first_are_passed_over)
         options.first_step = 0;
         ck_assert_uint_eq(info_of(options.resume).step, 5);
         assert_same(run_numbers(data, options), trace_from(whole, 5));
+        options.batch_size = 2;
+        if (style != INDEXED)
+            assert_contains(refusal(numbers_source(&data), options, RF_ERR_STATE)->message, "yet to pass over");
     }
 }
 END_TEST

@@ -4,6 +4,7 @@ The model knows only an epoch and a step. The batches that belong there come fro
 to give each sample once. All ranks are in this process, and do the same.
 """
 
+import contextlib
 import functools
 import os
 import random
@@ -208,7 +209,8 @@ class Script:
     def kill(self):
         workers = self.rng.choice(self.loaders).stats().worker_stats
         if self.loop and self.taken and (pids := [one.pid for one in workers if one.pid]):
-            os.kill(self.rng.choice(pids), signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):  # an earlier kill's, which has yet to be replaced
+                os.kill(self.rng.choice(pids), signal.SIGKILL)
             self.take()
 
     def finish_on_other_ranks(self):

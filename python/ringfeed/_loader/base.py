@@ -7,7 +7,6 @@ import os
 import pickle
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from ringfeed import _core
@@ -16,7 +15,7 @@ from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
 from ringfeed._loader.other_ranks import own_state
-from ringfeed._loader.progress import Progress as Progress
+from ringfeed._loader.progress import Progress
 from ringfeed._loader.ranks import ranks_of, undivided
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._loader.state import State, from_dict
@@ -24,6 +23,7 @@ from ringfeed._loader.stats import Stats
 from ringfeed._loader.worker_pool import WorkerPool
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
+from ringfeed._worker.statefulness import is_stateful
 
 
 def _refuse(message: str) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class LoaderBase:
             seed = pool.seed
         elif start.seed is not None and (start.resumes or (start.loaded and start.batches)):
             seed = start.seed
-        start = replace(start, seed=seed, dataset_epoch=progress.told)
+        start = start._replace(seed=seed, dataset_epoch=progress.told)
         if pool is None:
             start = own_state(config, start) if start.loaded else start
             pool = WorkerPool(config, self._with_first_state(config, start), base_seed, progress.warned, sampling)
@@ -120,10 +120,11 @@ class LoaderBase:
         if sampling and config.lead and config.pin:
             sampling.draw_ahead(start.batches + config.lead)
         if start.loaded and start.library and config.iterable and start.describe().whole:
-            start = replace(start, origin=replace(start, origin=None) if config.options["world_size"] > 1 else None)
-        return replace(start, group=config.group, datasets=start.datasets | config.dataset_state()), pool, sampling
+            start = start._replace(origin=start._replace(origin=None) if config.options["world_size"] > 1 else None)
+        callers = {} if config.iterable else config.callers_state()
+        return start._replace(group=config.group, callers=callers, is_live=False), pool, sampling
 
-    def _begin(self, batches: Batches) -> None:
+    def _begin(self, batches: Batches) -> Epoch:
         progress, before = self._progress, self._sampler_epoch()
         epoch = Epoch(*self._open(progress.upcoming()))
         self._sampler_drift = self._sampler_epoch() - before
@@ -134,6 +135,7 @@ class LoaderBase:
         batches._attach(epoch)
         progress.iterators.add(batches)
         progress.note_use(epoch)
+        return epoch
 
     def _iterate(self) -> Batches:
         progress = self._own_progress()
@@ -144,22 +146,21 @@ class LoaderBase:
         self._begin(batches)
         return batches
 
-    def _enter(self, batches: Batches, epoch: Epoch) -> None:
+    def _enter(self, batches: Batches, epoch: Epoch) -> Epoch:
         """Before a batch that is an iteration's first, or that follows one of another iteration."""
         progress = self._progress
         if not epoch.touched and epoch is progress.loop and self._sampler_has_moved(epoch.start):
             batches.close()
             progress.choose(epoch.start.at_epoch(epoch.number + 1))
-            self._begin(batches)
-            assert batches._epoch is not None
-            epoch = batches._epoch
+            epoch = self._begin(batches)
         if progress.chosen is epoch.uses_up:
             progress.chosen = None
         if batches._pool is None:
             with seeds.preserved():
-                epoch.begin(*self._open(replace(epoch.state(), loaded=True)))
+                epoch.begin(*self._open(epoch.state()._replace(loaded=True)))
             batches._attach(epoch)
         progress.note_use(epoch)
+        return epoch
 
     def _sampler_epoch(self) -> int:
         return (order.epoch() or 0) if (order := self._order()) else 0
@@ -203,14 +204,15 @@ class LoaderBase:
         progress = self._own_progress()
         upcoming = progress.upcoming()
         if upcoming.epoch != epoch:
-            upcoming = replace(upcoming.at_epoch(epoch), loaded=upcoming.loaded)
+            upcoming = upcoming.at_epoch(epoch)
         progress.choose(upcoming)
 
     def _skip(self, batches: int) -> None:
         """Has the next iteration begin no earlier than so many batches into its epoch."""
         progress = self._own_progress()
         upcoming = progress.upcoming()
-        progress.choose(replace(upcoming, first_step=batches, batches=max(batches, upcoming.batches)))
+        batches = max(batches, upcoming.first_step)
+        progress.choose(upcoming._replace(first_step=batches, batches=max(batches, upcoming.batches)))
 
     def set_epoch(self, epoch: int) -> None:
         """Has the next iteration give this epoch, and tells the sampler and the dataset, if they have `set_epoch`.
@@ -257,12 +259,14 @@ class LoaderBase:
             return loop.state()
         state, order = progress.upcoming(), self._order()
         if state.seed is None:
-            state = replace(state, seed=progress.drawn_seed if self.seed is None else int(self.seed))
+            state = state._replace(seed=progress.drawn_seed if self.seed is None else int(self.seed))
         if order and state.sampler is None:
-            state = replace(state, sampler=order.save())
-        if not state.loaded and progress.loop:
-            state = replace(state, datasets=progress.loop.pool.config.dataset_state())
-        return replace(state, dataset_epoch=progress.told)
+            state = state._replace(sampler=order.save())
+        if not state.loaded and is_stateful(self.dataset):
+            config = self._make_config()
+            in_caller = not (progress.loop.pool.workers if progress.loop else config.workers)
+            state = state._replace(callers=config.callers_state(), is_live=in_caller)
+        return state._replace(dataset_epoch=progress.told)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Has the next iteration go on from a saved place. Like a pickle, a state must come from someone you trust."""
@@ -278,8 +282,14 @@ class LoaderBase:
             config.order.load(state.sampler, mid_epoch=state.batches > 0)
         if self.seed is None and state.seed is not None:
             progress.drawn_seed = state.seed
-        if None in state.datasets and config.dataset_state():
-            self.dataset.load_state_dict(pickle.loads(state.datasets[None]))
+        own = state.callers.get(config.ranks)
+        if config.iterable and config.workers:
+            own = None
+        if config.keeps_state and (
+            nearest := own if config.iterable else own or min(state.callers.values(), default=b"")
+        ):
+            self.dataset.load_state_dict(pickle.loads(nearest))
+        state = state._replace(is_live=state.is_live and own is not None)
         self._tell_dataset(state.dataset_epoch)
         progress.choose(state)
 

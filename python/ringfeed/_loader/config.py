@@ -1,7 +1,6 @@
 """A loader's arguments, worked out into how it is to load."""
 
 import os
-import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from ringfeed._options import CHOICES, check_shuffle_memory, choice
 from ringfeed._sources.columns import Convert
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
+from ringfeed._worker.carrier import state_of
 from ringfeed._worker.statefulness import has_whole_state, is_stateful
 
 # The arguments that torch's DataLoader does not have.
@@ -120,9 +120,15 @@ class LoaderConfig:
         goes_on = self.options["shuffle"] or self.options["steps_per_epoch"]
         return self.iterable and self.source.replayable and bool(goes_on)
 
-    def dataset_state(self) -> dict[int | None, bytes]:
-        """That of the caller's copy of a map-style dataset, which the workers' copies start from."""
-        return {None: pickle.dumps(self.dataset.state_dict(), 4)} if self.keeps_state and not self.iterable else {}
+    @property
+    def ranks(self) -> tuple[int, int]:
+        """The loader's, or else the process group's."""
+        return self.group if self.group[1] > 1 else (self.options["rank"], self.options["world_size"])
+
+    def callers_state(self) -> dict[tuple[int, int], bytes]:
+        """That of the dataset in this process, unless it is an iterable that only workers' copies move along."""
+        state = self.keeps_state and not (self.iterable and self.workers) and state_of(self.dataset)
+        return {self.ranks: state} if state else {}
 
     def worker_seed(self, seed: int, epoch: int) -> int:
         return seeds.derive(seed, "workers", epoch, self.options["rank"], self.salt)

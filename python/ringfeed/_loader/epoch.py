@@ -1,6 +1,5 @@
 """One iteration: taking its batches from a worker pool, and saying where it is."""
 
-from dataclasses import replace
 from typing import Any
 
 from ringfeed._loader.sampling import Sampling
@@ -27,7 +26,7 @@ class Epoch:
     def take(self, block: bool) -> Any:
         """The next batch, END, or AGAIN if none is ready and `block` is false."""
         self.touched = True
-        batch = END if self.finished else self.pool.next(block)
+        batch = self.pool.next(block)
         if batch is END:
             self.finished = True
         elif batch is not AGAIN:
@@ -37,18 +36,18 @@ class Epoch:
                 self.sampling.forget_before(self.pool.position())
         return batch
 
-    def _sampler_at(self, position: int) -> dict[str, Any] | None:
-        return self.sampling.save(position) if self.sampling else None
-
     def state(self) -> State:
         if self.held_at:
             return self.held_at
         pool = self.pool
-        state = replace(self.start, verdicts=pool.detector.save() if pool.detector else [], loaded=False)
+        if self.finished and not pool.config.carries_over:
+            return State(self.number, seed=pool.seed, group=self.start.group)
+        state = self.start._replace(verdicts=pool.detector.save() if pool.detector else [], loaded=False)
         try:
-            state = replace(state, library=pool.save(), resumes=True, first_step=0)
+            state = state._replace(library=pool.save(), resumes=True, first_step=0)
         except RuntimeError:  # the source can be read only once, or the library is a batch ahead
-            batches = state.batches + self.delivered - self._delivered_before
-            return replace(state, batches=batches, first_step=batches, sampler=self._sampler_at(0))
-        info = state.describe()
-        return replace(state, batches=info.step, sampler=self._sampler_at(info.position))
+            batches, position = state.batches + self.delivered - self._delivered_before, 0
+            state = state._replace(first_step=batches)
+        else:
+            batches, position = (info := state.describe()).step, info.position
+        return state._replace(batches=batches, sampler=self.sampling.save(position) if self.sampling else None)

@@ -34,8 +34,11 @@ def _carrier(config: LoaderConfig, start: State, local: bool) -> Carrier | None:
     if not config.keeps_state:
         return None
     may_be_changed = local or (hasattr(config.dataset, "set_epoch") and start.dataset_epoch is None)
-    overrides = start.loaded or not may_be_changed
-    return Carrier(config.dataset, dict(start.datasets), start.dataset_epoch, overrides, config.seeded and not local)
+    is_live = start.is_live and local
+    overrides = not is_live and (start.loaded or not may_be_changed)
+    told, exact = start.dataset_epoch, config.seeded and not local
+    stored_told = told if start.batches else None
+    return Carrier(config.dataset, dict(start.datasets), told, overrides, exact, stored_told, is_live)
 
 
 def make_fetcher(

@@ -21,7 +21,7 @@ class Owner(Protocol):
     _progress: Progress
 
     def __len__(self) -> int: ...
-    def _enter(self, batches: "Batches", epoch: Epoch) -> None: ...
+    def _enter(self, batches: "Batches", epoch: Epoch) -> Epoch: ...
 
 
 class Batches:
@@ -62,22 +62,22 @@ class Batches:
                 pool.close()
 
     def _take(self, block: bool) -> Any:
-        epoch, pool = self._epoch, self._pool
-        if pool and pool.config.has_moved and pool.config.has_moved():
-            self._suspend()
-        elif epoch and not pool and (source := epoch.pool.config.source) and not source.replayable:
-            raise StateError("a later iterator has taken over the workers, and the data can be read only once")
-        if epoch and not (self._pool and epoch.touched and epoch is self._progress.loop) and self._epoch:
-            self._loader._enter(self, epoch)
-            epoch = self._epoch
+        epoch = self._epoch
         if epoch is None:
             return END
+        config = epoch.pool.config
+        if not self._pool and config.source and not config.source.replayable:
+            raise StateError("a later iterator has taken over the workers, and the data can be read only once")
+        if config.has_moved and config.has_moved():
+            self._suspend()
+        if not (self._pool and epoch.touched and epoch is self._progress.loop):
+            epoch = self._loader._enter(self, epoch)
         if self._pin_thread:
             batch = self._pin_thread.take(block)
         else:
             batch = epoch.take(block)
-            if (pin := epoch.pool.config.pin) and batch is not END:
-                batch = pin(batch)
+            if config.pin and batch is not END:
+                batch = config.pin(batch)
         if batch is END:
             self.close()
         return batch

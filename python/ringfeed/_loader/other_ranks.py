@@ -20,10 +20,10 @@ def _step_from(config: LoaderConfig, start: State, step: int) -> State:
     """Goes on to the place after that batch, or after the epoch's end."""
     assert start.seed is not None
     base_seed = config.worker_seed(start.seed, start.epoch) if config.seeded else secrets.randbits(62)
-    pool = WorkerPool(config, replace(start, first_step=step - 1, loaded=True), base_seed, set())
+    pool = WorkerPool(config, start._replace(first_step=step - 1, loaded=True), base_seed, set())
     try:
         pool.next(block=True)
-        return replace(start, library=pool.save())
+        return start._replace(library=pool.save())
     finally:
         pool.close()
 
@@ -35,13 +35,13 @@ def _replayed(config: LoaderConfig, saved: State, rank: int) -> State:
         options=config.options | {"rank": rank, "world_size": info.world_size, "batch_size": info.batch_size},
         workers=config.workers if config.source else info.shards // info.world_size,  # each from a new copy
     )
-    place = saved.origin or State(seed=saved.seed)
+    place = saved.origin if saved.origin and saved.origin.epoch <= info.epoch else State(seed=saved.seed)
     last, steps = (info.epoch, info.step) if info.step else (info.epoch - 1, _ALL_STEPS)
     while config.source is None and config.carries_over and place.epoch < last:
         place = _step_from(config, place, _ALL_STEPS).at_epoch(place.epoch + 1)
     if last >= place.epoch and (steps > place.batches or last > place.epoch):
         place = _step_from(config, place if place.epoch == last else place.at_epoch(last), steps)
-    return replace(saved, library=place.library)
+    return saved._replace(library=place.library)
 
 
 def _check(replayed: State, expected: State) -> None:
@@ -59,7 +59,8 @@ def own_state(config: LoaderConfig, saved: State) -> State:
     info, options = saved.describe(), config.options
     if saved.group != config.group and options["world_size"] == info.world_size == 1 and saved.group[1] > 1:
         return _own_undivided(config, saved)
-    if info.whole or not info.in_step or (info.at_start and not info.carriers and not options["steps_per_epoch"]):
+    may_go_on = config.source and options["steps_per_epoch"] and info.epoch
+    if info.whole or not info.in_step or (info.at_start and not info.carriers and not may_go_on):
         return saved
     same_steps = (options["world_size"], options["batch_size"] or 1) == (info.world_size, info.batch_size)
     if same_steps and options["rank"] == info.rank:
@@ -77,7 +78,7 @@ def _own_undivided(config: LoaderConfig, saved: State) -> State:
             f"the state is that of one of {saved.group[1]} processes, and there are now {config.group[1]}; only a "
             'loader that divides the data itself, with world_size="auto", can resume on another number'
         )
-    own = _replayed(config, replace(saved, origin=None), 0)
+    own = _replayed(config, saved._replace(origin=None), 0)
     if config.source is None and own.library:
-        _check(_replayed(config, replace(saved, origin=None), 0), own)
-    return replace(own, resumes=saved.resumes and own.library is not None, group=config.group)
+        _check(_replayed(config, saved._replace(origin=None), 0), own)
+    return own._replace(resumes=saved.resumes and own.library is not None, group=config.group)

@@ -57,4 +57,6 @@ class PinMemoryThread:
 
     def close(self) -> None:
         self._epoch.pool.is_one_short = self.held is None and (self._config.lead or 0) > 1 and not self._epoch.finished
+        if self.held and self._config.source is None and self._config.carries_over and self._config.seeded:
+            self._epoch.pool.reusable = False  # it carries the state after a batch that the loop has not had
         self._thread.shutdown(wait=False, cancel_futures=True)

@@ -14,7 +14,7 @@ import numpy as np
 from ringfeed._errors import StateError
 from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._worker import seeds
-from ringfeed._worker.fetcher import next_items
+from ringfeed._worker.carrier import next_items
 from ringfeed._worker.statefulness import is_stateful
 
 _PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
@@ -116,7 +116,7 @@ class Sampling:
         self._saved = saved
         self._iterator: Iterator[Any] | None = None
         self._first = self._next = saved["position"] if saved else 0
-        self._ended = False
+        self._ended = bool(saved and saved.get("ended"))
         self._ahead: deque[Any] = deque()
         self._places: deque[dict[str, Any]] = deque()  # before each draw, if the sampler keeps a state
         self._keeps_state = False
@@ -140,6 +140,7 @@ class Sampling:
             "position": self._next,
             "sampler": self.order.save()["sampler"],
             "iterator": of_iterator,
+            "ended": self._ended,
         }
 
     def _start(self) -> None:
@@ -167,20 +168,23 @@ class Sampling:
             drawn = next(iterator, _END)
             return None if drawn is _END else self._encode(drawn, order.batched)
         taken = list(next_items(iterator, order.group))
+        self._ended = len(taken) < order.group  # its own state may now be that of the next epoch
         return None if len(taken) < (order.group if order.drop_last else 1) else self._encode(taken, order.batched)
 
     def _draw(self) -> Any:
         if not self._places:
             self._start()
-        drawn = self._take()
+        drawn = None if self._ended else self._take()
         if drawn is None and self._saved and self._keeps_state and not self._next:
-            self._iterator = iter(self.order.sampler)  # its state was that of the end of the epoch before
+            self._iterator, self._ended = iter(self.order.sampler), False  # its state was of the last epoch's end
             drawn = self._take()
-        self._ended = drawn is None
-        self._next += not self._ended
-        if self._keeps_state and not self._ended:
+        if drawn is None:
+            self._ended = True
+            return None
+        self._next += 1
+        if self._keeps_state:
             self._places.append(self._place())
-        elif self._sums and drawn is not None:
+        elif self._sums:
             self._add_to_checksum(drawn)
         return drawn
 
@@ -195,9 +199,9 @@ class Sampling:
             )
 
     def _draw_apart(self) -> Any:
-        if self._ended:
-            return None
         starts = not self._places
+        if self._ended and not starts:
+            return None
         apart = (self._key is not None and (starts or not self.order.is_stock)) or (starts and self._saved)
         if not apart:
             return self._draw()

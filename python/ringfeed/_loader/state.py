@@ -3,10 +3,9 @@
 import base64
 import json
 import pickle
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ringfeed import _core
 from ringfeed._errors import StateError
@@ -14,8 +13,7 @@ from ringfeed._errors import StateError
 FORMAT, VERSION = "ringfeed-python-state", 2
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     """The library's state, and beside it what the library cannot know."""
 
     epoch: int = 0
@@ -27,8 +25,12 @@ class State:
     origin: "State | None" = None  # the latest merged state that the job has resumed from
     group: tuple[int, int] = (0, 1)  # the rank and size of the process group, where the loader divides nothing
     sampler: dict[str, Any] | None = None
-    verdicts: list[int] = field(default_factory=list)
-    datasets: dict[int | None, bytes] = field(default_factory=dict)  # to start from, by worker; None is the caller's
+    verdicts: Sequence[int] = ()
+    callers: Mapping[
+        tuple[int, int], bytes
+    ] = {}  # the state of a training process's dataset, by its rank and their number
+    is_live: bool = False  # that one has made the batches, so it is later than what the library carries
+    datasets: Mapping[int, bytes] = {}  # each worker's, from a state of version 1
     dataset_epoch: int | None = None
     loaded: bool = False  # it has come from outside, so the dataset is not yet in this state
 
@@ -38,12 +40,13 @@ class State:
         return SimpleNamespace(**_core.describe_state(self.library))
 
     def at_epoch(self, epoch: int) -> "State":
-        datasets = self.datasets if self.loaded else {}
-        return State(epoch, 0, self.seed, self.library, False, 0, self.origin, self.group, None, [], datasets)
+        if self.loaded:
+            return self._replace(epoch=epoch, batches=0, resumes=False, first_step=0, sampler=None, verdicts=())
+        return State(epoch, seed=self.seed, library=self.library, origin=self.origin, group=self.group)
 
     def to_dict(self) -> dict[str, Any]:
         """torch.distributed.checkpoint needs the same keys always, and may take each key from another rank."""
-        rest = {name: value for name, value in vars(self).items() if name not in ("library", "loaded")}
+        rest = {name: value for name, value in self._asdict().items() if name not in ("library", "loaded")}
         rest["origin"] = self.origin and self.origin.to_dict()
         return {
             "format": FORMAT,
@@ -103,12 +106,15 @@ def from_dict(given: Mapping[str, Any]) -> State:
 def merged(states: list[State]) -> State:
     if len({(state.epoch, state.seed, state.resumes) for state in states}) != 1:
         raise StateError("the states must be those of all ranks of one job, saved at the same step")
+    first = states[0]._replace(callers={rank: own for state in states for rank, own in state.callers.items()})
     if len(states) > 1 and len({state.library for state in states}) == 1:
-        return states[0]
+        return first
     if len({state.group for state in states}) != 1:
         raise StateError("these loaders have no `world_size`, so each state is its own rank's; load each where it was")
+    if not states[0].resumes and not any(s.library and (s.describe().shards or s.describe().carriers) for s in states):
+        return first  # nothing of a map-style epoch outlasts it, wherever each rank has left it
     texts = [state.library.encode() for state in states if state.library]
-    return replace(states[0], library=_core.merge_states(texts), origin=None) if texts else states[0]
+    return first._replace(library=_core.merge_states(texts), origin=None) if texts else first
 
 
 def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

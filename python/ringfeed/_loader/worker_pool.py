@@ -71,6 +71,9 @@ class WorkerPool:
             "resume": start.library if start.resumes else None,
             "carry_over": start.library if config.carries_over and not start.resumes else None,
         }
+        # Padding then reads the dataset again, which a worker cannot do while it is in the next epoch.
+        if config.source is None and options["steps_per_epoch"] and (start.batches or start.first_step):
+            options["within_epoch"] = True
         handle, spec = self._make_source(options, start)
         self._columns = None if config.source is None or self.fetcher else config.source._columns(config.convert)
 
@@ -84,6 +87,14 @@ class WorkerPool:
             draw = weakly(self._draw) if config.order else None
             self.loader = _core.open_loader(handle, options, draw, worker_main, self._warn)
         _open.add(self)
+        if (
+            start.loaded
+            and not start.is_live
+            and not self.workers
+            and self.fetcher
+            and (carried := self.loader.carried())
+        ):
+            self.fetcher.load(carried)  # now, since the epoch may have no batch left that would
 
     @property
     def is_exclusive(self) -> bool:
@@ -103,7 +114,8 @@ class WorkerPool:
             return config.workers
         if copies % world_size:
             raise StateError(
-                f"the state has the dataset in {copies} shares, which {world_size} ranks cannot have equally"
+                f"the state has the dataset in {copies} shares, which {world_size} ranks cannot have equally; resume "
+                "on a number that can, or begin an epoch afresh with set_epoch() in place of load_state_dict()"
             )
         self._warn(f"the state has the dataset in {copies // world_size} shares a rank, so as many workers go on")
         return int(copies // world_size)
@@ -135,17 +147,13 @@ class WorkerPool:
         self._mailbox = Mailbox(shared=True)
         self._stacks = MemoryFile.log() if options["timeout"] else None
         rank, world_size = (options["rank"], options["world_size"]) if config.iterable else (0, 1)
-        method = (
-            config.method
-            or multiprocessing.get_start_method(allow_none=True)
-            or multiprocessing.get_all_start_methods()[0]
-        )
+        default = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+        method = config.method or default
         worker_main = WorkerMain(self.workers, base_seed, rank, world_size, config.method, self._mailbox, self._stacks)
         fetcher = None if config.source else self.fetcher
         dataset = config.dataset if fetcher or method == "fork" else None
-        worker_config = WorkerConfig(
-            dataset, fetcher, fetcher.wrap_init(config.init) if fetcher else config.init, config.prepare
-        )
+        init = fetcher.wrap_init(config.init) if fetcher else config.init
+        worker_config = WorkerConfig(dataset, fetcher, init, config.prepare)
         if method == "fork":
             worker_main.fork_with(worker_config)
         else:
@@ -158,17 +166,12 @@ class WorkerPool:
         return worker_main
 
     def _stack_of(self, error: Error) -> str | None:
-        workers = self.stats().worker_stats
-        if (
-            self._stacks is None
-            or error.worker is None
-            or error.worker >= len(workers)
-            or not workers[error.worker].pid
-        ):
+        pids = {index: worker.pid for index, worker in enumerate(self.stats().worker_stats)}
+        if self._stacks is None or error.worker is None or not (pid := pids.get(error.worker)):
             return None
         start = size = self._stacks.size()
         with contextlib.suppress(ProcessLookupError):
-            os.kill(workers[error.worker].pid, STACK_SIGNAL)
+            os.kill(pid, STACK_SIGNAL)
         for _ in range(25):
             time.sleep(0.02)
             if size > start and size == self._stacks.size():
@@ -211,28 +214,29 @@ class WorkerPool:
             return columns.batch(batch) if config.collate is None else config.collate(columns.samples(batch))
         return columns.samples(batch)[0] if config.collate is None else config.collate(columns.samples(batch)[0])
 
-    def _next_batch(self, block: bool) -> Any:
-        if self.loader is None:
-            return None
-        try:
-            if not self._shares_generators:
-                return self.loader.next(block)
-            with seeds.preserved():
-                return self.loader.next(block)
-        except Error as error:
-            exception = self._explain(error)
-        try:
-            raise exception
-        finally:
-            del exception  # or the traceback would keep the workers until the next collection
+    def _next_apart(self, loader: _core.Loader, block: bool) -> Any:
+        with seeds.preserved():
+            return loader.next(block)
 
     def next(self, block: bool) -> Any:
         """The next batch, END, or AGAIN if none is ready and `block` is false."""
-        while batch := self._next_batch(block):
-            if self.config.batched or batch.size or self.config.source is None:  # or else the one sample was skipped
+        while loader := self.loader:
+            try:
+                batch: Any = self._next_apart(loader, block) if self._shares_generators else loader.next(block)
+            except Error as error:
+                exception = self._explain(error)
+            else:
+                if not batch:
+                    return END if batch is None else AGAIN
                 self.real_size = batch.real_size
-                return self._unpack(batch)
-        return END if batch is None else AGAIN
+                if self.real_size or self.config.batched or batch.size or self.config.source is None:
+                    return self._unpack(batch)
+                continue  # its one sample was skipped
+            try:
+                raise exception
+            finally:
+                del exception  # or the traceback would keep the workers until the next collection
+        return END
 
     def can_begin(self, start: State) -> bool:
         """The workers' turns would mean nothing in another epoch, so sharding detection must be complete."""

@@ -1,11 +1,11 @@
 """A shard's place in a Python iterable, and going back to it: by the dataset's own state, or by a checked replay."""
 
-import contextlib
 import pickle
 from typing import Any
 
 from ringfeed._errors import ArgumentError, StateError
 from ringfeed._worker import seeds
+from ringfeed._worker.carrier import state_of
 from ringfeed._worker.digest import digest_after
 from ringfeed._worker.members import Members
 from ringfeed._worker.statefulness import can_load
@@ -39,10 +39,8 @@ class Cursor:
 
     def go_on_from(self, began_at: bytes) -> None:
         """The epoch begins with the dataset as an earlier one left it, and so must a replay."""
-        self._members.began_at, state = began_at, None
-        with contextlib.suppress(Exception):  # it may have no state until it has begun
-            state = pickle.dumps(self._members.all[0].state_dict(), 4)
-        self._start = began_at, state
+        self._members.began_at = began_at
+        self._start = began_at, state_of(self._members.all[0])
 
     def advance(self) -> list[Any] | None:
         """As Members.take_turn()."""

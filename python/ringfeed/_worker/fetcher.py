@@ -1,9 +1,8 @@
 """Making a batch from a Python dataset, in a worker or in the caller."""
 
-import itertools
 import pickle
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,11 +14,6 @@ from ringfeed._worker.failure import Failure
 from ringfeed._worker.report import Report
 
 OK, END, TURN_PASSES, FAILED = 0, 1, 2, -7  # as in rf_status
-
-
-def next_items(iterator: Iterator[Any], count: int) -> Iterator[Any]:
-    """islice() would call the iterator's __iter__, which some lack and others use to start again."""
-    return map(next, itertools.repeat(iterator, count))
 
 
 @dataclass
@@ -55,7 +49,12 @@ class Fetcher:
         self._pickler: pickling.BatchPickler | None = None
 
     def start(self, worker: int, replaces: bool) -> None:
-        pass
+        if replaces and self.carrier:
+            self.carrier.overrides = True
+
+    def load(self, carried: bytes) -> None:
+        """Puts the dataset in the state that the library carries."""
+        raise NotImplementedError
 
     def wrap_init(self, init: Callable[[int], None] | None) -> Callable[[int], None] | None:
         """What a worker runs in place of the worker_init_fn."""
@@ -87,6 +86,8 @@ class Fetcher:
 
 @dataclass
 class MapFetcher(Fetcher):
+    _first = b""  # the state that this copy of the dataset began with
+
     def _get(self, indices: Any) -> Any:
         if type(indices) is bytes:
             indices = pickle.loads(indices)
@@ -99,13 +100,26 @@ class MapFetcher(Fetcher):
             return get_many(indices)
         return [dataset[index] for index in indices]
 
+    def load(self, carried: bytes) -> None:
+        assert self.carrier is not None
+        self.carrier.load(*pickle.loads(carried))
+
+    def _restore(self, carrier: Carrier, carried: bytes) -> None:
+        """A copy that has changed, though none of its batches was delivered, goes back to how it began."""
+        state, told = pickle.loads(carried) if carried else (b"" if carrier.known else self._first, carrier.stored_told)
+        carrier.restore(0 if self.local else current.index, state, told)
+        self._first = self._first or carrier.known or b""
+
+    def _carry(self) -> bytes | None:
+        return pickle.dumps((state, self.carrier.told), 4) if self.carrier and (state := self.carrier.carry()) else None
+
     def run(self, indices: list[int] | bytes, draw: int, carried: bytes | None) -> tuple[bytes | None, int, Any]:
         try:
             if carried is not None and self.carrier:
-                self.carrier.restore(0 if self.local else current.index, carried)
+                self._restore(self.carrier, carried)
             if self.key is not None:
                 seeds.seed_all(draw ^ self.key)
-            return self.send(self.assemble(self._get(indices))), OK, self.carrier and self.carrier.carry()
+            return self.send(self.assemble(self._get(indices))), OK, self._carry()
         except BaseException as exception:
             return self.send_failure(exception), FAILED, None
 

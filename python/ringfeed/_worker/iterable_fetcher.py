@@ -8,9 +8,10 @@ from typing import Any
 from ringfeed._errors import ArgumentError
 from ringfeed._weak import weakly
 from ringfeed._worker import current, sharding
+from ringfeed._worker.carrier import Carrier, state_of
 from ringfeed._worker.cursor import Cursor
 from ringfeed._worker.fetcher import END, FAILED, OK, TURN_PASSES, Envelope
-from ringfeed._worker.members import AT_END, MID_PASS, Members, ShardingFetcher
+from ringfeed._worker.members import ABANDONED, AT_END, MID_PASS, Members, ShardingFetcher
 from ringfeed._worker.report import Report
 
 # The batch's pickle, the status, the bytes to carry, the rows and the cursor.
@@ -27,6 +28,10 @@ class IterableFetcher(ShardingFetcher):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._shard: _Shard | None = None
+
+    def load(self, carried: bytes) -> None:
+        assert self.carrier is not None
+        self.carrier.load(carried[1:])
 
     def run(self, index: int, count: int, epoch: int) -> Callable[[bytes | None, bytes | None], Answer]:
         self._shard = _Shard(weakref.proxy(self), index, count, epoch)
@@ -56,15 +61,18 @@ class _Shard:
         return Envelope(batch, report=report)
 
     def _carry(self) -> bytes | None:
-        """An epoch that is abandoned leaves the dataset as it is, as in torch."""
-        carrier = self._fetcher.carrier
-        if carrier is None:
+        fetcher = self._fetcher
+        if not (fetcher.carrier and (state := fetcher.carrier.carry())):
             return None
-        ended = self._members.has_ended()
-        if not ended and not self._fetcher.goes_on:
-            return b""
-        state = carrier.carry()
-        return state and (AT_END if ended else MID_PASS) + state
+        return (AT_END if self._members.has_ended() else MID_PASS if fetcher.goes_on else ABANDONED) + state
+
+    def _go_on(self, carrier: Carrier, carried: bytes) -> None:
+        where = carried[:1] or AT_END
+        carrier.restore(0 if self._fetcher.local else current.index, carried[1:], again=where == MID_PASS)
+        if carrier.is_loaded and where == ABANDONED:
+            carrier.abandon_pass()
+        if carrier.is_loaded or carried:
+            self._cursor.go_on_from(where if carrier.is_loaded or where == AT_END else b"")
 
     def _begin(self, cursor: bytes | None, carried: bytes | None) -> None:
         fetcher = self._fetcher
@@ -73,10 +81,9 @@ class _Shard:
         if cursor:
             self._cursor.seek(cursor)
         elif fetcher.carrier and carried is not None:
-            where, worker = carried[:1] or AT_END, 0 if fetcher.local else current.index
-            loaded = fetcher.carrier.restore(worker, carried[1:], again=where == MID_PASS)
-            if loaded or carried:
-                self._cursor.go_on_from(where if loaded else b"")
+            self._go_on(fetcher.carrier, carried)
+        if fetcher.carrier and carried is not None:
+            fetcher.carrier.is_loaded = False
 
     def _read(self, cursor: bytes | None, carried: bytes | None) -> Answer:
         fetcher = self._fetcher
@@ -92,11 +99,21 @@ class _Shard:
         sent = fetcher.send(batch, may_repeat=first)
         return sent, END if self._members.has_ended() else OK, self._carry(), len(samples), self._cursor.tell()
 
+    def _read_for_padding(self, carrier: Carrier) -> Answer:
+        """The first batch again, after the shard's end. The next epoch must find the dataset as that left it."""
+        state = state_of(carrier.dataset)
+        sent, _, _, rows, cursor = self._read(None, None)
+        if state:
+            carrier.load(state, carrier.told)
+        return sent, END, None, rows, cursor
+
     def read(self, cursor: bytes | None, carried: bytes | None) -> Answer:
         outer = sharding.place
         if self._overrides:
             sharding.place = self._place
         try:
+            if self._fetcher.carrier and cursor is None and carried is None:
+                return self._read_for_padding(self._fetcher.carrier)
             return self._read(cursor, carried)
         except BaseException as exception:
             # As in torch, the iteration may go on; but not where batches must be the same in every run.

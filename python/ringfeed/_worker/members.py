@@ -10,7 +10,8 @@ from ringfeed._compat.huggingface import forget_loaded_state
 from ringfeed._errors import ArgumentError
 from ringfeed._weak import weakly
 from ringfeed._worker import seeds, sharding
-from ringfeed._worker.fetcher import Fetcher, next_items
+from ringfeed._worker.carrier import next_items
+from ringfeed._worker.fetcher import Fetcher
 from ringfeed._worker.rank_division import share_within_rank
 from ringfeed._worker.report import Ordering, ordering_of
 from ringfeed._worker.sharding_detection import Detection, ShardingDetector
@@ -18,7 +19,7 @@ from ringfeed._worker.statefulness import OwnState
 from ringfeed._worker.worker_init import run_init
 
 # A carried state begins with a byte that says where the dataset was.
-AT_END, MID_PASS = b"e", b"m"
+AT_END, MID_PASS, ABANDONED = b"e", b"m", b"a"
 
 _CALLS_CHECKED = 4  # of shard() in an epoch, since a check can cost as much as the items' turn in the loop
 

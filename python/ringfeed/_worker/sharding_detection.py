@@ -7,6 +7,7 @@ before its own.
 """
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ringfeed._errors import ArgumentError
@@ -51,7 +52,7 @@ class ShardingDetector:
     def save(self) -> list[int]:
         return self._words.at[: self._members].tolist()
 
-    def load(self, saved: list[int]) -> None:
+    def load(self, saved: Sequence[int]) -> None:
         for member, word in enumerate(saved[: self._members]):
             self._words.at[member] = word
 

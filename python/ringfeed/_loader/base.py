@@ -95,10 +95,8 @@ class LoaderBase:
         if config.workers or not (config.iterable and config.keeps_state):
             return start
         if self._first_state is None:
-            self._first_state = {}
-            with contextlib.suppress(Exception):  # an iterable may have no state until it has begun
-                self._first_state[0] = pickle.dumps(self.dataset.state_dict(), 4)
-        return replace(start, datasets=self._first_state | start.datasets) if start.loaded else start
+            self._first_state = {0: state for state in config.callers_state().values()}
+        return start._replace(datasets={**self._first_state, **start.datasets}) if start.loaded else start
 
     def _open(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:
         progress, pool = self._progress, self._make_way(start)

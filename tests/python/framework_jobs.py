@@ -114,6 +114,7 @@ def make_loader(kind, **more):
         "rank's own stream": lambda: (rows("iterable", rank * SAMPLES), shuffled),
         "iterable": lambda: (Plain(), {"seed": 7}),
         "iterable by rank": lambda: (ByRank(rank, ranks), {}),
+        "counted iterable": lambda: (ByRank(rank, ranks), {"seed": 7, "steps_per_epoch": STEPS}),
         "sharded iterable": lambda: (Sharded(), {"seed": 7, "world_size": "auto", "steps_per_epoch": STEPS}),
         "split stream": lambda: (hugging_face_stream(rank, ranks), {"seed": 7}),
         "hugging face stream": lambda: (hugging_face_stream(), {"seed": 7}),

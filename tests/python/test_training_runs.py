@@ -158,7 +158,9 @@ def test_lightning_resumes_a_loader_that_it_set_up_early_or_that_gives_arrays(jo
 
 
 @pytest.mark.parametrize(
-    ("ranks", "kind", "step"), [(1, "map", 8), (1, "iterable", 8), (1, "iterable", 11), (2, "native stream", 8)]
+    ("ranks", "kind", "step"),
+    [(1, "map", 8), (1, "iterable", 8), (1, "iterable", 11), (2, "native stream", 8)]
+    + [(1, kind, step) for kind in ("iterable by rank", "counted iterable") for step in (6, 8, 11)],
 )
 def test_lightning_trains_again_on_the_batch_whose_step_failed(jobs, ranks, kind, step):
     unbroken = jobs("lightning_fit", ranks, "unbroken", kind=kind)

@@ -36,7 +36,7 @@ class LoaderBase:
     world_size: Any
     process_group: Any
     _progress: Progress
-    _first_state: dict[int | None, bytes] | None = None
+    _first_state: dict[int, bytes] | None = None
     _sampler_drift = 0  # Accelerate's sampler goes to the next epoch by itself, once the workers have drained it
 
     def _make_config(self) -> LoaderConfig:
@@ -95,7 +95,7 @@ class LoaderBase:
         if config.workers or not (config.iterable and config.keeps_state):
             return start
         if self._first_state is None:
-            self._first_state = {0: state for state in config.callers_state().values()}
+            self._first_state = dict(enumerate(config.callers_state().values()))
         return start._replace(datasets={**self._first_state, **start.datasets}) if start.loaded else start
 
     def _open(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:

@@ -1,5 +1,6 @@
 """Keeping a loader's place in step with Lightning's training loop, and with its checkpoints."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from ringfeed._compat import lightning
 from ringfeed._errors import Error, StateError
 from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.ranks import gather, state_among
+from ringfeed._worker.statefulness import is_stateful
 
 
 class UnderLightning(LoaderBase):
@@ -31,17 +33,22 @@ class UnderLightning(LoaderBase):
             batches = begin()
         except Error as error:  # from iter(), it would be hidden by one from Lightning's teardown
             return _raising(error)
-        return self._note_places(batches, call.trainer.step_watch()) if call.reads_ahead() else batches
+        ahead, redoes = call.reads_ahead(), _dataset_carries_over(self)
+        return self._note_places(batches, call.trainer.step_watch(), ahead, redoes) if ahead or redoes else batches
 
-    def _note_places(self, batches: Iterator[Any], is_in_step: Callable[[], bool]) -> Iterator[Any]:
-        self._trained_to = self._state_for_later()
+    def _note_places(self, batches: Iterator[Any], is_in_step: Callable[[], bool], ahead: bool, redoes: bool) -> Any:
+        """With `redoes`, the place within a step is that before its batch, since there is no way back from after it."""
+        places = collections.deque([self._state_for_later()], maxlen=1 + redoes)
+        self._trained_to = lambda: places[0 if is_in_step() else -1]()
         for batch in batches:
+            if not ahead:
+                places.append(self._state_for_later())
             yield batch
-            self._trained_to = self._state_for_later()
+            if ahead:
+                places.append(self._state_for_later())
 
         # Only the epoch's end has what a dataset carries into the next, but the last step may yet fail.
-        last, ended = self._trained_to, self._state_for_later()
-        self._trained_to = lambda: last() if is_in_step() else ended()
+        places = collections.deque([places[0], self._state_for_later()])
 
     def state_dict(self) -> dict[str, Any]:
         return self._trained_to() if self._trained_to else super().state_dict()
@@ -95,9 +102,8 @@ def _move(loader: UnderLightning, place: str, epoch: int) -> None:
 
 
 def _dataset_carries_over(loader: UnderLightning) -> bool:
-    """Then it cannot go back to the batch whose step was not finished."""
-    config = loader._make_config()
-    return config.keeps_state and config.carries_over
+    config = loader._make_config() if is_stateful(loader.dataset) else None
+    return config is not None and config.keeps_state and config.carries_over
 
 
 def _resume(public: Any, module: Any) -> None:

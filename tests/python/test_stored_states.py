@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from stream_files import joined
 from support import take
 from torch.utils import data
@@ -121,6 +122,17 @@ def test_a_stored_stream_finishes_its_epoch_and_goes_on_in_the_new_order(persist
     assert sorted(row[0] for row in joined(following)) == list(range(17))
     new.set_epoch(1)
     assert following == [batch.tolist() for batch in new]
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_checkpoint_of_version_1_resumes(tmp_path):
+    stored = ast.literal_eval((FOLDER / "python_map.txt").read_text())
+    between = {name: value for name, value in stored["state"].items() if name != "loader"} | {"epoch": 1, "batches": 0}
+    for state, planner in (stored["state"], None), (between, dcp.DefaultLoadPlanner(allow_partial_load=True)):
+        dcp.save({"data": state}, checkpoint_id=tmp_path / str(state["epoch"]))
+        loader = CASES["python_map"]()
+        dcp.load({"data": loader}, checkpoint_id=tmp_path / str(state["epoch"]), planner=planner)
+        assert [batch.tolist() for batch in loader] == stored["rest"][state["epoch"]]
 
 
 if __name__ == "__main__":

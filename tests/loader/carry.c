@@ -14,10 +14,10 @@ static void restore(rf_sample *rows, uint64_t *count)
     size_t size;
     const void *carried = rf_sample_carried(rows, &size);
 
-    if (carried)
-        *count = 0;
-    if (size)
-        memcpy(count, carried, size);
+    if (!carried)
+        return;
+    *count = 0;
+    memcpy(count, carried, size);
 }
 
 static rf_status give(rf_sample *rows, uint64_t value, uint64_t count)

@@ -1,7 +1,7 @@
 """Random things that a training script does to its loaders, against a model of where the loop is.
 
 The model knows only an epoch and a step. The batches that belong there come from unbroken runs, which are first checked
-to give each sample once. All ranks are in this process, and do the same.
+to give each sample once. All ranks are in this process, and do the same. MODEL_SEED and MODEL_RUNS choose other runs.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import functools
 import os
 import random
 import signal
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
@@ -19,7 +19,7 @@ import ringfeed
 import ringfeed.torch
 
 pytestmark = pytest.mark.filterwarnings("ignore::ringfeed.LoaderWarning")
-SIZE, BATCH, EPOCHS, ACTIONS, RUNS = 24, 2, 5, 40, 6
+SIZE, BATCH, EPOCHS, ACTIONS, RUNS = 24, 2, 5, 40, 8
 
 
 def noisy(number):
@@ -115,8 +115,12 @@ def samples_in(epochs):
     return sorted(row[0] for steps in epochs for batches in steps for batch in batches for row in batch)
 
 
-@functools.cache
 def unbroken(job):
+    return unbroken_epochs(replace(job, persistent=job.workers > 0))
+
+
+@functools.cache
+def unbroken_epochs(job):
     loaders = job.loaders()
     epochs = [list(iter(functools.partial(step, list(map(iter, loaders))), None)) for _ in range(EPOCHS + 3)]
     for first in range(0, EPOCHS, job.epochs_a_pass):
@@ -219,7 +223,7 @@ class Script:
         self.save()
         ((epoch, at), states), ranks = self.saves[-1], 3 - self.job.ranks
         shares = max(self.job.workers, 1) * self.job.ranks
-        loaders = Job(self.job.kind, self.job.front, ranks, self.job.workers, False).loaders()
+        loaders = replace(self.job, ranks=ranks).loaders()
         for loader, state in zip(loaders, self.states_for(states, ranks), strict=True):
             loader.load_state_dict(state)
         first = epoch - epoch % self.job.epochs_a_pass
@@ -238,9 +242,9 @@ def test_the_loop_gets_each_sample_once_whatever_the_script_does(kind):
     first = int(os.environ.get("MODEL_SEED", 0))
     for seed in range(first, first + int(os.environ.get("MODEL_RUNS", RUNS))):
         rng = random.Random(f"{kind} {seed}")
-        workers, persistent = [(0, False), (2, False), (2, True)][seed % 3]
+        workers, persistent = [(2, False), (2, True), *6 * [(0, False)]][seed % 8]  # forking is slow
         front = rng.choice([ringfeed.DataLoader, ringfeed.torch.DataLoader])
-        job = Job(kind, front, 1 + seed % 2, workers, persistent)
+        job = Job(kind, front, 1 + (seed + seed // 8 + len(kind)) % 2, workers, persistent)
         script = Script(job, rng, job.loaders())
         names = ["take"] * 9 + ["begin", "leave", "look", "look", "set_epoch", "save", "load", "load", "kill"]
         print("\nseed", seed, job)

@@ -199,6 +199,18 @@ def test_one_ranks_state_serves_again_after_a_change_of_world_size_in_the_same_e
     assert sorted(seen) == list(range(600))
 
 
+@pytest.mark.parametrize("steps", [0, 4])
+def test_one_ranks_state_serves_a_stream_that_goes_on_with_its_steps_scaled(steps):
+    def make(rank, world_size):
+        options = {"rank": rank, "world_size": world_size, "steps_per_epoch": 30 // world_size}
+        return DataLoader(numbers(480, "iterable"), 4, True, seed=0, **options)
+
+    ranks = [make(0, 3), make(1, 3), make(2, 3)]
+    seen = [n for loader in ranks for n in ids(loader) + flat(batch["n"] for batch in take(loader, steps))]
+    later = [resumed(make(rank, 2), ranks[1].state_dict()) for rank in range(2)]
+    assert sorted(seen + [n for loader in 3 * later for n in ids(loader)]) == list(range(480))
+
+
 def test_another_ranks_place_is_not_guessed_where_a_replay_differs():
     class Unrepeatable(Endless):
         shares = 2

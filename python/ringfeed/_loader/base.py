@@ -120,7 +120,8 @@ class LoaderBase:
         if start.loaded and start.library and config.iterable and start.describe().whole:
             start = start._replace(origin=start._replace(origin=None) if config.options["world_size"] > 1 else None)
         callers = {} if config.iterable else config.callers_state()
-        return start._replace(group=config.group, callers=callers, is_live=False), pool, sampling
+        steps = config.options["steps_per_epoch"]
+        return start._replace(steps_per_epoch=steps, group=config.group, callers=callers, is_live=False), pool, sampling
 
     def _begin(self, batches: Batches) -> Epoch:
         progress, before = self._progress, self._sampler_epoch()

@@ -17,30 +17,41 @@ _WAY_OUT = "give each rank its own state, or save all ranks' states joined by ri
 
 
 def _step_from(config: LoaderConfig, start: State, step: int) -> State:
-    """Goes on to the place after that batch, or after the epoch's end."""
+    """Goes on to the place after that batch, or after the epoch's end. For step 0 it stays where it is."""
     assert start.seed is not None
     base_seed = config.worker_seed(start.seed, start.epoch) if config.seeded else secrets.randbits(62)
-    pool = WorkerPool(config, start._replace(first_step=step - 1, loaded=True), base_seed, set())
+    pool = WorkerPool(config, start._replace(first_step=max(step - 1, 0), loaded=True), base_seed, set())
     try:
-        pool.next(block=True)
+        if step:
+            pool.next(block=True)
         return start._replace(library=pool.save())
     finally:
         pool.close()
 
 
-def _replayed(config: LoaderConfig, saved: State, rank: int) -> State:
+def _config_of(config: LoaderConfig, saved: State, rank: int) -> LoaderConfig:
+    """That of a rank of the job that saved."""
     info = saved.describe()
-    config = replace(
+    options = {"rank": rank, "world_size": info.world_size, "batch_size": info.batch_size}
+    return replace(
         config,
-        options=config.options | {"rank": rank, "world_size": info.world_size, "batch_size": info.batch_size},
+        options=config.options
+        | options
+        | {"steps_per_epoch": saved.steps_per_epoch or config.options["steps_per_epoch"]},
         workers=config.workers if config.source else info.shards // info.world_size,  # each from a new copy
     )
-    place = saved.origin if saved.origin and saved.origin.epoch <= info.epoch else State(seed=saved.seed)
+
+
+def _replayed(config: LoaderConfig, saved: State, rank: int) -> State:
+    info, config = saved.describe(), _config_of(config, saved, rank)
+    place = saved.origin or State(seed=saved.seed)
     last, steps = (info.epoch, info.step) if info.step else (info.epoch - 1, _ALL_STEPS)
     while config.source is None and config.carries_over and place.epoch < last:
         place = _step_from(config, place, _ALL_STEPS).at_epoch(place.epoch + 1)
     if last >= place.epoch and (steps > place.batches or last > place.epoch):
         place = _step_from(config, place if place.epoch == last else place.at_epoch(last), steps)
+    elif place.library:
+        place = _step_from(config, place, 0)
     return saved._replace(library=place.library)
 
 
@@ -65,10 +76,14 @@ def own_state(config: LoaderConfig, saved: State) -> State:
     same_steps = (options["world_size"], options["batch_size"] or 1) == (info.world_size, info.batch_size)
     if same_steps and options["rank"] == info.rank:
         return saved
-    _check(_replayed(config, saved, info.rank), saved)
+    again = _replayed(config, saved, info.rank)
+    if config.source and saved.resumes and not info.step:  # it may have been on its way through earlier epochs
+        _check(*(_step_from(_config_of(config, saved, info.rank), one, 1) for one in (again, saved)))
+    else:
+        _check(again, saved)
     if same_steps:
         return _replayed(config, saved, options["rank"])
-    return merged([saved if rank == info.rank else _replayed(config, saved, rank) for rank in range(info.world_size)])
+    return merged([again if rank == info.rank else _replayed(config, saved, rank) for rank in range(info.world_size)])
 
 
 def _own_undivided(config: LoaderConfig, saved: State) -> State:

@@ -22,6 +22,7 @@ class State(NamedTuple):
     library: str | None = None
     resumes: bool = False  # that state is the place. Otherwise it gives only what outlasts an epoch
     first_step: int = 0
+    steps_per_epoch: int | None = None
     origin: "State | None" = None  # the latest merged state that the job has resumed from
     group: tuple[int, int] = (0, 1)  # the rank and size of the process group, where the loader divides nothing
     sampler: dict[str, Any] | None = None
@@ -40,9 +41,11 @@ class State(NamedTuple):
         return SimpleNamespace(**_core.describe_state(self.library))
 
     def at_epoch(self, epoch: int) -> "State":
-        if self.loaded:
-            return self._replace(epoch=epoch, batches=0, resumes=False, first_step=0, sampler=None, verdicts=())
-        return State(epoch, seed=self.seed, library=self.library, origin=self.origin, group=self.group)
+        origin = self.origin.at_epoch(epoch) if self.origin and self.origin.epoch >= epoch else self.origin
+        start = self._replace(
+            epoch=epoch, batches=0, resumes=False, first_step=0, origin=origin, sampler=None, verdicts=()
+        )
+        return start if self.loaded else start._replace(callers={}, is_live=False, datasets={})
 
     def to_dict(self) -> dict[str, Any]:
         """torch.distributed.checkpoint needs the same keys always, and may take each key from another rank."""

@@ -55,18 +55,20 @@ class Carrier:
         self.known = None
         return state
 
-    def _try(self, state: bytes, *counts: int) -> tuple[int, bytes | None]:
-        """From that state, takes so many samples from each of several iterations. Gives the last, and the new state."""
-        self.load(state, self.told)
-        samples = [sample for count in counts for sample in next_items(iter(self.dataset), count)]
-        return digest_of(samples[-1:]), state_of(self.dataset)
 
-    def abandon_pass(self) -> None:
-        """Leaves a dataset that has been loaded with a place in mid-pass as if its iterator had been dropped there.
+def _try(dataset: Any, state: bytes, *counts: int) -> tuple[int, bytes | None]:
+    """From that state, takes so many samples from each of several iterations. Gives the last, and the new state."""
+    dataset.load_state_dict(pickle.loads(state))
+    samples = [sample for count in counts for sample in next_items(iter(dataset), count)]
+    return digest_of(samples[-1:]), state_of(dataset)
 
-        Some then go on in the next iteration, and the others start again. Those would take the place for a resume, and
-        give only the rest, so an iteration has to use it up.
-        """
-        if state := state_of(self.dataset):
-            one, two = self._try(state, 2), self._try(state, 1, 1)
-            self._try(state, *(() if one[0] == two[0] or one[1] == two[1] else (1,)))
+
+def abandon_pass(dataset: Any) -> None:
+    """Leaves a dataset that has been loaded with a place in mid-pass as if its iterator had been dropped there.
+
+    Some then go on in the next iteration, and the others start again. Those would take the place for a resume, and give
+    only the rest, so an iteration has to use it up.
+    """
+    if state := state_of(dataset):
+        one, two = _try(dataset, state, 2), _try(dataset, state, 1, 1)
+        _try(dataset, state, *(() if one[0] == two[0] or one[1] == two[1] else (1,)))

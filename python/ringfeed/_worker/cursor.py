@@ -5,9 +5,9 @@ from typing import Any
 
 from ringfeed._errors import ArgumentError, StateError
 from ringfeed._worker import seeds
-from ringfeed._worker.carrier import state_of
+from ringfeed._worker.carrier import abandon_pass, state_of
 from ringfeed._worker.digest import digest_after
-from ringfeed._worker.members import Members
+from ringfeed._worker.members import ABANDONED, Members
 from ringfeed._worker.statefulness import can_load
 
 VERSION = 2
@@ -67,6 +67,8 @@ class Cursor:
         members, failure = self._members, None
         if self._start[1]:
             members.all[0].load_state_dict(pickle.loads(self._start[1]))
+        if self._start[0] == ABANDONED:
+            abandon_pass(members.all[0])
         while members.turns < turns and not members.has_ended():
             try:
                 self.advance()

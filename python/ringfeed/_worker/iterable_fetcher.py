@@ -8,7 +8,7 @@ from typing import Any
 from ringfeed._errors import ArgumentError
 from ringfeed._weak import weakly
 from ringfeed._worker import current, sharding
-from ringfeed._worker.carrier import Carrier, state_of
+from ringfeed._worker.carrier import Carrier, abandon_pass, state_of
 from ringfeed._worker.cursor import Cursor
 from ringfeed._worker.fetcher import END, FAILED, OK, TURN_PASSES, Envelope
 from ringfeed._worker.members import ABANDONED, AT_END, MID_PASS, Members, ShardingFetcher
@@ -70,9 +70,9 @@ class _Shard:
         where = carried[:1] or AT_END
         carrier.restore(0 if self._fetcher.local else current.index, carried[1:], again=where == MID_PASS)
         if carrier.is_loaded and where == ABANDONED:
-            carrier.abandon_pass()
+            abandon_pass(carrier.dataset)
         if carrier.is_loaded or carried:
-            self._cursor.go_on_from(where if carrier.is_loaded or where == AT_END else b"")
+            self._cursor.go_on_from(where if carrier.is_loaded or where != MID_PASS else b"")
 
     def _begin(self, cursor: bytes | None, carried: bytes | None) -> None:
         fetcher = self._fetcher

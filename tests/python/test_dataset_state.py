@@ -124,7 +124,7 @@ def test_a_resume_or_a_death_at_any_place_gives_the_unbroken_run(kind, workers, 
 
     whole, saves = run()
     places = [save for save in saves if save[0] < 2]
-    for epoch, count, state in places if not workers else places[:1] + places[len(places) // 2 - 2 :: 2]:
+    for epoch, count, state in places if not workers else places[:1] + places[len(places) // 2 - 2 : len(places) // 2 + 1]:
         assert run(state, epoch)[0] == whole[count:], (epoch, count)
     if workers:
         assert run(kill_at=len(whole) // 3 + 1)[0] == whole

@@ -126,7 +126,7 @@ class Call(NamedTuple):
 def current_call() -> Call | None:
     """None also if the caller is a hook of the user's, which may run in one rank alone."""
     iterator = None
-    for module, owner in _frames():
+    for module, owner in _frames() if any(map(sys.modules.get, _PACKAGES)) else ():
         if module.endswith(".trainer.call"):
             break
         if isinstance(owner, Trainer):  # iterate_again()

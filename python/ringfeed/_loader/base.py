@@ -98,30 +98,37 @@ class LoaderBase:
             self._first_state = dict(enumerate(config.callers_state().values()))
         return start._replace(datasets={**self._first_state, **start.datasets}) if start.loaded else start
 
-    def _open(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:
-        progress, pool = self._progress, self._make_way(start)
-        config = pool.config if pool else self._make_config()
+    def _new_pool(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:
+        progress, config = self._progress, self._make_config()
         if config.source and config.iterable and self.world_size is None and config.group[1] > 1:
             raise undivided("so each would read the same samples")
         sampling = config.sampling(self.seed, start.epoch, start.sampler)
-        seed, base_seed = self._draw_seeds(config, start.epoch, sampling, fresh=pool is None)
-        if pool:
-            seed = pool.seed
-        elif start.seed is not None and (start.resumes or (start.loaded and start.batches)):
+        seed, base_seed = self._draw_seeds(config, start.epoch, sampling, fresh=True)
+        if start.seed is not None and (start.resumes or (start.loaded and start.batches)):
             seed = start.seed
         start = start._replace(seed=seed, dataset_epoch=progress.told)
-        if pool is None:
-            start = own_state(config, start) if start.loaded else start
-            pool = WorkerPool(config, self._with_first_state(config, start), base_seed, progress.warned, sampling)
+        start = own_state(config, start) if start.loaded else start
+        pool = WorkerPool(config, self._with_first_state(config, start), base_seed, progress.warned, sampling)
         progress.pool = pool if config.persistent else None
+        if start.loaded and start.library and config.iterable and start.describe().whole:
+            start = start._replace(origin=start._replace(origin=None) if config.options["world_size"] > 1 else None)
+        steps = config.options["steps_per_epoch"]
+        return start._replace(steps_per_epoch=steps, group=config.group, is_live=False, callers={}), pool, sampling
+
+    def _open(self, start: State) -> tuple[State, WorkerPool, Sampling | None]:
+        if pool := self._make_way(start):
+            sampling = pool.config.sampling(self.seed, start.epoch, start.sampler)
+            if pool.config.front or self._follows_torch():
+                self._draw_seeds(pool.config, start.epoch, sampling, fresh=False)
+        else:
+            start, pool, sampling = self._new_pool(start)
+        config = pool.config
         pool.begin(start.epoch, sampling)
         if sampling and config.lead and config.pin:
             sampling.draw_ahead(start.batches + config.lead)
-        if start.loaded and start.library and config.iterable and start.describe().whole:
-            start = start._replace(origin=start._replace(origin=None) if config.options["world_size"] > 1 else None)
-        callers = {} if config.iterable else config.callers_state()
-        steps = config.options["steps_per_epoch"]
-        return start._replace(steps_per_epoch=steps, group=config.group, callers=callers, is_live=False), pool, sampling
+        if config.keeps_state and not config.iterable:
+            start = start._replace(callers=config.callers_state())
+        return start, pool, sampling
 
     def _begin(self, batches: Batches) -> Epoch:
         progress, before = self._progress, self._sampler_epoch()

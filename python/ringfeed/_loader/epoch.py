@@ -41,7 +41,7 @@ class Epoch:
             return self.held_at
         pool = self.pool
         if self.finished and not pool.config.carries_over:
-            return State(self.number, seed=pool.seed, group=self.start.group)
+            return self.start._replace(library=None, origin=None, loaded=False)
         state = self.start._replace(verdicts=pool.detector.save() if pool.detector else [], loaded=False)
         try:
             state = state._replace(library=pool.save(), resumes=True, first_step=0)

@@ -27,9 +27,7 @@ class State(NamedTuple):
     group: tuple[int, int] = (0, 1)  # the rank and size of the process group, where the loader divides nothing
     sampler: dict[str, Any] | None = None
     verdicts: Sequence[int] = ()
-    callers: Mapping[
-        tuple[int, int], bytes
-    ] = {}  # the state of a training process's dataset, by its rank and their number
+    callers: Mapping[tuple[int, int], bytes] = {}  # the state of the caller's dataset, by rank and world size
     is_live: bool = False  # that one has made the batches, so it is later than what the library carries
     datasets: Mapping[int, bytes] = {}  # each worker's, from a state of version 1
     dataset_epoch: int | None = None
@@ -45,7 +43,8 @@ class State(NamedTuple):
         start = self._replace(
             epoch=epoch, batches=0, resumes=False, first_step=0, origin=origin, sampler=None, verdicts=()
         )
-        return start if self.loaded else start._replace(callers={}, is_live=False, datasets={})
+        is_stale = not self.loaded and (self.callers or self.datasets)
+        return start._replace(callers={}, is_live=False, datasets={}) if is_stale else start
 
     def to_dict(self) -> dict[str, Any]:
         """torch.distributed.checkpoint needs the same keys always, and may take each key from another rank."""

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from support import take, wait_until
+from support import flat, take, wait_until
 
 import ringfeed
 import ringfeed.torch
@@ -124,7 +124,9 @@ def test_a_resume_or_a_death_at_any_place_gives_the_unbroken_run(kind, workers, 
 
     whole, saves = run()
     places = [save for save in saves if save[0] < 2]
-    for epoch, count, state in places if not workers else places[:1] + places[len(places) // 2 - 2 : len(places) // 2 + 1]:
+    for epoch, count, state in (
+        places if not workers else places[:1] + places[len(places) // 2 - 2 : len(places) // 2 + 1]
+    ):
         assert run(state, epoch)[0] == whole[count:], (epoch, count)
     if workers:
         assert run(kill_at=len(whole) // 3 + 1)[0] == whole
@@ -220,6 +222,70 @@ def test_a_stateful_sampler_saved_at_its_short_last_batch_has_nothing_left():
     take(first, 3)
     second.load_state_dict(first.state_dict())
     assert [rows(second), rows(second)] == [[], list(range(5))]
+
+
+class Shuffling:
+    """Its state is its generator's, which tells the epoch but not the place in it."""
+
+    def __init__(self):
+        self.generator = torch.Generator().manual_seed(0)
+
+    def __iter__(self):
+        yield from torch.randperm(8, generator=self.generator).tolist()
+
+    def state_dict(self):
+        return {"generator": self.generator.get_state()}
+
+    def load_state_dict(self, state):
+        self.generator.set_state(state["generator"])
+
+
+@pytest.mark.parametrize("role", ["sampler", "dataset"])
+@pytest.mark.parametrize(("epoch", "steps"), [(0, 1), (0, 3), (1, 1), (1, 2)])
+def test_a_state_that_does_not_tell_the_place_is_replayed_from_the_epochs_start(role, epoch, steps):
+    def make():
+        return DataLoader(**{"dataset": range(8), role: Shuffling()}, batch_size=2, seed=1)
+
+    loader = make()
+    for _ in range(epoch):
+        list(loader)
+    batches = iter(loader)
+    take(batches, steps)
+    later = resumed(make(), loader.state_dict())
+    assert [rows(later), rows(later)] == [flat(batches), rows(loader)]
+
+
+def test_a_loaded_sampler_takes_the_epoch_that_it_is_told_afterwards():
+    class Sampler(Stateful):
+        def set_epoch(self, epoch):
+            self.first = 10 * epoch
+
+        def __iter__(self):
+            return iter(range(self.first, self.first + 4))
+
+    first, second = (DataLoader(range(40), 2, sampler=Sampler(), seed=1) for _ in range(2))
+    first.set_epoch(0)
+    list(first)
+    resumed(second, first.state_dict()).set_epoch(1)
+    assert rows(second) == [10, 11, 12, 13]
+
+
+def test_a_look_leaves_a_loop_its_workers_if_its_sampler_could_not_be_replayed():
+    class Sampler:
+        __init__, __iter__ = Shuffling.__init__, Shuffling.__iter__
+
+    loader, found = DataLoader(range(8), 2, sampler=Sampler(), num_workers=1, persistent_workers=True, seed=1), []
+    for batch in loader:
+        found += batch.tolist()
+        next(iter(loader))
+    assert sorted(found) == list(range(8))
+
+
+def test_a_seeded_state_names_its_seed_to_a_loader_that_has_none():
+    loader = ringfeed.torch.DataLoader(range(8), seed=3)
+    take(loader, 1)
+    with pytest.raises(ringfeed.StateError, match="seed=3"):
+        ringfeed.torch.DataLoader(range(8)).load_state_dict(loader.state_dict())
 
 
 def test_padding_after_a_resume_leaves_persistent_workers_their_next_epoch():

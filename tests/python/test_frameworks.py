@@ -199,6 +199,25 @@ def test_a_prepared_loader_goes_on_to_the_next_epoch_after_a_break():
     assert [flat(take(loader, 1)) for _ in range(3)] == [flat(take(alone, 1)) for _ in range(3)]
 
 
+def test_a_look_from_within_a_prepared_loop_leaves_its_place_alone():
+    loader = ringfeed.torch.prepare(accelerate.Accelerator(cpu=True), ringfeed.torch.DataLoader(range(12), 2, seed=0))
+    for step, _ in enumerate(loader):
+        if step % 2 == 0:
+            next(iter(loader))
+        state = loader.state_dict()
+        assert (state["epoch"], state["batches"]) == divmod(step + 1, 6)
+
+
+def test_skipping_all_of_an_epoch_that_was_saved_at_its_last_batch_spares_the_next():
+    def make():
+        loader = ringfeed.torch.DataLoader(range(12), 4, True, seed=0)
+        return ringfeed.torch.prepare(accelerate.Accelerator(cpu=True), loader)
+
+    first, second = make(), make()
+    second.load_state_dict([first.state_dict() for _ in first][-1])
+    assert [flat(skip_first_batches(second, 3)), flat(second)] == [[], flat(first)]
+
+
 def test_a_prepared_loader_can_be_pickled():
     accelerate.state.GradientState._reset_state()  # it has weak references to loaders that other tests have left early
     loader = prepared(range(16), shuffle=True, seed=7)

@@ -78,7 +78,9 @@ class LoaderBase:
         """Suspends the iterations that would share something with a new one. Returns a pool that it can take over."""
         progress, pool = self._progress, self._progress.pool
         for other in list(progress.iterators):
-            if other._pool and (other._pool is pool or (other._pool.is_exclusive and not self._follows_torch())):
+            if pool and other._pool is pool and pool.replays_sampler and not self._follows_torch():
+                pool = progress.pool = None  # it is that iteration's own from now on
+            elif other._pool and (other._pool is pool or (other._pool.is_exclusive and not self._follows_torch())):
                 other._suspend()
         if pool and pool.can_begin(start):
             if pool.is_one_short:
@@ -286,6 +288,10 @@ class LoaderBase:
             )
         if config.order and state.sampler:
             config.order.load(state.sampler, mid_epoch=state.batches > 0)
+            if not state.batches and not state.resumes:  # what the loop does to the sampler from now on stands
+                state = state._replace(sampler=None)
+        elif config.order and state.resumes and self._follows_torch():
+            raise StateError(f"the state was saved with seed={state.seed}, but this loader has none; pass that")
         if self.seed is None and state.seed is not None:
             progress.drawn_seed = state.seed
         own = state.callers.get(config.ranks)

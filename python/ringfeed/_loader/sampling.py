@@ -15,6 +15,7 @@ from ringfeed._errors import StateError
 from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._worker import seeds
 from ringfeed._worker.carrier import next_items
+from ringfeed._worker.digest import digest_of
 from ringfeed._worker.statefulness import is_stateful
 
 _PICKLED = (1 << 64) - 1  # PICKLED_INDICES of the extension
@@ -74,6 +75,8 @@ class Order:
                 f"are now {self.ranks() or 1}; finish the epoch on as many, or from the start of a run have "
                 'world_size="auto" divide the data in place of the sampler'
             )
+        if not mid_epoch and "ambient" not in saved and saved["sampler"] is not None:
+            self.sampler.load_state_dict(saved["sampler"])  # type: ignore[attr-defined]
         if saved["epoch"] is not None and self.epoch() is not None:
             self.innermost().set_epoch(saved["epoch"])
         _restore(self.generator(), saved["generator"])
@@ -120,6 +123,7 @@ class Sampling:
         self._ahead: deque[Any] = deque()
         self._places: deque[dict[str, Any]] = deque()  # before each draw, if the sampler keeps a state
         self._keeps_state = False
+        self._latest: int | None = None  # a digest of that state, after the latest draw
 
         # A sampler with no state is replayed, and a checksum of its draws shows whether that gives the same ones.
         self._sums: deque[tuple[int, int]] = deque([] if order.is_stock else [(self._next, 0)])
@@ -157,7 +161,8 @@ class Sampling:
         if saved and saved.get("iterator") is not None:
             self._iterator.load_state_dict(saved["iterator"])  # type: ignore[attr-defined]
         self._keeps_state = is_stateful(order.sampler) or is_stateful(self._iterator)
-        self._places.append(self._place())
+        self._start_place = self._place()
+        self._places.append(self._start_place)
 
     def _take(self) -> Any:
         order, iterator = self.order, self._iterator
@@ -175,18 +180,27 @@ class Sampling:
         if not self._places:
             self._start()
         drawn = None if self._ended else self._take()
-        if drawn is None and self._saved and self._keeps_state and not self._next:
+        if drawn is None and self._keeps_state and not self._next:
             self._iterator, self._ended = iter(self.order.sampler), False  # its state was of the last epoch's end
             drawn = self._take()
         if drawn is None:
             self._ended = True
             return None
         self._next += 1
-        if self._keeps_state:
-            self._places.append(self._place())
-        elif self._sums:
+        if self._sums:
             self._add_to_checksum(drawn)
+        if self._keeps_state:
+            self._note_place()
         return drawn
+
+    def _note_place(self) -> None:
+        """A state that a draw leaves as it was does not tell the place. Any may change as an iteration begins."""
+        place, earlier = self._place(), self._latest
+        self._latest = digest_of((place["sampler"], place["iterator"]))
+        if self._latest == earlier and not self._ended:
+            self._keeps_state, self._places = False, deque([self._start_place])
+        elif earlier is not None and self._latest != earlier:
+            self._places.append(place)
 
     def _add_to_checksum(self, drawn: Any) -> None:
         """Only plain indices count, since equal objects need not have equal pickles."""
@@ -195,7 +209,7 @@ class Sampling:
         if self._expected and self._expected[0] == self._next and self._expected != self._sums[-1]:
             raise StateError(
                 "the sampler gives another order than when the state was saved, so samples would be lost or repeated; "
-                "pass `seed=` and draw from the global generators, or give it state_dict() and load_state_dict()"
+                "pass `seed=` and draw from the global generators, or give it a state_dict() that holds its place"
             )
 
     def _draw_apart(self) -> Any:
@@ -232,4 +246,5 @@ class Sampling:
         self.forget_before(position)
         if not self._places:
             return self._saved or self.order.save()
-        return self._places[0] | {"checksums": {self._drawer: self._sums[0]} if self._sums else {}}
+        is_replayed = self._sums and self._places[0] is self._start_place
+        return self._places[0] | {"checksums": {self._drawer: self._sums[0]} if is_replayed else {}}

@@ -103,6 +103,12 @@ class WorkerPool:
         moves_dataset = not self.workers and (is_stateful(dataset) or hasattr(dataset, "__next__"))
         return moves_dataset or (order is not None and is_stateful(order.sampler))
 
+    @property
+    def replays_sampler(self) -> bool:
+        """Whether its place could be found again only by drawing anew from a sampler that may not repeat itself."""
+        order = self.config.order
+        return order is not None and not order.is_stock and not self.is_exclusive
+
     def _count_workers(self, start: State) -> int:
         """A Python dataset goes on in as many copies as the state has it in."""
         config, world_size = self.config, self.config.options["world_size"]

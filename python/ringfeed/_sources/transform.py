@@ -95,7 +95,7 @@ def _declared(given: Field | Iterable[Field]) -> Output:
         raise ArgumentError(f'`fields` must be a list such as [ringfeed.Field("ids", "int32", (-1,))], not {given!r}')
     for field in fields:
         if field.dtype not in _DTYPES:
-            raise ArgumentError(f"`{field.name}` is {field.dtype!r}, but a transform gives one of {', '.join(_DTYPES)}")
+            raise ArgumentError(f"`{field.name}` is {field.dtype!r}, but a dtype is a str, one of {', '.join(_DTYPES)}")
     by_position = all(field.name == str(position) for position, field in enumerate(fields))
     layout: Layout = "single" if isinstance(given, Field) else "list" if by_position else "dict"
     fields = tuple(replace(field, shape=tuple(field.shape)) for field in fields)

@@ -53,13 +53,14 @@ class Cursor:
         members = self._members
         saved = members.own_state and members.own_state.save()
         own, start = ((members.at, saved), (members.began_at, None)) if saved else (None, self._start)
+        start = self._start if members.turns == 1 else start
         return pickle.dumps((VERSION, members.turns, own, start, self.digest, members.split, seeds.shown), 4)
 
     def _refusal(self, what: str) -> StateError:
         name = type(self._members.all[min(self._members.at, len(self._members.all) - 1)]).__name__
         return StateError(
             f"{name} was read again to find its place, but {what}, so going on would lose some samples and repeat "
-            f"others. {_OWN_SEED if self._seeded else _NO_SEED}; or give it state_dict() and load_state_dict(). "
+            f"others. {_OWN_SEED if self._seeded else _NO_SEED}; or give it a state_dict() that holds its place. "
             "To give up the rest of this epoch, call loader.set_epoch(loader.epoch + 1)"
         )
 
@@ -80,8 +81,18 @@ class Cursor:
             raise self._refusal(f"it ended before batch {turns}") from failure
         if digest not in (None, self.digest):
             raise self._refusal(f"its first {turns} batches are not those that were delivered") from failure
+
+    def _replays_first_batch(self, digest: int) -> bool:
+        """Any state may change as an iteration begins, so one batch does not show that it tells the place."""
+        members = self._members
+        try:
+            self._replay(1, digest)
+        except StateError:
+            members.began_at = self._start[0]
+            return False
         if members.own_state:
-            members.own_state.is_kept = False  # if it has one, that was not good enough
+            members.own_state.save()
+        return True
 
     def seek(self, cursor: bytes) -> None:
         members = self._members
@@ -90,10 +101,13 @@ class Cursor:
         if seeds.of_worker is not None and seed is not None:
             seeds.of_worker = seeds.shown = seed
         if own and can_load(members.all[own[0]], own[1]):
-            members.jump(turns, *own)
-            self.digest = digest
+            if turns > 1 or digest is None or not self._replays_first_batch(digest):
+                members.jump(turns, *own)
+                self.digest = digest
         else:
             self._replay(turns, digest)
+            if members.own_state:
+                members.own_state.is_kept = False  # if it has one, that was not good enough
         if split not in (None, members.split):
             raise StateError(
                 f"the dataset divided itself among {split} ranks when the state was saved, and does among "

@@ -71,8 +71,7 @@ class _Shard:
         carrier.restore(0 if self._fetcher.local else current.index, carried[1:], again=where == MID_PASS)
         if carrier.is_loaded and where == ABANDONED:
             abandon_pass(carrier.dataset)
-        if carrier.is_loaded or carried:
-            self._cursor.go_on_from(where if carrier.is_loaded or where != MID_PASS else b"")
+        self._cursor.go_on_from(where if carrier.is_loaded or (carried and where != MID_PASS) else b"")
 
     def _begin(self, cursor: bytes | None, carried: bytes | None) -> None:
         fetcher = self._fetcher

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from ringfeed._compat import huggingface
+from ringfeed._worker.digest import digest_of
 from ringfeed._worker.reachable import Reachable
 
 
@@ -48,6 +49,11 @@ def can_load(dataset: Any, saved: bytes) -> bool:
     return of_dataset is None or (has_whole_state(dataset) and not huggingface.ignores(dataset, of_dataset))
 
 
+def _is_same(one: bytes, other: bytes) -> bool:
+    """A tensor's pickle holds its address."""
+    return one == other or (b"torch.storage" in one and digest_of(pickle.loads(one)) == digest_of(pickle.loads(other)))
+
+
 class OwnState:
     """That of an iterable dataset and its iterator, for one pass."""
 
@@ -80,5 +86,5 @@ class OwnState:
         """After each batch. A state that a batch leaves as it was does not tell the place, and is given up."""
         if self.is_kept:
             earlier, self._latest = self._latest, self._pickled()
-            self.is_kept = self._latest != earlier
+            self.is_kept = earlier is None or not _is_same(self._latest, earlier)
         return self._latest if self.is_kept else None

@@ -1,8 +1,9 @@
 """What prepare() returns: Accelerate's wrapper, with epochs, skipping and saved states that reach the loader inside."""
 
 import collections
+import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ class PreparedLoader(accelerate.Wrapper):
     shuffle_seed: tuple[Any, int] | None = None  # a sampler whose one generator serves all epochs, and its seed
     is_running = False
     _begun = False  # the epoch `iteration` has
+    _is_loaded = False  # and no epoch has been chosen since
     _passed = 0  # epochs that the Trainer has not counted
     _count: accelerate.TrainersCount | None = None  # if it skips batches of a stream with no length
 
@@ -43,7 +45,7 @@ class PreparedLoader(accelerate.Wrapper):
         self._wind_generator(epoch)
         super().set_epoch(epoch + self._passed)  # type: ignore[misc]
         self.base_dataloader.set_epoch(epoch + self._passed)
-        self.iteration, self._begun = epoch, False
+        self.iteration, self._begun, self._is_loaded = epoch, False, False
         self.note_place()
 
     def set_epoch(self, epoch: int) -> None:
@@ -53,6 +55,7 @@ class PreparedLoader(accelerate.Wrapper):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self.base_dataloader.load_state_dict(state_dict)
         self.iteration, self._begun, self._passed = self.base_dataloader.epoch, False, 0
+        self._is_loaded = True
         self.note_place()
 
     def skip_first_batches(self, count: int) -> Self:
@@ -73,7 +76,29 @@ class PreparedLoader(accelerate.Wrapper):
         yield first
         yield from batches
 
+    def _has_skipped_already(self) -> bool:
+        """A state from an epoch's last batch is at the next one's start, so that epoch needs no skipping."""
+        is_whole = self._is_loaded and self.first_step and _has_length(self) and not len(self)
+        return bool(is_whole and not self.state_dict()["batches"])
+
     def __iter__(self) -> Iterator[Any]:
+        """One batch that is taken from within the loop leaves it as it was, though Accelerate reads two for that."""
+        if self._has_skipped_already():
+            return
+        progress, taken = self.base_dataloader._own_progress(), 0
+        before, loop = dict(vars(self)), progress.loop
+        try:
+            with contextlib.closing(self._batches()) as batches:
+                for batch in batches:
+                    taken += 1
+                    yield batch
+        except GeneratorExit:
+            if taken == 1 and before.get("is_running") and loop and loop.is_open:
+                vars(self).update(before)
+                progress.loop, progress.rival = loop, None
+            raise
+
+    def _batches(self) -> Generator[Any, None, None]:
         loader, steps = self.base_dataloader, self.first_step
         self._choose_epoch(self.iteration + self._begun)
         self.skip_batches = 0

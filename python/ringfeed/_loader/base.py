@@ -276,6 +276,14 @@ class LoaderBase:
             state = state._replace(callers=config.callers_state(), is_live=in_caller)
         return state._replace(dataset_epoch=progress.told)
 
+    def _load_dataset(self, config: LoaderConfig, state: State) -> State:
+        """Puts the caller's copy in its saved state. Any rank's serves map-style data; an iterable needs its own."""
+        own = None if config.iterable and config.workers else state.callers.get(config.ranks)
+        saved = own if own or config.iterable else min(state.callers.values(), default=None)
+        if saved and config.keeps_state:
+            self.dataset.load_state_dict(pickle.loads(saved))
+        return state._replace(is_live=state.is_live and own is not None)
+
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Has the next iteration go on from a saved place. Like a pickle, a state must come from someone you trust."""
         state, config, progress = from_dict(state_dict), self._make_config(), self._own_progress()
@@ -294,14 +302,7 @@ class LoaderBase:
             raise StateError(f"the state was saved with seed={state.seed}, but this loader has none; pass that")
         if self.seed is None and state.seed is not None:
             progress.drawn_seed = state.seed
-        own = state.callers.get(config.ranks)
-        if config.iterable and config.workers:
-            own = None
-        if config.keeps_state and (
-            nearest := own if config.iterable else own or min(state.callers.values(), default=b"")
-        ):
-            self.dataset.load_state_dict(pickle.loads(nearest))
-        state = state._replace(is_live=state.is_live and own is not None)
+        state = self._load_dataset(config, state)
         self._tell_dataset(state.dataset_epoch)
         progress.choose(state)
 

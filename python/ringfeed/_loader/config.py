@@ -98,15 +98,16 @@ class LoaderConfig:
     @property
     def salt(self) -> int:
         """Keeps apart the random numbers of ranks that the loader knows nothing of, by the sampler's rank if any."""
-        layers = (self.order.sampler, self.order.innermost()) if self.order and self.group[1] > 1 else ()
-        ranks = (getattr(layer, name, None) for layer in layers for name in ("process_index", "rank"))
-        return next((rank for rank in ranks if type(rank) is int), self.group[0])
+        rank = self.order.rank() if self.order and self.group[1] > 1 else None
+        return self.group[0] if rank is None else rank
 
     @cached_property
     def keeps_state(self) -> bool:
         """Whether a Python dataset has a state of its own, for the library to carry."""
-        if self.source is not None or not self.iterable:
-            return self.source is None and is_stateful(self.dataset)
+        if self.source is not None:
+            return False
+        if not self.iterable:
+            return is_stateful(self.dataset)
         return self._dataset_lasts() and has_whole_state(self.dataset) and not huggingface.is_stream(self.dataset)
 
     def _dataset_lasts(self) -> bool:

@@ -1,22 +1,16 @@
 """Which rank of how many a loader reads for."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, StateError
 from ringfeed._loader.state import merge_states
-
-
-def _distributed() -> Any:
-    """torch.distributed, if it has a live process group."""
-    module = sys.modules.get("torch.distributed")
-    return module if module and module.is_available() and module.is_initialized() else None
+from ringfeed._worker.sharding import live_distributed
 
 
 def process_group_ranks() -> tuple[int, int]:
-    distributed = _distributed()
+    distributed = live_distributed()
     return (distributed.get_rank(), distributed.get_world_size()) if distributed else (0, 1)
 
 
@@ -26,7 +20,7 @@ def ranks_of(loader: Any) -> tuple[int, int]:
     if loader.world_size != "auto":
         return loader.rank or 0, loader.world_size or 1
     # A launcher's variables may be those of a parent, such as the one task of srun that has spawned a machine's ranks.
-    return process_group_ranks() if _distributed() else _core.launcher_ranks()
+    return process_group_ranks() if live_distributed() else _core.launcher_ranks()
 
 
 def check_ranks(rank: Any, world_size: Any, group: Any, seed: int | None) -> None:
@@ -57,7 +51,7 @@ def gather(value: Any) -> list[Any]:
     """Every process's value. All of the group must call this."""
     values = [value] * process_group_ranks()[1]
     if len(values) > 1:
-        _distributed().all_gather_object(values, value)
+        live_distributed().all_gather_object(values, value)
     return values
 
 

@@ -62,11 +62,18 @@ class Order:
         generator = _text_of(self.generator())
         return {"position": 0, "epoch": self.epoch(), "generator": generator, "sampler": own, "ranks": self.ranks()}
 
+    def _number(self, *names: str) -> int | None:
+        """The first of these attributes that the sampler, or the one within it, has as a whole number."""
+        found = (getattr(layer, name, None) for layer in (self.sampler, self.innermost()) for name in names)
+        return next((number for number in found if type(number) is int), None)
+
+    def rank(self) -> int | None:
+        """Whose share the sampler gives, if it says."""
+        return self._number("process_index", "rank")
+
     def ranks(self) -> int | None:
         """Among how many the sampler divides the data, if it says."""
-        layers = self.sampler, self.innermost()
-        counts = (getattr(layer, name, None) for layer in layers for name in ("num_processes", "num_replicas"))
-        return next((count for count in counts if type(count) is int), None)
+        return self._number("num_processes", "num_replicas")
 
     def load(self, saved: dict[str, Any], mid_epoch: bool) -> None:
         if mid_epoch and (before := saved.get("ranks", self.ranks()) or 1) != (self.ranks() or 1):

@@ -15,6 +15,7 @@ import numpy as np
 
 from ringfeed._errors import ArgumentError
 from ringfeed._worker.digest import digest_of
+from ringfeed._worker.sharding import live_distributed
 
 _MOST_ITEMS = 20_000  # of more, a few hundred stand for all
 
@@ -75,8 +76,7 @@ class Report:
 
 def _group_store(rank: int, world_size: int) -> Any:
     """That of a process group of just these ranks. A child process must not speak on its parent's connection."""
-    distributed = sys.modules.get("torch.distributed")
-    if not (distributed and distributed.is_available() and distributed.is_initialized()):
+    if not (distributed := live_distributed()):
         return None
     is_ours = (distributed.get_rank(), distributed.get_world_size()) == (rank, world_size)
     return (

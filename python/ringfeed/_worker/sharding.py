@@ -34,6 +34,12 @@ def look_at(what: str) -> None:
         on_ask(what)
 
 
+def live_distributed() -> Any:
+    """torch.distributed, if it has a live process group."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
 def ask() -> tuple[int, int]:
     look_at("share")
     if place is _NOWHERE and (data := sys.modules.get("torch.utils.data")) and (info := data.get_worker_info()):

@@ -476,7 +476,17 @@ typedef struct rf_iterable_spec {
 
 RF_API rf_source *rf_source_from_iterable(const rf_iterable_spec *spec, rf_error *error);
 
-/* Work on each sample. It spreads over all workers, even where the source beneath is read by one. */
+/* ---- Stages ---------------------------------------------------------------------------------------------------- */
+
+/*
+ * A stage makes a new source out of another, of either style. One that changes the number of samples gives an iterable
+ * source of unknown length, whose batches are full.
+ */
+
+/* Applies a built-in stage, such as "filter". `options` is a JSON object or NULL: ringfeed-stages(7). */
+RF_API rf_source *rf_source_apply(rf_source *source, const char *name, const char *options, rf_error *error);
+
+/* One sample for each sample. It spreads over all workers, even where the source beneath is read by one. */
 typedef struct rf_transform_spec {
     size_t size;
     const rf_field *fields; /* those of `out`. If there are none, `out` starts as a copy of `in` */
@@ -488,10 +498,55 @@ typedef struct rf_transform_spec {
     void (*worker_close)(void *state);
     void (*destroy)(void *context);
     const char *fingerprint;
+    const char *name; /* in messages and counters; default "transform" */
+
+    /*
+     * In place of `transform`: `count` rows at once, which are a batch unless a later stage changes their number. See
+     * rf_sample_select(). In `in`, a field's values and shapes lie row after row. After RF_ERR_SAMPLE, it is called for
+     * each row alone.
+     */
+    rf_status (*transform_batch)(void *context, rf_sample *in, size_t count, rf_sample *out);
 } rf_transform_spec;
 
-/* A new source: the samples of `source`, transformed. */
 RF_API rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec, rf_error *error);
+
+typedef struct rf_filter_spec {
+    size_t size;
+    void *context;
+
+    /* Sets `*keep`. It may read the sample, draw from it and fail it, but not write to it. */
+    rf_status (*filter)(void *context, rf_sample *sample, bool *keep);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+    const char *name; /* default "filter" */
+} rf_filter_spec;
+
+RF_API rf_source *rf_source_filter(rf_source *source, const rf_filter_spec *spec, rf_error *error);
+
+/* Any number of samples for each sample. */
+typedef struct rf_flat_map_spec {
+    size_t size;
+    const rf_field *fields; /* those of `out`; default those of `in` */
+    size_t field_count;
+    void *context;
+
+    /* For each result, it writes `out` and calls rf_sample_emit(). If it fails, none of them counts. */
+    rf_status (*flat_map)(void *context, const rf_sample *in, rf_sample *out);
+
+    rf_status (*worker_open)(void *context, const rf_worker *worker, void **state, rf_error *error);
+    void (*worker_close)(void *state);
+    void (*destroy)(void *context);
+    const char *fingerprint;
+    const char *name; /* default "flat_map" */
+} rf_flat_map_spec;
+
+RF_API rf_source *rf_source_flat_map(rf_source *source, const rf_flat_map_spec *spec, rf_error *error);
+
+/* In flat_map, ends one result and begins an empty one. Pointers into the last one are then void. */
+RF_API rf_status rf_sample_emit(rf_sample *out);
 
 /* ---- Samples: what a callback writes --------------------------------------------------------------------------- */
 

@@ -9,7 +9,7 @@ ASSERT_ENDS_WITH(rf_hooks, begin_epoch);
 ASSERT_ENDS_WITH(rf_map_spec, reserved);
 ASSERT_ENDS_WITH(rf_iterable_spec, reserved);
 ASSERT_ENDS_WITH(rf_collate_spec, destroy);
-ASSERT_ENDS_WITH(rf_transform_spec, fingerprint);
+ASSERT_ENDS_WITH(rf_transform_spec, transform_batch);
 ASSERT_ENDS_WITH(rf_worker, depth);
 ASSERT_ENDS_WITH(rf_shard, seed);
 ASSERT_ENDS_WITH(rf_source_info, max_shards);

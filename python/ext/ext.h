@@ -40,6 +40,12 @@ bool raise_deferred(void);
 /* Fills `error` from what Mailbox.post() returned, so that Mailbox.find() gives the exception back. */
 bool posted_failure_parse(PyObject *pair, rf_status status, const char *who, rf_error *error);
 
+/*
+ * Fails `sample` with the exception that is set, which the training loop then gets. An Exception makes it a bad sample.
+ * `post` is ringfeed._worker.current.post, and `who` is such as "the transform".
+ */
+rf_status post_exception(rf_sample *sample, PyObject *post, const char *who);
+
 /* ---- array.c ---- */
 
 /* Memory that `owner` keeps alive, as a writable buffer. */

@@ -66,6 +66,19 @@ bool posted_failure_parse(PyObject *pair, rf_status status, const char *who, rf_
     return true;
 }
 
+rf_status post_exception(rf_sample *sample, PyObject *post, const char *who)
+{
+    PyObject *posted = NULL;
+    rf_error error;
+
+    if (PyErr_ExceptionMatches(PyExc_Exception))
+        posted = PyObject_CallFunction(post, "(N)", take_exception());
+    if (!posted || !posted_failure_parse(posted, RF_ERR_SAMPLE, who, &error))
+        defer_exception(&error);
+    Py_XDECREF(posted);
+    return rf_sample_set_error(sample, &error);
+}
+
 bool has_deferred(void)
 {
     return deferred != NULL;

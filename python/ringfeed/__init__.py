@@ -27,11 +27,13 @@ from ringfeed._loader.stats import Stats, WorkerStats
 from ringfeed._replay import ReplayBuffer, from_replay
 from ringfeed._sources.arrays import from_arrays
 from ringfeed._sources.arrow import from_arrow
-from ringfeed._sources.combine import concat, mask_nulls, mix, split, subset
+from ringfeed._sources.combine import concat, mix
 from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
-from ringfeed._sources.transform import transform
+from ringfeed._sources.stages.mask_nulls import mask_nulls
+from ringfeed._sources.stages.subset import split, subset
+from ringfeed._sources.stages.transform import transform
 from ringfeed._tasks import pack, snapshot, verify
 from ringfeed._worker.collate import default_collate
 from ringfeed._worker.sharding import shard

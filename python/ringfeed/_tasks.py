@@ -10,8 +10,9 @@ from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
 from ringfeed._options import check_shuffle_memory, choice
 from ringfeed._sources.files import open as open_files
+from ringfeed._sources.node import options_text
 from ringfeed._sources.paths import Path, encoded
-from ringfeed._sources.source import Source, checked_source, options_text
+from ringfeed._sources.source import Source, checked_source
 from ringfeed._worker.failure import Mailbox
 from ringfeed._worker.main import WorkerConfig, WorkerMain
 

@@ -19,7 +19,7 @@ from support import children, descriptors, flat, plain, run_script, write_script
 import ringfeed
 import ringfeed.torch
 from ringfeed import Field
-from ringfeed._sources import trial
+from ringfeed._sources.stages import trial
 
 BOTH = pytest.mark.parametrize("kind", [ringfeed.DataLoader, ringfeed.torch.DataLoader])
 

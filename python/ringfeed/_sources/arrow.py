@@ -10,7 +10,8 @@ import numpy as np
 from ringfeed import _core
 from ringfeed._compat.pyarrow import is_dataset, is_table
 from ringfeed._sources.arrow_projection import projected
-from ringfeed._sources.source import Source, make_source, options_text
+from ringfeed._sources.node import options_text
+from ringfeed._sources.source import Source, make_source
 
 _PARTS = 384  # as many as the library cuts files into
 _UNKNOWN = 2**64 - 1

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ringfeed import _core
+from ringfeed._sources.node import options_text
 from ringfeed._sources.paths import Path, encoded
-from ringfeed._sources.source import Source, make_source, options_text
+from ringfeed._sources.source import Source, make_source
 
 
 def _open(paths: list[bytes], options: str) -> Source:

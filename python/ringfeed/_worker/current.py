@@ -4,3 +4,8 @@ from ringfeed._worker.failure import Mailbox
 
 mailbox = Mailbox(shared=False)
 index = 0
+
+
+def post(exception: BaseException) -> tuple[str, int]:
+    """Returns what the library needs to carry it to the training loop."""
+    return mailbox.post(exception, index)

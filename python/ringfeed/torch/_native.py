@@ -11,8 +11,8 @@ from ringfeed import _core
 from ringfeed._errors import Error
 from ringfeed._fields import Field
 from ringfeed._sources.columns import Array, Convert
-from ringfeed._sources.combine import subset
 from ringfeed._sources.source import Source, make_source
+from ringfeed._sources.stages.subset import subset
 from ringfeed._worker.tensors import is_dense
 
 _STOCK_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)

@@ -9,10 +9,11 @@ from typing import Any
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
 from ringfeed._fields import Field, is_string
-from ringfeed._sources import generators, trial
 from ringfeed._sources.columns import Layout, arrange, to_value
-from ringfeed._sources.outputs import MismatchError, Output, Slot, named
-from ringfeed._sources.source import Source, checked_source, make_source
+from ringfeed._sources.node import Node, S, checked
+from ringfeed._sources.stages import generators, trial
+from ringfeed._sources.stages.outputs import MismatchError, Output, Slot, named
+from ringfeed._sources.stages.stage import derive
 from ringfeed._weak import weakly
 from ringfeed._worker import current, seeds
 from ringfeed._worker.failure import Mailbox
@@ -25,7 +26,7 @@ _DESCRIPTION = Output((Field("data", "bytes"),), "single", {}, declared=True)
 class Transform:
     """With no `output` it is on trial, and gives a description of each result."""
 
-    def __init__(self, function: Callable[[Any], Any], source: Source, output: Output | None) -> None:
+    def __init__(self, function: Callable[[Any], Any], source: Node, output: Output | None) -> None:
         self._function, self._source, self._on_trial = function, source, output is None
         self.output = output or _DESCRIPTION
         self._given_names = [field.name for field in source.fields]
@@ -33,9 +34,6 @@ class Transform:
         self._slots = {field.name: Slot(field, self.output.declared) for field in self.output.fields}
         self._owned: list[tuple[int, generators.Generator]] = []
         self._owned_in: Mailbox | None = None  # which stands for the process, since each worker sets its own
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Transform, (self._function, self._source, self.output)
 
     def _run(self, values: list[Any], seed: int) -> list[Any] | tuple[str, int] | str:
         try:
@@ -52,7 +50,7 @@ class Transform:
         except MismatchError as mismatch:
             return str(mismatch)
         except Exception as exception:
-            return current.mailbox.post(exception, current.index)
+            return current.post(exception)
 
     def _stored(self, result: Any) -> list[Any]:
         if self.output.layout == "single" and self.output.declared:  # under any name, and a dict if it is JSON
@@ -81,11 +79,11 @@ class Transform:
             return self._run(values, seed)
 
 
-def _transformed(source: Source, work: Transform) -> Source:
+def _transformed(source: S, function: Callable[[Any], Any], output: Output | None) -> S:
+    work = Transform(function, source, output)
     handle = _core.transformed(source._handle, weakly(work.__call__), work.output.fields)
-    made = make_source(handle, (_transformed, source, work), layout=work.output.layout)
-    made._runs_python = made._has_transform = True
-    made._nulls = work.output.nulls
+    made = derive(source, handle, (_transformed, source, function, output), work=work, taken={})
+    made._layout, made._nulls = work.output.layout, work.output.nulls
     return made
 
 
@@ -102,9 +100,7 @@ def _declared(given: Field | Iterable[Field]) -> Output:
     return Output(fields, layout, {field.name: layout == "dict" for field in fields if field.nullable}, declared=True)
 
 
-def transform(
-    source: Source, function: Callable[[Any], Any], *, fields: Field | Iterable[Field] | None = None
-) -> Source:
+def transform(source: S, function: Callable[[Any], Any], *, fields: Field | Iterable[Field] | None = None) -> S:
     """A source of `function(sample)`, run in the workers with its random generators seeded for each sample.
 
     It returns a dict, a tuple or one value, of numbers, arrays, tensors, str or bytes. It is first tried on 32 samples
@@ -115,10 +111,10 @@ def transform(
 
         ringfeed.transform(source, encode, fields=[ringfeed.Field("ids", "int32", (-1,))])
     """
-    checked_source(source)
+    source = checked(source)
     if fields is None:
         tried = trial.samples_to_try(source)
-        output = trial.output_of(_transformed(tried, Transform(function, source, None)))
+        output = trial.output_of(_transformed(tried, function, None))
     else:
         output = _declared(fields)
-    return _transformed(source, Transform(function, source, output))
+    return _transformed(source, function, output)

@@ -17,10 +17,10 @@ from ringfeed._errors import ArgumentError, Error, SampleError, TimeoutError, Wo
 from ringfeed._fields import VARIABLE, Field, is_string
 from ringfeed._options import choice
 from ringfeed._sources.columns import Layout
-from ringfeed._sources.combine import subset
+from ringfeed._sources.node import Node, S
 from ringfeed._sources.nulls import exceeds_float64
-from ringfeed._sources.outputs import Output, array_of, field_of, named, type_text
-from ringfeed._sources.source import Source
+from ringfeed._sources.stages.outputs import Output, array_of, field_of, named, type_text
+from ringfeed._sources.stages.subset import subset
 from ringfeed._worker.failure import Mailbox
 from ringfeed._worker.main import WorkerConfig, WorkerMain
 
@@ -58,7 +58,7 @@ def describe(result: Any, given: Mapping[Field, Any]) -> bytes:
     return pickle.dumps(seen)
 
 
-def samples_to_try(source: Source) -> Source:
+def samples_to_try(source: S) -> S:
     """Runs from all over the source, since it may be sorted. A stream has only its start to offer."""
     if not source.replayable:
         raise ArgumentError(f"a source that can be read only once has no samples to try a transform on; {_WAY_OUT}")
@@ -79,7 +79,7 @@ def _take(loader: _core.Loader) -> list[Seen]:
     return seen
 
 
-def _read(described: Source) -> list[Seen]:
+def _read(described: Node) -> list[Seen]:
     worker_main = WorkerMain(1, 0, 0, 1, "fork", Mailbox(shared=True), None)
     worker_main.fork_with(WorkerConfig(None, None, None, None))
     options = {"workers": 1, "shards": 1, "epochs": 1, "timeout": _TIMEOUT, "on_error": choice("on_error", "skip")}
@@ -119,7 +119,7 @@ def _holding(name: str, seen: Sequence[Field]) -> Field:
     return Field(name, dtype, shape, classes=first.classes if "int" in dtype else None, nullable=True)
 
 
-def output_of(described: Source) -> Output:
+def output_of(described: Node) -> Output:
     """The samples of `described` are what describe() returns."""
     seen = _read(described)
     first = next((each for each in seen if any(each.fields.values())), seen[0])

@@ -1,0 +1,1 @@
+"""The stages, one file each, and what those that call a Python function share."""

@@ -138,9 +138,12 @@ typedef struct rf_field {
     int64_t shape[RF_MAX_DIMS]; /* each a size or RF_VARIABLE */
     const char *const *classes; /* integers: a NULL-terminated list of what 0, 1, ... stand for. May be NULL */
     bool nullable;              /* a sample may have no value */
-    bool padded;                /* variable rows are padded with zeros to the largest in their batch */
+    bool padded;                /* variable rows are padded to the largest in their batch */
     bool json;                  /* RF_TEXT only: the text is a JSON value */
-    uint8_t reserved[37];
+    bool pad_left;              /* the padding comes before a row's values, not after */
+    uint32_t pad_multiple;      /* each padded dimension is rounded up to a multiple of this */
+    uint8_t pad_value[8];       /* the element to pad with, as it lies in memory, and then zeros */
+    uint8_t reserved[24];
 } rf_field;
 
 /* The bytes of one element (1 for bytes and text), and a name such as "float32"; 0 and NULL for no dtype. */

@@ -5,6 +5,7 @@ libinternal_la_SOURCES += \
 	src/base/decimal.h \
 	src/base/descriptor.h \
 	src/base/atomic_file.c src/base/atomic_file.h \
+	src/base/element.c src/base/element.h \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
 	src/base/library.c src/base/library.h \

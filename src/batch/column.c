@@ -1,6 +1,7 @@
 /* One field of a table: sizing, copying and padding its rows. */
 #include <string.h>
 
+#include "base/element.h"
 #include "base/number.h"
 #include "batch/table.h"
 
@@ -85,6 +86,8 @@ rf_status rfi_column_copy(table *t, column *c, size_t row, const column *from, s
 
 void rfi_column_bounds(const column *c, size_t rows, int64_t *shape)
 {
+    const uint64_t multiple = c->type->field->pad_multiple;
+
     for (int d = 0; d < c->type->ndim; d++) {
         shape[d] = c->type->shape[d];
         if (shape[d] != RF_VARIABLE)
@@ -92,6 +95,8 @@ void rfi_column_bounds(const column *c, size_t rows, int64_t *shape)
         shape[d] = 0;
         for (size_t row = 0; row < rows; row++)
             shape[d] = (int64_t)max_u64((uint64_t)shape[d], (uint64_t)column_shape(c, row)[d]);
+        if (multiple > 1)
+            shape[d] = (int64_t)(divide_up((uint64_t)shape[d], multiple) * multiple);
     }
 }
 
@@ -106,19 +111,23 @@ typedef struct {
  * nothing is overwritten before it has moved.
  */
 // NOLINTNEXTLINE(misc-no-recursion): once for each dimension
-static void spread(unsigned char *to, size_t padded, const unsigned char *from, size_t size, extent e)
+static void spread(const field_type *type, unsigned char *to, size_t padded, const unsigned char *from, size_t size,
+                   extent e)
 {
     const size_t count = size ? (size_t)e.shape[0] : 0;
     const size_t step = count ? size / count : 0, padded_step = padded / max_u64((uint64_t)e.bounds[0], 1);
+    const size_t spare = padded - count * padded_step;
+    unsigned char *values = type->field->pad_left ? to + spare : to;
+    unsigned char *padding = type->field->pad_left ? to : to + padded - spare;
 
     if (step == padded_step || e.ndim == 1) {
-        memmove(to, from, size);
+        memmove(values, from, size);
     } else {
         for (size_t i = count; i-- > 0;)
-            spread(to + i * padded_step, padded_step, from + i * step, step,
+            spread(type, values + i * padded_step, padded_step, from + i * step, step,
                    (extent){e.shape + 1, e.bounds + 1, e.ndim - 1});
     }
-    memset(to + count * padded_step, 0, padded - count * padded_step);
+    rfi_element_fill(padding, spare, type->field->pad_value, type->element);
 }
 
 rf_status rfi_column_pad(table *t, column *c, rf_error *error)
@@ -137,7 +146,7 @@ rf_status rfi_column_pad(table *t, column *c, rf_error *error)
     const size_t each = total / t->rows, padded = each * c->type->element;
     for (size_t row = t->rows; row-- > 0;) {
         const size_t start = column_start(c, row);
-        spread(c->data + row * padded, padded, c->data + start, column_start(c, row + 1) - start,
+        spread(c->type, c->data + row * padded, padded, c->data + start, column_start(c, row + 1) - start,
                (extent){column_shape(c, row), bounds, c->type->ndim});
         c->offsets[row + 1] = (int64_t)((row + 1) * each);
     }

@@ -1,10 +1,12 @@
-/* Parsing the options of a source, and checking them against tables. */
+/* Parsing the options of a source or a stage, and checking them against tables. */
 #include "options.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/error.h"
 
 void rfi_name_list_add(name_list *list, const char *name)
 {
@@ -41,6 +43,69 @@ cJSON *rfi_options_parse(const char *text, rf_error *error)
         }
         return options;
     }
+    cJSON_Delete(options);
+    return NULL;
+}
+
+/* `text` is valid JSON. Returns where its next number begins, or its end; or NULL at an escaped NUL. */
+static const char *next_number(const char *text)
+{
+    for (bool quoted = false; *text; text++) {
+        if (*text == '"') {
+            quoted = !quoted;
+        } else if (*text == '\\') {
+            if (strncmp(++text, "u0000", strlen("u0000")) == 0)
+                return NULL;
+        } else if (!quoted && strchr("-0123456789", *text)) {
+            break;
+        }
+    }
+    return text;
+}
+
+static rf_status refuse_nul(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_ARGUMENT, "a string in the options cannot hold \\u0000");
+}
+
+/* Goes through the numbers of `value` and of the text that it came from, which are in the same order. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as cJSON parses
+static rf_status keep_digits(cJSON *value, const char **text, rf_error *error)
+{
+    for (cJSON *item = value->child; item; item = item->next)
+        RETURN_ON_ERROR(keep_digits(item, text, error));
+    if (!cJSON_IsNumber(value))
+        return RF_OK;
+
+    const char *start = next_number(*text);
+    if (!start)
+        return refuse_nul(error);
+
+    const size_t length = strspn(start, "+-.0123456789Ee");
+    *text = start + length;
+    if (fabs(value->valuedouble) < 0x1p53 || strspn(start, "-0123456789") < length)
+        return RF_OK;
+    value->valuestring = cJSON_malloc(length + 1);
+    if (!value->valuestring)
+        return rfi_error_no_memory(error);
+    memcpy(value->valuestring, start, length);
+    value->valuestring[length] = '\0';
+    value->type = cJSON_Raw;
+    return RF_OK;
+}
+
+cJSON *rfi_options_parse_exactly(const char *text, rf_error *error)
+{
+    cJSON *options = rfi_options_parse(text, error);
+
+    if (!options || !text)
+        return options;
+
+    rf_status status = keep_digits(options, &text, error);
+    if (status == RF_OK && !next_number(text))
+        status = refuse_nul(error);
+    if (status == RF_OK)
+        return options;
     cJSON_Delete(options);
     return NULL;
 }

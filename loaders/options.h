@@ -1,4 +1,4 @@
-/* The options of a file source: a JSON object, checked against tables of what may be in it. */
+/* The options of a file source or a stage: a JSON object, checked against tables of what may be in it. */
 #ifndef RF_LOADERS_OPTIONS_H
 #define RF_LOADERS_OPTIONS_H
 
@@ -25,6 +25,12 @@ typedef struct {
 
 /* `text` may be NULL. A key whose value is null is dropped, and so takes its default. Free it with cJSON_Delete(). */
 cJSON *rfi_options_parse(const char *text, rf_error *error);
+
+/*
+ * The same, but that nothing is lost. A whole number that a double may not hold becomes cJSON_Raw, with its digits. A
+ * string with a NUL, which cJSON would cut short, is an error.
+ */
+cJSON *rfi_options_parse_exactly(const char *text, rf_error *error);
 
 /* Checks the value of each key that is in `table`. The getters below rely on it. */
 rf_status rfi_options_check_values(const cJSON *options, const option *table, rf_error *error);

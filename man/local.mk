@@ -23,6 +23,7 @@ library_pages = \
 	man/rf_sample_data.3 \
 	man/rf_sample_value.3 \
 	man/rf_snapshot.3 \
+	man/rf_source_apply.3 \
 	man/rf_source_collate.3 \
 	man/rf_source_concat.3 \
 	man/rf_source_describe.3 \
@@ -36,7 +37,7 @@ library_pages = \
 	man/rf_supervisor_run.3 \
 	man/rf_version.3
 
-dist_man_MANS += man/ringfeed.7 man/ringfeed-python.7 man/ringfeed-stores.7 $(library_pages)
+dist_man_MANS += man/ringfeed.7 man/ringfeed-python.7 man/ringfeed-stages.7 man/ringfeed-stores.7 $(library_pages)
 dist_man_MANS += man/ringfeed-manifest.5 man/ringfeed-packed.5 man/ringfeed-replay.5 man/ringfeed-state.5
 
 # A page is found under every name in its NAME section. This prints each link that takes, after its target.

@@ -31,6 +31,7 @@ include tests/jsonl/local.mk
 include tests/images/local.mk
 include tests/ranks/local.mk
 include tests/replay/local.mk
+include tests/stages/local.mk
 include tests/storage/local.mk
 include tests/stored/local.mk
 include tests/tables/local.mk

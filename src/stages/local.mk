@@ -1,3 +1,6 @@
+libinternal_la_SOURCES += src/stages/stages.c src/stages/stages.h
+libinternal_la_SOURCES += src/stages/select.c
+
 libinternal_la_SOURCES += \
 	src/stages/documents/documents.c src/stages/documents/documents.h \
 	src/stages/documents/ids.c src/stages/documents/ids.h \

@@ -1,0 +1,99 @@
+/* The stage `select`: keeps, orders and renames fields. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "stages/stages.h"
+
+enum { FIELDS };
+
+static const option options[] = {
+    [FIELDS] = {"fields", OPTION_ANY},
+    {0},
+};
+
+typedef struct {
+    size_t count;
+    size_t from[]; /* for each field, its number in the source */
+} field_choice;
+
+static rf_status select_row(void *context, const rf_sample *in, rf_sample *out)
+{
+    const field_choice *choice = context;
+
+    for (size_t field = 0; field < choice->count; field++)
+        RETURN_ON_ERROR(rf_sample_copy(out, field, in, choice->from[field]));
+    return RF_OK;
+}
+
+/* The string that names the source's field: the entry itself, or the value in {"new": "old"}. Otherwise NULL. */
+static const cJSON *old_name_in(const cJSON *entry)
+{
+    if (cJSON_IsObject(entry) && entry->child && !entry->child->next)
+        entry = entry->child;
+    return cJSON_IsString(entry) ? entry : NULL;
+}
+
+static bool is_list_of_entries(const cJSON *list)
+{
+    if (!cJSON_IsArray(list) || !list->child)
+        return false;
+    for (const cJSON *entry = list->child; entry; entry = entry->next)
+        if (!old_name_in(entry))
+            return false;
+    return true;
+}
+
+static rf_status choose_fields(const rf_source *source, const cJSON *list, field_choice *choice, rf_field *fields,
+                               rf_error *error)
+{
+    for (const cJSON *entry = list->child; entry; entry = entry->next) {
+        const cJSON *old = old_name_in(entry);
+        const char *name = old == entry ? old->valuestring : old->string;
+        size_t *from = &choice->from[choice->count];
+
+        RETURN_ON_ERROR(rfi_stage_find_field(source, old->valuestring, from, error));
+        for (size_t earlier = 0; earlier < choice->count; earlier++)
+            if (strcmp(fields[earlier].name, name) == 0)
+                return rf_error_set(error, RF_ERR_ARGUMENT, "two fields would be named \"%s\"; rename one", name);
+        fields[choice->count] = rf_source_describe(source)->fields[*from];
+        fields[choice->count].name = name;
+        choice->count++;
+    }
+    return RF_OK;
+}
+
+static rf_source *apply(const stage_request *request, rf_error *error)
+{
+    const cJSON *list = option_value(request->options, &options[FIELDS]);
+
+    if (!is_list_of_entries(list)) {
+        rfi_stage_refuse_option("fields", "a list of one or more names, such as [\"a\",{\"new\":\"old\"}]", list,
+                                error);
+        return NULL;
+    }
+
+    const size_t count = (size_t)cJSON_GetArraySize(list);
+    field_choice *choice = calloc(1, sizeof *choice + count * sizeof *choice->from);
+    rf_field *fields = calloc(count, sizeof *fields);
+    const rf_transform_spec spec = {.size = sizeof spec,
+                                    .fields = fields,
+                                    .field_count = count,
+                                    .context = choice,
+                                    .transform = select_row,
+                                    .destroy = free,
+                                    .fingerprint = request->fingerprint,
+                                    .name = "select"};
+    rf_source *made = NULL;
+
+    if (!choice || !fields)
+        rfi_error_no_memory(error);
+    else if (choose_fields(request->source, list, choice, fields, error) == RF_OK)
+        made = rf_source_transform(request->source, &spec, error);
+    if (!made)
+        free(choice);
+    free(fields);
+    return made;
+}
+
+const stage_type rfi_select_stage = {.name = "select", .options = options, .apply = apply};

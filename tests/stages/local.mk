@@ -1,0 +1,3 @@
+check_suites += tests/check_apply
+tests_check_apply_SOURCES = tests/stages/apply.c tests/stages/applying.h $(loader_fixtures)
+tests_check_apply_LDADD = $(test_libs)

@@ -1,4 +1,4 @@
-/* A reference to a source, and the sources that need no Python to run: files, and arrays in memory. */
+/* A reference to a source, and the sources that need no Python to run: files, arrays and built-in stages. */
 #include "ext.h"
 
 typedef struct {
@@ -71,6 +71,18 @@ static PyObject *open_source(PyObject *module, PyObject *arguments)
     return source_wrap(source, &error);
 }
 
+static PyObject *apply(PyObject *module, PyObject *arguments)
+{
+    const char *name, *options;
+    rf_source *source;
+    rf_error error;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "O&ss", source_convert, &source, &name, &options))
+        return NULL;
+    return source_wrap(rf_source_apply(source, name, options, &error), &error);
+}
+
 /* (address, strides as bytes, width, utf32, swapped) */
 static bool array_parse(PyObject *tuple, rf_array *array)
 {
@@ -123,8 +135,10 @@ static PyObject *from_arrays(PyObject *module, PyObject *arguments)
 int source_add_to_module(PyObject *module)
 {
     static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL}, {0}};
-    static PyMethodDef functions[] = {
-        {"open_source", open_source, METH_VARARGS, NULL}, {"from_arrays", from_arrays, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"open_source", open_source, METH_VARARGS, NULL},
+                                      {"from_arrays", from_arrays, METH_VARARGS, NULL},
+                                      {"apply", apply, METH_VARARGS, NULL},
+                                      {0}};
     static PyType_Slot slots[] = {{Py_tp_dealloc, source_free}, {Py_tp_methods, methods}, {0}};
 
     source_type = add_type(module, "ringfeed._core.Handle", sizeof(source_object), slots);

@@ -8,34 +8,34 @@ from ringfeed._sources.node import S, checked
 from ringfeed._sources.stages.outputs import Output
 
 
-def _is_fixed_array(field: Field) -> bool:
-    return bool(field.shape) and VARIABLE not in field.shape
+def _is_fixed(field: Field, axis: int) -> bool:
+    return -len(field.shape) <= axis < len(field.shape) and VARIABLE not in field.shape
 
 
-def _loosened(output: Output, names: set[str]) -> Output:
-    if output.declared:
-        return output
-    fields = (
-        replace(each, shape=(VARIABLE, *each.shape[1:])) if each.name in names else each for each in output.fields
-    )
-    return output._replace(fields=tuple(fields))
+def _loosened(field: Field, axis: int) -> Field:
+    shape = list(field.shape)
+    shape[axis] = VARIABLE
+    return replace(field, shape=tuple(shape))
 
 
-def varying(source: S, names: Iterable[str]) -> S:
-    """The same samples, in which these fields vary in their first dimension if only a trial had fixed their shape.
+def varying(source: S, names: Iterable[str], axis: int = 0) -> S:
+    """The same samples, in which these fields vary along `axis` if only a trial had fixed their shape.
 
     Other names are left for the stage to refuse.
     """
     source = checked(source)
-    fixed = {field.name for field in source.fields if _is_fixed_array(field)}.intersection(names)
+    fixed = {field.name for field in source.fields if _is_fixed(field, axis)}.intersection(names)
     if not fixed or not source._has_transform:
         return source
-    make, *arguments, output = source._recipe
-    if not isinstance(output, Output):
-        pairs = zip(source._inputs, source._taken, strict=True)
-        return source._on([varying(each, [taken[name] for name in fixed & taken.keys()]) for each, taken in pairs])
+    make, given, *arguments = source._recipe
+    if not (arguments and isinstance(output := arguments[-1], Output)):
+        wanted = [[taken[name] for name in fixed & taken.keys()] for taken in source._taken]
+        return source._on([varying(each, old, axis) for each, old in zip(source._inputs, wanted, strict=True)])
+    if output.declared:
+        return source
 
     # The function may have made them of any field, and cannot tell one that varies from one that does not.
-    given = source._inputs[0]
-    made: S = make(varying(given, [field.name for field in given.fields]), *arguments[1:], _loosened(output, fixed))
+    given = varying(given, [field.name for field in given.fields], axis)
+    fields = tuple(_loosened(field, axis) if field.name in fixed else field for field in output.fields)
+    made: S = make(given, *arguments[:-1], output._replace(fields=fields))
     return made

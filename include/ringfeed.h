@@ -61,6 +61,7 @@ typedef struct rf_batch rf_batch;
 typedef struct rf_sample rf_sample;
 typedef struct rf_reader rf_reader;
 typedef struct rf_iterator rf_iterator;
+typedef struct rf_origins rf_origins;
 
 /* The version of the library that is running, which may be later than RF_VERSION. */
 RF_API const char *rf_version(void);
@@ -299,6 +300,15 @@ RF_API bool rf_loader_wait(rf_loader *loader, double seconds);
 /* A descriptor, owned by the loader, that polls readable while rf_loader_try_next() is worth calling; -1 on error. */
 RF_API int rf_loader_fd(rf_loader *loader, rf_error *error);
 
+/*
+ * Passes over the next batches, in later epochs too. A map-style source loads nothing for them. A stream reads its
+ * records, but makes no batches of them. RF_END if the data has too few.
+ */
+RF_API rf_status rf_loader_skip(rf_loader *loader, uint64_t steps, rf_error *error);
+
+/* The same within one epoch, with RF_END at its end and RF_AGAIN rather than a wait. It counts `*steps` down. */
+RF_API rf_status rf_loader_try_skip(rf_loader *loader, uint64_t *steps, rf_error *error);
+
 /* ---- Batches --------------------------------------------------------------------------------------------------- */
 
 /* The rows. Skipped samples shorten a batch, even to none. */
@@ -336,6 +346,35 @@ RF_API const int64_t *rf_batch_row_shapes(const rf_batch *batch, size_t field);
 
 /* Nullable fields, else NULL: true for each row that has no value. Such a row is zero or empty. */
 RF_API const bool *rf_batch_nulls(const rf_batch *batch, size_t field);
+
+/* ---- Where the rows come from ---------------------------------------------------------------------------------- */
+
+typedef struct rf_record {
+    size_t size;
+    const char *source; /* its name in a mix, such as "web" or "text/web"; without a mix, "data" */
+    const char *file;   /* NULL if the source has none */
+    uint64_t number;    /* in that file or source, from 0, bad records included; or RF_UNKNOWN */
+} rf_record;
+
+/* The records behind the rows of the latest batch. The result outlasts both the batch and the loader. */
+RF_API rf_origins *rf_loader_origins(rf_loader *loader, const rf_batch *batch, rf_error *error);
+RF_API void rf_origins_free(rf_origins *origins);
+
+/* Finds a record of a row, which may take reading its file. RF_END after the row's last. Set `size` first. */
+RF_API rf_status rf_origins_get(const rf_origins *origins, size_t row, size_t index, rf_record *record,
+                                rf_error *error);
+
+/* What this rank has delivered of one source, without padding. It is saved with the state. */
+typedef struct rf_progress {
+    size_t size;
+    const char *source; /* as in rf_record */
+    uint64_t samples;   /* a packed document counts once */
+    uint64_t tokens;
+    uint64_t passes; /* that have been begun: 1 until its samples start to come again */
+} rf_progress;
+
+/* RF_END after the last source. Set `size` first. */
+RF_API rf_status rf_loader_progress(rf_loader *loader, size_t index, rf_progress *progress, rf_error *error);
 
 /* ---- Sources from files ---------------------------------------------------------------------------------------- */
 
@@ -736,7 +775,8 @@ typedef struct rf_stats {
     uint64_t waits;        /* the times that the caller found nothing ready */
     double wait_seconds;   /* and how long it then waited; with no workers, see the worker's busy_seconds */
     double seconds;
-    uint64_t passed_over; /* a stream's batches that were before `first_step` */
+    uint64_t passed_over; /* a stream's batches before `first_step`, and those that rf_loader_skip() passed */
+    uint64_t shards;      /* over all ranks; 0 if the source is map-style */
 } rf_stats;
 
 typedef struct rf_worker_stats {
@@ -752,6 +792,21 @@ typedef struct rf_worker_stats {
 /* Set `size` first. With no workers, the caller counts as worker 0. */
 RF_API rf_status rf_loader_stats(rf_loader *loader, rf_stats *stats, rf_error *error);
 RF_API rf_status rf_loader_worker_stats(rf_loader *loader, int worker, rf_worker_stats *stats, rf_error *error);
+
+/* One stage of the plan: a source, a transform, a mix or the like. */
+typedef struct rf_stage_stats {
+    size_t size;
+    const char *name;
+    const char *source; /* as in rf_record, or NULL if the stage comes after a mix */
+    uint64_t depth;     /* the combinations that it is an input of */
+    double seconds;     /* its own, over all workers. Quick calls are sampled */
+    uint64_t readers;   /* of a stream's source: the shards that read each part, of which each keeps a share; else 0 */
+    bool in_shard;      /* it runs in the worker that has the shard, and not in any that is idle */
+    uint8_t reserved[7];
+} rf_stage_stats;
+
+/* The last stage comes first, and each is followed by its inputs. RF_END after all. Set `size` first. */
+RF_API rf_status rf_loader_stage_stats(rf_loader *loader, size_t index, rf_stage_stats *stats, rf_error *error);
 
 typedef enum rf_bottleneck {
     RF_BOTTLENECK_UNKNOWN,  /* too little has happened */

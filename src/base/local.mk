@@ -10,6 +10,7 @@ libinternal_la_SOURCES += \
 	src/base/hash.h \
 	src/base/library.c src/base/library.h \
 	src/base/number.h \
+	src/base/origin.h \
 	src/base/part_layout.h \
 	src/base/pipes.c src/base/pipes.h \
 	src/base/record_place.h \

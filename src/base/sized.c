@@ -13,7 +13,7 @@ ASSERT_ENDS_WITH(rf_transform_spec, transform_batch);
 ASSERT_ENDS_WITH(rf_worker, depth);
 ASSERT_ENDS_WITH(rf_shard, seed);
 ASSERT_ENDS_WITH(rf_source_info, max_shards);
-ASSERT_ENDS_WITH(rf_stats, passed_over);
+ASSERT_ENDS_WITH(rf_stats, shards);
 ASSERT_ENDS_WITH(rf_worker_stats, idle_seconds);
 
 enum { SMALLEST = 2 * sizeof(size_t), LARGEST = 4096 };

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "batch/origins.h"
 
 /* A block is cut back when it is this large and under an eighth full, so one huge batch does not bloat every buffer. */
 #define TRIM_ABOVE MIB
@@ -67,6 +68,7 @@ rf_status rfi_table_view(table *t, store *s, size_t capacity, size_t rows, rf_er
     t->attachments = t->attached_bytes = 0;
     t->carry = CARRY_NONE;
     t->blank = false;
+    t->origins.starts = NULL;
     t->ids = carve(&next, capacity * sizeof *t->ids);
     for (column *c = t->columns; c < t->columns + fields->count; c++) {
         c->filled = rows;
@@ -116,6 +118,8 @@ void rfi_table_commit(table *t, size_t count, size_t end)
         if (c->nulls)
             settle_nulls(c, t->rows, rows, end);
     }
+    if (table_has_origins(t))
+        rfi_origins_settle(t, rows);
     t->rows = rows;
 }
 
@@ -165,8 +169,22 @@ static rf_status append_column(table *t, size_t field, const table *const *from,
     return RF_OK;
 }
 
+static rf_status append_origins(table *t, const table *const *from, const row_run *runs, size_t count, rf_error *error)
+{
+    size_t row = t->rows;
+
+    for (const row_run *run = runs; run < runs + count; run++)
+        for (size_t i = 0; i < run->count; i++)
+            RETURN_ON_ERROR(origins_copy(t, row++, from[run->table], run->first + i, error));
+    if (table_has_origins(t))
+        rfi_origins_settle(t, row);
+    return RF_OK;
+}
+
 rf_status rfi_table_append(table *t, const table *const *from, const row_run *runs, size_t count, rf_error *error)
 {
+    if (count && (table_has_origins(t) || table_has_origins(from[runs->table])))
+        RETURN_ON_ERROR(append_origins(t, from, runs, count, error));
     for (size_t field = 0; field < t->schema->count; field++)
         RETURN_ON_ERROR(append_column(t, field, from, runs, count, error));
     for (const row_run *run = runs; run < runs + count; run++) {
@@ -207,8 +225,19 @@ static rf_status gather_variable(table *t, column *c, const column *from, const 
     return RF_OK;
 }
 
+static rf_status gather_origins(table *t, const table *from, const uint64_t *rows, size_t count, rf_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        RETURN_ON_ERROR(origins_copy(t, t->rows + i, from, rows[i], error));
+    if (table_has_origins(t))
+        rfi_origins_settle(t, t->rows + count);
+    return RF_OK;
+}
+
 rf_status rfi_table_gather(table *t, const table *from, const uint64_t *rows, size_t count, rf_error *error)
 {
+    if (table_has_origins(t) || table_has_origins(from))
+        RETURN_ON_ERROR(gather_origins(t, from, rows, count, error));
     for (size_t i = 0; i < min_u64(count, ROWS_AHEAD); i++)
         __builtin_prefetch(from->ids + rows[i]);
     for (size_t field = 0; field < t->schema->count; field++) {

@@ -7,6 +7,7 @@
 #ifndef RF_BATCH_TABLE_H
 #define RF_BATCH_TABLE_H
 
+#include "base/origin.h"
 #include "base/schema.h"
 #include "base/store.h"
 
@@ -16,6 +17,7 @@ enum {
     BLOCK_CURSOR,    /* the place in its shard after it */
     BLOCK_NOTES,     /* its skipped samples, or its error */
     BLOCK_CARRY,     /* what its source carries: on the way out the old bytes, and on the way back the new */
+    BLOCK_ORIGINS,   /* see origins.h; or in a block of a source that wraps no other, its new landmarks */
     BLOCK_ROWS,
     BLOCK_VALUES /* and up: one for each variable field, and then for each attachment */
 };
@@ -31,6 +33,13 @@ typedef struct {
     size_t block, room;
 } column;
 
+/* See origins.h. */
+typedef struct {
+    uint32_t *starts; /* NULL if no row has any */
+    record_origin *at;
+    size_t filled, room;
+} origin_column;
+
 /* What BLOCK_CARRY holds. */
 typedef enum { CARRY_NONE, CARRY_OLD, CARRY_NEW } carry_block;
 
@@ -44,6 +53,7 @@ typedef struct {
     size_t rows; /* committed */
     uint64_t *ids;
     column *columns;
+    origin_column origins;
     size_t attachments, attached_bytes;
     carry_block carry;
     bool blank; /* an opaque source has let its turn pass */

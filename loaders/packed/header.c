@@ -11,6 +11,23 @@
 
 #define HEADER_STEP (4 * KIB)
 
+static bool has_own_padding(const rf_field *field)
+{
+    return field->padded && !rfi_paddings_agree(field, &(rf_field){0});
+}
+
+static bool print_padding(cJSON *entry, const rf_field *field)
+{
+    cJSON *padding = cJSON_AddObjectToObject(entry, "padding");
+    int value[sizeof field->pad_value];
+
+    for (size_t i = 0; i < COUNT_OF(value); i++)
+        value[i] = field->pad_value[i];
+    return padding && cJSON_AddBoolToObject(padding, "left", field->pad_left) &&
+           cJSON_AddNumberToObject(padding, "multiple", field->pad_multiple) &&
+           cJSON_AddItemToObject(padding, "value", cJSON_CreateIntArray(value, (int)rf_dtype_size(field->dtype)));
+}
+
 static bool print_field(cJSON *list, const rf_field *field)
 {
     cJSON *entry = cJSON_CreateObject(), *shape = NULL;
@@ -23,6 +40,8 @@ static bool print_field(cJSON *list, const rf_field *field)
     if (good && field->classes)
         good = cJSON_AddItemToObject(entry, "classes",
                                      cJSON_CreateStringArray(field->classes, (int)rfi_class_count(field)));
+    if (good && has_own_padding(field))
+        good = print_padding(entry, field);
     return good && cJSON_AddBoolToObject(entry, "nullable", field->nullable) &&
            cJSON_AddBoolToObject(entry, "padded", field->padded) && cJSON_AddBoolToObject(entry, "json", field->json);
 }
@@ -32,12 +51,16 @@ char *rfi_packed_header_print(const rf_field *fields, size_t count)
     cJSON *list = cJSON_CreateArray();
     char *header = NULL;
     size_t done = 0;
+    int version = 1;
 
+    for (size_t i = 0; i < count; i++)
+        if (has_own_padding(&fields[i]))
+            version = 2;
     while (list && done < count && print_field(list, &fields[done]))
         done++;
 
     char *text = done == count ? cJSON_PrintUnformatted(list) : NULL;
-    if (text && asprintf(&header, PACKED_SIGNATURE "%d,\"fields\":%s}\n", PACKED_VERSION, text) < 0)
+    if (text && asprintf(&header, PACKED_SIGNATURE "%d,\"fields\":%s}\n", version, text) < 0)
         header = NULL;
     cJSON_free(text);
     cJSON_Delete(list);
@@ -54,6 +77,30 @@ static bool parse_classes(const cJSON *list, rf_field *field)
         if (!(*names++ = cJSON_GetStringValue(name)))
             return false;
     return field->classes;
+}
+
+static bool is_whole_up_to(const cJSON *number, double most)
+{
+    const double value = cJSON_GetNumberValue(number);
+
+    return value >= 0 && value <= most && value == floor(value);
+}
+
+static bool parse_padding(const cJSON *padding, rf_field *field)
+{
+    const cJSON *multiple = json_member(padding, "multiple"), *value = json_member(padding, "value");
+    size_t size = 0;
+
+    if (!is_whole_up_to(multiple, UINT32_MAX) || !cJSON_IsArray(value))
+        return false;
+    field->pad_left = cJSON_IsTrue(json_member(padding, "left"));
+    field->pad_multiple = (uint32_t)multiple->valuedouble;
+    for (const cJSON *byte = value->child; byte; byte = byte->next) {
+        if (size == sizeof field->pad_value || !is_whole_up_to(byte, UINT8_MAX))
+            return false;
+        field->pad_value[size++] = (uint8_t)byte->valuedouble;
+    }
+    return size == rf_dtype_size(field->dtype);
 }
 
 /* The schema refuses what this lets through. */
@@ -74,6 +121,8 @@ static bool parse_field(const cJSON *entry, rf_field *field)
             return false;
         field->shape[field->ndim++] = (int64_t)size->valuedouble;
     }
+    if (json_member(entry, "padding") && !parse_padding(json_member(entry, "padding"), field))
+        return false;
     return !classes || parse_classes(classes, field);
 }
 
@@ -81,9 +130,9 @@ static rf_status parse_header(const cJSON *header, schema *fields, rf_error *err
 {
     const cJSON *version = json_member(header, "ringfeed_packed"), *list = json_member(header, "fields");
 
-    if (cJSON_IsNumber(version) && version->valuedouble != PACKED_VERSION)
+    if (cJSON_IsNumber(version) && (version->valuedouble == 0 || !is_whole_up_to(version, PACKED_VERSION)))
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
-                            "the shard is of version %g, and this release reads version %d; upgrade ringfeed",
+                            "the shard is of version %g, and this release reads up to version %d; upgrade ringfeed",
                             version->valuedouble, PACKED_VERSION);
     if (!cJSON_IsNumber(version) || !cJSON_IsArray(list) || !list->child)
         return rf_error_set(error, RF_ERR_FORMAT, "it does not begin with the header of a packed shard");

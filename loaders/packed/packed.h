@@ -17,7 +17,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "shards are little-end
 #define MOST_FRAME_BYTES (1024 * MIB) /* zstd's own reader of seekable files takes no more */
 #define USUAL_MOST_FRAME_BYTES (256 * MIB)
 
-enum { PACKED_VERSION = 1, MOST_BLOCK_ROWS = 65536, MOST_BLOCKS = 1 << 20 };
+/* Version 2 adds `padding` to a field. A shard that needs none is written as version 1. */
+enum { PACKED_VERSION = 2, MOST_BLOCK_ROWS = 65536, MOST_BLOCKS = 1 << 20 };
 
 /* ---- The header: a line of JSON ---- */
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/element.h"
 #include "base/error.h"
 
 typedef struct {
@@ -136,6 +137,21 @@ static void retype(rf_field *field, const rf_field *type)
         field->classes = NULL;
 }
 
+/* The value that a pack was padded with is cast as the others are. */
+static rf_status retype_padding(rf_field *field, rf_dtype stored, rf_error *error)
+{
+    if (!field->padded || dtype_is_string(stored) || dtype_is_string(field->dtype))
+        return RF_OK;
+
+    const cell_number value = number_load(field->pad_value, stored);
+    memset(field->pad_value, 0, sizeof field->pad_value);
+    if (rfi_element_store(value, field->dtype, field->pad_value))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "`%s` is padded with %g, which does not fit %s; give it another type in the option `types`",
+                        field->name, number_as_float(value), rf_dtype_name(field->dtype));
+}
+
 static rf_status add_column(planner *p, size_t column)
 {
     rf_field field = p->columns->at[column], type = {0};
@@ -144,6 +160,7 @@ static rf_status add_column(planner *p, size_t column)
     if (entry) {
         RETURN_ON_ERROR(rfi_declared_type(entry, &type, p->error));
         retype(&field, &type);
+        RETURN_ON_ERROR(retype_padding(&field, p->columns->at[column].dtype, p->error));
     }
     RETURN_ON_ERROR(
         add_use(p, (column_use){.column = column, .declared = entry, .reshaped = rfi_type_has_size(&type)}));

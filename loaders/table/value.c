@@ -5,29 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-double rfi_float_of_half(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
-    double magnitude;
-
-    if (exponent == 0x1F)
-        magnitude = fraction ? NAN : INFINITY;
-    else if (exponent == 0)
-        magnitude = ldexp(fraction, -24);
-    else
-        magnitude = ldexp(fraction + 0x400, exponent - 25);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-double rfi_float_of_bfloat(uint16_t bits)
-{
-    const uint32_t wide = (uint32_t)bits << 16;
-    float value;
-
-    memcpy(&value, &wide, sizeof value);
-    return value;
-}
-
 /* For numbers that need no check. */
 #define CONVERT(from_type, to_type)                                          \
     for (size_t i = 0; i < count; i++) {                                     \

@@ -1,6 +1,8 @@
 /* rf_field to and from ringfeed.Field. */
 #include "ext.h"
 
+#include "base/element.h"
+
 static PyObject *classes_wrap(const char *const *names)
 {
     size_t count = 0;
@@ -19,6 +21,15 @@ static PyObject *classes_wrap(const char *const *names)
     return tuple;
 }
 
+static PyObject *pad_value_wrap(const rf_field *field)
+{
+    const cell_number n = number_load(field->pad_value, field->dtype);
+
+    if (n.is_float)
+        return PyFloat_FromDouble(n.f64);
+    return n.negative ? PyLong_FromLongLong((long long)-n.magnitude) : PyLong_FromUnsignedLongLong(n.magnitude);
+}
+
 PyObject *fields_wrap(const rf_field *fields, size_t count)
 {
     PyObject *module = PyImport_ImportModule("ringfeed._fields");
@@ -27,9 +38,9 @@ PyObject *fields_wrap(const rf_field *fields, size_t count)
     for (size_t i = 0; tuple && i < count; i++) {
         const rf_field *f = &fields[i];
         PyObject *item =
-            PyObject_CallMethod(module, "field_from_core", "NsNNiii", string_new(RF_TEXT, f->name, strlen(f->name)),
+            PyObject_CallMethod(module, "field_from_core", "NsNNNIiiii", string_new(RF_TEXT, f->name, strlen(f->name)),
                                 rf_dtype_name(f->dtype), shape_new(f->ndim, f->shape), classes_wrap(f->classes),
-                                f->nullable, f->padded, f->json);
+                                pad_value_wrap(f), f->pad_multiple, f->nullable, f->padded, f->json, f->pad_left);
         if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) < 0)
             Py_CLEAR(tuple);
     }
@@ -37,17 +48,43 @@ PyObject *fields_wrap(const rf_field *fields, size_t count)
     return tuple;
 }
 
+/* `value` is a float or an int. */
+static void pad_value_parse(PyObject *value, rf_field *field)
+{
+    const double nearest = PyFloat_AsDouble(value);
+    cell_number n = number_of_float(nearest);
+
+    if (nearest == 0 && !signbit(nearest))
+        return;
+    if (PyLong_Check(value) && !PyErr_Occurred())
+        n = nearest < 0 ? number_of_signed(PyLong_AsLongLong(value))
+                        : (cell_number){.magnitude = PyLong_AsUnsignedLongLong(value)};
+    if (PyErr_Occurred() || !rfi_element_store(n, field->dtype, field->pad_value)) {
+        PyErr_Clear();
+        PyErr_Format(PyExc_ValueError, "the field `%s` is %s, so its pad_value cannot be %R", field->name,
+                     rf_dtype_name(field->dtype), value);
+    }
+}
+
 /* The field points into `tuple`, which is what fields_to_core() lists. */
 static bool field_parse(PyObject *tuple, rf_field *field)
 {
     const char *name, *dtype;
-    int nullable, padded, json;
-    PyObject *shape, *classes;
+    int nullable, padded, json, pad_left;
+    unsigned pad_multiple;
+    PyObject *shape, *classes, *pad_value;
     size_t count;
 
-    if (!PyArg_ParseTuple(tuple, "ysO!Oppp", &name, &dtype, &PyTuple_Type, &shape, &classes, &nullable, &padded, &json))
+    if (!PyArg_ParseTuple(tuple, "ysO!OOIpppp", &name, &dtype, &PyTuple_Type, &shape, &classes, &pad_value,
+                          &pad_multiple, &nullable, &padded, &json, &pad_left))
         return false;
-    *field = (rf_field){.name = name, .dtype = RF_BOOL, .nullable = nullable, .padded = padded, .json = json};
+    *field = (rf_field){.name = name,
+                        .dtype = RF_BOOL,
+                        .nullable = nullable,
+                        .padded = padded,
+                        .json = json,
+                        .pad_left = pad_left,
+                        .pad_multiple = pad_multiple};
     while (rf_dtype_name(field->dtype) && strcmp(rf_dtype_name(field->dtype), dtype) != 0)
         field->dtype++;
     if (!rf_dtype_name(field->dtype))
@@ -56,6 +93,8 @@ static bool field_parse(PyObject *tuple, rf_field *field)
         PyErr_Format(PyExc_ValueError, "the field `%s` has more than %d dimensions", name, RF_MAX_DIMS);
     else if (classes != Py_None)
         field->classes = strings_parse(classes, &count);
+    if (!PyErr_Occurred())
+        pad_value_parse(pad_value, field);
     for (; !PyErr_Occurred() && field->ndim < PyTuple_Size(shape); field->ndim++)
         field->shape[field->ndim] = PyLong_AsLongLong(PyTuple_GetItem(shape, field->ndim));
     return !PyErr_Occurred();

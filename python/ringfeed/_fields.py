@@ -1,8 +1,9 @@
 """What a sample is made of."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 VARIABLE = -1
 
@@ -19,14 +20,42 @@ class Field:
     nullable: bool = False
     padded: bool = False
     json: bool = False
+    pad_value: float = 0  # these three are for a padded field: see pad()
+    pad_side: Literal["left", "right"] = "right"
+    pad_multiple: int = 1
+
+    def __post_init__(self) -> None:
+        if self.pad_side not in ("left", "right"):
+            raise ValueError(f'the field `{self.name}`: pad_side must be "left" or "right", not {self.pad_side!r}')
+        if not 1 <= self.pad_multiple < 2**32:
+            raise ValueError(f"the field `{self.name}`: pad_multiple must be from 1 to 2**32 - 1")
+        if not self.padded and (self.pad_value, self.pad_side, self.pad_multiple) != (0, "right", 1):
+            raise ValueError(f"the field `{self.name}`: pad_value, pad_side and pad_multiple need padded=True")
 
 
 def field_from_core(
-    name: str, dtype: str, shape: tuple[int, ...], classes: tuple[str, ...] | None, *flags: int
+    name: str,
+    dtype: str,
+    shape: tuple[int, ...],
+    classes: tuple[str, ...] | None,
+    pad_value: float,
+    pad_multiple: int,
+    *flags: int,
 ) -> Field:
     """The extension calls this and the next."""
-    nullable, padded, is_json = map(bool, flags)
-    return Field(name, dtype, shape, classes=classes, nullable=nullable, padded=padded, json=is_json)
+    nullable, padded, is_json, pad_left = map(bool, flags)
+    return Field(
+        name,
+        dtype,
+        shape,
+        classes=classes,
+        nullable=nullable,
+        padded=padded,
+        json=is_json,
+        pad_value=math.nan if math.isnan(pad_value) else pad_value,  # one NaN object, so that fields compare equal
+        pad_side="left" if pad_left else "right",
+        pad_multiple=max(pad_multiple, 1),
+    )
 
 
 def fields_to_core(fields: Sequence[Field]) -> list[tuple[Any, ...]]:
@@ -39,9 +68,12 @@ def fields_to_core(fields: Sequence[Field]) -> list[tuple[Any, ...]]:
             f.dtype,
             f.shape,
             list(map(encoded, f.classes)) if f.classes else None,
+            f.pad_value,
+            f.pad_multiple,
             f.nullable,
             f.padded,
             f.json,
+            f.pad_side == "left",
         )
         for f in fields
     ]

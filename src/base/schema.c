@@ -55,6 +55,20 @@ bool rfi_classes_agree(const rf_field *a, const rf_field *b)
     return same;
 }
 
+bool rfi_paddings_agree(const rf_field *a, const rf_field *b)
+{
+    return a->pad_left == b->pad_left && max_u64(a->pad_multiple, 1) == max_u64(b->pad_multiple, 1) &&
+           memcmp(a->pad_value, b->pad_value, rf_dtype_size(a->dtype)) == 0;
+}
+
+void rfi_padding_copy(rf_field *to, const rf_field *from)
+{
+    to->padded = from->padded;
+    to->pad_left = from->pad_left;
+    to->pad_multiple = from->pad_multiple;
+    memcpy(to->pad_value, from->pad_value, sizeof to->pad_value);
+}
+
 /* The list and its names are one allocation. */
 static const char *const *copy_classes(const rf_field *field)
 {
@@ -132,6 +146,8 @@ static rf_status add_field(schema *s, const rf_field *fields, rf_error *error)
         rfi_error_prefix(error, "field \"%s\"", given->name);
         return RF_ERR_ARGUMENT;
     }
+    if (!field->padded)
+        rfi_padding_copy(field, &(rf_field){0});
     field->name = strdup(given->name);
     field->classes = given->classes ? copy_classes(given) : NULL;
     s->count++;

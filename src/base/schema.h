@@ -33,6 +33,10 @@ void rfi_schema_free(schema *s);
 size_t rfi_class_count(const rf_field *field);
 bool rfi_classes_agree(const rf_field *a, const rf_field *b);
 
+/* Whether two fields of one dtype have the same value, side and multiple to pad with. */
+bool rfi_paddings_agree(const rf_field *a, const rf_field *b);
+void rfi_padding_copy(rf_field *to, const rf_field *from);
+
 /* Such as "id:int64,tokens:int32[?]". The caller frees it. NULL if memory runs out. */
 char *rfi_schema_text(const schema *s);
 

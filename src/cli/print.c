@@ -132,14 +132,31 @@ static void print_json(FILE *to, const char *text, size_t size)
     }
 }
 
+size_t padding_before(const rf_batch *batch, size_t index, size_t row)
+{
+    size_t count, before = 0;
+    const rf_field *field = &rf_batch_fields(batch, &count)[index];
+    const int64_t *shapes = rf_batch_row_shapes(batch, index);
+    int64_t padded[RF_MAX_DIMS + 1];
+
+    if (!field->pad_left || !shapes)
+        return 0;
+
+    const size_t ndim = (size_t)rf_batch_shape(batch, index, padded) - 1;
+    for (size_t d = 0; d < ndim; d++)
+        before = before * (size_t)padded[d + 1] + (size_t)(padded[d + 1] - shapes[row * ndim + d]);
+    return before;
+}
+
 void print_value(FILE *to, const rf_batch *batch, size_t index, size_t row)
 {
     size_t count;
     const rf_field *field = &rf_batch_fields(batch, &count)[index];
     const bool *nulls = rf_batch_nulls(batch, index);
     const int64_t *offsets = rf_batch_offsets(batch, index), *row_shapes = rf_batch_row_shapes(batch, index);
-    const size_t start = offsets ? (size_t)offsets[row] * rf_dtype_size(field->dtype)
-                                 : rf_batch_bytes(batch, index) / rf_batch_size(batch) * row;
+    const size_t start = offsets
+                             ? ((size_t)offsets[row] + padding_before(batch, index, row)) * rf_dtype_size(field->dtype)
+                             : rf_batch_bytes(batch, index) / rf_batch_size(batch) * row;
     const char *data = (const char *)rf_batch_data(batch, index) + start;
 
     if (nulls && nulls[row]) {

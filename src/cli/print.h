@@ -20,4 +20,7 @@ void print_float(FILE *to, rf_dtype dtype, const void *element);
 /* JSON has no word for it, but this is a valid number, and every reader that uses doubles rounds it there. */
 #define INFINITY_TEXT "1e999"
 
+/* The elements from the start of a row to its first value: none, unless it is padded on the left. */
+size_t padding_before(const rf_batch *batch, size_t index, size_t row);
+
 #endif

@@ -116,7 +116,7 @@ static image image_in(const sheet *s, const rf_batch *batch, size_t row)
     }
     return (image){.dtype = s->type.dtype,
                    .data = rf_batch_data(batch, s->field),
-                   .start = offsets ? (size_t)offsets[row] : row * step,
+                   .start = offsets ? (size_t)offsets[row] + padding_before(batch, s->field, row) : row * step,
                    .height = (size_t)shape[s->axes.y],
                    .width = (size_t)shape[s->axes.x],
                    .y_step = steps[s->axes.y],

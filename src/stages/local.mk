@@ -1,5 +1,7 @@
 libinternal_la_SOURCES += src/stages/stages.c src/stages/stages.h
-libinternal_la_SOURCES += src/stages/select.c
+libinternal_la_SOURCES += src/stages/select.c src/stages/select.h
+libinternal_la_SOURCES += src/stages/pad.c
+libinternal_la_SOURCES += src/stages/values.c src/stages/values.h
 
 libinternal_la_SOURCES += \
 	src/stages/documents/documents.c src/stages/documents/documents.h \

@@ -1,9 +1,10 @@
 /* The stage `select`: keeps, orders and renames fields. */
+#include "stages/select.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
-#include "stages/stages.h"
 
 enum { FIELDS };
 
@@ -26,6 +27,33 @@ static rf_status select_row(void *context, const rf_sample *in, rf_sample *out)
     return RF_OK;
 }
 
+rf_source *rfi_select_fields(const stage_request *request, const char *name, const rf_field *fields, const size_t *from,
+                             size_t count, rf_error *error)
+{
+    field_choice *choice = malloc(sizeof *choice + count * sizeof *choice->from);
+
+    if (!choice) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    choice->count = count;
+    for (size_t field = 0; field < count; field++)
+        choice->from[field] = from ? from[field] : field;
+
+    const rf_transform_spec spec = {.size = sizeof spec,
+                                    .fields = fields,
+                                    .field_count = count,
+                                    .context = choice,
+                                    .transform = select_row,
+                                    .destroy = free,
+                                    .fingerprint = request->fingerprint,
+                                    .name = name};
+    rf_source *made = rf_source_transform(request->source, &spec, error);
+    if (!made)
+        free(choice);
+    return made;
+}
+
 /* The string that names the source's field: the entry itself, or the value in {"new": "old"}. Otherwise NULL. */
 static const cJSON *old_name_in(const cJSON *entry)
 {
@@ -44,21 +72,21 @@ static bool is_list_of_entries(const cJSON *list)
     return true;
 }
 
-static rf_status choose_fields(const rf_source *source, const cJSON *list, field_choice *choice, rf_field *fields,
+static rf_status choose_fields(const rf_source *source, const cJSON *list, rf_field *fields, size_t *from,
                                rf_error *error)
 {
-    for (const cJSON *entry = list->child; entry; entry = entry->next) {
+    size_t count = 0;
+
+    for (const cJSON *entry = list->child; entry; entry = entry->next, count++) {
         const cJSON *old = old_name_in(entry);
         const char *name = old == entry ? old->valuestring : old->string;
-        size_t *from = &choice->from[choice->count];
 
-        RETURN_ON_ERROR(rfi_stage_find_field(source, old->valuestring, from, error));
-        for (size_t earlier = 0; earlier < choice->count; earlier++)
+        RETURN_ON_ERROR(rfi_stage_find_field(source, old->valuestring, &from[count], error));
+        for (size_t earlier = 0; earlier < count; earlier++)
             if (strcmp(fields[earlier].name, name) == 0)
                 return rf_error_set(error, RF_ERR_ARGUMENT, "two fields would be named \"%s\"; rename one", name);
-        fields[choice->count] = rf_source_describe(source)->fields[*from];
-        fields[choice->count].name = name;
-        choice->count++;
+        fields[count] = rf_source_describe(source)->fields[from[count]];
+        fields[count].name = name;
     }
     return RF_OK;
 }
@@ -74,24 +102,15 @@ static rf_source *apply(const stage_request *request, rf_error *error)
     }
 
     const size_t count = (size_t)cJSON_GetArraySize(list);
-    field_choice *choice = calloc(1, sizeof *choice + count * sizeof *choice->from);
     rf_field *fields = calloc(count, sizeof *fields);
-    const rf_transform_spec spec = {.size = sizeof spec,
-                                    .fields = fields,
-                                    .field_count = count,
-                                    .context = choice,
-                                    .transform = select_row,
-                                    .destroy = free,
-                                    .fingerprint = request->fingerprint,
-                                    .name = "select"};
+    size_t *from = calloc(count, sizeof *from);
     rf_source *made = NULL;
 
-    if (!choice || !fields)
+    if (!fields || !from)
         rfi_error_no_memory(error);
-    else if (choose_fields(request->source, list, choice, fields, error) == RF_OK)
-        made = rf_source_transform(request->source, &spec, error);
-    if (!made)
-        free(choice);
+    else if (choose_fields(request->source, list, fields, from, error) == RF_OK)
+        made = rfi_select_fields(request, "select", fields, from, count, error);
+    free(from);
     free(fields);
     return made;
 }

@@ -11,6 +11,7 @@
 #include "graph/source.h"
 
 static const stage_type *const stages[] = {
+    &rfi_pad_stage,
     &rfi_select_stage,
 };
 

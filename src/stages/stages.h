@@ -18,6 +18,7 @@ typedef struct {
     rf_source *(*apply)(const stage_request *request, rf_error *error);
 } stage_type;
 
+extern const stage_type rfi_pad_stage;
 extern const stage_type rfi_select_stage;
 
 /* Finds a field by its name, or lists those that there are. */

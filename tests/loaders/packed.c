@@ -238,7 +238,7 @@ START_TEST(what_is_done_to_shards_is_refused_by_name)
     assert_contains(
         outcome(BLOB("{\"ringfeed_packed\":1,\"fields\":[{\"name\":\"a\",\"dtype\":\"bool\",\"shape\":[]}]}\n")),
         "decompressed");
-    assert_contains(outcome(zstd_compressed(BLOB("{\"ringfeed_packed\":2}\n"))), "version 2");
+    assert_contains(outcome(zstd_compressed(BLOB("{\"ringfeed_packed\":3}\n"))), "version 3");
     assert_contains(outcome(zstd_compressed(BLOB("{\"ringfeed_packed\":1,\"fields\":[{}]}\n"))), "not valid");
     assert_contains(refusal(scratch_path("*/000000.rf.zst"), NULL, RF_ERR_FORMAT), "has other fields than");
     assert_contains(refusal(scratch_path("pack/*"), NULL, RF_ERR_FORMAT), "_manifest.json is a manifest");

@@ -1,3 +1,7 @@
 check_suites += tests/check_apply
 tests_check_apply_SOURCES = tests/stages/apply.c tests/stages/applying.h $(loader_fixtures)
 tests_check_apply_LDADD = $(test_libs)
+
+check_suites += tests/check_pad
+tests_check_pad_SOURCES = tests/stages/pad.c tests/stages/applying.h $(loader_fixtures)
+tests_check_pad_LDADD = $(test_libs)

@@ -193,6 +193,20 @@ static uint64_t room_for_grown_blocks(const rf_loader *loader, const assembler *
     return max_u64(min_u64(max_u64(by_rows, by_windows), by_bytes), max_u64(least, 2 * a->count * (batches > 0)));
 }
 
+/*
+ * Here a batch is many blocks, each a request with a buffer of its own. The depth rises above the usual only to queue
+ * enough cheap requests, so that much of it counts blocks.
+ */
+static uint64_t room_for_small_blocks(const rf_loader *loader, const assembler *a, uint64_t batches)
+{
+    const uint64_t blocks_a_batch = clamp_u64(loader->options.batch_size / max_u64(a->block_rows, 1), 1, a->count);
+    const uint64_t usual = max_u64(USUAL_DEPTH * (uint64_t)loader->workers, 2 * a->count);
+
+    if (loader->options.prefetch)
+        return batches * blocks_a_batch;
+    return max_u64(min_u64(batches, usual) * blocks_a_batch, batches);
+}
+
 static uint64_t room_for_blocks(const rf_loader *loader, const assembler *a, size_t steps)
 {
     const dispatcher *d = &loader->dispatch;
@@ -205,7 +219,7 @@ static uint64_t room_for_blocks(const rf_loader *loader, const assembler *a, siz
         return room_for_grown_blocks(loader, a, batches);
     if (a->rule != TURNS_BY_ROW)
         return batches;
-    return batches * clamp_u64(loader->options.batch_size / max_u64(a->block_rows, 1), 1, a->count);
+    return room_for_small_blocks(loader, a, batches);
 }
 
 void rfi_assembler_read_ahead(rf_loader *loader, assembler *a, read_limits limits)

@@ -140,6 +140,10 @@ START_TEST(a_rank_starts_on_its_routes_and_stays_small)
         ck_assert_uint_eq(rf_batch_ids(batch)[i] % SHARDS, shard);
     }
     rf_batch_release(batch);
+
+    /* By now it reads as far ahead as it ever will, and no shard has reached the end of the shortest file. */
+    for (int step = 1; step < 300; step++)
+        rf_batch_release(next_batch(loader));
     ck_assert_uint_eq(rf_loader_length(loader), rfi_schedule_steps(plan, job.epoch));
     ck_assert_int_eq(stats_of(loader).workers, WORKERS);
     ck_assert_uint_lt(heap_in_use() + stats_of(loader).shared_bytes, before + 16 * MIB);

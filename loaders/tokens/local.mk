@@ -4,5 +4,6 @@ libinternal_la_SOURCES += \
 	loaders/tokens/npy.c \
 	loaders/tokens/open.c \
 	loaders/tokens/options.c \
+	loaders/tokens/segments.c \
 	loaders/tokens/tokens.h \
 	loaders/tokens/windows.c

@@ -258,16 +258,11 @@ static rf_status index_documents(array_files *files, const open_request *r, uint
 
 rf_status rfi_tokens_as_marked(array_files *files, const open_request *r, rf_error *error)
 {
-    const int which = token_option(r, EOS) ? EOS : BOS;
-    const rf_dtype dtype = files->set.fields->dtype;
+    const int which = rfi_tokens_mark_option(r);
 
     files->mark = (mark_rule){.id = option_count(r->options, &rfi_token_options[which]),
                               .ends = which == EOS,
                               .most_bytes = option_count(r->options, &rfi_token_options[MAX_RECORD_BYTES])};
-    if (files->mark.id > dtype_most(dtype))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "%s: `%s` is %" PRIu64 ", which no token of the type %s can be",
-                            files->data->list.files->name, rfi_token_options[which].name, files->mark.id,
-                            rf_dtype_name(dtype));
 
     const uint64_t cut = hash_pair((uint64_t)which, files->mark.id);
     if (!r->iterable) {

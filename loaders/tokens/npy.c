@@ -18,7 +18,7 @@ static rf_status prepare(driver_source *source, open_request *r, rf_error *error
 }
 
 static const char *const endings[] = {".npy", NULL};
-static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_token_documents, NULL};
+static const stage *const stages[] = {&rfi_stage_columns, &rfi_stage_segments, &rfi_stage_token_documents, NULL};
 
 const format rfi_format_npy = {.name = "npy",
                                .endings = endings,

@@ -11,4 +11,4 @@ const option rfi_token_options[] = {
     {0},
 };
 
-const stage *const rfi_token_stages[] = {&rfi_stage_token_documents, NULL};
+const stage *const rfi_token_stages[] = {&rfi_stage_segments, &rfi_stage_token_documents, NULL};

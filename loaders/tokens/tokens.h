@@ -10,6 +10,7 @@ enum { SEQ_LEN = ARRAY_OPTION_COUNT, EOS, BOS, DTYPE };
 
 extern const option rfi_token_options[];
 extern const stage *const rfi_token_stages[];
+extern const stage rfi_stage_segments;
 
 static inline const cJSON *token_option(const open_request *r, int which)
 {
@@ -18,6 +19,12 @@ static inline const cJSON *token_option(const open_request *r, int which)
 
 /* Whether the options ask for windows or documents. */
 bool rfi_tokens_are_cut(const open_request *r);
+
+/* Whether they ask for windows, and give the token that marks documents too. */
+bool rfi_windows_have_segments(const open_request *r);
+
+/* EOS or BOS, whichever is given. */
+int rfi_tokens_mark_option(const open_request *r);
 
 /* Does all that is left for a source of the windows or the documents that they ask for. */
 rf_status rfi_array_files_as_tokens(array_files *files, open_request *r, rf_error *error);

@@ -7,14 +7,36 @@
 #include "stages/documents/documents.h"
 #include "tokens.h"
 
-static int count_cuts(const open_request *r)
+static bool has_mark(const open_request *r)
 {
-    return !!token_option(r, SEQ_LEN) + !!token_option(r, EOS) + !!token_option(r, BOS);
+    return token_option(r, EOS) || token_option(r, BOS);
 }
 
 bool rfi_tokens_are_cut(const open_request *r)
 {
-    return count_cuts(r) > 0;
+    return token_option(r, SEQ_LEN) || has_mark(r);
+}
+
+bool rfi_windows_have_segments(const open_request *r)
+{
+    return token_option(r, SEQ_LEN) && has_mark(r);
+}
+
+int rfi_tokens_mark_option(const open_request *r)
+{
+    return token_option(r, EOS) ? EOS : BOS;
+}
+
+static rf_status check_mark(const array_files *files, const open_request *r, rf_error *error)
+{
+    const option *mark = &rfi_token_options[rfi_tokens_mark_option(r)];
+    const rf_dtype dtype = files->set.fields->dtype;
+
+    if (option_count(r->options, mark) <= dtype_most(dtype))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT, "%s: `%s` is %" PRIu64 ", which no token of the type %s can be",
+                        files->data->list.files->name, mark->name, option_count(r->options, mark),
+                        rf_dtype_name(dtype));
 }
 
 static rf_status check_tokens(const array_region *region, const array_region *first, rf_error *error)
@@ -37,10 +59,18 @@ static rf_status check_tokens(const array_region *region, const array_region *fi
 
 static rf_status check_choice(const array_files *files, const open_request *r, rf_error *error)
 {
-    for (const cJSON *field = r->fields ? r->fields->child : NULL; field; field = field->next)
-        if (strcmp(field->valuestring, TOKEN_FIELD) != 0)
-            return rfi_refuse_field(files->data->list.files->name, field->valuestring, &(name_list){TOKEN_FIELD},
-                                    error);
+    static const char *const names[] = {TOKEN_FIELD, "segments", "positions"};
+    const size_t count = rfi_windows_have_segments(r) ? COUNT_OF(names) : 1;
+
+    for (const cJSON *field = r->fields ? r->fields->child : NULL; field; field = field->next) {
+        name_list known = {0};
+        size_t i = 0;
+
+        for (; i < count && strcmp(field->valuestring, names[i]) != 0; i++)
+            rfi_name_list_add(&known, names[i]);
+        if (i == count)
+            return rfi_refuse_field(files->data->list.files->name, field->valuestring, &known, error);
+    }
     return RF_OK;
 }
 
@@ -107,13 +137,9 @@ rf_status rfi_array_files_as_tokens(array_files *files, open_request *r, rf_erro
 {
     const char *name = files->data->list.files->name;
 
-    if (count_cuts(r) > 1)
-        return rf_error_set(
-            error, RF_ERR_ARGUMENT,
-            "%s: give only one of `seq_len`, `eos` and `bos`; for rows of one length that keep track of "
-            "documents, give `pack` with `eos` or `bos`",
-            name);
-    if (count_cuts(r) == 0)
+    if (token_option(r, EOS) && token_option(r, BOS))
+        return rf_error_set(error, RF_ERR_ARGUMENT, "%s: give only one of `eos` and `bos`", name);
+    if (!rfi_tokens_are_cut(r))
         return rf_error_set(
             error, RF_ERR_ARGUMENT,
             "%s: say how to cut the tokens with one of these options: `seq_len` for windows, `eos` for the "
@@ -126,5 +152,6 @@ rf_status rfi_array_files_as_tokens(array_files *files, open_request *r, rf_erro
             "unless the format has documents, give `eos` or `bos`",
             name);
     RETURN_ON_ERROR(rfi_tokens_describe(files, r, error));
+    RETURN_ON_ERROR(check_mark(files, r, error));
     return token_option(r, SEQ_LEN) ? as_windows(files, r, error) : rfi_tokens_as_marked(files, r, error);
 }

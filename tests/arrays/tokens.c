@@ -40,6 +40,76 @@ START_TEST(windows_share_one_token_and_never_span_files)
 }
 END_TEST
 
+START_TEST(a_mark_gives_windows_segments_and_positions)
+{
+    const char *path = write_blob("a.bin", TOKENS(0, 5, 0, 0, 6, 7, 0, 8, 9));
+
+    assert_same_text(read_path(path, "{\"dtype\":\"uint16\",\"seq_len\":4,\"eos\":0}"),
+                     "{\"tokens\":[0,5,0,0,6],\"segments\":[1,2,2,3,4],\"positions\":[0,0,1,0,0]}\n"
+                     "{\"tokens\":[6,7,0,8,9],\"segments\":[1,1,1,2,2],\"positions\":[0,1,2,0,1]}\n");
+    assert_same_text(
+        read_path(path, "{\"dtype\":\"uint16\",\"seq_len\":4,\"bos\":0,\"fields\":[\"positions\",\"segments\"]}"),
+        "{\"positions\":[0,1,0,0,1],\"segments\":[1,1,2,3,3]}\n"
+        "{\"positions\":[0,1,0,1,2],\"segments\":[1,1,2,2,2]}\n");
+}
+END_TEST
+
+static void assert_segments_follow_tokens(const rf_batch *batch, size_t length, size_t width, bool ends, uint8_t mark)
+{
+    const blob wanted = number_blob(mark, width);
+    const char *tokens = rf_batch_data(batch, 0);
+    const int32_t *segments = rf_batch_data(batch, 1), *positions = rf_batch_data(batch, 2);
+    size_t wrong = 0;
+
+    for (size_t i = 0; i < rf_batch_size(batch) * length; i++) {
+        if (i % length == 0)
+            wrong += segments[i] != 1 || positions[i] != 0;
+        else if (memcmp(tokens + (i - ends) * width, wanted.data, width) == 0)
+            wrong += segments[i] != segments[i - 1] + 1 || positions[i] != 0;
+        else
+            wrong += segments[i] != segments[i - 1] || positions[i] != positions[i - 1] + 1;
+    }
+    ck_assert_uint_eq(wrong, 0);
+}
+
+/* Documents of every length up to 100, whose other tokens differ from the mark only in their last byte. */
+START_TEST(windows_with_segments_keep_their_shuffle)
+{
+    enum { MARK = 7, SEQ_LEN = 150 };
+    const size_t width = (size_t)1 << _i % 4;
+    const bool ends = _i < 4;
+    const blob other = number_blob(MARK + (UINT64_C(16) << 8 * (width - 1)), width);
+    const char *common = text_of("\"dtype\":\"uint%zu\",\"seq_len\":%d,\"mode\":\"%s\"", 8 * width, SEQ_LEN,
+                                 _i % 3 ? "map" : "iterable");
+    const rf_options options = {.size = sizeof options, .batch_size = 5, .shuffle = true, .workers = _i % 2};
+    blob tokens = BLOB("");
+    rf_batch *plain_batch, *batch;
+    size_t rows = 0;
+
+    for (size_t length = 0; length < 100; length++)
+        tokens = joined(joined(tokens, repeated(other, length)), number_blob(MARK, width));
+
+    const char *path = write_blob("a.bin", tokens);
+    rf_source *plain = open_or_fail(path, text_of("{%s}", common));
+    rf_source *marked = open_or_fail(path, text_of("{%s,\"%s\":%d}", common, ends ? "eos" : "bos", MARK));
+    rf_loader *plain_loader = rf_loader_open(plain, &options, NULL), *loader = rf_loader_open(marked, &options, NULL);
+
+    while (rf_loader_next(plain_loader, &plain_batch, NULL) == RF_OK) {
+        ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_OK);
+        ck_assert_mem_eq(rf_batch_data(batch, 0), rf_batch_data(plain_batch, 0), rf_batch_bytes(plain_batch, 0));
+        assert_segments_follow_tokens(batch, SEQ_LEN + 1, width, ends, MARK);
+        rows += rf_batch_size(batch);
+        rf_batch_release(plain_batch);
+        rf_batch_release(batch);
+    }
+    ck_assert_uint_eq(rows, (5050 - 1) / SEQ_LEN);
+    rf_loader_close(plain_loader);
+    rf_loader_close(loader);
+    rf_source_close(plain);
+    rf_source_close(marked);
+}
+END_TEST
+
 START_TEST(a_bare_file_may_begin_like_another_format)
 {
     assert_in_both_modes(write_blob("a.bin", TOKENS(0, 0x108)), "\"dtype\":\"uint16\",\"seq_len\":1", "[0,264]");
@@ -137,7 +207,8 @@ START_TEST(what_is_unclear_or_damaged_is_refused_with_the_way_out)
         {bare, "\"dtype\":\"uint32\",\"seq_len\":1", RF_ERR_FORMAT, "not a whole number of uint32"},
         {gzipped(bare), "\"dtype\":\"uint32\",\"seq_len\":1", RF_ERR_FORMAT, "not a whole number of uint32"},
         {llmc, "", RF_ERR_ARGUMENT, "`seq_len` for windows"},
-        {llmc, "\"seq_len\":2,\"eos\":1", RF_ERR_ARGUMENT, "give only one of"},
+        {llmc, "\"seq_len\":2,\"eos\":65536", RF_ERR_ARGUMENT, "no token of the type uint16"},
+        {llmc, "\"seq_len\":2,\"eos\":1,\"fields\":[\"x\"]", RF_ERR_ARGUMENT, "are: tokens, segments, positions"},
         {llmc, "\"bos\":2,\"eos\":1", RF_ERR_ARGUMENT, "give only one of"},
         {llmc, "\"seq_len\":5", RF_ERR_ARGUMENT, "the most in one file is 5"},
         {llmc, "\"seq_len\":2,\"dtype\":\"uint32\"", RF_ERR_ARGUMENT, "the header says uint16"},
@@ -291,6 +362,8 @@ Suite *test_suite(void)
     TCase *tests = add_case(suite, "tokens");
 
     tcase_add_test(tests, windows_share_one_token_and_never_span_files);
+    tcase_add_test(tests, a_mark_gives_windows_segments_and_positions);
+    tcase_add_loop_test(tests, windows_with_segments_keep_their_shuffle, 0, 8);
     tcase_add_test(tests, a_bare_file_may_begin_like_another_format);
     tcase_add_test(tests, an_id_beyond_16_bits_survives);
     tcase_add_loop_test(tests, an_id_outside_the_vocabulary_spoils_just_its_window, 0, 4);

@@ -6,8 +6,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from huge_pages import collapse_heap
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_collection_finish():
+    collapse_heap()
 
 
 @pytest.fixture(scope="session", autouse=True)

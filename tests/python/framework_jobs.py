@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
+from huge_pages import collapse_heap
 from torch.utils import data
 
 import ringfeed
@@ -382,6 +383,7 @@ def lead_job(request):
 
 
 def serve():
+    gc.disable()  # a fifth of the time to import
     import accelerate  # noqa: F401
     import datasets  # noqa: F401
     import lightning  # noqa: F401
@@ -389,6 +391,8 @@ def serve():
     from transformers import Trainer  # noqa: F401
 
     gc.freeze()
+    gc.enable()
+    collapse_heap()
     for port, line in enumerate(sys.stdin, 20000):
         os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
         if not (leader := os.fork()):

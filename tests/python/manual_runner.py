@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from huge_pages import collapse_heap
 from manual_blocks import blocks, commands
 
 import ringfeed
@@ -130,5 +131,6 @@ def run_in_fork(page, folder):
 
 
 if __name__ == "__main__":
+    collapse_heap()
     for request in sys.stdin:
         print(run_in_fork(*json.loads(request)), flush=True)

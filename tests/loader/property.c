@@ -367,12 +367,12 @@ Suite *test_suite(void)
     Suite *suite = suite_create("property");
     TCase *tests = add_case(suite, "model");
 
-    tcase_add_loop_test(tests, batches_and_counters_agree_with_the_model, 0, 400);
-    tcase_add_loop_test(tests, resume_from_every_step_agrees_with_the_model, 0, 150);
-    tcase_add_loop_test(tests, a_run_that_restarts_again_and_again_agrees_with_the_model, 0, 80);
-    tcase_add_loop_test(tests, jumps_between_epochs_agree_with_the_model, 0, 150);
+    tcase_add_loop_test(tests, batches_and_counters_agree_with_the_model, 0, seed_count(400));
+    tcase_add_loop_test(tests, resume_from_every_step_agrees_with_the_model, 0, seed_count(150));
+    tcase_add_loop_test(tests, a_run_that_restarts_again_and_again_agrees_with_the_model, 0, seed_count(80));
+    tcase_add_loop_test(tests, jumps_between_epochs_agree_with_the_model, 0, seed_count(150));
     tcase_add_loop_test(tests, windows_that_must_grow_agree_with_the_model, 0, 8);
-    tcase_add_loop_test(tests, other_world_sizes_go_on_with_each_sample_once, 0, 200);
-    tcase_add_loop_test(tests, a_merged_state_on_as_many_ranks_gives_the_same_batches, 0, 150);
+    tcase_add_loop_test(tests, other_world_sizes_go_on_with_each_sample_once, 0, seed_count(200));
+    tcase_add_loop_test(tests, a_merged_state_on_as_many_ranks_gives_the_same_batches, 0, seed_count(150));
     return suite;
 }

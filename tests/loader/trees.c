@@ -388,7 +388,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("trees");
     TCase *tests = add_case(suite, "trees");
-    const int first = number_from("FIRST_SEED", 0), end = first + number_from("SEEDS", USUAL_SEEDS);
+    const int first = number_from("FIRST_SEED", 0), end = first + number_from("SEEDS", seed_count(USUAL_SEEDS));
 
     tcase_add_loop_test(tests, an_epoch_is_the_trees_list_in_full_batches, first, end);
     tcase_add_loop_test(tests, workers_kills_resumes_and_jumps_leave_the_batches_as_they_are, first, end);

@@ -17,6 +17,14 @@ TCase *add_case(Suite *suite, const char *name)
     return tests;
 }
 
+int seed_count(int count)
+{
+    const char *text = getenv("SEEDS_PERCENT");
+    const long percent = text ? strtol(text, NULL, 10) : 100;
+
+    return (int)((count * percent + 99) / 100);
+}
+
 const char *scratch_path(const char *name)
 {
     static char folder[PATH_MAX + 8];

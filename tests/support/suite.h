@@ -12,6 +12,9 @@ Suite *test_suite(void);
 /* Adds a case to `suite`, with a time limit that only a hang reaches. */
 TCase *add_case(Suite *suite, const char *name);
 
+/* How many of a random test's `count` seeds to run: all, unless SEEDS_PERCENT asks for a share. */
+int seed_count(int count);
+
 /* The path of `name` in an empty folder that belongs to the running test. It stays valid until the test ends. */
 const char *scratch_path(const char *name);
 

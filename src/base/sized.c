@@ -10,6 +10,8 @@ ASSERT_ENDS_WITH(rf_map_spec, reserved);
 ASSERT_ENDS_WITH(rf_iterable_spec, reserved);
 ASSERT_ENDS_WITH(rf_collate_spec, destroy);
 ASSERT_ENDS_WITH(rf_transform_spec, transform_batch);
+ASSERT_ENDS_WITH(rf_filter_spec, name);
+ASSERT_ENDS_WITH(rf_flat_map_spec, name);
 ASSERT_ENDS_WITH(rf_worker, depth);
 ASSERT_ENDS_WITH(rf_shard, seed);
 ASSERT_ENDS_WITH(rf_source_info, max_shards);

@@ -26,8 +26,9 @@ static const column *readable(const rf_sample *sample, size_t field)
 
 static column *writable(rf_sample *sample, size_t field)
 {
-    if (sample->collates) {
-        misuse(sample, "`collate` makes attachments, and has no rows to write");
+    if (sample->collates || sample->read_only) {
+        misuse(sample, sample->collates ? "`collate` makes attachments, and has no rows to write"
+                                        : "a stage cannot write to its input");
         return NULL;
     }
     if (field < sample->table->schema->count)
@@ -213,6 +214,27 @@ rf_status rf_sample_select(rf_sample *rows, size_t row)
         return rfi_error_no_memory(rows->error);
     }
     rows->row = rows->first + row;
+    return RF_OK;
+}
+
+rf_status rf_sample_emit(rf_sample *out)
+{
+    table *t = out->table;
+
+    if (!out->emits)
+        return misuse(out, "rf_sample_emit() is for the `out` of a flat_map");
+    RETURN_ON_ERROR(status_of(out));
+
+    const uint64_t id = rf_sample_id(out);
+    rfi_table_commit(t, 1, out->end);
+    if (t->rows == t->capacity && rfi_scratch_grow((scratch *)t, 2 * t->capacity, out->error) != RF_OK) {
+        t->rows--; /* so that the callback still has a row to write */
+        out->broken = true;
+        return RF_ERR_MEMORY;
+    }
+    out->first = out->row = t->rows;
+    out->end = t->rows + 1;
+    t->ids[t->rows] = id;
     return RF_OK;
 }
 

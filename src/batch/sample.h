@@ -9,7 +9,19 @@
 typedef struct {
     uint64_t position; /* of the first */
     uint64_t stride;
+    const uint64_t *each; /* or every sample's own position */
 } placing;
+
+static inline uint64_t placing_at(placing where, size_t row)
+{
+    return where.each ? where.each[row] : where.position + row * where.stride;
+}
+
+/* That of the rows from `row` on. */
+static inline placing placing_from(placing where, size_t row)
+{
+    return (placing){where.position + row * where.stride, where.stride, where.each ? where.each + row : NULL};
+}
 
 struct rf_sample {
     table *table;
@@ -21,6 +33,8 @@ struct rf_sample {
     bytes *saved_draws; /* room for each row's count, if there are several rows */
     bool draws_saved;
     bool collates;   /* it has no rows, and may take attachments though its table has fields */
+    bool read_only;  /* it is a stage's input */
+    bool emits;      /* its table is a scratch, to which rf_sample_emit() adds rows */
     bool replaying;  /* these rows have been delivered before, and will be thrown away */
     rf_error *error; /* its status stays RF_OK until something fails */
     bool broken;     /* one of our own calls failed, so the sample is lost whatever the callback returns */
@@ -28,7 +42,7 @@ struct rf_sample {
 
 static inline uint64_t sample_position(const rf_sample *sample)
 {
-    return sample->placing.position + (sample->row - sample->first) * sample->placing.stride;
+    return placing_at(sample->placing, sample->row - sample->first);
 }
 
 /* A committed row, for reading. */

@@ -89,7 +89,7 @@ static const char *how_to_add_shards(const rf_loader *loader)
 {
     const rf_source *source = loader->context.source;
 
-    if (source_mix(source) && keeps_order(loader))
+    if (source->base->reweighs && keeps_order(loader))
         return "a mix keeps its sources' order by reading them in one place, so set `unordered` or `shuffle`";
     if (loader->options.shards < source->info.max_shards)
         return "raise `shards`";
@@ -107,12 +107,13 @@ static bool is_small(const rf_source *source)
 static uint64_t most_sharers(const rf_loader *loader)
 {
     const stream_plan *plan = &loader->schedule.plan;
-    const combination *mix = source_mix(loader->context.source);
+    plan_node *nodes = rfi_plan_nodes(loader->context.source, NULL);
     uint64_t most = 1;
 
-    for (size_t i = mix ? 1 : 0; i < plan->count; i++)
-        if (!is_small(mix ? mix->members[i - 1].source : loader->context.source))
+    for (size_t i = 0; nodes && i < plan->count; i++)
+        if (!is_small(nodes[i].source))
             most = max_u64(most, plan->shards / plan->divisions[i].groups);
+    free(nodes);
     return most;
 }
 

@@ -98,7 +98,8 @@ rf_status rfi_options_resolve(rf_options *options, rf_hooks *hooks, const rf_opt
     if (status != RF_OK)
         return status;
 
-    const bool windowed = o->shuffle && source->info.iterable && !source_makes_batches(source);
+    const bool windowed =
+        o->shuffle && source->info.iterable && (!source_makes_batches(source) || source->base->stages);
     o->batch_size = or_default(o->batch_size, 1);
     o->world_size = o->world_size ? o->world_size : 1;
     o->epochs = min_u64(or_default(o->epochs, INT64_MAX), INT64_MAX);

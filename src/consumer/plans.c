@@ -54,14 +54,20 @@ static rf_status check_steps(const rf_loader *loader, const schedule *s, rf_erro
     const char *cause = "it is unknown how the stream's length divides among them";
     if (own_batches)
         cause = "the source makes its own batches, and their number is unknown";
+    else if (source->base->stages)
+        cause = "it is unknown how many samples its stages leave";
     else if (source->info.length == RF_UNKNOWN)
         cause = "the stream's length is unknown";
-    return rf_error_set(
-        error, RF_ERR_ARGUMENT,
-        "the %d ranks would end at different steps, since %s; %sset `steps_per_epoch`, or set "
-        "`uneven_ranks` if no rank waits for another",
-        o->world_size, cause,
-        own_batches || source->base->mixes ? "" : "open a manifest from `ringfeed snapshot`, give `part_lengths`, ");
+
+    const char *counting = "open a manifest from `ringfeed snapshot`, give `part_lengths`, ";
+    if (source->base->stages)
+        counting = "save the result with `ringfeed pack` and open that, ";
+    if (own_batches || source->base->mixes)
+        counting = "";
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "the %d ranks would end at different steps, since %s; %sset `steps_per_epoch`, or set "
+                        "`uneven_ranks` if no rank waits for another",
+                        o->world_size, cause, counting);
 }
 
 static rf_status make_schedule(const rf_loader *loader, schedule *s, stream_plan *plan, rf_error *error)

@@ -64,7 +64,7 @@ rf_status rfi_sampler_step(sampler *s, const rf_options *options, uint64_t epoch
     draw d;
 
     s->indices.size = 0;
-    s->placing = (placing){first_sample + rank, batches ? 1 : world};
+    s->placing = (placing){.position = first_sample + rank, .stride = batches ? 1 : world};
     while (s->position - start < options->batch_size * world &&
            (status = draw_next(s, options, epoch, &d, error)) == RF_OK) {
         const uint64_t turn = (s->position - start - 1) % world;

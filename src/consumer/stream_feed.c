@@ -23,7 +23,7 @@ static turn_rule choose_turns(const rf_loader *loader, size_t shards)
         return o->keep_tails ? TURNS_BY_BLOCK : TURNS_BY_ROW;
     if (o->unordered || (o->keep_tails && !source_makes_batches(source)))
         return TURNS_BY_BLOCK;
-    if (source->info.parts)
+    if (source->info.parts && loader->schedule.plan.count == 1)
         return TURNS_BY_PART;
 
     /* The shards of a live source, such as a queue, need not wait for each other within a batch. */

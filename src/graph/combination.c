@@ -11,7 +11,7 @@
 #include "base/number.h"
 #include "graph/deferred.h"
 #include "graph/nested.h"
-#include "graph/source.h"
+#include "graph/planner.h"
 
 enum { FINGERPRINT_SIZE = 48 };
 
@@ -24,6 +24,8 @@ static void destroy(void *context)
 {
     combination *c = context;
 
+    if (c->own.destroy)
+        c->own.destroy(c->own.context);
     for (size_t i = 0; i < c->count; i++) {
         rf_source_close(c->members[i].source);
         free(c->members[i].places);
@@ -61,10 +63,10 @@ static rf_status add_member(combination *c, rf_source *source, rf_error *error)
     if (source->collate)
         return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu is collated, which must come last",
                                       c->count);
-    if (source_makes_batches(source) || source->base->mixes)
+    if (source_makes_batches(source))
         return rfi_combination_refuse(
-            c, RF_ERR_UNSUPPORTED, error, "source %zu %s; combine what it is made of instead", c->count,
-            source->base->mixes ? "is a mix" : "makes its own batches, as a token budget does");
+            c, RF_ERR_UNSUPPORTED, error,
+            "source %zu makes its own batches, as a token budget does; combine what it is made of instead", c->count);
 
     member *m = &c->members[c->count++];
     *m = (member){.source = rf_source_retain(source), .info = rf_source_describe(source), .direct = true};
@@ -85,7 +87,7 @@ combination *rfi_combination_new(const char *verb, rf_source *const *sources, si
         rfi_error_no_memory(error);
         return NULL;
     }
-    c->verb = verb;
+    c->verb = c->name = verb;
 
     rf_status status = !plan_size || (c->params = calloc(1, plan_size)) ? RF_OK : rfi_error_no_memory(error);
     for (size_t i = 0; status == RF_OK && i < count; i++)
@@ -109,6 +111,8 @@ rf_status rfi_combination_add_field(combination *c, const rf_field *field, const
 {
     rf_field own = *field;
 
+    if (!name)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "field %zu has no name", combination_field_count(c));
     if ((own.name = strdup(name)) && rfi_bytes_append(&c->fields, &own, sizeof own))
         return RF_OK;
     free((char *)own.name);
@@ -220,6 +224,8 @@ static void close_worker(void *state)
 {
     combiner *w = state;
 
+    if (w->has_own && w->of->own.worker_close)
+        w->of->own.worker_close(w->own);
     for (size_t i = 0; i < w->of->count; i++)
         rf_reader_close(w->readers[i]);
     rfi_combiner_forget_deals(w);
@@ -242,6 +248,14 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
             return error->status;
         }
     }
+    w->own = c->own.context;
+
+    const rf_status status = c->own.worker_open ? c->own.worker_open(c->own.context, worker, &w->own, error) : RF_OK;
+    if (status != RF_OK) {
+        close_worker(w);
+        return status;
+    }
+    w->has_own = true;
     *state = w;
     return RF_OK;
 }
@@ -277,12 +291,15 @@ rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_erro
 
     COMPLETE(spec, c, fingerprint);
 
-    rf_source *source = rf_source_from_map(&spec, error);
+    rf_source *source = rfi_source_with_name(rf_source_from_map(&spec, error), c->name, error);
     return source ? source : rfi_combination_abandon(c);
 }
 
-/* Seeking is taken to be cheap. But a mix cannot be replayed under other weights, so it has its members replay. */
-static void inherit_resuming(const combination *c, rf_iterable_spec *spec, bool mixes)
+/*
+ * Seeking is taken to be cheap. But a mix cannot be replayed under other weights, and a stage should not run again, so
+ * these have their members replay.
+ */
+static void inherit_resuming(const combination *c, rf_iterable_spec *spec, bool members_replay)
 {
     bool seekable = true;
 
@@ -291,7 +308,7 @@ static void inherit_resuming(const combination *c, rf_iterable_spec *spec, bool 
         spec->replayable &= m->info->replayable;
         seekable &= m->info->seekable;
     }
-    if (mixes ? spec->replayable : seekable)
+    if (members_replay ? spec->replayable : seekable)
         return;
     spec->tell = NULL;
     spec->seek = NULL;
@@ -300,7 +317,7 @@ static void inherit_resuming(const combination *c, rf_iterable_spec *spec, bool 
 /* The wrapper is one of the library's own streams if all that it reads in order are. */
 static rf_source *inherit_layout(const combination *c, rf_source *source, stream_traits traits, rf_error *error)
 {
-    part_layout layout = {.part_bytes = traits.part_bytes, .slice = traits.slice};
+    part_layout layout = {.part_bytes = traits.part_bytes, .slice = traits.slice, .slow_to_open = traits.slow_to_open};
     uint64_t stored_bytes = 0;
 
     for (const member *m = c->members; m < c->members + c->count; m++) {
@@ -312,12 +329,25 @@ static rf_source *inherit_layout(const combination *c, rf_source *source, stream
         layout.slow_to_open |= base->layout.slow_to_open;
         layout.slow_to_seek |= base->layout.slow_to_seek;
         layout.least_slice_bytes = max_u64(layout.least_slice_bytes, base->layout.least_slice_bytes);
-        stored_bytes += base->stored_bytes;
+        stored_bytes += traits.stages ? rfi_source_size(m->source) : base->stored_bytes;
     }
     source = rfi_source_with_layout(source, &layout, error);
     if (source && !source->stored_bytes)
         source->stored_bytes = stored_bytes;
     return source;
+}
+
+static void inherit_plan(const combination *c, rf_source *source)
+{
+    source->reweighs = source->mixes;
+    for (const member *m = c->members; m < c->members + c->count; m++) {
+        const rf_source *base = m->source->base;
+
+        source->costly |= base->costly || (source->stages && m->source->transforms);
+        source->reweighs |= source->stages && base->reweighs;
+        if (source->mixes || source->stages)
+            source->divisions += base->divisions;
+    }
 }
 
 rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spec, stream_traits traits,
@@ -326,8 +356,8 @@ rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spe
     char fingerprint[FINGERPRINT_SIZE];
 
     COMPLETE(spec, c, fingerprint);
-    inherit_resuming(c, &spec, traits.mixes);
-    for (const member *m = c->members; m < c->members + c->count; m++)
+    inherit_resuming(c, &spec, traits.mixes || traits.stages);
+    for (const member *m = c->members; !traits.stages && m < c->members + c->count; m++)
         c->defers |= m->source->transforms > 0;
     if (c->defers) {
         spec.fields = &rfi_deferred_field;
@@ -335,13 +365,16 @@ rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spe
     }
 
     rf_source *source = rf_source_from_iterable(&spec, error);
+    source = rfi_source_with_name(source, c->name, error);
     if (source)
         source = inherit_layout(c, source, traits, error);
     if (!source)
         return rfi_combination_abandon(c);
     source->mixes = traits.mixes;
+    source->stages = traits.stages;
     source->endless = traits.endless;
     source->defers = c->defers;
+    inherit_plan(c, source);
     return c->defers ? rfi_deferred_finish(source, c, error) : source;
 }
 

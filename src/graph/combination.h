@@ -5,7 +5,7 @@
 #include <ringfeed.h>
 
 #include "base/bytes.h"
-#include "base/part_layout.h"
+#include "graph/source.h"
 #include "plan/deal.h"
 
 typedef struct {
@@ -18,11 +18,13 @@ typedef struct {
 /* A wrapper's context. */
 typedef struct {
     const char *verb; /* for messages and the fingerprint, such as "zip" */
+    const char *name; /* of the source: the verb, but for a stage */
     void *params;     /* the wrapper's own, freed with it */
     uint64_t hash;    /* of all in `params` that says which sample is where */
     bytes fields;     /* of rf_field, with names of their own */
     bool labelled;    /* the last field is the number of the sample's member */
     bool defers;      /* see deferred.h */
+    lifecycle own;    /* of a stage, beside that of its member */
     size_t count;
     member members[];
 } combination;
@@ -31,6 +33,8 @@ typedef struct {
 typedef struct {
     const combination *of;
     bytes indices;
+    void *own; /* a stage's state */
+    bool has_own;
 
     /* For a mix: each member's table of parts, and a hash of the plan that they were made for. */
     deal *deals;
@@ -66,7 +70,8 @@ bool rfi_combination_is_iterable(const combination *c);
 
 /* What a wrapper's stream is like, beyond its spec and what follows from its members. */
 typedef struct {
-    bool mixes, endless;
+    bool mixes, stages, endless;
+    bool slow_to_open;
     const uint64_t *part_bytes;
     rf_status (*slice)(void *iterator, uint64_t index, uint64_t count, rf_error *error);
 } stream_traits;

@@ -71,21 +71,11 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
     return RF_OK;
 }
 
-/* A member that is slow to open would be opened again for each slice. */
-static bool can_slice(const member *m)
-{
-    const part_layout *layout = &m->source->base->layout;
-
-    if (!m->info->iterable)
-        return true;
-    return layout->slice && !layout->slow_to_open && rfi_member_pieces(m) == m->info->parts;
-}
-
 static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error *error)
 {
     input_set *set = iterator;
     member_input *input = set->inputs;
-    const bool sliced = can_slice(&set->worker->of->members[input->member]);
+    const bool sliced = rfi_member_can_slice(&set->worker->of->members[input->member]);
 
     (void)error;
     rfi_member_close(input);
@@ -157,7 +147,7 @@ static rf_source *publish_iterable(combination *c, rf_error *error)
         traits.part_bytes = measure_pieces(c, rfi_member_piece_bytes, tables + parts);
     }
     for (const member *m = c->members; m < c->members + c->count; m++)
-        if (can_slice(m))
+        if (rfi_member_can_slice(m))
             traits.slice = slice;
 
     rf_source *source = rfi_combination_publish_iterable(c, rfi_members_spec(spec), traits, error);

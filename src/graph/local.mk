@@ -1,15 +1,20 @@
 libinternal_la_SOURCES += \
+	src/graph/callback_stage.c src/graph/callback_stage.h \
 	src/graph/combination.c src/graph/combination.h \
 	src/graph/concat.c \
 	src/graph/deferred.c src/graph/deferred.h \
+	src/graph/filter.c src/graph/filter.h \
+	src/graph/flat_map.c \
 	src/graph/member_input.c src/graph/member_input.h \
 	src/graph/load.c src/graph/load.h \
 	src/graph/mix.c src/graph/mix.h \
 	src/graph/nested.c src/graph/nested.h \
 	src/graph/planner.c src/graph/planner.h \
 	src/graph/reader.c src/graph/reader.h \
+	src/graph/shard_stage.c src/graph/shard_stage.h \
 	src/graph/shuffling.c \
 	src/graph/source.c src/graph/source.h \
+	src/graph/stage_input.c src/graph/stage_input.h \
 	src/graph/stream.c src/graph/stream.h \
 	src/graph/subset.c \
 	src/graph/window.c src/graph/window.h \

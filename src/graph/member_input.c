@@ -28,6 +28,15 @@ uint64_t rfi_member_pieces(const member *m)
     return m->info->parts ? m->info->max_shards : min_u64(m->info->max_shards, MOST_PIECES);
 }
 
+bool rfi_member_can_slice(const member *m)
+{
+    const part_layout *layout = &m->source->base->layout;
+
+    if (!m->info->iterable)
+        return true;
+    return layout->slice && !layout->slow_to_open && rfi_member_pieces(m) == m->info->parts;
+}
+
 static uint64_t run_begin(uint64_t length, uint64_t count, uint64_t index)
 {
     return (uint64_t)((wide_count)length * index / count);
@@ -114,8 +123,13 @@ rf_status rfi_members_divide(input_set *set, const shard_share *share, rf_error 
     if (plan != w->dealt_for)
         rfi_combiner_forget_deals(w);
     w->dealt_for = plan;
-    for (size_t i = 0; i < set->count; i++)
-        set->inputs[i].division = &share->divisions[1 + i];
+
+    const division *next = share->divisions + 1;
+    for (size_t i = 0; i < set->count; i++) {
+        set->inputs[i].division = next;
+        set->inputs[i].division_count = w->of->members[i].source->base->divisions;
+        next += set->inputs[i].division_count;
+    }
     return RF_OK;
 }
 
@@ -160,6 +174,19 @@ static const deal *deal_of(const input_set *set, const member_input *input)
     return NULL;
 }
 
+static bool deal_run(member_input *input, shard_share *share)
+{
+    if (!rfi_bytes_reserve(&input->hand, input->parts * sizeof(uint64_t)))
+        return false;
+
+    uint64_t *hand = (uint64_t *)input->hand.data;
+    for (uint64_t i = 0; i < input->parts; i++)
+        hand[i] = input->first_part + i;
+    share->hand = hand;
+    share->hand_size = input->parts;
+    return true;
+}
+
 static rf_status open_stream(input_set *set, member_input *input, rf_error *error)
 {
     const rf_source *base = member_of(set, input)->source->base;
@@ -180,6 +207,9 @@ static rf_status open_stream(input_set *set, member_input *input, rf_error *erro
     }
     if (!rfi_share_init(&share, &shard, how, set->ranks, d, &input->hand))
         return rfi_error_no_memory(error);
+    if (input->parts && !deal_run(input, &share))
+        return rfi_error_no_memory(error);
+    share.division_count = max_u64(input->division_count, 1);
     share.slice = input->slice;
     share.slices = input->slices;
     share.parks = source_can_park(base);
@@ -228,28 +258,42 @@ static rf_status open_positions(member_input *input, uint64_t length, rf_error *
     return RF_OK;
 }
 
-static rf_status ensure_open(input_set *set, member_input *input, rf_sample *outer)
+rf_status rfi_member_open(input_set *set, member_input *input, rf_error *error)
 {
+    const rf_source_info *info = member_of(set, input)->info;
+
     if (input->open)
         return RF_OK;
-
-    const rf_source_info *info = member_of(set, input)->info;
-    rf_error error;
-    const rf_status status =
-        info->iterable ? open_stream(set, input, &error) : open_positions(input, info->length, &error);
-    if (status != RF_OK)
-        return rf_sample_set_error(outer, &error);
+    RETURN_ON_ERROR(info->iterable ? open_stream(set, input, error) : open_positions(input, info->length, error));
     input->open = true;
     return RF_OK;
 }
 
+static rf_status ensure_open(input_set *set, member_input *input, rf_sample *outer)
+{
+    rf_error error;
+
+    if (input->open || rfi_member_open(set, input, &error) == RF_OK)
+        return RF_OK;
+    return rf_sample_set_error(outer, &error);
+}
+
+size_t rfi_member_indices(member_input *input, size_t count, uint64_t *indices)
+{
+    count = min_u64(count, input->length - min_u64(input->taken, input->length));
+    for (size_t i = 0; i < count; i++)
+        indices[i] = input->first + input->taken++ * input->stride;
+    if (input->order)
+        rfi_shuffle_each(input->order, indices, count);
+    return count;
+}
+
 static rf_status next_by_index(input_set *set, member_input *input, rf_sample *rows, size_t row)
 {
-    if (input->taken >= input->length)
-        return RF_END;
+    uint64_t index;
 
-    const uint64_t position = input->first + input->taken++ * input->stride;
-    const uint64_t index = input->order ? rfi_shuffle_at(input->order, position) : position;
+    if (!rfi_member_indices(input, 1, &index))
+        return RF_END;
     if (!set->worker->of->defers)
         return rfi_combiner_fill(set->worker, input->member, &index, 1, rows, row);
     RETURN_ON_ERROR(rf_sample_select(rows, row));

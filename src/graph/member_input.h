@@ -7,10 +7,12 @@
 
 typedef struct {
     size_t member;
-    rf_shard shard;           /* of the first pass */
-    const division *division; /* NULL: the shard has whole parts of its own, and no window */
-    uint64_t slice, slices;   /* as in a share */
-    bool strided;             /* of a map-style member, the shard has every nth position rather than a run of them */
+    rf_shard shard;             /* of the first pass */
+    const division *division;   /* NULL: the shard has whole parts of its own, and no window */
+    size_t division_count;      /* above 1 if the plan goes through the member */
+    uint64_t first_part, parts; /* unless `parts` is 0, it reads this run of them and no others */
+    uint64_t slice, slices;     /* as in a share */
+    bool strided;               /* of a map-style member, the shard has every nth position rather than a run of them */
 
     /* Saved. */
     uint64_t pass;       /* the times that it has started again */
@@ -60,6 +62,12 @@ rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, void
 /* Sets `tell`, `seek` and `close`, for a wrapper that has no more in its cursor. */
 rf_iterable_spec rfi_members_spec(rf_iterable_spec spec);
 
+/* Opens it at its place, as reading does. */
+rf_status rfi_member_open(input_set *set, member_input *input, rf_error *error);
+
+/* Takes up to `count` indices of an open map-style input, and returns how many. */
+size_t rfi_member_indices(member_input *input, size_t count, uint64_t *indices);
+
 /* Writes the next sample into a row, or returns RF_END. */
 rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, size_t row);
 
@@ -74,6 +82,9 @@ rf_status rfi_member_restart(member_input *input, rf_error *error);
 
 /* A member's pieces are shards of a count that depends on it alone, so a sample's place in one is the same for all. */
 uint64_t rfi_member_pieces(const member *m);
+
+/* Whether an input can be confined to a slice of a piece. One that is slow to open would be opened for each. */
+bool rfi_member_can_slice(const member *m);
 
 /* The samples in each piece, and roughly its stored bytes, or RF_UNKNOWN. */
 uint64_t rfi_member_piece_length(const member *m, uint64_t piece);

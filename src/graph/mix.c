@@ -233,6 +233,20 @@ static uint64_t most_shards(const combination *c)
     return most;
 }
 
+static bool is_endless(const combination *c)
+{
+    const mix_params *p = c->params;
+    bool any = false, all = true;
+
+    for (size_t i = 0; i < c->count; i++) {
+        const bool endless = c->members[i].source->base->endless;
+
+        any |= endless && p->weights[i] > 0;
+        all &= endless || p->weights[i] == 0;
+    }
+    return p->until == RF_MIX_FOREVER || (p->until == RF_MIX_ALL ? any : all);
+}
+
 rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
 {
     rf_mix_spec mix;
@@ -259,6 +273,21 @@ rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
                                   .tell = tell,
                                   .seek = seek,
                                   .close = rfi_members_close};
-    const stream_traits traits = {.mixes = true, .endless = mix.until == RF_MIX_FOREVER};
+    const stream_traits traits = {.mixes = true, .endless = is_endless(c)};
     return rfi_combination_publish_iterable(c, own, traits, error);
+}
+
+rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_error *error)
+{
+    const mix_params *p = mix->params;
+    const rf_field *last = (const rf_field *)mix->fields.data + combination_field_count(mix) - 1;
+    const rf_mix_spec spec = {.size = sizeof spec,
+                              .sources = sources,
+                              .count = mix->count,
+                              .weights = p->weights,
+                              .label = mix->labelled ? last->name : NULL,
+                              .until = p->until,
+                              .shuffle_window = p->window};
+
+    return rf_source_mix(&spec, error);
 }

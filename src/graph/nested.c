@@ -40,7 +40,7 @@ rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, con
     if (status == RF_OK)
         status = scratch_begin(out, 1, l.error);
     if (status == RF_OK)
-        status = rfi_reader_fetch(reader, &index, 1, (placing){0, 0}, &out->table, &l);
+        status = rfi_reader_fetch(reader, &index, 1, (placing){0}, &out->table, &l);
     if (status != RF_OK)
         return status;
     reader->view = sample_view(&out->table, 0, l.epoch);
@@ -89,7 +89,7 @@ rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t cou
                   .rows = rows->row,
                   .ids = (uint64_t *)reader->ids.data,
                   .columns = rows->table->columns + first_field};
-    return rfi_reader_fetch(reader, indices, count, (placing){sample_position(rows), rows->placing.stride}, &part, &l);
+    return rfi_reader_fetch(reader, indices, count, placing_from(rows->placing, rows->row - rows->first), &part, &l);
 }
 
 struct rf_iterator {
@@ -180,16 +180,22 @@ rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const vo
     return NULL;
 }
 
+rf_status rfi_iterator_read(rf_iterator *iterator, size_t count, table *raw, bool replaying, rf_error *error)
+{
+    load l = load_of(iterator, error);
+
+    l.replaying = replaying;
+    return rfi_window_read(&iterator->window, count, raw, &l);
+}
+
 rf_status rfi_iterator_next_raw(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample)
 {
-    load l = load_of(iterator, outer->error);
-
     *sample = NULL;
     if (outer->broken)
         return outer->error->status;
-    RETURN_ON_ERROR(scratch_begin(&iterator->raw, 1, l.error));
-    RETURN_ON_ERROR(rfi_window_read(&iterator->window, 1, &iterator->raw.table, &l));
-    iterator->view = sample_view(&iterator->raw.table, 0, l.epoch);
+    RETURN_ON_ERROR(scratch_begin(&iterator->raw, 1, outer->error));
+    RETURN_ON_ERROR(rfi_iterator_read(iterator, 1, &iterator->raw.table, outer->replaying, outer->error));
+    iterator->view = sample_view(&iterator->raw.table, 0, iterator->window.stream.share.told.epoch);
     *sample = &iterator->view;
     return RF_OK;
 }

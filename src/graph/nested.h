@@ -2,6 +2,7 @@
 #ifndef RF_GRAPH_NESTED_H
 #define RF_GRAPH_NESTED_H
 
+#include "batch/table.h"
 #include "plan/share.h"
 
 /*
@@ -17,6 +18,9 @@ rf_iterator *rfi_iterator_open_share(rf_reader *reader, const shard_share *share
 
 /* rf_iterator_next() without the transforms, so the sample has the fields of the source's base. */
 rf_status rfi_iterator_next_raw(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample);
+
+/* The same for `count` records, which are added to a table. A bad one ends the call with RF_ERR_SAMPLE. */
+rf_status rfi_iterator_read(rf_iterator *iterator, size_t count, table *raw, bool replaying, rf_error *error);
 
 /* Passes over the next record, good or bad, of an iterator that has no window. */
 rf_status rfi_iterator_skip(rf_iterator *iterator, rf_sample *outer);

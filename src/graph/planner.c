@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "graph/mix.h"
+#include "graph/shard_stage.h"
 #include "plan/ending.h"
 #include "plan/ranks.h"
 
@@ -37,12 +38,61 @@ enum { MOST_DECODERS = 256 };
 #define READ_AHEAD (256 * KIB)
 #define ALL_READ_AHEAD (64 * MIB) /* of a rank's members and shards together */
 
+/* A stage keeps every shard's owner as busy as the next, so the workers should divide the shards. */
+enum { LEAST_COSTLY_SHARDS = 6 };
+
+/* Each shard of a stage that joins rows ends in a row or batch that is not full, so it should have this many. */
+enum { LEAST_UNITS_A_SHARD = 32 };
+
 typedef struct {
     const rf_options *options;
     uint64_t ranks;
-    bool endless;
+    const plan_node *nodes, *end; /* the first is the whole source */
     bool out_of_memory;
 } planner;
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the graph */
+static plan_node *list_nodes(plan_node *next, plan_node node)
+{
+    *next++ = node;
+    if (!source_has_members(node.source))
+        return next;
+
+    const combination *c = node.source->base->iterable.context;
+    const mix_params *mix = node.source->base->mixes ? c->params : NULL;
+    double total = 0;
+    for (size_t i = 0; mix && i < c->count; i++)
+        total += mix->weights[i];
+    for (size_t i = 0; i < c->count; i++) {
+        plan_node inner = node;
+
+        inner.source = c->members[i].source;
+        if (mix) {
+            inner.weight *= mix->weights[i] / total;
+            inner.read_whole &= mix->until == RF_MIX_ALL && mix->weights[i] > 0;
+            inner.endless |= mix->until == RF_MIX_FOREVER;
+            inner.window = mix->window ? mix->window : node.window;
+        }
+        next = list_nodes(next, inner);
+    }
+    return next;
+}
+
+plan_node *rfi_plan_nodes(const rf_source *source, rf_error *error)
+{
+    plan_node *nodes = calloc(source->base->divisions, sizeof *nodes);
+
+    if (nodes)
+        list_nodes(nodes, (plan_node){.source = source, .weight = 1, .read_whole = true});
+    else
+        rfi_error_no_memory(error);
+    return nodes;
+}
+
+static bool is_leaf(const plan_node *n)
+{
+    return !source_has_members(n->source);
+}
 
 static const uint64_t *weights_of(const rf_source *source)
 {
@@ -81,10 +131,11 @@ static bool can_share(const rf_source *source)
     return source->info.replayable && !source_is_opaque(source);
 }
 
-static bool is_small(const planner *p, const rf_source *source)
+static bool is_small(const plan_node *n)
 {
+    const rf_source *source = n->source;
     const uint64_t size = rfi_source_size(source);
-    const bool counts_matter = p->endless && !source->info.part_lengths;
+    const bool counts_matter = n->endless && !source->info.part_lengths;
 
     if (source->base->layout.slow_to_open && source->info.parts > SHARDS_A_RANK && source->info.part_lengths)
         return false; /* each shard would open every part, and there are enough to deal */
@@ -93,91 +144,133 @@ static bool is_small(const planner *p, const rf_source *source)
 }
 
 /* The groups that so many shards make of a source. */
-static uint64_t choose_groups(planner *p, const rf_source *source, uint64_t shards)
+static uint64_t choose_groups(planner *p, const plan_node *n, uint64_t shards)
 {
+    const rf_source *source = n->source;
     const uint64_t most = source->info.max_shards;
-    const bool must_be_even = p->endless || (p->options->shuffle && is_small(p, source));
+    const bool must_be_even = n->endless || (p->options->shuffle && is_small(n));
 
     if (!source->info.iterable || (most >= shards && (!must_be_even || !can_share(source))))
         return shards;
-    if (is_small(p, source) && (p->endless || evenness(p, source, shards) < EVEN))
+    if (is_small(n) && (n->endless || evenness(p, source, shards) < EVEN))
         return 1;
 
     uint64_t groups = min_u64(shards, most);
-    while (groups > 1 && (shards % groups != 0 || evenness(p, source, groups) < (p->endless ? EVEN_FOREVER : EVEN)))
+    while (groups > 1 && (shards % groups != 0 || evenness(p, source, groups) < (n->endless ? EVEN_FOREVER : EVEN)))
         groups--;
     return groups;
 }
 
-/* How many times over a mix's data is read. Sources that are read to their end count by their size too. */
-static double rereading(planner *p, const combination *mix, uint64_t shards)
+/* How many times over the leaves' data is read. Those that are read to their end count by their size too. */
+static double rereading(planner *p, uint64_t shards)
 {
-    const mix_params *params = mix->params;
-    double by_weight = 0, weights = 0, by_size = 0, sizes = 0;
+    double by_weight = 0, by_size = 0, sizes = 0;
 
-    for (size_t i = 0; i < mix->count; i++) {
-        const rf_source *source = mix->members[i].source;
-        const uint64_t sharers = shards / choose_groups(p, source, shards);
-        const double times = is_small(p, source) ? 1 : (double)sharers;
-        const bool read_whole = params->until == RF_MIX_ALL && params->weights[i] > 0;
-        const double size = read_whole ? (double)rfi_source_size(source) : 0;
+    for (const plan_node *n = p->nodes; n < p->end; n++) {
+        if (!is_leaf(n))
+            continue;
 
-        if (sharers > 1 && !can_share(source))
+        const uint64_t sharers = shards / choose_groups(p, n, shards);
+        const double times = is_small(n) ? 1 : (double)sharers;
+        const double size = n->read_whole ? (double)rfi_source_size(n->source) : 0;
+        if (sharers > 1 && !can_share(n->source))
             return INFINITY;
-        by_weight += params->weights[i] * times;
-        weights += params->weights[i];
+        by_weight += n->weight * times;
         by_size += size * times;
         sizes += size;
     }
-    return fmax(by_weight / weights, sizes > 0 ? by_size / sizes : 0);
+    return fmax(by_weight, sizes > 0 ? by_size / sizes : 0);
 }
 
-static uint64_t shards_of_mix(planner *p, const combination *mix)
+/* The most shards a rank that leave each enough to fill many of a joining stage's rows or batches. */
+static uint64_t most_for_stages(const planner *p)
 {
+    uint64_t most = SHARDS_A_RANK;
+
+    for (const plan_node *n = p->nodes; n < p->end; n++) {
+        const rf_source *base = n->source->base;
+        const uint64_t unit = base->stages && !base->endless ? rfi_shard_stage_spec(base)->unit_bytes : 0;
+
+        if (unit && base->stored_bytes && !n->endless)
+            most = min_u64(most, base->stored_bytes / unit / LEAST_UNITS_A_SHARD / p->ranks);
+    }
+    return max_u64(most, 1);
+}
+
+/* The next count to try. With a stage, those that keep the usual numbers of workers and ranks equally busy. */
+static uint64_t fewer_than(const planner *p, uint64_t each)
+{
+    const rf_source *base = p->nodes->source->base;
+    const bool must_divide = base->stages || base->costly;
+
+    do
+        each--;
+    while (must_divide && each > 1 && (SHARDS_A_RANK % each != 0 || each % 3 != 0));
+    return each;
+}
+
+static bool mixes_well(planner *p, uint64_t shards)
+{
+    const plan_node *leaf = p->end - 1;
+
+    if (p->nodes->source->base->reweighs)
+        return rereading(p, shards) <= MOST_REREADING * rereading(p, p->ranks);
+    return !leaf->source->info.iterable || is_small(leaf) || ends_well_mixed(p, leaf->source, shards);
+}
+
+/* For a shuffle, or a mix in no order. */
+static uint64_t shards_for_mixing(planner *p)
+{
+    const rf_source *base = p->nodes->source->base;
     uint64_t decoders = 0;
 
-    /* Only one reader can keep every source in its files' order. */
-    if (!p->options->shuffle && !p->options->unordered)
-        return p->ranks;
-    for (const member *m = mix->members; m < mix->members + mix->count; m++)
-        decoders += m->info->iterable && !source_can_park(m->source);
+    for (const plan_node *n = p->nodes; n < p->end; n++)
+        decoders += is_leaf(n) && n->source->info.iterable && !source_can_park(n->source);
 
-    const double least = rereading(p, mix, p->ranks);
-    uint64_t each = clamp_u64(MOST_DECODERS / max_u64(decoders, 1), 1, SHARDS_A_RANK);
-    while (each > 1 && !(rereading(p, mix, each * p->ranks) <= MOST_REREADING * least))
-        each--;
+    const uint64_t most = min_u64(most_for_stages(p), max_u64(MOST_DECODERS / max_u64(decoders, 1), 1));
+    uint64_t each = fewer_than(p, most + 1);
+    while (each > 1 && !mixes_well(p, each * p->ranks)) {
+        if (base->costly && each <= LEAST_COSTLY_SHARDS && isfinite(rereading(p, each * p->ranks)))
+            break;
+        each = fewer_than(p, each);
+    }
     return each * p->ranks;
 }
 
 /* Ranks may disagree on their workers. Files, and what is made of them, should give the same batches on any machine. */
 bool rfi_plan_follows_workers(const rf_source *source, const rf_options *options)
 {
-    const bool own_split = source->info.parts || source->base->mixes || source->base->has_layout ||
+    const bool own_split = source->info.parts || source_has_members(source) || source->base->has_layout ||
                            (source_makes_batches(source) && !source_is_opaque(source));
 
     return options->world_size == 1 && options->workers != RF_AUTO && !own_split;
 }
 
-static uint64_t choose_shards(planner *p, const rf_source *source)
+/* An unshuffled stage is dealt by its own parts, which keeps the files' order, if there are enough for the ranks. */
+static bool goes_through(const rf_source *source, const rf_options *o)
 {
+    const bool by_parts = source->info.parts && source->info.max_shards >= (uint64_t)o->world_size;
+
+    return source_has_members(source) && (o->shuffle || !by_parts);
+}
+
+static uint64_t choose_shards(planner *p)
+{
+    const rf_source *source = p->nodes->source;
     const rf_options *o = p->options;
     const uint64_t most = source->info.max_shards;
 
     if (o->shards)
         return o->shards;
-    if (source_mix(source))
-        return shards_of_mix(p, source_mix(source));
+
+    /* Only one reader can keep every source of a mix in its files' order. */
+    if (source->base->reweighs)
+        return o->shuffle || o->unordered ? shards_for_mixing(p) : p->ranks;
     if (rfi_plan_follows_workers(source, o))
         return clamp_u64((uint64_t)o->workers, 1, most);
-    if (!o->shuffle || source_makes_batches(source))
+    if (!o->shuffle || (source_makes_batches(source) && !source->base->stages))
         return max_u64(min_u64(most, SHARDS_A_RANK * p->ranks), p->ranks);
-    if (is_small(p, source))
-        return SHARDS_A_RANK * p->ranks;
-
-    uint64_t each = SHARDS_A_RANK;
-    while (each > 1 && !ends_well_mixed(p, source, each * p->ranks))
-        each--;
-    return each * p->ranks;
+    return shards_for_mixing(p);
 }
 
 static bool are_nearly_equal(const uint64_t *weights, uint64_t parts)
@@ -192,8 +285,9 @@ static bool are_nearly_equal(const uint64_t *weights, uint64_t parts)
 }
 
 /* A table keeps the count of steps the same in every epoch, and lets a rank keep the files that it has fetched. */
-static deal_rule choose_deal(const planner *p, const rf_source *source, uint64_t groups, bool counts_steps)
+static deal_rule choose_deal(const planner *p, const plan_node *n, uint64_t groups, bool counts_steps)
 {
+    const rf_source *source = n->source;
     const part_sizes parts = source_part_sizes(source);
     const deal_rule by_weight = parts.lengths ? DEAL_BY_LENGTH : DEAL_BY_SIZE;
     const uint64_t *weights = weights_of(source);
@@ -202,7 +296,7 @@ static deal_rule choose_deal(const planner *p, const rf_source *source, uint64_t
         return DEAL_IN_TURN;
     if (counts_steps && parts.lengths)
         return DEAL_BY_LENGTH;
-    if (weights && p->endless)
+    if (weights && n->endless)
         return by_weight;
     if (!p->options->shuffle)
         return DEAL_IN_TURN;
@@ -236,19 +330,24 @@ static rf_status refuse_sharing(const planner *p, const rf_source *source, uint6
 }
 
 /* `memory` is for the source's window in one shard. */
-static rf_status divide(planner *p, division *how, const rf_source *source, const rf_options *o, uint64_t shards,
-                        uint64_t memory, bool counts_steps, rf_error *error)
+static rf_status divide(planner *p, division *how, const plan_node *n, uint64_t shards, uint64_t memory,
+                        bool counts_steps, rf_error *error)
 {
-    *how = division_plain(choose_groups(p, source, shards));
+    const rf_source *source = n->source;
+    rf_options o = *p->options;
+
+    if (n->window && (!o.shuffle_window || n->window < o.shuffle_window))
+        o.shuffle_window = n->window;
+    *how = division_plain(choose_groups(p, n, shards));
     if (!source->info.iterable)
         return RF_OK;
     if (how->groups < shards && !can_share(source))
         return refuse_sharing(p, source, shards, error);
-    how->deal = choose_deal(p, source, how->groups, counts_steps);
-    how->redeal = o->shuffle && source->info.replayable && !source_is_opaque(source) && !source->base->layout.remote &&
+    how->deal = choose_deal(p, n, how->groups, counts_steps);
+    how->redeal = o.shuffle && source->info.replayable && !source_is_opaque(source) && !source->base->layout.remote &&
                   (source->info.parts || how->groups < shards);
-    if (o->shuffle && !source_makes_batches(source))
-        rfi_plan_shuffling(how, source, o, shards, memory);
+    if (o.shuffle && !source_makes_batches(source))
+        rfi_plan_shuffling(how, source, &o, shards, memory);
     how->sizes = hash_sizes(how, source);
     return RF_OK;
 }
@@ -261,28 +360,27 @@ static double share_of_memory(const rf_source *source, double streams, double to
     return (1 / streams + 7 * (double)rfi_source_size(source) / total_size) / 8;
 }
 
-static rf_status divide_members(planner *p, stream_plan *plan, const combination *mix, uint64_t memory, rf_error *error)
+static rf_status divide_leaves(planner *p, stream_plan *plan, uint64_t memory, rf_error *error)
 {
-    const mix_params *params = mix->params;
-    rf_options o = *p->options;
     double streams = 0, total_size = 0;
 
-    if (params->window && (!o.shuffle_window || params->window < o.shuffle_window))
-        o.shuffle_window = params->window;
-    for (const member *m = mix->members; m < mix->members + mix->count; m++) {
-        if (!m->info->iterable)
+    for (const plan_node *n = p->nodes; n < p->end; n++) {
+        if (!is_leaf(n) || !n->source->info.iterable)
             continue;
         streams++;
-        total_size += rfi_source_size(m->source) ? (double)rfi_source_size(m->source) : -INFINITY;
+        total_size += rfi_source_size(n->source) ? (double)rfi_source_size(n->source) : -INFINITY;
     }
-    for (size_t i = 0; i < mix->count; i++) {
-        const rf_source *source = mix->members[i].source;
-        const double part = source->info.iterable ? share_of_memory(source, streams, total_size) : 0;
-        const uint64_t own = (uint64_t)(part * (double)memory);
-        division *how = &plan->divisions[1 + i];
+    for (const plan_node *n = p->nodes; n < p->end; n++) {
+        const rf_source *source = n->source;
+        division *how = &plan->divisions[n - p->nodes];
 
-        RETURN_ON_ERROR(divide(p, how, source, &o, plan->shards, own, false, error));
-        if (!o.shuffle && source->info.iterable && source_can_park(source)) {
+        *how = division_plain(plan->shards);
+        if (!is_leaf(n) || !source->info.iterable)
+            continue;
+
+        const uint64_t own = (uint64_t)(share_of_memory(source, streams, total_size) * (double)memory);
+        RETURN_ON_ERROR(divide(p, how, n, plan->shards, own, false, error));
+        if (!p->options->shuffle && source_can_park(source)) {
             how->window_records = INT32_MAX;
             how->window_memory = clamp_u64(own, 1, READ_AHEAD);
         }
@@ -290,29 +388,41 @@ static rf_status divide_members(planner *p, stream_plan *plan, const combination
     return RF_OK;
 }
 
-rf_status rfi_plan_stream(stream_plan *plan, const rf_source *source, const rf_options *options, rf_error *error)
+static rf_status make_plan(planner *p, stream_plan *plan, rf_error *error)
 {
-    planner p = {.options = options, .ranks = (uint64_t)options->world_size, .endless = source->base->endless};
-    const combination *mix = source_mix(source);
-    const bool level = plan_keeps_ranks_level(options);
+    const rf_source *source = p->nodes->source;
+    const rf_options *o = p->options;
+    const bool level = plan_keeps_ranks_level(o);
 
-    *plan = (stream_plan){.shards = choose_shards(&p, source), .ranks = p.ranks, .count = mix ? 1 + mix->count : 1};
+    *plan = (stream_plan){.shards = choose_shards(p), .ranks = p->ranks, .count = (size_t)(p->end - p->nodes)};
     plan->divisions = calloc(plan->count, sizeof *plan->divisions);
     if (!plan->divisions)
         return rfi_error_no_memory(error);
 
-    const uint64_t memory =
-        (options->shuffle ? options->shuffle_memory : ALL_READ_AHEAD) / divide_up(plan->shards, plan->ranks);
+    const uint64_t memory = (o->shuffle ? o->shuffle_memory : ALL_READ_AHEAD) / divide_up(plan->shards, plan->ranks);
+    if (plan->count > 1)
+        return divide_leaves(p, plan, memory, error);
+
     division *how = plan->divisions;
-    if (mix) {
-        *how = division_plain(plan->shards);
-        RETURN_ON_ERROR(divide_members(&p, plan, mix, memory, error));
-    } else {
-        RETURN_ON_ERROR(divide(&p, how, source, options, plan->shards, memory, level, error));
-        how->thin = level && options->shuffle && options->drop_last && !options->steps_per_epoch &&
-                    how->deal == DEAL_BY_LENGTH && how->groups == plan->shards && !source_makes_batches(source);
-    }
-    return p.out_of_memory ? rfi_error_no_memory(error) : RF_OK;
+    RETURN_ON_ERROR(divide(p, how, p->nodes, plan->shards, memory, level, error));
+    how->thin = level && o->shuffle && o->drop_last && !o->steps_per_epoch && how->deal == DEAL_BY_LENGTH &&
+                how->groups == plan->shards && !source_makes_batches(source);
+    return RF_OK;
+}
+
+rf_status rfi_plan_stream(stream_plan *plan, const rf_source *source, const rf_options *options, rf_error *error)
+{
+    plan_node *nodes = rfi_plan_nodes(source, error);
+
+    *plan = (stream_plan){0};
+    if (!nodes)
+        return RF_ERR_MEMORY;
+
+    const size_t count = goes_through(source, options) ? source->base->divisions : 1;
+    planner p = {.options = options, .ranks = (uint64_t)options->world_size, .nodes = nodes, .end = nodes + count};
+    const rf_status status = make_plan(&p, plan, error);
+    free(nodes);
+    return p.out_of_memory ? rfi_error_no_memory(error) : status;
 }
 
 static bool fits(const division *how, const rf_source *source)
@@ -324,14 +434,20 @@ static bool fits(const division *how, const rf_source *source)
 
 rf_status rfi_plan_check(const stream_plan *plan, const rf_source *source, rf_error *error)
 {
-    const combination *mix = source_mix(source);
-    bool sound = plan->count == (mix ? 1 + mix->count : 1) && fits(plan->divisions, source);
+    plan_node *nodes = rfi_plan_nodes(source, error);
+    bool sound = plan->count == source->base->divisions || (plan->count == 1 && source->info.parts);
 
-    /* A mix's members are divided among all of its shards. */
-    if (mix && plan->divisions->groups != plan->shards)
-        sound = false;
-    for (size_t i = 1; sound && mix && i < plan->count; i++)
-        sound = fits(&plan->divisions[i], mix->members[i - 1].source);
+    if (!nodes)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; sound && i < plan->count; i++) {
+        const division *how = &plan->divisions[i];
+
+        /* Members are divided among all of the shards. */
+        if (plan->count > 1 && !is_leaf(&nodes[i]))
+            sound = how->groups == plan->shards && how->slices == 1 && !division_has_table(how);
+        sound = sound && fits(how, nodes[i].source);
+    }
+    free(nodes);
     if (sound)
         return RF_OK;
     return rf_error_set(error, RF_ERR_STATE,

@@ -8,6 +8,18 @@
 #define SMALL_SOURCE (128 * KIB)
 #define SMALL_UNCOUNTED_SOURCE (2 * MIB)
 
+/* A source of the graph, with what the mixes above it mean for it. Each has a division in a plan that goes through. */
+typedef struct {
+    const rf_source *source;
+    double weight;   /* its share of all rows */
+    bool read_whole; /* an epoch reads it to its end */
+    bool endless;    /* it is read again and again */
+    uint64_t window; /* the most records in its window, or 0 */
+} plan_node;
+
+/* The `source->base->divisions` nodes, in preorder. Those that have no members are the leaves. Free it with free(). */
+plan_node *rfi_plan_nodes(const rf_source *source, rf_error *error);
+
 /* `options` has its defaults. Call stream_plan_free() whatever the result. */
 rf_status rfi_plan_stream(stream_plan *plan, const rf_source *source, const rf_options *options, rf_error *error);
 

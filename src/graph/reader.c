@@ -6,11 +6,12 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/number.h"
 
 /* The reader whose `worker_open` is running, and so the parent of any that is opened now. */
 static _Thread_local rf_reader *parent;
 
-static rf_status open_stage(stage *s, const rf_worker *worker, rf_error *error)
+static rf_status open_stage(reader_stage *s, const rf_worker *worker, rf_error *error)
 {
     const lifecycle *life = &s->source->lifecycle;
     rf_error reason = {.status = RF_OK};
@@ -41,7 +42,7 @@ static bool open_stages(rf_reader *reader, const rf_worker *worker, rf_error *er
 
 rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
 {
-    rf_reader *reader = calloc(1, sizeof *reader + (source->transforms + 1) * sizeof(stage));
+    rf_reader *reader = calloc(1, sizeof *reader + (source->transforms + 1) * sizeof(reader_stage));
     if (!reader) {
         rfi_error_no_memory(error);
         return NULL;
@@ -69,13 +70,14 @@ void rf_reader_close(rf_reader *reader)
     if (!reader)
         return;
     while (reader->opened) {
-        stage *s = &reader->stages[--reader->opened];
+        reader_stage *s = &reader->stages[--reader->opened];
         if (s->source->lifecycle.worker_close)
             s->source->lifecycle.worker_close(s->state);
         rfi_scratch_free(&s->output);
         rfi_bytes_free(&s->draws);
     }
     rfi_bytes_free(&reader->ids);
+    rfi_bytes_free(&reader->positions);
     rf_source_close(reader->source);
     free(reader);
 }
@@ -89,10 +91,39 @@ static inline rf_status conclude(load *l, rf_sample *rows, rf_status returned, c
     return good ? RF_OK : rfi_load_failure(l, rows, returned, callback);
 }
 
-static rf_status run_transform(const stage *s, const rf_sample *in, uint64_t position, table *out, load *l)
+/* One call of `transform_batch`, for `count` rows from `first` on. */
+static rf_status run_batch(reader_stage *s, table *from, size_t first, size_t count, placing where, table *out, load *l)
 {
     const rf_transform_spec *spec = &s->source->transform;
-    rf_sample sample = load_rows(l, out, 1, (placing){position, 0}, s->source->transforms);
+    rf_sample rows = load_rows(l, out, count, where, s->source->transforms);
+    rf_sample in = rows;
+    rf_status status = RF_OK;
+
+    rows.saved_draws = &s->draws;
+    in.saved_draws = &s[-1].draws;
+    in.table = from;
+    in.first = in.row = first;
+    in.end = first + count;
+    in.read_only = true;
+    memcpy(out->ids + out->rows, from->ids + first, count * sizeof *out->ids);
+    for (size_t i = 0; !spec->field_count && i < out->schema->count; i++)
+        for (size_t row = 0; status == RF_OK && row < count; row++)
+            status = rfi_column_copy(out, &out->columns[i], out->rows + row, &from->columns[i], first + row, l->error);
+    if (status == RF_OK)
+        status = spec->transform_batch(s->state, &in, count, &rows);
+    rows.broken |= in.broken;
+    return conclude(l, &rows, status, "transform_batch");
+}
+
+static rf_status run_transform(reader_stage *s, const rf_sample *in, uint64_t position, table *out, load *l)
+{
+    const rf_transform_spec *spec = &s->source->transform;
+    const placing where = {.position = position};
+
+    if (spec->transform_batch)
+        return run_batch(s, in->table, in->row, 1, where, out, l);
+
+    rf_sample sample = load_rows(l, out, 1, where, s->source->transforms);
     rf_status status = RF_OK;
 
     out->ids[out->rows] = rf_sample_id(in);
@@ -110,7 +141,7 @@ rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64
     rf_status status = load_announce(l, DOING_SAMPLE, id);
 
     for (size_t i = 1; status == RF_OK && i < reader->opened; i++) {
-        stage *s = &reader->stages[i];
+        reader_stage *s = &reader->stages[i];
         table *to = out;
         if (i + 1 < reader->opened) {
             to = &s->output.table;
@@ -123,8 +154,73 @@ rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64
     return status == RF_OK ? RF_OK : rfi_load_add_context(l, DOING_SAMPLE, id);
 }
 
+/* Runs one transform on all of a table's rows, and takes the positions of those that are skipped out of the list. */
+static rf_status run_on_all(reader_stage *s, table *from, uint64_t *positions, table *out, load *l)
+{
+    const size_t before = out->rows;
+
+    if (s->source->transform.transform_batch && from->rows > 1) {
+        RETURN_ON_ERROR(load_announce(l, DOING_BATCH, from->ids[0]));
+
+        const rf_status status = run_batch(s, from, 0, from->rows, (placing){.each = positions}, out, l);
+        if (status != RF_ERR_SAMPLE)
+            return status == RF_OK ? RF_OK : rfi_load_add_context(l, DOING_BATCH, from->ids[0]);
+        /* One of them is bad, and trying them singly finds which. */
+    }
+    for (size_t row = 0; row < from->rows; row++) {
+        const rf_sample in = sample_view(from, row, l->epoch);
+
+        RETURN_ON_ERROR(load_announce(l, DOING_SAMPLE, from->ids[row]));
+        if (run_transform(s, &in, positions[row], out, l) == RF_OK)
+            positions[out->rows - before - 1] = positions[row];
+        else
+            RETURN_ON_ERROR(rfi_load_add_context(l, DOING_SAMPLE, from->ids[row]));
+    }
+    return RF_OK;
+}
+
+/* A transform at a time, for rows whose positions are in the reader's list. */
+static rf_status run_batched_chain(rf_reader *reader, table *raw, table *out, load *l)
+{
+    uint64_t *positions = (uint64_t *)reader->positions.data;
+    reader_stage *last = &reader->stages[reader->opened - 1];
+    table *from = raw;
+
+    for (reader_stage *s = reader->stages + 1; s < last; from = &s++->output.table) {
+        RETURN_ON_ERROR(scratch_begin(&s->output, max_u64(from->rows, 1), l->error));
+        RETURN_ON_ERROR(run_on_all(s, from, positions, &s->output.table, l));
+    }
+    return run_on_all(last, from, positions, out, l);
+}
+
+static uint64_t *room_for_positions(rf_reader *reader, size_t count, rf_error *error)
+{
+    if (rfi_bytes_reserve(&reader->positions, (count + 1) * sizeof(uint64_t)))
+        return (uint64_t *)reader->positions.data;
+    rfi_error_no_memory(error);
+    return NULL;
+}
+
+/* Otherwise each row goes through all transforms while it is in the cache. */
+rf_status rfi_reader_transform_all(rf_reader *reader, table *raw, placing where, table *out, load *l)
+{
+    if (!reader->source->batched) {
+        for (size_t row = 0; row < raw->rows; row++)
+            RETURN_ON_ERROR(rfi_reader_transform(reader, raw, row, placing_at(where, row), out, l));
+        return RF_OK;
+    }
+
+    uint64_t *positions = room_for_positions(reader, raw->rows, l->error);
+    if (!positions)
+        return RF_ERR_MEMORY;
+    for (size_t row = 0; row < raw->rows; row++)
+        positions[row] = placing_at(where, row);
+    return run_batched_chain(reader, raw, out, l);
+}
+
 /* One call of the base's `get` or `get_batch`. */
-static inline rf_status get_rows(stage *base, const uint64_t *indices, size_t count, placing where, table *out, load *l)
+static inline rf_status get_rows(reader_stage *base, const uint64_t *indices, size_t count, placing where, table *out,
+                                 load *l)
 {
     const rf_map_spec *spec = &base->source->map;
     rf_sample rows = load_rows(l, out, count, where, 0);
@@ -141,19 +237,20 @@ static inline rf_status get_rows(stage *base, const uint64_t *indices, size_t co
     return conclude(l, &rows, spec->get_batch(base->state, indices, count, &rows), "get_batch");
 }
 
-/* Fetches samples with one callback. Sets `*fetched` unless that callback is what failed. */
+/* Fetches samples with one callback, and finishes them unless the chain is batched. Sets `*fetched` unless that
+ * callback is what failed. */
 static inline rf_status fetch_together(rf_reader *reader, const uint64_t *indices, size_t count, placing where,
                                        table *out, load *l, bool *fetched)
 {
-    stage *base = reader->stages;
-    const bool direct = reader->opened == 1;
+    reader_stage *base = reader->stages;
+    const bool direct = reader->opened == 1 || reader->source->batched;
     rf_status status = direct ? RF_OK : scratch_begin(&base->output, count, l->error);
 
     if (status == RF_OK)
         status = get_rows(base, indices, count, where, direct ? out : &base->output.table, l);
     *fetched = status == RF_OK;
     for (size_t i = 0; !direct && status == RF_OK && i < count; i++)
-        status = rfi_reader_transform(reader, &base->output.table, i, where.position + i * where.stride, out, l);
+        status = rfi_reader_transform(reader, &base->output.table, i, placing_at(where, i), out, l);
     return status;
 }
 
@@ -168,26 +265,51 @@ static rf_status check_indices(const rf_source *source, const uint64_t *indices,
     return RF_OK;
 }
 
-rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out, load *l)
+static inline rf_status fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
+                              load *l)
 {
     const bool opaque = source_is_opaque(reader->source);
-    rf_status status = opaque ? RF_OK : check_indices(reader->source, indices, count, l->error);
     bool fetched;
 
-    if (status != RF_OK)
-        return status;
     if (opaque || (count > 1 && reader->source->base->map.get_batch && !l->singly)) {
-        status = fetch_together(reader, indices, count, where, out, l, &fetched);
+        const rf_status status = fetch_together(reader, indices, count, where, out, l, &fetched);
+
         if (fetched)
             return status;
-        if (opaque || l->nested || status != RF_ERR_SAMPLE)
+        if (opaque || (l->nested && !l->skip) || status != RF_ERR_SAMPLE)
             return rfi_load_add_context(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN);
-        status = RF_OK; /* one of them is bad, and fetching them singly finds which */
+        /* One of them is bad, and fetching them singly finds which. */
     }
-    for (size_t i = 0; status == RF_OK && i < count; i++, where.position += where.stride) {
-        status = fetch_together(reader, &indices[i], 1, where, out, l, &fetched);
-        if (!fetched)
-            status = rfi_load_add_context(l, DOING_SAMPLE, indices[i]);
+    for (size_t i = 0; i < count; i++) {
+        const placing own = {.position = placing_at(where, i)};
+        const rf_status status = fetch_together(reader, &indices[i], 1, own, out, l, &fetched);
+
+        RETURN_ON_ERROR(fetched ? status : rfi_load_add_context(l, DOING_SAMPLE, indices[i]));
     }
-    return status;
+    return RF_OK;
+}
+
+static rf_status fetch_batched(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
+                               load *l)
+{
+    table *raw = &reader->stages->output.table;
+    uint64_t *positions = room_for_positions(reader, count, l->error);
+
+    if (!positions)
+        return RF_ERR_MEMORY;
+    RETURN_ON_ERROR(scratch_begin(&reader->stages->output, max_u64(count, 1), l->error));
+    RETURN_ON_ERROR(fetch(reader, indices, count, where, raw, l));
+    for (size_t i = 0, row = 0; row < raw->rows; i++)
+        if (indices[i] == raw->ids[row])
+            positions[row++] = placing_at(where, i);
+    return run_batched_chain(reader, raw, out, l);
+}
+
+rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out, load *l)
+{
+    if (!source_is_opaque(reader->source))
+        RETURN_ON_ERROR(check_indices(reader->source, indices, count, l->error));
+    if (reader->source->batched)
+        return fetch_batched(reader, indices, count, where, out, l);
+    return fetch(reader, indices, count, where, out, l);
 }

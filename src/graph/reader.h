@@ -11,19 +11,20 @@ typedef struct {
     void *state;    /* what its callbacks get */
     scratch output; /* used unless its rows go straight into a batch */
     bytes draws;    /* for the samples of a callback that selects rows */
-} stage;
+} reader_stage;
 
 struct rf_reader {
     rf_source *source;
-    rf_sample view;    /* what rf_reader_get() lends */
-    bytes ids;         /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
-    uint64_t depth;    /* see rf_worker */
-    uint64_t lineage;  /* tells apart the readers that one wrapper opens, and all below them */
-    uint64_t children; /* the readers that its `worker_open` callbacks have opened */
-    rf_reader *root;   /* the loader's own reader, above all wrappers */
-    bool mixes_poorly; /* in the root: a window has been too small for data that cannot be read from many places */
-    size_t opened;     /* stages */
-    stage stages[];    /* the base first */
+    rf_sample view;        /* what rf_reader_get() lends */
+    bytes ids;             /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
+    bytes positions;       /* of the rows that a batched chain has yet to finish */
+    uint64_t depth;        /* see rf_worker */
+    uint64_t lineage;      /* tells apart the readers that one wrapper opens, and all below them */
+    uint64_t children;     /* the readers that its `worker_open` callbacks have opened */
+    rf_reader *root;       /* the loader's own reader, above all wrappers */
+    bool mixes_poorly;     /* in the root: a window has been too small for data that cannot be read from many places */
+    size_t opened;         /* stages */
+    reader_stage stages[]; /* the base first */
 };
 
 rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error);
@@ -37,5 +38,8 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
 
 /* Adds a row of the base's fields to `out`, transformed, unless it is skipped. The source has transforms. */
 rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64_t position, table *out, load *l);
+
+/* The same for all of a table's rows, so that a transform of many rows gets them in one call. */
+rf_status rfi_reader_transform_all(rf_reader *reader, table *raw, placing where, table *out, load *l);
 
 #endif

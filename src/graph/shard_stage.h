@@ -2,8 +2,8 @@
  * A stage that changes the number of rows, and so runs in the shard's owner.
  *
  * It reads its input in groups. A group is gathered, and then its rows are handed out. Only the place in the input
- * carries over to the next, so a cursor is the start of a group and a count, and a resume gathers just that group again.
- * Where a group ends must therefore follow from the data alone.
+ * carries over to the next, so a cursor is the start of a group and a count, and a resume gathers just that group
+ * again. Where a group ends must therefore follow from the data alone.
  */
 #ifndef RF_GRAPH_SHARD_STAGE_H
 #define RF_GRAPH_SHARD_STAGE_H
@@ -55,7 +55,14 @@ typedef struct {
  */
 rf_source *rfi_shard_stage(rf_source *source, const shard_stage_spec *spec, rf_error *error);
 
-/* The same rows, with the source's transforms run in the shard, on many rows at once. */
-rf_source *rfi_source_materialize(rf_source *source, rf_error *error);
+/* The same stage of another source, which has the fields of its input. */
+rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, rf_error *error);
+
+/* The spec of a source that is a shard stage. Its fields and texts are not kept. */
+const shard_stage_spec *rfi_shard_stage_spec(const rf_source *stage);
+
+/* For `write`: copies rows of a table with the stage's own fields. They are those in `picks`, or else from `first` on.
+ */
+rf_status rfi_stage_copy_rows(rf_sample *rows, const table *from, const uint64_t *picks, size_t first, size_t count);
 
 #endif

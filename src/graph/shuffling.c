@@ -26,8 +26,10 @@ uint64_t rfi_source_size(const rf_source *source)
     const rf_source *base = source->base;
     uint64_t in_memory = 0;
 
-    if (base->info.length != RF_UNKNOWN &&
-        __builtin_mul_overflow(base->info.length, base->schema.row_bytes, &in_memory))
+    /* Nothing tells the size of a map-style source's variable values. */
+    const uint64_t row_bytes = base->schema.row_bytes + (base->info.iterable ? 0 : base->schema.variable_count * KIB);
+
+    if (base->info.length != RF_UNKNOWN && __builtin_mul_overflow(base->info.length, row_bytes, &in_memory))
         return RF_UNLIMITED;
     return max_u64(base->stored_bytes, in_memory);
 }

@@ -9,8 +9,6 @@
 #include "base/number.h"
 #include "base/sized.h"
 
-#define LIFECYCLE_OF(spec) ((lifecycle){(spec).context, (spec).worker_open, (spec).worker_close, (spec).destroy})
-
 static void free_source(rf_source *source)
 {
     rfi_schema_free(&source->schema);
@@ -18,6 +16,7 @@ static void free_source(rf_source *source)
     if (!source->inner)
         free((uint64_t *)source->info.part_lengths);
     free((uint64_t *)source->layout.part_bytes);
+    free(source->name);
     free(source);
 }
 
@@ -40,6 +39,7 @@ static rf_source *new_source(const rf_field *fields, size_t count, const char *f
     }
     atomic_init(&source->references, 1);
     source->base = source;
+    source->divisions = 1;
     source->info.fields = source->schema.fields;
     source->info.field_count = count;
     return source;
@@ -185,6 +185,18 @@ rf_source *rfi_source_with_layout(rf_source *source, const part_layout *layout, 
     return source;
 }
 
+rf_source *rfi_source_with_name(rf_source *source, const char *name, rf_error *error)
+{
+    if (!source)
+        return NULL;
+    source->name = strdup(name);
+    if (source->name)
+        return source;
+    free_source(source);
+    rfi_error_no_memory(error);
+    return NULL;
+}
+
 rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec, rf_error *error)
 {
     rf_transform_spec transform;
@@ -195,13 +207,14 @@ rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec,
         return refuse(error, "rf_source_transform", source ? "an opaque source has no samples" : "the source is NULL");
     if (source->collate)
         return refuse(error, "rf_source_transform", "the source is collated, which must come last");
-    if (!transform.transform)
-        return refuse(error, "rf_transform_spec", "give `transform`");
+    if (!transform.transform == !transform.transform_batch)
+        return refuse(error, "rf_transform_spec", "give `transform` or else `transform_batch`");
 
     const bool own_fields = transform.field_count > 0;
     rf_source *made = new_source(own_fields ? transform.fields : source->info.fields,
                                  own_fields ? transform.field_count : source->info.field_count,
                                  source->info.fingerprint, transform.fingerprint, error);
+    made = rfi_source_with_name(made, transform.name ? transform.name : "transform", error);
     if (!made)
         return NULL;
 
@@ -215,6 +228,24 @@ rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec,
     made->inner = rf_source_retain(source);
     made->base = source->base;
     made->transforms = source->transforms + 1;
+    made->batched = source->batched || transform.transform_batch;
+    return made;
+}
+
+rf_source *rfi_transform_over(rf_source *transform, rf_source *source, rf_error *error)
+{
+    const char *added = transform->info.fingerprint + strlen(transform->inner->info.fingerprint);
+    rf_transform_spec spec = transform->transform;
+
+    spec.size = sizeof spec;
+    spec.fields = transform->info.fields;
+    spec.fingerprint = *added ? added + 1 : NULL;
+    spec.name = transform->name;
+    spec.destroy = NULL;
+
+    rf_source *made = rf_source_transform(source, &spec, error);
+    if (made)
+        made->lender = rf_source_retain(transform);
     return made;
 }
 
@@ -236,8 +267,11 @@ rf_source *rf_source_collate(rf_source *source, const rf_collate_spec *spec, rf_
     if (!own.collate)
         return refuse(error, "rf_collate_spec", "give `collate`");
 
-    const rf_transform_spec transform = {
-        .size = sizeof transform, .context = own.context, .transform = keep_sample, .destroy = own.destroy};
+    const rf_transform_spec transform = {.size = sizeof transform,
+                                         .context = own.context,
+                                         .transform = keep_sample,
+                                         .destroy = own.destroy,
+                                         .name = "collate"};
     rf_source *made = rf_source_transform(source, &transform, error);
     if (made)
         made->collate = own.collate;
@@ -256,12 +290,13 @@ rf_source *rf_source_retain(rf_source *source)
     return source;
 }
 
-void rf_source_close(rf_source *source)
+void rf_source_close(rf_source *source) /* NOLINT(misc-no-recursion): once for each split of a split */
 {
     while (source && atomic_fetch_sub(&source->references, 1) == 1) {
         rf_source *inner = source->inner;
         if (source->lifecycle.destroy)
             source->lifecycle.destroy(source->lifecycle.context);
+        rf_source_close(source->lender);
         free_source(source);
         source = inner;
     }

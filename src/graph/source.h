@@ -16,6 +16,8 @@ typedef struct {
     void (*destroy)(void *context);
 } lifecycle;
 
+#define LIFECYCLE_OF(spec) ((lifecycle){(spec).context, (spec).worker_open, (spec).worker_close, (spec).destroy})
+
 struct rf_source {
     atomic_size_t references;
     rf_source_info info;
@@ -25,6 +27,9 @@ struct rf_source {
     const rf_source *base; /* itself, for a base */
     size_t transforms;     /* between the base and here, this one included */
     bool carries;          /* as in its spec */
+    bool batched;          /* one of those transforms takes many rows at once */
+    char *name;            /* of a transform or a wrapper; otherwise NULL */
+    rf_source *lender;     /* whose context it shares, or NULL */
 
     /* For a last transform that leaves the samples as they are, and works on batches. */
     rf_status (*collate)(void *context, const rf_batch *batch, rf_sample *out);
@@ -33,7 +38,11 @@ struct rf_source {
     bool has_layout; /* it is one of the library's own */
     part_layout layout;
     uint64_t stored_bytes; /* roughly, or 0 if that is unknown */
-    bool mixes;            /* its context is a combination, whose members each have a division and a window */
+    bool mixes;            /* it is a mix, and its context a combination */
+    bool stages;           /* it is a shard stage, and its context a combination of one */
+    bool reweighs;         /* it is a mix or a stage of one, so its cursor has weights, even at the start */
+    bool costly;           /* the user's code runs in its shards */
+    size_t divisions;      /* in a plan that goes through it: its own, and then those of each member */
     bool endless;
     bool defers; /* its rows are its members' untransformed samples, which the first transform finishes */
 
@@ -44,6 +53,12 @@ struct rf_source {
     };
 };
 
+/* The same transform of another source, which has the fields of `transform->inner`. */
+rf_source *rfi_transform_over(rf_source *transform, rf_source *source, rf_error *error);
+
+/* Gives a new source its name. Accepts NULL, and if this fails the source is freed without its `destroy`. */
+rf_source *rfi_source_with_name(rf_source *source, const char *name, rf_error *error);
+
 static inline bool source_is_opaque(const rf_source *source)
 {
     return source->schema.count == 0;
@@ -53,6 +68,12 @@ static inline bool source_is_opaque(const rf_source *source)
 static inline bool source_makes_batches(const rf_source *source)
 {
     return source->info.iterable && (source->base->iterable.whole_batches || source_is_opaque(source));
+}
+
+/* Whether a plan can go through it, to give each of its members a division and a window. */
+static inline bool source_has_members(const rf_source *source)
+{
+    return source->base->divisions > 1;
 }
 
 static inline bool source_can_resume(const rf_source *source)

@@ -137,7 +137,7 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     const bool single = spec->next && !whole && (room == 1 || !spec->next_batch || l->singly);
     const uint64_t id = next_id(s);
     size_t count = single || (l->singly && !whole) ? 1 : room;
-    rf_sample rows = load_rows(l, out, count, (placing){id, s->share.count}, 0);
+    rf_sample rows = load_rows(l, out, count, (placing){.position = id, .stride = s->share.count}, 0);
     const doing what = count > 1 ? DOING_BATCH : DOING_SAMPLE;
 
     rows.saved_draws = &s->base->draws;
@@ -330,7 +330,7 @@ rf_status rfi_stream_skip(shard_stream *s, load *l)
  */
 static rf_status ask_place(shard_stream *s, cursor_head *head, const void **told, size_t *size, load *l)
 {
-    const bool mixes = s->base->source->mixes;
+    const bool mixes = s->base->source->reweighs;
 
     if (mixes && s->at.part < s->route.slices)
         RETURN_ON_ERROR(rfi_stream_reach(s, l));

@@ -8,7 +8,7 @@
 
 /* It points into itself, and must not move. */
 typedef struct {
-    stage *base;
+    reader_stage *base;
     shard_share share;
     route route;
     cursor_head at;

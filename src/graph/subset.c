@@ -1,13 +1,16 @@
 /* Some of a source's samples: those in a list, in a range, or in a seeded share. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
 #include "graph/member_input.h"
-#include "graph/source.h"
+#include "graph/mix.h"
+#include "graph/shard_stage.h"
 
 /* A stream's samples are given places of this many bits. Every fraction up to 1 then has an exact bound. */
 enum { PLACE_BITS = 53 };
@@ -100,7 +103,8 @@ static rf_source *publish(combination *c, uint64_t length, rf_error *error)
                                    .open = open_piece,
                                    .next = next};
     const part_sizes parts = source_part_sizes(c->members->source);
-    const stream_traits traits = {.part_bytes = spec.parts == parts.count ? parts.bytes : NULL};
+    const stream_traits traits = {.part_bytes = spec.parts == parts.count ? parts.bytes : NULL,
+                                  .endless = c->members->source->base->endless && p->stop == RF_UNLIMITED};
     return rfi_combination_publish_iterable(c, rfi_members_spec(spec), traits, error);
 }
 
@@ -162,8 +166,54 @@ static uint64_t fraction_of(uint64_t total, double fraction)
     return fraction < 1 ? min_u64((uint64_t)round(fraction * (double)total), total) : total;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): as deep as the graph */
+
+static rf_source *split_members(const rf_source *source, double from, double to, uint64_t seed, rf_error *error)
+{
+    const combination *c = source->base->iterable.context;
+    rf_source **shares = calloc(c->count, sizeof(rf_source *));
+    rf_source *made = NULL;
+    size_t done = 0;
+
+    if (!shares) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    for (; done < c->count; done++) {
+        shares[done] = rf_source_split(c->members[done].source, from, to, seed, error);
+        if (!shares[done])
+            break;
+    }
+    if (done == c->count && source->base->mixes)
+        made = rfi_mix_over(c, shares, error);
+    else if (done == c->count)
+        made = rfi_shard_stage_over(source->base, shares[0], error);
+    while (done)
+        rf_source_close(shares[--done]);
+    free(shares);
+    return made;
+}
+
+/*
+ * A mix or a stage gives other rows in each shard and epoch, so it is the records beneath it that are split. No stage
+ * then runs on those that are left out, and no document is in two shares.
+ */
+static rf_source *split_beneath(rf_source *source, double from, double to, uint64_t seed, rf_error *error)
+{
+    if (source == source_untransformed(source))
+        return split_members(source, from, to, seed, error);
+
+    rf_source *share = split_beneath(source->inner, from, to, seed, error);
+    rf_source *made = share ? rfi_transform_over(source, share, error) : NULL;
+    rf_source_close(share);
+    return made;
+}
+
 rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error)
 {
+    if (source && source_has_members(source) && !source->collate)
+        return split_beneath(source, from, to, seed, error);
+
     combination *c = rfi_combination_new("split", &source, 1, sizeof(params), error);
 
     if (!c)
@@ -186,3 +236,5 @@ rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t s
     rfi_shuffle_init(&p->order, total, p->key);
     return publish(c, iterable ? RF_UNKNOWN : p->stop - p->start, error);
 }
+
+/* NOLINTEND(misc-no-recursion) */

@@ -55,7 +55,7 @@ static inline division division_plain(uint64_t shards)
 typedef struct {
     uint64_t shards;     /* over all ranks */
     uint64_t ranks;      /* that it was made for */
-    division *divisions; /* the source's, and for a mix then each member's */
+    division *divisions; /* the source's, and where it is a mix or a stage, then its members', in preorder */
     size_t count;
 } stream_plan;
 

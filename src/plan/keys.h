@@ -11,7 +11,8 @@ typedef enum {
     KEY_RANDOM = 4,
     KEY_THIN = 5,
     KEY_SLICES = 6,
-    KEY_DEAL = 7
+    KEY_DEAL = 7,
+    KEY_GROUP = 8
 } key_use;
 
 static inline uint64_t epoch_key(uint64_t seed, uint64_t epoch, key_use use)

@@ -58,6 +58,9 @@ void rfi_route_init(route *r, const shard_share *s, part_sizes parts)
     const rf_shard *group = &s->told;
     const division *how = s->divisions;
 
+    /* A plan that goes through a source deals its members' parts, and not its own. */
+    if (s->division_count > 1)
+        parts = (part_sizes){0};
     *r = (route){.share = s, .sizes = parts, .parts = 1, .key = epoch_key(group->seed, group->epoch, KEY_PARTS)};
     if (s->hand) {
         r->parts = s->hand_size;

@@ -20,7 +20,7 @@ typedef struct {
     uint64_t ranks;        /* that the plan was made for */
     selection selection;
 
-    const division *divisions; /* the source's, and for a mix then each member's */
+    const division *divisions; /* the source's, and then its members' if the plan goes through it */
     size_t division_count;
 
     const uint64_t *hand; /* the parts, if a table dealt them */

@@ -70,6 +70,15 @@ static rf_status transform_runs(server *s, const row_run *runs, size_t count)
     return RF_OK;
 }
 
+static rf_status transform_together(server *s, const row_run *runs, size_t count)
+{
+    scratch *raw = &s->reader->stages->output;
+
+    RETURN_ON_ERROR(scratch_begin(raw, s->out.capacity, &s->error));
+    RETURN_ON_ERROR(rfi_table_append(&raw->table, (const table *const *)views_of(s), runs, count, &s->error));
+    return rfi_reader_transform_all(s->reader, &raw->table, (placing){.each = raw->table.ids}, &s->out, &s->load);
+}
+
 rf_status rfi_server_assemble(server *s, const request *t)
 {
     const block_name *blocks = buffer_block(&s->buffer, BLOCK_ARGUMENTS);
@@ -79,6 +88,8 @@ rf_status rfi_server_assemble(server *s, const request *t)
     RETURN_ON_ERROR(rfi_server_enter_epoch(s, t->assemble.epoch, t->assemble.epoch));
     RETURN_ON_ERROR(view_blocks(s, blocks, t->assemble.blocks));
     RETURN_ON_ERROR(rfi_table_begin(&s->out, &s->buffer.store, t->capacity, &s->error));
+    if (s->context->source->batched)
+        return transform_together(s, runs, t->assemble.runs);
     if (s->context->source->transforms)
         return transform_runs(s, runs, t->assemble.runs);
     return rfi_table_append(&s->out, (const table *const *)views_of(s), runs, t->assemble.runs, &s->error);

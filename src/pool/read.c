@@ -162,7 +162,7 @@ static rf_status fill_block(server *s, const request *t, open_shard *open)
      * The consumer counts rows from the cursor before a block. So that block is empty, and gives it a new cursor, where
      * rows have been skipped or a mix may have other weights than the old one says.
      */
-    if (t->read.opens && (how->rows || s->context->source->base->mixes))
+    if (t->read.opens && (how->rows || s->context->source->base->reweighs))
         return RF_OK;
     stream->last_part = t->read.last_part == RF_UNLIMITED ? RF_UNLIMITED : stream->at.part;
 

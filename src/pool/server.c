@@ -112,14 +112,15 @@ static rf_status serve_fetch(server *s, const request *t, result *r)
     if (!indices)
         return rfi_error_no_memory(&s->error);
 
-    rf_status status =
-        rfi_reader_fetch(s->reader, indices, together, (placing){t->fetch.position, stride}, &s->out, &s->load);
+    rf_status status = rfi_reader_fetch(s->reader, indices, together,
+                                        (placing){.position = t->fetch.position, .stride = stride}, &s->out, &s->load);
     r->carries = s->out.carry == CARRY_NEW;
     r->real = opaque ? t->fetch.real : (uint32_t)s->out.rows;
     if (status == RF_OK && together < t->fetch.rows) {
         const size_t noted = s->load.notes.size; /* a bad sample is reported where it is real */
         status = rfi_reader_fetch(s->reader, indices + together, t->fetch.rows - together,
-                                  (placing){t->fetch.position + together * stride, stride}, &s->out, &s->load);
+                                  (placing){.position = t->fetch.position + together * stride, .stride = stride},
+                                  &s->out, &s->load);
         s->load.notes.size = noted;
     }
     return status;

@@ -109,7 +109,7 @@ static void ask_from_start(map_feed *f, uint64_t epoch)
 static inline rf_status plan_job(rf_loader *loader, map_feed *f, job *j)
 {
     const rf_options *o = &loader->options;
-    placing where = {j->start + (uint64_t)o->rank, (uint64_t)o->world_size};
+    placing where = {.position = j->start + (uint64_t)o->rank, .stride = (uint64_t)o->world_size};
     rf_status status = RF_OK;
     rank_step planned = {0};
 

@@ -30,17 +30,17 @@ static rf_status gather(void *state, void *group, stage_input *input, const grou
         rf_sample *row;
         bool keep = false;
 
-        RETURN_ON_ERROR(rfi_input_peek(input, &row));
+        RETURN_ON_ERROR(rfi_stage_input_peek(input, &row));
 
         const rf_status status = stage->filter(stage->life.context, row, &keep);
         if (status != RF_OK || row->broken)
-            return rfi_input_reject(input, status);
+            return rfi_stage_input_reject(input, status);
         kept->from = row->table;
         if (keep && !rfi_bytes_append(&kept->picks, &(uint64_t){row->row}, sizeof(uint64_t)))
             return rfi_error_no_memory(row->error);
         *rows += keep;
-        rfi_input_pop(input);
-    } while (rfi_input_has_row(input));
+        rfi_stage_input_pop(input);
+    } while (rfi_stage_input_has_row(input));
     return RF_OK;
 }
 

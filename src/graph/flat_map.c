@@ -42,19 +42,20 @@ static rf_status gather(void *state, void *group, stage_input *input, const grou
 
     (void)setting;
     if (!results->table.columns && !rfi_scratch_init(results, stage->fields))
-        return rfi_error_no_memory(rfi_input_error(input));
-    RETURN_ON_ERROR(scratch_begin(results, max_u64(results->table.capacity, FIRST_CAPACITY), rfi_input_error(input)));
+        return rfi_error_no_memory(rfi_stage_input_error(input));
+    RETURN_ON_ERROR(
+        scratch_begin(results, max_u64(results->table.capacity, FIRST_CAPACITY), rfi_stage_input_error(input)));
     do {
         rf_sample *row;
 
-        RETURN_ON_ERROR(rfi_input_peek(input, &row));
+        RETURN_ON_ERROR(rfi_stage_input_peek(input, &row));
 
         const rf_status status = expand(stage, row, &results->table);
         if (status != RF_OK || row->broken)
-            return rfi_input_reject(input, status);
+            return rfi_stage_input_reject(input, status);
         *rows = results->table.rows;
-        rfi_input_pop(input);
-    } while (rfi_input_has_row(input) && rfi_table_bytes(&results->table) < ENOUGH_BYTES);
+        rfi_stage_input_pop(input);
+    } while (rfi_stage_input_has_row(input) && rfi_table_bytes(&results->table) < ENOUGH_BYTES);
     return RF_OK;
 }
 

@@ -105,7 +105,7 @@ static void close_shard(void *iterator)
 
     if (s->spec->free_group)
         s->spec->free_group(s->group);
-    rfi_input_close(s->input);
+    rfi_stage_input_close(s->input);
     rfi_bytes_free(&s->start);
     rfi_bytes_free(&s->cursor);
     free(s);
@@ -125,7 +125,7 @@ static rf_status open_shard(void *state, const rf_shard *shard, void **iterator,
         s->key = hash_pair(hash_pair(epoch_key(shard->seed, shard->epoch, KEY_GROUP), shard->index), shard->part);
 
     input_set *set = open_member(w, (const shard_share *)shard, error);
-    s->input = rfi_input_open(set, spec->unit_bytes ? MOST_BAD_JOINED : 1, error);
+    s->input = rfi_stage_input_open(set, spec->unit_bytes ? MOST_BAD_JOINED : 1, error);
     if (!s->input) {
         close_shard(s);
         return RF_ERR_MEMORY;
@@ -139,7 +139,7 @@ static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error 
     stage_shard *s = iterator;
 
     (void)error;
-    rfi_input_slice(s->input, index, count);
+    rfi_stage_input_slice(s->input, index, count);
     s->number = s->rows = s->size = s->emitted = 0;
     return RF_OK;
 }
@@ -148,13 +148,13 @@ static rf_status gather(stage_shard *s, size_t batch_size, bool replaying, rf_er
 {
     const group_setting setting = {.key = s->key ? hash_pair(s->key, s->number) | 1 : 0, .batch_size = batch_size};
 
-    rfi_input_begin(s->input, replaying, error);
+    rfi_stage_input_begin(s->input, replaying, error);
     s->rows = 0;
 
     const rf_status status = s->spec->gather(s->worker->own, s->group, s->input, &setting, &s->rows);
     if (status < 0)
         return status;
-    s->size = s->rows + rfi_input_bad_count(s->input);
+    s->size = s->rows + rfi_stage_input_bad_count(s->input);
     return RF_OK;
 }
 
@@ -171,21 +171,21 @@ static rf_status gather_again(stage_shard *s, size_t batch_size, rf_error *error
 static rf_status reach_group(stage_shard *s, size_t batch_size, const rf_sample *rows)
 {
     const combination *c = s->worker->of;
-    const uint64_t passed = rfi_input_passed(s->input);
+    const uint64_t passed = rfi_stage_input_passed(s->input);
 
     if (s->emitted > s->size)
         return gather_again(s, batch_size, rows->error);
     while (s->emitted == s->size) {
-        if (rfi_input_has_ended(s->input))
+        if (rfi_stage_input_has_ended(s->input))
             return RF_END;
-        if (c->members->source->base->endless && rfi_input_passed(s->input) - passed > MOST_FRUITLESS)
+        if (c->members->source->base->endless && rfi_stage_input_passed(s->input) - passed > MOST_FRUITLESS)
             return rf_error_set(rows->error, RF_ERR_ARGUMENT,
                                 "%s has given nothing for %d samples of an endless source, and might never; if so few "
                                 "are meant to pass, apply it to each source before the mix",
                                 c->name, MOST_FRUITLESS);
         s->number++;
         s->size = s->emitted = s->start.size = 0;
-        RETURN_ON_ERROR(rfi_input_tell(s->input, &s->start, rows->error));
+        RETURN_ON_ERROR(rfi_stage_input_tell(s->input, &s->start, rows->error));
         RETURN_ON_ERROR(gather(s, batch_size, rows->replaying, rows->error));
     }
     return RF_OK;
@@ -199,7 +199,7 @@ static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
     *count = 0;
     RETURN_ON_ERROR(reach_group(s, room, rows));
     if (s->emitted >= s->rows)
-        return rfi_input_report(s->input, s->emitted++ - s->rows, rows->error);
+        return rfi_stage_input_report(s->input, s->emitted++ - s->rows, rows->error);
 
     const size_t left = s->spec->batch_at ? s->spec->batch_at(s->group, s->emitted) : s->rows - s->emitted;
     const size_t taken = min_u64(left, room);
@@ -233,7 +233,7 @@ static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_erro
     if (!rfi_bytes_assign(&s->cursor, words, sizeof words))
         return rfi_error_no_memory(error);
     if (between_groups)
-        RETURN_ON_ERROR(rfi_input_tell(s->input, &s->cursor, error));
+        RETURN_ON_ERROR(rfi_stage_input_tell(s->input, &s->cursor, error));
     else if (!rfi_bytes_append(&s->cursor, s->start.data, s->start.size))
         return rfi_error_no_memory(error);
     *cursor = s->cursor.data;
@@ -253,7 +253,7 @@ static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error 
     s->emitted = le64toh(words[EMITTED]);
     if (!rfi_bytes_assign(&s->start, (const unsigned char *)cursor + sizeof words, size - sizeof words))
         return rfi_error_no_memory(error);
-    return rfi_input_seek(s->input, s->start.data, s->start.size, error);
+    return rfi_stage_input_seek(s->input, s->start.data, s->start.size, error);
 }
 
 /* ---- Making the source ----------------------------------------------------------------------------------------- */
@@ -276,14 +276,14 @@ static uint64_t *measure_parts(const rf_source *source, uint64_t parts)
 {
     const part_sizes sizes = source_part_sizes(source);
     const uint64_t size = rfi_source_size(source);
-    uint64_t *table = parts && (sizes.bytes || !source->info.iterable) ? calloc(parts, sizeof *table) : NULL;
+    uint64_t *measures = parts && (sizes.bytes || !source->info.iterable) ? calloc(parts, sizeof *measures) : NULL;
 
-    for (uint64_t part = 0; table && part < parts; part++) {
-        table[part] = source->info.iterable ? 0 : size / parts;
+    for (uint64_t part = 0; measures && part < parts; part++) {
+        measures[part] = source->info.iterable ? 0 : size / parts;
         for (uint64_t i = run_begin(sizes.count, parts, part); i < run_begin(sizes.count, parts, part + 1); i++)
-            table[part] += sizes.bytes[i];
+            measures[part] += sizes.bytes[i];
     }
-    return table;
+    return measures;
 }
 
 static rf_source *publish(combination *c, rf_error *error)

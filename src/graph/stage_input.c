@@ -86,7 +86,7 @@ static void rewind_input(stage_input *input)
     input->after.status = RF_OK;
 }
 
-stage_input *rfi_input_open(input_set *set, size_t most_bad, rf_error *error)
+stage_input *rfi_stage_input_open(input_set *set, size_t most_bad, rf_error *error)
 {
     if (!set)
         return NULL;
@@ -106,12 +106,12 @@ stage_input *rfi_input_open(input_set *set, size_t most_bad, rf_error *error)
     const rf_source *source = input->reader->source;
     if (rfi_scratch_init(&input->raw, &source->base->schema) && rfi_scratch_init(&input->finished, &source->schema))
         return input;
-    rfi_input_close(input);
+    rfi_stage_input_close(input);
     rfi_error_no_memory(error);
     return NULL;
 }
 
-void rfi_input_close(stage_input *input)
+void rfi_stage_input_close(stage_input *input)
 {
     if (!input)
         return;
@@ -126,7 +126,7 @@ void rfi_input_close(stage_input *input)
     free(input);
 }
 
-void rfi_input_slice(stage_input *input, uint64_t index, uint64_t count)
+void rfi_stage_input_slice(stage_input *input, uint64_t index, uint64_t count)
 {
     member_input *m = member_of(input);
 
@@ -248,19 +248,19 @@ static rf_status read_chunk(stage_input *input)
 
 /* ---- Rows ------------------------------------------------------------------------------------------------------ */
 
-void rfi_input_begin(stage_input *input, bool replaying, rf_error *error)
+void rfi_stage_input_begin(stage_input *input, bool replaying, rf_error *error)
 {
     input->replaying = replaying;
     input->load.error = error;
     input->bad.size = input->bad_offsets.size = 0;
 }
 
-size_t rfi_input_bad_count(const stage_input *input)
+size_t rfi_stage_input_bad_count(const stage_input *input)
 {
     return input->bad_offsets.size / sizeof(size_t);
 }
 
-rf_status rfi_input_report(const stage_input *input, size_t number, rf_error *error)
+rf_status rfi_stage_input_report(const stage_input *input, size_t number, rf_error *error)
 {
     rfi_notes_read(input->bad.data + ((const size_t *)input->bad_offsets.data)[number], error);
     return RF_ERR_SAMPLE;
@@ -275,20 +275,20 @@ static rf_status pass_bad(stage_input *input, rf_error *failure)
         rfi_error_suffix(failure, " (index %" PRIu64 ")", failure->sample);
     if (!rfi_notes_add(&input->bad, failure, 0) || !rfi_bytes_append(&input->bad_offsets, &offset, sizeof offset))
         return rfi_error_no_memory(input->load.error);
-    rfi_input_pop(input);
+    rfi_stage_input_pop(input);
     return RF_OK;
 }
 
-bool rfi_input_has_row(const stage_input *input)
+bool rfi_stage_input_has_row(const stage_input *input)
 {
     return input->next < input->count && !input->records[input->next].bad &&
-           rfi_input_bad_count(input) < input->most_bad;
+           rfi_stage_input_bad_count(input) < input->most_bad;
 }
 
 static rf_status reach_row(stage_input *input)
 {
-    while (!rfi_input_has_row(input)) {
-        if (rfi_input_bad_count(input) >= input->most_bad || rfi_input_has_ended(input))
+    while (!rfi_stage_input_has_row(input)) {
+        if (rfi_stage_input_bad_count(input) >= input->most_bad || rfi_stage_input_has_ended(input))
             return RF_END;
         if (input->next < input->count) {
             rf_error failure;
@@ -304,9 +304,9 @@ static rf_status reach_row(stage_input *input)
     return RF_OK;
 }
 
-rf_status rfi_input_peek(stage_input *input, rf_sample **row)
+rf_status rfi_stage_input_peek(stage_input *input, rf_sample **row)
 {
-    if (!rfi_input_has_row(input))
+    if (!rfi_stage_input_has_row(input))
         RETURN_ON_ERROR(reach_row(input));
 
     table *rows = rows_of(input);
@@ -322,14 +322,14 @@ rf_status rfi_input_peek(stage_input *input, rf_sample **row)
     return RF_OK;
 }
 
-void rfi_input_pop(stage_input *input)
+void rfi_stage_input_pop(stage_input *input)
 {
     input->next++;
     input->passed++;
     input->used = 0;
 }
 
-rf_status rfi_input_reject(stage_input *input, rf_status status)
+rf_status rfi_stage_input_reject(stage_input *input, rf_status status)
 {
     const char *name = input->set->worker->of->name;
     rf_error *error = input->load.error;
@@ -340,29 +340,29 @@ rf_status rfi_input_reject(stage_input *input, rf_status status)
     return pass_bad(input, error);
 }
 
-uint64_t *rfi_input_used(stage_input *input)
+uint64_t *rfi_stage_input_used(stage_input *input)
 {
     return &input->used;
 }
 
-rf_error *rfi_input_error(stage_input *input)
+rf_error *rfi_stage_input_error(stage_input *input)
 {
     return input->load.error;
 }
 
-uint64_t rfi_input_passed(const stage_input *input)
+uint64_t rfi_stage_input_passed(const stage_input *input)
 {
     return input->passed;
 }
 
-bool rfi_input_has_ended(const stage_input *input)
+bool rfi_stage_input_has_ended(const stage_input *input)
 {
     return input->next == input->count && input->after.status == RF_END;
 }
 
 /* ---- The place ------------------------------------------------------------------------------------------------- */
 
-rf_status rfi_input_tell(stage_input *input, bytes *cursor, rf_error *error)
+rf_status rfi_stage_input_tell(stage_input *input, bytes *cursor, rf_error *error)
 {
     const bool between_chunks = input->next == input->count && !input->used && input->after.status >= RF_OK;
     const bytes *start = between_chunks ? &input->set->cursor : &input->start;
@@ -377,7 +377,7 @@ rf_status rfi_input_tell(stage_input *input, bytes *cursor, rf_error *error)
     return RF_OK;
 }
 
-rf_status rfi_input_seek(stage_input *input, const void *cursor, size_t size, rf_error *error)
+rf_status rfi_stage_input_seek(stage_input *input, const void *cursor, size_t size, rf_error *error)
 {
     uint64_t words[PLACE_WORDS] = {0};
 

@@ -1,0 +1,451 @@
+#include "stages/pipelines.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+enum { TOKENS_APART = 8, SHIFT = 1 << 16, PARTS = 10 };
+
+static const rf_field token_field = {.name = "tokens", .dtype = RF_INT32, .ndim = 1, .shape = {RF_VARIABLE}};
+static probe *seen;
+
+probe *reset_probe(void)
+{
+    if (!seen)
+        seen = shared_memory(sizeof *seen);
+    *seen = (probe){.fatal = -1};
+    return seen;
+}
+
+void tokens_add(tokens *list, int32_t token)
+{
+    if ((list->count & (list->count - 1)) == 0) {
+        int32_t *grown = test_memory((2 * list->count + 1) * sizeof *grown);
+
+        if (list->count)
+            memcpy(grown, list->at, list->count * sizeof *grown);
+        list->at = grown;
+    }
+    list->at[list->count++] = token;
+}
+
+/* ---- Sources --------------------------------------------------------------------------------------------------- */
+
+static size_t make_document(uint64_t number, int32_t ids[MOST_TOKENS + 1])
+{
+    const size_t length = 1 + number * 7 % MOST_TOKENS;
+
+    for (size_t i = 0; i <= length; i++)
+        ids[i] = i < length ? (int32_t)(number * TOKENS_APART + i + 1) : 0;
+    return length;
+}
+
+static rf_status get(void *context, uint64_t index, rf_sample *sample)
+{
+    int32_t ids[MOST_TOKENS + 1];
+    int fatal = (int)index;
+
+    (void)context;
+    if (atomic_compare_exchange_strong(&seen->fatal, &fatal, -1))
+        raise(SIGKILL);
+    return rf_sample_write(sample, 0, ids, make_document(index, ids) * sizeof *ids);
+}
+
+typedef struct {
+    uint64_t first, end, parts;
+} range;
+
+typedef struct {
+    uint64_t next, end, stride;
+} place;
+
+static rf_status open_range(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+{
+    const range *r = context;
+    const uint64_t each = r->parts ? (r->end - r->first) / r->parts : 0;
+    place *at = *iterator = malloc(sizeof *at);
+
+    (void)error;
+    if (r->parts)
+        *at = (place){r->first + shard->part * each, r->first + (shard->part + 1) * each, 1};
+    else
+        *at = (place){r->first + shard->index, r->end, shard->count};
+    return RF_OK;
+}
+
+static rf_status next(void *iterator, rf_sample *sample)
+{
+    place *at = iterator;
+
+    if (at->next >= at->end)
+        return RF_END;
+    at->next += at->stride;
+    return get(NULL, at->next - at->stride, sample);
+}
+
+static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
+{
+    (void)error;
+    *cursor = iterator;
+    *size = sizeof(place);
+    return RF_OK;
+}
+
+static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
+{
+    (void)error;
+    memcpy(iterator, cursor, size);
+    return RF_OK;
+}
+
+static rf_source *stream(range r, bool seeks)
+{
+    return iterable_source((rf_iterable_spec){.fields = &token_field,
+                                              .field_count = 1,
+                                              .context = memcpy(test_memory(sizeof r), &r, sizeof r),
+                                              .parts = r.parts,
+                                              .max_shards = r.parts ? 0 : RF_UNLIMITED,
+                                              .replayable = true,
+                                              .open = open_range,
+                                              .next = next,
+                                              .tell = seeks ? tell : NULL,
+                                              .seek = seeks ? seek : NULL,
+                                              .close = free});
+}
+
+static rf_source *indexed(uint64_t length)
+{
+    return map_source((rf_map_spec){.fields = &token_field, .field_count = 1, .length = length, .get = get});
+}
+
+static rf_source *made(rf_source *result, const rf_error *error)
+{
+    require_msg(result, "%s", error->message);
+    return result;
+}
+
+static rf_source *from_file(void)
+{
+    const char *path = scratch_path("documents.jsonl");
+    FILE *file = fopen(path, "wx");
+    rf_error error;
+
+    for (uint64_t number = 0; file && number < DOCUMENTS; number++) {
+        int32_t ids[MOST_TOKENS + 1];
+
+        make_document(number, ids);
+        for (size_t i = 0; ids[i]; i++)
+            fprintf(file, "%s%d", i ? ", " : "{\"tokens\": [", ids[i]);
+        fputs("]}\n", file);
+    }
+    if (file)
+        fclose(file);
+    return made(rf_source_open(path, "{\"types\": {\"tokens\": \"int32[]\"}}", &error), &error);
+}
+
+static rf_source *combined(bool mixed)
+{
+    rf_source *halves[] = {indexed(DOCUMENTS / 2), stream((range){DOCUMENTS / 2, DOCUMENTS, PARTS}, true)};
+    const rf_mix_spec spec = {.size = sizeof spec, .sources = halves, .count = 2};
+    rf_error error;
+    rf_source *whole = mixed ? rf_source_mix(&spec, &error) : rf_source_concat(halves, 2, &error);
+
+    rf_source_close(halves[0]);
+    rf_source_close(halves[1]);
+    return made(whole, &error);
+}
+
+rf_source *documents(source_kind kind)
+{
+    switch (kind) {
+    case FROM_MAP:
+        return indexed(DOCUMENTS);
+    case FROM_PARTS:
+        return stream((range){0, DOCUMENTS, PARTS}, true);
+    case FROM_ONE_PART:
+        return stream((range){0, DOCUMENTS, 1}, false);
+    case FROM_SHARDS:
+        return stream((range){0, DOCUMENTS, 0}, false);
+    case FROM_FILE:
+        return from_file();
+    default:
+        return combined(kind == FROM_MIX);
+    }
+}
+
+/* ---- Stages ---------------------------------------------------------------------------------------------------- */
+
+enum { MOST_ROW = 32 };
+
+static rf_status remember_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    static int indices[] = {0, 1, 2, 3, 4, 5, 6, 7};
+
+    (void)context, (void)error;
+    *state = &indices[worker->index];
+    return RF_OK;
+}
+
+/* Copies a row's tokens, less any padding, and counts the call. */
+static rf_status take_row(const int *worker, const rf_sample *in, rf_sample *fails, int32_t ids[MOST_ROW + 1])
+{
+    size_t size, count = 0;
+    const int32_t *from = rf_sample_value(in, 0, &size);
+
+    require(size <= MOST_ROW * sizeof *ids);
+    for (size_t i = 0; i < size / sizeof *from; i++)
+        if (from[i])
+            ids[count++] = from[i];
+    ids[count] = 0;
+
+    const int number = ids[0] % SHIFT / TOKENS_APART;
+    seen->calls[number]++;
+    seen->workers |= 1U << *worker;
+    if (seen->bad_every && number % seen->bad_every == 0)
+        return rf_sample_fail(fails, RF_ERR_SAMPLE, "document %d is bad", number);
+    return RF_OK;
+}
+
+static void model_shift(const int32_t *document, tokens *out)
+{
+    for (; *document; document++)
+        tokens_add(out, *document + SHIFT);
+    tokens_add(out, 0);
+}
+
+static rf_status shift(void *state, const rf_sample *in, rf_sample *out)
+{
+    int32_t ids[MOST_ROW + 1];
+    size_t count = 0;
+
+    if (take_row(state, in, out, ids) != RF_OK)
+        return RF_ERR_SAMPLE;
+    for (; ids[count]; count++)
+        ids[count] += SHIFT;
+    return rf_sample_write(out, 0, ids, count * sizeof *ids);
+}
+
+static rf_status shift_rows(void *state, rf_sample *in, size_t count, rf_sample *out)
+{
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < count; i++) {
+        rf_sample_select(in, i);
+        rf_sample_select(out, i);
+        status = shift(state, in, out);
+    }
+    return status;
+}
+
+/* Its results show each row's random stream, and which rows came together. */
+static rf_status scramble_rows(void *state, rf_sample *in, size_t count, rf_sample *out)
+{
+    const rf_status status = shift_rows(state, in, count, out);
+
+    for (size_t i = 0; status == RF_OK && i < count; i++) {
+        rf_sample_select(out, i);
+        *(int32_t *)rf_sample_data(out, 0) += SHIFT * (int32_t)((rf_sample_random(out) + count) % 256);
+    }
+    return status;
+}
+
+static rf_source *transform_with(rf_source *source, rf_transform_spec spec)
+{
+    spec.fields = &token_field;
+    spec.field_count = 1;
+    spec.worker_open = remember_worker;
+    return transformed_source(source, spec);
+}
+
+static rf_source *apply_transform(rf_source *source)
+{
+    return transform_with(source, (rf_transform_spec){.transform = shift});
+}
+
+static rf_source *apply_batched(rf_source *source)
+{
+    return transform_with(source, (rf_transform_spec){.transform_batch = shift_rows});
+}
+
+static rf_source *apply_random_batched(rf_source *source)
+{
+    return transform_with(source, (rf_transform_spec){.transform_batch = scramble_rows});
+}
+
+/* It drops runs that are longer than a part. */
+static bool is_wanted(int32_t first_token)
+{
+    const int number = first_token % SHIFT / TOKENS_APART;
+
+    return number % 3 != 0 && (number < 40 || number > 100);
+}
+
+static void model_filter(const int32_t *document, tokens *out)
+{
+    if (!is_wanted(*document))
+        return;
+    do
+        tokens_add(out, *document);
+    while (*document++);
+}
+
+static rf_status keep_wanted(void *state, rf_sample *sample, bool *keep)
+{
+    int32_t ids[MOST_ROW + 1];
+    const rf_status status = take_row(state, sample, sample, ids);
+
+    *keep = is_wanted(ids[0]);
+    return status;
+}
+
+static rf_status keep_at_random(void *state, rf_sample *sample, bool *keep)
+{
+    const rf_status status = keep_wanted(state, sample, keep);
+
+    *keep = rf_sample_random(sample) % 4 != 0;
+    return status;
+}
+
+static rf_source *replace(rf_source *source, rf_source *result, const rf_error *error)
+{
+    rf_source_close(source);
+    return made(result, error);
+}
+
+static rf_source *filter_with(rf_source *source, rf_status (*filter)(void *, rf_sample *, bool *))
+{
+    const rf_filter_spec spec = {.size = sizeof spec, .filter = filter, .worker_open = remember_worker};
+    rf_error error;
+
+    return replace(source, rf_source_filter(source, &spec, &error), &error);
+}
+
+static rf_source *apply_filter(rf_source *source)
+{
+    return filter_with(source, keep_wanted);
+}
+
+static rf_source *apply_random_filter(rf_source *source)
+{
+    return filter_with(source, keep_at_random);
+}
+
+static void model_flat_map(const int32_t *document, tokens *out)
+{
+    for (; *document; document++) {
+        if (*document % 5 == 0)
+            continue;
+        tokens_add(out, *document);
+        tokens_add(out, 0);
+    }
+}
+
+/* A bad document fails only after it has given its rows. */
+static rf_status split_tokens(void *state, const rf_sample *in, rf_sample *out)
+{
+    int32_t ids[MOST_ROW + 1];
+    const rf_status status = take_row(state, in, out, ids);
+
+    for (const int32_t *id = ids; *id; id++) {
+        if (*id % 5 == 0)
+            continue;
+        rf_sample_write(out, 0, id, sizeof *id);
+        rf_sample_emit(out);
+    }
+    return status;
+}
+
+static rf_source *apply_flat_map(rf_source *source)
+{
+    const rf_flat_map_spec spec = {.size = sizeof spec,
+                                   .fields = &token_field,
+                                   .field_count = 1,
+                                   .flat_map = split_tokens,
+                                   .worker_open = remember_worker};
+    rf_error error;
+
+    return replace(source, rf_source_flat_map(source, &spec, &error), &error);
+}
+
+const stage_kind stage_kinds[] = {
+    {"transform", apply_transform, .model = model_shift},
+    {"batched", apply_batched, .model = model_shift},
+    {"filter", apply_filter, .model = model_filter, .by_row = true, .counts = true},
+    {"flat_map", apply_flat_map, .model = model_flat_map, .counts = true},
+    {"random batched", apply_random_batched, .random = true},
+    {"random filter", apply_random_filter, .random = true, .counts = true},
+};
+const size_t stage_kind_count = COUNT_OF(stage_kinds);
+
+/* ---- Pipelines ------------------------------------------------------------------------------------------------- */
+
+static void describe(pipeline *p)
+{
+    const stage_kind *first = p->stages[0], *second = p->stages[1] ? p->stages[1] : &(stage_kind){.name = "nothing"};
+
+    p->all = (stage_kind){.random = first->random || second->random,
+                          .joins = first->joins || second->joins,
+                          .reorders = first->reorders || second->reorders,
+                          .batches = first->batches || second->batches,
+                          .counts = first->counts || second->counts};
+    p->modelled = !p->all.random && !(first->joins && second->by_row);
+    snprintf(p->name, sizeof p->name, "source %d, %s, %s", p->source, first->name, second->name);
+}
+
+bool next_pipeline(source_kind source, size_t *number, pipeline *p)
+{
+    const size_t kinds = stage_kind_count;
+
+    while (*number < kinds * (kinds + 1)) {
+        const size_t first = *number % kinds, second = (*number)++ / kinds;
+
+        *p = (pipeline){.source = source, .stages = {&stage_kinds[first], second ? &stage_kinds[second - 1] : NULL}};
+        if (second &&
+            ((first + 3 * second) % SOURCE_KINDS != source || (p->stages[0]->batches && p->stages[1]->counts)))
+            continue;
+        describe(p);
+        reset_probe();
+        return true;
+    }
+    return false;
+}
+
+rf_source *build_on(const pipeline *p, rf_source *source)
+{
+    source = p->stages[0]->apply(source);
+    return p->stages[1] ? p->stages[1]->apply(source) : source;
+}
+
+rf_source *build(const pipeline *p)
+{
+    return build_on(p, documents(p->source));
+}
+
+static tokens run_model(const stage_kind *stage, tokens in)
+{
+    tokens out = {0};
+
+    if (!stage || !stage->model)
+        return in;
+    for (size_t i = 0; i < in.count; i++)
+        if (i == 0 || !in.at[i - 1])
+            stage->model(in.at + i, &out);
+    return out;
+}
+
+tokens expected_tokens(const pipeline *p)
+{
+    tokens all = {0}, plain = {0};
+
+    for (int number = 0; number < DOCUMENTS; number++) {
+        int32_t ids[MOST_TOKENS + 1];
+        const size_t length = make_document((uint64_t)number, ids);
+
+        for (size_t i = 0; i <= length && !(seen->bad_every && number % seen->bad_every == 0); i++)
+            tokens_add(&all, ids[i]);
+    }
+    all = run_model(p->stages[1], run_model(p->stages[0], all));
+    for (size_t i = 0; i < all.count; i++)
+        if (all.at[i])
+            tokens_add(&plain, all.at[i]);
+    return plain;
+}

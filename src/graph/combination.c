@@ -135,7 +135,13 @@ static rf_status widen(combination *c, size_t index, const rf_field *own, rf_fie
         if (own->shape[d] != shared->shape[d])
             shared->shape[d] = RF_VARIABLE;
     shared->nullable |= own->nullable;
-    shared->padded |= own->padded;
+    if (own->padded && shared->padded && !rfi_paddings_agree(own, shared))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "`%s` is padded with another value, side or multiple in source %zu than before "
+                                      "it; pad once, after combining them",
+                                      own->name, index);
+    if (own->padded)
+        rfi_padding_copy(shared, own);
     if (!shared->classes)
         shared->classes = own->classes;
     if (own->classes && !rfi_classes_agree(shared, own))

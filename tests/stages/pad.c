@@ -163,6 +163,26 @@ START_TEST(what_cannot_be_padded_is_refused)
 }
 END_TEST
 
+START_TEST(the_rule_outlasts_later_stages_and_combinations)
+{
+    rf_source *left = applied(two_rows("map"), "pad", LEFT), *zeros = applied(two_rows("map"), "pad", NULL);
+    rf_source *first = two_rows("map"), *sources[] = {rf_source_range(first, 1, 2, 1, NULL), left, zeros};
+    const rf_mix_spec mix = {.size = sizeof mix, .sources = sources, .count = 2};
+    rf_error error;
+
+    ck_assert_str_eq(first_array(applied(rf_source_retain(left), "select", "{'fields':[{'ids':'tokens'}]}"), "ids"),
+                     "[2][4] 9 1 2 3 9 9 9 7");
+    ck_assert_str_eq(first_array(rf_source_concat(sources, 2, NULL), "tokens"), "[2][4] 9 9 9 7 9 1 2 3");
+    assert_contains(first_array(rf_source_mix(&mix, NULL), "tokens"), " 9 9 9 7");
+    ck_assert(!rf_source_concat(sources, 3, &error));
+    assert_contains(error.message, "`tokens` is padded with another value, side or multiple in source 2");
+    ck_assert_str_eq(first_array(applied(left, "pad", "{'values':{'tokens':5}}"), "tokens"), "[2][3] 1 2 3 7 5 5");
+    rf_source_close(sources[0]);
+    rf_source_close(first);
+    rf_source_close(zeros);
+}
+END_TEST
+
 START_TEST(a_batch_that_only_keeps_a_rank_in_step_follows_the_rule)
 {
     rf_source *plain = two_rows("iterable");
@@ -201,6 +221,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, each_field_is_padded_with_its_value_on_its_side_to_its_multiple, 0, 4);
     tcase_add_test(tests, a_value_is_exact_in_every_dtype_that_holds_it);
     tcase_add_test(tests, what_cannot_be_padded_is_refused);
+    tcase_add_test(tests, the_rule_outlasts_later_stages_and_combinations);
     tcase_add_loop_test(tests, a_batch_that_only_keeps_a_rank_in_step_follows_the_rule, 0, 2);
     tcase_add_loop_test(tests, a_pack_holds_the_rule_and_no_padding, 0, 2);
     return suite;

@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "cli/common/console.h"
+#include "cli/print.h"
 
 enum { MOST_CELLS = 256, LARGEST_SIDE = 256, SMALLEST_SIDE = 64, GAP = 4, BACKGROUND = 128 };
 

@@ -32,6 +32,7 @@ from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
 from ringfeed._sources.stages.mask_nulls import mask_nulls
+from ringfeed._sources.stages.packing import bucket, cu_seqlens, pack_sequences
 from ringfeed._sources.stages.subset import split, subset
 from ringfeed._sources.stages.transform import transform
 from ringfeed._tasks import pack, snapshot, verify
@@ -61,7 +62,9 @@ __all__ = [
     "WorkerError",
     "WorkerStats",
     "__version__",
+    "bucket",
     "concat",
+    "cu_seqlens",
     "default_collate",
     "from_arrays",
     "from_arrow",
@@ -70,6 +73,7 @@ __all__ = [
     "merge_states",
     "mix",
     "pack",
+    "pack_sequences",
     "shard",
     "snapshot",
     "split",

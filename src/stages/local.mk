@@ -5,8 +5,11 @@ libinternal_la_SOURCES += src/stages/values.c src/stages/values.h
 
 libinternal_la_SOURCES += \
 	src/stages/documents/documents.c src/stages/documents/documents.h \
+	src/stages/documents/grouping.c src/stages/documents/grouping.h \
 	src/stages/documents/ids.c src/stages/documents/ids.h \
-	src/stages/documents/pool.c \
+	src/stages/documents/packing.c \
+	src/stages/documents/plan.c \
+	src/stages/documents/pool.c src/stages/documents/pool.h \
 	src/stages/documents/regroup.c \
 	src/stages/image/decode.c src/stages/image/decode.h \
 	src/stages/image/huffman.c src/stages/image/huffman.h \

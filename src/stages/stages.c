@@ -12,6 +12,8 @@
 
 static const stage_type *const stages[] = {
     &rfi_pad_stage,
+    &rfi_bucket_stage,
+    &rfi_pack_sequences_stage,
     &rfi_select_stage,
 };
 

@@ -19,6 +19,7 @@ typedef struct {
 } stage_type;
 
 extern const stage_type rfi_pad_stage;
+extern const stage_type rfi_bucket_stage, rfi_pack_sequences_stage;
 extern const stage_type rfi_select_stage;
 
 /* Finds a field by its name, or lists those that there are. */

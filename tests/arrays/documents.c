@@ -1,10 +1,12 @@
-/* The documents stage, over documents in memory: token t has the label -t, and no token occurs twice. */
+/* Packing and batching, by options and by stages, of documents in memory: token t has the label -t, and no token occurs
+ * twice. */
 #include <stdlib.h>
 
 #include "../../loaders/format.h"
 #include "base/hash.h"
 #include "cli/print.h"
 #include "loaders/fixtures.h"
+#include "stages/applying.h"
 
 typedef struct {
     size_t count;
@@ -42,7 +44,7 @@ static corpus random_corpus(uint64_t seed, size_t count, int least, int most)
     return corpus_of(lengths, count);
 }
 
-static rf_source *try_stage(const corpus *c, bool iterable, const char *options, rf_error *error)
+static rf_source *source_of(const corpus *c, bool iterable)
 {
     const rf_field fields[] = {{.name = "t", .dtype = RF_INT32, .ndim = 1, .shape = {RF_VARIABLE}, .nullable = true},
                                {.name = "l", .dtype = RF_INT32, .ndim = 1, .shape = {RF_VARIABLE}},
@@ -56,9 +58,15 @@ static rf_source *try_stage(const corpus *c, bool iterable, const char *options,
                                  .arrays = arrays,
                                  .length = c->count,
                                  .iterable = iterable};
+
+    return rf_source_from_arrays(&spec, NULL);
+}
+
+static rf_source *try_stage(const corpus *c, bool iterable, const char *options, rf_error *error)
+{
     cJSON *parsed = cJSON_Parse(text_of("{%s}", options));
     const open_request r = {.paths = (const char *[]){"corpus"}, .path_count = 1, .options = parsed};
-    rf_source *inner = rf_source_from_arrays(&spec, NULL), *source = rfi_stage_documents.wrap(inner, &r, error);
+    rf_source *inner = source_of(c, iterable), *source = rfi_stage_documents.wrap(inner, &r, error);
 
     rf_source_close(inner);
     cJSON_Delete(parsed);
@@ -297,6 +305,29 @@ START_TEST(every_token_comes_once_or_is_reported_and_a_resume_changes_nothing)
 }
 END_TEST
 
+START_TEST(a_stage_gives_every_token_once_and_a_resume_changes_nothing)
+{
+    static const char *const cuts[] = {"anywhere", "long", "never", "long", "never"};
+    const char *cut = cuts[_i / 4];
+    const bool packs = _i / 4 < 3;
+    const corpus c = random_corpus((uint64_t)_i, 90, -2, _i % 3 ? 14 : 45);
+    rf_source *source =
+        applied(source_of(&c, _i & 1), packs ? "pack_sequences" : "bucket",
+                text_of("{'field':'t','%s':12,'cut':'%s','pool_tokens':30}", packs ? "length" : "max_tokens", cut));
+    rf_options options = {.size = sizeof options, .batch_size = 3, .shuffle = _i & 2, .on_error = RF_ON_ERROR_SKIP};
+    audit a = {
+        .corpus = &c, .limit = 12, .packs = packs, .whole = _i / 4 > 0, .refuses_long = strcmp(cut, "never") == 0};
+    const char *unbroken = audited_text(&a, source, options, false);
+
+    assert_same_text(audited_text(&a, source, options, true), unbroken);
+    options.workers = 2;
+    assert_same_text(audited_text(&a, source, options, false), unbroken);
+    options.epoch = 1;
+    ck_assert_int_eq(strcmp(audited_text(&a, source, options, false), unbroken) != 0, options.shuffle);
+    rf_source_close(source);
+}
+END_TEST
+
 START_TEST(little_of_a_budget_or_a_row_goes_to_padding)
 {
     const corpus c = random_corpus(1, 600, 1, 2000);
@@ -329,6 +360,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, lists_of_different_lengths_are_reported);
     tcase_add_test(tests, options_that_make_no_sense_are_refused);
     tcase_add_loop_test(tests, every_token_comes_once_or_is_reported_and_a_resume_changes_nothing, 0, 20);
+    tcase_add_loop_test(tests, a_stage_gives_every_token_once_and_a_resume_changes_nothing, 0, 20);
     tcase_add_loop_test(tests, little_of_a_budget_or_a_row_goes_to_padding, 0, 2);
     return suite;
 }

@@ -4,6 +4,7 @@ from typing import Any, final
 
 from ringfeed._sources.node import Node, checked
 from ringfeed._sources.stages.mask_nulls import mask_nulls
+from ringfeed._sources.stages.packing import bucket, pack_sequences
 from ringfeed._sources.stages.subset import split, subset
 from ringfeed._sources.stages.transform import transform
 
@@ -15,7 +16,9 @@ class Source(Node):
     A stage gives a new source, and `source.transform(f)` is `ringfeed.transform(source, f)`.
     """
 
+    bucket = bucket
     mask_nulls = mask_nulls
+    pack_sequences = pack_sequences
     split = split
     subset = subset
     transform = transform

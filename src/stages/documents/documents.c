@@ -9,6 +9,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 
+/* What a batch carries beside its tokens may be large. */
+#define MOST_POOL_BYTES (64 * MIB)
+
 const option rfi_document_options[] = {
     ID_OPTIONS,
     [DOCUMENTS] = {.name = "documents", .type = OPTION_NAMES},
@@ -17,6 +20,7 @@ const option rfi_document_options[] = {
     [CUT] = {.name = "cut", .type = OPTION_TEXT},
     [POOL_TOKENS] = {.name = "pool_tokens", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX, .fallback = 1 << 20},
     [DOCUMENT_PARTS] = {.name = "document_parts", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX},
+    [DOCUMENT_PADDING] = {.name = "padding", .type = OPTION_ANY},
     {0},
 };
 
@@ -82,45 +86,19 @@ static bool is_named(const cJSON *names, const char *field)
 }
 
 /* A packed row is several documents, so it has no place for what belongs to one of them as a whole. */
-static size_t keep_fields(regrouping *g, const open_request *r, rf_field *fields)
+static rf_status keep_fields(regrouping *g, const open_request *r, rf_error *error)
 {
-    const rf_source_info *info = rf_source_describe(g->inner);
+    grouping *rules = &g->rules;
 
-    for (size_t i = 0; i < info->field_count; i++) {
-        const bool per_token = i == g->tokens || is_named(document_option(r, DOCUMENTS), info->fields[i].name);
-        rf_field *field = &fields[g->kept_count];
+    for (size_t i = 0; i < rules->input.count; i++) {
+        const bool named = is_named(document_option(r, DOCUMENTS), rules->input.fields[i].name);
+        const bool per_token = i == rules->tokens || named;
 
-        if (g->packs && !per_token)
-            continue;
-        g->kept[g->kept_count++] = (kept_field){.index = i, .field = &info->fields[i], .per_token = per_token};
-        *field = info->fields[i];
-        if (per_token) {
-            field->nullable = false;
-            field->padded = !g->packs;
-            field->shape[0] = g->packs ? (int64_t)g->limit : RF_VARIABLE;
-        }
+        if (per_token || !rules->packs)
+            rfi_grouping_keep(rules, i, per_token);
     }
-    if (!g->packs)
-        return g->kept_count;
-    fields[g->kept_count] = (rf_field){.name = "segments", .dtype = RF_INT32, .ndim = 1, .shape = {(int64_t)g->limit}};
-    fields[g->kept_count + 1] = fields[g->kept_count];
-    fields[g->kept_count + 1].name = "positions";
-    return g->kept_count + 2;
-}
-
-static rf_status read_cut(regrouping *g, const open_request *r, rf_error *error)
-{
-    static const char *const names[] = {[CUT_NEVER] = "never", [CUT_LONG] = "long", [CUT_ANYWHERE] = "anywhere"};
-    const char *given = cJSON_GetStringValue(document_option(r, CUT));
-    const cut_rule last = g->packs ? CUT_ANYWHERE : CUT_LONG;
-
-    g->cut = g->packs && !given ? CUT_ANYWHERE : CUT_NEVER;
-    for (; given && strcmp(given, names[g->cut]) != 0; g->cut++)
-        if (g->cut == last)
-            return rf_error_set(
-                error, RF_ERR_ARGUMENT,
-                "the option `cut` must be \"never\", \"long\" or, with `pack`, \"anywhere\", not \"%s\"", given);
-    return RF_OK;
+    RETURN_ON_ERROR(rfi_grouping_read_padding(rules, g->inner, document_option(r, DOCUMENT_PADDING), false, error));
+    return rfi_grouping_finish(rules, error);
 }
 
 /*
@@ -129,7 +107,7 @@ static rf_status read_cut(regrouping *g, const open_request *r, rf_error *error)
  */
 static uint64_t choose_parts(const regrouping *g, const open_request *r)
 {
-    const uint64_t rows = r->size / 4 / g->limit;
+    const uint64_t rows = r->size / 4 / g->rules.limit;
 
     if (document_option(r, DOCUMENT_PARTS))
         return option_count(r->options, &rfi_document_options[DOCUMENT_PARTS]);
@@ -138,37 +116,55 @@ static uint64_t choose_parts(const regrouping *g, const open_request *r)
     return max_u64(min_u64(rows / 64, 24), rows / 256);
 }
 
+static void size_pool(grouping *rules, const open_request *r)
+{
+    const uint64_t limit = rules->limit;
+
+    rules->pool_tokens = divide_up(option_count(r->options, &rfi_document_options[POOL_TOKENS]), limit) * limit;
+    if (!document_option(r, POOL_TOKENS))
+        rules->pool_tokens = max_u64(rules->pool_tokens, min_u64(64, MOST_ROW_TOKENS / limit) * limit);
+    if (!rules->packs)
+        rules->pool_bytes = MOST_POOL_BYTES;
+}
+
 static rf_status configure(regrouping *g, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(g->inner);
     const char *mode = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(r->options, "mode"));
+    grouping *rules = &g->rules;
 
-    g->packs = document_option(r, PACK);
-    if (g->packs && document_option(r, MAX_TOKENS))
+    RETURN_ON_ERROR(rfi_grouping_init(rules, g->inner, error));
+    rules->packs = document_option(r, PACK);
+    if (rules->packs && document_option(r, MAX_TOKENS))
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "give `pack` for rows of one length or `max_tokens` for batches, not both");
     if (mode && strcmp(mode, "map") == 0)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "`pack` and `max_tokens` read in order; leave out the option `mode`");
-    g->limit = option_count(r->options, &rfi_document_options[g->packs ? PACK : MAX_TOKENS]);
-    g->pool_tokens = divide_up(option_count(r->options, &rfi_document_options[POOL_TOKENS]), g->limit) * g->limit;
-    if (!document_option(r, POOL_TOKENS))
-        g->pool_tokens = max_u64(g->pool_tokens, min_u64(64, MOST_ROW_TOKENS / g->limit) * g->limit);
+
+    const option *limit = &rfi_document_options[rules->packs ? PACK : MAX_TOKENS];
+    rules->limit = option_count(r->options, limit);
+    rules->limit_name = limit->name;
+    size_pool(rules, r);
     g->units = !info->iterable ? info->length : info->parts ? info->parts : 1;
     g->parts = clamp_u64(choose_parts(g, r), 1, max_u64(g->units, 1));
-    return read_cut(g, r, error) == RF_OK ? find_tokens(info, r, &g->tokens, error) : RF_ERR_ARGUMENT;
+    RETURN_ON_ERROR(rfi_grouping_read_cut(rules, document_option(r, CUT), error));
+    RETURN_ON_ERROR(find_tokens(info, r, &rules->tokens, error));
+    return keep_fields(g, r, error);
 }
 
 static char *make_fingerprint(const regrouping *g)
 {
-    const uint64_t numbers[] = {g->packs, g->limit, g->cut, g->pool_tokens, g->units, g->parts, g->tokens};
+    const grouping *rules = &g->rules;
+    const uint64_t numbers[] = {rules->packs, rules->limit, rules->cut,   rules->pool_tokens,
+                                g->units,     g->parts,     rules->tokens};
     uint64_t hash = 0;
     char *text;
 
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         hash = hash_pair(hash, numbers[i]);
-    for (size_t i = 0; i < g->kept_count; i++)
-        hash = hash_pair(hash, g->kept[i].per_token);
+    for (size_t i = 0; i < rules->kept_count; i++)
+        hash = hash_pair(hash, rules->kept[i].per_token);
     return asprintf(&text, "%s|documents-1-%016" PRIx64, rf_source_describe(g->inner)->fingerprint, hash) < 0 ? NULL
                                                                                                               : text;
 }
@@ -177,6 +173,7 @@ static void destroy(void *context)
 {
     regrouping *g = context;
 
+    rfi_grouping_free(&g->rules);
     rf_source_close(g->inner);
     free(g->name);
     free(g);
@@ -209,33 +206,31 @@ static rf_source *publish(regrouping *g, const open_request *r, rf_error *error)
 {
     const rf_source_info *info = rf_source_describe(g->inner);
     rf_iterable_spec spec = rfi_regrouping_iteration;
-    rf_field *fields = calloc(info->field_count + 2, sizeof *fields);
     rf_source *source = NULL;
 
-    spec.fields = fields;
-    spec.field_count = fields ? keep_fields(g, r, fields) : 0;
+    spec.fields = g->rules.fields;
+    spec.field_count = g->rules.field_count;
     spec.fingerprint = make_fingerprint(g);
     spec.context = g;
     spec.destroy = destroy;
     spec.parts = g->parts;
-    spec.whole_batches = !g->packs;
-    spec.length = !g->packs && g->cut == CUT_NEVER && info->length != RF_UNKNOWN ? info->length : 0;
+    spec.whole_batches = !g->rules.packs;
+    spec.length = !g->rules.packs && g->rules.cut == CUT_NEVER && info->length != RF_UNKNOWN ? info->length : 0;
     if (!info->replayable) {
         spec.tell = NULL;
         spec.seek = NULL;
     }
-    if (fields && spec.fingerprint && (g->name = strdup(rfi_name_shown(r->paths[0]).text)))
+    if (spec.fingerprint && (g->name = strdup(rfi_name_shown(r->paths[0]).text)))
         source = publish_with_layout(g, r, &spec, error);
     else
         rfi_error_no_memory(error);
-    free(fields);
     free((char *)spec.fingerprint);
     return source;
 }
 
 static rf_source *regroup(rf_source *source, const open_request *r, rf_error *error)
 {
-    regrouping *g = calloc(1, sizeof *g + rf_source_describe(source)->field_count * sizeof *g->kept);
+    regrouping *g = calloc(1, sizeof *g);
     rf_source *made = NULL;
 
     if (!g) {
@@ -317,7 +312,7 @@ static rf_source *with_id_rule(rf_source *source, const open_request *r, rf_erro
 
 static rf_status refuse_idle_options(const open_request *r, rf_error *error)
 {
-    static const int dependent[] = {CUT, POOL_TOKENS, DOCUMENT_PARTS, DOCUMENTS};
+    static const int dependent[] = {CUT, POOL_TOKENS, DOCUMENT_PARTS, DOCUMENT_PADDING, DOCUMENTS};
 
     for (size_t i = 0; i < COUNT_OF(dependent); i++)
         if (document_option(r, dependent[i]) && !(dependent[i] == DOCUMENTS && rfi_id_rule_is_asked(r)))

@@ -42,26 +42,6 @@ rf_status rfi_id_rule_read(id_rule *rule, const open_request *r, rf_field *field
     return RF_OK;
 }
 
-static INLINED int64_t load_id(rf_dtype dtype, const void *ids, size_t i)
-{
-    switch (dtype) {
-    case RF_INT8:
-        return ((const int8_t *)ids)[i];
-    case RF_UINT8:
-        return ((const uint8_t *)ids)[i];
-    case RF_INT16:
-        return ((const int16_t *)ids)[i];
-    case RF_UINT16:
-        return ((const uint16_t *)ids)[i];
-    case RF_INT32:
-        return ((const int32_t *)ids)[i];
-    case RF_UINT32:
-        return ((const uint32_t *)ids)[i];
-    default:
-        return ((const int64_t *)ids)[i];
-    }
-}
-
 /* Passes whole blocks that have no id above `most`. Taken as unsigned, a negative id is above it. */
 #define DEFINE_PASS(name, type)                                    \
     static size_t name(const type *ids, size_t count, type most)   \

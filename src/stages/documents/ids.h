@@ -26,6 +26,26 @@ static inline uint64_t dtype_most(rf_dtype dtype)
     return UINT64_MAX >> (64 - 8 * rf_dtype_size(dtype) + dtype_is_signed(dtype));
 }
 
+static inline __attribute__((always_inline)) int64_t load_id(rf_dtype dtype, const void *ids, size_t i)
+{
+    switch (dtype) {
+    case RF_INT8:
+        return ((const int8_t *)ids)[i];
+    case RF_UINT8:
+        return ((const uint8_t *)ids)[i];
+    case RF_INT16:
+        return ((const int16_t *)ids)[i];
+    case RF_UINT16:
+        return ((const uint16_t *)ids)[i];
+    case RF_INT32:
+        return ((const int32_t *)ids)[i];
+    case RF_UINT32:
+        return ((const uint32_t *)ids)[i];
+    default:
+        return ((const int64_t *)ids)[i];
+    }
+}
+
 bool rfi_id_rule_is_asked(const open_request *r);
 
 /* Reads the options for a lone field, and gives it the delivered type. */

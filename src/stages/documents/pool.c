@@ -1,12 +1,28 @@
-/* A pool of documents: keeping them, planning them into rows or batches, and writing those. */
-#include <stdlib.h>
+/* Copying documents into a pool, and out of it as rows. */
+#include "stages/documents/pool.h"
+
 #include <string.h>
 
-#include "base/hash.h"
-#include "stages/documents/documents.h"
+#include "base/element.h"
+#include "base/error.h"
+#include "batch/origins.h"
+#include "batch/sample.h"
+#include "stages/documents/ids.h"
 
-/* A record has, for each kept field: its size in bytes or ABSENT, its shape, and its bytes, padded to 8. */
+/*
+ * A record has a head, and then for each kept field: its size in bytes or ABSENT, its shape, and its bytes, padded
+ * to 8. Pools close by the size of their records without the heads, so saved states depend on this.
+ */
+typedef struct {
+    uint64_t begin; /* the record's first token, within its document */
+    size_t count;
+    record_origin origins[];
+} record_head;
+
 #define ABSENT (-1)
+
+/* Loops of a constant length become vector code at -O2. */
+enum { BLOCK = 8 };
 
 typedef struct {
     int64_t size;
@@ -14,220 +30,248 @@ typedef struct {
     const unsigned char *data;
 } value;
 
-static size_t dimensions(const rf_field *field)
+void rfi_document_pool_clear(document_pool *p)
 {
-    return field->dtype == RF_BYTES || field->dtype == RF_TEXT ? 1 : (size_t)field->ndim;
+    p->records.size = p->slices.size = p->origin_bytes = 0;
+    p->tokens = 0;
+}
+
+void rfi_document_pool_free(document_pool *p)
+{
+    rfi_bytes_free(&p->records);
+    rfi_bytes_free(&p->slices);
+}
+
+/* Lengthens `b`, and returns what it gained. NULL if memory runs out. */
+static void *extend(bytes *b, size_t size)
+{
+    if (b->size + size > b->capacity && !rfi_bytes_reserve(b, b->size + size))
+        return NULL;
+    b->size += size;
+    return b->data + b->size - size;
+}
+
+static bool add_head(document_pool *p, const rf_sample *document, uint64_t begin)
+{
+    size_t count;
+    const record_origin *origins = origins_of_row(document->table, document->row, &count);
+    const size_t size = sizeof(record_head) + count * sizeof *origins;
+    record_head *head = extend(&p->records, size);
+
+    if (!head)
+        return false;
+    head->begin = begin;
+    head->count = count;
+    for (size_t i = 0; i < count; i++)
+        head->origins[i] = origins[i];
+    p->origin_bytes += size;
+    return true;
+}
+
+static bool add_absent(bytes *records, size_t ndim)
+{
+    int64_t *numbers = extend(records, (1 + ndim) * sizeof *numbers);
+
+    if (!numbers)
+        return false;
+    numbers[0] = ABSENT;
+    return true;
 }
 
 static bool add_value(bytes *records, const kept_field *kept, const rf_sample *document, uint64_t begin,
                       uint64_t length)
 {
-    static const int64_t zeros[RF_MAX_DIMS];
-    const size_t width = rf_dtype_size(kept->field->dtype);
-    const bool null = rf_sample_is_null(document, kept->index);
-    size_t size;
-    const unsigned char *data = rf_sample_value(document, kept->index, &size);
+    const column *c = &document->table->columns[kept->index];
+    const size_t row = document->row, ndim = (size_t)kept->type->ndim;
 
-    size = kept->per_token ? length * width : null ? 0 : size;
+    if (c->nulls && c->nulls[row])
+        return add_absent(records, ndim);
 
-    const int64_t recorded = null ? ABSENT : (int64_t)size;
-    return rfi_bytes_append(records, &recorded, sizeof recorded) &&
-           rfi_bytes_append(records, null ? zeros : rf_sample_shape(document, kept->index),
-                            dimensions(kept->field) * sizeof(int64_t)) &&
-           rfi_bytes_append(records, data + (kept->per_token ? begin * width : 0), size) &&
-           rfi_bytes_append(records, zeros, -size % sizeof(int64_t));
+    size_t start = column_start(c, row), size = column_start(c, row + 1) - start;
+    if (kept->per_token) {
+        start += begin * kept->width;
+        size = length * kept->width;
+    }
+
+    int64_t *numbers = extend(records, (1 + ndim) * sizeof *numbers + align_up(size, sizeof *numbers));
+    if (!numbers)
+        return false;
+    numbers[0] = (int64_t)size;
+    for (size_t d = 0; d < ndim; d++)
+        numbers[1 + d] = column_shape(c, row)[d];
+    if (kept->per_token)
+        numbers[1] = (int64_t)length;
+    if (size)
+        memcpy(numbers + 1 + ndim, c->data + start, size);
+    return true;
 }
 
-static value take_value(const unsigned char **record, const rf_field *field)
+bool rfi_document_pool_add(document_pool *p, const grouping *g, const rf_sample *document, uint64_t length,
+                           uint64_t *used)
+{
+    const uint64_t most = g->cut == CUT_ANYWHERE ? g->pool_tokens - p->tokens : g->limit;
+    const uint64_t piece = min_u64(length - *used, most);
+
+    if (piece == 0 && g->packs)
+        return true;
+
+    slice *s = extend(&p->slices, sizeof *s);
+    if (!s)
+        return false;
+    *s = (slice){.record = p->records.size, .length = piece};
+    if (!add_head(p, document, *used))
+        return false;
+    for (size_t i = 0; i < g->kept_count; i++)
+        if (!add_value(&p->records, &g->kept[i], document, *used, piece))
+            return false;
+    p->tokens += max_u64(piece, 1);
+    *used += piece;
+    return true;
+}
+
+static const record_head *head_of(const document_pool *p, const slice *s)
+{
+    return (const record_head *)(p->records.data + s->record);
+}
+
+static const unsigned char *after_head(const record_head *head)
+{
+    return (const unsigned char *)(head->origins + head->count);
+}
+
+static value take_value(const unsigned char **record, const kept_field *kept)
 {
     const int64_t *numbers = (const int64_t *)*record;
-    const value v = {numbers[0], numbers + 1, (const unsigned char *)(numbers + 1 + dimensions(field))};
+    const value v = {numbers[0], numbers + 1, (const unsigned char *)(numbers + 1 + kept->type->ndim)};
 
     *record = v.data + (v.size == ABSENT ? 0 : align_up((uint64_t)v.size, sizeof(int64_t)));
     return v;
 }
 
-bool rfi_document_pool_add(document_pool *p, const regrouping *g, const rf_sample *document, uint64_t begin,
-                           uint64_t length)
+/* What a slice has of a kept field that has a value for each token. */
+static const unsigned char *values_of(const document_pool *p, const grouping *g, const slice *s, const kept_field *kept)
 {
-    const slice s = {.record = p->records.size, .length = length};
+    const unsigned char *record = after_head(head_of(p, s));
 
-    for (size_t i = 0; i < g->kept_count; i++)
-        if (!add_value(&p->records, &g->kept[i], document, begin, length))
-            return false;
-    p->tokens += max_u64(length, 1);
-    return rfi_bytes_append(&p->slices, &s, sizeof s);
+    for (const kept_field *earlier = g->kept; earlier < kept; earlier++)
+        take_value(&record, earlier);
+    return take_value(&record, kept).data + s->begin * kept->width;
 }
 
-static int compare(const void *first, const void *second)
+static bool begins_with_its_token(const document_pool *p, const grouping *g, const slice *s, const kept_field *labels)
 {
-    const slice *a = first, *b = second;
+    const kept_field *tokens = g->kept;
 
-    if (a->group != b->group)
-        return a->group < b->group ? -1 : 1;
-    return (a->rank > b->rank) - (a->rank < b->rank);
+    while (tokens->index != g->tokens)
+        tokens++;
+    return load_id(labels->type->field->dtype, values_of(p, g, s, labels), 0) ==
+           load_id(tokens->type->field->dtype, values_of(p, g, s, tokens), 0);
 }
 
-/* Numbers in order, or with a key, different numbers in a shuffled order. */
-static uint64_t order_of(uint64_t key, uint64_t number)
+static void write_field(const document_pool *p, const grouping *g, const slice *slices, size_t count,
+                        const kept_field *kept, unsigned char *to)
 {
-    return key ? hash_pair(key, number) : number;
+    const unsigned char *end = to + g->limit * kept->width;
+
+    for (const slice *s = slices; s < slices + count; s++) {
+        memcpy(to, values_of(p, g, s, kept), s->length * kept->width);
+        if (kept->masks_first && begins_with_its_token(p, g, s, kept))
+            memcpy(to, kept->padding, kept->width);
+        to += s->length * kept->width;
+    }
+    rfi_element_fill(to, (size_t)(end - to), kept->padding, kept->type->element);
 }
 
-/* Lays the slices end to end, and cuts them where a row ends. */
-static bool fill_rows(document_pool *p, uint64_t row_length)
+/* Marks `length` tokens. It may run on into the rest of the `room`, which is written later. */
+static void mark_segment(int32_t *restrict segments, int32_t *restrict positions, int32_t number, size_t length,
+                         size_t room)
 {
-    const slice *whole = (const slice *)p->slices.data;
-    bytes cut = {0};
-    uint64_t at = 0;
+    const size_t in_blocks = min_u64(align_up(length, BLOCK), room / BLOCK * BLOCK);
+    int32_t counts[BLOCK];
+    size_t at = 0;
 
-    for (size_t i = 0; i < pool_count(p); i++) {
-        for (slice s = whole[i]; s.begin < whole[i].length; s.begin += s.length, at += s.length) {
-            s.length = min_u64(whole[i].length - s.begin, row_length - at % row_length);
-            s.group = at / row_length;
-            if (!rfi_bytes_append(&cut, &s, sizeof s)) {
-                rfi_bytes_free(&cut);
-                return false;
-            }
+    for (int32_t i = 0; i < BLOCK; i++)
+        counts[i] = i;
+    for (; at < in_blocks; at += BLOCK) {
+        for (size_t i = 0; i < BLOCK; i++) {
+            segments[at + i] = number;
+            positions[at + i] = counts[i];
+            counts[i] += BLOCK;
         }
     }
-    rfi_bytes_free(&p->slices);
-    p->slices = cut;
-    return true;
-}
-
-/* Gives each slice, longest first, the first row with room. A tree holds the most room below each of its nodes. */
-static bool fit_rows(slice *slices, size_t count, uint64_t row_length)
-{
-    const size_t leaves = UINT64_C(1) << bit_width(count);
-    uint32_t *room = calloc(2 * leaves, sizeof *room);
-
-    if (!room)
-        return false;
-    for (size_t node = 0; node < 2 * leaves; node++)
-        room[node] = (uint32_t)row_length;
-    for (size_t i = count; i-- > 0;) {
-        size_t node = 1;
-
-        while (node < leaves)
-            node = 2 * node + (room[2 * node] < slices[i].length);
-        slices[i].group = node - leaves;
-        room[node] -= (uint32_t)slices[i].length;
-        for (node /= 2; node > 0; node /= 2)
-            room[node] = (uint32_t)max_u64(room[2 * node], room[2 * node + 1]);
-    }
-    free(room);
-    return true;
-}
-
-/* The slices rise in length, so each is the longest of its batch so far. */
-static void fill_batches(slice *slices, size_t count, uint64_t budget, size_t most_rows)
-{
-    for (size_t i = 0, batch = 0, rows = 0; i < count; i++, rows++) {
-        if (rows == most_rows || (rows + 1) * slices[i].length > budget) {
-            batch++;
-            rows = 0;
-        }
-        slices[i].group = batch;
+    for (; at < length; at++) {
+        segments[at] = number;
+        positions[at] = (int32_t)at;
     }
 }
 
-bool rfi_document_pool_plan(document_pool *p, const regrouping *g, size_t most_rows, uint64_t key)
-{
-    slice *slices = (slice *)p->slices.data;
-    const size_t count = pool_count(p);
-
-    if (count == 0)
-        return true;
-    for (size_t i = 0; i < count; i++) {
-        slices[i].group = g->cut == CUT_ANYWHERE ? 0 : slices[i].length;
-        slices[i].rank = order_of(key, i);
-    }
-    qsort(slices, count, sizeof *slices, compare);
-    if (g->cut == CUT_ANYWHERE)
-        return fill_rows(p, g->limit);
-    if (!g->packs)
-        fill_batches(slices, count, g->limit, most_rows);
-    else if (!fit_rows(slices, count, g->limit))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        slices[i].group = order_of(key, count + slices[i].group);
-    qsort(slices, count, sizeof *slices, compare);
-    return true;
-}
-
-/* The selected row. After the kept fields come `segments` and `positions`. */
-static void write_packed(const document_pool *p, const regrouping *g, const slice *slices, size_t count, rf_sample *row)
+static void write_packed(const document_pool *p, const grouping *g, const slice *slices, size_t count, rf_sample *row)
 {
     int32_t *segments = rf_sample_data(row, g->kept_count), *positions = rf_sample_data(row, g->kept_count + 1);
     size_t at = 0;
 
-    for (size_t s = 0; s < count; s++) {
-        const unsigned char *record = p->records.data + slices[s].record;
-        const size_t length = slices[s].length;
-
-        for (size_t i = 0; i < g->kept_count; i++) {
-            const size_t width = rf_dtype_size(g->kept[i].field->dtype);
-            memcpy((unsigned char *)rf_sample_data(row, i) + at * width,
-                   take_value(&record, g->kept[i].field).data + slices[s].begin * width, length * width);
-        }
-        for (size_t i = 0; i < length; i++, at++) {
-            segments[at] = (int32_t)s + 1;
-            positions[at] = (int32_t)i;
-        }
+    for (size_t i = 0; i < g->kept_count; i++)
+        write_field(p, g, slices, count, &g->kept[i], rf_sample_data(row, i));
+    for (size_t i = 0; i < count; i++) {
+        mark_segment(segments + at, positions + at, (int32_t)i + 1, slices[i].length, g->limit - at);
+        at += slices[i].length;
     }
-    for (size_t i = 0; i < g->kept_count + 2; i++) {
-        const size_t width = i < g->kept_count ? rf_dtype_size(g->kept[i].field->dtype) : sizeof(int32_t);
-        memset((unsigned char *)rf_sample_data(row, i) + at * width, 0, (g->limit - at) * width);
-    }
+    memset(segments + at, 0, (g->limit - at) * sizeof *segments);
+    memset(positions + at, 0, (g->limit - at) * sizeof *positions);
 }
 
-static rf_status write_document(const document_pool *p, const regrouping *g, const slice *s, rf_sample *row)
+static rf_status write_document(const document_pool *p, const grouping *g, const slice *s, rf_sample *row)
 {
-    const unsigned char *record = p->records.data + s->record;
-    rf_status status = RF_OK;
+    const unsigned char *record = after_head(head_of(p, s));
 
-    for (size_t i = 0; status == RF_OK && i < g->kept_count; i++) {
-        const value v = take_value(&record, g->kept[i].field);
-        void *to;
+    for (size_t i = 0; i < g->kept_count; i++) {
+        const value v = take_value(&record, &g->kept[i]);
 
-        if (v.size == ABSENT)
-            status = rf_sample_set_null(row, i);
-        else if ((to = rf_sample_reshape(row, i, g->kept[i].per_token ? &(int64_t){(int64_t)s->length} : v.shape)))
-            memcpy(to, v.data, (size_t)v.size);
+        if (v.size == ABSENT) {
+            RETURN_ON_ERROR(rf_sample_set_null(row, i));
+            continue;
+        }
+
+        void *to = rf_sample_reshape(row, i, v.shape);
+        if (!to)
+            return RF_ERR_MEMORY;
+        memcpy(to, v.data, (size_t)v.size);
+    }
+    return RF_OK;
+}
+
+static rf_status write_origins(const document_pool *p, const grouping *g, const slice *slices, size_t count,
+                               rf_sample *row)
+{
+    const bool counts_tokens = g->packs || g->cut != CUT_NEVER || dtype_is_integer(g->input.fields[g->tokens].dtype);
+
+    for (const slice *s = slices; s < slices + count; s++) {
+        const record_head *head = head_of(p, s);
+
+        if (counts_tokens)
+            RETURN_ON_ERROR(rfi_sample_add_piece(row, head->origins, head->count, head->begin + s->begin, s->length));
         else
-            status = RF_ERR_MEMORY;
+            RETURN_ON_ERROR(rfi_sample_add_origins(row, head->origins, head->count));
     }
-    return status;
+    return RF_OK;
 }
 
-static size_t group_size(const document_pool *p, size_t first)
-{
-    const slice *slices = (const slice *)p->slices.data;
-    size_t end = first;
-
-    while (end < pool_count(p) && slices[end].group == slices[first].group)
-        end++;
-    return end - first;
-}
-
-rf_status rfi_document_pool_write(const document_pool *p, const regrouping *g, uint64_t *next, size_t *count,
+rf_status rfi_document_pool_write(const document_pool *p, const grouping *g, uint64_t *next, size_t *count,
                                   rf_sample *rows)
 {
     const slice *slices = (const slice *)p->slices.data;
-    const size_t room = g->packs ? *count : min_u64(*count, group_size(p, *next));
-    rf_status status = RF_OK;
+    const size_t room = *count;
 
-    for (*count = 0; status == RF_OK && *count < room && *next < pool_count(p); ++*count) {
-        const size_t taken = g->packs ? group_size(p, *next) : 1;
+    for (*count = 0; *count < room && *next < pool_count(p); ++*count) {
+        const size_t taken = g->packs ? pool_group_size(p, *next) : 1;
 
-        if ((status = rf_sample_select(rows, *count)) != RF_OK)
-            break;
+        RETURN_ON_ERROR(rf_sample_select(rows, *count));
         if (g->packs)
             write_packed(p, g, slices + *next, taken, rows);
         else
-            status = write_document(p, g, slices + *next, rows);
+            RETURN_ON_ERROR(write_document(p, g, slices + *next, rows));
+        RETURN_ON_ERROR(write_origins(p, g, slices + *next, taken, rows));
         *next += taken;
     }
-    return status;
+    return RF_OK;
 }

@@ -7,9 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "stages/documents/documents.h"
-
-/* What a batch carries beside its tokens may be large. */
-#define MOST_POOL_BYTES (64 * MIB)
+#include "stages/documents/pool.h"
 
 /* A cursor is these numbers, little-endian, and then the inner stream's cursor if it had been opened. */
 enum { VERSION, POOL, UNIT, TAKEN, REPORTED, NEXT, CURSOR_NUMBERS };
@@ -92,8 +90,7 @@ static void close_part(void *opened)
     rf_iterator_close(it->stream);
     rfi_bytes_free(&it->here.cursor);
     rfi_bytes_free(&it->start.cursor);
-    rfi_bytes_free(&it->pool.records);
-    rfi_bytes_free(&it->pool.slices);
+    rfi_document_pool_free(&it->pool);
     rfi_bytes_free(&it->told);
     free(it);
 }
@@ -164,31 +161,12 @@ rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source
     return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 ": %s", name, number, cause);
 }
 
-static rf_status check_document(const iterator *it, rf_error *cause)
-{
-    const regrouping *g = it->g;
-
-    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
-        if (kept->per_token && rf_sample_is_null(it->document, kept->index))
-            return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` has no value", kept->field->name);
-    for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++)
-        if (kept->per_token && (uint64_t)*rf_sample_shape(it->document, kept->index) != it->length)
-            return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, but `%s` has %" PRId64 " values",
-                                it->length, kept->field->name, *rf_sample_shape(it->document, kept->index));
-    if (g->cut == CUT_NEVER && it->length > g->limit)
-        return rf_error_set(cause, RF_ERR_SAMPLE,
-                            "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that, or set cut=long",
-                            it->length, g->packs ? "pack" : "max_tokens", g->limit);
-    return RF_OK;
-}
-
 static rf_status measure(iterator *it, rf_sample *rows)
 {
     const regrouping *g = it->g;
     rf_error cause;
 
-    it->length = (uint64_t)*rf_sample_shape(it->document, g->tokens);
-    if (check_document(it, &cause) != RF_OK)
+    if (rfi_grouping_measure(&g->rules, it->document, &it->length, &cause) != RF_OK)
         return rfi_refuse_document(rows, g->name, rf_source_describe(g->inner), rf_sample_id(it->document),
                                    cause.message);
     if (it->here.taken > 0 && it->here.taken >= it->length)
@@ -217,20 +195,11 @@ static rf_status peek(iterator *it, rf_sample *rows)
 
 static bool take_slice(iterator *it)
 {
-    const regrouping *g = it->g;
-    const uint64_t most = g->cut == CUT_ANYWHERE ? g->pool_tokens - it->pool.tokens : g->limit;
-    const uint64_t length = min_u64(it->length - it->here.taken, most);
-
-    if ((length > 0 || !g->packs) && !rfi_document_pool_add(&it->pool, g, it->document, it->here.taken, length))
+    if (!rfi_document_pool_add(&it->pool, &it->g->rules, it->document, it->length, &it->here.taken))
         return false;
-    if ((it->here.taken += length) == it->length)
+    if (it->here.taken == it->length)
         pass_document(it);
     return true;
-}
-
-static bool is_full(const iterator *it)
-{
-    return it->pool.tokens >= it->g->pool_tokens || (!it->g->packs && it->pool.records.size >= MOST_POOL_BYTES);
 }
 
 /* After a bad document, the next call goes on where this one stopped. */
@@ -240,7 +209,7 @@ static rf_status fill(iterator *it, size_t most_rows, rf_sample *rows)
     const uint64_t key = hash_pair(hash_pair(hash_pair(shard->seed, shard->epoch), shard->part), it->number) | 1;
     rf_status status;
 
-    while ((status = peek(it, rows)) == RF_OK && !is_full(it))
+    while ((status = peek(it, rows)) == RF_OK && !pool_is_full(&it->pool, &it->g->rules))
         if (!take_slice(it))
             return rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory for a pool of documents; lower `pool_tokens`");
     if (status < 0)
@@ -249,7 +218,7 @@ static rf_status fill(iterator *it, size_t most_rows, rf_sample *rows)
     /* A map's sample is the reader's, which other parts use too. */
     if (!reads_streams(it))
         it->document = NULL;
-    if (!(it->planned = rfi_document_pool_plan(&it->pool, it->g, most_rows, shard->shuffle ? key : 0)))
+    if (!(it->planned = rfi_document_pool_plan(&it->pool, &it->g->rules, most_rows, shard->shuffle ? key : 0)))
         return rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory for planning a pool; lower `pool_tokens`");
     if (it->next > 0 && it->next >= pool_count(&it->pool))
         return rf_sample_fail(rows, RF_ERR_STATE, "%s: the saved place is past its pool's end", it->g->name);
@@ -272,12 +241,14 @@ static rf_status next_batch(void *opened, size_t *count, rf_sample *rows)
         *count = 0;
         return status;
     }
-    if ((status = rfi_document_pool_write(&it->pool, it->g, &it->next, count, rows)) != RF_OK ||
-        it->next < pool_count(&it->pool))
-        return status;
+    if (!it->g->rules.packs)
+        *count = min_u64(*count, pool_group_size(&it->pool, it->next));
+    RETURN_ON_ERROR(rfi_document_pool_write(&it->pool, &it->g->rules, &it->next, count, rows));
+    if (it->next < pool_count(&it->pool))
+        return RF_OK;
     it->number++;
-    it->bad = it->reported = it->next = it->pool.tokens = 0;
-    it->pool.records.size = it->pool.slices.size = 0;
+    it->bad = it->reported = it->next = 0;
+    rfi_document_pool_clear(&it->pool);
     it->planned = false;
     return copy_place(&it->start, &it->here) ? RF_OK : rf_sample_fail(rows, RF_ERR_MEMORY, "out of memory");
 }

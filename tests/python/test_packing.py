@@ -1,0 +1,254 @@
+"""pack_sequences, bucket and cu_seqlens, against NumPy. No token occurs twice, so each tells where it came from."""
+
+import itertools
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import ringfeed
+from ringfeed import DataLoader
+
+
+def documents(count, longest, seed=0, shortest=0):
+    lengths = np.random.default_rng(seed).integers(shortest, longest + 1, count)
+    return np.split(np.arange(1, lengths.sum() + 1), np.cumsum(lengths)[:-1])
+
+
+def jsonl(path, **columns):
+    rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+    path.write_text("".join(json.dumps(row, default=np.ndarray.tolist) + "\n" for row in rows))
+    return path
+
+
+def made_of(**columns):
+    """A transform's results."""
+    numbers = ringfeed.from_arrays({"n": np.arange(len(next(iter(columns.values()))))})
+    return numbers.transform(lambda sample: {name: values[sample["n"]] for name, values in columns.items()})
+
+
+def stacked(loader):
+    batches = [{name: np.array(values) for name, values in batch.items()} for batch in loader]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def pieces(rows, name="tokens"):
+    """The segments of each row, having checked `segments` and `positions`."""
+    found = []
+    for values, segments, positions in zip(rows[name], rows["segments"], rows["positions"], strict=True):
+        lengths = np.bincount(segments)[1:]
+        padding = [0] * (len(segments) - lengths.sum())
+        assert lengths.all() and len(lengths)
+        assert segments.tolist() == [*np.repeat(np.arange(1, len(lengths) + 1), lengths), *padding]
+        assert positions.tolist() == [*itertools.chain(*map(range, lengths)), *padding]
+        found += np.split(values, np.cumsum(lengths))[:-1]
+    return [piece.tolist() for piece in found]
+
+
+def cut_to(expected, length):
+    return sorted(each[at : at + length].tolist() for each in expected for at in range(0, len(each), length))
+
+
+def test_unshuffled_rows_are_the_documents_end_to_end_with_only_the_last_padded(tmp_path):
+    expected = documents(60, 90)
+    tokens = np.concatenate(expected)
+    rows = stacked(DataLoader(made_of(tokens=expected).pack_sequences(64, pool_tokens=128, padding=-1), 5))
+
+    assert rows["tokens"].ravel().tolist() == [*tokens, *[-1] * (-len(tokens) % 64)]
+    starts = {*np.cumsum([len(each) for each in expected]), *range(64, len(tokens), 64)} - {0, len(tokens)}
+    assert pieces(rows) == [piece.tolist() for piece in np.split(tokens, sorted(starts))]
+
+
+@pytest.mark.parametrize("cut", ["anywhere", "long", "never"])
+def test_each_token_comes_once_with_its_label_and_mask_for_any_workers(tmp_path, cut):
+    expected = documents(3000, 32 if cut == "never" else 100)
+    labels, masks = [-each - 1000 for each in expected], [each % 7 / 8 + 1 for each in expected]
+    path = jsonl(tmp_path / "a.jsonl", text=["whole"] * 3000, tokens=expected, labels=labels, mask=masks)
+    source = ringfeed.open(path).pack_sequences(32, cut=cut, pool_tokens=2048)
+    rows = stacked(DataLoader(source, 64, shuffle=True, seed=1))
+    tokens, real = rows["tokens"], rows["segments"] > 0
+
+    assert list(rows) == ["tokens", "labels", "mask", "segments", "positions"]
+    assert np.array_equal(np.sort(tokens[real]), np.concatenate(expected))
+    assert np.array_equal(rows["labels"], np.where(real, -tokens - 1000, -100))
+    assert np.array_equal(rows["mask"], np.where(real, tokens % 7 / 8 + 1, 0))
+    assert not tokens[~real].any() and real.mean() > (0.99 if cut == "anywhere" else 0.9)
+    assert abs(np.corrcoef(tokens[:, 0], np.arange(len(tokens)))[0, 1]) < 0.1
+    if cut != "anywhere":
+        assert sorted(pieces(rows)) == cut_to(expected, 32)
+    assert np.array_equal(stacked(DataLoader(source, 64, shuffle=True, seed=1, num_workers=2))["tokens"], tokens)
+
+
+def test_no_label_is_predicted_from_another_document_and_shifted_labels_stay():
+    expected = [np.array([1, 2, 3]), np.array([4, 5]), np.array([6, 7])]
+
+    def labels(of, **options):
+        return stacked(DataLoader(made_of(tokens=expected, labels=of).pack_sequences(4, **options), 2))[
+            "labels"
+        ].tolist()
+
+    assert labels(expected) == [[-100, 2, 3, -100], [-100, -100, 7, -100]]
+    assert labels(expected, padding={"labels": -1}) == [[-1, 2, 3, -1], [-1, -1, 7, -1]]
+    assert labels(expected, padding=9, mask_first=False) == [[1, 2, 3, 4], [5, 6, 7, -100]]
+    assert labels([each + 1 for each in expected]) == [[2, 3, 4, 5], [6, 7, 8, -100]]
+
+
+def test_a_transform_may_give_lengths_that_its_trial_did_not_see():
+    expected = [np.arange(4)] * 2000 + [np.arange(7), np.arange(1)]
+    source = made_of(tokens=expected, mask=[each > 0 for each in expected])
+    rows = stacked(DataLoader(source.pack_sequences(16, cut="never"), 64))
+
+    assert sorted(pieces(rows)) == cut_to(expected, 16)
+    assert np.array_equal(rows["mask"], rows["tokens"] > 0)
+    assert sum(batch["tokens_length"].sum() for batch in DataLoader(source.bucket(64), 64)) == 8008
+
+
+def test_a_split_of_packed_rows_shares_no_document(tmp_path):
+    expected = documents(300, 40)
+    source = pickle.loads(pickle.dumps(ringfeed.open(jsonl(tmp_path / "a.jsonl", tokens=expected)).pack_sequences(16)))
+    parts = [set(stacked(DataLoader(part, 8))["tokens"].ravel()) - {0} for part in source.split([0.7, 0.3])]
+
+    assert sorted([*parts[0], *parts[1]]) == np.concatenate(expected).tolist()
+    assert all(set(each) <= parts[0] or set(each) <= parts[1] for each in expected)
+
+
+@pytest.mark.parametrize(("stage", "options"), [("pack_sequences", {}), ("bucket", {"cut": "long"})])
+def test_a_resume_at_any_step_gives_the_rest_of_an_unbroken_run(stage, options):
+    source = getattr(made_of(tokens=documents(25, 30)), stage)(12, pool_tokens=24, **options)
+    loader = DataLoader(source, 2, shuffle=True, seed=3)
+    steps = [(batch["tokens"].tolist(), loader.state_dict()) for batch in loader]
+
+    for step, (_, state) in enumerate(steps[:-1]):
+        resumed = DataLoader(source, 2, shuffle=True, seed=3)
+        resumed.load_state_dict(state)
+        assert [batch["tokens"].tolist() for batch in resumed] == [tokens for tokens, _ in steps[step + 1 :]]
+
+
+def test_the_first_batch_and_a_resume_work_on_few_documents():
+    calls = []
+
+    def tokenize(sample):
+        calls.append(sample["n"])
+        return {"tokens": np.zeros(100, np.int32)}
+
+    source = ringfeed.from_arrays({"n": np.arange(10**6)}).transform(tokenize).pack_sequences(128)
+    first, second = (DataLoader(source, 32, shuffle=True, seed=0) for _ in range(2))
+    next(iter(first))
+    assert 0 < len(calls) <= 24 * 512
+
+    second.load_state_dict(first.state_dict())
+    calls.clear()
+    next(iter(second))
+    assert 0 < len(calls) <= 24 * 512
+
+
+@pytest.mark.parametrize(
+    ("tokens", "labels", "cause"),
+    [
+        (None, [1], "`tokens` has no value"),
+        ([3, 4], [3], "it has 2 tokens, but `labels` has 1 values"),
+        ([3] * 5, [3] * 5, "it has 5 tokens, and `length` is 4; raise that, or set cut=long"),
+    ],
+)
+def test_a_document_that_cannot_be_packed_is_a_bad_sample(tmp_path, tokens, labels, cause):
+    path = jsonl(tmp_path / "a.jsonl", tokens=[[1, 2], tokens, [8, 9]], labels=[[0, 0], labels, [0, 0]])
+    source = ringfeed.open(path).pack_sequences(4, cut="never")
+
+    with pytest.raises(ringfeed.SampleError, match=f"pack_sequences.*{cause}"):
+        list(DataLoader(source, 1))
+    loader = DataLoader(source, 1, on_error="skip")
+    assert sorted(pieces(stacked(loader))) == [[1, 2], [8, 9]]
+    (report,) = loader.skipped()
+    assert cause in str(report)
+
+
+def test_an_endless_run_of_empty_documents_is_an_error():
+    empty = ringfeed.from_arrays({"tokens": np.zeros((10**5, 0), np.int32)})
+
+    assert list(DataLoader(empty.pack_sequences(8), 2)) == []
+    with pytest.raises(ringfeed.SourceError, match=r'pack_sequences.*"tokens" is empty in a million documents'):
+        next(iter(DataLoader(ringfeed.mix([empty], until="forever").pack_sequences(8), 2)))
+
+
+IDS = np.ones((2, 3), np.int64)
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "cause"),
+    [
+        ({"text": np.array(["a", "b"])}, {}, "no field is a sequence of numbers; tokenize"),
+        ({"text": np.array(["a", "b"])}, {"field": "text"}, '"text" is text, but must be a sequence'),
+        ({"a": IDS, "b": IDS}, {}, r"several fields could give the length \(a, b\)"),
+        ({"tokens": IDS}, {"field": "ids"}, 'there is no field "ids"'),
+        ({"tokens": IDS, "vector": np.ones((2, 5))}, {}, r'"vector" is float64\[5\].*leave it out with `select`'),
+        ({"tokens": IDS, "positions": IDS}, {}, 'gains the field "positions"'),
+        ({"tokens": IDS, "labels": IDS.astype(np.uint16)}, {}, '"labels" is uint16, which cannot hold -100'),
+        ({"tokens": IDS.astype(np.uint8)}, {"padding": 256}, "256"),
+        ({"tokens": IDS}, {"padding": {"label": -100}}, '"label"'),
+        ({"tokens": IDS, "n": np.arange(2)}, {"padding": {"n": 1}}, '"n"'),
+        ({"tokens": IDS}, {"cut": "often"}, "`cut` must be"),
+        ({"tokens": IDS}, {"pool_bytes": 100}, "give `pool_tokens`"),
+    ],
+)
+def test_a_wrong_field_or_option_is_refused_when_the_stage_is_built(fields, options, cause):
+    with pytest.raises(ringfeed.ArgumentError, match=f"^pack_sequences: .*{cause}"):
+        ringfeed.from_arrays(fields).pack_sequences(8, **options)
+
+
+def test_a_bucket_needs_to_be_told_which_of_several_varying_dimensions_counts():
+    source = made_of(image=[np.ones((1 + n, 4 - n)) for n in range(4)])
+
+    with pytest.raises(ringfeed.ArgumentError, match=r"^bucket: .*set `axis`"):
+        source.bucket(4)
+    with pytest.raises(ringfeed.ArgumentError, match="only a first dimension can be cut"):
+        source.bucket(4, axis=1, cut="long")
+    assert [batch["image"].shape for batch in DataLoader(source.bucket(4, axis=1), 9)] == [
+        (2, 4, 2),
+        (1, 2, 3),
+        (1, 1, 4),
+    ]
+
+
+@pytest.mark.parametrize("keyword", ["pack", "max_tokens"])
+def test_open_pads_each_field_with_its_own_value(tmp_path, keyword):
+    path = jsonl(tmp_path / "a.jsonl", ids=[[1], [2, 3]], labels=[[4], [5, 6]])
+    source = ringfeed.open(path, documents=["ids", "labels"], padding={"ids": 9, "labels": -100}, **{keyword: 4})
+    rows = stacked(DataLoader(source, 2))
+
+    assert rows["ids"].tolist() == ([[1, 2, 3, 9]] if keyword == "pack" else [[1, 9], [2, 3]])
+    assert rows["labels"].tolist() == ([[4, 5, 6, -100]] if keyword == "pack" else [[4, -100], [5, 6]])
+
+
+SEGMENTS = [[1, 1, 1, 1, 1], [1, 1, 2, 3, 0], [1, 0, 0, 0, 0]]
+
+
+def test_cu_seqlens_begin_anew_in_each_row_and_give_padding_a_sequence_of_its_own():
+    offsets, longest = ringfeed.cu_seqlens(np.array(SEGMENTS))
+    assert (offsets.tolist(), offsets.dtype, longest) == ([0, 5, 7, 8, 9, 10, 11, 15], np.int32, 5)
+
+    offsets, longest = ringfeed.cu_seqlens(np.array(SEGMENTS[2]))
+    assert (offsets.tolist(), longest) == ([0, 1, 5], 4)
+
+    offsets, longest = ringfeed.cu_seqlens(np.zeros((0, 5), int))
+    assert (offsets.tolist(), longest) == ([0], 0)
+    with pytest.raises(ringfeed.ArgumentError, match="not a dict"):
+        ringfeed.cu_seqlens({"segments": SEGMENTS})
+
+
+def test_a_packed_row_of_tensors_is_what_the_flattening_collator_of_transformers_gives():
+    import torch
+    from transformers import DataCollatorWithFlattening
+
+    import ringfeed.torch
+
+    expected = documents(6, 9, shortest=1)
+    source = made_of(input_ids=expected, labels=expected).pack_sequences(sum(map(len, expected)))
+    (batch,) = ringfeed.torch.DataLoader(source, 1)
+    theirs = DataCollatorWithFlattening(return_flash_attn_kwargs=True)([{"input_ids": each} for each in expected])
+    offsets, longest = ringfeed.cu_seqlens(batch["segments"])
+
+    assert torch.equal(batch["labels"], theirs["labels"])
+    assert batch["positions"].tolist() == theirs["position_ids"].tolist()
+    torch.testing.assert_close(offsets, theirs["cu_seq_lens_q"])
+    assert longest == theirs["max_length_q"] and type(longest) is int

@@ -31,9 +31,10 @@ static const column columns[] = {
 };
 /* clang-format on */
 
-static const char *mode_of(const rf_source *source)
+/* That in which the data was opened, though a stage may have made a stream of it. */
+static const char *mode_of(const sweep *s)
 {
-    return kind_names[rf_source_describe(source)->iterable ? KIND_ITERABLE : KIND_MAP];
+    return kind_names[s->work.data.iterable ? KIND_ITERABLE : KIND_MAP];
 }
 
 /* Without a bound, the wait for an epoch's end counts towards the batch that follows it. */
@@ -73,7 +74,7 @@ static void measure(const sweep *s, rf_source *source, int workers)
     pass p = {.first_batch_seconds = NAN};
     process_tree members;
 
-    progress("%s, %d workers", mode_of(source), workers);
+    progress("%s, %d workers", mode_of(s), workers);
     process_tree_find(&members);
 
     const double cpu = process_tree_cpu_seconds(&members), start = now();
@@ -84,7 +85,7 @@ static void measure(const sweep *s, rf_source *source, int workers)
     if (stats.samples == 0)
         fail("the data has no samples");
     process_tree_find(&members);
-    results_text(s->results, mode_of(source));
+    results_text(s->results, mode_of(s));
     results_number(s->results, workers);
     results_number(s->results, (double)stats.samples);
     results_number(s->results, p.seconds);
@@ -151,7 +152,7 @@ int run_main(int argc, char **argv)
     s.results = results_open(format, "runs", columns);
 
     rf_source *source = workload_open(&s.work, s.workers.count == 1 && s.work.loading.options.epochs == 1);
-    const char *other_mode = kind_names[rf_source_describe(source)->iterable ? KIND_MAP : KIND_ITERABLE];
+    const char *other_mode = kind_names[s.work.data.iterable ? KIND_MAP : KIND_ITERABLE];
     measure_mode(&s, source);
     if (!data_has_option(&s.work.data, "mode") && !data_has_pipe(&s.work.data))
         measure_other_mode(&s, other_mode);

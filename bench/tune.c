@@ -163,6 +163,8 @@ static void check_choice(const data_arguments *data, const stand_in *made)
         fail_usage("--iterable is for --cpu-ms and --wait-ms; with DATA, use -o mode=iterable");
     if (made->asked && data->options)
         fail_usage("-o is for DATA; with --cpu-ms and --wait-ms, --iterable picks the mode");
+    if (made->asked && data->stage_count)
+        fail_usage("--stage is for DATA, and not for --cpu-ms and --wait-ms");
 }
 
 static void open_data(tuning *t)

@@ -1,7 +1,7 @@
 # Bash completion for ringfeed and loaderbench.
 #
-# It keeps no list. Commands, flags and values come from the tool's --help, and the keys of -o from its refusal of an
-# unknown one. Where there is nothing to offer but file names, it leaves those to readline.
+# It keeps no list. Commands, flags and values come from the tool's --help, and the keys of -o and the stages from its
+# refusal of an unknown one. Where there is nothing to offer but file names, it leaves those to readline.
 # shellcheck shell=bash
 
 # Runs the tool that is being completed, which must neither hold up the prompt nor read from the terminal.
@@ -54,12 +54,23 @@ _ringfeed_complete_option() {
     _ringfeed_offer "${1#*=}" "${offers[@]}"
 }
 
+# The stage's options follow its name within the same word, so the word is left open.
+_ringfeed_complete_stage() {
+    local offers reader=cat
+
+    [[ ${tool##*/} == loaderbench ]] && reader=run
+    IFS=' ,' read -ra offers < <(_ringfeed_ask "$reader" --stage '?' | sed -n 's/.*the stages are: //p')
+    _ringfeed_offer "$1" "${offers[@]}"
+    compopt -o nospace
+}
+
 # _ringfeed_complete_value VALUE TYPED, where VALUE is as the help shows it. Capitals stand for what the user chooses.
 _ringfeed_complete_value() {
     local choices
 
     case $1 in
     KEY=VALUE) _ringfeed_complete_option "$2" ;;
+    STAGE) _ringfeed_complete_stage "$2" ;;
     FOLDER) compopt -o dirnames ;;
     FILE*) compopt -o default ;;
     *,* | *\|*)

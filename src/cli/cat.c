@@ -26,18 +26,20 @@ int cat_main(int argc, char **argv)
         {"limit", "N", "stop after N samples", 0, MOST_ROWS, .whole = &limit},
         {0},
     };
-    const syntax command = {.usage = "ringfeed cat DATA... [OPTION]...\n"
-                                     "   or: ringfeed cat NAME=DATA... [OPTION]...",
-                            .about = "Loads one epoch, and prints each sample as a line of JSON. DATA is a file, a\n"
-                                     "folder, a glob, a URL, a manifest or -. Several are read one after another, or\n"
-                                     "side by side if they are named. ringfeed-formats(5) lists the formats and their\n"
-                                     "options.",
-                            .examples = "  ringfeed cat train.jsonl.zst --limit 3\n"
-                                        "  ringfeed cat 'shards/*.jsonl' -o 'fields=[\"text\"]' --on-error skip\n"
-                                        "  ringfeed cat image=images.npy label=labels.npy --shuffle --seed 7\n"
-                                        "  ringfeed cat train.npy --rank 1 --world-size 4\n",
-                            .flags = flags,
-                            .takes_operands = true};
+    const syntax command = {
+        .usage = "ringfeed cat DATA... [OPTION]...\n"
+                 "   or: ringfeed cat NAME=DATA... [OPTION]...",
+        .about = "Loads one epoch, and prints each sample as a line of JSON. DATA is a file, a\n"
+                 "folder, a glob, a URL, a manifest or -. Several are read one after another, or\n"
+                 "side by side if they are named. ringfeed-formats(5) lists the formats and their\n"
+                 "options, and ringfeed-stages(7) the stages.",
+        .examples = "  ringfeed cat train.jsonl.zst --limit 3\n"
+                    "  ringfeed cat 'shards/*.jsonl' -o 'fields=[\"text\"]' --on-error skip\n"
+                    "  ringfeed cat image=images.npy label=labels.npy --shuffle --seed 7\n"
+                    "  ringfeed cat web.parquet --stage 'filter {\"conditions\": [[\"score\", \">\", 0.5]]}'\n"
+                    "  ringfeed cat train.npy --rank 1 --world-size 4\n",
+        .flags = flags,
+        .takes_operands = true};
 
     data_parse(&data, &command, argc, argv);
     loading_settle(&l);

@@ -8,6 +8,14 @@
 #include "cli/common/loading.h"
 #include "cli/task.h"
 
+static void refuse_stage(void *context, const char *stage)
+{
+    (void)context;
+    (void)stage;
+    fail_usage("a manifest lists files as they are, and holds no stage; give --stage where the manifest is read, or "
+               "save the stages' samples with `ringfeed pack`");
+}
+
 int snapshot_main(int argc, char **argv)
 {
     data_arguments data = {0};
@@ -17,7 +25,8 @@ int snapshot_main(int argc, char **argv)
     const flag flags[] = {
         {"to", "FILE", "the manifest (default _manifest.json, beside the files)", .text = &target},
         {"replace", .help = "let an earlier manifest there give way", .given = &task.replace},
-        OPTION_FLAG(data),
+        FORMAT_FLAG(data),
+        {"stage", "STAGE", "refused; `ringfeed pack` saves what stages give", .each = refuse_stage},
         WORKERS_FLAG(task),
         {0},
     };

@@ -105,6 +105,7 @@ values_are_completed_as_their_flag_needs() {
         $'ringfeed sn\t--rep\t' 'ringfeed snapshot --replace' \
         $'ringfeed cat --on-e\ts\t--workers \t--world-size=a\t' \
         'ringfeed cat --on-error skip --workers auto --world-size=auto' \
+        $'ringfeed cat --stage sel\t --stage=filt\t' 'ringfeed cat --stage select --stage=filter' \
         $'ringfeed cat --seed f\t' 'ringfeed cat --seed f' \
         $'ringfeed cat --shuffle fi\tx=fi\t' 'ringfeed cat --shuffle file one.npy x=file one.npy' \
         $'ringfeed cat -- --sh\t' 'ringfeed cat -- --sh' \

@@ -104,6 +104,28 @@ verify_lists_each_fault_on_a_line() {
     assert_shows said 'ringfeed: 1500 good samples, 3 faults'
 }
 
+stages_run_in_their_order_in_every_command() {
+    local stages=(--stage 'select {"fields": [{"n": "id"}]}' --stage='filter{"conditions": [["n", "in", [7, 2, 900]]]}')
+    local kept='{"n":2} {"n":7} {"n":900}'
+
+    records 1 1000 >a.jsonl
+    assert_equal "$(ringfeed cat a.jsonl "${stages[@]}" | paste -sd' ')" "$kept"
+    assert_equal "$(ringfeed cat - "${stages[@]}" < <(cat a.jsonl) | paste -sd' ')" "$kept"
+    assert_equal "$(ringfeed verify a.jsonl "${stages[@]}" 2>&1)" "ringfeed: 3 good samples, 0 faults"
+    ringfeed inspect a.jsonl "${stages[@]}" >shown
+    assert_shows shown 'samples      3, counted by reading'
+    ringfeed pack a.jsonl -o mode=map "${stages[@]}" --to kept >path 2>said
+    assert_equal "$(ringfeed cat kept | paste -sd' ')" "$kept"
+    "$BUILD/loaderbench" run a.jsonl "${stages[@]}" --workers 0 --epochs 1 --seconds 600 --csv >runs
+    assert_equal "$(cut -d, -f1,3 runs | paste -sd' ')" 'mode,samples iterable,3 map,3'
+
+    assert_refused 2 'save the stages' ringfeed snapshot a.jsonl "${stages[@]}"
+    assert_refused 2 'there is no stage "filtre"; the stages are:' ringfeed cat gone --stage filtre
+    assert_refused 2 'filter: there is no field "n"' ringfeed cat a.jsonl "${stages[2]}"
+    assert_refused 2 'names need double quotes' ringfeed cat a.jsonl --stage 'select {fields:[id]}'
+    assert_refused 2 '--stage is for DATA' "$BUILD/loaderbench" tune --cpu-ms 1 --stage pad
+}
+
 each_command_has_its_own_flags() {
     records 1 5 >a
     assert_refused 2 "with --to" ringfeed pack a
@@ -123,5 +145,6 @@ run_test a_shuffled_pack_is_the_same_from_a_pipe_and_from_a_file
 run_test pack_replaces_only_when_asked_and_skips_only_when_asked
 run_test a_pack_that_is_told_to_stop_leaves_nothing
 run_test verify_lists_each_fault_on_a_line
+run_test stages_run_in_their_order_in_every_command
 run_test each_command_has_its_own_flags
 finish

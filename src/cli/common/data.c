@@ -48,6 +48,35 @@ bool data_has_option(const data_arguments *data, const char *key)
     return cJSON_GetObjectItemCaseSensitive(data->options, key) != NULL;
 }
 
+static char *stage_name(const char *stage)
+{
+    return allocated(strndup(stage, strcspn(stage, " \t\n{")));
+}
+
+/* Opening the data may take long, or use up a pipe, so a wrong name is refused first. */
+static void check_stage_name(const char *stage)
+{
+    char *name = stage_name(stage);
+    rf_error error;
+
+    /* With no source this always fails, and if there is such a stage, the message begins with its name. */
+    rf_source_apply(NULL, name, NULL, &error);
+
+    const bool known = strncmp(error.message, name, strlen(name)) == 0 && error.message[strlen(name)] == ':';
+    free(name);
+    if (!known)
+        fail_usage("--stage: %s", error.message);
+}
+
+void data_add_stage(void *context, const char *stage)
+{
+    data_arguments *data = context;
+
+    check_stage_name(stage);
+    data->stages = allocated(reallocarray(data->stages, data->stage_count + 1, sizeof *data->stages));
+    data->stages[data->stage_count++] = stage;
+}
+
 static bool names_files(const char *word)
 {
     struct stat status;
@@ -192,12 +221,36 @@ static void explain_lost_quotes(const cJSON *options, rf_error *error)
     }
 }
 
+/* Takes `source`. */
+static rf_source *apply_stage(rf_source *source, const char *stage, rf_error *error)
+{
+    char *name = stage_name(stage);
+    const char *options = stage + strlen(name);
+
+    options += strspn(options, " \t\n");
+
+    rf_source *made = rf_source_apply(source, name, options, error);
+    if (!made && *options == '{' && !strchr(options, '"') && strchr(options, ':'))
+        rf_error_set(error, error->status,
+                     "%s; names need double quotes, and the shell keeps those only within single ones, as in --stage "
+                     "'%s {\"...\": ...}'",
+                     error->message, name);
+    rf_source_close(source);
+    free(name);
+    return made;
+}
+
 rf_source *data_try_open(data_arguments *data, rf_error *error)
 {
     rf_source *source = open_all(data, error);
 
-    if (!source)
+    if (!source) {
         explain_lost_quotes(data->options, error);
+        return NULL;
+    }
+    data->iterable = rf_source_describe(source)->iterable;
+    for (size_t i = 0; source && i < data->stage_count; i++)
+        source = apply_stage(source, data->stages[i], error);
     return source;
 }
 
@@ -223,6 +276,7 @@ void data_free(data_arguments *data)
 {
     cJSON_Delete(data->options);
     cJSON_free(data->options_text);
+    free(data->stages);
     free(data->origins);
     *data = (data_arguments){0};
 }

@@ -11,6 +11,7 @@
 #include "graph/source.h"
 
 static const stage_type *const stages[] = {
+    &rfi_filter_stage,
     &rfi_pad_stage,
     &rfi_bucket_stage,
     &rfi_pack_sequences_stage,

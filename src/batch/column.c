@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/element.h"
+#include "base/error.h"
 #include "base/number.h"
 #include "batch/table.h"
 
@@ -81,6 +82,43 @@ rf_status rfi_column_copy(table *t, column *c, size_t row, const column *from, s
     memmove(c->data + column_start(c, row), from->data + start, column_start(from, from_row + 1) - start);
     if (c->nulls)
         c->nulls[row] = from->nulls && from->nulls[from_row];
+    return RF_OK;
+}
+
+static void append_shapes(column *c, const column *from, size_t first, size_t count)
+{
+    const size_t ndim = (size_t)c->type->ndim;
+    int64_t *offsets = c->offsets + c->filled, *shapes = c->shapes + c->filled * ndim;
+
+    if (from->offsets) {
+        const int64_t shift = offsets[0] - from->offsets[first];
+
+        memcpy(shapes, column_shape(from, first), count * ndim * sizeof *shapes);
+        for (size_t row = 1; row <= count; row++)
+            offsets[row] = from->offsets[first + row] + shift;
+        return;
+    }
+
+    const int64_t elements = (int64_t)(from->type->row_bytes / from->type->element);
+    for (size_t row = 0; row < count; row++) {
+        memcpy(shapes + row * ndim, from->type->shape, ndim * sizeof *shapes);
+        offsets[row + 1] = offsets[row] + elements;
+    }
+}
+
+rf_status rfi_column_append(table *t, column *c, const column *from, size_t first, size_t count, rf_error *error)
+{
+    const size_t used = column_start(c, c->filled), start = column_start(from, first);
+    const size_t size = column_start(from, first + count) - start;
+
+    if (c->offsets) {
+        RETURN_ON_ERROR(rfi_column_reserve(t, c, used + size, used, error));
+        append_shapes(c, from, first, count);
+    }
+    memcpy(c->data + used, from->data + start, size);
+    if (c->nulls)
+        memcpy(c->nulls + c->filled, from->nulls + first, count);
+    c->filled += count;
     return RF_OK;
 }
 

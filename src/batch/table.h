@@ -103,6 +103,9 @@ void *rfi_column_reshape(table *t, column *c, size_t row, const int64_t *shape, 
 /* Copies a row's value between columns of one type. */
 rf_status rfi_column_copy(table *t, column *c, size_t row, const column *from, size_t from_row, rf_error *error);
 
+/* Adds `count` rows from `first` on. The columns are of one type, except that `c` may vary where `from` does not. */
+rf_status rfi_column_append(table *t, column *c, const column *from, size_t first, size_t count, rf_error *error);
+
 /* The smallest shape that holds each of the first `rows` of a field, and keeps to its `pad_multiple`. */
 void rfi_column_bounds(const column *c, size_t rows, int64_t *shape);
 

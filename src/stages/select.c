@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "batch/sample.h"
 
 enum { FIELDS };
 
@@ -18,12 +19,15 @@ typedef struct {
     size_t from[]; /* for each field, its number in the source */
 } field_choice;
 
-static rf_status select_row(void *context, const rf_sample *in, rf_sample *out)
+static rf_status select_columns(void *context, rf_sample *in, size_t count, rf_sample *out)
 {
     const field_choice *choice = context;
 
-    for (size_t field = 0; field < choice->count; field++)
-        RETURN_ON_ERROR(rf_sample_copy(out, field, in, choice->from[field]));
+    for (size_t field = 0; field < choice->count; field++) {
+        const column *from = &in->table->columns[choice->from[field]];
+
+        RETURN_ON_ERROR(rfi_column_append(out->table, &out->table->columns[field], from, in->first, count, out->error));
+    }
     return RF_OK;
 }
 
@@ -44,7 +48,7 @@ rf_source *rfi_select_fields(const stage_request *request, const char *name, con
                                     .fields = fields,
                                     .field_count = count,
                                     .context = choice,
-                                    .transform = select_row,
+                                    .transform_batch = select_columns,
                                     .destroy = free,
                                     .fingerprint = request->fingerprint,
                                     .name = name};

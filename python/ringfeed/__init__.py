@@ -31,9 +31,11 @@ from ringfeed._sources.combine import concat, mix
 from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
+from ringfeed._sources.stages.chat import tokenize_chat
 from ringfeed._sources.stages.mask_nulls import mask_nulls
 from ringfeed._sources.stages.packing import bucket, cu_seqlens, pack_sequences
 from ringfeed._sources.stages.subset import split, subset
+from ringfeed._sources.stages.tokenize import tokenize
 from ringfeed._sources.stages.transform import transform
 from ringfeed._tasks import pack, snapshot, verify
 from ringfeed._worker.collate import default_collate
@@ -78,6 +80,8 @@ __all__ = [
     "snapshot",
     "split",
     "subset",
+    "tokenize",
+    "tokenize_chat",
     "transform",
     "verify",
 ]

@@ -3,9 +3,11 @@
 from typing import Any, final
 
 from ringfeed._sources.node import Node, checked
+from ringfeed._sources.stages.chat import tokenize_chat
 from ringfeed._sources.stages.mask_nulls import mask_nulls
 from ringfeed._sources.stages.packing import bucket, pack_sequences
 from ringfeed._sources.stages.subset import split, subset
+from ringfeed._sources.stages.tokenize import tokenize
 from ringfeed._sources.stages.transform import transform
 
 
@@ -21,6 +23,8 @@ class Source(Node):
     pack_sequences = pack_sequences
     split = split
     subset = subset
+    tokenize = tokenize
+    tokenize_chat = tokenize_chat
     transform = transform
 
 

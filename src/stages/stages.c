@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/number.h"
 #include "graph/source.h"
 
 static const stage_type *const stages[] = {
@@ -16,6 +15,7 @@ static const stage_type *const stages[] = {
     &rfi_bucket_stage,
     &rfi_pack_sequences_stage,
     &rfi_select_stage,
+    NULL,
 };
 
 rf_status rfi_stage_find_field(const rf_source *source, const char *name, size_t *index, rf_error *error)
@@ -46,7 +46,7 @@ static const stage_type *find_stage(const char *name, rf_error *error)
 {
     name_list known = {0};
 
-    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+    for (size_t i = 0; stages[i]; i++) {
         if (name && strcmp(stages[i]->name, name) == 0)
             return stages[i];
         rfi_name_list_add(&known, stages[i]->name);

@@ -147,7 +147,7 @@ START_TEST(a_state_is_refused_under_another_condition)
     ck_assert_uint_eq(count_of(read_source(sources[1], options), "\"id\""), 1);
     ck_assert(!rf_loader_open(sources[2], &options, &error));
     ck_assert_int_eq(error.status, RF_ERR_STATE);
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
+    for (size_t i = 0; i < 3; i++)
         rf_source_close(sources[i]);
 }
 END_TEST

@@ -112,9 +112,9 @@ static rf_status find_class(const rf_field *field, const char *name, cell_number
 
 static rf_status read_number(const rf_field *field, const cJSON *value, cell_number *number, rf_error *error)
 {
+    *number = (cell_number){.magnitude = cJSON_IsTrue(value) ? 1 : 0};
     if (field->classes && cJSON_IsString(value))
         return find_class(field, value->valuestring, number, error);
-    *number = (cell_number){.magnitude = cJSON_IsTrue(value) ? 1 : 0};
     if (field->dtype == RF_BOOL ? cJSON_IsBool(value) : rfi_value_number(value, number))
         return RF_OK;
     return refuse_value(field, value, error);

@@ -33,7 +33,7 @@ declare -A may_use=(
     [src/tasks]="$formats loaders/packed loaders/snapshot src/batch"
     [src/cli]='src/base'
     [bench]='src/base src/cli'
-    [python]='src/base'
+    [python]='src/base src/batch'
     [examples]=''
 )
 

@@ -4,7 +4,11 @@
 #include <sys/mman.h>
 
 static PyTypeObject *span_type;
-static PyObject *ndarray, *dtypes[RF_BYTES];
+static PyObject *ndarray, *dtype_name, *dtypes[RF_BYTES], *scalar_types[RF_BYTES];
+
+/* An array of each type over one cell. Indexing it is the quickest way to a scalar. */
+static PyObject *cell_arrays[RF_BYTES];
+static uint64_t cell;
 
 span *span_new(void *data, size_t size, PyObject *owner)
 {
@@ -65,6 +69,26 @@ PyObject *array_new(rf_dtype dtype, int ndim, const int64_t *shape, const void *
     return array;
 }
 
+PyObject *scalar_new(rf_dtype dtype, const void *data)
+{
+    memcpy(&cell, data, rf_dtype_size(dtype));
+    return PySequence_GetItem(cell_arrays[dtype], 0);
+}
+
+bool is_array_of(PyObject *object, rf_dtype dtype)
+{
+    PyObject *found = (PyObject *)Py_TYPE(object) == ndarray ? PyObject_GetAttr(object, dtype_name) : NULL;
+    const bool same = found && (found == dtypes[dtype] || PyObject_RichCompareBool(found, dtypes[dtype], Py_EQ) > 0);
+
+    Py_XDECREF(found);
+    return same;
+}
+
+bool is_scalar_of(PyObject *object, rf_dtype dtype)
+{
+    return (PyObject *)Py_TYPE(object) == scalar_types[dtype];
+}
+
 PyObject *string_new(rf_dtype dtype, const void *data, size_t size)
 {
     if (dtype == RF_BYTES)
@@ -94,6 +118,17 @@ static PyObject *memory_file(PyObject *module, PyObject *unused)
     return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
 }
 
+static bool look_up_dtype(PyObject *numpy, rf_dtype d)
+{
+    dtypes[d] = PyObject_CallMethod(numpy, "dtype", "s", rf_dtype_name(d == RF_BFLOAT16 ? RF_UINT16 : d));
+    scalar_types[d] = dtypes[d] ? PyObject_GetAttrString(dtypes[d], "type") : NULL;
+    if (!scalar_types[d])
+        return false;
+    cell_arrays[d] = PyObject_CallFunction(ndarray, "iON", 1, dtypes[d],
+                                           PyMemoryView_FromMemory((char *)&cell, sizeof cell, PyBUF_READ));
+    return cell_arrays[d] != NULL;
+}
+
 int array_add_to_module(PyObject *module)
 {
     static PyType_Slot slots[] = {{Py_bf_getbuffer, span_export}, {Py_tp_dealloc, span_free}, {0}};
@@ -103,9 +138,10 @@ int array_add_to_module(PyObject *module)
     bool good = numpy && (ndarray = PyObject_GetAttrString(numpy, "ndarray"));
 
     for (rf_dtype d = RF_BOOL; good && d < RF_BYTES; d++)
-        good = (dtypes[d] = PyObject_CallMethod(numpy, "dtype", "s", rf_dtype_name(d == RF_BFLOAT16 ? RF_UINT16 : d)));
+        good = look_up_dtype(numpy, d);
     Py_XDECREF(numpy);
-    if (!good || !(span_type = add_type(module, "ringfeed._core.Span", sizeof(span), slots)) ||
+    dtype_name = good ? PyUnicode_InternFromString("dtype") : NULL;
+    if (!dtype_name || !(span_type = add_type(module, "ringfeed._core.Span", sizeof(span), slots)) ||
         PyModule_AddIntMacro(module, LEAST_SHARED) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

@@ -67,6 +67,13 @@ span *span_new(void *data, size_t size, PyObject *owner);
 /* A NumPy array of the memory: a copy if it is small or has no owner. bfloat16 comes as uint16. */
 PyObject *array_new(rf_dtype dtype, int ndim, const int64_t *shape, const void *data, PyObject *owner);
 
+/* A NumPy scalar. */
+PyObject *scalar_new(rf_dtype dtype, const void *data);
+
+/* Whether it is exactly a NumPy array, or a NumPy scalar, of that type. */
+bool is_array_of(PyObject *object, rf_dtype dtype);
+bool is_scalar_of(PyObject *object, rf_dtype dtype);
+
 /* A str or a bytes. */
 PyObject *string_new(rf_dtype dtype, const void *data, size_t size);
 
@@ -142,7 +149,7 @@ int digest_add_to_module(PyObject *module);
 int loader_add_to_module(PyObject *module);
 int task_add_to_module(PyObject *module);
 int tokens_add_to_module(PyObject *module);
-int transform_add_to_module(PyObject *module);
+int function_stage_add_to_module(PyObject *module);
 
 /* ---- oob_pickle.c: a Python object in a batch, as a pickle with out-of-band buffers ---- */
 

@@ -25,6 +25,7 @@ from ringfeed._loader.data_loader import DataLoader
 from ringfeed._loader.state import merge_states
 from ringfeed._loader.stats import Stats, WorkerStats
 from ringfeed._replay import ReplayBuffer, from_replay
+from ringfeed._sources import huggingface as _huggingface  # noqa: F401  (it makes a Dataset a source)
 from ringfeed._sources.arrays import from_arrays
 from ringfeed._sources.arrow import from_arrow
 from ringfeed._sources.combine import concat, mix
@@ -32,8 +33,12 @@ from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
 from ringfeed._sources.stages.chat import tokenize_chat
+from ringfeed._sources.stages.filter import filter as filter
+from ringfeed._sources.stages.flat_map import flat_map
 from ringfeed._sources.stages.mask_nulls import mask_nulls
 from ringfeed._sources.stages.packing import bucket, cu_seqlens, pack_sequences
+from ringfeed._sources.stages.pad import pad
+from ringfeed._sources.stages.select import select
 from ringfeed._sources.stages.subset import split, subset
 from ringfeed._sources.stages.tokenize import tokenize
 from ringfeed._sources.stages.transform import transform
@@ -68,6 +73,7 @@ __all__ = [
     "concat",
     "cu_seqlens",
     "default_collate",
+    "flat_map",
     "from_arrays",
     "from_arrow",
     "from_replay",
@@ -76,6 +82,8 @@ __all__ = [
     "mix",
     "pack",
     "pack_sequences",
+    "pad",
+    "select",
     "shard",
     "snapshot",
     "split",

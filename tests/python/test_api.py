@@ -133,7 +133,7 @@ def test_the_manual_gives_each_functions_arguments_in_order():
 
 def test_a_star_import_brings_all_but_what_would_hide_a_builtin():
     public = {name for name in vars(ringfeed) if not name.startswith("_")} - {"torch"}
-    assert public - set(ringfeed.__all__) == {"MemoryError", "TimeoutError", "open", "zip"}
+    assert public - set(ringfeed.__all__) == {"MemoryError", "TimeoutError", "filter", "open", "zip"}
 
 
 def test_only_functions_make_a_source():

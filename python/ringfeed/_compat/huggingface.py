@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from ringfeed._compat.versions import Library
 
@@ -56,3 +56,29 @@ def node_of(dataset: Any) -> tuple[int, int] | None:
     with DATASETS.internals():
         split = dataset._distributed
         return (split.rank, split.world_size) if split else None
+
+
+def is_dataset(thing: object) -> bool:
+    return issubclass(type(thing), getattr(sys.modules.get("datasets"), "Dataset", ()))
+
+
+class Storage(NamedTuple):
+    """What a Dataset reads. Its tables pickle as the names of their files, where they have any."""
+
+    data: Any
+    indices: Any  # None, or a table of the rows that select(), shuffle() or filter() has left
+    fingerprint: str
+
+
+_STORAGE = DATASETS._replace(way_out="pass ringfeed.from_arrow(dataset.with_format('arrow')[:])")
+
+
+def storage_of(dataset: Any) -> Storage:
+    with _STORAGE.internals():
+        return Storage(dataset.data, dataset._indices, dataset._fingerprint)
+
+
+def is_decoded(feature: Any) -> bool:
+    """Whether reading it makes an image, audio or the like of what is stored."""
+    with _STORAGE.internals():
+        return bool(sys.modules["datasets.features.features"].require_decoding(feature))

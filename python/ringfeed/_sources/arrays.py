@@ -8,7 +8,8 @@ import numpy as np
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
 from ringfeed._fields import Field
-from ringfeed._sources.columns import Array, Layout
+from ringfeed._sources.columns import Array
+from ringfeed._sources.layout import Layout
 from ringfeed._sources.source import Source, make_source
 
 

@@ -27,10 +27,11 @@ def _source_of(
     options: str,
     recipe: tuple[Any, ...],
     replayable: bool = True,
+    version: str = "",
 ) -> Source:
-    """`described` is the capsule of any stream that has the schema. The lengths stand for a fingerprint."""
+    """`described` is the capsule of any stream that has the schema. The lengths and `version` are its fingerprint."""
     packed = np.array(lengths, np.uint64).tobytes()
-    fingerprint = "arrow-1-" + hashlib.sha256(json.dumps(lengths).encode()).hexdigest()[:16]
+    fingerprint = "arrow-1-" + hashlib.sha256((json.dumps(lengths) + version).encode()).hexdigest()[:16]
     source = make_source(_core.from_arrow(described, opener, packed, replayable, fingerprint, options), recipe)
     source._runs_python = source.iterable  # a map-style one has all of its batches already
     return source
@@ -61,7 +62,8 @@ def _from_dataset(dataset: Any, options: str) -> Source:
     return _source_of(_empty_stream(dataset.schema), opener, lengths or [0], options, (_from_dataset, dataset, options))
 
 
-def _from_table(table: Any, options: str) -> Source:
+def from_table(table: Any, options: str, version: str = "") -> Source:
+    """`version` is any text that changes when the data does."""
     count = 1 if json.loads(options)["mode"] == "map" else max(min(len(table), _PARTS), 1)
     edges = [len(table) * part // count for part in range(count + 1)]
 
@@ -69,7 +71,8 @@ def _from_table(table: Any, options: str) -> Source:
         return table.slice(edges[part], edges[part + 1] - edges[part]).__arrow_c_stream__()
 
     lengths = np.diff(edges).tolist()
-    return _source_of(_empty_stream(table.schema), opener, lengths, options, (_from_table, table, options))
+    recipe = (from_table, table, options, version)
+    return _source_of(_empty_stream(table.schema), opener, lengths, options, recipe, version=version)
 
 
 def _from_frame(frame: Any, options: str) -> Source:
@@ -100,6 +103,6 @@ def from_arrow(data: Any, /, **options: Any) -> Source:
     elif not hasattr(data, "__len__"):
         make = _from_reader
     else:
-        make = _from_table if is_table(data) else _from_frame
+        make = from_table if is_table(data) else _from_frame
         options["mode"] = options.get("mode") or "map"
     return make(data, options_text(options))

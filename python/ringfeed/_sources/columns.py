@@ -1,11 +1,13 @@
 """From the columns of a native batch to what Python expects."""
 
+import functools
 import itertools
 import json
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -13,10 +15,10 @@ import numpy.typing as npt
 from ringfeed import _core
 from ringfeed._errors import ArgumentError
 from ringfeed._fields import VARIABLE, Field, is_listed, is_string, is_whole_array
+from ringfeed._sources.layout import Layout, Nested, fill, nested, paths_of, template_of
 from ringfeed._sources.nulls import Nulls, exceeds_float64, unforeseen
 
 Array = npt.NDArray[Any]
-Layout = Literal["dict", "list", "single"]
 
 
 def to_numpy(array: Array, field: Field, nulls: Array | None = None) -> Any:
@@ -43,10 +45,52 @@ class Convert(NamedTuple):
 ARRAYS, VALUES = Convert(to_numpy, None), Convert(to_value, operator.itemgetter(()))
 
 
-def arrange(values: Sequence[Any], names: Sequence[str], layout: Layout) -> Any:
-    if layout == "dict":
-        return dict(zip(names, values))  # noqa: B905  (the keyword would cost as much as the rest)
-    return values[0] if layout == "single" else values
+def decoder_of(field: Field, layout: Layout) -> Callable[[Any], Any] | None:
+    """For a field that holds a whole list or dict. Only what a function of this program gave is ever unpickled."""
+    return json.loads if field.json else pickle.loads if field.name in nested(layout).pickled else None
+
+
+def _converted(value: Any, plain: Callable[[Array], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _converted(part, plain) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_converted(part, plain) for part in value)
+    return plain(value) if isinstance(value, np.ndarray) else value
+
+
+def sizes_key(field: Field, shapes: Array) -> tuple[str, Array]:
+    """What goes with a padded field."""
+    return (f"{field.name}_length", shapes[:, 0]) if shapes.shape[1] == 1 else (f"{field.name}_shape", shapes)
+
+
+class Shaper:
+    """Puts the values of a sample, or the columns of a batch, into their containers."""
+
+    def __init__(self, fields: Sequence[Field], layout: Layout) -> None:
+        self._names, self._root = [field.name for field in fields], nested(layout).root
+        self._paths = layout.paths if isinstance(layout, Nested) else {}
+        self._template = template_of(paths_of(layout, self._names)) if self._paths else None
+
+    def sample(self, values: Sequence[Any]) -> Any:
+        if self._template is not None:
+            return fill(self._template, values)
+        if self._root == "dict":
+            return dict(zip(self._names, values))  # noqa: B905  (the keyword would cost as much as the rest)
+        return values[0] if self._root == "single" else tuple(values)
+
+    def batch(self, columns: list[Any], extras: Mapping[str, Any]) -> Any:
+        """`extras` are such as `name_length`. Each goes beside its field if that is in a dict, and else at the top."""
+        made = self.sample(columns)
+        if self._root != "dict":
+            return list(made) if self._root == "list" else made
+        for key, value in extras.items():
+            name, _, suffix = key.rpartition("_")
+            *way, last = self._paths.get(name, (name,))
+            if isinstance(last, str):
+                functools.reduce(operator.getitem, way, made).setdefault(f"{last}_{suffix}", value)
+            else:
+                made.setdefault(key, value)
+        return made
 
 
 def _rows(batch: _core.Batch, index: int, field: Field, data: Array) -> list[Any]:
@@ -55,6 +99,9 @@ def _rows(batch: _core.Batch, index: int, field: Field, data: Array) -> list[Any
     rows = []
     if shapes is None:
         rows = [data[row, ...] for row in range(len(data))]
+    elif field.padded and field.pad_side == "left":
+        starts = (data.shape[1:] - shapes).tolist()
+        rows = [row[tuple(slice(at, None) for at in start)] for row, start in zip(data, starts, strict=True)]
     elif field.padded:
         rows = [row[tuple(map(slice, shape))] for row, shape in zip(data, shapes.tolist(), strict=True)]
     elif len(field.shape) == 1:
@@ -69,7 +116,7 @@ def _rows(batch: _core.Batch, index: int, field: Field, data: Array) -> list[Any
     return rows if nulls is None else [None if null else row for row, null in zip(rows, nulls.tolist(), strict=True)]
 
 
-def _masked(array: Array, nulls: Array) -> Array:
+def masked(array: Array, nulls: Array) -> Array:
     mask = np.zeros(array.shape, bool)
     mask[nulls] = True
     return np.ma.MaskedArray(array, mask)
@@ -97,6 +144,8 @@ class Columns:
     def __init__(self, fields: Sequence[Field], layout: Layout, nulls: Nulls, convert: Convert) -> None:
         self._fields, self._layout, self._nulls, self._convert = fields, layout, nulls, convert
         self._names = [field.name for field in fields]
+        self._shaper = Shaper(fields, layout)
+        self._decoders = [decoder_of(field, layout) for field in fields]
 
         # The fields, by what a batch needs done to them. Text needs nothing, and most arrays next to nothing.
         self._listed: list[int] = []
@@ -108,7 +157,7 @@ class Columns:
         for index, field in enumerate(fields):
             whole = is_whole_array(field)
             if is_listed(field):
-                if field.json or not is_string(field):
+                if self._decoders[index] or not is_string(field):
                     self._listed.append(index)
                 continue
             if whole and field.name in nulls:
@@ -119,13 +168,16 @@ class Columns:
                 self._plain.append(index)
             if whole and field.nullable and field.name not in nulls:
                 self._without_nulls.append(index)
-            if VARIABLE in field.shape and layout == "dict":
+            if VARIABLE in field.shape and nested(layout).root == "dict":
                 self._padded.append(index)
 
     def _list(self, batch: _core.Batch, index: int, data: Any) -> Any:
         field, (convert, plain) = self._fields[index], self._convert
         if is_string(field):
-            return [text if text is None else json.loads(text) for text in data] if field.json else data
+            if (decode := self._decoders[index]) is None:
+                return data
+            values = [text if text is None else decode(text) for text in data]
+            return _converted(values, plain) if plain and not field.json else values
         rows = _rows(batch, index, field, data)
         if field.dtype == "bfloat16":
             return [row if row is None else convert(row, field, None) for row in rows]
@@ -136,13 +188,13 @@ class Columns:
         if nulls is None:
             nulls = np.zeros(len(data), bool)
         if plain is None:
-            return _masked(data, nulls)
+            return masked(data, nulls)
         if not self._nulls[field.name]:
             return plain(_with_nan(data, field, nulls))
 
         # A tensor has no mask of its own.
         key = f"{field.name}_null"
-        if self._layout != "dict" or key in self._names:
+        if nested(self._layout).root != "dict" or key in self._names:
             raise ArgumentError(f"the nulls of `{field.name}` need samples that are dicts, with the key `{key}` free")
         masks[key] = plain(nulls)
         return plain(_filled(data, nulls))
@@ -159,19 +211,16 @@ class Columns:
             values[index] = self._convert.any(values[index], self._fields[index], batch.nulls(index))
         for index in self._listed:
             values[index] = self._list(batch, index, values[index])
-        masks: dict[str, Any] = {}
+        extras: dict[str, Any] = {}
         for index in self._with_nulls:
-            values[index] = self._show_nulls(batch, index, values[index], masks)
-        made = arrange(values, self._names, self._layout)
-        if masks:
-            made.update(masks)
+            values[index] = self._show_nulls(batch, index, values[index], extras)
         for index in self._padded:
-            name, shapes = self._names[index], batch.shapes(index)
+            shapes = batch.shapes(index)
             assert shapes is not None
-            key, sizes = (f"{name}_length", shapes[:, 0]) if shapes.shape[1] == 1 else (f"{name}_shape", shapes)
-            made.setdefault(key, plain(sizes) if plain else sizes)
-        return made
+            key, sizes = sizes_key(self._fields[index], shapes)
+            extras[key] = plain(sizes) if plain else sizes
+        return self._shaper.batch(values, extras)
 
     def samples(self, batch: _core.Batch) -> list[Any]:
         columns = [self._list(batch, index, data) for index, data in enumerate(batch.columns())]
-        return [arrange(values, self._names, self._layout) for values in zip(*columns, strict=True)]
+        return [self._shaper.sample(values) for values in zip(*columns, strict=True)]

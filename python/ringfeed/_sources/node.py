@@ -13,8 +13,9 @@ import numpy as np
 
 from ringfeed import _core
 from ringfeed._errors import SampleError
-from ringfeed._fields import Field, summary_of
-from ringfeed._sources.columns import VALUES, Columns, Convert, Layout
+from ringfeed._fields import Field, is_whole_array, summary_of
+from ringfeed._sources.columns import VALUES, Columns, Convert
+from ringfeed._sources.layout import Layout, carried, nested
 from ringfeed._sources.nulls import Nulls, find_nulls
 from ringfeed._worker import current, seeds
 
@@ -28,10 +29,12 @@ class Node:
     _taken: tuple[Mapping[str, str], ...]  # for each input, the fields that come from it, with their names there
     _work: object  # what its handle calls, which the handle does not keep alive
     _runs_python: bool
+    _is_stage: bool = False  # it does the same to whichever samples its one input has
     _has_stage: bool
     _has_transform: bool  # which seeds the global generators, and may raise
     _layout: Layout
     _nulls: Nulls  # those that are known without reading it
+    _revise_nulls: Callable[[Any, Nulls], Nulls] | None = None  # given it, and the nulls that its inputs were seen with
     _fields: tuple[Field, ...]
     _length: int | None
     _iterable: bool
@@ -57,8 +60,9 @@ class Node:
         if taken is None:
             taken = [{field.name: field.name for field in each.fields if field.name in names} for each in inputs]
         if layout is None:
-            unchanged = inputs and [field.name for field in inputs[0].fields] == names
-            layout = inputs[0]._layout if unchanged else "dict"
+            layout = carried([each._layout for each in inputs], taken)
+            if inputs and [field.name for field in inputs[0].fields] == names:
+                layout = layout if nested(inputs[0]._layout).root == "dict" else inputs[0]._layout
         made._handle, made._recipe, made._layout, made._work = handle, recipe, layout, None
         made._inputs, made._taken = tuple(inputs), tuple(taken)
         made._runs_python = any(each._runs_python for each in inputs)
@@ -133,10 +137,16 @@ class Node:
             return find_nulls(self._handle, self.fields) if self.replayable else {}
         pairs = zip(self._inputs, self._taken, strict=True)
         nulls = self._inherited([each._found_nulls if taken else {} for each, taken in pairs])
-        return {field.name: nulls[field.name] for field in self.fields if field.nullable and field.name in nulls}
+        whole = [field.name for field in self.fields if field.nullable and is_whole_array(field)]
+        nulls = {name: nulls[name] for name in whole if name in nulls}
+        return self._revise_nulls(self, nulls) if nulls and self._revise_nulls and self.replayable else nulls
+
+    def _known_nulls(self) -> Nulls:
+        found = self._found_nulls
+        return found | {name: masked or found.get(name, False) for name, masked in self._nulls.items()}
 
     def _columns(self, convert: Convert) -> Columns:
-        nulls = {} if convert is VALUES else self._found_nulls | self._nulls
+        nulls = {} if convert is VALUES else self._known_nulls()
         return Columns(self.fields, self._layout, nulls, convert)
 
     def _here(self, read: Callable[..., Any], *arguments: Any) -> Any:

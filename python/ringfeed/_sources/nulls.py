@@ -19,7 +19,9 @@ from ringfeed._options import choice
 # The fields that have room for nulls. True where they are masked in torch too, rather than NaN among float64.
 Nulls = dict[str, bool]
 
-_ROWS, _BATCHES, _MOST_BYTES = 32, 128, 4 << 20  # of the source's start, which is looked at
+MOST_ROWS, _MOST_BYTES = 4096, 4 << 20  # of the source's start, which is looked at
+_BATCH = 32
+NULL_OPTIONS = {"batch_size": _BATCH, "shards": 1, "on_error": choice("on_error", "skip"), "max_skipped": MOST_ROWS}
 
 
 def exceeds_float64(array: npt.NDArray[Any]) -> bool:
@@ -33,21 +35,16 @@ def _size_of(column: Any) -> int:
     return column.nbytes if isinstance(column, np.ndarray) else sum(map(len, filter(None, column)))
 
 
-def find_nulls(handle: _core.Handle, fields: Sequence[Field]) -> Nulls:
+def _watched(fields: Sequence[Field]) -> dict[int, str]:
+    return {index: field.name for index, field in enumerate(fields) if field.nullable and is_whole_array(field)}
+
+
+def nulls_in(loader: _core.Loader, fields: Sequence[Field]) -> Nulls:
     """Those of the first samples, so that every rank and every resumed run finds the same."""
-    watched = {index: field.name for index, field in enumerate(fields) if field.nullable and is_whole_array(field)}
-    if not watched:
-        return {}
-    options = {
-        "batch_size": _ROWS,
-        "shards": 1,
-        "on_error": choice("on_error", "skip"),
-        "max_skipped": _ROWS * _BATCHES,
-    }
+    watched = _watched(fields)
     null, large, size = set[int](), set[int](), 0
     with contextlib.suppress(Error):  # the loader reports it in its turn
-        loader = _core.open_loader(handle, options, None, None)
-        for _ in range(_BATCHES):
+        for _ in range(MOST_ROWS // _BATCH):
             if size > _MOST_BYTES or not isinstance(batch := loader.next(True), _core.Batch):
                 break
             columns = batch.columns()
@@ -55,6 +52,13 @@ def find_nulls(handle: _core.Handle, fields: Sequence[Field]) -> Nulls:
             large.update(index for index in watched if exceeds_float64(columns[index]))
             size += sum(map(_size_of, columns))
     return {watched[index]: index in large for index in null}
+
+
+def find_nulls(handle: _core.Handle, fields: Sequence[Field]) -> Nulls:
+    with contextlib.suppress(Error):
+        if _watched(fields):
+            return nulls_in(_core.open_loader(handle, NULL_OPTIONS, None, None), fields)
+    return {}
 
 
 def unforeseen(field: Field, what: str) -> FormatError:

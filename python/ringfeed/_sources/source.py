@@ -4,8 +4,12 @@ from typing import Any, final
 
 from ringfeed._sources.node import Node, checked
 from ringfeed._sources.stages.chat import tokenize_chat
+from ringfeed._sources.stages.filter import filter
+from ringfeed._sources.stages.flat_map import flat_map
 from ringfeed._sources.stages.mask_nulls import mask_nulls
 from ringfeed._sources.stages.packing import bucket, pack_sequences
+from ringfeed._sources.stages.pad import pad
+from ringfeed._sources.stages.select import select
 from ringfeed._sources.stages.subset import split, subset
 from ringfeed._sources.stages.tokenize import tokenize
 from ringfeed._sources.stages.transform import transform
@@ -19,8 +23,12 @@ class Source(Node):
     """
 
     bucket = bucket
+    filter = filter
+    flat_map = flat_map
     mask_nulls = mask_nulls
     pack_sequences = pack_sequences
+    pad = pad
+    select = select
     split = split
     subset = subset
     tokenize = tokenize

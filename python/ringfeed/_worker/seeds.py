@@ -1,15 +1,18 @@
 """The global generators of `random`, NumPy and torch. torch is touched only if the program has imported it."""
 
+import functools
 import hashlib
 import random
+import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import numpy.random  # NumPy loads it lazily, and each worker would do so again
 
+from ringfeed._compat import twisters
 from ringfeed._worker.digest import digest_of
 
 # What get_worker_info().seed gives, and that again once the dataset has read it in this epoch: a replay needs the same.
@@ -26,9 +29,13 @@ def torch_generator() -> Any:
     return getattr(sys.modules.get("torch"), "default_generator", None)
 
 
+def _seed_numpy(seed: int) -> None:
+    np.random.seed((seed & 0xFFFFFFFF, seed >> 32, 1))  # with the same words as `random`, it would draw the same
+
+
 def seed_all(seed: int) -> None:
     random.seed(seed)
-    np.random.seed((seed & 0xFFFFFFFF, seed >> 32, 1))  # with the same words as `random`, it would draw the same
+    _seed_numpy(seed)
     if (generator := torch_generator()) is not None:
         generator.manual_seed(seed)
 
@@ -47,15 +54,48 @@ def fingerprint() -> int:
     )
 
 
+_RANDOM: Any = random.seed.__self__  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _twisters() -> tuple[int | None, twisters.NumPyTwister | None]:
+    return twisters.of_random(_RANDOM), twisters.of_numpy(np.random.rand.__self__)  # type: ignore[attr-defined]
+
+
+def locate() -> tuple[Any, ...]:
+    """For python/ext/seeding.c, which does as seed_all() does: how to seed each generator, and where its state is."""
+    generator, (of_random, of_numpy) = torch_generator(), _twisters()
+    of_torch = generator and twisters.of_torch(generator)
+    addresses = (of_random + 4 if of_random else 0, *(of_numpy or (0, 0, 0))[:3], *(of_torch or (0, 0)))
+    return _RANDOM, (random.seed, _seed_numpy, generator and generator.manual_seed), addresses
+
+
+@functools.cache
+def _state_memory() -> tuple[list[memoryview], Callable[[], bool]]:
+    """That of `random` and NumPy, which is 50 times as quick to copy as to ask for; and whether it is still in use."""
+    of_random, of_numpy = _twisters()
+    if not of_random or not of_numpy:
+        return [], lambda: False
+    states = [twisters.memory_at(address, twisters.STATE_BYTES) for address in (of_random, of_numpy.words)]
+    pointer = twisters.memory_at(of_numpy.pointer, struct.calcsize("P")).cast("P")
+    return [*states, twisters.memory_at(of_numpy.normal, twisters.NORMAL_BYTES)], lambda: pointer[0] == of_numpy.words
+
+
 @contextmanager
 def preserved() -> Iterator[None]:
     """Hides the seeding and drawing within from the caller's own streams."""
-    generator = torch_generator()
-    states = random.getstate(), np.random.get_state(legacy=False), generator and generator.get_state()
+    generator, (memory, is_in_use) = torch_generator(), _state_memory()
+    asked = None if is_in_use() else (random.getstate(), np.random.get_state(legacy=False))
+    copies, normal = list(map(bytes, memory)), _RANDOM.gauss_next
+    of_torch = generator and generator.get_state()
     try:
         yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+        for view, copy in zip(memory, copies, strict=True):
+            view[:] = copy
+        _RANDOM.gauss_next = normal
+        if asked:
+            random.setstate(asked[0])
+            np.random.set_state(asked[1])
         if generator is not None:
-            generator.set_state(states[2])
+            generator.set_state(of_torch)

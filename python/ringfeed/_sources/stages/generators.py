@@ -135,6 +135,32 @@ def owned_by(function: object) -> list[tuple[int, Generator]]:
     return [(salt + sum(salt == other for other, _ in found[:at]), each) for at, (salt, each) in enumerate(found)]
 
 
+def seed(owned: list[tuple[int, Generator]], sample_seed: int) -> None:
+    for salt, generator in owned:
+        generator.seed(sample_seed ^ salt)
+
+
+class _SampleSeed(np.random.bit_generator.ISpawnableSeedSequence):
+    """In place of a SeedSequence, which takes ten times as long to make."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._spawner: np.random.SeedSequence | None = None
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        size = n_words * np.dtype(dtype).itemsize
+        return np.frombuffer(hashlib.shake_128(self._seed.to_bytes(8)).digest(size), dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        self._spawner = self._spawner or np.random.SeedSequence(self._seed)
+        return self._spawner.spawn(n_children)
+
+
+def of_sample(sample_seed: int) -> np.random.Generator:
+    """What a function gets as `rng`. Resumed runs depend on its numbers, so they must not change."""
+    return np.random.Generator(np.random.PCG64(_SampleSeed(sample_seed)))  # type: ignore[arg-type]
+
+
 @contextlib.contextmanager
 def preserved(owned: list[tuple[int, Generator]]) -> Iterator[None]:
     """The training loop may draw from them too."""

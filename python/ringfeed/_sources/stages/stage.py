@@ -1,10 +1,11 @@
 """Making the source that a stage gives."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Set
 from typing import Any
 
 from ringfeed import _core
-from ringfeed._sources.node import S, checked, options_text
+from ringfeed._sources.node import Node, S, checked, options_text
 
 
 def derive(
@@ -22,7 +23,8 @@ def derive(
     `source`; by default, those whose names stay.
     """
     made = source._make(handle, recipe, [source], taken=None if taken is None else [taken])
-    made._has_stage, made._work = True, work
+    made._is_stage = made._has_stage = True
+    made._work = work
     if work is not None:
         made._runs_python = made._has_transform = True
     return made
@@ -40,3 +42,25 @@ def apply(source: S, name: str, options: Mapping[str, Any], *, taken: Mapping[st
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
     return _applied(checked(source), name, text, taken)
+
+
+def has_built_in(source: Node) -> bool:
+    """Whether apply() made it or any source beneath it."""
+    return (source._is_stage and source._work is None) or any(map(has_built_in, source._inputs))
+
+
+def exact(value: Any) -> Any:
+    """An option that holds values of fields, in the forms that ringfeed-stages(7) has for those that JSON lacks."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: exact(part) for key, part in value.items()}
+    if isinstance(value, Set):
+        return sorted(map(exact, value), key=repr)
+    if isinstance(value, list | tuple | range):
+        return list(map(exact, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if isinstance(value, str) and "\0" in value:
+        value = value.encode(errors="surrogateescape")
+    return {"hex": value.hex()} if isinstance(value, bytes) else value

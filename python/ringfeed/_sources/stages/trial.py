@@ -1,135 +1,133 @@
-"""Finds what a transform gives by trying it on a few samples.
+"""Finds what a function gives by trying it on a few samples.
 
 That happens in a worker of its own. In the training process the function might start threads, as PyAV does, and the
 workers that are forked later would wait for them for ever.
 """
 
 import contextlib
+import itertools
 import pickle
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Iterator
+from typing import Any
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, SampleError, TimeoutError, WorkerError
-from ringfeed._fields import VARIABLE, Field, is_string
+from ringfeed._fields import Field
 from ringfeed._options import choice
-from ringfeed._sources.columns import Layout
+from ringfeed._sources.layout import nested
 from ringfeed._sources.node import Node, S
-from ringfeed._sources.nulls import exceeds_float64
-from ringfeed._sources.stages.outputs import Output, array_of, field_of, named, type_text
-from ringfeed._sources.stages.subset import subset
+from ringfeed._sources.stages.function import Function, Work, staged
+from ringfeed._sources.stages.inference import WAY_OUT, Given, alike, output_of
+from ringfeed._sources.stages.outputs import Declaration, Output, declared
+from ringfeed._sources.stages.previews import SAMPLES, keep_examples, previews
+from ringfeed._sources.stages.sketches import Seen, Sketcher
+from ringfeed._sources.stages.stage import has_built_in
 from ringfeed._worker.failure import Mailbox
 from ringfeed._worker.main import WorkerConfig, WorkerMain
 
-_SAMPLES, _RUNS = 32, 4
 _TIMEOUT = 120.0  # for one sample
-_WAY_OUT = "declare its output with `fields=`, and it needs no trial"
+_BATCH = 19  # the 32 samples then make two batches of sizes that no other dimension is likely to have
+_MOST_RESULTS = 64  # of a flat_map, for one sample
+_SKETCHES = Output((Field("data", "bytes"),), "single", {}, declared=True)
 
 
-class Seen(NamedTuple):
-    """What the function gave for one sample."""
+class _Trial(Work):
+    """For each sample that has results, it gives a pickled list of what was seen."""
 
-    layout: Layout
-    fields: dict[str, Field | None]  # None for a null
-    large: set[str]  # those that float64 would round
+    def __init__(self, function: Function, source: Node) -> None:
+        super().__init__(function, source, _SKETCHES)
+        self._arranges, self._bare = True, None
 
+    def _run(self, sample: Any, seed: int) -> Any:
+        values = self._arranger.decoded(sample)
+        argument = self._arranger.shaped(values)
+        sketcher = Sketcher(dict(zip(self._fields, values, strict=True)), self._who)
+        result = self._apply(argument, seed)
+        if self._function.kind == "batched":
+            return [pickle.dumps([row]) for row in sketcher.batch(result, len(sample[0]))]
+        if self._function.kind == "transform":
+            return pickle.dumps([sketcher.sample(result)])
+        seen = list(map(sketcher.sample, itertools.islice(result, _MOST_RESULTS)))
+        seen[SAMPLES // 4 :] = [each._replace(example=None) for each in seen[SAMPLES // 4 :]]
+        return iter([pickle.dumps(seen)] if seen else [])
 
-def describe(result: Any, given: Mapping[Field, Any]) -> bytes:
-    """In the trial's worker. `given` is the sample that the function was called with."""
-    layout, values = named(result)
-    seen = Seen(layout, dict.fromkeys(values), set())
-    if not values:
-        raise TypeError("the transform gave no fields")
-    for name, value in values.items():
-        if not isinstance(name, str):
-            raise TypeError(f"the transform gave the key {name!r}, but a field's name is a str")
-        if value is None:
-            continue
-        field = field_of(name, value)
-        if "int" in field.dtype:  # it has the classes of the value that it is, or else of the field whose name it has
-            origins = [old for old, was in given.items() if was is value] + [old for old in given if old.name == name]
-            field = replace(field, classes=origins[0].classes if origins else None)
-            if exceeds_float64(array_of(name, value)):
-                seen.large.add(name)
-        seen.fields[name] = field
-    return pickle.dumps(seen)
+    def _run_to_end(self, sample: Any, seed: int) -> Any:
+        return self._run(sample, seed)
 
 
-def samples_to_try(source: S) -> S:
-    """Runs from all over the source, since it may be sorted. A stream has only its start to offer."""
-    if not source.replayable:
-        raise ArgumentError(f"a source that can be read only once has no samples to try a transform on; {_WAY_OUT}")
-    if source.iterable or len(source) <= _SAMPLES:
-        return source
-    length = _SAMPLES // _RUNS
-    starts = [run * (len(source) - length) // (_RUNS - 1) for run in range(_RUNS)]
-    return subset(source, [start + step for start in starts for step in range(length)])
-
-
-def _take(loader: _core.Loader) -> list[Seen]:
-    seen: list[Seen] = []
-    with contextlib.suppress(SampleError):  # there are more bad ones than `max_skipped`
-        while len(seen) < _SAMPLES and isinstance(batch := loader.next(True), _core.Batch):
-            seen += map(pickle.loads, batch.columns()[0])
-    if not seen:
-        raise loader.skipped() or ArgumentError(f"the source has no sample to try the transform on; {_WAY_OUT}")
-    return seen
-
-
-def _read(described: Node) -> list[Seen]:
+@contextlib.contextmanager
+def in_a_worker(handle: _core.Handle, options: dict[str, Any]) -> Iterator[tuple[_core.Loader, Mailbox]]:
+    """A loader for one pass in the order of the data, which passes over bad samples."""
     worker_main = WorkerMain(1, 0, 0, 1, "fork", Mailbox(shared=True), None)
     worker_main.fork_with(WorkerConfig(None, None, None, None))
-    options = {"workers": 1, "shards": 1, "epochs": 1, "timeout": _TIMEOUT, "on_error": choice("on_error", "skip")}
-    loader = _core.open_loader(described._handle, options, None, worker_main)
+    fixed = {"workers": 1, "shards": 1, "epochs": 1, "timeout": _TIMEOUT, "on_error": choice("on_error", "skip")}
+    loader = _core.open_loader(handle, fixed | options, None, worker_main)
     try:
-        return _take(loader)
-    except TimeoutError as error:
-        raise TimeoutError(
-            f"the transform gave no result in {_TIMEOUT:g} s in its trial, which runs in a forked process; {_WAY_OUT}. "
-            'If it waits for threads that were started before the fork, also pass multiprocessing_context="spawn"'
-        ) from error
-    except WorkerError as error:
-        raise WorkerError(f"the process that the transform was tried in has died: {error}") from None
-    except Error as error:
-        if (raised := worker_main.mailbox.find(error)) is None:
-            raise
-        raised.add_note(f"That was the transform's trial, in a forked process. If it cannot run there, {_WAY_OUT}.")
-        raise raised from None
+        yield loader, worker_main.mailbox
     finally:
         loader.close()
 
 
-def _holding(name: str, seen: Sequence[Field]) -> Field:
-    """The field that holds all of them."""
-    if not seen:
-        raise TypeError(f"the transform gave only None for `{name}`, so the field's type is not known; {_WAY_OUT}")
-    first = seen[0]
-    for other in seen:
-        if len(other.shape) != len(first.shape) or (other.dtype != first.dtype and any(map(is_string, (first, other)))):
-            raise TypeError(f"the transform gave `{name}` as {type_text(first)}, and also as {type_text(other)}")
-    if is_string(first):
-        return Field(name, first.dtype, nullable=True)
-    typed = [each for each in seen if 0 not in each.shape] or seen  # an empty list has no type of its own
-    dtype = np.result_type(*(each.dtype for each in typed)).name
-    sizes = zip(*(each.shape for each in seen), strict=True)
-    shape = tuple(size[0] if size[0] and len(set(size)) == 1 else VARIABLE for size in sizes)
-    return Field(name, dtype, shape, classes=first.classes if "int" in dtype else None, nullable=True)
+def _take(loader: _core.Loader, count: int) -> list[list[Seen]]:
+    """What was seen of each sample that gave anything."""
+    seen: list[list[Seen]] = []
+    with contextlib.suppress(SampleError):  # there are more bad ones than `max_skipped`
+        while len(seen) < count and isinstance(batch := loader.next(True), _core.Batch):
+            seen += map(pickle.loads, batch.columns()[0])
+    return seen[:count]
 
 
-def output_of(described: Node) -> Output:
-    """The samples of `described` are what describe() returns."""
-    seen = _read(described)
-    first = next((each for each in seen if any(each.fields.values())), seen[0])
+def _explained(error: Error, mailbox: Mailbox, who: str) -> BaseException:
+    if isinstance(error, TimeoutError):
+        return TimeoutError(
+            f"{who} gave no result in {_TIMEOUT:g} s in its trial, which runs in a forked process; {WAY_OUT}. "
+            'If it waits for threads that were started before the fork, also pass multiprocessing_context="spawn"'
+        )
+    if isinstance(error, WorkerError):
+        return WorkerError(f"the process that {who} was tried in has died: {error}")
+    if (raised := mailbox.find(error)) is None:
+        return error
+    raised.add_note(f"That was {who}'s trial, in a forked process. If it cannot run there, {WAY_OUT}.")
+    return raised
 
-    # One with other fields is a bad sample, and fails when it is loaded.
-    seen = [each for each in seen if each.layout == first.layout and each.fields.keys() == first.fields.keys()]
-    fields, nulls = [], {}
-    for name in first.fields:
-        present = [field for each in seen if (field := each.fields[name])]
-        fields.append(_holding(name, present))
-        if len(present) < len(seen):
-            nulls[name] = any(name in each.large for each in seen)
-    return Output(tuple(fields), first.layout, nulls, declared=False)
+
+def _try_on(preview: Node, function: Function, count: int) -> tuple[list[list[Seen]], BaseException | None]:
+    """What was seen, and the first bad sample's exception."""
+    is_batched, who = function.kind == "batched", f"the {function.stage}"
+    work = _Trial(function, preview)
+    handle = work.handle_on(preview)
+    with in_a_worker(handle, {"batch_size": min(count, _BATCH) if is_batched else 1}) as (loader, mailbox):
+        try:
+            seen = _take(loader, count)
+        except Error as error:
+            raise _explained(error, mailbox, who) from None
+        skipped = loader.skipped()
+        return seen, skipped and _explained(skipped, mailbox, who)
+
+
+def _tried(source: S, function: Function) -> S:
+    who = f"the {function.stage}"
+    if not source.replayable:
+        raise ArgumentError(f"a source that can be read only once has no samples to try {who} on; {WAY_OUT}")
+    found: list[list[Seen]] = []
+    failure: BaseException | None = None
+    for preview, enough in previews(source, may_drop=function.kind == "flat_map"):
+        seen, bad = _try_on(preview, function, enough if preview is source and source.iterable else SAMPLES)
+        found, failure = max(found, seen, key=len), failure or bad
+        if len(found) >= enough:
+            break
+    if not found:
+        raise failure or ArgumentError(f"the source has no sample to try {who} on, or none with a result; {WAY_OUT}")
+
+    # The first result of each sample comes before the second of any.
+    results = alike([each for turn in itertools.zip_longest(*found) for each in turn if each], who)
+    has_padded = any(field.padded for field in source.fields)
+    output = output_of(results, Given(nested(source._layout).pickled, has_padded, has_built_in(source), who))
+    made = staged(source, function, output)
+    keep_examples(made, [each.example for each in results[:SAMPLES]], output)
+    return made
+
+
+def with_fields(source: S, function: Function, fields: Declaration | None) -> S:
+    """The stage, with the fields that are declared, or else those that a trial finds."""
+    return _tried(source, function) if fields is None else staged(source, function, declared(fields, function.stage))

@@ -34,8 +34,10 @@ def varying(source: S, names: Iterable[str], axis: int = 0) -> S:
     if output.declared:
         return source
 
-    # The function may have made them of any field, and cannot tell one that varies from one that does not.
-    given = varying(given, [field.name for field in given.fields], axis)
+    # The function may have made them of any field. Unless it takes batches, it cannot tell whether that varies.
+    function = arguments[0]
+    if function.kind != "batched":
+        given = varying(given, [field.name for field in given.fields], axis)
     fields = tuple(_loosened(field, axis) if field.name in fixed else field for field in output.fields)
-    made: S = make(given, *arguments[:-1], output._replace(fields=fields))
+    made: S = make(given, function, output._replace(fields=fields))
     return made

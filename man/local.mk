@@ -27,6 +27,7 @@ library_pages = \
 	man/rf_source_collate.3 \
 	man/rf_source_concat.3 \
 	man/rf_source_describe.3 \
+	man/rf_source_filter.3 \
 	man/rf_source_from_arrays.3 \
 	man/rf_source_from_arrow.3 \
 	man/rf_source_from_iterable.3 \

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "batch/sample.h"
+#include "graph/filter.h"
+#include "graph/source.h"
 #include "tasks/buckets.h"
 #include "tasks/shards.h"
 #include "tasks/task.h"
@@ -16,6 +18,7 @@ enum { MOST_FAULTS_IN_A_ROW = 100 };
 
 typedef struct {
     const scan *scan;
+    rf_source *source; /* that is read */
     const rf_source_info *info;
     schema fields;
     uint64_t units; /* parts or indices */
@@ -53,7 +56,7 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
     if (!w)
         return rfi_error_no_memory(error);
     w->plan = context;
-    if (!(w->reader = rf_reader_open(w->plan->scan->source, worker, error))) {
+    if (!(w->reader = rf_reader_open(w->plan->source, worker, error))) {
         free(w);
         return error->status;
     }
@@ -255,6 +258,7 @@ static void destroy(void *context)
 {
     plan *p = context;
 
+    rf_source_close(p->source);
     rfi_schema_free(&p->fields);
     free(p);
 }
@@ -297,6 +301,18 @@ static rf_source *compress_findings(rf_source *findings, const rf_task *task, rf
     return compressed;
 }
 
+/* A range takes its samples one by one, which is how a batched transform, such as a tokenizer, would then get them. */
+static rf_source *source_to_read(rf_source *source, rf_error *error)
+{
+    if (source->base->endless) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "the source has no end; take a slice of it, or mix with until=\"all\"");
+        return NULL;
+    }
+    if (source->batched && !source_makes_batches(source))
+        return rfi_source_materialize(source, error);
+    return rf_source_retain(source);
+}
+
 rf_source *rfi_scan_source(const scan *s, rf_error *error)
 {
     plan *p = calloc(1, sizeof *p);
@@ -307,8 +323,9 @@ rf_source *rfi_scan_source(const scan *s, rf_error *error)
         return NULL;
     }
     p->scan = s;
-    p->info = rf_source_describe(s->source);
-    if (rfi_schema_init(&p->fields, p->info->fields, p->info->field_count, error) == RF_OK) {
+    p->source = source_to_read(s->source, error);
+    p->info = p->source ? rf_source_describe(p->source) : NULL;
+    if (p->info && rfi_schema_init(&p->fields, p->info->fields, p->info->field_count, error) == RF_OK) {
         divide(p);
         findings = publish(p, error);
     }

@@ -348,6 +348,51 @@ START_TEST(a_stage_in_the_shards_runs_on_all_workers)
 }
 END_TEST
 
+START_TEST(a_pack_holds_the_rows_in_order_and_lets_ranks_count_their_steps)
+{
+    const rf_task task = {.size = sizeof task, .replace = true};
+    const char *folder = scratch_path("packed");
+    rf_error error;
+    pipeline p;
+
+    FOR_EACH_PIPELINE (p) {
+        if (!p.modelled || p.all.reorders || p.stages[1])
+            continue;
+
+        rf_source *source = build(&p);
+        require_msg(rf_pack(source, folder, &task, &error) == RF_OK, "%s: %s", p.name, error.message);
+        rf_source_close(source);
+        require_msg(are_equal(run(rf_source_open(folder, NULL, NULL), usual(false)).tokens, expected_tokens(&p)), "%s",
+                    p.name);
+        rf_loader_close(open_source(rf_source_open(folder, NULL, NULL), (rf_options){.world_size = 2}));
+    }
+}
+END_TEST
+
+static rf_status keep_none(void *context, rf_sample *sample, bool *keep)
+{
+    (void)context, (void)sample;
+    *keep = false;
+    return RF_OK;
+}
+
+START_TEST(what_would_never_end_is_an_error)
+{
+    const rf_filter_spec spec = {.size = sizeof spec, .filter = keep_none};
+    const rf_task task = {.size = sizeof task};
+    rf_error error;
+
+    reset_probe();
+    rf_source *mix = mixed(documents(FROM_MAP), NULL, RF_MIX_FOREVER);
+    rf_loader *loader = open_source(rf_source_filter(mix, &spec, NULL), usual(false));
+    assert_contains(next_error(loader, RF_ERR_ARGUMENT)->message, "filter has given nothing for 1048576 samples");
+    rf_loader_close(loader);
+    ck_assert_int_eq(rf_pack(mix, scratch_path("packed"), &task, &error), RF_ERR_ARGUMENT);
+    assert_contains(error.message, "the source has no end");
+    rf_source_close(mix);
+}
+END_TEST
+
 static void require_bad_samples_are_skipped_or_fail(const pipeline *p, bool shuffle)
 {
     rf_options options = usual(shuffle);
@@ -401,5 +446,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(promises, a_stage_runs_once_on_each_sample_that_a_split_keeps_and_on_no_other, 0, SOURCE_KINDS);
     tcase_add_loop_test(promises, a_stage_in_the_shards_runs_on_all_workers, 0, SOURCE_KINDS);
     tcase_add_loop_test(promises, a_failure_is_an_error_or_one_skipped_sample, 0, SOURCE_KINDS);
+    tcase_add_loop_test(promises, a_pack_holds_the_rows_in_order_and_lets_ranks_count_their_steps, 0, ORDERED_KINDS);
+    tcase_add_test(promises, what_would_never_end_is_an_error);
     return suite;
 }

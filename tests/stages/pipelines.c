@@ -400,7 +400,7 @@ bool next_pipeline(source_kind source, size_t *number, pipeline *p)
 
         *p = (pipeline){.source = source, .stages = {&stage_kinds[first], second ? &stage_kinds[second - 1] : NULL}};
         if (second &&
-            ((first + 3 * second) % SOURCE_KINDS != source || (p->stages[0]->batches && p->stages[1]->counts)))
+            (1 + (first + second) % (SOURCE_KINDS - 1) != source || (p->stages[0]->batches && p->stages[1]->counts)))
             continue;
         describe(p);
         reset_probe();

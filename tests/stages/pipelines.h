@@ -17,10 +17,10 @@ typedef struct {
 void tokens_add(tokens *list, int32_t token);
 
 typedef enum {
+    FROM_FILE, /* its many small parts are slow to read, so it has no pairs of stages */
     FROM_MAP,
     FROM_PARTS,
     FROM_ONE_PART,
-    FROM_FILE,
     FROM_CONCAT,
     FROM_SHARDS,
     FROM_MIX,

@@ -366,6 +366,66 @@ static rf_source *apply_flat_map(rf_source *source)
     return replace(source, rf_source_flat_map(source, &spec, &error), &error);
 }
 
+static rf_source *applied(rf_source *source, const char *name, const char *options)
+{
+    rf_error error;
+
+    return replace(source, rf_source_apply(source, name, options, &error), &error);
+}
+
+static rf_source *apply_select(rf_source *source)
+{
+    return applied(applied(source, "select", "{\"fields\": [{\"ids\": \"tokens\"}]}"), "select",
+                   "{\"fields\": [{\"tokens\": \"ids\"}]}");
+}
+
+static rf_status mark_wanted(void *context, const rf_sample *in, rf_sample *out)
+{
+    size_t size;
+    const int32_t *ids = rf_sample_value(in, 0, &size);
+    const bool wanted = is_wanted(*ids);
+
+    (void)context;
+    rf_sample_write(out, 0, ids, size);
+    return rf_sample_write(out, 1, &wanted, sizeof wanted);
+}
+
+static rf_source *apply_conditions(rf_source *source)
+{
+    const rf_field fields[] = {token_field, {.name = "wanted", .dtype = RF_BOOL}};
+
+    source =
+        transformed_source(source, (rf_transform_spec){.fields = fields, .field_count = 2, .transform = mark_wanted});
+    return applied(source, "filter", "{\"conditions\": [[\"wanted\", \"==\", true]]}");
+}
+
+static rf_source *apply_pad(rf_source *source)
+{
+    return applied(source, "pad", "{\"values\": {\"tokens\": 0}, \"side\": \"left\", \"multiple\": 4}");
+}
+
+/* A second packing would add `segments` again. */
+static rf_source *tokens_alone(rf_source *source)
+{
+    return rf_source_describe(source)->field_count > 1 ? applied(source, "select", "{\"fields\": [\"tokens\"]}")
+                                                       : source;
+}
+
+static rf_source *apply_packing(rf_source *source)
+{
+    return applied(tokens_alone(source), "pack_sequences", "{\"length\": 4, \"pool_tokens\": 20}");
+}
+
+static rf_source *apply_fitting(rf_source *source)
+{
+    return applied(tokens_alone(source), "pack_sequences", "{\"length\": 8, \"cut\": \"never\", \"pool_tokens\": 40}");
+}
+
+static rf_source *apply_bucket(rf_source *source)
+{
+    return applied(source, "bucket", "{\"max_tokens\": 16, \"pool_tokens\": 48}");
+}
+
 const stage_kind stage_kinds[] = {
     {"transform", apply_transform, .model = model_shift},
     {"batched", apply_batched, .model = model_shift},
@@ -373,6 +433,12 @@ const stage_kind stage_kinds[] = {
     {"flat_map", apply_flat_map, .model = model_flat_map, .counts = true},
     {"random batched", apply_random_batched, .random = true},
     {"random filter", apply_random_filter, .random = true, .counts = true},
+    {"select", .apply = apply_select},
+    {"conditions", apply_conditions, .model = model_filter, .by_row = true, .counts = true},
+    {"pad", .apply = apply_pad},
+    {"pack_sequences", apply_packing, .joins = true, .counts = true},
+    {"pack_sequences, whole", apply_fitting, .joins = true, .reorders = true, .counts = true},
+    {"bucket", apply_bucket, .reorders = true, .batches = true, .counts = true},
 };
 const size_t stage_kind_count = COUNT_OF(stage_kinds);
 

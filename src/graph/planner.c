@@ -200,9 +200,10 @@ static uint64_t most_for_stages(const planner *p)
 /* The next count to try. With a stage, those that keep the usual numbers of workers and ranks equally busy. */
 static uint64_t fewer_than(const planner *p, uint64_t each)
 {
-    const rf_source *base = p->nodes->source->base;
-    const bool must_divide = base->stages || base->costly;
+    bool must_divide = p->nodes->source->base->costly;
 
+    for (const plan_node *n = p->nodes; n < p->end; n++)
+        must_divide |= n->source->base->stages;
     do
         each--;
     while (must_divide && each > 1 && (SHARDS_A_RANK % each != 0 || each % 3 != 0));

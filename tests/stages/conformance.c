@@ -241,7 +241,8 @@ static const char *take_global_steps(const pipeline *p, int ranks, const char *r
     rf_loader *loaders[3];
     const char *states[3];
 
-    options.shards = p->all.counts ? 0 : 12; /* with a stage in the shards, their default count suits 3 ranks */
+    /* Where a callback runs in the shards, their default count suits 3 ranks however few the parts are. */
+    options.shards = p->all.counts && p->stages[0] < stage_kinds + CALLBACK_STAGES ? 0 : 12;
     for (options.rank = 0; options.rank < ranks; options.rank++)
         loaders[options.rank] = open_source(endless(p), options);
     for (size_t step = 0; step < steps; step++) {

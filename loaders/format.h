@@ -46,8 +46,9 @@ typedef struct {
     size_t known_part_count;
     const uint64_t *known_lengths;
 
-    void *given;  /* what a source of memory or of Arrow streams has in place of files */
-    tally *tally; /* for the calls below */
+    void *given;            /* what a source of memory or of Arrow streams has in place of files */
+    tally *tally;           /* for the calls below */
+    uint64_t *file_lengths; /* likewise, while the format prepares its source */
 } open_request;
 
 /* The error for a name in `fields` that the data lacks. */
@@ -57,7 +58,7 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
 rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, const part_layout *layout,
                                      rf_error *error);
 
-/* Tells a snapshot how many samples a file holds, where the parts do not: they span files, or the source is a map. */
+/* Says how many samples a file holds, where the parts do not: they span files, or the source is a map. */
 void rfi_request_count(const open_request *r, size_t file_index, uint64_t length);
 
 /* Work that options ask for on top of several formats, such as decoding images. */

@@ -6,8 +6,11 @@ library_pages = \
 	man/rf_field.3 \
 	man/rf_loader_next.3 \
 	man/rf_loader_open.3 \
+	man/rf_loader_origins.3 \
+	man/rf_loader_progress.3 \
 	man/rf_loader_save.3 \
 	man/rf_loader_set_epoch.3 \
+	man/rf_loader_skip.3 \
 	man/rf_loader_stats.3 \
 	man/rf_loader_try_next.3 \
 	man/rf_options.3 \

@@ -2,6 +2,7 @@
 #ifndef RF_LOADERS_DRIVER_CALLBACKS_H
 #define RF_LOADERS_DRIVER_CALLBACKS_H
 
+#include "base/origin.h"
 #include "base/part_layout.h"
 #include "driver.h"
 
@@ -17,6 +18,9 @@ void rfi_driver_remove_reader(driver_worker *worker);
 
 void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec);
 void rfi_driver_set_stream_callbacks(const driver_source *source, rf_iterable_spec *spec, part_layout *layout);
+
+record_locator rfi_driver_locate;
+void rfi_driver_forget_counts(driver_source *source);
 
 /* Passes on a format's reason for a failure, if it gave one in `error` rather than to the sample. */
 static inline rf_status with_reason(rf_status status, const rf_error *error, rf_sample *sample)

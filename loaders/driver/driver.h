@@ -14,6 +14,7 @@
 #include "migrate/cursor_v1.h"
 
 typedef struct record_ops record_ops;
+typedef struct slice_counts slice_counts;
 
 /* What opening works out in the caller. Workers only read it. */
 typedef struct driver_source {
@@ -36,6 +37,8 @@ typedef struct driver_source {
     /* The driver sets these. */
     uint64_t *part_bytes; /* as in part_layout */
     char own_fingerprint[72];
+    uint64_t *file_starts;           /* the samples before each file and then in all, by rfi_request_count() */
+    _Atomic(slice_counts *) *counts; /* for each part: what the caller has learnt in finding origins */
 } driver_source;
 
 /* What a worker has learnt about one file. */

@@ -1,6 +1,7 @@
 libinternal_la_SOURCES += \
 	loaders/driver/callbacks.h \
 	loaders/driver/driver.h \
+	loaders/driver/locate.c \
 	loaders/driver/publish.c \
 	loaders/driver/source.c \
 	loaders/driver/stream.c \

@@ -163,6 +163,7 @@ rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_sp
 
 void rfi_request_count(const open_request *r, size_t file_index, uint64_t length)
 {
+    r->file_lengths[file_index] = length;
     if (r->tally && r->tally->recording)
         r->tally->lengths[file_index] = length;
 }

@@ -13,6 +13,8 @@ static void free_source(void *source)
     s->free_own(s);
     rfi_index_close(&s->index);
     rfi_dataset_free(&s->data);
+    rfi_driver_forget_counts(s);
+    free(s->file_starts);
     free(s->parts.at);
     free(s->part_bytes);
     free(s);
@@ -39,6 +41,21 @@ rf_status rfi_driver_index(driver_source *source, const open_request *r, index_r
     return RF_OK;
 }
 
+static rf_status prepare(const format *f, driver_source *source, open_request *r, rf_error *error)
+{
+    const size_t files = source->data.list.count;
+
+    source->file_starts = calloc(files + 1, sizeof *source->file_starts);
+    if (!source->file_starts)
+        return rfi_error_no_memory(error);
+    r->file_lengths = source->file_starts + 1;
+    RETURN_ON_ERROR(f->prepare(source, r, error));
+    for (size_t i = 0; i < files; i++)
+        source->file_starts[i + 1] += source->file_starts[i];
+    source->counts = calloc(source->parts.count + 1, sizeof *source->counts);
+    return source->counts ? RF_OK : rfi_error_no_memory(error);
+}
+
 rf_source *rfi_driver_open(const format *f, open_request *r, rf_error *error)
 {
     driver_source *source = calloc(1, f->type->size);
@@ -52,8 +69,8 @@ rf_source *rfi_driver_open(const format *f, open_request *r, rf_error *error)
     *source = (driver_source){.ops = f->type->ops, .free_own = f->type->free_own, .data = r->data};
     source->fingerprint = source->data.fingerprint;
     r->data = (dataset){0};
-    if (f->prepare(source, r, &reason) == RF_OK) {
-        published = rfi_driver_publish(source, r, free_source, &reason);
+    if (prepare(f, source, r, &reason) == RF_OK) {
+        published = rfi_source_with_locator(rfi_driver_publish(source, r, free_source, &reason), rfi_driver_locate);
         if (!published && reason.status == RF_ERR_ARGUMENT && source->data.list.count > 0) /* it refused the fields */
             rfi_error_prefix(&reason, "%s", source->data.list.files[0].name);
     }

@@ -171,7 +171,8 @@ static rf_source *publish(column_stage *s, rf_source *source, rf_error *error)
                                     .field_count = s->layout.field_count + s->has_image_place,
                                     .context = s,
                                     .transform = transform,
-                                    .destroy = destroy};
+                                    .destroy = destroy,
+                                    .name = "convert columns"};
 
     return rf_source_transform(source, &spec, error);
 }

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/common/console.h"
 #include "cli/common/loading.h"
+#include "cli/plan.h"
 #include "cli/print.h"
 #include "cli/rows.h"
 #include "cli/sheet.h"
@@ -221,6 +222,7 @@ static void inspect(inspection *in)
     for (size_t i = 0; i < info->field_count; i++)
         print_classes(&info->fields[i]);
     print_fields(info);
+    print_plan(source, in->options);
     show_samples(in, source);
     rf_source_close(source);
 }
@@ -243,8 +245,8 @@ int inspect_main(int argc, char **argv)
     };
     const syntax command = {
         .usage = "ringfeed inspect DATA... [OPTION]...",
-        .about = "Shows the format, the fields, the count, how many workers the data can keep busy\n"
-                 "and the first samples. DATA is as for `ringfeed cat`.",
+        .about = "Shows the format, the fields, the count, how many workers the data can keep busy,\n"
+                 "the time in each stage and the first samples. DATA is as for `ringfeed cat`.",
         .examples = "  ringfeed inspect train.parquet\n"
                     "  ringfeed inspect photos/ -o crop=random_resized -o size=224 --sheet crops.png\n",
         .flags = flags,

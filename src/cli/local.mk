@@ -14,6 +14,7 @@ ringfeed_SOURCES = $(tool_sources) \
 	src/cli/inspect.c \
 	src/cli/main.c \
 	src/cli/pack.c \
+	src/cli/plan.c src/cli/plan.h \
 	src/cli/print.c src/cli/print.h \
 	src/cli/float_text.c \
 	src/cli/rows.c src/cli/rows.h \

@@ -88,6 +88,8 @@ static rf_status fill_state(rf_loader *loader, state *s, rf_error *error)
 {
     RETURN_ON_ERROR(identify(loader, &s->identity, error));
     RETURN_ON_ERROR(loader->style->save(loader, s, error));
+    if (!rfi_progress_join(&s->progress, &loader->tally.list))
+        return rfi_error_no_memory(error);
     return rfi_carriers_save(&loader->carriers, &loader->options, s, error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "batch/notes.h"
+#include "batch/origins.h"
 #include "consumer/loader.h"
 
 enum { MOST_REPORTS = 10000 };
@@ -108,6 +109,8 @@ rf_status rfi_job_view(job *j, rf_error *error)
     batch->table.attached_bytes = j->result.attachments && !batch->table.schema->count ? j->result.bytes : 0;
     batch->real = j->result.real;
     j->viewed = true;
+    if (j->result.has_origins && status == RF_OK)
+        return rfi_origins_view(&batch->table, error);
     return status;
 }
 

@@ -56,8 +56,8 @@ static bool keeps_order(const rf_loader *loader)
 /* One worker may then be busy with a part that is too large to be read ahead, while the others wait. */
 static bool waits_for_parts(const rf_loader *loader)
 {
-    return keeps_order(loader) && loader->context.source->info.parts && loader->dispatch.prefetch.shards > 1 &&
-           loader->workers > 1 && !loader->options.prefetch;
+    return keeps_order(loader) && loader->context.source->info.parts && loader->schedule.plan.count == 1 &&
+           loader->dispatch.prefetch.shards > 1 && loader->workers > 1 && !loader->options.prefetch;
 }
 
 static rf_bottleneck judge(const rf_loader *loader, const rf_stats *stats, const shares *s)
@@ -155,6 +155,24 @@ static void explain(const rf_loader *loader, rf_bottleneck bottleneck, const rf_
                      100 * s->cpu, cpus, cpus == 1 ? "" : "s", automatic ? "max_workers" : "workers", stats->workers);
 }
 
+static void name_slowest_stage(rf_loader *loader, rf_error *sentence)
+{
+    rf_stage_stats stage = {.size = sizeof stage}, slowest = {0};
+    double total = 0;
+
+    for (size_t i = 0; rf_loader_stage_stats(loader, i, &stage, NULL) == RF_OK; i++) {
+        total += stage.seconds;
+        if (stage.seconds > slowest.seconds)
+            slowest = stage;
+    }
+    if (loader->outline.count < 2 || !slowest.name)
+        return;
+
+    const bool is_named = slowest.source && loader->outline.name_count > 1;
+    rf_error_set(sentence, RF_OK, " The slowest stage is %s%s%s, with %.0f%% of the stages' time.", slowest.name,
+                 is_named ? " of " : "", is_named ? slowest.source : "", 100 * slowest.seconds / total);
+}
+
 rf_bottleneck rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
 {
     rf_stats stats = {.size = sizeof stats};
@@ -171,13 +189,15 @@ rf_bottleneck rf_loader_diagnose(rf_loader *loader, char *text, size_t size)
     explain(loader, bottleneck, &stats, &s, &advice);
 
     const uint64_t sharers = bottleneck == RF_BOTTLENECK_CONSUMER ? 1 : most_sharers(loader);
-    rf_error sharing = {.message = ""};
+    rf_error slowest = {.message = ""}, sharing = {.message = ""};
+    if (bottleneck != RF_BOTTLENECK_CONSUMER)
+        name_slowest_stage(loader, &slowest);
     if (sharers > 1)
         rf_error_set(&sharing, RF_OK,
                      " The data has too few parts, so some is read %" PRIu64
                      " times over: split it, as `ringfeed pack` does.",
                      sharers);
-    snprintf(text, size, "The caller waits for %.0f%% of its time%s%s", 100 * s.waited, advice.message,
-             sharing.message);
+    snprintf(text, size, "The caller waits for %.0f%% of its time%s%s%s", 100 * s.waited, advice.message,
+             slowest.message, sharing.message);
     return bottleneck;
 }

@@ -189,6 +189,7 @@ static rf_status fill_across_passes(rf_loader *loader, stream_feed *f)
     if (status != RF_END || !loader->continues || !f->assembled.mid_pass)
         return status;
     RETURN_ON_ERROR(check_length(loader, a, &f->error));
+    f->unfinished->earlier_rows = f->unfinished->rows;
     f->assembled.pass++;
     f->assembled.mid_pass = false;
     rfi_assembler_enter_pass(loader, a, f->assembled.pass, true);

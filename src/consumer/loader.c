@@ -16,6 +16,7 @@ static rf_status open_control(rf_loader *loader, rf_error *error)
 
     rfi_options_to_settings(&set, &loader->options, context->source,
                             max_u64(loader->schedule.plan.shards, loader->next_schedule.plan.shards));
+    set.stages = loader->outline.count;
     if (loader->options.exec && rfi_source_signature(context->source, &set.signature, error) != RF_OK)
         return RF_ERR_MEMORY;
     loader->buffers = rfi_buffer_pool_open(&context->source->schema, rfi_control_size(&set), error);
@@ -56,6 +57,8 @@ static void enter_epoch(rf_loader *loader, uint64_t epoch)
     loader->style->move(loader, epoch);
     loader->epoch = epoch;
     loader->skips.in_epoch = 0;
+    if (!loader->continues)
+        loader->tally.list.pass = 0;
     loader->untouched = true;
     loader->begun = loader->halted = false;
 }
@@ -81,10 +84,15 @@ static rf_status start(rf_loader *loader, state *saved, const state *carried, rf
     loader->looks_ahead = rfi_options_look_ahead(options, source);
     loader->epoch = saved ? saved->epoch : options->epoch;
     loader->first_step = max_u64(options->first_step, saved && options->resume ? saved->first_step : 0);
+    loader->skip_until = loader->first_step;
     loader->skips.in_epoch = saved ? saved->skipped : 0;
     loader->untouched = true;
     if (source->info.iterable)
         RETURN_ON_ERROR(rfi_plans_settle(loader, saved, error));
+    RETURN_ON_ERROR(rfi_outline_init(&loader->outline, source, error));
+    RETURN_ON_ERROR(rfi_tally_open(&loader->tally, &loader->outline, options, carried, error));
+    if (!saved)
+        loader->tally.list.pass = 0;
     RETURN_ON_ERROR(open_control(loader, error));
     RETURN_ON_ERROR(open_carriers(loader, carried, error));
     RETURN_ON_ERROR(loader->style->open(loader, saved, error));
@@ -203,6 +211,8 @@ void rf_loader_close(rf_loader *loader)
     rfi_schedule_free(&loader->schedule);
     rfi_schedule_free(&loader->next_schedule);
     rfi_carriers_free(&loader->carriers);
+    rfi_progress_free(&loader->tally.list);
+    rfi_outline_free(&loader->outline);
     rfi_bytes_free(&loader->views);
     rfi_bytes_free(&loader->skips.notes);
     rf_source_close(loader->context.source);
@@ -212,7 +222,7 @@ void rf_loader_close(rf_loader *loader)
 /* Leaves the epoch that the loader was opened in, or a later one. */
 static void change_epoch(rf_loader *loader, uint64_t epoch)
 {
-    loader->first_step = 0;
+    loader->first_step = loader->skip_until = 0;
     enter_epoch(loader, epoch);
 }
 
@@ -225,7 +235,7 @@ static rf_status check_home(const rf_loader *loader, rf_error *error)
 }
 
 /* Asks the feed until it has an answer, or until asking has brought in no new result. */
-static inline rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
+static inline rf_status ask_feed(rf_loader *loader, rf_batch **batch, uint64_t *steps, rf_error *error)
 {
     dispatcher *d = &loader->dispatch;
     waiter *w = &loader->waiter;
@@ -235,10 +245,12 @@ static inline rf_status take(rf_loader *loader, rf_batch **batch, rf_error *erro
         w->collected = d->collected;
         w->any = loader->options.unordered;
 
-        const rf_status status = loader->style->take(loader, batch, error);
+        const rf_status status =
+            batch ? loader->style->take(loader, batch, error) : loader->style->skip(loader, steps, error);
         if (status != RF_AGAIN)
             return status;
-        fill(loader);
+        if (batch || w->awaited)
+            fill(loader);
         if (!w->awaited)
             return RF_AGAIN;
         w->any |= d->waiting > 0;
@@ -259,13 +271,16 @@ static void count_delivery(rf_loader *loader, rf_batch *batch)
     totals->samples += batch->real;
     totals->padded += batch->table.rows - batch->real;
     word_set(&loader->context.control->delivered, totals->batches);
+    loader->latest.batch = batch;
+    tally_batch(&loader->tally, batch, loader->latest.pass);
 }
 
-rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error)
+/* Takes the next batch, or with no `batch` passes over `*steps`. Each caller gets a copy that has just its own half. */
+__attribute__((always_inline)) static inline rf_status advance(rf_loader *loader, rf_batch **batch, uint64_t *steps,
+                                                               rf_error *error)
 {
     rf_error reason;
 
-    *batch = NULL;
     if (check_home(loader, error) != RF_OK)
         return RF_ERR_ARGUMENT;
     if (loader->halted)
@@ -283,24 +298,54 @@ rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *erro
         deal_work(loader, advice);
     loader->begun = true;
 
-    const rf_status status = take(loader, batch, &reason);
+    const rf_status status = ask_feed(loader, batch, steps, &reason);
     if (status == RF_AGAIN && loader->waiter.awaited)
         return rfi_waiter_continue(loader, error);
     if (loader->waiter.since)
         rfi_waiter_finish(loader);
     if (status == RF_AGAIN)
         return RF_AGAIN;
-    loader->untouched = false;
-    if (status == RF_OK)
+    if (batch || status < 0)
+        loader->untouched = false;
+    if (status == RF_OK && batch)
         count_delivery(loader, *batch);
     else if (status == RF_END)
         change_epoch(loader, loader->epoch + 1);
-    else
+    else if (status != RF_OK)
         rfi_error_copy(error, &reason);
     if (loader->halted)
         loader->halt = reason;
     fill(loader);
     return status;
+}
+
+rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error)
+{
+    *batch = NULL;
+    return advance(loader, batch, NULL, error);
+}
+
+rf_status rf_loader_try_skip(rf_loader *loader, uint64_t *steps, rf_error *error)
+{
+    if (!*steps)
+        return RF_OK;
+    loader->latest.batch = NULL;
+    return advance(loader, NULL, steps, error);
+}
+
+rf_status rf_loader_skip(rf_loader *loader, uint64_t steps, rf_error *error)
+{
+    /* The first end may come at once, but an epoch after it with no steps is followed by more of the same. */
+    for (uint64_t at_last_end = 0;;) {
+        const rf_status status = rf_loader_try_skip(loader, &steps, error);
+
+        if (status == RF_AGAIN)
+            rf_loader_wait(loader, 1);
+        else if (status != RF_END || steps == at_last_end)
+            return status;
+        else
+            at_last_end = steps;
+    }
 }
 
 rf_status rf_loader_next(rf_loader *loader, rf_batch **batch, rf_error *error)
@@ -321,6 +366,7 @@ rf_status rf_loader_set_epoch(rf_loader *loader, uint64_t epoch, rf_error *error
                             loader->options.epochs);
     forget_failure(loader);
     rfi_waiter_finish(loader);
+    loader->latest.batch = NULL;
     if (epoch != loader->epoch || !loader->untouched)
         change_epoch(loader, epoch);
     loader->begun = true;

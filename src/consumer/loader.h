@@ -3,6 +3,7 @@
 #define RF_CONSUMER_LOADER_H
 
 #include "consumer/carry.h"
+#include "consumer/tally.h"
 #include "ipc/spin.h"
 #include "plan/schedule.h"
 
@@ -17,6 +18,9 @@ typedef struct {
 
     /* The next batch of this epoch; RF_END; or RF_AGAIN, having named any job to wait for in `waiter.awaited`. */
     rf_status (*take)(rf_loader *loader, rf_batch **batch, rf_error *error);
+
+    /* Passes over batches of this epoch, and counts `*steps` down. RF_END and RF_AGAIN are as for `take`. */
+    rf_status (*skip)(rf_loader *loader, uint64_t *steps, rf_error *error);
 
     /* Goes to the start of an epoch, and keeps what has been fetched for it. `loader->epoch` is still the old one. */
     void (*move)(rf_loader *loader, uint64_t epoch);
@@ -52,6 +56,13 @@ typedef struct {
     uint64_t in_epoch;
 } skip_list;
 
+/* The batch that was delivered last, and what it takes to read its ids. */
+typedef struct {
+    const rf_batch *batch; /* NULL once the loader has been moved */
+    uint64_t pass, shards;
+    size_t earlier_rows; /* the leading ones, which are of the pass before */
+} latest_batch;
+
 struct rf_loader {
     const feed_style *style;
     void *feed;
@@ -59,6 +70,7 @@ struct rf_loader {
     waiter waiter;
     uint64_t epoch;
     uint64_t first_step; /* those before it in this epoch are passed over */
+    uint64_t skip_until; /* so are those of a stream before this one, which is no earlier */
     carriers carriers;
     bool looks_ahead; /* it may fetch for an epoch that the caller has not begun */
     bool begun;       /* the caller has asked for this epoch */
@@ -81,6 +93,9 @@ struct rf_loader {
     worker_pool pool;
     skip_list skips;
     rf_stats totals; /* the members that the consumer counts */
+    outline outline;
+    tally tally;
+    latest_batch latest;
     uint64_t opened;
     uint64_t first_wait; /* for the first batch */
     const char *warning; /* that the caller has yet to take */

@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 	src/consumer/loader.c src/consumer/loader.h \
 	src/consumer/map_feed.c \
 	src/consumer/options.c src/consumer/options.h \
+	src/consumer/origins.c \
 	src/consumer/owners.c \
 	src/consumer/padding.c src/consumer/padding.h \
 	src/consumer/plans.c \
@@ -22,5 +23,7 @@ libinternal_la_SOURCES += \
 	src/consumer/step.c src/consumer/step.h \
 	src/consumer/stream_feed.c src/consumer/stream_feed.h \
 	src/consumer/stream_state.c \
+	src/consumer/tally.c src/consumer/tally.h \
+	src/consumer/trail.c \
 	src/consumer/waiter.c \
 	src/consumer/wake.c

@@ -11,6 +11,9 @@
 #include "consumer/options.h"
 #include "consumer/sampler.h"
 
+/* A call that skips returns this often, so that the caller can be interrupted. */
+enum { STEPS_SKIPPED_AT_ONCE = 4096 };
+
 typedef struct {
     job_list jobs;
 
@@ -155,8 +158,8 @@ static bool can_ask(const map_feed *f)
     return !f->ask_ended && f->sampler_error.status == RF_OK;
 }
 
-/* Submits the next step, or finds that the epoch has none or that the sampler fails. Fails only for want of memory. */
-static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
+/* Queues the next step, or finds that the epoch has none or that the sampler fails. Fails only for want of memory. */
+static inline rf_status queue_step(rf_loader *loader, map_feed *f, bool submit, rf_error *error)
 {
     dispatcher *d = &loader->dispatch;
     const bool owed = f->owed_first < f->owed_count;
@@ -185,8 +188,14 @@ static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
     else
         f->ask_position = j->end;
     job_list_push(&f->jobs, j);
-    rfi_job_submit(d, j, queue_for(loader, j));
+    if (submit)
+        rfi_job_submit(d, j, queue_for(loader, j));
     return RF_OK;
+}
+
+static rf_status ask(rf_loader *loader, map_feed *f, rf_error *error)
+{
+    return queue_step(loader, f, true, error);
 }
 
 static void fill(rf_loader *loader)
@@ -272,13 +281,18 @@ static rf_status accept_job(rf_loader *loader, job *j, rf_error *error)
     return rfi_carriers_keep(&loader->carriers, worker_for(loader, j), j->batch, error);
 }
 
+static void pass_failed_step(map_feed *f)
+{
+    if (f->has_failed)
+        f->frontier = max_u64(f->frontier, f->failed_end);
+    f->has_failed = false;
+}
+
 static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
 {
     map_feed *f = loader->feed;
 
-    if (f->has_failed)
-        f->frontier = max_u64(f->frontier, f->failed_end);
-    f->has_failed = false;
+    pass_failed_step(f);
     while (!f->jobs.first && f->ask_epoch == loader->epoch && can_ask(f))
         if (ask(loader, f, error) != RF_OK)
             return RF_ERR_MEMORY;
@@ -299,6 +313,7 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
     if (status == RF_OK) {
         f->frontier = max_u64(f->frontier, j->end);
         *batch = rfi_job_deliver(loader, j);
+        loader->latest.pass = loader->epoch;
         return RF_OK;
     }
 
@@ -309,6 +324,40 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
     f->failed_end = j->end;
     rfi_job_discard(&loader->dispatch, j);
     return status;
+}
+
+/* What a source carries depends on all that it has loaded. */
+static rf_status load_and_drop(rf_loader *loader, rf_error *error)
+{
+    rf_batch *batch = NULL;
+    const rf_status status = take(loader, &batch, error);
+
+    rf_batch_release(batch);
+    return status;
+}
+
+static rf_status drop_step(rf_loader *loader, map_feed *f, rf_error *error)
+{
+    pass_failed_step(f);
+    while (!f->jobs.first && f->ask_epoch == loader->epoch && can_ask(f))
+        RETURN_ON_ERROR(queue_step(loader, f, false, error));
+    if (!is_current(loader, f->jobs.first))
+        return end_epoch(loader, f, error);
+    f->frontier = max_u64(f->frontier, f->jobs.first->end);
+    rfi_job_discard(&loader->dispatch, job_list_remove(&f->jobs, NULL));
+    return RF_OK;
+}
+
+static rf_status skip(rf_loader *loader, uint64_t *steps, rf_error *error)
+{
+    for (unsigned passed = 0; *steps; --*steps, passed++) {
+        loader->waiter.awaited = NULL;
+        if (passed == STEPS_SKIPPED_AT_ONCE)
+            return RF_AGAIN;
+        RETURN_ON_ERROR(loader->carriers.count ? load_and_drop(loader, error) : drop_step(loader, loader->feed, error));
+        loader->totals.passed_over++;
+    }
+    return RF_OK;
 }
 
 static void move(rf_loader *loader, uint64_t epoch)
@@ -358,4 +407,4 @@ uint64_t rf_loader_position(const rf_loader *loader)
     return f->owed_first < f->owed_count ? min_u64(position, f->owed[f->owed_first]) : position;
 }
 
-const feed_style rfi_map_feed = {open_feed, close_feed, fill, take, move, resize, save};
+const feed_style rfi_map_feed = {open_feed, close_feed, fill, take, skip, move, resize, save};

@@ -45,6 +45,7 @@ void rfi_shard_free(rf_loader *loader, shard *s)
     rfi_bytes_free(&s->delivered.cursor);
     rfi_bytes_free(&s->assembled.cursor);
     rfi_bytes_free(&s->hand);
+    rfi_bytes_free(&s->landmarks);
 }
 
 void rfi_shard_enter_pass(rf_loader *loader, shard *s, uint64_t pass)

@@ -13,6 +13,7 @@
 /* It points into itself, and must not move. */
 typedef struct {
     shard_state delivered;
+    bytes landmarks; /* of the rows around that place */
 
     /* The assembler's place. */
     shard_state assembled; /* its cursor is that before the first block, and its rows are for the worker to skip */

@@ -2,6 +2,8 @@
 #include "base/sized.h"
 #include "consumer/loader.h"
 
+ASSERT_ENDS_WITH(rf_stage_stats, reserved);
+
 /* The workers that have ever been started. */
 static int peak_workers(const rf_loader *loader)
 {
@@ -24,6 +26,7 @@ static rf_stats gather(const rf_loader *loader)
     stats.peak_workers = peak_workers(loader);
     for (int i = 0; i < stats.peak_workers; i++)
         stats.restarts += word_get(&b->workers[i].restarts);
+    stats.shards = loader->schedule.plan.shards;
     stats.prefetch = d->prefetch.depth;
     stats.in_flight = d->in_flight;
     stats.ready = d->done + (d->queues ? rfi_dispatch_count_results(d, SIZE_MAX, true) : 0);
@@ -55,4 +58,36 @@ rf_status rf_loader_worker_stats(rf_loader *loader, int worker, rf_worker_stats 
                                  .cpu_seconds = clock_seconds(rfi_worker_cpu(record)),
                                  .idle_seconds = clock_seconds(stopwatch_read(&record->idle))};
     return rfi_sized_write(stats, &own, sizeof own, "rf_worker_stats", error);
+}
+
+static const char *name_of(const rf_source *source)
+{
+    if (source->input)
+        return source_makes_batches(source) ? "bucket" : "pack_sequences";
+    return source->name ? source->name : "read";
+}
+
+static uint64_t readers_of(const stream_plan *plan, const outline_node *node)
+{
+    const bool divides_inputs = plan->count > 1 && source_has_members(node->source);
+
+    if (node->division >= plan->count || divides_inputs || !node->source->info.iterable)
+        return 0;
+    return plan->shards / plan->divisions[node->division].groups;
+}
+
+rf_status rf_loader_stage_stats(rf_loader *loader, size_t index, rf_stage_stats *stats, rf_error *error)
+{
+    if (index >= loader->outline.count)
+        return RF_END;
+
+    const outline_node *node = &loader->outline.nodes[index];
+    const int64_t time = (int64_t)word_get(&rfi_control_stage_times(loader->context.control)[index]);
+    const rf_stage_stats own = {.name = name_of(node->source),
+                                .source = node->name == NO_NAME ? NULL : loader->outline.names[node->name],
+                                .depth = node->depth,
+                                .seconds = time > 0 ? clock_seconds((uint64_t)time) : 0,
+                                .readers = readers_of(&loader->schedule.plan, node),
+                                .in_shard = node->in_shard};
+    return rfi_sized_write(stats, &own, sizeof own, "rf_stage_stats", error);
 }

@@ -146,7 +146,7 @@ void rfi_step_clear(rf_loader *loader, stream_step *step)
         block_release(loader, step_uses(step)[i].block);
     step->assembly = NULL;
     step->uses.size = step->runs.size = 0;
-    step->rows = step->bad_records = 0;
+    step->rows = step->bad_records = step->earlier_rows = 0;
     step->dropped = step->unfinished = 0;
 }
 

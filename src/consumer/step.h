@@ -28,7 +28,8 @@ typedef struct stream_step {
     bytes uses; /* of block_use */
     bytes runs; /* of row_run, whose tables are the uses' blocks */
     size_t rows, bad_records;
-    job *assembly; /* if a worker makes the batch */
+    size_t earlier_rows; /* those of the pass before its own */
+    job *assembly;       /* if a worker makes the batch */
 
     /* Where the stream stands after it, and what it adds to the counters. */
     stream_place place;

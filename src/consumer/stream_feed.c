@@ -260,6 +260,8 @@ static rf_status reserve_places(rf_loader *loader, const stream_step *step, rf_e
     for (const block_use *use = step_uses(step); use != step_uses_end(step); use++) {
         if (use->closes && !rfi_bytes_reserve(&use->shard->delivered.cursor, use->block->result.cursor_size))
             return rfi_error_no_memory(error);
+        if (use->block->result.landmarks)
+            RETURN_ON_ERROR(rfi_trail_extend(step, use, error));
         if (use->block->result.carries && loader->carriers.count)
             RETURN_ON_ERROR(rfi_carriers_reserve(&loader->carriers, use->shard->number, use->block->batch, error));
     }
@@ -296,6 +298,16 @@ static void pass_step(rf_loader *loader, stream_feed *f, rf_batch *batch)
     dispose(loader, f, step);
 }
 
+static void note_batch(rf_loader *loader, stream_feed *f, const stream_step *step, const rf_batch *batch)
+{
+    loader->totals.bytes += rfi_table_bytes(&batch->table);
+    loader->latest.pass = step->place.pass;
+    loader->latest.shards = loader->options.shards;
+    loader->latest.earlier_rows = step->earlier_rows ? rfi_trail_earlier_rows(step, batch) : 0;
+    if (f->padding.watching)
+        rfi_padding_keep(loader, &f->padding, batch);
+}
+
 /* For a first step that is ready. Leaves `*batch` NULL if it makes none. */
 static rf_status deliver(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
 {
@@ -309,9 +321,7 @@ static rf_status deliver(rf_loader *loader, stream_feed *f, rf_batch **batch, rf
     if (step->kind == STEP_BATCH)
         RETURN_ON_ERROR(rfi_step_batch(loader, step, batch, error));
     if (*batch)
-        loader->totals.bytes += rfi_table_bytes(&(*batch)->table);
-    if (*batch && f->padding.watching)
-        rfi_padding_keep(loader, &f->padding, *batch);
+        note_batch(loader, f, step, *batch);
 
     const step_kind kind = step->kind;
     pass_step(loader, f, *batch);
@@ -343,11 +353,15 @@ static rf_status reach_step(rf_loader *loader, stream_feed *f, rf_error *error)
                                : rfi_error_copy(error, &f->error);
 }
 
-static rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, rf_error *error)
+/* With `only_passes`, it stops before the first step that would make a batch. */
+static inline rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, bool only_passes,
+                                  rf_error *error)
 {
     for (unsigned passed = 0; !*batch;) {
         stream_step *step = f->steps.first;
 
+        if (only_passes && !is_passed_over(loader, &f->delivered, STEP_BATCH))
+            return RF_OK;
         if (!step) {
             RETURN_ON_ERROR(reach_step(loader, f, error));
             continue;
@@ -370,8 +384,30 @@ static rf_status take_next(rf_loader *loader, stream_feed *f, rf_batch **batch, 
 /* Going on after an error would pass the rest of a shard over, as if the data ended there. */
 static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
 {
-    const rf_status status = take_next(loader, loader->feed, batch, error);
+    const rf_status status = take_next(loader, loader->feed, batch, false, error);
 
+    loader->halted = status < 0;
+    return status;
+}
+
+/* The steps of this epoch that are behind the caller. */
+static uint64_t steps_gone(const rf_loader *loader, const stream_feed *f)
+{
+    return max_u64(loader->first_step, f->delivered.epoch == loader->epoch ? f->delivered.step : 0);
+}
+
+static rf_status skip(rf_loader *loader, uint64_t *steps, rf_error *error)
+{
+    stream_feed *f = loader->feed;
+    const uint64_t before = steps_gone(loader, f), passed = loader->totals.passed_over;
+    const uint64_t owed = before - (f->delivered.epoch == loader->epoch ? f->delivered.step : 0);
+    rf_batch *none = NULL;
+
+    loader->skip_until = max_u64(loader->skip_until, before + min_u64(*steps, INT64_MAX));
+
+    const rf_status status = take_next(loader, f, &none, true, error);
+    const uint64_t gone = loader->totals.passed_over - passed;
+    *steps -= min_u64(*steps, gone - min_u64(gone, owed));
     loader->halted = status < 0;
     return status;
 }
@@ -431,4 +467,5 @@ static void move(rf_loader *loader, uint64_t epoch)
     f->error.status = seek_delivered(loader, f, &f->error);
 }
 
-const feed_style rfi_stream_feed = {open_feed, close_feed, fill, take, move, rfi_owners_resize, rfi_stream_feed_save};
+const feed_style rfi_stream_feed = {open_feed,         close_feed,          fill, take, skip, move,
+                                    rfi_owners_resize, rfi_stream_feed_save};

@@ -59,7 +59,7 @@ static inline bool is_passed_over(const rf_loader *loader, const stream_place *p
 {
     if (place->epoch != loader->epoch)
         return place->epoch < loader->epoch;
-    return place->step < loader->first_step && kind != STEP_END;
+    return place->step < loader->skip_until && kind != STEP_END;
 }
 
 /* epochs.c: cuts the assembler's rows into epochs. */
@@ -80,6 +80,17 @@ void rfi_owners_resize(rf_loader *loader, unsigned workers);
 
 /* A worker stays until the last of its shards has gone to another. */
 void rfi_owners_keep(rf_loader *loader, stream_feed *f);
+
+/* trail.c */
+
+/* Takes the landmarks of a block that the step uses, before the shard's delivered place moves. */
+rf_status rfi_trail_extend(const stream_step *step, const block_use *use, rf_error *error);
+
+/* For a step that goes on into another pass: how many of its batch's rows are of the earlier one. */
+size_t rfi_trail_earlier_rows(const stream_step *step, const rf_batch *batch);
+
+/* For a row of the latest batch. */
+bool rfi_trail_find(const rf_loader *loader, size_t row, uint64_t id, record_address *address);
 
 /* stream_state.c */
 

@@ -49,13 +49,13 @@ rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error)
     const assembler *a = &f->assembler;
     const bool resumable = source_can_resume(loader->context.source);
 
-    if (!resumable && !loader->untouched)
+    if (!resumable && (!loader->untouched || loader->skip_until > loader->first_step))
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the source can be read only once, as a pipe can (it is not `replayable`), "
                             "so a state can be saved only between epochs");
     s->level = plan_keeps_ranks_level(&loader->options);
     s->place = f->delivered;
-    s->first_step = is_passed_over(loader, &f->delivered, STEP_BATCH) ? loader->first_step : 0;
+    s->first_step = is_passed_over(loader, &f->delivered, STEP_BATCH) ? loader->skip_until : 0;
     s->step_ranks = (uint64_t)loader->options.world_size;
     RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, error));
     s->shards = calloc(a->count, sizeof *s->shards);

@@ -298,7 +298,10 @@ rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_erro
     COMPLETE(spec, c, fingerprint);
 
     rf_source *source = rfi_source_with_name(rf_source_from_map(&spec, error), c->name, error);
-    return source ? source : rfi_combination_abandon(c);
+    if (!source)
+        return rfi_combination_abandon(c);
+    source->combination = c;
+    return source;
 }
 
 /*
@@ -376,6 +379,7 @@ rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spe
         source = inherit_layout(c, source, traits, error);
     if (!source)
         return rfi_combination_abandon(c);
+    source->combination = c;
     source->mixes = traits.mixes;
     source->stages = traits.stages;
     source->endless = traits.endless;

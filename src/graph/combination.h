@@ -16,7 +16,7 @@ typedef struct {
 } member;
 
 /* A wrapper's context. */
-typedef struct {
+typedef struct combination {
     const char *verb; /* for messages and the fingerprint, such as "zip" */
     const char *name; /* of the source: the verb, but for a stage */
     void *params;     /* the wrapper's own, freed with it */
@@ -25,6 +25,10 @@ typedef struct {
     bool labelled;    /* the last field is the number of the sample's member */
     bool defers;      /* see deferred.h */
     lifecycle own;    /* of a stage, beside that of its member */
+
+    /* Map-style: the member that has a sample, whose index it changes to the one there. NULL if all have a part. */
+    size_t (*follow)(const struct combination *c, uint64_t *index);
+
     size_t count;
     member members[];
 } combination;

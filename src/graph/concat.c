@@ -13,6 +13,14 @@ static size_t member_at(const combination *c, uint64_t place)
     return last_start_by(place, c->params, c->count, sizeof(uint64_t));
 }
 
+static size_t follow(const combination *c, uint64_t *index)
+{
+    const size_t m = member_at(c, *index);
+
+    *index -= ((const uint64_t *)c->params)[m];
+    return m;
+}
+
 /* Each run of indices that lie in one member goes to it in one call. */
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
@@ -174,5 +182,6 @@ rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *e
         return rfi_combination_abandon(c);
     if (iterable)
         return publish_iterable(c, error);
+    c->follow = follow;
     return rfi_combination_publish_map(c, (rf_map_spec){.length = starts[count], .get_batch = get_batch}, error);
 }

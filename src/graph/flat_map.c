@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "base/sized.h"
+#include "batch/origins.h"
 #include "graph/callback_stage.h"
 
 enum { FIRST_CAPACITY = 16 };
@@ -32,6 +33,8 @@ static rf_status expand(const callback_stage *stage, rf_sample *in, table *resul
     if (status != RF_OK || out.broken)
         results->rows = before;
     rfi_table_commit(results, 0, out.end);
+    for (size_t row = before; row < results->rows; row++)
+        RETURN_ON_ERROR(origins_copy(results, row, in->table, in->row, in->error));
     return status;
 }
 

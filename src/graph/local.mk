@@ -6,9 +6,12 @@ libinternal_la_SOURCES += \
 	src/graph/filter.c src/graph/filter.h \
 	src/graph/flat_map.c \
 	src/graph/member_input.c src/graph/member_input.h \
+	src/graph/landmarks.c src/graph/landmarks.h \
 	src/graph/load.c src/graph/load.h \
+	src/graph/meter.c src/graph/meter.h \
 	src/graph/mix.c src/graph/mix.h \
 	src/graph/nested.c src/graph/nested.h \
+	src/graph/outline.c src/graph/outline.h \
 	src/graph/planner.c src/graph/planner.h \
 	src/graph/reader.c src/graph/reader.h \
 	src/graph/shard_stage.c src/graph/shard_stage.h \

@@ -9,7 +9,7 @@
 #include "base/number.h"
 #include "graph/deferred.h"
 #include "graph/nested.h"
-#include "graph/source.h"
+#include "graph/reader.h"
 #include "plan/cursor.h"
 #include "plan/keys.h"
 #include "plan/ranks.h"
@@ -288,12 +288,8 @@ size_t rfi_member_indices(member_input *input, size_t count, uint64_t *indices)
     return count;
 }
 
-static rf_status next_by_index(input_set *set, member_input *input, rf_sample *rows, size_t row)
+static rf_status write_by_index(input_set *set, member_input *input, uint64_t index, rf_sample *rows, size_t row)
 {
-    uint64_t index;
-
-    if (!rfi_member_indices(input, 1, &index))
-        return RF_END;
     if (!set->worker->of->defers)
         return rfi_combiner_fill(set->worker, input->member, &index, 1, rows, row);
     RETURN_ON_ERROR(rf_sample_select(rows, row));
@@ -305,22 +301,41 @@ static rf_status next_by_index(input_set *set, member_input *input, rf_sample *r
     return rfi_deferred_add_sample(rows, input->member, sample, true);
 }
 
-rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, size_t row)
+static rf_status next_by_index(input_set *set, member_input *input, rf_sample *rows, size_t row)
+{
+    const rf_reader *reader = set->worker->readers[input->member];
+    uint64_t index;
+
+    if (!rfi_member_indices(input, 1, &index))
+        return RF_END;
+    RETURN_ON_ERROR(write_by_index(set, input, index, rows, row));
+    if (!reader->stamps)
+        return RF_OK;
+    return rfi_reader_stamp(reader, (record_address){.record = index}, rows->table, rows->row, rows->error);
+}
+
+static rf_status next_in_order(input_set *set, member_input *input, rf_sample *rows, size_t row)
 {
     const bool defers = set->worker->of->defers;
     const rf_sample *sample;
-
-    RETURN_ON_ERROR(ensure_open(set, input, rows));
-    if (!input->stream)
-        return next_by_index(set, input, rows, row);
 
     const rf_status status = (set->eager ? rf_iterator_next : rfi_iterator_next_raw)(input->stream, rows, &sample);
     input->taken += status == RF_OK || status == RF_ERR_SAMPLE;
     RETURN_ON_ERROR(status);
     RETURN_ON_ERROR(rf_sample_select(rows, row));
+    RETURN_ON_ERROR(rfi_sample_copy_origins(rows, sample));
     if (defers)
         return rfi_deferred_add_sample(rows, input->member, sample, set->eager);
     return rfi_member_copy(member_of(set, input), sample, rows);
+}
+
+rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, size_t row)
+{
+    RETURN_ON_ERROR(ensure_open(set, input, rows));
+    RETURN_ON_ERROR((input->stream ? next_in_order : next_by_index)(set, input, rows, row));
+    if (input->pass)
+        rfi_sample_stamp_origins(rows, input->pass, 0, 0);
+    return RF_OK;
 }
 
 rf_status rfi_member_skip(input_set *set, member_input *input, rf_sample *outer)

@@ -41,6 +41,8 @@ rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, con
         status = scratch_begin(out, 1, l.error);
     if (status == RF_OK)
         status = rfi_reader_fetch(reader, &index, 1, (placing){0}, &out->table, &l);
+    if (status == RF_OK)
+        status = rfi_reader_stamp_all(reader, &out->table, l.error);
     if (status != RF_OK)
         return status;
     reader->view = sample_view(&out->table, 0, l.epoch);
@@ -180,12 +182,41 @@ rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const vo
     return NULL;
 }
 
+/* Gives origins to the rows from `first` on, which have just been read. */
+static rf_status stamp_rows(const rf_iterator *s, table *raw, size_t first, rf_error *error)
+{
+    const shard_stream *stream = &s->window.stream;
+
+    for (size_t row = first; row < raw->rows; row++) {
+        record_address address = {0};
+
+        rfi_landmarks_find(&stream->landmarks, stream->share.told.epoch, raw->ids[row] / stream->share.count, &address);
+        RETURN_ON_ERROR(rfi_reader_stamp(s->reader, address, raw, row, error));
+    }
+    return RF_OK;
+}
+
+/* The rows that are yet to come are those of the open window, or else those after the stream's place. */
+static void forget_landmarks(window *w)
+{
+    shard_stream *stream = &w->stream;
+    const uint64_t offset = w->emitted < w->size ? cursor_head_of(w->start.data).offset : stream->at.offset;
+
+    rfi_landmarks_forget(&stream->landmarks, stream->share.told.epoch, offset);
+}
+
 rf_status rfi_iterator_read(rf_iterator *iterator, size_t count, table *raw, bool replaying, rf_error *error)
 {
     load l = load_of(iterator, error);
+    const size_t first = raw->rows;
 
     l.replaying = replaying;
-    return rfi_window_read(&iterator->window, count, raw, &l);
+
+    const rf_status status = rfi_window_read(&iterator->window, count, raw, &l);
+    if (iterator->reader->stamps)
+        RETURN_ON_ERROR(stamp_rows(iterator, raw, first, error));
+    forget_landmarks(&iterator->window);
+    return status;
 }
 
 rf_status rfi_iterator_next_raw(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample)

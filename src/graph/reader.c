@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
+#include "batch/origins.h"
+#include "graph/outline.h"
 
 /* The reader whose `worker_open` is running, and so the parent of any that is opened now. */
 static _Thread_local rf_reader *parent;
@@ -40,6 +42,29 @@ static bool open_stages(rf_reader *reader, const rf_worker *worker, rf_error *er
     return reader->opened == count;
 }
 
+/* Readers open in the outline's order: a base opens those of its inputs in turn, before any other. */
+static void take_numbers(rf_reader *reader)
+{
+    const rf_source *source = reader->source;
+    const size_t own = source_own_nodes(source);
+    rf_reader *root = reader->root;
+
+    if (parent && !(parent->outlined && rfi_source_input(parent->source->base, parent->inputs) == source))
+        return;
+    if (parent) {
+        parent->inputs++;
+        reader->stamps = parent->source->info.iterable && !source_has_origins(source);
+    }
+    reader->outlined = true;
+    reader->node = root->nodes;
+    root->nodes += (uint32_t)own;
+    for (size_t i = 0; i <= source->transforms; i++) {
+        const uint32_t node = reader->node + (uint32_t)min_u64(source->transforms - i, own - 1);
+
+        reader->stages[i].meter = (stage_meter){.meter = &root->meter, .node = node};
+    }
+}
+
 rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error)
 {
     rf_reader *reader = calloc(1, sizeof *reader + (source->transforms + 1) * sizeof(reader_stage));
@@ -54,6 +79,7 @@ rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error 
     reader->root = parent ? parent->root : reader;
     if (parent)
         reader->lineage = hash_pair(parent->lineage, parent->children++);
+    take_numbers(reader);
     if (open_stages(reader, worker, error))
         return reader;
     rf_reader_close(reader);
@@ -80,6 +106,22 @@ void rf_reader_close(rf_reader *reader)
     rfi_bytes_free(&reader->positions);
     rf_source_close(reader->source);
     free(reader);
+}
+
+rf_status rfi_reader_stamp(const rf_reader *reader, record_address address, table *t, size_t row, rf_error *error)
+{
+    size_t before;
+
+    origins_of_row(t, row, &before);
+    return rfi_origins_add(t, row, &(record_origin){.address = address, .node = reader->node, .repeats = before > 0}, 1,
+                           error);
+}
+
+rf_status rfi_reader_stamp_all(const rf_reader *reader, table *t, rf_error *error)
+{
+    for (size_t row = 0; reader->stamps && row < t->rows; row++)
+        RETURN_ON_ERROR(rfi_reader_stamp(reader, (record_address){.record = t->ids[row]}, t, row, error));
+    return RF_OK;
 }
 
 /* Commits the rows that a callback was given if it succeeded, and forgets them if not. */
@@ -109,8 +151,12 @@ static rf_status run_batch(reader_stage *s, table *from, size_t first, size_t co
     for (size_t i = 0; !spec->field_count && i < out->schema->count; i++)
         for (size_t row = 0; status == RF_OK && row < count; row++)
             status = rfi_column_copy(out, &out->columns[i], out->rows + row, &from->columns[i], first + row, l->error);
+    for (size_t row = 0; table_has_origins(from) && status == RF_OK && row < count; row++)
+        status = origins_copy(out, out->rows + row, from, first + row, l->error);
+    meter_enter(&s->meter);
     if (status == RF_OK)
         status = spec->transform_batch(s->state, &in, count, &rows);
+    meter_leave(&s->meter);
     rows.broken |= in.broken;
     return conclude(l, &rows, status, "transform_batch");
 }
@@ -129,8 +175,12 @@ static rf_status run_transform(reader_stage *s, const rf_sample *in, uint64_t po
     out->ids[out->rows] = rf_sample_id(in);
     for (size_t i = 0; !spec->field_count && status == RF_OK && i < out->schema->count; i++)
         status = rfi_column_copy(out, &out->columns[i], out->rows, &in->table->columns[i], in->row, l->error);
+    if (table_has_origins(in->table) && status == RF_OK)
+        status = origins_copy(out, out->rows, in->table, in->row, l->error);
+    meter_enter(&s->meter);
     if (status == RF_OK)
         status = spec->transform(s->state, in, &sample);
+    meter_leave(&s->meter);
     return conclude(l, &sample, status, "transform");
 }
 
@@ -228,13 +278,18 @@ static inline rf_status get_rows(reader_stage *base, const uint64_t *indices, si
     rows.saved_draws = &base->draws;
     if (load_announce(l, count > 1 ? DOING_BATCH : DOING_SAMPLE, count ? indices[0] : RF_UNKNOWN) != RF_OK)
         return RF_ERR_WORKER;
-    if (count == 1 && spec->get && spec->field_count) {
+
+    const bool single = count == 1 && spec->get && spec->field_count;
+    if (single)
         out->ids[out->rows] = indices[0];
-        return conclude(l, &rows, spec->get(base->state, indices[0], &rows), "get");
-    }
-    if (count)
+    else if (count)
         memcpy(out->ids + out->rows, indices, count * sizeof *indices);
-    return conclude(l, &rows, spec->get_batch(base->state, indices, count, &rows), "get_batch");
+    meter_enter(&base->meter);
+
+    const rf_status status =
+        single ? spec->get(base->state, indices[0], &rows) : spec->get_batch(base->state, indices, count, &rows);
+    meter_leave(&base->meter);
+    return conclude(l, &rows, status, single ? "get" : "get_batch");
 }
 
 /* Fetches samples with one callback, and finishes them unless the chain is batched. Sets `*fetched` unless that

@@ -3,6 +3,7 @@
 #define RF_GRAPH_READER_H
 
 #include "graph/load.h"
+#include "graph/meter.h"
 #include "graph/source.h"
 
 /* The base of a source, or one of its transforms. */
@@ -11,18 +12,29 @@ typedef struct {
     void *state;    /* what its callbacks get */
     scratch output; /* used unless its rows go straight into a batch */
     bytes draws;    /* for the samples of a callback that selects rows */
+    stage_meter meter;
 } reader_stage;
 
 struct rf_reader {
     rf_source *source;
-    rf_sample view;        /* what rf_reader_get() lends */
-    bytes ids;             /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
-    bytes positions;       /* of the rows that a batched chain has yet to finish */
-    uint64_t depth;        /* see rf_worker */
-    uint64_t lineage;      /* tells apart the readers that one wrapper opens, and all below them */
-    uint64_t children;     /* the readers that its `worker_open` callbacks have opened */
-    rf_reader *root;       /* the loader's own reader, above all wrappers */
-    bool mixes_poorly;     /* in the root: a window has been too small for data that cannot be read from many places */
+    rf_sample view;    /* what rf_reader_get() lends */
+    bytes ids;         /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
+    bytes positions;   /* of the rows that a batched chain has yet to finish */
+    uint64_t depth;    /* see rf_worker */
+    uint64_t lineage;  /* tells apart the readers that one wrapper opens, and all below them */
+    uint64_t children; /* the readers that its `worker_open` callbacks have opened */
+    rf_reader *root;   /* the loader's own reader, above all wrappers */
+    bool mixes_poorly; /* in the root: a window has been too small for data that cannot be read from many places */
+
+    /* Its place in the outline. A reader beneath a wrapper of the caller's has none, and is neither traced nor timed.
+     */
+    uint32_t node; /* of its last stage */
+    bool outlined;
+    bool stamps;    /* its rows begin their origins here */
+    size_t inputs;  /* those of its base that have been opened */
+    uint32_t nodes; /* in the root: how many have been numbered */
+    meter meter;    /* likewise */
+
     size_t opened;         /* stages */
     reader_stage stages[]; /* the base first */
 };
@@ -31,6 +43,12 @@ rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error 
 
 /* For a transform's `worker_open`: the state of the base beneath it. */
 void *rfi_reader_base_state(void);
+
+/* For a reader that `stamps`: adds the origin of one of its records to a row. */
+rf_status rfi_reader_stamp(const rf_reader *reader, record_address address, table *t, size_t row, rf_error *error);
+
+/* For a map-style reader: gives origins to a table of its samples, if it stamps. */
+rf_status rfi_reader_stamp_all(const rf_reader *reader, table *t, rf_error *error);
 
 /* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
 rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "base/origin.h"
 #include "base/part_layout.h"
 #include "base/schema.h"
 #include "plan/share.h"
@@ -30,6 +31,11 @@ struct rf_source {
     bool batched;          /* one of those transforms takes many rows at once */
     char *name;            /* of a transform or a wrapper; otherwise NULL */
     rf_source *lender;     /* whose context it shares, or NULL */
+
+    /* For a base, at most one of these. */
+    const struct combination *combination; /* its context, if it is a built-in wrapper or a shard stage */
+    const rf_source *input;                /* see rfi_source_with_input() */
+    record_locator *locate;
 
     /* For a last transform that leaves the samples as they are, and works on batches. */
     rf_status (*collate)(void *context, const rf_batch *batch, rf_sample *out);

@@ -172,6 +172,7 @@ static rf_status read_by_index(stage_input *input)
 
     RETURN_ON_ERROR(scratch_begin(&input->finished, input->wanted, input->load.error));
     RETURN_ON_ERROR(rfi_reader_fetch(input->reader, indices, count, where, &input->finished.table, &input->load));
+    RETURN_ON_ERROR(rfi_reader_stamp_all(input->reader, &input->finished.table, input->load.error));
     list_records(input, indices, count);
     input->after.status = count < input->wanted ? RF_END : RF_OK;
     return RF_OK;

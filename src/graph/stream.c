@@ -63,6 +63,7 @@ void rfi_stream_close(shard_stream *s)
 {
     close_iterator(s);
     rfi_bytes_free(&s->told);
+    rfi_bytes_free(&s->landmarks);
 }
 
 /* For the callbacks that have no sample: open, seek and tell. Nothing they return can be skipped. */
@@ -146,7 +147,10 @@ static rf_status read_some(shard_stream *s, size_t room, table *out, load *l)
     for (size_t i = 0; i < count; i++)
         out->ids[out->rows + i] = id + i * s->share.count;
 
+    meter_enter(&s->base->meter);
+
     const rf_status status = single ? spec->next(s->iterator, &rows) : call_next_batch(s, &rows, &count);
+    meter_leave(&s->base->meter);
     if (rows.broken || (single && status != RF_OK))
         count = 0;
     rfi_table_commit(out, count, rows.end);
@@ -176,8 +180,10 @@ static rf_status discard_some(shard_stream *s, uint64_t most, load *l)
 {
     if (layout_of(s)->skip) {
         l->error->status = RF_OK;
+        meter_enter(&s->base->meter);
 
         const rf_status status = layout_of(s)->skip(s->iterator, &most, l->error);
+        meter_leave(&s->base->meter);
         if (status < 0)
             return check_call(s, status, "skip", l);
         advance(s, most);
@@ -214,6 +220,28 @@ static rf_status replay(shard_stream *s, load *l)
     return status;
 }
 
+/* A shuffle moves records between the parts of `max_tokens`, so their lengths hold only in sum. */
+static bool exchanges_records(const shard_stream *s)
+{
+    const rf_source *source = s->base->source;
+
+    return source->has_layout && source_makes_batches(source) && s->share.told.shuffle;
+}
+
+static rf_status leave_landmark(shard_stream *s, part_slice entered, rf_error *error)
+{
+    const rf_shard *told = &s->share.told;
+    landmark mark = {.pass = told->epoch, .offset = s->at.offset - s->at.within};
+
+    /* A source without parts cuts its own slices, which are its shards. */
+    if (!spec_of(s)->parts)
+        entered = (part_slice){.part = told->index, .slices = min_u64(told->count, 2)};
+    mark.part = (uint32_t)entered.part;
+    mark.slice = (uint16_t)entered.slice;
+    mark.last_slice = (uint16_t)(entered.slices - 1);
+    return rfi_landmarks_add(&s->landmarks, mark) ? RF_OK : rfi_error_no_memory(error);
+}
+
 /* Has an iterator at the stream's place. RF_END if the part or slice has nothing from there on. */
 static rf_status position(shard_stream *s, load *l)
 {
@@ -229,8 +257,9 @@ static rf_status position(shard_stream *s, load *l)
         RETURN_ON_ERROR(open_iterator(s, next.part, l));
     if (sliced)
         RETURN_ON_ERROR(check_call(s, layout_of(s)->slice(s->iterator, next.slice, next.slices, l->error), "slice", l));
-    else if (spec->part_lengths)
+    else if (spec->part_lengths && !exchanges_records(s))
         s->declared = spec->part_lengths[next.part];
+    RETURN_ON_ERROR(leave_landmark(s, sliced ? next : (part_slice){.part = next.part, .slices = 1}, l->error));
     s->positioned = true;
     if (!s->at.told)
         return replay(s, l);

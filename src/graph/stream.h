@@ -2,6 +2,7 @@
 #ifndef RF_GRAPH_STREAM_H
 #define RF_GRAPH_STREAM_H
 
+#include "graph/landmarks.h"
 #include "graph/reader.h"
 #include "plan/cursor.h"
 #include "plan/share.h"
@@ -16,6 +17,7 @@ typedef struct {
     uint64_t declared;   /* the length of the open part, or RF_UNKNOWN */
     uint64_t last_part;  /* reading stops with RF_AGAIN once `at.part` is past this */
     uint64_t batch_size; /* that a source which makes its own batches is read with */
+    bytes landmarks;     /* of the parts and slices that it has entered, until its reader takes or drops them */
     void *iterator;
     bool open;       /* there is an iterator, for the part `share.told.part` */
     bool positioned; /* and it is at `at` */

@@ -32,6 +32,12 @@ static uint64_t index_at(const params *p, uint64_t index)
     return p->by == BY_RANGE ? p->start + index * p->step : rfi_shuffle_at(&p->order, p->start + index);
 }
 
+static size_t follow(const combination *c, uint64_t *index)
+{
+    *index = index_at(c->params, *index);
+    return 0;
+}
+
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
     combiner *w = context;
@@ -95,6 +101,7 @@ static rf_source *publish(combination *c, uint64_t length, rf_error *error)
         c->hash = hash_pair(c->hash, words[i]);
     if (rfi_combination_share_fields(c, error) != RF_OK)
         return rfi_combination_abandon(c);
+    c->follow = follow;
     if (!rfi_combination_is_iterable(c))
         return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
 

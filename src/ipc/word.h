@@ -29,6 +29,12 @@ static inline void word_add(word *w, uint64_t amount)
     word_set(w, atomic_load_explicit(w, memory_order_relaxed) + amount);
 }
 
+/* For a counter that has several writers, and that publishes nothing else. */
+static inline void word_add_shared(word *w, uint64_t amount)
+{
+    atomic_fetch_add_explicit(w, amount, memory_order_relaxed);
+}
+
 /*
  * A total of time that can be read while it runs. It is one word so that it cannot be read torn: the low bit says that
  * it is running, and the rest is then the total less the time at which it started, modulo 2^63.

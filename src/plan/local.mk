@@ -5,6 +5,7 @@ libinternal_la_SOURCES += \
 	src/plan/division.h \
 	src/plan/identity.c \
 	src/plan/keys.h \
+	src/plan/progress.c src/plan/progress.h \
 	src/plan/ranks.c src/plan/ranks.h \
 	src/plan/schedule.c src/plan/schedule.h \
 	src/plan/selection.h \

@@ -6,6 +6,7 @@
 
 #include "plan/cursor.h"
 #include "plan/division.h"
+#include "plan/progress.h"
 
 enum { STATE_VERSION = 2, IDENTITY_TEXT = 128 };
 
@@ -98,6 +99,7 @@ typedef struct {
     uint64_t carriers; /* over all ranks; 0 if those of the ranks that saved carry nothing */
     carry *carries;    /* those of the ranks that saved, rising */
     size_t carry_count;
+    progress_list progress;
 
     /* Map-style. Every step before `position` has been delivered, except those that begin at the `missing` ones. */
     uint64_t position;

@@ -174,6 +174,15 @@ static rf_status merge_carries(state *merged, const state *states, size_t count,
     return RF_OK;
 }
 
+static rf_status merge_progress(state *merged, const state *states, size_t count, rf_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!rfi_progress_join(&merged->progress, &states[i].progress))
+            return rfi_error_no_memory(error);
+    rfi_progress_scale(&merged->progress, count, states->world_size);
+    return RF_OK;
+}
+
 /* Tensor-parallel peers read as one rank. Frees each state that repeats another, and returns how many are left. */
 static size_t drop_repeats(state *states, size_t count)
 {
@@ -213,8 +222,11 @@ static char *merge(const state *states, size_t count, rf_error *error)
         states->plan.shards ? merge_streams(&merged, states, count, error) : check_positions(states, count, error);
     if (status == RF_OK)
         status = merge_carries(&merged, states, count, error);
+    if (status == RF_OK)
+        status = merge_progress(&merged, states, count, error);
 
     char *text = status == RF_OK ? rfi_state_print(&merged, error) : NULL;
+    rfi_progress_free(&merged.progress);
     free(merged.carries);
     free(merged.shards);
     return text;

@@ -222,6 +222,27 @@ static void read_carries(faults *f, state *s, const cJSON *root)
     require(f, s->carry_count || !s->carriers, "carries");
 }
 
+static void read_progress(faults *f, progress_list *progress, const cJSON *root)
+{
+    const cJSON *list = member(root, "progress");
+
+    require(f, !list || cJSON_IsArray(list), "progress");
+    progress->pass = number_or(f, root, "progress_pass", 0);
+    for (const cJSON *item = list ? list->child : NULL; item && !f->out_of_memory; item = item->next) {
+        const char *name = cJSON_GetStringValue(member(item, "name"));
+        source_progress *source = rfi_progress_add(progress, name ? name : "");
+
+        require(f, name != NULL, "name");
+        f->out_of_memory |= !source;
+        if (source)
+            *source = (source_progress){.name = source->name,
+                                        .samples = number(f, item, "samples"),
+                                        .tokens = number_or(f, item, "tokens", 0),
+                                        .passes = number(f, item, "passes"),
+                                        .earlier_passes = number_or(f, item, "earlier_passes", 0)};
+    }
+}
+
 static rf_status read_state(state *s, const cJSON *root, rf_error *error)
 {
     const char *format = cJSON_GetStringValue(member(root, "format"));
@@ -249,6 +270,7 @@ static rf_status read_state(state *s, const cJSON *root, rf_error *error)
     else
         read_position(&f, s, root);
     read_carries(&f, s, root);
+    read_progress(&f, &s->progress, root);
     if (f.out_of_memory)
         return rfi_error_no_memory(error);
     if (f.damaged)
@@ -281,6 +303,7 @@ void rfi_state_free(state *s)
     free(s->carries);
     free(s->shards);
     free(s->missing);
+    rfi_progress_free(&s->progress);
     stream_plan_free(&s->plan);
     *s = (state){0};
 }

@@ -189,6 +189,31 @@ static bool add_carries(cJSON *root, const state *s)
     return true;
 }
 
+static bool add_source_progress(cJSON *list, const source_progress *source)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    return add(list, NULL, object) && add(object, "name", cJSON_CreateString(source->name)) &&
+           add_number(object, "samples", source->samples) && add_unless(object, "tokens", source->tokens, 0) &&
+           add_number(object, "passes", source->passes) &&
+           add_unless(object, "earlier_passes", source->earlier_passes, 0);
+}
+
+static bool add_progress(cJSON *root, const progress_list *progress)
+{
+    cJSON *list = NULL;
+
+    for (size_t i = 0; i < progress->count; i++) {
+        if (!progress->sources[i].passes)
+            continue;
+        if (!list)
+            list = cJSON_AddArrayToObject(root, "progress");
+        if (!add_source_progress(list, &progress->sources[i]))
+            return false;
+    }
+    return add_unless(root, "progress_pass", progress->pass, 0);
+}
+
 char *rfi_state_print(const state *s, rf_error *error)
 {
     cJSON *root = cJSON_CreateObject();
@@ -196,7 +221,7 @@ char *rfi_state_print(const state *s, rf_error *error)
                        add(root, "version", cJSON_CreateNumber(STATE_VERSION)) && add_identity(root, &s->identity) &&
                        add_number(root, "rank", s->rank) && add_number(root, "world_size", s->world_size) &&
                        add_number(root, "batch_size", s->batch_size) && add_number(root, "epoch", s->epoch) &&
-                       add_number(root, "skipped", s->skipped) &&
+                       add_number(root, "skipped", s->skipped) && add_progress(root, &s->progress) &&
                        (s->plan.shards ? add_stream(root, s) : add_position(root, s)) && add_carries(root, s);
     char *printed = built ? cJSON_PrintUnformatted(root) : NULL;
 

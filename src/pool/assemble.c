@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "batch/origins.h"
 #include "pool/server.h"
 
 struct block_view {
@@ -55,6 +56,8 @@ static rf_status view_blocks(server *s, const block_name *blocks, size_t count)
         rfi_buffer_open(&view->buffer, s->context->segment, blocks[i].buffer);
         RETURN_ON_ERROR(
             rfi_table_view(&view->table, &view->buffer.store, blocks[i].capacity, blocks[i].rows, &s->error));
+        if (s->has_origins)
+            RETURN_ON_ERROR(rfi_origins_view(&view->table, &s->error));
     }
     return RF_OK;
 }

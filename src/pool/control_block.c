@@ -14,9 +14,19 @@ static size_t rings_offset(const settings *s)
     return sizeof(control_block) + s->most_workers * sizeof(worker_record);
 }
 
-size_t rfi_control_size(const settings *s)
+static size_t times_offset(const settings *s)
 {
     return rings_offset(s) + (s->shared_slots + (size_t)s->addressed * s->addressed_slots) * sizeof(slot);
+}
+
+size_t rfi_control_size(const settings *s)
+{
+    return times_offset(s) + align_up(s->stages * sizeof(word), CACHE_LINE);
+}
+
+word *rfi_control_stage_times(control_block *b)
+{
+    return (word *)((unsigned char *)b + times_offset(&b->settings));
 }
 
 ring rfi_control_ring(control_block *b, unsigned queue)

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t signature; /* of the source */
     uint64_t seed, batch_size;
     uint64_t max_memory;
+    uint64_t stages; /* in the source's outline */
     int rank, world_size;
     int declared_workers;  /* what callbacks are told */
     unsigned own_shards;   /* the most that this rank has; 0 for a map-style source */
@@ -69,12 +70,15 @@ typedef struct {
     alarm_clock alarm;
     idle_set idle;
     rf_error failure;
-    worker_record workers[]; /* and after them the rings */
+    worker_record workers[]; /* and after them the rings, and then each stage's time */
 } control_block;
 
 size_t rfi_control_size(const settings *s);
 
 ring rfi_control_ring(control_block *b, unsigned queue);
+
+/* All workers add to these, with word_add_shared(). Each is an estimate, and may be below 0 as a signed number. */
+word *rfi_control_stage_times(control_block *b);
 
 /* A hash of what a rebuilt source must share with the caller's. */
 rf_status rfi_source_signature(const rf_source *source, uint64_t *signature, rf_error *error);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "batch/notes.h"
+#include "batch/origins.h"
 #include "pool/server.h"
 
 /* A block takes more than the rows asked for only while they come this quickly, so that no batch waits for them. */
@@ -177,8 +178,25 @@ static rf_status leave_cursor(server *s, open_shard *open, result *r)
         RETURN_ON_ERROR(rfi_window_tell(&open->window, &s->scrap, &s->load));
     else if (!cursor_set_fresh(&s->scrap, s->load.epoch + 1))
         return rfi_error_no_memory(&s->error);
-    r->cursor_size = s->scrap.size;
+    if (s->scrap.size > UINT32_MAX)
+        return rf_error_set(&s->error, RF_ERR_SOURCE, "`tell` gave a cursor of %zu bytes; it must be under 4 GiB",
+                            s->scrap.size);
+    r->cursor_size = (uint32_t)s->scrap.size;
     return rfi_buffer_write(&s->buffer, BLOCK_CURSOR, s->scrap.data, s->scrap.size, &s->error);
+}
+
+/* Rows that carry no origins are traced by the consumer, which gets each landmark once. */
+static rf_status leave_landmarks(server *s, open_shard *open, result *r)
+{
+    bytes *landmarks = &open->window.stream.landmarks;
+    const size_t size = landmarks->size;
+
+    landmarks->size = 0;
+    if (r->has_origins)
+        return RF_OK;
+    RETURN_ON_ERROR(rfi_buffer_write(&s->buffer, BLOCK_ORIGINS, landmarks->data, size, &s->error));
+    r->landmarks = (uint32_t)(size / sizeof(landmark));
+    return RF_OK;
 }
 
 /* The rows before an error are good, and the batches that end with them are still delivered. */
@@ -188,8 +206,13 @@ static rf_status leave_block(server *s, const request *t, open_shard *open, resu
 
     RETURN_ON_ERROR(rfi_table_begin(&s->raw, &s->buffer.store, t->capacity, &s->error));
     s->raw.carry = t->restores ? CARRY_OLD : CARRY_NONE;
+    r->has_origins = s->has_origins;
+    if (r->has_origins)
+        RETURN_ON_ERROR(rfi_origins_begin(&s->raw, &s->error));
 
     const rf_status status = fill_block(s, t, open);
+    if (open->window.stream.landmarks.size)
+        RETURN_ON_ERROR(leave_landmarks(s, open, r));
     r->attachments = (uint32_t)s->raw.attachments;
     r->carries = s->raw.carry == CARRY_NEW;
     r->blank = s->raw.blank;

@@ -115,14 +115,16 @@ typedef struct {
         struct {
             uint64_t bytes;
             uint64_t cost;        /* the time that it took, or 0 if it was not timed */
-            uint64_t cursor_size; /* 0 if a read found the shard past its last part */
             uint64_t notes_size;  /* with a status below 0, the last note is the error; there may be no room for any */
+            uint32_t cursor_size; /* 0 if a read found the shard past its last part */
             uint32_t rows, real;
             uint32_t attachments;
-            bool failed_to_start; /* the error is the worker's own, and any request that it takes will have it */
-            bool mixes_poorly;    /* as in rf_reader */
-            bool carries;         /* the buffer has new bytes to carry */
-            bool blank;           /* the shard has let its turn pass */
+            uint32_t landmarks;       /* that a block of a plain stream brings */
+            bool has_origins;         /* its rows carry them */
+            bool failed_to_start : 1; /* the error is the worker's own, and any request that it takes will have it */
+            bool mixes_poorly : 1;    /* as in rf_reader */
+            bool carries;             /* the buffer has new bytes to carry */
+            bool blank;               /* the shard has let its turn pass */
         };
         struct {
             uint64_t sample;

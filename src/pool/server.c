@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "batch/notes.h"
+#include "batch/origins.h"
+#include "graph/outline.h"
 #include "plan/keys.h"
 
 /* Leaves word of what is about to run, for whoever finds this worker dead or stuck. */
@@ -18,6 +20,11 @@ static bool watch(load *l, doing what, uint64_t sample)
     return !word_get(&s->context->control->stop);
 }
 
+static void credit_stage(void *times, uint32_t node, int64_t time)
+{
+    word_add_shared((word *)times + node, (uint64_t)time);
+}
+
 void rfi_server_open(server *s, const loader_context *context, unsigned index)
 {
     const settings *set = &context->control->settings;
@@ -26,6 +33,7 @@ void rfi_server_open(server *s, const loader_context *context, unsigned index)
 
     *s = (server){.context = context, .settings = set, .record = &context->control->workers[index]};
     s->load = (load){.worker = (int)index, .error = &s->error, .watch = watch};
+    s->has_origins = source_has_origins(source);
     rfi_buffer_open(&s->buffer, context->segment, 0);
     s->shards = calloc(set->own_shards + 1, sizeof(open_shard *));
     if (s->shards && rfi_table_init(&s->out, &source->schema) && rfi_table_init(&s->raw, &source->base->schema) &&
@@ -33,7 +41,9 @@ void rfi_server_open(server *s, const loader_context *context, unsigned index)
         s->reader = rfi_reader_open(context->source, &worker, &s->error);
     else
         rfi_error_no_memory(&s->error);
-    if (!s->reader)
+    if (s->reader)
+        s->reader->meter = (meter){.credit = credit_stage, .context = rfi_control_stage_times(context->control)};
+    else
         rfi_error_prefix(&s->error, "worker %u could not start", index);
 }
 
@@ -141,6 +151,7 @@ static rf_status finish_batch(server *s, result *r)
     RETURN_ON_ERROR(rfi_table_finish(&s->out, true, &s->error));
     r->rows = (uint32_t)s->out.rows;
     r->bytes = rfi_table_bytes(&s->out);
+    r->has_origins = table_has_origins(&s->out);
     return RF_OK;
 }
 

@@ -27,7 +27,8 @@ typedef struct {
     bytes views;     /* a table for each block of an assembly */
     bytes scrap;     /* indices, or a cursor */
     shuffle order;
-    bool restored; /* it has been given what a map-style source carries */
+    bool has_origins; /* its rows carry them */
+    bool restored;    /* it has been given what a map-style source carries */
     bool has_epoch;
     uint64_t epoch; /* that the hook was last told */
     uint64_t rows;  /* read since a batch was last counted */

@@ -17,7 +17,7 @@ bool rfi_tuner_init(tuner *t, const loader_context *context)
     *t = (tuner){.context = context, .most = set->most_workers, .sizing.cpus = set->cpus};
     if (!set->automatic)
         return true;
-    if (!context->source->transforms)
+    if (!context->source->transforms || context->source->base->costly) /* most of the work is in the shards */
         t->sizing.shards = set->own_shards;
     t->memory = set->max_memory ? set->max_memory : rfi_machine_memory("") / 2;
     t->queues = calloc(set->most_workers, sizeof *t->queues);

@@ -34,6 +34,10 @@ check_suites += tests/check_loader_prefetch
 tests_check_loader_prefetch_SOURCES = tests/loader/prefetch.c
 tests_check_loader_prefetch_LDADD = $(test_libs)
 
+check_suites += tests/check_loader_observing
+tests_check_loader_observing_SOURCES = tests/loader/observing.c
+tests_check_loader_observing_LDADD = $(test_libs)
+
 check_suites += tests/check_loader_property
 tests_check_loader_property_SOURCES = tests/loader/property.c
 tests_check_loader_property_LDADD = $(test_libs)

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/origin.h"
 
 /* What a batch carries beside its tokens may be large. */
 #define MOST_POOL_BYTES (64 * MIB)
@@ -197,7 +198,7 @@ static rf_source *publish_with_layout(const regrouping *g, const open_request *r
     if (r->size > 0 && spec->seek)
         layout.part_bytes = sizes;
 
-    rf_source *source = rfi_request_publish_stage(r, spec, &layout, error);
+    rf_source *source = rfi_source_with_input(rfi_request_publish_stage(r, spec, &layout, error), g->inner);
     free(sizes);
     return source;
 }

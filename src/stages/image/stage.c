@@ -244,7 +244,8 @@ static rf_source *publish(image_stage *s, rf_error *error)
                                     .transform = transform,
                                     .worker_open = open_worker,
                                     .worker_close = close_worker,
-                                    .destroy = destroy};
+                                    .destroy = destroy,
+                                    .name = "decode images"};
     rf_source *published = rf_source_transform(s->inner, &spec, error);
     free(fields);
     return published;

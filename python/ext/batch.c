@@ -34,6 +34,11 @@ PyObject *batch_borrow(const rf_batch *batch)
     return (PyObject *)self;
 }
 
+const rf_batch *batch_unwrap(PyObject *object)
+{
+    return ((batch_object *)object)->batch;
+}
+
 static void unlink_batch(batch_object *self)
 {
     self->earlier->later = self->later;

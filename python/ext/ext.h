@@ -118,8 +118,11 @@ bool options_parse(PyObject *given, rf_options *options, const char *command[OPT
 
 bool task_parse(PyObject *given, rf_task *task);
 
-/* (totals, a dict for each worker, limit, diagnosis) */
+/* (totals, a dict for each worker, a dict for each stage, limit, diagnosis) */
 PyObject *stats_of(rf_loader *loader);
+
+/* {source: (samples, tokens, passes)} */
+PyObject *progress_of(rf_loader *loader);
 
 /* None for RF_UNKNOWN. */
 PyObject *count_wrap(uint64_t count);
@@ -141,6 +144,13 @@ PyObject *batch_wrap(rf_batch *batch);
 /* For a batch that is only lent. Its arrays are copies, and the object must not be used once the loan is over. */
 PyObject *batch_borrow(const rf_batch *batch);
 
+/* The batch of an object that batch_wrap() made. */
+const rf_batch *batch_unwrap(PyObject *object);
+
+/* An object that looks up the batch's origins, or the exception that says why they are not known. */
+PyObject *origins_of(rf_loader *loader, const rf_batch *batch);
+
+int origins_add_to_module(PyObject *module);
 int arrow_add_to_module(PyObject *module);
 int combine_add_to_module(PyObject *module);
 int replay_add_to_module(PyObject *module);

@@ -11,9 +11,10 @@ enum { NAP_MICROSECONDS = 1000, MOST_NAPS = 2000 };
 typedef struct {
     PyObject ob_base;
     rf_loader *loader;
-    PyObject *draw; /* the batch sampler, or None */
-    PyObject *warn; /* is given each of the library's warnings; or None */
-    PyObject *held; /* a batch that came together with an exception */
+    PyObject *draw;   /* the batch sampler, or None */
+    PyObject *warn;   /* is given each of the library's warnings; or None */
+    PyObject *held;   /* a batch that came together with an exception */
+    PyObject *latest; /* the batch that the library gave last, for its origins */
     uint64_t *indices;
     size_t room;
     bool in_caller;
@@ -116,6 +117,7 @@ static void close_loader(loader_object *self)
     rf_loader *loader = self->loader;
 
     self->loader = NULL;
+    Py_CLEAR(self->latest);
 
     PyThreadState *thread = PyEval_SaveThread();
     rf_loader_close(loader);
@@ -229,6 +231,14 @@ static void pass_on_warnings(loader_object *self)
     }
 }
 
+static void keep_latest(loader_object *self, PyObject *batch)
+{
+    PyObject *earlier = self->latest;
+
+    self->latest = Py_NewRef(batch);
+    Py_XDECREF(earlier);
+}
+
 /* A batch; None at the end of the epoch; or False if none is ready, and `block` is not True. */
 static PyObject *loader_next(loader_object *self, PyObject *block)
 {
@@ -251,6 +261,8 @@ static PyObject *loader_next(loader_object *self, PyObject *block)
     next = status == RF_OK ? batch_wrap(batch) : Py_NewRef(status == RF_END ? Py_None : Py_False);
     if (!next)
         return NULL;
+    if (status == RF_OK)
+        keep_latest(self, next);
     pass_on_warnings(self);
     if (!raise_deferred())
         return next;
@@ -259,6 +271,59 @@ static PyObject *loader_next(loader_object *self, PyObject *block)
     else
         self->held = next;
     return NULL;
+}
+
+/* Returns the steps that are left and whether the epoch has ended, and does so soon enough for signals to be handled.
+ */
+static PyObject *loader_skip(loader_object *self, PyObject *number)
+{
+    uint64_t steps = PyLong_AsUnsignedLongLong(number);
+    rf_error error;
+
+    if (PyErr_Occurred() || !give_way(self))
+        return NULL;
+    steps -= self->held && steps && self->held != Py_None;
+
+    const bool ended = self->held == Py_None;
+    Py_CLEAR(self->held);
+    Py_CLEAR(self->latest);
+    enter(self);
+
+    PyThreadState *thread = self->in_caller ? PyEval_SaveThread() : NULL;
+    const rf_status status = ended ? RF_END : rf_loader_try_skip(self->loader, &steps, &error);
+    if (!thread)
+        thread = PyEval_SaveThread();
+    if (status == RF_AGAIN)
+        rf_loader_wait(self->loader, SIGNAL_LATENCY);
+    PyEval_RestoreThread(thread);
+    self->busy = false;
+    if (status < 0)
+        return raise_error(&error);
+    return raise_deferred() ? NULL : Py_BuildValue("NN", count_wrap(steps), PyBool_FromLong(status == RF_END));
+}
+
+static PyObject *loader_origins(loader_object *self, PyObject *unused)
+{
+    rf_error error;
+
+    (void)unused;
+    if (!is_usable(self, true))
+        return NULL;
+    if (!self->latest)
+        Py_RETURN_NONE;
+
+    const rf_batch *batch = batch_unwrap(self->latest);
+    if (rf_batch_real_size(batch) < 2 || rf_batch_ids(batch)[0] != PICKLED_INDICES)
+        return origins_of(self->loader, batch);
+    rf_error_set(&error, RF_ERR_UNSUPPORTED,
+                 "the sampler gives keys that are not indices, so the rows have no origins; put the key in the sample");
+    return error_object(&error);
+}
+
+static PyObject *loader_progress(loader_object *self, PyObject *unused)
+{
+    (void)unused;
+    return is_usable(self, true) ? progress_of(self->loader) : NULL;
 }
 
 static PyObject *loader_failure(loader_object *self, PyObject *unused)
@@ -277,6 +342,7 @@ static PyObject *loader_set_epoch(loader_object *self, PyObject *number)
     if (PyErr_Occurred() || !is_usable(self, false))
         return NULL;
     Py_CLEAR(self->held);
+    Py_CLEAR(self->latest);
     enter(self);
 
     const rf_status status = rf_loader_set_epoch(self->loader, epoch, &error);
@@ -353,6 +419,9 @@ static PyObject *loader_stats(loader_object *self, PyObject *unused)
 int loader_add_to_module(PyObject *module)
 {
     static PyMethodDef methods[] = {{"next", METHOD(loader_next), METH_O, NULL},
+                                    {"skip", METHOD(loader_skip), METH_O, NULL},
+                                    {"origins", METHOD(loader_origins), METH_NOARGS, NULL},
+                                    {"progress", METHOD(loader_progress), METH_NOARGS, NULL},
                                     {"failure", METHOD(loader_failure), METH_NOARGS, NULL},
                                     {"set_epoch", METHOD(loader_set_epoch), METH_O, NULL},
                                     {"save", METHOD(loader_save), METH_NOARGS, NULL},
@@ -368,5 +437,7 @@ int loader_add_to_module(PyObject *module)
     static PyType_Slot slots[] = {{Py_tp_dealloc, loader_free}, {Py_tp_methods, methods}, {0}};
 
     loader_type = add_type(module, "ringfeed._core.Loader", sizeof(loader_object), slots);
-    return loader_type ? PyModule_AddFunctions(module, functions) : -1;
+    if (!loader_type || origins_add_to_module(module) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
 }

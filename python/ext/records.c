@@ -32,7 +32,8 @@ static const member task_members[] = {
 static const member total_members[] = {
     TOTAL(workers) TOTAL(peak_workers) TOTAL(batches) TOTAL(samples) TOTAL(bytes) TOTAL(skipped) TOTAL(padded)
     TOTAL(dropped) TOTAL(unfinished) TOTAL(restarts) TOTAL(prefetch) TOTAL(in_flight) TOTAL(ready) TOTAL(buffers)
-    TOTAL(shared_bytes) TOTAL(waits) TOTAL(wait_seconds) TOTAL(seconds) TOTAL(passed_over) {0}};
+    TOTAL(shared_bytes) TOTAL(waits) TOTAL(wait_seconds) TOTAL(seconds) TOTAL(passed_over)
+    TOTAL(shards) {0}};
 
 #define INFO(name) MEMBER(rf_state_info, name)
 static const member state_members[] = {
@@ -42,6 +43,10 @@ static const member state_members[] = {
 #define WORKER(name) MEMBER(rf_worker_stats, name)
 static const member worker_members[] = {
     WORKER(pid) WORKER(samples) WORKER(restarts) WORKER(busy_seconds) WORKER(cpu_seconds) WORKER(idle_seconds) {0}};
+
+#define STAGE(name) MEMBER(rf_stage_stats, name)
+static const member stage_members[] = {
+    STAGE(name) STAGE(source) STAGE(depth) STAGE(seconds) STAGE(readers) STAGE(in_shard) {0}};
 /* clang-format on */
 
 /* NumPy's integers are no int. */
@@ -127,6 +132,8 @@ static PyObject *fetch(const member *m, const void *record)
         return PyLong_FromLong(*(const int *)from);
     if (m->kind == SECONDS)
         return PyFloat_FromDouble(*(const double *)from);
+    if (m->kind == TEXT)
+        return Py_BuildValue("z", *(const char *const *)from);
     return PyLong_FromUnsignedLongLong(*(const uint64_t *)from);
 }
 
@@ -143,10 +150,40 @@ static PyObject *dict_of(const member *members, const void *record)
     return dict;
 }
 
+static PyObject *stages_of(rf_loader *loader)
+{
+    rf_stage_stats stage = {.size = sizeof stage};
+    PyObject *list = PyList_New(0);
+
+    for (size_t i = 0; list && rf_loader_stage_stats(loader, i, &stage, NULL) == RF_OK; i++) {
+        PyObject *dict = dict_of(stage_members, &stage);
+
+        if (!dict || PyList_Append(list, dict) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(dict);
+    }
+    return list;
+}
+
+PyObject *progress_of(rf_loader *loader)
+{
+    rf_progress p = {.size = sizeof p};
+    PyObject *dict = PyDict_New();
+
+    for (size_t i = 0; dict && rf_loader_progress(loader, i, &p, NULL) == RF_OK; i++) {
+        PyObject *counts = Py_BuildValue("NNN", count_wrap(p.samples), count_wrap(p.tokens), count_wrap(p.passes));
+
+        if (!counts || PyDict_SetItemString(dict, p.source, counts) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(counts);
+    }
+    return dict;
+}
+
 PyObject *stats_of(rf_loader *loader)
 {
     rf_stats totals = {.size = sizeof totals};
-    char diagnosis[512];
+    char diagnosis[1024];
     rf_error error;
 
     if (rf_loader_stats(loader, &totals, &error) != RF_OK)
@@ -161,7 +198,9 @@ PyObject *stats_of(rf_loader *loader)
         if (!dict || PyList_SetItem(workers, i, dict) < 0)
             Py_CLEAR(workers);
     }
-    return workers ? Py_BuildValue("NNis", dict_of(total_members, &totals), workers, bottleneck, diagnosis) : NULL;
+    if (!workers)
+        return NULL;
+    return Py_BuildValue("NNNis", dict_of(total_members, &totals), workers, stages_of(loader), bottleneck, diagnosis);
 }
 
 PyObject *count_wrap(uint64_t count)

@@ -22,8 +22,10 @@ from ringfeed._errors import MemoryError as MemoryError
 from ringfeed._errors import TimeoutError as TimeoutError
 from ringfeed._fields import Field
 from ringfeed._loader.data_loader import DataLoader
+from ringfeed._loader.origins import Origin
 from ringfeed._loader.state import merge_states
-from ringfeed._loader.stats import Stats, WorkerStats
+from ringfeed._loader.stats import StageStats, Stats, WorkerStats
+from ringfeed._loader.tally import SourceProgress
 from ringfeed._replay import ReplayBuffer, from_replay
 from ringfeed._sources import huggingface as _huggingface  # noqa: F401  (it makes a Dataset a source)
 from ringfeed._sources.arrays import from_arrays
@@ -57,12 +59,15 @@ __all__ = [
     "FormatError",
     "LoaderWarning",
     "MissingFileError",
+    "Origin",
     "ReplayBuffer",
     "ResourceError",
     "SampleError",
     "SharedList",
     "Source",
     "SourceError",
+    "SourceProgress",
+    "StageStats",
     "StateError",
     "Stats",
     "UnsupportedError",

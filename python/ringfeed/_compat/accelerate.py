@@ -51,6 +51,7 @@ class Wrapper:
 
     def note_place(self) -> None:
         self.state_dict, self.real_size = self.base_dataloader._state_for_later(), self.base_dataloader.real_size
+        self.delivered = self.base_dataloader._delivered()
 
     def _update_state_dict(self) -> None:
         if not self._fetching:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import operator
 import os
 import pickle
 import secrets
@@ -14,12 +15,14 @@ from ringfeed._errors import ArgumentError, Error, StateError, warn
 from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
+from ringfeed._loader.origins import Delivered, Origin
 from ringfeed._loader.other_ranks import own_state
 from ringfeed._loader.progress import Progress
 from ringfeed._loader.ranks import ranks_of, undivided
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._loader.state import State, from_dict
 from ringfeed._loader.stats import Stats
+from ringfeed._loader.tally import SourceProgress, own_tally
 from ringfeed._loader.worker_pool import WorkerPool
 from ringfeed._sources.source import Source
 from ringfeed._worker import seeds
@@ -260,7 +263,26 @@ class LoaderBase:
         except StateError as error:
             return functools.partial(_refuse, *error.args)
 
+    def _step_size(self) -> int:
+        """The samples in one step of all ranks, as far as the loader knows."""
+        config = self._make_config()
+        return int(getattr(self, "batch_size", None) or 1) * config.ranks[1]
+
     def _state(self) -> State:
+        steps = self._own_progress().to_skip
+        return self._place()._replace(to_skip=(steps, self._step_size()) if steps else (0, 0))
+
+    def _steps_to_skip(self, state: State) -> int:
+        steps, size = state.to_skip
+        own, rest = divmod(steps * size, self._step_size()) if steps else (0, 0)
+        if rest:
+            raise StateError(
+                f"the state has yet to skip {steps} steps of {size} samples, which make no whole number of this job's "
+                f"steps of {self._step_size()}; resume with the earlier batch size and ranks, or save after a batch"
+            )
+        return own
+
+    def _place(self) -> State:
         progress = self._own_progress()
         progress.check_one_loop()
         if loop := progress.running():
@@ -289,6 +311,7 @@ class LoaderBase:
         state, config, progress = from_dict(state_dict), self._make_config(), self._own_progress()
         if self.seed is not None and state.seed not in (None, int(self.seed)):
             raise StateError(f"the state was saved with seed={state.seed}, but this loader has seed={self.seed}")
+        to_skip = self._steps_to_skip(state)
         if self.seed is None and state.batches and (config.source is None or config.order):
             warn(
                 "the loader has no `seed`, so this resume may be inexact: the batches that were delivered are passed "
@@ -305,9 +328,52 @@ class LoaderBase:
         state = self._load_dataset(config, state)
         self._tell_dataset(state.dataset_epoch)
         progress.choose(state)
+        progress.to_skip = to_skip
+
+    def skip(self, steps: int) -> None:
+        """Passes over the next batches that the loop would get, in this iteration and then in later ones.
+
+        A map-style dataset loads nothing for them. A native stream reads its records, but does not run the stages that
+        come last. `progress()` does not count them, and a state that is saved afterwards is past them.
+
+            if loss > 10 * usual:
+                loader.load_state_dict(checkpoint["loader"])
+                loader.skip(200)
+        """
+        if isinstance(steps, bool) or not hasattr(steps, "__index__") or steps < 0:
+            raise ArgumentError(f"skip() takes a whole number of steps, 0 or more, not {steps!r}")
+        progress = self._own_progress()
+        progress.to_skip += operator.index(steps)
+        loop = progress.running()
+        for batches in list(progress.iterators):
+            if progress.to_skip and loop and loop.touched and batches._epoch is loop and batches._pool:
+                batches._catch_up()
+
+    def origins(self) -> list[list[Origin]]:
+        """For each row of the latest batch, the records in it. A row that only pads the batch has none.
+
+        Finding a record's number in a text file reads the file up to there, once.
+
+            for source, file, record in loader.origins()[losses.argmax()]:
+                print(source, file, record)
+        """
+        return self._delivered().origins()
+
+    def progress(self) -> dict[str, SourceProgress]:
+        """What this rank has delivered of each source, by its name in the mix, in all epochs and before any resume.
+
+        For example, `loader.progress()["web"].tokens`.
+        """
+        return self._delivered(with_origins=False).progress()
+
+    def _delivered(self, with_origins: bool = True) -> Delivered:
+        progress = self._own_progress()
+        loop = progress.running()
+        tally = loop.tally() if loop else own_tally(progress.upcoming().tallies, *self._make_config().ranks)
+        return Delivered(tally, progress.loop.origins() if progress.loop and with_origins else None)
 
     def stats(self) -> Stats:
-        """The counters and the diagnosis of the latest iteration's workers."""
+        """The counters, the time in each stage and the diagnosis of the latest iteration's workers."""
         loop = self._own_progress().loop
         return loop.pool.stats() if loop else Stats()
 

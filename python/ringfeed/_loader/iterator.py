@@ -56,10 +56,26 @@ class Batches:
             self._pin_thread.close()
             self._pin_thread = None
         try:
+            epoch.held_origins = epoch.origins()
             epoch.held_at = epoch.state()
         finally:
             if pool is not self._progress.pool:
                 pool.close()
+
+    def _catch_up(self) -> None:
+        """Passes over the steps that skip() has asked for, as far as this epoch goes."""
+        epoch, progress = self._epoch, self._progress
+        assert epoch is not None
+        epoch.touched = True
+        origins, tally = epoch.origins(), epoch.tally()
+        try:
+            while progress.to_skip and not epoch.finished:
+                progress.to_skip -= (self._pin_thread or epoch).skip(progress.to_skip)
+        finally:
+            epoch.held_origins = origins
+            epoch.count_from(tally)
+        if epoch.finished:
+            self.close()
 
     def _take(self, block: bool) -> Any:
         epoch = self._epoch
@@ -72,6 +88,10 @@ class Batches:
             self._suspend()
         if not (self._pool and epoch.touched and epoch is self._progress.loop):
             epoch = self._loader._enter(self, epoch)
+        if self._progress.to_skip:
+            self._catch_up()
+            if epoch.finished:
+                return END
         if self._pin_thread:
             batch = self._pin_thread.take(block)
         else:

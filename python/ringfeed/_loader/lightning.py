@@ -8,6 +8,7 @@ from typing import Any
 from ringfeed._compat import lightning
 from ringfeed._errors import Error, StateError
 from ringfeed._loader.base import LoaderBase
+from ringfeed._loader.origins import Delivered
 from ringfeed._loader.ranks import gather, state_among
 from ringfeed._worker.statefulness import is_stateful
 
@@ -15,13 +16,14 @@ from ringfeed._worker.statefulness import is_stateful
 class UnderLightning(LoaderBase):
     _resumed_from: Mapping[str, Any] | None = None  # until training starts
     _trained_to: Callable[[], dict[str, Any]] | None = None  # the loop's place, while it is a batch behind
+    _trained_on: Delivered | None = None  # what it has had by then
     _refusal: StateError | None = None  # of a checkpoint's state, which matters only if its epoch is to go on
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_trained_to": None}
 
     def _iterator_for_caller(self, begin: Callable[[], Iterator[Any]]) -> Any:
-        self._trained_to = None
+        self._trained_to = self._trained_on = None
         call = lightning.current_call()
         if not (call and call.trains and call.iterator is not None):
             self._resumed_from = None
@@ -40,15 +42,20 @@ class UnderLightning(LoaderBase):
         """With `redoes`, the place within a step is that before its batch, since there is no way back from after it."""
         places = collections.deque([self._state_for_later()], maxlen=1 + redoes)
         self._trained_to = lambda: places[0 if is_in_step() else -1]()
+        self._trained_on = super()._delivered() if ahead else None
         for batch in batches:
             if not ahead:
                 places.append(self._state_for_later())
             yield batch
             if ahead:
                 places.append(self._state_for_later())
+                self._trained_on = super()._delivered()
 
         # Only the epoch's end has what a dataset carries into the next, but the last step may yet fail.
         places = collections.deque([places[0], self._state_for_later()])
+
+    def _delivered(self, with_origins: bool = True) -> Delivered:
+        return self._trained_on if self._trained_to and self._trained_on else super()._delivered(with_origins)
 
     def state_dict(self) -> dict[str, Any]:
         return self._trained_to() if self._trained_to else super().state_dict()

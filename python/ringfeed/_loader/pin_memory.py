@@ -21,6 +21,7 @@ class PinMemoryThread:
         epoch = self._epoch
         assert self._config.pin is not None
         place, counts = epoch.state(), (epoch.delivered, epoch.real_size, epoch.finished)
+        origins = epoch.origins()
         outcome: Future[Any] = Future()
         try:
             batch = epoch.take(block)
@@ -34,6 +35,26 @@ class PinMemoryThread:
             outcome.set_exception(exception)
         self.held, self._held_counts = outcome, (epoch.delivered, epoch.real_size, epoch.finished)
         epoch.held_at, (epoch.delivered, epoch.real_size, epoch.finished) = place, counts
+        epoch.held_origins = origins
+
+    def _hand_over(self) -> Future[Any]:
+        """Brings the loop's place up to the pool's."""
+        epoch, done, self.held = self._epoch, self.held, None
+        assert done is not None
+        if self._held_counts[0] > epoch.delivered:
+            epoch.held_origins = None
+        epoch.held_at, (epoch.delivered, epoch.real_size, epoch.finished) = None, self._held_counts
+        return done
+
+    def skip(self, steps: int) -> int:
+        """As the epoch's. The batch that is held goes first."""
+        if self.held is None:
+            passed = self._epoch.skip(steps)
+        else:
+            self._hand_over()
+            passed = int(not self._epoch.finished)
+        self._turns += passed
+        return passed
 
     def take(self, block: bool) -> Any:
         epoch, lead = self._epoch, self._config.lead
@@ -42,8 +63,7 @@ class PinMemoryThread:
         if self.held is None or not (block or self.held.done()):
             return AGAIN
         self.held.exception()  # the wait, which Ctrl-C may end with nothing lost
-        done, self.held = self.held, None
-        epoch.held_at, (epoch.delivered, epoch.real_size, epoch.finished) = None, self._held_counts
+        done = self._hand_over()
         if not epoch.finished or done.exception():
             self._turns += 1
             if lead and epoch.sampling:

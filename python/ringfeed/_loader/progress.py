@@ -22,14 +22,17 @@ class Progress:
     chosen_after: int = 0  # the loop's batches, at the time
     told: int | None = None  # the epoch that set_epoch() has given the dataset
     drawn_seed: int | None = None
+    to_skip: int = 0  # the steps that the next batch comes after
     pool: WorkerPool | None = None  # if it is persistent
     iterators: "weakref.WeakSet[Any]" = field(default_factory=weakref.WeakSet)
     warned: set[str] = field(default_factory=set)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Progress, (), {"chosen": self.upcoming(), "drawn_seed": self.drawn_seed}
+        return Progress, (), {"chosen": self.upcoming(), "drawn_seed": self.drawn_seed, "to_skip": self.to_skip}
 
     def upcoming(self) -> State:
+        if self.chosen and self.loop and not self.chosen.loaded:  # the loop may have gone on since
+            return self.chosen._replace(tallies={self.loop.pool.config.ranks: self.loop.tally()})
         if self.chosen:
             return self.chosen
         return self.loop.state().at_epoch(self.loop.number + 1) if self.loop else State()

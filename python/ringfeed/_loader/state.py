@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ringfeed import _core
 from ringfeed._errors import StateError
+from ringfeed._loader.tally import Tally
 
 FORMAT, VERSION = "ringfeed-python-state", 2
 
@@ -31,6 +32,8 @@ class State(NamedTuple):
     is_live: bool = False  # that one has made the batches, so it is later than what the library carries
     datasets: Mapping[int, bytes] = {}  # each worker's, from a state of version 1
     dataset_epoch: int | None = None
+    tallies: Mapping[tuple[int, int], Tally] = {}  # what has been delivered, by rank and world size
+    to_skip: tuple[int, int] = (0, 0)  # the steps that skip() has yet to pass over, and the samples in one of them
     loaded: bool = False  # it has come from outside, so the dataset is not yet in this state
 
     def describe(self) -> SimpleNamespace:
@@ -109,7 +112,8 @@ def merged(states: list[State]) -> State:
     if len({(state.epoch, state.seed, state.resumes) for state in states}) != 1:
         raise StateError("the states must be those of all ranks of one job, saved at the same step")
     first = states[0]._replace(callers={rank: own for state in states for rank, own in state.callers.items()})
-    if len(states) > 1 and len({state.library for state in states}) == 1:
+    first = first._replace(tallies={rank: own for state in states for rank, own in state.tallies.items()})
+    if len(states) > 1 and len({state.library and state.describe().digest for state in states}) == 1:
         return first
     if len({state.group for state in states}) != 1:
         raise StateError("these loaders have no `world_size`, so each state is its own rank's; load each where it was")

@@ -20,8 +20,23 @@ class WorkerStats:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StageStats:
+    """One stage of the plan, with its own time over all workers. `source` is None for a stage after a mix."""
+
+    name: str
+    source: str | None
+    depth: int
+    seconds: float
+    readers: int
+    in_shard: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stats:
-    """Totals since the workers started. `bottleneck` names what holds the job back, and `diagnosis` what to set."""
+    """Totals since the workers started. `bottleneck` names what holds the job back, and `diagnosis` what to set.
+
+    In `stages` the last stage comes first, and each is followed by its inputs.
+    """
 
     workers: int = 0
     peak_workers: int = 0
@@ -42,12 +57,19 @@ class Stats:
     wait_seconds: float = 0
     seconds: float = 0
     passed_over: int = 0
+    shards: int = 0
     worker_stats: tuple[WorkerStats, ...] = ()
+    stages: tuple[StageStats, ...] = ()
     bottleneck: str = _BOTTLENECKS[0]
     diagnosis: str = "The loader has not been iterated yet."
 
 
 def stats_of(loader: _core.Loader) -> Stats:
-    totals, workers, bottleneck, diagnosis = loader.stats()
-    each = tuple(WorkerStats(**worker) for worker in workers)
-    return Stats(**totals, worker_stats=each, bottleneck=_BOTTLENECKS[bottleneck], diagnosis=diagnosis)
+    totals, workers, stages, bottleneck, diagnosis = loader.stats()
+    return Stats(
+        **totals,
+        worker_stats=tuple(WorkerStats(**worker) for worker in workers),
+        stages=tuple(StageStats(**stage) for stage in stages),
+        bottleneck=_BOTTLENECKS[bottleneck],
+        diagnosis=diagnosis,
+    )

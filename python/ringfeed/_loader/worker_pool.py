@@ -15,9 +15,11 @@ from ringfeed._errors import Error, StateError, TimeoutError, warn_once
 from ringfeed._loader import forks
 from ringfeed._loader.config import LoaderConfig
 from ringfeed._loader.fetchers import make_collator, make_fetcher, make_reports
+from ringfeed._loader.origins import Noted, of_python_iterable
 from ringfeed._loader.sampling import Sampling
 from ringfeed._loader.state import State
 from ringfeed._loader.stats import Stats, stats_of
+from ringfeed._loader.tally import Tally
 from ringfeed._sources.source import Source
 from ringfeed._weak import weakly
 from ringfeed._worker import current, seeds
@@ -29,6 +31,7 @@ from ringfeed._worker.shared_memory import MemoryFile
 from ringfeed._worker.statefulness import is_stateful
 
 END, AGAIN = object(), object()
+_MOST_STEPS = 1 << 62
 
 _open: "weakref.WeakSet[WorkerPool]" = weakref.WeakSet()
 
@@ -60,6 +63,8 @@ class WorkerPool:
         self._mailbox = current.mailbox
         self._stacks: MemoryFile | None = None
         self._stats = Stats()
+        self._tally: Tally = {}
+        self._samples = 0  # of a Python dataset, whose keys the library cannot count if they are not indices
         self._skipped: list[Error] = []
 
         options = config.options | {
@@ -207,6 +212,7 @@ class WorkerPool:
     def _unpack(self, batch: _core.Batch) -> Any:
         config, columns = self.config, self._columns
         if columns is None:
+            self._samples += self.real_size
             is_copy = self.workers or (config.iterable and batch.size and not batch.real_size)
             made = batch.unpickle() if is_copy else self._take_made()
             if type(made) is not Envelope:
@@ -244,6 +250,37 @@ class WorkerPool:
                 del exception  # or the traceback would keep the workers until the next collection
         return END
 
+    def skip(self, steps: int) -> tuple[int, bool]:
+        """Passes over some of the steps. Returns how many, and whether the epoch has ended."""
+        if self.loader is None:
+            return 0, True
+        if self.config.source is None and (self.config.iterable or self.config.keeps_state):
+            ended = self.next(block=True) is END  # its place is wherever making the batch leaves it
+            return int(not ended), ended
+        try:
+            with seeds.preserved() if self._shares_generators else contextlib.nullcontext():
+                left, ended = self.loader.skip(min(steps, _MOST_STEPS))
+        except Error as error:
+            exception = self._explain(error)
+        else:
+            return min(steps, _MOST_STEPS) - left, ended
+        try:
+            raise exception
+        finally:
+            del exception
+
+    def origins(self) -> Noted:
+        if self.config.source is None and self.config.iterable:
+            return of_python_iterable()
+        return self.loader.origins() if self.loader else None
+
+    def tally(self) -> Tally:
+        if self.loader:
+            self._tally = self.loader.progress()
+        if self.config.source is None:
+            return {name: (self._samples, *counts[1:]) for name, counts in self._tally.items()}
+        return self._tally
+
     def can_begin(self, start: State) -> bool:
         """The workers' turns would mean nothing in another epoch, so sharding detection must be complete."""
         is_plain = not (start.loaded or start.first_step) and start.epoch != self._epoch
@@ -277,6 +314,7 @@ class WorkerPool:
         if is_own and self.detector:
             self.detector.stop()
         with contextlib.suppress(RuntimeError):  # another thread is stuck in a dataset
+            self.tally()
             self._stats, self._skipped = (self.stats(), self.skipped()) if is_own else (Stats(), [])
         if not is_own or self.loader.close():
             self.loader = self.fetcher = self._stacks = self.detector = None

@@ -10,7 +10,10 @@ from typing import Any, Self
 import torch
 
 from ringfeed._compat import accelerate
+from ringfeed._errors import UnsupportedError
+from ringfeed._loader.origins import Delivered, Origin
 from ringfeed._loader.ranks import state_among
+from ringfeed._loader.tally import SourceProgress
 from ringfeed.torch._loader import DataLoader
 
 
@@ -27,6 +30,7 @@ class InnerLoader(DataLoader[Any]):
 
 class PreparedLoader(accelerate.Wrapper):
     shuffle_seed: tuple[Any, int] | None = None  # a sampler whose one generator serves all epochs, and its seed
+    delivered: Delivered  # to the loop, which is a step behind the loader inside
     is_running = False
     _begun = False  # the epoch `iteration` has
     _is_loaded = False  # and no epoch has been chosen since
@@ -57,6 +61,17 @@ class PreparedLoader(accelerate.Wrapper):
         self.iteration, self._begun, self._passed = self.base_dataloader.epoch, False, 0
         self._is_loaded = True
         self.note_place()
+
+    def origins(self) -> list[list[Origin]]:
+        if self.dispatches():
+            raise UnsupportedError(
+                "Accelerate cuts the first process's batches up for all, so their origins are lost; set "
+                "dispatch_batches=False"
+            )
+        return self.delivered.origins()
+
+    def progress(self) -> dict[str, SourceProgress]:
+        return self.delivered.progress()
 
     def skip_first_batches(self, count: int) -> Self:
         self._count = None if _has_length(self) else accelerate.trainers_count()

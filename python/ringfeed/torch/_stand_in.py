@@ -12,7 +12,9 @@ from ringfeed._errors import UnsupportedError, warn_once
 from ringfeed._loader.base import LoaderBase
 from ringfeed._loader.config import Auto
 from ringfeed._loader.iterator import Batches
+from ringfeed._loader.origins import Origin
 from ringfeed._loader.progress import Progress
+from ringfeed._loader.tally import SourceProgress
 from ringfeed.torch import _native
 from ringfeed.torch._lightning import UnderLightning
 
@@ -150,6 +152,18 @@ class StandIn(UnderLightning, Extensible[T_co], abc.ABC):
     def _skip(self, batches: int) -> None:
         self._refuse("a start in mid-epoch", self._obstacle() if batches else None)
         super()._skip(batches)
+
+    def skip(self, steps: int) -> None:
+        self._refuse("a way to skip steps", self._obstacle())
+        super().skip(steps)
+
+    def origins(self) -> list[list[Origin]]:
+        self._refuse("origins", self._obstacle())
+        return super().origins()
+
+    def progress(self) -> dict[str, SourceProgress]:
+        self._refuse("a count of what they deliver", self._obstacle())
+        return super().progress()
 
     def close(self) -> None:
         self._torchs_iterator = None  # whose finaliser stops its workers

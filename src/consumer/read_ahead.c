@@ -227,6 +227,8 @@ void rfi_assembler_read_ahead(rf_loader *loader, assembler *a, read_limits limit
     outlook o = {.last_pass = limits.last_pass};
 
     a->stirred = false;
+    if (!a->count)
+        return;
     for (shard *s = a->shards; s < a->shards + a->count; s++) {
         rfi_assembler_poll(loader, a, s);
         o.blocks += s->blocks.count;

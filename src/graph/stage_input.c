@@ -100,6 +100,7 @@ stage_input *rfi_stage_input_open(input_set *set, size_t most_bad, rf_error *err
     input->set = set;
     input->reader = set->worker->readers[0];
     input->load = (load){.epoch = member_of(input)->shard.epoch, .skip = true, .nested = true};
+    input->row = (rf_sample){.epoch = input->load.epoch, .saved_draws = &input->draws, .read_only = true};
     input->most_bad = most_bad;
     rewind_input(input);
 
@@ -312,14 +313,19 @@ rf_status rfi_stage_input_peek(stage_input *input, rf_sample **row)
 
     table *rows = rows_of(input);
     const size_t at = input->records[input->next].at;
-    input->row = sample_view(rows, at, input->load.epoch);
-    input->row.key = input->load.key + input->reader->opened;
-    input->row.placing.position = rows->ids[at];
-    input->row.saved_draws = &input->draws;
-    input->row.read_only = true;
-    input->row.error = input->load.error;
-    input->row.error->status = RF_OK;
-    *row = &input->row;
+    rf_sample *lent = &input->row;
+
+    /* Building a whole rf_sample for each row would cost more than a filter's condition does. */
+    lent->table = rows;
+    lent->first = lent->row = at;
+    lent->end = at + 1;
+    lent->key = input->load.key + input->reader->opened;
+    lent->placing.position = rows->ids[at];
+    lent->draws = 0;
+    lent->draws_saved = lent->broken = false;
+    lent->error = input->load.error;
+    lent->error->status = RF_OK;
+    *row = lent;
     return RF_OK;
 }
 

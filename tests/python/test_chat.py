@@ -6,6 +6,7 @@ import json
 import pickle
 from pathlib import Path
 
+import datasets
 import pyarrow as pa
 import pytest
 import tokenizers
@@ -79,6 +80,7 @@ def test_a_real_models_labels_are_those_worked_out_by_hand_from_any_format(smol,
     parquet.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
     for data in ringfeed.open(tmp_path / "a.jsonl"), ringfeed.open(tmp_path / "a.parquet"):
         assert rows_of(data.tokenize_chat(smol), num_workers=2) == expected
+    assert rows_of(ringfeed.tokenize_chat(datasets.Dataset.from_list(records), smol)) == expected
 
 
 def each(body, before="", after=""):
@@ -105,6 +107,14 @@ TEMPLATES = {
     "always a generation prompt": (each(TURN, after=PROMPT), "{}<|end|>"),
     "an eos after the last turn": (each(TURN, after=if_prompt(PROMPT, "{{ eos_token }}")), "{}<|end|>"),
     "a prompt that begins the reasoning": (each(TURN, after=if_prompt(PROMPT + "<think>")), "{}<|end|>"),
+    "two tokens that end a turn": (
+        each(HEADER + "{{ m.content }}<|call|><|end|>", after=if_prompt(PROMPT)),
+        "{}<|call|><|end|>",
+    ),
+    "a prompt and a turn that begin alike": (
+        each(HEADER + if_assistant("</think>", "") + "{{ m.content }}<|end|>", after=if_prompt(PROMPT + "<think>")),
+        "</think>{}<|end|>",
+    ),
     "the header ends the question": (
         each(if_assistant(" {{ m.content }} </s>", "<s>[INST] {{ m.content }} [/INST]")),
         " {} </s>",
@@ -234,6 +244,7 @@ def test_the_template_gets_the_variables_and_the_date(small):
         ([], "nothing to learn"),
         ([{"from": "gpt", "value": "Hi"}], 'must have a "role"'),
         ([*chat("u: Hi"), {"role": "assistant", "content": None}], 'and a "content"'),
+        ([*chat("u: Hi"), {"role": "assistant", "tool_calls": [{"name": "f"}]}], "would leave out"),
         (None, "`messages` is null"),
     ],
 )
@@ -256,3 +267,14 @@ def test_a_resume_under_another_template_is_refused(small):
     with pytest.raises(ringfeed.StateError):
         other.load_state_dict(first.state_dict())
         next(iter(other))
+
+
+def test_a_transform_may_make_the_messages(small):
+    def messages(sample):
+        roles = {"human": "user", "gpt": "assistant"}
+        return {"messages": [{"role": roles[turn["from"]], "content": turn["value"]} for turn in sample["turns"]]}
+
+    turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello!"}]
+    source = ringfeed.from_arrow(pa.table({"turns": [turns, turns * 2]})).transform(messages)
+    rows = rows_of(source.tokenize_chat(small, chat_template=PLAIN), num_workers=1)
+    assert [learnt(small, *row) for row in rows] == [["Hello!<|end|>"], ["Hello!<|end|>"] * 2]

@@ -32,6 +32,7 @@ class Template:
     def __init__(self, tokenizer: Any, text: str, variables: Mapping[str, Any], date: datetime.date | None) -> None:
         self._tokenizer, self.text, self._date = tokenizer, text, date
         self._variables = {**tokenizer.special_tokens_map, **variables}
+        self._writes_calls = "tool_calls" in text
 
     def _format_date(self, form: str) -> str:
         if self._date is None:
@@ -42,6 +43,8 @@ class Template:
         return self._date.strftime(form)
 
     def render(self, messages: list[Message], tools: Any, *, prompt: bool = False, text: str | None = None) -> str:
+        if not self._writes_calls and any(message.get("tool_calls") for message in messages):
+            raise ValueError("a message has tool_calls, which this chat template would leave out")
         rendered: str = self._tokenizer.apply_chat_template(
             messages,
             tools=tools,
@@ -112,28 +115,31 @@ class UntaggedTurns(Turns):
         if not parts:
             raise ValueError("it does not write each message once, in order")
         _, before, after, _, after_last = parts.groups()
-        self._learn_opening(before)
-        self._learn_closings(after, after_last, special)
-
-    def _learn_opening(self, before: str) -> None:
-        """`before` stands between a question and its answer."""
         bare, prompted = (
-            self._template.render(_SAMPLE[:1], None, prompt=prompt).rpartition(_SAMPLE[0]["content"])[2]
+            template.render(_SAMPLE[:1], None, prompt=prompt).rpartition(_SAMPLE[0]["content"])[2]
             for prompt in (False, True)
         )
+        self._learn_opening(before, bare, prompted)
+        self._learn_closings(after, after_last, special, may_prompt_always=prompted == bare)
+
+    def _learn_opening(self, before: str, bare: str, prompted: str) -> None:
+        """What follows a question: up to its answer, at the conversation's end, and with the generation prompt."""
         if prompted == bare:  # it has no generation prompt, so all of that is the header
             self._opening = before.rstrip(" ")
             self._header = self._opening.removeprefix(os.path.commonprefix([bare, self._opening]))
         else:
-            self._opening, self._header = os.path.commonprefix([prompted, before]), ""
+            shared = os.path.commonprefix([prompted, before])
+            self._opening, self._header = re.sub(r"<[^<>]*\Z", "", shared), ""  # <think> and </think> begin alike
             if len(self._opening) <= len(os.path.commonprefix([bare, before])):
                 raise ValueError("its generation prompt is not how it begins the assistant's turns")
 
-    def _learn_closings(self, after: str, after_last: str, special: list[str]) -> None:
+    def _learn_closings(self, after: str, after_last: str, special: list[str], may_prompt_always: bool) -> None:
         """`after` stands between an answer and the next question, and `after_last` ends the conversation."""
         shared = os.path.commonprefix([after, after_last])
         ends = [after_last.index(token) + len(token) for token in special if token in after_last]
         last = after_last[: min(ends)] if ends else after_last.rstrip() or after_last
+        while not may_prompt_always and (more := _leading_token(shared[len(last) :], special)) in special:
+            last += more  # one token may end the answer, and the next the turn
         earlier = last if after.startswith(last) else _leading_token(after, special)
         if not earlier:
             words = re.match(r"\s*\S+(?=\s)|\s*", shared)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from workloads import FEATURES, MEAN, ROW_WIDTH, SEQ_LEN, SIDE, STD, Batch, Job
+from workloads import EOS, FEATURES, MEAN, PACKED_LENGTH, ROW_WIDTH, SEQ_LEN, SIDE, STD, Batch, Job
 
 CHARTS, CLASSES = 64, 4
 
@@ -77,7 +77,34 @@ def check_charts(batches: Iterable[Batch]) -> list[int]:
     return [int(number % CLASSES * CHARTS + number) for number in numbers]
 
 
+def check_packed(documents: list[list[int]], batches: Iterable[Batch]) -> None:
+    """Rows cut documents anywhere, and a loader may drop the few tokens that fill no row."""
+
+    def as_text(ids: Iterable[int]) -> str:
+        return "".join(map(chr, ids))
+
+    arrays = [np.asarray(tokens).copy() for (tokens,) in batches]
+    require(all(array.dtype == np.int64 for array in arrays), "the tokens are not int64")
+    require(all(len(array) % PACKED_LENGTH == 0 for array in arrays), "a batch is not of whole rows")
+    found, end, cut = np.concatenate(arrays), chr(EOS), chr(EOS + 1)
+    texts = [as_text(ids) for ids in documents]
+    stored = end + end.join(texts) + end
+    places = []
+    for row in found.reshape(-1, PACKED_LENGTH).tolist():
+        pieces = as_text(row).replace(end, end + cut + end).split(cut)
+        require(all(piece in stored for piece in pieces), "a row has tokens that no document has in that order")
+        places += [stored.index(piece) for piece in pieces[1:-1]]
+
+    expected = np.bincount([token for ids in documents for token in (*ids, EOS)])
+    require((np.bincount(found, minlength=len(expected)) <= expected).all(), "some tokens came twice")
+    require(len(found) > 0.95 * expected.sum(), f"an epoch has {len(found)} tokens, and the data {expected.sum()}")
+    require((np.diff(places) < 0).mean() > 0.25, "the documents are not shuffled")
+
+
 def check_epoch(name: str, job: Job, batches: Iterable[Batch]) -> None:
+    if job.workload.data == "prose":
+        check_packed(json.loads((job.folder / "expected").read_text()), batches)
+        return
     if name == "images":
         found: list[Any] = check_charts(batches)
         stored = sorted(found)

@@ -4,7 +4,8 @@ Each entry first tries its candidate settings, and must deliver the right sample
 that has a fresh process. The build folder gets results.json, results.md and peers.svg.
 
 It needs micromamba, a C compiler, ringfeed's libraries, and Debian's mate-backgrounds for photographs. FFCV also needs
-libopencv-imgproc-dev and libturbojpeg0-dev.
+libopencv-imgproc-dev and libturbojpeg0-dev. The raw text comes from linux-doc, python3-doc, perl-doc and dict-gcide,
+and GPT-2's tokenizer from the Hugging Face Hub.
 """
 
 import argparse
@@ -24,10 +25,10 @@ from typing import Any
 import chart
 import report
 from install import HERE, ROOT, Installation, StepError, run, telling_line
-from workloads import CORES, WORKLOADS, Entry
+from workloads import CORES, WORKLOADS, Entry, data_of
 
 PACKAGES = "ringfeed torch torchvision spdl grain webdataset nvidia-dali-cuda130 ffcv numpy pyarrow pandas"
-PACKAGES += " opencv-python-headless msgspec orjson"
+PACKAGES += " opencv-python-headless msgspec orjson gigatoken tokenizers zephon datasets"
 PATIENCE = 120  # seconds for one process, beyond those that it measures
 QUIET = {"ENABLE_PYGRAIN_PROMETHEUS_TELEMETRY": "false", "PYTHONWARNINGS": "ignore"}
 
@@ -73,7 +74,8 @@ class Runner:
     def read_into_memory(self, name: str) -> None:
         """Before each trial, since some machines drop idle files from the page cache within a minute."""
         scratch = bytearray(1 << 18)
-        for path in (self.build / "data" / name / "timed").rglob("*.*"):
+        paths = (self.build / "data" / data_of(name) / "timed").rglob("*.*")
+        for path in {path.stat().st_ino: path for path in paths if path.is_file()}.values():
             with path.open("rb", buffering=0) as file:
                 while file.readinto(scratch):
                     pass
@@ -126,10 +128,11 @@ def machine() -> str:
 
 def measure(arguments: argparse.Namespace) -> None:
     runner = Runner(arguments.build, arguments.scale)
-    missing = Installation(arguments.build).complete()
     names = list(dict.fromkeys(arguments.only or WORKLOADS))
+    wanted = {entry.name.lower() for name in names for entry in WORKLOADS[name].entries}
+    missing = Installation(arguments.build).complete(wanted)
     for name in names:
-        runner.make_data(name)
+        runner.make_data(data_of(name))
     if arguments.prepare:
         sys.exit()
 

@@ -1,23 +1,29 @@
 """Makes a workload's data: a large set to time, and a small one whose samples are known, to check.
 
-Usage: data.py WORKLOAD FOLDER
+Usage: data.py DATA FOLDER
 """
 
+import itertools
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
 import pyarrow as pa
 import zstandard
+from huggingface_hub import hf_hub_download
 from PIL import Image
 from pyarrow import csv, parquet
+from tokenizers import Tokenizer
 
 import checks
+import prose
 from workloads import FEATURES, ROW_WIDTH, SEQ_LEN, Batch
 
 FILES = 8
@@ -65,6 +71,26 @@ def text(folder: Path, small: bool) -> Batch:
     return (texts,)
 
 
+def raw_text(folder: Path, small: bool) -> None:
+    """Laid out as FineWeb is, in row groups of 1,000. Links make it 6 GB of text, so that no trial ends an epoch."""
+    shutil.copy(hf_hub_download("openai-community/gpt2", "tokenizer.json"), folder / "tokenizer.json")
+    paragraphs = prose.paragraphs()
+    if small:
+        texts = prose.documents(paragraphs, random)[: 2 * 128]
+        encodings = Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch(texts)
+        (folder / "expected").write_text(json.dumps([each.ids for each in encodings]))
+        files: Iterable[Sequence[str]] = itertools.batched(texts, len(texts) // FILES)
+    else:
+        files = (prose.documents(paragraphs, random) for _ in range(FILES))
+    for number, file in enumerate(files):
+        path = folder / f"{number:03}.parquet"
+        parquet.write_table(pa.table({"text": file}), path, row_group_size=1000)
+        for copy in range(1, 1 if small else 16):
+            link = folder / f"{copy * FILES + number:03}.parquet"
+            link.unlink(missing_ok=True)
+            link.hardlink_to(path)
+
+
 def rows(folder: Path, small: bool) -> Batch:
     array = random.random((2048 if small else 1 << 20, ROW_WIDTH), np.float32)
     np.save(folder / "rows.npy", array)
@@ -96,8 +122,8 @@ def main() -> None:
     name, place = sys.argv[1], Path(sys.argv[2])
     for folder, small in (place / "timed", False), (place / "checked", True):
         folder.mkdir(parents=True, exist_ok=True)
-        if name == "images":
-            images(folder, small)
+        if name in ("images", "prose"):
+            (images if name == "images" else raw_text)(folder, small)
             continue
         makers = {"text": text, "rows": rows, "tokens": tokens}
         samples = makers[name](folder, small) if name in makers else table(folder, small, name)

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -15,7 +15,9 @@ ROOT = HERE.parents[1]
 # PyPI's torch brings several gigabytes of CUDA. SPDL decodes with FFmpeg.
 FROM_CONDA = ["python=3.12", "pytorch-cpu=2.13", "torchvision", "ffmpeg", "pip"]
 FROM_PIP = ["msgspec", "opencv-python-headless", "orjson", "pandas", "psutil", "pyarrow", "zstandard"]
+FROM_PIP += ["gigatoken", "transformers"]
 PEERS = {"spdl": "spdl", "grain": "grain", "webdataset": "webdataset", "dali": "nvidia-dali-cuda130"}
+PEERS |= {"zephon": "zephon[parquet]", "datasets": "datasets"}
 
 # FFCV itself asks for the OpenCV that needs a display, whose files would overwrite those of the headless one.
 FFCV_NEEDS = ["assertpy", "fastargs", "numba", "pytorch-pfn-extras", "terminaltables", "tqdm"]
@@ -126,8 +128,8 @@ class Installation:
         for name, inputs in programs.items():
             run("cc", *flags, "-o", self.build / name, HERE / f"{name}.c", *inputs, "-lm", "-ldl")
 
-    def complete(self) -> dict[str, str]:
-        """Returns the peers that could not be installed, each with the reason."""
+    def complete(self, wanted: Container[str]) -> dict[str, str]:
+        """Returns the wanted peers that could not be installed, each with the reason."""
         self.build.mkdir(parents=True, exist_ok=True)
         self._once("torch", FROM_CONDA, self._environment)
         self._once("decoders", FROM_PIP, lambda: self._pip(*FROM_PIP))
@@ -136,7 +138,8 @@ class Installation:
         missing = {}
         for name, step in (steps | {"ffcv": self._ffcv}).items():
             try:
-                self._once(name, PEERS.get(name, name), step)
+                if name in wanted:
+                    self._once(name, PEERS.get(name, name), step)
             except StepError as error:
                 missing[name] = f"did not install: {error}"
         self._once("ringfeed", digest_of("include", "src", "loaders", "python"), self._ringfeed)

@@ -22,7 +22,7 @@ import psutil
 
 import checks
 import programs
-from workloads import WORKLOADS, Batch, Entry, Job, Settings
+from workloads import WORKLOADS, Batch, Entry, Job, Settings, data_of
 
 Outcome = dict[str, float]
 
@@ -82,8 +82,8 @@ def in_a_fork(function: Callable[..., Any], *arguments: Any) -> Any:
 class Trial:
     def __init__(self, build: Path, name: str, entry: Entry) -> None:
         self.build, self.name, self.entry = build, name, entry
-        self.timed = Job(WORKLOADS[name], build / "data" / name / "timed", endless=True)
-        self.checked = Job(WORKLOADS[name], build / "data" / name / "checked", endless=False)
+        self.timed = Job(WORKLOADS[name], build / "data" / data_of(name) / "timed", endless=True)
+        self.checked = Job(WORKLOADS[name], build / "data" / data_of(name) / "checked", endless=False)
         if not programs.is_program(entry):
             module_name, function = entry.code.split(".")
             module = importlib.import_module(f"contenders.{module_name}")

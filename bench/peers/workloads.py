@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 CORES = len(os.sched_getaffinity(0))
 SIDE, MEAN, STD = 224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 ROW_WIDTH, SEQ_LEN = 64, 1024
+EOS, PACKED_LENGTH, PACKED_ROWS = 50256, 2049, 16
 FEATURES = [f"x{number}" for number in range(32)]
 
 C, PYTHON, PEERS = "ringfeed, C", "ringfeed, Python", "every peer"
@@ -51,6 +52,7 @@ class Workload:
     targets: list[Target]
     seconds: float = 0.5
     absent: dict[str, str] = field(default_factory=dict)
+    data: str = ""  # the name of its data, if that is not its own
     unordered: bool = False  # the files cannot be split, and the peers too read several at once
 
 
@@ -128,6 +130,29 @@ def table(name: str, title: str, pandas_engines: list[str]) -> Workload:
     )
 
 
+def raw_text(library: str, title: str, seconds: float, runners: list[str], targets: list[Target]) -> Workload:
+    return Workload(
+        f"Parquet of 4 kB documents, GPT-2's tokens by {title}, packed into shuffled rows of 2,049",
+        "tokens",
+        "*.parquet",
+        {"library": library},
+        batch_size=PACKED_ROWS * PACKED_LENGTH,
+        shuffle=True,
+        seconds=seconds,
+        data="prose",
+        entries=[
+            Entry(PYTHON, "packed_ringfeed.load", workers(CORES), "ringfeed"),
+            Entry(BOTH_ALONE, "packed_limit.load", [{"processes": CORES}], "limit"),
+            Entry("torch", "packed_torch.plain", workers(CORES)),
+            Entry("torch, tuned with NumPy", "packed_torch.tuned", workers(CORES)),
+            Entry("Zephon", "packed_zephon.load", each("runner", runners, workers=CORES)),
+            Entry("datasets", "packed_datasets.load", workers(CORES)),
+        ],
+        targets=targets,
+    )
+
+
+BOTH_ALONE = "the reader alone plus the tokenizer alone"
 NO_ARRAYS = {"WebDataset, DALI and FFCV": "they need a file for each sample, or a format of their own"}
 AHEAD = Target(PYTHON, 1, PEERS)
 
@@ -205,4 +230,22 @@ WORKLOADS = {
     ),
     "parquet": table("parquet", "Parquet", ["pyarrow"]),
     "csv": table("csv", "CSV", ["c", "pyarrow"]),
+    "gigatoken": raw_text(
+        "gigatoken",
+        "gigatoken",
+        2,
+        ["threads"],
+        [Target(PYTHON, 1.5, "torch"), Target(PYTHON, 0.75, BOTH_ALONE), AHEAD],
+    ),
+    "tokenizers": raw_text(
+        "tokenizers",
+        "Hugging Face's tokenizers",
+        4,
+        ["threads", "process"],
+        [Target(PYTHON, 0.9, BOTH_ALONE), Target(PYTHON, 1, "Zephon"), Target(PYTHON, 1, "datasets")],
+    ),
 }
+
+
+def data_of(name: str) -> str:
+    return WORKLOADS[name].data or name

@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "bench/peers"))
 import chart
 import checks
 import report
-from workloads import MEAN, PEERS, PYTHON, SIDE, STD, WORKLOADS, Job
+from workloads import EOS, MEAN, PACKED_LENGTH, PEERS, PYTHON, SIDE, STD, WORKLOADS, Job
 
 SVG = "{http://www.w3.org/2000/svg}"
 TIMES = "\u00d7"
@@ -136,3 +136,24 @@ def test_wrong_images_are_caught():
     for complaint, batch in wrongs.items():
         with pytest.raises(checks.MismatchError, match=complaint):
             checks.check_charts([batch])
+
+
+def test_wrongly_packed_rows_are_caught():
+    documents = [list(range(100 * number, 100 * number + 99)) for number in range(410)]
+
+    def packed(order):
+        tokens = np.array([token for number in order for token in (*documents[number], EOS)])
+        return tokens[: len(tokens) - len(tokens) % PACKED_LENGTH]
+
+    order = np.random.default_rng(0).permutation(len(documents))
+    checks.check_packed(documents, [(packed(order),)])
+    wrongs = {
+        "not shuffled": packed(sorted(order)),
+        "came twice": packed([order[1], *order[1:]]),
+        "an epoch has": packed(order[:300]),
+        "in that order": packed(order)[::-1],
+        "int64": packed(order).astype(np.int32),
+    }
+    for complaint, tokens in wrongs.items():
+        with pytest.raises(checks.MismatchError, match=complaint):
+            checks.check_packed(documents, [(tokens,)])

@@ -7,6 +7,8 @@
 #include "base/search.h"
 #include "set.h"
 
+enum { PREFETCHED = 4 * CACHE_LINE }; /* bytes of a row. The processor sees to the rest of a long one */
+
 rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_error *error)
 {
     for (size_t i = 0; i < piece->region_count; i++)
@@ -74,11 +76,27 @@ static rf_status write_one(const array_set *set, const array_view *view, uint64_
     return rfi_gather_string(rows, field, &view->layout, row_in(view, row), cause);
 }
 
+/* Scattered rows each miss the cache twice, in the index and in the data. Asked for together, the misses overlap. */
+static void prefetch_located(const selection *s, size_t field)
+{
+    for (size_t i = 0; i < s->count; i++) {
+        const array_view *view = &piece_selected(s, i)->views[field];
+        uint64_t begin, size;
+
+        if (!view->locate || !view->locate(view->index, s->rows[i], rf_dtype_size(view->layout.dtype), &begin, &size))
+            continue;
+        for (uint64_t at = 0; at < min_u64(size, PREFETCHED); at += CACHE_LINE)
+            __builtin_prefetch(view->first + begin + at);
+    }
+}
+
 /* These two leave `s->count` at a bad row, and its fault in `cause`. */
 static rf_status write_singly(const array_set *set, selection *s, rf_sample *rows, size_t field, rf_error *cause)
 {
     const size_t count = s->count;
 
+    if (s->rows[count - 1] - s->rows[0] != count - 1)
+        prefetch_located(s, field);
     for (s->count = 0; s->count < count; s->count++) {
         const size_t i = s->count;
 

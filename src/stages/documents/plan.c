@@ -1,16 +1,61 @@
 /* Planning a pool: which slices make each row or batch, and in what order. Saved states depend on every choice here. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "stages/documents/pool.h"
 
-static int compare(const void *first, const void *second)
-{
-    const slice *a = first, *b = second;
+enum { DIGIT_BITS = 8, FEW_SLICES = 16 };
 
-    if (a->group != b->group)
-        return a->group < b->group ? -1 : 1;
-    return (a->rank > b->rank) - (a->rank < b->rank);
+static bool precedes(const slice *a, const slice *b)
+{
+    return a->group != b->group ? a->group < b->group : a->rank < b->rank;
+}
+
+static void sort_few(slice *slices, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        const slice moved = slices[i];
+        size_t at = i;
+
+        for (; at > 0 && precedes(&moved, &slices[at - 1]); at--)
+            slices[at] = slices[at - 1];
+        slices[at] = moved;
+    }
+}
+
+static size_t digit_of(const slice *s, bool of_group, unsigned shift)
+{
+    return (of_group ? s->group : s->rank) >> shift & ((1U << DIGIT_BITS) - 1);
+}
+
+/* A radix sort by group and rank, from the first digit that differs. With short documents qsort() took a tenth. */
+// NOLINTNEXTLINE(misc-no-recursion): once for each digit
+static void sort(slice *slices, slice *spare, size_t count)
+{
+    uint64_t groups = 0, ranks = 0; /* the bits that differ. No two ranks are equal */
+
+    if (count <= FEW_SLICES) {
+        sort_few(slices, count);
+        return;
+    }
+    for (size_t i = 1; i < count; i++) {
+        groups |= slices[i].group ^ slices->group;
+        ranks |= slices[i].rank ^ slices->rank;
+    }
+
+    const unsigned shift = (unsigned)max_u64(bit_width(groups ? groups : ranks), DIGIT_BITS) - DIGIT_BITS;
+    size_t ends[(1U << DIGIT_BITS) + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        ends[digit_of(&slices[i], groups, shift) + 1]++;
+    for (size_t digit = 1; digit < COUNT_OF(ends); digit++)
+        ends[digit] += ends[digit - 1];
+    for (size_t i = 0; i < count; i++)
+        spare[ends[digit_of(&slices[i], groups, shift)]++] = slices[i];
+    memcpy(slices, spare, count * sizeof *slices);
+    for (size_t digit = 0, begin = 0; begin < count; begin = ends[digit++])
+        if (ends[digit] - begin > 1)
+            sort(slices + begin, spare, ends[digit] - begin);
 }
 
 /* Numbers in order, or with a key, different numbers in a shuffled order. */
@@ -20,25 +65,30 @@ static uint64_t order_of(uint64_t key, uint64_t number)
 }
 
 /* Lays the slices end to end, and cuts them where a row ends. */
-static bool fill_rows(document_pool *p, uint64_t row_length)
+static void fill_rows(document_pool *p, uint64_t row_length)
 {
-    const slice *whole = (const slice *)p->slices.data;
-    bytes cut = {0};
-    uint64_t at = 0;
+    const bytes whole = p->slices;
+    const slice *from = (const slice *)whole.data;
+    slice *to = (slice *)p->spare.data;
+    uint64_t row = 0, room = row_length;
+    size_t count = 0;
 
     for (size_t i = 0; i < pool_count(p); i++) {
-        for (slice s = whole[i]; s.begin < whole[i].length; s.begin += s.length, at += s.length) {
-            s.length = min_u64(whole[i].length - s.begin, row_length - at % row_length);
-            s.group = at / row_length;
-            if (!rfi_bytes_append(&cut, &s, sizeof s)) {
-                rfi_bytes_free(&cut);
-                return false;
+        for (uint64_t begin = 0; begin < from[i].length;) {
+            const uint64_t length = min_u64(from[i].length - begin, room);
+
+            to[count++] = (slice){.record = from[i].record, .begin = begin, .length = length, .group = row};
+            begin += length;
+            room -= length;
+            if (room == 0) {
+                row++;
+                room = row_length;
             }
         }
     }
-    rfi_bytes_free(&p->slices);
-    p->slices = cut;
-    return true;
+    p->slices = p->spare;
+    p->slices.size = count * sizeof *to;
+    p->spare = whole;
 }
 
 /* Gives each slice, longest first, the first row with room. A tree holds the most room below each of its nodes. */
@@ -88,19 +138,29 @@ bool rfi_document_pool_plan(document_pool *p, const grouping *g, size_t most_row
 
     if (count == 0)
         return true;
-    for (size_t i = 0; i < count; i++) {
-        slices[i].group = g->cut == CUT_ANYWHERE ? 0 : slices[i].length;
-        slices[i].rank = order_of(key, i);
+
+    /* A cut adds at most one slice for each row. */
+    if (!rfi_bytes_reserve(&p->spare, (count + p->tokens / g->limit) * sizeof *slices))
+        return false;
+
+    slice *spare = (slice *)p->spare.data;
+    if (g->cut != CUT_ANYWHERE || key) {
+        for (size_t i = 0; i < count; i++) {
+            slices[i].group = g->cut == CUT_ANYWHERE ? 0 : slices[i].length;
+            slices[i].rank = order_of(key, i);
+        }
+        sort(slices, spare, count);
     }
-    qsort(slices, count, sizeof *slices, compare);
-    if (g->cut == CUT_ANYWHERE)
-        return fill_rows(p, g->limit);
+    if (g->cut == CUT_ANYWHERE) {
+        fill_rows(p, g->limit);
+        return true;
+    }
     if (!g->packs)
         fill_batches(slices, count, g, most_rows);
     else if (!fit_rows(slices, count, g->limit))
         return false;
     for (size_t i = 0; i < count; i++)
         slices[i].group = order_of(key, count + slices[i].group);
-    qsort(slices, count, sizeof *slices, compare);
+    sort(slices, spare, count);
     return true;
 }

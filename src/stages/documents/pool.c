@@ -40,6 +40,7 @@ void rfi_document_pool_free(document_pool *p)
 {
     rfi_bytes_free(&p->records);
     rfi_bytes_free(&p->slices);
+    rfi_bytes_free(&p->spare);
 }
 
 /* Lengthens `b`, and returns what it gained. NULL if memory runs out. */

@@ -15,6 +15,7 @@ typedef struct {
 /* All zero is empty. */
 typedef struct {
     bytes records, slices;
+    bytes spare;         /* for planning */
     size_t origin_bytes; /* of the records */
     uint64_t tokens;     /* an empty document counts as one */
 } document_pool;

@@ -8,7 +8,7 @@ import numpy as np
 
 from ringfeed._errors import ArgumentError
 from ringfeed._sources.node import S, checked
-from ringfeed._sources.stages.stage import apply
+from ringfeed._sources.stages.stage import apply, exact
 from ringfeed._sources.stages.varying import varying
 
 Padding = float | Mapping[str, float] | None
@@ -45,7 +45,7 @@ def pack_sequences(
     0. A document's first label becomes padding too if it is the first token, since it would be predicted from another
     document. mask_first=False keeps it.
     """
-    options = {"length": length, "field": field, "cut": cut, "padding": padding, "mask_first": mask_first}
+    options = {"length": length, "field": field, "cut": cut, "padding": exact(padding), "mask_first": mask_first}
     pool = {"pool_tokens": pool_tokens, "pool_bytes": pool_bytes}
     return apply(_with_varying_arrays(source), "pack_sequences", options | pool)
 
@@ -73,7 +73,7 @@ def bucket(
     for any field. The default is -100 for `labels`, and otherwise 0. Samples are sorted within a pool of `pool_tokens`
     tokens and at most `pool_bytes`.
     """
-    options = {"max_tokens": max_tokens, "field": field, "axis": axis, "cut": cut, "padding": padding}
+    options = {"max_tokens": max_tokens, "field": field, "axis": axis, "cut": cut, "padding": exact(padding)}
     pool = {"pool_tokens": pool_tokens, "pool_bytes": pool_bytes}
     if field is not None and isinstance(axis, int):
         source = varying(source, [field], axis)

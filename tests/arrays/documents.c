@@ -350,6 +350,39 @@ START_TEST(little_of_a_budget_or_a_row_goes_to_padding)
 }
 END_TEST
 
+/* Release 0.1 saved this state, and then gave the rest. It read each part in order. */
+START_TEST(a_shuffled_budget_goes_on_from_a_state_of_version_1)
+{
+    static const char state[] =
+        "{'format':'ringfeed-state','version':1,'identity':{'style':'iterable','fields':'t:int64[?]','parts':'4','fin"
+        "gerprint':'jsonl-1-21e8319e9794327b|documents-1-4f97fc359e705819','order':'shuffled','seed':'11','drop_last'"
+        ":'false','batch_size':'4','keep_tails':'true'},'rank':'0','world_size':'1','batch_size':'4','epoch':'0','ski"
+        "pped':'0','step':'9','shard_count':'2','shards':[{'index':'0','batches':'5','offset':'14','within':'14','cur"
+        "sor':'010000000000000001000000000000000d00000000000000000000000000000000000000000000000700000000000000'},{'i"
+        "ndex':'1','batches':'4','offset':'10','within':'10','cursor':'0100000000000000010000000000000021000000000000"
+        "00000000000000000000000000000000000100000000000000'}]}";
+    static const int rest[] = {58, 60, 29, 33, 36, 41, 40, 35, 1,  7,  5,  6, 38, 37, 42, 4,  34, 39,
+                               3,  2,  8,  46, 45, 47, 17, 12, 13, 44, 14, 9, 48, 43, 10, 11, 15, 16};
+    const char *lines = "";
+
+    for (int i = 1; i <= 60; i++) {
+        lines = text_of("%s{\"t\":[%d", lines, i);
+        for (int more = 0; more < i % 5; more++)
+            lines = text_of("%s, %d", lines, i);
+        lines = text_of("%s]}\n", lines);
+    }
+
+    rf_source *source =
+        open_or_fail(write_text("small.jsonl", lines), json("{'max_tokens':12,'pool_tokens':24,'document_parts':4}"));
+    const char *found =
+        read_source(source, (rf_options){.batch_size = 4, .seed = 11, .shuffle = true, .resume = json(state)});
+    for (size_t i = 0; i < COUNT_OF(rest); i++, found = strchr(found, '\n') + 1)
+        ck_assert_msg(strtol(found + strlen("{\"t\":["), NULL, 10) == rest[i], "%s", found);
+    ck_assert_str_eq(found, "");
+    rf_source_close(source);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("documents");
@@ -362,5 +395,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_token_comes_once_or_is_reported_and_a_resume_changes_nothing, 0, 20);
     tcase_add_loop_test(tests, a_stage_gives_every_token_once_and_a_resume_changes_nothing, 0, 20);
     tcase_add_loop_test(tests, little_of_a_budget_or_a_row_goes_to_padding, 0, 2);
+    tcase_add_test(tests, a_shuffled_budget_goes_on_from_a_state_of_version_1);
     return suite;
 }

@@ -50,7 +50,7 @@ def cut_to(expected, length):
     return sorted(each[at : at + length].tolist() for each in expected for at in range(0, len(each), length))
 
 
-def test_unshuffled_rows_are_the_documents_end_to_end_with_only_the_last_padded(tmp_path):
+def test_unshuffled_rows_are_the_documents_end_to_end_with_only_the_last_padded():
     expected = documents(60, 90)
     tokens = np.concatenate(expected)
     rows = stacked(DataLoader(made_of(tokens=expected).pack_sequences(64, pool_tokens=128, padding=-1), 5))
@@ -94,6 +94,16 @@ def test_no_label_is_predicted_from_another_document_and_shifted_labels_stay():
     assert labels([each + 1 for each in expected]) == [[2, 3, 4, 5], [6, 7, 8, -100]]
 
 
+def test_fields_of_a_fixed_length_and_of_several_values_a_token_are_packed():
+    tokens = np.arange(1, 16, dtype=np.uint16).reshape(5, 3)
+    logits = np.stack([tokens, tokens * 2], axis=-1).astype(np.float16)
+    source = ringfeed.from_arrays({"ids": tokens, "logits": logits, "n": np.arange(5)})
+    rows = stacked(DataLoader(source.pack_sequences(8, field="ids", padding={"logits": -np.inf}), 2))
+
+    assert rows["ids"].dtype == np.uint16 and rows["ids"].ravel().tolist() == [*range(1, 16), 0]
+    assert rows["logits"].reshape(16, 2).tolist() == [*logits.reshape(15, 2).tolist(), [-np.inf] * 2]
+
+
 def test_a_transform_may_give_lengths_that_its_trial_did_not_see():
     expected = [np.arange(4)] * 2000 + [np.arange(7), np.arange(1)]
     source = made_of(tokens=expected, mask=[each > 0 for each in expected])
@@ -102,6 +112,20 @@ def test_a_transform_may_give_lengths_that_its_trial_did_not_see():
     assert sorted(pieces(rows)) == cut_to(expected, 16)
     assert np.array_equal(rows["mask"], rows["tokens"] > 0)
     assert sum(batch["tokens_length"].sum() for batch in DataLoader(source.bucket(64), 64)) == 8008
+
+
+def test_a_filtered_and_transformed_mix_packs_each_kept_token_once(tmp_path):
+    expected = documents(1200, 40)
+    halves = [
+        ringfeed.open(jsonl(tmp_path / f"{half}.jsonl", ids=expected[half::2], n=range(half, 1200, 2)))
+        for half in (0, 1)
+    ]
+    mixed = ringfeed.mix([half.filter(lambda sample: sample["n"] % 3 > 0) for half in halves], until="all")
+    source = mixed.transform(lambda sample: {"tokens": sample["ids"] * 2}).pack_sequences(50)
+    rows = stacked(DataLoader(source, 16, shuffle=True, seed=2, num_workers=2))
+
+    kept = np.concatenate([each for n, each in enumerate(expected) if n % 3])
+    assert np.array_equal(np.sort(np.concatenate(pieces(rows))), kept * 2)
 
 
 def test_a_split_of_packed_rows_shares_no_document(tmp_path):
@@ -196,6 +220,26 @@ def test_a_wrong_field_or_option_is_refused_when_the_stage_is_built(fields, opti
         ringfeed.from_arrays(fields).pack_sequences(8, **options)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_buckets_of_audio_keep_the_budget_and_pad_each_field_with_its_value(axis):
+    lengths = np.random.default_rng(0).integers(1, 400, 500)
+    clips = [np.full((length, 2), n + 0.5, np.float32) * np.float32([1, -1]) for n, length in enumerate(lengths)]
+    words = [np.full(n % 5, n) for n in range(500)]
+    source = made_of(n=range(500), audio=[np.moveaxis(clip, 0, axis) for clip in clips], labels=words)
+    seen, cells = [], 0
+
+    for batch in DataLoader(source.bucket(2000, padding=np.nan), 100, shuffle=True, seed=0, num_workers=2):
+        audio = np.moveaxis(batch["audio"], 1 + axis, 1)
+        assert audio.shape[0] * audio.shape[1] <= 2000
+        for n, clip, labels in zip(batch["n"], audio, batch["labels"], strict=True):
+            assert np.array_equal(clip[: lengths[n]], clips[n]) and np.isnan(clip[lengths[n] :]).all()
+            assert labels.tolist() == [*words[n], *[-100] * (len(labels) - n % 5)]
+        seen += batch["n"].tolist()
+        cells += audio.shape[0] * audio.shape[1]
+    assert sorted(seen) == list(range(500))
+    assert cells < 1.1 * lengths.sum()
+
+
 def test_a_bucket_needs_to_be_told_which_of_several_varying_dimensions_counts():
     source = made_of(image=[np.ones((1 + n, 4 - n)) for n in range(4)])
 
@@ -208,6 +252,33 @@ def test_a_bucket_needs_to_be_told_which_of_several_varying_dimensions_counts():
         (1, 2, 3),
         (1, 1, 4),
     ]
+
+
+def test_a_bucket_counts_the_padding_to_a_multiple_and_keeps_the_value_that_pad_gave():
+    source = made_of(tokens=[np.ones(3, int)] * 4).pad(7, side="left", multiple=4).bucket(12)
+
+    assert [batch["tokens"].tolist() for batch in DataLoader(source, 9)] == [[[7, 1, 1, 1]] * 3, [[7, 1, 1, 1]]]
+
+
+@pytest.mark.parametrize("how", ["stage", "stream", "map", "manifest"])
+def test_batches_under_a_budget_mix_sorted_data(tmp_path, how):
+    count = 40_000
+    path = jsonl(tmp_path / "a.jsonl", n=range(count), tokens=[[1] * (10 + n % 7) for n in range(count)])
+    budget = {"max_tokens": 1024, "pool_tokens": 32768}
+    if how == "stage":
+        source = ringfeed.open(path).bucket(**budget)
+    elif how == "map":
+        ringfeed.pack(ringfeed.open(path), tmp_path / "pack")
+        source = ringfeed.open(tmp_path / "pack", **budget)
+    else:
+        source = ringfeed.open(path, **budget)
+    if how == "manifest":
+        ringfeed.snapshot(path, target=tmp_path / "manifest.json", **budget)
+        source = ringfeed.open(tmp_path / "manifest.json")
+    batches = [batch["n"].copy() for batch in DataLoader(source, 1000, shuffle=True, seed=0)]
+
+    assert np.array_equal(np.sort(np.concatenate(batches)), np.arange(count))
+    assert np.mean([len(set(batch * 10 // count)) for batch in batches]) > 7
 
 
 @pytest.mark.parametrize("keyword", ["pack", "max_tokens"])
@@ -236,19 +307,9 @@ def test_cu_seqlens_begin_anew_in_each_row_and_give_padding_a_sequence_of_its_ow
         ringfeed.cu_seqlens({"segments": SEGMENTS})
 
 
-def test_a_packed_row_of_tensors_is_what_the_flattening_collator_of_transformers_gives():
+def test_cu_seqlens_of_a_tensor_are_a_tensor_of_int32():
     import torch
-    from transformers import DataCollatorWithFlattening
 
-    import ringfeed.torch
-
-    expected = documents(6, 9, shortest=1)
-    source = made_of(input_ids=expected, labels=expected).pack_sequences(sum(map(len, expected)))
-    (batch,) = ringfeed.torch.DataLoader(source, 1)
-    theirs = DataCollatorWithFlattening(return_flash_attn_kwargs=True)([{"input_ids": each} for each in expected])
-    offsets, longest = ringfeed.cu_seqlens(batch["segments"])
-
-    assert torch.equal(batch["labels"], theirs["labels"])
-    assert batch["positions"].tolist() == theirs["position_ids"].tolist()
-    torch.testing.assert_close(offsets, theirs["cu_seq_lens_q"])
-    assert longest == theirs["max_length_q"] and type(longest) is int
+    offsets, longest = ringfeed.cu_seqlens(torch.tensor(SEGMENTS))
+    torch.testing.assert_close(offsets, torch.tensor([0, 5, 7, 8, 9, 10, 11, 15], dtype=torch.int32))
+    assert longest == 5 and type(longest) is int

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/origin.h"
+#include "graph/source.h"
 
 /* What a batch carries beside its tokens may be large. */
 #define MOST_POOL_BYTES (64 * MIB)
@@ -117,6 +118,20 @@ static uint64_t choose_parts(const regrouping *g, const open_request *r)
     return max_u64(min_u64(rows / 64, 24), rows / 256);
 }
 
+/* A pool should draw on about 64 places. Taking a token as 4 bytes, that sets the size of a slice. */
+static uint64_t choose_slices(const regrouping *g)
+{
+    const part_layout *layout = &g->inner->base->layout;
+    const uint64_t size = max_u64(max_u64(g->rules.pool_tokens * 4 / 64, layout->least_slice_bytes), 4 * KIB);
+    uint64_t largest = 0;
+
+    if (!layout->slice || !layout->part_bytes || layout->remote || layout->slow_to_open)
+        return 1;
+    for (uint64_t part = 0; part < g->inner->info.parts; part++)
+        largest = max_u64(largest, layout->part_bytes[part]);
+    return clamp_u64(largest / size, 1, MOST_DOCUMENT_SLICES);
+}
+
 static void size_pool(grouping *rules, const open_request *r)
 {
     const uint64_t limit = rules->limit;
@@ -149,6 +164,7 @@ static rf_status configure(regrouping *g, const open_request *r, rf_error *error
     size_pool(rules, r);
     g->units = !info->iterable ? info->length : info->parts ? info->parts : 1;
     g->parts = clamp_u64(choose_parts(g, r), 1, max_u64(g->units, 1));
+    g->slices = choose_slices(g);
     RETURN_ON_ERROR(rfi_grouping_read_cut(rules, document_option(r, CUT), error));
     RETURN_ON_ERROR(find_tokens(info, r, &rules->tokens, error));
     return keep_fields(g, r, error);

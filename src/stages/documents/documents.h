@@ -3,7 +3,8 @@
  *
  * Each part is read into pools. Nothing carries over, so a cursor is the start of a pool and a count, and a resume
  * reads just that pool again. Unlike the stage `pack_sequences`, `pack` reads a part in the order of the data. So how
- * many rows the part has depends on neither seed nor epoch, and a manifest can record it.
+ * many rows the part has depends on neither seed nor epoch, and a manifest can record it. Nobody counts on the batches
+ * of `max_tokens`, so there a shuffle gives each part small slices from all over the data.
  */
 #ifndef RF_STAGES_DOCUMENTS_DOCUMENTS_H
 #define RF_STAGES_DOCUMENTS_DOCUMENTS_H
@@ -30,14 +31,17 @@ static inline bool documents_are_regrouped(const open_request *r)
 
 /* The rest is shared by the files of the stage. */
 
+enum { MOST_DOCUMENT_SLICES = 256 };
+
 typedef struct {
     grouping rules;
     rf_source *inner;
     char *name;            /* for messages */
     uint64_t units, parts; /* each part is a run of the inner source's parts, or of its indices */
+    uint64_t slices;       /* that a shuffle cuts each of the inner source's parts into, for `max_tokens` */
 } regrouping;
 
-/* Fails for a bad document. `id` is the one that it has when each of the source's parts is read as a shard. */
+/* Fails for a bad document. `id` is the one that it has as the parts here read it. */
 rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source_info *info, uint64_t id,
                               const char *cause);
 

@@ -6,16 +6,24 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "graph/nested.h"
+#include "plan/cursor.h"
+#include "plan/keys.h"
 #include "stages/documents/documents.h"
 #include "stages/documents/pool.h"
 
 /* A cursor is these numbers, little-endian, and then the inner stream's cursor if it had been opened. */
 enum { VERSION, POOL, UNIT, TAKEN, REPORTED, NEXT, CURSOR_NUMBERS };
-enum { CURSOR_VERSION = 1 };
+enum { CURSOR_VERSION = 1 }; /* plus the slices, where units are shuffled */
+
+/* A slice's documents are numbered from its own number shifted by this, so that no two have one id. */
+enum { SLICE_SHIFT = 32 };
 
 typedef struct {
     const regrouping *g;
     rf_reader *reader;
+    bool wrapped;
+    document_pool idle; /* of the last part that closed. New memory for each would cost more than filling it */
 } worker;
 
 /* Where a document lies in the source beneath, and how many of its tokens are in pools. */
@@ -26,10 +34,15 @@ typedef struct {
 
 typedef struct {
     const regrouping *g;
-    rf_reader *reader;
+    worker *worker;
     rf_shard shard;
     uint64_t end; /* of the part's units */
 
+    /* Unless `slices` is 0, the units are slices of the inner source's parts, or its indices, in this order. */
+    uint64_t slices;
+    shuffle order;
+
+    division plain;
     rf_iterator *stream;
     const rf_sample *document; /* the one at `here`, if it has been read */
     uint64_t length;
@@ -51,7 +64,7 @@ static rf_status open_worker(void *context, const rf_worker *who, void **state, 
 
     if (!w)
         return rfi_error_no_memory(error);
-    *w = (worker){.g = g, .reader = rf_reader_open(g->inner, who, &cause)};
+    *w = (worker){.g = g, .reader = rf_reader_open(g->inner, who, &cause), .wrapped = who->depth > 0};
     if (!w->reader) {
         free(w);
         return rfi_error_copy(error, &cause);
@@ -65,20 +78,36 @@ static void close_worker(void *state)
     worker *w = state;
 
     rf_reader_close(w->reader);
+    rfi_document_pool_free(&w->idle);
     free(w);
+}
+
+/* A state of version 1 has an eager plan, and had no such shuffle. Beneath a wrapper that cannot be told. */
+static bool shuffles_units(const worker *w, const rf_shard *shard)
+{
+    const shard_share *share = (const shard_share *)shard;
+
+    return shard->shuffle && !w->g->rules.packs && !w->wrapped && !share->divisions->eager && w->g->units > 0;
 }
 
 static rf_status open_part(void *state, const rf_shard *shard, void **opened, rf_error *error)
 {
-    const worker *w = state;
+    worker *w = state;
     const regrouping *g = w->g;
     iterator *it = malloc(sizeof *it);
+    uint64_t units = g->units;
 
     if (!it)
         return rfi_error_no_memory(error);
-    *it = (iterator){
-        .g = g, .reader = w->reader, .shard = *shard, .end = part_begin(g->units, g->parts, shard->part + 1)};
-    it->here.unit = it->start.unit = part_begin(g->units, g->parts, shard->part);
+    *it = (iterator){.g = g, .worker = w, .shard = *shard, .plain = division_plain(g->units), .pool = w->idle};
+    w->idle = (document_pool){0};
+    if (shuffles_units(w, shard)) {
+        it->slices = g->slices;
+        units *= g->slices;
+        rfi_shuffle_init(&it->order, units, epoch_key(shard->seed, shard->epoch, KEY_SLICES));
+    }
+    it->here.unit = it->start.unit = part_begin(units, g->parts, shard->part);
+    it->end = part_begin(units, g->parts, shard->part + 1);
     *opened = it;
     return RF_OK;
 }
@@ -90,7 +119,9 @@ static void close_part(void *opened)
     rf_iterator_close(it->stream);
     rfi_bytes_free(&it->here.cursor);
     rfi_bytes_free(&it->start.cursor);
-    rfi_document_pool_free(&it->pool);
+    rfi_document_pool_clear(&it->pool);
+    rfi_document_pool_free(&it->worker->idle);
+    it->worker->idle = it->pool;
     rfi_bytes_free(&it->told);
     free(it);
 }
@@ -100,24 +131,41 @@ static bool reads_streams(const iterator *it)
     return rf_source_describe(it->g->inner)->iterable;
 }
 
+static uint64_t unit_here(const iterator *it)
+{
+    return it->slices ? rfi_shuffle_at(&it->order, it->here.unit) : it->here.unit;
+}
+
+static rf_status open_stream(iterator *it, rf_error *error)
+{
+    const uint64_t unit = unit_here(it), slices = max_u64(it->slices, 1);
+    const cursor_head start = {.pass = it->shard.epoch, .offset = unit % slices << SLICE_SHIFT};
+    bytes *saved = &it->here.cursor;
+    rf_shard part = it->shard;
+    shard_share share;
+
+    part.index = unit / slices;
+    part.count = it->g->units;
+    part.shuffle = false;
+    rfi_share_init(&share, &part, &it->plain, 1, NULL, NULL);
+    share.slice = unit % slices;
+    share.slices = slices;
+    if (!saved->size && !rfi_bytes_assign(saved, &start, sizeof start))
+        return rfi_error_no_memory(error);
+    it->stream = rfi_iterator_open_share(it->worker->reader, &share, saved->data, saved->size, error);
+    return it->stream ? RF_OK : error->status;
+}
+
 /* Opens the stream at `here`, or notes there where the open one stands. */
 static rf_status mark_stream(iterator *it, rf_error *error)
 {
-    bytes *saved = &it->here.cursor;
     const void *cursor;
     size_t size;
 
-    if (!it->stream) {
-        rf_shard unit = it->shard;
-        unit.index = it->here.unit;
-        unit.count = it->g->units;
-        unit.shuffle = false;
-        it->stream = rf_iterator_open(it->reader, &unit, saved->size ? saved->data : NULL, saved->size, error);
-        return it->stream ? RF_OK : error->status;
-    }
-
-    const rf_status status = rf_iterator_tell(it->stream, &cursor, &size, error);
-    return status != RF_OK || rfi_bytes_assign(saved, cursor, size) ? status : rfi_error_no_memory(error);
+    if (!it->stream)
+        return open_stream(it, error);
+    RETURN_ON_ERROR(rf_iterator_tell(it->stream, &cursor, &size, error));
+    return rfi_bytes_assign(&it->here.cursor, cursor, size) ? RF_OK : rfi_error_no_memory(error);
 }
 
 static rf_status fetch(iterator *it, rf_sample *rows)
@@ -126,7 +174,7 @@ static rf_status fetch(iterator *it, rf_sample *rows)
 
     for (; it->here.unit < it->end; it->here.unit++) {
         if (!reads_streams(it))
-            return rf_reader_get(it->reader, it->here.unit, rows, &it->document);
+            return rf_reader_get(it->worker->reader, unit_here(it), rows, &it->document);
         if (mark_stream(it, &error) != RF_OK)
             return rf_sample_set_error(rows, &error);
 
@@ -153,6 +201,11 @@ rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source
     const uint64_t parts = max_u64(info->parts, 1), part = id % parts;
     uint64_t number = id / parts;
 
+    if (info->iterable && number >> SLICE_SHIFT)
+        return rf_sample_fail(rows, RF_ERR_SAMPLE,
+                              "%s: a document of part %" PRIu64 " of %" PRIu64
+                              ", which an unshuffled run will name: %s",
+                              name, part, parts, cause);
     if (parts > 1 && !info->part_lengths)
         return rf_sample_fail(rows, RF_ERR_SAMPLE, "%s: document %" PRIu64 " of part %" PRIu64 " of %" PRIu64 ": %s",
                               name, number, part, parts, cause);
@@ -256,8 +309,12 @@ static rf_status next_batch(void *opened, size_t *count, rf_sample *rows)
 static rf_status tell(void *opened, const void **cursor, size_t *size, rf_error *error)
 {
     iterator *it = opened;
-    uint64_t numbers[] = {[VERSION] = CURSOR_VERSION, [POOL] = it->number,       [UNIT] = it->start.unit,
-                          [TAKEN] = it->start.taken,  [REPORTED] = it->reported, [NEXT] = it->next};
+    uint64_t numbers[] = {[VERSION] = CURSOR_VERSION + it->slices,
+                          [POOL] = it->number,
+                          [UNIT] = it->start.unit,
+                          [TAKEN] = it->start.taken,
+                          [REPORTED] = it->reported,
+                          [NEXT] = it->next};
 
     for (size_t i = 0; i < CURSOR_NUMBERS; i++)
         numbers[i] = htole64(numbers[i]);
@@ -279,7 +336,7 @@ static rf_status seek(void *opened, const void *cursor, size_t size, rf_error *e
         memcpy(numbers, cursor, sizeof numbers);
     for (size_t i = 0; i < CURSOR_NUMBERS; i++)
         numbers[i] = le64toh(numbers[i]);
-    if (numbers[VERSION] != CURSOR_VERSION || numbers[UNIT] < it->start.unit || numbers[UNIT] > it->end)
+    if (numbers[VERSION] != CURSOR_VERSION + it->slices || numbers[UNIT] < it->start.unit || numbers[UNIT] > it->end)
         return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is not one among these documents", it->g->name);
     it->number = numbers[POOL];
     it->reported = numbers[REPORTED];

@@ -275,11 +275,14 @@ static const char *fault_in(const rf_source *source)
 static uint64_t *measure_parts(const rf_source *source, uint64_t parts)
 {
     const part_sizes sizes = source_part_sizes(source);
-    const uint64_t size = rfi_source_size(source);
-    uint64_t *measures = parts && (sizes.bytes || !source->info.iterable) ? calloc(parts, sizeof *measures) : NULL;
+    const bool is_known = parts && (sizes.bytes || !source->info.iterable);
+    uint64_t *measures = is_known ? calloc(parts, sizeof *measures) : NULL;
 
     for (uint64_t part = 0; measures && part < parts; part++) {
-        measures[part] = source->info.iterable ? 0 : size / parts;
+        if (!sizes.bytes) {
+            measures[part] = rfi_source_size(source) / parts;
+            continue;
+        }
         for (uint64_t i = run_begin(sizes.count, parts, part); i < run_begin(sizes.count, parts, part + 1); i++)
             measures[part] += sizes.bytes[i];
     }

@@ -25,6 +25,12 @@ static inline bool table_has_origins(const table *t)
     return t->origins.starts != NULL;
 }
 
+/* The memory that they take. */
+static inline size_t origins_bytes(const table *t)
+{
+    return table_has_origins(t) ? t->rows * sizeof(uint32_t) + t->origins.starts[t->rows] * sizeof(record_origin) : 0;
+}
+
 static inline record_origin *origins_of_row(const table *t, size_t row, size_t *count)
 {
     const origin_column *c = &t->origins;

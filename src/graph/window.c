@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "batch/notes.h"
+#include "batch/origins.h"
 #include "plan/ending.h"
 #include "plan/keys.h"
 
@@ -83,7 +84,7 @@ static size_t bad_records(const window *w)
 static uint64_t memory_of(const window *w)
 {
     const table *rows = &w->rows.table;
-    uint64_t memory = rows->rows * rows->schema->row_bytes + bad_records(w) * NOTE_BYTES;
+    uint64_t memory = rows->rows * rows->schema->row_bytes + origins_bytes(rows) + bad_records(w) * NOTE_BYTES;
 
     for (const column *c = rows->columns; rows->schema->variable_count && c < rows->columns + rows->schema->count; c++)
         if (c->offsets)

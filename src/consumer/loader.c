@@ -246,10 +246,10 @@ static inline rf_status ask_feed(rf_loader *loader, rf_batch **batch, uint64_t *
         w->any = loader->options.unordered;
 
         const rf_status status =
-            batch ? loader->style->take(loader, batch, error) : loader->style->skip(loader, steps, error);
+            steps ? loader->style->skip(loader, steps, error) : loader->style->take(loader, batch, error);
         if (status != RF_AGAIN)
             return status;
-        if (batch || w->awaited)
+        if (!steps || w->awaited)
             fill(loader);
         if (!w->awaited)
             return RF_AGAIN;
@@ -275,12 +275,14 @@ static void count_delivery(rf_loader *loader, rf_batch *batch)
     tally_batch(&loader->tally, batch, loader->latest.pass);
 }
 
-/* Takes the next batch, or with no `batch` passes over `*steps`. Each caller gets a copy that has just its own half. */
+/* Takes the next batch, or passes over `*steps` if given. Each caller gets a copy that has just its own half. */
 __attribute__((always_inline)) static inline rf_status advance(rf_loader *loader, rf_batch **batch, uint64_t *steps,
                                                                rf_error *error)
 {
     rf_error reason;
 
+    if (!steps)
+        *batch = NULL;
     if (check_home(loader, error) != RF_OK)
         return RF_ERR_ARGUMENT;
     if (loader->halted)
@@ -305,9 +307,9 @@ __attribute__((always_inline)) static inline rf_status advance(rf_loader *loader
         rfi_waiter_finish(loader);
     if (status == RF_AGAIN)
         return RF_AGAIN;
-    if (batch || status < 0)
+    if (!steps || status < 0)
         loader->untouched = false;
-    if (status == RF_OK && batch)
+    if (status == RF_OK && !steps)
         count_delivery(loader, *batch);
     else if (status == RF_END)
         change_epoch(loader, loader->epoch + 1);
@@ -321,7 +323,6 @@ __attribute__((always_inline)) static inline rf_status advance(rf_loader *loader
 
 rf_status rf_loader_try_next(rf_loader *loader, rf_batch **batch, rf_error *error)
 {
-    *batch = NULL;
     return advance(loader, batch, NULL, error);
 }
 

@@ -269,8 +269,8 @@ rf_status rfi_reader_transform_all(rf_reader *reader, table *raw, placing where,
 }
 
 /* One call of the base's `get` or `get_batch`. */
-static inline rf_status get_rows(reader_stage *base, const uint64_t *indices, size_t count, placing where, table *out,
-                                 load *l)
+__attribute__((always_inline)) static inline rf_status get_rows(reader_stage *base, const uint64_t *indices,
+                                                                size_t count, placing where, table *out, load *l)
 {
     const rf_map_spec *spec = &base->source->map;
     rf_sample rows = load_rows(l, out, count, where, 0);

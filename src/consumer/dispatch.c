@@ -51,7 +51,7 @@ rf_status rfi_dispatch_open(dispatcher *d, const loader_context *context, buffer
 
 static void recycle(dispatcher *d, job *j)
 {
-    if (j->is_raw && j->batch) {
+    if (j->is_spared && j->batch) {
         j->batch->item.next = d->spare_blocks;
         d->spare_blocks = &j->batch->item;
     } else {
@@ -109,7 +109,7 @@ static inline job *job_with(dispatcher *d, rf_batch *batch, bool is_raw, rf_erro
     j->discarded = false;
     j->batch = batch;
     j->viewed = false;
-    j->is_raw = is_raw;
+    j->is_raw = j->is_spared = is_raw;
     j->request = (request){.buffer = batch->buffer.root};
     j->tries = (tries){0};
     d->in_flight++;
@@ -128,6 +128,20 @@ job *rfi_job_new_block(dispatcher *d, rf_error *error)
     if (segment_sync(&d->buffers->segment, error) != RF_OK)
         return NULL;
     return job_with(d, d->spare_blocks ? take_spare_block(d) : rfi_buffer_pool_grow(d->buffers, error), true, error);
+}
+
+/* At a stream's end such a block may be a batch after all, and go back to the pool. So new ones come from there. */
+job *rfi_job_new_small_block(dispatcher *d, rf_error *error)
+{
+    if (d->context->source->transforms)
+        return rfi_job_new_block(d, error);
+    if (segment_sync(&d->buffers->segment, error) != RF_OK)
+        return NULL;
+
+    job *j = d->spare_blocks ? job_with(d, take_spare_block(d), false, error) : rfi_job_new(d, error);
+    if (j)
+        j->is_spared = true;
+    return j;
 }
 
 static job **job_in_slot(const request_queue *l, uint64_t sequence)

@@ -28,6 +28,7 @@ typedef struct job {
     rf_batch *batch;
     bool viewed;
     bool is_raw;    /* a block whose rows have yet to be transformed */
+    bool is_spared; /* its buffer goes back to `spare_blocks` */
     unsigned users; /* of a block: its shard, and the steps that take rows from it */
     request request;
     result result; /* LOST only where the feed redoes it, or once the tries have run out */
@@ -96,7 +97,7 @@ typedef struct {
     uint64_t collected; /* ever */
     job_list discarded;
     job *spare;
-    free_item *spare_blocks; /* buffers, kept apart from the batches' where a transform may make those far larger */
+    free_item *spare_blocks; /* buffers, kept apart from the batches' where those may be far larger */
 } dispatcher;
 
 /* Call rfi_dispatch_close() whatever the result, once no worker runs and the feed has discarded its jobs. */
@@ -122,6 +123,10 @@ static inline bool dispatch_is_in_lockstep(const dispatcher *d)
 /* A job with a buffer, and a request that is blank but for that. NULL if memory runs out. */
 job *rfi_job_new(dispatcher *d, rf_error *error);
 job *rfi_job_new_block(dispatcher *d, rf_error *error);
+
+/* For a block that is far smaller than a batch. There are many, and each would keep the size of a batch once it had
+ * been one. */
+job *rfi_job_new_small_block(dispatcher *d, rf_error *error);
 
 /* For a job that is new, withdrawn or done. */
 void rfi_job_submit(dispatcher *d, job *j, unsigned queue_number);

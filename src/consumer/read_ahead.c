@@ -52,7 +52,8 @@ static block_order order_for(const rf_loader *loader, const assembler *a, const 
 {
     const uint64_t batch_size = loader->options.batch_size;
     const uint64_t rows = a->rule == TURNS_BY_ROW ? divide_up(batch_size, max_u64(a->live, 1)) : lacking;
-    const uint64_t fitting = BLOCK_BYTES / max_u64(loader->context.source->base->schema.row_bytes, 1);
+    const uint64_t row_bytes = max_u64(loader->context.source->base->schema.row_bytes, 1);
+    const uint64_t fitting = block_bytes_for(row_bytes) / row_bytes;
 
     /* Room in shared memory takes time to make, which is lost on a source that is too slow to fill it. */
     const uint64_t small = a->has_grown ? fitting : min_u64(fitting, 2 * rows);

@@ -152,7 +152,8 @@ static rf_status write_opening(const rf_loader *loader, shard *s, job *j, rf_err
 rf_status rfi_shard_ask(rf_loader *loader, shard *s, block_order order, rf_error *error)
 {
     dispatcher *d = &loader->dispatch;
-    job *j = rfi_job_new_block(d, error);
+    const bool is_small = order.capacity < loader->options.batch_size;
+    job *j = is_small ? rfi_job_new_small_block(d, error) : rfi_job_new_block(d, error);
 
     if (!j)
         return RF_ERR_MEMORY;

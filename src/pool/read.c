@@ -145,7 +145,7 @@ static rf_status read_rows(server *s, window *w, size_t goal, table *block)
             continue;
         }
         RETURN_ON_ERROR(status);
-        if (goal == block->capacity || 2 * rfi_table_bytes(block) > BLOCK_BYTES ||
+        if (goal == block->capacity || 2 * rfi_table_bytes(block) > block_bytes_for(block->schema->row_bytes) ||
             clock_now() - start > MOST_BLOCK_TIME / 2)
             break;
         goal = min_u64(2 * goal, block->capacity);

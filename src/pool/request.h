@@ -4,6 +4,7 @@
 
 #include <ringfeed.h>
 
+#include "base/number.h"
 #include "ipc/ring.h"
 #include "plan/share.h"
 
@@ -49,6 +50,12 @@ typedef struct {
 
 /* Small rows are read this many bytes at a time, so that a request's own cost hardly shows. */
 #define BLOCK_BYTES (64 * KIB)
+
+/* The same for rows with `row_bytes` of a fixed size. A request for each row of 2,048 tokens would cost a tenth. */
+static inline uint64_t block_bytes_for(uint64_t row_bytes)
+{
+    return clamp_u64(min_u64(row_bytes, BLOCK_BYTES) * 10, BLOCK_BYTES, 5 * BLOCK_BYTES);
+}
 
 /* The arguments of a read that opens a shard. The share's divisions are followed by its hand, and then by the cursor.
  */

@@ -1,4 +1,5 @@
 libinternal_la_SOURCES += \
+	loaders/tokens/find.c \
 	loaders/tokens/marked.c \
 	loaders/tokens/megatron.c \
 	loaders/tokens/npy.c \

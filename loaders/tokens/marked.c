@@ -77,21 +77,12 @@ static rf_status read_more(scanner *s, uint64_t keep, rf_error *error)
     return s->ended ? rfi_region_finish(region, &s->in, error) : status;
 }
 
-static inline uint64_t find_of_width(const scanner *s, size_t width, uint64_t from)
-{
-    const unsigned char *token = s->buffer.data + (from - s->buffer_begin) * width;
-
-    for (const uint64_t end = buffer_end(s); from < end && memcmp(token, s->mark, width) != 0; token += width)
-        from++;
-    return from;
-}
-
-/* The first mark in the buffer from `from` on, or else its end. A constant width makes the comparison one move. */
+/* The first mark in the buffer from `from` on, or else its end. */
 static uint64_t find_mark(const scanner *s, uint64_t from)
 {
-    return s->width == 2   ? find_of_width(s, 2, from)
-           : s->width == 4 ? find_of_width(s, 4, from)
-                           : find_of_width(s, s->width, from);
+    const unsigned char *tokens = s->buffer.data + (from - s->buffer_begin) * s->width;
+
+    return from + rfi_tokens_find(tokens, buffer_end(s) - from, s->width, s->mark);
 }
 
 /*

@@ -3,67 +3,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/element.h"
 #include "base/error.h"
 #include "tokens.h"
 
 enum { TOKENS, SEGMENTS, POSITIONS, FIELD_COUNT };
 
-/* The loops go by blocks of so many tokens, a constant count that compilers turn into vector instructions. */
-enum { SCAN_BLOCK = 32, FILL_BLOCK = 8 };
+/* A loop of this constant length becomes vector instructions. */
+enum { FILL_BLOCK = 8 };
 
 typedef struct {
-    uint64_t mark;
-    bool ends; /* the mark is its document's last token, and otherwise its first */
+    unsigned char mark[sizeof(uint64_t)]; /* one token */
+    bool ends;                            /* the mark is its document's last token, and otherwise its first */
     size_t width, length;
 } segment_rule;
 
-#define DEFINE_FIND(name, type)                                              \
-    static size_t name(const type *tokens, size_t at, size_t end, type mark) \
-    {                                                                        \
-        for (; at + SCAN_BLOCK <= end; at += SCAN_BLOCK) {                   \
-            type found = 0;                                                  \
-            for (size_t i = 0; i < SCAN_BLOCK; i++)                          \
-                found |= tokens[at + i] == mark;                             \
-            if (found)                                                       \
-                break;                                                       \
-        }                                                                    \
-        while (at < end && tokens[at] != mark)                               \
-            at++;                                                            \
-        return at;                                                           \
-    }
-
-DEFINE_FIND(find_8, uint8_t)
-DEFINE_FIND(find_16, uint16_t)
-DEFINE_FIND(find_32, uint32_t)
-
-/* SSE2 cannot compare 64 bits at a time, so this goes by halves. A mark has only 32. */
-static size_t find_64(const uint64_t *tokens, size_t at, size_t end, uint64_t mark)
-{
-    for (; at + SCAN_BLOCK <= end; at += SCAN_BLOCK) {
-        uint32_t found = 0;
-        for (size_t i = 0; i < SCAN_BLOCK; i++)
-            found |= (uint32_t)tokens[at + i] == (uint32_t)mark;
-        if (found)
-            break;
-    }
-    while (at < end && tokens[at] != mark)
-        at++;
-    return at;
-}
-
 /* The first mark from `at` on, or the window's length. */
-static size_t find_mark(const segment_rule *rule, const void *tokens, size_t at)
+static size_t find_mark(const segment_rule *rule, const unsigned char *tokens, size_t at)
 {
-    switch (rule->width) {
-    case 1:
-        return find_8(tokens, at, rule->length, (uint8_t)rule->mark);
-    case 2:
-        return find_16(tokens, at, rule->length, (uint16_t)rule->mark);
-    case 4:
-        return find_32(tokens, at, rule->length, (uint32_t)rule->mark);
-    default:
-        return find_64(tokens, at, rule->length, rule->mark);
-    }
+    return at + rfi_tokens_find(tokens + at * rule->width, rule->length - at, rule->width, rule->mark);
 }
 
 static void fill_segment(int32_t *restrict segments, int32_t *restrict positions, int32_t length, int32_t number)
@@ -105,6 +63,7 @@ static rf_source *with_segments(rf_source *windows, const open_request *r, rf_er
 {
     const rf_field *tokens = rf_source_describe(windows)->fields;
     const int which = rfi_tokens_mark_option(r);
+    const uint64_t mark = option_count(r->options, &rfi_token_options[which]);
     segment_rule *rule = malloc(sizeof *rule);
     char fingerprint[32];
 
@@ -112,11 +71,16 @@ static rf_source *with_segments(rf_source *windows, const open_request *r, rf_er
         rfi_error_no_memory(error);
         return NULL;
     }
-    *rule = (segment_rule){.mark = option_count(r->options, &rfi_token_options[which]),
-                           .ends = which == EOS,
-                           .width = rf_dtype_size(tokens->dtype),
-                           .length = (size_t)tokens->shape[0]};
-    snprintf(fingerprint, sizeof fingerprint, "%s-%" PRIu64, rfi_token_options[which].name, rule->mark);
+    *rule =
+        (segment_rule){.ends = which == EOS, .width = rf_dtype_size(tokens->dtype), .length = (size_t)tokens->shape[0]};
+    if (!rfi_element_store((cell_number){.magnitude = mark}, tokens->dtype, rule->mark)) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "%s: `%s` is %" PRIu64 ", which does not fit in %s; see `widen`",
+                     rfi_name_shown(r->paths[0]).text, rfi_token_options[which].name, mark,
+                     rf_dtype_name(tokens->dtype));
+        free(rule);
+        return NULL;
+    }
+    snprintf(fingerprint, sizeof fingerprint, "%s-%" PRIu64, rfi_token_options[which].name, mark);
 
     const rf_field fields[FIELD_COUNT] = {
         [TOKENS] = *tokens,

@@ -38,4 +38,7 @@ rf_status rfi_tokens_check_dtype(const array_region *region, const open_request 
 /* Ends the preparing of files so described, for the documents that `eos` or `bos` marks. */
 rf_status rfi_tokens_as_marked(array_files *files, const open_request *r, rf_error *error);
 
+/* The place of the first token that has the `width` bytes of `wanted`, or else `count`. They need not be aligned. */
+size_t rfi_tokens_find(const void *tokens, size_t count, size_t width, const void *wanted);
+
 #endif

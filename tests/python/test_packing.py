@@ -281,6 +281,20 @@ def test_batches_under_a_budget_mix_sorted_data(tmp_path, how):
     assert np.mean([len(set(batch * 10 // count)) for batch in batches]) > 7
 
 
+def test_sliced_batches_under_a_budget_know_their_records_and_resume_exactly(tmp_path):
+    path = jsonl(tmp_path / "a.jsonl", n=range(500), tokens=[[1] * (n % 9) for n in range(500)], text=["x" * 9000] * 500)
+    source = ringfeed.open(path, fields=["n", "tokens"], max_tokens=64, pool_tokens=128)
+    loader, steps = DataLoader(source, 16, shuffle=True, seed=0), []
+
+    for batch in loader:
+        steps.append((batch["n"].tolist(), loader.state_dict()))
+        assert [[origin.record for origin in row] for row in loader.origins()] == [[n] for n in batch["n"]]
+    assert sorted(n for numbers, _ in steps for n in numbers) == list(range(500))
+    for step in range(0, len(steps) - 1, 7):
+        loader.load_state_dict(steps[step][1])
+        assert [batch["n"].tolist() for batch in loader] == [numbers for numbers, _ in steps[step + 1 :]]
+
+
 @pytest.mark.parametrize("keyword", ["pack", "max_tokens"])
 def test_open_pads_each_field_with_its_own_value(tmp_path, keyword):
     path = jsonl(tmp_path / "a.jsonl", ids=[[1], [2, 3]], labels=[[4], [5, 6]])

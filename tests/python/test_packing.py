@@ -149,6 +149,18 @@ def test_a_resume_at_any_step_gives_the_rest_of_an_unbroken_run(stage, options):
         assert [batch["tokens"].tolist() for batch in resumed] == [tokens for tokens, _ in steps[step + 1 :]]
 
 
+def test_shards_do_not_all_refill_their_pools_in_one_step():
+    calls = []
+
+    def tokenize(sample):
+        calls.append(sample["n"])
+        return {"tokens": np.zeros(2**16, np.int32)}  # so large that each is read alone
+
+    source = ringfeed.from_arrays({"n": np.arange(10**6)}).transform(tokenize).pack_sequences(2**16, pool_tokens=2**19)
+    totals = [len(calls) for _ in itertools.islice(DataLoader(source, 24, shuffle=True, seed=0), 24)]
+    assert 0 < max(np.diff(totals)) < 24 * 8 / 2
+
+
 def test_the_first_batch_and_a_resume_work_on_few_documents():
     calls = []
 

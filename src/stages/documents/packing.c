@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/type.h"
 #include "graph/shard_stage.h"
 #include "stages/documents/pool.h"
@@ -110,6 +111,19 @@ static uint64_t count_rows(const grouping *g, const document_pool *pool)
     return rows;
 }
 
+/*
+ * Shards give a row each in turn, so with pools of one size they would all stop to fill them in the same step. Where
+ * cuts are free the size does not change the rows, and can be left to chance.
+ */
+static grouping staggered(const grouping *g, uint64_t key)
+{
+    grouping sized = *g;
+
+    if (key && g->cut == CUT_ANYWHERE)
+        sized.pool_tokens = (1 + hash_mix(key) % (g->pool_tokens / g->limit)) * g->limit;
+    return sized;
+}
+
 static rf_status gather(void *state, void *group, stage_input *input, const group_setting *setting, uint64_t *rows)
 {
     const grouping *g = state;
@@ -118,7 +132,8 @@ static rf_status gather(void *state, void *group, stage_input *input, const grou
     rfi_document_pool_clear(&own->pool);
     own->row = own->slice = 0;
 
-    const rf_status status = fill(g, &own->pool, input);
+    const grouping sized = staggered(g, setting->key);
+    const rf_status status = fill(&sized, &own->pool, input);
     if (status < 0)
         return status;
 

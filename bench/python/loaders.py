@@ -1,11 +1,12 @@
 """ringfeed's torch loader beside torch's own, on the same Python datasets, in turns within one run.
 
-Usage: python bench/python/loaders.py [grid] [tiny] [large] [rows] [start] [forkserver] [--repeats N]
+Usage: python bench/python/loaders.py [grid] [tiny] [large] [rows] [start] [forkserver] [transform] [--repeats N]
 """
 
 import argparse
 import itertools
 import multiprocessing
+import resource
 import statistics
 import time
 import warnings
@@ -195,8 +196,50 @@ def forkserver(repeats: int) -> None:
         print(f"  {found['ringfeed.torch'] / found['torch']:.2f} of torch's time")
 
 
+def identity(sample: Any) -> Any:
+    return sample
+
+
+class Mapped:
+    def __init__(self, x: Any, y: Any) -> None:
+        self.x, self.y = x, y
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: int) -> Any:
+        return identity({"x": self.x[index], "y": self.y[index]})
+
+
+def transform(repeats: int) -> None:
+    """The CPU time of all processes over a whole epoch, with torch imported."""
+
+    def cpu_seconds() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    def cost(dataset: Any, workers: int) -> float:
+        began = cpu_seconds()
+        count = sum(len(batch["y"]) for batch in ringfeed.DataLoader(dataset, 256, num_workers=workers, wait="block"))
+        return 1e6 * (cpu_seconds() - began) / count
+
+    x, y = np.ones((250_000, 16), np.float32), np.arange(250_000)
+    source = ringfeed.from_arrays({"x": x, "y": y})
+    datasets = {
+        "a Python dataset": Mapped(x, y),
+        "transform": source.transform(identity),
+        "transform, batched": ringfeed.concat([source] * 16).transform(identity, batched=True),
+    }
+    for workers in 0, 2:
+        trials: dict[str, Trial] = {name: partial(cost, dataset, workers) for name, dataset in datasets.items()}
+        title = f"the identity on 16 floats and a label, in batches of 256, num_workers={workers}"
+        found = compare(title, "µs of CPU a sample", trials, repeats)
+        print(f"  a transform takes {found['transform'] / found['a Python dataset']:.2f} of the dataset's time")
+
+
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (grid, tiny, large, rows, start, forkserver)}
+    benchmarks = {
+        benchmark.__name__: benchmark for benchmark in (grid, tiny, large, rows, start, forkserver, transform)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(benchmarks)}; default all")
     parser.add_argument("--repeats", type=int, default=5)

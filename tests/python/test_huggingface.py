@@ -17,10 +17,6 @@ def table(count=50, letter="a"):
     return datasets.Dataset.from_dict({"n": range(count), "text": [letter * n for n in range(count)]})
 
 
-def as_source(dataset):
-    return ringfeed.subset(dataset, slice(None))
-
-
 def test_the_samples_are_those_that_indexing_gives():
     whole = table()
     for dataset in [
@@ -33,7 +29,7 @@ def test_the_samples_are_those_that_indexing_gives():
         whole.with_format(None, columns=["text"]),
         whole.with_format("numpy", columns=["n"], output_all_columns=True),
     ]:
-        assert list(as_source(dataset)) == list(dataset)
+        assert list(ringfeed.from_arrow(dataset)) == list(dataset)
 
 
 def test_every_stage_and_combination_takes_one():
@@ -43,6 +39,8 @@ def test_every_stage_and_combination_takes_one():
         ringfeed.transform(dataset, dict),
         ringfeed.flat_map(dataset, lambda sample: [sample]),
         ringfeed.select(dataset, "n"),
+        ringfeed.subset(dataset, [0, 1]),
+        ringfeed.from_arrow(dataset, fields=["n"]),
         ringfeed.split(dataset, [1.0])[0],
         ringfeed.mask_nulls(dataset, "n"),
         ringfeed.zip(dataset),
@@ -56,7 +54,7 @@ def test_its_files_are_neither_copied_nor_pickled(tmp_path):
     table(2000).save_to_disk(tmp_path)
     dataset = datasets.load_from_disk(tmp_path).shuffle(seed=0)
     before = pyarrow.total_allocated_bytes()
-    source = as_source(dataset)
+    source = ringfeed.from_arrow(dataset)
     pickled = pickle.dumps(source)
     assert pyarrow.total_allocated_bytes() - before + len(pickled) < dataset.data.nbytes / 20
     assert pickle.loads(pickled)[7] == dataset[7]
@@ -82,7 +80,7 @@ def test_a_state_resumes_only_on_the_same_data():
 def test_numbers_have_the_types_that_its_format_gives():
     columns = {"x": [0.1, 0.2], "ids": pyarrow.array([[1], [2, 3]], pyarrow.list_(pyarrow.int32()))}
     dataset = datasets.Dataset.from_dict(columns).with_format("numpy")
-    for name, value in as_source(dataset)[1].items():
+    for name, value in ringfeed.from_arrow(dataset)[1].items():
         assert value.dtype == dataset[:][name][1].dtype and np.array_equal(value, dataset[:][name][1])
 
 
@@ -94,7 +92,7 @@ def test_one_whose_values_are_not_those_stored_is_refused():
         (images.cast_column("image", datasets.Image()), "decodes `image`"),
     ]:
         with pytest.raises(ArgumentError, match=text):
-            as_source(dataset)
-    assert as_source(images.cast_column("image", datasets.Image(decode=False)))[0]["image.bytes"] == b"x"
+            ringfeed.from_arrow(dataset)
+    assert ringfeed.from_arrow(images.cast_column("image", datasets.Image(decode=False)))[0]["image.bytes"] == b"x"
     with pytest.raises(TypeError, match=r"IterableDataset .* ringfeed\.open"):
-        as_source(table().to_iterable_dataset())
+        ringfeed.from_arrow(table().to_iterable_dataset())

@@ -10,7 +10,7 @@ import numpy as np
 from ringfeed import _core
 from ringfeed._compat.pyarrow import is_dataset, is_table
 from ringfeed._sources.arrow_projection import projected
-from ringfeed._sources.node import options_text
+from ringfeed._sources.node import adapted, options_text
 from ringfeed._sources.source import Source, make_source
 
 _PARTS = 384  # as many as the library cuts files into
@@ -94,7 +94,12 @@ def from_arrow(data: Any, /, **options: Any) -> Source:
 
     One that has a length is map-style by default. A dataset is iterable, with a part for each row group or file.
     Anything else is read once, by one worker. ringfeed-formats(5) lists the options.
+
+    It takes a Hugging Face Dataset too, as every stage and combination does.
     """
+    source: Source | None = adapted(data, options)
+    if source is not None:
+        return source
     make: Callable[[Any, str], Source]
     if is_dataset(data):
         make = _from_dataset

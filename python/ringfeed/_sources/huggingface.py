@@ -1,5 +1,6 @@
 """A Hugging Face Dataset as a source, over its own Arrow data."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ringfeed._compat.huggingface import Storage, is_dataset, is_decoded, is_stream, storage_of
@@ -46,22 +47,25 @@ def _types_of(dataset: Any, columns: list[str]) -> dict[str, str]:
     }
 
 
-def _from_storage(storage: Storage, columns: list[str], types: dict[str, str]) -> Source:
-    options = node.options_text({"mode": "map", "types": types or None})
+def _from_storage(storage: Storage, columns: list[str], options: str) -> Source:
     source = from_table(storage.data.table.select(columns), options, storage.fingerprint)
     if storage.indices is not None:
         source = subset(source, storage.indices.column(0).to_numpy())
-    source._recipe, source._inputs, source._taken = (_from_storage, storage, columns, types), (), ()
+    source._recipe, source._inputs, source._taken = (_from_storage, storage, columns, options), (), ()
     return source
 
 
-def _adapted(given: Any) -> Source | None:
+def _adapted(given: Any, options: Mapping[str, Any]) -> Source | None:
     if is_stream(given):
         raise TypeError("an IterableDataset has no Arrow data to read; open its files with ringfeed.open() instead")
     if not is_dataset(given):
         return None
-    columns = _columns_of(given)
-    return _from_storage(storage_of(given), columns, _types_of(given, columns))
+    storage, columns = storage_of(given), _columns_of(given)
+    if storage.indices is not None and options.get("mode") == "iterable":
+        raise ArgumentError('a Dataset that is shuffled or filtered is read by index; leave out mode="iterable"')
+    types = _types_of(given, columns) | dict(options.get("types") or {})
+    settled = {"mode": options.get("mode") or "map", "types": types or None}
+    return _from_storage(storage, columns, node.options_text({**options, **settled}))
 
 
 node.adapters.append(_adapted)

@@ -221,16 +221,21 @@ os.register_at_fork(after_in_child=_pickers.clear)
 
 
 # Each makes a source of another library's dataset, or returns None. They are added by modules that import this one.
-adapters: list[Callable[[Any], Any]] = []
+adapters: list[Callable[[Any, Mapping[str, Any]], Any]] = []
+
+
+def adapted(given: object, options: Mapping[str, Any]) -> Any:
+    """`options` are those of from_arrow()."""
+    return next(filter(None, (adapter(given, options) for adapter in adapters)), None)
 
 
 def checked(given: S) -> S:
     """What a stage or a combination makes of its argument."""
     if isinstance(given, Node):
         return given
-    for adapter in adapters:
-        if (adapted := adapter(given)) is not None:
-            return adapted
+    made: S | None = adapted(given, {})
+    if made is not None:
+        return made
     raise TypeError(f"expected a native source, such as ringfeed.open() gives, not a {type(given).__name__}")
 
 

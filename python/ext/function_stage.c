@@ -22,9 +22,10 @@ typedef struct {
     const char *encoded; /* for each field that comes out, whether all of its values need the Work */
     side in, out;
     seeder seeder;
+    bool was_called; /* since a worker opened it */
 } function_stage;
 
-static PyObject *call_name, *values_name, *stored_name, *column_name, *with_nulls_name, *keeps_name;
+static PyObject *call_name, *direct_name, *values_name, *stored_name, *column_name, *with_nulls_name, *keeps_name;
 
 /* Calls a method of the Work. Of the arguments, which it takes over, only the first `count` may be other than NULL. */
 static PyObject *ask(const function_stage *stage, PyObject *method, int count, PyObject *a, PyObject *b, PyObject *c)
@@ -82,15 +83,38 @@ static PyObject *argument_new(const function_stage *stage, run in)
     return whole;
 }
 
+/* The user's function if it needs nothing from the Work, which a first call finds out; or else None. */
+static PyObject *direct_function(const function_stage *stage)
+{
+    if (!stage->was_called)
+        Py_RETURN_NONE;
+
+    PyObject *work = PyObject_CallNoArgs(stage->work);
+    PyObject *function = work ? PyObject_GetAttr(work, direct_name) : NULL;
+
+    Py_XDECREF(work);
+    return function;
+}
+
 static PyObject *call_once(function_stage *stage, run in, const rf_sample *keyed)
 {
     uint64_t seed;
 
-    if (!seed_generators(&stage->seeder, stage->locate, keyed, &seed))
+    if (!seed_generators(&stage->seeder, stage->locate, in.rows, keyed, &seed))
         return NULL;
 
     PyObject *argument = argument_new(stage, in);
-    return argument ? ask(stage, call_name, 2, argument, PyLong_FromUnsignedLongLong(seed), NULL) : NULL;
+    PyObject *direct = argument ? direct_function(stage) : NULL;
+    if (direct == Py_None) {
+        Py_DECREF(direct);
+        stage->was_called = true;
+        return ask(stage, call_name, 2, argument, PyLong_FromUnsignedLongLong(seed), NULL);
+    }
+
+    PyObject *result = direct ? PyObject_CallFunctionObjArgs(direct, argument, NULL) : NULL;
+    Py_XDECREF(direct);
+    Py_XDECREF(argument);
+    return result;
 }
 
 /* What the function gives. The random stream of `keyed` seeds it. */
@@ -268,6 +292,17 @@ static rf_status flat_map(void *context, const rf_sample *in, rf_sample *out)
     return status;
 }
 
+static rf_status worker_open(void *context, const rf_worker *worker, void **state, rf_error *error)
+{
+    function_stage *stage = context;
+
+    (void)worker;
+    (void)error;
+    stage->was_called = false;
+    *state = stage;
+    return RF_OK;
+}
+
 static void destroy(void *context)
 {
     const PyGILState_STATE gil = PyGILState_Ensure();
@@ -291,8 +326,12 @@ static rf_source *stage_on(rf_source *source, function_stage *stage, kind which,
     const field_list *out = &stage->out.fields;
 
     if (which == KIND_FILTER) {
-        const rf_filter_spec spec = {
-            .size = sizeof spec, .context = stage, .filter = filter, .destroy = destroy, .name = name};
+        const rf_filter_spec spec = {.size = sizeof spec,
+                                     .context = stage,
+                                     .filter = filter,
+                                     .worker_open = worker_open,
+                                     .destroy = destroy,
+                                     .name = name};
         return rf_source_filter(source, &spec, error);
     }
     if (which == KIND_FLAT_MAP) {
@@ -301,6 +340,7 @@ static rf_source *stage_on(rf_source *source, function_stage *stage, kind which,
                                        .field_count = out->count,
                                        .context = stage,
                                        .flat_map = flat_map,
+                                       .worker_open = worker_open,
                                        .destroy = destroy,
                                        .name = name};
         return rf_source_flat_map(source, &spec, error);
@@ -312,6 +352,7 @@ static rf_source *stage_on(rf_source *source, function_stage *stage, kind which,
                                     .context = stage,
                                     .transform = which == KIND_BATCHED ? NULL : transform,
                                     .transform_batch = which == KIND_BATCHED ? transform_batch : NULL,
+                                    .worker_open = worker_open,
                                     .destroy = destroy,
                                     .name = name};
     return rf_source_transform(source, &spec, error);
@@ -350,6 +391,7 @@ int function_stage_add_to_module(PyObject *module)
     static PyMethodDef functions[] = {{"function_stage", function_stage_new, METH_VARARGS, NULL}, {0}};
 
     call_name = PyUnicode_InternFromString("call");
+    direct_name = PyUnicode_InternFromString("direct");
     values_name = PyUnicode_InternFromString("values");
     stored_name = PyUnicode_InternFromString("stored");
     column_name = PyUnicode_InternFromString("column");

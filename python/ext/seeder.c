@@ -139,11 +139,39 @@ __attribute__((target("avx2"))) static void work_out_wide(seed_block *block)
 }
 #endif
 
-static void fill_block(seed_block *block, const rf_sample *sample, uint64_t stride)
+/* The positions that the library is about to work on, if it knows. A filter or a flat_map goes down its input. */
+static const uint64_t *list_coming(const rf_sample *in, const rf_sample *keyed, size_t *count)
+{
+    if (keyed->coming) {
+        *count = keyed->coming->size / sizeof(uint64_t);
+        return (const uint64_t *)keyed->coming->data;
+    }
+    *count = in->end - in->first == 1 ? in->table->rows : 0;
+    return in->table->ids;
+}
+
+/* Those after the sample's own in that list, or else at the stride that it has seen. */
+static void guess_positions(seeder *s, const rf_sample *in, const rf_sample *keyed, uint64_t *positions)
+{
+    size_t count, listed = 0;
+    const uint64_t *list = list_coming(in, keyed, &count);
+
+    for (size_t looked = 0; looked < count && !listed; looked++) {
+        const size_t at = (s->listed_at + looked) % count;
+        if (list[at] == s->position) {
+            s->listed_at = at;
+            listed = count - at;
+        }
+    }
+    for (size_t lane = 0; lane < LANES; lane++)
+        positions[lane] = lane < listed ? list[s->listed_at + lane] : s->position + lane * (s->stride ? s->stride : 1);
+}
+
+static void fill_block(seed_block *block, const rf_sample *keyed, const uint64_t *positions)
 {
     for (size_t lane = 0; lane < LANES; lane++) {
-        rf_sample later = *sample;
-        later.placing = (placing){.position = sample_position(sample) + lane * stride};
+        rf_sample later = *keyed;
+        later.placing = (placing){.position = positions[lane]};
         block->seeds[lane] = rf_sample_random(&later);
     }
 #ifdef __x86_64__
@@ -166,9 +194,9 @@ static void follow(seeder *s, uint64_t position)
     s->step = step;
 }
 
-bool seeder_states(seeder *s, const rf_sample *sample, bool with_torch, sample_states *found)
+bool seeder_states(seeder *s, const rf_sample *in, const rf_sample *keyed, bool with_torch, sample_states *found)
 {
-    rf_sample copy = *sample;
+    rf_sample copy = *keyed;
 
     if (!s->block) {
         s->block = aligned_alloc(_Alignof(seed_block), sizeof *s->block);
@@ -180,13 +208,16 @@ bool seeder_states(seeder *s, const rf_sample *sample, bool with_torch, sample_s
 
     seed_block *block = s->block;
     found->seed = rf_sample_random(&copy);
-    follow(s, sample_position(sample));
+    follow(s, sample_position(keyed));
     while (block->next < LANES && block->seeds[block->next] != found->seed)
         block->next++;
     if (block->next == LANES || block->has_torch != with_torch) {
+        uint64_t positions[LANES];
+
         block->next = 0;
         block->has_torch = with_torch;
-        fill_block(block, sample, s->stride ? s->stride : 1);
+        guess_positions(s, in, keyed, positions);
+        fill_block(block, keyed, positions);
     }
     for (int generator = 0; generator < GENERATORS; generator++)
         found->words[generator] = block->states[generator][block->next];

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t position; /* of the last sample */
     uint64_t step;     /* from the one before to that */
     uint64_t stride;   /* the last step that came twice running */
+    size_t listed_at;  /* where a sample was last found among those that were coming */
 } seeder;
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
     const void *words[GENERATORS]; /* until the seeder is used again */
 } sample_states;
 
-/* False if memory has run out. Only one thread may be in it, over all seeders. */
-bool seeder_states(seeder *s, const rf_sample *sample, bool with_torch, sample_states *found);
+/* For a callback that reads `in` and draws from `keyed`. False if memory has run out. It needs the GIL. */
+bool seeder_states(seeder *s, const rf_sample *in, const rf_sample *keyed, bool with_torch, sample_states *found);
 
 #endif

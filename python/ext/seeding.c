@@ -50,6 +50,12 @@ bool seeding_missed_torch(void)
     return torch && PyObject_HasAttrString(torch, "default_generator");
 }
 
+/* gcc would turn memcpy() into `rep movs`, which is slow between addresses that are aligned differently. */
+static void copy_state(uint32_t *words, const void *state)
+{
+    memmove(words, state, WORDS * sizeof *words);
+}
+
 /* Each of the next three seeds a generator in place, if it can. ringfeed._compat.twisters has their layouts. */
 static bool place_python(const void *state, uint64_t seed)
 {
@@ -57,7 +63,7 @@ static bool place_python(const void *state, uint64_t seed)
 
     if (!words || seed >> 32 == 0) /* a shorter key */
         return false;
-    memcpy(words, state, WORDS * sizeof *words);
+    copy_state(words, state);
     words[-1] = WORDS;
     return PyObject_SetAttr(globals.random, globals.gauss_name, Py_None) == 0;
 }
@@ -68,7 +74,7 @@ static bool place_numpy(const void *state)
 
     if (!words || *globals.numpy_state != words)
         return false;
-    memcpy(words, state, WORDS * sizeof *words);
+    copy_state(words, state);
     words[WORDS] = WORDS;
     memset(globals.numpy_normal, 0, 2 * sizeof(double));
     return true;
@@ -80,7 +86,7 @@ static bool place_torch(const void *state, uint64_t seed)
 
     if (!words || words[-1] != 0) /* it has been drawn from, and may hold normal numbers back */
         return false;
-    memcpy(words, state, WORDS * sizeof *words);
+    copy_state(words, state);
     *globals.torch_seed = seed;
     return true;
 }
@@ -94,13 +100,13 @@ static bool call_seeder(int generator, uint64_t seed)
     return result != NULL;
 }
 
-bool seed_generators(seeder *s, PyObject *locate, const rf_sample *sample, uint64_t *seed)
+bool seed_generators(seeder *s, PyObject *locate, const rf_sample *in, const rf_sample *keyed, uint64_t *seed)
 {
     sample_states states;
 
     if ((!globals.owner || seeding_missed_torch()) && !locate_generators(locate))
         return false;
-    if (!seeder_states(s, sample, globals.has_torch, &states))
+    if (!seeder_states(s, in, keyed, globals.has_torch, &states))
         return PyErr_NoMemory();
     *seed = states.seed;
 

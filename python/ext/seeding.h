@@ -6,10 +6,10 @@
 #include "seeder.h"
 
 /*
- * Sets `seed` to the next number of the sample's stream, and leaves the generators as seeds.seed_all() would. `locate`
- * is seeds.locate. False with an exception set.
+ * Sets `seed` to the next number of the stream of `keyed`, and leaves the generators as seeds.seed_all() would.
+ * `locate` is seeds.locate. False with an exception set.
  */
-bool seed_generators(seeder *s, PyObject *locate, const rf_sample *sample, uint64_t *seed);
+bool seed_generators(seeder *s, PyObject *locate, const rf_sample *in, const rf_sample *keyed, uint64_t *seed);
 
 /* Whether torch has been imported since, so that its generator was left out. */
 bool seeding_missed_torch(void);

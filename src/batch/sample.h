@@ -29,8 +29,9 @@ struct rf_sample {
     uint64_t epoch;
     uint64_t key; /* of the seed, the epoch and the stage of the source */
     placing placing;
-    uint64_t draws;     /* from the selected row's stream */
-    bytes *saved_draws; /* room for each row's count, if there are several rows */
+    uint64_t draws;      /* from the selected row's stream */
+    bytes *saved_draws;  /* room for each row's count, if there are several rows */
+    const bytes *coming; /* a transform's hint at the positions that it will meet, in order; may be NULL or stale */
     bool draws_saved;
     bool collates;   /* it has no rows, and may take attachments though its table has fields */
     bool read_only;  /* it is a stage's input */

@@ -77,6 +77,8 @@ rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error 
     for (const rf_source *s = source; s; s = s->inner)
         reader->stages[s->transforms].source = s;
     reader->root = parent ? parent->root : reader;
+    for (size_t i = 0; i <= source->transforms; i++)
+        reader->stages[i].coming = &reader->root->coming;
     if (parent)
         reader->lineage = hash_pair(parent->lineage, parent->children++);
     take_numbers(reader);
@@ -104,6 +106,7 @@ void rf_reader_close(rf_reader *reader)
     }
     rfi_bytes_free(&reader->ids);
     rfi_bytes_free(&reader->positions);
+    rfi_bytes_free(&reader->coming);
     rf_source_close(reader->source);
     free(reader);
 }
@@ -172,6 +175,7 @@ static rf_status run_transform(reader_stage *s, const rf_sample *in, uint64_t po
     rf_sample sample = load_rows(l, out, 1, where, s->source->transforms);
     rf_status status = RF_OK;
 
+    sample.coming = s->coming;
     out->ids[out->rows] = rf_sample_id(in);
     for (size_t i = 0; !spec->field_count && status == RF_OK && i < out->schema->count; i++)
         status = rfi_column_copy(out, &out->columns[i], out->rows, &in->table->columns[i], in->row, l->error);
@@ -254,6 +258,10 @@ static uint64_t *room_for_positions(rf_reader *reader, size_t count, rf_error *e
 /* Otherwise each row goes through all transforms while it is in the cache. */
 rf_status rfi_reader_transform_all(rf_reader *reader, table *raw, placing where, table *out, load *l)
 {
+    if (where.each && raw->rows > 1) {
+        reader->root->coming.size = 0;
+        reader_expect(reader, where.each, raw->rows);
+    }
     if (!reader->source->batched) {
         for (size_t row = 0; row < raw->rows; row++)
             RETURN_ON_ERROR(rfi_reader_transform(reader, raw, row, placing_at(where, row), out, l));

@@ -13,6 +13,7 @@ typedef struct {
     scratch output; /* used unless its rows go straight into a batch */
     bytes draws;    /* for the samples of a callback that selects rows */
     stage_meter meter;
+    const bytes *coming; /* the root's */
 } reader_stage;
 
 struct rf_reader {
@@ -20,6 +21,7 @@ struct rf_reader {
     rf_sample view;    /* what rf_reader_get() lends */
     bytes ids;         /* of the rows that rfi_reader_fill() writes, which keep the wrapper's ids too */
     bytes positions;   /* of the rows that a batched chain has yet to finish */
+    bytes coming;      /* in the root: see rf_sample */
     uint64_t depth;    /* see rf_worker */
     uint64_t lineage;  /* tells apart the readers that one wrapper opens, and all below them */
     uint64_t children; /* the readers that its `worker_open` callbacks have opened */
@@ -53,6 +55,12 @@ rf_status rfi_reader_stamp_all(const rf_reader *reader, table *t, rf_error *erro
 /* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
 rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
                            load *l);
+
+/* Adds to the positions that the transforms are told to expect. It is only a hint, so it may fail in silence. */
+static inline void reader_expect(rf_reader *reader, const uint64_t *positions, size_t count)
+{
+    (void)rfi_bytes_append(&reader->root->coming, positions, count * sizeof *positions);
+}
 
 /* Adds a row of the base's fields to `out`, transformed, unless it is skipped. The source has transforms. */
 rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64_t position, table *out, load *l);

@@ -64,6 +64,9 @@ static rf_status view_blocks(server *s, const block_name *blocks, size_t count)
 
 static rf_status transform_runs(server *s, const row_run *runs, size_t count)
 {
+    s->reader->coming.size = 0;
+    for (const row_run *run = runs; run < runs + count; run++)
+        reader_expect(s->reader, views_of(s)[run->table]->ids + run->first, run->count);
     for (const row_run *run = runs; run < runs + count; run++) {
         table *block = views_of(s)[run->table];
 

@@ -135,6 +135,11 @@ def test_the_rng_is_a_whole_generator_that_can_be_kept():
     assert len(set(children)) == 6
 
 
+def test_the_rng_draws_the_same_in_every_release():
+    source = numbers(2).transform(lambda sample, rng: rng.integers(1000))
+    assert next(iter(DataLoader(source, 2, seed=5))).tolist() == [216, 350]
+
+
 def test_an_rng_that_has_a_value_keeps_it_and_a_modules_forward_is_handed_one():
     class Noise(torch.nn.Module):
         def forward(self, sample, rng):

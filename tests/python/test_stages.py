@@ -256,6 +256,13 @@ def test_a_trial_goes_on_until_it_finds_a_result():
         numbers(100).filter([("n", "<", 0)]).transform(dict)
 
 
+def test_a_trial_follows_a_source_that_makes_its_own_batches(tmp_path):
+    jsonl(tmp_path / "a.jsonl", [{"tokens": [1] * (1 + n % 4)} for n in range(40)])
+    source = ringfeed.open(tmp_path / "a.jsonl", max_tokens=8).select("tokens")
+    sums = source.transform(lambda batch: {"n": batch["tokens"].sum(axis=1)}, batched=True)
+    assert sorted(column(DataLoader(sums, 8))) == sorted([1, 2, 3, 4] * 10)
+
+
 def test_stages_follow_an_endless_mix():
     endless = ringfeed.mix([numbers(3), numbers(5)], until="forever")
     source = endless.filter(lambda sample: sample["n"] == 4).flat_map(lambda sample: [sample] * 2)

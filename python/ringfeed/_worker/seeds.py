@@ -5,8 +5,7 @@ import hashlib
 import random
 import struct
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -81,21 +80,23 @@ def _state_memory() -> tuple[list[memoryview], Callable[[], bool]]:
     return [*states, twisters.memory_at(of_numpy.normal, twisters.NORMAL_BYTES)], lambda: pointer[0] == of_numpy.words
 
 
-@contextmanager
-def preserved() -> Iterator[None]:
-    """Hides the seeding and drawing within from the caller's own streams."""
-    generator, (memory, is_in_use) = torch_generator(), _state_memory()
-    asked = None if is_in_use() else (random.getstate(), np.random.get_state(legacy=False))
-    copies, normal = list(map(bytes, memory)), _RANDOM.gauss_next
-    of_torch = generator and generator.get_state()
-    try:
-        yield
-    finally:
-        for view, copy in zip(memory, copies, strict=True):
+class preserved:
+    """Hides the seeding and drawing within from the caller's own streams. With no workers, it is around each batch."""
+
+    def __enter__(self) -> None:
+        memory, is_in_use = _state_memory()
+        self._asked = None if is_in_use() else (random.getstate(), np.random.get_state(legacy=False))
+        self._copies = [(view, view.tobytes()) for view in memory]
+        self._normal = _RANDOM.gauss_next
+        self._torch = torch_generator()
+        self._of_torch = self._torch and self._torch.get_state()
+
+    def __exit__(self, *raised: object) -> None:
+        for view, copy in self._copies:
             view[:] = copy
-        _RANDOM.gauss_next = normal
-        if asked:
-            random.setstate(asked[0])
-            np.random.set_state(asked[1])
-        if generator is not None:
-            generator.set_state(of_torch)
+        _RANDOM.gauss_next = self._normal
+        if self._asked:
+            random.setstate(self._asked[0])
+            np.random.set_state(self._asked[1])
+        if self._torch is not None:
+            self._torch.set_state(self._of_torch)

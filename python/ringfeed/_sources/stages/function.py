@@ -70,12 +70,11 @@ class Work:
         self._takes_rng = _takes_rng(function.call)
         self._arranger = Arranger(source.fields, source._layout, function.nulls, function.kind == "batched")
         self._arranges = self._arranger.is_needed
-        is_bare = not (self._arranges or self._takes_rng or function.kind == "flat_map")
-        self._bare = function.call if is_bare else None
+        self._is_plain = not (self._arranges or self._takes_rng or function.kind == "flat_map")
+        self.direct: Callable[[Any], Any] | None = None  # which the extension then calls in place of call()
         self._given_layout = source._layout
         self._owned: list[tuple[int, generators.Generator]] = []
         self._searched_in: Mailbox | None = None  # which stands for the process, since each worker sets its own
-        self._owns_none_in: Mailbox | None = None
         self._slots = [Slot(field, output, self._who) for field in output.fields] if output else []
         if output:
             self.values = Splitter(output, self._who).values
@@ -134,7 +133,7 @@ class Work:
     def _search(self) -> bool:
         self._owned = generators.owned_by(self._function.call)
         self._searched_in = current.mailbox
-        self._owns_none_in = None if self._owned else current.mailbox
+        self.direct = self._function.call if self._is_plain and not self._owned else None
         return bool(self._owned)
 
     def _run_seeded(self, sample: Any, seed: int) -> Any:
@@ -149,9 +148,9 @@ class Work:
 
     def call(self, sample: Any, seed: int) -> Any:
         """The global generators have been seeded."""
-        if self._owns_none_in is current.mailbox:
-            return self._run(sample, seed) if self._bare is None else self._bare(sample)
-        return (self._run_seeded if self._searched_in is current.mailbox else self._run_first)(sample, seed)
+        if self._searched_in is not current.mailbox:
+            return self._run_first(sample, seed)
+        return self._run_seeded(sample, seed) if self._owned else self._run(sample, seed)
 
     def with_nulls(self, index: int, column: Array, nulls: Array) -> Any:
         return with_nulls(column, self._fields[index], nulls)

@@ -148,8 +148,9 @@ class _SampleSeed(np.random.bit_generator.ISpawnableSeedSequence):
         self._spawner: np.random.SeedSequence | None = None
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
-        size = n_words * np.dtype(dtype).itemsize
-        return np.frombuffer(hashlib.shake_128(self._seed.to_bytes(8)).digest(size), dtype)
+        if n_words == 4 and dtype == np.uint64:  # as PCG64 asks
+            return np.frombuffer(hashlib.blake2s(self._seed.to_bytes(8)).digest(), dtype)
+        return np.random.SeedSequence(self._seed).generate_state(n_words, dtype)
 
     def spawn(self, n_children: int) -> Any:
         self._spawner = self._spawner or np.random.SeedSequence(self._seed)

@@ -1,5 +1,6 @@
 """Cheap stand-ins for a source, on which to try a function."""
 
+import contextlib
 import os
 import pickle
 import weakref
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ringfeed import _core
+from ringfeed._errors import UnsupportedError
 from ringfeed._fields import Field
 from ringfeed._sources.node import Node, S
 from ringfeed._sources.stages.function import Function, staged
@@ -46,7 +48,9 @@ def _of_examples(source: S) -> S | None:
 def _spread(source: S, count: int) -> S:
     """Runs from all over the source, since it may be sorted. A stream has only its start to offer."""
     if source.iterable:
-        return subset(source, slice(count))
+        with contextlib.suppress(UnsupportedError):  # it makes its own batches
+            return subset(source, slice(count))
+        return source
     if len(source) <= count:
         return source
     length = count // _REGIONS

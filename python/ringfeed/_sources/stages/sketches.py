@@ -39,7 +39,7 @@ class Seen(NamedTuple):
 def _holds_arrays(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_holds_arrays, value))
-    return bool(getattr(value, "shape", ()))
+    return not isinstance(value, int | float) and np.ndim(value) > 0
 
 
 def _holds_tuples(value: Any) -> bool:
@@ -96,7 +96,7 @@ class Sketcher:
 
         stacked = Sketch(None, origin=self._origin(name, value))
         if not isinstance(value, Mapping):
-            with contextlib.suppress(TypeError, ValueError):
+            with contextlib.suppress(TypeError, ValueError, RuntimeError):
                 stacked = self._of_array(name, value)
             if stacked.field and not _holds_arrays(value):
                 return stacked

@@ -36,7 +36,7 @@ class _Trial(Work):
 
     def __init__(self, function: Function, source: Node) -> None:
         super().__init__(function, source, _SKETCHES)
-        self._arranges, self._bare = True, None
+        self._arranges, self._is_plain = True, False
 
     def _run(self, sample: Any, seed: int) -> Any:
         values = self._arranger.decoded(sample)

@@ -12,6 +12,7 @@
 #include "graph/deferred.h"
 #include "graph/nested.h"
 #include "graph/planner.h"
+#include "graph/reader.h"
 
 enum { FINGERPRINT_SIZE = 48 };
 
@@ -29,6 +30,7 @@ static void destroy(void *context)
     for (size_t i = 0; i < c->count; i++) {
         rf_source_close(c->members[i].source);
         free(c->members[i].places);
+        free(c->members[i].name);
     }
     for (size_t i = 0; i < combination_field_count(c); i++)
         free((char *)field_at(c, i)->name);
@@ -54,28 +56,69 @@ rf_status rfi_combination_refuse(const combination *c, rf_status status, rf_erro
     return status;
 }
 
-static rf_status add_member(combination *c, rf_source *source, rf_error *error)
+member_title rfi_member_title(const combination *c, size_t index)
 {
-    if (!source)
-        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "source %zu is NULL", c->count);
-    if (source_is_opaque(source))
-        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu has no fields", c->count);
-    if (source->collate)
-        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error, "source %zu is collated, which must come last",
-                                      c->count);
-    if (source_makes_batches(source))
-        return rfi_combination_refuse(
-            c, RF_ERR_UNSUPPORTED, error,
-            "source %zu makes its own batches, as a token budget does; combine what it is made of instead", c->count);
+    member_title title;
 
-    member *m = &c->members[c->count++];
-    *m = (member){.source = rf_source_retain(source), .info = rf_source_describe(source), .direct = true};
+    if (c->members[index].name)
+        snprintf(title.text, sizeof title.text, "source `%.100s`", c->members[index].name);
+    else
+        snprintf(title.text, sizeof title.text, "source %zu", index);
+    return title;
+}
+
+static rf_status name_member(combination *c, size_t index, const char *name, rf_error *error)
+{
+    member *m = &c->members[index];
+
+    if (!name || !*name)
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "source %zu has no name; name all or none", index);
+    m->key = XXH3_64bits(name, strlen(name));
+    for (const member *other = c->members; other < m; other++)
+        if (other->key == m->key)
+            return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "two sources have the name `%s`", name);
+    m->name = strdup(name);
+    return m->name ? RF_OK : rfi_error_no_memory(error);
+}
+
+static rf_status refuse_member(const combination *c, size_t index, rf_status status, const char *fault, rf_error *error)
+{
+    return rfi_combination_refuse(c, status, error, "%s %s", rfi_member_title(c, index).text, fault);
+}
+
+static rf_status add_member(combination *c, rf_source *source, const char *const *names, rf_error *error)
+{
+    const size_t index = c->count++;
+    member *m = &c->members[index];
+
+    m->key = index;
+    if (names)
+        RETURN_ON_ERROR(name_member(c, index, names[index], error));
+    if (!source)
+        return refuse_member(c, index, RF_ERR_ARGUMENT, "is NULL", error);
+    if (source_is_opaque(source))
+        return refuse_member(c, index, RF_ERR_UNSUPPORTED, "has no fields", error);
+    if (source->collate)
+        return refuse_member(c, index, RF_ERR_UNSUPPORTED, "is collated, which must come last", error);
+    if (source_makes_batches(source))
+        return refuse_member(c, index, RF_ERR_UNSUPPORTED,
+                             "makes its own batches, as a token budget does; combine what it is made of instead",
+                             error);
+    m->source = rf_source_retain(source);
+    m->info = rf_source_describe(source);
+    m->direct = true;
     m->places = calloc(m->info->field_count, sizeof *m->places);
     return m->places ? RF_OK : rfi_error_no_memory(error);
 }
 
 combination *rfi_combination_new(const char *verb, rf_source *const *sources, size_t count, size_t plan_size,
                                  rf_error *error)
+{
+    return rfi_combination_new_named(verb, sources, NULL, count, plan_size, error);
+}
+
+combination *rfi_combination_new_named(const char *verb, rf_source *const *sources, const char *const *names,
+                                       size_t count, size_t plan_size, rf_error *error)
 {
     if (!sources || count == 0) {
         rf_error_set(error, RF_ERR_ARGUMENT, "cannot %s: no sources were given", verb);
@@ -91,7 +134,7 @@ combination *rfi_combination_new(const char *verb, rf_source *const *sources, si
 
     rf_status status = !plan_size || (c->params = calloc(1, plan_size)) ? RF_OK : rfi_error_no_memory(error);
     for (size_t i = 0; status == RF_OK && i < count; i++)
-        status = add_member(c, sources[i], error);
+        status = add_member(c, sources[i], names, error);
     if (status == RF_OK)
         return c;
     destroy(c);
@@ -128,9 +171,10 @@ static rf_status widen(combination *c, size_t index, const rf_field *own, rf_fie
 {
     if (own->dtype != shared->dtype || own->json != shared->json || own->ndim != shared->ndim)
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
-                                      "`%s` is %s with %d dimensions in source 0, but %s with %d in source %zu; make "
-                                      "them agree, with the option `types` or a transform",
-                                      own->name, type_name(shared), shared->ndim, type_name(own), own->ndim, index);
+                                      "`%s` is %s with %d dimensions in %s, but %s with %d in %s; make them agree, "
+                                      "with the option `types` or a transform",
+                                      own->name, type_name(shared), shared->ndim, rfi_member_title(c, 0).text,
+                                      type_name(own), own->ndim, rfi_member_title(c, index).text);
     for (int d = 0; d < own->ndim; d++)
         if (own->shape[d] != shared->shape[d])
             shared->shape[d] = RF_VARIABLE;
@@ -146,18 +190,41 @@ static rf_status widen(combination *c, size_t index, const rf_field *own, rf_fie
         shared->classes = own->classes;
     if (own->classes && !rfi_classes_agree(shared, own))
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
-                                      "`%s` has other classes in source %zu than before it, so one number would mean "
+                                      "`%s` has other classes in %s than before it, so one number would mean "
                                       "two things; open each with the same `classes`",
-                                      own->name, index);
+                                      own->name, rfi_member_title(c, index).text);
     return RF_OK;
 }
 
+static bool has_field(const member *m, const char *name)
+{
+    for (size_t i = 0; i < m->info->field_count; i++)
+        if (strcmp(m->info->fields[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_shared(const combination *c, const char *name)
+{
+    for (size_t i = 0; i < c->count; i++)
+        if (!has_field(&c->members[i], name))
+            return false;
+    return true;
+}
+
+/* Leaving the field out unasked would lose labels or masks that only some of the sources have. */
 static rf_status refuse_lone_field(const combination *c, const char *name, size_t has, size_t lacks, rf_error *error)
 {
+    rf_error shared = {.status = RF_OK};
+
+    for (size_t i = 0; i < combination_field_count(c); i++)
+        if (is_shared(c, field_at(c, i)->name))
+            rf_error_set(&shared, RF_OK, "%s%s`%s`", shared.message, *shared.message ? ", " : "", field_at(c, i)->name);
     return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
-                                  "source %zu has the field `%s` and source %zu does not; choose the same in each with "
-                                  "the option `fields`",
-                                  has, name, lacks);
+                                  "%s has the field `%s` and %s does not; keep the same fields in each with `select`, "
+                                  "which also renames. All of them have %s",
+                                  rfi_member_title(c, has).text, name, rfi_member_title(c, lacks).text,
+                                  *shared.message ? shared.message : "none in common");
 }
 
 static bool is_placed(const member *m, size_t place)
@@ -249,11 +316,15 @@ static rf_status open_worker(void *context, const rf_worker *worker, void **stat
         return rfi_error_no_memory(error);
     w->of = c;
     for (size_t i = 0; i < c->count; i++) {
+        if (c->members[i].name)
+            rfi_reader_number_next(c->members[i].key);
         if (!(w->readers[i] = rf_reader_open(c->members[i].source, worker, error))) {
             close_worker(w);
             return error->status;
         }
     }
+    if (c->members->name)
+        rfi_reader_number_next(0);
     w->own = c->own.context;
 
     const rf_status status = c->own.worker_open ? c->own.worker_open(c->own.context, worker, &w->own, error) : RF_OK;
@@ -271,7 +342,7 @@ static const char *fingerprint_of(const combination *c, char text[FINGERPRINT_SI
 {
     uint64_t hash = c->hash;
 
-    for (const member *m = c->members; m < c->members + c->count; m++) {
+    for (const member *m = c->members; m < c->members + c->count && !m->name; m++) {
         hash = hash_pair(hash, XXH3_64bits(m->info->fingerprint, strlen(m->info->fingerprint)));
         hash = hash_pair(hash_pair(hash_pair(hash, m->info->length), m->info->parts), m->info->iterable);
     }

@@ -11,6 +11,8 @@
 typedef struct {
     rf_source *source;
     const rf_source_info *info;
+    char *name;     /* NULL unless it is in a mix of named sources */
+    uint64_t key;   /* a hash of that name, or else its number. It keys the member's shuffle and random streams */
     size_t *places; /* for each of its fields, the wrapper's */
     bool direct;    /* those are in a row and of the same shapes, so it can fill them itself */
 } member;
@@ -50,6 +52,17 @@ typedef struct {
 /* Checks and retains the sources. Its `params` is `plan_size` zeros. */
 combination *rfi_combination_new(const char *verb, rf_source *const *sources, size_t count, size_t plan_size,
                                  rf_error *error);
+
+/* The same with a name for each source, unless `names` is NULL. Named sources are left out of its fingerprint. */
+combination *rfi_combination_new_named(const char *verb, rf_source *const *sources, const char *const *names,
+                                       size_t count, size_t plan_size, rf_error *error);
+
+/* For a message: "source 2", or "source `web`". */
+typedef struct {
+    char text[128];
+} member_title;
+
+member_title rfi_member_title(const combination *c, size_t index);
 
 /* Frees it, and returns NULL, as the wrapper that failed does. */
 rf_source *rfi_combination_abandon(combination *c);

@@ -93,6 +93,11 @@ void *rfi_reader_base_state(void)
     return parent->stages[0].state;
 }
 
+void rfi_reader_number_next(uint64_t number)
+{
+    parent->children = number;
+}
+
 void rf_reader_close(rf_reader *reader)
 {
     if (!reader)

@@ -52,6 +52,9 @@ rf_status rfi_reader_stamp(const rf_reader *reader, record_address address, tabl
 /* For a map-style reader: gives origins to a table of its samples, if it stamps. */
 rf_status rfi_reader_stamp_all(const rf_reader *reader, table *t, rf_error *error);
 
+/* For a `worker_open`: the next reader that it opens gets this number, whichever have been opened before. */
+void rfi_reader_number_next(uint64_t number);
+
 /* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
 rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
                            load *l);

@@ -739,14 +739,25 @@ typedef enum rf_mix_until {
     RF_MIX_FOREVER /* never: a source that runs out starts again. `steps_per_epoch` marks off epochs */
 } rf_mix_until;
 
+/* What a mix's weights are shares of. */
+typedef enum rf_mix_by {
+    RF_MIX_BY_SAMPLES,
+    RF_MIX_BY_TOKENS /* the values in one field */
+} rf_mix_by;
+
 typedef struct rf_mix_spec {
     size_t size;
     rf_source *const *sources; /* of either style, with fields as for rf_source_concat() */
     size_t count;
-    const double *weights; /* each source's share of the samples, in any unit; default equal */
+    const double *weights; /* each source's share, in any unit; default equal */
     const char *label;     /* the name of a last int32 field for the number of the sample's source; default none */
     rf_mix_until until;
     uint64_t shuffle_window; /* a cap on the samples of a source that a shard shuffles together; default none */
+
+    /* One for each source; default none. With names, a resume may add, drop and reorder sources. */
+    const char *const *names;
+    rf_mix_by by;
+    const char *field; /* that has the tokens; default `tokens`, `input_ids`, or the only list of integers */
 } rf_mix_spec;
 
 /* An iterable that interleaves sources. Resumed under other weights, each source goes on from its own next sample. */

@@ -22,6 +22,7 @@ include tests/cli/local.mk
 include tests/loader/local.mk
 include tests/loaders/local.mk
 include tests/man/local.mk
+include tests/mix/local.mk
 include tests/model/local.mk
 include tests/plan/local.mk
 include tests/pool/local.mk

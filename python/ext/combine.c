@@ -106,16 +106,28 @@ static PyObject *mix(PyObject *module, PyObject *arguments)
 {
     rf_mix_spec spec = {.size = sizeof spec};
     source_list list = {0};
+    PyObject *listed;
     Py_ssize_t size;
     rf_error error;
+    size_t count;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&y#ziK", list_convert, &list, &spec.weights, &size, &spec.label, &spec.until,
-                          &spec.shuffle_window))
+    if (!PyArg_ParseTuple(arguments, "O&Oy#izizK", list_convert, &list, &listed, &spec.weights, &size, &spec.by,
+                          &spec.field, &spec.until, &spec.label, &spec.shuffle_window))
         return NULL;
+
+    const char **names = strings_parse(listed, &count);
+    if (!names) {
+        free(list.at);
+        return NULL;
+    }
+    spec.names = count == list.count ? names : NULL;
     spec.sources = list.at;
     spec.count = (size_t)size == list.count * sizeof *spec.weights ? list.count : 0;
-    return finish(&list, rf_source_mix(&spec, &error), &error);
+
+    rf_source *made = rf_source_mix(&spec, &error);
+    free(names);
+    return finish(&list, made, &error);
 }
 
 int combine_add_to_module(PyObject *module)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "consumer/loader.h"
+#include "graph/mix_tree.h"
 #include "migrate/state_v1.h"
 
 static const char *order_of(const rf_options *o)
@@ -23,7 +24,8 @@ static void set_if_given(identity *id, identity_item item, uint64_t value)
 
 /*
  * The fields are those before any transform, since a run may go on with other transforms. The order of the samples does
- * not depend on the batch size, so that may change too, unless shards take turns by the batch.
+ * not depend on the batch size, so that may change too, unless shards take turns by the batch. A mix's fields follow
+ * from its sources, and named ones are each checked with their division.
  */
 static rf_status identify(const rf_loader *loader, identity *id, rf_error *error)
 {
@@ -34,7 +36,7 @@ static rf_status identify(const rf_loader *loader, identity *id, rf_error *error
     if (!fields)
         return rfi_error_no_memory(error);
     *id = (identity){0};
-    rfi_identity_set(id, SAME_FIELDS, fields);
+    rfi_identity_set(id, SAME_FIELDS, rfi_mixes_have_names(source) ? "by source" : fields);
     free(fields);
     rfi_identity_set(id, SAME_STYLE, source->info.iterable ? "iterable" : "map");
     rfi_identity_set(id, SAME_FINGERPRINT, source->info.fingerprint);

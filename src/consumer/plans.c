@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "consumer/options.h"
 #include "consumer/stream_feed.h"
+#include "graph/mix_resume.h"
 #include "graph/planner.h"
 #include "plan/ranks.h"
 
@@ -89,6 +90,8 @@ static rf_status plan_anew(const rf_loader *loader, schedule *s, rf_error *error
 
     rf_status status = rfi_plan_stream(&plan, loader->context.source, o, error);
     if (status == RF_OK)
+        status = rfi_mixes_label_plan(&plan, loader->context.source, error);
+    if (status == RF_OK)
         status = make_schedule(loader, s, &plan, error);
     stream_plan_free(&plan);
     return status;
@@ -127,6 +130,7 @@ static rf_status inherit_plan(rf_loader *loader, state *saved, rf_error *error)
                             "the state has %" PRIu64 " shards, but `shards` is %" PRIu64 "; leave it at 0 to resume",
                             shards, o->shards);
     RETURN_ON_ERROR(check_shards(loader, shards, true, error));
+    RETURN_ON_ERROR(rfi_mixes_adapt_state(saved, loader->context.source, o, error));
     RETURN_ON_ERROR(rfi_plan_check(&saved->plan, loader->context.source, error));
 
     const rf_status status = make_schedule(loader, &loader->schedule, &saved->plan, error);

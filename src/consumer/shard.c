@@ -42,8 +42,8 @@ void rfi_shard_free(rf_loader *loader, shard *s)
 {
     while (s->blocks.first)
         block_release(loader, job_list_remove(&s->blocks, NULL));
-    rfi_bytes_free(&s->delivered.cursor);
-    rfi_bytes_free(&s->assembled.cursor);
+    shard_state_free(&s->delivered);
+    shard_state_free(&s->assembled);
     rfi_bytes_free(&s->hand);
     rfi_bytes_free(&s->landmarks);
 }

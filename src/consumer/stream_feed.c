@@ -260,6 +260,8 @@ static rf_status reserve_places(rf_loader *loader, const stream_step *step, rf_e
     for (const block_use *use = step_uses(step); use != step_uses_end(step); use++) {
         if (use->closes && !rfi_bytes_reserve(&use->shard->delivered.cursor, use->block->result.cursor_size))
             return rfi_error_no_memory(error);
+        if (keeps_marks(loader))
+            RETURN_ON_ERROR(rfi_marks_reserve(loader, &use->shard->delivered, error));
         if (use->block->result.landmarks)
             RETURN_ON_ERROR(rfi_trail_extend(step, use, error));
         if (use->block->result.carries && loader->carriers.count)
@@ -283,6 +285,8 @@ static void pass_step(rf_loader *loader, stream_feed *f, rf_batch *batch)
                              use->block->result.cursor_size);
         if (use->block->result.carries && loader->carriers.count && block)
             rfi_carriers_keep(&loader->carriers, use->shard->number, block, NULL);
+        if (keeps_marks(loader) && block)
+            rfi_marks_keep(place, use, block);
         place->rows = use->closes ? 0 : use->end;
         place->transformed = false;
         place->records = use->records;

@@ -98,4 +98,16 @@ bool rfi_trail_find(const rf_loader *loader, size_t row, uint64_t id, record_add
 rf_status rfi_stream_feed_resume(stream_feed *f, const state *saved, rf_error *error);
 rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error);
 
+/* Whether a mix has named sources, so that the shards' places need their marks. */
+static inline bool keeps_marks(const rf_loader *loader)
+{
+    return loader->schedule.plan.divisions->node != 0;
+}
+
+/* Gives a place a mark for each division. */
+rf_status rfi_marks_reserve(const rf_loader *loader, shard_state *place, rf_error *error);
+
+/* Moves the marks past the rows that a step takes from a block, before the place itself is moved. */
+void rfi_marks_keep(shard_state *place, const block_use *use, rf_batch *block);
+
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "batch/origins.h"
 #include "consumer/stream_feed.h"
 #include "plan/ranks.h"
 
@@ -33,13 +34,17 @@ rf_status rfi_stream_feed_resume(stream_feed *f, const state *saved, rf_error *e
     return RF_OK;
 }
 
-static rf_status save_plan(stream_plan *to, const stream_plan *plan, rf_error *error)
+static rf_status save_plan(stream_plan *to, const stream_plan *plan, uint64_t pass, rf_error *error)
 {
     *to = *plan;
-    to->divisions = calloc(plan->count, sizeof *plan->divisions);
+    to->count += plan->dormant;
+    to->dormant = 0;
+    if (pass != plan->reweighed_in)
+        to->earlier_weights = 0;
+    to->divisions = calloc(to->count, sizeof *plan->divisions);
     if (!to->divisions)
         return rfi_error_no_memory(error);
-    memcpy(to->divisions, plan->divisions, plan->count * sizeof *plan->divisions);
+    memcpy(to->divisions, plan->divisions, to->count * sizeof *plan->divisions);
     return RF_OK;
 }
 
@@ -57,7 +62,7 @@ rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error)
     s->place = f->delivered;
     s->first_step = is_passed_over(loader, &f->delivered, STEP_BATCH) ? loader->skip_until : 0;
     s->step_ranks = (uint64_t)loader->options.world_size;
-    RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, error));
+    RETURN_ON_ERROR(save_plan(&s->plan, &loader->schedule.plan, s->place.pass, error));
     s->shards = calloc(a->count, sizeof *s->shards);
     if (!s->shards)
         return rfi_error_no_memory(error);
@@ -71,4 +76,36 @@ rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error)
             shard_state_rewind(copy, s->place.pass);
     }
     return RF_OK;
+}
+
+rf_status rfi_marks_reserve(const rf_loader *loader, shard_state *place, rf_error *error)
+{
+    const size_t size = loader->schedule.plan.count * sizeof(uint64_t);
+    bytes *marks = &place->marks;
+
+    if (marks->size >= size)
+        return RF_OK;
+    if (!rfi_bytes_reserve(marks, size))
+        return rfi_error_no_memory(error);
+    memset(marks->data + marks->size, 0, size - marks->size);
+    marks->size = size;
+    return RF_OK;
+}
+
+void rfi_marks_keep(shard_state *place, const block_use *use, rf_batch *block)
+{
+    uint64_t *marks = (uint64_t *)place->marks.data;
+    size_t count;
+
+    if (use->closes && use->block->result.tail) {
+        memset(marks, 0, place->marks.size);
+        return;
+    }
+    if (use->end <= place->rows)
+        return;
+
+    const record_origin *origins =
+        rfi_origins_in_store(&block->buffer.store, use->block->request.capacity, place->rows, use->end, &count);
+    for (size_t i = 0; i < count; i++)
+        marks[origins[i].input] = max_u64(marks[origins[i].input], origins[i].turn);
 }

@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "graph/deferred.h"
+#include "graph/mix_tree.h"
 #include "graph/nested.h"
 #include "graph/planner.h"
 #include "graph/reader.h"
@@ -435,6 +436,10 @@ rf_source *rfi_combination_publish_iterable(combination *c, rf_iterable_spec spe
 {
     char fingerprint[FINGERPRINT_SIZE];
 
+    /* A plan does not go through any other wrapper, so a mix beneath one must stay as it is. */
+    for (const member *m = c->members; !traits.mixes && !traits.stages && m < c->members + c->count; m++)
+        if (m->source->base->reweighs)
+            c->hash = hash_pair(c->hash, rfi_mixes_digest(m->source));
     COMPLETE(spec, c, fingerprint);
     inherit_resuming(c, &spec, traits.mixes || traits.stages);
     for (const member *m = c->members; !traits.stages && m < c->members + c->count; m++)

@@ -66,9 +66,12 @@ static rf_status open_part(void *context, const rf_shard *shard, void **iterator
 
     const size_t m = set->inputs->member = member_at(w->of, shard->part);
 
-    /* A zip or a range relies on the member's own order, so there its first piece has all of it. */
-    if (shard->count == 1 && !shard->shuffle && !pieces_are_runs(&w->of->members[m])) {
+    /* A zip or a range relies on the member's own order, and so does a mix. There its first piece has all of it. */
+    const bool keeps_order = shard->count == 1 || w->of->members[m].source->base->reweighs;
+    if (keeps_order && !shard->shuffle && !pieces_are_runs(&w->of->members[m])) {
         set->inputs->ended = shard->part > starts[m];
+        set->inputs->shard.index = 0;
+        set->inputs->shard.count = 1;
         return RF_OK;
     }
     set->inputs->shard.index = shard->part - starts[m];
@@ -175,7 +178,10 @@ rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *e
     rf_status status = rfi_combination_share_fields(c, error);
     for (size_t m = 0; status == RF_OK && m < count; m++) {
         starts[m + 1] = starts[m] + (iterable ? rfi_member_pieces(&c->members[m]) : c->members[m].info->length);
-        if (starts[m + 1] > INT64_MAX)
+        if (c->members[m].source->base->endless)
+            status = rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                            "source %zu never ends; take a slice of it, or mix it with the others", m);
+        else if (starts[m + 1] > INT64_MAX)
             status = rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "the sources add up to 2^63 samples or more");
     }
     if (status != RF_OK)

@@ -177,7 +177,10 @@ static rf_status finish_member(const finisher *f, uint32_t index, const rf_sampl
     const member_rows *m = &f->members[index];
     rf_reader *reader = f->combiner->readers[index];
     scratch *unpacked = table_for(reader, m->kind), *results = results_of(reader);
-    load l = {.epoch = out->epoch, .key = hash_pair(out->key, index), .nested = true, .error = out->error};
+    load l = {.epoch = out->epoch,
+              .key = hash_pair(out->key, f->combiner->of->members[index].key),
+              .nested = true,
+              .error = out->error};
     const placing where = {.each = (const uint64_t *)m->positions.data};
 
     if (m->kind == ENTRY_INDEX)

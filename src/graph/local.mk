@@ -9,7 +9,9 @@ libinternal_la_SOURCES += \
 	src/graph/landmarks.c src/graph/landmarks.h \
 	src/graph/load.c src/graph/load.h \
 	src/graph/meter.c src/graph/meter.h \
-	src/graph/mix.c src/graph/mix.h \
+	src/graph/mix.c src/graph/mix.h src/graph/mix_cursor.h src/graph/mix_shard.c \
+	src/graph/mix_drop.c src/graph/mix_resume.c src/graph/mix_resume.h \
+	src/graph/mix_tree.c src/graph/mix_tree.h src/graph/stage_cursor.h \
 	src/graph/nested.c src/graph/nested.h \
 	src/graph/outline.c src/graph/outline.h \
 	src/graph/planner.c src/graph/planner.h \

@@ -1,12 +1,12 @@
 #include "graph/member_input.h"
 
-#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/error.h"
 #include "base/number.h"
+#include "batch/sample.h"
 #include "graph/deferred.h"
 #include "graph/nested.h"
 #include "graph/reader.h"
@@ -17,9 +17,7 @@
 /* Each piece costs an opening, and their count bounds the ranks. Saved states and splits depend on it. */
 enum { MOST_PIECES = 128 };
 
-/* A cursor is the version and the step, and then for each input these words and the cursor of its stream. */
 enum { CURSOR_VERSION = 1 };
-enum { PASS, TAKEN, DRY_PASSES, ENDED, STREAM_SIZE, INPUT_WORDS };
 
 uint64_t rfi_member_pieces(const member *m)
 {
@@ -126,6 +124,7 @@ rf_status rfi_members_divide(input_set *set, const shard_share *share, rf_error 
 
     const division *next = share->divisions + 1;
     for (size_t i = 0; i < set->count; i++) {
+        set->inputs[i].trail = share->trail;
         set->inputs[i].division = next;
         set->inputs[i].division_count = w->of->members[i].source->base->divisions;
         next += set->inputs[i].division_count;
@@ -138,14 +137,15 @@ static const member *member_of(const input_set *set, const member_input *input)
     return &set->worker->of->members[input->member];
 }
 
-static bool shares_parts(const member_input *input)
+/* Whether it has every nth record of its parts, with a count that goes on from pass to pass. */
+static bool counts_on(const member_input *input)
 {
-    return input->division && input->division->groups < input->shard.count;
+    return !input->rotates && input->division && input->division->groups < input->shard.count;
 }
 
 /*
  * Each pass reads the next shard along, so that one with nothing in it starves nobody. After a dry pass the parts stay
- * in their order, so that as many passes as there are shards try them all. Shards that share parts need neither.
+ * in their order, so that as many passes as there are shards try them all. Shards that count on need neither.
  */
 static rf_shard shard_of_pass(const member_input *input)
 {
@@ -153,7 +153,7 @@ static rf_shard shard_of_pass(const member_input *input)
 
     if (input->pass)
         shard.seed = hash_pair(shard.seed, input->pass);
-    if (shares_parts(input) && input->division->groups == 1)
+    if (counts_on(input) && input->division->groups == 1)
         return shard;
     shard.index = (shard.index + input->pass) % shard.count;
     shard.shuffle &= input->dry_passes == 0;
@@ -210,6 +210,8 @@ static rf_status open_stream(input_set *set, member_input *input, rf_error *erro
     if (input->parts && !deal_run(input, &share))
         return rfi_error_no_memory(error);
     share.division_count = max_u64(input->division_count, 1);
+    share.trail = input->trail;
+    share.trail.era += input->pass;
     share.slice = input->slice;
     share.slices = input->slices;
     share.parks = source_can_park(base);
@@ -225,7 +227,7 @@ static void stride_positions(member_input *input, uint64_t length)
 {
     const uint64_t count = input->shard.count, before = (uint64_t)((wide_count)input->pass * length % count);
 
-    input->first = (input->shard.index + count - before) % count;
+    input->first = (input->shard.index + (input->rotates ? input->pass : count - before)) % count;
     input->stride = count;
     input->length = share_of(length, input->first, count);
 }
@@ -349,13 +351,29 @@ rf_status rfi_member_skip(input_set *set, member_input *input, rf_sample *outer)
     return RF_OK;
 }
 
+rf_status rfi_member_discard(input_set *set, member_input *input, rf_sample *outer)
+{
+    const rf_sample *sample;
+
+    RETURN_ON_ERROR(ensure_open(set, input, outer));
+    if (!input->stream)
+        return rfi_member_skip(set, input, outer);
+
+    const rf_status status = rfi_iterator_next_raw(input->stream, outer, &sample);
+    if (status != RF_OK && status != RF_ERR_SAMPLE)
+        return status;
+    outer->error->status = RF_OK;
+    input->taken++;
+    return RF_OK;
+}
+
 rf_status rfi_member_restart(member_input *input, rf_error *error)
 {
     /*
      * Shards that share parts go on counting, so that each still has every nth record of the endless whole. But the
      * count of a few records can keep pace with the change of shard, so after a whole round of dry passes it stops.
      */
-    const bool goes_on = input->stream && shares_parts(input) && input->dry_passes < input->shard.count;
+    const bool goes_on = input->stream && counts_on(input) && input->dry_passes < input->shard.count;
     const cursor_head start = {.pass = input->shard.epoch, .offset = goes_on ? rfi_iterator_offset(input->stream) : 0};
 
     rfi_member_close(input);
@@ -367,91 +385,68 @@ rf_status rfi_member_restart(member_input *input, rf_error *error)
     return RF_OK;
 }
 
+rf_status rfi_member_tell(const member_input *input, member_words *words, const void **cursor, rf_error *error)
+{
+    size_t size = input->cursor.size;
+
+    *cursor = input->cursor.data;
+    if (input->stream)
+        RETURN_ON_ERROR(rf_iterator_tell(input->stream, cursor, &size, error));
+    *words = (member_words){input->pass, input->taken, input->dry_passes, input->ended, size};
+    return RF_OK;
+}
+
+rf_status rfi_member_seek(member_input *input, const member_words *words, const void *cursor, rf_error *error)
+{
+    input->pass = words->pass;
+    input->taken = words->taken;
+    input->dry_passes = words->dry_passes;
+    input->ended = words->ended;
+    if (words->size && !rfi_bytes_assign(&input->cursor, cursor, words->size))
+        return rfi_error_no_memory(error);
+    return RF_OK;
+}
+
 rf_status rfi_members_tell(input_set *set, rf_error *error)
 {
-    const uint64_t head[] = {htole64(CURSOR_VERSION), htole64(set->step)};
+    const members_head head = {CURSOR_VERSION, set->step};
 
-    if (!rfi_bytes_assign(&set->cursor, head, sizeof head))
+    set->cursor.size = 0;
+    if (!words_put(&set->cursor, &head, sizeof head))
         return rfi_error_no_memory(error);
     for (const member_input *input = set->inputs; input < set->inputs + set->count; input++) {
-        const void *inner = input->cursor.data;
-        size_t size = input->cursor.size;
+        member_words words;
+        const void *inner;
 
-        if (input->stream)
-            RETURN_ON_ERROR(rf_iterator_tell(input->stream, &inner, &size, error));
-
-        const uint64_t words[INPUT_WORDS] = {htole64(input->pass), htole64(input->taken), htole64(input->dry_passes),
-                                             htole64(input->ended), htole64(size)};
-        if (!rfi_bytes_append(&set->cursor, words, sizeof words) || !rfi_bytes_append(&set->cursor, inner, size))
+        RETURN_ON_ERROR(rfi_member_tell(input, &words, &inner, error));
+        if (!words_put(&set->cursor, &words, sizeof words) || !rfi_bytes_append(&set->cursor, inner, words.size))
             return rfi_error_no_memory(error);
     }
     return RF_OK;
 }
 
-/* What is left of a cursor. */
-typedef struct {
-    const unsigned char *at;
-    size_t size;
-} rest;
-
-static const void *take_bytes(rest *r, size_t size)
-{
-    if (size > r->size)
-        return NULL;
-    r->at += size;
-    r->size -= size;
-    return r->at - size;
-}
-
-static bool take_words(rest *r, uint64_t *words, size_t count)
-{
-    const void *from = take_bytes(r, count * sizeof *words);
-
-    if (from)
-        memcpy(words, from, count * sizeof *words);
-    for (size_t i = 0; from && i < count; i++)
-        words[i] = le64toh(words[i]);
-    return from != NULL;
-}
-
-static rf_status refuse_cursor(rf_error *error)
+rf_status rfi_members_refuse_cursor(rf_error *error)
 {
     return rf_error_set(error, RF_ERR_STATE, "the saved place is not one in this combination of sources");
 }
 
-static rf_status seek_input(member_input *input, rest *r, rf_error *error)
+rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, rf_error *error)
 {
-    uint64_t words[INPUT_WORDS];
-    const void *inner = take_words(r, words, INPUT_WORDS) ? take_bytes(r, words[STREAM_SIZE]) : NULL;
+    word_reader r = {cursor, size};
+    members_head head;
 
-    if (!inner)
-        return refuse_cursor(error);
-    input->pass = words[PASS];
-    input->taken = words[TAKEN];
-    input->dry_passes = words[DRY_PASSES];
-    input->ended = words[ENDED];
-    if (words[STREAM_SIZE] && !rfi_bytes_assign(&input->cursor, inner, words[STREAM_SIZE]))
-        return rfi_error_no_memory(error);
-    return RF_OK;
-}
+    if (!words_take(&r, &head, sizeof head) || head.version != CURSOR_VERSION)
+        return rfi_members_refuse_cursor(error);
+    set->step = head.step;
+    for (member_input *input = set->inputs; input < set->inputs + set->count; input++) {
+        member_words words;
+        const void *inner = member_words_take(&r, &words);
 
-rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, void *extra, size_t extra_size,
-                           rf_error *error)
-{
-    rest r = {cursor, size};
-    uint64_t head[2];
-
-    if (!take_words(&r, head, COUNT_OF(head)) || head[0] != CURSOR_VERSION)
-        return refuse_cursor(error);
-    set->step = head[1];
-    for (size_t i = 0; i < set->count; i++)
-        RETURN_ON_ERROR(seek_input(&set->inputs[i], &r, error));
-    if (!r.size)
-        return RF_OK;
-    if (!extra || r.size != extra_size)
-        return refuse_cursor(error);
-    memcpy(extra, r.at, r.size);
-    return RF_OK;
+        if (!inner)
+            return rfi_members_refuse_cursor(error);
+        RETURN_ON_ERROR(rfi_member_seek(input, &words, inner, error));
+    }
+    return r.size ? rfi_members_refuse_cursor(error) : RF_OK;
 }
 
 static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
@@ -466,7 +461,7 @@ static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_erro
 
 static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
 {
-    return rfi_members_seek(iterator, cursor, size, NULL, 0, error);
+    return rfi_members_seek(iterator, cursor, size, error);
 }
 
 rf_iterable_spec rfi_members_spec(rf_iterable_spec spec)

@@ -4,6 +4,7 @@
 
 #include "graph/combination.h"
 #include "plan/share.h"
+#include "plan/words.h"
 
 typedef struct {
     size_t member;
@@ -13,6 +14,8 @@ typedef struct {
     uint64_t first_part, parts; /* unless `parts` is 0, it reads this run of them and no others */
     uint64_t slice, slices;     /* as in a share */
     bool strided;               /* of a map-style member, the shard has every nth position rather than a run of them */
+    bool rotates;    /* each pass has the share of the next shard along, even where shards have every nth record */
+    mix_trail trail; /* of the first pass */
 
     /* Saved. */
     uint64_t pass;       /* the times that it has started again */
@@ -27,6 +30,22 @@ typedef struct {
     uint64_t first, stride, length; /* the positions in a map-style member's order */
     shuffle *order;                 /* NULL if that is not shuffled */
 } member_input;
+
+/* A wrapper's cursor is this head, and then for each input these words and the cursor of its stream. */
+typedef struct {
+    uint64_t version, step;
+} members_head;
+
+typedef struct {
+    uint64_t pass, taken, dry_passes, ended;
+    uint64_t size; /* of that cursor */
+} member_words;
+
+/* Returns the cursor that follows the words, or NULL if the bytes end too soon. */
+static inline const void *member_words_take(word_reader *r, member_words *words)
+{
+    return words_take(r, words, sizeof *words) ? words_take_bytes(r, words->size) : NULL;
+}
 
 /* The iterator of every such wrapper. */
 typedef struct {
@@ -54,10 +73,12 @@ rf_status rfi_members_divide(input_set *set, const shard_share *share, rf_error 
 
 /* Writes the place into `set->cursor`. */
 rf_status rfi_members_tell(input_set *set, rf_error *error);
+rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, rf_error *error);
 
-/* If the wrapper has appended `extra_size` bytes of its own to the cursor, they are copied to `extra`. */
-rf_status rfi_members_seek(input_set *set, const void *cursor, size_t size, void *extra, size_t extra_size,
-                           rf_error *error);
+/* The same for one input, where the wrapper has a cursor of its own. */
+rf_status rfi_member_tell(const member_input *input, member_words *words, const void **cursor, rf_error *error);
+rf_status rfi_member_seek(member_input *input, const member_words *words, const void *cursor, rf_error *error);
+rf_status rfi_members_refuse_cursor(rf_error *error);
 
 /* Sets `tell`, `seek` and `close`, for a wrapper that has no more in its cursor. */
 rf_iterable_spec rfi_members_spec(rf_iterable_spec spec);
@@ -73,6 +94,9 @@ rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, 
 
 /* Passes over the next sample, good or bad, of an input that has no division. */
 rf_status rfi_member_skip(input_set *set, member_input *input, rf_sample *outer);
+
+/* The same for any input. A stream's sample is read, but not transformed. */
+rf_status rfi_member_discard(input_set *set, member_input *input, rf_sample *outer);
 
 /* Forgets the place of its stream. */
 void rfi_member_close(member_input *input);

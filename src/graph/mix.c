@@ -1,186 +1,46 @@
-/*
- * Sources interleaved by weight.
- *
- * Whose turn it is follows from the step alone: multiples of the golden ratio, modulo 1, cover any interval about as
- * evenly as can be, so every batch is close to the weights. Each source is shuffled by itself, before the mixing, and
- * has its own place in the cursor. A cursor therefore means the same under any weights.
- */
+/* Sources interleaved by weight: checking what was asked for, and building the source. mix_shard.c reads it. */
 #include "graph/mix.h"
 
 #include <math.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/error.h"
 #include "base/number.h"
 #include "base/sized.h"
-#include "batch/sample.h"
-#include "graph/member_input.h"
-#include "graph/source.h"
-#include "plan/keys.h"
+#include "graph/filter.h"
+#include "graph/mix_tree.h"
 
-ASSERT_ENDS_WITH(rf_mix_spec, shuffle_window);
-
-/* The fractional part of the square root of 2. A rank's shards start this far apart, so each round is even too. */
-#define SHARD_SPACING UINT64_C(0x6A09E667F3BCC908)
-
-/* The window of each member, where a wrapper of the caller's reads the mix and so no plan gives one. */
-#define UNPLANNED_MEMORY (16 * MIB)
+ASSERT_ENDS_WITH(rf_mix_spec, field);
 
 /* Fingerprints hash this number in place of a `shuffle_window` of 0. */
 enum { UNSET_WINDOW = 4096 };
 
-/* What a shard of the mix has beside its inputs. */
-typedef struct {
-    division unplanned;
-    const double *weights; /* that `bounds` were summed from, or NULL */
-    double *bounds;        /* where each member's share of the turns ends */
-    double *saved_weights; /* those of the cursor, for the rows after it that have been delivered */
-    double room[];
-} mixer;
-
-static rf_status plan_members(input_set *set, const shard_share *share, rf_error *error)
+size_t rfi_mix_find_member(const combination *mix, uint64_t key, size_t guess)
 {
-    const mix_params *p = set->worker->of->params;
-    mixer *m = set->extra;
+    size_t index = 0;
 
-    if (share->division_count > 1)
-        return rfi_members_divide(set, share, error);
-    m->unplanned = division_plain(share->told.count);
-    if (share->told.shuffle) {
-        m->unplanned.window_records = p->window ? p->window : INT32_MAX;
-        m->unplanned.window_memory = divide_up(UNPLANNED_MEMORY, set->count);
-    }
-    for (size_t i = 0; i < set->count; i++)
-        set->inputs[i].division = &m->unplanned;
-    return RF_OK;
+    if (guess < mix->count && mix->members[guess].key == key)
+        return guess;
+    while (index < mix->count && mix->members[index].key != key)
+        index++;
+    return index;
 }
 
-static rf_status open_shard(void *context, const rf_shard *shard, void **iterator, rf_error *error)
+static int compare_keys(const void *a, const void *b)
 {
-    combiner *w = context;
-    const mix_params *p = w->of->params;
-    const shard_share *share = (const shard_share *)shard;
-    const size_t count = w->of->count;
-    input_set *set = rfi_members_new(w, shard, count, error);
-
-    if (!set)
-        return RF_ERR_MEMORY;
-
-    mixer *m = set->extra = calloc(1, sizeof *m + 2 * count * sizeof(double));
-    if (!m || plan_members(set, share, error) != RF_OK) {
-        rfi_members_close(set);
-        return rfi_error_no_memory(error);
-    }
-    m->bounds = m->room;
-    m->saved_weights = memcpy(m->room + count, p->weights, count * sizeof(double));
-    set->key =
-        hash_pair(shard->shuffle ? epoch_key(shard->seed, shard->epoch, KEY_ORDER) : 0, shard->index % share->ranks);
-    set->key += shard->index / share->ranks * SHARD_SPACING;
-    for (member_input *input = set->inputs; input < set->inputs + count; input++) {
-        input->shard.seed = hash_pair(shard->seed, input->member);
-        input->strided = !set->eager;
-    }
-    *iterator = set;
-    return RF_OK;
+    return compare_u64(&((const keyed_weight *)a)->key, &((const keyed_weight *)b)->key);
 }
 
-/* NULL if no source with any weight has anything left. */
-static member_input *choose(input_set *set, const double *weights)
+/* In the order of the keys, so that the order in which named sources are given has no effect on the turns. */
+static void list_shares(combination *c)
 {
-    mixer *m = set->extra;
-    double total = 0;
+    mix_params *p = c->params;
 
-    for (size_t i = 0; m->weights != weights && i < set->count; i++) {
-        total += set->inputs[i].ended ? 0 : weights[i];
-        m->bounds[i] = total;
-    }
-    m->weights = weights;
-    total = m->bounds[set->count - 1];
-    if (!(total > 0))
-        return NULL;
-
-    /* With 52 bits the product stays below the total, whichever way it is rounded. */
-    const double point = (double)((set->key + set->step * HASH_GOLDEN) >> 12) * 0x1p-52 * total;
-    size_t low = 0, high = set->count - 1;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (m->bounds[middle] > point)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return &set->inputs[low];
-}
-
-static rf_status next_of_repeated(input_set *set, member_input *input, rf_sample *rows, size_t row)
-{
-    for (;;) {
-        const rf_status status = rfi_member_next(set, input, rows, row);
-
-        if (status != RF_END)
-            return status;
-        if (!input->taken && input->dry_passes / 2 >= input->shard.count)
-            return rf_sample_fail(rows, RF_ERR_ARGUMENT,
-                                  "cannot mix: source %zu is empty, so it cannot be repeated; give it the weight 0",
-                                  input->member);
-        RETURN_ON_ERROR(rfi_member_restart(input, rows->error));
-    }
-}
-
-static rf_status next_row(input_set *set, rf_sample *rows, size_t row)
-{
-    const combination *c = set->worker->of;
-    const mix_params *p = c->params;
-    mixer *m = set->extra;
-
-    for (;;) {
-        member_input *input = choose(set, rows->replaying ? m->saved_weights : p->weights);
-        if (!input)
-            return RF_END;
-
-        const rf_status status =
-            (p->until == RF_MIX_FOREVER ? next_of_repeated : rfi_member_next)(set, input, rows, row);
-        if (status == RF_END && p->until == RF_MIX_ALL) {
-            input->ended = true;
-            m->weights = NULL;
-            continue;
-        }
-        set->step++;
-        if (status != RF_OK || c->defers)
-            return status;
-        return rfi_combination_label(c, input->member, rows);
-    }
-}
-
-static rf_status next_batch(void *iterator, size_t *count, rf_sample *rows)
-{
-    const size_t room = *count;
-
-    for (*count = 0; *count < room; ++*count)
-        RETURN_ON_ERROR(next_row(iterator, rows, *count));
-    return RF_OK;
-}
-
-/* A resume reads again the rows that were delivered after the cursor, and needs the weights that chose them. */
-static rf_status tell(void *iterator, const void **cursor, size_t *size, rf_error *error)
-{
-    input_set *set = iterator;
-    const mix_params *p = set->worker->of->params;
-
-    RETURN_ON_ERROR(rfi_members_tell(set, error));
-    if (!rfi_bytes_append(&set->cursor, p->weights, set->count * sizeof(double)))
-        return rfi_error_no_memory(error);
-    *cursor = set->cursor.data;
-    *size = set->cursor.size;
-    return RF_OK;
-}
-
-static rf_status seek(void *iterator, const void *cursor, size_t size, rf_error *error)
-{
-    input_set *set = iterator;
-    mixer *m = set->extra;
-
-    return rfi_members_seek(set, cursor, size, m->saved_weights, set->count * sizeof(double), error);
+    for (size_t i = 0; i < c->count; i++)
+        if (p->weights[i] > 0)
+            p->shares[p->share_count++] = (keyed_weight){c->members[i].key, p->weights[i]};
+    qsort(p->shares, p->share_count, sizeof *p->shares, compare_keys);
 }
 
 static rf_status take_weights(combination *c, const double *weights, rf_error *error)
@@ -192,14 +52,15 @@ static rf_status take_weights(combination *c, const double *weights, rf_error *e
         p->weights[i] = weights ? weights[i] : 1;
         if (!isfinite(p->weights[i]) || p->weights[i] < 0)
             return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
-                                          "the weight of source %zu is %g, and must be finite and 0 or more", i,
-                                          p->weights[i]);
+                                          "the weight of %s is %g, and must be finite and 0 or more",
+                                          rfi_member_title(c, i).text, p->weights[i]);
         largest = fmax(largest, p->weights[i]);
     }
     if (largest == 0)
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "every weight is 0");
     for (size_t i = 0; i < c->count; i++)
         p->weights[i] /= largest;
+    list_shares(c);
     return RF_OK;
 }
 
@@ -211,7 +72,8 @@ static rf_status check_ending(const combination *c, rf_mix_until until, rf_error
     for (size_t i = 0; until == RF_MIX_FOREVER && i < c->count; i++)
         if (!c->members[i].info->replayable)
             return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
-                                          "source %zu can be read only once, so it cannot be repeated", i);
+                                          "%s can be read only once, so it cannot be repeated",
+                                          rfi_member_title(c, i).text);
     return RF_OK;
 }
 
@@ -233,61 +95,206 @@ static uint64_t most_shards(const combination *c)
     return most;
 }
 
+static const rf_field *field_at(const combination *c, size_t index)
+{
+    return (const rf_field *)c->fields.data + index;
+}
+
+static bool is_list_of_integers(const rf_field *field)
+{
+    return field->dtype >= RF_INT8 && field->dtype <= RF_UINT64 && field->ndim == 1;
+}
+
+static rf_status find_named_tokens(combination *c, const char *name, rf_error *error)
+{
+    mix_params *p = c->params;
+
+    p->field = rfi_combination_find_field(c, name);
+    if (p->field == combination_field_count(c))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "`field` is `%s`, which the sources do not have",
+                                      name);
+    if (!is_list_of_integers(field_at(c, p->field)))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "weights by tokens need a list of integers, but `%s` is %s with %d dimensions; "
+                                      "tokenize each source before the mix, or name another `field`",
+                                      name, rf_dtype_name(field_at(c, p->field)->dtype), field_at(c, p->field)->ndim);
+    return RF_OK;
+}
+
+static rf_status find_tokens(combination *c, const char *name, rf_error *error)
+{
+    static const char *const usual[] = {"tokens", "input_ids"};
+    const size_t count = combination_field_count(c);
+
+    for (size_t i = 0; !name && i < COUNT_OF(usual); i++)
+        if (rfi_combination_find_field(c, usual[i]) < count)
+            name = usual[i];
+    if (name)
+        return find_named_tokens(c, name, error);
+    for (size_t i = 0; i < count; i++) {
+        if (!is_list_of_integers(field_at(c, i)))
+            continue;
+        if (name)
+            return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                          "the tokens could be in `%s` or in `%s`; name one with `field`", name,
+                                          field_at(c, i)->name);
+        name = field_at(c, i)->name;
+    }
+    if (!name)
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "weights by tokens need a field that is a list of integers, and the sources have "
+                                      "none; tokenize each source before the mix");
+    return find_named_tokens(c, name, error);
+}
+
+static rf_status take_unit(combination *c, const rf_mix_spec *spec, rf_error *error)
+{
+    mix_params *p = c->params;
+
+    if ((unsigned)spec->by > RF_MIX_BY_TOKENS)
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "`by` is %d, and must be RF_MIX_BY_SAMPLES or RF_MIX_BY_TOKENS", spec->by);
+    if (spec->by == RF_MIX_BY_SAMPLES && spec->field)
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "`field` names the tokens to count, so it needs `by` set to tokens");
+    if (spec->by == RF_MIX_BY_SAMPLES)
+        return RF_OK;
+    RETURN_ON_ERROR(find_tokens(c, spec->field, error));
+
+    const char *name = field_at(c, p->field)->name;
+    p->by_tokens = true;
+    c->hash = hash_pair(c->hash, XXH3_64bits(name, strlen(name)));
+    return RF_OK;
+}
+
+/* What a loader's identity would hold of each source. The lengths of its parts are checked with its division. */
+static rf_status identify_members(combination *c, rf_error *error)
+{
+    mix_params *p = c->params;
+
+    for (size_t i = 0; i < c->count; i++) {
+        const rf_source_info *info = c->members[i].info;
+        const uint64_t shape[] = {info->length, info->parts, info->iterable};
+        const uint64_t hash = XXH3_64bits(info->fingerprint, strlen(info->fingerprint));
+
+        p->identities[i] = XXH3_64bits_withSeed(shape, sizeof shape, hash);
+        if (rfi_mixes_have_names(c->members[i].source))
+            continue;
+
+        char *fields = rfi_schema_text(&source_untransformed(c->members[i].source)->schema);
+        if (!fields)
+            return rfi_error_no_memory(error);
+        p->identities[i] = XXH3_64bits_withSeed(fields, strlen(fields), p->identities[i]);
+        free(fields);
+    }
+    return RF_OK;
+}
+
+static rf_status configure(combination *c, const rf_mix_spec *spec, rf_error *error)
+{
+    mix_params *p = c->params;
+
+    p->until = spec->until;
+    p->window = min_u64(spec->shuffle_window, INT32_MAX);
+    p->identities = (uint64_t *)(p->weights + c->count);
+    p->shares = (keyed_weight *)(p->identities + c->count);
+    c->labelled = spec->label != NULL;
+    c->hash = hash_pair(p->until, p->window ? p->window : UNSET_WINDOW);
+    RETURN_ON_ERROR(take_weights(c, spec->weights, error));
+    RETURN_ON_ERROR(check_ending(c, spec->until, error));
+    RETURN_ON_ERROR(rfi_combination_share_fields(c, error));
+    RETURN_ON_ERROR(take_unit(c, spec, error));
+    if (spec->names)
+        RETURN_ON_ERROR(identify_members(c, error));
+    return spec->label ? add_label(c, spec->label, error) : RF_OK;
+}
+
+/* To count a member's tokens, the mix needs its transforms to have run. */
+static rf_status materialize_members(combination *c, rf_error *error)
+{
+    for (member *m = c->members; m < c->members + c->count; m++) {
+        if (!m->source->transforms)
+            continue;
+
+        rf_source *whole = rfi_source_materialize(m->source, error);
+        if (!whole)
+            return error->status;
+        rf_source_close(m->source);
+        m->source = whole;
+        m->info = rf_source_describe(whole);
+    }
+    return RF_OK;
+}
+
+/* A member that has no end decides that of the mix, unless it is never read or another ends the mix. */
 static bool is_endless(const combination *c)
 {
     const mix_params *p = c->params;
     bool any = false, all = true;
 
     for (size_t i = 0; i < c->count; i++) {
-        const bool endless = c->members[i].source->base->endless;
-
-        any |= endless && p->weights[i] > 0;
-        all &= endless || p->weights[i] == 0;
+        if (p->weights[i] == 0)
+            continue;
+        any |= c->members[i].source->base->endless;
+        all &= c->members[i].source->base->endless;
     }
     return p->until == RF_MIX_FOREVER || (p->until == RF_MIX_ALL ? any : all);
 }
 
-rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
+static rf_source *build(const rf_mix_spec *spec, rf_error *error)
 {
-    rf_mix_spec mix;
+    const size_t size = sizeof(mix_params) + spec->count * (sizeof(double) + sizeof(uint64_t) + sizeof(keyed_weight));
+    combination *c = rfi_combination_new_named("mix", spec->sources, spec->names, spec->count, size, error);
 
-    if (rfi_sized_read(&mix, sizeof mix, spec, "rf_mix_spec", error) != RF_OK)
-        return NULL;
-
-    combination *c =
-        rfi_combination_new("mix", mix.sources, mix.count, sizeof(mix_params) + mix.count * sizeof(double), error);
     if (!c)
         return NULL;
-
-    mix_params *p = c->params;
-    *p = (mix_params){.until = mix.until, .window = min_u64(mix.shuffle_window, INT32_MAX)};
-    c->labelled = mix.label != NULL;
-    c->hash = hash_pair(p->until, p->window ? p->window : UNSET_WINDOW);
-    if (take_weights(c, mix.weights, error) != RF_OK || check_ending(c, mix.until, error) != RF_OK ||
-        rfi_combination_share_fields(c, error) != RF_OK || (mix.label && add_label(c, mix.label, error) != RF_OK))
+    if (spec->by == RF_MIX_BY_TOKENS && materialize_members(c, error) != RF_OK)
+        return rfi_combination_abandon(c);
+    if (configure(c, spec, error) != RF_OK)
         return rfi_combination_abandon(c);
 
-    const rf_iterable_spec own = {.max_shards = most_shards(c),
-                                  .open = open_shard,
-                                  .next_batch = next_batch,
-                                  .tell = tell,
-                                  .seek = seek,
-                                  .close = rfi_members_close};
-    const stream_traits traits = {.mixes = true, .endless = is_endless(c)};
-    return rfi_combination_publish_iterable(c, own, traits, error);
+    rf_iterable_spec own = rfi_mix_shard_spec();
+    own.max_shards = most_shards(c);
+    return rfi_combination_publish_iterable(c, own, (stream_traits){.mixes = true, .endless = is_endless(c)}, error);
+}
+
+rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
+{
+    rf_mix_spec own;
+    rf_error reason;
+
+    if (rfi_sized_read(&own, sizeof own, spec, "rf_mix_spec", error) != RF_OK)
+        return NULL;
+
+    rf_source *made = build(&own, &reason);
+    if (!made)
+        rfi_error_copy(error, &reason);
+    return made;
 }
 
 rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_error *error)
 {
     const mix_params *p = mix->params;
-    const rf_field *last = (const rf_field *)mix->fields.data + combination_field_count(mix) - 1;
+    const char **names = calloc(mix->count, sizeof *names);
+
+    if (!names) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    for (size_t i = 0; i < mix->count; i++)
+        names[i] = mix->members[i].name;
+
     const rf_mix_spec spec = {.size = sizeof spec,
                               .sources = sources,
                               .count = mix->count,
                               .weights = p->weights,
-                              .label = mix->labelled ? last->name : NULL,
+                              .label = mix->labelled ? field_at(mix, combination_field_count(mix) - 1)->name : NULL,
                               .until = p->until,
-                              .shuffle_window = p->window};
-
-    return rf_source_mix(&spec, error);
+                              .shuffle_window = p->window,
+                              .names = *names ? names : NULL,
+                              .by = p->by_tokens ? RF_MIX_BY_TOKENS : RF_MIX_BY_SAMPLES,
+                              .field = p->by_tokens ? field_at(mix, p->field)->name : NULL};
+    rf_source *made = rf_source_mix(&spec, error);
+    free(names);
+    return made;
 }

@@ -71,7 +71,7 @@ static bool add_input(walk *w, const rf_source *base, size_t index, const char *
         return add_source(w, input, path, place);
     snprintf(number, sizeof number, "%zu", index);
 
-    const char *name = NULL;
+    const char *name = base->combination->members[index].name;
     if (asprintf(&longer, "%s%s%s", path, *path ? "/" : "", name ? name : number) < 0)
         return false;
 

@@ -52,8 +52,10 @@ typedef struct {
 } planner;
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the graph */
-static plan_node *list_nodes(plan_node *next, plan_node node)
+static plan_node *list_nodes(const plan_node *first, plan_node *next, plan_node node)
 {
+    const size_t number = (size_t)(next - first);
+
     *next++ = node;
     if (!source_has_members(node.source))
         return next;
@@ -67,13 +69,17 @@ static plan_node *list_nodes(plan_node *next, plan_node node)
         plan_node inner = node;
 
         inner.source = c->members[i].source;
+        inner.parent = number;
+        inner.member = i;
+        inner.key = hash_mix(~node.key);
         if (mix) {
+            inner.key = inner.path = hash_pair(node.path, c->members[i].key);
             inner.weight *= mix->weights[i] / total;
             inner.read_whole &= mix->until == RF_MIX_ALL && mix->weights[i] > 0;
             inner.endless |= mix->until == RF_MIX_FOREVER;
             inner.window = mix->window ? mix->window : node.window;
         }
-        next = list_nodes(next, inner);
+        next = list_nodes(first, next, inner);
     }
     return next;
 }
@@ -83,7 +89,7 @@ plan_node *rfi_plan_nodes(const rf_source *source, rf_error *error)
     plan_node *nodes = calloc(source->base->divisions, sizeof *nodes);
 
     if (nodes)
-        list_nodes(nodes, (plan_node){.source = source, .weight = 1, .read_whole = true});
+        list_nodes(nodes, nodes, (plan_node){.source = source, .weight = 1, .read_whole = true});
     else
         rfi_error_no_memory(error);
     return nodes;

@@ -15,6 +15,11 @@ typedef struct {
     bool read_whole; /* an epoch reads it to its end */
     bool endless;    /* it is read again and again */
     uint64_t window; /* the most records in its window, or 0 */
+
+    size_t parent; /* the number of the node above it; 0 for the first */
+    size_t member; /* its number among the members of that */
+    uint64_t path; /* as in its mix_trail */
+    uint64_t key;  /* the same for a member of a mix, and another for each stage's input */
 } plan_node;
 
 /* The `source->base->divisions` nodes, in preorder. Those that have no members are the leaves. Free it with free(). */

@@ -16,6 +16,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "graph/planner.h"
+#include "graph/stage_cursor.h"
 #include "plan/keys.h"
 
 /* A part ends in a row or batch that is not full, so it has at least this many, and this much data. */
@@ -31,9 +32,6 @@ enum { MOST_BAD_JOINED = 1024 };
 
 /* An endless input that gives no row for this many is taken to give none ever. */
 enum { MOST_FRUITLESS = 1 << 20 };
-
-/* A cursor is these words, and then the input's place before the group. */
-enum { NUMBER, EMITTED, CURSOR_WORDS };
 
 typedef struct {
     const shard_stage_spec *spec;

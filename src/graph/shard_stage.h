@@ -23,6 +23,7 @@ typedef struct {
     const char *fingerprint; /* may be NULL */
     void *context;
     bool costly; /* it runs the user's code, so it is worth reading a part in several shards to spread it */
+    bool pools;  /* its rows do not follow the order of its input */
 
     /*
      * For a stage whose groups join many rows: about the stored bytes that make one full row or batch. A part's last is

@@ -14,14 +14,12 @@
 #include "batch/notes.h"
 #include "graph/nested.h"
 #include "graph/reader.h"
+#include "graph/stage_cursor.h"
 #include "plan/keys.h"
 
 /* The first is small, since its rows may be large or slow. Only a batched transform gains from the most. */
 enum { FIRST_CHUNK = 8, GROWTH = 4, MOST_ROWS = 64, MOST_BATCHED_ROWS = 256 };
 #define CHUNK_BYTES (256 * KIB)
-
-/* A cursor is these words, and then the member's cursor before the chunk. */
-enum { WANTED, NEXT, USED, PLACE_WORDS };
 
 /* One record of a chunk. */
 typedef struct {
@@ -397,5 +395,5 @@ rf_status rfi_stage_input_seek(stage_input *input, const void *cursor, size_t si
         return rf_error_set(error, RF_ERR_STATE, "the saved place is not one in this stage's input");
     if (!rfi_bytes_assign(&input->start, (const unsigned char *)cursor + sizeof words, size - sizeof words))
         return rfi_error_no_memory(error);
-    return rfi_members_seek(input->set, input->start.data, input->start.size, NULL, 0, error);
+    return rfi_members_seek(input->set, input->start.data, input->start.size, error);
 }

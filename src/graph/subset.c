@@ -165,7 +165,9 @@ rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uin
     stop = min_u64(stop, length);
     start = min_u64(start, stop);
     *(params *)c->params = (params){.by = BY_RANGE, .start = start, .stop = stop, .step = step};
-    return publish(c, length == RF_UNKNOWN ? RF_UNKNOWN : divide_up(stop - start, step), error);
+
+    const bool counted = length != RF_UNKNOWN || (source->base->endless && stop <= INT64_MAX);
+    return publish(c, counted ? divide_up(stop - start, step) : RF_UNKNOWN, error);
 }
 
 static uint64_t fraction_of(uint64_t total, double fraction)

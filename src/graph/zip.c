@@ -107,6 +107,26 @@ static rf_status find_length(const combination *c, const char *const *names, uin
     return RF_OK;
 }
 
+static bool is_endless(const combination *c, size_t index)
+{
+    return c->members[index].source->base->endless;
+}
+
+static rf_status check_ends(const combination *c, const char *const *names, rf_error *error)
+{
+    for (size_t i = 1; i < c->count; i++) {
+        if (is_endless(c, i) == is_endless(c, 0))
+            continue;
+
+        const rf_error endless = call_source(names, is_endless(c, i) ? i : 0);
+        const rf_error other = call_source(names, is_endless(c, i) ? 0 : i);
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "%s never ends but %s does; take a slice of it that is as long", endless.message,
+                                      other.message);
+    }
+    return RF_OK;
+}
+
 static rf_status add_field(combination *c, member *m, const char *source_name, size_t field, rf_error *error)
 {
     const rf_field *own = &m->info->fields[field];
@@ -136,6 +156,8 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
         return NULL;
 
     rf_status status = find_length(c, names, &length, error);
+    if (status == RF_OK)
+        status = check_ends(c, names, error);
     for (size_t i = 0; i < count; i++)
         for (size_t field = 0; status == RF_OK && field < c->members[i].info->field_count; field++)
             status = add_field(c, &c->members[i], name_at(names, i), field, error);
@@ -143,7 +165,8 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
         return rfi_combination_abandon(c);
     if (!rfi_combination_is_iterable(c))
         return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
-    return rfi_combination_publish_iterable(
-        c, rfi_members_spec((rf_iterable_spec){.length = length, .open = open_whole, .next = next}), (stream_traits){0},
-        error);
+
+    const rf_iterable_spec spec = {.length = length, .open = open_whole, .next = next};
+    return rfi_combination_publish_iterable(c, rfi_members_spec(spec), (stream_traits){.endless = is_endless(c, 0)},
+                                            error);
 }

@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "graph/deferred.h"
 #include "graph/mix.h"
+#include "graph/mix_cursor.h"
 #include "plan/cursor.h"
 
 /* Its defaults for a window, and what a mix's members had between them and at least. */
@@ -107,6 +108,67 @@ static void rewrite_identity(identity *id, const rf_source *source, const identi
     }
 }
 
+/* The weights that followed the entries, if any did, chose the rows that were delivered after the cursor. */
+static rf_status rewrite_weights(word_reader *r, size_t count, bytes *cursor, rf_error *error)
+{
+    keyed_weight *weights = calloc(count, sizeof *weights);
+    mix_history history = {0};
+    size_t given = 0;
+
+    if (!weights)
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        weights[given].key = i;
+        given += words_take(r, &weights[given].weight, sizeof(double)) && weights[given].weight > 0;
+    }
+
+    rf_status status = RF_OK;
+    if (given && !rfi_history_add(&history, 0, weights, given))
+        status = rfi_error_no_memory(error);
+    if (given && status == RF_OK)
+        status = rfi_history_attach(&history, cursor, error);
+    rfi_history_free(&history);
+    free(weights);
+    return status;
+}
+
+/* A mix's cursor was that of rfi_members_tell(), and then the weights. */
+static rf_status rewrite_mix_cursor(const bytes *old, size_t count, bytes *cursor, rf_error *error)
+{
+    word_reader r = {old->data + sizeof(cursor_head), old->size - sizeof(cursor_head)};
+    members_head head;
+
+    if (!words_take(&r, &head, sizeof head) || head.version != 1)
+        return rfi_members_refuse_cursor(error);
+
+    const mix_place place = {MIX_CURSOR_VERSION, head.step, head.step};
+    if (!rfi_bytes_assign(cursor, old->data, sizeof(cursor_head)) || !words_put(cursor, &place, sizeof place))
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        mix_entry entry = {.key = i};
+        const void *inner = member_words_take(&r, &entry.place);
+
+        if (!inner)
+            return rfi_members_refuse_cursor(error);
+        if (!mix_entry_put(cursor, &entry, inner))
+            return rfi_error_no_memory(error);
+    }
+    if (r.size && r.size != count * sizeof(double))
+        return rfi_members_refuse_cursor(error);
+    return rewrite_weights(&r, count, cursor, error);
+}
+
+static rf_status rewrite_mix_shard(shard_state *shard, const combination *mix, rf_error *error)
+{
+    bytes old = shard->cursor;
+
+    shard->cursor = (bytes){0};
+
+    const rf_status status = rewrite_mix_cursor(&old, mix->count, &shard->cursor, error);
+    rfi_bytes_free(&old);
+    return status;
+}
+
 rf_status rfi_migrate_state_v1(state *saved, const rf_source *source, const identity *own, rf_error *error)
 {
     RETURN_ON_ERROR(write_plan(saved, source, error));
@@ -116,6 +178,8 @@ rf_status rfi_migrate_state_v1(state *saved, const rf_source *source, const iden
 
         if (head.pass == saved->place.pass)
             shard->records = head.offset + head.emitted + shard->rows;
+        if (source_mix(source) && head.told)
+            RETURN_ON_ERROR(rewrite_mix_shard(shard, source_mix(source), error));
     }
     return RF_OK;
 }

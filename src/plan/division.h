@@ -41,6 +41,9 @@ typedef struct {
     /* Unless 0, a shard's first window is this small, for a quick start, and each is twice the one before. */
     uint64_t first_records, first_memory;
 
+    /* Where a mix has named sources, a resume finds each division by its `node`. See graph/mix_tree.h. */
+    uint64_t node, identity;
+
     /* Only a state of version 1 sets these. */
     uint64_t eager;        /* 1: members are transformed before the window, and a mix reads indices in runs */
     uint64_t row_overhead; /* the bytes of each row that `window_bytes` does not count */
@@ -57,6 +60,10 @@ typedef struct {
     uint64_t ranks;      /* that it was made for */
     division *divisions; /* the source's, and where it is a mix or a stage, then its members', in preorder */
     size_t count;
+    size_t dormant; /* after those: the divisions of named sources that have been dropped, and may come back */
+
+    /* Hashes of the mixes' weights, and of those that they have had earlier in the pass `reweighed_in`. Else 0. */
+    uint64_t weights, earlier_weights, reweighed_in;
 } stream_plan;
 
 static inline void stream_plan_free(stream_plan *plan)

@@ -2,6 +2,7 @@
 #ifndef RF_PLAN_SHARE_H
 #define RF_PLAN_SHARE_H
 
+#include "base/hash.h"
 #include "plan/deal.h"
 #include "plan/division.h"
 #include "plan/selection.h"
@@ -12,6 +13,25 @@ typedef struct {
     uint64_t count;
     const uint64_t *lengths, *bytes;
 } part_sizes;
+
+/* How a mix finds its own history, through the mixes and stages above it. All zero beneath any other wrapper. */
+typedef struct {
+    struct mix_history *history;
+    uint64_t path; /* a hash of the keys of the members on the way */
+    uint64_t era;  /* rises whenever a mix above starts one of those again */
+} mix_trail;
+
+/* The trail of a member, to whose era its pass is added. */
+static inline mix_trail mix_trail_enter(mix_trail trail, uint64_t key, bool repeats)
+{
+    return (mix_trail){trail.history, hash_pair(trail.path, key), repeats ? trail.era << 16 : trail.era};
+}
+
+/* A count within one reading of a mix, as one that goes on rising when the mix is started again. */
+static inline uint64_t mix_trail_count(mix_trail trail, uint64_t count)
+{
+    return (trail.era << 32) + count;
+}
 
 /* It points to its divisions and its hand, which must outlive it. */
 typedef struct {
@@ -25,6 +45,8 @@ typedef struct {
 
     const uint64_t *hand; /* the parts, if a table dealt them */
     uint64_t hand_size;
+
+    mix_trail trail;
 
     /* For a wrapper's member. */
     uint64_t slice, slices; /* unless `slices` is 0, only this slice of each part is read */

@@ -49,24 +49,39 @@ typedef struct {
     uint64_t records; /* delivered in this pass, bad ones included; RF_UNKNOWN if it ended unread */
     uint64_t batches; /* its whole turns in this pass, where shards take turns by the batch */
     bool served;      /* it has given its row in this round, where they take turns by the row */
+
+    /* Where a mix has named sources, a uint64_t for each of the first divisions: its rows up to the last delivered.
+     */
+    bytes marks;
 } shard_state;
+
+static inline void shard_state_free(shard_state *s)
+{
+    rfi_bytes_free(&s->cursor);
+    rfi_bytes_free(&s->marks);
+}
 
 /* False if memory runs out. */
 static inline bool shard_state_copy(shard_state *to, const shard_state *from)
 {
-    bytes cursor = to->cursor;
-
-    if (!rfi_bytes_assign(&cursor, from->cursor.data, from->cursor.size))
+    if (!rfi_bytes_assign(&to->cursor, from->cursor.data, from->cursor.size))
         return false;
+    to->marks.size = 0;
+    if (from->marks.size && !rfi_bytes_assign(&to->marks, from->marks.data, from->marks.size))
+        return false;
+
+    const bytes cursor = to->cursor, marks = to->marks;
     *to = *from;
     to->cursor = cursor;
+    to->marks = marks;
     return true;
 }
 
 /* Goes to the start of a pass. It has a cursor, and so has room for that one. */
 static inline void shard_state_rewind(shard_state *s, uint64_t pass)
 {
-    *s = (shard_state){.index = s->index, .cursor = s->cursor};
+    *s = (shard_state){.index = s->index, .cursor = s->cursor, .marks = s->marks};
+    s->marks.size = 0;
     cursor_set_fresh(&s->cursor, pass);
 }
 

@@ -2,6 +2,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/number.h"
 #include "base/sized.h"
 #include "plan/state.h"
@@ -46,6 +47,8 @@ uint64_t rfi_state_digest(const state *s)
         digest = hash_on(digest, s->identity.text[item], strlen(s->identity.text[item]));
     digest = hash_on(digest, s->missing, s->missing_count * sizeof *s->missing);
     digest = hash_on(digest, s->plan.divisions, s->plan.count * sizeof *s->plan.divisions);
+    if (s->plan.weights)
+        digest = hash_pair(hash_pair(digest, s->plan.weights), s->plan.earlier_weights);
     for (size_t i = 0; i < s->shard_count; i++) {
         const shard_state *shard = &s->shards[i];
 

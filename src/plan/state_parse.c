@@ -102,6 +102,24 @@ static cursor_head read_cursor_head(faults *f, const cJSON *object, uint64_t pas
     return head;
 }
 
+static void append_history(faults *f, bytes *cursor, const cJSON *object)
+{
+    const size_t start = cursor->size;
+
+    append_hex(f, cursor, object, "mixes");
+    f->out_of_memory |= !cursor_end_history(cursor, start);
+}
+
+static void read_marks(faults *f, bytes *marks, const cJSON *list, const stream_plan *plan)
+{
+    require(f, cJSON_IsArray(list) && (size_t)cJSON_GetArraySize(list) <= plan->count, "marks");
+    for (const cJSON *item = list->child; item; item = item->next) {
+        const uint64_t mark = number_in(f, item, "marks");
+
+        f->out_of_memory |= !rfi_bytes_append(marks, &mark, sizeof mark);
+    }
+}
+
 static void read_shard(faults *f, shard_state *shard, const cJSON *object, const state *s)
 {
     cursor_head head = {.pass = s->place.pass + 1};
@@ -122,6 +140,10 @@ static void read_shard(faults *f, shard_state *shard, const cJSON *object, const
     f->out_of_memory |= !rfi_bytes_assign(&shard->cursor, &head, sizeof head);
     if (head.told)
         append_hex(f, &shard->cursor, object, "cursor");
+    if (member(object, "mixes") && !f->out_of_memory)
+        append_history(f, &shard->cursor, object);
+    if (member(object, "marks"))
+        read_marks(f, &shard->marks, member(object, "marks"), &s->plan);
 }
 
 static void read_place(faults *f, state *s, const cJSON *root)
@@ -163,6 +185,8 @@ static void read_plan(faults *f, stream_plan *plan, const cJSON *root)
 
     plan->shards = number(f, root, "shard_count");
     plan->ranks = number_or(f, root, "dealt_for", 0);
+    plan->weights = number_or(f, root, "weights", 0);
+    plan->earlier_weights = number_or(f, root, "earlier_weights", 0);
     require(f, plan->shards > 0, "shard_count");
     require(f, plan->ranks <= plan->shards && (plan->ranks || !list), "dealt_for");
     plan->divisions = list ? room_for(f, list, "divisions", sizeof *plan->divisions) : NULL;
@@ -297,7 +321,7 @@ rf_status rfi_state_parse(state *s, const char *text, rf_error *error)
 void rfi_state_free(state *s)
 {
     for (size_t i = 0; i < s->shard_count; i++)
-        rfi_bytes_free(&s->shards[i].cursor);
+        shard_state_free(&s->shards[i]);
     for (size_t i = 0; i < s->carry_count; i++)
         rfi_bytes_free(&s->carries[i].bytes);
     free(s->carries);

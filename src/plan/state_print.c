@@ -27,6 +27,8 @@ const division_member rfi_division_members[] = {
     MEMBER(window_memory, RF_UNLIMITED),
     MEMBER(first_records, 0),
     MEMBER(first_memory, 0),
+    MEMBER(node, 0),
+    MEMBER(identity, 0),
     MEMBER(eager, 0),
     MEMBER(row_overhead, 0),
 };
@@ -88,11 +90,23 @@ static bool add_identity(cJSON *root, const identity *id)
 static bool add_cursor(cJSON *object, const bytes *cursor, uint64_t pass)
 {
     const cursor_head head = cursor_head_of(cursor->data);
+    const cursor_parts parts = cursor_parts_of(cursor->data, cursor->size);
 
     return add_unless(object, "pass", head.pass, pass) && add_number(object, "offset", head.offset) &&
            add_unless(object, "part", head.part, 0) && add_unless(object, "within", head.within, 0) &&
            add_unless(object, "emitted", head.emitted, 0) && add_unless(object, "number", head.number, 0) &&
-           (!head.told || add_hex(object, "cursor", cursor->data + sizeof head, cursor->size - sizeof head));
+           (!(head.told & CURSOR_TOLD) || add_hex(object, "cursor", parts.told, parts.told_size)) &&
+           (!parts.history || add_hex(object, "mixes", parts.history, parts.history_size));
+}
+
+static bool add_marks(cJSON *object, const bytes *marks)
+{
+    cJSON *list = marks->size ? cJSON_AddArrayToObject(object, "marks") : NULL;
+
+    for (size_t i = 0; i < marks->size / sizeof(uint64_t); i++)
+        if (!add_number(list, NULL, ((const uint64_t *)marks->data)[i]))
+            return false;
+    return true;
 }
 
 static bool add_shard(cJSON *list, const shard_state *shard, uint64_t pass)
@@ -105,7 +119,8 @@ static bool add_shard(cJSON *list, const shard_state *shard, uint64_t pass)
         return add_flag(object, "done", true) && add_unless(object, "samples", shard->records, RF_UNKNOWN);
     return add_number(object, "batches", shard->batches) && add_unless(object, "samples", shard->records, 0) &&
            add_flag(object, "served", shard->served) && add_cursor(object, &shard->cursor, pass) &&
-           add_unless(object, shard->transformed ? "taken" : "rows", shard->rows, 0);
+           add_unless(object, shard->transformed ? "taken" : "rows", shard->rows, 0) &&
+           add_marks(object, &shard->marks);
 }
 
 static bool add_division(cJSON *list, const division *how)
@@ -128,6 +143,9 @@ static bool add_division(cJSON *list, const division *how)
 static bool add_plan(cJSON *root, const stream_plan *plan)
 {
     if (!add_number(root, "shard_count", plan->shards) || !add_unless(root, "dealt_for", plan->ranks, 0))
+        return false;
+    if (!add_unless(root, "weights", plan->weights, 0) ||
+        !add_unless(root, "earlier_weights", plan->earlier_weights, 0))
         return false;
 
     cJSON *list = plan->count ? cJSON_AddArrayToObject(root, "divisions") : NULL;

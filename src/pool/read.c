@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "batch/notes.h"
 #include "batch/origins.h"
+#include "graph/mix_tree.h"
 #include "pool/server.h"
 
 /* A block takes more than the rows asked for only while they come this quickly, so that no batch waits for them. */
@@ -23,6 +24,7 @@ void rfi_server_drop_shard(server *s, size_t number)
         return;
     rfi_window_close(&open->window);
     rfi_bytes_free(&open->opening);
+    rfi_history_free(&open->history);
     free(open);
     s->shards[number] = NULL;
 }
@@ -97,15 +99,23 @@ static rf_status open_as_asked(server *s, const request *t)
         return rfi_error_no_memory(&s->error);
 
     opening *how = (opening *)open->opening.data;
-    const void *cursor = opening_link(how);
+    const rf_source *source = s->context->source;
+    unsigned char *cursor = opening_link(how);
+    size_t size = how->cursor_size;
+    rfi_history_free(&open->history);
+    if (source->base->reweighs) {
+        RETURN_ON_ERROR(rfi_mixes_open(&open->history, source, cursor, &size, &s->error));
+        how->share.trail.history = &open->history;
+    }
     RETURN_ON_ERROR(enter_pass(s, t, &how->share));
-    RETURN_ON_ERROR(rfi_window_open(&open->window, s->reader, &how->share, cursor, how->cursor_size,
-                                    s->settings->batch_size, &s->error));
+    RETURN_ON_ERROR(
+        rfi_window_open(&open->window, s->reader, &how->share, cursor, size, s->settings->batch_size, &s->error));
     s->load.replaying = true;
 
     const rf_status status = skip_delivered(s, open, how);
     s->load.replaying = false;
-    return status;
+    RETURN_ON_ERROR(status);
+    return source->base->reweighs ? rfi_mixes_settle(&open->history, source, &s->error) : RF_OK;
 }
 
 /* Notes the bad record whose error is at hand, if such are skipped. */
@@ -178,6 +188,8 @@ static rf_status leave_cursor(server *s, open_shard *open, result *r)
         RETURN_ON_ERROR(rfi_window_tell(&open->window, &s->scrap, &s->load));
     else if (!cursor_set_fresh(&s->scrap, s->load.epoch + 1))
         return rfi_error_no_memory(&s->error);
+    if (!r->tail && s->context->source->base->reweighs)
+        RETURN_ON_ERROR(rfi_history_attach(&open->history, &s->scrap, &s->error));
     if (s->scrap.size > UINT32_MAX)
         return rf_error_set(&s->error, RF_ERR_SOURCE, "`tell` gave a cursor of %zu bytes; it must be under 4 GiB",
                             s->scrap.size);

@@ -86,9 +86,9 @@ static inline void opening_write(opening *to, const opening *head, const void *c
 }
 
 /* Points the share of an opening that has come from another process at its own tables. Returns its cursor. */
-static inline const void *opening_link(opening *o)
+static inline void *opening_link(opening *o)
 {
-    const uint64_t *hand = (const uint64_t *)(o->divisions + o->share.division_count);
+    uint64_t *hand = (uint64_t *)(o->divisions + o->share.division_count);
 
     o->share.divisions = o->divisions;
     if (o->share.hand)

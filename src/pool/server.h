@@ -4,13 +4,15 @@
 
 #include "graph/window.h"
 #include "ipc/buffer.h"
+#include "plan/mix_history.h"
 #include "pool/control_block.h"
 
 /* A shard that this worker has open. */
 typedef struct {
     window window;
-    bytes opening;   /* which its share points into */
-    uint64_t serial; /* of the request that comes next */
+    bytes opening;       /* which its share points into */
+    mix_history history; /* likewise */
+    uint64_t serial;     /* of the request that comes next */
 } open_shard;
 
 typedef struct {

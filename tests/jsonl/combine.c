@@ -466,7 +466,6 @@ START_TEST(what_cannot_be_mixed_is_refused)
     assert_refused(mix(first(data), first(data), 1, (rf_mix_spec){.label = "value"}), "have a field `value` already");
     assert_refused(mix(first(data), first(data), 1, (rf_mix_spec){.until = 3}), "`until` is 3");
     assert_refused(mix(first(data), first(once), 1, (rf_mix_spec){.until = RF_MIX_FOREVER}), "read only once");
-    assert_refused(split(mix_of_styles(0, 1, RF_MIX_ALL), 0, 1, 0), "is a mix");
 }
 END_TEST
 

@@ -394,6 +394,7 @@ static rf_source *publish(grouping *g, const stage_request *request, rf_error *e
                                    .field_count = g->field_count,
                                    .fingerprint = request->fingerprint,
                                    .context = g,
+                                   .pools = g->cut != CUT_ANYWHERE,
                                    .unit_bytes = g->limit * max_u64(g->input.types[g->tokens].element, 4),
                                    .group_size = sizeof(pool_group),
                                    .free_group = free_group,

@@ -11,7 +11,7 @@ import ringfeed
 
 BASES = {"web": 1_000_000, "code": 2_000_000, "books": 3_000_000}
 LONGEST = {"web": 9, "code": 40, "books": 20}
-DOCUMENTS = 3000
+DOCUMENTS = 9000
 
 
 def length_of(name, number):

@@ -35,7 +35,7 @@ TABLE = pa.table(
         "bytes": [b"a", b"b", b"", None, b"\xff", b"ab", b"z", b"A", b"a\0", b"\0"],
     }
 )
-NUMBERS = [0, -0.0, 1, -1, 300, 0.1, 1.5, 2.0, 1e300, math.nan, math.inf, 2**53 + 1, 2.0**53, 2**63 - 1, None]
+NUMBERS = [0, -0.0, 1, -1, 300, 0.1, 1.5, 2.0, 1e300, math.nan, math.inf, 2**53 + 1, 2.0**53, 2**63 - 1, -(2**53), None]
 STRINGS = ["", "a", "a\0", "é", b"ab", None]
 VALUES = {"bool": [True, False, None], "text": STRINGS, "bytes": [*STRINGS, b"\xff"]}
 

@@ -1,14 +1,10 @@
 #include "stages/filter/condition.h"
 
-#include <float.h>
-
 #include "base/error.h"
 #include "base/number.h"
 #include "base/schema.h"
 #include "base/type.h"
 #include "stages/values.h"
-
-_Static_assert(LDBL_MANT_DIG >= 64, "numbers are compared as long doubles, which must hold every int64 and uint64");
 
 enum { MEMBERSHIP = IS_MEMBER | IS_NO_MEMBER, IS_UNEQUAL = IS_LESS | IS_GREATER | IS_UNORDERED };
 
@@ -27,20 +23,32 @@ static const struct {
     {"not in", IS_NO_MEMBER},
 };
 
-static long double exactly(cell_number n)
+/* How much a number's size exceeds that of the double nearest to it. It is 0 up to 2^53, and may be negative. */
+static int64_t excess_of(cell_number n)
 {
     if (n.is_float)
-        return n.f64;
-    return n.negative ? -(long double)n.magnitude : (long double)n.magnitude;
+        return 0;
+
+    const double nearest = (double)n.magnitude;
+    return (int64_t)(n.magnitude - (nearest < 0x1p64 ? (uint64_t)nearest : 0));
 }
 
-static outcome compare_numbers(long double a, long double b)
+/* It is exact: rounding to doubles never swaps two numbers, and where it makes them equal, what it lost decides. */
+static outcome compare_numbers(cell_number a, cell_number b)
 {
-    if (a < b)
+    const double x = number_as_float(a), y = number_as_float(b);
+
+    if (x < y)
         return IS_LESS;
-    if (a > b)
+    if (x > y)
         return IS_GREATER;
-    return a == b ? IS_EQUAL : IS_UNORDERED;
+    if (x != y)
+        return IS_UNORDERED;
+
+    const int64_t difference = x < 0 ? excess_of(b) - excess_of(a) : excess_of(a) - excess_of(b);
+    if (difference == 0)
+        return IS_EQUAL;
+    return difference < 0 ? IS_LESS : IS_GREATER;
 }
 
 static outcome compare_strings(const void *a, size_t a_size, const void *b, size_t b_size)
@@ -77,7 +85,7 @@ bool rfi_condition_holds(const condition *c, const rf_sample *sample)
         return c->accepted & (is_member(c, value, size) ? IS_MEMBER : IS_NO_MEMBER);
     if (dtype_is_string(c->dtype))
         return c->accepted & compare_strings(value, size, c->string.data, c->string.size);
-    return c->accepted & compare_numbers(exactly(number_load(value, c->dtype)), c->number);
+    return c->accepted & compare_numbers(number_load(value, c->dtype), c->number);
 }
 
 static rf_status refuse_value(const rf_field *field, const cJSON *value, rf_error *error)
@@ -189,7 +197,6 @@ static rf_status read_class_range(condition *c, const rf_field *field, const cha
 static rf_status read_comparison(condition *c, const rf_field *field, const cJSON *value, rf_error *error)
 {
     const bool orders = c->accepted != IS_EQUAL && c->accepted != IS_UNEQUAL;
-    cell_number number;
 
     if (cJSON_IsNull(value)) { /* nothing compares with it */
         c->accepted = 0;
@@ -199,9 +206,7 @@ static rf_status read_comparison(condition *c, const rf_field *field, const cJSO
         return read_string(field, value, &c->string, error);
     if (orders && field->classes && cJSON_IsString(value))
         return read_class_range(c, field, value->valuestring, error);
-    RETURN_ON_ERROR(read_number(field, value, &number, error));
-    c->number = exactly(number);
-    return RF_OK;
+    return read_number(field, value, &c->number, error);
 }
 
 static rf_status read_operator(condition *c, const char *name, rf_error *error)

@@ -2,6 +2,7 @@
 #ifndef RF_STAGES_FILTER_CONDITION_H
 #define RF_STAGES_FILTER_CONDITION_H
 
+#include "base/element.h"
 #include "stages/filter/value_set.h"
 #include "stages/stages.h"
 
@@ -22,7 +23,7 @@ typedef struct {
     bool accepts_null;
 
     /* What the value is compared with: one of these. */
-    long double number;
+    cell_number number;
     bytes string;
     value_set set; /* of strings, or of elements in the field's dtype */
 } condition;

@@ -1,5 +1,7 @@
 """Raw text to training rows, with Zephon's operators. They take a tokenizer that has transformers' interface."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +35,11 @@ def tokenizer_for(job: Job) -> Any:
     if job.workload.options["library"] == "gigatoken":
         return Gigatoken(job)
     return PreTrainedTokenizerFast(tokenizer_object=gpt2.load(job))
+
+
+def prepare(job: Job) -> None:
+    if not (job.folder / "index.json").exists():
+        subprocess.run([sys.executable, "-m", "zephon.build_index", "parquet", job.folder], check=True)
 
 
 def load(job: Job, workers: int, runner: str) -> Iterator[Batch]:

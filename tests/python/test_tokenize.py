@@ -320,3 +320,25 @@ def test_a_vocabulary_that_does_not_fit_is_an_error_when_the_stage_is_built():
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "rare": 70000}, "?"))
     with pytest.raises(ringfeed.ArgumentError, match="ids up to 70000"):
         source_of(TEXTS).tokenize(tokenizer, dtype="uint16")
+
+
+def test_the_filter_that_the_error_suggests_drops_null_texts():
+    source = source_of(["a", None, "", "b"]).filter([("text", "!=", "")]).tokenize(encode)
+    assert rows_of(source) == [[97], [98]]
+
+
+def test_a_packed_mix_refuses_another_tokenizer_for_one_corpus():
+    def loader(second):
+        corpora = {"a": source_of(TEXTS).tokenize(encode), "b": source_of(TEXTS).tokenize(second)}
+        rows = ringfeed.mix(corpora, by="tokens", until="forever").pack_sequences(32)
+        return ringfeed.DataLoader(rows, 4, shuffle=True, seed=0)
+
+    first, same, other = loader(encode), loader(str.encode), loader(lambda text: encode(text.upper()))
+    batches = iter(first)
+    next(batches)
+    state = first.state_dict()
+    same.load_state_dict(state)
+    assert np.array_equal(next(iter(same))["tokens"], next(batches)["tokens"])
+    with pytest.raises(ringfeed.StateError):
+        other.load_state_dict(state)
+        next(iter(other))

@@ -8,6 +8,13 @@ import sqlite3
 import numpy as np
 import pyarrow as pa
 from PIL import Image
+from pyarrow import parquet
+from tokenizer_files import GPT2, SMOL, small_tokenizer
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role + '\\n' + m.content }}<|im_end|>{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"
+)
 
 
 def write_records(path, count=300):
@@ -34,6 +41,30 @@ def write_warehouse(path):
         database.executemany("INSERT INTO orders VALUES (?, ?, ?, ?)", [(i, "Oslo", i / 4, 2) for i in range(300)])
 
 
+def write_tokenizer(folder, texts, end, **config):
+    """The examples have no network, and transformers looks for a folder of a model's name before it asks the hub."""
+    folder.mkdir(parents=True)
+    small_tokenizer(texts, ["<|im_start|>", end]).save(str(folder / "tokenizer.json"))
+    config |= {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": end, "pad_token": end}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+
+
+def write_texts(folder):
+    texts = [f"It is {i * i}. What is {i} squared? " * (1 + i % 3) for i in range(7, 407)]
+    for name in "web", "code":
+        (folder / name).mkdir()
+    web = {"text": texts, "score": [0.9, 0.6, 0.1, 0.7] * 100, "language": ["en"] * 390 + ["fr"] * 10}
+    parquet.write_table(pa.table(web), folder / "web/0.parquet")
+    code = [{"path": f"{i}.py", "content": f"assert {i} ** 2 == {i * i}\n"} for i in range(400)]
+    (folder / "code/0.jsonl").write_text("".join(json.dumps(record) + "\n" for record in code))
+    with open(folder / "chats.jsonl", "w") as file:
+        for i in range(600):
+            turns = {"user": f"What is {7 + i % 3} squared?", "assistant": f"It is {(7 + i % 3) ** 2}."}
+            print(json.dumps({"messages": [{"role": r, "content": c} for r, c in turns.items()]}), file=file)
+    write_tokenizer(folder / GPT2, texts, "<|endoftext|>")
+    write_tokenizer(folder / SMOL, texts, "<|im_end|>", chat_template=CHATML)
+
+
 def write_all(folder):
     random = np.random.default_rng(0)
     for name in "train.npy", "images.npy", "x.npy":
@@ -52,3 +83,4 @@ def write_all(folder):
     for number in range(2):
         random.choice([*range(99), 50256], 5000).astype(np.uint16).tofile(folder / f"tokens/{number}.bin")
     write_warehouse(folder / "warehouse.db")
+    write_texts(folder)

@@ -12,9 +12,9 @@
 enum { VALUES, SIDE, MULTIPLE };
 
 static const option options[] = {
-    [VALUES] = {"values", OPTION_ANY},
-    [SIDE] = {"side", OPTION_TEXT},
-    [MULTIPLE] = {"multiple", OPTION_COUNT, .least = 1, .most = UINT32_MAX, .fallback = 1},
+    [VALUES] = {.name = "values", .type = OPTION_ANY},
+    [SIDE] = {.name = "side", .type = OPTION_TEXT},
+    [MULTIPLE] = {.name = "multiple", .type = OPTION_COUNT, .least = 1, .most = UINT32_MAX, .fallback = 1},
     {0},
 };
 

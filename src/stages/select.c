@@ -10,7 +10,7 @@
 enum { FIELDS };
 
 static const option options[] = {
-    [FIELDS] = {"fields", OPTION_ANY},
+    [FIELDS] = {.name = "fields", .type = OPTION_ANY},
     {0},
 };
 

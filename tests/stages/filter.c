@@ -34,7 +34,11 @@ static rf_source *animals(void)
         {.data = "1234", .width = 1},
         {.data = nulls},
     };
-    const rf_arrays_spec spec = {sizeof spec, fields, COUNT_OF(fields), .length = COUNT_OF(ids), .arrays = arrays};
+    const rf_arrays_spec spec = {.size = sizeof spec,
+                                 .fields = fields,
+                                 .field_count = COUNT_OF(fields),
+                                 .length = COUNT_OF(ids),
+                                 .arrays = arrays};
 
     return rf_source_from_arrays(&spec, NULL);
 }

@@ -125,7 +125,8 @@ START_TEST(a_value_is_exact_in_every_dtype_that_holds_it)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const rf_field field = {.name = "x", .dtype = cases[i].dtype, .ndim = 1, .shape = {RF_VARIABLE}};
         const rf_array array = {.data = "", .offsets = (int64_t[]){0, 0}};
-        const rf_arrays_spec spec = {sizeof spec, &field, 1, .length = 1, .arrays = &array};
+        const rf_arrays_spec spec = {
+            .size = sizeof spec, .fields = &field, .field_count = 1, .length = 1, .arrays = &array};
         const char *options = text_of("{'values':%s}", cases[i].value);
         rf_source *source = rf_source_from_arrays(&spec, NULL);
 

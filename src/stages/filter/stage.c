@@ -8,7 +8,7 @@
 enum { CONDITIONS };
 
 static const option options[] = {
-    [CONDITIONS] = {"conditions", OPTION_ANY},
+    [CONDITIONS] = {.name = "conditions", .type = OPTION_ANY},
     {0},
 };
 

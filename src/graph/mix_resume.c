@@ -33,6 +33,20 @@ static uint64_t identity_of(const plan_node *nodes, size_t index)
     return hash_pair(own, rfi_tree_input(node->source) ? NODE_STAGE : NODE_LEAF);
 }
 
+static const combination *named_mix_above(const plan_node *nodes, size_t index)
+{
+    const combination *mix = index ? source_mix(nodes[nodes[index].parent].source) : NULL;
+
+    return mix && mix->members->name ? mix : NULL;
+}
+
+static bool is_idle(const plan_node *nodes, size_t index)
+{
+    const combination *mix = named_mix_above(nodes, index);
+
+    return mix && ((const mix_params *)mix->params)->weights[nodes[index].member] == 0;
+}
+
 rf_status rfi_mixes_label_plan(stream_plan *plan, const rf_source *source, rf_error *error)
 {
     plan->weights = rfi_mixes_digest(source);
@@ -45,6 +59,7 @@ rf_status rfi_mixes_label_plan(stream_plan *plan, const rf_source *source, rf_er
     for (size_t i = 0; i < plan->count; i++) {
         plan->divisions[i].node = label_of(&nodes[i]);
         plan->divisions[i].identity = identity_of(nodes, i);
+        plan->divisions[i].idle = is_idle(nodes, i);
     }
     free(nodes);
     return RF_OK;
@@ -61,16 +76,9 @@ static size_t find_division(const stream_plan *plan, uint64_t node, size_t guess
     return index;
 }
 
-static const combination *named_mix_above(const adaptation *a, size_t index)
-{
-    const combination *mix = index ? source_mix(a->nodes[a->nodes[index].parent].source) : NULL;
-
-    return mix && mix->members->name ? mix : NULL;
-}
-
 static rf_status refuse_node(const adaptation *a, size_t index, rf_error *error)
 {
-    while (index && !named_mix_above(a, index))
+    while (index && !named_mix_above(a->nodes, index))
         index = a->nodes[index].parent;
     if (!index)
         return rf_error_set(error, RF_ERR_STATE,
@@ -80,7 +88,7 @@ static rf_status refuse_node(const adaptation *a, size_t index, rf_error *error)
         error, RF_ERR_STATE,
         "%s of the mix has other data, another tokenizer or other stages than when the state was saved; "
         "use those that it had, or give it a new name to read it from its start",
-        rfi_member_title(named_mix_above(a, index), a->nodes[index].member).text);
+        rfi_member_title(named_mix_above(a->nodes, index), a->nodes[index].member).text);
 }
 
 /* A new source is divided among the shards that the state has. */
@@ -104,18 +112,20 @@ static bool has_ended_shard(const state *saved)
     return false;
 }
 
-static rf_status check_newcomer(const adaptation *a, size_t index, const state *saved, rf_error *error)
+/* A node that the state lacks must be a named source, or a part of one. */
+static bool may_be_new(const adaptation *a, size_t index, const stream_plan *saved)
 {
-    const plan_node *node = &a->nodes[index];
-    const combination *mix = named_mix_above(a, index);
+    return index && (named_mix_above(a->nodes, index) || a->origins[a->nodes[index].parent] == saved->count);
+}
 
-    if (!mix)
-        return index && a->origins[node->parent] == saved->plan.count ? RF_OK : refuse_node(a, index, error);
+/* For a source that was not being read when the state was saved. */
+static rf_status check_joining(const adaptation *a, size_t index, const state *saved, rf_error *error)
+{
+    const combination *mix = named_mix_above(a->nodes, index);
 
-    const mix_params *p = mix->params;
-    if (p->until == RF_MIX_ALL && p->weights[node->member] > 0 && has_ended_shard(saved))
-        return rfi_mixes_refuse_late(mix, node->member, error);
-    return RF_OK;
+    if (!mix || is_idle(a->nodes, index) || ((const mix_params *)mix->params)->until != RF_MIX_ALL)
+        return RF_OK;
+    return has_ended_shard(saved) ? rfi_mixes_refuse_late(mix, a->nodes[index].member, error) : RF_OK;
 }
 
 static rf_status match_nodes(adaptation *a, const state *saved, const rf_options *options, rf_error *error)
@@ -124,15 +134,20 @@ static rf_status match_nodes(adaptation *a, const state *saved, const rf_options
 
     for (size_t i = 0; i < a->count; i++) {
         const size_t origin = find_division(plan, label_of(&a->nodes[i]), i);
+        const bool is_new = origin == plan->count;
+        division *how = &a->divisions[i];
 
         a->origins[i] = origin;
-        if (origin == plan->count) {
-            RETURN_ON_ERROR(check_newcomer(a, i, saved, error));
-            RETURN_ON_ERROR(plan_newcomers(a, plan, options, error));
-        }
-        a->divisions[i] = origin < plan->count ? plan->divisions[origin] : a->fresh.divisions[i];
-        if (a->divisions[i].identity != identity_of(a->nodes, i))
+        if (is_new && !may_be_new(a, i, plan))
             return refuse_node(a, i, error);
+        if (is_new)
+            RETURN_ON_ERROR(plan_newcomers(a, plan, options, error));
+        *how = is_new ? a->fresh.divisions[i] : plan->divisions[origin];
+        if (how->identity != identity_of(a->nodes, i))
+            return refuse_node(a, i, error);
+        if (is_new || how->idle)
+            RETURN_ON_ERROR(check_joining(a, i, saved, error));
+        how->idle = is_idle(a->nodes, i);
     }
     a->total = a->count;
     return RF_OK;
@@ -146,6 +161,7 @@ static void keep_dropped(adaptation *a, const stream_plan *saved)
         if (find_division(&kept, saved->divisions[i].node, i) < kept.count)
             continue;
         a->divisions[a->total] = saved->divisions[i];
+        a->divisions[a->total].idle = true;
         a->origins[a->total++] = i;
     }
 }

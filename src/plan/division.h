@@ -41,8 +41,9 @@ typedef struct {
     /* Unless 0, a shard's first window is this small, for a quick start, and each is twice the one before. */
     uint64_t first_records, first_memory;
 
-    /* Where a mix has named sources, a resume finds each division by its `node`. See graph/mix_tree.h. */
+    /* Where a mix has named sources, a resume finds each division by its `node`. See graph/mix_resume.h. */
     uint64_t node, identity;
+    uint64_t idle; /* 1: the source has the weight 0, or has been dropped */
 
     /* Only a state of version 1 sets these. */
     uint64_t eager;        /* 1: members are transformed before the window, and a mix reads indices in runs */

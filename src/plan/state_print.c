@@ -29,6 +29,7 @@ const division_member rfi_division_members[] = {
     MEMBER(first_memory, 0),
     MEMBER(node, 0),
     MEMBER(identity, 0),
+    MEMBER(idle, 0),
     MEMBER(eager, 0),
     MEMBER(row_overhead, 0),
 };

@@ -245,32 +245,32 @@ START_TEST(a_source_in_a_pool_is_dropped_by_way_of_the_weight_0)
 }
 END_TEST
 
-/* A shard that has ended, or whose stage has read ahead to the end, would not read its part of the new source. */
-START_TEST(a_source_cannot_be_added_when_part_of_it_would_be_left_out)
+static rf_source *few_and_code(double weight, size_t count, bool staged)
 {
-    corpus few = web;
-    rf_options options = {.batch_size = 1, .shards = 2, .shuffle = true};
+    const corpus few = {.documents = 5, .longest = 20, .parts = 2};
+    rf_source *const sources[] = {corpus_source(few), count > 1 ? corpus_source(code) : NULL};
+    rf_source *mix =
+        mixed((rf_mix_spec){.sources = sources, .count = count, .names = names, .weights = (double[]){1, weight}});
+
+    return staged ? in_halves(mix) : mix;
+}
+
+/* A shard that has ended, or whose stage has read ahead to the end, would not read its part of that source. */
+START_TEST(a_source_cannot_join_when_part_of_it_would_be_left_out)
+{
+    const bool staged = _i % 2;
+    const size_t earlier_count = 1 + (size_t)_i / 2;
+    rf_options options = {.batch_size = staged ? 2 : 4, .shards = 2, .shuffle = true, .keep_tails = !staged};
     token_list list = {0};
-    rf_error error;
-    rf_batch *batch;
 
-    few.documents = 5;
-    few.parts = 2;
-
-    const rf_mix_spec both = {
-        .sources = (rf_source *[]){corpus_source(few), corpus_source(code)}, .count = 2, .names = names};
-    if (_i == 0) {
-        options.keep_tails = true;
-        options.batch_size = 4;
-        options.resume = state_of(alone(few, "web", (rf_mix_spec){0}), options, 1, &list);
-        assert_contains(refusal(mixed(both), options, RF_ERR_STATE)->message, "source `code` cannot join the mix");
+    options.resume = state_of(few_and_code(0, earlier_count, staged), options, 1, &list);
+    if (!staged) {
+        assert_contains(refusal(few_and_code(1, 2, false), options, RF_ERR_STATE)->message, "`code` cannot join");
         return;
     }
-    options.resume = state_of(in_halves(alone(few, "web", (rf_mix_spec){0})), options, 2, &list);
 
-    rf_loader *loader = open_source(in_halves(mixed(both)), options);
-    ck_assert_int_eq(rf_loader_next(loader, &batch, &error), RF_ERR_STATE);
-    assert_contains(error.message, "source `code` cannot join the mix");
+    rf_loader *loader = open_source(few_and_code(1, 2, true), options);
+    assert_contains(next_error(loader, RF_ERR_STATE)->message, "`code` cannot join");
     rf_loader_close(loader);
 }
 END_TEST
@@ -471,7 +471,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_order_of_named_sources_has_no_effect_even_on_their_random_streams, 0, 2);
     tcase_add_loop_test(tests, a_kept_name_with_other_data_is_refused_and_named, 0, 2);
     tcase_add_test(tests, a_source_in_a_pool_is_dropped_by_way_of_the_weight_0);
-    tcase_add_loop_test(tests, a_source_cannot_be_added_when_part_of_it_would_be_left_out, 0, 2);
+    tcase_add_loop_test(tests, a_source_cannot_join_when_part_of_it_would_be_left_out, 0, 4);
     tcase_add_test(tests, runs_that_had_other_weights_do_not_pass_for_the_same);
     tcase_add_test(tests, the_weights_of_nested_mixes_multiply);
     tcase_add_loop_test(tests, no_shard_of_a_filtered_endless_mix_is_left_with_the_same_records_for_good, 0, 2);

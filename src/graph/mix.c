@@ -209,11 +209,14 @@ static rf_status configure(combination *c, const rf_mix_spec *spec, rf_error *er
     return spec->label ? add_label(c, spec->label, error) : RF_OK;
 }
 
-/* To count a member's tokens, the mix needs its transforms to have run. */
+/*
+ * To count a member's tokens, the mix needs its transforms to have run. Whether an inner mix has any depends on its own
+ * members, which a resume may change.
+ */
 static rf_status materialize_members(combination *c, rf_error *error)
 {
     for (member *m = c->members; m < c->members + c->count; m++) {
-        if (!m->source->transforms)
+        if (!m->source->transforms && !source_mix(m->source))
             continue;
 
         rf_source *whole = rfi_source_materialize(m->source, error);

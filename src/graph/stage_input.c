@@ -79,6 +79,10 @@ static void rewind_input(stage_input *input)
 
     /* Each slice of a part counts its ids from 0. */
     input->load.key = hash_pair(hash_pair(key, input->reader->depth + input->reader->lineage), m->slice);
+
+    /* Each transform adds its number. A mix gains or loses one of its own as its members change, so that does not
+     * count. */
+    input->load.key -= input->reader->source->base->defers;
     input->next_wanted = min_u64(FIRST_CHUNK, most_rows(input));
     input->count = input->next = input->used = 0;
     input->after.status = RF_OK;

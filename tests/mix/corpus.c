@@ -139,7 +139,7 @@ static rf_status emit_halves(void *context, const rf_sample *in, rf_sample *out)
 {
     size_t size;
     const int32_t *tokens = rf_sample_value(in, 0, &size);
-    const size_t count = size / sizeof *tokens, half = count / 2;
+    const size_t count = size / sizeof *tokens, half = (count + 1) / 2;
 
     (void)context;
     if (!count)

@@ -206,6 +206,28 @@ START_TEST(the_order_of_named_sources_has_no_effect_even_on_their_random_streams
 }
 END_TEST
 
+static rf_source *tossed_mix(size_t count)
+{
+    const rf_filter_spec spec = {.size = sizeof spec, .filter = toss};
+    rf_source *const sources[] = {corpus_source(web), count > 1 ? copied(corpus_source(code)) : NULL};
+    rf_source *mix =
+        mixed((rf_mix_spec){.sources = sources, .count = count, .names = names, .weights = (double[]){1, 0}});
+
+    return built(rf_source_filter(mix, &spec, &build_error), mix);
+}
+
+START_TEST(a_random_filter_replays_as_it_ran_when_a_transformed_source_is_added_beneath_it)
+{
+    rf_options options = {.batch_size = 3};
+    token_list found = {0};
+    const token_list unbroken = tokens_of(tossed_mix(1), options, 40);
+
+    options.resume = state_of(tossed_mix(1), options, 10, &found);
+    state_of(tossed_mix(2), options, 30, &found);
+    assert_same_tokens(found, unbroken);
+}
+END_TEST
+
 START_TEST(a_kept_name_with_other_data_is_refused_and_named)
 {
     const rf_mix_spec forever = {.until = RF_MIX_FOREVER};
@@ -469,6 +491,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_field_to_count_must_be_clear);
     tcase_add_test(tests, errors_call_a_source_by_its_name);
     tcase_add_loop_test(tests, the_order_of_named_sources_has_no_effect_even_on_their_random_streams, 0, 2);
+    tcase_add_test(tests, a_random_filter_replays_as_it_ran_when_a_transformed_source_is_added_beneath_it);
     tcase_add_loop_test(tests, a_kept_name_with_other_data_is_refused_and_named, 0, 2);
     tcase_add_test(tests, a_source_in_a_pool_is_dropped_by_way_of_the_weight_0);
     tcase_add_loop_test(tests, a_source_cannot_join_when_part_of_it_would_be_left_out, 0, 4);

@@ -157,7 +157,7 @@ def test_shards_do_not_all_refill_their_pools_in_one_step():
         return {"tokens": np.zeros(2**16, np.int32)}  # so large that each is read alone
 
     source = ringfeed.from_arrays({"n": np.arange(10**6)}).transform(tokenize).pack_sequences(2**16, pool_tokens=2**19)
-    totals = [len(calls) for _ in itertools.islice(DataLoader(source, 24, shuffle=True, seed=0), 24)]
+    totals = [len(calls) for _ in itertools.islice(DataLoader(source, 24, shuffle=True, seed=0, shards=24), 24)]
     assert 0 < max(np.diff(totals)) < 24 * 8 / 2
 
 
@@ -294,7 +294,9 @@ def test_batches_under_a_budget_mix_sorted_data(tmp_path, how):
 
 
 def test_sliced_batches_under_a_budget_know_their_records_and_resume_exactly(tmp_path):
-    path = jsonl(tmp_path / "a.jsonl", n=range(500), tokens=[[1] * (n % 9) for n in range(500)], text=["x" * 9000] * 500)
+    path = jsonl(
+        tmp_path / "a.jsonl", n=range(500), tokens=[[1] * (n % 9) for n in range(500)], text=["x" * 9000] * 500
+    )
     source = ringfeed.open(path, fields=["n", "tokens"], max_tokens=64, pool_tokens=128)
     loader, steps = DataLoader(source, 16, shuffle=True, seed=0), []
 

@@ -1,5 +1,7 @@
 /* One source after another. Its `params` is where each member begins, in samples or in parts, and where the last ends.
  */
+#include "graph/concat.h"
+
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -41,14 +43,20 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
 
 static rf_status open_part(void *context, const rf_shard *shard, void **iterator, rf_error *error);
 
+const combination *rfi_source_concatenation(const rf_source *source)
+{
+    const bool concatenates = source->info.iterable && source->base->iterable.open == open_part;
+
+    return concatenates ? source->base->combination : NULL;
+}
+
 /* Whether its pieces, one after another, are sure to be its own order. Shards may take every nth sample or part. */
 static bool pieces_are_runs(const member *m) /* NOLINT(misc-no-recursion): as deep as concatenations nest */
 {
     if (!m->info->iterable)
         return true;
 
-    const rf_iterable_spec *spec = &m->source->base->iterable;
-    const combination *nested = spec->open == open_part ? spec->context : NULL;
+    const combination *nested = rfi_source_concatenation(m->source);
     for (size_t i = 0; nested && i < nested->count; i++)
         if (!pieces_are_runs(&nested->members[i]))
             return false;

@@ -1,7 +1,7 @@
 libinternal_la_SOURCES += \
 	src/graph/callback_stage.c src/graph/callback_stage.h \
 	src/graph/combination.c src/graph/combination.h \
-	src/graph/concat.c \
+	src/graph/concat.c src/graph/concat.h \
 	src/graph/deferred.c src/graph/deferred.h \
 	src/graph/filter.c src/graph/filter.h \
 	src/graph/flat_map.c \

@@ -29,9 +29,6 @@ static inline const combination *source_mix(const rf_source *source)
     return source->base->mixes ? source->base->iterable.context : NULL;
 }
 
-/* The same mix of other sources, which have the fields of its members. */
-rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_error *error);
-
 /* The member with a key, or the count of members. The one at `guess` is tried first. */
 size_t rfi_mix_find_member(const combination *mix, uint64_t key, size_t guess);
 

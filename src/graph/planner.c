@@ -143,6 +143,8 @@ static bool is_small(const plan_node *n)
     const uint64_t size = rfi_source_size(source);
     const bool counts_matter = n->endless && !source->info.part_lengths;
 
+    if (source->base->costly)
+        return false; /* each shard would run the user's code on all of it */
     if (source->base->layout.slow_to_open && source->info.parts > SHARDS_A_RANK && source->info.part_lengths)
         return false; /* each shard would open every part, and there are enough to deal */
     return source->base->has_layout && can_share(source) && size &&
@@ -225,10 +227,18 @@ static bool mixes_well(planner *p, uint64_t shards)
     return !leaf->source->info.iterable || is_small(leaf) || ends_well_mixed(p, leaf->source, shards);
 }
 
+/* Shards that share a leaf's parts each run all that is in it, such as the stages beneath a concatenation. */
+static bool sharing_spreads_work(const planner *p)
+{
+    for (const plan_node *n = p->nodes; n < p->end; n++)
+        if (is_leaf(n) && n->source->base->costly)
+            return false;
+    return p->nodes->source->base->costly;
+}
+
 /* For a shuffle, or a mix in no order. */
 static uint64_t shards_for_mixing(planner *p)
 {
-    const rf_source *base = p->nodes->source->base;
     uint64_t decoders = 0;
 
     for (const plan_node *n = p->nodes; n < p->end; n++)
@@ -237,7 +247,7 @@ static uint64_t shards_for_mixing(planner *p)
     const uint64_t most = min_u64(most_for_stages(p), max_u64(MOST_DECODERS / max_u64(decoders, 1), 1));
     uint64_t each = fewer_than(p, most + 1);
     while (each > 1 && !mixes_well(p, each * p->ranks)) {
-        if (base->costly && each <= LEAST_COSTLY_SHARDS && isfinite(rereading(p, each * p->ranks)))
+        if (sharing_spreads_work(p) && each <= LEAST_COSTLY_SHARDS && isfinite(rereading(p, each * p->ranks)))
             break;
         each = fewer_than(p, each);
     }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
+#include "graph/concat.h"
 #include "graph/member_input.h"
 #include "graph/mix.h"
 #include "graph/shard_stage.h"
@@ -177,6 +178,31 @@ static uint64_t fraction_of(uint64_t total, double fraction)
 
 /* NOLINTBEGIN(misc-no-recursion): as deep as the graph */
 
+static bool holds_stage(const rf_source *source)
+{
+    const combination *c = source->base->combination;
+
+    for (size_t i = 0; c && i < c->count; i++)
+        if (holds_stage(c->members[i].source))
+            return true;
+    return source->base->stages;
+}
+
+/* Any other concatenation is split by its own pieces, which stored splits depend on. */
+static bool is_split_beneath(const rf_source *source)
+{
+    return source_has_members(source) || (rfi_source_concatenation(source) && holds_stage(source));
+}
+
+static rf_source *wrap_again(const rf_source *base, rf_source *const *sources, rf_error *error)
+{
+    if (base->mixes)
+        return rfi_mix_over(base->combination, sources, error);
+    if (base->stages)
+        return rfi_shard_stage_over(base, sources[0], error);
+    return rf_source_concat(sources, base->combination->count, error);
+}
+
 static rf_source *split_members(const rf_source *source, double from, double to, uint64_t seed, rf_error *error)
 {
     const combination *c = source->base->iterable.context;
@@ -193,10 +219,8 @@ static rf_source *split_members(const rf_source *source, double from, double to,
         if (!shares[done])
             break;
     }
-    if (done == c->count && source->base->mixes)
-        made = rfi_mix_over(c, shares, error);
-    else if (done == c->count)
-        made = rfi_shard_stage_over(source->base, shares[0], error);
+    if (done == c->count)
+        made = wrap_again(source->base, shares, error);
     while (done)
         rf_source_close(shares[--done]);
     free(shares);
@@ -220,7 +244,7 @@ static rf_source *split_beneath(rf_source *source, double from, double to, uint6
 
 rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error)
 {
-    if (source && source_has_members(source) && !source->collate)
+    if (source && is_split_beneath(source) && !source->collate)
         return split_beneath(source, from, to, seed, error);
 
     combination *c = rfi_combination_new("split", &source, 1, sizeof(params), error);

@@ -9,6 +9,11 @@ tests_check_filter_LDADD = $(test_libs)
 check_suites += tests/check_pad
 tests_check_pad_SOURCES = tests/stages/pad.c tests/stages/applying.h $(loader_fixtures)
 tests_check_pad_LDADD = $(test_libs)
+
+check_suites += tests/check_wrapped
+tests_check_wrapped_SOURCES = tests/stages/wrapped.c
+tests_check_wrapped_LDADD = $(test_libs)
+
 check_suites += tests/check_stages
 tests_check_stages_SOURCES = tests/stages/conformance.c tests/stages/pipelines.c tests/stages/pipelines.h
 tests_check_stages_LDADD = $(test_libs)

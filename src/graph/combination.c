@@ -424,6 +424,7 @@ static void inherit_plan(const combination *c, rf_source *source)
     for (const member *m = c->members; m < c->members + c->count; m++) {
         const rf_source *base = m->source->base;
 
+        source->records += source_records(m->source);
         source->costly |= base->costly || (source->stages && m->source->transforms);
         source->reweighs |= source->stages && base->reweighs;
         if (source->mixes || source->stages)

@@ -197,10 +197,9 @@ static uint64_t most_for_stages(const planner *p)
 
     for (const plan_node *n = p->nodes; n < p->end; n++) {
         const rf_source *base = n->source->base;
-        const uint64_t unit = base->stages && !base->endless ? rfi_shard_stage_spec(base)->unit_bytes : 0;
 
-        if (unit && base->stored_bytes && !n->endless)
-            most = min_u64(most, base->stored_bytes / unit / LEAST_UNITS_A_SHARD / p->ranks);
+        if (base->stages && !n->endless)
+            most = min_u64(most, rfi_shard_stage_units(base) / LEAST_UNITS_A_SHARD / p->ranks);
     }
     return max_u64(most, 1);
 }

@@ -23,6 +23,12 @@
 enum { UNITS_A_PART = 256 };
 #define LEAST_JOINED_PART (4 * MIB)
 
+/*
+ * Unless the input is costly, and needs parts for all workers. A transform may make much of little, as when it reads
+ * the file that a record names, so there the records count too.
+ */
+enum { UNITS_A_COSTLY_PART = 64, ENOUGH_COSTLY_PARTS = 24, COSTLY_RECORDS_A_UNIT = 8 };
+
 /* A map-style input is cut into enough parts for all workers, and each can be read ahead whole. */
 enum { USUAL_PARTS = 384 };
 #define MOST_INDEXED_PART (256 * KIB)
@@ -57,16 +63,47 @@ static uint64_t run_begin(uint64_t total, uint64_t runs, uint64_t index)
     return (uint64_t)((wide_count)total * index / runs);
 }
 
-static uint64_t count_parts(const shard_stage_spec *spec, const rf_source *source)
+static bool is_costly(const rf_source *input)
 {
-    const uint64_t units = source->info.iterable ? source->info.parts : max_u64(source->info.length, 1);
-    const uint64_t size = rfi_source_size(source);
+    return input->transforms || input->base->costly;
+}
 
-    if (units && size && spec->unit_bytes)
-        return clamp_u64(size / max_u64(UNITS_A_PART * spec->unit_bytes, LEAST_JOINED_PART), 1, units);
-    if (source->info.iterable)
-        return units;
-    return min_u64(max_u64(USUAL_PARTS, size / MOST_INDEXED_PART), units);
+static uint64_t estimate_units(const shard_stage_spec *spec, const rf_source *input)
+{
+    const uint64_t by_size = rfi_source_size(input) / spec->unit_bytes;
+
+    return is_costly(input) ? max_u64(by_size, source_records(input) / COSTLY_RECORDS_A_UNIT) : by_size;
+}
+
+uint64_t rfi_shard_stage_units(const rf_source *stage)
+{
+    const combination *c = stage->iterable.context;
+    const shard_stage_spec *spec = c->params;
+
+    if (!spec->unit_bytes || stage->endless || !rfi_source_size(c->members->source))
+        return RF_UNKNOWN;
+    return estimate_units(spec, c->members->source);
+}
+
+static uint64_t count_joined_parts(const shard_stage_spec *spec, const rf_source *input)
+{
+    const uint64_t parts = rfi_source_size(input) / max_u64(UNITS_A_PART * spec->unit_bytes, LEAST_JOINED_PART);
+
+    if (!is_costly(input))
+        return parts;
+    return max_u64(parts, min_u64(estimate_units(spec, input) / UNITS_A_COSTLY_PART, ENOUGH_COSTLY_PARTS));
+}
+
+static uint64_t count_parts(const shard_stage_spec *spec, const rf_source *input)
+{
+    const uint64_t most = input->info.iterable ? input->info.parts : max_u64(input->info.length, 1);
+    const uint64_t size = rfi_source_size(input);
+
+    if (most && size && spec->unit_bytes)
+        return clamp_u64(count_joined_parts(spec, input), 1, most);
+    if (input->info.iterable)
+        return most;
+    return min_u64(max_u64(USUAL_PARTS, size / MOST_INDEXED_PART), most);
 }
 
 /* ---- Reading --------------------------------------------------------------------------------------------------- */

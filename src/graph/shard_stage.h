@@ -62,6 +62,9 @@ rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, rf_er
 /* The spec of a source that is a shard stage. Its fields and texts are not kept. */
 const shard_stage_spec *rfi_shard_stage_spec(const rf_source *stage);
 
+/* Roughly how many full rows or batches a stage that joins rows gives in a pass; otherwise RF_UNKNOWN. */
+uint64_t rfi_shard_stage_units(const rf_source *stage);
+
 /* For `write`: copies rows of a table with the stage's own fields. They are those in `picks`, or else from `first` on.
  */
 rf_status rfi_stage_copy_rows(rf_sample *rows, const table *from, const uint64_t *picks, size_t first, size_t count);

@@ -44,6 +44,7 @@ struct rf_source {
     bool has_layout; /* it is one of the library's own */
     part_layout layout;
     uint64_t stored_bytes; /* roughly, or 0 if that is unknown */
+    uint64_t records;      /* of the sources that it combines, as far as they are known */
     bool mixes;            /* it is a mix, and its context a combination */
     bool stages;           /* it is a shard stage, and its context a combination of one */
     bool reweighs;         /* it is a mix or a stage of one, so its cursor has weights, even at the start */
@@ -80,6 +81,12 @@ static inline bool source_makes_batches(const rf_source *source)
 static inline bool source_has_members(const rf_source *source)
 {
     return source->base->divisions > 1;
+}
+
+/* How many records it reads at least, as far as that is known. */
+static inline uint64_t source_records(const rf_source *source)
+{
+    return source->info.length == RF_UNKNOWN ? source->base->records : source->info.length;
 }
 
 static inline bool source_can_resume(const rf_source *source)

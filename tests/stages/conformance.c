@@ -334,6 +334,42 @@ START_TEST(a_stage_runs_once_on_each_sample_that_a_split_keeps_and_on_no_other)
 }
 END_TEST
 
+START_TEST(a_stage_runs_once_on_each_sample_beneath_a_concatenation_or_a_slice)
+{
+    const probe *seen = reset_probe();
+    rf_source *filtered = stage_kinds[2].apply(documents((source_kind)_i));
+
+    run(rf_source_range(filtered, 0, RF_UNLIMITED, 2, NULL), usual(true));
+    run(concatenated(share_of_source(rf_source_retain(filtered), 0, 0.5), share_of_source(filtered, 0.5, 1)),
+        usual(true));
+    for (size_t i = 0; i < DOCUMENTS; i++)
+        require_msg(seen->calls[i] == 2, "it ran %u times on %zu in two epochs", seen->calls[i], i);
+}
+END_TEST
+
+static rf_status get_token(void *context, uint64_t index, rf_sample *sample)
+{
+    (void)context, (void)index;
+    return rf_sample_write(sample, 0, &(int32_t){1}, sizeof(int32_t));
+}
+
+/* The records are tiny for rows of that length, as the names of audio files are. */
+START_TEST(a_transform_beneath_packing_runs_on_all_workers_however_small_its_input)
+{
+    const rf_field field = {.name = "tokens", .dtype = RF_INT32, .ndim = 1, .shape = {1}};
+    const probe *seen = reset_probe();
+    rf_source *tiny = stage_kinds[0].apply(
+        map_source((rf_map_spec){.fields = &field, .field_count = 1, .length = 2000, .get = get_token}));
+    rf_options options = usual(_i);
+
+    options.workers = 3;
+    ck_assert_uint_eq(run(rf_source_apply(tiny, "pack_sequences", "{\"length\": 1000}", NULL), options).tokens.count,
+                      2000);
+    ck_assert_uint_eq(seen->workers, 7);
+    rf_source_close(tiny);
+}
+END_TEST
+
 START_TEST(a_stage_in_the_shards_runs_on_all_workers)
 {
     const bool has_parts = _i != FROM_ONE_PART && _i != FROM_MIX;
@@ -448,6 +484,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(promises, a_stage_in_the_shards_runs_on_all_workers, 0, SOURCE_KINDS);
     tcase_add_loop_test(promises, a_failure_is_an_error_or_one_skipped_sample, 0, SOURCE_KINDS);
     tcase_add_loop_test(promises, a_pack_holds_the_rows_in_order_and_lets_ranks_count_their_steps, 0, ORDERED_KINDS);
+    tcase_add_loop_test(promises, a_stage_runs_once_on_each_sample_beneath_a_concatenation_or_a_slice, 0, SOURCE_KINDS);
+    tcase_add_loop_test(promises, a_transform_beneath_packing_runs_on_all_workers_however_small_its_input, 0, 2);
     tcase_add_test(promises, what_would_never_end_is_an_error);
     return suite;
 }

@@ -10,11 +10,13 @@ import datasets
 import pyarrow as pa
 import pytest
 import tokenizers
+import torch
 import transformers
 from pyarrow import parquet
 from tokenizer_files import SMOL, hub_file, small_tokenizer
 
 import ringfeed
+import ringfeed.torch
 
 SPECIAL = ["<s>", "</s>", "<|start|>", "<|end|>", "<|call|>", "<|user|>", "<|assistant|>"]
 
@@ -278,3 +280,10 @@ def test_a_transform_may_make_the_messages(small):
     source = ringfeed.from_arrow(pa.table({"turns": [turns, turns * 2]})).transform(messages)
     rows = rows_of(source.tokenize_chat(small, chat_template=PLAIN), num_workers=1)
     assert [learnt(small, *row) for row in rows] == [["Hello!<|end|>"], ["Hello!<|end|>"] * 2]
+
+
+def test_packing_adds_no_label(smol):
+    rows = source_of(CHATS * 5).tokenize_chat(smol).pack_sequences(128, cut="never")
+    labels = torch.cat([batch["labels"] for batch in ringfeed.torch.DataLoader(rows, 4, shuffle=True, seed=0)])
+    expected = [label for messages in CHATS * 5 for label in chatml_by_hand(smol, messages)[1] if label != -100]
+    assert sorted(labels[labels != -100].tolist()) == sorted(expected)

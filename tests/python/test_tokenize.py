@@ -13,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tokenizers
+import torch
 import transformers
 from tokenizer_files import END_OF_TEXT, GPT2, gpt2_for_tiktoken, hub_file, small_tokenizer
 
 import ringfeed
+import ringfeed.torch
 
 TEXTS = [
     *("", " ", "Hello, world!", "na\xefve caf\xe9 \u4f60\u597d \U0001f600", "a\0b\r\n\ttabs  and   spaces "),
@@ -101,7 +103,13 @@ def test_the_ids_replace_the_text_and_other_fields_stay():
     assert list(batch) == ["n", "tokens", "labels"]
     assert [bytes(row.tolist()) for row in batch["tokens"] + batch["labels"]] == [b"yes", b"no", b"oui", b"non"]
     assert batch["n"].tolist() == [None, 7]
-    assert batch["tokens"][0].dtype == np.int64  # cross_entropy takes no other
+
+
+def test_torchs_embedding_and_loss_take_the_ids_as_they_come():
+    [batch] = ringfeed.torch.DataLoader(source_of(["ab", "cd"]).tokenize(encode).pad(), 2)
+    logits = torch.nn.functional.embedding(batch["tokens"], torch.zeros(128, 128))
+    loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch["tokens"].flatten())
+    assert loss.item() == pytest.approx(np.log(128))
 
 
 @pytest.mark.parametrize("given", [list, lambda ids: np.array(ids, np.uint32)])

@@ -310,9 +310,9 @@ def test_sliced_batches_under_a_budget_know_their_records_and_resume_exactly(tmp
 
 
 @pytest.mark.parametrize("keyword", ["pack", "max_tokens"])
-def test_open_pads_each_field_with_its_own_value(tmp_path, keyword):
+def test_open_pads_each_field_with_its_own_value_and_labels_with_no_token(tmp_path, keyword):
     path = jsonl(tmp_path / "a.jsonl", ids=[[1], [2, 3]], labels=[[4], [5, 6]])
-    source = ringfeed.open(path, documents=["ids", "labels"], padding={"ids": 9, "labels": -100}, **{keyword: 4})
+    source = ringfeed.open(path, documents=["ids", "labels"], padding={"ids": 9}, **{keyword: 4})
     rows = stacked(DataLoader(source, 2))
 
     assert rows["ids"].tolist() == ([[1, 2, 3, 9]] if keyword == "pack" else [[1, 9], [2, 3]])

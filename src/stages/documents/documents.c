@@ -99,7 +99,7 @@ static rf_status keep_fields(regrouping *g, const open_request *r, rf_error *err
         if (per_token || !rules->packs)
             rfi_grouping_keep(rules, i, per_token);
     }
-    RETURN_ON_ERROR(rfi_grouping_read_padding(rules, g->inner, document_option(r, DOCUMENT_PADDING), false, error));
+    RETURN_ON_ERROR(rfi_grouping_read_padding(rules, g->inner, document_option(r, DOCUMENT_PADDING), true, error));
     return rfi_grouping_finish(rules, error);
 }
 

@@ -89,6 +89,11 @@ static rf_status check_padded(const grouping *g, const char *name, rf_error *err
     return rf_error_set(error, RF_ERR_ARGUMENT, "`padding` names \"%s\", which is not among the padded fields", name);
 }
 
+static bool is_unsigned(rf_dtype dtype)
+{
+    return dtype == RF_BOOL || (dtype >= RF_UINT8 && dtype <= RF_UINT64);
+}
+
 static rf_status ignore_padded_labels(rf_field *labels, rf_error *error)
 {
     static const uint8_t zero[sizeof labels->pad_value];
@@ -103,8 +108,8 @@ static rf_status ignore_padded_labels(rf_field *labels, rf_error *error)
                         rf_dtype_name(labels->dtype));
 }
 
-rf_status rfi_grouping_read_padding(grouping *g, const rf_source *source, const cJSON *padding, bool knows_labels,
-                                    rf_error *error)
+rf_status rfi_grouping_read_padding(grouping *g, const rf_source *source, const cJSON *padding,
+                                    bool labels_may_be_unsigned, rf_error *error)
 {
     RETURN_ON_ERROR(rfi_field_values_check(source, "padding", padding, error));
     if (rfi_field_values_are_named(padding))
@@ -117,7 +122,7 @@ rf_status rfi_grouping_read_padding(grouping *g, const rf_source *source, const 
             continue;
         if (is_given(g, padding, &g->kept[i]))
             RETURN_ON_ERROR(rfi_field_values_get(padding, field, field->pad_value, error));
-        else if (knows_labels && field_is_labels(field))
+        else if (field_is_labels(field) && !(labels_may_be_unsigned && is_unsigned(field->dtype)))
             RETURN_ON_ERROR(ignore_padded_labels(field, error));
         memcpy(g->kept[i].padding, field->pad_value, sizeof field->pad_value);
     }

@@ -67,10 +67,10 @@ rf_field *rfi_grouping_keep(grouping *g, size_t index, bool per_token);
 
 /*
  * After the last kept field. `padding` is that option's value, or NULL. A field that it leaves out keeps its own value,
- * but with `knows_labels`, labels get -100 in place of 0.
+ * but labels get -100 in place of 0. Unsigned ones cannot, and a manifest may have recorded such.
  */
-rf_status rfi_grouping_read_padding(grouping *g, const rf_source *source, const cJSON *padding, bool knows_labels,
-                                    rf_error *error);
+rf_status rfi_grouping_read_padding(grouping *g, const rf_source *source, const cJSON *padding,
+                                    bool labels_may_be_unsigned, rf_error *error);
 
 /* Completes `fields`. It comes last. */
 rf_status rfi_grouping_finish(grouping *g, rf_error *error);

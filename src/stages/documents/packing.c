@@ -376,7 +376,7 @@ static rf_status configure(grouping *g, const stage_request *request, bool packs
         else
             RETURN_ON_ERROR(keep_for_batches(g, i, error));
     }
-    RETURN_ON_ERROR(rfi_grouping_read_padding(g, request->source, given(g, request, PADDING), true, error));
+    RETURN_ON_ERROR(rfi_grouping_read_padding(g, request->source, given(g, request, PADDING), false, error));
     return rfi_grouping_finish(g, error);
 }
 

@@ -156,10 +156,14 @@ rf_status rfi_driver_locate(void *context, record_address address, const char **
     rf_error reason = {.status = RF_OK};
 
     *name = c ? c->file->name : NULL;
-    *number = address.record;
-    if (source->iterable && locate_in_part(source, address, number, &reason) != RF_OK)
+    if (!number)
+        return RF_OK;
+
+    uint64_t found = address.record;
+    if (source->iterable && locate_in_part(source, address, &found, &reason) != RF_OK)
         return rfi_error_copy(error, &reason);
     if (!c)
-        find_file(source, name, number);
+        find_file(source, name, &found);
+    *number = found;
     return RF_OK;
 }

@@ -47,7 +47,9 @@ void rfi_sample_stamp_origins(rf_sample *row, uint64_t passes, uint32_t input, u
  */
 rf_source *rfi_source_with_input(rf_source *source, const rf_source *input);
 
-/* Finds a record's file, or NULL, and its number there, or RF_UNKNOWN. It runs in the caller, on the spec's context. */
+/* Finds a record's file, or NULL, and its number there, or RF_UNKNOWN. It runs on the spec's context.
+ * With `number` NULL it reads nothing.
+ */
 typedef rf_status record_locator(void *context, record_address address, const char **file, uint64_t *number,
                                  rf_error *error);
 

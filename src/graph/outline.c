@@ -1,12 +1,17 @@
 /* Walks a source's graph, to number its stages and to name its sources. */
 #include "graph/outline.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/number.h"
 #include "graph/combination.h"
+
+/* Larger data is not read again only to number a bad record. */
+#define MOST_COUNTED_BYTES (256 * MIB)
 
 const rf_source *rfi_source_input(const rf_source *base, size_t index)
 {
@@ -139,4 +144,34 @@ void rfi_outline_free(outline *o)
     free((void *)o->names);
     free(o->nodes);
     *o = (outline){0};
+}
+
+/* Follows an index down to the source that holds its sample, or for a zip to the first. */
+static const rf_source *find_holder(const rf_source *source, uint64_t *index)
+{
+    for (const combination *c = source->base->combination; c; c = source->base->combination)
+        source = c->members[c->follow ? c->follow(c, index) : 0].source;
+    return source->base;
+}
+
+void rfi_outline_name_record(const rf_source *root, record_origin origin, rf_error *error)
+{
+    const rf_source *holder = NULL;
+    const char *file = NULL;
+    uint64_t number = RF_UNKNOWN;
+    outline all;
+
+    if (rfi_outline_init(&all, root, NULL) == RF_OK)
+        holder = find_holder(all.nodes[origin.node].source, &origin.address.record);
+    rfi_outline_free(&all);
+    if (!holder || !holder->locate)
+        return;
+
+    const bool is_counted = !holder->info.iterable || holder->info.part_lengths;
+    const bool is_near = is_counted || (!holder->layout.remote && holder->stored_bytes <= MOST_COUNTED_BYTES);
+    holder->locate(holder->lifecycle.context, origin.address, &file, is_near ? &number : NULL, NULL);
+    if (file && number != RF_UNKNOWN)
+        rfi_error_suffix(error, " (record %" PRIu64 " of %s)", number, file);
+    else if (file)
+        rfi_error_suffix(error, " (in %s)", file);
 }

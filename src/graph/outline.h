@@ -31,6 +31,9 @@ typedef struct {
 rf_status rfi_outline_init(outline *o, const rf_source *source, rf_error *error);
 void rfi_outline_free(outline *o);
 
+/* Adds the record's file to the message, if it has one, and its number there if that takes little reading. */
+void rfi_outline_name_record(const rf_source *root, record_origin origin, rf_error *error);
+
 /* What a base reads, or NULL after the last. */
 const rf_source *rfi_source_input(const rf_source *base, size_t index);
 

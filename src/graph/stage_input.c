@@ -12,7 +12,9 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "batch/notes.h"
+#include "batch/origins.h"
 #include "graph/nested.h"
+#include "graph/outline.h"
 #include "graph/reader.h"
 #include "graph/stage_cursor.h"
 #include "plan/keys.h"
@@ -270,13 +272,32 @@ rf_status rfi_stage_input_report(const stage_input *input, size_t number, rf_err
     return RF_ERR_SAMPLE;
 }
 
-/* Goes past the next record, whose failure is at hand. The loader will name it by its place among the stage's rows. */
+/* The loader knows only the next record's place among the stage's rows. One that could not be read names its own. */
+static void name_record(const stage_input *input, rf_error *failure)
+{
+    const rf_reader *reader = input->reader;
+    const table *raw = &input->raw.table;
+    size_t count = 0;
+
+    if (!member_of(input)->stream) {
+        rfi_error_suffix(failure, " (index %" PRIu64 ")", failure->sample);
+        if (reader->outlined)
+            rfi_outline_name_record(reader->root->source,
+                                    (record_origin){.address.record = failure->sample, .node = reader->node}, failure);
+        return;
+    }
+
+    const record_origin *origins = input->next < raw->rows ? origins_of_row(raw, input->next, &count) : NULL;
+    if (count && reader->outlined)
+        rfi_outline_name_record(reader->root->source, *origins, failure);
+}
+
+/* Goes past the next record, whose failure is at hand. */
 static rf_status pass_bad(stage_input *input, rf_error *failure)
 {
     const size_t offset = input->bad.size;
 
-    if (!member_of(input)->stream)
-        rfi_error_suffix(failure, " (index %" PRIu64 ")", failure->sample);
+    name_record(input, failure);
     if (!rfi_notes_add(&input->bad, failure, 0) || !rfi_bytes_append(&input->bad_offsets, &offset, sizeof offset))
         return rfi_error_no_memory(input->load.error);
     rfi_stage_input_pop(input);

@@ -341,3 +341,19 @@ def test_cu_seqlens_of_a_tensor_are_a_tensor_of_int32():
     offsets, longest = ringfeed.cu_seqlens(torch.tensor(SEGMENTS))
     torch.testing.assert_close(offsets, torch.tensor([0, 5, 7, 8, 9, 10, 11, 15], dtype=torch.int32))
     assert longest == 5 and type(longest) is int
+
+
+@pytest.mark.parametrize("mode", ["map", "iterable"])
+@pytest.mark.parametrize("fails", ["transform", "packing"])
+def test_a_bad_document_is_named_by_its_file_and_record(tmp_path, mode, fails):
+    def check(sample):
+        assert fails == "packing" or len(sample["tokens"]) < 9
+        return sample
+
+    good = jsonl(tmp_path / "good.jsonl", tokens=[[1], [2, 3]] * 50)
+    bad = jsonl(tmp_path / "bad.jsonl", tokens=[[1] * (9 if n == 777 else 1 + n % 2) for n in range(900)])
+    source = ringfeed.mix([ringfeed.open(path, mode=mode) for path in (good, bad)]).transform(check)
+    loader = DataLoader(source.pack_sequences(8, cut="never"), 4, shuffle=True, seed=0, on_error="skip")
+    list(loader)
+
+    assert [f"(record 777 of {bad})" in str(report) for report in loader.skipped()] == [True]

@@ -238,6 +238,24 @@ def test_real_size_is_that_of_the_batch_in_hand_though_accelerate_reads_ahead():
     assert [loader.real_size for _ in loader] == [4, 2]
 
 
+def test_origins_and_progress_are_of_the_batch_in_hand_though_the_trainer_reads_ahead(tmp_path):
+    def note(loader, batch):
+        assert [row[0].record for row in loader.origins()] == batch["n"].tolist()
+        counts.append(loader.progress()["data"].samples)
+
+    class Noting(Recorder):
+        def training_step(self, batch):
+            note(self.trainer.train_dataloader, batch)
+            return self.weight * 0
+
+    counts, source = [], ringfeed.from_arrays({"n": np.arange(12)}).filter([("n", ">", 1)])
+    loader = prepared(source)
+    for batch in loader:
+        note(loader, batch)
+    fit(ringfeed.torch.DataLoader(source, 4), tmp_path, model=Noting())
+    assert counts == [4, 8, 10, 4, 8, 10, 14, 18, 20, 24, 28, 30]
+
+
 def test_an_evaluation_that_stopped_early_is_not_resumed_in_its_middle(tmp_path):
     def loaders():
         under = accelerator()

@@ -5,6 +5,8 @@ import gzip
 import io
 import itertools
 import json
+import os
+import signal
 import tarfile
 import time
 
@@ -16,7 +18,8 @@ import pytest
 import ringfeed
 from ringfeed import DataLoader
 
-RECORDS, APART = 3000, 10000  # in a file; a sample's number is that of its file times the latter, plus its record's
+MODES = "iterable", "map"
+RECORDS, APART = 1000, 10000  # in a file; a sample's number is that of its file times the latter, plus its record's
 
 
 def numbers_of(file):
@@ -25,7 +28,7 @@ def numbers_of(file):
 
 def lines(file):
     """With blank lines, which are no records."""
-    return "".join(json.dumps({"n": n, "pad": "x" * (n % 900)}) + "\n" * (1 + (n % 97 == 0)) for n in numbers_of(file))
+    return "".join(json.dumps({"n": n, "pad": "x" * (n % 2900)}) + "\n" * (1 + (n % 97 == 0)) for n in numbers_of(file))
 
 
 def write_tar(path, file):
@@ -43,9 +46,9 @@ def write_documents(path, file):
 WRITERS = {
     "jsonl": lambda path, file: path.write_text(lines(file)),
     "jsonl.gz": lambda path, file: path.write_bytes(gzip.compress(lines(file).encode(), 1)),
-    "csv": lambda path, file: path.write_text("n,s\n" + "".join(f'{n},"a\n{"b" * 400}"\n' for n in numbers_of(file))),
-    "parquet": lambda path, file: pq.write_table(pa.table({"n": numbers_of(file)}), path, row_group_size=700),
-    "npy": lambda path, file: np.save(path, np.array(numbers_of(file)).repeat(64).reshape(-1, 64)),
+    "csv": lambda path, file: path.write_text("n,s\n" + "".join(f'{n},"a\n{"b" * 1200}"\n' for n in numbers_of(file))),
+    "parquet": lambda path, file: pq.write_table(pa.table({"n": numbers_of(file)}), path, row_group_size=300),
+    "npy": lambda path, file: np.save(path, np.array(numbers_of(file)).repeat(200).reshape(-1, 200)),
     "tar": write_tar,
     "bin": write_documents,
 }
@@ -69,11 +72,11 @@ def origin_of(n, paths, source="data"):
     return source, paths[n // APART], n % APART
 
 
-@pytest.mark.parametrize("mode", ["iterable", "map"])
-@pytest.mark.parametrize("ending", WRITERS)
+@pytest.mark.filterwarnings("ignore:the data is larger")
+@pytest.mark.parametrize(
+    ("ending", "mode"), [case for case in itertools.product(WRITERS, MODES) if case != ("jsonl.gz", "map")]
+)
 def test_origins_name_the_very_record_in_every_format(files, ending, mode):
-    if (ending, mode) == ("jsonl.gz", "map"):
-        ending = "jsonl"
     paths = files(ending)
     options = {"bin": DOCUMENTS, "tar": {"fields": ["cls"]}}.get(ending, {})
     memory = {"shuffle_memory": 1 << 20, "shards": 2} if mode == "iterable" else {}
@@ -97,12 +100,11 @@ PIPELINES = {
     "flat_map": lambda source: source.transform(same).flat_map(lambda sample: [sample] * (sample["n"] % 3)),
     "batched": lambda source: source.transform(same, batched=True).filter(lambda sample: True).transform(same),
     "split": lambda source: ringfeed.split(source, [0.5, 0.5], seed=1)[1],
-    "concat": lambda source: ringfeed.concat([source.transform(same), ringfeed.subset(source, slice(5, 900, 2))]),
+    "concat": lambda source: ringfeed.concat([source.transform(same), ringfeed.subset(source, slice(5, 300, 2))]),
 }
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("mode", ["iterable", "map"])
+@pytest.mark.parametrize(("mode", "shuffle"), [("iterable", False), ("iterable", True), ("map", True)])
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_origins_pass_through_stages_and_combinations(files, pipeline, mode, shuffle):
     loader = DataLoader(
@@ -110,6 +112,60 @@ def test_origins_pass_through_stages_and_combinations(files, pipeline, mode, shu
     )
     for batch in loader:
         assert loader.origins() == [[origin_of(n, files("jsonl"))] for n in first_numbers(batch)]
+
+
+def test_origins_hold_through_a_killed_worker_and_a_resume_in_the_middle_of_a_slice(files):
+    def make():
+        return DataLoader(numbered(files), 100, shuffle=True, seed=1, num_workers=2, shuffle_memory=1 << 14, shards=2)
+
+    first, second, seen = make(), make(), []
+    for loader, steps in (first, 9), (second, None):
+        for step, batch in enumerate(itertools.islice(loader, steps)):
+            assert loader.origins() == [[origin_of(n, files("jsonl"))] for n in first_numbers(batch)]
+            seen += first_numbers(batch)
+            if step == 3:
+                os.kill(loader.stats().worker_stats[0].pid, signal.SIGKILL)
+        second.load_state_dict(first.state_dict())
+    assert sorted(seen) == [*numbers_of(0), *numbers_of(1)]
+    assert '\\"slices' in first.state_dict()["loader"]
+
+
+def documents(paths, **options):
+    return ringfeed.open(paths, **DOCUMENTS, **options)
+
+
+def pieces_of(batch):
+    """For each row, the tokens of each of its segments."""
+    rows = zip(batch["tokens"], batch["segments"], strict=True)
+    return [[tokens[segments == i].tolist() for i in range(1, segments.max() + 1)] for tokens, segments in rows]
+
+
+PACKINGS = {
+    "open": lambda paths: documents(paths, pack=16),
+    "stage": lambda paths: documents(paths, mode="iterable").pack_sequences(16),
+    "map": lambda paths: documents(paths, mode="map").pack_sequences(16, cut="long"),
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_packed_row_has_an_origin_for_each_segment_and_a_document_counts_once(files, packing):
+    loader = DataLoader(PACKINGS[packing](files("bin")), 64, shuffle=True, seed=1, num_workers=2)
+    tokens = collections.Counter()
+    for batch in loader:
+        for pieces, origins in zip(pieces_of(batch), loader.origins(), strict=True):
+            for piece, (_, file, record) in zip(pieces, origins, strict=True):
+                n = files("bin").index(file) * APART + record
+                assert set(piece) <= {n, 65535}
+                tokens[n] += len(piece)
+    assert tokens == {n: 2 + n % 5 for file in range(2) for n in numbers_of(file)}
+    assert loader.progress() == {"data": (2 * RECORDS, tokens.total(), 1)}
+
+
+def test_bucketed_rows_have_origins_and_their_padding_is_no_progress(files):
+    loader = DataLoader(documents(files("bin")).bucket(900), 500, shuffle=True, seed=1)
+    for batch in loader:
+        assert loader.origins() == [[origin_of(n, files("bin"))] for n in first_numbers(batch)]
+    assert loader.progress() == {"data": (2 * RECORDS, sum(2 + n % 5 for n in numbers_of(0)) * 2, 1)}
 
 
 def test_a_zip_has_an_origin_for_each_source_and_sources_with_no_file_are_told_apart():
@@ -136,16 +192,16 @@ def test_a_python_dataset_has_its_indices_and_a_python_iterable_says_why_not():
 
 def test_a_collated_stream_has_origins_and_its_padding_batches_have_none(files):
     options = {"steps_per_epoch": 8, "collate_fn": lambda samples: [sample["n"] for sample in samples]}
-    loader = DataLoader(numbered(files), 1000, seed=0, num_workers=1, **options)
+    loader = DataLoader(numbered(files), 400, seed=0, num_workers=1, **options)
     for step, batch in enumerate(loader):
-        assert loader.origins() == [[origin_of(n, files("jsonl"))] if step < 6 else [] for n in batch]
-    assert loader.progress() == {"data": (6000, 0, 1)}
+        assert loader.origins() == [[origin_of(n, files("jsonl"))] if step < 5 else [] for n in batch]
+    assert loader.progress() == {"data": (2 * RECORDS, 0, 1)}
 
 
 def test_progress_lasts_through_epochs_and_a_resume_on_other_ranks(files):
     def loaders(world_size):
         source = ringfeed.open(files("bin"), mode="map", **DOCUMENTS)
-        return [DataLoader(source, 700, shuffle=True, seed=0, rank=r, world_size=world_size) for r in range(world_size)]
+        return [DataLoader(source, 300, shuffle=True, seed=0, rank=r, world_size=world_size) for r in range(world_size)]
 
     def take(loader, steps=None):
         for batch in itertools.islice(loader, steps):
@@ -277,7 +333,7 @@ def test_the_pin_memory_thread_is_not_seen_to_be_ahead(monkeypatch, files):
         assert first_numbers(batch) == every[step + step // 2 * 3]
         assert loader.origins() == [[origin_of(n, files("jsonl"))] for n in first_numbers(batch)]
         assert loader.progress() == {"data": (100 * (step + 1), 0, 1)}
-    assert step == 23
+    assert step == 7
 
 
 def test_stats_show_the_plan_and_the_diagnosis_names_the_slowest_stage():

@@ -12,7 +12,7 @@ import torch
 from ringfeed._compat import accelerate
 from ringfeed._errors import UnsupportedError
 from ringfeed._loader.origins import Delivered, Origin
-from ringfeed._loader.ranks import state_among
+from ringfeed._loader.ranks import process_group_ranks, state_among
 from ringfeed._loader.tally import SourceProgress
 from ringfeed.torch._loader import DataLoader
 
@@ -63,7 +63,7 @@ class PreparedLoader(accelerate.Wrapper):
         self.note_place()
 
     def origins(self) -> list[list[Origin]]:
-        if self.dispatches():
+        if self.dispatches() and process_group_ranks()[1] > 1:
             raise UnsupportedError(
                 "Accelerate cuts the first process's batches up for all, so their origins are lost; set "
                 "dispatch_batches=False"

@@ -27,6 +27,12 @@ typedef struct {
 void rfi_meter_start(stage_meter *m);
 void rfi_meter_stop(stage_meter *m);
 
+/* For other work of the same stage, whose calls take another time. */
+static inline stage_meter meter_beside(const stage_meter *m)
+{
+    return (stage_meter){.meter = m->meter, .node = m->node};
+}
+
 /* These go around a stage's callback. */
 static inline void meter_enter(stage_meter *m)
 {

@@ -294,7 +294,13 @@ rf_status rfi_stream_reach(shard_stream *s, load *l)
             return RF_END;
         if (s->at.part > s->last_part)
             return RF_AGAIN;
-        RETURN_ON_ERROR(check_progress(s, position(s, l), l));
+
+        stage_meter opening = meter_beside(&s->base->meter);
+        meter_enter(&opening);
+
+        const rf_status status = position(s, l);
+        meter_leave(&opening);
+        RETURN_ON_ERROR(check_progress(s, status, l));
     }
     return RF_OK;
 }

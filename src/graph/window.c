@@ -31,6 +31,7 @@ rf_status rfi_window_open(window *w, rf_reader *reader, const shard_share *share
                           size_t batch_size, rf_error *error)
 {
     w->reader = reader;
+    w->filling = meter_beside(&reader->stages->meter);
     RETURN_ON_ERROR(rfi_stream_open(&w->stream, reader, share, cursor, size, batch_size, error));
     w->emitted = cursor_head_of(cursor).emitted;
     if (!division_of(w)->window_records && w->emitted)
@@ -183,8 +184,10 @@ static rf_status refill(window *w, load *l)
     const cursor_head start = stream->at;
 
     RETURN_ON_ERROR(rfi_stream_tell(stream, &w->start, l));
+    meter_enter(&w->filling);
 
     const rf_status status = read_records(w, next_size(w), l);
+    meter_leave(&w->filling);
     if (status < 0)
         return status;
     if (status == RF_OK && mixes_poorly(w, stream->at.part - start.part))

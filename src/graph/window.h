@@ -18,6 +18,7 @@ typedef struct {
     bytes note_offsets; /* a size_t for each */
     bytes start;        /* the cursor where the window begins */
     shuffle order;
+    stage_meter filling;
     uint64_t size, emitted; /* after a resume, the size is 0 until the window has been read again */
 } window;
 

@@ -14,7 +14,7 @@ rf_status rfi_server_collate(server *s, const request *t, result *r)
     out.collates = true;
     RETURN_ON_ERROR(load_announce(&s->load, DOING_BATCH, first_id));
 
-    stage_meter whole = {.meter = &s->reader->meter}; /* the last stage's, apart from the quick calls for its rows */
+    stage_meter whole = meter_beside(&s->reader->stages[source->transforms].meter);
     meter_enter(&whole);
 
     const rf_status status = source->collate(source->lifecycle.context, &view, &out);

@@ -19,8 +19,10 @@ static rf_status reserve(table *t, size_t count, size_t keep, rf_error *error)
 {
     const size_t head = starts_size(t->capacity);
 
-    if (count > UINT32_MAX)
-        return rf_error_set(error, RF_ERR_MEMORY, "one table cannot hold the origins of 2^32 records");
+    if (count > UINT32_MAX) {
+        rf_error_set(error, RF_ERR_MEMORY, "one table cannot hold the origins of 2^32 records");
+        return RF_ERR_MEMORY;
+    }
 
     const span block = t->store->reserve(t->store, BLOCK_ORIGINS, head + count * sizeof(record_origin), keep, error);
     if (!block.data)

@@ -6,17 +6,32 @@
 #include "base/sized.h"
 #include "batch/origins.h"
 #include "consumer/loader.h"
+#include "graph/mix.h"
 
 ASSERT_ENDS_WITH(rf_progress, passes);
 
-static size_t find_tokens(const schema *fields)
+/* The field that the outermost mix by tokens goes by, or NULL. */
+static const char *field_mixed_by(const outline *o)
 {
-    for (size_t i = 0; i < fields->count; i++) {
-        const rf_field *field = &fields->fields[i];
+    for (size_t i = 0; i < o->count; i++) {
+        const combination *mix = source_mix(o->nodes[i].source);
+        const mix_params *params = mix ? mix->params : NULL;
 
-        if (field->ndim && (strcmp(field->name, "tokens") == 0 || strcmp(field->name, "input_ids") == 0))
-            return i;
+        if (params && params->by_tokens)
+            return ((const rf_field *)mix->fields.data)[params->field].name;
     }
+    return NULL;
+}
+
+static size_t find_tokens(const outline *o)
+{
+    const schema *fields = &o->nodes->source->schema;
+    const char *const names[] = {field_mixed_by(o), "tokens", "input_ids"};
+
+    for (size_t n = 0; n < COUNT_OF(names); n++)
+        for (size_t i = 0; names[n] && i < fields->count; i++)
+            if (fields->fields[i].ndim && strcmp(fields->fields[i].name, names[n]) == 0)
+                return i;
     return SIZE_MAX;
 }
 
@@ -25,7 +40,7 @@ rf_status rfi_tally_open(tally *t, const outline *o, const rf_options *options, 
     const rf_source *source = o->nodes->source;
     const uint64_t rank = (uint64_t)options->rank, world_size = (uint64_t)options->world_size;
 
-    *t = (tally){.outline = o, .tokens = find_tokens(&source->schema), .by_origins = source_has_origins(source)};
+    *t = (tally){.outline = o, .tokens = find_tokens(o), .by_origins = source_has_origins(source)};
     t->looks = t->by_origins || t->tokens != SIZE_MAX;
     for (size_t i = 0; i < o->name_count; i++)
         if (!rfi_progress_add(&t->list, o->names[i]))

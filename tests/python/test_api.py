@@ -18,7 +18,8 @@ import ringfeed.torch
 RECORD = Path(__file__).with_name("api.txt")
 MANUAL = (Path(__file__).parents[2] / "man/ringfeed-python.7").read_text().replace("\\\n", "")
 PROTOCOLS = {"__aiter__", "__enter__", "__exit__", "__getitem__", "__getitems__", "__iter__", "__len__"}
-NOT_MADE_BY_USERS = ringfeed.Source, ringfeed.Stats, ringfeed.WorkerStats, ringfeed.Error, ringfeed.LoaderWarning
+REPORTS = ringfeed.Stats, ringfeed.WorkerStats, ringfeed.StageStats, ringfeed.Origin, ringfeed.SourceProgress
+NOT_MADE_BY_USERS = *REPORTS, ringfeed.Source, ringfeed.Error, ringfeed.LoaderWarning
 Parameter = inspect.Parameter
 
 

@@ -161,6 +161,54 @@ def test_a_packed_row_has_an_origin_for_each_segment_and_a_document_counts_once(
     assert loader.progress() == {"data": (2 * RECORDS, tokens.total(), 1)}
 
 
+def test_a_packed_mix_counts_by_name_through_passes_and_a_change_of_its_sources(files):
+    paths = files("bin")
+    second = documents(paths[1], mode="map")
+    sources = {"large": documents(paths[0]), "small": second.subset(range(400)), "new": second.subset(range(400, 999))}
+    samples, tokens, times = collections.Counter(), collections.Counter(), collections.Counter()
+
+    def take(names, state=None):
+        mixed = ringfeed.mix({name: sources[name] for name in names}, by="tokens", until="forever")
+        loader = DataLoader(mixed.pack_sequences(16, cut="long", pool_tokens=64), 8, seed=0, num_workers=1)
+        if state:
+            loader.load_state_dict(state)
+        for batch in itertools.islice(loader, 40):
+            pieces, origins = itertools.chain(*pieces_of(batch)), itertools.chain(*loader.origins())
+            for piece, origin in zip(pieces, origins, strict=True):
+                name = "large" if piece[0] < APART else "small" if piece[0] < APART + 400 else "new"
+                assert origin == origin_of(piece[0], paths, name)
+                samples[name] += 1
+                tokens[name] += len(piece)
+                times[origin] += 1
+        passes = {name: max(times[origin] for origin in times if origin.source == name) for name in samples}
+        assert loader.progress() == {name: (samples[name], tokens[name], passes[name]) for name in samples}
+        return loader.state_dict()
+
+    state = take(["large", "small"])
+    assert (len(times) - samples["large"], max(times.values())) == (400, 2)
+    take(["new", "small", "large"], state)
+
+
+def test_nested_mixes_give_a_path_of_names_and_count_the_tokens_that_they_mix_by():
+    source = ringfeed.from_arrays({"ids": np.zeros((4, 3), np.int32)})
+    text = ringfeed.mix({"web": source, "books": source})
+    loader = DataLoader(ringfeed.mix({"text": text, "code": source}, by="tokens", field="ids"), 12)
+    next(iter(loader))
+    names = "text/web", "text/books", "code"
+    assert sorted(row[0] for row in loader.origins()) == sorted(itertools.product(names, [None], range(4)))
+    assert loader.progress() == dict.fromkeys(names, (4, 12, 1))
+
+
+def test_a_source_that_leaves_the_mix_keeps_its_progress():
+    first = DataLoader(ringfeed.mix({"a": twenty(), "b": twenty()}, until="forever"), 10, seed=0)
+    second = DataLoader(ringfeed.mix({"b": twenty()}, until="forever"), 10, seed=0)
+    next(iter(first))
+    names = collections.Counter(row[0].source for row in first.origins())
+    second.load_state_dict(first.state_dict())
+    next(iter(second))
+    assert second.progress() == {"a": (names["a"], 0, 1), "b": (names["b"] + 10, 0, 1)}
+
+
 def test_bucketed_rows_have_origins_and_their_padding_is_no_progress(files):
     loader = DataLoader(documents(files("bin")).bucket(900), 500, shuffle=True, seed=1)
     for batch in loader:

@@ -3,7 +3,7 @@
 
 #include "support/fixture.h"
 
-enum { RECORDS = 200, BATCH = 8 };
+enum { RECORDS = 200, BATCH = 8, FATAL_RECORD = 43 };
 
 typedef enum { IN_CONCAT, IN_RANGE, IN_ZIP, WRAPPERS } wrapper;
 
@@ -11,6 +11,7 @@ static const rf_field number_field = {.name = "n", .dtype = RF_INT64};
 
 static struct {
     _Atomic unsigned calls[RECORDS];
+    _Atomic bool crashes; /* once */
 } * seen;
 
 static void forget_calls(void)
@@ -143,6 +144,35 @@ START_TEST(a_split_of_concatenated_stages_has_each_record_on_one_side)
 }
 END_TEST
 
+static rf_status reverse_rows(void *context, rf_sample *in, size_t count, rf_sample *out)
+{
+    (void)context;
+    for (size_t i = 0; i < count; i++) {
+        rf_sample_select(in, count - 1 - i);
+        rf_sample_select(out, i);
+        if (number_of(in) == FATAL_RECORD && atomic_exchange(&seen->crashes, false))
+            _exit(1);
+        rf_sample_copy(out, 0, in, 0);
+    }
+    return RF_OK;
+}
+
+START_TEST(a_wrapped_batched_transform_gets_the_same_rows_after_a_crash)
+{
+    const rf_transform_spec spec = {.transform_batch = reverse_rows};
+    int64_t values[2 * RECORDS];
+
+    forget_calls();
+    seen->crashes = true;
+
+    rf_source *source = wrapped(transformed_source(records("{\"mode\": \"map\"}"), spec), (wrapper)_i);
+    ck_assert_uint_eq(read_all(wrapped(source, IN_RANGE), (rf_options){.workers = 1}, values), RECORDS);
+    require(!seen->crashes);
+    for (int64_t i = 0; i < RECORDS; i++)
+        ck_assert_int_eq(values[i], i / BATCH * BATCH + BATCH - 1 - i % BATCH);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("wrapped");
@@ -150,5 +180,6 @@ Suite *test_suite(void)
 
     tcase_add_loop_test(promises, a_shuffle_runs_a_wrapped_stage_once_on_each_sample, 0, WRAPPERS);
     tcase_add_test(promises, a_split_of_concatenated_stages_has_each_record_on_one_side);
+    tcase_add_loop_test(promises, a_wrapped_batched_transform_gets_the_same_rows_after_a_crash, 0, WRAPPERS);
     return suite;
 }

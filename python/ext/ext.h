@@ -159,6 +159,7 @@ int digest_add_to_module(PyObject *module);
 int loader_add_to_module(PyObject *module);
 int task_add_to_module(PyObject *module);
 int tokens_add_to_module(PyObject *module);
+int interrupt_add_to_module(PyObject *module);
 int function_stage_add_to_module(PyObject *module);
 
 /* ---- oob_pickle.c: a Python object in a batch, as a pickle with out-of-band buffers ---- */

@@ -13,6 +13,7 @@ libinternal_la_SOURCES += \
 	src/base/origin.h \
 	src/base/part_layout.h \
 	src/base/pipes.c src/base/pipes.h \
+	src/base/pulse.c src/base/pulse.h \
 	src/base/record_place.h \
 	src/base/schema.c src/base/schema.h \
 	src/base/search.h \

@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "base/pulse.h"
 #include "graph/planner.h"
 #include "graph/stage_cursor.h"
 #include "plan/keys.h"
@@ -29,8 +30,8 @@ enum { UNITS_A_PART = 256 };
  */
 enum { UNITS_A_COSTLY_PART = 64, ENOUGH_COSTLY_PARTS = 24, COSTLY_RECORDS_A_UNIT = 8 };
 
-/* A map-style input is cut into enough parts for all workers, and each can be read ahead whole. */
-enum { USUAL_PARTS = 384 };
+/* A map-style input is cut into enough parts for all workers. Each can be read ahead whole, up to a table's worth. */
+enum { USUAL_PARTS = 384, MOST_INDEXED_PARTS = 1 << 20 };
 #define MOST_INDEXED_PART (256 * KIB)
 
 /* Such a group ends all the same, so that the consumer can stop a run of bad records. */
@@ -38,6 +39,8 @@ enum { MOST_BAD_JOINED = 1024 };
 
 /* An endless input that gives no row for this many is taken to give none ever. */
 enum { MOST_FRUITLESS = 1 << 20 };
+
+enum { EMPTY_GROUPS_A_PULSE = 256 };
 
 typedef struct {
     const shard_stage_spec *spec;
@@ -103,7 +106,7 @@ static uint64_t count_parts(const shard_stage_spec *spec, const rf_source *input
         return clamp_u64(count_joined_parts(spec, input), 1, most);
     if (input->info.iterable)
         return most;
-    return min_u64(max_u64(USUAL_PARTS, size / MOST_INDEXED_PART), most);
+    return min_u64(clamp_u64(size / MOST_INDEXED_PART, USUAL_PARTS, MOST_INDEXED_PARTS), most);
 }
 
 /* ---- Reading --------------------------------------------------------------------------------------------------- */
@@ -202,6 +205,15 @@ static rf_status gather_again(stage_shard *s, size_t batch_size, rf_error *error
                         s->worker->of->name);
 }
 
+/* The count is the thread's, since a run of empty groups goes on through many parts. */
+static rf_status count_group(const stage_shard *s, rf_error *error)
+{
+    static _Thread_local uint64_t empty_groups;
+
+    empty_groups = s->size ? 0 : empty_groups + 1;
+    return empty_groups && empty_groups % EMPTY_GROUPS_A_PULSE == 0 ? rfi_pulse(error) : RF_OK;
+}
+
 /* Has a group with something left to give, or returns RF_END. */
 static rf_status reach_group(stage_shard *s, size_t batch_size, const rf_sample *rows)
 {
@@ -222,6 +234,7 @@ static rf_status reach_group(stage_shard *s, size_t batch_size, const rf_sample 
         s->size = s->emitted = s->start.size = 0;
         RETURN_ON_ERROR(rfi_stage_input_tell(s->input, &s->start, rows->error));
         RETURN_ON_ERROR(gather(s, batch_size, rows->replaying, rows->error));
+        RETURN_ON_ERROR(count_group(s, rows->error));
     }
     return RF_OK;
 }

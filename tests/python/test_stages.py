@@ -267,3 +267,22 @@ def test_stages_follow_an_endless_mix():
     endless = ringfeed.mix([numbers(3), numbers(5)], until="forever")
     source = endless.filter(lambda sample: sample["n"] == 4).flat_map(lambda sample: [sample] * 2)
     assert column(take(DataLoader(source.transform(dict, batched=True), 10), 5)) == [4] * 50
+
+
+def test_ctrl_c_ends_a_filter_that_finds_nothing_and_the_place_stays_good(tmp_path):
+    script = """
+        import os, signal, threading, numpy, ringfeed
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        first, none = (ringfeed.from_arrays({"n": each}) for each in (numpy.arange(1, 13), numpy.zeros(10**6, int)))
+        source = ringfeed.concat([first, *[none] * 10_000]).filter([("n", ">", 0)])
+        loader, resumed = ringfeed.DataLoader(source, 8), ringfeed.DataLoader(source, 4)
+        batches = iter(loader)
+        next(batches)
+        try:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            next(batches)
+        except KeyboardInterrupt:
+            resumed.load_state_dict(loader.state_dict())
+            print(next(iter(resumed))["n"].tolist())
+    """
+    assert run_script(tmp_path, script) == "[9, 10, 11, 12]\n"

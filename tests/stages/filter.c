@@ -156,6 +156,32 @@ START_TEST(a_state_is_refused_under_another_condition)
 }
 END_TEST
 
+static rf_status write_index(void *context, uint64_t index, rf_sample *sample)
+{
+    (void)context;
+    return rf_sample_write(sample, 0, &index, sizeof index);
+}
+
+START_TEST(a_filter_of_a_vast_source_needs_no_vast_table)
+{
+    const rf_field field = {.name = "id", .dtype = RF_UINT64};
+    const rf_map_spec spec = {
+        .size = sizeof spec, .fields = &field, .field_count = 1, .length = UINT64_C(1) << 50, .get = write_index};
+    const rf_options options = {.size = sizeof options};
+    rf_source *source = applied(rf_source_from_map(&spec, NULL), "filter", "{'conditions': [['id', '>', 4]]}");
+    rf_batch *batch;
+
+    ck_assert_uint_le(rf_source_describe(source)->parts, 1 << 20);
+
+    rf_loader *loader = rf_loader_open(source, &options, NULL);
+    ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_OK);
+    ck_assert_uint_eq(*(const uint64_t *)rf_batch_data(batch, 0), 5);
+    rf_batch_release(batch);
+    rf_loader_close(loader);
+    rf_source_close(source);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("filter");
@@ -165,5 +191,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_large_set_has_its_members_and_no_others);
     tcase_add_test(tests, a_condition_that_cannot_be_meant_is_refused);
     tcase_add_test(tests, a_state_is_refused_under_another_condition);
+    tcase_add_test(tests, a_filter_of_a_vast_source_needs_no_vast_table);
     return suite;
 }

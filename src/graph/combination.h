@@ -76,6 +76,11 @@ static inline size_t combination_field_count(const combination *c)
     return c->fields.size / sizeof(rf_field);
 }
 
+static inline rf_field *combination_field(const combination *c, size_t index)
+{
+    return (rf_field *)c->fields.data + index;
+}
+
 /* The field's index, or the count of fields. */
 size_t rfi_combination_find_field(const combination *c, const char *name);
 rf_status rfi_combination_add_field(combination *c, const rf_field *field, const char *name, rf_error *error);

@@ -1,11 +1,11 @@
 libinternal_la_SOURCES += \
 	src/graph/callback_stage.c src/graph/callback_stage.h \
-	src/graph/combination.c src/graph/combination.h \
+	src/graph/combination.c src/graph/combination.h src/graph/combination_fields.c \
 	src/graph/concat.c src/graph/concat.h \
 	src/graph/deferred.c src/graph/deferred.h \
 	src/graph/filter.c src/graph/filter.h \
 	src/graph/flat_map.c \
-	src/graph/member_input.c src/graph/member_input.h \
+	src/graph/member_cursor.c src/graph/member_input.c src/graph/member_input.h \
 	src/graph/landmarks.c src/graph/landmarks.h \
 	src/graph/load.c src/graph/load.h \
 	src/graph/meter.c src/graph/meter.h \

@@ -95,11 +95,6 @@ static uint64_t most_shards(const combination *c)
     return most;
 }
 
-static const rf_field *field_at(const combination *c, size_t index)
-{
-    return (const rf_field *)c->fields.data + index;
-}
-
 static bool is_list_of_integers(const rf_field *field)
 {
     return field->dtype >= RF_INT8 && field->dtype <= RF_UINT64 && field->ndim == 1;
@@ -113,11 +108,12 @@ static rf_status find_named_tokens(combination *c, const char *name, rf_error *e
     if (p->field == combination_field_count(c))
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "`field` is `%s`, which the sources do not have",
                                       name);
-    if (!is_list_of_integers(field_at(c, p->field)))
+    if (!is_list_of_integers(combination_field(c, p->field)))
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
                                       "weights by tokens need a list of integers, but `%s` is %s with %d dimensions; "
                                       "tokenize each source before the mix, or name another `field`",
-                                      name, rf_dtype_name(field_at(c, p->field)->dtype), field_at(c, p->field)->ndim);
+                                      name, rf_dtype_name(combination_field(c, p->field)->dtype),
+                                      combination_field(c, p->field)->ndim);
     return RF_OK;
 }
 
@@ -132,13 +128,13 @@ static rf_status find_tokens(combination *c, const char *name, rf_error *error)
     if (name)
         return find_named_tokens(c, name, error);
     for (size_t i = 0; i < count; i++) {
-        if (!is_list_of_integers(field_at(c, i)))
+        if (!is_list_of_integers(combination_field(c, i)))
             continue;
         if (name)
             return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
                                           "the tokens could be in `%s` or in `%s`; name one with `field`", name,
-                                          field_at(c, i)->name);
-        name = field_at(c, i)->name;
+                                          combination_field(c, i)->name);
+        name = combination_field(c, i)->name;
     }
     if (!name)
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
@@ -161,7 +157,7 @@ static rf_status take_unit(combination *c, const rf_mix_spec *spec, rf_error *er
         return RF_OK;
     RETURN_ON_ERROR(find_tokens(c, spec->field, error));
 
-    const char *name = field_at(c, p->field)->name;
+    const char *name = combination_field(c, p->field)->name;
     p->by_tokens = true;
     c->hash = hash_pair(c->hash, XXH3_64bits(name, strlen(name)));
     return RF_OK;
@@ -291,12 +287,13 @@ rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_er
                               .sources = sources,
                               .count = mix->count,
                               .weights = p->weights,
-                              .label = mix->labelled ? field_at(mix, combination_field_count(mix) - 1)->name : NULL,
+                              .label =
+                                  mix->labelled ? combination_field(mix, combination_field_count(mix) - 1)->name : NULL,
                               .until = p->until,
                               .shuffle_window = p->window,
                               .names = *names ? names : NULL,
                               .by = p->by_tokens ? RF_MIX_BY_TOKENS : RF_MIX_BY_SAMPLES,
-                              .field = p->by_tokens ? field_at(mix, p->field)->name : NULL};
+                              .field = p->by_tokens ? combination_field(mix, p->field)->name : NULL};
     rf_source *made = rf_source_mix(&spec, error);
     free(names);
     return made;

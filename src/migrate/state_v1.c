@@ -111,7 +111,7 @@ static void rewrite_identity(identity *id, const rf_source *source, const identi
 /* The weights that followed the entries, if any did, chose the rows that were delivered after the cursor. */
 static rf_status rewrite_weights(word_reader *r, size_t count, bytes *cursor, rf_error *error)
 {
-    keyed_weight *weights = calloc(count, sizeof *weights);
+    keyed_weight *weights = calloc(count + 1, sizeof *weights);
     mix_history history = {0};
     size_t given = 0;
 

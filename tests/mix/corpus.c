@@ -17,6 +17,8 @@ static rf_status get(void *context, uint64_t index, rf_sample *sample)
     const unsigned length = document_length(*data, (unsigned)index);
     int32_t tokens[MOST_TOKENS];
 
+    if (data->bad_every && index % data->bad_every == 0)
+        return rf_sample_fail(sample, RF_ERR_SAMPLE, "it is bad");
     for (unsigned i = 0; i < length; i++)
         tokens[i] = token_at(data->number, (unsigned)index, i);
     return rf_sample_write(sample, 0, tokens, length * sizeof *tokens);

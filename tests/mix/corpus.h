@@ -10,8 +10,9 @@ enum { CORPORA = 5, MOST_DOCUMENTS = 4096, MOST_TOKENS = 256 };
 typedef struct {
     unsigned number;
     unsigned documents;
-    unsigned longest; /* a document has from 0 to this many tokens */
-    unsigned parts;   /* 0: it is map-style */
+    unsigned longest;   /* a document has from 0 to this many tokens */
+    unsigned parts;     /* 0: it is map-style */
+    unsigned bad_every; /* unless 0, the documents whose number it divides are bad samples */
     const char *fingerprint;
 } corpus;
 

@@ -48,6 +48,7 @@ static job random_job(int seed, unsigned least_documents)
         j.corpora[i].documents = least_documents + below(least_documents);
         j.corpora[i].longest = 3 + below(10);
         j.corpora[i].parts = below(3) ? 1 + below(12) : 0;
+        j.corpora[i].bad_every = below(2) * 13;
         j.beneath[i] = below(FILTER + 1);
     }
     j.nested = !below(3);
@@ -55,7 +56,8 @@ static job random_job(int seed, unsigned least_documents)
     j.above = below(POOL + 1);
     j.by = below(2);
     j.inner_by = below(2);
-    j.options = (rf_options){.seed = (uint64_t)seed, .uneven_ranks = true};
+    j.options = (rf_options){
+        .seed = (uint64_t)seed, .uneven_ranks = true, .on_error = RF_ON_ERROR_SKIP, .max_skipped = RF_UNLIMITED};
     j.options.batch_size = 1 + below(6);
     j.options.shuffle = below(2);
     j.options.shuffle_window = j.options.shuffle ? below(3) * 11 : 0;
@@ -79,7 +81,7 @@ static rf_source *with_stages(rf_source *source, stages which, unsigned nth)
     if (which == FILTER || which == FILTER_AND_PACK)
         source = without_every(source, nth);
     if (which == PACK || which == FILTER_AND_PACK)
-        return packed(source, "{\"length\": 16, \"cut\": \"anywhere\"}");
+        return packed(source, "{\"length\": 16, \"cut\": \"anywhere\", \"pool_tokens\": 100}");
     if (which == POOL)
         return packed(source, "{\"length\": 16, \"cut\": \"never\", \"pool_tokens\": 100}");
     if (which == HALVES)
@@ -126,6 +128,8 @@ static rf_source *pipeline(const job *j, const recipe *r)
 
 static bool is_kept(const job *j, unsigned number, unsigned document)
 {
+    if (j->corpora[number].bad_every && document % j->corpora[number].bad_every == 0)
+        return false;
     if (j->beneath[number] == FILTER && document % FILTERED_BENEATH == 0)
         return false;
     if (j->nested && number < INNER && j->between == FILTER && document % FILTERED_BETWEEN == 0)
@@ -228,6 +232,8 @@ static unsigned check_order(const job *j, unsigned number, token_list all)
     unsigned cuts = 0;
     size_t at = 0;
 
+    if (!expected.at)
+        ck_abort_msg("`%s` has no tokens", names[number]);
     for (size_t i = 0; i < all.count; i++) {
         if (corpus_of(all.at[i]) != number)
             continue;
@@ -272,7 +278,8 @@ START_TEST(an_inner_mix_that_is_repeated_keeps_the_order_of_its_sources_under_ch
     j.above %= POOL;
     j.nested = true;
     j.until = RF_MIX_FOREVER;
-    j.options = (rf_options){.batch_size = j.options.batch_size};
+    j.options.shuffle = false;
+    j.options.shuffle_window = 0;
 
     rf_options options = j.options;
     for (int leg = 0; leg < LEGS; leg++) {

@@ -7,6 +7,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "consumer/options.h"
+#include "graph/mix_tree.h"
 #include "plan/ranks.h"
 
 static rf_status open_control(rf_loader *loader, rf_error *error)
@@ -148,12 +149,16 @@ static rf_loader *open_after(rf_source *source, const rf_options *options, const
     rf_loader *loader = open_at(source, options, hooks, earlier, earlier, &refusal);
     if (loader)
         return loader;
-    if (refusal.status != RF_ERR_STATE && refusal.status != RF_ERR_ARGUMENT) {
+
+    /* A named mix has ways to change that keep every source's place, and starting again would repeat them all. */
+    const bool loses_place = was_cut && options->steps_per_epoch && !source_is_opaque(source);
+    const bool may_restart = refusal.status == RF_ERR_STATE || refusal.status == RF_ERR_ARGUMENT;
+    if (!may_restart || (loses_place && rfi_mixes_have_names(source))) {
         rfi_error_copy(error, &refusal);
         return NULL;
     }
     loader = open_at(source, options, hooks, NULL, earlier, error);
-    if (loader && was_cut && options->steps_per_epoch && !source_is_opaque(source)) {
+    if (loader && loses_place) {
         loader->restart = refusal;
         rfi_error_prefix(&loader->restart,
                          "the stream cannot go on where it stopped, so epoch %" PRIu64

@@ -70,6 +70,15 @@ def test_a_resume_may_add_drop_and_reweight_corpora(corpora):
     assert cut <= 2  # one for each resume that dropped a corpus
 
 
+def test_other_data_under_a_kept_name_is_refused_between_epochs_too(corpora):
+    saver = rows_of(corpora, {"web": 1, "code": 1}, steps_per_epoch=3)
+    list(saver)
+    other = rows_of(corpora | {"code": corpora["books"]}, {"web": 1, "code": 1}, steps_per_epoch=3)
+    with pytest.raises(ringfeed.StateError, match="source `code` of the mix has other data"):
+        other.load_state_dict(saver.state_dict())
+        tokens_of(other, 1)
+
+
 def test_one_ranks_state_does_not_serve_another_under_other_weights(corpora):
     options = {"shuffle": True, "world_size": 2, "shards": 4}
     saver = rows_of(corpora, {"web": 1, "code": 1}, rank=0, **options)

@@ -130,9 +130,9 @@ def table(name: str, title: str, pandas_engines: list[str]) -> Workload:
     )
 
 
-def raw_text(library: str, title: str, seconds: float, runners: list[str], targets: list[Target]) -> Workload:
+def raw_text(library: str, seconds: float, peers: list[Entry], targets: list[Target]) -> Workload:
     return Workload(
-        f"Parquet of 4 kB documents, GPT-2's tokens by {title}, packed into shuffled rows of 2,049",
+        f"Parquet of 4 kB documents, GPT-2's tokens by {library}, packed into shuffled rows of 2,049",
         "tokens",
         "*.parquet",
         {"library": library},
@@ -144,9 +144,8 @@ def raw_text(library: str, title: str, seconds: float, runners: list[str], targe
             Entry(PYTHON, "packed_ringfeed.load", workers(CORES), "ringfeed"),
             Entry(BOTH_ALONE, "packed_limit.load", [{"processes": CORES}], "limit"),
             Entry("torch", "packed_torch.plain", workers(CORES)),
-            Entry("torch, tuned with NumPy", "packed_torch.tuned", workers(CORES)),
-            Entry("Zephon", "packed_zephon.load", each("runner", runners, workers=CORES)),
             Entry("datasets", "packed_datasets.load", workers(CORES)),
+            *peers,
         ],
         targets=targets,
     )
@@ -232,17 +231,18 @@ WORKLOADS = {
     "csv": table("csv", "CSV", ["c", "pyarrow"]),
     "gigatoken": raw_text(
         "gigatoken",
-        "gigatoken",
-        2,
-        ["threads"],
-        [Target(PYTHON, 1.5, "torch"), Target(PYTHON, 0.75, BOTH_ALONE), AHEAD],
+        seconds=4,
+        peers=[
+            Entry("torch, tuned with NumPy", "packed_torch.tuned", workers(CORES)),
+            Entry("Zephon", "packed_zephon.load", workers(CORES, runner="threads")),
+        ],
+        targets=[Target(PYTHON, 1.5, "torch"), Target(PYTHON, 0.75, BOTH_ALONE), AHEAD],
     ),
     "tokenizers": raw_text(
         "tokenizers",
-        "Hugging Face's tokenizers",
-        4,
-        ["threads", "process"],
-        [Target(PYTHON, 0.9, BOTH_ALONE), Target(PYTHON, 1, "Zephon"), Target(PYTHON, 1, "datasets")],
+        seconds=7,
+        peers=[Entry("Zephon", "packed_zephon.load", each("runner", ("threads", "process"), workers=CORES))],
+        targets=[Target(PYTHON, 0.9, BOTH_ALONE), Target(PYTHON, 1, "Zephon"), Target(PYTHON, 1, "datasets")],
     ),
 }
 

@@ -43,6 +43,22 @@ static bool is_chosen(const pad_rule *rule, const rf_field *field)
     return rfi_type_varies(field);
 }
 
+/* One value for all fields is a token, which a loss would take for a label. A negative one is none. */
+static bool store_ignored_label(const pad_rule *rule, rf_field *field)
+{
+    const cell_number ignored = {.magnitude = 100, .negative = true};
+    cell_number given = {0};
+
+    if (rfi_field_values_are_named(rule->values) || strcmp(field->name, "labels") != 0)
+        return false;
+    if (field->dtype != RF_INT64 && field->dtype != RF_INT32 && field->dtype != RF_INT16)
+        return false;
+    if (rule->values && rfi_value_number(rule->values, &given) && given.negative)
+        return false;
+    memset(field->pad_value, 0, sizeof field->pad_value);
+    return rfi_element_store(ignored, field->dtype, field->pad_value);
+}
+
 static rf_status pad_field(const pad_rule *rule, rf_field *field, rf_error *error)
 {
     if (field->ndim == 0)
@@ -61,6 +77,8 @@ static rf_status pad_field(const pad_rule *rule, rf_field *field, rf_error *erro
     field->padded = true;
     field->pad_left = rule->left;
     field->pad_multiple = rule->multiple;
+    if (store_ignored_label(rule, field))
+        return RF_OK;
     return rfi_field_values_get(rule->values, field, field->pad_value, error);
 }
 

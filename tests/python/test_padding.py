@@ -43,3 +43,16 @@ def test_a_declared_rule_pads_batches_and_outlasts_a_pack(tmp_path, dtype, value
 def test_a_rule_that_cannot_hold_is_refused(rule, message):
     with pytest.raises(ValueError, match=message):
         ones(Field("x", "uint16", (-1,), **rule))
+
+
+@pytest.mark.parametrize(("given", "token", "label"), [((), 0, -100), ((50256,), 50256, -100), ((-1,), -1, -1)])
+def test_one_value_does_not_pad_labels_with_a_real_token(given, token, label):
+    pairs = ones(Field("x", "int64", (-1,))).select(tokens="x", labels="x")
+    (batch,) = DataLoader(pairs.pad(*given), 2)
+    assert batch["tokens"].tolist() == [[1, token], [1, 1]]
+    assert batch["labels"].tolist() == [[1, label], [1, 1]]
+
+
+def test_a_missing_pad_token_is_not_taken_for_zero():
+    with pytest.raises(TypeError, match="pad: `values` is None"):
+        ones(Field("x", "int64", (-1,))).pad(None)

@@ -65,7 +65,8 @@ START_TEST(each_field_is_padded_with_its_value_on_its_side_to_its_multiple)
 {
     static const char *const cases[][3] = {
         {NULL, "tokens", "[2][3] 1 2 3 7 0 0"},
-        {"{'values':8}", "labels", "[2][3] 4 5 6 8 8 8"},
+        {"{'values':8}", "labels", "[2][3] 4 5 6 -100 -100 -100"},
+        {"{'values':{'labels':8}}", "labels", "[2][3] 4 5 6 8 8 8"},
         {"{'values':8,'multiple':4}", "pair", "[2][2] 1 2 3 4"},
         {LEFT, "tokens", "[2][4] 9 1 2 3 9 9 9 7"},
         {LEFT, "labels", "[2][4] -100 4 5 6 -100 -100 -100 -100"},

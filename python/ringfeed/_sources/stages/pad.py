@@ -17,8 +17,11 @@ def pad(
         source.pad({"tokens": 0, "labels": -100}, side="left", multiple=8)
 
     `values` names the fields, each with what to pad it with. One value pads every array of variable length, and every
-    array of one dimension that a function gave.
+    array of one dimension that a function gave. But `labels` of signed integers then gets -100, unless the value is
+    negative.
     """
+    if values is None:
+        raise TypeError("pad: `values` is None, as is the pad_token_id of a tokenizer that has none; give a number")
     source = checked(source)
     sequences = [field.name for field in source.fields if len(field.shape) == 1 and not is_string(field)]
     loosened = varying(source, values if isinstance(values, Mapping) else sequences)

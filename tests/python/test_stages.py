@@ -217,6 +217,15 @@ def test_a_batched_function_may_follow_a_width_that_its_trial_saw_only_one_of():
     assert [batch["inputs"].shape for batch in DataLoader(shifted, 40)] == [(40, 7), (40, 15)]
 
 
+def test_a_batched_function_may_pad_to_the_longest_as_a_tokenizer_does():
+    def padded(batch):
+        lengths = batch["n"] % 8 + 1  # every large batch has an 8
+        return {"mask": np.arange(lengths.max()) < lengths[:, None]}
+
+    batches = DataLoader(numbers(64, "iterable").transform(padded, batched=True), 4, shards=1)
+    assert [batch["mask"].shape for batch in batches] == [(4, 4), (4, 8)] * 8
+
+
 def test_nulls_follow_a_field_through_stages_unless_a_filter_removes_them(tmp_path):
     source = jsonl(tmp_path / "a.jsonl", [{"n": n, "k": None if n == 500 else n} for n in range(600)])
     renamed = source.select("n", label="k")

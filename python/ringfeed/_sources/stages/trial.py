@@ -27,6 +27,7 @@ from ringfeed._worker.main import WorkerConfig, WorkerMain
 
 _TIMEOUT = 120.0  # for one sample
 _BATCH = 19  # the 32 samples then make two batches of sizes that no other dimension is likely to have
+_SMALL_BATCH = 2  # large batches often agree in their longest row, and small ones seldom do
 _MOST_RESULTS = 64  # of a flat_map, for one sample
 _SKETCHES = Output((Field("data", "bytes"),), "single", {}, declared=True)
 
@@ -91,18 +92,25 @@ def _explained(error: Error, mailbox: Mailbox, who: str) -> BaseException:
     return raised
 
 
-def _try_on(preview: Node, function: Function, count: int) -> tuple[list[list[Seen]], BaseException | None]:
+def _try_on(
+    preview: Node, function: Function, count: int, batch_size: int = _BATCH
+) -> tuple[list[list[Seen]], BaseException | None]:
     """What was seen, and the first bad sample's exception."""
     is_batched, who = function.kind == "batched", f"the {function.stage}"
     work = _Trial(function, preview)
     handle = work.handle_on(preview)
-    with in_a_worker(handle, {"batch_size": min(count, _BATCH) if is_batched else 1}) as (loader, mailbox):
+    with in_a_worker(handle, {"batch_size": min(count, batch_size) if is_batched else 1}) as (loader, mailbox):
         try:
             seen = _take(loader, count)
         except Error as error:
             raise _explained(error, mailbox, who) from None
         skipped = loader.skipped()
         return seen, skipped and _explained(skipped, mailbox, who)
+
+
+def _has_width(seen: Seen) -> bool:
+    """Whether it has a row of a batch's array, which the function may have padded to the longest in the batch."""
+    return any(part and part.is_stacked and part.field and part.field.shape for part in seen.parts.values())
 
 
 def _tried(source: S, function: Function) -> S:
@@ -112,9 +120,12 @@ def _tried(source: S, function: Function) -> S:
     found: list[list[Seen]] = []
     failure: BaseException | None = None
     for preview, enough in previews(source, may_drop=function.kind == "flat_map"):
-        seen, bad = _try_on(preview, function, enough if preview is source and source.iterable else SAMPLES)
+        count = enough if preview is source and source.iterable else SAMPLES
+        seen, bad = _try_on(preview, function, count)
         found, failure = max(found, seen, key=len), failure or bad
         if len(found) >= enough:
+            if _has_width(found[0][0]):
+                found += _try_on(preview, function, count, _SMALL_BATCH)[0]
             break
     if not found:
         raise failure or ArgumentError(f"the source has no sample to try {who} on, or none with a result; {WAY_OUT}")

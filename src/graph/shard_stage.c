@@ -37,8 +37,8 @@ enum { USUAL_PARTS = 384, MOST_INDEXED_PARTS = 1 << 20 };
 /* Such a group ends all the same, so that the consumer can stop a run of bad records. */
 enum { MOST_BAD_JOINED = 1024 };
 
-/* An endless input that gives no row for this many is taken to give none ever. */
-enum { MOST_FRUITLESS = 1 << 20 };
+/* An endless input that gives no row for so many is taken to give none ever. Small data has come round by then. */
+enum { LEAST_FRUITLESS = 1 << 14, MOST_FRUITLESS = 1 << 20, LEAST_RECORD_BYTES = 8 };
 
 enum { EMPTY_GROUPS_A_PULSE = 256 };
 
@@ -214,10 +214,25 @@ static rf_status count_group(const stage_shard *s, rf_error *error)
     return empty_groups && empty_groups % EMPTY_GROUPS_A_PULSE == 0 ? rfi_pulse(error) : RF_OK;
 }
 
+static rf_status check_fruitless(const combination *c, uint64_t passed, rf_error *error)
+{
+    const rf_source *input = c->members->source;
+
+    if (passed <= LEAST_FRUITLESS || !input->base->endless)
+        return RF_OK;
+
+    const uint64_t most_records = max_u64(rfi_source_size(input) / LEAST_RECORD_BYTES, source_records(input));
+    if (passed <= MOST_FRUITLESS && (!most_records || passed <= most_records))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "%s has given nothing for %" PRIu64 " samples of an endless source, and might never; if so few "
+                        "are meant to pass, apply it to each source before the mix",
+                        c->name, passed);
+}
+
 /* Has a group with something left to give, or returns RF_END. */
 static rf_status reach_group(stage_shard *s, size_t batch_size, const rf_sample *rows)
 {
-    const combination *c = s->worker->of;
     const uint64_t passed = rfi_stage_input_passed(s->input);
 
     if (s->emitted > s->size)
@@ -225,11 +240,7 @@ static rf_status reach_group(stage_shard *s, size_t batch_size, const rf_sample 
     while (s->emitted == s->size) {
         if (rfi_stage_input_has_ended(s->input))
             return RF_END;
-        if (c->members->source->base->endless && rfi_stage_input_passed(s->input) - passed > MOST_FRUITLESS)
-            return rf_error_set(rows->error, RF_ERR_ARGUMENT,
-                                "%s has given nothing for %d samples of an endless source, and might never; if so few "
-                                "are meant to pass, apply it to each source before the mix",
-                                c->name, MOST_FRUITLESS);
+        RETURN_ON_ERROR(check_fruitless(s->worker->of, rfi_stage_input_passed(s->input) - passed, rows->error));
         s->number++;
         s->size = s->emitted = s->start.size = 0;
         RETURN_ON_ERROR(rfi_stage_input_tell(s->input, &s->start, rows->error));

@@ -233,6 +233,11 @@ def test_a_tokenizer_with_no_template_of_its_own_kind_is_refused(small):
         source_of(CHATS).tokenize_chat(small.backend_tokenizer, chat_template=PLAIN)
 
 
+def test_a_field_of_plain_text_is_refused(small):
+    with pytest.raises(ringfeed.ArgumentError, match="tokenize_chat: `messages` holds plain text"):
+        source_of(["Hi"]).tokenize_chat(small, chat_template=PLAIN)
+
+
 def test_the_template_gets_the_variables_and_the_date(small):
     template = "{{ strftime_now('%Y') }} {{ mood }}" + PLAIN
     options = {"chat_template": template, "variables": {"mood": "calm"}, "date": datetime.date(1999, 1, 1)}

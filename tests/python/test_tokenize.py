@@ -207,6 +207,11 @@ def test_a_function_does_not_run_in_the_parent():
     assert calls == []
 
 
+def test_what_a_function_says_about_the_texts_that_it_is_tried_on_is_not_shown(capfd):
+    source_of(TEXTS).tokenize(lambda text: [os.write(2, b"too long")])
+    assert capfd.readouterr() == ("", "")
+
+
 def picky(text):
     if text == "bad":
         raise KeyError("no such word")
@@ -315,6 +320,9 @@ def test_a_function_that_takes_few_texts_can_be_named():
         (encode, {"bos": True}, "names no `bos`"),
         (encode, {"eos": "</s>"}, "does not list"),
         (encode, {"eos": 70000, "dtype": "uint16"}, "70000, which does not fit uint16"),
+        (str.split, {}, "token ids, not \\['0'\\]"),
+        (lambda text: None, {}, "token ids, not None"),
+        (small(), {"eos": 400}, "`eos` is 400, but the tokenizer's ids end at"),
         ("gpt2", {}, "expected a tokenizer"),
         (lambda text: [random.getrandbits(30)], {}, "other ids for the same text"),
     ],

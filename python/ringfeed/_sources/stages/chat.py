@@ -109,7 +109,12 @@ def tokenize_chat(
     source = checked(source)
     if tools is None and any(each.name == "tools" for each in source.fields):
         tools = "tools"
-    inputs = [text_field(_NAME, source, field, "field").name]
+    if not text_field(_NAME, source, field, "field").json:
+        raise ArgumentError(
+            f"{_NAME}: `{field}` holds plain text, not lists of messages; use tokenize, or if the text is JSON, parse "
+            "it in a transform first"
+        )
+    inputs = [field]
     if tools is not None:
         inputs.append(text_field(_NAME, source, tools, "tools").name)
     check_outputs(_NAME, source, inputs, _OUTPUTS)

@@ -43,7 +43,7 @@ class Encoder:
 
 
 def _as_ids(result: Any) -> Any:
-    if isinstance(result, list):
+    if isinstance(result, list) and not (result and isinstance(result[0], str | list)):
         return result
     if isinstance(result, Mapping) and "input_ids" in result:
         return _as_ids(result["input_ids"])
@@ -51,7 +51,7 @@ def _as_ids(result: Any) -> Any:
         result = memoryview(result)
     ids = np.asarray(getattr(result, "ids", result))
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
-        raise TypeError(f"expected a list or a flat array of token ids, not {result!r:.80}")
+        raise TypeError(f"tokenize: the function must give a flat list or array of token ids, not {result!r:.80}")
     return np.ascontiguousarray(ids, np.uint32 if ids.dtype == np.uint32 else np.int64)
 
 

@@ -62,7 +62,7 @@ def _ids(encoder: Encoder, text: str) -> list[int]:
 
 
 def _probe(encoder: Encoder) -> list[list[int] | None]:
-    """None for a text that it refuses. It is an error to refuse all but the empty one."""
+    """None for a text that it refuses. It is an error to refuse all that have any token."""
     results: list[list[int] | None] = []
     failures = []
     for text in _PROBES:
@@ -71,7 +71,7 @@ def _probe(encoder: Encoder) -> list[list[int] | None]:
         except Exception as failure:
             results.append(None)
             failures.append(failure)
-    if len(failures) >= len(_PROBES) - 1:
+    if failures and not any(results):
         raise failures[0]
     return results
 
@@ -102,6 +102,9 @@ def _in_a_worker(function: Callable[[], T]) -> T:
 
     def run(worker: int) -> None:
         keep_to_one_thread()
+        nowhere = os.open(os.devnull, os.O_WRONLY)  # its warnings would be about texts that are not the user's
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
         os.pwrite(answer.fd, pickle.dumps(function()), 0)
 
     worker_main = WorkerMain(1, 0, 0, 1, "fork", Mailbox(shared=True), None)

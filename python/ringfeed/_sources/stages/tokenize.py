@@ -82,6 +82,12 @@ def tokenize(
         prefix.insert(0, first)
     if last is not None and last != found.last:
         suffix.append(last)
+    for option, token in ("bos", first), ("eos", last):
+        if token is not None and found.size is not None and token >= found.size:
+            raise ArgumentError(
+                f"{_NAME}: `{option}` is {token}, but the tokenizer's ids end at {found.size - 1}; if the model has "
+                "such a token, add it to the tokenizer, or pass the tokenizer's method `encode`"
+            )
     check_fits(_NAME, "the tokenizer has ids up to", (found.size or 1) - 1, dtype)
     check_fits(_NAME, "`bos` or `eos` is", max(prefix + suffix, default=0), dtype)
 

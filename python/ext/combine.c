@@ -112,7 +112,7 @@ static PyObject *mix(PyObject *module, PyObject *arguments)
     size_t count;
 
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&Oy#izizK", list_convert, &list, &listed, &spec.weights, &size, &spec.by,
+    if (!PyArg_ParseTuple(arguments, "O&Oz#izizK", list_convert, &list, &listed, &spec.weights, &size, &spec.by,
                           &spec.field, &spec.until, &spec.label, &spec.shuffle_window))
         return NULL;
 
@@ -123,7 +123,7 @@ static PyObject *mix(PyObject *module, PyObject *arguments)
     }
     spec.names = count == list.count ? names : NULL;
     spec.sources = list.at;
-    spec.count = (size_t)size == list.count * sizeof *spec.weights ? list.count : 0;
+    spec.count = !spec.weights || (size_t)size == list.count * sizeof *spec.weights ? list.count : 0;
 
     rf_source *made = rf_source_mix(&spec, &error);
     free(names);

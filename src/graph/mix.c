@@ -60,7 +60,36 @@ static rf_status take_weights(combination *c, const double *weights, rf_error *e
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error, "every weight is 0");
     for (size_t i = 0; i < c->count; i++)
         p->weights[i] /= largest;
+    p->weighted = weights != NULL;
     list_shares(c);
+    return RF_OK;
+}
+
+/* Whether repeating the source would repeat whole passes of a mix, whose shares would then be its members' sizes. */
+static bool would_lose_weights(const rf_source *source) /* NOLINT(misc-no-recursion): as deep as the mixes nest */
+{
+    const combination *mix = rfi_tree_mix(source);
+    const mix_params *p = mix ? mix->params : NULL;
+
+    if (!mix || p->until != RF_MIX_ALL)
+        return false;
+    for (size_t i = 0; i < mix->count; i++)
+        if (would_lose_weights(mix->members[i].source))
+            return true;
+    return p->weighted && p->share_count > 1;
+}
+
+static rf_status check_repeatable(const combination *c, size_t index, rf_error *error)
+{
+    if (!c->members[index].info->replayable)
+        return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
+                                      "%s can be read only once, so it cannot be repeated",
+                                      rfi_member_title(c, index).text);
+    if (would_lose_weights(c->members[index].source))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "%s has a mix that reads all of its sources in each pass, so its weights would "
+                                      "not hold; give that mix until=\"forever\" too, or no weights",
+                                      rfi_member_title(c, index).text);
     return RF_OK;
 }
 
@@ -70,10 +99,7 @@ static rf_status check_ending(const combination *c, rf_mix_until until, rf_error
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
                                       "`until` is %d, and must be RF_MIX_ALL, RF_MIX_FIRST or RF_MIX_FOREVER", until);
     for (size_t i = 0; until == RF_MIX_FOREVER && i < c->count; i++)
-        if (!c->members[i].info->replayable)
-            return rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
-                                          "%s can be read only once, so it cannot be repeated",
-                                          rfi_member_title(c, i).text);
+        RETURN_ON_ERROR(check_repeatable(c, i, error));
     return RF_OK;
 }
 
@@ -286,7 +312,7 @@ rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_er
     const rf_mix_spec spec = {.size = sizeof spec,
                               .sources = sources,
                               .count = mix->count,
-                              .weights = p->weights,
+                              .weights = p->weighted ? p->weights : NULL,
                               .label =
                                   mix->labelled ? combination_field(mix, combination_field_count(mix) - 1)->name : NULL,
                               .until = p->until,

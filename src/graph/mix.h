@@ -9,6 +9,7 @@
 typedef struct {
     rf_mix_until until;
     uint64_t window; /* the most records in a member's window, or 0 */
+    bool weighted;   /* the weights were given */
     bool by_tokens;
     size_t field; /* whose values are the tokens */
 

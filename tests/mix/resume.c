@@ -237,6 +237,8 @@ static unsigned check_order(const job *j, unsigned number, token_list all)
     for (size_t i = 0; i < all.count; i++) {
         if (corpus_of(all.at[i]) != number)
             continue;
+        if (j->inner_until == RF_MIX_FIRST && number < INNER && all.at[i] == *expected.at)
+            at = 0;
         cuts += all.at[i] != expected.at[at];
         while (all.at[i] != expected.at[at] && position_of(expected.at[at]) > 0)
             at++;
@@ -269,7 +271,7 @@ START_TEST(each_source_goes_on_in_its_own_order_whatever_is_added_dropped_or_rew
 }
 END_TEST
 
-/* The inner mix ends and is started again, so with the same members each of its passes has every document once. */
+/* The inner mix ends and is started again, and each of its sources then begins at its first document. */
 START_TEST(an_inner_mix_that_is_repeated_keeps_the_order_of_its_sources_under_changing_weights)
 {
     job j = random_job(_i, 10);
@@ -278,6 +280,7 @@ START_TEST(an_inner_mix_that_is_repeated_keeps_the_order_of_its_sources_under_ch
     j.above %= POOL;
     j.nested = true;
     j.until = RF_MIX_FOREVER;
+    j.inner_until = RF_MIX_FIRST;
     j.options.shuffle = false;
     j.options.shuffle_window = 0;
 

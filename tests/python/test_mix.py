@@ -109,6 +109,14 @@ def test_a_named_mix_can_be_pickled_nested_split_and_sliced():
     assert len(shares[1]) == 90 and sorted(shares[0] + shares[1]) == list(range(900))
 
 
+def test_an_endless_mix_refuses_an_inner_one_whose_weights_would_not_hold():
+    sources = dict.fromkeys("ab", ringfeed.from_arrays({"n": np.arange(3)}))
+    with pytest.raises(ringfeed.ArgumentError, match=r'source `inner` .* until="forever" too'):
+        ringfeed.mix({"inner": ringfeed.mix(sources, {"a": 1, "b": 1})}, until="forever")
+    unweighted = ringfeed.mix({"inner": ringfeed.mix(sources)}, until="forever")
+    assert np.bincount([sample["n"] for sample in itertools.islice(unweighted, 60)]).tolist() == [20] * 3
+
+
 @pytest.mark.parametrize(
     ("named", "weights", "options", "complaint"),
     [

@@ -49,11 +49,11 @@ def _weights_by_name(names: Sequence[str] | None, weights: Mapping[str, float]) 
     return [weights[name] for name in names]
 
 
-def _packed_weights(names: Sequence[str] | None, count: int, weights: Weights) -> bytes:
+def _packed_weights(names: Sequence[str] | None, count: int, weights: Weights) -> bytes | None:
     if isinstance(weights, Mapping):
         weights = _weights_by_name(names, weights)
     if weights is None:
-        weights = [1.0] * count
+        return None
     if len(weights) != count:
         raise ArgumentError(f"there are {count} sources, but {len(weights)} weights")
     return np.asarray(weights, np.float64).tobytes()

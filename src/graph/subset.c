@@ -258,6 +258,14 @@ rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t s
         return rfi_combination_abandon(c);
     }
 
+    if (holds_stage(source)) {
+        rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
+                               "beneath this %s is a stage that changes the count, so one record could be on both "
+                               "sides; split first, and then take the %s of each share",
+                               source->base->name, source->base->name);
+        return rfi_combination_abandon(c);
+    }
+
     const bool iterable = rfi_combination_is_iterable(c);
     const uint64_t total = iterable ? UINT64_C(1) << PLACE_BITS : c->members->info->length;
     params *p = c->params;

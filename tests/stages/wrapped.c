@@ -144,6 +144,19 @@ START_TEST(a_split_of_concatenated_stages_has_each_record_on_one_side)
 }
 END_TEST
 
+START_TEST(a_split_that_cannot_reach_the_records_is_refused)
+{
+    rf_source *whole = wrapped(wrapped(doubled(), (wrapper)_i), IN_CONCAT);
+    rf_error error;
+
+    require(!rf_source_split(whole, 0, 0.5, 1, &error));
+    ck_assert_int_eq(error.status, RF_ERR_UNSUPPORTED);
+    require_msg(strstr(error.message, _i == IN_ZIP ? "take the zip of each" : "take the slice of each"), "%s",
+                error.message);
+    rf_source_close(whole);
+}
+END_TEST
+
 static rf_status reverse_rows(void *context, rf_sample *in, size_t count, rf_sample *out)
 {
     (void)context;
@@ -180,6 +193,7 @@ Suite *test_suite(void)
 
     tcase_add_loop_test(promises, a_shuffle_runs_a_wrapped_stage_once_on_each_sample, 0, WRAPPERS);
     tcase_add_test(promises, a_split_of_concatenated_stages_has_each_record_on_one_side);
+    tcase_add_loop_test(promises, a_split_that_cannot_reach_the_records_is_refused, IN_RANGE, WRAPPERS);
     tcase_add_loop_test(promises, a_wrapped_batched_transform_gets_the_same_rows_after_a_crash, 0, WRAPPERS);
     return suite;
 }

@@ -150,10 +150,13 @@ static rf_loader *open_after(rf_source *source, const rf_options *options, const
     if (loader)
         return loader;
 
-    /* A named mix has ways to change that keep every source's place, and starting again would repeat them all. */
+    /* Starting again repeats samples. It is for a plain stream whose files have grown, and not for a changed pipeline.
+     */
+    const bool is_pipeline =
+        rfi_mixes_have_names(source) || source->base->stages || source->base->costly || source->batched;
     const bool loses_place = was_cut && options->steps_per_epoch && !source_is_opaque(source);
     const bool may_restart = refusal.status == RF_ERR_STATE || refusal.status == RF_ERR_ARGUMENT;
-    if (!may_restart || (loses_place && rfi_mixes_have_names(source))) {
+    if (!may_restart || (loses_place && is_pipeline)) {
         rfi_error_copy(error, &refusal);
         return NULL;
     }

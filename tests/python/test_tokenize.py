@@ -280,6 +280,32 @@ def test_a_resume_under_another_tokenizer_is_refused(saved, other):
         resume(other(source_of(TEXTS)), state)
 
 
+@pytest.mark.parametrize("steps", [None, 2])
+def test_another_tokenizer_is_refused_between_epochs_too(steps):
+    def loader(function):
+        rows = source_of(TEXTS).tokenize(function).pack_sequences(8)
+        return ringfeed.DataLoader(rows, 2, shuffle=True, seed=0, steps_per_epoch=steps)
+
+    first, same = loader(encode), loader(str.encode)
+    list(first)
+    same.load_state_dict(first.state_dict())
+    assert same.epoch == 1
+    with pytest.raises(ringfeed.StateError, match="another tokenizer"):
+        loader(lambda text: encode(text.upper())).load_state_dict(first.state_dict())
+
+
+def test_a_changed_stage_does_not_start_a_continuing_stream_again():
+    def loader(length):
+        rows = ringfeed.mix([source_of(TEXTS).tokenize(encode)], until="forever").pack_sequences(length)
+        return ringfeed.DataLoader(rows, 2, shuffle=True, seed=0, steps_per_epoch=2)
+
+    first, other = loader(8), loader(9)
+    list(first)
+    other.load_state_dict(first.state_dict())
+    with pytest.raises(ringfeed.StateError, match="other data or options"):
+        list(other)
+
+
 SAVE = """
 import json, sys, ringfeed, tokenizers
 source = ringfeed.open(sys.argv[1]).tokenize(tokenizers.Tokenizer.from_file(sys.argv[2]))

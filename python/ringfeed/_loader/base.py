@@ -270,7 +270,11 @@ class LoaderBase:
 
     def _state(self) -> State:
         steps = self._own_progress().to_skip
-        return self._place()._replace(to_skip=(steps, self._step_size()) if steps else (0, 0))
+        to_skip = (steps, self._step_size()) if steps else (0, 0)
+        return self._place()._replace(to_skip=to_skip, tokenizers=self._tokenizers())
+
+    def _tokenizers(self) -> tuple[str, ...]:
+        return self.dataset._tokenizers if isinstance(self.dataset, Source) else ()
 
     def _steps_to_skip(self, state: State) -> int:
         steps, size = state.to_skip
@@ -311,6 +315,11 @@ class LoaderBase:
         state, config, progress = from_dict(state_dict), self._make_config(), self._own_progress()
         if self.seed is not None and state.seed not in (None, int(self.seed)):
             raise StateError(f"the state was saved with seed={state.seed}, but this loader has seed={self.seed}")
+        if state.tokenizers and self._tokenizers() and set(state.tokenizers).isdisjoint(self._tokenizers()):
+            raise StateError(
+                "the state was saved under another tokenizer, chat template, `eos` or `bos`, so the same text would "
+                "give other ids; use those that it was saved with, or start afresh"
+            )
         to_skip = self._steps_to_skip(state)
         if self.seed is None and state.batches and (config.source is None or config.order):
             warn(

@@ -34,6 +34,7 @@ class State(NamedTuple):
     dataset_epoch: int | None = None
     tallies: Mapping[tuple[int, int], Tally] = {}  # what has been delivered, by rank and world size
     to_skip: tuple[int, int] = (0, 0)  # the steps that skip() has yet to pass over, and the samples in one of them
+    tokenizers: Sequence[str] = ()  # their fingerprints. Other data may follow an epoch, but the model knows only these
     loaded: bool = False  # it has come from outside, so the dataset is not yet in this state
 
     def describe(self) -> SimpleNamespace:

@@ -32,6 +32,7 @@ class Node:
     _is_stage: bool = False  # it does the same to whichever samples its one input has
     _has_stage: bool
     _has_transform: bool  # which seeds the global generators, and may raise
+    _tokenizers: tuple[str, ...]  # the fingerprints of all that it runs
     _layout: Layout
     _nulls: Nulls  # those that are known without reading it
     _revise_nulls: Callable[[Any, Nulls], Nulls] | None = None  # given it, and the nulls that its inputs were seen with
@@ -67,6 +68,7 @@ class Node:
         made._inputs, made._taken = tuple(inputs), tuple(taken)
         made._runs_python = any(each._runs_python for each in inputs)
         made._has_stage = any(each._has_stage for each in inputs)
+        made._tokenizers = tuple(sorted({each for source in inputs for each in source._tokenizers}))
         made._has_transform = any(each._has_transform for each in inputs)
         made._nulls = made._inherited([each._nulls for each in inputs])
         return made

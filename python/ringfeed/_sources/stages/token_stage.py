@@ -80,4 +80,6 @@ def tokenized(source: S, stage: TokenStage) -> S:
         (stage.least, np.iinfo(stage.dtype).max),
         fields,
     )
-    return derive(source, handle, (tokenized, source, stage), work=stage, taken={names[at]: names[at] for at in kept})
+    made = derive(source, handle, (tokenized, source, stage), work=stage, taken={names[at]: names[at] for at in kept})
+    made._tokenizers += (stage.fingerprint,)
+    return made

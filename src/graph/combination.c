@@ -137,6 +137,17 @@ combination *rfi_combination_new_named(const char *verb, rf_source *const *sourc
     return NULL;
 }
 
+bool rfi_combination_has_batched(const combination *c) /* NOLINT(misc-no-recursion): as deep as the graph */
+{
+    for (size_t i = 0; c && i < c->count; i++) {
+        const rf_source *source = c->members[i].source;
+
+        if (source->batched || rfi_combination_has_batched(source->base->combination))
+            return true;
+    }
+    return false;
+}
+
 bool rfi_combination_is_iterable(const combination *c)
 {
     for (size_t i = 0; i < c->count; i++)

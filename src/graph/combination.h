@@ -90,6 +90,9 @@ rf_status rfi_combination_share_fields(combination *c, rf_error *error);
 
 bool rfi_combination_is_iterable(const combination *c);
 
+/* Whether a transform of many rows is beneath it, whose results depend on the rows that come together. Accepts NULL. */
+bool rfi_combination_has_batched(const combination *c);
+
 /* What a wrapper's stream is like, beyond its spec and what follows from its members. */
 typedef struct {
     bool mixes, stages, endless;

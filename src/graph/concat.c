@@ -3,10 +3,12 @@
 #include "graph/concat.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/search.h"
 #include "graph/member_input.h"
+#include "graph/nested.h"
 #include "graph/source.h"
 
 /* The last member that begins at or before `place`, which passes over those that are empty. */
@@ -23,7 +25,47 @@ static size_t follow(const combination *c, uint64_t *index)
     return m;
 }
 
-/* Each run of indices that lie in one member goes to it in one call. */
+/* Leaves a member's samples among the batch's in its reader. `inner` has room for twice `count`. */
+static rf_status fetch_member(combiner *w, size_t m, const uint64_t *indices, size_t count, uint64_t *inner,
+                              const rf_sample *rows)
+{
+    const uint64_t *starts = w->of->params;
+    uint64_t *positions = inner + count;
+    size_t own = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (indices[i] - starts[m] >= starts[m + 1] - starts[m])
+            continue;
+        inner[own] = indices[i] - starts[m];
+        positions[own++] = placing_at(rows->placing, i);
+    }
+    return rfi_reader_hold(w->readers[m], inner, own, (placing){.each = positions}, rows);
+}
+
+/* For members with batched transforms, which get all of their rows in one call, however those are interleaved. */
+static rf_status get_by_member(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+{
+    combiner *w = context;
+    const combination *c = w->of;
+    uint64_t *copied = rfi_combiner_indices(w, c->count + 2 * count, rows);
+
+    if (!copied)
+        return RF_ERR_MEMORY;
+    memset(copied, 0, c->count * sizeof *copied);
+    for (size_t i = 0; i < count; i++) {
+        const size_t m = member_at(c, indices[i]);
+
+        if (!copied[m])
+            RETURN_ON_ERROR(fetch_member(w, m, indices, count, copied + c->count, rows));
+
+        const rf_sample held = rfi_reader_held(w->readers[m], copied[m]++);
+        RETURN_ON_ERROR(rf_sample_select(rows, i));
+        RETURN_ON_ERROR(rfi_member_copy(&c->members[m], &held, rows));
+    }
+    return RF_OK;
+}
+
+/* Otherwise each run of indices that lie in one member goes to it in one call. */
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
     combiner *w = context;
@@ -197,5 +239,8 @@ rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *e
     if (iterable)
         return publish_iterable(c, error);
     c->follow = follow;
-    return rfi_combination_publish_map(c, (rf_map_spec){.length = starts[count], .get_batch = get_batch}, error);
+
+    const rf_map_spec spec = {.length = starts[count],
+                              .get_batch = rfi_combination_has_batched(c) ? get_by_member : get_batch};
+    return rfi_combination_publish_map(c, spec, error);
 }

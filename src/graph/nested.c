@@ -94,6 +94,21 @@ rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t cou
     return rfi_reader_fetch(reader, indices, count, placing_from(rows->placing, rows->row - rows->first), &part, &l);
 }
 
+rf_status rfi_reader_hold(rf_reader *reader, const uint64_t *indices, size_t count, placing where,
+                          const rf_sample *outer)
+{
+    scratch *held = &reader->stages[reader->opened - 1].output;
+    load l = {.epoch = outer->epoch, .key = hash_pair(outer->key, 0), .nested = true, .error = outer->error};
+
+    RETURN_ON_ERROR(scratch_begin(held, count, l.error));
+    return rfi_reader_fetch(reader, indices, count, where, &held->table, &l);
+}
+
+rf_sample rfi_reader_held(rf_reader *reader, size_t row)
+{
+    return sample_view(&reader->stages[reader->opened - 1].output.table, row, 0);
+}
+
 struct rf_iterator {
     rf_reader *reader;
     division plain; /* for rf_iterator_open() */

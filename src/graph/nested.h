@@ -2,7 +2,7 @@
 #ifndef RF_GRAPH_NESTED_H
 #define RF_GRAPH_NESTED_H
 
-#include "batch/table.h"
+#include "batch/sample.h"
 #include "plan/share.h"
 
 /*
@@ -11,6 +11,11 @@
  */
 rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t count, rf_sample *rows,
                           size_t first_field);
+
+/* Or into rows of the reader's own, which it holds until it is used again. Their random streams are the same. */
+rf_status rfi_reader_hold(rf_reader *reader, const uint64_t *indices, size_t count, placing where,
+                          const rf_sample *outer);
+rf_sample rfi_reader_held(rf_reader *reader, size_t row);
 
 /* rf_iterator_open() for a share, which has a window if its division says so. The share's tables must outlive it. */
 rf_iterator *rfi_iterator_open_share(rf_reader *reader, const shard_share *share, const void *cursor, size_t size,

@@ -334,22 +334,11 @@ static rf_status check_indices(const rf_source *source, const uint64_t *indices,
     return RF_OK;
 }
 
-/* Whether a wrapper has a transform of many rows beneath it, whose results depend on the rows that come together. */
-static bool wraps_batched(const rf_source *source) /* NOLINT(misc-no-recursion): as deep as the graph */
-{
-    const combination *c = source->base->combination;
-
-    for (size_t i = 0; c && i < c->count; i++)
-        if (c->members[i].source->batched || wraps_batched(c->members[i].source))
-            return true;
-    return false;
-}
-
 static inline rf_status fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
                               load *l)
 {
     const bool opaque = source_is_opaque(reader->source);
-    const bool singly = l->singly && !wraps_batched(reader->source);
+    const bool singly = l->singly && !rfi_combination_has_batched(reader->source->base->combination);
     bool fetched;
 
     if (opaque || (count > 1 && reader->source->base->map.get_batch && !singly)) {

@@ -295,3 +295,17 @@ def test_ctrl_c_ends_a_filter_that_finds_nothing_and_the_place_stays_good(tmp_pa
             print(next(iter(resumed))["n"].tolist())
     """
     assert run_script(tmp_path, script) == "[9, 10, 11, 12]\n"
+
+
+def test_a_batched_transform_beneath_a_concatenation_gets_all_of_its_rows_of_the_batch():
+    def counted(first):
+        numbers = ringfeed.from_arrays({"n": np.arange(first, first + 100)})
+        return numbers.transform(
+            lambda batch: batch | {"rows": np.full(len(batch["n"]), len(batch["n"]))}, batched=True
+        )
+
+    batches = list(ringfeed.DataLoader(ringfeed.concat([counted(0), counted(100)]), 16, shuffle=True, seed=0))
+    assert sorted(np.concatenate([batch["n"] for batch in batches])) == list(range(200))
+    for batch in batches:
+        member = batch["n"] // 100
+        assert np.array_equal(batch["rows"], np.bincount(member)[member])

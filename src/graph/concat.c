@@ -166,18 +166,18 @@ static uint64_t total_length(const combination *c)
 
 /* Writes a measure of each piece, or returns NULL if any is unknown. */
 static const uint64_t *measure_pieces(const combination *c, uint64_t (*measure)(const member *m, uint64_t piece),
-                                      uint64_t *table)
+                                      uint64_t *measures)
 {
     const uint64_t *starts = c->params;
 
     for (size_t m = 0; m < c->count; m++) {
         for (uint64_t part = starts[m]; part < starts[m + 1]; part++) {
-            table[part] = measure(&c->members[m], part - starts[m]);
-            if (table[part] == RF_UNKNOWN)
+            measures[part] = measure(&c->members[m], part - starts[m]);
+            if (measures[part] == RF_UNKNOWN)
                 return NULL;
         }
     }
-    return table;
+    return measures;
 }
 
 static bool is_measured(const combination *c)

@@ -146,7 +146,7 @@ START_TEST(with_no_workers_there_is_never_a_wait)
 END_TEST
 
 static volatile sig_atomic_t signals;
-static tally *shared_counts;
+static call_counts *shared_counts;
 
 /* The twentieth in a row lets the source go on. */
 static void on_signal(int number)

@@ -57,9 +57,9 @@ typedef struct {
     _Atomic int worker_of[TALLIED_VALUES];
     bool may_continue;     /* in the latest loader, so the epoch that the source sees is its pass over the data */
     _Atomic uint64_t gate; /* in epoch 0, loading the number before this one blocks until it changes */
-} tally;
+} call_counts;
 
-tally *counts(void);
+call_counts *counts(void);
 void reset_counts(void);
 
 static inline void hold_back(uint64_t value)

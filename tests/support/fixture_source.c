@@ -2,9 +2,9 @@
 
 #include "support/fixture.h"
 
-tally *counts(void)
+call_counts *counts(void)
 {
-    static tally *shared;
+    static call_counts *shared;
 
     if (!shared)
         shared = shared_memory(sizeof *shared);
@@ -13,7 +13,7 @@ tally *counts(void)
 
 void reset_counts(void)
 {
-    memset(counts(), 0, sizeof(tally));
+    memset(counts(), 0, sizeof(call_counts));
 }
 
 piece numbers_piece(const numbers *data, uint64_t index, uint64_t count)
@@ -56,7 +56,7 @@ static rf_status judge(const numbers *data, uint64_t value, rf_sample *sample)
 
 static void count_load(uint64_t value, uint64_t epoch)
 {
-    tally *t = counts();
+    call_counts *t = counts();
 
     await(epoch || t->gate != value + 1);
     if (value < TALLIED_VALUES) {

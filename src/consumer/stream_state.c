@@ -99,6 +99,7 @@ void rfi_marks_keep(shard_state *place, const block_use *use, rf_batch *block)
 
     if (use->closes && use->block->result.tail) {
         memset(marks, 0, place->marks.size);
+        place->last_input = place->last_tokens = 0;
         return;
     }
     if (use->end <= place->rows)
@@ -106,6 +107,11 @@ void rfi_marks_keep(shard_state *place, const block_use *use, rf_batch *block)
 
     const record_origin *origins =
         rfi_origins_in_store(&block->buffer.store, use->block->request.capacity, place->rows, use->end, &count);
-    for (size_t i = 0; i < count; i++)
-        marks[origins[i].input] = max_u64(marks[origins[i].input], origins[i].turn);
+    for (const record_origin *o = origins; o < origins + count; o++) {
+        const bool goes_on = o->input == place->last_input && o->turn == marks[o->input];
+
+        place->last_input = o->input;
+        place->last_tokens = (goes_on ? place->last_tokens : 0) + (o->is_piece ? o->tokens : 0);
+        marks[o->input] = max_u64(marks[o->input], o->turn);
+    }
 }

@@ -4,6 +4,9 @@
  * The rows between the cursor and the place cannot be made again without it. But the consumer has marked the last row
  * of each member that was delivered. So the stages above the mixes start afresh at the cursor, and each member passes
  * over its rows up to its mark. That is exact where the stages keep the order of their input.
+ *
+ * Packing has as a rule delivered only the start of the very last row. Where it reads the mix directly, that row's
+ * member takes the next turn, and gives the row again for its rest.
  */
 #include "base/error.h"
 #include "graph/member_input.h"
@@ -21,8 +24,16 @@ typedef struct {
     size_t size;
 } place;
 
+/* The document that packing was in. With no tokens, there is none to go on with. */
+typedef struct {
+    uint64_t key, division; /* of its member */
+    uint64_t tokens;        /* that have been delivered */
+    uint64_t turn;          /* the mix's next */
+} cut_document;
+
 typedef struct {
     mix_history history;
+    cut_document cut;
     bool has_rows; /* after the cursor */
     rf_error *error;
 } dropper;
@@ -145,6 +156,33 @@ static rf_status check_order(const rf_source *source, rf_error *error) /* NOLINT
     return RF_OK;
 }
 
+static cut_document find_cut(place top, const shard_state *shard)
+{
+    const bool packs = rfi_tree_input(top.source) && rfi_shard_stage_spec(top.source->base)->unit_bytes;
+    const combination *mix = packs ? source_mix(rfi_tree_input(top.source)) : NULL;
+    uint64_t number = 2; /* after those of the stage and the mix */
+    stage_place stage;
+
+    if (!mix || shard->last_input >= shard->marks.size / sizeof(uint64_t))
+        return (cut_document){0};
+
+    const member *m = mix->members;
+    for (; m < mix->members + mix->count && number < shard->last_input; m++)
+        number += m->source->base->divisions;
+    if (m == mix->members + mix->count || number != shard->last_input)
+        return (cut_document){0};
+
+    /* A cursor that is past the document shows that it was finished. */
+    const place input = input_of(top, &stage);
+    const uint64_t mark = ((const uint64_t *)shard->marks.data)[number];
+    word_reader r = is_told(input) ? told_of(input) : (word_reader){0};
+    mix_place from;
+    mix_entry entry;
+    if (!words_take(&r, &from, sizeof from) || !member_of(input, m->key, &entry).cursor || entry.tally.rows >= mark)
+        return (cut_document){0};
+    return (cut_document){m->key, number, shard->last_tokens, from.turn};
+}
+
 static rf_status restart(const dropper *d, place at, bytes *to);
 
 static rf_status restart_stage(const dropper *d, place at, bytes *to) /* NOLINT(misc-no-recursion): likewise */
@@ -157,7 +195,8 @@ static rf_status restart_stage(const dropper *d, place at, bytes *to) /* NOLINT(
         return rfi_members_refuse_cursor(d->error);
 
     rf_status status = restart(d, input, &inner);
-    own.group[EMITTED] = own.chunk[NEXT] = own.chunk[USED] = 0;
+    own.group[EMITTED] = own.chunk[NEXT] = 0;
+    own.chunk[USED] = at.path ? 0 : d->cut.tokens; /* only the last stage has no mix above it, if there is a cut */
     own.input.size = inner.size;
     if (status == RF_OK && !(words_put(to, &own, sizeof own) && rfi_bytes_append(to, inner.data, inner.size)))
         status = rfi_error_no_memory(d->error);
@@ -217,19 +256,36 @@ static rf_status restart(const dropper *d, place at, bytes *to) /* NOLINT(misc-n
     return RF_OK;
 }
 
-/* The new history has no logs, so every mix begins with its own weights. */
-static rf_status attach_floors(bytes *cursor, const bytes *marks, const stream_plan *plan, rf_error *error)
+static bool list_floors(mix_history *h, const bytes *marks, const stream_plan *plan, cut_document cut)
+{
+    for (size_t i = 0; i < marks->size / sizeof(uint64_t); i++) {
+        const bool again = cut.tokens && i == cut.division;
+        const member_floor floor = {plan->divisions[i].node, ((const uint64_t *)marks->data)[i] - again};
+
+        if (floor.count && !rfi_bytes_append(&h->floors, &floor, sizeof floor))
+            return false;
+    }
+    return true;
+}
+
+static bool give_next_turn(mix_history *h, cut_document cut)
+{
+    mix_log *log = rfi_history_add(h, 0, &(keyed_weight){cut.key, 1}, 1);
+
+    if (log)
+        log->reached = cut.turn + 1;
+    return log != NULL;
+}
+
+/* But for that one turn, the new history has no logs, so every mix begins with its own weights. */
+static rf_status attach_history(const dropper *d, shard_state *shard, const stream_plan *plan)
 {
     mix_history fresh = {0};
-    bool listed = true;
+    const bool made =
+        list_floors(&fresh, &shard->marks, plan, d->cut) && (!d->cut.tokens || give_next_turn(&fresh, d->cut));
+    const rf_status status =
+        made ? rfi_history_attach(&fresh, &shard->cursor, d->error) : rfi_error_no_memory(d->error);
 
-    for (size_t i = 0; listed && i < marks->size / sizeof(uint64_t); i++) {
-        const member_floor floor = {plan->divisions[i].node, ((const uint64_t *)marks->data)[i]};
-
-        listed = !floor.count || rfi_bytes_append(&fresh.floors, &floor, sizeof floor);
-    }
-
-    const rf_status status = listed ? rfi_history_attach(&fresh, cursor, error) : rfi_error_no_memory(error);
     rfi_history_free(&fresh);
     return status;
 }
@@ -253,12 +309,13 @@ static rf_status drop(dropper *d, shard_state *shard, const stream_plan *plan, c
     if (!needs_lost_member(d, top))
         return RF_OK;
     RETURN_ON_ERROR(check_order(source, d->error));
+    d->cut = find_cut(top, shard);
     shard->cursor.size = 0;
     RETURN_ON_ERROR(restart(d, top, &shard->cursor));
     if (!is_told(top))
         return rfi_members_refuse_cursor(d->error);
     pass_rows(shard);
-    return attach_floors(&shard->cursor, &shard->marks, plan, d->error);
+    return attach_history(d, shard, plan);
 }
 
 rf_status rfi_mixes_drop_from_shard(shard_state *shard, const stream_plan *plan, const rf_source *source,

@@ -166,8 +166,10 @@ static void keep_dropped(adaptation *a, const stream_plan *saved)
     }
 }
 
-static rf_status move_marks(const adaptation *a, bytes *marks, rf_error *error)
+static rf_status move_marks(const adaptation *a, shard_state *shard, rf_error *error)
 {
+    bytes *marks = &shard->marks;
+    const uint64_t last_input = shard->last_input;
     const size_t count = marks->size / sizeof(uint64_t);
     bytes moved = {0};
 
@@ -176,8 +178,11 @@ static rf_status move_marks(const adaptation *a, bytes *marks, rf_error *error)
     if (!rfi_bytes_reserve(&moved, a->total * sizeof(uint64_t)))
         return rfi_error_no_memory(error);
     moved.size = a->total * sizeof(uint64_t);
-    for (size_t i = 0; i < a->total; i++)
+    for (size_t i = 0; i < a->total; i++) {
         ((uint64_t *)moved.data)[i] = a->origins[i] < count ? ((const uint64_t *)marks->data)[a->origins[i]] : 0;
+        if (a->origins[i] == last_input)
+            shard->last_input = i;
+    }
     rfi_bytes_free(marks);
     *marks = moved;
     return RF_OK;
@@ -199,7 +204,7 @@ static rf_status adapt(adaptation *a, state *saved, const rf_options *options, r
     plan->dormant = a->total - a->count;
     a->divisions = old;
     for (shard_state *shard = saved->shards; shard < saved->shards + saved->shard_count; shard++) {
-        RETURN_ON_ERROR(move_marks(a, &shard->marks, error));
+        RETURN_ON_ERROR(move_marks(a, shard, error));
         if (plan->dormant)
             RETURN_ON_ERROR(rfi_mixes_drop_from_shard(shard, plan, a->nodes->source, error));
     }

@@ -53,6 +53,7 @@ typedef struct {
     /* Where a mix has named sources, a uint64_t for each of the first divisions: its rows up to the last delivered.
      */
     bytes marks;
+    uint64_t last_input, last_tokens; /* the division of the very last of those rows, and its tokens that were packed */
 } shard_state;
 
 static inline void shard_state_free(shard_state *s)

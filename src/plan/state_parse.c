@@ -144,6 +144,8 @@ static void read_shard(faults *f, shard_state *shard, const cJSON *object, const
         append_history(f, &shard->cursor, object);
     if (member(object, "marks"))
         read_marks(f, &shard->marks, member(object, "marks"), &s->plan);
+    shard->last_input = number_or(f, object, "last_input", 0);
+    shard->last_tokens = number_or(f, object, "last_tokens", 0);
 }
 
 static void read_place(faults *f, state *s, const cJSON *root)

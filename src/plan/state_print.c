@@ -121,7 +121,8 @@ static bool add_shard(cJSON *list, const shard_state *shard, uint64_t pass)
     return add_number(object, "batches", shard->batches) && add_unless(object, "samples", shard->records, 0) &&
            add_flag(object, "served", shard->served) && add_cursor(object, &shard->cursor, pass) &&
            add_unless(object, shard->transformed ? "taken" : "rows", shard->rows, 0) &&
-           add_marks(object, &shard->marks);
+           add_marks(object, &shard->marks) && add_unless(object, "last_input", shard->last_input, 0) &&
+           add_unless(object, "last_tokens", shard->last_tokens, 0);
 }
 
 static bool add_division(cJSON *list, const division *how)

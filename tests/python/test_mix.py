@@ -132,3 +132,28 @@ def test_what_cannot_be_mixed_is_refused_when_it_is_built(named, weights, option
     sources = dict.fromkeys("ab", ringfeed.from_arrays({"n": np.arange(3)}))
     with pytest.raises(ringfeed.ArgumentError, match=complaint):
         ringfeed.mix(sources if named else sources.values(), weights, **options)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("by", ["samples", "tokens"])
+def test_dropping_corpora_beneath_packing_loses_and_repeats_no_token_of_one_that_stays(by, shuffle):
+    ends = np.cumsum(1 + np.arange(6000) * 7 % 40)
+
+    def corpus(number):
+        def document(sample):
+            return {"tokens": np.arange(ends[sample["n"]] - 1 - sample["n"] * 7 % 40, ends[sample["n"]]) * 4 + number}
+
+        return ringfeed.from_arrays({"n": np.arange(6000)}).transform(document)
+
+    corpora = {"web": corpus(1), "code": corpus(2), "math": corpus(3)}
+    for steps in (1, 7, 12):
+        state, tokens = None, []
+        for names, count in ((["math", "code", "web"], steps), (["web", "code"], steps % 7), (["web"], None)):
+            rows = ringfeed.mix({name: corpora[name] for name in names}, by=by).pack_sequences(16)
+            loader = ringfeed.DataLoader(rows, 20, shuffle=shuffle, seed=0)
+            if state:
+                loader.load_state_dict(state)
+            tokens += [batch["tokens"].ravel() for batch in itertools.islice(loader, count)]
+            state = loader.state_dict()
+        web = np.concatenate(tokens)
+        assert np.array_equal(np.sort(web[web % 4 == 1] // 4), np.arange(ends[-1]))

@@ -74,9 +74,10 @@ static rf_status take_document(const grouping *g, document_pool *pool, stage_inp
                                       rf_sample_fail(document, RF_ERR_SAMPLE, "%s: %s", name_of(g), cause.message));
 
     uint64_t *used = rfi_stage_input_used(input);
-    if (*used > 0 && *used >= length)
-        return rf_error_set(rfi_stage_input_error(input), RF_ERR_STATE,
-                            "%s: the saved place is past the end of its document; has the data changed?", name_of(g));
+    if (*used > 0 && *used >= length) { /* a resume that drops a source cannot tell that this one was finished */
+        rfi_stage_input_pop(input);
+        return RF_OK;
+    }
     if (!rfi_document_pool_add(pool, g, document, length, used))
         return refuse_memory(g, input);
     if (*used == length)

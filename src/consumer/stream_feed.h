@@ -101,7 +101,7 @@ rf_status rfi_stream_feed_save(rf_loader *loader, state *s, rf_error *error);
 /* Whether a mix has named sources, so that the shards' places need their marks. */
 static inline bool keeps_marks(const rf_loader *loader)
 {
-    return loader->schedule.plan.divisions->node != 0;
+    return loader->context.source->base->reweighs && loader->schedule.plan.divisions->node != 0;
 }
 
 /* Gives a place a mark for each division. */

@@ -8,6 +8,7 @@
  */
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include <xxhash.h>
 
@@ -48,8 +49,13 @@ static uint64_t heap_size(const trial *t)
 static uint64_t hash_shared_memory(const trial *t)
 {
     const segment *s = t->loader->context.segment;
+    struct stat file;
 
-    return XXH3_64bits_withSeed(s->chunks[0], heap_size(t), XXH3_64bits(s->head, s->head->control_size));
+    /* The heap's top moves before the file grows, and a page past its end cannot be read. */
+    require(fstat(s->fd, &file) == 0);
+
+    const uint64_t readable = min_u64(heap_size(t), (uint64_t)file.st_size - s->head->control_size);
+    return XXH3_64bits_withSeed(s->chunks[0], readable, XXH3_64bits(s->head, s->head->control_size));
 }
 
 static bool sleeps(const trial *t, unsigned worker)

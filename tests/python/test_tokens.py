@@ -94,7 +94,7 @@ def test_packing_json_lines_keeps_each_document_with_its_labels(cat, tmp_path, t
         tuple(row[marks == n]) for row, marks in zip(ids, segments, strict=True) for n in range(1, marks.max() + 1)
     ]
     assert Counter(found) == Counter(map(tuple, expected))
-    assert (labels == -ids).all()
+    assert (labels == np.where(segments > 0, -ids, -100)).all()
     assert (segments == 0).mean() < 0.05
 
 

@@ -231,7 +231,7 @@ WORKLOADS = {
     "csv": table("csv", "CSV", ["c", "pyarrow"]),
     "gigatoken": raw_text(
         "gigatoken",
-        seconds=4,
+        seconds=8,  # the shuffle windows grow for the first few
         peers=[
             Entry("torch, tuned with NumPy", "packed_torch.tuned", workers(CORES)),
             Entry("Zephon", "packed_zephon.load", workers(CORES, runner="threads")),
@@ -240,7 +240,7 @@ WORKLOADS = {
     ),
     "tokenizers": raw_text(
         "tokenizers",
-        seconds=7,
+        seconds=16,  # a loader may be seconds ahead of what it has delivered
         peers=[Entry("Zephon", "packed_zephon.load", each("runner", ("threads", "process"), workers=CORES))],
         targets=[Target(PYTHON, 0.9, BOTH_ALONE), Target(PYTHON, 1, "Zephon"), Target(PYTHON, 1, "datasets")],
     ),

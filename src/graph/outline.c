@@ -161,7 +161,7 @@ void rfi_outline_name_record(const rf_source *root, record_origin origin, rf_err
     uint64_t number = RF_UNKNOWN;
     outline all;
 
-    if (rfi_outline_init(&all, root, NULL) == RF_OK)
+    if (rfi_outline_init(&all, root, NULL) == RF_OK && origin.node < all.count && all.nodes[origin.node].source)
         holder = find_holder(all.nodes[origin.node].source, &origin.address.record);
     rfi_outline_free(&all);
     if (!holder || !holder->locate)

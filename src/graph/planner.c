@@ -51,12 +51,14 @@ typedef struct {
     bool out_of_memory;
 } planner;
 
+/* Writes the nodes beneath one after it, and returns their end. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the graph */
-static plan_node *list_nodes(const plan_node *first, plan_node *next, plan_node node)
+static plan_node *list_members(const plan_node *first, plan_node *parent)
 {
-    const size_t number = (size_t)(next - first);
+    const size_t number = (size_t)(parent - first);
+    const plan_node node = *parent;
+    plan_node *next = parent + 1;
 
-    *next++ = node;
     if (!source_has_members(node.source))
         return next;
 
@@ -79,7 +81,8 @@ static plan_node *list_nodes(const plan_node *first, plan_node *next, plan_node 
             inner.endless |= mix->until == RF_MIX_FOREVER;
             inner.window = mix->window ? mix->window : node.window;
         }
-        next = list_nodes(first, next, inner);
+        *next = inner;
+        next = list_members(first, next);
     }
     return next;
 }
@@ -88,10 +91,12 @@ plan_node *rfi_plan_nodes(const rf_source *source, rf_error *error)
 {
     plan_node *nodes = calloc(source->base->divisions, sizeof *nodes);
 
-    if (nodes)
-        list_nodes(nodes, nodes, (plan_node){.source = source, .weight = 1, .read_whole = true});
-    else
+    if (!nodes) {
         rfi_error_no_memory(error);
+        return NULL;
+    }
+    *nodes = (plan_node){.source = source, .weight = 1, .read_whole = true};
+    list_members(nodes, nodes);
     return nodes;
 }
 

@@ -33,11 +33,6 @@ bool rfi_member_can_slice(const member *m)
     return layout->slice && !layout->slow_to_open && rfi_member_pieces(m) == m->info->parts;
 }
 
-static uint64_t run_begin(uint64_t length, uint64_t count, uint64_t index)
-{
-    return (uint64_t)((wide_count)length * index / count);
-}
-
 uint64_t rfi_member_piece_length(const member *m, uint64_t piece)
 {
     const rf_source_info *info = m->info;

@@ -61,11 +61,6 @@ const shard_stage_spec *rfi_shard_stage_spec(const rf_source *stage)
     return c->params;
 }
 
-static uint64_t run_begin(uint64_t total, uint64_t runs, uint64_t index)
-{
-    return (uint64_t)((wide_count)total * index / runs);
-}
-
 static bool is_costly(const rf_source *input)
 {
     return input->transforms || input->base->costly;

@@ -9,6 +9,12 @@
 
 __extension__ typedef unsigned __int128 wide_count;
 
+/* Where run `index` begins, when `total` things are cut into `runs` as evenly as can be. */
+static inline uint64_t run_begin(uint64_t total, uint64_t runs, uint64_t index)
+{
+    return (uint64_t)((wide_count)total * index / runs);
+}
+
 typedef struct {
     uint64_t kept, period;
     uint64_t phase; /* below the period */

@@ -107,15 +107,10 @@ static rf_status unpack(table *t, uint64_t id, const unsigned char **from, rf_er
     return RF_OK;
 }
 
-static scratch *results_of(rf_reader *reader)
-{
-    return &reader->stages[reader->opened - 1].output;
-}
-
 /* Where a member's samples of one kind are unpacked. */
 static scratch *table_for(rf_reader *reader, uint32_t kind)
 {
-    return kind == ENTRY_RAW ? &reader->stages->output : results_of(reader);
+    return kind == ENTRY_RAW ? &reader->stages->output : reader_results(reader);
 }
 
 /* Where an entry goes, in the order of the rows. */
@@ -176,7 +171,7 @@ static rf_status finish_member(const finisher *f, uint32_t index, const rf_sampl
 {
     const member_rows *m = &f->members[index];
     rf_reader *reader = f->combiner->readers[index];
-    scratch *unpacked = table_for(reader, m->kind), *results = results_of(reader);
+    scratch *unpacked = table_for(reader, m->kind), *results = reader_results(reader);
     load l = {.epoch = out->epoch,
               .key = hash_pair(out->key, f->combiner->of->members[index].key),
               .nested = true,
@@ -199,7 +194,7 @@ static rf_status copy_entry(finisher *f, entry_place place, rf_sample *out)
     if (!m->copied)
         RETURN_ON_ERROR(finish_member(f, place.member, out));
 
-    table *results = &results_of(f->combiner->readers[place.member])->table;
+    table *results = &reader_results(f->combiner->readers[place.member])->table;
     const rf_sample finished = sample_view(results, m->copied++, out->epoch);
     RETURN_ON_ERROR(rf_sample_select(out, place.row));
     RETURN_ON_ERROR(rfi_member_copy(&c->members[place.member], &finished, out));

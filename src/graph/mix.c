@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "base/sized.h"
+#include "base/type.h"
 #include "graph/filter.h"
 #include "graph/mix_tree.h"
 
@@ -123,7 +124,7 @@ static uint64_t most_shards(const combination *c)
 
 static bool is_list_of_integers(const rf_field *field)
 {
-    return field->dtype >= RF_INT8 && field->dtype <= RF_UINT64 && field->ndim == 1;
+    return dtype_is_integer(field->dtype) && field->ndim == 1;
 }
 
 static rf_status find_named_tokens(combination *c, const char *name, rf_error *error)

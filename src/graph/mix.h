@@ -27,7 +27,7 @@ rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_er
 /* NULL unless the source is a mix, or a transform of one. Its `params` are mix_params. */
 static inline const combination *source_mix(const rf_source *source)
 {
-    return source->base->mixes ? source->base->iterable.context : NULL;
+    return source->base->mixes ? source->base->combination : NULL;
 }
 
 /* The member with a key, or the count of members. The one at `guess` is tried first. */

@@ -7,7 +7,7 @@
 
 const rf_source *rfi_tree_input(const rf_source *source)
 {
-    const combination *stage = source->base->stages ? source->base->iterable.context : NULL;
+    const combination *stage = source->base->stages ? source->base->combination : NULL;
 
     return stage ? stage->members->source : NULL;
 }

@@ -32,7 +32,7 @@ static rf_status check_map_style(const rf_reader *reader, rf_sample *outer, cons
 
 rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample)
 {
-    scratch *out = &reader->stages[reader->opened - 1].output;
+    scratch *out = reader_results(reader);
     load l = {.epoch = outer->epoch, .key = rf_sample_random(outer), .nested = true, .error = outer->error};
     rf_status status = check_map_style(reader, outer, "rf_reader_get");
 
@@ -97,7 +97,7 @@ rf_status rfi_reader_fill(rf_reader *reader, const uint64_t *indices, size_t cou
 rf_status rfi_reader_hold(rf_reader *reader, const uint64_t *indices, size_t count, placing where,
                           const rf_sample *outer)
 {
-    scratch *held = &reader->stages[reader->opened - 1].output;
+    scratch *held = reader_results(reader);
     load l = {.epoch = outer->epoch, .key = hash_pair(outer->key, 0), .nested = true, .error = outer->error};
 
     RETURN_ON_ERROR(scratch_begin(held, count, l.error));
@@ -106,7 +106,7 @@ rf_status rfi_reader_hold(rf_reader *reader, const uint64_t *indices, size_t cou
 
 rf_sample rfi_reader_held(rf_reader *reader, size_t row)
 {
-    return sample_view(&reader->stages[reader->opened - 1].output.table, row, 0);
+    return sample_view(&reader_results(reader)->table, row, 0);
 }
 
 struct rf_iterator {

@@ -62,7 +62,7 @@ static plan_node *list_members(const plan_node *first, plan_node *parent)
     if (!source_has_members(node.source))
         return next;
 
-    const combination *c = node.source->base->iterable.context;
+    const combination *c = node.source->base->combination;
     const mix_params *mix = node.source->base->mixes ? c->params : NULL;
     double total = 0;
     for (size_t i = 0; mix && i < c->count; i++)
@@ -222,12 +222,13 @@ static uint64_t fewer_than(const planner *p, uint64_t each)
     return each;
 }
 
-static bool mixes_well(planner *p, uint64_t shards)
+/* `least_rereading` is that of a mix with one shard a rank. */
+static bool mixes_well(planner *p, uint64_t shards, double least_rereading)
 {
     const plan_node *leaf = p->end - 1;
 
     if (p->nodes->source->base->reweighs)
-        return rereading(p, shards) <= MOST_REREADING * rereading(p, p->ranks);
+        return rereading(p, shards) <= MOST_REREADING * least_rereading;
     return !leaf->source->info.iterable || is_small(leaf) || ends_well_mixed(p, leaf->source, shards);
 }
 
@@ -249,8 +250,9 @@ static uint64_t shards_for_mixing(planner *p)
         decoders += is_leaf(n) && n->source->info.iterable && !source_can_park(n->source);
 
     const uint64_t most = min_u64(most_for_stages(p), max_u64(MOST_DECODERS / max_u64(decoders, 1), 1));
+    const double least_rereading = p->nodes->source->base->reweighs ? rereading(p, p->ranks) : 1;
     uint64_t each = fewer_than(p, most + 1);
-    while (each > 1 && !mixes_well(p, each * p->ranks)) {
+    while (each > 1 && !mixes_well(p, each * p->ranks, least_rereading)) {
         if (sharing_spreads_work(p) && each <= LEAST_COSTLY_SHARDS && isfinite(rereading(p, each * p->ranks)))
             break;
         each = fewer_than(p, each);

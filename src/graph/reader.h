@@ -41,6 +41,12 @@ struct rf_reader {
     reader_stage stages[]; /* the base first */
 };
 
+/* The rows of its own that have the source's fields. */
+static inline scratch *reader_results(rf_reader *reader)
+{
+    return &reader->stages[reader->opened - 1].output;
+}
+
 rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error *error);
 
 /* For a transform's `worker_open`: the state of the base beneath it. */

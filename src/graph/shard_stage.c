@@ -56,7 +56,7 @@ typedef struct {
 
 const shard_stage_spec *rfi_shard_stage_spec(const rf_source *stage)
 {
-    const combination *c = stage->iterable.context;
+    const combination *c = stage->combination;
 
     return c->params;
 }
@@ -75,7 +75,7 @@ static uint64_t estimate_units(const shard_stage_spec *spec, const rf_source *in
 
 uint64_t rfi_shard_stage_units(const rf_source *stage)
 {
-    const combination *c = stage->iterable.context;
+    const combination *c = stage->combination;
     const shard_stage_spec *spec = c->params;
 
     if (!spec->unit_bytes || stage->endless || !rfi_source_size(c->members->source))
@@ -404,7 +404,7 @@ rf_source *rfi_shard_stage(rf_source *source, const shard_stage_spec *spec, rf_e
 
 rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, rf_error *error)
 {
-    const combination *c = stage->iterable.context;
+    const combination *c = stage->combination;
     shard_stage_spec spec = *rfi_shard_stage_spec(stage);
 
     spec.name = c->name;

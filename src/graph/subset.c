@@ -205,7 +205,7 @@ static rf_source *wrap_again(const rf_source *base, rf_source *const *sources, r
 
 static rf_source *split_members(const rf_source *source, double from, double to, uint64_t seed, rf_error *error)
 {
-    const combination *c = source->base->iterable.context;
+    const combination *c = source->base->combination;
     rf_source **shares = calloc(c->count, sizeof(rf_source *));
     rf_source *made = NULL;
     size_t done = 0;

@@ -22,7 +22,7 @@ static size_t row_overhead(const rf_source *source)
     if (!source->base->defers)
         return 0;
 
-    const combination *c = source->base->iterable.context;
+    const combination *c = source->base->combination;
     const bool side_by_side = strcmp(c->verb, "zip") == 0;
     size_t overhead = 0;
     for (size_t i = 0; i < (side_by_side ? c->count : 1); i++)

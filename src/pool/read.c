@@ -52,7 +52,7 @@ static rf_status count_skipped(server *s, const opening *how, uint64_t *rows)
         return RF_OK;
     }
 
-    scratch *out = &s->reader->stages[s->reader->opened - 1].output;
+    scratch *out = reader_results(s->reader);
     for (size_t row = 0; row < raw->rows; row++) {
         RETURN_ON_ERROR(scratch_begin(out, 1, &s->error));
 

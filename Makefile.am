@@ -2,7 +2,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src -I$(top_srcdir) \
 	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CJSON_CFLAGS) $(XXHASH_CFLAGS) \
-	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(CURL_CFLAGS) $(DUCKDB_CFLAGS)
+	$(FEATURE_CPPFLAGS) $(JPEG_CFLAGS) $(PNG_CFLAGS) $(WEBP_CFLAGS) $(SNDFILE_CFLAGS) $(SOXR_CFLAGS) \
+	$(CURL_CFLAGS) $(DUCKDB_CFLAGS)
 AM_CFLAGS = -std=c11 -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS) $(SANITIZER_FLAGS)
 
 # Both libraries are made of the same objects, so libtool need not compile each file a second time.
@@ -15,7 +16,8 @@ pkgconfig_DATA = ringfeed.pc
 # The whole library with its internal symbols in reach, for the tests. Each folder adds its own files.
 noinst_LTLIBRARIES = libinternal.la
 libinternal_la_SOURCES =
-libinternal_la_LIBADD = $(ZSTD_LIBS) $(ZLIB_LIBS) $(CJSON_LIBS) $(XXHASH_LIBS) $(JPEG_LIBS) $(PNG_LIBS) -lm
+libinternal_la_LIBADD = $(ZSTD_LIBS) $(ZLIB_LIBS) $(CJSON_LIBS) $(XXHASH_LIBS) $(JPEG_LIBS) $(PNG_LIBS) \
+	$(WEBP_LIBS) -lm
 
 # CONTRIBUTING.md says how a release changes -version-info and the version script.
 lib_LTLIBRARIES = libringfeed.la

@@ -21,11 +21,14 @@ RF_REQUIRE([ZLIB], [zlib], [zlib1g-dev])
 RF_REQUIRE([CJSON], [libcjson >= 1.7.13], [libcjson-dev])
 RF_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 
-RF_OPTIONAL([jpeg], [libjpeg-dev], [JPEG pictures], [PKG_CHECK_MODULES([JPEG], [libjpeg >= 2.0], [found=yes], [:])])
-RF_OPTIONAL([png], [libpng-dev], [PNG pictures], [PKG_CHECK_MODULES([PNG], [libpng >= 1.6], [found=yes], [:])])
+RF_OPTIONAL([jpeg], [libjpeg-dev], [JPEG images], [PKG_CHECK_MODULES([JPEG], [libjpeg >= 2.0], [found=yes], [:])])
+RF_OPTIONAL([png], [libpng-dev], [PNG images], [PKG_CHECK_MODULES([PNG], [libpng >= 1.6], [found=yes], [:])])
+RF_OPTIONAL([webp], [libwebp-dev], [WebP images], [PKG_CHECK_MODULES([WEBP], [libwebpdemux >= 1.0 libwebp], [found=yes], [:])])
 
 # These are large, so they are loaded when first used, and only their headers are needed here.
 RF_OPTIONAL([curl], [libcurl4-openssl-dev], [URLs], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.86], [found=yes], [:])])
+RF_OPTIONAL([sndfile], [libsndfile1-dev], [audio], [PKG_CHECK_MODULES([SNDFILE], [sndfile >= 1.1], [found=yes], [:])])
+RF_OPTIONAL([soxr], [libsoxr-dev], [audio at another sample rate], [PKG_CHECK_MODULES([SOXR], [soxr], [found=yes], [:])])
 RF_OPTIONAL([duckdb], [libduckdb and give its prefix to --with-duckdb], [Parquet], [
     AS_CASE([$with_duckdb],
             [/*], [DUCKDB_CFLAGS="-isystem $with_duckdb/include -DRF_DUCKDB_FOLDER=\\\"$with_duckdb/lib\\\""
@@ -60,6 +63,9 @@ AC_MSG_RESULT([
     libraries:   shared $enable_shared, static $enable_static
     JPEG:        $have_jpeg
     PNG:         $have_png
+    WebP:        $have_webp
+    audio:       $have_sndfile
+    resampling:  $have_soxr
     URLs:        $have_curl
     Parquet:     $have_duckdb
     tests:       $have_check

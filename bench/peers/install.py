@@ -119,7 +119,18 @@ class Installation:
         shared = [HERE / "outcome.c", ROOT / "src/cli/common/console.c"]
         shared += [ROOT / "bench/rig/processes.c", ROOT / "bench/rig/timing.c"]
         programs = {
-            "feed": [*shared, *objects, "-lzstd", "-lcjson", "-lxxhash", "-ljpeg", "-lpng", "-lz"],
+            "feed": [
+                *shared,
+                *objects,
+                "-lzstd",
+                "-lcjson",
+                "-lxxhash",
+                "-ljpeg",
+                "-lpng",
+                "-lwebpdemux",
+                "-lwebp",
+                "-lz",
+            ],
             "limits": [*shared, ROOT / "bench/rig/child.c", "-lzstd", "-lcjson"],
             "decode_limit": ["-ljpeg"],
         }

@@ -29,6 +29,7 @@ struct rf_source {
     size_t transforms;     /* between the base and here, this one included */
     bool carries;          /* as in its spec */
     bool batched;          /* one of those transforms takes many rows at once */
+    bool moves_at_random;  /* it is a transform that crops, flips or turns images at random */
     char *name;            /* of a transform or a wrapper; otherwise NULL */
     rf_source *lender;     /* whose context it shares, or NULL */
 

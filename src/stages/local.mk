@@ -12,14 +12,6 @@ libinternal_la_SOURCES += \
 	src/stages/documents/packing.c \
 	src/stages/documents/plan.c \
 	src/stages/documents/pool.c src/stages/documents/pool.h \
-	src/stages/documents/regroup.c \
-	src/stages/image/decode.c src/stages/image/decode.h \
-	src/stages/image/huffman.c src/stages/image/huffman.h \
-	src/stages/image/jpeg.c \
-	src/stages/image/kernels.c src/stages/image/kernels.h \
-	src/stages/image/kernels_avx2.c \
-	src/stages/image/png.c \
-	src/stages/image/recipe.c src/stages/image/recipe.h \
-	src/stages/image/resample.c src/stages/image/resample.h \
-	src/stages/image/stage.c src/stages/image/stage.h \
-	src/stages/image/view.c src/stages/image/view.h
+	src/stages/documents/regroup.c
+
+include src/stages/image/local.mk

@@ -25,6 +25,28 @@ rf_status rfi_stage_find_field(const rf_source *source, const char *name, size_t
     return rf_error_set(error, RF_ERR_ARGUMENT, "there is no field \"%s\"; the fields are: %s", name, known.text);
 }
 
+static size_t find_member(const rf_source *source, const char *name, const char *ending)
+{
+    const size_t length = strlen(name);
+
+    for (size_t i = 0; i < source->info.field_count; i++) {
+        const char *own = source->info.fields[i].name;
+
+        if (strncmp(own, name, length) == 0 && strcmp(own + length, ending) == 0)
+            return i;
+    }
+    return SIZE_MAX;
+}
+
+rf_status rfi_stage_find_media(const rf_source *source, const char *name, media_field *found, rf_error *error)
+{
+    *found = (media_field){find_member(source, name, ".bytes"), find_member(source, name, ".path")};
+    if (found->index != SIZE_MAX && find_member(source, name, "") == SIZE_MAX)
+        return RF_OK;
+    found->path_index = SIZE_MAX;
+    return rfi_stage_find_field(source, name, &found->index, error);
+}
+
 rf_status rfi_stage_refuse_option(const char *name, const char *expected, const cJSON *value, rf_error *error)
 {
     if (!value)

@@ -26,6 +26,15 @@ extern const stage_type rfi_select_stage;
 /* Finds a field by its name, or lists those that there are. */
 rf_status rfi_stage_find_field(const rf_source *source, const char *name, size_t *index, rf_error *error);
 
+/* A field of encoded images or audio. */
+typedef struct {
+    size_t index;
+    size_t path_index; /* of the field that has the file's name, or SIZE_MAX */
+} media_field;
+
+/* Finds the field `name`, or Hugging Face's pair of `name.bytes` and `name.path`, which a decoded `name` replaces. */
+rf_status rfi_stage_find_media(const rf_source *source, const char *name, media_field *found, rf_error *error);
+
 /* "the option `NAME` must be EXPECTED, not VALUE", or if `value` is NULL that the option is needed. */
 rf_status rfi_stage_refuse_option(const char *name, const char *expected, const cJSON *value, rf_error *error);
 

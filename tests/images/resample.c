@@ -12,7 +12,7 @@ static recipe recipe_of(const char *text)
     recipe r;
 
     ck_assert_ptr_nonnull(options);
-    ck_assert_msg(rfi_recipe_read(&r, options, &error) == RF_OK, "%s: %s", text, error.message);
+    ck_assert_msg(rfi_keywords_read(&r, options, &error) == RF_OK, "%s: %s", text, error.message);
     cJSON_Delete(options);
     return r;
 }

@@ -27,9 +27,11 @@ typedef struct {
     unsigned orientation;    /* EXIF's, from 1 to 8 */
     unsigned most_reduction; /* a power of two: how far the decoder itself can scale down */
     bool coarse_colour;      /* when it does, colour keeps only half of the resolution */
+    bool like_a_mask;        /* it is stored without loss and with one value a pixel: a palette's index, or grey */
 } image_header;
 
 typedef struct decoding decoding;
+struct canvas;
 
 /* One image's way through a decoder. */
 struct decoding {
@@ -47,6 +49,12 @@ struct decoding {
 
 /* An image that is cut, damaged or of another format is RF_ERR_SAMPLE. No message has the place. */
 rf_status rfi_image_decode(decoding *d, rf_error *error);
+
+/*
+ * Decodes a whole mask or depth map into one plane of the values as stored, 1 or 2 bytes each: a palette's indices, or
+ * levels of grey. An image whose colour channels differ is RF_ERR_SAMPLE. `choose` is called, but `wanted` is not used.
+ */
+rf_status rfi_image_decode_values(decoding *d, struct canvas *to, rf_error *error);
 
 bool rfi_image_recognise(const unsigned char *head, size_t size);
 

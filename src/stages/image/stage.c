@@ -271,7 +271,7 @@ static rf_source *add_decoding(rf_source *source, const open_request *r, rf_erro
     }
     s->inner = source;
     s->field_count = info->field_count - gives_places(source);
-    if (rfi_recipe_read(&s->recipe, r->options, error) == RF_OK &&
+    if (rfi_keywords_read(&s->recipe, r->options, error) == RF_OK &&
         mark_images(s, rfi_recipe_decode(r->options), error) == RF_OK)
         published = publish(s, error);
     if (!published)

@@ -2,7 +2,7 @@
 #ifndef RF_STAGES_IMAGE_VIEW_H
 #define RF_STAGES_IMAGE_VIEW_H
 
-#include "stages/image/recipe.h"
+#include "stages/image/keywords.h"
 
 /* Output pixel i covers the input from origin + i * step to the next such place. Input pixel k covers k to k + 1. */
 typedef struct {

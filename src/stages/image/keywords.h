@@ -1,6 +1,6 @@
 /* What the options ask to be done to each image. */
-#ifndef RF_STAGES_IMAGE_RECIPE_H
-#define RF_STAGES_IMAGE_RECIPE_H
+#ifndef RF_STAGES_IMAGE_KEYWORDS_H
+#define RF_STAGES_IMAGE_KEYWORDS_H
 
 #include "loaders/options.h"
 #include "stages/image/decode.h"
@@ -28,7 +28,7 @@ typedef struct {
 
 extern const option rfi_recipe_options[];
 
-rf_status rfi_recipe_read(recipe *r, const cJSON *options, rf_error *error);
+rf_status rfi_keywords_read(recipe *r, const cJSON *options, rf_error *error);
 
 /* The name of an option that was given and means something only for decoded images, or NULL. */
 const char *rfi_recipe_first_given(const cJSON *options);

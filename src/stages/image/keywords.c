@@ -1,4 +1,4 @@
-#include "stages/image/recipe.h"
+#include "stages/image/keywords.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -198,7 +198,7 @@ static rf_status read_form(pixel_form *form, const cJSON *options, rf_error *err
     return RF_OK;
 }
 
-rf_status rfi_recipe_read(recipe *r, const cJSON *options, rf_error *error)
+rf_status rfi_keywords_read(recipe *r, const cJSON *options, rf_error *error)
 {
     *r = (recipe){.scale = {0.08, 1},
                   .ratio = {3.0 / 4, 4.0 / 3},

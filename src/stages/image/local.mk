@@ -1,0 +1,23 @@
+libinternal_la_SOURCES += \
+	src/stages/image/batch_mix.h \
+	src/stages/image/canvas.c src/stages/image/canvas.h \
+	src/stages/image/cpu.h \
+	src/stages/image/decode.c src/stages/image/decode.h \
+	src/stages/image/huffman.c src/stages/image/huffman.h \
+	src/stages/image/jpeg.c \
+	src/stages/image/kernels.c src/stages/image/kernels.h \
+	src/stages/image/kernels_avx2.c \
+	src/stages/image/keywords.c src/stages/image/keywords.h \
+	src/stages/image/png.c \
+	src/stages/image/postpone.h \
+	src/stages/image/resample.c src/stages/image/resample.h \
+	src/stages/image/stage.c src/stages/image/stage.h \
+	src/stages/image/steps.h \
+	src/stages/image/view.c src/stages/image/view.h
+
+libinternal_la_SOURCES += src/stages/image/colour/colour.h
+
+libinternal_la_SOURCES += src/stages/image/geometry/geometry.h src/stages/image/geometry/masks.h \
+	src/stages/image/geometry/boxes.h
+
+libinternal_la_SOURCES += src/stages/image/recipe/recipe.h

@@ -1,8 +1,8 @@
-/* JPEG, PNG and EXIF, through every kind of crop. The input's size picks the options. */
+/* JPEG, PNG, WebP and EXIF, through every kind of crop and as masks. The input's size picks the options. */
 #include <string.h>
 
 #include "harness.h"
-#include "stages/image/decode.h"
+#include "stages/image/canvas.h"
 
 #define LIMITED "{\"format\":\"pictures\",\"max_pixels\":200000,\"exif\":true,"
 
@@ -12,6 +12,38 @@ static rf_status choose_corner(decoding *d, const image_header *header, rf_error
 
     d->wanted = (region){{width / 2, height / 2}, {width, height}, 1};
     return (uint64_t)width * height <= 200000 ? RF_OK : rf_error_set(error, RF_ERR_SAMPLE, "too large");
+}
+
+static rf_status choose_top(decoding *d, const image_header *header, rf_error *error)
+{
+    const rf_status status = choose_corner(d, header, error);
+
+    d->wanted = (region){.high = {1, 1}, .reduction = 1};
+    return status;
+}
+
+/* A JPEG is decoded only as far as its crop, so only the others promise this. */
+static void compare_verdicts_on_two_crops(const uint8_t *data, size_t size)
+{
+    static bytes pixels;
+    decoding top = {.data = data, .size = size, .choose = choose_top, .memory = &pixels};
+    decoding corner = {.data = data, .size = size, .choose = choose_corner, .memory = &pixels};
+
+    if (size > 0 && data[0] != 0xFF && rfi_image_decode(&top, NULL) != rfi_image_decode(&corner, NULL))
+        abort();
+}
+
+static void decode_as_mask(const uint8_t *data, size_t size)
+{
+    bytes pixels = {0};
+    canvas values = {0};
+    decoding d = {.data = data, .size = size, .choose = choose_corner, .memory = &pixels};
+    const rf_status status = rfi_image_decode_values(&d, &values, NULL);
+
+    if (status != RF_OK && status != RF_ERR_SAMPLE)
+        abort();
+    rfi_canvas_free(&values);
+    rfi_bytes_free(&pixels);
 }
 
 /* Where 0xFF is doubled, which no encoder does within a scan, libjpeg keeps coefficients from a first, failed try. */
@@ -44,5 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     fuzz_read(fuzz_file("input", data, size), options[size % (sizeof options / sizeof *options)]);
     compare_huffman_stages(data, size);
+    compare_verdicts_on_two_crops(data, size);
+    decode_as_mask(data, size);
     return 0;
 }

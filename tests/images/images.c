@@ -158,8 +158,8 @@ START_TEST(a_image_cut_anywhere_is_a_bad_sample_whatever_the_crop)
     ck_assert_uint_eq(count_of(text, "skipped: "), cuts);
     ck_assert_uint_eq(count_of(text, "was the download cut short?"), cuts - (_i < 2 ? 3 : 8));
     ck_assert_uint_eq(count_of(text, "{\"__key__\":\"whole\",\"jpg\":[[["), 1);
-    assert_contains(text,
-                    text_of("%s: sample 1 at byte 512: field `jpg`: expected a JPEG or a PNG", scratch_path("a")));
+    assert_contains(
+        text, text_of("%s: sample 1 at byte 512: field `jpg`: expected a JPEG, a PNG or a WebP", scratch_path("a")));
     rf_source_close(source);
 }
 END_TEST
@@ -198,9 +198,9 @@ START_TEST(no_pixels_are_made_up_for_a_damaged_image)
         read_image(joined(joined(part_of(jpeg, 0, jpeg.size - 300), repeated(BLOB("\xFF\0"), 999)), BLOB("\xFF\xD9")),
                    NULL),
         "bad Huffman code");
-    assert_contains(read_image(BLOB("RIFF\0\0\0\0WEBPVP8 "), NULL), "the picture is WebP");
+    assert_contains(read_image(BLOB("GIF89a"), NULL), "the image is GIF");
     assert_contains(read_image(BLOB("<html>404</html>"), NULL), "16 bytes that begin like HTML");
-    assert_contains(read_image(BLOB("not found"), NULL), "9 bytes that are neither");
+    assert_contains(read_image(BLOB("not found"), NULL), "9 bytes that are none of them");
     assert_contains(read_image(BLOB(""), NULL), "0 bytes; did a download or a copy fail?");
 }
 END_TEST

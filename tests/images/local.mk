@@ -18,6 +18,22 @@ endif
 tests_check_images_SOURCES = tests/images/images.c $(picture_samples) $(loader_fixtures)
 tests_check_images_LDADD = $(test_libs)
 
+if WITH_PNG
+check_suites += tests/check_png
+endif
+
+tests_check_png_SOURCES = tests/images/png.c $(picture_samples) $(loader_fixtures)
+tests_check_png_LDADD = $(test_libs)
+
+if WITH_WEBP
+check_suites += tests/check_webp
+endif
+
+tests_check_webp_SOURCES = tests/images/webp.c $(picture_samples) $(loader_fixtures)
+tests_check_webp_LDADD = $(test_libs)
+
+EXTRA_DIST += tests/python/test_codecs.py
+
 tests_check_conformance_SOURCES += tests/images/kinds.c $(picture_samples)
 
 EXTRA_DIST += tests/fuzz/picture.c tests/fuzz/tar.c tests/python/test_images.py tests/python/test_webdataset.py \

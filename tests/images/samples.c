@@ -47,26 +47,33 @@ static blob word(uint32_t stored)
     return (blob){copy_of((blob){&stored, sizeof stored}), sizeof stored};
 }
 
-static blob png_chunk(const char *type, blob data)
+blob png_chunk(const char *type, blob data)
 {
     const blob body = joined(text_blob(type), data);
 
     return joined(joined(word(htobe32(data.size)), body), word(htobe32(crc32(0, body.data, body.size))));
 }
 
-blob png_of(blob pixels, uint32_t width, uint32_t height)
+blob stored_png(blob stored, uint32_t width, uint32_t height, int colour_type, int depth, blob chunks)
 {
-    const blob header = joined(joined(word(htobe32(width)), word(htobe32(height))), BLOB("\10\2\0\0\0"));
+    const unsigned char kind[5] = {(unsigned char)depth, (unsigned char)colour_type};
+    const blob header = joined(joined(word(htobe32(width)), word(htobe32(height))), (blob){kind, sizeof kind});
+    const size_t stride = stored.size / height;
     blob rows = BLOB("");
 
-    for (size_t at = 0; at < pixels.size; at += (size_t)width * 3)
-        rows = joined(joined(rows, BLOB("\0")), part_of(pixels, at, at + (size_t)width * 3));
+    for (size_t at = 0; at < stored.size; at += stride)
+        rows = joined(joined(rows, BLOB("\0")), part_of(stored, at, at + stride));
 
     uLongf size = compressBound(rows.size);
     unsigned char *packed = keep(malloc(size));
     ck_assert_int_eq(compress(packed, &size, rows.data, rows.size), Z_OK);
-    return joined(joined(BLOB("\x89PNG\r\n\x1A\n"), png_chunk("IHDR", header)),
+    return joined(joined(joined(BLOB("\x89PNG\r\n\x1A\n"), png_chunk("IHDR", header)), chunks),
                   joined(png_chunk("IDAT", (blob){packed, size}), png_chunk("IEND", BLOB(""))));
+}
+
+blob png_of(blob pixels, uint32_t width, uint32_t height)
+{
+    return stored_png(pixels, width, height, 2, 8, BLOB(""));
 }
 
 blob numbered_png(int number)

@@ -16,6 +16,10 @@ blob with_byte(blob original, size_t offset, unsigned char value);
 /* `pixels` is RGB, row after row. */
 blob png_of(blob pixels, uint32_t width, uint32_t height);
 
+/* A PNG of any colour type and depth, from rows as they are stored. `chunks` go before them. */
+blob stored_png(blob stored, uint32_t width, uint32_t height, int colour_type, int depth, blob chunks);
+blob png_chunk(const char *type, blob data);
+
 /* One pixel, whose red is `number`. */
 blob numbered_png(int number);
 

@@ -5,27 +5,29 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "stages/image/canvas.h"
 
 typedef struct {
     const char *name;
     const char *magic;
     size_t magic_at, magic_size;
     rf_status (*decode)(decoding *d, rf_error *error); /* NULL for a format that is only named in the refusal */
+    bool fills_values;                                 /* otherwise a mask is taken from its pixels */
 } image_format;
 
-#define MAGIC(at, text) (text), (at), sizeof(text) - 1
+#define MAGIC(at, text) .magic = (text), .magic_at = (at), .magic_size = sizeof(text) - 1
 
 static const image_format formats[] = {
-    {"JPEG", MAGIC(0, "\xFF\xD8\xFF"), rfi_jpeg_decode},
-    {"PNG", MAGIC(0, "\x89PNG\r\n\x1A\n"), rfi_png_decode},
-    {"WebP", MAGIC(8, "WEBP"), NULL},
-    {"GIF", MAGIC(0, "GIF8"), NULL},
-    {"BMP", MAGIC(0, "BM"), NULL},
-    {"TIFF", MAGIC(0, "II*\0"), NULL},
-    {"TIFF", MAGIC(0, "MM\0*"), NULL},
-    {"PGM", MAGIC(0, "P5"), NULL},
-    {"PPM", MAGIC(0, "P6"), NULL},
-    {"HEIF or AVIF", MAGIC(4, "ftyp"), NULL},
+    {"JPEG", MAGIC(0, "\xFF\xD8\xFF"), .decode = rfi_jpeg_decode},
+    {"PNG", MAGIC(0, "\x89PNG\r\n\x1A\n"), .decode = rfi_png_decode, .fills_values = true},
+    {"WebP", MAGIC(8, "WEBP"), .decode = rfi_webp_decode},
+    {"GIF", MAGIC(0, "GIF8")},
+    {"BMP", MAGIC(0, "BM")},
+    {"TIFF", MAGIC(0, "II*\0")},
+    {"TIFF", MAGIC(0, "MM\0*")},
+    {"PGM", MAGIC(0, "P5")},
+    {"PPM", MAGIC(0, "P6")},
+    {"HEIF or AVIF", MAGIC(4, "ftyp")},
 };
 
 static const image_format *format_of(const unsigned char *data, size_t size)
@@ -48,23 +50,87 @@ static rf_status refuse_unknown(const decoding *d, rf_error *error)
 {
     const char *what = d->size == 0        ? "; did a download or a copy fail?"
                        : d->data[0] == '<' ? " that begin like HTML or XML; did a download save an error page?"
-                                           : " that are neither";
+                                           : " that are none of them";
 
-    return rf_error_set(error, RF_ERR_SAMPLE, "expected a JPEG or a PNG, but found %zu bytes%s", d->size, what);
+    return rf_error_set(error, RF_ERR_SAMPLE, "expected a JPEG, a PNG or a WebP, but found %zu bytes%s", d->size, what);
+}
+
+static rf_status refuse_format(const decoding *d, const image_format *f, rf_error *error)
+{
+    if (!f)
+        return refuse_unknown(d, error);
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "the image is %s, and only JPEG, PNG and WebP are decoded; convert it, or take its bytes with "
+                        "decode=false",
+                        f->name);
 }
 
 rf_status rfi_image_decode(decoding *d, rf_error *error)
 {
     const image_format *f = format_of(d->data, d->size);
 
-    if (!f)
-        return refuse_unknown(d, error);
-    if (!f->decode)
-        return rf_error_set(error, RF_ERR_SAMPLE,
-                            "the picture is %s, and only JPEG and PNG are decoded; convert it, or take its bytes with "
-                            "decode=false",
-                            f->name);
+    if (!f || !f->decode)
+        return refuse_format(d, f, error);
     return f->decode(d, error);
+}
+
+static rf_status decode_values(decoding *d, const image_format *f, rf_error *error)
+{
+    RETURN_ON_ERROR(f->decode(d, error));
+    if (f->fills_values)
+        return RF_OK;
+    return rfi_image_keep_grey(d, d->pixels, PIXEL_SIZE, 1, error);
+}
+
+rf_status rfi_image_decode_values(decoding *d, canvas *to, rf_error *error)
+{
+    const image_format *f = format_of(d->data, d->size);
+
+    if (!f || !f->decode)
+        return refuse_format(d, f, error);
+    d->values = to;
+
+    const rf_status status = decode_values(d, f, error);
+    d->values = NULL;
+    return status;
+}
+
+rf_status rfi_image_choose_region(decoding *d, const image_header *header, rf_error *error)
+{
+    RETURN_ON_ERROR(d->choose(d, header, error));
+    if (d->values)
+        d->wanted = (region){.high = {header->size[ACROSS], header->size[DOWN]}, .reduction = 1};
+    return RF_OK;
+}
+
+/* Returns whether all the pixels are grey. */
+static bool copy_grey_row(unsigned char *to, const unsigned char *pixel, size_t width, size_t channels, size_t size)
+{
+    unsigned differences = 0;
+
+    for (size_t x = 0; x < width; x++, pixel += channels * size) {
+        for (size_t i = 0; i < size; i++) {
+            differences |= (pixel[i] ^ pixel[size + i]) | (pixel[i] ^ pixel[2 * size + i]);
+            *to++ = pixel[i];
+        }
+    }
+    return differences == 0;
+}
+
+rf_status rfi_image_keep_grey(decoding *d, raster from, size_t channels, size_t element_size, rf_error *error)
+{
+    const uint32_t *size = d->wanted.high;
+
+    RETURN_ON_ERROR(rfi_canvas_renew(d->values, size, 1, element_size, error));
+    for (size_t y = 0; y < size[DOWN]; y++) {
+        unsigned char *to = d->values->now.data + y * size[ACROSS] * element_size;
+
+        if (!copy_grey_row(to, from.first + y * from.stride, size[ACROSS], channels, element_size))
+            return rf_error_set(error, RF_ERR_SAMPLE,
+                                "a mask has one value a pixel, but this one's red, green and blue differ; save it as "
+                                "a grey or palette PNG, or turn its colours into class numbers in a transform");
+    }
+    return RF_OK;
 }
 
 rf_status rfi_raster_reserve(raster *r, bytes *memory, size_t width, size_t rows, rf_error *error)

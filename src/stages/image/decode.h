@@ -1,4 +1,4 @@
-/* From the bytes of a JPEG or a PNG to the pixels of one part of it. */
+/* From the bytes of a JPEG, a PNG or a WebP to the pixels of one part of it. */
 #ifndef RF_STAGES_IMAGE_DECODE_H
 #define RF_STAGES_IMAGE_DECODE_H
 
@@ -45,14 +45,19 @@ struct decoding {
     bytes *memory;      /* for the pixels; kept from one image to the next */
     bytes *scan_memory; /* likewise for huffman.h. Without it libjpeg does that stage itself */
     raster pixels;
+
+    struct canvas *values; /* for the decoders: set during rfi_image_decode_values() */
 };
 
-/* An image that is cut, damaged or of another format is RF_ERR_SAMPLE. No message has the place. */
+/*
+ * An image that is cut, damaged or of another format is RF_ERR_SAMPLE. So is one of 16-bit grey that would be black in
+ * 8 bits. No message has the place.
+ */
 rf_status rfi_image_decode(decoding *d, rf_error *error);
 
 /*
  * Decodes a whole mask or depth map into one plane of the values as stored, 1 or 2 bytes each: a palette's indices, or
- * levels of grey. An image whose colour channels differ is RF_ERR_SAMPLE. `choose` is called, but `wanted` is not used.
+ * levels of grey. An image whose colour channels differ is RF_ERR_SAMPLE. `choose` is called, but `wanted` becomes all.
  */
 rf_status rfi_image_decode_values(decoding *d, struct canvas *to, rf_error *error);
 
@@ -62,6 +67,13 @@ bool rfi_image_recognise(const unsigned char *head, size_t size);
 
 rf_status rfi_jpeg_decode(decoding *d, rf_error *error);
 rf_status rfi_png_decode(decoding *d, rf_error *error);
+rf_status rfi_webp_decode(decoding *d, rf_error *error);
+
+/* Calls `choose`, and wants the whole of a mask. */
+rf_status rfi_image_choose_region(decoding *d, const image_header *header, rf_error *error);
+
+/* Fills `values` from whole rows of red, green and blue, which must be equal. Any further channel is passed over. */
+rf_status rfi_image_keep_grey(decoding *d, raster from, size_t channels, size_t element_size, rf_error *error);
 
 /* Makes room for `rows` rows of `width` pixels. */
 rf_status rfi_raster_reserve(raster *r, bytes *memory, size_t width, size_t rows, rf_error *error);

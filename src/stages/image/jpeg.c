@@ -158,7 +158,7 @@ static rf_status decode(decoder *j, decoding *d, unsigned orientation)
                                  orientation,
                                  .most_reduction = DCTSIZE,
                                  .coarse_colour = jpeg->max_h_samp_factor != jpeg->max_v_samp_factor};
-    const rf_status status = d->choose(d, &header, j->error);
+    const rf_status status = rfi_image_choose_region(d, &header, j->error);
     if (status != RF_OK)
         return status;
     jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;

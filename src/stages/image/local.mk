@@ -15,6 +15,8 @@ libinternal_la_SOURCES += \
 	src/stages/image/steps.h \
 	src/stages/image/view.c src/stages/image/view.h
 
+libinternal_la_SOURCES += src/stages/image/webp.c
+
 libinternal_la_SOURCES += src/stages/image/colour/colour.h
 
 libinternal_la_SOURCES += src/stages/image/geometry/geometry.h src/stages/image/geometry/masks.h \

@@ -22,4 +22,13 @@ libinternal_la_SOURCES += src/stages/image/colour/colour.h
 libinternal_la_SOURCES += src/stages/image/geometry/geometry.h src/stages/image/geometry/masks.h \
 	src/stages/image/geometry/boxes.h
 
-libinternal_la_SOURCES += src/stages/image/recipe/recipe.h
+libinternal_la_SOURCES += \
+	src/stages/image/recipe/arguments.c src/stages/image/recipe/arguments.h \
+	src/stages/image/recipe/colours.c \
+	src/stages/image/recipe/crops.c \
+	src/stages/image/recipe/draw.c \
+	src/stages/image/recipe/operation.h \
+	src/stages/image/recipe/policies.c \
+	src/stages/image/recipe/recipe.c src/stages/image/recipe/recipe.h \
+	src/stages/image/recipe/values.c \
+	src/stages/image/recipe/warps.c

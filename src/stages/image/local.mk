@@ -19,8 +19,15 @@ libinternal_la_SOURCES += src/stages/image/webp.c
 
 libinternal_la_SOURCES += src/stages/image/colour/colour.h
 
-libinternal_la_SOURCES += src/stages/image/geometry/geometry.h src/stages/image/geometry/masks.h \
-	src/stages/image/geometry/boxes.h
+libinternal_la_SOURCES += \
+	src/stages/image/geometry/box_labels.c \
+	src/stages/image/geometry/boxes.c src/stages/image/geometry/boxes.h \
+	src/stages/image/geometry/geometry.c src/stages/image/geometry/geometry.h \
+	src/stages/image/geometry/masks.c src/stages/image/geometry/masks.h \
+	src/stages/image/geometry/passes.h \
+	src/stages/image/geometry/remap.c \
+	src/stages/image/geometry/warp.c src/stages/image/geometry/warp.h \
+	src/stages/image/geometry/warp_avx2.c
 
 libinternal_la_SOURCES += \
 	src/stages/image/recipe/arguments.c src/stages/image/recipe/arguments.h \

@@ -19,6 +19,10 @@ check_suites += tests/check_images
 endif
 endif
 
+check_suites += tests/check_colour
+tests_check_colour_SOURCES = tests/images/colour.c $(picture_samples) $(loader_fixtures)
+tests_check_colour_LDADD = $(test_libs)
+
 tests_check_images_SOURCES = tests/images/images.c $(picture_samples) $(loader_fixtures)
 tests_check_images_LDADD = $(test_libs)
 

@@ -17,7 +17,12 @@ libinternal_la_SOURCES += \
 
 libinternal_la_SOURCES += src/stages/image/webp.c
 
-libinternal_la_SOURCES += src/stages/image/colour/colour.h
+libinternal_la_SOURCES += \
+	src/stages/image/colour/colour.c src/stages/image/colour/colour.h \
+	src/stages/image/colour/filters.c src/stages/image/colour/filters.h \
+	src/stages/image/colour/kernels.c src/stages/image/colour/kernels.h \
+	src/stages/image/colour/kernels_avx2.c \
+	src/stages/image/colour/tables.c src/stages/image/colour/tables.h
 
 libinternal_la_SOURCES += \
 	src/stages/image/geometry/box_labels.c \

@@ -27,7 +27,7 @@ RF_OPTIONAL([webp], [libwebp-dev], [WebP images], [PKG_CHECK_MODULES([WEBP], [li
 
 # These are large, so they are loaded when first used, and only their headers are needed here.
 RF_OPTIONAL([curl], [libcurl4-openssl-dev], [URLs], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.86], [found=yes], [:])])
-RF_OPTIONAL([sndfile], [libsndfile1-dev], [audio], [PKG_CHECK_MODULES([SNDFILE], [sndfile >= 1.1], [found=yes], [:])])
+RF_OPTIONAL([sndfile], [libsndfile1-dev], [audio], [PKG_CHECK_MODULES([SNDFILE], [sndfile >= 1.1 libmpg123], [found=yes], [:])])
 RF_OPTIONAL([soxr], [libsoxr-dev], [audio at another sample rate], [PKG_CHECK_MODULES([SOXR], [soxr], [found=yes], [:])])
 RF_OPTIONAL([duckdb], [libduckdb and give its prefix to --with-duckdb], [Parquet], [
     AS_CASE([$with_duckdb],

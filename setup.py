@@ -22,7 +22,7 @@ REQUIRED = {
     "libxxhash >= 0.8": "libxxhash-dev",
 }
 LINKED = {"JPEG": "libjpeg >= 2.0", "PNG": "libpng >= 1.6", "WEBP": "libwebpdemux >= 1.0 libwebp"}
-LOADED_AT_FIRST_USE = {"CURL": "libcurl >= 7.86", "SNDFILE": "sndfile >= 1.1", "SOXR": "soxr"}
+LOADED_AT_FIRST_USE = {"CURL": "libcurl >= 7.86", "SNDFILE": "sndfile >= 1.1 libmpg123", "SOXR": "soxr"}
 TOOL_VARIABLES = ("CC", "cc"), ("CFLAGS", "-O2"), ("LDFLAGS", "")
 
 

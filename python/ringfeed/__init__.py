@@ -35,6 +35,7 @@ from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
 from ringfeed._sources.stages.chat import tokenize_chat
+from ringfeed._sources.stages.decode_audio import decode_audio
 from ringfeed._sources.stages.filter import filter as filter
 from ringfeed._sources.stages.flat_map import flat_map
 from ringfeed._sources.stages.mask_nulls import mask_nulls
@@ -77,6 +78,7 @@ __all__ = [
     "bucket",
     "concat",
     "cu_seqlens",
+    "decode_audio",
     "default_collate",
     "flat_map",
     "from_arrays",

@@ -14,4 +14,5 @@ libinternal_la_SOURCES += \
 	src/stages/documents/pool.c src/stages/documents/pool.h \
 	src/stages/documents/regroup.c
 
+include src/stages/audio/local.mk
 include src/stages/image/local.mk

@@ -18,6 +18,7 @@ typedef struct {
     rf_source *(*apply)(const stage_request *request, rf_error *error);
 } stage_type;
 
+extern const stage_type rfi_decode_audio_stage;
 extern const stage_type rfi_filter_stage;
 extern const stage_type rfi_pad_stage;
 extern const stage_type rfi_bucket_stage, rfi_pack_sequences_stage;

@@ -4,6 +4,7 @@ from typing import Any, final
 
 from ringfeed._sources.node import Node, checked
 from ringfeed._sources.stages.chat import tokenize_chat
+from ringfeed._sources.stages.decode_audio import decode_audio
 from ringfeed._sources.stages.filter import filter
 from ringfeed._sources.stages.flat_map import flat_map
 from ringfeed._sources.stages.mask_nulls import mask_nulls
@@ -23,6 +24,7 @@ class Source(Node):
     """
 
     bucket = bucket
+    decode_audio = decode_audio
     filter = filter
     flat_map = flat_map
     mask_nulls = mask_nulls

@@ -1,0 +1,182 @@
+/* FLAC (RFC 9639). Its first and last blocks tell its true length and rate, which the header must agree with. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "stages/audio/container.h"
+
+enum { METADATA_HEADER = 4, STREAMINFO_SIZE = 34, STREAMINFO_AT = 8, LAST_METADATA = 0x80 };
+
+/* Within STREAMINFO: 64 bits that hold the rate, the channels, the depth and the length. */
+enum { PACKED_AT = 10, LENGTH_BITS = 36, RATE_SHIFT = 44 };
+#define LENGTH_MASK ((UINT64_C(1) << LENGTH_BITS) - 1)
+
+enum { MOST_BLOCK_HEADER = 16, MOST_BLOCK_BYTES = 1 << 22 };
+
+/* Few runs of bytes look like a block's header by chance, so this only bounds the work on a hostile file. */
+enum { MOST_CANDIDATES = 8 };
+
+/* What FLAC calls a frame. Here a frame is one value for each channel. */
+typedef struct {
+    bool counts_frames; /* `number` counts frames, not blocks */
+    uint64_t number;
+    uint64_t frames;
+    uint64_t rate; /* 0: as STREAMINFO says */
+} flac_block;
+
+static unsigned checksum(byte_span span, unsigned bits, unsigned polynomial)
+{
+    unsigned sum = 0;
+
+    for (size_t i = 0; i < span.size; i++) {
+        sum ^= (unsigned)span.data[i] << (bits - 8);
+        for (int bit = 0; bit < 8; bit++)
+            sum = (sum << 1) ^ (sum >> (bits - 1) ? polynomial : 0);
+    }
+    return sum;
+}
+
+static uint64_t take(const unsigned char **at, size_t size)
+{
+    *at += size;
+    return read_big_endian(*at - size, size);
+}
+
+/* It is coded as UTF-8 is, in up to 7 bytes. */
+static bool take_number(const unsigned char **at, uint64_t *number)
+{
+    const uint64_t first = take(at, 1);
+    unsigned ones = 0;
+
+    while (first & (0x80U >> ones))
+        ones++;
+    if (ones == 1 || ones == 8)
+        return false;
+    *number = first & (0x7FU >> ones);
+    for (unsigned i = 1; i < ones; i++)
+        *number = *number << 6 | (take(at, 1) & 0x3F);
+    return true;
+}
+
+static uint64_t take_frames(const unsigned char **at, unsigned code)
+{
+    if (code == 1)
+        return 192;
+    if (code == 6 || code == 7)
+        return take(at, code - 5) + 1;
+    return (code < 6 ? UINT64_C(144) : UINT64_C(1)) << code;
+}
+
+static uint64_t take_rate(const unsigned char **at, unsigned code)
+{
+    static const uint32_t rates[] = {0, 88200, 176400, 192000, 8000, 16000, 22050, 24000, 32000, 44100, 48000, 96000};
+
+    if (code < 12)
+        return rates[code];
+    if (code == 12)
+        return take(at, 1) * 1000;
+    return take(at, 2) * (code == 13 ? 1 : 10);
+}
+
+static bool read_block_header(byte_span span, flac_block *block)
+{
+    unsigned char header[MOST_BLOCK_HEADER] = {0};
+    const unsigned char *at = header + 4;
+
+    if (span.size < 2 || span.data[0] != 0xFF || (span.data[1] & 0xFE) != 0xF8)
+        return false;
+    memcpy(header, span.data, span.size < sizeof header ? span.size : sizeof header);
+
+    const unsigned frames_code = header[2] >> 4, rate_code = header[2] & 0x0F;
+    if (frames_code == 0 || rate_code == 15 || !take_number(&at, &block->number))
+        return false;
+    block->counts_frames = header[1] & 1;
+    block->frames = take_frames(&at, frames_code);
+    block->rate = take_rate(&at, rate_code);
+    return checksum((byte_span){header, (size_t)(at - header) + 1}, 8, 0x107) == 0;
+}
+
+static uint64_t frames_through(const flac_block *first, const flac_block *last)
+{
+    const uint64_t unit = first->counts_frames ? 1 : first->frames;
+
+    return (last->number - first->number) * unit + last->frames;
+}
+
+/*
+ * Looks back from the end for the last block, and gives the frames up to its end, or 0. One that agrees with
+ * `promised` is taken at its word. Any other must have a checksum that ends the file.
+ */
+static uint64_t count_frames(byte_span body, const flac_block *first, uint64_t promised)
+{
+    unsigned candidates = 0;
+
+    for (size_t back = 1; back <= body.size && back <= MOST_BLOCK_BYTES && candidates < MOST_CANDIDATES; back++) {
+        const byte_span tail = span_from(body, body.size - back);
+        flac_block last;
+
+        if (tail.data[0] != 0xFF || !read_block_header(tail, &last))
+            continue;
+        if (last.rate != first->rate || last.counts_frames != first->counts_frames || last.number < first->number)
+            continue;
+
+        const uint64_t frames = frames_through(first, &last);
+        if ((frames == promised && candidates == 0) || checksum(rfi_audio_trim_tags(tail), 16, 0x18005) == 0)
+            return frames;
+        candidates++;
+    }
+    return 0;
+}
+
+static rf_status skip_metadata(byte_span file, byte_span *body, rf_error *error)
+{
+    bool is_last = false;
+
+    *body = span_from(file, strlen("fLaC"));
+    while (!is_last) {
+        if (body->size < METADATA_HEADER || read_big_endian(body->data + 1, 3) > body->size - METADATA_HEADER)
+            return rf_error_set(error, RF_ERR_SAMPLE, "the FLAC file ends within its header" CUT_SHORT);
+        is_last = body->data[0] & LAST_METADATA;
+        *body = span_from(*body, METADATA_HEADER + read_big_endian(body->data + 1, 3));
+    }
+    if ((read_big_endian(file.data + 4, METADATA_HEADER) & 0x7FFFFFFF) != STREAMINFO_SIZE)
+        return rf_error_set(error, RF_ERR_SAMPLE, "the FLAC header does not begin with STREAMINFO");
+    return RF_OK;
+}
+
+/* Puts the length into the header, where an encoder that wrote to a pipe has left 0. */
+static rf_status check_blocks(audio_stream *stream, rf_error *error)
+{
+    unsigned char *packed_at = stream->header + STREAMINFO_AT + PACKED_AT;
+    const uint64_t packed = read_big_endian(packed_at, 8);
+    const uint64_t promised = packed & LENGTH_MASK, rate = packed >> RATE_SHIFT;
+    flac_block first;
+
+    if (!read_block_header(stream->body, &first))
+        return rf_error_set(error, RF_ERR_SAMPLE, "no audio follows the FLAC header" CUT_SHORT);
+    if (first.rate != 0 && first.rate != rate)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "the FLAC header says %" PRIu64 " Hz but the audio is at %" PRIu64 " Hz", rate, first.rate);
+
+    const uint64_t frames = count_frames(stream->body, &first, promised);
+    if (frames == 0 || frames > LENGTH_MASK)
+        return rf_error_set(error, RF_ERR_SAMPLE, "the FLAC file does not end with a whole block" CUT_SHORT);
+    if (promised != 0 && promised != frames)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "the FLAC header promises %" PRIu64 " frames but %" PRIu64 " follow%s", promised, frames,
+                            frames < promised ? CUT_SHORT : "");
+    for (unsigned i = 0; i < 8; i++)
+        packed_at[7 - i] |= (unsigned char)(frames >> 8 * i);
+    stream->seeks_exactly = first.number == 0;
+    return RF_OK;
+}
+
+rf_status rfi_flac_find_stream(byte_span file, audio_stream *stream, rf_error *error)
+{
+    RETURN_ON_ERROR(skip_metadata(file, &stream->body, error));
+    stream->format = "FLAC";
+    stream->holds_integers = true;
+    stream->header_size = STREAMINFO_AT + STREAMINFO_SIZE;
+    memcpy(stream->header, file.data, stream->header_size);
+    stream->header[4] = LAST_METADATA;
+    return check_blocks(stream, error);
+}

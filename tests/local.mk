@@ -29,6 +29,7 @@ include tests/pool/local.mk
 include tests/arrays/local.mk
 include tests/fuzz/local.mk
 include tests/jsonl/local.mk
+include tests/files/local.mk
 include tests/images/local.mk
 include tests/ranks/local.mk
 include tests/replay/local.mk

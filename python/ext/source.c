@@ -80,7 +80,12 @@ static PyObject *apply(PyObject *module, PyObject *arguments)
     (void)module;
     if (!PyArg_ParseTuple(arguments, "O&ss", source_convert, &source, &name, &options))
         return NULL;
-    return source_wrap(rf_source_apply(source, name, options, &error), &error);
+
+    /* A stage may wait for a server, as read_files does to check its root. */
+    PyThreadState *thread = PyEval_SaveThread();
+    rf_source *made = rf_source_apply(source, name, options, &error);
+    PyEval_RestoreThread(thread);
+    return source_wrap(made, &error);
 }
 
 /* (address, strides as bytes, width, utf32, swapped) */

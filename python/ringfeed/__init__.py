@@ -41,6 +41,7 @@ from ringfeed._sources.stages.flat_map import flat_map
 from ringfeed._sources.stages.mask_nulls import mask_nulls
 from ringfeed._sources.stages.packing import bucket, cu_seqlens, pack_sequences
 from ringfeed._sources.stages.pad import pad
+from ringfeed._sources.stages.read_files import read_files
 from ringfeed._sources.stages.select import select
 from ringfeed._sources.stages.subset import split, subset
 from ringfeed._sources.stages.tokenize import tokenize
@@ -90,6 +91,7 @@ __all__ = [
     "pack",
     "pack_sequences",
     "pad",
+    "read_files",
     "select",
     "shard",
     "snapshot",

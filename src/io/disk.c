@@ -47,14 +47,17 @@ static rf_status check_descriptor(const file *f, int fd, rf_error *error)
 /* O_NONBLOCK does nothing to a regular file, but a FIFO that has taken its place must not hang the open. */
 static int open_path(const char *path)
 {
-    return (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    const int fd = (int)TEMP_FAILURE_RETRY(open(path, flags));
+
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE) && rfi_descriptor_cache_clear())
+        return (int)TEMP_FAILURE_RETRY(open(path, flags));
+    return fd;
 }
 
 static rf_status open_descriptor(const file *f, int *fd, rf_error *error)
 {
     *fd = open_path(f->path);
-    if (*fd < 0 && (errno == EMFILE || errno == ENFILE) && rfi_descriptor_cache_clear())
-        *fd = open_path(f->path);
     if (*fd >= 0)
         return RF_OK;
     if (errno == ENOENT && f->expected)
@@ -120,4 +123,36 @@ rf_status rfi_disk_check_mapping(const file *f, rf_error *error)
 
     const file now = rfi_disk_describe(&status);
     return compare_identity(f, &then, &now, error);
+}
+
+rf_status rfi_disk_open_sample(const char *path, int *fd, uint64_t *size, rf_error *error)
+{
+    struct stat status;
+
+    *fd = open_path(path);
+    if (*fd < 0 || fstat(*fd, &status) != 0) {
+        descriptor_close(fd);
+        return rfi_error_errno(error, errno == ENFILE ? RF_ERR_RESOURCE : RF_ERR_SAMPLE, "%s", path);
+    }
+    *size = (uint64_t)status.st_size;
+    if (S_ISREG(status.st_mode))
+        return RF_OK;
+    descriptor_close(fd);
+    return rf_error_set(error, RF_ERR_SAMPLE, "%s: this is %s, not a file", path,
+                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+}
+
+rf_status rfi_disk_read_sample(const char *path, int fd, void *data, size_t size, rf_error *error)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = TEMP_FAILURE_RETRY(read(fd, (char *)data + done, size - done));
+
+        if (got < 0)
+            return rfi_error_errno(error, RF_ERR_SAMPLE, "%s: byte %zu", path, done);
+        if (got == 0)
+            return rf_error_set(error, RF_ERR_SAMPLE, "%s: the file ends at byte %zu although its size is %zu", path,
+                                done, size);
+        done += (size_t)got;
+    }
+    return RF_OK;
 }

@@ -25,6 +25,7 @@ libinternal_la_SOURCES += \
 	src/io/remote/engine.c src/io/remote/engine.h \
 	src/io/remote/fetch.h \
 	src/io/remote/find.c \
+	src/io/remote/get.c src/io/remote/get.h \
 	src/io/remote/listing.c src/io/remote/listing.h \
 	src/io/remote/object.c src/io/remote/object.h \
 	src/io/remote/profile.c src/io/remote/profile.h \
@@ -35,5 +36,6 @@ libinternal_la_SOURCES += \
 	src/io/remote/service.c src/io/remote/service.h \
 	src/io/remote/settings.h \
 	src/io/remote/whole.c \
+	src/io/root.c src/io/root.h \
 	src/io/url.c src/io/url.h \
 	src/io/zstd.c

@@ -3,6 +3,7 @@ libinternal_la_SOURCES += src/stages/select.c src/stages/select.h
 libinternal_la_SOURCES += src/stages/pad.c
 libinternal_la_SOURCES += src/stages/filter/condition.c src/stages/filter/condition.h src/stages/filter/stage.c \
 	src/stages/filter/value_set.c src/stages/filter/value_set.h
+libinternal_la_SOURCES += src/stages/read_files/pattern.c src/stages/read_files/pattern.h src/stages/read_files/stage.c
 libinternal_la_SOURCES += src/stages/values.c src/stages/values.h
 
 libinternal_la_SOURCES += \

@@ -10,8 +10,8 @@
 #include "graph/source.h"
 
 static const stage_type *const stages[] = {
-    &rfi_filter_stage,       &rfi_pad_stage, &rfi_bucket_stage, &rfi_pack_sequences_stage, &rfi_select_stage,
-    &rfi_decode_audio_stage, NULL,
+    &rfi_filter_stage, &rfi_pad_stage,          &rfi_bucket_stage,     &rfi_pack_sequences_stage,
+    &rfi_select_stage, &rfi_decode_audio_stage, &rfi_read_files_stage, NULL,
 };
 
 rf_status rfi_stage_find_field(const rf_source *source, const char *name, size_t *index, rf_error *error)
@@ -132,13 +132,16 @@ static rf_status check_source(const rf_source *source, rf_error *error)
 
 static rf_source *apply_options(const stage_type *type, rf_source *source, const cJSON *options, rf_error *error)
 {
+    const option *const tables[] = {type->options, type->local_options};
     char fingerprint[64];
 
     if (check_source(source, error) != RF_OK)
         return NULL;
-    if (rfi_options_check_keys(options, &type->options, 1, "this stage", error) != RF_OK)
+    if (rfi_options_check_keys(options, tables, 2, "this stage", error) != RF_OK)
         return NULL;
     if (rfi_options_check_values(options, type->options, error) != RF_OK)
+        return NULL;
+    if (rfi_options_check_values(options, type->local_options, error) != RF_OK)
         return NULL;
     snprintf(fingerprint, sizeof fingerprint, "%s:%016" PRIx64, type->name, hash_options(options, type->options));
 

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const option *options;
+    const option *local_options; /* a second table, all of whose options are `local`; may be NULL */
 
     /* Returns a new source. The request lasts only for the call. The caller puts the stage's name before an error. */
     rf_source *(*apply)(const stage_request *request, rf_error *error);
@@ -22,6 +23,7 @@ extern const stage_type rfi_decode_audio_stage;
 extern const stage_type rfi_filter_stage;
 extern const stage_type rfi_pad_stage;
 extern const stage_type rfi_bucket_stage, rfi_pack_sequences_stage;
+extern const stage_type rfi_read_files_stage;
 extern const stage_type rfi_select_stage;
 
 /* Finds a field by its name, or lists those that there are. */

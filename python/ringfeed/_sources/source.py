@@ -10,6 +10,7 @@ from ringfeed._sources.stages.flat_map import flat_map
 from ringfeed._sources.stages.mask_nulls import mask_nulls
 from ringfeed._sources.stages.packing import bucket, pack_sequences
 from ringfeed._sources.stages.pad import pad
+from ringfeed._sources.stages.read_files import read_files
 from ringfeed._sources.stages.select import select
 from ringfeed._sources.stages.subset import split, subset
 from ringfeed._sources.stages.tokenize import tokenize
@@ -30,6 +31,7 @@ class Source(Node):
     mask_nulls = mask_nulls
     pack_sequences = pack_sequences
     pad = pad
+    read_files = read_files
     select = select
     split = split
     subset = subset

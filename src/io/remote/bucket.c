@@ -46,6 +46,8 @@ static rf_status on_page_body(fetch *f, const unsigned char *data, size_t size)
     return rfi_bytes_append(xml, data, size) ? RF_OK : rfi_error_no_memory(&f->error);
 }
 
+static const fetch_kind page_kind = {.begin = begin_page, .head = on_page_head, .body = on_page_body};
+
 static const char *key_of(const char *url)
 {
     const char *path = rfi_url_split(url).path;
@@ -108,7 +110,6 @@ static rf_status put_in_order(listing *l, const char *url, rf_error *error)
 /* Fills `c->listed` with the objects whose URLs begin with `url`. `*code` is the status of the last answer. */
 static rf_status list_all(store_client *c, const service *s, const char *url, long *code, rf_error *error)
 {
-    static const fetch_kind kind = {.begin = begin_page, .head = on_page_head, .body = on_page_body};
     rf_status status;
     char *token = NULL;
     int empty_pages = 0;
@@ -117,7 +118,7 @@ static rf_status list_all(store_client *c, const service *s, const char *url, lo
         return RF_OK;
     rfi_listing_free(&c->listed);
     do {
-        page p = {.fetch = {.kind = &kind, .client = c, .service = s, .url = url}};
+        page p = {.fetch = {.kind = &page_kind, .client = c, .service = s, .url = url}};
         const size_t before = listing_count(&c->listed);
 
         status = list_page(&p, key_of(url), &token, error);
@@ -182,6 +183,27 @@ rf_status rfi_bucket_add_folder(file_list *list, const service *s, const char *u
         if (is_data(listing_at(l, i)->key + length, endings))
             status = add_listed(list, s, listing_at(l, i), error);
     return status == RF_OK && !endings ? rfi_folder_check(list, first, url, error) : status;
+}
+
+rf_status rfi_bucket_check_folder(store_client *c, const service *s, const char *url, rf_error *error)
+{
+    char *prefix = rfi_name_join(url, "");
+    char *token = NULL;
+    rf_error failure;
+
+    if (!prefix)
+        return rfi_error_no_memory(error);
+
+    page first = {.fetch = {.kind = &page_kind, .client = c, .service = s, .url = prefix}};
+    const rf_status status = list_page(&first, key_of(prefix), &token, &failure);
+    const bool is_empty = listing_count(&c->listed) == 0 && !token;
+    free(token);
+    free(prefix);
+    if (status == RF_OK && is_empty)
+        return rfi_error_missing(error, "%s: no folder has this name", rfi_name_shown(url).text);
+    if (status == RF_OK || first.fetch.code == 401 || first.fetch.code == 403)
+        return RF_OK;
+    return rfi_error_copy(error, &failure);
 }
 
 /* No wildcard matches a slash, so only as many names of the key can match as the pattern has. Returns 0 for none. */

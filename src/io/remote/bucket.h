@@ -13,4 +13,7 @@ rf_status rfi_bucket_add_folder(file_list *list, const service *s, const char *u
                                 rf_error *error);
 rf_status rfi_bucket_add_matches(file_list *list, const service *s, const char *url, rf_error *error);
 
+/* Fails if there is no object under the URL, by one request. A bucket that may not be listed passes. */
+rf_status rfi_bucket_check_folder(store_client *c, const service *s, const char *url, rf_error *error);
+
 #endif

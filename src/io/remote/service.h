@@ -16,7 +16,7 @@ typedef struct {
 } secrets;
 
 /* All zero is one that is not set up yet. */
-typedef struct {
+typedef struct service {
     bool ready;
     scheme scheme;
     char *endpoint, *region, *ca_file;

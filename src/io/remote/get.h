@@ -1,0 +1,25 @@
+/* A small object in one request, straight into memory. It needs no listing and no probe, and bypasses the cache. */
+#ifndef RF_IO_REMOTE_GET_H
+#define RF_IO_REMOTE_GET_H
+
+#include "io/remote/fetch.h"
+
+typedef struct {
+    fetch fetch;
+    uint64_t limit;
+    bool too_large; /* it has more than `limit` bytes, and `body` is incomplete */
+    bool waited;
+    bytes body;
+    char url[];
+} object_get;
+
+/* Starts the request. NULL when memory runs out. */
+object_get *rfi_get_start(store_client *c, const service *s, const char *url, uint64_t limit);
+
+/* May be called again. It is RF_ERR_SAMPLE if there is no such object, and another error if the server fails. */
+rf_status rfi_get_wait(object_get *get, rf_error *error);
+
+/* Waits for it if need be. */
+void rfi_get_free(object_get *get);
+
+#endif

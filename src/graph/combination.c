@@ -96,6 +96,8 @@ static rf_status add_member(combination *c, rf_source *source, const char *const
         return refuse_member(c, index, RF_ERR_UNSUPPORTED, "has no fields", error);
     if (source->collate)
         return refuse_member(c, index, RF_ERR_UNSUPPORTED, "is collated, which must come last", error);
+    if (source_blends(source))
+        return refuse_member(c, index, RF_ERR_UNSUPPORTED, BLENDING_FAULT "; combine first, and then augment", error);
     if (source_makes_batches(source))
         return refuse_member(c, index, RF_ERR_UNSUPPORTED,
                              "makes its own batches, as a token budget does; combine what it is made of instead",

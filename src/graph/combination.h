@@ -31,6 +31,9 @@ typedef struct combination {
     /* Map-style: the member that has a sample, whose index it changes to the one there. NULL if all have a part. */
     size_t (*follow)(const struct combination *c, uint64_t *index);
 
+    /* Makes the same wrapper of other sources. A shard stage has rfi_shard_stage_over() instead. */
+    rf_source *(*over)(const rf_source *base, rf_source *const *sources, rf_error *error);
+
     size_t count;
     member members[];
 } combination;

@@ -216,12 +216,18 @@ static rf_source *publish_iterable(combination *c, rf_error *error)
     return source;
 }
 
+static rf_source *concat_over(const rf_source *base, rf_source *const *sources, rf_error *error)
+{
+    return rf_source_concat(sources, base->combination->count, error);
+}
+
 rf_source *rf_source_concat(rf_source *const *sources, size_t count, rf_error *error)
 {
     combination *c = rfi_combination_new("concatenate", sources, count, (count + 1) * sizeof(uint64_t), error);
 
     if (!c)
         return NULL;
+    c->over = concat_over;
 
     const bool iterable = rfi_combination_is_iterable(c);
     uint64_t *starts = c->params;

@@ -89,6 +89,9 @@ static rf_status keep_all(void *context, rf_sample *sample, bool *keep)
 rf_source *rfi_source_materialize(rf_source *source, rf_error *error)
 {
     const rf_filter_spec spec = {.size = sizeof spec, .filter = keep_all, .name = "read ahead"};
+    rf_source *made = rfi_source_filter(source, &spec, false, error);
 
-    return rfi_source_filter(source, &spec, false, error);
+    for (size_t field = 0; made && field < made->info.field_count; field++)
+        made->passed[field] = field;
+    return made;
 }

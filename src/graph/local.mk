@@ -16,6 +16,7 @@ libinternal_la_SOURCES += \
 	src/graph/outline.c src/graph/outline.h \
 	src/graph/planner.c src/graph/planner.h \
 	src/graph/reader.c src/graph/reader.h \
+	src/graph/rebuild.c src/graph/rebuild.h \
 	src/graph/shard_stage.c src/graph/shard_stage.h \
 	src/graph/shuffling.c \
 	src/graph/source.c src/graph/source.h \

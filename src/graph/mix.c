@@ -267,39 +267,9 @@ static bool is_endless(const combination *c)
     return p->until == RF_MIX_FOREVER || (p->until == RF_MIX_ALL ? any : all);
 }
 
-static rf_source *build(const rf_mix_spec *spec, rf_error *error)
+static rf_source *mix_over(const rf_source *base, rf_source *const *sources, rf_error *error)
 {
-    const size_t size = sizeof(mix_params) + spec->count * (sizeof(double) + sizeof(uint64_t) + sizeof(keyed_weight));
-    combination *c = rfi_combination_new_named("mix", spec->sources, spec->names, spec->count, size, error);
-
-    if (!c)
-        return NULL;
-    if (spec->by == RF_MIX_BY_TOKENS && materialize_members(c, error) != RF_OK)
-        return rfi_combination_abandon(c);
-    if (configure(c, spec, error) != RF_OK)
-        return rfi_combination_abandon(c);
-
-    rf_iterable_spec own = rfi_mix_shard_spec();
-    own.max_shards = most_shards(c);
-    return rfi_combination_publish_iterable(c, own, (stream_traits){.mixes = true, .endless = is_endless(c)}, error);
-}
-
-rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
-{
-    rf_mix_spec own;
-    rf_error reason;
-
-    if (rfi_sized_read(&own, sizeof own, spec, "rf_mix_spec", error) != RF_OK)
-        return NULL;
-
-    rf_source *made = build(&own, &reason);
-    if (!made)
-        rfi_error_copy(error, &reason);
-    return made;
-}
-
-rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_error *error)
-{
+    const combination *mix = base->combination;
     const mix_params *p = mix->params;
     const char **names = calloc(mix->count, sizeof *names);
 
@@ -323,5 +293,37 @@ rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_er
                               .field = p->by_tokens ? combination_field(mix, p->field)->name : NULL};
     rf_source *made = rf_source_mix(&spec, error);
     free(names);
+    return made;
+}
+
+static rf_source *build(const rf_mix_spec *spec, rf_error *error)
+{
+    const size_t size = sizeof(mix_params) + spec->count * (sizeof(double) + sizeof(uint64_t) + sizeof(keyed_weight));
+    combination *c = rfi_combination_new_named("mix", spec->sources, spec->names, spec->count, size, error);
+
+    if (!c)
+        return NULL;
+    if (spec->by == RF_MIX_BY_TOKENS && materialize_members(c, error) != RF_OK)
+        return rfi_combination_abandon(c);
+    if (configure(c, spec, error) != RF_OK)
+        return rfi_combination_abandon(c);
+    c->over = mix_over;
+
+    rf_iterable_spec own = rfi_mix_shard_spec();
+    own.max_shards = most_shards(c);
+    return rfi_combination_publish_iterable(c, own, (stream_traits){.mixes = true, .endless = is_endless(c)}, error);
+}
+
+rf_source *rf_source_mix(const rf_mix_spec *spec, rf_error *error)
+{
+    rf_mix_spec own;
+    rf_error reason;
+
+    if (rfi_sized_read(&own, sizeof own, spec, "rf_mix_spec", error) != RF_OK)
+        return NULL;
+
+    rf_source *made = build(&own, &reason);
+    if (!made)
+        rfi_error_copy(error, &reason);
     return made;
 }

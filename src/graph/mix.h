@@ -21,9 +21,6 @@ typedef struct {
     double weights[]; /* the largest is 1, so that their sum is finite */
 } mix_params;
 
-/* The same mix of other sources, which have the fields of its members. */
-rf_source *rfi_mix_over(const combination *mix, rf_source *const *sources, rf_error *error);
-
 /* NULL unless the source is a mix, or a transform of one. Its `params` are mix_params. */
 static inline const combination *source_mix(const rf_source *source)
 {

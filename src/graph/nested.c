@@ -17,6 +17,10 @@ rf_reader *rf_reader_open(rf_source *source, const rf_worker *worker, rf_error *
         rf_error_set(error, RF_ERR_ARGUMENT, "the source is NULL");
     if (!source || rfi_sized_read(&inner, sizeof inner, worker, "rf_worker", error) != RF_OK)
         return NULL;
+    if (source_blends(source)) {
+        rf_error_set(error, RF_ERR_UNSUPPORTED, "the source " BLENDING_FAULT "; augment the wrapper instead");
+        return NULL;
+    }
     inner.depth++;
     return rfi_reader_open(source, &inner, error);
 }

@@ -214,6 +214,27 @@ rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64
     return status == RF_OK ? RF_OK : rfi_load_add_context(l, DOING_SAMPLE, id);
 }
 
+/* Those that a transform has just added to `out` are the rows from `first` on. One row alone has none to blend with. */
+static inline rf_status blend_rows(reader_stage *s, table *out, size_t first, load *l)
+{
+    if (!s->source->blend || out->rows - first < 2)
+        return RF_OK;
+    RETURN_ON_ERROR(load_announce(l, DOING_BATCH, out->ids[first]));
+
+    rf_sample rows = {.table = out, .first = first, .end = out->rows, .row = first, .error = l->error};
+    stage_meter whole = meter_beside(&s->meter);
+    meter_enter(&whole);
+
+    const rf_status status = s->source->blend(s->state, &rows);
+    meter_leave(&whole);
+    return status;
+}
+
+rf_status rfi_reader_end_batch(rf_reader *reader, table *out, size_t first, load *l)
+{
+    return blend_rows(&reader->stages[reader->opened - 1], out, first, l);
+}
+
 /* Runs one transform on all of a table's rows, and takes the positions of those that are skipped out of the list. */
 static rf_status run_on_all(reader_stage *s, table *from, uint64_t *positions, table *out, load *l)
 {
@@ -236,7 +257,7 @@ static rf_status run_on_all(reader_stage *s, table *from, uint64_t *positions, t
         else
             RETURN_ON_ERROR(rfi_load_add_context(l, DOING_SAMPLE, from->ids[row]));
     }
-    return RF_OK;
+    return blend_rows(s, out, before, l);
 }
 
 /* A transform at a time, for rows whose positions are in the reader's list. */
@@ -269,9 +290,11 @@ rf_status rfi_reader_transform_all(rf_reader *reader, table *raw, placing where,
         reader_expect(reader, where.each, raw->rows);
     }
     if (!reader->source->batched) {
+        const size_t first = out->rows;
+
         for (size_t row = 0; row < raw->rows; row++)
             RETURN_ON_ERROR(rfi_reader_transform(reader, raw, row, placing_at(where, row), out, l));
-        return RF_OK;
+        return rfi_reader_end_batch(reader, out, first, l);
     }
 
     uint64_t *positions = room_for_positions(reader, raw->rows, l->error);
@@ -381,5 +404,8 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
         RETURN_ON_ERROR(check_indices(reader->source, indices, count, l->error));
     if (reader->source->batched)
         return fetch_batched(reader, indices, count, where, out, l);
-    return fetch(reader, indices, count, where, out, l);
+
+    const size_t first = out->rows;
+    RETURN_ON_ERROR(fetch(reader, indices, count, where, out, l));
+    return rfi_reader_end_batch(reader, out, first, l);
 }

@@ -74,7 +74,10 @@ static inline void reader_expect(rf_reader *reader, const uint64_t *positions, s
 /* Adds a row of the base's fields to `out`, transformed, unless it is skipped. The source has transforms. */
 rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64_t position, table *out, load *l);
 
-/* The same for all of a table's rows, so that a transform of many rows gets them in one call. */
+/* Follows those calls for the rows of a batch, which begin at `first`. */
+rf_status rfi_reader_end_batch(rf_reader *reader, table *out, size_t first, load *l);
+
+/* Both for all of a table's rows, so that a transform of many rows gets them in one call. */
 rf_status rfi_reader_transform_all(rf_reader *reader, table *raw, placing where, table *out, load *l);
 
 #endif

@@ -320,6 +320,8 @@ static const char *fault_in(const rf_source *source)
         return "an opaque source has no samples";
     if (source->collate)
         return "the source is collated, which must come last";
+    if (source_blends(source))
+        return "the source " BLENDING_FAULT "; put this stage before `augment`";
     if (source_makes_batches(source))
         return "the source makes its own batches, which it would undo; put it before `bucket` or `max_tokens`";
     return NULL;
@@ -402,18 +404,14 @@ rf_source *rfi_shard_stage(rf_source *source, const shard_stage_spec *spec, rf_e
     return make_stage(source, spec, XXH3_64bits(fingerprint, strlen(fingerprint)), error);
 }
 
-rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, rf_error *error)
+rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, const rf_field *fields, rf_error *error)
 {
     const combination *c = stage->combination;
     shard_stage_spec spec = *rfi_shard_stage_spec(stage);
 
     spec.name = c->name;
-    spec.fields = stage->info.fields;
+    spec.fields = fields;
     spec.field_count = stage->info.field_count;
     spec.destroy = NULL;
-
-    rf_source *made = make_stage(source, &spec, c->hash, error);
-    if (made)
-        made->lender = rf_source_retain((rf_source *)stage);
-    return made;
+    return make_stage(source, &spec, c->hash, error);
 }

@@ -56,8 +56,8 @@ typedef struct {
  */
 rf_source *rfi_shard_stage(rf_source *source, const shard_stage_spec *spec, rf_error *error);
 
-/* The same stage of another source, which has the fields of its input. */
-rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, rf_error *error);
+/* For rfi_source_rebuild(): the same stage of another source, giving `fields`. It borrows the context. */
+rf_source *rfi_shard_stage_over(const rf_source *stage, rf_source *source, const rf_field *fields, rf_error *error);
 
 /* The spec of a source that is a shard stage. Its fields and texts are not kept. */
 const shard_stage_spec *rfi_shard_stage_spec(const rf_source *stage);

@@ -17,7 +17,19 @@ static void free_source(rf_source *source)
         free((uint64_t *)source->info.part_lengths);
     free((uint64_t *)source->layout.part_bytes);
     free(source->name);
+    free(source->passed);
     free(source);
+}
+
+static rf_status init_fields(rf_source *source, const rf_field *fields, size_t count, rf_error *error)
+{
+    RETURN_ON_ERROR(rfi_schema_init(&source->schema, fields, count, error));
+    source->passed = calloc(count + 1, sizeof *source->passed);
+    if (!source->passed)
+        return rfi_error_no_memory(error);
+    for (size_t i = 0; i < count; i++)
+        source->passed[i] = NO_FIELD;
+    return RF_OK;
 }
 
 /* A base source with the given fields, and with a fingerprint made of two pieces, either of which may be NULL. */
@@ -33,7 +45,7 @@ static rf_source *new_source(const rf_field *fields, size_t count, const char *f
         return NULL;
     }
     source->info = (rf_source_info){.size = sizeof source->info, .fingerprint = fingerprint};
-    if (rfi_schema_init(&source->schema, fields, count, error) != RF_OK) {
+    if (init_fields(source, fields, count, error) != RF_OK) {
         free_source(source);
         return NULL;
     }
@@ -228,24 +240,7 @@ rf_source *rf_source_transform(rf_source *source, const rf_transform_spec *spec,
     made->inner = rf_source_retain(source);
     made->base = source->base;
     made->transforms = source->transforms + 1;
-    made->batched = source->batched || transform.transform_batch;
-    return made;
-}
-
-rf_source *rfi_transform_over(rf_source *transform, rf_source *source, rf_error *error)
-{
-    const char *added = transform->info.fingerprint + strlen(transform->inner->info.fingerprint);
-    rf_transform_spec spec = transform->transform;
-
-    spec.size = sizeof spec;
-    spec.fields = transform->info.fields;
-    spec.fingerprint = *added ? added + 1 : NULL;
-    spec.name = transform->name;
-    spec.destroy = NULL;
-
-    rf_source *made = rf_source_transform(source, &spec, error);
-    if (made)
-        made->lender = rf_source_retain(transform);
+    made->batched = source->batched || source->blend || transform.transform_batch;
     return made;
 }
 

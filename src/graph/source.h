@@ -19,6 +19,8 @@ typedef struct {
 
 #define LIFECYCLE_OF(spec) ((lifecycle){(spec).context, (spec).worker_open, (spec).worker_close, (spec).destroy})
 
+#define NO_FIELD SIZE_MAX
+
 struct rf_source {
     atomic_size_t references;
     rf_source_info info;
@@ -33,6 +35,12 @@ struct rf_source {
     char *name;            /* of a transform or a wrapper; otherwise NULL */
     rf_source *lender;     /* whose context it shares, or NULL */
 
+    /*
+     * For each field of a transform or a shard stage: its number in the input if it is only copied from there, and
+     * otherwise NO_FIELD, as all are at first. rfi_source_rebuild() may give such a field another type.
+     */
+    size_t *passed;
+
     /* For a base, at most one of these. */
     const struct combination *combination; /* its context, if it is a built-in wrapper or a shard stage */
     const rf_source *input;                /* see rfi_source_with_input() */
@@ -40,6 +48,9 @@ struct rf_source {
 
     /* For a last transform that leaves the samples as they are, and works on batches. */
     rf_status (*collate)(void *context, const rf_batch *batch, rf_sample *out);
+
+    /* For a transform that then blends a batch's rows with one another, where they lie. */
+    rf_status (*blend)(void *state, rf_sample *rows);
 
     /* For the base of a stream. */
     bool has_layout; /* it is one of the library's own */
@@ -61,9 +72,6 @@ struct rf_source {
     };
 };
 
-/* The same transform of another source, which has the fields of `transform->inner`. */
-rf_source *rfi_transform_over(rf_source *transform, rf_source *source, rf_error *error);
-
 /* Gives a new source its name. Accepts NULL, and if this fails the source is freed without its `destroy`. */
 rf_source *rfi_source_with_name(rf_source *source, const char *name, rf_error *error);
 
@@ -77,6 +85,16 @@ static inline bool source_makes_batches(const rf_source *source)
 {
     return source->info.iterable && (source->base->iterable.whole_batches || source_is_opaque(source));
 }
+
+/* Whether one of its transforms blends. The loader must then get its rows directly, for only those are a batch. */
+static inline bool source_blends(const rf_source *source)
+{
+    while (source && !source->blend)
+        source = source->inner;
+    return source != NULL;
+}
+
+#define BLENDING_FAULT "has MixUp or CutMix, which blend the rows of a batch and so must come later"
 
 /* Whether a plan can go through it, to give each of its members a division and a window. */
 static inline bool source_has_members(const rf_source *source)

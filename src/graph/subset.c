@@ -10,8 +10,7 @@
 #include "base/number.h"
 #include "graph/concat.h"
 #include "graph/member_input.h"
-#include "graph/mix.h"
-#include "graph/shard_stage.h"
+#include "graph/rebuild.h"
 
 /* A stream's samples are given places of this many bits. Every fraction up to 1 then has an exact bound. */
 enum { PLACE_BITS = 53 };
@@ -93,16 +92,21 @@ static rf_status next(void *iterator, rf_sample *sample)
     return status;
 }
 
+static rf_source *subset_over(const rf_source *base, rf_source *const *sources, rf_error *error);
+
 static rf_source *publish(combination *c, uint64_t length, rf_error *error)
 {
     const params *p = c->params;
     const uint64_t words[] = {p->start, p->stop, p->step, p->key};
 
+    if (p->by == BY_LIST)
+        c->hash = XXH3_64bits(p->list, length * sizeof *p->list);
     for (size_t i = 0; i < COUNT_OF(words); i++)
         c->hash = hash_pair(c->hash, words[i]);
     if (rfi_combination_share_fields(c, error) != RF_OK)
         return rfi_combination_abandon(c);
     c->follow = follow;
+    c->over = subset_over;
     if (!rfi_combination_is_iterable(c))
         return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
 
@@ -114,6 +118,47 @@ static rf_source *publish(combination *c, uint64_t length, rf_error *error)
     const stream_traits traits = {.part_bytes = spec.parts == parts.count ? parts.bytes : NULL,
                                   .endless = c->members->source->base->endless && p->stop == RF_UNLIMITED};
     return rfi_combination_publish_iterable(c, rfi_members_spec(spec), traits, error);
+}
+
+static rf_source *subset_over(const rf_source *base, rf_source *const *sources, rf_error *error)
+{
+    const params *p = base->combination->params;
+    const size_t size = sizeof *p + (p->by == BY_LIST ? base->info.length * sizeof *p->list : 0);
+    combination *c = rfi_combination_new(base->combination->verb, sources, 1, size, error);
+
+    if (!c)
+        return NULL;
+    memcpy(c->params, p, size);
+    return publish(c, base->info.length, error);
+}
+
+/* The arguments of one of the three public functions, for taking the same of a step's inputs instead. */
+typedef struct {
+    choice by;
+    const uint64_t *indices;
+    size_t count;
+    uint64_t start, stop, step;
+    double from, to;
+    uint64_t seed;
+} subset_request;
+
+static rf_source *subset_of_input(rf_source *step, size_t input, const void *context, rf_error *error)
+{
+    const subset_request *r = context;
+    rf_source *source = rfi_step_input(step, input);
+
+    if (r->by == BY_LIST)
+        return rf_source_subset(source, r->indices, r->count, error);
+    if (r->by == BY_RANGE)
+        return rf_source_range(source, r->start, r->stop, r->step, error);
+    return rf_source_split(source, r->from, r->to, r->seed, error);
+}
+
+/* Transforms keep their rows, so the same samples can be taken beneath one that blends, which then still has batches.
+ */
+static bool is_taken_beneath(const rf_source *source)
+{
+    return source_blends(source) && !source->collate;
 }
 
 static rf_status check_list(const combination *c, const uint64_t *indices, size_t count, rf_error *error)
@@ -135,6 +180,11 @@ static rf_status check_list(const combination *c, const uint64_t *indices, size_
 
 rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t count, rf_error *error)
 {
+    const subset_request request = {.by = BY_LIST, .indices = indices, .count = count};
+
+    if (is_taken_beneath(source))
+        return rfi_source_rebuild(source, subset_of_input, &request, error);
+
     const size_t size = count * sizeof *indices;
     combination *c = rfi_combination_new("subset", &source, 1, sizeof(params) + size, error);
 
@@ -147,12 +197,16 @@ rf_source *rf_source_subset(rf_source *source, const uint64_t *indices, size_t c
     p->by = BY_LIST;
     if (count)
         memcpy(p->list, indices, size);
-    c->hash = XXH3_64bits(p->list, size);
     return publish(c, count, error);
 }
 
 rf_source *rf_source_range(rf_source *source, uint64_t start, uint64_t stop, uint64_t step, rf_error *error)
 {
+    const subset_request request = {.by = BY_RANGE, .start = start, .stop = stop, .step = step};
+
+    if (is_taken_beneath(source))
+        return rfi_source_rebuild(source, subset_of_input, &request, error);
+
     combination *c = rfi_combination_new("slice", &source, 1, sizeof(params), error);
 
     if (!c)
@@ -176,76 +230,31 @@ static uint64_t fraction_of(uint64_t total, double fraction)
     return fraction < 1 ? min_u64((uint64_t)round(fraction * (double)total), total) : total;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): as deep as the graph */
-
-static bool holds_stage(const rf_source *source)
+static bool is_stage(const rf_source *step)
 {
-    const combination *c = source->base->combination;
-
-    for (size_t i = 0; c && i < c->count; i++)
-        if (holds_stage(c->members[i].source))
-            return true;
-    return source->base->stages;
-}
-
-/* Any other concatenation is split by its own pieces, which stored splits depend on. */
-static bool is_split_beneath(const rf_source *source)
-{
-    return source_has_members(source) || (rfi_source_concatenation(source) && holds_stage(source));
-}
-
-static rf_source *wrap_again(const rf_source *base, rf_source *const *sources, rf_error *error)
-{
-    if (base->mixes)
-        return rfi_mix_over(base->combination, sources, error);
-    if (base->stages)
-        return rfi_shard_stage_over(base, sources[0], error);
-    return rf_source_concat(sources, base->combination->count, error);
-}
-
-static rf_source *split_members(const rf_source *source, double from, double to, uint64_t seed, rf_error *error)
-{
-    const combination *c = source->base->combination;
-    rf_source **shares = calloc(c->count, sizeof(rf_source *));
-    rf_source *made = NULL;
-    size_t done = 0;
-
-    if (!shares) {
-        rfi_error_no_memory(error);
-        return NULL;
-    }
-    for (; done < c->count; done++) {
-        shares[done] = rf_source_split(c->members[done].source, from, to, seed, error);
-        if (!shares[done])
-            break;
-    }
-    if (done == c->count)
-        made = wrap_again(source->base, shares, error);
-    while (done)
-        rf_source_close(shares[--done]);
-    free(shares);
-    return made;
+    return step->stages;
 }
 
 /*
  * A mix or a stage gives other rows in each shard and epoch, so it is the records beneath it that are split. No stage
- * then runs on those that are left out, and no document is in two shares.
+ * then runs on those that are left out, and no document is in two shares. A concatenation without a stage is split by
+ * its own pieces, which stored splits depend on.
  */
-static rf_source *split_beneath(rf_source *source, double from, double to, uint64_t seed, rf_error *error)
+static bool is_split_beneath(const rf_source *source)
 {
-    if (source == source_untransformed(source))
-        return split_members(source, from, to, seed, error);
-
-    rf_source *share = split_beneath(source->inner, from, to, seed, error);
-    rf_source *made = share ? rfi_transform_over(source, share, error) : NULL;
-    rf_source_close(share);
-    return made;
+    if (!source || source->collate)
+        return false;
+    if (rfi_source_concatenation(source) && rfi_source_holds(source, is_stage))
+        return true;
+    return source_has_members(source) || is_taken_beneath(source);
 }
 
 rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t seed, rf_error *error)
 {
-    if (source && is_split_beneath(source) && !source->collate)
-        return split_beneath(source, from, to, seed, error);
+    const subset_request request = {.by = BY_SHARE, .from = from, .to = to, .seed = seed};
+
+    if (is_split_beneath(source))
+        return rfi_source_rebuild(source, subset_of_input, &request, error);
 
     combination *c = rfi_combination_new("split", &source, 1, sizeof(params), error);
 
@@ -258,7 +267,7 @@ rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t s
         return rfi_combination_abandon(c);
     }
 
-    if (holds_stage(source)) {
+    if (rfi_source_holds(source, is_stage)) {
         rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
                                "beneath this %s is a stage that changes the count, so one record could be on both "
                                "sides; split first, and then take the %s of each share",
@@ -277,5 +286,3 @@ rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t s
     rfi_shuffle_init(&p->order, total, p->key);
     return publish(c, iterable ? RF_UNKNOWN : p->stop - p->start, error);
 }
-
-/* NOLINTEND(misc-no-recursion) */

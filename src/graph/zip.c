@@ -147,6 +147,38 @@ static rf_status add_field(combination *c, member *m, const char *source_name, s
     return status;
 }
 
+static rf_source *zip_over(const rf_source *base, rf_source *const *sources, rf_error *error);
+
+static rf_source *publish(combination *c, uint64_t length, rf_error *error)
+{
+    c->over = zip_over;
+    if (!rfi_combination_is_iterable(c))
+        return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
+
+    const rf_iterable_spec spec = {.length = length, .open = open_whole, .next = next};
+    return rfi_combination_publish_iterable(c, rfi_members_spec(spec), (stream_traits){.endless = is_endless(c, 0)},
+                                            error);
+}
+
+static rf_source *zip_over(const rf_source *base, rf_source *const *sources, rf_error *error)
+{
+    const combination *old = base->combination;
+    combination *c = rfi_combination_new("zip", sources, old->count, 0, error);
+
+    if (!c)
+        return NULL;
+    for (member *m = c->members; m < c->members + c->count; m++) {
+        for (size_t field = 0; field < m->info->field_count; field++) {
+            m->places[field] = combination_field_count(c);
+
+            const char *name = combination_field(old, m->places[field])->name;
+            if (rfi_combination_add_field(c, &m->info->fields[field], name, error) != RF_OK)
+                return rfi_combination_abandon(c);
+        }
+    }
+    return publish(c, base->info.length, error);
+}
+
 rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, size_t count, rf_error *error)
 {
     combination *c = rfi_combination_new("zip", sources, count, 0, error);
@@ -163,10 +195,5 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
             status = add_field(c, &c->members[i], name_at(names, i), field, error);
     if (status != RF_OK)
         return rfi_combination_abandon(c);
-    if (!rfi_combination_is_iterable(c))
-        return rfi_combination_publish_map(c, (rf_map_spec){.length = length, .get_batch = get_batch}, error);
-
-    const rf_iterable_spec spec = {.length = length, .open = open_whole, .next = next};
-    return rfi_combination_publish_iterable(c, rfi_members_spec(spec), (stream_traits){.endless = is_endless(c, 0)},
-                                            error);
+    return publish(c, length, error);
 }

@@ -73,7 +73,7 @@ static rf_status transform_runs(server *s, const row_run *runs, size_t count)
         for (size_t row = run->first; row < run->first + run->count; row++)
             RETURN_ON_ERROR(rfi_reader_transform(s->reader, block, row, block->ids[row], &s->out, &s->load));
     }
-    return RF_OK;
+    return rfi_reader_end_batch(s->reader, &s->out, 0, &s->load);
 }
 
 static rf_status transform_together(server *s, const row_run *runs, size_t count)

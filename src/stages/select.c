@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "batch/sample.h"
+#include "graph/source.h"
 
 enum { FIELDS };
 
@@ -31,6 +32,20 @@ static rf_status select_columns(void *context, rf_sample *in, size_t count, rf_s
     return RF_OK;
 }
 
+/* A field that is taken twice, or gets a rule for padding, must keep its type. */
+static bool is_passed(const field_choice *choice, const rf_source *select, size_t field)
+{
+    const rf_field *own = &select->info.fields[field];
+    const rf_field *old = &select->inner->info.fields[choice->from[field]];
+
+    if (own->padded && !(old->padded && rfi_paddings_agree(old, own)))
+        return false;
+    for (size_t other = 0; other < choice->count; other++)
+        if (other != field && choice->from[other] == choice->from[field])
+            return false;
+    return true;
+}
+
 rf_source *rfi_select_fields(const stage_request *request, const char *name, const rf_field *fields, const size_t *from,
                              size_t count, rf_error *error)
 {
@@ -53,8 +68,13 @@ rf_source *rfi_select_fields(const stage_request *request, const char *name, con
                                     .fingerprint = request->fingerprint,
                                     .name = name};
     rf_source *made = rf_source_transform(request->source, &spec, error);
-    if (!made)
+    if (!made) {
         free(choice);
+        return NULL;
+    }
+    for (size_t field = 0; field < count; field++)
+        if (is_passed(choice, made, field))
+            made->passed[field] = choice->from[field];
     return made;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "graph/filter.h"
+#include "graph/source.h"
 #include "stages/filter/condition.h"
 
 enum { CONDITIONS };
@@ -97,6 +98,14 @@ static size_t count_terms(const cJSON *conditions)
     return count;
 }
 
+static void pass_unread_fields(const formula *f, rf_source *filter)
+{
+    for (size_t field = 0; field < filter->info.field_count; field++)
+        filter->passed[field] = field;
+    for (size_t i = 0; i < f->count; i++)
+        filter->passed[f->terms[i].condition.field] = NO_FIELD;
+}
+
 static rf_source *apply(const stage_request *request, rf_error *error)
 {
     const cJSON *conditions = option_value(request->options, &options[CONDITIONS]);
@@ -114,7 +123,9 @@ static rf_source *apply(const stage_request *request, rf_error *error)
     }
     if (read_formula(f, request->source, conditions, error) == RF_OK)
         made = rfi_source_filter(request->source, &spec, false, error);
-    if (!made)
+    if (made)
+        pass_unread_fields(f, made);
+    else
         destroy(f);
     return made;
 }

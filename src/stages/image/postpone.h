@@ -16,13 +16,10 @@ rf_source *rfi_postpone_decoding(rf_source *source, const bool *wanted, rf_error
 
 /* The rest is what the image stage does for it. */
 
-/* Whether `transform` is open()'s decoding of that field, with no option that changes the pixels. */
-bool rfi_decodes_plainly(const rf_source *transform, size_t field);
+/* Whether the source's last step is open()'s decoding of that field, with no option that changes the pixels. */
+bool rfi_decodes_plainly(const rf_source *source, size_t field);
 
 /* The same transform of `inner`, but it hands the marked fields on as bytes, each with what decoding it needs. */
 rf_source *rfi_decoding_postponed(rf_source *transform, rf_source *inner, const bool *fields, rf_error *error);
-
-/* If `transform` is open()'s decoding, whether it leaves that field as it came, under the same number. */
-bool rfi_decoding_passes(const rf_source *transform, size_t field);
 
 #endif

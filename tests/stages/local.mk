@@ -2,6 +2,10 @@ check_suites += tests/check_apply
 tests_check_apply_SOURCES = tests/stages/apply.c tests/stages/applying.h $(loader_fixtures)
 tests_check_apply_LDADD = $(test_libs)
 
+check_suites += tests/check_batch_mix
+tests_check_batch_mix_SOURCES = tests/stages/batch_mix.c
+tests_check_batch_mix_LDADD = $(test_libs)
+
 check_suites += tests/check_filter
 tests_check_filter_SOURCES = tests/stages/filter.c tests/stages/applying.h $(loader_fixtures)
 tests_check_filter_LDADD = $(test_libs)

@@ -1,5 +1,7 @@
 libinternal_la_SOURCES += \
-	src/stages/image/batch_mix.h \
+	src/stages/image/batch_mix.c src/stages/image/batch_mix.h \
+	src/stages/image/batch_recipe.c src/stages/image/batch_recipe.h \
+	src/stages/image/blend.c src/stages/image/blend.h \
 	src/stages/image/canvas.c src/stages/image/canvas.h \
 	src/stages/image/cpu.h \
 	src/stages/image/decode.c src/stages/image/decode.h \

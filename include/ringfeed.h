@@ -94,7 +94,8 @@ typedef enum rf_reason {
     RF_REASON_CALLBACK,       /* a callback's own failure; `payload` is whatever it set */
     RF_REASON_OTHER_RANKS,    /* the state is one rank's, and those of the others are needed */
     RF_REASON_FORKED_THREADS, /* a timeout, probably because the loader forked while other threads ran */
-    RF_REASON_NOT_REPLAYABLE  /* a worker died, or a state is in mid-epoch, and the source cannot be read again */
+    RF_REASON_NOT_REPLAYABLE, /* a worker died, or a state is in mid-epoch, and the source cannot be read again */
+    RF_REASON_UNALIGNED_ZIP   /* several sources of a zip crop, flip or turn their images at random */
 } rf_reason;
 
 typedef struct rf_error {

@@ -17,6 +17,7 @@ class Reason(enum.IntEnum):
     OTHER_RANKS = 2
     FORKED_THREADS = 3
     NOT_REPLAYABLE = 4
+    UNALIGNED_ZIP = 5
 
 
 class Error(Exception):
@@ -115,6 +116,11 @@ _ENDINGS: dict[int, str] = {
     Reason.OTHER_RANKS: "ringfeed.merge_states()",
     Reason.FORKED_THREADS: 'pass multiprocessing_context="spawn"',
     Reason.NOT_REPLAYABLE: "the data can be read only once; for a Python iterable, pass `seed=` to make it replayable",
+    Reason.UNALIGNED_ZIP: (
+        'ringfeed.zip(image=images, mask=masks).augment(recipe, images="image", masks=["mask"]). '
+        'For several views of one image, use images.augment(views={"a": recipe, "b": recipe}). '
+        'Where the sources should differ, use zipped.augment(recipe, images="a").augment(recipe, images="b")'
+    ),
 }
 
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "graph/member_input.h"
+#include "graph/rebuild.h"
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
@@ -127,6 +128,34 @@ static rf_status check_ends(const combination *c, const char *const *names, rf_e
     return RF_OK;
 }
 
+static bool moves_at_random(const rf_source *step)
+{
+    return step->moves_at_random;
+}
+
+/* Each source has its own random numbers, so an image and its mask would get different crops. */
+static rf_status check_alignment(const combination *c, const char *const *names, rf_error *error)
+{
+    size_t moving[2], count = 0;
+
+    for (size_t i = 0; i < c->count && count < 2; i++)
+        if (rfi_source_holds(c->members[i].source, moves_at_random))
+            moving[count++] = i;
+    if (count < 2)
+        return RF_OK;
+
+    const rf_error first = call_source(names, moving[0]), second = call_source(names, moving[1]);
+    rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                           "%s and %s each crop, flip or turn their images at random, so they would not line up. Zip "
+                           "them without that, and then augment: ",
+                           first.message, second.message);
+    rfi_error_add_reason(error, RF_REASON_UNALIGNED_ZIP,
+                         "apply the stage `augment` with {\"recipe\":[...],\"images\":\"image\",\"masks\":[\"mask\"]}. "
+                         "For several views of one image, use its option `views`. Where the sources should differ, "
+                         "apply it once for each, with that field as `images`");
+    return RF_ERR_ARGUMENT;
+}
+
 static rf_status add_field(combination *c, member *m, const char *source_name, size_t field, rf_error *error)
 {
     const rf_field *own = &m->info->fields[field];
@@ -190,6 +219,8 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
     rf_status status = find_length(c, names, &length, error);
     if (status == RF_OK)
         status = check_ends(c, names, error);
+    if (status == RF_OK)
+        status = check_alignment(c, names, error);
     for (size_t i = 0; i < count; i++)
         for (size_t field = 0; status == RF_OK && field < c->members[i].info->field_count; field++)
             status = add_field(c, &c->members[i], name_at(names, i), field, error);

@@ -9,6 +9,10 @@ tests_check_webdataset_SOURCES = tests/images/webdataset.c tests/loaders/spread.
 	$(seekable_fixtures)
 tests_check_webdataset_LDADD = $(test_libs)
 
+check_suites += tests/check_recipe
+tests_check_recipe_SOURCES = tests/images/recipe.c tests/stages/applying.h $(loader_fixtures)
+tests_check_recipe_LDADD = $(test_libs)
+
 check_suites += tests/check_geometry
 tests_check_geometry_SOURCES = tests/images/geometry.c $(picture_samples) $(loader_fixtures)
 tests_check_geometry_LDADD = $(test_libs)

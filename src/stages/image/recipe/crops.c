@@ -170,6 +170,8 @@ static rf_status read_padding(const reading *r, padding *p)
     }
     RETURN_ON_ERROR(rfi_argument_word(r, "padding_mode", modes, &mode));
     p->mode = (padding_mode)mode;
+    if (p->mode != PAD_CONSTANT)
+        r->recipe->padding_mode = p->mode;
     return rfi_argument_fill(r, &p->fill);
 }
 

@@ -118,7 +118,7 @@ static rf_status check_sizes(const drawing *d, const step *steps, size_t count)
 /* Only the erasing that ends a recipe of floats is written straight to the batch. Any other goes into levels. */
 static void round_erased_values(const recipe *r, step *steps, size_t count)
 {
-    while (r->scale.dtype != RF_UINT8 && count > 0 && steps[count - 1].kind == STEP_ERASE)
+    while (r->scale.dtype != RF_UINT8 && count > 0 && steps[count - 1].kind >= STEP_ERASE)
         count--;
     for (size_t i = 0; i < count; i++) {
         if (steps[i].kind != STEP_ERASE)

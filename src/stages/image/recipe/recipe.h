@@ -27,9 +27,10 @@ typedef struct {
     operation *operations;
     image_shape output;
     value_scale scale;
-    bool moves_at_random; /* some operation that moves pixels depends on chance */
-    bool has_colour_fill; /* some fill differs between channels, and does not say what masks get */
-    rf_dtype mask_dtype;  /* that ToDtype asks for, or 0 */
+    bool moves_at_random;      /* some operation that moves pixels depends on chance */
+    bool has_colour_fill;      /* some fill differs between channels, and does not say what masks get */
+    rf_dtype mask_dtype;       /* that ToDtype asks for, or 0 */
+    padding_mode padding_mode; /* one that is used and is not PAD_CONSTANT, if there is any */
 
     /* The first of the operations at the list's end that work on a batch, or NULL. It points into what was read. */
     const cJSON *batch_operations;

@@ -217,18 +217,9 @@ static rf_status read_sanitize_boxes(operation *op, reading *r)
     return rfi_argument_number(r, "min_area", 1, UINT32_MAX, &op->fixed.sanitize.min_area);
 }
 
-/* It goes before any erasing, which boxes ignore, so that erasing still ends the steps. */
 static rf_status draw_sanitize_boxes(const operation *op, drawing *d)
 {
-    RETURN_ON_ERROR(rfi_step_add(d, &op->fixed));
-
-    step *steps = (step *)(void *)d->steps->data;
-    size_t place = d->steps->size / sizeof *steps - 1;
-    const step added = steps[place];
-    for (; place > 0 && steps[place - 1].kind == STEP_ERASE; place--)
-        steps[place] = steps[place - 1];
-    steps[place] = added;
-    return RF_OK;
+    return rfi_step_add(d, &op->fixed);
 }
 
 const operation_type rfi_value_operations[] = {

@@ -41,6 +41,7 @@ library_pages = \
 	man/rf_supervisor_run.3 \
 	man/rf_version.3
 
+dist_man_MANS += man/ringfeed-augment.7
 dist_man_MANS += man/ringfeed.7 man/ringfeed-python.7 man/ringfeed-stages.7 man/ringfeed-stores.7 $(library_pages)
 dist_man_MANS += man/ringfeed-manifest.5 man/ringfeed-packed.5 man/ringfeed-replay.5 man/ringfeed-state.5
 

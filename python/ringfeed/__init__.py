@@ -34,6 +34,7 @@ from ringfeed._sources.combine import concat, mix
 from ringfeed._sources.combine import zip as zip
 from ringfeed._sources.files import open as open
 from ringfeed._sources.source import Source
+from ringfeed._sources.stages.augment import augment
 from ringfeed._sources.stages.chat import tokenize_chat
 from ringfeed._sources.stages.decode_audio import decode_audio
 from ringfeed._sources.stages.filter import filter as filter
@@ -76,6 +77,7 @@ __all__ = [
     "WorkerError",
     "WorkerStats",
     "__version__",
+    "augment",
     "bucket",
     "concat",
     "cu_seqlens",

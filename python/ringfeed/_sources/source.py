@@ -3,6 +3,7 @@
 from typing import Any, final
 
 from ringfeed._sources.node import Node, checked
+from ringfeed._sources.stages.augment import augment
 from ringfeed._sources.stages.chat import tokenize_chat
 from ringfeed._sources.stages.decode_audio import decode_audio
 from ringfeed._sources.stages.filter import filter
@@ -24,6 +25,7 @@ class Source(Node):
     A stage gives a new source, and `source.transform(f)` is `ringfeed.transform(source, f)`.
     """
 
+    augment = augment
     bucket = bucket
     decode_audio = decode_audio
     filter = filter

@@ -1,0 +1,95 @@
+"""Decoding and augmenting images, with the masks and boxes that go with them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from ringfeed._compat import torchvision
+from ringfeed._errors import ArgumentError
+from ringfeed._sources.node import S, checked
+from ringfeed._sources.stages.image_recipe import plain_recipe
+from ringfeed._sources.stages.stage import apply
+from ringfeed._sources.stages.varying import varying
+
+Names = str | Sequence[str]
+
+
+def _listed(names: Names | None) -> list[str] | None:
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _plain_views(views: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(views, Mapping):
+        raise ArgumentError('augment: `views` must be a dict of recipes by name, such as {"large": ..., "small": ...}')
+    return {name: plain_recipe(recipe, options, f"augment: the view {name!r}") for name, recipe in views.items()}
+
+
+def augment(
+    source: S,
+    recipe: Any = None,
+    *,
+    views: Mapping[str, Any] | None = None,
+    images: Names | None = None,
+    masks: Names | None = None,
+    mask_dtype: Any = None,
+    boxes: Names | None = None,
+    box_labels: Names | None = None,
+    box_format: Literal["xyxy", "xywh", "cxcywh"] | None = None,
+    labels: str | None = None,
+    layout: Literal["chw", "hwc"] = "chw",
+    input_layout: Literal["chw", "hwc"] | None = None,
+    exif: bool = False,
+    full_decode: bool = False,
+    max_pixels: int | None = None,
+) -> S:
+    """Decodes and augments images natively, by a torchvision recipe. They may be encoded bytes or uint8 arrays.
+
+        source.augment(v2.Compose([v2.RandomResizedCrop(224), v2.RandAugment(), v2.ToImage(),
+                                   v2.ToDtype(torch.float32, scale=True), v2.Normalize(mean, std)]))
+        source.augment([{"op": "RandomResizedCrop", "size": 224}, {"op": "RandomHorizontalFlip"}])
+
+    `recipe` is a Compose (v2 or v1), one transform, or a list of transforms and of dicts under v2's names. With none,
+    images are only decoded. The operations are:
+
+        Resize, CenterCrop, RandomCrop, RandomResizedCrop, Pad, RandomHorizontalFlip, RandomVerticalFlip,
+        RandomRotation, RandomAffine, ColorJitter, Grayscale, RandomGrayscale, RGB, GaussianBlur, RandomSolarize,
+        RandomPosterize, RandomEqualize, RandomAutocontrast, RandomInvert, RandomAdjustSharpness, RandAugment,
+        TrivialAugmentWide, RandomErasing, Compose, RandomApply, RandomChoice, Identity, ToImage, ToTensor, PILToTensor,
+        ToPILImage, ToPureTensor, ToDtype, ConvertImageDtype, Normalize, ClampBoundingBoxes, SanitizeBoundingBoxes,
+        and at the end MixUp and CutMix, which make soft labels of the field `labels`.
+
+    Any other is an error: run it in a transform() between two of these stages.
+
+    `views` is a dict of recipes in place of one. Each gives a field of its name, all from one decode.
+    `images` names the fields to work on, if their names and types leave doubt. All get the same random settings.
+    `masks` names fields that follow the geometry and keep their values. They come as `mask_dtype`: by default an
+    array's own, and int64 if they are encoded.
+    `boxes` names a field of shape [n, 4] in pixels, in `box_format`, by default "xyxy". They are clipped, and one that
+    leaves the image is dropped, along with its entry in each of the fields `box_labels`.
+    `layout` is the output's, and `input_layout` that of arrays whose shape leaves doubt.
+    `exif` turns images upright. `full_decode` stops a large JPEG from being decoded at a reduced size.
+    An image of more than `max_pixels` is a bad sample.
+    """
+    options: dict[str, Any] = {
+        "images": _listed(images),
+        "masks": _listed(masks),
+        "mask_dtype": torchvision.plain(mask_dtype),
+        "boxes": _listed(boxes),
+        "box_labels": _listed(box_labels),
+        "box_format": box_format,
+        "labels": labels,
+        "layout": layout,
+        "input_layout": input_layout,
+        "exif": exif or None,
+        "full_decode": full_decode or None,
+        "max_pixels": max_pixels,
+    }
+    if recipe is not None:
+        options["recipe"] = plain_recipe(recipe, options, "augment")
+    if views is not None:
+        options["views"] = _plain_views(views, options)
+
+    # A function's trial may have met only images with the same number of boxes.
+    per_box = [*(options["boxes"] or ()), *(options["box_labels"] or ())]
+    return apply(varying(checked(source), per_box), "augment", options)

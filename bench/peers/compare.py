@@ -25,12 +25,12 @@ from typing import Any
 import chart
 import report
 from install import HERE, ROOT, Installation, StepError, run, telling_line
-from workloads import CORES, WORKLOADS, Entry, data_of
+from workloads import CORES, WORKLOADS, Entry, checked_data_of, data_of
 
 PACKAGES = "ringfeed torch torchvision spdl grain webdataset nvidia-dali-cuda130 ffcv numpy pyarrow pandas"
-PACKAGES += " opencv-python-headless msgspec orjson gigatoken tokenizers zephon datasets"
+PACKAGES += " opencv-python-headless msgspec orjson gigatoken tokenizers zephon datasets albumentations"
 PATIENCE = 120  # seconds for one process, beyond those that it measures
-QUIET = {"ENABLE_PYGRAIN_PROMETHEUS_TELEMETRY": "false", "PYTHONWARNINGS": "ignore"}
+QUIET = {"ENABLE_PYGRAIN_PROMETHEUS_TELEMETRY": "false", "NO_ALBUMENTATIONS_UPDATE": "1", "PYTHONWARNINGS": "ignore"}
 
 
 class Runner:
@@ -105,6 +105,7 @@ def begin(runner: Runner, name: str, missing: dict[str, str]) -> dict[str, Any]:
         "batch_size": workload.batch_size,
         "targets": [asdict(target) for target in workload.targets],
         "absent": workload.absent,
+        "notes": workload.notes,
         "entries": [choose(runner, name, entry, missing) for entry in workload.entries],
     }
 
@@ -133,6 +134,7 @@ def measure(arguments: argparse.Namespace) -> None:
     missing = Installation(arguments.build).complete(wanted)
     for name in names:
         runner.make_data(data_of(name))
+        runner.make_data(checked_data_of(name))
     if arguments.prepare:
         sys.exit()
 

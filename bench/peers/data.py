@@ -24,7 +24,8 @@ from tokenizers import Tokenizer
 
 import checks
 import prose
-from workloads import FEATURES, ROW_WIDTH, SEQ_LEN, Batch
+import traces
+from workloads import CIFAR_SIDE, FEATURES, ROW_WIDTH, SEQ_LEN, Batch
 
 FILES = 8
 random = np.random.default_rng(0)
@@ -54,6 +55,21 @@ def images(folder: Path, small: bool) -> None:
         subprocess.run([sys.executable, corpus, folder / "unfinished", "--count=1500"], check=True)
         (folder / "unfinished").rename(folder / "folder")
     write_shards(folder)
+
+
+def boards(folder: Path) -> None:
+    """Each has a class of its own, since after a random recipe only the label tells which it was."""
+    for number in range(traces.BOARDS):
+        path = folder / f"folder/class{number:03}/board.JPEG"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(traces.board(number)).save(path, "JPEG", quality=100, subsampling="4:4:4")
+
+
+def cifar(folder: Path, small: bool) -> None:
+    """Noise, since none of its steps takes longer on some pixels than on others."""
+    count = 512 if small else 50_000
+    np.save(folder / "images.npy", random.integers(256, size=(count, CIFAR_SIDE, CIFAR_SIDE, 3), dtype=np.uint8))
+    np.save(folder / "labels.npy", np.arange(count) if small else random.integers(10, size=count))
 
 
 def text(folder: Path, small: bool) -> Batch:
@@ -118,12 +134,18 @@ def table(folder: Path, small: bool, ending: str) -> Batch:
     return features, labels
 
 
+CHECKED_BY_CONTENT = {"images": images, "prose": raw_text, "cifar": cifar}
+
+
 def main() -> None:
     name, place = sys.argv[1], Path(sys.argv[2])
+    if name == "boards":
+        boards(place / "checked")
+        return
     for folder, small in (place / "timed", False), (place / "checked", True):
         folder.mkdir(parents=True, exist_ok=True)
-        if name in ("images", "prose"):
-            (images if name == "images" else raw_text)(folder, small)
+        if name in CHECKED_BY_CONTENT:
+            CHECKED_BY_CONTENT[name](folder, small)
             continue
         makers = {"text": text, "rows": rows, "tokens": tokens}
         samples = makers[name](folder, small) if name in makers else table(folder, small, name)

@@ -15,9 +15,9 @@ ROOT = HERE.parents[1]
 # PyPI's torch brings several gigabytes of CUDA. SPDL decodes with FFmpeg.
 FROM_CONDA = ["python=3.12", "pytorch-cpu=2.13", "torchvision", "ffmpeg", "pip"]
 FROM_PIP = ["msgspec", "opencv-python-headless", "orjson", "pandas", "psutil", "pyarrow", "zstandard"]
-FROM_PIP += ["gigatoken", "transformers"]
+FROM_PIP += ["gigatoken", "timm", "transformers"]
 PEERS = {"spdl": "spdl", "grain": "grain", "webdataset": "webdataset", "dali": "nvidia-dali-cuda130"}
-PEERS |= {"zephon": "zephon[parquet]", "datasets": "datasets"}
+PEERS |= {"zephon": "zephon[parquet]", "datasets": "datasets", "albumentations": "albumentations"}
 
 # FFCV itself asks for the OpenCV that needs a display, whose files would overwrite those of the headless one.
 FFCV_NEEDS = ["assertpy", "fastargs", "numba", "pytorch-pfn-extras", "terminaltables", "tqdm"]

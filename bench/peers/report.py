@@ -115,6 +115,7 @@ def section(workload: dict[str, Any]) -> list[str]:
         table(head, [cells(row, ours) for row in rows]),
         table(["to reach", "reached", "verdict"], [judge(target, rows) for target in workload["targets"]]),
         *(escaped(f"Left out: {name} ({reason}).") for name, reason in (failures | workload["absent"]).items()),
+        *map(escaped, workload.get("notes", [])),
     ]
 
 

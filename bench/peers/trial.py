@@ -22,7 +22,8 @@ import psutil
 
 import checks
 import programs
-from workloads import WORKLOADS, Batch, Entry, Job, Settings, data_of
+import traces
+from workloads import WORKLOADS, Batch, Entry, Job, Settings, checked_data_of, data_of
 
 Outcome = dict[str, float]
 
@@ -83,7 +84,7 @@ class Trial:
     def __init__(self, build: Path, name: str, entry: Entry) -> None:
         self.build, self.name, self.entry = build, name, entry
         self.timed = Job(WORKLOADS[name], build / "data" / data_of(name) / "timed", endless=True)
-        self.checked = Job(WORKLOADS[name], build / "data" / data_of(name) / "checked", endless=False)
+        self.checked = Job(WORKLOADS[name], build / "data" / checked_data_of(name) / "checked", endless=False)
         if not programs.is_program(entry):
             module_name, function = entry.code.split(".")
             module = importlib.import_module(f"contenders.{module_name}")
@@ -100,7 +101,11 @@ class Trial:
 
     def check(self, settings: Settings) -> None:
         if not programs.is_program(self.entry):
-            checks.check_epoch(self.name, self.checked, self.load(self.checked, **settings))
+            batches = self.load(self.checked, **settings)
+            if self.name in traces.CHECKS:
+                traces.CHECKS[self.name](self.checked, batches)
+            else:
+                checks.check_epoch(self.name, self.checked, batches)
             return
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([*programs.feed(self.build, self.checked, settings), folder], check=True)

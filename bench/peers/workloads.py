@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeVar
 
 CORES = len(os.sched_getaffinity(0))
 SIDE, MEAN, STD = 224, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+LOCAL_SIDE, LOCAL_VIEWS = 96, 6  # DINO's small crops
+CIFAR_SIDE, CIFAR_PADDING = 32, 4
 ROW_WIDTH, SEQ_LEN = 64, 1024
 EOS, PACKED_LENGTH, PACKED_ROWS = 50256, 2049, 16
 FEATURES = [f"x{number}" for number in range(32)]
@@ -53,6 +55,8 @@ class Workload:
     seconds: float = 0.5
     absent: dict[str, str] = field(default_factory=dict)
     data: str = ""  # the name of its data, if that is not its own
+    checked_data: str = ""  # likewise, if it is checked on other data than it is timed on
+    notes: list[str] = field(default_factory=list)  # where a peer does not do quite the same
     unordered: bool = False  # the files cannot be split, and the peers too read several at once
 
 
@@ -77,6 +81,11 @@ class Job:
 
     def labelled_images(self) -> list[tuple[str, int]]:
         return [(path, int(Path(path).parent.name.removeprefix("class"))) for path in self.files("folder/*/*")]
+
+    def labelled_arrays(self) -> tuple[Any, Any]:
+        import numpy as np  # the script that installs it imports this module too
+
+        return np.load(self.path), np.load(self.folder / "labels.npy")
 
     def epochs(self, epoch: Iterable[T]) -> Iterator[T]:
         yield from epoch
@@ -151,6 +160,20 @@ def raw_text(library: str, seconds: float, peers: list[Entry], targets: list[Tar
     )
 
 
+def augmenting(recipe: str) -> list[Entry]:
+    """Each of these modules has a function of the recipe's name."""
+    return [
+        Entry(PYTHON, f"augment_ringfeed.{recipe}", workers(CORES), "ringfeed"),
+        Entry("torch", f"augment_torchvision.{recipe}", each("images", ("pillow", "tensors"), workers=CORES)),
+        Entry("albumentations", f"augment_albumentations.{recipe}", workers(CORES)),
+        Entry("DALI", f"augment_dali.{recipe}", each("threads", [CORES])),
+    ]
+
+
+OPENCV_NOTE = "albumentations runs in torch's loader, and its resize is not antialiased."
+DALI_NOTE = (
+    "DALI's jitter is one linear map of the colours, about a fixed grey, where the others take each step in turn."
+)
 BOTH_ALONE = "the reader alone plus the tokenizer alone"
 NO_ARRAYS = {"WebDataset, DALI and FFCV": "they need a file for each sample, or a format of their own"}
 AHEAD = Target(PYTHON, 1, PEERS)
@@ -176,6 +199,57 @@ WORKLOADS = {
             Entry("FFCV", "with_ffcv.images", workers(CORES)),
         ],
         targets=[Target(PYTHON, 3, "torch"), Target(PYTHON, 3, "torch with OpenCV"), AHEAD],
+    ),
+    "randaugment": Workload(
+        "JPEG folder: bicubic random resized crop, flip, RandAugment, jitter, normalise, erasing",
+        "images",
+        "folder",
+        {},
+        batch_size=32,
+        shuffle=True,
+        seconds=4,
+        data="images",
+        checked_data="boards",
+        entries=augmenting("randaugment"),
+        targets=[Target(PYTHON, 3.5, "torch"), AHEAD],
+        notes=[
+            f"{OPENCV_NOTE} It has no RandAugment, so it draws two of its own nearest operations at the same strength.",
+            f"{DALI_NOTE} It has no random erasing, so it erases a rectangle that is drawn in one try.",
+        ],
+    ),
+    "dino": Workload(
+        "JPEG folder: DINO's 2 + 6 crops, with flip, jitter, grayscale, blur and solarize",
+        "images",
+        "folder",
+        {},
+        batch_size=8,
+        shuffle=True,
+        seconds=5,
+        data="images",
+        checked_data="boards",
+        entries=[
+            *augmenting("dino"),
+            Entry("torch with Pillow's blur", "augment_torchvision.dino_with_pillows_blur", workers(CORES)),
+        ],
+        targets=[Target(PYTHON, 5, "torch"), AHEAD],
+        notes=[
+            "torchvision's blur has 23 taps each way. Pillow's is a few box filters, and is what DINO's own code uses. "
+            "albumentations and DALI size their kernels by sigma.",
+            OPENCV_NOTE,
+            DALI_NOTE,
+        ],
+    ),
+    "cifar": Workload(
+        "Arrays shaped as CIFAR-10's: pad, crop, flip, normalise to float32",
+        "images",
+        "images.npy",
+        {},
+        batch_size=128,
+        shuffle=True,
+        seconds=2,
+        entries=augmenting("cifar"),
+        targets=[Target(PYTHON, 10, "torch"), AHEAD],
+        notes=["albumentations runs in torch's loader. DALI takes batches that NumPy gathers."],
     ),
     "text": Workload(
         ".jsonl.zst: one text field of 550-byte records",
@@ -249,3 +323,7 @@ WORKLOADS = {
 
 def data_of(name: str) -> str:
     return WORKLOADS[name].data or name
+
+
+def checked_data_of(name: str) -> str:
+    return WORKLOADS[name].checked_data or data_of(name)

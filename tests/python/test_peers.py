@@ -13,6 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "bench/peers"))
 import chart
 import checks
 import report
+import traces
 from workloads import EOS, MEAN, PACKED_LENGTH, PEERS, PYTHON, SIDE, STD, WORKLOADS, Job
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -136,6 +137,56 @@ def test_wrong_images_are_caught():
     for complaint, batch in wrongs.items():
         with pytest.raises(checks.MismatchError, match=complaint):
             checks.check_charts([batch])
+
+
+def normalised(levels):
+    return ((levels / 255 - np.reshape(MEAN, (3, 1, 1))) / np.reshape(STD, (3, 1, 1))).astype(np.float32)
+
+
+def test_wrongly_augmented_arrays_are_caught(tmp_path):
+    stored, job = (
+        np.random.default_rng(0).integers(256, size=(18, 32, 32, 3), dtype="u1"),
+        Job(WORKLOADS["cifar"], tmp_path, False),
+    )
+    labels = np.arange(18)[::-1]
+    np.save(tmp_path / "images.npy", stored)
+    np.save(tmp_path / "labels.npy", labels[::-1])
+
+    def cropped(places=9, flips=True, mode="constant"):
+        padded = np.pad(stored.transpose(0, 3, 1, 2), [(0, 0), (0, 0), (4, 4), (4, 4)], mode)
+        crops = [padded[k, :, k % places :, k % places :][:, :32, :32] for k in labels]
+        return normalised(np.array([crop[..., ::-1] if flips and k % 2 else crop for k, crop in enumerate(crops)]))
+
+    traces.check_cifar(job, [(cropped(), labels)])
+    wrongs = {
+        "not a crop": (cropped(mode="edge"), labels),
+        "its label names": (cropped(), np.roll(labels, 1)),
+        "each once": (cropped()[1:], labels[1:]),
+        "flipped": (cropped(flips=False), labels),
+        "never cropped": (cropped(places=8), labels),
+        "normalised": (cropped() / 2, labels),
+    }
+    for complaint, batch in wrongs.items():
+        with pytest.raises(checks.MismatchError, match=complaint):
+            traces.check_cifar(job, [batch])
+
+
+def test_each_step_leaves_its_trace_on_a_board():
+    def found(image):
+        return dict(zip(traces.TRACES, traces.traces_of(image), strict=True))
+
+    orange, grey = (normalised(traces.board(number)[:224, :224].transpose(2, 0, 1)) for number in (0, 1))
+    plain = found(orange)
+    assert not (plain["grey"] or plain["flipped"] or plain["erased"])
+    assert plain["hue"] == pytest.approx(0.5, abs=0.03)
+    assert plain["area"] == pytest.approx(224 * 224 / 500 / 375, rel=0.25)
+    assert found(grey)["grey"] and found(orange[..., ::-1])["flipped"]
+    assert found(orange * (np.arange(224) > 20))["erased"]
+
+    sheared = np.stack([np.roll(orange[:, y], y // 6, axis=1) for y in range(224)], axis=1)
+    assert found(sheared)["alignment"] < 3 < plain["alignment"]
+    blurred = np.mean([np.roll(orange, shift, axis=2) for shift in range(4)], axis=0)
+    assert found(blurred)["steepness"] < 0.4 < plain["steepness"]
 
 
 def test_wrongly_packed_rows_are_caught():

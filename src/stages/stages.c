@@ -10,8 +10,9 @@
 #include "graph/source.h"
 
 static const stage_type *const stages[] = {
-    &rfi_filter_stage, &rfi_pad_stage,          &rfi_bucket_stage,     &rfi_pack_sequences_stage,
-    &rfi_select_stage, &rfi_decode_audio_stage, &rfi_read_files_stage, NULL,
+    &rfi_augment_stage,    &rfi_bucket_stage,         &rfi_decode_audio_stage,
+    &rfi_filter_stage,     &rfi_pack_sequences_stage, &rfi_pad_stage,
+    &rfi_read_files_stage, &rfi_select_stage,         NULL,
 };
 
 rf_status rfi_stage_find_field(const rf_source *source, const char *name, size_t *index, rf_error *error)

@@ -20,6 +20,7 @@ typedef struct {
 } stage_type;
 
 extern const stage_type rfi_decode_audio_stage;
+extern const stage_type rfi_augment_stage;
 extern const stage_type rfi_filter_stage;
 extern const stage_type rfi_pad_stage;
 extern const stage_type rfi_bucket_stage, rfi_pack_sequences_stage;

@@ -1,10 +1,8 @@
-/*
- * The inner loops of resampling, each over one row. Every set of them gives the same bytes as the portable one, so
- * that batches do not depend on the processor.
- */
+/* The inner loops of resampling and of changing the layout, each over one run of pixels. */
 #ifndef RF_STAGES_IMAGE_KERNELS_H
 #define RF_STAGES_IMAGE_KERNELS_H
 
+#include "stages/image/cpu.h"
 #include "stages/image/decode.h"
 
 enum { WEIGHT_BITS = 14, WEIGHT_ONE = 1 << WEIGHT_BITS };
@@ -35,7 +33,10 @@ typedef struct {
     void (*blend_rows)(const raster *from, size_t width, const filter *f, size_t row, unsigned char *to);
     void (*blend_columns)(const unsigned char *from, const filter *f, unsigned char *to);
 
-    /* These write exactly what is asked, and so may write into a batch. */
+    /* These read and write exactly what is asked, and so may work on a batch. */
+    void (*unpack_rgb)(const unsigned char *from, size_t width, unsigned char *to);
+    void (*join_planes)(const unsigned char *from, size_t plane_stride, size_t width, unsigned char *to);
+    void (*mirror)(const unsigned char *from, size_t width, unsigned char *to);
     void (*pick_channel)(const unsigned char *from, size_t width, unsigned channel, unsigned char *to);
     void (*pack_rgb)(const unsigned char *from, size_t width, unsigned char *to);
     void (*scale)(const unsigned char *from, size_t count, const scaling *s, float *to);
@@ -43,7 +44,6 @@ typedef struct {
 
 extern const kernels rfi_kernels_portable;
 
-/* The fastest that this processor can run. */
-const kernels *rfi_kernels_best(void);
+const kernels *rfi_kernels_for(cpu_level cpu);
 
 #endif

@@ -1,4 +1,4 @@
-/* The kernels in AVX2. Only these functions are compiled for it, so the library still runs on any x86-64. */
+/* The kernels in AVX2. */
 #include "stages/image/kernels.h"
 
 #if defined(__x86_64__)
@@ -8,7 +8,6 @@
 
 #include "base/number.h"
 
-#define AVX2 __attribute__((target("avx2")))
 #define INLINE inline __attribute__((always_inline))
 
 enum { VECTOR = sizeof(__m256i) };
@@ -128,6 +127,51 @@ AVX2 static void blend_columns(const unsigned char *from, const filter *f, unsig
         blend_columns_of(f->groups, from, *f, to);
 }
 
+/* Each load runs past its four pixels' 12 bytes, so the loop stops while the row still has room for that. */
+AVX2 static void unpack_rgb(const unsigned char *from, size_t width, unsigned char *to)
+{
+    const __m256i opened =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1));
+
+    for (; width >= BLOCK_PIXELS + 2; width -= BLOCK_PIXELS, from += BLOCK_PIXELS * 3, to += VECTOR) {
+        const __m256i packed = _mm256_loadu2_m128i((const void *)(from + 12), (const void *)from);
+
+        _mm256_storeu_si256((void *)to, _mm256_shuffle_epi8(packed, opened));
+    }
+    _mm256_zeroupper();
+    rfi_kernels_portable.unpack_rgb(from, width, to);
+}
+
+AVX2 static inline __m256i widen_eight(const unsigned char *from)
+{
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
+
+AVX2 static void join_planes(const unsigned char *from, size_t plane_stride, size_t width, unsigned char *to)
+{
+    for (; width >= BLOCK_PIXELS; width -= BLOCK_PIXELS, from += BLOCK_PIXELS, to += VECTOR) {
+        const __m256i green = _mm256_slli_epi32(widen_eight(from + plane_stride), 8);
+        const __m256i blue = _mm256_slli_epi32(widen_eight(from + 2 * plane_stride), 16);
+
+        _mm256_storeu_si256((void *)to, _mm256_or_si256(widen_eight(from), _mm256_or_si256(green, blue)));
+    }
+    _mm256_zeroupper();
+    rfi_kernels_portable.join_planes(from, plane_stride, width, to);
+}
+
+AVX2 static void mirror(const unsigned char *from, size_t width, unsigned char *to)
+{
+    const __m256i backwards = _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0);
+
+    for (; width >= BLOCK_PIXELS; width -= BLOCK_PIXELS, to += VECTOR) {
+        const __m256i last = load(from + (width - BLOCK_PIXELS) * PIXEL_SIZE);
+
+        _mm256_storeu_si256((void *)to, _mm256_permutevar8x32_epi32(last, backwards));
+    }
+    _mm256_zeroupper();
+    rfi_kernels_portable.mirror(from, width, to);
+}
+
 AVX2 static inline __m256i channel_of(const unsigned char *pixels, __m256i shift)
 {
     return _mm256_and_si256(_mm256_srlv_epi32(load(pixels), shift), _mm256_set1_epi32(0xFF));
@@ -163,7 +207,7 @@ AVX2 static void pack_rgb(const unsigned char *from, size_t width, unsigned char
 
 AVX2 static inline void scale_eight(const unsigned char *from, const scaling *s, size_t i, float *to)
 {
-    const __m256 values = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(from + i))));
+    const __m256 values = _mm256_cvtepi32_ps(widen_eight(from + i));
 
     _mm256_storeu_ps(
         to + i, _mm256_mul_ps(_mm256_sub_ps(values, _mm256_loadu_ps(s->offset + i)), _mm256_loadu_ps(s->factor + i)));
@@ -186,17 +230,20 @@ AVX2 static void scale(const unsigned char *from, size_t count, const scaling *s
         to[i] = ((float)from[i] - s->offset[i]) * s->factor[i];
 }
 
-const kernels *rfi_kernels_best(void)
+const kernels *rfi_kernels_for(cpu_level cpu)
 {
-    static const kernels avx2 = {blend_rows, blend_columns, pick_channel, pack_rgb, scale};
+    static const kernels avx2 = {
+        blend_rows, blend_columns, unpack_rgb, join_planes, mirror, pick_channel, pack_rgb, scale,
+    };
 
-    return __builtin_cpu_supports("avx2") ? &avx2 : &rfi_kernels_portable;
+    return cpu == CPU_AVX2 ? &avx2 : &rfi_kernels_portable;
 }
 
 #else
 
-const kernels *rfi_kernels_best(void)
+const kernels *rfi_kernels_for(cpu_level cpu)
 {
+    (void)cpu;
     return &rfi_kernels_portable;
 }
 

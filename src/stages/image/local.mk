@@ -2,18 +2,26 @@ libinternal_la_SOURCES += \
 	src/stages/image/batch_mix.c src/stages/image/batch_mix.h \
 	src/stages/image/batch_recipe.c src/stages/image/batch_recipe.h \
 	src/stages/image/blend.c src/stages/image/blend.h \
+	src/stages/image/augment.c src/stages/image/augment.h \
 	src/stages/image/canvas.c src/stages/image/canvas.h \
 	src/stages/image/cpu.h \
 	src/stages/image/decode.c src/stages/image/decode.h \
+	src/stages/image/encoded.c src/stages/image/encoded.h \
+	src/stages/image/erase.c src/stages/image/erase.h \
 	src/stages/image/huffman.c src/stages/image/huffman.h \
 	src/stages/image/jpeg.c \
 	src/stages/image/kernels.c src/stages/image/kernels.h \
 	src/stages/image/kernels_avx2.c \
-	src/stages/image/keywords.c src/stages/image/keywords.h \
+	src/stages/image/keywords.c \
+	src/stages/image/output.c src/stages/image/output.h \
+	src/stages/image/plan.c \
 	src/stages/image/png.c \
-	src/stages/image/postpone.h \
+	src/stages/image/postpone.c src/stages/image/postpone.h \
+	src/stages/image/render.c src/stages/image/render.h \
 	src/stages/image/resample.c src/stages/image/resample.h \
-	src/stages/image/stage.c src/stages/image/stage.h \
+	src/stages/image/roles.c \
+	src/stages/image/sample.c src/stages/image/sample.h \
+	src/stages/image/stage.h \
 	src/stages/image/steps.h \
 	src/stages/image/view.c src/stages/image/view.h
 

@@ -1,82 +1,93 @@
-/* The filter is Pillow's BILINEAR: a triangle that widens with the reduction, so that nothing aliases. */
+/* The filters are Pillow's BILINEAR and BICUBIC, which torchvision's antialiased ones follow. */
 #include "stages/image/resample.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/number.h"
 
-static size_t plane_count(const pixel_form *form)
-{
-    return form->channels_first ? form->channels : 1;
-}
-
-void rfi_resampler_init(resampler *r, const pixel_form *form, const kernels *k)
-{
-    *r = (resampler){.kernels = k, .form = *form};
-    for (size_t plane = 0; plane < plane_count(form); plane++) {
-        for (size_t i = 0; i < PATTERN_SIZE; i++) {
-            const size_t channel = form->channels_first ? plane : i % form->channels;
-
-            r->scalings[plane].offset[i] = (float)(255 * form->mean[channel]);
-            r->scalings[plane].factor[i] = (float)(1 / (255 * form->std[channel]));
-        }
-    }
-}
-
 void rfi_resampler_free(resampler *r)
 {
     rfi_bytes_free(&r->filters[ACROSS]);
     rfi_bytes_free(&r->filters[DOWN]);
+    rfi_bytes_free(&r->heights);
     rfi_bytes_free(&r->rows);
     rfi_bytes_free(&r->turned);
 }
 
-static double triangle(uint32_t pixel, double centre, double reach)
+static double triangle(double distance, double reach)
 {
-    const double height = reach - fabs(pixel + 0.5 - centre);
+    return distance < reach ? reach - distance : 0;
+}
 
-    return height > 0 ? height : 0;
+/* Keys's cubic, which reaches to 2. Each product is its own statement, so that no compiler fuses it. */
+static double cubic(double x, double slope)
+{
+    if (x >= 2)
+        return 0;
+    if (x >= 1)
+        return slope * (x - 1) * (x - 2) * (x - 2);
+
+    const double steep = (slope + 2) * x;
+    const double fall = (steep - (slope + 3)) * x * x;
+    return fall + 1;
+}
+
+/* Writes the filter's height at each of `count` input pixels from `first` on, and adds them up. */
+static double measure(const view *v, uint32_t first, uint32_t count, double centre, double reach, double *heights)
+{
+    const double slope = v->antialias ? -0.5 : -0.75; /* as in PyTorch */
+    const double unit = 2 / reach;
+    double total = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        const double distance = fabs(first + i + 0.5 - centre);
+
+        heights[i] = v->bicubic ? cubic(distance * unit, slope) : triangle(distance, reach);
+        total += heights[i];
+    }
+    return total;
 }
 
 /* Rounding the running sum, and not each weight, keeps a flat colour exact however many taps there are. */
-static void weigh(filter *f, const view_axis *a, size_t i)
+static void weigh(filter *f, const view *v, const view_axis *a, size_t i, double *heights)
 {
-    const double centre = axis_centre(a, i), reach = axis_reach(a);
-    const uint32_t first = axis_first(a, centre), end = axis_end(a, centre);
-    double total = 0, sum = 0;
+    const double centre = axis_centre(a, i), reach = view_reach(v, a);
+    const uint32_t first = axis_first(a, centre, reach), count = axis_end(a, centre, reach) - first;
+    const double total = measure(v, first, count, centre, reach, heights);
+    double sum = 0;
     int given = 0;
 
-    for (uint32_t pixel = first; pixel < end; pixel++)
-        total += triangle(pixel, centre, reach);
     f->first[i] = first;
-    for (uint32_t pixel = first; given < WEIGHT_ONE; pixel++) {
-        sum += triangle(pixel, centre, reach);
+    for (uint32_t tap = 0; tap < count; tap++) {
+        sum += heights[tap];
 
-        const int due = (int)(sum * WEIGHT_ONE / total + 0.5);
-        *filter_weight(f, i, f->taps[i]++) = (int16_t)(due - given);
+        const int due = (int)(sum * WEIGHT_ONE / total + (sum < 0 ? -0.5 : 0.5));
+        *filter_weight(f, i, tap) = (int16_t)(due - given);
+        if (due != given)
+            f->taps[i] = tap + 1;
         given = due;
     }
 }
 
-static bool make_filter(filter *f, const view_axis *a, bytes *memory)
+static rf_status make_filter(filter *f, resampler *r, const view *v, int axis, rf_error *error)
 {
+    const view_axis *a = &v->axes[axis];
     const size_t count = align_up(a->count, BLOCK_PIXELS);
-    const size_t most_groups = divide_up((size_t)(2 * axis_reach(a)) + 2, GROUP_TAPS);
-    const size_t size = count * (2 * sizeof(uint32_t) + most_groups * GROUP_TAPS * sizeof(int16_t));
+    const size_t most_taps = align_up((size_t)(2 * view_reach(v, a)) + 2, GROUP_TAPS);
+    const size_t size = count * (2 * sizeof(uint32_t) + most_taps * sizeof(int16_t));
 
-    if (!rfi_bytes_reserve(memory, size))
-        return false;
+    if (!rfi_bytes_reserve(&r->filters[axis], size) || !rfi_bytes_reserve(&r->heights, most_taps * sizeof(double)))
+        return rfi_error_no_memory(error);
 
-    uint32_t *numbers = memset(memory->data, 0, size);
+    uint32_t *numbers = memset(r->filters[axis].data, 0, size);
     *f = (filter){
         .count = count, .first = numbers, .taps = numbers + count, .weights = (int16_t *)(numbers + 2 * count)};
     for (size_t i = 0; i < a->count; i++) {
-        weigh(f, a, i);
+        weigh(f, v, a, i, (double *)r->heights.data);
         f->groups = max_u64(f->groups, divide_up(f->taps[i], GROUP_TAPS));
     }
-    return true;
+    return RF_OK;
 }
 
 static rf_status transpose(raster *pixels, const view *v, bytes *memory, rf_error *error)
@@ -95,67 +106,64 @@ static rf_status transpose(raster *pixels, const view *v, bytes *memory, rf_erro
     return status;
 }
 
-/* ITU-R 601's weights, in Pillow's fixed point. */
-static void pick_grey(const unsigned char *from, size_t width, unsigned char *to)
+static rf_status blend(resampler *r, raster from, const view *v, const output *out, const kernels *k, rf_error *error)
 {
-    for (size_t x = 0; x < width; x++, from += PIXEL_SIZE)
-        to[x] = (unsigned char)((from[0] * 19595 + from[1] * 38470 + from[2] * 7471 + 0x8000) >> 16);
-}
+    const view_axis *x = &v->axes[ACROSS];
+    filter across = {0}, down = {0};
 
-/* `spare` has room for the row. */
-static void deliver_row(const resampler *r, const unsigned char *row, const view *v, size_t y, unsigned char *spare,
-                        void *to)
-{
-    const pixel_form *form = &r->form;
-    const size_t width = v->axes[ACROSS].count, count = form->channels_first ? width : width * form->channels;
-
-    for (unsigned plane = 0; plane < plane_count(form); plane++) {
-        const size_t at = ((size_t)plane * v->axes[DOWN].count + y) * count;
-        unsigned char *values = form->floats ? spare : (unsigned char *)to + at;
-
-        if (form->channels == 1)
-            pick_grey(row, width, values);
-        else if (form->channels_first)
-            r->kernels->pick_channel(row, width, plane, values);
-        else
-            r->kernels->pack_rgb(row, width, values);
-        if (form->floats)
-            r->kernels->scale(values, count, &r->scalings[plane], (float *)to + at);
-    }
-}
-
-/* At a step of one the output's pixels are the input's own. */
-static bool is_plain_cut(const view_axis *a)
-{
-    return a->step == 1 && a->origin == floor(a->origin);
-}
-
-rf_status rfi_resample(resampler *r, raster from, const view *v, void *to, rf_error *error)
-{
-    const view_axis *x = &v->axes[ACROSS], *y = &v->axes[DOWN];
-    filter across, down;
-
-    if (v->transposed && transpose(&from, v, &r->turned, error) != RF_OK)
-        return RF_ERR_MEMORY;
-    if (!make_filter(&across, x, &r->filters[ACROSS]) || !make_filter(&down, y, &r->filters[DOWN]))
-        return rfi_error_no_memory(error);
+    RETURN_ON_ERROR(make_filter(&across, r, v, ACROSS, error));
+    RETURN_ON_ERROR(make_filter(&down, r, v, DOWN, error));
 
     /* Taps that weigh nothing are read all the same, and may lie past the end of the row. */
     const size_t tall_size = align_up((x->high + across.groups * GROUP_TAPS) * PIXEL_SIZE + ROW_SLACK, CACHE_LINE);
-    const size_t wide_size = across.count * PIXEL_SIZE;
-    if (!rfi_bytes_reserve(&r->rows, tall_size + 2 * wide_size))
+    if (!rfi_bytes_reserve(&r->rows, tall_size + across.count * PIXEL_SIZE))
         return rfi_error_no_memory(error);
 
-    unsigned char *blended = r->rows.data, *resized = blended + tall_size, *spare = resized + wide_size;
-    const bool plain = is_plain_cut(x) && is_plain_cut(y);
-    for (size_t row = 0; row < y->count; row++) {
-        if (!plain) {
-            r->kernels->blend_rows(&from, x->high, &down, row, blended);
-            r->kernels->blend_columns(blended, &across, resized);
-        }
-        deliver_row(
-            r, plain ? from.first + ((size_t)y->origin + row) * from.stride + (size_t)x->origin * PIXEL_SIZE : resized,
-            v, row, spare, to);
+    unsigned char *blended = r->rows.data, *resized = blended + tall_size;
+    for (size_t row = 0; row < v->axes[DOWN].count; row++) {
+        k->blend_rows(&from, x->high, &down, row, blended);
+        k->blend_columns(blended, &across, resized);
+        rfi_output_pixels(out, row * x->count, resized, x->count, k);
     }
     return RF_OK;
+}
+
+/* The first of the input pixels that a plain axis shows. */
+static size_t plain_start(const view_axis *a)
+{
+    return (size_t)a->origin - (a->step < 0 ? a->count : 0);
+}
+
+static rf_status copy(resampler *r, raster from, const view *v, const output *out, const kernels *k, rf_error *error)
+{
+    const view_axis *x = &v->axes[ACROSS], *y = &v->axes[DOWN];
+    const unsigned char *corner = from.first + plain_start(y) * from.stride + plain_start(x) * PIXEL_SIZE;
+    const size_t width = x->count, height = y->count;
+
+    /* A small image's rows are too short to be worth a call each. */
+    if (x->step > 0 && y->step > 0 && from.stride == width * PIXEL_SIZE) {
+        rfi_output_pixels(out, 0, corner, width * height, k);
+        return RF_OK;
+    }
+    if (!rfi_bytes_reserve(&r->rows, width * PIXEL_SIZE))
+        return rfi_error_no_memory(error);
+    for (size_t row = 0; row < height; row++) {
+        const unsigned char *pixels = corner + (y->step < 0 ? height - 1 - row : row) * from.stride;
+
+        if (x->step < 0) {
+            k->mirror(pixels, width, r->rows.data);
+            pixels = r->rows.data;
+        }
+        rfi_output_pixels(out, row * width, pixels, width, k);
+    }
+    return RF_OK;
+}
+
+rf_status rfi_resample(resampler *r, raster from, const view *v, const output *out, const kernels *k, rf_error *error)
+{
+    if (v->transposed)
+        RETURN_ON_ERROR(transpose(&from, v, &r->turned, error));
+    if (axis_is_plain(&v->axes[ACROSS]) && axis_is_plain(&v->axes[DOWN]))
+        return copy(r, from, v, out, k, error);
+    return blend(r, from, v, out, k, error);
 }

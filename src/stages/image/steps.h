@@ -47,6 +47,7 @@ typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_SYMMETRIC } padding_mode
 /* What takes the place of pixels from outside the image. */
 typedef struct {
     uint8_t levels[MOST_CHANNELS];
+    bool is_none; /* torchvision's fill=None. That is zeros too, but a bilinear warp's edge is then less dark */
     double mask;
 } fill_value;
 
@@ -109,6 +110,11 @@ typedef struct {
 static inline bool step_moves_pixels(const step *s)
 {
     return s->kind <= STEP_WARP;
+}
+
+static inline bool step_resamples(const step *s)
+{
+    return s->kind == STEP_RESIZE && s->resize.interpolation >= BILINEAR;
 }
 
 static inline bool step_changes_colours(const step *s)

@@ -1,0 +1,430 @@
+/*
+ * Each view's recipe is drawn once the first image's size is known, which for an encoded one is before any of it is
+ * decoded. So the decoder is asked only for what the views show. Boxes and masks then take the same steps.
+ */
+#include "stages/image/sample.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/number.h"
+#include "stages/image/encoded.h"
+#include "stages/image/render.h"
+
+/* A worker keeps its memory for the next image, unless one giant has made it this large. */
+#define MOST_BYTES_KEPT (64 * MIB)
+
+/* A mix has an augmenter for each of its sources, so only the first few of a process keep any. */
+enum { MOST_KEEPERS = 16 };
+static atomic_uint open_augmenters;
+
+typedef struct {
+    uint64_t key; /* stands for its random numbers */
+    bytes steps;
+    view view;
+    box_list boxes;
+} drawn_view;
+
+struct augmenter {
+    decoding decoding; /* first, so that the decoder's callbacks can find the rest */
+    const augment_plan *plan;
+    renderer renderer;
+    bytes pixels, scan, turned_steps;
+    canvas mask_values, kept_masks;
+    bool keeps_memory;
+
+    /* Of the sample in hand. */
+    decode_settings settings;
+    uint32_t size[AXES]; /* for which the views are drawn; 0 until they are */
+    unsigned orientation;
+    bool like_a_mask;   /* the image that was decoded last */
+    size_t likely_mask; /* a field that was, or SIZE_MAX */
+    bool has_colours;   /* some image was not */
+    drawn_view views[];
+};
+
+static const step *steps_of(const drawn_view *v)
+{
+    return (const step *)v->steps.data;
+}
+
+static size_t step_count(const drawn_view *v)
+{
+    return v->steps.size / sizeof(step);
+}
+
+static const uint32_t *final_size(const augmenter *a, const drawn_view *v)
+{
+    return step_count(v) ? steps_of(v)[step_count(v) - 1].size : a->size;
+}
+
+/* Two images of different sizes stay aligned if they are only flipped and resized until they are of one size. */
+static uint64_t size_at_first_cut(const augmenter *a, const drawn_view *v)
+{
+    const uint32_t *size = a->size;
+
+    for (const step *s = steps_of(v); s && s < steps_of(v) + step_count(v); size = s++->size)
+        if (s->kind == STEP_CROP || s->kind == STEP_PAD || s->kind == STEP_WARP)
+            return (uint64_t)size[ACROSS] << 32 | size[DOWN];
+    return 0;
+}
+
+static uint64_t hash_first_cuts(const augmenter *a)
+{
+    uint64_t hash = 0;
+
+    for (size_t i = 0; i < a->plan->view_count; i++)
+        hash = hash_pair(hash, size_at_first_cut(a, &a->views[i]));
+    return hash;
+}
+
+static rf_status refuse_size(const uint32_t *size, const uint32_t *earlier, const char *way_out, rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "it is %" PRIu32 " x %" PRIu32 " pixels and the sample's image is %" PRIu32 " x %" PRIu32
+                        ", so they cannot move together; %s",
+                        size[ACROSS], size[DOWN], earlier[ACROSS], earlier[DOWN], way_out);
+}
+
+static rf_status draw_views(augmenter *a, const uint32_t *size, rf_error *error)
+{
+    memcpy(a->size, size, sizeof a->size);
+    for (size_t i = 0; i < a->plan->view_count; i++) {
+        drawn_view *v = &a->views[i];
+
+        RETURN_ON_ERROR(
+            rfi_recipe_draw(&a->plan->views[i].recipe, size, v->key, a->settings.max_pixels, &v->steps, error));
+    }
+    return RF_OK;
+}
+
+static rf_status draw_again(augmenter *a, const uint32_t *size, rf_error *error)
+{
+    const uint32_t earlier[AXES] = {a->size[ACROSS], a->size[DOWN]};
+    const uint64_t cuts = hash_first_cuts(a);
+
+    if (a->plan->same_size && size[ACROSS] == earlier[DOWN] && size[DOWN] == earlier[ACROSS])
+        return refuse_size(size, earlier, "does the image need the other setting of `exif`?", error);
+    if (a->plan->same_size)
+        return refuse_size(size, earlier, "store them at one size", error);
+    RETURN_ON_ERROR(draw_views(a, size, error));
+    if (!a->plan->path && hash_first_cuts(a) != cuts)
+        return refuse_size(size, earlier,
+                           "begin with a Resize to one size, or if they need not, give each an augment of its own",
+                           error);
+    return RF_OK;
+}
+
+/* The sample's images share their random numbers, so that they stay aligned. */
+static rf_status draw(augmenter *a, const uint32_t *size, rf_error *error)
+{
+    if (size[ACROSS] == 0 || size[DOWN] == 0)
+        return rf_error_set(error, RF_ERR_SAMPLE, "the image has no pixels, or a side of more than %" PRIu32,
+                            UINT32_MAX);
+    if ((uint64_t)size[ACROSS] * size[DOWN] > a->settings.max_pixels)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "the image has %" PRIu32 " x %" PRIu32
+                            " pixels; raise the option `max_pixels` from %" PRIu64,
+                            size[ACROSS], size[DOWN], a->settings.max_pixels);
+    if (memcmp(a->size, size, sizeof a->size) == 0)
+        return RF_OK;
+    return a->size[ACROSS] ? draw_again(a, size, error) : draw_views(a, size, error);
+}
+
+static rf_status draw_for_header(decoding *d, const image_header *header, rf_error *error)
+{
+    augmenter *a = (augmenter *)d;
+
+    a->orientation = a->settings.exif ? header->orientation : 1;
+    a->like_a_mask = header->like_a_mask;
+
+    const bool transposed = orientation_transposes(a->orientation);
+    const uint32_t size[AXES] = {header->size[ACROSS ^ transposed], header->size[DOWN ^ transposed]};
+    return draw(a, size, error);
+}
+
+static void widen_region(region *all, const region *part)
+{
+    for (int axis = 0; axis < AXES; axis++) {
+        all->low[axis] = (uint32_t)min_u64(all->low[axis], part->low[axis]);
+        all->high[axis] = (uint32_t)max_u64(all->high[axis], part->high[axis]);
+    }
+}
+
+/* Asks for one region that has all that the views show, reduced as far as all of them allow. */
+static rf_status choose_region(decoding *d, const image_header *header, rf_error *error)
+{
+    augmenter *a = (augmenter *)d;
+    drawn_view *end = a->views + a->plan->view_count;
+    unsigned reduction = a->settings.full_decode ? 1 : header->most_reduction;
+
+    RETURN_ON_ERROR(draw_for_header(d, header, error));
+    for (drawn_view *v = a->views; v < end; v++) {
+        v->view = rfi_view_of_steps(a->size, steps_of(v), step_count(v));
+        reduction = (unsigned)min_u64(reduction, rfi_view_reduction(&v->view, header));
+    }
+    d->wanted = (region){.low = {UINT32_MAX, UINT32_MAX}, .reduction = reduction};
+    for (drawn_view *v = a->views; v < end; v++) {
+        rfi_view_place(&v->view, a->size, a->orientation, reduction);
+        widen_region(&d->wanted, &v->view.region);
+    }
+    return RF_OK;
+}
+
+static uint32_t side_of(int64_t dimension)
+{
+    return dimension <= UINT32_MAX ? (uint32_t)dimension : 0;
+}
+
+static rf_status load_array(augmenter *a, const input_field *field, const int64_t *shape, rf_error *error)
+{
+    decoding *d = &a->decoding;
+    const int64_t *sides = shape + field->channels_first;
+    const pixel_array array = {
+        d->data, {side_of(sides[1]), side_of(sides[0])}, a->plan->channels, field->channels_first};
+    const image_header header = {.size = {array.size[ACROSS], array.size[DOWN]}, .orientation = 1, .most_reduction = 1};
+
+    RETURN_ON_ERROR(choose_region(d, &header, error));
+    return rfi_raster_of_array(&d->pixels, &a->pixels, &array, &d->wanted, a->renderer.cpu, error);
+}
+
+static rf_status write_view(augmenter *a, size_t index, rf_sample *out, size_t field, rf_error *error)
+{
+    const drawn_view *v = &a->views[index];
+    const decoding *d = &a->decoding;
+    const uint32_t *size = final_size(a, v);
+    const bool first = a->plan->channels_first;
+    output to = {.form = &a->plan->views[index].form, .size = {size[ACROSS], size[DOWN]}};
+    int64_t shape[3];
+
+    shape[first ? 0 : 2] = to.form->channels;
+    shape[first] = size[DOWN];
+    shape[first + 1] = size[ACROSS];
+    to.data = rf_sample_reshape(out, field, shape);
+    if (!to.data)
+        return rfi_error_no_memory(error);
+
+    render_job job = {d->pixels, a->plan->channels, &v->view, steps_of(v), step_count(v)};
+    job.pixels.first += (v->view.region.low[DOWN] - d->wanted.low[DOWN]) * job.pixels.stride;
+    job.pixels.first += (size_t)(v->view.region.low[ACROSS] - d->wanted.low[ACROSS]) * PIXEL_SIZE;
+    return rfi_render(&a->renderer, &job, &to, error);
+}
+
+/* A file with one value a pixel is taken for a mask if its name says so, or if it is to move with a colour image. */
+static rf_status check_for_mask(augmenter *a, size_t index, rf_error *error)
+{
+    const field_use *use = &a->plan->inputs[index].use;
+
+    a->has_colours |= !a->like_a_mask;
+    if (a->like_a_mask && use->unsure)
+        a->likely_mask = index;
+    if (a->likely_mask == SIZE_MAX)
+        return RF_OK;
+
+    const input_field *likely = &a->plan->inputs[a->likely_mask];
+    if (!likely->use.named_as_mask && (a->plan->plain || !a->has_colours))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "`%s` is stored with one value a pixel, as a mask is, and as an image it would lose them; name "
+                        "it in `masks`, or if it is an image, in augment's `images`",
+                        likely->name);
+}
+
+static rf_status write_image(augmenter *a, const rf_sample *in, size_t index, rf_sample *out, rf_error *error)
+{
+    const input_field *field = &a->plan->inputs[index];
+
+    a->decoding.choose = choose_region;
+    if (field->encoded)
+        RETURN_ON_ERROR(rfi_image_decode(&a->decoding, error));
+    else
+        RETURN_ON_ERROR(load_array(a, field, rf_sample_shape(in, index), error));
+    RETURN_ON_ERROR(check_for_mask(a, index, error));
+    for (size_t i = 0; i < a->plan->view_count; i++)
+        RETURN_ON_ERROR(write_view(a, i, out, field->output + i, error));
+    return RF_OK;
+}
+
+static rf_status write_boxes(augmenter *a, const rf_sample *in, size_t index, rf_sample *out, rf_error *error)
+{
+    const box_format format = a->plan->box_format;
+
+    if (!a->size[ACROSS])
+        return rf_error_set(error, RF_ERR_SAMPLE, "the sample has no image for its boxes to move with");
+    for (size_t i = 0; i < a->plan->view_count; i++) {
+        drawn_view *v = &a->views[i];
+
+        RETURN_ON_ERROR(rfi_boxes_move(&v->boxes, in, index, format, a->size, steps_of(v), step_count(v), error));
+        RETURN_ON_ERROR(rfi_boxes_write(&v->boxes, format, out, a->plan->inputs[index].output + i, error));
+    }
+    return RF_OK;
+}
+
+static rf_status write_box_labels(augmenter *a, const rf_sample *in, size_t index, rf_sample *out, rf_error *error)
+{
+    const size_t first = a->plan->inputs[index].output;
+
+    for (size_t i = 0; i < a->plan->view_count; i++)
+        RETURN_ON_ERROR(rfi_box_labels_write(&a->views[i].boxes, in, index, out, first + i, error));
+    return RF_OK;
+}
+
+static rf_status load_mask(augmenter *a, const input_field *field, const int64_t *shape, mask *m, rf_error *error)
+{
+    if (!field->encoded) {
+        a->orientation = 1;
+        *m = rfi_mask_of_array(field->masks, a->decoding.data, shape);
+        if (m->values.count == 0 && a->size[ACROSS]) /* an empty stack may have any size */
+            return RF_OK;
+        return draw(a, m->values.size, error);
+    }
+    a->decoding.choose = draw_for_header;
+    RETURN_ON_ERROR(rfi_image_decode_values(&a->decoding, &a->mask_values, error));
+    m->values = a->mask_values.now;
+    m->dtype = m->values.element_size == 1 ? RF_UINT8 : RF_UINT16;
+    return RF_OK;
+}
+
+/* The view's steps, after the one that turns the mask upright. */
+static const bytes *steps_for_mask(augmenter *a, const drawn_view *v)
+{
+    if (a->orientation == 1)
+        return &v->steps;
+
+    const step turn = rfi_upright_step(a->size, a->orientation);
+    if (!rfi_bytes_assign(&a->turned_steps, &turn, sizeof turn))
+        return NULL;
+    return rfi_bytes_append(&a->turned_steps, v->steps.data, v->steps.size) ? &a->turned_steps : NULL;
+}
+
+static rf_status write_mask_view(augmenter *a, const input_field *field, mask m, size_t index, rf_sample *out,
+                                 rf_error *error)
+{
+    const drawn_view *v = &a->views[index];
+    const mask_type *type = &field->masks[index];
+    const bytes *steps = steps_for_mask(a, v);
+    int64_t shape[RF_MAX_DIMS];
+
+    if (field->use.per_box) {
+        RETURN_ON_ERROR(rfi_boxes_keep_planes(&v->boxes, &m.values, &a->kept_masks, error));
+        m.values = a->kept_masks.now;
+    }
+    rfi_mask_shape(type, &m, final_size(a, v), shape);
+
+    void *to = rf_sample_reshape(out, field->output + index, shape);
+    if (!to || !steps)
+        return rfi_error_no_memory(error);
+    return rfi_mask_render(type, &m, (const step *)steps->data, steps->size / sizeof(step), &a->renderer.canvas, to,
+                           error);
+}
+
+static rf_status write_mask(augmenter *a, const rf_sample *in, size_t index, rf_sample *out, rf_error *error)
+{
+    const input_field *field = &a->plan->inputs[index];
+    mask m;
+
+    RETURN_ON_ERROR(load_mask(a, field, rf_sample_shape(in, index), &m, error));
+    for (size_t i = 0; i < a->plan->view_count; i++)
+        RETURN_ON_ERROR(write_mask_view(a, field, m, i, out, error));
+    return RF_OK;
+}
+
+static rf_status write_nulls(const augmenter *a, const input_field *field, rf_sample *out)
+{
+    const size_t count = field->use.role >= ROLE_IMAGE ? a->plan->view_count : 1;
+
+    for (size_t i = 0; i < count; i++)
+        RETURN_ON_ERROR(rf_sample_set_null(out, field->output + i));
+    return RF_OK;
+}
+
+static rf_status write_field(augmenter *a, const rf_sample *in, size_t index, rf_sample *out)
+{
+    static rf_status (*const writers[])(augmenter *, const rf_sample *, size_t, rf_sample *, rf_error *) = {
+        [ROLE_IMAGE] = write_image,
+        [ROLE_BOXES] = write_boxes,
+        [ROLE_BOX_LABELS] = write_box_labels,
+        [ROLE_MASK] = write_mask,
+    };
+    const input_field *field = &a->plan->inputs[index];
+    rf_error cause;
+
+    if (field->use.role == ROLE_PASS)
+        return rf_sample_copy(out, field->output, in, index);
+    if (rf_sample_is_null(in, index))
+        return write_nulls(a, field, out);
+
+    const encoded_image value = rfi_encoded_read(a->plan, in, index);
+    if (field->use.role == ROLE_POSTPONE)
+        return rfi_encoded_hand_on(&value, out, field->output);
+    a->decoding.data = value.data;
+    a->decoding.size = value.size;
+    a->settings = value.settings;
+    if (writers[field->use.role](a, in, index, out, &cause) == RF_OK)
+        return RF_OK;
+    return rf_sample_fail(out, cause.status, "%.*s%sfield `%s`: %s", (int)value.place_size, value.place,
+                          value.place_size ? ": " : "", field->name, cause.message);
+}
+
+static void free_memory(augmenter *a)
+{
+    rfi_renderer_free(&a->renderer);
+    rfi_bytes_free(&a->pixels);
+    rfi_bytes_free(&a->scan);
+    rfi_canvas_free(&a->mask_values);
+    rfi_canvas_free(&a->kept_masks);
+}
+
+static size_t memory_kept(const augmenter *a)
+{
+    return a->pixels.capacity + a->scan.capacity + rfi_canvas_capacity(&a->renderer.canvas) +
+           rfi_canvas_capacity(&a->mask_values) + rfi_canvas_capacity(&a->kept_masks);
+}
+
+rf_status rfi_augmenter_run(void *context, const rf_sample *in, rf_sample *out)
+{
+    augmenter *a = context;
+    rf_status status = RF_OK;
+
+    a->size[ACROSS] = 0;
+    a->likely_mask = SIZE_MAX;
+    a->has_colours = false;
+    for (size_t i = 0; i < a->plan->view_count; i++) {
+        a->views[i].key = rf_sample_random(out);
+        a->views[i].boxes.given = a->views[i].boxes.kept = 0;
+    }
+    for (size_t i = 0; status == RF_OK && i < a->plan->order_count; i++)
+        status = write_field(a, in, a->plan->order[i], out);
+    if (!a->keeps_memory || memory_kept(a) > MOST_BYTES_KEPT)
+        free_memory(a);
+    return status;
+}
+
+augmenter *rfi_augmenter_new(const augment_plan *plan)
+{
+    augmenter *a = calloc(1, sizeof *a + plan->view_count * sizeof *a->views);
+
+    if (!a)
+        return NULL;
+    a->decoding = (decoding){.memory = &a->pixels, .scan_memory = &a->scan};
+    a->plan = plan;
+    a->renderer.cpu = cpu_best();
+    a->keeps_memory = atomic_fetch_add(&open_augmenters, 1) < MOST_KEEPERS;
+    return a;
+}
+
+void rfi_augmenter_free(augmenter *a)
+{
+    atomic_fetch_sub(&open_augmenters, 1);
+    free_memory(a);
+    rfi_bytes_free(&a->turned_steps);
+    for (size_t i = 0; i < a->plan->view_count; i++) {
+        rfi_bytes_free(&a->views[i].steps);
+        rfi_boxes_free(&a->views[i].boxes);
+    }
+    free(a);
+}

@@ -121,7 +121,7 @@ static rf_status mix(canvas *image, const step *s, const colour_kernels *kernels
 rf_status rfi_colour_apply(canvas *image, const step *steps, size_t count, cpu_level cpu, rf_error *error)
 {
     const colour_kernels *kernels = rfi_colour_kernels(cpu);
-    level_tables tables = {.pending = false};
+    level_tables tables = {.pending = PENDING_NOTHING};
 
     for (size_t i = 0; i < count; i++) {
         if (add_to_tables(&tables, &image->now, &steps[i], kernels))

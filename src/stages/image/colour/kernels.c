@@ -30,6 +30,18 @@ static void look_up(unsigned char *levels, size_t count, const uint8_t *table)
         levels[i] = table[levels[i]];
 }
 
+static void scale(unsigned char *levels, size_t count, level_line line)
+{
+    uint8_t table[LEVELS];
+
+    for (int level = 0; level < LEVELS; level++) {
+        const int rest = (level * line.fraction >> (LINE_FRACTION_BITS - LINE_OFFSET_BITS)) + line.offset;
+
+        table[level] = (uint8_t)clamp(level * line.whole + (rest >> LINE_OFFSET_BITS), TOP_LEVEL);
+    }
+    look_up(levels, count, table);
+}
+
 static level_range find_range(const unsigned char *levels, size_t count)
 {
     int low = TOP_LEVEL, high = 0;
@@ -169,6 +181,7 @@ static void blur_across(const int16_t *from, size_t count, blur_taps taps, unsig
 
 const colour_kernels rfi_colour_kernels_portable = {
     .look_up = look_up,
+    .scale = scale,
     .find_range = find_range,
     .sum_grey = sum_grey,
     .grey_into_red = grey_into_red,

@@ -20,6 +20,12 @@ typedef struct {
     uint8_t low, high;
 } level_range;
 
+/* Multiplies a level by whole + fraction / 2^16, and adds offset / 2^8. */
+enum { LINE_FRACTION_BITS = 16, LINE_OFFSET_BITS = 8, LINE_MOST_WHOLE = 1 << 14 };
+typedef struct {
+    int32_t whole, fraction, offset;
+} level_line;
+
 /* Grey is (red * weight + green * GREEN_WEIGHT + blue * BLUE_WEIGHT + bias) >> GREY_BITS. */
 enum { GREY_BITS = 16, GREEN_WEIGHT = 38470, BLUE_WEIGHT = 7471 };
 typedef struct {
@@ -53,6 +59,7 @@ enum { KERNEL_OVERRUN = 32 };
 
 typedef struct {
     void (*look_up)(unsigned char *levels, size_t count, const uint8_t *table);
+    void (*scale)(unsigned char *levels, size_t count, level_line line);
     level_range (*find_range)(const unsigned char *levels, size_t count);
     uint64_t (*sum_grey)(rgb_planes pixels, size_t count, grey_formula formula);
     void (*grey_into_red)(rgb_planes pixels, size_t count, grey_formula formula);

@@ -8,7 +8,7 @@
 enum { VECTOR = sizeof(__m256i), HALF = VECTOR / 2 };
 
 /* With more than this, a level's distance times the factor overflows 16 bits. */
-enum { MOST_FACTOR = 126 * FACTOR_ONE };
+enum { MOST_WHOLE = 126, MOST_FACTOR = MOST_WHOLE * FACTOR_ONE };
 
 static const colour_kernels *const portable = &rfi_colour_kernels_portable;
 
@@ -104,6 +104,29 @@ AVX2 static void look_up(unsigned char *levels, size_t count, const uint8_t *tab
         store(levels + i, _mm256_blendv_epi8(dark, light, given));
     }
     portable->look_up(levels + whole, count - whole, table);
+}
+
+AVX2 static inline __m256i scale_words(__m256i levels, level_line line)
+{
+    const __m256i product = _mm256_mulhi_epu16(_mm256_slli_epi16(levels, LINE_OFFSET_BITS), each_word(line.fraction));
+    const __m256i rest = _mm256_add_epi16(product, each_word(line.offset & ((1 << LINE_OFFSET_BITS) - 1)));
+    const __m256i whole = _mm256_mullo_epi16(levels, each_word(line.whole));
+
+    return _mm256_add_epi16(_mm256_add_epi16(whole, each_word(line.offset >> LINE_OFFSET_BITS)),
+                            _mm256_srli_epi16(rest, LINE_OFFSET_BITS));
+}
+
+AVX2 static void scale(unsigned char *levels, size_t count, level_line line)
+{
+    const size_t whole = line.whole < MOST_WHOLE ? whole_vectors(count) : 0;
+
+    for (size_t i = 0; i < whole; i += VECTOR) {
+        const words given = widen(load(levels + i));
+
+        store(levels + i, narrow((words){scale_words(given.low, line), scale_words(given.high, line)}));
+    }
+    if (whole < count)
+        portable->scale(levels + whole, count - whole, line);
 }
 
 AVX2 static level_range find_range(const unsigned char *levels, size_t count)
@@ -349,6 +372,7 @@ AVX2 static void blur_across(const int16_t *from, size_t count, blur_taps taps, 
 
 static const colour_kernels avx2 = {
     .look_up = look_up,
+    .scale = scale,
     .find_range = find_range,
     .sum_grey = sum_grey,
     .grey_into_red = grey_into_red,

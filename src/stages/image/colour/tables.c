@@ -1,78 +1,70 @@
-/* Tables of levels. Their arithmetic is torchvision's, in float where it is, since its results are cut off. */
+/* Tables of levels, and the histograms and ranges that some are made from. */
 #include "stages/image/colour/tables.h"
 
-#include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/number.h"
 
+static void scale_entries(level_tables *t, level_line line)
+{
+    rfi_colour_kernels_portable.scale((unsigned char *)t->entries, sizeof t->entries, line);
+}
+
+/* Puts whatever is pending into the entries. */
 static void begin(level_tables *t)
 {
-    if (t->pending)
+    if (t->pending == PENDING_ENTRIES)
         return;
     for (size_t plane = 0; plane < MOST_CHANNELS; plane++)
         for (int level = 0; level < LEVELS; level++)
             t->entries[plane][level] = (uint8_t)level;
-    t->pending = true;
+    if (t->pending == PENDING_LINE)
+        scale_entries(t, t->line);
+    t->pending = PENDING_ENTRIES;
 }
 
-static void append(uint8_t *entries, const uint8_t *next)
+/* The offset has one unit more, or a result such as 5 times 0.6 would fall just short of whole, and be cut off. */
+static level_line line_of(double factor, double fixed_level, bool rounds)
 {
-    for (size_t level = 0; level < LEVELS; level++)
-        entries[level] = next[entries[level]];
+    const double slope = fmin(factor, LINE_MOST_WHOLE);
+    const double offset = (1 - slope) * fixed_level + 0.5 * rounds;
+    const long fixed_slope = lround(slope * (1 << LINE_FRACTION_BITS));
+
+    return (level_line){.whole = (int32_t)(fixed_slope >> LINE_FRACTION_BITS),
+                        .fraction = (int32_t)(fixed_slope & ((1 << LINE_FRACTION_BITS) - 1)),
+                        .offset = (int32_t)floor(offset * (1 << LINE_OFFSET_BITS)) + 1};
 }
 
-static void append_to_all(level_tables *t, const uint8_t *next)
+void rfi_tables_scale(level_tables *t, double factor, double fixed_level, bool rounds)
 {
-    for (size_t plane = 0; plane < MOST_CHANNELS; plane++) {
-        if (t->pending)
-            append(t->entries[plane], next);
-        else
-            memcpy(t->entries[plane], next, LEVELS);
+    const level_line line = line_of(factor, fixed_level, rounds);
+
+    if (t->pending == PENDING_NOTHING) {
+        t->line = line;
+        t->pending = PENDING_LINE;
+        return;
     }
-    t->pending = true;
-}
-
-static uint8_t cut_to_level(float value)
-{
-    if (value >= TOP_LEVEL)
-        return TOP_LEVEL;
-    return value > 0 ? (uint8_t)value : 0;
-}
-
-void rfi_tables_scale(level_tables *t, double factor, double pivot, bool rounds)
-{
-    /* The limit keeps the products finite, and is far beyond where every level but the pivot saturates. */
-    const double limited = fmin(factor, 1 / FLT_EPSILON);
-    const double offset = (float)(1 - limited) * (double)(float)pivot + 0.5 * rounds;
-    uint8_t next[LEVELS];
-
-    for (int level = 0; level < LEVELS; level++) {
-        const float scaled = (float)level * (float)limited;
-
-        next[level] = cut_to_level((float)(scaled + offset));
-    }
-    append_to_all(t, next);
+    begin(t);
+    scale_entries(t, line);
 }
 
 void rfi_tables_solarize(level_tables *t, unsigned threshold)
 {
-    uint8_t next[LEVELS];
+    uint8_t *entries = (uint8_t *)t->entries;
 
-    for (unsigned level = 0; level < LEVELS; level++)
-        next[level] = (uint8_t)(level < threshold ? level : TOP_LEVEL - level);
-    append_to_all(t, next);
+    begin(t);
+    for (size_t i = 0; i < sizeof t->entries; i++)
+        entries[i] = entries[i] < threshold ? entries[i] : TOP_LEVEL - entries[i];
 }
 
 void rfi_tables_posterize(level_tables *t, unsigned bits)
 {
     const unsigned dropped = (unsigned)TOP_LEVEL >> bits;
-    uint8_t next[LEVELS];
+    uint8_t *entries = (uint8_t *)t->entries;
 
-    for (unsigned level = 0; level < LEVELS; level++)
-        next[level] = (uint8_t)(level & ~dropped);
-    append_to_all(t, next);
+    begin(t);
+    for (size_t i = 0; i < sizeof t->entries; i++)
+        entries[i] &= (uint8_t)~dropped;
 }
 
 /* Of the plane as `entries` would leave it. Neighbours are often equal, and would wait for each other on one count. */
@@ -112,7 +104,7 @@ static void equalize_plane(uint8_t *entries, const unsigned char *levels, size_t
         next[level] = (uint8_t)min_u64(darker / pixels_a_level, TOP_LEVEL);
         darker += histogram[level];
     }
-    append(entries, next);
+    rfi_colour_kernels_portable.look_up(entries, LEVELS, next);
 }
 
 void rfi_tables_equalize(level_tables *t, const planes *image)
@@ -131,6 +123,14 @@ static bool keeps_order(const level_tables *t, size_t plane_count)
     return true;
 }
 
+static uint8_t cut_to_level(float value)
+{
+    if (value >= TOP_LEVEL)
+        return TOP_LEVEL;
+    return value > 0 ? (uint8_t)value : 0;
+}
+
+/* In float, as torchvision has it, since its quotients fall just short of some whole levels. */
 static void stretch(uint8_t *entries, int low, int high)
 {
     const float step_size = (float)(high - low) * (float)(1.0 / TOP_LEVEL);
@@ -144,7 +144,7 @@ static void stretch(uint8_t *entries, int low, int high)
 void rfi_tables_autocontrast(level_tables *t, const planes *image, const colour_kernels *kernels)
 {
     /* Otherwise the range would take a histogram, which is slower than a pass with the tables. */
-    if (t->pending && !keeps_order(t, image->count))
+    if (t->pending == PENDING_ENTRIES && !keeps_order(t, image->count))
         rfi_tables_flush(t, image, kernels);
     begin(t);
     for (size_t plane = 0; plane < image->count; plane++) {
@@ -157,9 +157,10 @@ void rfi_tables_autocontrast(level_tables *t, const planes *image, const colour_
 
 void rfi_tables_flush(level_tables *t, const planes *image, const colour_kernels *kernels)
 {
-    if (!t->pending)
-        return;
-    for (size_t plane = 0; plane < image->count; plane++)
-        kernels->look_up(plane_at(image, plane), plane_size(image), t->entries[plane]);
-    t->pending = false;
+    if (t->pending == PENDING_LINE)
+        kernels->scale(image->data, image->count * plane_size(image), t->line);
+    if (t->pending == PENDING_ENTRIES)
+        for (size_t plane = 0; plane < image->count; plane++)
+            kernels->look_up(plane_at(image, plane), plane_size(image), t->entries[plane]);
+    t->pending = PENDING_NOTHING;
 }

@@ -8,12 +8,13 @@
 
 /* What has yet to be done to an image's planes. */
 typedef struct {
-    bool pending; /* if not, the entries mean nothing */
+    enum { PENDING_NOTHING, PENDING_LINE, PENDING_ENTRIES } pending;
+    level_line line; /* a lone change of brightness or contrast is quicker to work out than to look up */
     uint8_t entries[MOST_CHANNELS][LEVELS];
 } level_tables;
 
 /* Each of these adds to the tables. */
-void rfi_tables_scale(level_tables *t, double factor, double pivot, bool rounds);
+void rfi_tables_scale(level_tables *t, double factor, double fixed_level, bool rounds);
 void rfi_tables_solarize(level_tables *t, unsigned threshold);
 void rfi_tables_posterize(level_tables *t, unsigned bits);
 void rfi_tables_equalize(level_tables *t, const planes *image);

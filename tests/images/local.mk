@@ -50,3 +50,4 @@ tests_check_conformance_SOURCES += tests/images/kinds.c $(picture_samples)
 
 EXTRA_DIST += tests/fuzz/picture.c tests/fuzz/tar.c tests/python/test_images.py tests/python/test_webdataset.py \
 	bench/peers/corpus.py bench/peers/decode_limit.c
+EXTRA_DIST += tests/python/test_augment_fields.py

@@ -196,7 +196,7 @@ def test_a_folder_of_masks_is_not_read_as_images(tmp_path):
     depths = 500 + pattern(6, 7)[..., 0].astype(np.uint16) * 200
     (tmp_path / "masks").mkdir()
     (tmp_path / "masks/a.png").write_bytes(png(depths))
-    with pytest.raises(ValueError, match="a.png.*name it in `masks`"):
+    with pytest.raises(ValueError, match=r"a\.png.*name it in `masks`"):
         whole(ringfeed.open(tmp_path / "masks"))
     np.testing.assert_array_equal(whole(ringfeed.open(tmp_path / "masks", masks=["image"]))["image"][0], depths)
 
@@ -231,5 +231,5 @@ def test_a_wrong_field_or_option_is_refused_with_the_way_out(images, options, wo
 @pytest.mark.parametrize("between", [lambda source: source, lambda source: source.subset([0, 4])])
 def test_a_bad_image_is_reported_by_its_file_and_under_the_limit_that_open_was_given(folder, between):
     source = between(ringfeed.open(folder, max_pixels=5000)).augment([CROP])
-    with pytest.raises(ringfeed.SampleError, match="4.png: field `image`: the image has 130 x 90 pixels"):
+    with pytest.raises(ringfeed.SampleError, match=r"4\.png: field `image`: the image has 130 x 90 pixels"):
         whole(source)

@@ -194,6 +194,7 @@ static rf_status declare(const planning *p, size_t index, size_t view_index, rf_
     case ROLE_MASK:
         return declare_mask(p, index, view_index, out, error);
     case ROLE_BOXES:
+        RETURN_ON_ERROR(rfi_boxes_check_padding(p->plan->views[view_index].recipe.padding_mode, error));
         return rfi_boxes_declare(out, in, error);
     case ROLE_BOX_LABELS:
         return rfi_box_labels_declare(out, in, error);

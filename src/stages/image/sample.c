@@ -122,17 +122,9 @@ static rf_status draw_again(augmenter *a, const uint32_t *size, rf_error *error)
 /* The sample's images share their random numbers, so that they stay aligned. */
 static rf_status draw(augmenter *a, const uint32_t *size, rf_error *error)
 {
-    if (size[ACROSS] == 0 || size[DOWN] == 0)
-        return rf_error_set(error, RF_ERR_SAMPLE, "the image has no pixels, or a side of more than %" PRIu32,
-                            UINT32_MAX);
-    if ((uint64_t)size[ACROSS] * size[DOWN] > a->settings.max_pixels)
-        return rf_error_set(error, RF_ERR_SAMPLE,
-                            "the image has %" PRIu32 " x %" PRIu32
-                            " pixels; raise the option `max_pixels` from %" PRIu64,
-                            size[ACROSS], size[DOWN], a->settings.max_pixels);
-    if (memcmp(a->size, size, sizeof a->size) == 0)
-        return RF_OK;
-    return a->size[ACROSS] ? draw_again(a, size, error) : draw_views(a, size, error);
+    if (!a->size[ACROSS])
+        return draw_views(a, size, error);
+    return memcmp(a->size, size, sizeof a->size) == 0 ? RF_OK : draw_again(a, size, error);
 }
 
 static rf_status draw_for_header(decoding *d, const image_header *header, rf_error *error)

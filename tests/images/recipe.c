@@ -1,4 +1,4 @@
-/* Reading recipes and drawing them into steps. tests/python/test_augment_*.py compare the results with torchvision. */
+/* Reading recipes and drawing them into steps. test_augment_torchvision.py compares the results. */
 #include <math.h>
 
 #include "base/hash.h"

@@ -175,7 +175,6 @@ static const char *const wrong_orders[][2] = {
     {"{'op':'RandomChoice','transforms':[{'op':'Identity'},{'op':'Grayscale'}]}", "some images would have 1 channel"},
     {"{'op':'MixUp'},{'op':'RandomErasing'}", "operation 2, RandomErasing: it follows MixUp or CutMix"},
     {"{'op':'Compose','transforms':[{'op':'MixUp'}]},{'op':'CutMix'}", "put them last, in one list"},
-    {"{'op':'RandomChoice','transforms':[{'op':'MixUp'},{'op':'RGB'}]}", "may hold only MixUp, CutMix"},
 };
 
 START_TEST(an_order_that_levels_cannot_honour_is_refused_with_the_way_out)

@@ -75,7 +75,7 @@ def fixed_operations(t):
         t.Resize(60, BICUBIC, antialias=False),
         t.CenterCrop((100, 51)),
         t.CenterCrop((150, 95)),
-        t.RandomCrop((147, 204), padding=(1, 2, 3, 4), fill=(10, 120, 250)),
+        t.RandomCrop((147, 204), padding=(1, 2, 3, 4), fill=120),
         t.RandomCrop((147, 204), padding=(2, 3), padding_mode="reflect", pad_if_needed=True),
         t.RandomResizedCrop((48, 64), scale=(2, 2), ratio=(1, 1)),
         t.RandomResizedCrop(200, scale=(2, 2), ratio=(3, 4), interpolation=BICUBIC),
@@ -112,6 +112,7 @@ def fixed_operations(t):
 
 
 ONLY_IN_V2 = [
+    v2.Pad(9, fill=(10, 120, 250)),
     v2.Resize(None, max_size=77),
     v2.Resize(70, Image.BICUBIC),
     v2.RandomRotation((90, 90), expand=True),
@@ -133,6 +134,7 @@ def test_v1s_classes_mean_the_same(photographs):
         assert distance(ours(photographs, operation), [operation(tensor_of(each)) for each in photographs]) < 1
 
 
+@pytest.mark.filterwarnings("ignore:Anti-alias option is always applied")
 @pytest.mark.parametrize(
     "operation",
     [
@@ -427,6 +429,7 @@ class Wider(v2.Resize):
         (v2.ToDtype({tv_tensors.BoundingBoxes: torch.int64, "others": None}), "boxes are always float32"),
         ([{"op": "RandomRotation", "degrees": float("nan")}], "`degrees` must be"),
         ([*FLOATS, v2.MixUp(num_classes=2, labels_getter=lambda batch: batch["y"])], "augment's `labels=`"),
+        ([*FLOATS, v2.RandomChoice([v2.MixUp(num_classes=2), v2.RandomInvert()])], "RandomInvert cannot go with"),
         (v2.SanitizeBoundingBoxes(labels_getter=lambda sample: sample["y"]), "augment's `box_labels=`"),
     ],
 )
@@ -445,6 +448,16 @@ def test_a_detection_recipe_runs_as_it_is(photographs):
         0
     ]
     assert (sample["boxes"].tolist(), sample["kinds"].tolist()) == ([[10, 10, 40, 40]], [8])
+
+
+def test_mixing_may_be_a_choice_in_a_nested_compose_with_a_transform_after_it(photographs):
+    mixing = v2.RandomChoice([v2.MixUp(num_classes=2), v2.CutMix(num_classes=2), v2.Identity()], p=[1, 0, 0])
+    source = ringfeed.from_arrays({"image": photographs, "label": np.arange(2)}).mask_nulls("label")
+    source = source.augment([v2.CenterCrop(8), v2.Compose([*FLOATS, mixing])]).transform(dict)
+    batch = next(iter(ringfeed.DataLoader(source, 2, seed=0)))
+    assert type(batch["label"]) is np.ndarray and 0 < batch["label"][0, 0] < 1
+    plain = ours(photographs, [v2.CenterCrop(8), *FLOATS])
+    np.testing.assert_allclose(batch["image"], np.tensordot(batch["label"], plain, 1), atol=1e-6)
 
 
 def as_pair(sample):

@@ -246,6 +246,7 @@ rf_status rfi_argument_fill(const reading *r, fill_value *fill)
             return refuse_fill(r, c, values[c]);
         fill->levels[c] = (uint8_t)lround(level);
     }
+    fill->is_none = !image && cJSON_HasObjectItem(r->item, "fill");
 
     if (cJSON_IsObject(rfi_argument(r, "fill")))
         fill->mask = for_masks.at[0];

@@ -141,7 +141,10 @@ static rf_status read_policy(operation *op, reading *r)
     r->recipe->moves_at_random = true;
     RETURN_ON_ERROR(rfi_argument_count(r, "num_magnitude_bins", 2, MOST_BINS, &op->policy.bins));
     RETURN_ON_ERROR(rfi_argument_interpolation(r, &op->policy.settings.interpolation));
-    return rfi_argument_fill(r, &op->policy.settings.fill);
+    RETURN_ON_ERROR(rfi_argument_fill(r, &op->policy.settings.fill));
+    if (!rfi_argument(r, "fill")) /* here the default is None, and not 0 */
+        op->policy.settings.fill.is_none = true;
+    return RF_OK;
 }
 
 static rf_status read_rand_augment(operation *op, reading *r)

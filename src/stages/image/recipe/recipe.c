@@ -22,40 +22,32 @@ static bool is_called(const cJSON *item, const char *name)
     return name_of(item) && strcmp(name_of(item), name) == 0;
 }
 
+/* batch_mix.h reads such an operation, and refuses any member that cannot go with MixUp or CutMix. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as cJSON parses
 static bool works_on_batch(const cJSON *item)
 {
     if (is_called(item, "MixUp") || is_called(item, "CutMix"))
         return true;
-    if (!is_called(item, "RandomApply") && !is_called(item, "RandomChoice"))
+    if (!is_called(item, "RandomApply") && !is_called(item, "RandomChoice") && !is_called(item, "Compose"))
         return false;
 
     const cJSON *members = cJSON_GetObjectItemCaseSensitive(item, "transforms");
-    if (!cJSON_IsArray(members) || !members->child)
-        return false;
-    for (const cJSON *member = members->child; member; member = member->next)
-        if (!works_on_batch(member))
-            return false;
-    return true;
+    for (const cJSON *member = members ? members->child : NULL; member; member = member->next)
+        if (works_on_batch(member))
+            return true;
+    return false;
 }
 
-static rf_status refuse_batch_operation(operation *op, reading *r)
-{
-    (void)op;
-    return rf_error_set(r->error, RF_ERR_ARGUMENT,
-                        "it works on a whole batch, so a RandomApply or a RandomChoice that holds it may hold only "
-                        "MixUp, CutMix and others like itself");
-}
-
+/* The batch's operations begin inside a Compose, since that may have operations on samples before them. */
 static rf_status read_list(const cJSON *list, reading *r)
 {
     bool mixes_here = false;
     size_t place = 1;
 
     for (const cJSON *item = list ? list->child : NULL; item; item = item->next, place++) {
-        const bool mixes = !r->by_chance && works_on_batch(item);
+        const bool mixes = works_on_batch(item);
 
-        if (mixes && !r->recipe->batch_operations) {
+        if (mixes && !r->recipe->batch_operations && !is_called(item, "Compose")) {
             r->recipe->batch_operations = item;
             mixes_here = true;
         }
@@ -170,8 +162,8 @@ static const operation_type containers[] = {
     {"RandomApply", {"transforms", "p"}, 1, SKIPS_BY_CHANCE, read_random_apply, rfi_draw_members},
     {"RandomChoice", {"transforms", "p"}, 1, 0, read_random_choice, rfi_draw_one_member},
     {.name = "Identity"},
-    {"MixUp", {"alpha", "num_classes", "labels_getter"}, 0, 0, refuse_batch_operation, NULL},
-    {"CutMix", {"alpha", "num_classes", "labels_getter"}, 0, 0, refuse_batch_operation, NULL},
+    {.name = "MixUp"}, /* these two come here only to be refused by check_place() */
+    {.name = "CutMix"},
     {0},
 };
 
@@ -243,8 +235,8 @@ static rf_status read_settings(const operation_type *type, reading *r)
         return rf_error_set(r->error, RF_ERR_ARGUMENT, "a recipe may have at most %d operations", MOST_OPERATIONS);
     if (r->depth == DEEPEST_NESTING)
         return rf_error_set(r->error, RF_ERR_ARGUMENT, "lists may be nested at most %d deep", DEEPEST_NESTING);
-    RETURN_ON_ERROR(check_arguments(type, r));
     RETURN_ON_ERROR(check_place(type, r));
+    RETURN_ON_ERROR(check_arguments(type, r));
 
     const size_t first = r->count++;
     operation *op = &r->recipe->operations[first];

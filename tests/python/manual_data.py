@@ -33,6 +33,17 @@ def write_pictures(folder, random):
             Image.fromarray(pixels).save(folder / name / f"{number}.{'png' if number % 2 else 'jpg'}")
 
 
+def write_annotations(folder, random):
+    """A mask and some boxes for the JPEGs of one class."""
+    images = [f"photos/red/{number}.jpg" for number in range(0, 10, 2)]
+    Image.fromarray(random.integers(0, 4, (80, 96), np.uint8)).save(folder / "mask.png")
+    (folder / "pairs.csv").write_text("image,mask\n" + "".join(f"{image},mask.png\n" for image in images))
+    boxes = [[0, 0, 5, 5], [20, 10, 60, 50], [90, 70, 6, 10]]
+    with open(folder / "boxes.jsonl", "w") as file:
+        for count, image in enumerate(images):
+            print(json.dumps({"image": image, "boxes": boxes[:count], "labels": [3, 1, 2][:count]}), file=file)
+
+
 def write_warehouse(path):
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         database.execute("CREATE TABLE points (id, x, y)")
@@ -78,6 +89,7 @@ def write_all(folder):
             write_records(folder / pattern.format(number))
     for name in "train", "val", "photos":
         write_pictures(folder / name, random)
+    write_annotations(folder, random)
     (folder / "train.csv").write_text("x,y,label\n" + "".join(f"{i / 8},{i / 4},{i % 2}\n" for i in range(300)))
     (folder / "tokens").mkdir()
     for number in range(2):

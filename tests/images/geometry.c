@@ -16,7 +16,7 @@ static fill_value any_fill(uint64_t *state)
 {
     const uint8_t level = (uint8_t)(draw(state, 0, 2) * 100);
 
-    return (fill_value){{level, level + 1, level + 2}, level};
+    return (fill_value){.levels = {level, level + 1, level + 2}, .mask = level};
 }
 
 /* The memory is exactly as large as the planes, so that ASan sees any step beyond them. */
@@ -138,8 +138,9 @@ static size_t any_steps(step *steps, const uint32_t *size, uint64_t *state)
 {
     const size_t count = draw(state, 1, MOST_STEPS);
 
-    for (size_t i = 0; i < count; size = steps[i++].size)
-        steps[i] = any_step(size, state);
+    steps[0] = any_step(size, state);
+    for (size_t i = 1; i < count; i++)
+        steps[i] = any_step(steps[i - 1].size, state);
     return count;
 }
 
@@ -315,6 +316,9 @@ static step any_warp(const uint32_t *size, uint64_t *state)
 
     s.warp.interpolation = (interpolation)draw(state, NEAREST, BICUBIC);
     s.warp.fill = any_fill(state);
+    s.warp.fill.is_none = s.warp.fill.mask == 0 && draw(state, 0, 1);
+    if (s.warp.fill.is_none)
+        memset(s.warp.fill.levels, 0, sizeof s.warp.fill.levels);
     for (int axis = 0; axis < AXES; axis++) {
         double *row = s.warp.inverse[axis];
 
@@ -389,6 +393,8 @@ static double exact_level(const planes *image, const step *s, const int64_t *at)
     }
     if (how == BICUBIC)
         return floor(fmin(fmax(sum, 0), 255) + 1e-9);
+    if (s->warp.fill.is_none)
+        return round(sum);
     return round(fill + (sum - fill) * cover);
 }
 

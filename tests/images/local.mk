@@ -19,6 +19,11 @@ check_suites += tests/check_geometry
 tests_check_geometry_SOURCES = tests/images/geometry.c $(picture_samples) $(loader_fixtures)
 tests_check_geometry_LDADD = $(test_libs)
 
+check_suites += tests/check_boxes
+tests_check_boxes_SOURCES = tests/images/boxes.c tests/stages/applying.h $(loader_fixtures)
+tests_check_boxes_LDADD = $(test_libs)
+EXTRA_DIST += tests/python/test_masks_boxes.py
+
 if WITH_JPEG
 if WITH_PNG
 check_suites += tests/check_images

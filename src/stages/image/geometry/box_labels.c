@@ -10,7 +10,7 @@ rf_status rfi_box_labels_declare(rf_field *out, const rf_field *in, rf_error *er
 {
     if (dtype_is_string(in->dtype) && !in->json)
         return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "the field \"%s\" is %s, but one in `box_labels` must be a list with an entry for each box",
+                            "the field `%s` is %s, but one in `box_labels` must be a list with an entry for each box",
                             in->name, rfi_type_text(in).text);
     *out = *in;
     if (in->json)

@@ -33,7 +33,7 @@ rf_status rfi_boxes_declare(rf_field *out, const rf_field *in, rf_error *error)
 {
     if (!can_be_boxes(in))
         return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "the boxes \"%s\" are %s, but must be rows of four numbers, such as float32[][4]; any "
+                            "the boxes `%s` are %s, but must be rows of four numbers, such as float32[][4]; any "
                             "class or score goes in a field of its own, named in `box_labels`",
                             in->name, rfi_type_text(in).text);
     *out = (rf_field){.name = in->name,

@@ -18,12 +18,12 @@ static rf_status check_array(const rf_field *in, rf_error *error)
 {
     if (dtype_is_string(in->dtype) || in->ndim < 2 || in->ndim > 3)
         return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "the mask \"%s\" is %s, but must be an encoded image, or an array of [height][width], "
+                            "the mask `%s` is %s, but must be an encoded image, or an array of [height][width], "
                             "[height][width][1] or [count][height][width]",
                             in->name, rfi_type_text(in).text);
     if (in->ndim == 3 && (in->shape[2] == 3 || in->shape[2] == 4))
         return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "the mask \"%s\" is %s, which has its channels last; turn its colours into class numbers, "
+                            "the mask `%s` is %s, which has its channels last; turn its colours into class numbers, "
                             "or put the channels first, in a transform before this stage",
                             in->name, rfi_type_text(in).text);
     return RF_OK;
@@ -36,7 +36,7 @@ static rf_status convert_pad_value(const rf_field *in, rf_field *out, rf_error *
     if (rfi_element_store(number_load(in->pad_value, in->dtype), out->dtype, out->pad_value))
         return RF_OK;
     return rf_error_set(error, RF_ERR_ARGUMENT,
-                        "the mask \"%s\" is padded with a value that %s cannot hold; choose a wider `mask_dtype`",
+                        "the mask `%s` is padded with a value that %s cannot hold; choose a wider `mask_dtype`",
                         in->name, rf_dtype_name(out->dtype));
 }
 
@@ -163,13 +163,23 @@ static rf_status convert_into_canvas(mask *m, rf_dtype dtype, canvas *work, rf_e
 
 /* ---- Moving ---------------------------------------------------------------------------------------------------- */
 
-static cell_number fill_number(const pass *p)
+static cell_number fill_number(double fill)
 {
-    const double fill = p->fill ? p->fill->mask : 0;
-
     if (fabs(fill) < 0x1p53 && fill == trunc(fill))
         return number_of_signed((int64_t)fill);
     return number_of_float(fill);
+}
+
+rf_status rfi_mask_check_fill(const mask_type *type, double fill, rf_error *error)
+{
+    fill_element element;
+
+    if (store_value(fill_number(fill), type->out.dtype, element.bytes))
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "the fill %.17g does not fit %s, the dtype of the mask `%s`; choose a `mask_dtype` that holds "
+                        "it, or give masks a fill of their own, as in {\"image\":128,\"mask\":0}",
+                        fill, rf_dtype_name(type->out.dtype), type->in.name);
 }
 
 static rf_status move(mask *m, const pass *p, const fill_element *fill, canvas *work, rf_error *error)
@@ -188,7 +198,7 @@ static rf_status move(mask *m, const pass *p, const fill_element *fill, canvas *
 
 static rf_status take_pass(mask *m, const pass *p, rf_dtype dtype, canvas *work, rf_error *error)
 {
-    const cell_number value = fill_number(p);
+    const cell_number value = fill_number(p->fill ? p->fill->mask : 0);
     fill_element delivered = {0}, stored = {0};
 
     if (!store_value(value, dtype, delivered.bytes))

@@ -15,6 +15,9 @@ typedef struct {
  */
 rf_status rfi_mask_declare(mask_type *type, const rf_field *in, const uint32_t *size, rf_dtype dtype, rf_error *error);
 
+/* Checks that the output's dtype can hold a fill, so that a recipe fails before any sample does. */
+rf_status rfi_mask_check_fill(const mask_type *type, double fill, rf_error *error);
+
 /* One sample's mask as it came. Several views may be made of it. */
 typedef struct {
     planes values;

@@ -274,8 +274,9 @@ static void warp_bordered(const warping *w, bool with_avx2)
 rf_status rfi_warp(const planes *from, canvas *to, const step *warp, const fill_element *fill, cpu_level cpu,
                    rf_error *error)
 {
-    warping w = {.from = *from, .interpolation = warp->warp.interpolation, .fill = fill, .fades = true};
+    warping w = {.from = *from, .interpolation = warp->warp.interpolation, .fill = fill};
 
+    w.fades = !warp->warp.fill.is_none;
     if (w.interpolation == NEAREST_EXACT)
         w.interpolation = NEAREST;
     w.stride = (size_t)from->size[ACROSS] + 2 * BORDER;

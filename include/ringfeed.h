@@ -909,6 +909,13 @@ RF_API rf_status rf_snapshot_verify(const char *path, const char *options, const
  */
 typedef struct rf_replay rf_replay;
 
+/* What an environment's next row is, after one that ends an episode. These are Gymnasium's autoreset modes. */
+typedef enum rf_autoreset {
+    RF_AUTORESET_NEXT_STEP = 1, /* no step, but the final observation */
+    RF_AUTORESET_SAME_STEP,     /* the first step of the next episode */
+    RF_AUTORESET_DISABLED       /* the same, since the caller has reset the environment */
+} rf_autoreset;
+
 typedef struct rf_replay_spec {
     size_t size;
     const rf_field *fields; /* each of a fixed size, and not nullable */
@@ -921,6 +928,14 @@ typedef struct rf_replay_spec {
     const char *const *episode_ends;
 
     uint64_t max_pushers; /* the pushes and updates that can be under way at one instant; default 256 */
+
+    uint64_t num_envs;      /* each pusher's environments. Above 1, a push has a row for each */
+    rf_autoreset autoreset; /* needed with `observations` */
+
+    /* To draw transitions: a NULL-terminated list of the fields that hold what the row's action was chosen on. */
+    const char *const *observations;
+    const char *reward;     /* a field of float32 or float64; default "reward" */
+    const char *terminated; /* the one of `episode_ends` that is no time limit, or ""; default "terminated" */
 } rf_replay_spec;
 
 RF_API rf_replay *rf_replay_create(const rf_replay_spec *spec, rf_error *error);
@@ -949,13 +964,32 @@ RF_API rf_status rf_replay_wait(const rf_replay *replay, uint64_t rows, double t
 RF_API rf_status rf_replay_push(rf_replay *replay, const void *const *columns, size_t count, const double *priorities,
                                 rf_error *error);
 
+/*
+ * The same, where row i is a step of the environment envs[i]. `final_obs` has a column for each observation, in the
+ * order of the fields, which is read where a row ends its episode. Either may be NULL.
+ */
+RF_API rf_status rf_replay_push_envs(rf_replay *replay, const void *const *columns, size_t count,
+                                     const double *priorities, const uint64_t *envs, const void *const *final_obs,
+                                     rf_error *error);
+
+/* The next row of each of these environments, or of all if `envs` is NULL, begins an episode. */
+RF_API rf_status rf_replay_reset_envs(rf_replay *replay, const uint64_t *envs, size_t count, rf_error *error);
+
 typedef struct rf_replay_draw {
     size_t size;
-    uint64_t steps; /* each draw is a run of this many rows, which one rf_replay pushed in turn in one episode */
+    uint64_t steps; /* each draw is a run of this many rows, in turn, of one environment and episode */
     double beta;    /* the exponent of the importance weights, from 0 to 1 */
     bool uniform;   /* ignore the priorities */
     uint64_t *ids;  /* if not NULL, receives each row's id: how many were pushed before it */
     float *weights; /* if not NULL, receives each draw's importance weight, which is at most 1 */
+
+    /* A buffer with `observations` gives transitions, unless `steps` is set. */
+    uint64_t frames;       /* each observation is a stack of this many, oldest first */
+    bool zero_padding;     /* before an episode's start a stack has zeros, and not copies of the first frame */
+    uint64_t n_step;       /* the reward is the discounted sum of up to this many; default 1 */
+    double gamma;          /* the discount of one step */
+    void *const *next_obs; /* if not NULL, a column for each observation, for the one after the last of those steps */
+    float *discounts;      /* if not NULL, receives what multiplies the value of `next_obs`; 0 once terminated */
 } rf_replay_draw;
 
 /* Makes `count` draws, with replacement, into columns[f] for each field f. It never waits. `draw` may be NULL. */
@@ -972,7 +1006,7 @@ RF_API rf_replay *rf_replay_load(const char *path, rf_error *error);
 
 /*
  * A map-style source of `length` fresh draws an epoch (0: no end). A buffer with priorities adds the fields "_id" and
- * "_weight". Each batch first waits as rf_replay_wait() does. `draw` may be NULL, and has no `ids` or `weights`.
+ * "_weight". Each batch first waits as rf_replay_wait() does. `draw` may be NULL, and its pointers must be.
  */
 RF_API rf_source *rf_source_from_replay(rf_replay *replay, const rf_replay_draw *draw, uint64_t length,
                                         uint64_t min_rows, double timeout, rf_error *error);

@@ -26,7 +26,7 @@ from ringfeed._loader.origins import Origin
 from ringfeed._loader.state import merge_states
 from ringfeed._loader.stats import StageStats, Stats, WorkerStats
 from ringfeed._loader.tally import SourceProgress
-from ringfeed._replay import ReplayBuffer, from_replay
+from ringfeed._replay.buffer import ReplayBuffer, from_replay
 from ringfeed._sources import huggingface as _huggingface  # noqa: F401  (it makes a Dataset a source)
 from ringfeed._sources.arrays import from_arrays
 from ringfeed._sources.arrow import from_arrow

@@ -14,10 +14,11 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "replay/envs.h"
 #include "replay/priority.h"
 #include "replay/writer_slot.h"
 
-#define MAGIC UINT64_C(0x3179616C70657266) /* "freplay1" */
+#define MAGIC UINT64_C(0x3279616C70657266) /* "freplay2" */
 #define HANDLE_PREFIX "ringfeed-replay:"
 
 /* Hands out the parts of a segment in turn. With no base it only adds up their sizes. */
@@ -68,6 +69,10 @@ static uint64_t lay_out(rf_replay *r, void *base)
     r->keepers = carve(&c, cells, sizeof *r->keepers);
     if (spec->episode_ends)
         r->links = carve(&c, cells, sizeof *r->links);
+    if (spec->observations) {
+        r->kinds = carve(&c, cells, sizeof *r->kinds);
+        r->successors = carve(&c, r->capacity, sizeof *r->successors);
+    }
     if (spec->alpha > 0) {
         r->ratings = carve(&c, cells, sizeof *r->ratings);
         carve_trees(r, &c);
@@ -144,8 +149,10 @@ static rf_status make_segment(rf_replay *r, rf_error *error)
     return rfi_slots_init(r, error);
 }
 
-static rf_replay *kept_if_sound(rf_replay *r, rf_status status)
+static rf_replay *kept_if_sound(rf_replay *r, rf_status status, rf_error *error)
 {
+    if (status == RF_OK)
+        status = rfi_envs_init(r, error);
     if (status == RF_OK)
         return r;
     rf_replay_close(r);
@@ -163,7 +170,7 @@ rf_replay *rfi_replay_make(description *about, rf_error *error)
     }
     r->about = *about;
     *about = (description){0};
-    return kept_if_sound(r, make_segment(r, error));
+    return kept_if_sound(r, make_segment(r, error), error);
 }
 
 rf_replay *rf_replay_create(const rf_replay_spec *spec, rf_error *error)
@@ -240,7 +247,11 @@ rf_replay *rf_replay_attach(const char *handle, rf_error *error)
 {
     rf_replay *r = calloc(1, sizeof *r);
 
-    return kept_if_sound(r, r ? attach_segment(r, handle, error) : rfi_error_no_memory(error));
+    if (!r) {
+        rfi_error_no_memory(error);
+        return NULL;
+    }
+    return kept_if_sound(r, attach_segment(r, handle, error), error);
 }
 
 void rf_replay_close(rf_replay *replay)
@@ -250,6 +261,7 @@ void rf_replay_close(rf_replay *replay)
     if (replay->head)
         shmdt(replay->head);
     rfi_description_free(&replay->about);
+    free(replay->envs);
     free(replay);
 }
 

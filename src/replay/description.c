@@ -8,12 +8,12 @@
 #include "base/number.h"
 #include "base/sized.h"
 
-ASSERT_ENDS_WITH(rf_replay_spec, max_pushers);
+ASSERT_ENDS_WITH(rf_replay_spec, terminated);
 
 #define MOST_ROWS (UINT64_C(1) << 32)
-enum { DEFAULT_PUSHERS = 256, MOST_PUSHERS = 4096, MOST_REPLAY_FIELDS = 1024 };
+enum { DEFAULT_PUSHERS = 256, MOST_PUSHERS = 4096, MOST_REPLAY_FIELDS = 1024, MOST_ENVS = 1 << 20 };
 
-/* ringfeed-replay(5) gives these two. Each field is followed by its name and a NUL. */
+/* ringfeed-replay(5) gives these three. Each field is followed by its name and a NUL. */
 typedef struct {
     uint64_t capacity, seed;
     double alpha;
@@ -23,9 +23,14 @@ typedef struct {
 
 typedef struct {
     uint16_t dtype, ndim;
-    uint32_t ends;
+    uint32_t roles;
     int64_t shape[RF_MAX_DIMS];
 } stored_field;
+
+/* After the fields, from version 2 on. */
+typedef struct {
+    uint32_t num_envs, autoreset;
+} stored_envs;
 
 _Static_assert(sizeof(stored_spec) == 32 && sizeof(stored_field) == 72, "these are part of the file format");
 
@@ -39,6 +44,14 @@ static rf_status check_numbers(const rf_replay_spec *spec, rf_error *error)
     if (spec->max_pushers > MOST_PUSHERS)
         return rf_error_set(error, RF_ERR_ARGUMENT, "`max_pushers` is %" PRIu64 ", and the most is %d",
                             spec->max_pushers, MOST_PUSHERS);
+    if (spec->num_envs > min_u64(spec->capacity, MOST_ENVS))
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "`num_envs` is %" PRIu64 ", and may pass neither 2^20 nor `capacity`, which counts the "
+                            "rows of all environments",
+                            spec->num_envs);
+    if ((unsigned)spec->autoreset > RF_AUTORESET_DISABLED)
+        return rf_error_set(error, RF_ERR_ARGUMENT, "`autoreset` is %u, which is no rf_autoreset",
+                            (unsigned)spec->autoreset);
     if (!spec->field_count || spec->field_count > MOST_REPLAY_FIELDS)
         return rf_error_set(error, RF_ERR_ARGUMENT, "a replay buffer has 1 to %d fields, not %zu", MOST_REPLAY_FIELDS,
                             spec->field_count);
@@ -72,40 +85,9 @@ static rf_status place_fields(description *d, rf_error *error)
     return RF_OK;
 }
 
-static rf_status mark_end(description *d, const char *name, rf_error *error)
+unsigned rfi_description_version(const description *d)
 {
-    for (size_t f = 0; f < d->schema.count; f++) {
-        const field_type *type = &d->schema.types[f];
-
-        if (strcmp(type->field->name, name) != 0)
-            continue;
-        if (type->row_bytes != type->element)
-            return rf_error_set(error, RF_ERR_ARGUMENT, "`episode_ends`: field \"%s\" must hold one value a row", name);
-        d->parts[f].ends = true;
-        return RF_OK;
-    }
-
-    char *fields = rfi_schema_text(&d->schema);
-    rf_error_set(error, RF_ERR_ARGUMENT, "`episode_ends`: there is no field \"%s\" among %s", name,
-                 fields ? fields : "those given");
-    free(fields);
-    return RF_ERR_ARGUMENT;
-}
-
-static rf_status mark_ends(description *d, const char *const *given, rf_error *error)
-{
-    for (; *given; given++)
-        if (mark_end(d, *given, error) != RF_OK)
-            return RF_ERR_ARGUMENT;
-
-    const char **names = calloc(d->schema.count + 1, sizeof *names);
-    if (!names)
-        return rfi_error_no_memory(error);
-    d->spec.episode_ends = names;
-    for (size_t f = 0; f < d->schema.count; f++)
-        if (d->parts[f].ends)
-            *names++ = d->schema.fields[f].name;
-    return RF_OK;
+    return d->spec.num_envs || d->spec.autoreset ? 2 : 1;
 }
 
 static rf_status encode(description *d, rf_error *error)
@@ -120,11 +102,16 @@ static rf_status encode(description *d, rf_error *error)
 
     for (size_t f = 0; fits && f < d->schema.count; f++) {
         const rf_field *field = &d->schema.fields[f];
-        stored_field stored = {.dtype = field->dtype, .ndim = (uint16_t)field->ndim, .ends = d->parts[f].ends};
+        stored_field stored = {.dtype = field->dtype, .ndim = (uint16_t)field->ndim, .roles = d->parts[f].roles};
 
         memcpy(stored.shape, field->shape, (size_t)field->ndim * sizeof *stored.shape);
         fits = rfi_bytes_append(&d->encoded, &stored, sizeof stored) &&
                rfi_bytes_append(&d->encoded, field->name, strlen(field->name) + 1);
+    }
+    if (fits && rfi_description_version(d) > 1) {
+        const stored_envs envs = {.num_envs = (uint32_t)d->spec.num_envs, .autoreset = d->spec.autoreset};
+
+        fits = rfi_bytes_append(&d->encoded, &envs, sizeof envs);
     }
     if (d->encoded.size > MOST_DESCRIPTION_BYTES)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the fields and their names take more than 1 MiB; shorten them");
@@ -134,28 +121,51 @@ static rf_status encode(description *d, rf_error *error)
 rf_status rfi_description_init(description *d, const rf_replay_spec *spec, rf_error *error)
 {
     rf_replay_spec given;
-    rf_status status;
 
     *d = (description){0};
-    if ((status = rfi_sized_read(&given, sizeof given, spec, "rf_replay_spec", error)) != RF_OK ||
-        (status = check_numbers(&given, error)) != RF_OK ||
-        (status = rfi_schema_init(&d->schema, given.fields, given.field_count, error)) != RF_OK ||
-        (status = place_fields(d, error)) != RF_OK)
-        return status;
-    d->spec = given;
-    d->spec.fields = d->schema.fields;
-    d->spec.episode_ends = NULL;
-    d->spec.max_pushers = given.max_pushers ? given.max_pushers : DEFAULT_PUSHERS;
-    if (given.episode_ends && (status = mark_ends(d, given.episode_ends, error)) != RF_OK)
-        return status;
+    RETURN_ON_ERROR(rfi_sized_read(&given, sizeof given, spec, "rf_replay_spec", error));
+    RETURN_ON_ERROR(check_numbers(&given, error));
+    RETURN_ON_ERROR(rfi_schema_init(&d->schema, given.fields, given.field_count, error));
+    RETURN_ON_ERROR(place_fields(d, error));
+    d->spec = (rf_replay_spec){.size = sizeof d->spec,
+                               .fields = d->schema.fields,
+                               .field_count = d->schema.count,
+                               .capacity = given.capacity,
+                               .seed = given.seed,
+                               .alpha = given.alpha,
+                               .max_pushers = given.max_pushers ? given.max_pushers : DEFAULT_PUSHERS,
+                               .num_envs = given.num_envs,
+                               .autoreset = given.autoreset};
+    RETURN_ON_ERROR(rfi_roles_assign(d, &given, error));
     return encode(d, error);
 }
 
-/* Whether the fields fill the data exactly. Their names point into it. */
-static bool decode_fields(const unsigned char *at, const unsigned char *end, size_t count, rf_field *fields,
-                          const char **ends)
+/* A spec, and the lists that it points to. The names point into the encoded data. */
+typedef struct {
+    rf_replay_spec spec;
+    rf_field *fields;
+    const char **ends, **observations;
+    size_t end_count, observation_count;
+} decoding;
+
+static void decode_roles(decoding *d, const char *name, uint32_t roles)
 {
-    for (rf_field *field = fields; field < fields + count; field++) {
+    if (roles & ROLE_ENDS)
+        d->ends[d->end_count++] = name;
+    if (roles & ROLE_OBSERVATION)
+        d->observations[d->observation_count++] = name;
+    if (roles & ROLE_REWARD)
+        d->spec.reward = name;
+    if (roles & ROLE_TERMINATED)
+        d->spec.terminated = name;
+}
+
+/* Whether the fields, and what may follow them, fill the data exactly. */
+static bool decode_fields(decoding *d, const unsigned char *at, const unsigned char *end)
+{
+    stored_envs envs;
+
+    for (rf_field *field = d->fields; field < d->fields + d->spec.field_count; field++) {
         stored_field stored;
 
         if ((size_t)(end - at) <= sizeof stored || !memchr(at + sizeof stored, 0, (size_t)(end - at) - sizeof stored))
@@ -163,11 +173,20 @@ static bool decode_fields(const unsigned char *at, const unsigned char *end, siz
         memcpy(&stored, at, sizeof stored);
         *field = (rf_field){.name = (const char *)at + sizeof stored, .dtype = stored.dtype, .ndim = stored.ndim};
         memcpy(field->shape, stored.shape, sizeof field->shape);
-        if (stored.ends)
-            *ends++ = field->name;
+        decode_roles(d, field->name, stored.roles);
         at += sizeof stored + strlen(field->name) + 1;
     }
-    return at == end;
+    if (d->observation_count) {
+        d->spec.observations = d->observations;
+        if (!d->spec.terminated)
+            d->spec.terminated = "";
+    }
+    if ((size_t)(end - at) != sizeof envs)
+        return at == end;
+    memcpy(&envs, at, sizeof envs);
+    d->spec.num_envs = envs.num_envs;
+    d->spec.autoreset = (rf_autoreset)envs.autoreset;
+    return true;
 }
 
 rf_status rfi_description_decode(description *d, const unsigned char *data, size_t size, rf_error *error)
@@ -179,25 +198,27 @@ rf_status rfi_description_decode(description *d, const unsigned char *data, size
     if (size >= sizeof head)
         memcpy(&head, data, sizeof head);
 
-    rf_field *fields = calloc(head.field_count + 1U, sizeof *fields);
-    const char **ends = calloc(head.field_count + 1U, sizeof *ends);
-    const rf_replay_spec spec = {.size = sizeof spec,
-                                 .fields = fields,
-                                 .field_count = head.field_count,
-                                 .capacity = head.capacity,
-                                 .seed = head.seed,
-                                 .alpha = head.alpha,
-                                 .episode_ends = head.has_episodes ? ends : NULL,
-                                 .max_pushers = head.max_pushers};
+    decoding found = {.fields = calloc(head.field_count + 1U, sizeof *found.fields),
+                      .ends = calloc(head.field_count + 1U, sizeof *found.ends),
+                      .observations = calloc(head.field_count + 1U, sizeof *found.observations)};
+    found.spec = (rf_replay_spec){.size = sizeof found.spec,
+                                  .fields = found.fields,
+                                  .field_count = head.field_count,
+                                  .capacity = head.capacity,
+                                  .seed = head.seed,
+                                  .alpha = head.alpha,
+                                  .episode_ends = head.has_episodes ? found.ends : NULL,
+                                  .max_pushers = head.max_pushers};
 
-    if (!fields || !ends)
+    if (!found.fields || !found.ends || !found.observations)
         status = rfi_error_no_memory(error);
-    else if (size < sizeof head || !decode_fields(data + sizeof head, data + size, head.field_count, fields, ends))
+    else if (size < sizeof head || !decode_fields(&found, data + sizeof head, data + size))
         status = rf_error_set(error, RF_ERR_FORMAT, "the list of fields is damaged");
     else
-        status = rfi_description_init(d, &spec, error);
-    free(fields);
-    free(ends);
+        status = rfi_description_init(d, &found.spec, error);
+    free(found.fields);
+    free(found.ends);
+    free(found.observations);
     return status;
 }
 
@@ -206,6 +227,7 @@ void rfi_description_free(description *d)
     rfi_schema_free(&d->schema);
     rfi_bytes_free(&d->encoded);
     free((void *)d->spec.episode_ends);
+    free((void *)d->spec.observations);
     free(d->parts);
     *d = (description){0};
 }

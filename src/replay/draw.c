@@ -6,15 +6,13 @@
 #include "base/error.h"
 #include "base/sized.h"
 
-ASSERT_ENDS_WITH(rf_replay_draw, weights);
+ASSERT_ENDS_WITH(rf_replay_draw, discounts);
 
 /* Rows are fetched in groups, so that their cache misses overlap. A group stays within the first-level cache. */
 enum { GROUP = 128, GROUP_BYTES = 16 * 1024, PREFETCHED_BYTES = 4 * CACHE_LINE };
 
 /* Beyond as many as there are rows, which is what a search costs. */
 enum { TRIES_BEFORE_SEARCH = 64 };
-
-typedef enum { TAKEN, SPOILT, NO_RUN } outcome;
 
 static void pick_positions(drawing *d, pick *picks, size_t count)
 {
@@ -62,6 +60,8 @@ static outcome take(drawing *d, size_t index, pick p)
         rfi_priority_sum(r, position, 1);
         return SPOILT;
     }
+    if (d->transitions)
+        return rfi_transition_take(d, index, position, entry);
     if (!rfi_run_ends_at(d, entry))
         return NO_RUN;
     for (size_t step = d->steps; step-- > 0;) {
@@ -155,10 +155,26 @@ static rf_status take_rows(drawing *d, size_t first, pick *picks, size_t count, 
     return RF_OK;
 }
 
+/* Each draw follows links one by one, so at least the first misses of all the draws overlap. */
+static void prefetch_links(const rf_replay *r, const pick *picks, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t cell = index_of(r, word_get(&r->ring[picks[i].position]));
+
+        __builtin_prefetch(&r->links[cell]);
+        __builtin_prefetch(cell_data(r, cell));
+        if (r->kinds) {
+            __builtin_prefetch(&r->kinds[cell]);
+            __builtin_prefetch(&r->successors[picks[i].position]);
+        }
+    }
+}
+
 static rf_status take_runs(drawing *d, size_t first, pick *picks, size_t count, rf_error *error)
 {
     rf_status status = RF_OK;
 
+    prefetch_links(d->replay, picks, count);
     for (size_t i = 0; status == RF_OK && i < count; i++)
         status = persist(d, first + i, &picks[i], error);
     return status;
@@ -175,13 +191,14 @@ static float weight_of(const drawing *d, const pick *p)
 static rf_status take_all(drawing *d, size_t count, rf_error *error)
 {
     const size_t most = clamp_u64(GROUP_BYTES / d->replay->stride, 1, GROUP);
+    const bool any_row_will_do = d->steps == 1 && !d->replay->kinds;
     rf_status status = RF_OK;
     pick picks[GROUP];
 
     for (size_t first = 0, group; status == RF_OK && first < count; first += group) {
         group = min_u64(most, count - first);
         pick_positions(d, picks, group);
-        status = (d->steps == 1 ? take_rows : take_runs)(d, first, picks, group, error);
+        status = (any_row_will_do ? take_rows : take_runs)(d, first, picks, group, error);
         for (size_t i = 0; d->weights && i < group; i++)
             d->weights[first + i] = weight_of(d, &picks[i]);
     }
@@ -205,6 +222,7 @@ rf_status rfi_draw(rf_replay *r, void *const *columns, size_t count, const rf_re
                    rf_error *error)
 {
     drawing d = {.replay = r,
+                 .transitions = gives_transitions(r, draw) ? draw : NULL,
                  .columns = columns,
                  .ids = draw->ids,
                  .weights = draw->weights,
@@ -259,7 +277,7 @@ rf_status rfi_draw_read(const rf_replay *r, rf_replay_draw *draw, const rf_repla
     if (draw->steps > r->capacity)
         return rf_error_set(error, RF_ERR_ARGUMENT, "`steps` is %" PRIu64 ", but the capacity is only %" PRIu64,
                             draw->steps, r->capacity);
-    return RF_OK;
+    return rfi_transitions_check(r, draw, error);
 }
 
 rf_status rf_replay_sample(rf_replay *replay, void *const *columns, size_t count, const rf_replay_draw *draw,

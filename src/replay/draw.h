@@ -18,8 +18,12 @@ static inline double random_fraction(uint64_t random)
     return (double)(int64_t)(random >> 11) * 0x1p-53;
 }
 
+/* Of one try at a draw. A spoilt one met a pusher. */
+typedef enum { TAKEN, SPOILT, NO_RUN } outcome;
+
 typedef struct {
     rf_replay *replay;
+    const rf_replay_draw *transitions; /* or NULL, for rows or runs */
     void *const *columns;
     uint64_t *ids;
     float *weights;
@@ -56,7 +60,21 @@ static inline bool step_back(const rf_replay *r, uint64_t *position, uint64_t *e
 /* Whether a run seems to end with this entry's row. Only copying it can make sure. */
 bool rfi_run_ends_at(const drawing *d, uint64_t entry);
 
-/* Draws from all the runs that there are, by looking at every row. */
+static inline bool gives_transitions(const rf_replay *r, const rf_replay_draw *draw)
+{
+    return r->kinds && !draw->steps;
+}
+
+/* Checks the members of a draw that are for transitions. */
+rf_status rfi_transitions_check(const rf_replay *r, const rf_replay_draw *draw, rf_error *error);
+
+/* Whether a transition seems to begin with this entry's row. */
+bool rfi_transition_begins_at(const drawing *d, uint64_t position, uint64_t entry);
+
+/* Fills the draw `index` with that transition. */
+outcome rfi_transition_take(const drawing *d, size_t index, uint64_t position, uint64_t entry);
+
+/* Draws from all the runs or transitions that there are, by looking at every row. */
 rf_status rfi_run_search(drawing *d, pick *found, rf_error *error);
 
 #endif

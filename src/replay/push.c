@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "replay/draw.h"
+#include "replay/envs.h"
 #include "replay/writer_slot.h"
 
 enum { ROWS_BETWEEN_COUNTS = 32, LOOKAHEAD = 8 };
@@ -36,7 +37,7 @@ static void catch_up(const rf_replay *r, frontier *next, uint64_t lap_found)
 }
 
 /* Swaps the spare cell for the oldest, and returns its place. A try fails only because another push succeeded. */
-static uint64_t commit(rf_replay *r, writer_slot *s, frontier *next, float mass)
+static inline __attribute__((always_inline)) uint64_t commit(rf_replay *r, writer_slot *s, frontier *next, float mass)
 {
     for (;;) {
         backoff_heed(r);
@@ -67,20 +68,13 @@ static void prefetch_cell(const rf_replay *r, uint64_t position)
     }
 }
 
-/* Returns whether the row ends its episode. */
-static bool write_row(const rf_replay *r, unsigned char *cell, const void *const *columns, size_t row)
+static inline void write_row(const rf_replay *r, unsigned char *cell, const void *const *columns, size_t row)
 {
-    static const unsigned char zero[sizeof(double)];
-    bool ends = false;
-
     for (size_t f = 0; f < r->about.schema.count; f++) {
         const row_part part = r->about.parts[f];
-        const unsigned char *value = (const unsigned char *)columns[f] + row * part.size;
 
-        copy_value(cell + part.offset, value, part.size);
-        ends |= part.ends && memcmp(value, zero, part.size) != 0;
+        copy_value(cell + part.offset, (const unsigned char *)columns[f] + row * part.size, part.size);
     }
-    return ends;
 }
 
 static float mass_for(rf_replay *r, const double *priorities, size_t row)
@@ -93,53 +87,142 @@ static float mass_for(rf_replay *r, const double *priorities, size_t row)
     return mass;
 }
 
-/* A fork does not go on with its parent's episode. */
-static uint64_t last_step(rf_replay *r)
+/* Each pusher has acquired the entry before its own, so whoever reads the count sees all the rows below it. */
+static void count_rows(rf_replay *r, frontier next, size_t done, size_t count)
 {
-    const pid_t self = getpid();
-
-    return atomic_exchange(&r->stepper, self) == self ? word_get(&r->last_step) : 0;
+    if (done == count || done % ROWS_BETWEEN_COUNTS == 0)
+        word_raise(&r->head->pushed, id_at(r, next.lap, next.position));
 }
 
-static void push_rows(rf_replay *r, writer_slot *s, const void *const *columns, size_t count, const double *priorities)
+/* For a buffer that does not follow episodes. */
+static void push_rows(rf_replay *r, writer_slot *s, const pushed_rows *rows)
 {
     frontier next = frontier_at(r, rf_replay_pushed(r));
-    uint64_t previous = r->links ? last_step(r) : 0;
 
-    for (size_t row = 0; row < count; row++) {
-        const uint64_t cell = slot_spare(s);
-        const bool ends = write_row(r, cell_data(r, cell), columns, row);
-
-        if (r->links)
-            word_set(&r->links[cell], previous);
+    for (size_t row = 0; row < rows->count; row++) {
+        write_row(r, cell_data(r, slot_spare(s)), rows->columns, row);
         prefetch_cell(r, next.position + LOOKAHEAD);
-
-        const uint64_t place = commit(r, s, &next, mass_for(r, priorities, row));
-        previous = ends ? 0 : place;
-
-        /* Each pusher has acquired the entry before its own, so whoever reads the count sees all the rows below it. */
-        if (row + 1 == count || (row + 1) % ROWS_BETWEEN_COUNTS == 0)
-            word_raise(&r->head->pushed, id_at(r, next.lap, next.position));
+        commit(r, s, &next, mass_for(r, rows->priorities, row));
+        count_rows(r, next, row + 1, rows->count);
     }
-    if (r->links)
-        word_set(&r->last_step, previous);
+}
+
+/* One push to a buffer that follows episodes. */
+typedef struct {
+    rf_replay *replay;
+    writer_slot *slot;
+    const pushed_rows *rows;
+    frontier next;
+} pushing;
+
+/* Commits the row in the spare cell as the one after `before`, which is a place or 0. Returns its own place. */
+static inline __attribute__((always_inline)) uint64_t commit_after(pushing *p, uint64_t cell, uint64_t before,
+                                                                   row_kind kind, float mass)
+{
+    rf_replay *r = p->replay;
+
+    word_set(&r->links[cell], before);
+    if (r->kinds)
+        atomic_store_explicit(&r->kinds[cell], (uint8_t)kind, memory_order_relaxed);
+    prefetch_cell(r, p->next.position + LOOKAHEAD);
+
+    const uint64_t place = commit(r, p->slot, &p->next, mass);
+    if (r->successors && before)
+        link_forward(r, before, place);
+    return place;
+}
+
+/* The observations are those of `final_obs`, or without it the row's own. It has no mass, since it is never drawn. */
+static void push_final(pushing *p, size_t row, uint64_t last_step)
+{
+    const description *about = &p->replay->about;
+    const void *const *final_obs = p->rows->final_obs;
+    const uint64_t cell = slot_spare(p->slot);
+
+    for (size_t f = 0; f < about->schema.count; f++) {
+        const row_part part = about->parts[f];
+        unsigned char *to = cell_data(p->replay, cell) + part.offset;
+
+        if (part.roles & ROLE_OBSERVATION) {
+            const unsigned char *column = final_obs ? *final_obs++ : p->rows->columns[f];
+            copy_value(to, column + row * part.size, part.size);
+        } else {
+            memset(to, 0, part.size);
+        }
+    }
+    commit_after(p, cell, last_step, ROW_FINAL, 0);
+}
+
+/* Returns where the row leaves its environment. */
+static env_state push_step(pushing *p, size_t row, env_state env)
+{
+    rf_replay *r = p->replay;
+
+    if (env.resetting) {
+        if (r->kinds)
+            push_final(p, row, env.last_step);
+        return (env_state){0};
+    }
+
+    const uint64_t cell = slot_spare(p->slot);
+    const row_kind kind = env.last_step ? ROW_FOLLOWS : ROW_BEGINS;
+
+    write_row(r, cell_data(r, cell), p->rows->columns, row);
+    env.last_step = commit_after(p, cell, env.last_step, kind, mass_for(r, p->rows->priorities, row));
+    if (!row_has(&r->about, p->rows->columns, row, ROLE_ENDS))
+        return env;
+    if (r->about.spec.autoreset == RF_AUTORESET_NEXT_STEP)
+        return (env_state){.last_step = env.last_step, .resetting = true};
+    if (p->rows->final_obs)
+        push_final(p, row, env.last_step);
+    return (env_state){0};
+}
+
+/* Neighbouring rows of one environment follow one another, whatever other threads push meanwhile. */
+static void push_steps(rf_replay *r, writer_slot *s, const pushed_rows *rows)
+{
+    pushing p = {.replay = r, .slot = s, .rows = rows, .next = frontier_at(r, rf_replay_pushed(r))};
+    const pid_t self = getpid();
+
+    for (size_t row = 0; row < rows->count;) {
+        const uint64_t env = env_of_row(r, rows, row);
+        env_state state = env_recall(&r->envs[env], self);
+
+        do {
+            state = push_step(&p, row++, state);
+            count_rows(r, p.next, row, rows->count);
+        } while (row < rows->count && env_of_row(r, rows, row) == env);
+        env_remember(&r->envs[env], self, state);
+    }
+}
+
+rf_status rf_replay_push_envs(rf_replay *replay, const void *const *columns, size_t count, const double *priorities,
+                              const uint64_t *envs, const void *const *final_obs, rf_error *error)
+{
+    const pushed_rows rows = {
+        .columns = columns, .count = count, .priorities = priorities, .envs = envs, .final_obs = final_obs};
+    writer_slot *s;
+
+    if (!count)
+        return RF_OK;
+    RETURN_ON_ERROR(rfi_columns_check(replay, columns, error));
+    if (priorities)
+        RETURN_ON_ERROR(rfi_priority_check(replay, priorities, count, error));
+    if (envs || final_obs || replay->kinds || replay->about.spec.num_envs > 1)
+        RETURN_ON_ERROR(rfi_envs_check_push(replay, &rows, error));
+    RETURN_ON_ERROR(rfi_slot_take(replay, &s, error));
+    if (replay->links)
+        push_steps(replay, s, &rows);
+    else
+        push_rows(replay, s, &rows);
+    rfi_slot_leave(replay, s);
+    return RF_OK;
 }
 
 rf_status rf_replay_push(rf_replay *replay, const void *const *columns, size_t count, const double *priorities,
                          rf_error *error)
 {
-    rf_status status;
-    writer_slot *s;
-
-    if (!count)
-        return RF_OK;
-    if ((status = rfi_columns_check(replay, columns, error)) != RF_OK ||
-        (priorities && (status = rfi_priority_check(replay, priorities, count, error)) != RF_OK) ||
-        (status = rfi_slot_take(replay, &s, error)) != RF_OK)
-        return status;
-    push_rows(replay, s, columns, count, priorities);
-    rfi_slot_leave(replay, s);
-    return RF_OK;
+    return rf_replay_push_envs(replay, columns, count, priorities, NULL, NULL, error);
 }
 
 uint64_t rf_replay_pushed(const rf_replay *replay)

@@ -11,6 +11,8 @@
  *   - A cell is rewritten only after it has left the ring, and no entry's value ever recurs. A sampler that finds an
  *     entry the same after copying its cell has therefore copied a whole row.
  *
+ *   - Rows leave in the order of their ids. So a sampler that has copied several need only check the oldest.
+ *
  * Zeroed memory is an empty ring, so making a buffer touches none of its rows. tests/replay/swap.pml is a model.
  */
 #ifndef RF_REPLAY_REPLAY_H
@@ -53,6 +55,20 @@ typedef struct {
 
 enum { FANOUT = CACHE_LINE / sizeof(word), MOST_LEVELS = 12 };
 
+/* What a row is to its episode, where it is not a step that follows another. These are part of the file format. */
+typedef enum {
+    ROW_FOLLOWS,
+    ROW_BEGINS, /* the first step, which a lack of a link does not show: the step before may have been lost */
+    ROW_FINAL   /* no step, but the observation after the last */
+} row_kind;
+
+/* Where one of this process's environments is in its episode: see envs.h. */
+typedef struct {
+    word last_step;
+    atomic_bool resetting;
+    _Atomic pid_t pusher;
+} env_record;
+
 struct rf_replay {
     description about;
     uint64_t capacity;
@@ -68,6 +84,10 @@ struct rf_replay {
     _Atomic uint16_t *keepers; /* the writer slot that last took it out of the ring */
     word *links;               /* with episodes: the place of the step before, or 0 */
     word *ratings;             /* with priorities: its row's lap and mass */
+    _Atomic uint8_t *kinds;    /* with observations: its row_kind */
+
+    /* With observations, for each position: the lap of a row there, and the position of the row that follows it. */
+    word *successors;
 
     /* With priorities. The trees share level 0, which has a node for each position. Level `top` is the root. */
     word *sums[MOST_LEVELS], *minima[MOST_LEVELS];
@@ -78,8 +98,7 @@ struct rf_replay {
     /* This process's own. */
     atomic_bool full;      /* saves a sampler from reading `pushed`, which pushers keep taking from its cache */
     atomic_uint last_slot; /* the one to try first */
-    word last_step;        /* the place of the last row pushed, unless it ended an episode */
-    _Atomic pid_t stepper; /* who pushed it. A fork is another pusher */
+    env_record *envs;      /* at least one */
 };
 
 /* Makes an empty buffer, and takes over `about` whatever the result. */
@@ -133,6 +152,21 @@ static inline void word_raise(word *w, uint64_t value)
 {
     for (uint64_t old = word_get(w); old < value && !atomic_compare_exchange_weak(w, &old, value);)
         continue;
+}
+
+/* Like the row itself, this counts only if the entry still stands afterwards. */
+static inline row_kind kind_of(const rf_replay *r, uint64_t entry)
+{
+    return (row_kind)atomic_load_explicit(&r->kinds[index_of(r, entry)], memory_order_relaxed);
+}
+
+/*
+ * Once the row at `place` is in the ring, lets samplers reach it from the step before. That step may have gone long
+ * ago, but its lap leads the word, so it cannot undo what a later row in its position has.
+ */
+static inline void link_forward(rf_replay *r, uint64_t before, uint64_t place)
+{
+    word_raise(&r->successors[index_of(r, before)], with_lap(r, lap_of(r, before), index_of(r, place)));
 }
 
 /* Copies `piece` bytes from each end, which covers any size from one piece to two. */

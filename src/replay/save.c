@@ -11,7 +11,7 @@
 #include "replay/priority.h"
 
 #define MAGIC "RFREPLAY"
-enum { FILE_VERSION = 1, BLOCK = 1 << 18 };
+enum { NEWEST_VERSION = 2, BLOCK = 1 << 18 };
 
 typedef struct {
     char magic[8];
@@ -27,7 +27,7 @@ typedef struct {
     uint64_t id;
     uint64_t previous; /* the id of the step before, or NO_STEP */
     float mass;
-    uint32_t zero;
+    uint32_t kind; /* a row_kind, with observations */
 } record;
 
 #define NO_STEP UINT64_MAX
@@ -73,7 +73,8 @@ static bool copy_record(const rf_replay *r, uint64_t position, unsigned char *to
     const uint64_t link = r->links ? word_get(&r->links[cell]) : 0;
     const record found = {.id = id_at(r, lap_of(r, entry), position),
                           .previous = link ? id_at(r, lap_of(r, link), index_of(r, link)) : NO_STEP,
-                          .mass = r->ratings ? entry_mass(r, entry) : 0};
+                          .mass = r->ratings ? entry_mass(r, entry) : 0,
+                          .kind = r->kinds ? kind_of(r, entry) : 0};
 
     memcpy(to, &found, sizeof found);
     memcpy(to + sizeof found, cell_data(r, cell), r->about.row_bytes);
@@ -106,7 +107,7 @@ static rf_status write_file(rf_replay *r, atomic_file *out, conveyor *c, rf_erro
 {
     const bytes *about = &r->about.encoded;
     const uint64_t pushed = rf_replay_pushed(r);
-    file_head head = {.version = FILE_VERSION,
+    file_head head = {.version = rfi_description_version(&r->about),
                       .description_size = (uint32_t)about->size,
                       .rows = min_u64(pushed, r->capacity),
                       .calls = word_get(&r->head->calls),
@@ -184,11 +185,11 @@ static rf_status read_head(loading *l, rf_error *error)
     if (status != RF_ERR_FILE && memcmp(l->head.magic, MAGIC, sizeof l->head.magic) != 0)
         return rf_error_set(error, RF_ERR_FORMAT, "this is no saved replay buffer: %s",
                             l->size ? "it does not begin with " MAGIC : "it is empty");
-    if (status == RF_OK && l->head.version != FILE_VERSION)
+    if (status == RF_OK && (!l->head.version || l->head.version > NEWEST_VERSION))
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "the file has version %" PRIu32 ", and ringfeed " RF_VERSION
-                            " reads version %d; upgrade the library",
-                            l->head.version, FILE_VERSION);
+                            " reads versions 1 to %d; upgrade the library",
+                            l->head.version, NEWEST_VERSION);
     if (status == RF_OK && l->head.description_size > MOST_DESCRIPTION_BYTES)
         return damaged("the list of fields is too long", error);
     return status;
@@ -219,7 +220,7 @@ static rf_status check_head(const loading *l, const description *about, rf_error
     const uint64_t frame = sizeof l->head + l->head.description_size + sizeof(uint64_t);
 
     if (l->head.rows > about->spec.capacity || l->head.rows > MAX_BYTES / record_size(about) ||
-        !is_mass(l->head.greatest))
+        !is_mass(l->head.greatest) || l->head.version < rfi_description_version(about))
         return damaged("the header is impossible", error);
 
     const uint64_t expected = frame + l->head.rows * record_size(about);
@@ -257,10 +258,12 @@ static bool store_record(loading *l, uint64_t cell, const unsigned char *from)
         word_set(&r->links[cell], found.previous);
     if (r->ratings)
         word_set(&r->ratings[cell], bits_of(found.mass));
+    if (r->kinds)
+        atomic_init(&r->kinds[cell], (uint8_t)found.kind);
 
     /* Half of all laps must be left to come. */
     return found.id / r->capacity >> (63 - r->cell_bits) == 0 && is_mass(found.mass) &&
-           (found.previous == NO_STEP || found.previous < found.id);
+           (found.previous == NO_STEP || found.previous < found.id) && found.kind <= ROW_FINAL;
 }
 
 static rf_status read_records(loading *l, rf_error *error)
@@ -283,7 +286,7 @@ static rf_status read_records(loading *l, rf_error *error)
         return status;
     if (checksum != XXH3_64bits_digest(c->hash))
         return damaged("the rows' checksum is wrong", error);
-    return possible ? RF_OK : damaged("a row has an impossible id or priority", error);
+    return possible ? RF_OK : damaged("a row has an impossible id, priority or kind", error);
 }
 
 static int compare_ages(const void *a, const void *b)
@@ -306,7 +309,11 @@ static void place_row(const loading *l, uint64_t first_id, uint64_t rank)
     }
     if (r->links) {
         const age *before = bsearch(&(age){.id = word_get(&r->links[cell])}, l->ages, rank, sizeof(age), compare_ages);
-        word_set(&r->links[cell], before ? place_of_id(r, first_id + (uint64_t)(before - l->ages)) : 0);
+        const uint64_t link = before ? place_of_id(r, first_id + (uint64_t)(before - l->ages)) : 0;
+
+        word_set(&r->links[cell], link);
+        if (r->successors && link)
+            link_forward(r, link, place);
     }
 }
 

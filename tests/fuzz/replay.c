@@ -26,16 +26,23 @@ static void seal(uint8_t *file, size_t size)
 static void use(rf_replay *replay)
 {
     static uint8_t column[2 * MOST_BYTES];
+    const rf_replay_spec *spec = rf_replay_describe(replay);
+    const bool takes_final_obs = spec->observations && spec->autoreset != RF_AUTORESET_NEXT_STEP;
     void *columns[MOST_FIELDS];
+    const void *const *rows = (const void *const *)columns;
     uint64_t ids[2];
     rf_replay_draw draw = {.size = sizeof draw, .beta = 1, .ids = ids, .weights = &(float){0}};
+    const rf_replay_draw transition = {
+        .size = sizeof transition, .frames = 2, .n_step = 3, .gamma = 1, .next_obs = columns, .discounts = &(float){0}};
 
-    for (size_t f = 0; f < rf_replay_describe(replay)->field_count; f++)
+    for (size_t f = 0; f < spec->field_count; f++)
         columns[f] = column;
     for (draw.steps = 1; draw.steps <= 2; draw.steps++) {
+        rf_replay_sample(replay, columns, 1, &transition, NULL);
         if (rf_replay_sample(replay, columns, 1, &draw, NULL) == RF_OK)
             rf_replay_update(replay, ids, &(double){2}, 1, NULL);
-        if (rf_replay_push(replay, (const void **)columns, 2, NULL, NULL) != RF_OK)
+        if (rf_replay_push_envs(replay, rows, 2, NULL, (uint64_t[]){0, 0}, takes_final_obs ? rows : NULL, NULL) !=
+            RF_OK)
             abort();
     }
 }

@@ -189,6 +189,7 @@ Suite *test_suite(void)
     add_row_tests(add_case(suite, "rows"));
     add_priority_tests(add_case(suite, "priorities"));
     add_episode_tests(add_case(suite, "episodes"));
+    add_transition_tests(add_case(suite, "transitions"));
     add_sharing_tests(add_case(suite, "sharing"));
     add_saving_tests(add_case(suite, "saving"));
     add_race_tests(add_case(suite, "races"));

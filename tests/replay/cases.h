@@ -60,6 +60,7 @@ void assert_nothing_lost(rf_replay *r);
 void add_row_tests(TCase *tests);
 void add_priority_tests(TCase *tests);
 void add_episode_tests(TCase *tests);
+void add_transition_tests(TCase *tests);
 void add_sharing_tests(TCase *tests);
 void add_saving_tests(TCase *tests);
 void add_race_tests(TCase *tests);

@@ -30,6 +30,10 @@ sums_are_true_whoever_stops() {
     expect "$sound" tree UPDATES=2
 }
 
+a_transition_is_whole_if_its_oldest_row_stands() {
+    expect "$sound" links ROWS=11
+}
+
 each_missing_safeguard_is_caught() {
     for fault in KEEPER_FIRST LOOK_AT_SLOTS SECOND_LOOK; do
         expect "$caught" swap CAPACITY=1 ROWS=3 DEATHS=2 "BREAK_$fault"
@@ -37,10 +41,14 @@ each_missing_safeguard_is_caught() {
     for fault in TAG SECOND_TRY MARK; do
         expect "$caught" tree UPDATES=2 "BREAK_$fault"
     done
+    for fault in LOOK_AT_EACH_LINK SUCCESSORS_LAP LOOK_AT_OLDEST; do
+        expect "$caught" links ROWS=11 "BREAK_$fault"
+    done
 }
 
 command -v spin >/dev/null || fail "the model needs spin: install the package spin"
 run_test no_row_is_torn_and_no_cell_lost_with_deaths_at_any_step
 run_test sums_are_true_whoever_stops
+run_test a_transition_is_whole_if_its_oldest_row_stands
 run_test each_missing_safeguard_is_caught
 finish

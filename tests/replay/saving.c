@@ -133,7 +133,13 @@ static rf_replay *load_bytes(const void *data, size_t size, rf_error *error)
 START_TEST(the_file_is_as_documented)
 {
     const rf_field field = {.name = "x", .dtype = RF_INT16};
-    const rf_replay_spec spec = {sizeof spec, &field, 1, 5, 7, 0.5, (const char *[]){"x", NULL}, 0};
+    const rf_replay_spec spec = {.size = sizeof spec,
+                                 .fields = &field,
+                                 .field_count = 1,
+                                 .capacity = 5,
+                                 .seed = 7,
+                                 .alpha = 0.5,
+                                 .episode_ends = (const char *[]){"x", NULL}};
     const small_file expected = sealed(documented);
     rf_replay *r = rf_replay_create(&spec, NULL);
     char found[2 * sizeof expected];

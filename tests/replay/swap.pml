@@ -1,7 +1,8 @@
 /*
  * The replay buffer's ring: two writer slots whose pushers may die at any step, the heirs who take their writer slots, and a sampler.
  * A stop of any length is just one of the interleavings. It follows src/replay/writer_slot.c and push.c, and assumes
- * sequential consistency. It leaves out links, back-off requests, the lagging count and priorities, for which see tree.pml.
+ * sequential consistency. It leaves out back-off requests and the lagging count, and links and priorities, for which
+ * see links.pml and tree.pml.
  *
  * Each BREAK_ name removes one safeguard, and the search must then find a fault.
  */

@@ -1,0 +1,1 @@
+"""A replay buffer in shared memory, whose sampler never waits for its pushers."""

@@ -161,8 +161,9 @@ def settings_of(transform: Any, name: str, held: Held) -> dict[str, Any]:
     if type(transform).__module__.startswith("torch.nn"):
         return {"op": name}
     _check_other_arguments(transform, name)
+    settings: dict[str, Any] = {"op": name}
     with TORCHVISION.internals():
-        settings = {"op": name} | {key: getattr(transform, key) for key in OPERATIONS[name].split()}
+        settings |= {key: getattr(transform, key) for key in OPERATIONS[name].split()}
 
     if isinstance(settings.get("fill"), Mapping):
         settings["fill"] = _by_kind(settings["fill"], held)

@@ -8,6 +8,8 @@
 #include "harness.h"
 #include "stages/image/recipe/operation.h"
 
+enum { FAMILIES = 5 };
+
 typedef struct {
     const uint8_t *data;
     size_t size;
@@ -62,9 +64,9 @@ static cJSON *pick_value(picks *p, const char *name)
 
 static cJSON *pick_operation(picks *p)
 {
-    static const operation_type *const families[] = {rfi_crop_operations, rfi_warp_operations, rfi_colour_operations,
-                                                     rfi_policy_operations, rfi_value_operations};
-    const operation_type *family = families[pick(p, COUNT_OF(families))];
+    static const operation_type *const families[FAMILIES] = {
+        rfi_crop_operations, rfi_warp_operations, rfi_colour_operations, rfi_policy_operations, rfi_value_operations};
+    const operation_type *family = families[pick(p, FAMILIES)];
     cJSON *item = cJSON_CreateObject();
     size_t count = 1;
 
@@ -132,7 +134,7 @@ static void run(rf_source *source)
                                 .epochs = 1};
     rf_error error = {0};
     rf_loader *loader = rf_loader_open(source, &options, &error);
-    rf_batch *batch;
+    rf_batch *batch = NULL;
     const rf_status status = loader ? rf_loader_next(loader, &batch, &error) : error.status;
 
     if (status == RF_OK)

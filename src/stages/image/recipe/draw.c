@@ -134,6 +134,8 @@ rf_status rfi_recipe_draw(const recipe *r, const uint32_t *size, uint64_t key, u
     drawing d = {key, 1, {size[ACROSS], size[DOWN]}, max_pixels, steps, error};
 
     steps->size = 0;
+    if (!steps->data && !rfi_bytes_reserve(steps, sizeof(step))) /* so that callers may add 0 to it */
+        return rfi_error_no_memory(error);
     if (size[ACROSS] == 0 || size[DOWN] == 0)
         return rf_error_set(error, RF_ERR_SAMPLE, "the image has no pixels");
     if (is_too_large(&d, size))

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/number.h"
 #include "loaders/options.h"
 #include "stages/image/recipe/arguments.h"
 
@@ -168,13 +167,18 @@ static const operation_type containers[] = {
 };
 
 static const operation_type *const families[] = {
-    rfi_crop_operations,   rfi_warp_operations,  rfi_colour_operations,
-    rfi_policy_operations, rfi_value_operations, containers,
+    rfi_crop_operations,
+    rfi_warp_operations,
+    rfi_colour_operations,
+    rfi_policy_operations,
+    rfi_value_operations,
+    containers,
+    NULL,
 };
 
 static const operation_type *find_type(const char *name)
 {
-    for (size_t f = 0; f < COUNT_OF(families); f++)
+    for (size_t f = 0; families[f]; f++)
         for (const operation_type *type = families[f]; type->name; type++)
             if (strcmp(type->name, name) == 0)
                 return type;

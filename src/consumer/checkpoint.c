@@ -31,7 +31,7 @@ static rf_status identify(const rf_loader *loader, identity *id, rf_error *error
 {
     const rf_source *source = loader->context.source;
     const rf_options *o = &loader->options;
-    char *fields = rfi_schema_text(&source_untransformed(source)->schema);
+    char *fields = rfi_schema_text(source_saved_fields(source));
 
     if (!fields)
         return rfi_error_no_memory(error);

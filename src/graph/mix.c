@@ -204,7 +204,7 @@ static rf_status identify_members(combination *c, rf_error *error)
         if (rfi_mixes_have_names(c->members[i].source))
             continue;
 
-        char *fields = rfi_schema_text(&source_untransformed(c->members[i].source)->schema);
+        char *fields = rfi_schema_text(source_saved_fields(c->members[i].source));
         if (!fields)
             return rfi_error_no_memory(error);
         p->identities[i] = XXH3_64bits_withSeed(fields, strlen(fields), p->identities[i]);

@@ -125,3 +125,13 @@ bool rfi_source_holds(const rf_source *source, bool (*test)(const rf_source *ste
             return true;
     return test(source);
 }
+
+static bool is_stage(const rf_source *step)
+{
+    return step->stages;
+}
+
+bool rfi_source_holds_stage(const rf_source *source)
+{
+    return rfi_source_holds(source, is_stage);
+}

@@ -21,5 +21,6 @@ rf_source *rfi_source_rebuild(rf_source *source, input_maker *make_input, const 
 
 /* Whether the source, or any step or source beneath it, passes the test. */
 bool rfi_source_holds(const rf_source *source, bool (*test)(const rf_source *step));
+bool rfi_source_holds_stage(const rf_source *source);
 
 #endif

@@ -33,7 +33,8 @@ struct rf_source {
     bool batched;          /* one of those transforms takes many rows at once */
     bool moves_at_random;  /* it is a transform that crops, flips or turns images at random */
     char *name;            /* of a transform or a wrapper; otherwise NULL */
-    rf_source *lender;     /* whose context it shares, or NULL */
+    bool stands_in;        /* for its lender, whose fields a saved state records in place of its own */
+    rf_source *lender;     /* whose context or identity it shares, or NULL */
 
     /*
      * For each field of a transform or a shard stage: its number in the input if it is only copied from there, and
@@ -137,6 +138,15 @@ static inline const rf_source *source_untransformed(const rf_source *source)
     while (source->transforms > source->base->defers)
         source = source->inner;
     return source;
+}
+
+/* The fields by which a saved state knows the source. A run may go on with other transforms. */
+static inline const schema *source_saved_fields(const rf_source *source)
+{
+    source = source_untransformed(source);
+    while (source->stands_in)
+        source = source->lender;
+    return &source->schema;
 }
 
 #endif

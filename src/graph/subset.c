@@ -230,11 +230,6 @@ static uint64_t fraction_of(uint64_t total, double fraction)
     return fraction < 1 ? min_u64((uint64_t)round(fraction * (double)total), total) : total;
 }
 
-static bool is_stage(const rf_source *step)
-{
-    return step->stages;
-}
-
 /*
  * A mix or a stage gives other rows in each shard and epoch, so it is the records beneath it that are split. No stage
  * then runs on those that are left out, and no document is in two shares. A concatenation without a stage is split by
@@ -244,7 +239,7 @@ static bool is_split_beneath(const rf_source *source)
 {
     if (!source || source->collate)
         return false;
-    if (rfi_source_concatenation(source) && rfi_source_holds(source, is_stage))
+    if (rfi_source_concatenation(source) && rfi_source_holds_stage(source))
         return true;
     return source_has_members(source) || is_taken_beneath(source);
 }
@@ -267,7 +262,7 @@ rf_source *rf_source_split(rf_source *source, double from, double to, uint64_t s
         return rfi_combination_abandon(c);
     }
 
-    if (rfi_source_holds(source, is_stage)) {
+    if (rfi_source_holds_stage(source)) {
         rfi_combination_refuse(c, RF_ERR_UNSUPPORTED, error,
                                "beneath this %s is a stage that changes the count, so one record could be on both "
                                "sides; split first, and then take the %s of each share",

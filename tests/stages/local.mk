@@ -14,6 +14,12 @@ check_suites += tests/check_pad
 tests_check_pad_SOURCES = tests/stages/pad.c tests/stages/applying.h $(loader_fixtures)
 tests_check_pad_LDADD = $(test_libs)
 
+if WITH_PNG
+check_suites += tests/check_postpone
+endif
+tests_check_postpone_SOURCES = tests/stages/postpone.c tests/stages/applying.h $(picture_samples) $(loader_fixtures)
+tests_check_postpone_LDADD = $(test_libs)
+
 check_suites += tests/check_wrapped
 tests_check_wrapped_SOURCES = tests/stages/wrapped.c
 tests_check_wrapped_LDADD = $(test_libs)

@@ -75,6 +75,32 @@ static rf_source *postpone_in_decoding(rf_source *decoding, const bool *marks, c
     return made;
 }
 
+/*
+ * A saved place means the same in the rebuilt step, unless a shuffle window holds the rows of a stage beneath it. Those
+ * now have other sizes, so the windows end elsewhere.
+ */
+static bool keeps_places(const rf_source *step)
+{
+    if (!source_has_members(step))
+        return !rfi_source_holds_stage(step);
+    for (size_t i = 0; rfi_step_input(step, i); i++)
+        if (!keeps_places(source_untransformed(rfi_step_input(step, i))))
+            return false;
+    return true;
+}
+
+static rf_source *postpone_beneath(rf_source *step, const bool *marks, rf_error *error)
+{
+    rf_source *made = rfi_source_rebuild(step, postpone_in_input, marks, error);
+
+    if (!made || step != source_untransformed(step) || !keeps_places(step))
+        return made;
+    if (!made->lender)
+        made->lender = rf_source_retain(step);
+    made->stands_in = true;
+    return made;
+}
+
 static rf_source *postpone(rf_source *source, const bool *marks, rf_error *error)
 {
     if (!is_any_marked(source, marks))
@@ -90,7 +116,7 @@ static rf_source *postpone(rf_source *source, const bool *marks, rf_error *error
     if (is_any_marked(source, decoded))
         made = postpone_in_decoding(source, marks, decoded, error);
     else
-        made = rfi_source_rebuild(source, postpone_in_input, marks, error);
+        made = postpone_beneath(source, marks, error);
     free(decoded);
     return made;
 }

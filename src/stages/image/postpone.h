@@ -8,7 +8,7 @@
 #include <ringfeed.h>
 
 /*
- * Returns a source of the same samples, order and fingerprint, in which each field marked in `wanted` is bytes if it
+ * Returns a source of the same samples in the same order, in which each field marked in `wanted` is bytes if it
  * comes untouched from a plain decoding. Those bytes are what rfi_decoding_postponed() gives. The other fields stay as
  * they are. If nothing changes, it is another reference to `source`.
  */

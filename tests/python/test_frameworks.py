@@ -303,3 +303,27 @@ def test_partial_fit_learns_from_more_than_fits_in_memory(tmp_path):
     size = path.stat().st_size
     path.unlink()
     assert size > 400 * 10**6 and accuracy(output) > 0.95
+
+
+def test_lightning_learns_from_the_soft_labels_of_mixup_and_cutmix():
+    class Classifier(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.linear = torch.nn.Linear(3, 3)
+
+        def training_step(self, batch):
+            images, labels = batch
+            assert labels.shape == (len(images), 3)
+            return torch.nn.functional.cross_entropy(self.linear(images.mean((2, 3))), labels)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 2)
+
+    labels = np.arange(96) % 3
+    images = np.broadcast_to(255 * np.eye(3, dtype=np.uint8)[labels][:, None, None], (96, 8, 8, 3))
+    blends = [{"op": name, "num_classes": 3} for name in ("MixUp", "CutMix")]
+    recipe = [{"op": "ToTensor"}, {"op": "RandomChoice", "transforms": blends}]
+    loader = ringfeed.torch.DataLoader(ringfeed.from_arrays(images, labels).augment(recipe), 8, True, seed=0)
+    model = Classifier()
+    lightning.Trainer(max_epochs=3, enable_checkpointing=False, **QUIET).fit(model, loader)
+    assert model.linear(torch.eye(3)).argmax(1).tolist() == [0, 1, 2]

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 enum { TOKENS_APART = 8, SHIFT = 1 << 16, PARTS = 10 };
 
@@ -426,6 +427,79 @@ static rf_source *apply_bucket(rf_source *source)
     return applied(source, "bucket", "{\"max_tokens\": 16, \"pool_tokens\": 48}");
 }
 
+/* A row as a grey image, with a token's bytes in each line. */
+enum { LINE = sizeof(int32_t), IMAGE_CLASSES = 3 };
+
+static rf_status draw_row(void *context, const rf_sample *in, rf_sample *out)
+{
+    size_t size;
+    const int32_t *ids = rf_sample_value(in, 0, &size);
+    const int32_t label = ids[size / LINE - 1] % IMAGE_CLASSES;
+    uint8_t *image = rf_sample_data(out, 1);
+
+    (void)context;
+    memset(image, 0, MOST_ROW * sizeof *ids);
+    memcpy(image, ids, size);
+    rf_sample_write(out, 0, ids, size);
+    return rf_sample_write(out, 2, &label, sizeof label);
+}
+
+static rf_status read_mirrored_image(void *context, const rf_sample *in, rf_sample *out)
+{
+    const uint8_t *image = rf_sample_value(in, 1, NULL);
+    const size_t length = (size_t)*rf_sample_shape(in, 0);
+    uint8_t *ids = rf_sample_resize(out, 0, length);
+
+    (void)context;
+    for (size_t i = 0; i < length * LINE; i++)
+        ids[i] = image[i / LINE * LINE + LINE - 1 - i % LINE];
+    return RF_OK;
+}
+
+/* The last token shows what became of the image and the label. */
+static rf_status mark_with_image(void *context, const rf_sample *in, rf_sample *out)
+{
+    uint64_t hash = 0;
+    size_t size;
+
+    (void)context;
+    for (size_t field = 1; field <= 2; field++) {
+        const void *value = rf_sample_value(in, field, &size);
+
+        hash = XXH3_64bits_withSeed(value, size, hash);
+    }
+    rf_sample_copy(out, 0, in, 0);
+
+    int32_t *last = (int32_t *)rf_sample_data(out, 0) + *rf_sample_shape(in, 0) - 1;
+    if (*last)
+        *last += SHIFT * (int32_t)(hash % 256);
+    return RF_OK;
+}
+
+static rf_source *augmented(rf_source *source, const char *options,
+                            rf_status (*read_back)(void *, const rf_sample *, rf_sample *))
+{
+    const rf_field fields[] = {token_field,
+                               {.name = "image", .dtype = RF_UINT8, .ndim = 2, .shape = {MOST_ROW, LINE}},
+                               {.name = "label", .dtype = RF_INT32}};
+
+    source = transformed_source(source, (rf_transform_spec){.fields = fields, .field_count = 3, .transform = draw_row});
+    return transform_with(applied(source, "augment", options), (rf_transform_spec){.transform = read_back});
+}
+
+static rf_source *apply_augment(rf_source *source)
+{
+    return augmented(source, "{\"recipe\": [{\"op\": \"RandomHorizontalFlip\", \"p\": 1}]}", read_mirrored_image);
+}
+
+static rf_source *apply_mixup(rf_source *source)
+{
+    return augmented(source,
+                     "{\"recipe\": [{\"op\": \"RandomCrop\", \"size\": [30, 3]}, {\"op\": \"ToTensor\"}, "
+                     "{\"op\": \"MixUp\", \"num_classes\": 3}]}",
+                     mark_with_image);
+}
+
 const stage_kind stage_kinds[] = {
     {"transform", apply_transform, .model = model_shift},
     {"batched", apply_batched, .model = model_shift},
@@ -439,6 +513,8 @@ const stage_kind stage_kinds[] = {
     {"pack_sequences", apply_packing, .joins = true, .counts = true},
     {"pack_sequences, whole", apply_fitting, .joins = true, .reorders = true, .counts = true},
     {"bucket", apply_bucket, .reorders = true, .batches = true, .counts = true},
+    {"augment", .apply = apply_augment},
+    {"augment with MixUp", apply_mixup, .random = true, .batches = true},
 };
 const size_t stage_kind_count = COUNT_OF(stage_kinds);
 

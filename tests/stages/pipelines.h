@@ -43,7 +43,7 @@ typedef struct {
     bool by_row;   /* its tokens depend on where its input's rows end */
     bool joins;    /* rows, in a way that depends on the shard */
     bool reorders; /* even with no shuffle */
-    bool batches;  /* it makes its own, so only a transform can follow */
+    bool batches;  /* it makes its own or blends them, so only a transform can follow */
     bool counts;   /* it changes the number of rows */
 } stage_kind;
 

@@ -207,10 +207,10 @@ static bool could_be_labels(const rf_field *field)
     return !dtype_is_string(field->dtype) && field->ndim <= 1;
 }
 
-/* The higher, the likelier. What comes before a dot is the name of a source in a zip. */
+/* The higher, the likelier. Before a dot is the name of a source in a zip, and "1" is the second of unnamed arrays. */
 static int likeness_to_labels(const rf_field *field)
 {
-    static const char *const usual[] = {"label", "labels", "cls", "class", "target", "targets", "y"};
+    static const char *const usual[] = {"label", "labels", "cls", "class", "target", "targets", "y", "1"};
     const char *dot = strrchr(field->name, '.');
 
     if (!could_be_labels(field))

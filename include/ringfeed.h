@@ -416,6 +416,9 @@ typedef struct rf_source_info {
 /* Describes the source. The result lives as long as the source does. */
 RF_API const rf_source_info *rf_source_describe(const rf_source *source);
 
+/* Takes a sentence about what opening left out, or NULL. rf_loader_warning() gives those that have not been taken. */
+RF_API const char *rf_source_warning(rf_source *source);
+
 /* ---- Sources from callbacks ------------------------------------------------------------------------------------ */
 
 /*

@@ -432,5 +432,9 @@ const char *rf_loader_warning(rf_loader *loader)
     const char *warning = loader->warning;
 
     loader->warning = NULL;
+    if (warning || loader->has_asked_source)
+        return warning;
+    warning = rf_source_warning(loader->context.source);
+    loader->has_asked_source = !warning;
     return warning;
 }

@@ -100,6 +100,7 @@ struct rf_loader {
     uint64_t first_wait; /* for the first batch */
     const char *warning; /* that the caller has yet to take */
     bool warned;
+    bool has_asked_source; /* and it has no more warnings */
     rf_error halt;
     rf_error restart; /* why a stream could not go on from `carry_over` */
 };

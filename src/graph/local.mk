@@ -3,6 +3,7 @@ libinternal_la_SOURCES += \
 	src/graph/combination.c src/graph/combination.h src/graph/combination_fields.c \
 	src/graph/concat.c src/graph/concat.h \
 	src/graph/deferred.c src/graph/deferred.h \
+	src/graph/file_names.c src/graph/file_names.h \
 	src/graph/filter.c src/graph/filter.h \
 	src/graph/flat_map.c \
 	src/graph/member_cursor.c src/graph/member_input.c src/graph/member_input.h \
@@ -23,5 +24,6 @@ libinternal_la_SOURCES += \
 	src/graph/stage_input.c src/graph/stage_input.h \
 	src/graph/stream.c src/graph/stream.h \
 	src/graph/subset.c \
+	src/graph/warning.c \
 	src/graph/window.c src/graph/window.h \
 	src/graph/zip.c

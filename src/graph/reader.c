@@ -9,6 +9,7 @@
 #include "base/number.h"
 #include "batch/origins.h"
 #include "graph/combination.h"
+#include "graph/file_names.h"
 #include "graph/outline.h"
 
 /* The reader whose `worker_open` is running, and so the parent of any that is opened now. */
@@ -209,6 +210,8 @@ rf_status rfi_reader_transform(rf_reader *reader, table *raw, size_t row, uint64
         }
         if (status == RF_OK)
             status = run_transform(s, &in, position, to, l);
+        if (status != RF_OK)
+            rfi_reader_name_files(reader, s, raw, id, l->error);
         in = sample_view(to, 0, l->epoch);
     }
     return status == RF_OK ? RF_OK : rfi_load_add_context(l, DOING_SAMPLE, id);
@@ -235,9 +238,11 @@ rf_status rfi_reader_end_batch(rf_reader *reader, table *out, size_t first, load
     return blend_rows(&reader->stages[reader->opened - 1], out, first, l);
 }
 
-/* Runs one transform on all of a table's rows, and takes the positions of those that are skipped out of the list. */
-static rf_status run_on_all(reader_stage *s, table *from, uint64_t *positions, table *out, load *l)
+/* Runs one transform on all rows that are left of `raw`, and takes the positions of those it skips out of the list. */
+static rf_status run_on_all(rf_reader *reader, reader_stage *s, table *raw, table *out, load *l)
 {
+    uint64_t *positions = (uint64_t *)reader->positions.data;
+    table *from = s == reader->stages + 1 ? raw : &s[-1].output.table;
     const size_t before = out->rows;
 
     if (s->source->transform.transform_batch && from->rows > 1) {
@@ -252,10 +257,12 @@ static rf_status run_on_all(reader_stage *s, table *from, uint64_t *positions, t
         const rf_sample in = sample_view(from, row, l->epoch);
 
         RETURN_ON_ERROR(load_announce(l, DOING_SAMPLE, from->ids[row]));
-        if (run_transform(s, &in, positions[row], out, l) == RF_OK)
+        if (run_transform(s, &in, positions[row], out, l) == RF_OK) {
             positions[out->rows - before - 1] = positions[row];
-        else
+        } else {
+            rfi_reader_name_files(reader, s, raw, from->ids[row], l->error);
             RETURN_ON_ERROR(rfi_load_add_context(l, DOING_SAMPLE, from->ids[row]));
+        }
     }
     return blend_rows(s, out, before, l);
 }
@@ -263,15 +270,14 @@ static rf_status run_on_all(reader_stage *s, table *from, uint64_t *positions, t
 /* A transform at a time, for rows whose positions are in the reader's list. */
 static rf_status run_batched_chain(rf_reader *reader, table *raw, table *out, load *l)
 {
-    uint64_t *positions = (uint64_t *)reader->positions.data;
     reader_stage *last = &reader->stages[reader->opened - 1];
     table *from = raw;
 
     for (reader_stage *s = reader->stages + 1; s < last; from = &s++->output.table) {
         RETURN_ON_ERROR(scratch_begin(&s->output, max_u64(from->rows, 1), l->error));
-        RETURN_ON_ERROR(run_on_all(s, from, positions, &s->output.table, l));
+        RETURN_ON_ERROR(run_on_all(reader, s, raw, &s->output.table, l));
     }
-    return run_on_all(last, from, positions, out, l);
+    return run_on_all(reader, last, raw, out, l);
 }
 
 static uint64_t *room_for_positions(rf_reader *reader, size_t count, rf_error *error)

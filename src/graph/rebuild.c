@@ -62,6 +62,7 @@ static rf_source *transform_over(const rf_source *transform, rf_source *input, c
         return NULL;
     made->moves_at_random = transform->moves_at_random;
     made->blend = transform->blend;
+    made->name_files = transform->name_files;
     return made;
 }
 

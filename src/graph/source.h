@@ -53,6 +53,13 @@ struct rf_source {
     /* For a transform that then blends a batch's rows with one another, where they lie. */
     rf_status (*blend)(void *state, rf_sample *rows);
 
+    /* For a transform that reads files: adds to a later stage's error the names of those that it read for `in`. */
+    void (*name_files)(void *state, const rf_sample *in, rf_error *error);
+
+    /* For a base: see rf_source_warning(). It frees the text. */
+    char *warning;
+    atomic_bool warned;
+
     /* For the base of a stream. */
     bool has_layout; /* it is one of the library's own */
     part_layout layout;

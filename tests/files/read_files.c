@@ -89,6 +89,31 @@ START_TEST(what_is_no_readable_file_is_a_bad_sample_that_names_it)
 }
 END_TEST
 
+static rf_status refuse_def(void *context, const rf_sample *in, rf_sample *out)
+{
+    (void)context;
+    return memcmp(rf_sample_value(in, 0, NULL), "def", 3) == 0 ? rf_sample_fail(out, RF_ERR_SAMPLE, "damaged") : RF_OK;
+}
+
+/* With `select`, the transforms run one at a time on the whole batch, and the missing file shifts the rows. */
+START_TEST(a_later_stages_error_names_the_file)
+{
+    const rf_transform_spec decode = {.size = sizeof decode, .transform = refuse_def};
+    rf_source *source = table_of("{'f':'gone','path':'p'}\n{'f':'a.jpg','path':'q'}\n{'f':'sub/b.jpg','path':'r1'}\n");
+
+    if (_i)
+        source = applied(source, "select", "{'fields':['f']}");
+    source = applied(source, "read_files", "{'fields':['f'],'root':'data'}");
+
+    rf_source *decoded = rf_source_transform(source, &decode, NULL);
+    const char *text = read_source(decoded, (rf_options){.batch_size = 3, .on_error = RF_ON_ERROR_SKIP});
+    assert_contains(text, "skipped: damaged (`path` is r1) (`f` is /");
+    assert_contains(text, "/data/sub/b.jpg) (sample 2)\n");
+    rf_source_close(decoded);
+    rf_source_close(source);
+}
+END_TEST
+
 START_TEST(a_table_reads_only_what_lies_under_the_root)
 {
     ck_assert_int_eq(symlink("data", "alias") | symlink("../data2", "data/linked"), 0);
@@ -207,6 +232,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, paths_become_bytes_in_place_and_nulls_stay_null);
     tcase_add_test(tests, a_pattern_makes_a_path_of_an_id);
     tcase_add_test(tests, what_is_no_readable_file_is_a_bad_sample_that_names_it);
+    tcase_add_loop_test(tests, a_later_stages_error_names_the_file, 0, 2);
     tcase_add_test(tests, a_table_reads_only_what_lies_under_the_root);
     tcase_add_test(tests, a_path_is_normalised_by_its_text);
     tcase_add_test(tests, a_relative_root_keeps_its_meaning_after_chdir);

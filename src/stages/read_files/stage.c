@@ -6,6 +6,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/type.h"
+#include "graph/source.h"
 #include "io/disk.h"
 #include "io/remote/get.h"
 #include "io/root.h"
@@ -231,6 +232,19 @@ static rf_status read_rows(void *state, rf_sample *in, size_t count, rf_sample *
     return RF_OK;
 }
 
+static void name_files(void *state, const rf_sample *in, rf_error *error)
+{
+    const file_stage *s = ((file_worker *)state)->stage;
+
+    for (size_t field = 0; field < s->field_count; field++) {
+        char *path = NULL;
+
+        if (needs_file(s, in, field) && locate(s, in, field, &path, NULL) == RF_OK)
+            rfi_error_suffix(error, " (`%s` is %s)", s->fields[field].name, rfi_name_shown(path).text);
+        free(path);
+    }
+}
+
 static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
 {
     file_worker *w = calloc(1, sizeof *w);
@@ -340,6 +354,14 @@ static rf_status plan_stage(file_stage *s, const stage_request *request, rf_fiel
     return status;
 }
 
+static bool is_used(const file_stage *s, size_t field)
+{
+    for (size_t i = 0; i < s->field_count; i++)
+        if (s->fields[i].is_read && (i == field || s->fields[i].named_by == field))
+            return true;
+    return false;
+}
+
 static rf_source *publish(file_stage *s, const stage_request *request, const rf_field *fields, rf_error *error)
 {
     rf_transform_spec spec = {.size = sizeof spec,
@@ -356,7 +378,15 @@ static rf_source *publish(file_stage *s, const stage_request *request, const rf_
         spec.transform_batch = read_rows;
     else
         spec.transform = read_row;
-    return rf_source_transform(request->source, &spec, error);
+
+    rf_source *made = rf_source_transform(request->source, &spec, error);
+    if (!made)
+        return NULL;
+    made->name_files = name_files;
+    for (size_t field = 0; field < s->field_count; field++)
+        if (!is_used(s, field))
+            made->passed[field] = field;
+    return made;
 }
 
 static rf_source *apply(const stage_request *request, rf_error *error)

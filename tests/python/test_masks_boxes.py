@@ -295,6 +295,20 @@ def test_a_mask_that_is_not_named_as_one_is_an_error(photograph):
         rows_of(source.augment(CROP))
 
 
+def test_folders_of_images_and_masks_are_aligned_by_one_stage_after_their_zip(tmp_path):
+    classes = painted_classes()
+    for folder, pixels in {"images": COLOURS[classes], "masks": classes}.items():
+        (tmp_path / folder).mkdir()
+        for i in range(8):
+            Image.fromarray(np.roll(pixels, 9 * i, 1)).save(tmp_path / folder / f"{i}.png")
+    crop = {"size": 48, "crop": "random"}
+    with pytest.raises(ValueError, match="augment"):
+        ringfeed.zip(a=ringfeed.open(tmp_path / "images", **crop), b=ringfeed.open(tmp_path / "masks", **crop))
+    pairs = ringfeed.zip(image=ringfeed.open(tmp_path / "images"), mask=ringfeed.open(tmp_path / "masks"))
+    for row in rows_of(pairs.augment(v2.RandomCrop(48), masks="mask"), num_workers=2):
+        np.testing.assert_array_equal(row["mask"], classes_seen(row["image"]))
+
+
 @pytest.mark.parametrize(
     ("mask", "message"),
     [
@@ -385,6 +399,31 @@ def test_boxes_and_labels_come_as_lists_from_any_table(tmp_path, photograph, kin
     assert none["objects.bbox"].shape == (0, 4)
     assert [list(none[name]) for name in labels] == [[], [], []]
     assert [null[name] for name in ("objects.bbox", *labels)] == [None] * 4
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet", "huggingface"])
+def test_boxes_must_be_named_and_their_labels_are_then_found(tmp_path, photograph, kind):
+    source = write_objects(tmp_path, kind, encoded(Image.fromarray(photograph)))
+    with pytest.raises(ValueError, match=r"`objects\.bbox` may be boxes"):
+        source.augment(CROP)
+    row = rows_of(source.augment(CROP, boxes="objects.bbox", box_format="xywh"))[0]
+    assert (row["objects.category"].tolist(), row["objects.name"]) == ([2], ["b\\"])
+
+
+def test_boxes_inside_one_field_of_json_are_not_left_behind_in_silence(tmp_path, photograph):
+    write_objects(tmp_path, "jsonl", encoded(Image.fromarray(photograph)))
+    source = ringfeed.open(tmp_path / "rows.jsonl").read_files(["image"], root=tmp_path)
+    with pytest.raises(ValueError, match="`objects` may hold boxes"):
+        source.augment(CROP)
+
+
+@pytest.mark.parametrize(("box_labels", "kept"), [(None, 2), ("labels", 2), ([], 4)])
+def test_a_mask_for_each_box_goes_with_it_unless_nothing_is_to(photograph, box_labels, kept):
+    stack = painted_classes() == LABELS[:, None, None]
+    options = {"masks": "masks", "boxes": "boxes", "box_labels": box_labels}
+    row = only(CROP, options, image=photograph, masks=stack, boxes=BOXES, labels=LABELS)
+    np.testing.assert_array_equal(row["masks"], cropped(stack[:kept]))
+    assert row["labels"].tolist() == LABELS[:kept].tolist()
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float64"])

@@ -257,6 +257,16 @@ static rf_status refuse_unnamed(const choice *c, size_t i, const char *kind, con
                         c->fields[i].name, kind, named_in, c->request->path ? "augment's `images`" : "`images`");
 }
 
+/* Hugging Face's detection data has this name, and JSON Lines gives it as one field. */
+static rf_status refuse_objects(rf_error *error)
+{
+    return rf_error_set(
+        error, RF_ERR_ARGUMENT,
+        "the field `objects` may hold boxes, which must move with the image; make them a field of their "
+        "own, as open() does with `fields` such as \"objects.bbox\", and name it in `boxes`, or if it "
+        "has none, say which fields are images with `images`");
+}
+
 static rf_status check_guess(const choice *c, rf_error *error)
 {
     size_t image = 0, mask_field = 0;
@@ -271,8 +281,10 @@ static rf_status check_guess(const choice *c, rf_error *error)
             return refuse_unnamed(c, i, "a mask", "masks", error);
         if (c->uses[i].role != ROLE_PASS || c->request->path)
             continue;
-        if (is_array && has_word(f->name, box_words))
+        if ((is_array || f->json) && has_word(f->name, box_words))
             return refuse_unnamed(c, i, "boxes", "boxes", error);
+        if (f->json && strcmp(f->name, "objects") == 0)
+            return refuse_objects(error);
         if ((f->dtype == RF_BYTES || f->ndim > 1) && has_word(f->name, mask_words))
             return refuse_unnamed(c, i, "a mask", "masks", error);
         if (shares_sides(f, &c->fields[image]))
@@ -300,16 +312,25 @@ static bool are_siblings(const char *a, const char *b)
     return dot && strncmp(a, b, (size_t)(dot - a) + 1) == 0;
 }
 
+/* How many boxes a sample has: RF_VARIABLE, or 0 for a lone one. */
+static int64_t count_of_boxes(const rf_field *boxes)
+{
+    if (boxes->json)
+        return RF_VARIABLE;
+    return boxes->ndim == 2 ? boxes->shape[0] : 0;
+}
+
 static rf_status guess_box_labels(const choice *c, const rf_field *boxes, rf_error *error)
 {
     for (size_t i = 0; i < c->count; i++) {
         const rf_field *f = &c->fields[i];
         const bool named = has_word(f->name, label_words) || are_siblings(boxes->name, f->name);
-        const bool as_long = f->ndim > 0 && boxes->ndim == 2 && f->shape[0] == boxes->shape[0];
+        const bool as_long = f->ndim > 0 && f->shape[0] == count_of_boxes(boxes);
+        const bool may_vary = f->ndim > 0 && (f->shape[0] == RF_VARIABLE || count_of_boxes(boxes) == RF_VARIABLE);
 
         if (c->uses[i].role != ROLE_PASS)
             continue;
-        if (named && (as_long || f->json))
+        if (named && (as_long || may_vary || f->json))
             c->uses[i].role = ROLE_BOX_LABELS;
         else if (as_long)
             return rf_error_set(error, RF_ERR_ARGUMENT,
@@ -320,9 +341,11 @@ static rf_status guess_box_labels(const choice *c, const rf_field *boxes, rf_err
     return RF_OK;
 }
 
-static bool is_stack_of_instances(const rf_field *f)
+static bool is_stack_of_instances(const rf_field *f, const rf_field *boxes)
 {
-    return f->ndim == 3 && f->shape[0] == RF_VARIABLE && f->shape[2] != 1;
+    if (f->ndim != 3 || f->shape[2] == 1)
+        return false;
+    return f->shape[0] == RF_VARIABLE || (f->shape[0] > 1 && f->shape[0] == count_of_boxes(boxes));
 }
 
 static rf_status choose_box_labels(const choice *c, rf_error *error)
@@ -336,10 +359,13 @@ static rf_status choose_box_labels(const choice *c, rf_error *error)
         return rf_error_set(error, RF_ERR_ARGUMENT, "the option `box_labels` needs `boxes`");
     if (count == 0)
         return RF_OK;
+
+    /* As in torchvision, instance masks go with their boxes without being listed. Only [] keeps them all. */
+    const bool none_listed = cJSON_IsArray(c->request->box_labels) && !c->request->box_labels->child;
+    for (size_t i = 0; !none_listed && i < c->count; i++)
+        c->uses[i].per_box = c->uses[i].role == ROLE_MASK && is_stack_of_instances(&c->fields[i], &c->fields[boxes]);
     if (c->request->box_labels)
         return assign_all(c, c->request->box_labels, ROLE_BOX_LABELS, error);
-    for (size_t i = 0; i < c->count; i++)
-        c->uses[i].per_box = c->uses[i].role == ROLE_MASK && is_stack_of_instances(&c->fields[i]);
     return guess_box_labels(c, &c->fields[boxes], error);
 }
 

@@ -1,5 +1,4 @@
 /* open()'s keywords for images, which are shorthand for the stage `augment` with a short recipe. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -146,7 +145,6 @@ static bool cuts_to_size(const shorthand *s)
 
 static rf_status read_geometry(shorthand *s, const cJSON *options, rf_error *error)
 {
-    const uint64_t max_pixels = option_count(options, &keywords[MAX_PIXELS]);
     int size_count = 0;
 
     RETURN_ON_ERROR(read_crop(&s->crop, options, error));
@@ -159,12 +157,6 @@ static rf_status read_geometry(shorthand *s, const cJSON *options, rf_error *err
     if (s->resize_count && size_count && !cuts_to_size(s))
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "the options `resize` and `size` go together only with crop=\"center\" or \"random\"");
-
-    const double *fixed = !size_count && s->resize_count == 2 ? s->resize : s->size;
-    if (fixed[0] * fixed[1] > (double)max_pixels)
-        return rf_error_set(error, RF_ERR_ARGUMENT,
-                            "the size asked for is %.0f pixels; raise the option `max_pixels` from %" PRIu64,
-                            fixed[0] * fixed[1], max_pixels);
     return RF_OK;
 }
 

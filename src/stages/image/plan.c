@@ -1,4 +1,5 @@
 /* Checks a request against the source's fields, and works out those of the output. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,9 +111,23 @@ static rf_status read_inputs(planning *p, const field_use *uses, rf_error *error
     return RF_OK;
 }
 
+/* Every sample would be bad, after a batch of that size had been allocated for it. */
+static rf_status check_fixed_size(const planning *p, const uint32_t *size, rf_error *error)
+{
+    const uint64_t given = p->request->decoding.max_pixels, limit = given ? given : PILLOW_PIXEL_LIMIT;
+    const uint64_t pixels = (uint64_t)size[ACROSS] * size[DOWN];
+
+    if (pixels <= limit)
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_ARGUMENT,
+                        "the size asked for is %" PRIu64 " pixels; raise the option `max_pixels` from %" PRIu64, pixels,
+                        limit);
+}
+
 static rf_status read_view(const planning *p, view_recipe *v, const cJSON *list, rf_error *error)
 {
     RETURN_ON_ERROR(rfi_recipe_read(&v->recipe, list, &p->shape, error));
+    RETURN_ON_ERROR(check_fixed_size(p, v->recipe.output.size, error));
     if (p->request->views && v->recipe.batch_operations)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "MixUp and CutMix change the labels, which all views share; put them in another augment");

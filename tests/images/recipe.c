@@ -315,6 +315,7 @@ START_TEST(masks_get_the_fill_that_is_theirs)
     ck_assert(only_step("{'op':'Pad','padding':1,'fill':7}").pad.fill.mask == 7);
     ck_assert(only_step("{'op':'Pad','padding':1,'fill':{'image':7}}").pad.fill.mask == 0);
     ck_assert(only_step("{'op':'Pad','padding':1,'fill':{'image':[1,2,3],'mask':-100}}").pad.fill.mask == -100);
+    ck_assert(recipe_of("{'op':'Pad','padding':1,'fill':{'mask':-100}},{'op':'RandAugment'}").mask_fills[0] == -100);
     ck_assert(!recipe_of("{'op':'Pad','padding':1,'fill':{'image':[1,2,3],'mask':0}}").has_colour_fill);
     ck_assert(recipe_of("{'op':'Pad','padding':1,'fill':[1,2,3]}").has_colour_fill);
 }

@@ -254,5 +254,7 @@ rf_status rfi_argument_fill(const reading *r, fill_value *fill)
         fill->mask = values[0];
     else
         r->recipe->has_colour_fill = true;
+    r->recipe->mask_fills[0] = fmin(r->recipe->mask_fills[0], fill->mask);
+    r->recipe->mask_fills[1] = fmax(r->recipe->mask_fills[1], fill->mask);
     return RF_OK;
 }

@@ -30,6 +30,7 @@ typedef struct {
     bool moves_at_random;      /* some operation that moves pixels depends on chance */
     bool has_colour_fill;      /* some fill differs between channels, and does not say what masks get */
     rf_dtype mask_dtype;       /* that ToDtype asks for, or 0 */
+    double mask_fills[2];      /* the least and the greatest that masks may get; 0 counts as one */
     padding_mode padding_mode; /* one that is used and is not PAD_CONSTANT, if there is any */
 
     /* The first of the operations at the list's end that work on a batch, or NULL. It points into what was read. */

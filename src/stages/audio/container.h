@@ -19,7 +19,8 @@ typedef struct {
     const char *format; /* for messages */
     bool is_mp3;
     bool seeks_exactly;
-    bool holds_integers; /* so every value is finite */
+    bool holds_integers;  /* so every value is finite */
+    bool has_spare_frame; /* the header counts one too many, so that the decoder will look past the end */
     unsigned char header[256];
     size_t header_size;
     byte_span body;

@@ -143,7 +143,7 @@ static rf_status open_with_sndfile(audio_decoder *d, rf_error *error)
 
     d->sndfile = sndfile.sf_open_virtual(&io, SFM_READ, &info, d);
     if (d->sndfile)
-        return describe(d, info.frames, info.samplerate, info.channels, error);
+        return describe(d, info.frames - d->stream.has_spare_frame, info.samplerate, info.channels, error);
 
     /* All threads share the code of a failed open, so it only gives the words and decides nothing. */
     const int code = sndfile.sf_error(NULL);
@@ -216,6 +216,13 @@ static rf_status read_with_mpg123(audio_decoder *d, float *to, size_t frames, rf
     return RF_OK;
 }
 
+static bool ends_here(audio_decoder *d)
+{
+    float spare[MOST_CHANNELS];
+
+    return sndfile.sf_readf_float(d->sndfile, spare, 1) == 0 && !sndfile.sf_error(d->sndfile);
+}
+
 rf_status rfi_audio_decoder_read(audio_decoder *d, float *to, size_t frames, rf_error *error)
 {
     const uint64_t end = d->position + frames;
@@ -225,6 +232,8 @@ rf_status rfi_audio_decoder_read(audio_decoder *d, float *to, size_t frames, rf_
         return rf_error_set(error, RF_ERR_SAMPLE,
                             "the %s audio ends after %" PRIu64 " of its %" PRIu64 " frames" CUT_SHORT, d->stream.format,
                             d->position, d->frames);
+    if (end == d->frames && d->stream.has_spare_frame && !ends_here(d))
+        return refuse(d, "more follows its end; were several files joined?", error);
     return RF_OK;
 }
 

@@ -23,16 +23,30 @@ typedef struct {
     uint64_t rate; /* 0: as STREAMINFO says */
 } flac_block;
 
-static unsigned checksum(byte_span span, unsigned bits, unsigned polynomial)
+/* These two are of bytes that end with their own checksum. */
+static bool crc8_holds(byte_span span)
 {
     unsigned sum = 0;
 
     for (size_t i = 0; i < span.size; i++) {
-        sum ^= (unsigned)span.data[i] << (bits - 8);
+        sum ^= span.data[i];
         for (int bit = 0; bit < 8; bit++)
-            sum = (sum << 1) ^ (sum >> (bits - 1) ? polynomial : 0);
+            sum = (sum << 1) ^ (sum >> 7 ? 0x107 : 0);
     }
-    return sum;
+    return sum == 0;
+}
+
+/* With the polynomial x^16 + x^15 + x^2 + 1, the eight steps for a byte come down to two shifts and its parity. */
+static bool crc16_holds(byte_span span)
+{
+    unsigned sum = 0;
+
+    for (size_t i = 0; i < span.size; i++) {
+        const unsigned byte = (sum >> 8) ^ span.data[i];
+
+        sum = ((sum << 8) & 0xFFFF) ^ (byte << 2) ^ (byte << 1) ^ (unsigned)__builtin_parity(byte) * 0x8003;
+    }
+    return sum == 0;
 }
 
 static uint64_t take(const unsigned char **at, size_t size)
@@ -92,7 +106,7 @@ static bool read_block_header(byte_span span, flac_block *block)
     block->counts_frames = header[1] & 1;
     block->frames = take_frames(&at, frames_code);
     block->rate = take_rate(&at, rate_code);
-    return checksum((byte_span){header, (size_t)(at - header) + 1}, 8, 0x107) == 0;
+    return crc8_holds((byte_span){header, (size_t)(at - header) + 1});
 }
 
 static uint64_t frames_through(const flac_block *first, const flac_block *last)
@@ -102,11 +116,8 @@ static uint64_t frames_through(const flac_block *first, const flac_block *last)
     return (last->number - first->number) * unit + last->frames;
 }
 
-/*
- * Looks back from the end for the last block, and gives the frames up to its end, or 0. One that agrees with
- * `promised` is taken at its word. Any other must have a checksum that ends the file.
- */
-static uint64_t count_frames(byte_span body, const flac_block *first, uint64_t promised)
+/* Looks for a whole block at the end, and gives the frames up to there, or 0. */
+static uint64_t count_frames(byte_span body, const flac_block *first)
 {
     unsigned candidates = 0;
 
@@ -118,10 +129,8 @@ static uint64_t count_frames(byte_span body, const flac_block *first, uint64_t p
             continue;
         if (last.rate != first->rate || last.counts_frames != first->counts_frames || last.number < first->number)
             continue;
-
-        const uint64_t frames = frames_through(first, &last);
-        if ((frames == promised && candidates == 0) || checksum(rfi_audio_trim_tags(tail), 16, 0x18005) == 0)
-            return frames;
+        if (crc16_holds(tail))
+            return frames_through(first, &last);
         candidates++;
     }
     return 0;
@@ -143,7 +152,7 @@ static rf_status skip_metadata(byte_span file, byte_span *body, rf_error *error)
     return RF_OK;
 }
 
-/* Puts the length into the header, where an encoder that wrote to a pipe has left 0. */
+/* An encoder that writes to a pipe leaves a length of 0 in the header. */
 static rf_status check_blocks(audio_stream *stream, rf_error *error)
 {
     unsigned char *packed_at = stream->header + STREAMINFO_AT + PACKED_AT;
@@ -157,15 +166,23 @@ static rf_status check_blocks(audio_stream *stream, rf_error *error)
         return rf_error_set(error, RF_ERR_SAMPLE,
                             "the FLAC header says %" PRIu64 " Hz but the audio is at %" PRIu64 " Hz", rate, first.rate);
 
-    const uint64_t frames = count_frames(stream->body, &first, promised);
-    if (frames == 0 || frames > LENGTH_MASK)
+    /* Tags come second, since the last bytes of audio may look like one. */
+    uint64_t frames = count_frames(stream->body, &first);
+    if (frames == 0) {
+        stream->body = rfi_audio_trim_tags(stream->body);
+        frames = count_frames(stream->body, &first);
+    }
+    if (frames == 0 || frames >= LENGTH_MASK)
         return rf_error_set(error, RF_ERR_SAMPLE, "the FLAC file does not end with a whole block" CUT_SHORT);
     if (promised != 0 && promised != frames)
         return rf_error_set(error, RF_ERR_SAMPLE,
                             "the FLAC header promises %" PRIu64 " frames but %" PRIu64 " follow%s", promised, frames,
                             frames < promised ? CUT_SHORT : "");
+
+    const uint64_t shown = (packed & ~LENGTH_MASK) | (frames + 1);
     for (unsigned i = 0; i < 8; i++)
-        packed_at[7 - i] |= (unsigned char)(frames >> 8 * i);
+        packed_at[7 - i] = (unsigned char)(shown >> 8 * i);
+    stream->has_spare_frame = true;
     stream->seeks_exactly = first.number == 0;
     return RF_OK;
 }

@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "base/schema.h"
 #include "base/type.h"
+#include "graph/source.h"
 #include "stages/audio/clip.h"
 #include "stages/audio/resampler.h"
 #include "stages/stages.h"
@@ -325,6 +326,9 @@ static rf_source *publish(audio_stage *s, const stage_request *request, rf_error
     else if (list_fields(s, request->source, fields, &spec.field_count, error) == RF_OK)
         made = rf_source_transform(request->source, &spec, error);
     free(fields);
+    for (size_t i = 0; made && i < s->field_count; i++)
+        if (s->fields[i].use == PASSED_ON)
+            made->passed[s->fields[i].to] = i;
     return made;
 }
 

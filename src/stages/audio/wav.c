@@ -22,7 +22,7 @@ static uint64_t read_number(const wav_file *wav, const unsigned char *at, size_t
 
 static bool begins_with_chunk(const wav_file *wav, byte_span span)
 {
-    if (span.size < CHUNK_HEADER)
+    if (span.size < CHUNK_HEADER || span_has(span, 0, "RIFF")) /* that would be a second file */
         return false;
     for (size_t i = 0; i < 4; i++)
         if (span.data[i] < ' ' || span.data[i] > '~')

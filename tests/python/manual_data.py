@@ -5,8 +5,10 @@ import gzip
 import json
 import sqlite3
 
+import av
 import numpy as np
 import pyarrow as pa
+import soundfile
 from PIL import Image
 from pyarrow import parquet
 from tokenizer_files import GPT2, SMOL, small_tokenizer
@@ -42,6 +44,24 @@ def write_annotations(folder, random):
     with open(folder / "boxes.jsonl", "w") as file:
         for count, image in enumerate(images):
             print(json.dumps({"image": image, "boxes": boxes[:count], "labels": [3, 1, 2][:count]}), file=file)
+
+
+def write_speech(folder):
+    (folder / "speech").mkdir()
+    with open(folder / "speech/clips.csv", "w") as table:
+        print("audio,seconds,text", file=table)
+        for number in range(1, 9):
+            soundfile.write(folder / f"speech/{number}.flac", np.sin(np.arange(2000 * number)) / 2, 8000)
+            print(f"{number}.flac,{number / 4},clip number {number}", file=table)
+
+
+def write_videos(folder):
+    with av.open(folder / "video.mp4", "w") as video:
+        stream = video.add_stream("mpeg4", 10, width=64, height=48)
+        for level in range(0, 200, 10):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), level, np.uint8))))
+        video.mux(stream.encode())
+    (folder / "videos.csv").write_text("path,label\n" + "video.mp4,0\nvideo.mp4,1\n" * 2)
 
 
 def write_warehouse(path):
@@ -90,6 +110,8 @@ def write_all(folder):
     for name in "train", "val", "photos":
         write_pictures(folder / name, random)
     write_annotations(folder, random)
+    write_speech(folder)
+    write_videos(folder)
     (folder / "train.csv").write_text("x,y,label\n" + "".join(f"{i / 8},{i / 4},{i % 2}\n" for i in range(300)))
     (folder / "tokens").mkdir()
     for number in range(2):

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/element.h"
 #include "base/error.h"
 #include "base/type.h"
 #include "batch/sample.h"
@@ -150,6 +151,21 @@ rf_status rfi_grouping_finish(grouping *g, rf_error *error)
     return RF_OK;
 }
 
+static rf_status measure_number(const grouping *g, const column *c, size_t row, uint64_t *length, rf_error *cause)
+{
+    const rf_field *field = c->type->field;
+    const double number = number_as_float(number_load(c->data + column_start(c, row), field->dtype));
+    const uint64_t most = g->limit / g->number_scale;
+
+    if (isnan(number) || number < 0)
+        return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` is %g, which is no length", field->name, number);
+    if (number > (double)most)
+        return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` is %.10g, and `%s` is %" PRIu64 "; raise that", field->name,
+                            number, g->limit_name, most);
+    *length = (uint64_t)ceil(number * (double)g->number_scale);
+    return RF_OK;
+}
+
 rf_status rfi_grouping_measure(const grouping *g, const rf_sample *document, uint64_t *length, rf_error *cause)
 {
     const column *columns = document->table->columns;
@@ -161,6 +177,8 @@ rf_status rfi_grouping_measure(const grouping *g, const rf_sample *document, uin
         if (nulls && nulls[row] && (kept->per_token || kept->index == g->tokens))
             return rf_error_set(cause, RF_ERR_SAMPLE, "`%s` has no value", kept->type->field->name);
     }
+    if (g->number_scale)
+        return measure_number(g, &columns[g->tokens], row, length, cause);
     *length = (uint64_t)column_shape(&columns[g->tokens], row)[g->axis];
     for (const kept_field *kept = g->kept; kept < g->kept + g->kept_count; kept++) {
         if (!kept->per_token)

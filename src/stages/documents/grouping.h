@@ -30,6 +30,9 @@ typedef struct {
     size_t tokens; /* the field that gives a document's length, */
     int axis;      /* and its dimension that does */
 
+    /* If that field is a single number, which is the length itself: the tokens that 1 counts as. Otherwise 0. */
+    uint64_t number_scale;
+
     bool packs; /* into rows of `limit` tokens; otherwise a batch has at most so many, padding included */
     uint64_t limit;
     const char *limit_name; /* the option that set it */

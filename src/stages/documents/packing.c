@@ -5,9 +5,10 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/type.h"
+#include "graph/planner.h"
 #include "graph/shard_stage.h"
 #include "stages/documents/pool.h"
-#include "stages/stages.h"
+#include "stages/values.h"
 
 enum { LIMIT, FIELD, CUT, PADDING, POOL_TOKENS, POOL_BYTES, MASK_FIRST, AXIS = MASK_FIRST };
 
@@ -39,6 +40,12 @@ static const option bucket_options[] = {
  * harm. Where cuts are free, a pool only has to pay for its cursor. Otherwise it loses about half a row to padding.
  */
 enum { CUT_POOL_ROWS = 32, FITTED_POOL_ROWS = 64, POOL_BATCHES = 32, SMALL_POOL_TOKENS = 65536 };
+
+/* A length that is a float, such as a duration in seconds, is counted in steps this fine. */
+enum { FLOAT_LENGTH_SCALE = 65536 };
+
+/* Where the length is a number, it says nothing of how much is stored. */
+enum { USUAL_BATCH_ROWS = 32 };
 
 /* Empty documents fill no row, so an endless run of them would never give one. */
 enum { MOST_EMPTY_IN_A_RUN = 1000000 };
@@ -228,6 +235,27 @@ static rf_status guess_field(grouping *g, rf_error *error)
     return RF_OK;
 }
 
+static bool could_be_a_length(const rf_field *field)
+{
+    return !is_array(field) && !dtype_is_string(field->dtype) && field->dtype != RF_BOOL && !field->classes;
+}
+
+static rf_status choose_number(grouping *g, const stage_request *request, rf_error *error)
+{
+    const rf_field *field = &g->input.fields[g->tokens];
+    const cJSON *padding = given(g, request, PADDING);
+
+    if (g->cut != CUT_NEVER || given(g, request, AXIS) || (padding && !rfi_field_values_are_named(padding)))
+        return rf_error_set(
+            error, RF_ERR_ARGUMENT,
+            "\"%s\" is a single number, which has no axis and cannot be cut or padded; leave out `axis` "
+            "and `cut`, and name the fields in `padding`",
+            field->name);
+    g->number_scale = dtype_is_integer(field->dtype) ? 1 : FLOAT_LENGTH_SCALE;
+    g->limit *= g->number_scale;
+    return RF_OK;
+}
+
 static rf_status choose_field(grouping *g, const stage_request *request, rf_error *error)
 {
     const char *name = cJSON_GetStringValue(given(g, request, FIELD));
@@ -237,6 +265,8 @@ static rf_status choose_field(grouping *g, const stage_request *request, rf_erro
     RETURN_ON_ERROR(rfi_stage_find_field(request->source, name, &g->tokens, error));
 
     const rf_field *field = &g->input.fields[g->tokens];
+    if (!g->packs && could_be_a_length(field))
+        return choose_number(g, request, error);
     if (is_array(field) || (dtype_is_string(field->dtype) && g->cut == CUT_NEVER && !g->packs))
         return RF_OK;
     return rf_error_set(error, RF_ERR_ARGUMENT, "the field \"%s\" is %s, but must be a sequence of numbers%s", name,
@@ -342,9 +372,10 @@ static uint64_t usual_pool_tokens(const grouping *g)
 
 static rf_status size_pool(grouping *g, const stage_request *request, rf_error *error)
 {
-    const uint64_t tokens =
-        given(g, request, POOL_TOKENS) ? given_count(g, request, POOL_TOKENS) : usual_pool_tokens(g);
+    uint64_t tokens = usual_pool_tokens(g);
 
+    if (given(g, request, POOL_TOKENS))
+        tokens = given_count(g, request, POOL_TOKENS) * max_u64(g->number_scale, 1);
     g->pool_tokens = divide_up(tokens, g->limit) * g->limit;
     if (g->cut != CUT_ANYWHERE)
         g->pool_bytes = given_count(g, request, POOL_BYTES);
@@ -365,9 +396,9 @@ static rf_status configure(grouping *g, const stage_request *request, bool packs
                                        NULL, error);
     g->limit = given_count(g, request, LIMIT);
     RETURN_ON_ERROR(rfi_grouping_read_cut(g, given(g, request, CUT), error));
-    RETURN_ON_ERROR(size_pool(g, request, error));
     RETURN_ON_ERROR(choose_field(g, request, error));
-    if (!packs) {
+    RETURN_ON_ERROR(size_pool(g, request, error));
+    if (!packs && !g->number_scale) {
         RETURN_ON_ERROR(choose_axis(g, request, error));
         RETURN_ON_ERROR(round_budget(g, error));
     }
@@ -387,16 +418,28 @@ static void destroy(void *context)
     free(context);
 }
 
+/* About the stored bytes of a full row or batch. */
+static uint64_t unit_bytes(const grouping *g, const rf_source *source)
+{
+    const uint64_t records = source_records(source);
+
+    /* A token takes about 4 bytes, as text or as a number. */
+    if (!g->number_scale)
+        return g->limit * max_u64(g->input.types[g->tokens].element, 4);
+    if (records == 0)
+        return MIB;
+    return USUAL_BATCH_ROWS * clamp_u64(rfi_source_size(source) / records, 1, UINT32_MAX);
+}
+
 static rf_source *publish(grouping *g, const stage_request *request, rf_error *error)
 {
-    /* A token takes about 4 bytes, as text or as a number. */
     const shard_stage_spec spec = {.name = name_of(g),
                                    .fields = g->fields,
                                    .field_count = g->field_count,
                                    .fingerprint = request->fingerprint,
                                    .context = g,
                                    .pools = g->cut != CUT_ANYWHERE,
-                                   .unit_bytes = g->limit * max_u64(g->input.types[g->tokens].element, 4),
+                                   .unit_bytes = unit_bytes(g, request->source),
                                    .group_size = sizeof(pool_group),
                                    .free_group = free_group,
                                    .gather = gather,

@@ -244,7 +244,8 @@ static rf_status write_document(const document_pool *p, const grouping *g, const
 static rf_status write_origins(const document_pool *p, const grouping *g, const slice *slices, size_t count,
                                rf_sample *row)
 {
-    const bool counts_tokens = g->packs || g->cut != CUT_NEVER || dtype_is_integer(g->input.fields[g->tokens].dtype);
+    const bool has_ids = dtype_is_integer(g->input.fields[g->tokens].dtype) && !g->number_scale;
+    const bool counts_tokens = g->packs || g->cut != CUT_NEVER || has_ids;
 
     for (const slice *s = slices; s < slices + count; s++) {
         const record_head *head = head_of(p, s);

@@ -69,6 +69,9 @@ def bucket(
     `tokens`, `input_ids` or the only array that varies. `axis` says which dimension counts, if several vary. A sample
     over the budget is a bad sample, or with cut="long" is cut into pieces.
 
+    `field` may also be a number that gives the length, such as a duration in seconds, with the budget in its unit.
+    Reading and decoding can then come after this stage, so that its pools hold no audio.
+
     All fields are kept, and each array that varies is padded. `padding` is the value for `field`, or a dict with one
     for any field. The default is -100 for `labels`, and otherwise 0. Samples are sorted within a pool of `pool_tokens`
     tokens and at most `pool_bytes`.

@@ -6,6 +6,11 @@ check_suites += tests/check_batch_mix
 tests_check_batch_mix_SOURCES = tests/stages/batch_mix.c
 tests_check_batch_mix_LDADD = $(test_libs)
 
+check_suites += tests/check_audio
+tests_check_audio_SOURCES = tests/stages/audio.c tests/stages/applying.h tests/stages/wav_header.h $(loader_fixtures)
+tests_check_audio_LDADD = $(test_libs)
+EXTRA_DIST += tests/fuzz/audio.c
+
 check_suites += tests/check_filter
 tests_check_filter_SOURCES = tests/stages/filter.c tests/stages/applying.h $(loader_fixtures)
 tests_check_filter_LDADD = $(test_libs)
@@ -25,5 +30,6 @@ tests_check_wrapped_SOURCES = tests/stages/wrapped.c
 tests_check_wrapped_LDADD = $(test_libs)
 
 check_suites += tests/check_stages
-tests_check_stages_SOURCES = tests/stages/conformance.c tests/stages/pipelines.c tests/stages/pipelines.h
+tests_check_stages_SOURCES = tests/stages/conformance.c tests/stages/pipelines.c tests/stages/pipelines.h \
+	tests/stages/wav_header.h
 tests_check_stages_LDADD = $(test_libs)

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "stages/wav_header.h"
+
 enum { TOKENS_APART = 8, SHIFT = 1 << 16, PARTS = 10 };
 
 static const rf_field token_field = {.name = "tokens", .dtype = RF_INT32, .ndim = 1, .shape = {RF_VARIABLE}};
@@ -400,6 +402,45 @@ static rf_source *apply_conditions(rf_source *source)
     return applied(source, "filter", "{\"conditions\": [[\"wanted\", \"==\", true]]}");
 }
 
+#if RF_WITH_SNDFILE
+/* Each token becomes two values of 16 bits. */
+static rf_status tokens_to_wav(void *context, const rf_sample *in, rf_sample *out)
+{
+    size_t size;
+    const void *ids = rf_sample_value(in, 0, &size);
+    unsigned char *file = rf_sample_resize(out, 0, WAV_HEADER_SIZE + size);
+
+    (void)context;
+    write_wav_header(file, 8000, 1, (uint32_t)size);
+    memcpy(file + WAV_HEADER_SIZE, ids, size);
+    return RF_OK;
+}
+
+static rf_status clip_to_tokens(void *context, const rf_sample *in, rf_sample *out)
+{
+    size_t size;
+    const float *clip = rf_sample_value(in, 0, &size);
+    int16_t halves[2 * MOST_ROW];
+
+    (void)context;
+    require(size / sizeof *clip <= COUNT_OF(halves));
+    for (size_t i = 0; i < size / sizeof *clip; i++)
+        halves[i] = (int16_t)(clip[i] * 32768);
+    return rf_sample_write(out, 0, halves, size / 2);
+}
+
+static rf_source *apply_decode_audio(rf_source *source)
+{
+    const rf_field file = {.name = "audio", .dtype = RF_BYTES};
+
+    source =
+        transformed_source(source, (rf_transform_spec){.fields = &file, .field_count = 1, .transform = tokens_to_wav});
+    source = applied(source, "decode_audio", "{\"crop_seconds\": 1}");
+    return transformed_source(
+        source, (rf_transform_spec){.fields = &token_field, .field_count = 1, .transform = clip_to_tokens});
+}
+#endif
+
 static rf_source *apply_pad(rf_source *source)
 {
     return applied(source, "pad", "{\"values\": {\"tokens\": 0}, \"side\": \"left\", \"multiple\": 4}");
@@ -509,6 +550,9 @@ const stage_kind stage_kinds[] = {
     {"random filter", apply_random_filter, .random = true, .counts = true},
     {"select", .apply = apply_select},
     {"conditions", apply_conditions, .model = model_filter, .by_row = true, .counts = true},
+#if RF_WITH_SNDFILE
+    {"decode_audio", .apply = apply_decode_audio},
+#endif
     {"pad", .apply = apply_pad},
     {"pack_sequences", apply_packing, .joins = true, .counts = true},
     {"pack_sequences, whole", apply_fitting, .joins = true, .reorders = true, .counts = true},

@@ -24,6 +24,7 @@ from tokenizers import Tokenizer
 
 import checks
 import prose
+import speech
 import traces
 from workloads import CIFAR_SIDE, FEATURES, ROW_WIDTH, SEQ_LEN, Batch
 
@@ -134,7 +135,7 @@ def table(folder: Path, small: bool, ending: str) -> Batch:
     return features, labels
 
 
-CHECKED_BY_CONTENT = {"images": images, "prose": raw_text, "cifar": cifar}
+CHECKED_BY_CONTENT = {"images": images, "prose": raw_text, "speech": speech.write, "cifar": cifar}
 
 
 def main() -> None:

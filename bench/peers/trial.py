@@ -22,6 +22,7 @@ import psutil
 
 import checks
 import programs
+import speech
 import traces
 from workloads import WORKLOADS, Batch, Entry, Job, Settings, checked_data_of, data_of
 
@@ -104,6 +105,8 @@ class Trial:
             batches = self.load(self.checked, **settings)
             if self.name in traces.CHECKS:
                 traces.CHECKS[self.name](self.checked, batches)
+            elif self.name == "speech":
+                speech.check(self.checked, batches)
             else:
                 checks.check_epoch(self.name, self.checked, batches)
             return

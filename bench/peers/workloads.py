@@ -1,5 +1,6 @@
 """The workloads, who takes part in each and with which settings, and the figures to reach."""
 
+import csv
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ LOCAL_SIDE, LOCAL_VIEWS = 96, 6  # DINO's small crops
 CIFAR_SIDE, CIFAR_PADDING = 32, 4
 ROW_WIDTH, SEQ_LEN = 64, 1024
 EOS, PACKED_LENGTH, PACKED_ROWS = 50256, 2049, 16
+SPEECH_RATE = 16000
+SPEECH_BUDGET = 200 * SPEECH_RATE  # the frames in a batch, padding included
 FEATURES = [f"x{number}" for number in range(32)]
 
 C, PYTHON, PEERS = "ringfeed, C", "ringfeed, Python", "every peer"
@@ -86,6 +89,10 @@ class Job:
         import numpy as np  # the script that installs it imports this module too
 
         return np.load(self.path), np.load(self.folder / "labels.npy")
+
+    def table(self) -> list[dict[str, str]]:
+        with Path(self.path).open(newline="") as file:
+            return list(csv.DictReader(file))
 
     def epochs(self, epoch: Iterable[T]) -> Iterator[T]:
         yield from epoch
@@ -250,6 +257,21 @@ WORKLOADS = {
         entries=augmenting("cifar"),
         targets=[Target(PYTHON, 10, "torch"), AHEAD],
         notes=["albumentations runs in torch's loader. DALI takes batches that NumPy gathers."],
+    ),
+    "speech": Workload(
+        "FLAC clips of about 12 s at 44.1 and 48 kHz, resampled to 16 kHz and bucketed into batches of 200 s",
+        "clips",
+        "clips.csv",
+        {},
+        batch_size=256,
+        shuffle=True,
+        seconds=16,  # a loader may be seconds ahead of what it has delivered
+        entries=[
+            Entry(PYTHON, "speech_ringfeed.load", workers(CORES), "ringfeed"),
+            Entry("ringfeed, with no durations", "speech_ringfeed.load_without_durations", workers(CORES), "ringfeed"),
+            Entry("torch with soundfile and soxr", "speech_torch.load", workers(CORES)),
+        ],
+        targets=[Target(PYTHON, 1, "torch with soundfile and soxr")],
     ),
     "text": Workload(
         ".jsonl.zst: one text field of 550-byte records",

@@ -148,8 +148,9 @@ static double smoothed(image m, int channel, int x, int y)
 
     if (x == 0 || y == 0 || x == m.width - 1 || y == m.height - 1)
         return *at(m, channel, x, y);
-    for (int i = 0; i < 9; i++)
-        sum += *at(m, channel, x + i % 3 - 1, y + i / 3 - 1);
+    for (int dy = -1; dy <= 1; dy++)
+        for (int dx = -1; dx <= 1; dx++)
+            sum += *at(m, channel, x + dx, y + dy);
     return round(sum / 13);
 }
 

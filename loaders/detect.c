@@ -4,19 +4,11 @@
 #include "base/error.h"
 #include "request.h"
 
-const format *const rfi_formats[] = {&rfi_format_manifest,
-                                     &rfi_format_packed,
-                                     &rfi_format_npy,
-                                     &rfi_format_npz,
-                                     &rfi_format_parquet,
-                                     &rfi_format_webdataset,
-                                     &rfi_format_images,
-                                     &rfi_format_megatron,
-                                     &rfi_format_tokens,
-                                     &rfi_format_idx,
-                                     &rfi_format_jsonl,
-                                     &rfi_format_csv,
-                                     NULL};
+const format *const rfi_formats[] = {
+    &rfi_format_manifest, &rfi_format_packed,     &rfi_format_npy,    &rfi_format_npz,
+    &rfi_format_parquet,  &rfi_format_webdataset, &rfi_format_images, &rfi_format_megatron,
+    &rfi_format_tokens,   &rfi_format_idx,        &rfi_format_jsonl,  &rfi_format_csv,
+    &rfi_format_audio,    &rfi_format_npy_files,  &rfi_format_files,  NULL};
 
 const codec *const rfi_codecs[] = {&rfi_codec_zstd, &rfi_codec_gzip, NULL};
 
@@ -73,6 +65,11 @@ static const format *format_by_ending(const char *name)
                 strncasecmp(name + length - strlen(*ending), *ending, strlen(*ending)) == 0)
                 return rfi_formats[i];
     return NULL;
+}
+
+bool rfi_format_claims_name(const char *name)
+{
+    return format_by_ending(name) != NULL;
 }
 
 /* JSON's signature is one bracket. Tokens begin with any bytes, and a table may begin with a name such as [id]. */

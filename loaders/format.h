@@ -12,10 +12,35 @@
 typedef struct {
     file_list list;
     content *contents; /* one for each file */
+    size_t sidecars;   /* the last files, which describe the others and are no part of the fingerprint */
     char fingerprint[48];
 } dataset;
 
 void rfi_dataset_free(dataset *d);
+
+/* A view of the list without its sidecars. */
+static inline file_list dataset_samples(const dataset *d)
+{
+    file_list samples = d->list;
+
+    while (samples.count > d->list.count - d->sidecars)
+        samples.size -= samples.files[--samples.count].size;
+    return samples;
+}
+
+enum { LEFT_OUT_ENDINGS = 6 };
+
+typedef struct {
+    char text[12];
+    uint64_t count;
+} counted_ending;
+
+/* The files in a folder of samples that its format does not read. */
+typedef struct {
+    uint64_t count;
+    char example[400];
+    counted_ending endings[LEFT_OUT_ENDINGS];
+} left_out_files;
 
 /* A piece of one file that can be read by itself. `begin` and `end` count bytes, rows or whatever suits the format. */
 typedef struct {
@@ -30,6 +55,8 @@ struct driver_source;
 typedef struct {
     const char *const *paths; /* as the user gave them; under a manifest, where they lie now */
     size_t path_count;
+    const struct format *format; /* once it is known */
+    left_out_files left_out;
     dataset data;         /* until the driver takes it */
     const cJSON *options; /* already checked */
     const cJSON *fields;  /* the names that the user chose, or NULL for all */
@@ -76,7 +103,7 @@ extern const stage rfi_stage_columns, rfi_stage_documents, rfi_stage_images;
 
 enum { FORMAT_HEAD_SIZE = 512 };
 
-typedef struct {
+typedef struct format {
     const char *name;
     const char *const *endings; /* of file names, up to a NULL; may be NULL */
     const option *options;      /* beyond those that all formats take; may be NULL */
@@ -86,9 +113,9 @@ typedef struct {
 
     /*
      * For a format that is not simply its files, such as class folders: appends the files of `path`, or returns RF_END
-     * to leave it to the others. `named` is true if the option `format` chose it. These files are taken to be plain.
+     * to leave it to the others. `named` is true if the format has been chosen. These files are taken to be plain.
      */
-    rf_status (*find)(file_list *list, const char *path, bool named, rf_error *error);
+    rf_status (*find)(open_request *r, const char *path, bool named, rf_error *error);
 
     /* Given the first FORMAT_HEAD_SIZE bytes of the content, or all if it has fewer. May be NULL. */
     bool (*recognise)(const unsigned char *head, size_t size);
@@ -102,9 +129,9 @@ typedef struct {
     rf_status (*prepare)(struct driver_source *source, open_request *r, rf_error *error);
 } format;
 
-extern const format rfi_format_csv, rfi_format_idx, rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron,
-    rfi_format_npy, rfi_format_npz, rfi_format_packed, rfi_format_parquet, rfi_format_images, rfi_format_tokens,
-    rfi_format_webdataset;
+extern const format rfi_format_audio, rfi_format_csv, rfi_format_files, rfi_format_npy_files, rfi_format_idx,
+    rfi_format_jsonl, rfi_format_manifest, rfi_format_megatron, rfi_format_npy, rfi_format_npz, rfi_format_packed,
+    rfi_format_parquet, rfi_format_images, rfi_format_tokens, rfi_format_webdataset;
 
 /*
  * How many parts to cut `size` bytes into, where they can be cut anywhere. Enough for many shards to get even shares,

@@ -11,10 +11,10 @@ include loaders/array/local.mk
 include loaders/arrow/local.mk
 include loaders/csv/local.mk
 include loaders/driver/local.mk
+include loaders/folder/local.mk
 include loaders/jsonl/local.mk
 include loaders/packed/local.mk
 include loaders/parquet/local.mk
-include loaders/image/local.mk
 include loaders/snapshot/local.mk
 include loaders/tokens/local.mk
 include loaders/webdataset/local.mk

@@ -39,17 +39,16 @@ rf_status rfi_refuse_field(const char *file_name, const char *field, const name_
 /* `*finder` is the format that found the files in its own way, if one did. */
 static rf_status find_first(open_request *r, const format *named, const format **finder, rf_error *error)
 {
-    for (const format *const *f = rfi_formats; *f; f++) {
+    rf_status status = named ? RF_END : rfi_folder_detect(r, finder, error);
+
+    for (const format *const *f = rfi_formats; *f && status == RF_END; f++) {
         if (!(*f)->find || (named && named != *f))
             continue;
-
-        const rf_status status = (*f)->find(&r->data.list, r->paths[0], named, error);
-        if (status != RF_END) {
+        status = (*f)->find(r, r->paths[0], named, error);
+        if (status != RF_END)
             *finder = *f;
-            return status;
-        }
     }
-    return rfi_files_add(&r->data.list, r->paths[0], error);
+    return status == RF_END ? rfi_files_add(&r->data.list, r->paths[0], error) : status;
 }
 
 static rf_status find_files(open_request *r, const format *named, const format **finder, rf_error *error)
@@ -61,10 +60,12 @@ static rf_status find_files(open_request *r, const format *named, const format *
             return rf_error_set(error, RF_ERR_ARGUMENT, "a path is %s", r->paths[i] ? "empty" : "NULL");
     list->settings = rfi_store_settings(r->options);
 
+    r->format = named;
     RETURN_ON_ERROR(find_first(r, named, finder, error));
+    r->format = *finder;
     for (size_t i = 1; i < r->path_count; i++) {
         const rf_status status =
-            *finder ? (*finder)->find(list, r->paths[i], true, error) : rfi_files_add(list, r->paths[i], error);
+            *finder ? (*finder)->find(r, r->paths[i], true, error) : rfi_files_add(list, r->paths[i], error);
         if (status == RF_END && *finder)
             return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is not; one source reads files of one format",
                                 rfi_name_shown(r->paths[0]).text, (*finder)->name, rfi_name_shown(r->paths[i]).text);
@@ -181,6 +182,7 @@ rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error)
     if (check_options(r, f, error) != RF_OK || choose_mode(r, f, error) != RF_OK ||
         take_note(r->tally, &r->data, f, error) != RF_OK)
         return NULL;
+    r->format = f;
     r->fields = option_value(r->options, &rfi_common_options[COMMON_FIELDS]);
     r->size = r->data.list.size;
     for (size_t i = 0; i < r->data.list.count; i++)
@@ -196,14 +198,63 @@ rf_source *rfi_request_open(open_request *r, const format *f, rf_error *error)
 
 static rf_status fingerprint_files(dataset *d, const format *f, rf_error *error)
 {
+    const file_list samples = dataset_samples(d);
     uint64_t hash;
 
     for (size_t i = 0; !f->has_own_index && i < d->list.count; i++)
         if (d->contents[i].codec)
             RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
-    RETURN_ON_ERROR(rfi_files_fingerprint(&d->list, &hash, error));
+    RETURN_ON_ERROR(rfi_files_fingerprint(&samples, &hash, error));
     snprintf(d->fingerprint, sizeof d->fingerprint, "%s-1-%016" PRIx64, f->name, hash);
     return RF_OK;
+}
+
+static rf_status identify_files(open_request *r, const format *named, const format **f, rf_error *error)
+{
+    *f = NULL;
+    RETURN_ON_ERROR(find_files(r, named, f, error));
+    if (!*f)
+        *f = rfi_format_detect(&r->data, named, error);
+    return *f ? RF_OK : error->status;
+}
+
+/* Shards may have no ending, and one that is compressed or is known to be something else has had its own refusal. */
+static bool is_folder_of_other_files(const open_request *r, rf_status refusal)
+{
+    const file_list *list = &r->data.list;
+
+    if ((refusal != RF_ERR_FORMAT && refusal != RF_ERR_ARGUMENT) || list->count == 0)
+        return false;
+
+    const shown_name folder = rfi_name_shown(r->paths[0]);
+    const size_t length = strlen(folder.text);
+    if (strncmp(list->files[0].name, folder.text, length) != 0 || !list->files[0].name[length])
+        return false;
+    for (size_t i = 0; i < list->count; i++) {
+        const char *name = basename(list->files[i].name);
+
+        if (!strchr(name, '.') || name[rfi_name_length_uncompressed(name)])
+            return false;
+        if (rfi_format_claims_name(name) && strncmp(name, "metadata.", strlen("metadata.")) != 0)
+            return false;
+    }
+    return true;
+}
+
+static const format *find_format(open_request *r, const format *named, rf_error *error)
+{
+    const format *f;
+    rf_error refusal = {.status = RF_OK};
+    rf_status status = identify_files(r, named, &f, &refusal);
+
+    if (!named && is_folder_of_other_files(r, status)) {
+        rfi_dataset_free(&r->data);
+        status = identify_files(r, &rfi_format_files, &f, &refusal);
+    }
+    if (status == RF_OK)
+        return f;
+    rfi_error_copy(error, &refusal);
+    return NULL;
 }
 
 static rf_source *open_files(open_request *r, rf_error *error)
@@ -213,11 +264,11 @@ static rf_source *open_files(open_request *r, rf_error *error)
     if (rfi_check_common_options(r->options, error) != RF_OK)
         return NULL;
 
-    const format *named = name ? rfi_format_called(name->valuestring, error) : NULL, *f = NULL;
-    if ((name && !named) || find_files(r, named, &f, error) != RF_OK)
+    const format *named = name ? rfi_format_called(name->valuestring, error) : NULL;
+    if (name && !named)
         return NULL;
-    if (!f)
-        f = rfi_format_detect(&r->data, named, error);
+
+    const format *f = find_format(r, named, error);
     if (f == &rfi_format_manifest) /* its options are those of the format that it names */
         return rfi_manifest_open(r, error);
     return f && fingerprint_files(&r->data, f, error) == RF_OK ? rfi_request_open(r, f, error) : NULL;

@@ -36,6 +36,12 @@ const format *rfi_format_called(const char *name, rf_error *error);
 /* Tells each file's compression, and the format of all unless it is `named`. */
 const format *rfi_format_detect(dataset *d, const format *named, rf_error *error);
 
+/* Whether some format has the ending of this name. */
+bool rfi_format_claims_name(const char *name);
+
+/* Finds the files of the first path if each is a sample, as in a folder of images. Otherwise it returns RF_END. */
+rf_status rfi_folder_detect(open_request *r, const format **found, rf_error *error);
+
 /* Finds the files and opens them. `options` is an object that has not been checked. */
 rf_source *rfi_open(const char *const *paths, size_t count, const cJSON *options, tally *t, rf_error *error);
 

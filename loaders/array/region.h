@@ -62,6 +62,9 @@ typedef rf_status header_reader(extent_reader *in, const void *context, array_la
 bool rfi_npy_recognise(const unsigned char *head, size_t size);
 header_reader rfi_npy_read_header;
 
+/* value.c: the field that a whole .npy file would be one value of, from its header alone. An error names the file. */
+rf_status rfi_npy_describe(const content *c, rf_field *field, rf_error *error);
+
 /* For a header reader: exactly `size` bytes, or an error. */
 rf_status rfi_header_read(extent_reader *in, void *data, size_t size, rf_error *error);
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "region.h"
 
 /* The array is described as the one row of an array with another axis, which in Fortran order comes first too. */
@@ -38,6 +39,25 @@ rf_status rfi_npy_value(npy_value *value, const void *data, size_t size, rf_erro
     if (status == RF_OK)
         status = describe(value, &region, error);
     value->items = (const unsigned char *)data + region.begin;
+    rfi_region_free(&region);
+    return status;
+}
+
+rf_status rfi_npy_describe(const content *c, rf_field *field, rf_error *error)
+{
+    array_region region = {.extent = {.content = c, .name = strdup(c->file->name), .size = content_size(c)}};
+    npy_value value = {0};
+
+    if (!region.extent.name)
+        return rfi_error_no_memory(error);
+
+    rf_status status = rfi_region_open(&region, rfi_npy_read_header, NULL, error);
+    if (status == RF_OK) {
+        status = describe(&value, &region, error);
+        if (status != RF_OK)
+            rfi_error_prefix(error, "%s", c->file->name);
+    }
+    *field = value.field;
     rfi_region_free(&region);
     return status;
 }

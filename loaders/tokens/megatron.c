@@ -273,8 +273,9 @@ static rf_status add_pairs(file_list *list, const char *path, size_t length, con
     return pair_up(list->files + before, list->count - before, indexes, error);
 }
 
-static rf_status find_pairs(file_list *list, const char *path, bool named, rf_error *error)
+static rf_status find_pairs(open_request *r, const char *path, bool named, rf_error *error)
 {
+    file_list *list = &r->data.list;
     const bool url = rfi_name_is_url(path);
 
     if (has_ending(path, ".bin") || has_ending(path, ".idx"))

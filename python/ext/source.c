@@ -53,6 +53,14 @@ static PyObject *source_describe(source_object *self, PyObject *unused)
                          count_wrap(info->max_shards));
 }
 
+static PyObject *source_warning(source_object *self, PyObject *unused)
+{
+    const char *warning = rf_source_warning(self->source);
+
+    (void)unused;
+    return warning ? PyUnicode_DecodeFSDefault(warning) : Py_NewRef(Py_None);
+}
+
 static PyObject *open_source(PyObject *module, PyObject *arguments)
 {
     const char *options, **paths;
@@ -139,7 +147,9 @@ static PyObject *from_arrays(PyObject *module, PyObject *arguments)
 
 int source_add_to_module(PyObject *module)
 {
-    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL},
+                                    {"warning", METHOD(source_warning), METH_NOARGS, NULL},
+                                    {0}};
     static PyMethodDef functions[] = {{"open_source", open_source, METH_VARARGS, NULL},
                                       {"from_arrays", from_arrays, METH_VARARGS, NULL},
                                       {"apply", apply, METH_VARARGS, NULL},

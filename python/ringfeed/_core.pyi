@@ -20,6 +20,7 @@ class Span:
 @final
 class Handle:
     def describe(self) -> tuple[tuple[Field, ...], int | None, bool, bool, int | None]: ...
+    def warning(self) -> str | None: ...
 
 @final
 class Batch:

@@ -67,6 +67,8 @@ rf_status rfi_checkpoint_check(const rf_loader *loader, state *saved, rf_error *
     RETURN_ON_ERROR(identify(loader, &own, error));
     if (state_is_of_version_1(saved) && source->info.iterable)
         RETURN_ON_ERROR(rfi_migrate_state_v1(saved, source, &own, error));
+    if (!source->info.iterable)
+        rfi_migrate_fields_v1(&saved->identity, &own);
 
     /* The source may have learnt the lengths since. A job whose ranks were uneven owes nothing to them. */
     if (!saved->level && !saved->identity.text[SAME_PART_LENGTHS][0])

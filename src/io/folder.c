@@ -70,7 +70,7 @@ rf_status rfi_folder_check(const file_list *list, size_t first, const char *fold
         if (length != expected_length || strncasecmp(extension, expected, length) != 0)
             return rf_error_set(error, RF_ERR_ARGUMENT,
                                 "%s: the folder holds files of several kinds, such as %s and %s; choose among them "
-                                "with a glob",
+                                "with a glob, or take each file as a sample with format=\"files\"",
                                 folder, files[0].name, files[i].name);
     }
     return RF_OK;
@@ -87,6 +87,15 @@ static char *join(const char *folder, const char *name)
     return joined;
 }
 
+static rf_status pass_over(const walk *w, const char *name)
+{
+    const name_visitor *visitor = &w->list->on_other;
+
+    if (visitor->visit)
+        visitor->visit(visitor->context, name);
+    return RF_OK;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): each level holds a descriptor, and those run out first */
 static rf_status walk_folder(const walk *w, const level *here, int parent, const char *name);
 
@@ -101,12 +110,12 @@ static rf_status visit(const walk *w, const level *here, int folder, const char 
             return rfi_error_errno(w->error, RF_ERR_FILE, "%s", f->name);
         return wanted ? rfi_error_missing(
                             w->error, "%s: it has gone, or is a link that leads nowhere; mend or remove it", f->name)
-                      : RF_OK;
+                      : pass_over(w, f->name);
     }
     if (S_ISDIR(next.status.st_mode))
         return walk_folder(w, &next, folder, name);
     if (!wanted)
-        return RF_OK;
+        return pass_over(w, f->name);
     if (!S_ISREG(next.status.st_mode))
         return rf_error_set(w->error, RF_ERR_UNSUPPORTED,
                             "%s: a folder may hold only regular files, not a pipe or a device; name a pipe by itself",
@@ -127,12 +136,16 @@ static rf_status walk_entries(const walk *w, const level *here, DIR *listing)
         errno = 0;
         if (!(entry = readdir(listing)))
             return errno ? rfi_error_errno(w->error, RF_ERR_FILE, "%s", here->name) : RF_OK;
-        if (rfi_folder_hides(entry->d_name, w->endings) ||
-            (entry->d_type == DT_REG && !rfi_name_has_ending(entry->d_name, w->endings)))
+        if (rfi_folder_hides(entry->d_name, w->endings))
             continue;
 
         file f = {.name = join(here->name, entry->d_name), .path = join(here->path, entry->d_name)};
-        status = f.name && f.path ? visit(w, here, dirfd(listing), entry->d_name, &f) : rfi_error_no_memory(w->error);
+        if (!f.name || !f.path)
+            status = rfi_error_no_memory(w->error);
+        else if (entry->d_type == DT_REG && !rfi_name_has_ending(entry->d_name, w->endings))
+            status = pass_over(w, f.name);
+        else
+            status = visit(w, here, dirfd(listing), entry->d_name, &f);
         rfi_file_free(&f);
     }
     return status;

@@ -7,6 +7,11 @@
 #include "io/remote/settings.h"
 #include "io/url.h"
 
+typedef struct {
+    void (*visit)(void *context, const char *name);
+    void *context;
+} name_visitor;
+
 /* All zero is empty. */
 typedef struct {
     file *files;
@@ -18,6 +23,7 @@ typedef struct {
     struct store_client *client;
     expected_digests digests;
     char *working_folder;
+    name_visitor on_other; /* if set, it is shown the files that rfi_files_add_ending() passes over for their endings */
 } file_list;
 
 /* Appends the file or pipe, the files of the folder, or those of the glob or the braces: at least one. */

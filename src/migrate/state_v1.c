@@ -183,3 +183,12 @@ rf_status rfi_migrate_state_v1(state *saved, const rf_source *source, const iden
     }
     return RF_OK;
 }
+
+void rfi_migrate_fields_v1(identity *saved, const identity *own)
+{
+    const char *before = saved->text[SAME_FIELDS];
+    const char *now = own->text[SAME_FIELDS];
+
+    if (strncmp(now, before, strlen(before)) == 0 && strcmp(now + strlen(before), ",__place__:bytes") == 0)
+        adopt(saved, own, SAME_FIELDS);
+}

@@ -1,4 +1,4 @@
-/* Brings a stream's saved state of version 1 up to date, so that its epoch ends with each remaining sample once. */
+/* Brings a saved state of version 1 up to date, so that its epoch ends with each remaining sample once. */
 #ifndef RF_MIGRATE_STATE_V1_H
 #define RF_MIGRATE_STATE_V1_H
 
@@ -13,5 +13,8 @@ static inline bool state_is_of_version_1(const state *s)
 
 /* `own` is the identity of the loader that resumes. The state's is rewritten as that loader would have saved it. */
 rf_status rfi_migrate_state_v1(state *saved, const rf_source *source, const identity *own, rf_error *error);
+
+/* A map-style folder of undecoded images has since gained a field, by which its metadata is joined. */
+void rfi_migrate_fields_v1(identity *saved, const identity *own);
 
 #endif

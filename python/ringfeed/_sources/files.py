@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ringfeed import _core
+from ringfeed._errors import warn
 from ringfeed._sources.node import options_text
 from ringfeed._sources.paths import Path, encoded
 from ringfeed._sources.source import Source, make_source
@@ -21,4 +22,7 @@ def open(path: Path | Iterable[Path], /, **options: Any) -> Source:
 
     ringfeed-formats(5) lists the formats and their options.
     """
-    return _open(encoded(path), options_text(options))
+    source = _open(encoded(path), options_text(options))
+    if warning := source._handle.warning():
+        warn(warning)
+    return source

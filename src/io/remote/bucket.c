@@ -164,9 +164,19 @@ static rf_status add_listed(file_list *list, const service *s, const listed_obje
     return rfi_files_add_object(list, o, error);
 }
 
+static void pass_over(const file_list *list, const listed_object *listed)
+{
+    const char *prefix = list->client->listed.url;
+    shown_name url;
+
+    snprintf(url.text, sizeof url.text, "%.*s%s", (int)(key_of(prefix) - prefix), prefix, listed->key);
+    list->on_other.visit(list->on_other.context, rfi_name_shown(url.text).text);
+}
+
 rf_status rfi_bucket_add_folder(file_list *list, const service *s, const char *url, const char *const *endings,
                                 rf_error *error)
 {
+    static const char *const any_ending[] = {"", NULL};
     const listing *l = &list->client->listed;
     char *prefix = rfi_name_join(url, "");
     long code = 0;
@@ -179,9 +189,14 @@ rf_status rfi_bucket_add_folder(file_list *list, const service *s, const char *u
         return RF_END;
     if (status != RF_OK)
         return rfi_error_copy(error, &failure);
-    for (size_t i = 0; status == RF_OK && i < listing_count(l); i++)
-        if (is_data(listing_at(l, i)->key + length, endings))
+    for (size_t i = 0; status == RF_OK && i < listing_count(l); i++) {
+        const char *rest = listing_at(l, i)->key + length;
+
+        if (is_data(rest, endings))
             status = add_listed(list, s, listing_at(l, i), error);
+        else if (list->on_other.visit && is_data(rest, any_ending))
+            pass_over(list, listing_at(l, i));
+    }
     return status == RF_OK && !endings ? rfi_folder_check(list, first, url, error) : status;
 }
 

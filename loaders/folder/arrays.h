@@ -1,0 +1,16 @@
+/* Files of .npy that are each one sample. */
+#ifndef RF_LOADERS_FOLDER_ARRAYS_H
+#define RF_LOADERS_FOLDER_ARRAYS_H
+
+#include "../format.h"
+
+/* For the first `count` files of the request, which are a folder's. Returns RF_END if they are shards of rows. */
+rf_status rfi_arrays_are_samples(const open_request *r, size_t count, size_t prefix_size, rf_error *error);
+
+/* Sets the field's type and shape from the files' headers. A dimension in which they differ is variable. */
+rf_status rfi_arrays_describe(const content *contents, size_t count, rf_field *field, rf_error *error);
+
+/* `type` is the field's. */
+rf_status rfi_arrays_write(const file *f, const rf_field *type, rf_sample *sample, size_t field);
+
+#endif

@@ -43,6 +43,18 @@ static rf_status check_final_obs(const rf_replay *r, const void *const *final_ob
     return RF_OK;
 }
 
+/* Whether any field that has the role is set in this row. */
+static bool row_has(const description *about, const void *const *columns, size_t row, unsigned role)
+{
+    for (size_t f = 0; f < about->schema.count; f++) {
+        const row_part *part = &about->parts[f];
+
+        if ((part->roles & role) && flag_is_set((const unsigned char *)columns[f] + row * part->size, part->size))
+            return true;
+    }
+    return false;
+}
+
 /* Nothing is bootstrapped from the end of a terminated episode, so only that can do without its final observation. */
 static rf_status check_none_truncated(const rf_replay *r, const pushed_rows *rows, rf_error *error)
 {

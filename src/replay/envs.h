@@ -32,6 +32,18 @@ static inline uint64_t env_of_row(const rf_replay *r, const pushed_rows *rows, s
     return r->about.spec.num_envs > 1 ? row : 0;
 }
 
+/* The next row that is another environment's, or the count. */
+static inline size_t end_of_env(const rf_replay *r, const pushed_rows *rows, size_t row)
+{
+    size_t end = row + 1;
+
+    if (!rows->envs)
+        return r->about.spec.num_envs > 1 ? end : rows->count;
+    while (end < rows->count && rows->envs[end] == rows->envs[row])
+        end++;
+    return end;
+}
+
 /* A fork does not go on with its parent's episodes. */
 static inline env_state env_recall(const env_record *record, pid_t self)
 {
@@ -46,18 +58,6 @@ static inline void env_remember(env_record *record, pid_t self, env_state state)
     word_set(&record->last_step, state.last_step);
     atomic_store_explicit(&record->resetting, state.resetting, memory_order_relaxed);
     atomic_store_explicit(&record->pusher, self, memory_order_release);
-}
-
-/* Whether any field that has the role is set in this row. */
-static inline bool row_has(const description *about, const void *const *columns, size_t row, unsigned role)
-{
-    for (size_t f = 0; f < about->schema.count; f++) {
-        const row_part *part = &about->parts[f];
-
-        if ((part->roles & role) && flag_is_set((const unsigned char *)columns[f] + row * part->size, part->size))
-            return true;
-    }
-    return false;
 }
 
 #endif

@@ -68,16 +68,26 @@ static void prefetch_cell(const rf_replay *r, uint64_t position)
     }
 }
 
-static inline void write_row(const rf_replay *r, unsigned char *cell, const void *const *columns, size_t row)
+/* Returns whether the row ends its episode. */
+static inline __attribute__((always_inline)) bool write_row(const rf_replay *r, unsigned char *cell,
+                                                            const void *const *columns, size_t row)
 {
-    for (size_t f = 0; f < r->about.schema.count; f++) {
-        const row_part part = r->about.parts[f];
+    const row_part *parts = r->about.parts;
+    const size_t fields = r->about.schema.count;
+    bool ends = false;
 
-        copy_value(cell + part.offset, (const unsigned char *)columns[f] + row * part.size, part.size);
+    for (size_t f = 0; f < fields; f++) {
+        const row_part part = parts[f];
+        const unsigned char *value = (const unsigned char *)columns[f] + row * part.size;
+
+        copy_value(cell + part.offset, value, part.size);
+        if (part.roles & ROLE_ENDS)
+            ends |= flag_is_set(value, part.size);
     }
+    return ends;
 }
 
-static float mass_for(rf_replay *r, const double *priorities, size_t row)
+static inline float mass_for(rf_replay *r, const double *priorities, size_t row)
 {
     if (!priorities)
         return r->ratings ? mass_of(word_get(&r->head->greatest)) : 0;
@@ -166,10 +176,10 @@ static env_state push_step(pushing *p, size_t row, env_state env)
 
     const uint64_t cell = slot_spare(p->slot);
     const row_kind kind = env.last_step ? ROW_FOLLOWS : ROW_BEGINS;
+    const bool ends = write_row(r, cell_data(r, cell), p->rows->columns, row);
 
-    write_row(r, cell_data(r, cell), p->rows->columns, row);
     env.last_step = commit_after(p, cell, env.last_step, kind, mass_for(r, p->rows->priorities, row));
-    if (!row_has(&r->about, p->rows->columns, row, ROLE_ENDS))
+    if (!ends)
         return env;
     if (r->about.spec.autoreset == RF_AUTORESET_NEXT_STEP)
         return (env_state){.last_step = env.last_step, .resetting = true};
@@ -185,14 +195,15 @@ static void push_steps(rf_replay *r, writer_slot *s, const pushed_rows *rows)
     const pid_t self = getpid();
 
     for (size_t row = 0; row < rows->count;) {
-        const uint64_t env = env_of_row(r, rows, row);
-        env_state state = env_recall(&r->envs[env], self);
+        env_record *record = &r->envs[env_of_row(r, rows, row)];
+        const size_t end = end_of_env(r, rows, row);
+        env_state state = env_recall(record, self);
 
-        do {
+        while (row < end) {
             state = push_step(&p, row++, state);
             count_rows(r, p.next, row, rows->count);
-        } while (row < rows->count && env_of_row(r, rows, row) == env);
-        env_remember(&r->envs[env], self, state);
+        }
+        env_remember(record, self, state);
     }
 }
 

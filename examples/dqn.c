@@ -24,7 +24,7 @@
 
 enum { WIDTH = 7, HEIGHT = 8, DRIFTS = 3, ACTIONS = 3 };
 enum { ACTORS = 3, CAPACITY = 20000, BATCH = 32, UPDATES = 20000, REPORTS = 10, TARGET_PERIOD = 100 };
-#define DISCOUNT 0.95F
+#define DISCOUNT 0.95
 #define RATE 0.02F
 
 /* ---- The game ---- */
@@ -135,10 +135,11 @@ static int percent_caught(const network *n)
 
 /* ---- Actors and learner ---- */
 
-static const rf_field fields[] = {{.name = "before", .dtype = RF_UINT8, .ndim = 1, .shape = {FEATURES}},
+/* The state after a step is that of the next row, so each is stored once. */
+static const rf_field fields[] = {{.name = "state", .dtype = RF_UINT8, .ndim = 1, .shape = {FEATURES}},
                                   {.name = "action", .dtype = RF_INT32},
                                   {.name = "reward", .dtype = RF_FLOAT32},
-                                  {.name = "after", .dtype = RF_UINT8, .ndim = 1, .shape = {FEATURES}}};
+                                  {.name = "done", .dtype = RF_BOOL}};
 
 static rf_error failure;
 
@@ -165,7 +166,9 @@ static void act(const char *handle, const network *shared, double exploration)
             const int32_t action = drand48() < exploration ? (int)(lrand48() % ACTIONS) : best_action(shared, before);
 
             reward = play(&after, action);
-            check(rf_replay_push(replay, (const void *[]){&before, &action, &reward, &after}, 1, NULL, &failure) ==
+
+            const bool done = reward != 0;
+            check(rf_replay_push(replay, (const void *[]){&before, &action, &reward, &done}, 1, NULL, &failure) ==
                   RF_OK);
         }
         usleep(100); /* a real environment takes time */
@@ -192,15 +195,22 @@ static void learn(rf_replay *replay, network *online, const network *target, dou
 {
     game before[BATCH], after[BATCH];
     int32_t actions[BATCH];
-    float rewards[BATCH], weights[BATCH], hidden[HIDDEN], values[ACTIONS];
+    bool done[BATCH];
+    float rewards[BATCH], discounts[BATCH], weights[BATCH], hidden[HIDDEN], values[ACTIONS];
     uint64_t ids[BATCH];
     double priorities[BATCH];
-    const rf_replay_draw draw = {.size = sizeof draw, .beta = beta, .ids = ids, .weights = weights};
+    const rf_replay_draw draw = {.size = sizeof draw,
+                                 .beta = beta,
+                                 .ids = ids,
+                                 .weights = weights,
+                                 .gamma = DISCOUNT,
+                                 .next_obs = (void *[]){after},
+                                 .discounts = discounts};
 
-    check(rf_replay_sample(replay, (void *[]){before, actions, rewards, after}, BATCH, &draw, &failure) == RF_OK);
+    check(rf_replay_sample(replay, (void *[]){before, actions, rewards, done}, BATCH, &draw, &failure) == RF_OK);
     for (int i = 0; i < BATCH; i++) {
         const int best = evaluate(target, after[i], hidden, values);
-        const float goal = rewards[i] != 0 ? rewards[i] : DISCOUNT * values[best];
+        const float goal = rewards[i] + discounts[i] * values[best];
 
         priorities[i] = fabsf(train(online, before[i], actions[i], goal, weights[i])) + 0.05;
     }
@@ -209,8 +219,15 @@ static void learn(rf_replay *replay, network *online, const network *target, dou
 
 int main(void)
 {
-    const rf_replay_spec spec = {
-        .size = sizeof spec, .fields = fields, .field_count = 4, .capacity = CAPACITY, .seed = 1, .alpha = 0.6};
+    const rf_replay_spec spec = {.size = sizeof spec,
+                                 .fields = fields,
+                                 .field_count = 4,
+                                 .capacity = CAPACITY,
+                                 .seed = 1,
+                                 .alpha = 0.6,
+                                 .episode_ends = (const char *[]){"done", NULL},
+                                 .autoreset = RF_AUTORESET_DISABLED,
+                                 .observations = (const char *[]){"state", NULL}};
     network *target = mmap(NULL, sizeof *target, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     rf_replay *replay = rf_replay_create(&spec, &failure);
     pid_t actors[ACTORS];

@@ -15,6 +15,21 @@ typedef struct {
     size_t next_count; /* the fields of next observations, which follow the buffer's own */
 } supply;
 
+/* The first rows make no transition, and how many it takes depends on the pushers' environments. */
+static rf_status wait_and_draw(const supply *s, void *const *columns, size_t count, const rf_replay_draw *draw,
+                               uint64_t key, rf_error *error)
+{
+    for (uint64_t awaited = s->min_rows;;) {
+        RETURN_ON_ERROR(rf_replay_wait(s->replay, awaited, s->timeout, error));
+
+        const uint64_t held = rf_replay_length(s->replay);
+        const rf_status status = rfi_draw(s->replay, columns, count, draw, &key, error);
+        if (status != RF_ERR_STATE || !s->next_count || held == s->replay->capacity)
+            return status;
+        awaited = held + 1;
+    }
+}
+
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
 {
     const supply *s = context;
@@ -39,9 +54,7 @@ static rf_status get_batch(void *context, const uint64_t *indices, size_t count,
         draw.weights = rf_sample_data(rows, fields + 1);
     }
 
-    rf_status status = rf_replay_wait(s->replay, s->min_rows, s->timeout, &error);
-    if (status == RF_OK)
-        status = rfi_draw(s->replay, columns, count, &draw, &key, &error);
+    const rf_status status = wait_and_draw(s, columns, count, &draw, key, &error);
     free(columns);
 
     /* From a loader, RF_ERR_TIMEOUT would mean that the batch is still to come. */

@@ -239,6 +239,16 @@ def test_each_state_has_its_own_priority_and_weight():
     np.testing.assert_allclose(batch["_weight"], 1 / priorities[states], rtol=1e-6)
 
 
+def test_a_loader_waits_for_the_first_transition():
+    buffer = counting(num_envs=2)
+    buffer.push(steps_of([0, 100]))
+    with pytest.raises(ringfeed.Error, match="holds 2 of the 3 rows awaited"):
+        next(iter(ringfeed.DataLoader(ringfeed.from_replay(buffer, 50, timeout=0), batch_size=50)))
+    batches = iter(ringfeed.DataLoader(ringfeed.from_replay(buffer, 50), batch_size=50, num_workers=1))
+    buffer.push(steps_of(1), envs=0)
+    assert distinct(next(batches), "obs", "next_obs") == [[0, 1]]
+
+
 def play_counting(buffer, first):
     for t in range(10):
         buffer.push(steps_of([first + t, first + 100 + t]))

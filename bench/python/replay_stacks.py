@@ -17,11 +17,11 @@ ENVS, ROWS, FRAMES, N_STEP, GAMMA, EPISODE = 8, 40_000, 4, 3, 0.99, 200
 
 
 def microseconds(call: Callable[[], object], calls: int = 200) -> float:
-    rounds = []
+    rounds, held = [], [call()]
     for _ in range(7):
         start = time.process_time()
         for _ in range(calls):
-            call()
+            held[0] = call()  # as in a training loop, the last batch lives until the next has come
         rounds.append((time.process_time() - start) / calls)
     return min(rounds) * 1e6
 

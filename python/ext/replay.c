@@ -73,21 +73,40 @@ static void aim_draw(const replay_object *self, void *const *arrays, rf_replay_d
     }
 }
 
-/* Fills a dict of new arrays, which the caller has sized. */
-static PyObject *replay_sample(replay_object *self, PyObject *arguments)
+/* From (arrays, count, draw, beta, uniform). PyArg_ParseTuple() would take a twentieth of a small sample's time. */
+static bool parse_sample(PyObject *const *arguments, Py_ssize_t argument_count, Py_ssize_t *count, rf_replay_draw *draw)
 {
-    PyObject *arrays, *array, *result = NULL;
+    if (argument_count != 5 || !PyDict_CheckExact(arguments[0])) {
+        PyErr_SetString(PyExc_TypeError, "sample() takes a dict and 4 more arguments");
+        return false;
+    }
+    if (!draw_convert(arguments[2], draw))
+        return false;
+    *count = PyLong_AsSsize_t(arguments[1]);
+    if (PyErr_Occurred())
+        return false;
+    draw->beta = PyFloat_AsDouble(arguments[3]);
+    if (PyErr_Occurred())
+        return false;
+
+    const int uniform = PyObject_IsTrue(arguments[4]);
+    draw->uniform = uniform > 0;
+    return uniform >= 0;
+}
+
+/* Fills a dict of new arrays, which the caller has sized. */
+static PyObject *replay_sample(replay_object *self, PyObject *const *arguments, Py_ssize_t argument_count)
+{
+    PyObject *array, *result = NULL;
     Py_ssize_t count, at = 0;
     rf_replay_draw draw;
-    int uniform;
     rf_error error;
     holding h;
 
-    if (!PyArg_ParseTuple(arguments, "O!nO&dp", &PyDict_Type, &arrays, &count, draw_convert, &draw, &draw.beta,
-                          &uniform))
+    if (!parse_sample(arguments, argument_count, &count, &draw))
         return NULL;
-    draw.uniform = uniform;
 
+    PyObject *arrays = arguments[0];
     bool held = holding_open(&h, (size_t)PyDict_Size(arrays));
     while (held && PyDict_Next(arrays, &at, NULL, &array))
         held = hold(&h, array, PyBUF_WRITABLE);
@@ -257,7 +276,7 @@ int replay_add_to_module(PyObject *module)
 {
     static PyMethodDef methods[] = {{"push", METHOD(replay_push), METH_FASTCALL, NULL},
                                     {"reset_envs", METHOD(replay_reset_envs), METH_VARARGS, NULL},
-                                    {"sample", METHOD(replay_sample), METH_VARARGS, NULL},
+                                    {"sample", METHOD(replay_sample), METH_FASTCALL, NULL},
                                     {"update", METHOD(replay_update), METH_VARARGS, NULL},
                                     {"wait", METHOD(replay_wait), METH_VARARGS, NULL},
                                     {"save", METHOD(replay_save), METH_VARARGS, NULL},

@@ -34,7 +34,10 @@ static inline bool holding_open(holding *h, size_t most)
     h->count = h->bytes = 0;
     h->views = most <= FEW_VIEWS ? h->few_views : calloc(most, sizeof *h->views);
     h->data = most <= FEW_VIEWS ? h->few_data : calloc(most, sizeof *h->data);
-    return (h->views && h->data) || PyErr_NoMemory();
+    if (h->views && h->data)
+        return true;
+    PyErr_NoMemory();
+    return false;
 }
 
 static inline const Py_buffer *hold(holding *h, PyObject *array, int flags)

@@ -128,7 +128,7 @@ static int check_transition(transitions *b, size_t i, bool settled)
 {
     const uint64_t key = b->keys[i];
     const int t = (int)(key % LENGTH);
-    const int horizon = b->terminated[i] ? LENGTH - t : (int)lround(-log2f(b->discounts[i]));
+    const int horizon = b->terminated[i] ? LENGTH - t : (int)lroundf(-log2f(b->discounts[i]));
     const uint64_t last = key + (uint64_t)horizon - 1;
     double sum = 0;
 
@@ -203,7 +203,7 @@ static void play_into_the_third_episode(uint64_t capacity, int variant)
 {
     player p = new_player(0);
 
-    open_buffer(capacity, variant / 2, variant % 2 ? RF_AUTORESET_NEXT_STEP : RF_AUTORESET_SAME_STEP);
+    open_buffer(capacity, variant >= 2, variant % 2 ? RF_AUTORESET_NEXT_STEP : RF_AUTORESET_SAME_STEP);
     play(&p, variant % 2 ? 16 : 14);
     ck_assert_uint_eq(rf_replay_pushed(buffer), 16 * ENVS);
 }

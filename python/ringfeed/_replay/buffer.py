@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
@@ -69,8 +70,19 @@ def _draw_of(steps: int | None, frames: int | None, padding: str, n_step: int | 
     )
 
 
-# The arguments that it is for, the batch size, the extension's draw, and each array's name, shape and dtype.
-_BatchSpec = tuple[tuple[Any, ...], int, bytes, list[tuple[str, tuple[int, ...], np.dtype[Any]]]]
+@dataclass(frozen=True, slots=True)
+class _BatchSpec:
+    """What the arguments of a sample come to, kept because the next usually has the same."""
+
+    arguments: tuple[Any, ...]
+    count: int
+    draw: bytes
+    keys: dict[str, Any]  # in the order that the extension fills them in
+    arrays: list[tuple[str, tuple[int, ...], np.dtype[Any]]]
+
+    # An observation and its next share one allocation. Freeing two large ones at once has malloc hand their pages back,
+    # and faulting them in again for each batch takes several times as long as filling them.
+    pairs: list[tuple[str, str, tuple[int, ...], np.dtype[Any]]]
 
 
 class _Closed:
@@ -142,7 +154,7 @@ class ReplayBuffer:
         self._handle, self._capacity, self._fields, self._alpha, self._ends, observations = native.describe()
         self._observations = [field for field in self.fields if field.name in observations]
         self._dtypes = [numpy_dtype(field) for field in self.fields]
-        self._batch_spec: _BatchSpec = ((), 0, b"", [])
+        self._batch_spec = _BatchSpec((), 0, b"", {}, [], [])
         return self
 
     @classmethod
@@ -251,19 +263,18 @@ class ReplayBuffer:
 
     def _batch_spec_for(self, arguments: tuple[Any, ...]) -> _BatchSpec:
         count, draw = whole("batch_size", arguments[0], 0), _draw_of(*arguments[1:])
-        native_draw = _core.replay_draw(*draw)
         rows = (count, draw.steps) if draw.steps else (count,)
-        stacks = (count, draw.frames) if draw.frames else rows
-        arrays = [
-            (f.name, (stacks if f in self._observations else rows) + f.shape, numpy_dtype(f)) for f in self.fields
-        ]
-        if self._observations and not draw.steps:
-            arrays += [(f"next_{f.name}", stacks + f.shape, numpy_dtype(f)) for f in self._observations]
-            if draw.gamma:
-                arrays.append(("_discount", rows, np.dtype(np.float32)))
+        stacks = (count, draw.frames) if draw.frames else (count,)
+        observations = [] if draw.steps else self._observations
+        pairs = [(f.name, f"next_{f.name}", (2, *stacks, *f.shape), numpy_dtype(f)) for f in observations]
+        plain = [(f.name, rows + f.shape, numpy_dtype(f)) for f in self.fields if f not in observations]
+        added: list[tuple[str, tuple[int, ...], np.dtype[Any]]] = []
+        if observations and draw.gamma:
+            added += [("_discount", rows, np.dtype(np.float32))]
         if self.alpha:
-            arrays += [("_id", rows, np.dtype(np.int64)), ("_weight", (count,), np.dtype(np.float32))]
-        return arguments, count, native_draw, arrays
+            added += [("_id", rows, np.dtype(np.int64)), ("_weight", (count,), np.dtype(np.float32))]
+        keys = [f.name for f in self.fields] + [pair[1] for pair in pairs] + [array[0] for array in added]
+        return _BatchSpec(arguments, count, _core.replay_draw(*draw), dict.fromkeys(keys), plain + added, pairs)
 
     def sample(
         self,
@@ -293,12 +304,15 @@ class ReplayBuffer:
         """
         arguments = batch_size, steps, frames, padding, n_step, gamma
         spec = self._batch_spec
-        if spec[0] != arguments:
+        if spec.arguments != arguments:
             spec = self._batch_spec = self._batch_spec_for(arguments)
-        batch, empty = {}, np.empty
-        for name, shape, dtype in spec[3]:
+        batch, empty = spec.keys.copy(), np.empty
+        for name, shape, dtype in spec.arrays:
             batch[name] = empty(shape, dtype)
-        self._native.sample(batch, spec[1], spec[2], beta, uniform)
+        for name, next_name, shape, dtype in spec.pairs:
+            both = empty(shape, dtype)
+            batch[name], batch[next_name] = both[0], both[1]
+        self._native.sample(batch, spec.count, spec.draw, beta, uniform)
         return batch
 
     def update(self, ids: npt.ArrayLike, priorities: npt.ArrayLike) -> None:

@@ -60,7 +60,7 @@ static const cJSON *setting(const cJSON *entry, const char *name)
 
 static bool is_between(const cJSON *value, double least, double most)
 {
-    return cJSON_IsNumber(value) && value->valuedouble >= least && value->valuedouble <= most;
+    return value && cJSON_IsNumber(value) && value->valuedouble >= least && value->valuedouble <= most;
 }
 
 static rf_status read_class_count(batch_recipe *r, const cJSON *value, rf_error *error)

@@ -19,7 +19,13 @@ typedef struct {
     column_list columns;
     bytes types;             /* a pointer for each column */
     const arrow_type **used; /* once it is bound: the column for each use in the layout */
+    cJSON *features;         /* Hugging Face's, which hold the names of the columns' classes; or NULL */
 } arrow_table;
+
+static inline const arrow_type *arrow_column_type(const arrow_table *table, size_t column)
+{
+    return ((const arrow_type *const *)table->types.data)[column];
+}
 
 /* What a source delivers, which the first schema and the options decide. All zero is empty. */
 typedef struct {

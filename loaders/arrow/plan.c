@@ -4,13 +4,9 @@
 
 #include "arrow.h"
 #include "base/error.h"
+#include "classes.h"
 
 static const option options[] = {ARROW_OPTIONS};
-
-static const arrow_type *type_of_column(const arrow_table *table, size_t column)
-{
-    return ((const arrow_type *const *)table->types.data)[column];
-}
 
 static const arrow_type *decoded(const arrow_type *type)
 {
@@ -95,6 +91,10 @@ static rf_status read_table(arrow_table *table, const struct ArrowSchema *schema
 void rfi_arrow_table_free(arrow_table *table)
 {
     rfi_arrow_type_free(&table->root);
+    for (size_t i = 0; i < table->columns.count; i++)
+        free((void *)table->columns.at[i].classes);
+    cJSON_Delete(table->features);
+    table->features = NULL;
     rfi_columns_free(&table->columns);
     rfi_bytes_free(&table->types);
     free(table->used);
@@ -117,7 +117,7 @@ static bool can_become(const arrow_type *type, const column_use *use, const rf_f
 static rf_status check_use(const arrow_table *table, size_t column, const column_use *use, const rf_field *field,
                            rf_error *error)
 {
-    const arrow_type *type = type_of_column(table, column), *unreadable = unreadable_part(type);
+    const arrow_type *type = arrow_column_type(table, column), *unreadable = unreadable_part(type);
     const rf_field *own = &table->columns.at[column];
 
     if (unreadable)
@@ -151,7 +151,7 @@ rf_status rfi_arrow_bind(arrow_table *table, const struct ArrowSchema *schema, c
             return rf_error_set(error, RF_ERR_FORMAT,
                                 "there is no column `%s` here, only: %s; leave it out with the option `fields`",
                                 use->name, rfi_columns_names(&table->columns).text);
-        table->used[i] = type_of_column(table, column);
+        table->used[i] = arrow_column_type(table, column);
         RETURN_ON_ERROR(check_use(table, column, use, &layout->fields[use->field], error));
     }
     return RF_OK;
@@ -167,7 +167,7 @@ static rf_status settle_field(arrow_plan *plan, const column_use *use, bool pad,
 
     /* Lists of lists have no dimensions as a column, since they are json until they are given a type. */
     if (field_is_single_number(field))
-        take_dimensions(type_of_column(&plan->table, use->column), field);
+        take_dimensions(arrow_column_type(&plan->table, use->column), field);
     field->padded = pad && rfi_type_varies(field);
     return check_use(&plan->table, use->column, use, field, error);
 }
@@ -180,7 +180,7 @@ static rf_status list_needed(arrow_plan *plan, rf_error *error)
     if (!plan->needed)
         return rfi_error_no_memory(error);
     for (size_t i = 0; i < plan->layout.use_count; i++) {
-        const arrow_type *type = type_of_column(&plan->table, plan->layout.uses[i].column);
+        const arrow_type *type = arrow_column_type(&plan->table, plan->layout.uses[i].column);
 
         while (type->parent != root)
             type = type->parent;
@@ -205,6 +205,7 @@ rf_status rfi_arrow_plan(arrow_plan *plan, const struct ArrowSchema *schema, con
     const bool pad = cJSON_IsTrue(option_value(r->options, &options[ARROW_PAD]));
 
     RETURN_ON_ERROR(in_file(name, read_table(&plan->table, schema, error), error));
+    RETURN_ON_ERROR(rfi_arrow_read_classes(&plan->table, schema, error));
     RETURN_ON_ERROR(rfi_layout_plan(&plan->layout, &plan->table.columns, r, name, error));
     for (size_t i = 0; i < plan->layout.use_count; i++)
         RETURN_ON_ERROR(in_file(name, settle_field(plan, &plan->layout.uses[i], pad, error), error));

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../arrow/metadata.h"
 #include "base/library.h"
 #include "base/number.h"
 #include "int96.h"
@@ -26,7 +27,7 @@
     X(duckdb_execute_prepared_arrow) X(duckdb_query_arrow_error) X(duckdb_query_arrow_schema) X(duckdb_destroy_arrow) \
     X(duckdb_execute_prepared) X(duckdb_row_count) X(duckdb_value_int64) X(duckdb_library_version)                  \
     X(duckdb_column_type) X(duckdb_column_name) X(duckdb_data_chunk_get_size) X(duckdb_data_chunk_get_vector)         \
-    X(duckdb_vector_get_data) X(duckdb_vector_get_validity)
+    X(duckdb_vector_get_data) X(duckdb_vector_get_validity) X(duckdb_value_varchar)
 /* clang-format on */
 
 static struct {
@@ -225,14 +226,35 @@ static rf_status query_groups(session *s, bytes *groups, rf_error *error)
     return RF_OK;
 }
 
+/* DuckDB's schema lacks the file's metadata. A value that is not UTF-8 fails the query, and names no classes. */
+static rf_status query_features(session *s, struct ArrowSchema *schema, rf_error *error)
+{
+    static const char text[] = "SELECT decode(value) FROM parquet_kv_metadata($1) WHERE key = '" FEATURES_KEY "'::BLOB";
+
+    if (query(s, text, NULL) != RF_OK || api.duckdb_row_count(&s->result) == 0)
+        return RF_OK;
+
+    char *features = api.duckdb_value_varchar(&s->result, 0, 0);
+    const rf_status status = features ? rfi_arrow_metadata_set(schema, FEATURES_KEY, features, error) : RF_OK;
+    api.duckdb_free(features);
+    return status;
+}
+
+static rf_status query_footer(session *s, struct ArrowSchema *schema, bytes *groups, rf_error *error)
+{
+    RETURN_ON_ERROR(check_halves(s, error));
+    RETURN_ON_ERROR(query_schema(s, "*", schema, error));
+    RETURN_ON_ERROR(query_features(s, schema, error));
+    return query_groups(s, groups, error);
+}
+
 static rf_status describe(void *context, int fd, struct ArrowSchema *schema, bytes *groups, rf_error *error)
 {
     session s = {0};
     rf_status status = begin_session(&s, context, fd, error);
 
-    if (status == RF_OK && (status = check_halves(&s, error)) == RF_OK &&
-        (status = query_schema(&s, "*", schema, error)) == RF_OK)
-        status = query_groups(&s, groups, error);
+    if (status == RF_OK)
+        status = query_footer(&s, schema, groups, error);
     end_session(&s);
     return status;
 }

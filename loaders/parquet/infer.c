@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "../arrow/classes.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "duck.h"
@@ -66,6 +67,13 @@ static bool reads_as_duck(const arrow_table *table, const arrow_plan *plan)
     return keeps_names(&table->root);
 }
 
+static rf_status bind_file(arrow_table *table, const struct ArrowSchema *schema, const arrow_plan *plan,
+                           rf_error *error)
+{
+    RETURN_ON_ERROR(rfi_arrow_bind(table, schema, plan, error));
+    return rfi_arrow_compare_classes(table, schema, plan, error);
+}
+
 /* The first file decides the fields, and each other must have them. */
 static rf_status take_schema(arrow_source *arrow, const inference *s, const struct ArrowSchema *schema, const file *f,
                              rf_error *error)
@@ -77,7 +85,7 @@ static rf_status take_schema(arrow_source *arrow, const inference *s, const stru
         status = rfi_arrow_plan(&arrow->plan, schema, s->r, f->name, error);
         arrow->spec.seekable = can_number_rows(&arrow->plan);
     }
-    if (status == RF_OK && (status = rfi_arrow_bind(&table, schema, &arrow->plan, error)) != RF_OK)
+    if (status == RF_OK && (status = bind_file(&table, schema, &arrow->plan, error)) != RF_OK)
         rfi_error_prefix(error, "%s", f->name);
     if (status == RF_OK && s->only_as_duck && !reads_as_duck(&table, &arrow->plan))
         status = RF_END;

@@ -86,10 +86,11 @@ def test_numbers_have_the_types_that_its_format_gives():
 
 def test_one_whose_values_are_not_those_stored_is_refused():
     images = datasets.Dataset.from_dict({"image": [{"bytes": b"x", "path": None}]})
+    lists = datasets.Dataset.from_dict({"image": [[{"bytes": b"x", "path": None}]]})
     for dataset, text in [
         (table().with_transform(dict), "has a transform"),
         (table().with_format("numpy", dtype="int8"), "has the format 'numpy'"),
-        (images.cast_column("image", datasets.Image()), "decodes `image`"),
+        (lists.cast_column("image", datasets.Sequence(datasets.Image())), "decodes `image`"),
     ]:
         with pytest.raises(ArgumentError, match=text):
             ringfeed.from_arrow(dataset)

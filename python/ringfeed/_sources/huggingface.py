@@ -1,5 +1,6 @@
 """A Hugging Face Dataset as a source, over its own Arrow data."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,18 @@ from ringfeed._errors import ArgumentError
 from ringfeed._sources import node
 from ringfeed._sources.arrow import from_table
 from ringfeed._sources.source import Source
+from ringfeed._sources.stages.read_files import read_files
+from ringfeed._sources.stages.select import select
 from ringfeed._sources.stages.subset import subset
 
 _AS_STORED = (None, "python", "arrow", "pandas", "polars")
 _WIDENED = ("numpy", "torch")  # these make every whole number an int64, and every float a float32
+
+
+def _holds_files(dataset: Any, name: str) -> bool:
+    """An Image, Audio or Video column stores each file's bytes, its path or both."""
+    stored = dataset.data.schema.field(name).type
+    return sorted(stored.field(i).name for i in range(stored.num_fields)) == ["bytes", "path"]
 
 
 def _columns_of(dataset: Any) -> list[str]:
@@ -24,7 +33,7 @@ def _columns_of(dataset: Any) -> list[str]:
             "work with ringfeed.transform()"
         )
     columns = [name for name in dataset.column_names if form["output_all_columns"] or name in form["columns"]]
-    if decoded := [name for name in columns if is_decoded(dataset.features[name])]:
+    if decoded := [name for name in columns if is_decoded(dataset.features[name]) and not _holds_files(dataset, name)]:
         raise ArgumentError(
             f"the Dataset decodes `{decoded[0]}` as it is read, which its Arrow data does not show; take the stored "
             "value with cast_column() and decode=False, or leave it out with remove_columns()"
@@ -47,11 +56,69 @@ def _types_of(dataset: Any, columns: list[str]) -> dict[str, str]:
     }
 
 
-def _from_storage(storage: Storage, columns: list[str], options: str) -> Source:
-    source = from_table(storage.data.table.select(columns), options, storage.fingerprint)
+def _with_absolute_paths(table: Any, name: str, folder: str) -> Any:
+    """As in `datasets`, a relative path starts from the working folder."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column = table[name]
+    stored, paths = pc.struct_field(column, "bytes"), pc.struct_field(column, "path")
+    if pc.all(pc.starts_with(paths, "/")).as_py():
+        return table
+    joined = pc.binary_join_element_wise(pa.scalar(folder, paths.type), paths, pa.scalar("/", paths.type))
+    is_absolute = pc.or_(pc.starts_with(paths, "/"), pc.match_substring(paths, "://"))
+    made = pc.make_struct(stored, pc.if_else(is_absolute, paths, joined), field_names=["bytes", "path"])
+    return table.set_column(table.column_names.index(name), name, made)
+
+
+def _unread_paths(table: Any, name: str) -> Any:
+    """Those of the rows that hold no bytes."""
+    import pyarrow.compute as pc
+
+    return pc.struct_field(table[name], "path").filter(pc.struct_field(table[name], "bytes").is_null()).drop_null()
+
+
+def _check_readable(source: Source, name: str, paths: Any) -> None:
+    import pyarrow.compute as pc
+
+    if urls := paths.filter(pc.match_substring(paths, "://")):
+        raise ArgumentError(
+            f"the Dataset's `{name}` holds URLs, such as {urls[0].as_py().rpartition('://')[0]}://..., which only "
+            "`datasets` can open; save_to_disk() stores their files in the Dataset, so pass what load_from_disk() gives"
+        )
+    dtypes = {field.name: field.dtype for field in source.fields}
+    if dtypes[f"{name}.bytes"] != "bytes" or f"{name}.path" not in dtypes:
+        raise ArgumentError(
+            f"the Dataset's `{name}` holds paths, and the options would apply before their files are read; "
+            f'choose it as "{name}" in `fields`, and decode it with augment()'
+        )
+
+
+def _under_own_names(source: Source, files: list[str]) -> Source:
+    """Each column of files becomes one field, of their bytes."""
+    renamed = {f"{name}.bytes": name for name in files}
+    dropped = {f"{name}.path" for name in files}
+    kept = {renamed.get(field.name, field.name): field.name for field in source.fields if field.name not in dropped}
+    return select(source, **kept)
+
+
+def _from_storage(storage: Storage, columns: list[str], files: list[str], folder: str, options: str) -> Source:
+    """`files` are the columns whose files the Dataset would decode, and `folder` is where their paths start."""
+    table = storage.data.table.select(columns)
+    unread = {name: paths for name in files if (paths := _unread_paths(table, name))}
+    for name in unread:
+        table = _with_absolute_paths(table, name, folder)
+    source = from_table(table, options, storage.fingerprint)
     if storage.indices is not None:
         source = subset(source, storage.indices.column(0).to_numpy())
-    source._recipe, source._inputs, source._taken = (_from_storage, storage, columns, options), (), ()
+    chosen = [name for name in files if any(field.name == f"{name}.bytes" for field in source.fields)]
+    for name in chosen:
+        if name in unread:
+            _check_readable(source, name, unread[name])
+            source = read_files(source, name, root="/")
+    if chosen:
+        source = _under_own_names(source, chosen)
+    source._recipe, source._inputs, source._taken = (_from_storage, storage, columns, files, folder, options), (), ()
     return source
 
 
@@ -65,7 +132,9 @@ def _adapted(given: Any, options: Mapping[str, Any]) -> Source | None:
         raise ArgumentError('a Dataset that is shuffled or filtered is read by index; leave out mode="iterable"')
     types = _types_of(given, columns) | dict(options.get("types") or {})
     settled = {"mode": options.get("mode") or "map", "types": types or None}
-    return _from_storage(storage, columns, node.options_text({**options, **settled}))
+    files = [name for name in columns if is_decoded(given.features[name])]
+    folder = os.getcwd() if files else ""
+    return _from_storage(storage, columns, files, folder, node.options_text({**options, **settled}))
 
 
 node.adapters.append(_adapted)

@@ -36,7 +36,7 @@ static double from_float16(uint16_t bits)
     return bits & 0x8000 ? -magnitude : magnitude;
 }
 
-static double widen(rf_dtype dtype, const void *element)
+double float_value(rf_dtype dtype, const void *element)
 {
     if (dtype == RF_FLOAT16)
         return from_float16(*(const uint16_t *)element);
@@ -115,7 +115,7 @@ static void print_decimal(FILE *to, decimal d)
 
 void print_float(FILE *to, rf_dtype dtype, const void *element)
 {
-    const double value = widen(dtype, element);
+    const double value = float_value(dtype, element);
 
     if (isnan(value)) {
         fputs_unlocked("null", to);

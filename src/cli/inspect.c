@@ -200,8 +200,8 @@ static void show_samples(inspection *in, rf_source *source)
     if (in->sheet_path)
         in->sheet = sheet_open(rf_source_describe(source), in->limit);
 
-    /* Nothing is loaded that is not shown. */
-    options.batch_size = 1;
+    /* Nothing is loaded that is not shown. A sheet is one batch, which MixUp and CutMix need. */
+    options.batch_size = in->sheet ? in->limit : 1;
     if (options.workers == RF_AUTO)
         options.workers = 0;
     visit_rows(source, options, in->limit, show_row, in);

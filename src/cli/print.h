@@ -14,7 +14,10 @@ void print_value(FILE *to, const rf_batch *batch, size_t index, size_t row);
 
 void print_string(FILE *to, const char *text, size_t size);
 
-/* One element of a floating-point dtype, in the fewest digits that read back as it. */
+/* One element of a floating-point dtype. */
+double float_value(rf_dtype dtype, const void *element);
+
+/* The same, in the fewest digits that read back as it. */
 void print_float(FILE *to, rf_dtype dtype, const void *element);
 
 /* JSON has no word for it, but this is a valid number, and every reader that uses doubles rounds it there. */

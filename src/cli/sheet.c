@@ -31,10 +31,16 @@ static bool counts_channels(int64_t size)
     return size == 1 || size == 3 || size == 4;
 }
 
+static bool can_be_shown(rf_dtype dtype)
+{
+    return dtype == RF_UINT8 || dtype == RF_FLOAT16 || dtype == RF_BFLOAT16 || dtype == RF_FLOAT32 ||
+           dtype == RF_FLOAT64;
+}
+
 /* A matrix counts as an image only once no field has channels. */
 static bool find_axes(const rf_field *f, int ndim, axes *found)
 {
-    if (f->ndim != ndim || (f->dtype != RF_UINT8 && f->dtype != RF_FLOAT32 && f->dtype != RF_FLOAT64))
+    if (f->ndim != ndim || !can_be_shown(f->dtype))
         return false;
     *found = ndim == 2 ? (axes){0, 1, -1} : counts_channels(f->shape[2]) ? (axes){0, 1, 2} : (axes){1, 2, 0};
     return (ndim == 2 || counts_channels(f->shape[found->channel])) && f->shape[found->y] && f->shape[found->x];
@@ -83,8 +89,8 @@ sheet *sheet_open(const rf_source_info *info, uint64_t cells)
 
     sheet *s = allocated(calloc(1, sizeof *s));
     if (!find_field(s, info))
-        fail("no field is an image, of uint8 or floats with 1, 3 or 4 channels; if one holds JPEG or "
-             "PNG files, add -o decode=true");
+        fail("no field is an image, of uint8 or floats with 1, 3 or 4 channels; if one holds JPEG, "
+             "PNG or WebP files, add -o decode=true");
     s->type = info->fields[s->field];
     s->columns = (size_t)ceil(sqrt((double)cells));
     size_cells(s);
@@ -131,7 +137,7 @@ static double element_at(const image *p, size_t y, size_t x, size_t channel)
 
     if (p->dtype == RF_UINT8)
         return ((const uint8_t *)p->data)[at];
-    return p->dtype == RF_FLOAT32 ? ((const float *)p->data)[at] : ((const double *)p->data)[at];
+    return float_value(p->dtype, (const char *)p->data + at * rf_dtype_size(p->dtype));
 }
 
 /* The mean of what pixel (y, x) covers when the image is shown at `height` by `width`. */

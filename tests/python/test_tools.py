@@ -158,6 +158,31 @@ def test_the_sheet_shows_the_images_after_their_transforms(tool, cat, tmp_path, 
     assert b"--replace" in tool("inspect", *loading, "--sheet", tmp_path / "sheet.png", status=1).stderr
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "bfloat16", "float32"])
+def test_the_views_of_augment_are_printed_packed_and_drawn_in_any_dtype(tool, cat, tmp_path, photos, dtype):
+    to_dtype = {"op": "ToDtype", "dtype": dtype, "scale": True}
+    views = {name: [{"op": "CenterCrop", "size": size}, to_dtype] for name, size in [("large", 64), ("small", 2)]}
+    loading = [tmp_path / "photos", "--stage", f"augment {json.dumps({'views': views})}"]
+    scale, levels = (1, 0) if dtype == "uint8" else (255, 1)
+
+    samples = cat(*loading)
+    small = np.array([sample["small"] for sample in samples]).transpose(0, 2, 3, 1)
+    assert np.abs(small * scale - photos[:, 34:36, 44:46]).max() <= levels
+    tool("pack", *loading, "--to", tmp_path / "packed")
+    assert cat(tmp_path / "packed") == samples
+    tool("inspect", *loading, "--limit", 5, "--sheet", tmp_path / "sheet.png")
+    assert np.abs(cells_of(tmp_path / "sheet.png", 5, 64, 64) - photos[:, 3:67, 13:77].astype(int)).max() <= levels
+
+
+def test_the_sheet_shows_what_cutmix_makes_of_a_batch(tool, tmp_path, photos):
+    recipe = [{"op": "CenterCrop", "size": 64}, {"op": "CutMix", "num_classes": 2}]
+    loading = [tmp_path / "photos", "--stage", f"augment {json.dumps({'recipe': recipe})}"]
+    tool("inspect", *loading, "--limit", 5, "--sheet", tmp_path / "sheet.png")
+    cells, crops = cells_of(tmp_path / "sheet.png", 5, 64, 64), photos[:, 3:67, 13:77]
+    assert ((cells == crops) | (cells == np.roll(crops, 1, 0))).all()
+    assert not np.array_equal(cells, crops)
+
+
 def test_the_sheet_enlarges_small_grey_arrays_and_fits_images_of_any_size(tool, tmp_path, photos):
     np.save(tmp_path / "digits.npy", photos[:, :32, :16, 0] / 255)
     tool("inspect", tmp_path / "digits.npy", "--limit", 5, "--sheet", tmp_path / "digits.png")

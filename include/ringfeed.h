@@ -438,6 +438,8 @@ typedef struct rf_worker {
     int world_size;
     uint64_t seed;
     uint64_t depth; /* the wrappers between this source and the loader */
+    bool verifying; /* rf_verify() is reading, so checks that are too slow for training are wanted */
+    uint8_t reserved[7];
 } rf_worker;
 
 /* A source whose samples can be fetched by index. Give `get`, `get_batch` or both. */
@@ -883,6 +885,9 @@ typedef struct rf_task {
     bool shuffle;            /* write the samples in a uniformly random order */
     uint64_t seed;           /* of that order */
     uint64_t shuffle_memory; /* the bytes that shuffling may take, over all workers; default 384 MiB */
+
+    bool decode; /* for rf_verify() alone: also decode the images and audio in fields of bytes */
+    uint8_t reserved[7];
 } rf_task;
 
 /* Writes the samples as shards and a manifest in a new folder, which appears whole or not at all. */

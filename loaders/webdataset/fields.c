@@ -13,6 +13,8 @@ typedef struct {
     const layout_options *options;
     member_decoder decoder;
     uint64_t samples, spent; /* whole ones; and bytes of content */
+    uint64_t lone_members;   /* samples of one file */
+    uint64_t last_place;     /* how far the last file was read */
     name_list extensions;    /* of the first sample, for a message */
     size_t named_count;      /* the fields that the options name, which come first */
 } inference;
@@ -178,14 +180,16 @@ static rf_status observe_sample(inference *s, group_reader *g, rf_error *error)
 {
     bool present[MOST_FIELDS] = {0};
     rf_status status = RF_OK;
+    uint64_t members = 0;
 
-    while (status == RF_OK && (status = rfi_groups_member(g, error)) == RF_OK)
+    for (; status == RF_OK && (status = rfi_groups_member(g, error)) == RF_OK; members++)
         status = observe_member(s, g, present, error);
     if (status != RF_END)
         return status;
     for (size_t i = 0; i < s->layout->count; i++)
         s->layout->plans[i].found += present[i];
     s->samples++;
+    s->lone_members += members == 1;
     return RF_OK;
 }
 
@@ -202,6 +206,7 @@ static rf_status infer_from_file(inference *s, const content *c, rf_error *error
     rfi_groups_open(&g, c);
     while (status == RF_OK && wants_more(s, groups_place(&g)) && (status = rfi_groups_next(&g, error)) == RF_OK)
         status = observe_sample(s, &g, error);
+    s->last_place = groups_place(&g);
     s->spent += status == RF_OK ? groups_place(&g) : g.tar.input.position;
     rfi_groups_close(&g);
 
@@ -256,17 +261,43 @@ static rf_status add_places(sample_layout *l, const layout_options *o, rf_error 
     return converted ? append_field(l, ORIGIN_FIELD, place, error) : RF_OK;
 }
 
+/*
+ * Half samples are bad ones where they lack a field, but pass for whole where it is nullable. Then the archives that
+ * gave the fields are searched for them: further than that, if their samples look like halves.
+ */
+static rf_status refuse_halves(const inference *s, const dataset *d, size_t files, rf_error *error)
+{
+    enum { MOST_SAMPLES = 1 << 18, MOST_STREAMED_BYTES = 64 * MIB };
+    const sample_layout *l = s->layout;
+    bool may_hide = false, suspect = 2 * s->lone_members > s->samples;
+
+    for (size_t i = 0; i < l->count; i++) {
+        may_hide |= l->fields[i].nullable && l->plans[i].found < s->samples;
+        suspect |= l->fields[i].nullable && l->plans[i].found == 0;
+    }
+    for (size_t i = 0; may_hide && i < files; i++) {
+        const content *c = &d->contents[i];
+        uint64_t end = i + 1 < files ? RF_UNLIMITED : s->last_place;
+
+        if (suspect && !c->file->pipe)
+            end = content_is_seekable(c) && !c->file->remote ? RF_UNLIMITED : max_u64(end, MOST_STREAMED_BYTES);
+        RETURN_ON_ERROR(rfi_adjacency_check_start(c, l, end, MOST_SAMPLES, error));
+    }
+    return RF_OK;
+}
+
 static rf_status infer(inference *s, const dataset *d, rf_error *error)
 {
     const layout_options *o = s->options;
     const char *file_name = d->list.files[0].name;
     sample_layout *l = s->layout;
     const cJSON *entry;
+    size_t files = 0;
 
     RETURN_ON_ERROR(add_named_fields(l, o, error));
     s->named_count = l->count;
-    for (size_t i = 0; i < d->list.count && wants_more(s, 0); i++)
-        RETURN_ON_ERROR(infer_from_file(s, &d->contents[i], error));
+    while (files < d->list.count && wants_more(s, 0))
+        RETURN_ON_ERROR(infer_from_file(s, &d->contents[files++], error));
     if (s->samples == 0)
         return rf_error_set(error, RF_ERR_FORMAT, "%s: the archive holds no files with names like KEY.EXTENSION",
                             file_name);
@@ -274,7 +305,8 @@ static rf_status infer(inference *s, const dataset *d, rf_error *error)
         if (!l->chosen)
             RETURN_ON_ERROR(add_named_field(l, entry->string, o, error));
     RETURN_ON_ERROR(add_places(l, o, error));
-    return settle(s, file_name, error);
+    RETURN_ON_ERROR(settle(s, file_name, error));
+    return refuse_halves(s, d, files, error);
 }
 
 rf_status rfi_sample_layout_infer(sample_layout *l, const dataset *d, const layout_options *o, rf_error *error)

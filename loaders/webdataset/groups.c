@@ -1,9 +1,12 @@
 /* Telling where one sample of an archive ends and the next begins. */
 #include "groups.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/number.h"
 
 void rfi_groups_open(group_reader *g, const content *c)
 {
@@ -89,4 +92,13 @@ rf_status rfi_groups_pass(group_reader *g, rf_error *error)
     while (status == RF_OK)
         status = rfi_groups_member(g, error);
     return status == RF_END ? RF_OK : status;
+}
+
+sample_place rfi_groups_describe(const group_reader *g)
+{
+    sample_place place;
+
+    snprintf(place.text, sizeof place.text, "%s: sample %.*s at byte %" PRIu64, g->tar.input.content.file->name,
+             (int)min_u64(g->key.size, KEY_SHOWN), (const char *)g->key.data, g->offset);
+    return place;
 }

@@ -28,6 +28,15 @@ rf_status rfi_groups_member(group_reader *g, rf_error *error);
 /* Goes over the next sample without reading its members. */
 rf_status rfi_groups_pass(group_reader *g, rf_error *error);
 
+enum { KEY_SHOWN = 300 };
+
+typedef struct {
+    char text[sizeof((rf_error){0}).message / 2];
+} sample_place;
+
+/* The archive, key and offset of the sample that was begun last. */
+sample_place rfi_groups_describe(const group_reader *g);
+
 /* Between samples: where a new reader would go on from. */
 static inline uint64_t groups_place(const group_reader *g)
 {

@@ -1,4 +1,5 @@
 libinternal_la_SOURCES += \
+	loaders/webdataset/adjacency.c loaders/webdataset/adjacency.h \
 	loaders/webdataset/groups.c loaders/webdataset/groups.h \
 	loaders/webdataset/fields.c \
 	loaders/webdataset/members.c loaders/webdataset/members.h \

@@ -1,18 +1,17 @@
 /* Reading the samples of a WebDataset, in a worker. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/utf8.h"
 #include "webdataset.h"
 
-enum { KEY_SHOWN = 300 };
-
 typedef struct {
     driver_worker base;
     member_decoder decoder;
     group_reader groups; /* map-style: on the file of the last sample */
+    bool verifying;
+    key_history keys; /* only then */
 } tar_worker;
 
 typedef struct {
@@ -28,12 +27,6 @@ static const tar_source *source_of(const tar_worker *w)
 static const char *file_name(const group_reader *g)
 {
     return g->tar.input.content.file->name;
-}
-
-static void describe_place(const group_reader *g, char *text, size_t size)
-{
-    snprintf(text, size, "%s: sample %.*s at byte %" PRIu64, file_name(g), (int)min_u64(g->key.size, KEY_SHOWN),
-             (const char *)g->key.data, g->offset);
 }
 
 /* `seen` has a flag for each route, and `ranks` that of the member in each field, or 0. */
@@ -63,7 +56,6 @@ static rf_status finish_field(const sample_layout *l, size_t field, const group_
                               rf_error *error)
 {
     const bool of_key = l->plans[field].origin == OF_KEY;
-    char place[sizeof error->message / 2];
     rf_status status;
 
     if (l->plans[field].origin == OF_MEMBER) {
@@ -73,8 +65,9 @@ static rf_status finish_field(const sample_layout *l, size_t field, const group_
                                 l->fields[field].name);
         status = rf_sample_set_null(sample, field);
     } else if (l->plans[field].origin == OF_PLACE) {
-        describe_place(g, place, sizeof place);
-        status = rf_sample_write(sample, field, place, strlen(place));
+        const sample_place place = rfi_groups_describe(g);
+
+        status = rf_sample_write(sample, field, place.text, strlen(place.text));
     } else {
         const void *text = of_key ? (const void *)g->key.data : file_name(g);
         const size_t size = of_key ? g->key.size : strlen(text);
@@ -87,6 +80,16 @@ static rf_status finish_field(const sample_layout *l, size_t field, const group_
     return status == RF_OK ? RF_OK : rfi_error_no_memory(error);
 }
 
+/* It leaves `error` alone unless it fails, since that may hold what is wrong with a member. */
+static rf_status check_adjacency(tar_worker *w, const group_reader *g, uint64_t fields, rf_error *error)
+{
+    rf_error reason;
+
+    if (rfi_adjacency_check(&w->keys, &source_of(w)->layout, g, fields, &reason) != RF_OK)
+        return rfi_error_copy(error, &reason);
+    return RF_OK;
+}
+
 /* After a bad member the others are still passed, so that the next sample begins where it should. */
 static rf_status fill_sample(tar_worker *w, group_reader *g, rf_sample *sample, rf_error *error)
 {
@@ -94,16 +97,21 @@ static rf_status fill_sample(tar_worker *w, group_reader *g, rf_sample *sample, 
     rf_status outcome = RF_OK, status;
     uint16_t ranks[MOST_FIELDS];
     bool seen[MOST_FIELDS];
+    uint64_t fields = 0;
 
     memset(ranks, 0, l->count * sizeof *ranks);
     memset(seen, 0, l->route_count * sizeof *seen);
     while ((status = rfi_groups_member(g, error)) == RF_OK) {
+        if (w->verifying)
+            fields |= rfi_adjacency_bit(l, g->extension);
         if (outcome != RF_OK || (outcome = take_member(w, g, seen, ranks, sample, error)) == RF_OK)
             continue;
         if (outcome != RF_ERR_SAMPLE)
             return outcome;
         rfi_error_prefix(error, "member `%.*s`", KEY_SHOWN, g->extension);
     }
+    if (w->verifying && status == RF_END)
+        RETURN_ON_ERROR(check_adjacency(w, g, fields, error));
     for (size_t i = 0; outcome == RF_OK && status == RF_END && i < l->count; i++)
         outcome = ranks[i] ? RF_OK : finish_field(l, i, g, sample, error);
     return status == RF_END ? outcome : status;
@@ -111,16 +119,12 @@ static rf_status fill_sample(tar_worker *w, group_reader *g, rf_sample *sample, 
 
 static rf_status read_sample(tar_worker *w, group_reader *g, rf_sample *sample, rf_error *error)
 {
-    char place[sizeof error->message / 2];
-
     w->decoder.max_bytes = source_of(w)->max_record_bytes;
     RETURN_ON_ERROR(rfi_groups_next(g, error));
 
     const rf_status status = fill_sample(w, g, sample, error);
-    if (status == RF_ERR_SAMPLE) {
-        describe_place(g, place, sizeof place);
-        rfi_error_prefix(error, "%s", place);
-    }
+    if (status == RF_ERR_SAMPLE)
+        rfi_error_prefix(error, "%s", rfi_groups_describe(g).text);
     return status;
 }
 
@@ -132,9 +136,19 @@ static void free_buffers(driver_worker *worker)
     *decoder = (member_decoder){0};
 }
 
+static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_error *error)
+{
+    (void)error;
+    ((tar_worker *)worker)->verifying = who->verifying;
+    return RF_OK;
+}
+
 static void close_worker(driver_worker *worker)
 {
-    rfi_groups_close(&((tar_worker *)worker)->groups);
+    tar_worker *w = (tar_worker *)worker;
+
+    rfi_groups_close(&w->groups);
+    rfi_key_history_free(&w->keys);
 }
 
 static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, rf_error *error)
@@ -201,6 +215,7 @@ static bool can_slice(const driver_source *source, const file_part *part)
 const record_ops rfi_webdataset_ops = {.worker_size = sizeof(tar_worker),
                                        .reader_size = sizeof(tar_part_reader),
                                        .cursor_v1 = CURSOR_V1_TAR,
+                                       .open_worker = open_worker,
                                        .close_worker = close_worker,
                                        .free_buffers = free_buffers,
                                        .get = get,

@@ -3,6 +3,7 @@
 #define RF_LOADERS_WEBDATASET_H
 
 #include "../driver/driver.h"
+#include "adjacency.h"
 #include "members.h"
 
 enum { MOST_FIELDS = 256 };
@@ -22,14 +23,14 @@ typedef struct {
     unsigned rank; /* from 1 */
 } route;
 
-typedef struct {
+struct sample_layout {
     rf_field fields[MOST_FIELDS];
     field_plan plans[MOST_FIELDS];
     size_t count;
     route routes[MOST_FIELDS];
     size_t route_count;
     bool chosen; /* by the user, so other members are not wanted */
-} sample_layout;
+};
 
 typedef struct {
     const open_request *request;

@@ -26,7 +26,7 @@ static const member option_members[] = {
 #define TASK(name) MEMBER(rf_task, name)
 static const member task_members[] = {
     TASK(workers) TASK(replace) TASK(on_error) TASK(level) TASK(shard_bytes) TASK(frame_bytes) TASK(shuffle)
-    TASK(seed) TASK(shuffle_memory) {0}};
+    TASK(seed) TASK(shuffle_memory) TASK(decode) {0}};
 
 #define TOTAL(name) MEMBER(rf_stats, name)
 static const member total_members[] = {

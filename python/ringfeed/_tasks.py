@@ -168,11 +168,13 @@ def verify(
 ) -> int:
     """Reads every sample and returns their number, or raises a FormatError that lists the first faults.
 
-    Given the path of a manifest, it first compares every byte of the files with it. `report` is given each fault.
+    Images and audio in fields of bytes are decoded too, unless decode=False. Given the path of a manifest, it first
+    compares every byte of the files with it. `report` is given each fault.
     """
-    if isinstance(data, Source) and options:
-        raise ArgumentError(f"a source has been opened already, so `{next(iter(options))}` cannot apply to it")
-    task, samples = _Task(workers, progress, report), 0
+    decode = options.get("decode") is not False
+    if isinstance(data, Source) and (unused := [name for name in options if decode or name != "decode"]):
+        raise ArgumentError(f"a source has been opened already, so `{unused[0]}` cannot apply to it")
+    task, samples = _Task(workers, progress, report, decode=decode), 0
     paths = [] if isinstance(data, Source) else encoded(data)
     for path in paths:
         with task.going_on():

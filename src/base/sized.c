@@ -12,7 +12,7 @@ ASSERT_ENDS_WITH(rf_collate_spec, destroy);
 ASSERT_ENDS_WITH(rf_transform_spec, transform_batch);
 ASSERT_ENDS_WITH(rf_filter_spec, name);
 ASSERT_ENDS_WITH(rf_flat_map_spec, name);
-ASSERT_ENDS_WITH(rf_worker, depth);
+ASSERT_ENDS_WITH(rf_worker, reserved);
 ASSERT_ENDS_WITH(rf_shard, seed);
 ASSERT_ENDS_WITH(rf_source_info, max_shards);
 ASSERT_ENDS_WITH(rf_stats, shards);

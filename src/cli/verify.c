@@ -74,6 +74,13 @@ static void read_samples(data_arguments *data, const rf_task *task, const task_c
            plural(counts->faults));
 }
 
+static bool takes_stored_bytes(const data_arguments *data)
+{
+    const cJSON *decode = cJSON_GetObjectItemCaseSensitive(data->options, "decode");
+
+    return cJSON_IsRaw(decode) && strcmp(decode->valuestring, "false") == 0;
+}
+
 int verify_main(int argc, char **argv)
 {
     data_arguments data = {0};
@@ -81,16 +88,19 @@ int verify_main(int argc, char **argv)
     rf_task task = task_counting(&v.counts);
     const flag flags[] = {OPTION_FLAG(data), WORKERS_FLAG(task), {0}};
     const syntax command = {.usage = "ringfeed verify DATA... [OPTION]...",
-                            .about = "Reads every sample, and prints a line for each bad record or damaged file. The\n"
-                                     "files of a manifest are first compared with it, byte for byte. Exits with 1 if\n"
-                                     "anything is wrong. DATA is as for `ringfeed cat`.",
+                            .about =
+                                "Reads every sample, and prints a line for each bad record or damaged file. Images\n"
+                                "and audio are decoded, unless -o decode=false is given. The files of a manifest\n"
+                                "are first compared with it, byte for byte. Exits with 1 if anything is wrong.\n"
+                                "DATA is as for `ringfeed cat`.",
                             .examples = "  ringfeed verify train/_manifest.json\n"
-                                        "  ringfeed verify 'shards/*.tar' -o decode=true\n",
+                                        "  ringfeed verify 'shards/*.tar'\n",
                             .flags = flags,
                             .takes_operands = true};
 
     data_parse(&data, &command, argc, argv);
     task.report = list_fault;
+    task.decode = !takes_stored_bytes(&data);
     compare_files(&data, &task, &v.counts);
     v.files_listed = v.counts.faults > 0;
     read_samples(&data, &task, &v.counts);

@@ -2,6 +2,7 @@ libinternal_la_SOURCES += \
 	src/tasks/bucket_reader.c src/tasks/bucket_reader.h \
 	src/tasks/buckets.c src/tasks/buckets.h \
 	src/tasks/digest.c \
+	src/tasks/media.c src/tasks/media.h \
 	src/tasks/pack.c \
 	src/tasks/place.c \
 	src/tasks/shards.c src/tasks/shards.h \

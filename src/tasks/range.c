@@ -9,8 +9,10 @@
 #include "base/error.h"
 #include "batch/sample.h"
 #include "graph/filter.h"
+#include "graph/outline.h"
 #include "graph/source.h"
 #include "tasks/buckets.h"
+#include "tasks/media.h"
 #include "tasks/shards.h"
 #include "tasks/task.h"
 
@@ -28,12 +30,15 @@ typedef struct {
 typedef struct {
     const plan *plan;
     rf_reader *reader;
+    media_checker *media; /* or NULL */
 } plan_worker;
 
 typedef struct {
     const plan *plan;
     rf_reader *reader;
+    media_checker *media;
     rf_iterator *stream; /* of the part `at` */
+    uint64_t given;      /* its records so far, bad ones included */
     uint64_t number, at, end, samples;
     unsigned faults_in_a_row;
     bool ended;
@@ -46,18 +51,29 @@ static void close_worker(void *state)
     plan_worker *w = state;
 
     rf_reader_close(w->reader);
+    rfi_media_checker_close(w->media);
     free(w);
 }
 
 static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
 {
-    plan_worker *w = malloc(sizeof *w);
+    plan_worker *w = calloc(1, sizeof *w);
+    rf_worker reading = *worker;
 
     if (!w)
         return rfi_error_no_memory(error);
     w->plan = context;
-    if (!(w->reader = rf_reader_open(w->plan->source, worker, error))) {
-        free(w);
+    reading.verifying = w->plan->scan->verifying;
+    if (reading.verifying && w->plan->scan->task->decode) {
+        w->media = rfi_media_checker_open(w->plan->info);
+        if (!w->media) {
+            close_worker(w);
+            return rfi_error_no_memory(error);
+        }
+    }
+    w->reader = rf_reader_open(w->plan->source, &reading, error);
+    if (!w->reader) {
+        close_worker(w);
         return error->status;
     }
     *state = w;
@@ -74,6 +90,7 @@ static rf_status open_range(void *context, const rf_shard *shard, void **iterato
         return rfi_error_no_memory(error);
     *s = (range){.plan = p,
                  .reader = w->reader,
+                 .media = w->media,
                  .number = shard->part,
                  .at = part_begin(p->units, p->ranges, shard->part),
                  .end = part_begin(p->units, p->ranges, shard->part + 1),
@@ -92,6 +109,27 @@ static void close_range(void *iterator)
     free(s);
 }
 
+/* Of the sample that has just been read. A stream's stages and wrappers hide which record that was. */
+static void name_record(const range *s, rf_error *error)
+{
+    const plan *p = s->plan;
+
+    if (!p->info->iterable)
+        rfi_outline_name_record(p->source, (record_origin){.address.record = s->at - 1}, error);
+    else if (p->source->base->locate && p->units == p->info->parts)
+        rfi_outline_name_record(p->source, (record_origin){.address = {.record = s->given, .part = (uint32_t)s->at}},
+                                error);
+}
+
+static rf_status check_media(const range *s, const rf_sample *sample, rf_error *error)
+{
+    const rf_status status = s->media ? rfi_media_check(s->media, sample, error) : RF_OK;
+
+    if (status == RF_ERR_SAMPLE)
+        name_record(s, error);
+    return status;
+}
+
 /* A fault that is more than a bad sample ends its part. */
 static rf_status read_in_order(range *s, rf_sample *out, const rf_sample **sample)
 {
@@ -102,9 +140,13 @@ static rf_status read_in_order(range *s, rf_sample *out, const rf_sample **sampl
         if (!s->stream)
             s->stream = rf_iterator_open(s->reader, &shard, NULL, 0, out->error);
         status = s->stream ? rf_iterator_next(s->stream, out, sample) : out->error->status;
+        if (status == RF_OK)
+            status = check_media(s, *sample, out->error);
+        s->given++;
         if (status != RF_OK && status != RF_ERR_SAMPLE) {
             rf_iterator_close(s->stream);
             s->stream = NULL;
+            s->given = 0;
             s->at++;
         }
     }
@@ -119,7 +161,9 @@ static rf_status read_by_index(range *s, rf_sample *out, const rf_sample **sampl
 
     /* The random stream of `out` depends on the shards, and so on the workers. */
     const uint64_t index = s->at++;
-    const rf_status status = rf_reader_get(s->reader, index, &(rf_sample){.key = index, .error = out->error}, sample);
+    rf_status status = rf_reader_get(s->reader, index, &(rf_sample){.key = index, .error = out->error}, sample);
+    if (status == RF_OK)
+        status = check_media(s, *sample, out->error);
     s->faults_in_a_row = status == RF_OK || status == RF_ERR_SAMPLE ? 0 : s->faults_in_a_row + 1;
     if (status == RF_ERR_SAMPLE)
         rfi_error_suffix(out->error, " (sample %" PRIu64 ")", index);

@@ -15,7 +15,7 @@
 #include "base/number.h"
 #include "base/sized.h"
 
-ASSERT_ENDS_WITH(rf_task, shuffle_memory);
+ASSERT_ENDS_WITH(rf_task, reserved);
 
 rf_status rfi_task_read(rf_task *task, const rf_task *given, rf_error *error)
 {

@@ -59,6 +59,7 @@ typedef struct {
     rf_source *source;
     const rf_task *task;
     scan_output output;
+    bool verifying;     /* as in rf_worker */
     const char *folder; /* where the findings that come early wait; NULL for memory */
     void *context;
     finding_taker *take;

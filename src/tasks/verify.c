@@ -35,7 +35,8 @@ rf_status rf_verify(rf_source *source, const rf_task *task, rf_error *error)
     rf_status status = rfi_task_read(&own, task, error);
 
     if (status == RF_OK)
-        status = rfi_scan(&(scan){.source = source, .task = &own, .context = &v, .take = note}, error);
+        status =
+            rfi_scan(&(scan){.source = source, .task = &own, .verifying = true, .context = &v, .take = note}, error);
     if (status == RF_OK && v.faults)
         return rf_error_set(error, RF_ERR_FORMAT, "%" PRIu64 " fault%s found", v.faults, v.faults == 1 ? "" : "s");
     return status;

@@ -51,7 +51,7 @@ endif
 tests_check_webp_SOURCES = tests/images/webp.c $(picture_samples) $(loader_fixtures)
 tests_check_webp_LDADD = $(test_libs)
 
-EXTRA_DIST += tests/python/test_codecs.py
+EXTRA_DIST += tests/python/test_codecs.py tests/python/test_media_columns.py tests/python/test_verify_media.py
 
 tests_check_conformance_SOURCES += tests/images/kinds.c $(picture_samples)
 

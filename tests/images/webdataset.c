@@ -247,6 +247,72 @@ START_TEST(a_stream_is_one_part_and_an_index_counts_it)
 }
 END_TEST
 
+START_TEST(half_samples_that_would_pass_for_whole_are_refused)
+{
+    const char *path = write_members("1.txt=a 2.cls=2 2.txt=b 1.cls=1");
+    const char *message = text_of("%s: sample 1 at byte 3072: its files are not adjacent: others are at byte 0", path);
+
+    assert_contains(refusal(path, NULL, RF_ERR_FORMAT), message);
+    assert_contains(refusal(path, "{\"mode\":\"map\",\"nullable\":true}", RF_ERR_FORMAT), message);
+    assert_contains(refusal(write_blob("b", gzipped(read_blob("a.tar"))), NULL, RF_ERR_FORMAT), "not adjacent");
+    ck_assert_uint_eq(count_of(read_path(path, "{\"nullable\":false}"), "it has no member"), 2);
+}
+END_TEST
+
+/* All the texts, and then all the classes. */
+static blob sorted_by_extension(int count)
+{
+    blob members = BLOB("");
+
+    for (int n = 0; n < 2 * count; n++)
+        members = joined(members, tar_file(text_of("%d.%s", n % count, n < count ? "txt" : "cls"), "1"));
+    return members;
+}
+
+START_TEST(single_files_are_searched_for_their_other_halves_beyond_the_first_samples)
+{
+    const blob plain = tar_ended(sorted_by_extension(20));
+
+    assert_contains(refusal(write_blob("a", _i ? gzipped(plain) : plain),
+                            "{\"infer_bytes\":2000,\"nullable\":true,\"types\":{\"cls\":\"int64\"}}", RF_ERR_FORMAT),
+                    "sample 0 at byte 20480: its files are not adjacent");
+}
+END_TEST
+
+START_TEST(a_key_that_comes_again_with_a_field_that_it_had_is_another_sample)
+{
+    ck_assert_uint_eq(count_of(read_path(write_members("1.cls=1 1.txt=a 2.txt=b 1.txt=c"), NULL), "__key__"), 3);
+    assert_same_text(
+        read_path(write_members("1.txt=a 2.txt=b 1.text=c"), "{\"fields\":[\"txt;text\"],\"nullable\":true}"),
+        "{\"txt;text\":\"a\"}\n{\"txt;text\":\"b\"}\n{\"txt;text\":\"c\"}\n");
+}
+END_TEST
+
+/* The last archive's first samples are whole, so nothing shows when the source opens. */
+START_TEST(verifying_finds_every_half_sample_however_the_archives_are_read)
+{
+    static const char *const options[] = {"{\"infer_bytes\":1,\"nullable\":true}",
+                                          "{\"infer_bytes\":1,\"nullable\":true,\"mode\":\"map\"}",
+                                          "{\"infer_bytes\":1,\"nullable\":true,\"index\":false}"};
+    const blob scattered = tar_ended(joined(counting_members(1000, 600), sorted_by_extension(30)));
+    const char *faults = "";
+    const rf_task task = {.size = sizeof task, .context = (void *)&faults, .report = add_report, .workers = _i % 3};
+
+    setenv("RINGFEED_CACHE", scratch_path("cache"), true);
+    write_nested("all/0.tar", tar_ended(joined(counting_members(100, 2), tar_file("0.txt", "only here"))));
+    write_nested("all/1.tar", _i == 3 ? gzipped(scattered) : scattered);
+
+    rf_source *source = open_or_fail(scratch_path("all"), options[_i % 3]);
+    ck_assert_int_eq(rf_verify(source, &task, NULL), RF_ERR_FORMAT);
+    ck_assert_uint_eq(count_of(faults, "\n"), 30);
+    for (int n = 0; n < 30; n++)
+        assert_contains(faults,
+                        text_of("1.tar: sample %d at byte %d: its files are not adjacent: others are at byte %d,", n,
+                                600 * SAMPLE_BYTES + (30 + n) * 1024, 600 * SAMPLE_BYTES + n * 1024));
+    rf_source_close(source);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("webdataset");
@@ -265,5 +331,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, what_has_no_samples_or_endless_fields_is_refused);
     tcase_add_loop_test(tests, one_plain_or_seekable_archive_gives_every_worker_work, 0, 2);
     tcase_add_test(tests, a_stream_is_one_part_and_an_index_counts_it);
+    tcase_add_test(tests, half_samples_that_would_pass_for_whole_are_refused);
+    tcase_add_loop_test(tests, single_files_are_searched_for_their_other_halves_beyond_the_first_samples, 0, 2);
+    tcase_add_test(tests, a_key_that_comes_again_with_a_field_that_it_had_is_another_sample);
+    tcase_add_loop_test(tests, verifying_finds_every_half_sample_however_the_archives_are_read, 0, 4);
     return suite;
 }

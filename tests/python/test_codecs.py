@@ -4,7 +4,9 @@ import struct
 
 import numpy as np
 from PIL import Image, ImageOps
-from test_images import ORIENTATION, centre_crop, scene
+from test_images import ORIENTATION, centre_crop, png_bytes, scene
+
+import ringfeed
 
 
 def save_webps(folder, width, height):
@@ -54,3 +56,21 @@ def test_the_exif_orientation_of_a_webp_is_applied_only_on_request(tmp_path, cat
     stored = [Image.open(path) for path in sorted(tmp_path.iterdir())]
     assert [s["image"] for s in cat(tmp_path)] == [pixels(image) for image in stored]
     assert [s["image"] for s in cat(tmp_path, exif=True)] == [pixels(ImageOps.exif_transpose(i)) for i in stored]
+
+
+def test_masks_of_every_format_have_the_values_that_pillow_reads(tmp_path):
+    grey = scene(21, 14).convert("L")
+    deep = Image.fromarray(np.asarray(grey).astype("uint16") + 500)
+    masks = {"grey.jpg": grey, "colour.jpg": grey.convert("RGB"), "grey.webp": grey, "deep.png": deep}
+    masks |= {f"{mode}.png": grey.convert(mode) for mode in ["1", "L", "LA", "RGB"]}
+    masks |= {f"palette-{count}.png": scene(21, 14).quantize(count) for count in [2, 4, 16, 200]}
+    for name, mask in masks.items():
+        mask.save(tmp_path / name, lossless=True)
+    samples = np.random.default_rng(0).integers(0, 4, (14, 21, 1))
+    for depth in [2, 4, 8, 16]:
+        (tmp_path / f"interlaced-{depth}.png").write_bytes(png_bytes(samples, 0, depth, 1, b""))
+
+    source = ringfeed.open(tmp_path, fields=["image", "path"], masks=["image"])
+    assert len(source) == len(masks) + 4
+    for sample in (source[i] for i in range(len(source))):
+        assert np.array_equal(sample["image"], np.atleast_3d(Image.open(sample["path"]))[..., 0]), sample["path"]

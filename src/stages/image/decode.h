@@ -6,6 +6,8 @@
 
 #include "base/bytes.h"
 
+#define PILLOW_PIXEL_LIMIT 178956970
+
 enum { PIXEL_SIZE = 4 };     /* red, green, blue and a spare byte, so that a pixel fills a vector's lane */
 enum { ROW_SLACK = 128 };    /* the bytes after any row of pixels that a kernel may touch */
 enum { ACROSS, DOWN, AXES }; /* the indices of every pair of sizes or coordinates */
@@ -46,6 +48,7 @@ struct decoding {
     bytes *scan_memory; /* likewise for huffman.h. Without it libjpeg does that stage itself */
     raster pixels;
 
+    bool may_be_mask;      /* the pixels will not be used, so a depth map is no error */
     struct canvas *values; /* for the decoders: set during rfi_image_decode_values() */
 };
 

@@ -154,7 +154,8 @@ static rf_status read_deep_grey(decoder *p, const uint32_t *size)
     void *all = d->pixels.first + rows * d->pixels.stride;
     const uint16_t *values = all;
     read_rows(p, ask_for_values(p), (raster){all, size[ACROSS] * sizeof *values}, 0, size[DOWN]);
-    RETURN_ON_ERROR(check_brightness(values, (size_t)size[ACROSS] * size[DOWN], p->error));
+    if (!d->may_be_mask)
+        RETURN_ON_ERROR(check_brightness(values, (size_t)size[ACROSS] * size[DOWN], p->error));
     values += (size_t)r->low[DOWN] * size[ACROSS];
     for (size_t i = 0; i < rows * size[ACROSS]; i++)
         memset(d->pixels.first + i * PIXEL_SIZE, values[i] >> 8, PIXEL_SIZE);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "cli/common/console.h"
+#include "cli/common/loading.h"
 
 /* JSON is passed on as it was written, since cJSON would round a long number in printing it. */
 static void add_value(cJSON *options, const char *key, const char *text)
@@ -248,6 +249,7 @@ rf_source *data_try_open(data_arguments *data, rf_error *error)
         explain_lost_quotes(data->options, error);
         return NULL;
     }
+    loading_show_source_warnings(source);
     data->iterable = rf_source_describe(source)->iterable;
     for (size_t i = 0; source && i < data->stage_count; i++)
         source = apply_stage(source, data->stages[i], error);

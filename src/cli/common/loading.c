@@ -54,3 +54,9 @@ void loading_show_warnings(rf_loader *loader)
     for (const char *warning = rf_loader_warning(loader); warning; warning = rf_loader_warning(loader))
         show_once(warning);
 }
+
+void loading_show_source_warnings(rf_source *source)
+{
+    for (const char *warning = rf_source_warning(source); warning; warning = rf_source_warning(source))
+        show_once(warning);
+}

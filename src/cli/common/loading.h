@@ -55,5 +55,6 @@ void loading_settle(loading *l);
 
 /* Prints the loader's warnings on stderr. Each is printed once, however many loaders of this process give it. */
 void loading_show_warnings(rf_loader *loader);
+void loading_show_source_warnings(rf_source *source);
 
 #endif

@@ -129,6 +129,13 @@ def test_each_operation_is_within_a_level_of_torchvision(photographs, operation)
     assert distance(ours(photographs, operation), [operation(tensor_of(each)) for each in photographs]) < 1
 
 
+@pytest.mark.parametrize("size", [(100, 130), (224, 300), (40, 9), (150, 60)])
+def test_a_bicubic_resize_rounds_where_pillows_does(photographs, size):
+    """Pretrained models notice even the order of the two passes, which alone makes a tenth of a level."""
+    resize = v2.Resize(size, BICUBIC)
+    assert distance(ours(photographs, resize), [resize(Image.fromarray(each)) for each in photographs]) < 0.01
+
+
 def test_v1s_classes_mean_the_same(photographs):
     for operation in fixed_operations(v1):
         assert distance(ours(photographs, operation), [operation(tensor_of(each)) for each in photographs]) < 1

@@ -12,6 +12,7 @@ void rfi_resampler_free(resampler *r)
     rfi_bytes_free(&r->filters[DOWN]);
     rfi_bytes_free(&r->heights);
     rfi_bytes_free(&r->rows);
+    rfi_bytes_free(&r->between);
     rfi_bytes_free(&r->turned);
 }
 
@@ -106,23 +107,65 @@ static rf_status transpose(raster *pixels, const view *v, bytes *memory, rf_erro
     return status;
 }
 
+/* Taps that weigh nothing are read all the same, and may lie this far past the end of the row. */
+static size_t overrun_of(const filter *across)
+{
+    return across->groups * GROUP_TAPS * PIXEL_SIZE;
+}
+
+/*
+ * Pillow and PyTorch go across first, and round to levels between the passes. The other order is quicker and as right,
+ * but differs in one pixel out of seven, which is enough to change 2% of a pretrained model's predictions. The bilinear
+ * filter keeps that order, since open()'s pixels must not change. So does a strip that would be vast between the
+ * passes.
+ */
+static bool goes_across_first(const view *v)
+{
+    const view_axis *x = &v->axes[ACROSS], *y = &v->axes[DOWN];
+
+    return v->bicubic && (fabs(x->step) >= 0.25 || fabs(y->step) <= 4);
+}
+
+/* Replaces the pixels with ones of the output's width. `spare` has room for a row and its overrun. */
+static rf_status blend_all_columns(resampler *r, raster *pixels, const view *v, const filter *across,
+                                   unsigned char *spare, const kernels *k, rf_error *error)
+{
+    const raster from = *pixels;
+
+    RETURN_ON_ERROR(rfi_raster_reserve(pixels, &r->between, across->count, v->axes[DOWN].high, error));
+    for (size_t y = 0; y < v->axes[DOWN].high; y++) {
+        const unsigned char *row = from.first + y * from.stride;
+
+        if (overrun_of(across) > ROW_SLACK)
+            row = memcpy(spare, row, (size_t)v->axes[ACROSS].high * PIXEL_SIZE);
+        k->blend_columns(row, across, pixels->first + y * pixels->stride);
+    }
+    return RF_OK;
+}
+
 static rf_status blend(resampler *r, raster from, const view *v, const output *out, const kernels *k, rf_error *error)
 {
     const view_axis *x = &v->axes[ACROSS];
+    const bool across_first = goes_across_first(v);
     filter across = {0}, down = {0};
 
     RETURN_ON_ERROR(make_filter(&across, r, v, ACROSS, error));
     RETURN_ON_ERROR(make_filter(&down, r, v, DOWN, error));
 
-    /* Taps that weigh nothing are read all the same, and may lie past the end of the row. */
-    const size_t tall_size = align_up((x->high + across.groups * GROUP_TAPS) * PIXEL_SIZE + ROW_SLACK, CACHE_LINE);
-    if (!rfi_bytes_reserve(&r->rows, tall_size + across.count * PIXEL_SIZE))
+    const size_t tall_size = align_up((size_t)x->high * PIXEL_SIZE + overrun_of(&across) + ROW_SLACK, CACHE_LINE);
+    if (!rfi_bytes_reserve(&r->rows, tall_size + across.count * PIXEL_SIZE + ROW_SLACK))
         return rfi_error_no_memory(error);
 
     unsigned char *blended = r->rows.data, *resized = blended + tall_size;
+    if (across_first)
+        RETURN_ON_ERROR(blend_all_columns(r, &from, v, &across, blended, k, error));
     for (size_t row = 0; row < v->axes[DOWN].count; row++) {
-        k->blend_rows(&from, x->high, &down, row, blended);
-        k->blend_columns(blended, &across, resized);
+        if (across_first) {
+            k->blend_rows(&from, x->count, &down, row, resized);
+        } else {
+            k->blend_rows(&from, x->high, &down, row, blended);
+            k->blend_columns(blended, &across, resized);
+        }
         rfi_output_pixels(out, row * x->count, resized, x->count, k);
     }
     return RF_OK;

@@ -7,7 +7,7 @@
 
 /* It keeps its memory from one image to the next, and all zero is empty. */
 typedef struct {
-    bytes filters[AXES], heights, rows, turned;
+    bytes filters[AXES], heights, rows, between, turned;
 } resampler;
 
 /* Also readies it for further use. */

@@ -51,8 +51,7 @@ static const option options[] = {
 
 static rf_status open_worker(void *context, const rf_worker *worker, void **state, rf_error *error)
 {
-    (void)worker;
-    *state = rfi_augmenter_new(context);
+    *state = rfi_augmenter_new(context, worker);
     return *state ? RF_OK : rfi_error_no_memory(error);
 }
 

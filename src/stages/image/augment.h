@@ -6,8 +6,6 @@
 #include "stages/image/geometry/masks.h"
 #include "stages/image/output.h"
 
-#define PILLOW_PIXEL_LIMIT 178956970
-
 typedef struct {
     uint64_t max_pixels; /* 0 for Pillow's limit */
     bool exif, full_decode;

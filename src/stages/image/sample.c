@@ -214,7 +214,7 @@ static rf_status check_for_mask(augmenter *a, size_t index, rf_error *error)
     a->has_colours |= !a->like_a_mask;
     if (a->like_a_mask && use->unsure)
         a->likely_mask = index;
-    if (a->likely_mask == SIZE_MAX)
+    if (a->likely_mask == SIZE_MAX || a->decoding.may_be_mask)
         return RF_OK;
 
     const input_field *likely = &a->plan->inputs[a->likely_mask];
@@ -396,13 +396,14 @@ rf_status rfi_augmenter_run(void *context, const rf_sample *in, rf_sample *out)
     return status;
 }
 
-augmenter *rfi_augmenter_new(const augment_plan *plan)
+augmenter *rfi_augmenter_new(const augment_plan *plan, const rf_worker *worker)
 {
     augmenter *a = calloc(1, sizeof *a + plan->view_count * sizeof *a->views);
 
     if (!a)
         return NULL;
     a->decoding = (decoding){.memory = &a->pixels, .scan_memory = &a->scan};
+    a->decoding.may_be_mask = worker->verifying && plan->plain; /* nothing has said that these are images */
     a->plan = plan;
     a->renderer.cpu = cpu_best();
     a->keeps_memory = atomic_fetch_add(&open_augmenters, 1) < MOST_KEEPERS;

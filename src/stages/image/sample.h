@@ -7,7 +7,7 @@
 typedef struct augmenter augmenter;
 
 /* NULL if memory runs out. */
-augmenter *rfi_augmenter_new(const augment_plan *plan);
+augmenter *rfi_augmenter_new(const augment_plan *plan, const rf_worker *worker);
 void rfi_augmenter_free(augmenter *a);
 
 /* As a transform's callback. */

@@ -286,7 +286,7 @@ def test_a_fill_need_only_fit_the_dtype_that_is_delivered(photograph, operation,
     (row,) = rows_of(source.augment(recipe, masks="mask"))
     np.testing.assert_array_equal(row["mask"], recipe(tv_tensors.Mask(classes.astype("int64"))).numpy(), strict=True)
     with pytest.raises(ValueError, match="fill -100 does not fit uint8"):
-        rows_of(source.augment(recipe, masks="mask", mask_dtype="uint8"))
+        source.augment(recipe, masks="mask", mask_dtype="uint8")
 
 
 def test_a_mask_that_is_not_named_as_one_is_an_error(photograph):
@@ -358,6 +358,7 @@ def test_padding_that_was_asked_for_before_the_stage_still_holds(photograph):
     (batch,) = DataLoader(source.augment(v2.Pad(1), masks="mask", mask_dtype="float32", boxes="boxes"), 2)
     assert batch["boxes"][0].tolist() == [[11, 9, 51, 41], [-1] * 4]
     assert batch["mask"][0, -2:, 5].tolist() == [0, 255]
+    assert batch["image"][0, 0, -2:, 5].tolist() == [0, 7]
     (batch,) = DataLoader(source.augment(CROP, masks="mask", boxes="boxes"), 2)
     assert batch["mask"].shape == (2, 50, 71)
 

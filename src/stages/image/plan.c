@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/element.h"
 #include "base/error.h"
+#include "base/schema.h"
 #include "base/type.h"
 #include "stages/image/augment.h"
 
@@ -167,6 +169,10 @@ static rf_field declare_image(const augment_plan *plan, const view_recipe *v, co
     out.shape[first ? 0 : 2] = v->form.channels;
     out.shape[first] = dimension_of(v->recipe.output.size[DOWN]);
     out.shape[first + 1] = dimension_of(v->recipe.output.size[ACROSS]);
+
+    /* A rule from `pad` outlasts the stage. Every dtype of images holds a uint8. */
+    rfi_padding_copy(&out, in);
+    rfi_element_store(number_load(in->pad_value, RF_UINT8), out.dtype, out.pad_value);
     return out;
 }
 
@@ -194,6 +200,8 @@ static rf_status declare_mask(const planning *p, size_t index, size_t view_index
     if (in->use.per_box)
         type->out.shape[0] = RF_VARIABLE;
     type->in.name = type->out.name = in->name;
+    RETURN_ON_ERROR(rfi_mask_check_fill(type, r->mask_fills[0], error));
+    RETURN_ON_ERROR(rfi_mask_check_fill(type, r->mask_fills[1], error));
     *out = type->out;
     return RF_OK;
 }

@@ -445,6 +445,11 @@ def test_what_cannot_be_done_is_named_with_the_way_out(photographs, recipe, mess
         ringfeed.from_arrays({"image": photographs}).augment(recipe)
 
 
+def test_a_field_is_named_by_a_str(photographs):
+    with pytest.raises(TypeError, match="`masks` is a field's name or a list of them, not 1"):
+        ringfeed.from_arrays(photographs, photographs[..., 0]).augment(masks=1)
+
+
 def test_a_detection_recipe_runs_as_it_is(photographs):
     def with_boxes(sample):
         return sample | {"boxes": [[0, 0, 51, 99], [60, 30, 90, 60], [0, 0, 9, 9]], "kinds": [7, 8, 9]}

@@ -1,6 +1,6 @@
 """Decoding and augmenting images, with the masks and boxes that go with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from ringfeed._compat import torchvision
@@ -13,10 +13,13 @@ from ringfeed._sources.stages.varying import varying
 Names = str | Sequence[str]
 
 
-def _listed(names: Names | None) -> list[str] | None:
+def _listed(option: str, names: Names | None) -> list[str] | None:
     if names is None:
         return None
-    return [names] if isinstance(names, str) else list(names)
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"augment: `{option}` is a field's name or a list of them, not {names!r}")
+    return listed
 
 
 def _plain_views(views: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,11 +75,11 @@ def augment(
     An image of more than `max_pixels` is a bad sample.
     """
     options: dict[str, Any] = {
-        "images": _listed(images),
-        "masks": _listed(masks),
+        "images": _listed("images", images),
+        "masks": _listed("masks", masks),
         "mask_dtype": torchvision.plain(mask_dtype),
-        "boxes": _listed(boxes),
-        "box_labels": _listed(box_labels),
+        "boxes": _listed("boxes", boxes),
+        "box_labels": _listed("box_labels", box_labels),
         "box_format": box_format,
         "labels": labels,
         "layout": layout,

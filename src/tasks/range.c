@@ -10,7 +10,7 @@
 #include "batch/sample.h"
 #include "graph/filter.h"
 #include "graph/outline.h"
-#include "graph/source.h"
+#include "graph/rebuild.h"
 #include "tasks/buckets.h"
 #include "tasks/media.h"
 #include "tasks/shards.h"
@@ -345,16 +345,45 @@ static rf_source *compress_findings(rf_source *findings, const rf_task *task, rf
     return compressed;
 }
 
-/* A range takes its samples one by one, which is how a batched transform, such as a tokenizer, would then get them. */
-static rf_source *source_to_read(rf_source *source, rf_error *error)
+static rf_source *unblended_input(rf_source *step, size_t number, const void *context, rf_error *error);
+
+/* The same samples and faults, without the blending of MixUp or CutMix, which needs a batch and finds no fault. */
+static rf_source *unblended(rf_source *source, rf_error *error)
 {
-    if (source->base->endless) {
+    if (!source_blends(source))
+        return rf_source_retain(source);
+
+    rf_source *made = rfi_source_rebuild(source, unblended_input, NULL, error);
+    if (made)
+        made->blend = NULL;
+    return made;
+}
+
+static rf_source *unblended_input(rf_source *step, size_t number, const void *context, rf_error *error)
+{
+    (void)context;
+    return unblended(rfi_step_input(step, number), error);
+}
+
+static rf_source *source_to_read(const scan *s, rf_error *error)
+{
+    if (s->source->base->endless) {
         rf_error_set(error, RF_ERR_ARGUMENT, "the source has no end; take a slice of it, or mix with until=\"all\"");
         return NULL;
     }
-    if (source->batched && !source_makes_batches(source))
-        return rfi_source_materialize(source, error);
-    return rf_source_retain(source);
+    if (source_blends(s->source) && s->output != SCAN_COUNTS) {
+        rf_error_set(error, RF_ERR_ARGUMENT, "the source " BLENDING_FAULT "; pack it without them");
+        return NULL;
+    }
+
+    rf_source *source = unblended(s->source, error);
+    if (!source || !source->batched || source_makes_batches(source))
+        return source;
+
+    /* A range takes its samples one by one, which is how a batched transform, such as a tokenizer, would get them. */
+    rf_source *materialized = rfi_source_materialize(source, error);
+    rf_source_close(source);
+    return materialized;
 }
 
 rf_source *rfi_scan_source(const scan *s, rf_error *error)
@@ -367,7 +396,7 @@ rf_source *rfi_scan_source(const scan *s, rf_error *error)
         return NULL;
     }
     p->scan = s;
-    p->source = source_to_read(s->source, error);
+    p->source = source_to_read(s, error);
     p->info = p->source ? rf_source_describe(p->source) : NULL;
     if (p->info && rfi_schema_init(&p->fields, p->info->fields, p->info->field_count, error) == RF_OK) {
         divide(p);

@@ -535,6 +535,27 @@ START_TEST(whatever_would_make_other_batches_of_its_rows_is_refused)
 }
 END_TEST
 
+static void count_fault(void *context, const rf_error *fault)
+{
+    assert_contains(fault->message, "MixUp and CutMix");
+    ++*(int *)context;
+}
+
+START_TEST(verify_finds_its_bad_labels_and_a_pack_refuses_it)
+{
+    rf_source *source = selected(blended((dataset){.has_bad_labels = true}, EITHER));
+    int faults = 0;
+    const rf_task task = {.size = sizeof task, .report = count_fault, .context = &faults};
+    rf_error error;
+
+    ck_assert_int_eq(rf_verify(source, &task, &error), RF_ERR_FORMAT);
+    ck_assert_int_eq(faults, 5);
+    ck_assert_int_eq(rf_pack(source, scratch_path("packed"), &task, &error), RF_ERR_ARGUMENT);
+    assert_contains(error.message, "pack it without them");
+    rf_source_close(source);
+}
+END_TEST
+
 START_TEST(a_wrong_setting_or_field_is_refused_with_the_way_out)
 {
     const struct {
@@ -588,5 +609,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(batches, a_batch_of_one_keeps_its_image_and_gets_a_soft_label, 0, 4);
     tcase_add_loop_test(batches, a_subset_a_range_or_a_split_of_it_still_blends_whole_batches, 0, 4);
     tcase_add_test(batches, whatever_would_make_other_batches_of_its_rows_is_refused);
+    tcase_add_test(batches, verify_finds_its_bad_labels_and_a_pack_refuses_it);
     return suite;
 }

@@ -157,6 +157,16 @@ def _with_checksums(paths: list[bytes], options: dict[str, Any]) -> Source:
     return source
 
 
+def _opened_to_verify(paths: list[bytes], options: dict[str, Any]) -> Source:
+    """decode=False is for verifying too, so it also goes with the formats that do not have it."""
+    try:
+        return _with_checksums(paths, options)
+    except ArgumentError as error:
+        if options.get("decode") is not False or "no option `decode`" not in str(error):
+            raise
+    return _with_checksums(paths, {name: value for name, value in options.items() if name != "decode"})
+
+
 def verify(
     data: Source | Path | Iterable[Path],
     /,
@@ -181,7 +191,7 @@ def verify(
             task.run(_core.snapshot_verify, path, options_text(options))
     task.files_differ = task.faults > 0
     with task.going_on():
-        samples = task.read(_core.verify, data if isinstance(data, Source) else _with_checksums(paths, options))
+        samples = task.read(_core.verify, data if isinstance(data, Source) else _opened_to_verify(paths, options))
     if task.faults:
         raise FormatError(f"the data has {task.listing('fault')}")
     return samples

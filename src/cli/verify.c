@@ -58,10 +58,25 @@ static void compare_checksums(const data_arguments *data)
     }
 }
 
+/* decode=false is for verifying too, so it also goes with the formats that do not have it. */
+static rf_source *open_data(data_arguments *data, const rf_task *task)
+{
+    rf_error error;
+    rf_source *source = data_try_open(data, &error);
+
+    if (!source && !task->decode && error.status == RF_ERR_ARGUMENT && strstr(error.message, "no option `decode`")) {
+        data_remove_option(data, "decode");
+        source = data_try_open(data, &error);
+    }
+    if (!source)
+        fail_with(&error);
+    return source;
+}
+
 static void read_samples(data_arguments *data, const rf_task *task, const task_counts *counts)
 {
     rf_error error;
-    rf_source *source = data_open(data);
+    rf_source *source = open_data(data, task);
 
     compare_checksums(data);
 

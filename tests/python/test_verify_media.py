@@ -103,6 +103,18 @@ def test_audio_is_decoded_with_no_option(tmp_path, faults):
     assert found == [f"sample {key}" for key in ["cut-WAV", "cut-FLAC", "cut-OGG", "cut-MP3", "page", "cut"]]
 
 
+@pytest.mark.parametrize("as_any_files", [False, True])
+def test_the_files_of_a_folder_are_decoded_unless_that_is_turned_off(tmp_path, tool, as_any_files):
+    (tmp_path / "whole.wav").write_bytes(sound("WAV"))
+    (tmp_path / "page.wav").write_bytes(PAGE)
+    options = {"format": "files"} if as_any_files else {}
+    arguments = [tmp_path, "-o", "format=files"] if as_any_files else [tmp_path]
+    [line] = tool("verify", *arguments, status=1).stdout.splitlines()
+    assert b"page.wav" in line
+    tool("verify", *arguments, "-o", "decode=false")
+    assert ringfeed.verify(tmp_path, decode=False, **options) == 2
+
+
 def test_a_mask_is_no_fault_unless_a_stage_takes_it_for_an_image(tmp_path, tool):
     path = write_tar(tmp_path / "0.tar", {"a.png": encoded(scene(12, 10), "PNG"), "a.depth.png": DEPTH})
     recipe = '"recipe": [{"op": "RandomCrop", "size": 4}]'

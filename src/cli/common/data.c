@@ -26,6 +26,12 @@ static void add_value(cJSON *options, const char *key, const char *text)
     cJSON_Delete(parsed);
 }
 
+static void print_options(data_arguments *data)
+{
+    cJSON_free(data->options_text);
+    data->options_text = allocated(cJSON_PrintUnformatted(data->options));
+}
+
 void data_add_option(void *context, const char *assignment)
 {
     data_arguments *data = context;
@@ -40,8 +46,13 @@ void data_add_option(void *context, const char *assignment)
     cJSON_DeleteItemFromObjectCaseSensitive(data->options, key);
     add_value(data->options, key, equals + 1);
     free(key);
-    cJSON_free(data->options_text);
-    data->options_text = allocated(cJSON_PrintUnformatted(data->options));
+    print_options(data);
+}
+
+void data_remove_option(data_arguments *data, const char *key)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(data->options, key);
+    print_options(data);
 }
 
 bool data_has_option(const data_arguments *data, const char *key)

@@ -43,6 +43,7 @@ void data_parse_optional(data_arguments *data, const syntax *command, int argc, 
 /* `context` is the data_arguments. */
 void data_add_option(void *context, const char *assignment);
 void data_add_stage(void *context, const char *stage);
+void data_remove_option(data_arguments *data, const char *key);
 bool data_has_option(const data_arguments *data, const char *key);
 
 /* The first fails where the second returns NULL. */

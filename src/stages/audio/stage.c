@@ -311,7 +311,7 @@ static void destroy(void *context)
 
 static rf_source *publish(audio_stage *s, const stage_request *request, rf_error *error)
 {
-    rf_field *fields = calloc(s->field_count + s->decoded_count, sizeof *fields);
+    rf_field *fields = calloc(s->field_count + s->decoded_count + 1, sizeof *fields);
     rf_transform_spec spec = {.size = sizeof spec,
                               .fields = fields,
                               .context = s,

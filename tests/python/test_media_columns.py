@@ -74,6 +74,12 @@ def test_augment_gives_the_image_under_its_own_name(opened, options):
     assert np.array_equal(source[1]["image"], np.asarray(IMAGES[1])[:, ::-1].transpose(2, 0, 1))
 
 
+def test_select_takes_and_renames_a_column_of_images_by_its_own_name(opened):
+    source = opened().select("label", photo="image").augment([], images=["photo"], layout="hwc")
+    assert list(source[2]) == ["label", "photo"]
+    assert np.array_equal(source[2]["photo"], IMAGES[2])
+
+
 def write_labels(path, metadata):
     table = pa.table({"label": [0, 1], "objects": [{"category": [1]}] * 2})
     pq.write_table(table.replace_schema_metadata({"other": "x", "huggingface": metadata}), path)

@@ -8,9 +8,12 @@ from ringfeed._sources.stages.stage import apply
 
 
 def _expanded(source: Node, new: str, old: str) -> Iterator[tuple[str, str]]:
-    """The name of a nested dict or list stands for the fields in it."""
+    """The name of a nested dict or list stands for the fields in it, and a Hugging Face column's for its pair."""
     paths = nested(source._layout).paths
     within = [name for name, path in paths.items() if any(name_of(path[:end]) == old for end in range(1, len(path)))]
+    names, pair = {field.name for field in source.fields}, [f"{old}.bytes", f"{old}.path"]
+    if not within and old not in names and names.issuperset(pair):
+        within = pair
     for name in within or [old]:
         yield new + name.removeprefix(old), name
 

@@ -167,6 +167,17 @@ def test_four_frames_and_three_steps_train_on_all_twenty_states():
     assert distinct(batch, "obs", "reward", "_discount") == expected and buffer.pushed == 160
 
 
+def test_a_horizon_and_a_discount_that_change_in_place_count_at_once():
+    buffer = counting(num_envs=1, autoreset="same_step")
+    buffer.push(steps_of(np.arange(9)))
+    n_step, gamma = np.array(3), np.array(0.5)
+    assert buffer.sample(500, n_step=n_step, gamma=gamma)["_discount"].min() == 0.5**3
+    gamma += 0.25
+    assert buffer.sample(500, n_step=n_step, gamma=gamma)["_discount"].min() == 0.75**3
+    n_step -= 1
+    assert buffer.sample(500, n_step=n_step, gamma=gamma)["_discount"].min() == 0.75**2
+
+
 def test_a_step_of_eight_environments_gives_runs_of_one():
     buffer = ReplayBuffer(1000, COUNTING_FIELDS, seed=0, episode_ends=ENDS, num_envs=8)
     for t in range(10):

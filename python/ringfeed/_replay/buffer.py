@@ -66,7 +66,7 @@ def _draw_of(steps: int | None, frames: int | None, padding: str, n_step: int | 
         frames=0 if frames is None else whole("frames", frames, 1),
         zero_padding=padding == "zero",
         n_step=0 if n_step is None else whole("n_step", n_step, 1),
-        gamma=gamma or 0.0,
+        gamma=0.0 if gamma is None else float(gamma),
     )
 
 
@@ -274,7 +274,10 @@ class ReplayBuffer:
         if self.alpha:
             added += [("_id", rows, np.dtype(np.int64)), ("_weight", (count,), np.dtype(np.float32))]
         keys = [f.name for f in self.fields] + [pair[1] for pair in pairs] + [array[0] for array in added]
-        return _BatchSpec(arguments, count, _core.replay_draw(*draw), dict.fromkeys(keys), plain + added, pairs)
+
+        # Not the caller's own objects: a tensor that is annealed in place would always equal itself.
+        values = count, draw.steps or None, draw.frames or None, arguments[3], draw.n_step or None, draw.gamma or None
+        return _BatchSpec(values, count, _core.replay_draw(*draw), dict.fromkeys(keys), plain + added, pairs)
 
     def sample(
         self,

@@ -45,29 +45,31 @@ static first_sighting *find_slot(const key_history *h, uint64_t key)
     return &h->slots[at];
 }
 
-static rf_status make_room(key_history *h, rf_error *error)
+/* False when memory runs out. */
+static bool make_room(key_history *h)
 {
-    if (2 * h->count < h->capacity || h->count == MOST_KEYS)
-        return RF_OK;
+    if (h->capacity > 0 && (2 * h->count < h->capacity || h->count == MOST_KEYS))
+        return true;
 
     key_history larger = *h;
     larger.capacity = max_u64(2 * h->capacity, FIRST_CAPACITY);
     larger.slots = calloc(larger.capacity, sizeof *larger.slots);
     if (!larger.slots)
-        return rfi_error_no_memory(error);
+        return false;
     for (size_t i = 0; i < h->capacity; i++)
         if (h->slots[i].fields)
             *find_slot(&larger, h->slots[i].key) = h->slots[i];
     free(h->slots);
     *h = larger;
-    return RF_OK;
+    return true;
 }
 
 static rf_status take_in(key_history *h, const group_reader *g, uint64_t fields, rf_error *error)
 {
     const uint64_t key = XXH3_64bits(g->key.data, g->key.size);
 
-    RETURN_ON_ERROR(make_room(h, error));
+    if (!make_room(h))
+        return rfi_error_no_memory(error);
     h->place = max_u64(h->place, groups_place(g));
 
     first_sighting *first = find_slot(h, key);

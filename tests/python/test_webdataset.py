@@ -14,7 +14,7 @@ import webdataset
 NAMES = [
     *["a/b.c/d.seg.PNG", "a/b.c/d.bin", "img.1.5.jpg", "./x.jpg", "README", "./x.bin", "a.b/c", ".DS_Store"],
     *["._x.jpg", "./._x.jpg", "__meta__/a.jpg", "__a.b__", "d/__meta__/a.jpg", "__x/a.jpg", "Case.jpg", "case.jpg"],
-    *["img.bin", "日本語/e\u0301.jpg", f"{'p' * 140}/{'n' * 96}.jpg", f"{'p' * 140}/{'n' * 96}.bin"],
+    *["img.1.5.jpg", "日本語/e\u0301.jpg", f"{'p' * 140}/{'n' * 96}.jpg", f"{'p' * 140}/{'n' * 96}.bin"],
 ]
 
 

@@ -99,3 +99,15 @@ def test_a_folder_that_a_bucket_lacks_is_an_error_at_once_unless_it_may_not_be_l
         files(NAMES, "s3://b/dat")
     server.fault = lambda request: setattr(request, "status", None if request.is_data else 403)
     assert read(files(NAMES[:1], "s3://b/data")) == [NAMES[0] * 100]
+
+
+def test_a_folder_in_a_bucket_has_its_metadata_and_its_warning(server, tmp_path):
+    rows = "".join(f"{name},{name * 100}\n" for name in NAMES)
+    (tmp_path / "b/data/metadata.csv").write_text("file_name,text\n" + rows)
+    (tmp_path / "b/data/a b/x.gif").write_text("")
+    with pytest.warns(ringfeed.LoaderWarning, match=r"\(1 \.gif\), such as s3://b/data/a b/x\.gif"):
+        listed = ringfeed.open("s3://b/data", decode=False)
+    ringfeed.snapshot(tmp_path / "b/data", decode=False)
+    for source in listed, ringfeed.open(f"{server.url}/b/data/_manifest.json"):
+        found = sorted((sample["image"].decode(), sample["text"]) for sample in source)
+        assert found == sorted((name * 100, name * 100) for name in NAMES)

@@ -26,6 +26,26 @@ static rf_source *open_compressed_tars(const char *options)
     return open_or_fail(scratch_path("[0-9]"), options);
 }
 
+/* The rows are in the opposite order to the files. */
+static rf_source *open_files_with_metadata(const char *options)
+{
+    const char *table = "";
+
+    for (int n = 0; n < SAMPLES; n++) {
+        write_nested(text_of("all/%c/%03d.wav", 'a' + n % 3, n), BLOB("abc"));
+        table = text_of("%c/%03d.wav,%d\n%s", 'a' + n % 3, n, n, table);
+    }
+    write_text("all/metadata.csv", text_of("file_name,id\n%s", table));
+    return open_or_fail(scratch_path("all"), options);
+}
+
+static rf_source *open_class_folders_of_arrays(const char *options)
+{
+    for (int n = 0; n < SAMPLES; n++)
+        write_nested(text_of("all/%c/%03d.npy", 'a' + n % 3, n), counting_npy(n, 1, 1 + n % 2));
+    return open_or_fail(scratch_path("all"), options);
+}
+
 #if RF_WITH_PNG
 
 /* The first pixel's red is the number however it is cropped and flipped, and the rest show how it was. */
@@ -65,6 +85,8 @@ const kind image_kinds[] = {
     {open_seekable_tars, NULL},
     {open_seekable_tars, "{\"mode\":\"map\"}"},
     {open_compressed_tars, NULL},
+    {open_files_with_metadata, "{\"mode\":\"iterable\",\"fields\":[\"id\",\"audio\"]}"},
+    {open_class_folders_of_arrays, NULL},
 #if RF_WITH_PNG
     {open_class_folders, "{" AUGMENTED "}"},
     {open_class_folders, "{\"mode\":\"iterable\"," AUGMENTED "}"},

@@ -1,7 +1,9 @@
 #include "stages/pipelines.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "stages/wav_header.h"
@@ -441,6 +443,45 @@ static rf_source *apply_decode_audio(rf_source *source)
 }
 #endif
 
+/* The file of each name holds "text " and then the name. */
+static rf_status name_file(void *context, const rf_sample *in, rf_sample *out)
+{
+    const int32_t *ids = rf_sample_value(in, 0, NULL);
+
+    (void)context;
+    rf_sample_copy(out, 0, in, 0);
+    return rf_sample_write(out, 1, &"abc"[*ids % 3], 1);
+}
+
+static rf_status check_file(void *context, const rf_sample *in, rf_sample *out)
+{
+    size_t size;
+    const int32_t *ids = rf_sample_value(in, 0, NULL);
+    const char *text = rf_sample_value(in, 1, &size);
+
+    (void)context;
+    if (size != strlen("text a") || text[size - 1] != "abc"[*ids % 3])
+        return rf_sample_fail(out, RF_ERR_FORMAT, "the row has another's file");
+    return rf_sample_copy(out, 0, in, 0);
+}
+
+static rf_source *apply_read_files(rf_source *source)
+{
+    const rf_field fields[] = {token_field, {.name = "file", .dtype = RF_TEXT}};
+    char options[PATH_MAX + 64];
+
+    if (access(scratch_path("c"), F_OK) != 0) {
+        scratch_file("a", "text a", strlen("text a"));
+        scratch_file("b", "text b", strlen("text b"));
+        scratch_file("c", "text c", strlen("text c"));
+    }
+    snprintf(options, sizeof options, "{\"fields\": [\"file\"], \"root\": \"%s\"}", scratch_path(""));
+    source =
+        transformed_source(source, (rf_transform_spec){.fields = fields, .field_count = 2, .transform = name_file});
+    source = applied(source, "read_files", options);
+    return transformed_source(source, (rf_transform_spec){.fields = fields, .field_count = 1, .transform = check_file});
+}
+
 static rf_source *apply_pad(rf_source *source)
 {
     return applied(source, "pad", "{\"values\": {\"tokens\": 0}, \"side\": \"left\", \"multiple\": 4}");
@@ -553,6 +594,7 @@ const stage_kind stage_kinds[] = {
 #if RF_WITH_SNDFILE
     {"decode_audio", .apply = apply_decode_audio},
 #endif
+    {"read_files", .apply = apply_read_files},
     {"pad", .apply = apply_pad},
     {"pack_sequences", apply_packing, .joins = true, .counts = true},
     {"pack_sequences, whole", apply_fitting, .joins = true, .reorders = true, .counts = true},

@@ -43,7 +43,9 @@ static rf_status check_field(const rf_field *field, bool has_pattern, rf_error *
     if (field->dtype == RF_TEXT && !field->json)
         return RF_OK;
     if (field->dtype != RF_BYTES && !is_integer(field))
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the field \"%s\" is %s, and only text or an integer names a file",
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "the field \"%s\" is %s, and only text or an integer names a file; if it holds ids, give "
+                            "it such a type with the source's option `types`",
                             field->name, rfi_type_text(field).text);
     if (has_pattern)
         return RF_OK;

@@ -265,10 +265,10 @@ rf_status rfi_folder_find(open_request *r, const folder_kind *kind, const char *
 /* A pattern such as "*.jpg" is taken at its word, since it may match millions, and one bad file must not stop them. */
 static rf_status detect_pattern(open_request *r, const format **found, rf_error *error)
 {
-    const folder_kind *kinds[] = {&rfi_folder_images, &rfi_folder_audio};
+    const folder_kind *kinds[] = {&rfi_folder_images, &rfi_folder_audio, NULL};
     const char *path = r->paths[0];
 
-    for (size_t i = 0; strpbrk(path, "*?[{") && i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; strpbrk(path, "*?[{") && kinds[i]; i++) {
         if (rfi_name_has_ending(path, kinds[i]->endings)) {
             *found = kinds[i]->format;
             return rfi_files_add(&r->data.list, path, error);

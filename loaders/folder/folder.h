@@ -27,7 +27,7 @@ typedef struct {
 
 /* source.c */
 extern const source_type rfi_folder_type;
-rf_status rfi_folder_prepare(folder_source *source, const folder_kind *kind, open_request *r, rf_error *error);
+rf_status rfi_folder_prepare(folder_source *p, const folder_kind *kind, open_request *r, rf_error *error);
 
 /* join.c: adds the metadata's fields, and has the source warn of what is left out. It comes first among the stages. */
 extern const stage rfi_stage_metadata;

@@ -40,9 +40,9 @@ const folder_kind rfi_folder_files = {
 
 static const folder_kind *kind_of(const format *f)
 {
-    const folder_kind *kinds[] = {&rfi_folder_images, &rfi_folder_audio, &rfi_folder_arrays};
+    const folder_kind *kinds[] = {&rfi_folder_images, &rfi_folder_audio, &rfi_folder_arrays, NULL};
 
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+    for (size_t i = 0; kinds[i]; i++)
         if (kinds[i]->format == f)
             return kinds[i];
     return &rfi_folder_files;

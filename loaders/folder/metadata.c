@@ -232,7 +232,7 @@ static rf_status judge_match(metadata_table *m, const matching *done, const char
 }
 
 /* The tables are read together, so that a column has one type. Counting each alone then tells which has a row. */
-static rf_status match_tables(metadata_table *m, const table_files *tables, rf_error *error)
+static rf_status match_tables(metadata_table *m, const table_files *tables, const char *first_name, rf_error *error)
 {
     matching so_far = {0};
     rf_status status = RF_OK;
@@ -246,7 +246,7 @@ static rf_status match_tables(metadata_table *m, const table_files *tables, rf_e
             status = match_rows(m, tables->files[i]->name, so_far.row + count, &so_far, error);
     }
     rfi_bytes_free(&so_far.name);
-    return status == RF_OK ? judge_match(m, &so_far, tables->files[0]->name, error) : status;
+    return status == RF_OK ? judge_match(m, &so_far, first_name, error) : status;
 }
 
 /* ---- Opening --------------------------------------------------------------------------------------------------- */
@@ -318,13 +318,13 @@ static rf_status read_tables(metadata_table *m, const dataset *d, table_files *t
     }
     RETURN_ON_ERROR(status);
     RETURN_ON_ERROR(list_files(m, &samples, error));
-    return match_tables(m, tables, error);
+    return match_tables(m, tables, table_name, error);
 }
 
 rf_status rfi_metadata_read(metadata_table *m, const dataset *d, const open_request *r, const cJSON *given,
                             rf_error *error)
 {
-    table_files tables = {.files = (const file **)calloc(d->sidecars, sizeof *tables.files),
+    table_files tables = {.files = (const file **)calloc(d->sidecars, sizeof(const file *)),
                           .paths = (const char **)calloc(d->sidecars, sizeof *tables.paths),
                           .options = table_options(r, given, &d->list.files[d->list.count - 1])};
     rf_status status;

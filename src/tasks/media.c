@@ -237,16 +237,23 @@ static text_span value_in(const rf_sample *sample, size_t index)
     return value;
 }
 
+static rf_status refuse_unread(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "the sample has a path but no bytes; read the files with read_files first");
+}
+
 static rf_status check_field(media_checker *c, const checked_field *field, const rf_sample *sample, rf_error *error)
 {
     const text_span value = value_in(sample, field->index), path = value_in(sample, field->path_index);
     const text_span key = value_in(sample, c->key_index);
     const medium *m = medium_of(field, path, value);
+    const bool is_null = rf_sample_is_null(sample, field->index);
 
-    if (!m || rf_sample_is_null(sample, field->index))
+    if (!m || (is_null && path.size == 0))
         return RF_OK;
 
-    const rf_status status = m->decode(c, value, error);
+    const rf_status status = is_null ? refuse_unread(error) : m->decode(c, value, error);
     if (status != RF_ERR_SAMPLE)
         return status;
     rfi_error_prefix(error, "field `%s`", c->info->fields[field->index].name);

@@ -94,6 +94,15 @@ def test_a_column_is_decoded_by_its_name_its_files_names_or_its_content(tmp_path
         assert f"(record 3 of {path}" in cut
 
 
+def test_a_row_that_holds_only_a_path_is_a_fault_until_its_file_is_read(tmp_path, tool):
+    (tmp_path / "1.png").write_bytes(PNG)
+    rows = [{"image": {"bytes": data, "path": "1.png"}} for data in [PNG, None]]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    [line] = tool("verify", tmp_path / "a.parquet", status=1).stdout.splitlines()
+    assert b"read_files" in line
+    tool("verify", "a.parquet", "--stage", 'read_files {"fields": ["image"]}', cwd=tmp_path)
+
+
 def test_audio_is_decoded_with_no_option(tmp_path, faults):
     members = {}
     for kind in ["WAV", "FLAC", "OGG", "MP3"]:

@@ -186,11 +186,11 @@ static rf_status check_not_masks(const run *runs, size_t count, rf_error *error)
     }
     if (!images || !masks || 2 * named < count)
         return RF_OK;
-    return rf_error_set(
-        error, RF_ERR_FORMAT,
-        "%.*s and %.*s are images and their masks, and not classes; open each and zip them, or list the "
-        "pairs in a table for the stage `read_files`, and name the mask in `augment`. " IF_CLASSES,
-        (int)images->folder.size, images->folder.text, (int)masks->folder.size, masks->folder.text);
+    return rf_error_set(error, RF_ERR_FORMAT,
+                        "%.*s and %.*s are images and their masks, and not classes; list the pairs in a table for the "
+                        "stage `read_files`, or if their names sort alike open each and zip them, and name the mask in "
+                        "`augment`. " IF_CLASSES,
+                        (int)images->folder.size, images->folder.text, (int)masks->folder.size, masks->folder.text);
 }
 
 static int compare_runs(const void *a, const void *b)

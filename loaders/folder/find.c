@@ -157,6 +157,7 @@ static bool is_sample(const listing_attempt *a, const char *path, bool nested)
     return !is_housekeeping(basename(path));
 }
 
+/* Leaves the samples, and after them the metadata. */
 static void sift(listing_attempt *a)
 {
     file_list *list = &a->request->data.list;
@@ -169,8 +170,10 @@ static void sift(listing_attempt *a)
         if (rfi_is_metadata_name(f->name)) {
             list->files[kept++] = *f;
         } else if (is_sample(a, f->name, nested)) {
-            list->files[kept++] = *f;
-            a->samples++;
+            const file sample = *f;
+
+            list->files[kept++] = list->files[a->first + a->samples];
+            list->files[a->first + a->samples++] = sample;
         } else {
             note_other(a, f->name);
             drop_file(list, f);
@@ -184,10 +187,8 @@ static int compare_files(const void *first, const void *second, void *prefix_siz
 {
     const char *a = ((const file *)first)->name + *(size_t *)prefix_size;
     const char *b = ((const file *)second)->name + *(size_t *)prefix_size;
-    int order = rfi_is_metadata_name(a) - rfi_is_metadata_name(b);
+    int order = compare_pieces(first_component(a), first_component(b));
 
-    if (!order)
-        order = compare_pieces(first_component(a), first_component(b));
     if (!order)
         order = compare_pieces(folder_of(a), folder_of(b));
     return order ? order : strcmp(a, b);
@@ -210,8 +211,8 @@ static rf_status begin_attempt(listing_attempt *a, open_request *r, const folder
     list->on_other = (name_visitor){0};
     RETURN_ON_ERROR(status);
     sift(a);
-    if (list->count > a->first)
-        qsort_r(list->files + a->first, list->count - a->first, sizeof *list->files, compare_files, &a->prefix_size);
+    if (a->samples)
+        qsort_r(list->files + a->first, a->samples, sizeof *list->files, compare_files, &a->prefix_size);
     return RF_OK;
 }
 

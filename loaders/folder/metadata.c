@@ -296,7 +296,47 @@ static bool has_table(const table_files *tables, const file *f)
     return false;
 }
 
-static rf_status read_tables(metadata_table *m, const dataset *d, table_files *tables, rf_error *error)
+static bool has_field(const rf_source_info *info, const char *name)
+{
+    for (size_t i = 0; i < info->field_count; i++)
+        if (strcmp(info->fields[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* A member such as "objects.bbox" is a column only if the table is opened with it among its `fields`. Takes `source`.
+ */
+static rf_source *with_members(rf_source *source, table_files *tables, const cJSON *wanted, rf_error *error)
+{
+    if (!source || !wanted || json_member(tables->options, "fields"))
+        return source;
+
+    const rf_source_info *info = rf_source_describe(source);
+    cJSON *fields = cJSON_CreateStringArray((const char *[]){FILE_NAME_COLUMN}, 1);
+    bool good = fields != NULL;
+    bool has_members = false;
+
+    for (const cJSON *name = wanted->child; good && name; name = name->next) {
+        const bool is_column = has_field(info, name->valuestring);
+        const bool is_member = !is_column && strchr(name->valuestring, '.');
+
+        has_members |= is_member;
+        if (is_member || (is_column && strcmp(name->valuestring, FILE_NAME_COLUMN) != 0))
+            good = cJSON_AddItemToArray(fields, cJSON_CreateString(name->valuestring));
+    }
+    good = good && (!has_members || add_option(tables->options, "fields", fields));
+    cJSON_Delete(fields);
+    if (good && !has_members)
+        return source;
+    rf_source_close(source);
+    if (good)
+        return open_tables(tables, 0, tables->count, error);
+    rfi_error_no_memory(error);
+    return NULL;
+}
+
+static rf_status read_tables(metadata_table *m, const dataset *d, table_files *tables, const cJSON *wanted,
+                             rf_error *error)
 {
     const file_list samples = dataset_samples(d);
 
@@ -309,7 +349,7 @@ static rf_status read_tables(metadata_table *m, const dataset *d, table_files *t
     }
 
     const char *table_name = samples.files[samples.count].name;
-    rf_source *source = open_tables(tables, 0, tables->count, error);
+    rf_source *source = with_members(open_tables(tables, 0, tables->count, error), tables, wanted, error);
     const rf_status status = source ? take_rows(m, source, table_name, error) : error->status;
     rf_source_close(source);
     if (status == RF_END) {
@@ -330,7 +370,7 @@ rf_status rfi_metadata_read(metadata_table *m, const dataset *d, const open_requ
     rf_status status;
 
     if (tables.files && tables.paths && tables.options)
-        status = read_tables(m, d, &tables, error);
+        status = read_tables(m, d, &tables, r->fields, error);
     else
         status = rfi_error_no_memory(error);
     if (status != RF_OK)

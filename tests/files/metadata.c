@@ -49,6 +49,15 @@ START_TEST(each_table_names_files_from_its_own_folder)
 }
 END_TEST
 
+START_TEST(fields_can_name_the_members_of_an_object)
+{
+    put("all/metadata.jsonl", "{'file_name':'a/1.wav','n':1,'objects':{'bbox':[[1,2]],'id':7}}\n"
+                              "{'file_name':'b/2.wav','n':2,'objects':{'bbox':[[3,4],[5,6]],'id':8}}\n");
+    assert_same_text(samples_of("all", "{'fields':['label','objects.bbox','n']}"),
+                     "{'label':0,'objects.bbox':[[1,2]],'n':1}\n{'label':1,'objects.bbox':[[3,4],[5,6]],'n':2}\n");
+}
+END_TEST
+
 START_TEST(a_column_takes_the_place_of_the_folders_label)
 {
     put("all/metadata.csv", "file_name,label,audio\na/1.wav,7,x\nb/2.wav,9,y\n");
@@ -163,6 +172,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, put_folder, NULL);
     tcase_add_loop_test(tests, rows_are_joined_by_file_name, 0, 2);
     tcase_add_test(tests, each_table_names_files_from_its_own_folder);
+    tcase_add_test(tests, fields_can_name_the_members_of_an_object);
     tcase_add_test(tests, a_column_takes_the_place_of_the_folders_label);
     tcase_add_test(tests, with_metadata_folders_need_not_be_classes_but_must_not_be_splits);
     tcase_add_test(tests, files_and_rows_with_no_partner_are_reported);

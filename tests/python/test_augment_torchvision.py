@@ -63,6 +63,14 @@ def distance(found, expected, level=1.0):
     return np.abs(found.astype(np.float32) - expected).mean(axis=(1, 2, 3)).max() / level
 
 
+@pytest.mark.parametrize("size", [(40, 50), (7, 9)])
+def test_bicubic_without_antialiasing_repeats_the_edges_as_pytorch_does(size):
+    images = np.random.default_rng(0).integers(50, 206, (1, 10, 11, 3), np.uint8)
+    resize = v2.Resize(size, BICUBIC, antialias=False)
+    expected = resize(tensor_of(images[0]).float()).numpy()
+    np.testing.assert_allclose(ours(images, resize)[0], expected, atol=1.5)
+
+
 def fixed_operations(t):
     """From the module `t`, with nothing left to chance."""
     return [

@@ -6,6 +6,10 @@
 #include "base/error.h"
 #include "base/number.h"
 
+/* Of the cubic, as in PyTorch. */
+#define ANTIALIASED_SLOPE (-0.5)
+#define ALIASED_SLOPE (-0.75)
+
 void rfi_resampler_free(resampler *r)
 {
     rfi_bytes_free(&r->filters[ACROSS]);
@@ -34,10 +38,16 @@ static double cubic(double x, double slope)
     return fall + 1;
 }
 
+/* Without antialiasing, PyTorch gives the taps beyond an edge to the pixel on it. The edge is this far away. */
+static double height_beyond(double distance)
+{
+    return cubic(distance + 0.5, ALIASED_SLOPE) + cubic(distance + 1.5, ALIASED_SLOPE);
+}
+
 /* Writes the filter's height at each of `count` input pixels from `first` on, and adds them up. */
 static double measure(const view *v, uint32_t first, uint32_t count, double centre, double reach, double *heights)
 {
-    const double slope = v->antialias ? -0.5 : -0.75; /* as in PyTorch */
+    const double slope = v->antialias ? ANTIALIASED_SLOPE : ALIASED_SLOPE;
     const double unit = 2 / reach;
     double total = 0;
 
@@ -55,10 +65,17 @@ static void weigh(filter *f, const view *v, const view_axis *a, size_t i, double
 {
     const double centre = axis_centre(a, i), reach = view_reach(v, a);
     const uint32_t first = axis_first(a, centre, reach), count = axis_end(a, centre, reach) - first;
-    const double total = measure(v, first, count, centre, reach, heights);
+    double total = measure(v, first, count, centre, reach, heights);
     double sum = 0;
     int given = 0;
 
+    if (v->bicubic && !v->antialias) {
+        const double before = height_beyond(centre - a->low), after = height_beyond(a->high - centre);
+
+        heights[0] += before;
+        heights[count - 1] += after;
+        total += before + after;
+    }
     f->first[i] = first;
     for (uint32_t tap = 0; tap < count; tap++) {
         sum += heights[tap];

@@ -179,6 +179,30 @@ def test_what_may_have_to_move_with_the_image_is_not_left_behind_on_a_guess(stac
         np.testing.assert_array_equal(batch[name], values)
 
 
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("decode", [False, True])
+def test_an_array_of_one_size_may_be_the_mask_of_an_image_whose_size_is_unknown(folder, decode):
+    images = ringfeed.open(folder, decode=decode)
+    with pytest.raises(ValueError, match="`target` may be a mask"):
+        ringfeed.zip(images, ringfeed.from_arrays({"target": np.zeros((6, 20, 37), np.uint8)})).augment([CROP])
+    captions = ringfeed.from_arrays({"tokens": np.zeros((6, 5, 77), np.int64)})
+    assert whole(ringfeed.zip(images, captions).augment([CROP]))["tokens"].shape == (6, 5, 77)
+
+
+def test_a_mask_that_open_would_decode_is_not_taken_for_one_a_box(tmp_path):
+    mask, boxes = pattern(20, 30)[..., 0] % 4, np.array([[1, 2, 9, 8]], np.float32)
+    path = write_tar(tmp_path / "a.tar", jpg=png(pattern(20, 30)), png=png(mask), npy=npy(boxes))
+    source = ringfeed.open(path, decode=["jpg", "png"]).augment([FLIP | {"p": 1}], masks="png", boxes="npy")
+    (sample,) = source
+    np.testing.assert_array_equal(sample["png"], mask[:, ::-1])
+    assert sample["npy"].tolist() == [[21, 2, 29, 8]]
+
+
 @pytest.mark.parametrize("ending", ["mask.png", "png"])
 def test_a_mask_beside_its_photograph_is_never_cropped_as_an_image(tmp_path, ending):
     mask = pattern(30, 30)[..., 0] % 4 * 50

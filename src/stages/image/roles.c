@@ -236,11 +236,23 @@ static rf_status guess_images(const choice *c, rf_error *error)
     return refuse_guess(c, error);
 }
 
-/* Whether two dimensions in a row are the same in both, as a height and a width would be. */
+/* Shorter ones are such as a box's 4 numbers, or an image's 5 captions. */
+static bool could_be_sides(int64_t height, int64_t width)
+{
+    enum { LEAST_SIDE = 16 };
+
+    if (height == RF_VARIABLE)
+        return width == RF_VARIABLE;
+    return height >= LEAST_SIDE && width >= LEAST_SIDE;
+}
+
+/* Whether two dimensions in a row are the same in both, or may be, as a height and a width would be. */
 static bool shares_sides(const rf_field *f, const rf_field *image)
 {
+    const bool any_size = image->dtype == RF_BYTES || image->shape[1] == RF_VARIABLE;
+
     for (int d = 0; d + 1 < f->ndim; d++) {
-        if (image->dtype == RF_BYTES && f->shape[d] == RF_VARIABLE && f->shape[d + 1] == RF_VARIABLE)
+        if (any_size && could_be_sides(f->shape[d], f->shape[d + 1]))
             return true;
         for (int e = 0; e + 1 < image->ndim; e++)
             if (memcmp(f->shape + d, image->shape + e, 2 * sizeof *f->shape) == 0)
@@ -343,7 +355,8 @@ static rf_status guess_box_labels(const choice *c, const rf_field *boxes, rf_err
 
 static bool is_stack_of_instances(const rf_field *f, const rf_field *boxes)
 {
-    if (f->ndim != 3 || f->shape[2] == 1)
+    /* A mask that open() would decode still has 3 channels here. */
+    if (f->ndim != 3 || f->shape[2] == 1 || f->shape[2] == 3)
         return false;
     return f->shape[0] == RF_VARIABLE || (f->shape[0] > 1 && f->shape[0] == count_of_boxes(boxes));
 }

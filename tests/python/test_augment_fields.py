@@ -6,6 +6,8 @@ import json
 import tarfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -168,15 +170,58 @@ def test_each_view_has_its_own_random_numbers_and_its_own_copy_of_a_mask(stack):
         ({"mask": np.zeros((8, 5, 5), np.uint8)}, "`mask` may be a mask"),
         ({"target": np.zeros((8, 20, 37), np.int64)}, "`target` may be a mask"),
         ({"bbox": np.zeros((8, 4), np.float32)}, "`bbox` may be boxes"),
+        ({"keypoints": np.zeros((8, 17, 2), np.float32)}, "`keypoints` may hold places"),
+        ({"xmin": np.zeros(8, np.float32)}, "`xmin` may hold places"),
     ],
 )
 def test_what_may_have_to_move_with_the_image_is_not_left_behind_on_a_guess(stack, others, words):
     source = ringfeed.from_arrays({"image": stack, **others})
     with pytest.raises(ValueError, match=words):
         source.augment([CROP])
-    batch = whole(source.augment([CROP], images="image"))
-    for name, values in others.items():
-        np.testing.assert_array_equal(batch[name], values)
+    for made in source.augment([CROP], images="image"), source.augment(NORMALISE):
+        for name, values in others.items():
+            np.testing.assert_array_equal(whole(made)[name], values)
+
+
+def test_boxes_inside_json_are_not_left_behind_though_captions_pass(tmp_path):
+    def cropped(value, **options):
+        path = write_tar(tmp_path / "a.tar", png=png(pattern(9, 9)), json=json.dumps(value).encode())
+        return whole(ringfeed.open(path).augment([CROP], **options))["json"]
+
+    caption, boxes = {"caption": 'a "box": empty', "face_bboxes": []}, {"boxes": [[1, 1, 5, 5]]}
+    assert cropped(caption) == [caption]
+    with pytest.raises(ValueError, match="`json` may hold boxes"):
+        cropped(boxes)
+    assert cropped(boxes, images="png") == [boxes]
+
+
+def test_a_second_stage_does_not_take_the_boxes_of_the_first_for_corners(stack):
+    source = ringfeed.from_arrays({"image": stack, "boxes": np.tile([[[2.0, 3, 10, 11]]], (8, 1, 1))})
+    first = source.augment([], boxes="boxes", box_format="xywh")
+    with pytest.raises(ValueError, match="give `box_format` here too"):
+        first.augment([FLIP], boxes="boxes")
+    flipped = first.augment([FLIP | {"p": 1}], boxes="boxes", box_format="xywh")
+    assert whole(flipped)["boxes"][0].tolist() == [[25, 3, 10, 11]]
+
+
+def test_a_boxs_area_is_dropped_with_it_though_only_its_label_is_listed(stack):
+    per_box = {"boxes": [[0, 0, 2, 2], [15, 8, 20, 12]], "kinds": [5, 6], "area": [4, 20], "tags": [1, 2]}
+    source = ringfeed.from_arrays({"image": stack[:1]} | {name: np.array([v]) for name, v in per_box.items()})
+    batch = whole(source.augment([{"op": "CenterCrop", "size": 10}], boxes="boxes", box_labels="kinds"))
+    assert [batch[name][0].tolist() for name in ("kinds", "area", "tags")] == [[6], [20], [1, 2]]
+
+
+def test_a_missing_image_is_a_bad_sample_and_never_one_of_nans(tmp_path):
+    images = [{"bytes": png(pattern(5, 5)), "path": "a.png"}, None, {"bytes": None, "path": "c.png"}]
+    pq.write_table(pa.table({"image": images}), tmp_path / "a.parquet")
+    source = ringfeed.open(tmp_path / "a.parquet").augment([CROP, *NORMALISE])
+    loader = ringfeed.DataLoader(source, 3, on_error="skip")
+    assert [batch["image"].shape for batch in loader] == [(1, 3, 9, 14)]
+    absent, unread = map(str, loader.skipped())
+    assert "field `image`: the sample has none" in absent
+    assert "c.png: field `image`: the sample has a path but no bytes; read the files with read_files" in unread
+    with pytest.raises(ringfeed.SampleError, match="read_files"):
+        whole(ringfeed.open(tmp_path / "a.parquet", size=4, dtype="float32"))
 
 
 def npy(array):
@@ -237,7 +282,7 @@ def test_images_of_two_sizes_are_never_cropped_apart(stack):
 @pytest.mark.parametrize(
     ("images", "options", "words"),
     [
-        (np.zeros((2, 8, 8, 3), np.float32), {}, "convert it in a transform"),
+        (np.zeros((2, 8, 8, 3), np.float32), {}, "give it as uint8"),
         (np.zeros((2, 8, 8, 4), np.uint8), {}, "1 or 3 channels"),
         (["a.jpg", "b.jpg"], {}, "put read_files first"),
         (np.zeros((2, 8, 8), np.uint8), {"exif": True}, "`exif` needs encoded images"),

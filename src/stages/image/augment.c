@@ -204,8 +204,8 @@ static rf_source *replace_decoding(rf_source *source, field_use *uses, augment_r
 
         if (i >= source->info.field_count)
             uses[i] = *before;
-        if (uses[i].path_index == SIZE_MAX)
-            uses[i].path_index = before->path_index;
+        if (uses[i].place == SIZE_MAX)
+            uses[i].place = before->place;
         uses[i].named_as_mask |= before->named_as_mask;
     }
     r->decoding.exif |= old->decoding.exif;
@@ -279,6 +279,10 @@ static rf_source *apply(const stage_request *request, rf_error *error)
     augment_request r;
 
     if (read_request(&r, request->options, error) != RF_OK)
+        return NULL;
+
+    if (r.boxes && !option_value(request->options, &options[BOX_FORMAT]) &&
+        rfi_augment_check_default_box_format(request->source, error) != RF_OK)
         return NULL;
 
     field_use *uses = calloc(request->source->info.field_count + 1, sizeof *uses);

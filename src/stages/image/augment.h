@@ -46,10 +46,11 @@ typedef enum {
 /* What is done with one field of the source. */
 typedef struct {
     field_role role;
-    size_t name_size;  /* of its name in the output, which may lack Hugging Face's ".bytes" */
-    size_t path_index; /* of a field that says where it came from, or SIZE_MAX */
-    bool postponed;    /* open() has handed it on encoded */
-    bool unsure;       /* an image that the user has not called one, and so may be a mask */
+    size_t name_size; /* of its name in the output, which may lack Hugging Face's ".bytes" */
+    size_t place;     /* the number of a field that says where it came from, or SIZE_MAX */
+    size_t own_path;  /* likewise of Hugging Face's path for it, which may stand in for the bytes */
+    bool postponed;   /* open() has handed it on encoded */
+    bool unsure;      /* the user has not said which are images, so this one may be a mask, or this JSON boxes */
     bool named_as_mask;
     bool per_box; /* a stack of masks, one for each box */
 } field_use;
@@ -83,8 +84,9 @@ typedef struct {
 
     unsigned channels; /* of the images that come in */
     bool channels_first;
-    bool plain;     /* open()'s, with no recipe */
-    bool same_size; /* there are masks or boxes, so all of a sample's images must be of one size */
+    bool plain;        /* open()'s, with no recipe */
+    bool moves_pixels; /* in some view */
+    bool same_size;    /* there are masks or boxes, so all of a sample's images must be of one size */
     box_format box_format;
     decode_settings decoding;
     char *path;
@@ -96,6 +98,12 @@ augment_plan *rfi_augment_plan(const rf_source *source, const field_use *uses, c
 
 /* Accepts NULL. */
 void rfi_augment_plan_free(augment_plan *plan);
+
+/* These refuse what a guess or a default could get wrong in silence: by the fields, by a value of JSON, and by an
+ * earlier stage. */
+rf_status rfi_augment_check_guess(const augment_plan *plan, const rf_field *fields, rf_error *error);
+rf_status rfi_augment_check_json(const input_field *field, const char *text, size_t size, rf_error *error);
+rf_status rfi_augment_check_default_box_format(const rf_source *source, rf_error *error);
 
 /* The transform that carries out the plan. It takes the plan, even if it fails, and accepts NULL. */
 rf_source *rfi_augment_publish(rf_source *source, augment_plan *plan, rf_error *error);

@@ -37,8 +37,8 @@ encoded_image rfi_encoded_read(const augment_plan *plan, const rf_sample *in, si
     const field_use *use = &plan->inputs[field].use;
     encoded_image image = {.settings = plan->decoding, .place = ""};
 
-    if (use->path_index != SIZE_MAX && !rf_sample_is_null(in, use->path_index)) {
-        image.place = rf_sample_value(in, use->path_index, &image.place_size);
+    if (use->place != SIZE_MAX && !rf_sample_is_null(in, use->place)) {
+        image.place = rf_sample_value(in, use->place, &image.place_size);
     } else if (plan->path) {
         image.place = plan->path;
         image.place_size = strlen(plan->path);

@@ -6,6 +6,7 @@ libinternal_la_SOURCES += \
 	src/stages/image/canvas.c src/stages/image/canvas.h \
 	src/stages/image/cpu.h \
 	src/stages/image/decode.c src/stages/image/decode.h \
+	src/stages/image/doubts.c \
 	src/stages/image/encoded.c src/stages/image/encoded.h \
 	src/stages/image/erase.c src/stages/image/erase.h \
 	src/stages/image/huffman.c src/stages/image/huffman.h \
@@ -13,6 +14,7 @@ libinternal_la_SOURCES += \
 	src/stages/image/kernels.c src/stages/image/kernels.h \
 	src/stages/image/kernels_avx2.c \
 	src/stages/image/keywords.c \
+	src/stages/image/names.c src/stages/image/names.h \
 	src/stages/image/output.c src/stages/image/output.h \
 	src/stages/image/plan.c \
 	src/stages/image/png.c \

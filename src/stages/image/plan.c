@@ -25,9 +25,10 @@ static bool is_channels(int64_t size)
 
 static rf_status refuse_image(const rf_field *f, rf_error *error)
 {
-    const char *way_out = f->dtype == RF_TEXT
-                              ? "if it holds paths, put read_files first"
-                              : "convert it in a transform first, or if it is a mask, name it in `masks`";
+    const char *way_out =
+        f->dtype == RF_TEXT
+            ? "if it holds paths, put read_files first"
+            : "give it as uint8 from 0 to 255 and leave floats to the recipe, or if it is a mask, name it in `masks`";
 
     return rf_error_set(error, RF_ERR_ARGUMENT,
                         "the field `%s` is %s, but an image is the bytes of a file, or uint8 with a height, a width "
@@ -130,6 +131,7 @@ static rf_status read_view(const planning *p, view_recipe *v, const cJSON *list,
 {
     RETURN_ON_ERROR(rfi_recipe_read(&v->recipe, list, &p->shape, error));
     RETURN_ON_ERROR(check_fixed_size(p, v->recipe.output.size, error));
+    p->plan->moves_pixels |= v->recipe.moves_pixels;
     if (p->request->views && v->recipe.batch_operations)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "MixUp and CutMix change the labels, which all views share; put them in another augment");
@@ -164,7 +166,7 @@ static int64_t dimension_of(uint32_t side)
 static rf_field declare_image(const augment_plan *plan, const view_recipe *v, const rf_field *in)
 {
     const bool first = plan->channels_first;
-    rf_field out = {.dtype = v->form.dtype, .ndim = 3, .nullable = in->nullable};
+    rf_field out = {.dtype = v->form.dtype, .ndim = 3, .nullable = in->nullable && plan->path};
 
     out.shape[first ? 0 : 2] = v->form.channels;
     out.shape[first] = dimension_of(v->recipe.output.size[DOWN]);
@@ -199,6 +201,7 @@ static rf_status declare_mask(const planning *p, size_t index, size_t view_index
                             "the option `box_labels` names `%s`, which is one mask and not a stack of them", in->name);
     if (in->use.per_box)
         type->out.shape[0] = RF_VARIABLE;
+    type->out.nullable &= p->plan->path != NULL;
     type->in.name = type->out.name = in->name;
     RETURN_ON_ERROR(rfi_mask_check_fill(type, r->mask_fills[0], error));
     RETURN_ON_ERROR(rfi_mask_check_fill(type, r->mask_fills[1], error));
@@ -292,6 +295,8 @@ static rf_status fill_plan(planning *p, const field_use *uses, rf_error *error)
 
     RETURN_ON_ERROR(read_inputs(p, uses, error));
     RETURN_ON_ERROR(read_views(p, error));
+    if (p->request->recipe || p->request->views)
+        RETURN_ON_ERROR(rfi_augment_check_guess(plan, p->fields, error));
     for (size_t i = 0; i < plan->input_count; i++)
         RETURN_ON_ERROR(add_outputs(p, i, error));
     put_in_order(plan);

@@ -1,24 +1,15 @@
-/*
- * Which fields are images, masks and boxes. A mask that was taken for an image, or left as it was while its image
- * moved, would be wrong without a sign. So wherever the user has left it to a guess, doubt is an error.
- */
-#include <ctype.h>
+/* Which fields are images, masks and boxes: as the user says, or else by their names and types. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/type.h"
 #include "stages/image/augment.h"
+#include "stages/image/names.h"
 #include "stages/image/stage.h"
 #include "stages/stages.h"
 
 #define BYTES_ENDING ".bytes"
-
-static const char *const mask_words[] = {"mask",  "seg",   "segmentation", "annotation", "trimap",
-                                         "depth", "label", "disparity",    NULL};
-static const char *const box_words[] = {"box", "boxes", "bbox", "bboxes", NULL};
-static const char *const label_words[] = {"label",      "class", "classes", "category",
-                                          "categories", "area",  "iscrowd", NULL};
 
 typedef struct {
     const rf_source *source;
@@ -27,59 +18,6 @@ typedef struct {
     size_t count;
     field_use *uses;
 } choice;
-
-/* With or without an s. */
-static bool is_word(const char *text, size_t size, const char *const *words)
-{
-    for (; *words; words++) {
-        const size_t length = strlen(*words);
-        const bool plural = size == length + 1 && tolower((unsigned char)text[length]) == 's';
-
-        if ((size == length || plural) && strncasecmp(text, *words, length) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool has_word(const char *name, const char *const *words)
-{
-    while (*name) {
-        size_t size = 0;
-
-        while (isalpha((unsigned char)name[size]))
-            size++;
-        if (is_word(name, size, words))
-            return true;
-        name += size ? size : 1;
-    }
-    return false;
-}
-
-/* Such as masks/ and Pascal VOC's SegmentationClass/, but not with_mask/. */
-static bool is_folder_of_masks(const char *path)
-{
-    size_t end = strlen(path);
-
-    while (end > 0 && path[end - 1] == '/')
-        end--;
-
-    const char *slash = memrchr(path, '/', end);
-    const char *name = slash ? slash + 1 : path;
-    return is_word(name, (size_t)(path + end - name), mask_words) || strncasecmp(name, "segmentation", 12) == 0;
-}
-
-/* As are "image", "img" and Hugging Face's "image.bytes", and a tar member's "jpg", "left.png" and "jpg;png". */
-static bool is_named_as_image(const char *name)
-{
-    const char *last = name + strlen(name);
-
-    while (last > name && !strchr(".;", last[-1]))
-        last--;
-    for (const char *const *ending = rfi_image_endings; *ending; ending++)
-        if (strcasecmp(last, *ending + 1) == 0)
-            return true;
-    return strncasecmp(name, "image", 5) == 0 || strncasecmp(name, "img", 3) == 0;
-}
 
 static bool could_be_image(const choice *c, size_t i)
 {
@@ -119,7 +57,7 @@ static void assign(const choice *c, const media_field *media, size_t name_size, 
     use->role = role;
     use->name_size = name_size;
     if (media->path_index != SIZE_MAX) {
-        use->path_index = media->path_index;
+        use->place = use->own_path = media->path_index;
         c->uses[media->path_index].role = ROLE_DROP;
     }
 }
@@ -174,28 +112,33 @@ static size_t count_role(const choice *c, field_role role, size_t *last)
     return count;
 }
 
-/* open() keeps a field's name. The stage gives Hugging Face's `image.bytes` the name of its column. */
+/* open() keeps the fields as they are. The stage gives Hugging Face's `image.bytes` the name of its column. */
 static rf_status assign_guessed(const choice *c, size_t i, rf_error *error)
 {
     const char *name = c->fields[i].name;
     const char *ending = strrchr(name, '.');
-    media_field media = {i, SIZE_MAX};
-    size_t size = strlen(name);
+    media_field pair;
 
-    if (!c->request->path && ending && strcmp(ending, BYTES_ENDING) == 0) {
-        char *stem = strndup(name, (size_t)(ending - name));
-        media_field pair;
+    assign(c, &(media_field){i, SIZE_MAX}, strlen(name), ROLE_IMAGE);
+    if (!ending || strcmp(ending, BYTES_ENDING) != 0)
+        return RF_OK;
 
-        if (!stem)
-            return rfi_error_no_memory(error);
-        if (rfi_stage_find_media(c->source, stem, &pair, NULL) == RF_OK && pair.index == i) {
-            media = pair;
-            size = strlen(stem);
-        }
-        free(stem);
-    }
-    assign(c, &media, size, ROLE_IMAGE);
+    char *stem = strndup(name, (size_t)(ending - name));
+    if (!stem)
+        return rfi_error_no_memory(error);
+
+    const bool is_pair = rfi_stage_find_media(c->source, stem, &pair, NULL) == RF_OK && pair.index == i;
+    free(stem);
+    if (is_pair && !c->request->path)
+        assign(c, &pair, (size_t)(ending - name), ROLE_IMAGE);
+    else if (is_pair)
+        c->uses[i].own_path = pair.path_index;
     return RF_OK;
+}
+
+static bool is_image_of_floats(const choice *c, size_t i)
+{
+    return dtype_is_float(c->fields[i].dtype) && c->fields[i].ndim > 1;
 }
 
 static rf_status refuse_guess(const choice *c, rf_error *error)
@@ -206,7 +149,7 @@ static rf_status refuse_guess(const choice *c, rf_error *error)
                             "The fields of bytes are: %s",
                             list_candidates(c).text);
     for (size_t i = 0; i < c->count; i++)
-        if (c->uses[i].role == ROLE_PASS && is_named_as_image(c->fields[i].name))
+        if (c->uses[i].role == ROLE_PASS && (rfi_is_named_as_image(c->fields[i].name) || is_image_of_floats(c, i)))
             return assign_named(c, c->fields[i].name, ROLE_IMAGE, error); /* the plan says what is wrong with it */
     return rf_error_set(error, RF_ERR_ARGUMENT,
                         "no field is known to hold images; name it with `images`. Those of bytes, or of uint8 with a "
@@ -224,7 +167,7 @@ static rf_status guess_images(const choice *c, rf_error *error)
             continue;
         candidates++;
         last = i;
-        if (is_named_as_image(c->fields[i].name))
+        if (rfi_is_named_as_image(c->fields[i].name))
             RETURN_ON_ERROR(assign_guessed(c, i, error));
     }
     if (count_role(c, ROLE_IMAGE, &last))
@@ -236,83 +179,15 @@ static rf_status guess_images(const choice *c, rf_error *error)
     return refuse_guess(c, error);
 }
 
-/* Shorter ones are such as a box's 4 numbers, or an image's 5 captions. */
-static bool could_be_sides(int64_t height, int64_t width)
-{
-    enum { LEAST_SIDE = 16 };
-
-    if (height == RF_VARIABLE)
-        return width == RF_VARIABLE;
-    return height >= LEAST_SIDE && width >= LEAST_SIDE;
-}
-
-/* Whether two dimensions in a row are the same in both, or may be, as a height and a width would be. */
-static bool shares_sides(const rf_field *f, const rf_field *image)
-{
-    const bool any_size = image->dtype == RF_BYTES || image->shape[1] == RF_VARIABLE;
-
-    for (int d = 0; d + 1 < f->ndim; d++) {
-        if (any_size && could_be_sides(f->shape[d], f->shape[d + 1]))
-            return true;
-        for (int e = 0; e + 1 < image->ndim; e++)
-            if (memcmp(f->shape + d, image->shape + e, 2 * sizeof *f->shape) == 0)
-                return true;
-    }
-    return false;
-}
-
-static rf_status refuse_unnamed(const choice *c, size_t i, const char *kind, const char *named_in, rf_error *error)
-{
-    return rf_error_set(error, RF_ERR_ARGUMENT,
-                        "the field `%s` may be %s, which must be treated as such to stay right; name it in `%s`, or if "
-                        "it is not, say which fields are images with %s",
-                        c->fields[i].name, kind, named_in, c->request->path ? "augment's `images`" : "`images`");
-}
-
-/* Hugging Face's detection data has this name, and JSON Lines gives it as one field. */
-static rf_status refuse_objects(rf_error *error)
-{
-    return rf_error_set(
-        error, RF_ERR_ARGUMENT,
-        "the field `objects` may hold boxes, which must move with the image; make them a field of their "
-        "own, as open() does with `fields` such as \"objects.bbox\", and name it in `boxes`, or if it "
-        "has none, say which fields are images with `images`");
-}
-
-static rf_status check_guess(const choice *c, rf_error *error)
-{
-    size_t image = 0, mask_field = 0;
-    const size_t images = count_role(c, ROLE_IMAGE, &image);
-    const bool alone = images + count_role(c, ROLE_MASK, &mask_field) == 1;
-
-    for (size_t i = 0; images && i < c->count; i++) {
-        const rf_field *f = &c->fields[i];
-        const bool is_array = f->ndim > 0;
-
-        if (c->uses[i].role == ROLE_IMAGE && has_word(f->name, mask_words) && !alone)
-            return refuse_unnamed(c, i, "a mask", "masks", error);
-        if (c->uses[i].role != ROLE_PASS || c->request->path)
-            continue;
-        if ((is_array || f->json) && has_word(f->name, box_words))
-            return refuse_unnamed(c, i, "boxes", "boxes", error);
-        if (f->json && strcmp(f->name, "objects") == 0)
-            return refuse_objects(error);
-        if ((f->dtype == RF_BYTES || f->ndim > 1) && has_word(f->name, mask_words))
-            return refuse_unnamed(c, i, "a mask", "masks", error);
-        if (shares_sides(f, &c->fields[image]))
-            return refuse_unnamed(c, i, "a mask", "masks", error);
-    }
-    return RF_OK;
-}
-
-/* What else may be a mask shows only in its file. */
 static void mark_unsure(const choice *c)
 {
     const char *path = c->request->path;
 
     for (size_t i = 0; i < c->count; i++) {
-        c->uses[i].unsure = c->uses[i].role == ROLE_IMAGE;
-        c->uses[i].named_as_mask = has_word(c->fields[i].name, mask_words) || (path && is_folder_of_masks(path));
+        c->uses[i].unsure =
+            c->uses[i].role == ROLE_IMAGE || (c->uses[i].role == ROLE_PASS && c->fields[i].json && !path);
+        c->uses[i].named_as_mask =
+            rfi_name_suggests(c->fields[i].name, NAMES_MASKS) || (path && rfi_is_folder_of_masks(path));
     }
 }
 
@@ -332,19 +207,23 @@ static int64_t count_of_boxes(const rf_field *boxes)
     return boxes->ndim == 2 ? boxes->shape[0] : 0;
 }
 
+/* Once the user has listed the labels, only those are added that cannot be anything else. */
 static rf_status guess_box_labels(const choice *c, const rf_field *boxes, rf_error *error)
 {
+    const bool listed = c->request->box_labels != NULL;
+
     for (size_t i = 0; i < c->count; i++) {
         const rf_field *f = &c->fields[i];
-        const bool named = has_word(f->name, label_words) || are_siblings(boxes->name, f->name);
-        const bool as_long = f->ndim > 0 && f->shape[0] == count_of_boxes(boxes);
+        const bool sure = rfi_name_suggests(f->name, NAMES_BOX_MEASURES) || are_siblings(boxes->name, f->name);
+        const bool named = sure || (!listed && rfi_name_suggests(f->name, NAMES_LABELS));
+        const bool as_long = f->json || (f->ndim > 0 && f->shape[0] == count_of_boxes(boxes));
         const bool may_vary = f->ndim > 0 && (f->shape[0] == RF_VARIABLE || count_of_boxes(boxes) == RF_VARIABLE);
 
         if (c->uses[i].role != ROLE_PASS)
             continue;
-        if (named && (as_long || may_vary || f->json))
+        if (named && (as_long || may_vary))
             c->uses[i].role = ROLE_BOX_LABELS;
-        else if (as_long)
+        else if (as_long && !listed)
             return rf_error_set(error, RF_ERR_ARGUMENT,
                                 "the field `%s` may have a value for each box, to be dropped with it; list the fields "
                                 "that have in `box_labels`, which may be []",
@@ -373,12 +252,13 @@ static rf_status choose_box_labels(const choice *c, rf_error *error)
     if (count == 0)
         return RF_OK;
 
-    /* As in torchvision, instance masks go with their boxes without being listed. Only [] keeps them all. */
-    const bool none_listed = cJSON_IsArray(c->request->box_labels) && !c->request->box_labels->child;
-    for (size_t i = 0; !none_listed && i < c->count; i++)
+    if (cJSON_IsArray(c->request->box_labels) && !c->request->box_labels->child)
+        return RF_OK;
+
+    /* As in torchvision, instance masks go with their boxes without being listed. */
+    for (size_t i = 0; i < c->count; i++)
         c->uses[i].per_box = c->uses[i].role == ROLE_MASK && is_stack_of_instances(&c->fields[i], &c->fields[boxes]);
-    if (c->request->box_labels)
-        return assign_all(c, c->request->box_labels, ROLE_BOX_LABELS, error);
+    RETURN_ON_ERROR(assign_all(c, c->request->box_labels, ROLE_BOX_LABELS, error));
     return guess_box_labels(c, &c->fields[boxes], error);
 }
 
@@ -387,8 +267,8 @@ static void start(const choice *c)
     const bool has_place = strcmp(c->fields[c->count - 1].name, IMAGE_PLACE_FIELD) == 0;
 
     for (size_t i = 0; i < c->count; i++)
-        c->uses[i] =
-            (field_use){.name_size = strlen(c->fields[i].name), .path_index = has_place ? c->count - 1 : SIZE_MAX};
+        c->uses[i] = (field_use){
+            .name_size = strlen(c->fields[i].name), .place = has_place ? c->count - 1 : SIZE_MAX, .own_path = SIZE_MAX};
     if (has_place)
         c->uses[c->count - 1].role = ROLE_DROP;
 }
@@ -409,8 +289,7 @@ rf_status rfi_augment_choose(field_use *uses, const rf_source *source, const aug
     if (!count_role(&c, ROLE_IMAGE, &last) && !count_role(&c, ROLE_MASK, &last))
         return rfi_stage_refuse_option("images", "the name of at least one field", request->images, error);
     RETURN_ON_ERROR(choose_box_labels(&c, error));
-    if (request->images && !request->path)
-        return RF_OK;
-    mark_unsure(&c);
-    return request->recipe || request->views ? check_guess(&c, error) : RF_OK;
+    if (!request->images || request->path)
+        mark_unsure(&c);
+    return RF_OK;
 }

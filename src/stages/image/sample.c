@@ -325,13 +325,38 @@ static rf_status write_mask(augmenter *a, const rf_sample *in, size_t index, rf_
     return RF_OK;
 }
 
-static rf_status write_nulls(const augmenter *a, const input_field *field, rf_sample *out)
+/* In floats a null image would be all NaN, so only open() hands one on, as it promises to. */
+static rf_status write_nulls(augmenter *a, const rf_sample *in, size_t index, rf_sample *out, rf_error *error)
 {
-    const size_t count = field->use.role >= ROLE_IMAGE ? a->plan->view_count : 1;
+    const input_field *field = &a->plan->inputs[index];
+    const bool has_pixels = field->use.role == ROLE_IMAGE || field->use.role == ROLE_MASK;
 
-    for (size_t i = 0; i < count; i++)
-        RETURN_ON_ERROR(rf_sample_set_null(out, field->output + i));
+    if (has_pixels && field->use.own_path != SIZE_MAX && !rf_sample_is_null(in, field->use.own_path))
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "the sample has a path but no bytes; read the files with read_files first");
+    if (has_pixels && !a->plan->path)
+        return rf_error_set(error, RF_ERR_SAMPLE,
+                            "the sample has none; skip or filter out such samples, or if a tar's images have several "
+                            "endings, make them one field with open()'s `fields`, as in [\"jpg;png\", \"cls\"]");
+    for (size_t i = 0; i < a->plan->view_count; i++)
+        if (rf_sample_set_null(out, field->output + i) != RF_OK)
+            return rfi_error_no_memory(error);
     return RF_OK;
+}
+
+static rf_status pass_field(const augment_plan *plan, const rf_sample *in, size_t index, rf_sample *out)
+{
+    const input_field *field = &plan->inputs[index];
+    rf_error cause;
+    size_t size;
+
+    if (field->use.unsure && plan->moves_pixels) {
+        const char *text = rf_sample_value(in, index, &size);
+
+        if (rfi_augment_check_json(field, text, size, &cause) != RF_OK)
+            return rf_sample_set_error(out, &cause);
+    }
+    return rf_sample_copy(out, field->output, in, index);
 }
 
 static rf_status write_field(augmenter *a, const rf_sample *in, size_t index, rf_sample *out)
@@ -346,17 +371,16 @@ static rf_status write_field(augmenter *a, const rf_sample *in, size_t index, rf
     rf_error cause;
 
     if (field->use.role == ROLE_PASS)
-        return rf_sample_copy(out, field->output, in, index);
-    if (rf_sample_is_null(in, index))
-        return write_nulls(a, field, out);
+        return pass_field(a->plan, in, index, out);
 
+    const bool null = rf_sample_is_null(in, index);
     const encoded_image value = rfi_encoded_read(a->plan, in, index);
     if (field->use.role == ROLE_POSTPONE)
-        return rfi_encoded_hand_on(&value, out, field->output);
+        return null ? rf_sample_set_null(out, field->output) : rfi_encoded_hand_on(&value, out, field->output);
     a->decoding.data = value.data;
     a->decoding.size = value.size;
     a->settings = value.settings;
-    if (writers[field->use.role](a, in, index, out, &cause) == RF_OK)
+    if ((null ? write_nulls : writers[field->use.role])(a, in, index, out, &cause) == RF_OK)
         return RF_OK;
     return rf_sample_fail(out, cause.status, "%.*s%sfield `%s`: %s", (int)value.place_size, value.place,
                           value.place_size ? ": " : "", field->name, cause.message);

@@ -303,6 +303,7 @@ rf_status rfi_recipe_read(recipe *r, const cJSON *list, const image_shape *input
         return rfi_error_no_memory(error);
     RETURN_ON_ERROR(read_list(list, &state));
     r->operations[0].span = state.count;
+    r->moves_pixels = state.moves > 0;
     return RF_OK;
 }
 

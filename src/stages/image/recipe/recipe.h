@@ -27,7 +27,8 @@ typedef struct {
     operation *operations;
     image_shape output;
     value_scale scale;
-    bool moves_at_random;      /* some operation that moves pixels depends on chance */
+    bool moves_pixels;
+    bool moves_at_random;      /* some operation that does so depends on chance */
     bool has_colour_fill;      /* some fill differs between channels, and does not say what masks get */
     rf_dtype mask_dtype;       /* that ToDtype asks for, or 0 */
     double mask_fills[2];      /* the least and the greatest that masks may get; 0 counts as one */

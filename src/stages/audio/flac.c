@@ -136,6 +136,24 @@ static uint64_t count_frames(byte_span body, const flac_block *first)
     return 0;
 }
 
+/*
+ * Whether every block before the last is there, since libFLAC 1.4 puts silence in place of one that is not. Bytes that
+ * only look like the next header do no harm, as each block is as long as the first. Where lengths vary it is not known.
+ */
+static bool has_every_block(byte_span body, const flac_block *first, uint64_t frames)
+{
+    const unsigned char *end = body.data + body.size;
+    uint64_t found = 1;
+    flac_block next;
+
+    if (first->counts_frames)
+        return true;
+    for (const unsigned char *at = body.data; (at = memchr(at + 1, 0xFF, (size_t)(end - at - 1)));)
+        if (read_block_header((byte_span){at, (size_t)(end - at)}, &next) && next.number == first->number + found)
+            found++;
+    return found * first->frames >= frames;
+}
+
 static rf_status skip_metadata(byte_span file, byte_span *body, rf_error *error)
 {
     bool is_last = false;
@@ -178,6 +196,8 @@ static rf_status check_blocks(audio_stream *stream, rf_error *error)
         return rf_error_set(error, RF_ERR_SAMPLE,
                             "the FLAC header promises %" PRIu64 " frames but %" PRIu64 " follow%s", promised, frames,
                             frames < promised ? CUT_SHORT : "");
+    if (!has_every_block(stream->body, &first, frames))
+        return rf_error_set(error, RF_ERR_SAMPLE, "a block of the FLAC file is missing or damaged");
 
     const uint64_t shown = (packed & ~LENGTH_MASK) | (frames + 1);
     for (unsigned i = 0; i < 8; i++)

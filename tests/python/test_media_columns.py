@@ -168,3 +168,21 @@ def test_paths_that_could_not_be_read_are_refused(tmp_path):
         ringfeed.from_arrow(images_of([{"path": "zip://a.png::/data/all.zip"}]))
     with pytest.raises(ringfeed.ArgumentError, match=r"holds paths.*augment"):
         ringfeed.from_arrow(images_of([{"path": str(tmp_path / "a.png")}]), size=4)
+
+
+def test_functions_run_on_a_dataset_of_images_before_and_after_they_are_decoded(dataset):
+    odd = ringfeed.transform(dataset.select([2, 1, 0]), lambda sample: sample | {"label": sample["label"] % 2})
+    assert [(sample["image"], sample["label"]) for sample in odd] == [(FILES[2], 1), (FILES[1], 0), (FILES[0], 0)]
+    sums = ringfeed.augment(dataset, []).transform(lambda sample: sample["image"].sum())
+    assert list(sums) == [np.asarray(image).sum() for image in IMAGES]
+    stream = ringfeed.from_arrow(dataset, mode="iterable").flat_map(lambda sample: [sample["image"]])
+    assert list(stream) == FILES
+
+
+def test_a_null_beside_a_dataset_s_images_is_known_before_the_first_batch():
+    labelled = images_of([{"bytes": file} for file in FILES]).add_column("label", [1, None, 3])
+    source = ringfeed.from_arrow(labelled)
+    labels = next(iter(ringfeed.DataLoader(source, 3)))["label"]
+    assert labels.tolist() == [1, None, 3]
+    kept = source.filter(lambda sample: sample["label"] is not None)
+    assert next(iter(ringfeed.DataLoader(kept, 3)))["label"].tolist() == [1, 3]

@@ -102,24 +102,28 @@ def _under_own_names(source: Source, files: list[str]) -> Source:
     return select(source, **kept)
 
 
-def _from_storage(storage: Storage, columns: list[str], files: list[str], folder: str, options: str) -> Source:
-    """`files` are the columns whose files the Dataset would decode, and `folder` is where their paths start."""
+def _from_storage(storage: Storage, columns: list[str], unread: list[str], folder: str, options: str) -> Source:
+    """`unread` are the columns that name files, and `folder` is where their paths start."""
     table = storage.data.table.select(columns)
-    unread = {name: paths for name in files if (paths := _unread_paths(table, name))}
     for name in unread:
         table = _with_absolute_paths(table, name, folder)
     source = from_table(table, options, storage.fingerprint)
     if storage.indices is not None:
         source = subset(source, storage.indices.column(0).to_numpy())
+    source._recipe, source._inputs, source._taken = (_from_storage, storage, columns, unread, folder, options), (), ()
+    return source
+
+
+def _with_files(storage: Storage, columns: list[str], files: list[str], options: Mapping[str, Any]) -> Source:
+    """`files` are the columns whose files the Dataset would decode."""
+    unread = {name: paths for name in files if (paths := _unread_paths(storage.data.table, name))}
+    source = _from_storage(storage, columns, list(unread), os.getcwd() if unread else "", node.options_text(options))
     chosen = [name for name in files if any(field.name == f"{name}.bytes" for field in source.fields)]
     for name in chosen:
         if name in unread:
             _check_readable(source, name, unread[name])
             source = read_files(source, name, root="/")
-    if chosen:
-        source = _under_own_names(source, chosen)
-    source._recipe, source._inputs, source._taken = (_from_storage, storage, columns, files, folder, options), (), ()
-    return source
+    return _under_own_names(source, chosen) if chosen else source
 
 
 def _adapted(given: Any, options: Mapping[str, Any]) -> Source | None:
@@ -133,8 +137,7 @@ def _adapted(given: Any, options: Mapping[str, Any]) -> Source | None:
     types = _types_of(given, columns) | dict(options.get("types") or {})
     settled = {"mode": options.get("mode") or "map", "types": types or None}
     files = [name for name in columns if is_decoded(given.features[name])]
-    folder = os.getcwd() if files else ""
-    return _from_storage(storage, columns, files, folder, node.options_text({**options, **settled}))
+    return _with_files(storage, columns, files, {**options, **settled})
 
 
 node.adapters.append(_adapted)

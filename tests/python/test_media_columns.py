@@ -1,5 +1,6 @@
 """Hugging Face's Image, Audio and ClassLabel columns, from files, tables and Datasets."""
 
+import io
 import json
 import pickle
 import sys
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import soundfile
+from PIL import ExifTags, Image
 from test_images import noise
 from test_verify_media import encoded, sound
 
@@ -186,3 +188,77 @@ def test_a_null_beside_a_dataset_s_images_is_known_before_the_first_batch():
     assert labels.tolist() == [1, None, 3]
     kept = source.filter(lambda sample: sample["label"] is not None)
     assert next(iter(ringfeed.DataLoader(kept, 3)))["label"].tolist() == [1, 3]
+
+
+def dataset_of(name, feature, file):
+    features = datasets.Features({name: feature})
+    return datasets.Dataset(pa.Table.from_pylist([{name: {"bytes": file}}], features.arrow_schema))
+
+
+def photos(**settings):
+    """One image whose EXIF data says that it lies on its side."""
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    IMAGES[0].save(file, "PNG", exif=exif)
+    return dataset_of("image", datasets.Image(**settings), file.getvalue())
+
+
+def clips(**settings):
+    """A second of stereo at 16 kHz."""
+    file = io.BytesIO()
+    soundfile.write(file, np.zeros((16000, 2)), 16000, format="WAV")
+    return dataset_of("audio", datasets.Audio(**settings), file.getvalue())
+
+
+ROUTES = {
+    "direct": lambda data, name: data,
+    "pickled": lambda data, name: pickle.loads(pickle.dumps(ringfeed.subset(data, [0]))),
+    "joined": lambda data, name: ringfeed.concat([data, data]),
+    "selected": lambda data, name: ringfeed.select(data, x=name).select(**{name: "x"}),
+    "filtered": lambda data, name: ringfeed.filter(data, lambda sample: True),
+    "renamed": lambda data, name: ringfeed.transform(data, lambda sample: {"x": sample[name]}).select(**{name: "x"}),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+def test_a_dataset_s_settings_reach_the_stage_that_decodes(route):
+    for mode in [None, "L"]:
+        [sample, *_] = ringfeed.augment(route(photos(mode=mode), "image"), layout="hwc")
+        assert np.array_equal(sample["image"], np.atleast_3d(photos(mode=mode)[0]["image"]))
+    [sample, *_] = ringfeed.decode_audio(route(clips(sampling_rate=8000), "audio"))
+    assert sample["audio"].shape == (8000,)
+
+
+def test_a_dataset_s_settings_reach_views_and_the_options_of_from_arrow():
+    views = ringfeed.augment(photos(mode="L"), views={"a": [], "b": []})[0]
+    assert np.array_equal(views["b"], [photos(mode="L")[0]["image"]])
+    upright = dataset_of("image", datasets.Image(), encoded(photos()[0]["image"], "PNG"))
+    assert np.array_equal(*(ringfeed.from_arrow(data, size=4)[0]["image"] for data in [photos(), upright]))
+
+
+def test_the_caller_s_settings_come_before_a_dataset_s():
+    assert np.array_equal(ringfeed.augment(photos(), exif=False, layout="hwc")[0]["image"], IMAGES[0])
+    stereo = ringfeed.decode_audio(clips(sampling_rate=8000, num_channels=2), sample_rate=4000, mono=False)
+    assert stereo[0]["audio"].shape == (2, 4000)
+
+
+def files():
+    return ringfeed.from_arrow(pa.table({"image": FILES}))
+
+
+@pytest.mark.parametrize(
+    ("call", "text"),
+    [
+        (lambda: ringfeed.augment(photos(mode="RGBA")), 'mode="RGBA".*cast the column'),
+        (lambda: ringfeed.from_arrow(photos(mode="L"), size=4), r'mode="L".*augment\(\)'),
+        (lambda: ringfeed.concat([photos(mode="L"), photos()]).augment(), "the modes 'L' and 'RGB'"),
+        (lambda: ringfeed.concat([photos(), files()]).augment(), "set `exif`"),
+        (lambda: ringfeed.zip(image=photos(), mask=photos(mode="L")).augment(masks="mask"), "with no mode"),
+        (lambda: ringfeed.decode_audio(clips(num_channels=2)), "mono=False.*mono=True"),
+        (lambda: ringfeed.decode_audio(clips(stream_index=1)), "first stream"),
+        (lambda: ringfeed.concat([clips(sampling_rate=8000), clips()]).decode_audio(), "set `sample_rate`"),
+    ],
+)
+def test_a_dataset_s_setting_that_cannot_be_followed_names_the_choice(call, text):
+    with pytest.raises(ringfeed.ArgumentError, match=text):
+        call()

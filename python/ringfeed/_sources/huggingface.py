@@ -9,6 +9,7 @@ from ringfeed._errors import ArgumentError
 from ringfeed._sources import node
 from ringfeed._sources.arrow import from_table
 from ringfeed._sources.source import Source
+from ringfeed._sources.stages.decoding import Decoding, with_decodings
 from ringfeed._sources.stages.read_files import read_files
 from ringfeed._sources.stages.select import select
 from ringfeed._sources.stages.subset import subset
@@ -114,16 +115,39 @@ def _from_storage(storage: Storage, columns: list[str], unread: list[str], folde
     return source
 
 
-def _with_files(storage: Storage, columns: list[str], files: list[str], options: Mapping[str, Any]) -> Source:
+def _decoding_of(feature: Any) -> Decoding:
+    kind = next((each.__name__ for each in type(feature).__mro__ if each.__name__ in ("Image", "Audio")), None)
+    return Decoding(kind, **{name: getattr(feature, name) for name in Decoding._fields[1:] if hasattr(feature, name)})
+
+
+def _decoded_by_options(source: Source, files: Mapping[str, Decoding]) -> list[str]:
+    """The columns of images that an option such as `size` has made pixels of."""
+    pixels = {field.name.removesuffix(".bytes") for field in source.fields if len(field.shape) == 3}
+    decoded = [name for name in files if name in pixels]
+    if converted := [name for name in decoded if files[name].mode not in (None, "RGB")]:
+        raise ArgumentError(
+            f'the Dataset\'s `{converted[0]}` has mode="{files[converted[0]].mode}", but these options give RGB; '
+            "leave them out, and decode it with augment()"
+        )
+    return decoded
+
+
+def _with_files(storage: Storage, columns: list[str], files: dict[str, Decoding], options: dict[str, Any]) -> Source:
     """`files` are the columns whose files the Dataset would decode."""
     unread = {name: paths for name in files if (paths := _unread_paths(storage.data.table, name))}
     source = _from_storage(storage, columns, list(unread), os.getcwd() if unread else "", node.options_text(options))
+    if _decoded_by_options(source, files) and options.get("exif") is None:
+        return _with_files(storage, columns, files, options | {"exif": True})
     chosen = [name for name in files if any(field.name == f"{name}.bytes" for field in source.fields)]
     for name in chosen:
         if name in unread:
             _check_readable(source, name, unread[name])
             source = read_files(source, name, root="/")
-    return _under_own_names(source, chosen) if chosen else source
+    if not chosen:
+        return source
+    source = _under_own_names(source, chosen)
+    encoded = [field.name for field in source.fields if field.name in files and field.dtype == "bytes"]
+    return with_decodings(source, {name: files[name] for name in encoded})
 
 
 def _adapted(given: Any, options: Mapping[str, Any]) -> Source | None:
@@ -136,7 +160,7 @@ def _adapted(given: Any, options: Mapping[str, Any]) -> Source | None:
         raise ArgumentError('a Dataset that is shuffled or filtered is read by index; leave out mode="iterable"')
     types = _types_of(given, columns) | dict(options.get("types") or {})
     settled = {"mode": options.get("mode") or "map", "types": types or None}
-    files = [name for name in columns if is_decoded(given.features[name])]
+    files = {name: _decoding_of(given.features[name]) for name in columns if is_decoded(given.features[name])}
     return _with_files(storage, columns, files, {**options, **settled})
 
 

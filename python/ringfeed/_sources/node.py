@@ -7,6 +7,7 @@ import os
 import random
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -34,6 +35,7 @@ class Node:
     _has_transform: bool  # which seeds the global generators, and may raise
     _tokenizers: tuple[str, ...]  # the fingerprints of all that it runs
     _layout: Layout
+    _decodings: Mapping[str, Any] = MappingProxyType({})  # a Dataset's, for the fields whose files start here
     _nulls: Nulls  # those that are known without reading it
     _revise_nulls: Callable[[Any, Nulls], Nulls] | None = None  # given it, and the nulls that its inputs were seen with
     _fields: tuple[Field, ...]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from ringfeed._compat import torchvision
 from ringfeed._errors import ArgumentError
 from ringfeed._sources.node import S, checked
+from ringfeed._sources.stages.decoding import image_options
 from ringfeed._sources.stages.image_recipe import plain_recipe
 from ringfeed._sources.stages.stage import apply
 from ringfeed._sources.stages.varying import varying
@@ -42,7 +43,7 @@ def augment(
     labels: str | None = None,
     layout: Literal["chw", "hwc"] = "chw",
     input_layout: Literal["chw", "hwc"] | None = None,
-    exif: bool = False,
+    exif: bool | None = None,
     full_decode: bool = False,
     max_pixels: int | None = None,
 ) -> S:
@@ -71,7 +72,8 @@ def augment(
     `boxes` names a field of shape [n, 4] in pixels, in `box_format`, by default "xyxy". They are clipped, and one that
     leaves the image is dropped, along with its entry in each of the fields `box_labels`.
     `layout` is the output's, and `input_layout` that of arrays whose shape leaves doubt.
-    `exif` turns images upright. `full_decode` stops a large JPEG from being decoded at a reduced size.
+    `exif` turns images upright, by default only those of a Hugging Face Dataset, whose Image's `mode` is followed too.
+    `full_decode` stops a large JPEG from being decoded at a reduced size.
     An image of more than `max_pixels` is a bad sample.
     """
     options: dict[str, Any] = {
@@ -84,7 +86,7 @@ def augment(
         "labels": labels,
         "layout": layout,
         "input_layout": input_layout,
-        "exif": exif or None,
+        "exif": exif,
         "full_decode": full_decode or None,
         "max_pixels": max_pixels,
     }
@@ -95,4 +97,5 @@ def augment(
 
     # A function's trial may have met only images with the same number of boxes.
     per_box = [*(options["boxes"] or ()), *(options["box_labels"] or ())]
-    return apply(varying(checked(source), per_box), "augment", options)
+    source = varying(checked(source), per_box)
+    return apply(source, "augment", image_options(source, options))

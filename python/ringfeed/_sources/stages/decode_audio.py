@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ringfeed._sources.node import S
+from ringfeed._sources.node import S, checked
+from ringfeed._sources.stages.decoding import audio_options
 from ringfeed._sources.stages.stage import apply, exact
 
 
@@ -11,7 +12,7 @@ def decode_audio(
     field: str | Sequence[str] | None = None,
     *,
     sample_rate: int | None = None,
-    mono: bool = True,
+    mono: bool | None = None,
     crop_seconds: float | None = None,
     max_bytes: int | None = None,
 ) -> S:
@@ -21,6 +22,7 @@ def decode_audio(
 
     `field` is by default `audio`, or the only field of bytes. A clip is [frames], the mean of its channels, or with
     mono=False [channels, frames]. With no `sample_rate` each clip keeps its own, which is given as `name_sample_rate`.
+    For a Hugging Face Dataset, the two default to the settings of its Audio column.
 
     `crop_seconds` takes that much from a random place, and all of a shorter clip. A list of fields, such as a noisy and
     a clean recording, is cropped at one place.
@@ -28,5 +30,6 @@ def decode_audio(
     A file that is damaged or cut short is a bad sample. So is one that takes more than `max_bytes` as floats, by
     default 1 GiB.
     """
-    options = {"field": exact(field), "sample_rate": exact(sample_rate), "crop_seconds": exact(crop_seconds)}
-    return apply(source, "decode_audio", options | {"mono": None if mono is True else mono, "max_bytes": max_bytes})
+    source = checked(source)
+    options = {"field": exact(field), "crop_seconds": exact(crop_seconds), "max_bytes": max_bytes}
+    return apply(source, "decode_audio", options | audio_options(source, exact(field), exact(sample_rate), mono))

@@ -15,6 +15,7 @@ libinternal_la_SOURCES += \
 	src/graph/mix_tree.c src/graph/mix_tree.h src/graph/stage_cursor.h \
 	src/graph/nested.c src/graph/nested.h \
 	src/graph/outline.c src/graph/outline.h \
+	src/graph/pairing.c src/graph/pairing.h \
 	src/graph/planner.c src/graph/planner.h \
 	src/graph/reader.c src/graph/reader.h \
 	src/graph/rebuild.c src/graph/rebuild.h \

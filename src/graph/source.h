@@ -31,7 +31,7 @@ struct rf_source {
     size_t transforms;     /* between the base and here, this one included */
     bool carries;          /* as in its spec */
     bool batched;          /* one of those transforms takes many rows at once */
-    bool moves_at_random;  /* it is a transform that crops, flips or turns images at random */
+    bool moves_at_random;  /* it is a transform that crops, flips or turns its media at random */
     char *name;            /* of a transform or a wrapper; otherwise NULL */
     bool stands_in;        /* for its lender, whose fields a saved state records in place of its own */
     rf_source *lender;     /* whose context or identity it shares, or NULL */

@@ -2,9 +2,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "graph/member_input.h"
+#include "graph/pairing.h"
 #include "graph/rebuild.h"
 
 static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
@@ -128,32 +130,70 @@ static rf_status check_ends(const combination *c, const char *const *names, rf_e
     return RF_OK;
 }
 
-static bool moves_at_random(const rf_source *step)
+static bool crops_audio_at_random(const rf_source *step)
 {
-    return step->moves_at_random;
+    return step->moves_at_random && strcmp(step->name, "decode_audio") == 0;
+}
+
+static bool moves_images_at_random(const rf_source *step)
+{
+    return step->moves_at_random && !crops_audio_at_random(step);
+}
+
+/* Whether two sources have a step that passes the test. It gives what they are called. */
+static bool find_two(const combination *c, const char *const *names, bool (*test)(const rf_source *step),
+                     rf_error called[2])
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < c->count && count < 2; i++)
+        if (rfi_source_holds(c->members[i].source, test))
+            called[count++] = call_source(names, i);
+    return count == 2;
 }
 
 /* Each source has its own random numbers, so an image and its mask would get different crops. */
 static rf_status check_alignment(const combination *c, const char *const *names, rf_error *error)
 {
-    size_t moving[2], count = 0;
+    rf_error called[2];
 
-    for (size_t i = 0; i < c->count && count < 2; i++)
-        if (rfi_source_holds(c->members[i].source, moves_at_random))
-            moving[count++] = i;
-    if (count < 2)
+    if (find_two(c, names, crops_audio_at_random, called))
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "%s and %s each crop their audio at random, so they would not line up. Zip them "
+                                      "undecoded, and then apply decode_audio with a list of both as `field`, which "
+                                      "crops them at one place. Where the crops should differ, apply it once for each",
+                                      called[0].message, called[1].message);
+    if (!find_two(c, names, moves_images_at_random, called))
         return RF_OK;
-
-    const rf_error first = call_source(names, moving[0]), second = call_source(names, moving[1]);
     rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
                            "%s and %s each crop, flip or turn their images at random, so they would not line up. Zip "
                            "them without that, and then augment: ",
-                           first.message, second.message);
+                           called[0].message, called[1].message);
     rfi_error_add_reason(error, RF_REASON_UNALIGNED_ZIP,
                          "apply the stage `augment` with {\"recipe\":[...],\"images\":\"image\",\"masks\":[\"mask\"]}. "
                          "For several views of one image, use its option `views`. Where the sources should differ, "
                          "apply it once for each, with that field as `images`");
     return RF_ERR_ARGUMENT;
+}
+
+/* An earlier source that lines up with it has been compared with the rest. */
+static rf_status check_files(const combination *c, const char *const *names, size_t index, rf_error *error)
+{
+    file_pairing found = {.verdict = FILES_UNRELATED};
+
+    for (size_t i = 0; i < index && found.verdict == FILES_UNRELATED; i++) {
+        RETURN_ON_ERROR(rfi_pair_files(c->members[i].source, c->members[index].source, &found, error));
+        if (found.verdict != FILES_MISPAIRED)
+            continue;
+
+        const rf_error first = call_source(names, i), second = call_source(names, index);
+        return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
+                                      "the files of %s and %s are named alike, but in their sorted order %s would be "
+                                      "paired with %s. List the pairs in a table, such as a CSV file with a column of "
+                                      "paths for each, and apply read_files to those columns",
+                                      first.message, second.message, found.files[0], found.files[1]);
+    }
+    return RF_OK;
 }
 
 static rf_status add_field(combination *c, member *m, const char *source_name, size_t field, rf_error *error)
@@ -221,6 +261,8 @@ rf_source *rf_source_zip(rf_source *const *sources, const char *const *names, si
         status = check_ends(c, names, error);
     if (status == RF_OK)
         status = check_alignment(c, names, error);
+    for (size_t i = 1; status == RF_OK && i < count; i++)
+        status = check_files(c, names, i, error);
     for (size_t i = 0; i < count; i++)
         for (size_t field = 0; status == RF_OK && field < c->members[i].info->field_count; field++)
             status = add_field(c, &c->members[i], name_at(names, i), field, error);

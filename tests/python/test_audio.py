@@ -61,10 +61,36 @@ def test_a_file_of_no_frames_is_an_empty_clip():
 
 
 def test_without_a_sample_rate_each_clip_comes_with_its_own():
-    source = source_of(encode(noise(10), 8000), None, encode(noise(20), 44100), label=[5, 6, 7]).decode_audio()
+    source = source_of(encode(noise(10), 8000), encode(noise(20), 44100), label=[5, 6]).decode_audio()
     assert [field.name for field in source.fields] == ["audio", "audio_sample_rate", "label"]
-    assert [source[i]["audio_sample_rate"] for i in range(3)] == [8000, None, 44100]
-    assert (source[1]["audio"], source[1]["label"]) == (None, 6)
+    assert [(source[i]["audio_sample_rate"], source[i]["label"]) for i in range(2)] == [(8000, 5), (44100, 6)]
+
+
+def test_a_null_clip_is_a_bad_sample():
+    files = [encode(noise(10), 8000), None, encode(noise(20), 8000)]
+    source = source_of(*files, label=[5, 6, 7]).decode_audio()
+    assert not any(field.nullable for field in source.fields[:2])
+    with pytest.raises(ringfeed.SampleError, match='field "audio": the sample has no audio'):
+        source[1]
+
+    (batch,) = DataLoader(source.pad(), 3, on_error="skip")
+    assert batch["label"].tolist() == [5, 7]
+    assert_same(np.asarray(batch["audio"][0]), np.pad(reference(files[0]), (0, 10)))
+
+
+def test_zipped_sources_cannot_each_crop_at_random():
+    clips = source_of(*[encode(noise(8000), 8000)] * 2)
+    cropped = clips.decode_audio(sample_rate=8000, crop_seconds=0.1)
+    for other in cropped, cropped.subset([0, 1]).select("audio"):
+        with pytest.raises(ringfeed.ArgumentError, match=r"`noisy` and `clean` each crop their audio .* list of both"):
+            ringfeed.zip(noisy=cropped, clean=other)
+    assert len(ringfeed.zip(crop=cropped, whole=clips.decode_audio())) == 2
+
+    zipped = ringfeed.zip(noisy=clips, clean=clips)
+    together = zipped.decode_audio(["noisy", "clean"], crop_seconds=0.1)[0]
+    assert_same(together["noisy"], together["clean"])
+    apart = zipped.decode_audio("noisy", crop_seconds=0.1).decode_audio("clean", crop_seconds=0.1)[0]
+    assert not np.array_equal(apart["noisy"], apart["clean"])
 
 
 # ---- Crops
@@ -214,6 +240,12 @@ def test_buckets_by_a_stored_length_are_read_and_decoded_afterwards(files, tmp_p
     assert plain(list(second)) == plain(batches[2:])
 
 
+def test_a_budget_that_was_meant_in_seconds_is_explained():
+    clips = source_of(encode(noise(8000), 8000)).decode_audio()
+    with pytest.raises(ringfeed.SampleError, match=r"8000 frames, .* is 200; .* seconds of a batch by the sample rate"):
+        list(DataLoader(clips.bucket(200), 8))
+
+
 def test_a_stored_length_that_is_none_or_over_the_budget_is_a_bad_sample():
     source = source_of(*[b""] * 6, seconds=[1.5, None, float("nan"), -1, 3.25, 0])
     loader = DataLoader(source.bucket(3, field="seconds"), 8, on_error="skip")
@@ -268,8 +300,8 @@ def test_hugging_faces_pair_of_bytes_and_path_is_one_field(tmp_path, files):
     loader = DataLoader(source, 4, on_error="skip")
     batches = list(loader)
     assert_same(batches[0]["audio"][0], reference(files[0], 16000))
-    assert batches[0]["audio"][1] is None
-    absent, cut = map(str, loader.skipped())
+    null, absent, cut = map(str, loader.skipped())
+    assert "the sample has no audio" in null
     assert "b.wav: the sample has a path but no bytes" in absent
     assert "c.wav: the WAV header promises" in cut
 

@@ -121,3 +121,72 @@ def test_arrays_in_class_folders_are_what_numpy_loads(tmp_path):
     (batch,) = ringfeed.DataLoader(ringfeed.open(tmp_path), 4)
     assert batch["data"].tolist() == values.tolist()
     assert batch["label"].tolist() == [0, 0, 1, 1]
+
+
+# ---- Zipped folders
+
+NUMBERS = [1, 2, 10, 11]
+
+
+def named(pattern, keys=NUMBERS):
+    return [pattern.format(key) for key in keys]
+
+
+def folder_of(path, names, **options):
+    """Each file holds its name."""
+    for name in names:
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_text(name)
+    return ringfeed.open(path, format="files", fields=["bytes"], **options)
+
+
+@pytest.mark.parametrize("mode", ["map", "iterable"])
+@pytest.mark.parametrize(
+    ("images", "masks", "wrong"),
+    [
+        (named("{}.jpg"), named("{}_mask.png"), ("1.jpg", "10_mask.png")),
+        (named("{}.png"), named("{}.png", [1, 3, 10, 11]), ("2.png", "3.png")),
+        (named("img{}.png"), named("seg_{:03}.png"), ("img10.png", "seg_002.png")),
+        (named("{}.png", [10, 11, 12]), named("{}.png", [10, 11, 22]), ("12.png", "22.png")),
+        (named("x/{}.png", ["cat", "cat2"]), named("{}_gt.png", ["cat", "cat2"]), ("x/cat.png", "cat2_gt.png")),
+        (named("{}.png", ["ant", "ape", "asp"]), named("m_{}.png", ["ant", "asp", "bee"]), ("ape.png", "m_asp.png")),
+    ],
+)
+def test_a_zip_refuses_folders_that_sort_into_wrong_pairs(tmp_path, images, masks, wrong, mode):
+    image, mask = folder_of(tmp_path / "i", images, mode=mode), folder_of(tmp_path / "m", masks, mode=mode)
+    message = f"`image` and `mask` .*/i/{wrong[0]} would be paired with .*/m/{wrong[1]}. .* read_files"
+    with pytest.raises(ringfeed.ArgumentError, match=message):
+        ringfeed.zip(image=image, mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        (named("{}.jpg"), named("mask_{}.png")),
+        (named("{:02}_left.jpg"), named("{:04}_gt.png")),
+        (["1.png", "2.png", "3.png"], ["1.png", "2.png", "3 (fixed).png"]),
+        (named("horse_{}.png"), named("zebra_{}.png", [2, 35, 47, 58])),
+        (["ant.png", "bee.png"], ["oak.png", "yew.png"]),
+        (["a/1.png", "a/2.png", "b/1.png", "b/2.png"], ["x/1.png", "x/2.png", "x/3.png", "y/1.png"]),
+    ],
+)
+def test_folders_that_line_up_or_are_unrelated_are_zipped_in_order(tmp_path, images, masks):
+    zipped = ringfeed.zip(a=folder_of(tmp_path / "i", images), b=folder_of(tmp_path / "m", masks))
+    found = [(zipped[i]["a"].decode(), zipped[i]["b"].decode()) for i in range(len(zipped))]
+    assert found == list(zip(sorted(images), sorted(masks), strict=True))
+
+
+def test_wrong_pairs_are_found_beneath_other_steps_unless_the_user_has_paired_them(tmp_path):
+    image, mask = folder_of(tmp_path / "i", named("{}.png")), folder_of(tmp_path / "m", named("{}_mask.png"))
+    numbers = ringfeed.from_arrays({"n": np.arange(4)})
+    for sources in (
+        {"a": image.subset(slice(3)), "b": mask.subset(slice(3))},
+        {"a": image.select(x="bytes"), "b": mask},
+        {"a": ringfeed.concat([image, image]), "b": ringfeed.concat([mask, image])},
+        {"a": ringfeed.zip(x=image, y=image), "b": mask},
+        {"n": numbers, "a": image, "b": image, "c": mask},
+    ):
+        with pytest.raises(ringfeed.ArgumentError, match=r"1\.png would be paired with .*10_mask\.png"):
+            ringfeed.zip(**sources)
+    assert ringfeed.zip(a=image, b=mask.subset([2, 0, 1, 3]))[0] == {"a": b"1.png", "b": b"1_mask.png"}
+    assert ringfeed.zip(a=image.subset(slice(3)), b=image.subset(slice(1, 4)))[0] == {"a": b"1.png", "b": b"10.png"}

@@ -145,17 +145,16 @@ static rf_status decode_field(const audio_stage *s, const rf_sample *in, size_t 
     return status == RF_OK ? RF_OK : fail_at(&s->fields[field], in, out, &error);
 }
 
-static rf_status pass_null(const audio_stage *s, const field_use *use, const rf_sample *in, rf_sample *out)
+static rf_status refuse_null(const field_use *use, const rf_sample *in, rf_sample *out)
 {
-    /* Hugging Face leaves the bytes out where it keeps only the path of a file. That clip is not meant to be absent. */
-    if (use->path_index != SIZE_MAX && !rf_sample_is_null(in, use->path_index)) {
-        rf_error cause;
+    rf_error cause;
 
+    /* Hugging Face leaves the bytes out where it keeps only the path of a file. */
+    if (use->path_index != SIZE_MAX && !rf_sample_is_null(in, use->path_index))
         rf_error_set(&cause, RF_ERR_SAMPLE, "the sample has a path but no bytes; read the files with read_files first");
-        return fail_at(use, in, out, &cause);
-    }
-    RETURN_ON_ERROR(rf_sample_set_null(out, use->to));
-    return s->rate ? RF_OK : rf_sample_set_null(out, use->to + 1);
+    else
+        rf_error_set(&cause, RF_ERR_SAMPLE, "the sample has no audio; filter such samples out first, or skip bad ones");
+    return fail_at(use, in, out, &cause);
 }
 
 static rf_status transform(void *context, const rf_sample *in, rf_sample *out)
@@ -171,7 +170,7 @@ static rf_status transform(void *context, const rf_sample *in, rf_sample *out)
         if (use->use == PASSED_ON)
             RETURN_ON_ERROR(rf_sample_copy(out, use->to, in, i));
         else if (use->use == DECODED && rf_sample_is_null(in, i))
-            RETURN_ON_ERROR(pass_null(s, use, in, out));
+            return refuse_null(use, in, out);
         else if (use->use == DECODED)
             RETURN_ON_ERROR(decode_field(s, in, i, &draw, out));
     }
@@ -284,8 +283,7 @@ static rf_status list_fields(audio_stage *s, const rf_source *source, rf_field *
         fields[(*count)++] = (rf_field){.name = use->name,
                                         .dtype = RF_FLOAT32,
                                         .ndim = s->mono ? 1 : 2,
-                                        .shape = {RF_VARIABLE, s->mono ? 0 : RF_VARIABLE},
-                                        .nullable = field->nullable};
+                                        .shape = {RF_VARIABLE, s->mono ? 0 : RF_VARIABLE}};
         if (s->rate)
             continue;
         if (rfi_stage_find_field(source, use->rate_name, &taken, NULL) == RF_OK)
@@ -293,7 +291,7 @@ static rf_status list_fields(audio_stage *s, const rf_source *source, rf_field *
                                 "each clip's rate would go in \"%s\", which is already a field; give `sample_rate`, or "
                                 "rename that field with `select`",
                                 use->rate_name);
-        fields[(*count)++] = (rf_field){.name = use->rate_name, .dtype = RF_INT32, .nullable = field->nullable};
+        fields[(*count)++] = (rf_field){.name = use->rate_name, .dtype = RF_INT32};
     }
     return RF_OK;
 }
@@ -326,7 +324,10 @@ static rf_source *publish(audio_stage *s, const stage_request *request, rf_error
     else if (list_fields(s, request->source, fields, &spec.field_count, error) == RF_OK)
         made = rf_source_transform(request->source, &spec, error);
     free(fields);
-    for (size_t i = 0; made && i < s->field_count; i++)
+    if (!made)
+        return NULL;
+    made->moves_at_random = s->crop_seconds > 0;
+    for (size_t i = 0; i < s->field_count; i++)
         if (s->fields[i].use == PASSED_ON)
             made->passed[s->fields[i].to] = i;
     return made;

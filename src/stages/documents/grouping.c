@@ -166,6 +166,20 @@ static rf_status measure_number(const grouping *g, const column *c, size_t row, 
     return RF_OK;
 }
 
+/* Floats are likely to be audio, for which a budget is easily given in seconds. */
+static rf_status refuse_length(const grouping *g, uint64_t length, rf_error *cause)
+{
+    const rf_field *field = &g->input.fields[g->tokens];
+
+    if (!g->packs && field->dtype == RF_FLOAT32)
+        return rf_error_set(cause, RF_ERR_SAMPLE,
+                            "`%s` has %" PRIu64 " frames, and `%s` is %" PRIu64 "; raise that. It counts frames, so "
+                            "for audio multiply the seconds of a batch by the sample rate",
+                            field->name, length, g->limit_name, g->limit);
+    return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that%s",
+                        length, g->limit_name, g->limit, g->axis == 0 ? ", or set cut=long" : "");
+}
+
 rf_status rfi_grouping_measure(const grouping *g, const rf_sample *document, uint64_t *length, rf_error *cause)
 {
     const column *columns = document->table->columns;
@@ -192,7 +206,6 @@ rf_status rfi_grouping_measure(const grouping *g, const rf_sample *document, uin
                                 *length, kept->type->field->name, count);
     }
     if (g->cut == CUT_NEVER && *length > g->limit)
-        return rf_error_set(cause, RF_ERR_SAMPLE, "it has %" PRIu64 " tokens, and `%s` is %" PRIu64 "; raise that%s",
-                            *length, g->limit_name, g->limit, g->axis == 0 ? ", or set cut=long" : "");
+        return refuse_length(g, *length, cause);
     return RF_OK;
 }

@@ -27,8 +27,8 @@ def decode_audio(
     `crop_seconds` takes that much from a random place, and all of a shorter clip. A list of fields, such as a noisy and
     a clean recording, is cropped at one place.
 
-    A file that is damaged or cut short is a bad sample. So is one that takes more than `max_bytes` as floats, by
-    default 1 GiB.
+    A null, or a file that is damaged or cut short, is a bad sample. So is one that takes more than `max_bytes` as
+    floats, by default 1 GiB.
     """
     source = checked(source)
     options = {"field": exact(field), "crop_seconds": exact(crop_seconds), "max_bytes": max_bytes}

@@ -147,6 +147,12 @@ static inline rf_status take_rows(shard *s, stream_step *step, block_use *use, u
     return RF_OK;
 }
 
+/* Bad records alone keep their batch's place, since it has been counted. Nothing counts a shard stage's batches. */
+static bool is_empty_batch(const rf_loader *loader, const result *r)
+{
+    return r->notes_size && !r->tail && !loader->context.source->base->stages;
+}
+
 static rf_status close_block(rf_loader *loader, assembler *a, shard *s, stream_step *step, block_use *use,
                              rf_error *error)
 {
@@ -156,7 +162,7 @@ static rf_status close_block(rf_loader *loader, assembler *a, shard *s, stream_s
     if (r->notes_size)
         take_notes(s, step, use, SIZE_MAX);
     if (a->rule == TURNS_BY_BLOCK || loader->options.keep_tails)
-        s->assembled.batches += r->rows || r->blank || (r->notes_size && !r->tail);
+        s->assembled.batches += r->rows || r->blank || is_empty_batch(loader, r);
     RETURN_ON_ERROR(rfi_shard_pop(loader, s, error));
     use->closes = true;
     use->records = s->assembled.records;
@@ -217,7 +223,7 @@ static rf_status take_block(rf_loader *loader, assembler *a, shard *s, stream_st
         RETURN_ON_ERROR(take_rows(s, step, use, r.rows, error));
     RETURN_ON_ERROR(close_block(loader, a, s, step, use, error));
     a->cut_short = r.tail && r.rows;
-    return r.rows || (r.notes_size && !r.tail) ? RF_OK : RF_END;
+    return r.rows || is_empty_batch(loader, &r) ? RF_OK : RF_END;
 }
 
 rf_status rfi_assembler_fill(rf_loader *loader, assembler *a, stream_step *step, rf_error *error)

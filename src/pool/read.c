@@ -141,6 +141,19 @@ static rf_status read_whole_batch(server *s, window *w, table *block)
     return RF_OK;
 }
 
+/* The same for a shard stage that makes batches. Its bad records come between them, and go with the next. */
+static rf_status read_staged_batch(server *s, window *w, table *block)
+{
+    for (size_t bad = 0; bad < MOST_BAD_RECORDS; bad++) {
+        const rf_status status = rfi_window_read(w, block->capacity, block, &s->load);
+
+        if (status != RF_ERR_SAMPLE)
+            return status;
+        RETURN_ON_ERROR(note_bad_record(s, block));
+    }
+    return RF_OK;
+}
+
 /* Any other block. Where it ends has no effect on the batches, and so may depend on time. */
 static rf_status read_rows(server *s, window *w, size_t goal, table *block)
 {
@@ -177,8 +190,13 @@ static rf_status fill_block(server *s, const request *t, open_shard *open)
         return RF_OK;
     stream->last_part = t->read.last_part == RF_UNLIMITED ? RF_UNLIMITED : stream->at.part;
 
-    const rf_status status = s->settings->whole_blocks ? read_whole_batch(s, &open->window, &s->raw)
-                                                       : read_rows(s, &open->window, t->read.rows, &s->raw);
+    rf_status status;
+    if (!s->settings->whole_blocks)
+        status = read_rows(s, &open->window, t->read.rows, &s->raw);
+    else if (s->context->source->base->stages && source_makes_batches(s->context->source))
+        status = read_staged_batch(s, &open->window, &s->raw);
+    else
+        status = read_whole_batch(s, &open->window, &s->raw);
     return status == RF_AGAIN ? RF_OK : status;
 }
 

@@ -249,7 +249,7 @@ def test_a_budget_that_was_meant_in_seconds_is_explained():
 def test_a_stored_length_that_is_none_or_over_the_budget_is_a_bad_sample():
     source = source_of(*[b""] * 6, seconds=[1.5, None, float("nan"), -1, 3.25, 0])
     loader = DataLoader(source.bucket(3, field="seconds"), 8, on_error="skip")
-    assert [sorted(batch["seconds"]) for batch in loader if len(batch["seconds"])] == [[0, 1.5]]
+    assert [sorted(batch["seconds"]) for batch in loader] == [[0, 1.5]]
     causes = ["has no value", "is nan, which is no length", "is -1, which is no length", "3.25, and `max_tokens` is 3"]
     assert all(cause in str(report) for cause, report in zip(causes, loader.skipped(), strict=True))
     for options in {"cut": "long"}, {"padding": 1}, {"axis": 0}:

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from support import take
 
 import ringfeed
 from ringfeed import DataLoader
@@ -357,3 +358,33 @@ def test_a_bad_document_is_named_by_its_file_and_record(tmp_path, mode, fails):
     list(loader)
 
     assert [f"(record 777 of {bad})" in str(report) for report in loader.skipped()] == [True]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("padded", [False, True])
+def test_bad_samples_in_or_beneath_bucket_give_no_empty_batch(tmp_path, shuffle, padded):
+    """Every tenth line is too long and every tenth is cut short, and so are 1500 in a run."""
+    good = [n for n in range(2000) if n % 5 and not 200 <= n < 1700]
+    lines = [json.dumps({"n": n, "tokens": [1] * (1 + n % 7 if n in good else 50)}) for n in range(2000)]
+    lines = [line[:-1] if n % 10 == 5 else line for n, line in enumerate(lines)]
+    (tmp_path / "a.jsonl").write_text("\n".join(lines) + "\n")
+    source = ringfeed.open(tmp_path / "a.jsonl").bucket(20, pool_tokens=100)
+
+    def loader(workers):
+        options = {"num_workers": workers, "seed": 0, "on_error": "skip", "max_skipped": 2000}
+        return DataLoader(source.pad() if padded else source, 8, shuffle, **options)
+
+    first = loader(0)
+    batches = [batch["n"].tolist() for batch in first]
+    assert all(batches)
+    assert sorted(n for batch in batches for n in batch) == good
+    assert first.stats().skipped == 2000 - len(good)
+
+    for taken in 1, len(batches) // 2, len(batches) - 1:
+        stopped, resumed = loader(2), loader(1)
+        before = [batch["n"].tolist() for batch in take(stopped, taken)]
+        resumed.load_state_dict(stopped.state_dict())
+        assert before + [batch["n"].tolist() for batch in resumed] == batches
+
+    with pytest.raises(ringfeed.Error, match="max_skipped"):
+        list(DataLoader(source, 8, on_error="skip"))

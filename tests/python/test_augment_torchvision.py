@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import textwrap
 import warnings
 
 import numpy as np
@@ -11,8 +12,8 @@ import torch
 from PIL import Image
 from scipy import stats
 from sklearn.datasets import load_sample_images
+from torchvision import models, tv_tensors
 from torchvision import transforms as v1
-from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import ringfeed
@@ -183,6 +184,14 @@ def test_what_stands_before_the_first_tensor_is_done_as_pillow_does_it(photograp
 def test_conversions_may_stand_anywhere(photographs, operations, level):
     recipe = v2.Compose(operations)
     assert distance(ours(photographs, recipe), [recipe(Image.fromarray(each)) for each in photographs], level) < 1
+
+
+@pytest.mark.parametrize("weights", [models.ResNet50_Weights, models.EfficientNet_B0_Weights])
+def test_a_preset_of_weights_is_the_list_that_it_stands_for(photographs, weights):
+    preset = weights.DEFAULT.transforms()
+    for recipe in preset, v2.Compose([v2.RandomInvert(1), *FLOATS, preset]):
+        expected = [recipe(Image.fromarray(each)) for each in photographs]
+        assert distance(ours(photographs, recipe), expected, 1 / 58) < 0.5
 
 
 def test_v1_pads_a_random_crop_twice():
@@ -437,6 +446,7 @@ class Wider(v2.Resize):
         ([{"op": "Mosaic"}], r"(?s)no operation 'Mosaic'.*\.transform\(own"),
         ([Wider(4)], "Wider is a subclass of Resize"),
         ([v2.ToImage], r"call it, as in ToImage\("),
+        (models.ResNet50_Weights.DEFAULT.transforms, r"call it, as in weights.transforms\(\)"),
         (["Resize"], "expected a torchvision transform, or a dict"),
         (v1.ToPILImage("HSV"), "does not have its argument `mode`"),
         (v2.Resize(4, InterpolationMode.LANCZOS), "lanczos"),
@@ -497,6 +507,121 @@ def test_transforms_go_before_between_and_after(photographs):
     source = source.augment(v2.Resize(20)).transform(own_step).augment([v2.RandomInvert(1), *FLOATS])
     source = source.transform(lambda sample: sample["image"] * 255)
     np.testing.assert_allclose(source[0], ours(photographs, v2.Resize(20))[0], atol=1e-3)
+
+
+FLIP = v2.Compose([v2.RandomHorizontalFlip(1), *FLOATS])
+
+
+@pytest.mark.parametrize(
+    "function, message",
+    [
+        (FLIP, "RandomHorizontalFlip does not work on the NumPy arrays"),
+        (v2.RandomChoice([v2.Identity(), torch.nn.Sequential(v2.Resize(4))]), "Resize does not work"),
+        (models.ResNet50_Weights.DEFAULT.transforms(), "ImageClassification does not work"),
+        (v1.Compose([v1.ToTensor()]), "would be given the whole sample"),
+        (v2.Compose([v2.ToImage(), v2.Resize(4)]), "would take `mask`"),
+        (v2.Compose([dict, FLIP]), "gave torchvision's RandomHorizontalFlip a NumPy array"),
+        (lambda sample: FLIP(sample["image"]), "gave torchvision's RandomHorizontalFlip a NumPy array"),
+    ],
+)
+def test_a_transform_never_has_torchvision_skip_or_misread_its_arrays(photographs, function, message):
+    source = ringfeed.from_arrays({"image": photographs, "mask": photographs[..., 0]})
+    with pytest.raises(ringfeed.ArgumentError, match=rf"{message}.*source\.augment\(recipe\)"):
+        source.transform(function)
+
+
+def test_other_places_for_a_recipe_point_to_augment(photographs, tmp_path):
+    source = ringfeed.from_arrays({"image": photographs})
+    with pytest.raises(TypeError, match=r"source\.augment\(\)"):
+        ringfeed.open(tmp_path, transform=FLIP)
+    with pytest.raises(ringfeed.ArgumentError, match="augment"):
+        source.transform(FLIP, fields=source.fields)
+    with pytest.raises(ringfeed.ArgumentError, match=r"a whole batch.*augment"):
+        source.transform(v2.ToImage(), batched=True)
+    with pytest.raises(ringfeed.ArgumentError, match=r"height, width and channels.*augment"):
+        source.augment().transform(v2.ToImage())
+    with pytest.raises(ringfeed.ArgumentError, match=r"skips.*augment"):
+        source.flat_map(lambda sample: (FLIP(sample) for _ in range(2)))
+
+
+def test_a_recipe_that_starts_from_arrays_is_still_a_transform(photographs):
+    expected = photographs[0, :, ::-1].transpose(2, 0, 1)
+    labelled = ringfeed.from_arrays({"image": photographs, "label": np.arange(2)})
+    found = labelled.transform(v2.Compose([v2.ToImage(), v2.RandomHorizontalFlip(1)]))[0]
+    np.testing.assert_array_equal(found["image"], expected)
+    recipe = v1.Compose([v1.ToPILImage(), v1.RandomHorizontalFlip(1), v1.PILToTensor()])
+    alone = labelled.transform(lambda sample: sample["image"])
+    np.testing.assert_array_equal(alone.transform(recipe)[0], expected)
+
+
+@pytest.mark.parametrize("step", [v2.RandomZoomOut(side_range=(2, 3), p=1), v2.ScaleJitter((40, 30), (2, 2), 0)])
+def test_the_advice_for_a_missing_operation_moves_masks_and_boxes_too(step):
+    mask = np.zeros((4, 30, 40), np.uint8)
+    mask[:, 5:15, 10:30] = 1
+    boxes = np.tile(np.float32([10, 5, 20, 10]), (4, 1, 1))
+    source = ringfeed.from_arrays({"photo": np.stack([mask * 255] * 3, -1), "seg": mask, "bbox": boxes})
+    with pytest.raises(ringfeed.ArgumentError) as refusal:
+        source.augment(step, images="photo", masks="seg", boxes="bbox", box_format="xywh")
+
+    _, function, pipeline = str(refusal.value).split("\n\n")
+    names = {"source": source, "step": step, "before": [], "after": [v2.RandomHorizontalFlip(1)]}
+    exec(textwrap.dedent(function), names)
+    for sample in eval(pipeline.strip(), names):
+        rows, columns = np.nonzero(sample["photo"][0] > 127)
+        assert sample["seg"].shape[0] >= 60
+        np.testing.assert_array_equal(sample["seg"], sample["photo"][0] > 127)
+        assert sample["bbox"].tolist() == [[columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1]]
+
+
+def boxed(box_format):
+    boxes = tv_tensors.BoundingBoxes([[2.0, 4, 10, 12]], format=box_format, canvas_size=(20, 30))
+    return {"image": np.zeros((20, 30, 3), np.uint8), "boxes": boxes}
+
+
+def numbered(function, count=2, **options):
+    return ringfeed.from_arrays(np.arange(count)).transform(function, **options)
+
+
+@pytest.mark.parametrize("box_format", [tv_tensors.BoundingBoxFormat.XYXY, tv_tensors.BoundingBoxFormat.XYWH])
+def test_bounding_boxes_are_read_in_their_own_format(box_format):
+    flip, source = v2.RandomHorizontalFlip(1), numbered(lambda _: boxed(box_format))
+    expected = flip(boxed(box_format)["boxes"]).tolist()
+    assert source.augment(flip, boxes="boxes", box_format=box_format)[0]["boxes"].tolist() == expected
+    renamed = ringfeed.concat([source, source]).select("image", bbox="boxes")
+    assert renamed.augment(flip, boxes="bbox")[3]["bbox"].tolist() == expected
+    with pytest.raises(ringfeed.ArgumentError, match=r"`boxes` is BoundingBoxes in the format xy.*is cxcywh"):
+        source.augment(flip, boxes="boxes", box_format="cxcywh")
+
+
+def test_boxes_in_another_format_are_an_error_where_no_trial_saw_them():
+    fields = numbered(lambda _: boxed("XYWH")).fields
+    source = numbered(lambda _: boxed("XYWH"), fields=fields).augment(boxes="boxes")
+    with pytest.raises(ringfeed.ArgumentError, match=r"in the format xywh.*is xyxy"):
+        list(ringfeed.DataLoader(source, 2, on_error="skip"))
+
+
+@pytest.mark.parametrize("options", [{}, {"images": "image"}, {"views": {"a": []}, "layout": "hwc"}])
+@pytest.mark.parametrize("mode", ["P", "CMYK", "I;16", "YCbCr", "1"])
+def test_a_pil_image_is_never_augmented_by_values_that_are_not_its_colours(mode, options):
+    with pytest.raises(ringfeed.ArgumentError, match=f"`image` is a PIL image of mode {mode},.*convert"):
+        numbered(lambda _: {"image": Image.new(mode, (9, 8))}).augment(**options)
+
+
+def test_a_palette_is_an_error_where_no_trial_saw_it():
+    source = numbered(lambda n: {"image": Image.new("P" if n == (100,) else "L", (9, 8))}, 1000)
+    source = ringfeed.subset(source, slice(50, 150)).augment()
+    assert source[0]["image"].shape == (1, 8, 9)
+    with pytest.raises(ringfeed.ArgumentError, match="mode P"):
+        source[50]
+
+
+def test_a_palette_keeps_its_indices_where_it_is_no_image():
+    indices = Image.fromarray(np.arange(72, dtype=np.uint8).reshape(8, 9))
+    indices.putpalette(bytes(range(255, 0, -1)))
+    source = numbered(lambda _: {"image": indices.convert("RGB"), "mask": indices})
+    flipped = source.augment(v2.RandomVerticalFlip(1), masks="mask")[0]
+    np.testing.assert_array_equal(flipped["mask"], np.asarray(indices)[::-1])
+    np.testing.assert_array_equal(source.augment(images="image")[0]["mask"], indices)
 
 
 def test_the_source_is_unpickled_and_run_without_torch(photographs):

@@ -58,6 +58,9 @@ OPERATIONS = {
 }
 CONTAINERS = ("Compose", "RandomApply", "RandomChoice")
 
+TAKE_ARRAYS = ("ToImage", "ToTensor", "ToPILImage")
+_TAKE_ANYTHING = (*CONTAINERS, "RandomOrder", "Lambda", "Identity", "ToPureTensor")
+
 # The caller reads the first two. The others change nothing in a result.
 _READ_ELSEWHERE = ("transforms", "labels_getter", "inplace", "clamping_mode")
 
@@ -79,14 +82,31 @@ def _is_v2(kind: type) -> bool:
     return kind is _loaded("torchvision.transforms.v2", kind.__name__)
 
 
+def _is_preset(kind: type) -> bool:
+    """What the transforms() of a classification model's weights gives."""
+    return kind is _loaded("torchvision.transforms._presets", "ImageClassification")
+
+
+def _steps_of_preset(preset: Any) -> list[Any]:
+    v1 = sys.modules["torchvision.transforms"]
+    with TORCHVISION.internals():
+        return [
+            v1.Resize(preset.resize_size, preset.interpolation, antialias=preset.antialias),
+            v1.CenterCrop(preset.crop_size),
+            v1.PILToTensor(),
+            v1.ConvertImageDtype(_loaded("torch", "float32")),
+            v1.Normalize(preset.mean, preset.std),
+        ]
+
+
 def operation_name(kind: type) -> str | None:
     """For the very class that torchvision exports. A subclass may override anything, and has none."""
-    if kind is _loaded("torch.nn", "Sequential"):
+    if kind is _loaded("torch.nn", "Sequential") or _is_preset(kind):
         return "Compose"
     if kind is _loaded("torch.nn", "Identity"):
         return "Identity"
-    is_theirs = _is_v2(kind) or kind is _loaded("torchvision.transforms", kind.__name__)
-    return kind.__name__ if is_theirs and kind.__name__ in OPERATIONS else None
+    is_exported = _is_v2(kind) or kind is _loaded("torchvision.transforms", kind.__name__)
+    return kind.__name__ if is_exported and kind.__name__ in OPERATIONS else None
 
 
 def is_list(value: object) -> bool:
@@ -94,7 +114,46 @@ def is_list(value: object) -> bool:
 
 
 def members_of(container: Any) -> list[Any]:
+    if _is_preset(type(container)):
+        return _steps_of_preset(container)
     return list(getattr(container, "transforms", container))
+
+
+def is_theirs(value: object) -> bool:
+    """Whether it is any of torchvision's transforms, and not a subclass of the user's."""
+    return str(type(value).__module__).startswith("torchvision.transforms.")
+
+
+def is_v2(value: object) -> bool:
+    return _is_v2(type(value))
+
+
+def first_steps(transform: Any) -> list[Any]:
+    """Those that may be the first to get its input."""
+    name = type(transform).__name__ if is_theirs(transform) else operation_name(type(transform))
+    if name not in (*CONTAINERS, "RandomOrder"):
+        return [transform]
+    members = members_of(transform)
+    firsts = members[:1] if name in ("Compose", "RandomApply") else members
+    return [step for member in firsts for step in first_steps(member)]
+
+
+def needs_tensor(transform: Any) -> bool:
+    """Whether it works only on tensors and PIL images. v2 hands anything else back as it is."""
+    return is_theirs(transform) and type(transform).__name__ not in (*TAKE_ARRAYS, *_TAKE_ANYTHING)
+
+
+def is_tensor_or_pil(value: object) -> bool:
+    return any(isinstance(value, _loaded(*_IMAGE_TYPES[kind]) or ()) for kind in ("PIL", "Tensor"))
+
+
+def form_of(value: Any) -> str | None:
+    """What an array made of it would no longer say: a PIL image's mode, or the format of BoundingBoxes."""
+    if isinstance(value, _loaded("PIL.Image", "Image") or ()):
+        return str(value.mode)
+    if isinstance(value, _loaded("torchvision.tv_tensors", "BoundingBoxes") or ()):
+        return str(value.format.value).lower()
+    return None
 
 
 def has_own_labels_getter(transform: Any) -> bool:
@@ -146,8 +205,8 @@ def _as_pillow_resizes(settings: dict[str, Any]) -> None:
         settings["interpolation"] = "nearest-exact"
 
 
-def _read_random_crop(settings: dict[str, Any], is_v2: bool) -> dict[str, Any]:
-    if is_v2 and settings["padding"]:
+def _read_random_crop(settings: dict[str, Any], of_v2: bool) -> dict[str, Any]:
+    if of_v2 and settings["padding"]:
         left, right, top, bottom = settings["padding"]
         return settings | {"padding": [left, top, right, bottom]}
     if settings["padding"] and settings["pad_if_needed"]:  # v1 pads twice, so it reflects the first padding too
@@ -158,7 +217,7 @@ def _read_random_crop(settings: dict[str, Any], is_v2: bool) -> dict[str, Any]:
 
 def settings_of(transform: Any, name: str, held: Held) -> dict[str, Any]:
     """The operation as plain data, but for a container's members."""
-    if type(transform).__module__.startswith("torch.nn"):
+    if type(transform).__module__.startswith("torch.nn") or _is_preset(type(transform)):
         return {"op": name}
     _check_other_arguments(transform, name)
     settings: dict[str, Any] = {"op": name}
@@ -177,5 +236,5 @@ def settings_of(transform: Any, name: str, held: Held) -> dict[str, Any]:
     if name == "RandomErasing" and settings["value"] is None:
         settings["value"] = "random"
     if name == "RandomCrop":
-        return _read_random_crop(settings, _is_v2(type(transform)))
+        return _read_random_crop(settings, is_v2(transform))
     return settings

@@ -31,7 +31,7 @@ def _columns_of(dataset: Any) -> list[str]:
         what = "a transform" if form["type"] == "custom" else f"the format {form['type']!r} with these arguments"
         raise ArgumentError(
             f"the Dataset has {what}, which its Arrow data does not show; pass dataset.with_format(None), and do the "
-            "work with ringfeed.transform()"
+            "work with ringfeed.transform(), or with ringfeed.augment() for torchvision's transforms"
         )
     columns = [name for name in dataset.column_names if form["output_all_columns"] or name in form["columns"]]
     if decoded := [name for name in columns if is_decoded(dataset.features[name]) and not _holds_files(dataset, name)]:

@@ -250,7 +250,8 @@ def _plain(value: Any) -> Any:
         return np.dtype(value).name
     if hasattr(value, "tolist"):
         return value.tolist()
-    advice = "; to run one on each sample, use ringfeed.transform()" if callable(value) else ""
+    ways = "; give torchvision's transforms to source.augment(), and a function of each sample to source.transform()"
+    advice = ways if callable(value) else ""
     raise TypeError(f"an option cannot be a {type(value).__name__}{advice}")
 
 

@@ -1,5 +1,7 @@
 """A recipe of torchvision's objects, of dicts, or of both, as the plain data that the `augment` stage reads."""
 
+import functools
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,9 +16,34 @@ _TAKES_TENSORS = ("ToPILImage", "ToDtype", "ConvertImageDtype", "Normalize", "Ra
 _WAY_OUT = """Put that step in a transform, between the operations before it and those after it:
 
     def own_step(sample):  # the image is uint8, channels first
-        return sample | {"image": step(torch.tensor(sample["image"]))}
+{body}
 
-    source.augment(before).transform(own_step).augment(after)"""
+    source.augment(before{keywords}).transform(own_step).augment(after{keywords})"""
+
+_FIELD_OPTIONS = ("images", "masks", "boxes", "box_labels", "box_format")
+
+
+def _own_step(options: Mapping[str, Any]) -> list[str]:
+    """Lines of Python that hand a step all the fields that must move together."""
+    images, masks, boxes = (list(map(json.dumps, options[key] or ())) for key in ("images", "masks", "boxes"))
+    images = images or ['"image"']
+    if len(images) == 1 and not masks and not boxes:
+        return [f"return sample | {{{images[0]}: step(torch.tensor(sample[{images[0]}]))}}"]
+
+    box_format = json.dumps(str(options["box_format"] or "xyxy").upper())
+    lines = ["from torchvision.tv_tensors import BoundingBoxes, Image, Mask", "parts = {}"]
+    lines += [f"parts[{name}] = Image(sample[{name}].copy())" for name in images]
+    lines += [f"parts[{name}] = Mask(sample[{name}].copy())" for name in masks]
+    for name in boxes:
+        lines.append(f"size = sample[{images[0]}].shape[-2:]")
+        lines.append(f"parts[{name}] = BoundingBoxes(sample[{name}].copy(), format={box_format}, canvas_size=size)")
+    return [*lines, "return sample | step(parts)  # one of v2's, which moves them all"]
+
+
+def _way_out(options: Mapping[str, Any]) -> str:
+    body = "\n".join(f"        {line}" for line in _own_step(options))
+    keywords = "".join(f", {key}={options[key]!r}" for key in _FIELD_OPTIONS if options[key] is not None)
+    return _WAY_OUT.format(body=body, keywords=keywords)
 
 
 def _name_of(item: Any) -> str | None:
@@ -50,17 +77,19 @@ def _first_held(items: list[Any]) -> Held:
     return "any"
 
 
-def _unknown(item: Any) -> str:
+def _unknown(item: Any, way_out: str) -> str:
     if isinstance(item, Mapping) and isinstance(item.get("op"), str):
-        return f"there is no operation {item['op']!r}; help(ringfeed.augment) lists those that there are. {_WAY_OUT}"
+        return f"there is no operation {item['op']!r}; help(ringfeed.augment) lists those that there are. {way_out}"
     if isinstance(item, type) and torchvision.operation_name(item):
         return f"it is the class {item.__name__}; call it, as in {item.__name__}(...)"
+    if isinstance(item, functools.partial) and isinstance(item.func, type) and torchvision.operation_name(item.func):
+        return "it makes a transform; call it, as in weights.transforms()"
     if not callable(item):
         return f'expected a torchvision transform, or a dict such as {{"op": "Resize", "size": 256}}, not {item!r}'
     name = getattr(item, "__name__", type(item).__name__)
     if base := next(filter(None, map(torchvision.operation_name, type(item).__mro__)), None):
-        return f"{name} is a subclass of {base}, and may do something else. Use {base} itself if not. {_WAY_OUT}"
-    return f"there is no operation {name}; help(ringfeed.augment) lists those that there are. {_WAY_OUT}"
+        return f"{name} is a subclass of {base}, and may do something else. Use {base} itself if not. {way_out}"
+    return f"there is no operation {name}; help(ringfeed.augment) lists those that there are. {way_out}"
 
 
 class _Reader:
@@ -89,7 +118,7 @@ class _Reader:
         made = []
         for place, item in enumerate(items, 1):
             if (name := _name_of(item)) is None:
-                raise ArgumentError(f"operation {place}: {_unknown(item)}")
+                raise ArgumentError(f"operation {place}: {_unknown(item, _way_out(self._options))}")
             try:
                 made.append(self._operation(item, name))
             except ArgumentError as error:

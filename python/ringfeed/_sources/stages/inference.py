@@ -62,7 +62,9 @@ def _holding(name: str, present: Sequence[Sketch], given: Given) -> Field:
         seen = [replace(each, shape=(0, *first.shape[1:])) if each.shape == (0,) else each for each in seen]
     for other in seen:
         if len(other.shape) != len(first.shape) or (other.dtype != first.dtype and any(map(is_string, (first, other)))):
-            raise TypeError(f"{given.who} gave `{name}` as {type_text(first)}, and also as {type_text(other)}")
+            are_pil = any(each.form == "RGB" for each in present)
+            advice = '; return image.convert("RGB") for every PIL image' if are_pil else ""
+            raise TypeError(f"{given.who} gave `{name}` as {type_text(first)}, and also as {type_text(other)}{advice}")
     if is_string(first):
         return Field(name, first.dtype, nullable=True)
     dtype = np.result_type(*(each.dtype for each in typed)).name
@@ -135,4 +137,6 @@ def output_of(seen: Sequence[Seen], given: Given) -> Output:
         if any(each is None or each.may_be_null for each in sketches):
             nulls[name_of(path)] = any(each.is_large for each in sketches if each)
     pickled = [name_of(leaf.path) for leaf in leaves if leaf.is_pickled]
-    return Output(tuple(fields), layout_of(root, [leaf.path for leaf in leaves], pickled), nulls, declared=False)
+    layout = layout_of(root, [leaf.path for leaf in leaves], pickled)
+    forms = {(name_of(leaf.path), each.form) for leaf in leaves for each in leaf.sketches if each and each.form}
+    return Output(tuple(fields), layout, nulls, declared=False, forms=tuple(sorted(forms)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ringfeed._compat.torchvision import form_of
 from ringfeed._errors import ArgumentError
 from ringfeed._fields import VARIABLE, Field, is_string
 from ringfeed._sources.columns import Array
@@ -21,16 +22,35 @@ Declaration = Field | Iterable[Any] | Mapping[str, Any]
 
 GAVE_NONE = "gave None in place of a sample. To leave samples out, use filter()"
 
+IMAGE = "image"
+
 
 class Output(NamedTuple):
     fields: tuple[Field, ...]
     layout: Layout
     nulls: Nulls
     declared: bool
+    forms: tuple[tuple[str, str], ...] = ()  # each field's name with each form_of() that its trial saw
+    read_as: tuple[tuple[str, str], ...] = ()  # each field's name with what `augment` takes it for: IMAGE or a format
 
 
 class MismatchError(Exception):
     """A result does not fit its fields. That is no fault of the sample's, so it must not be skipped."""
+
+
+def misreading(name: str, form: str | None, read_as: str) -> str | None:
+    """Why `augment` would be wrong about the array of a value of that form."""
+    if form is None or form in (("L", "RGB") if read_as == IMAGE else (read_as,)):
+        return None
+    if read_as == IMAGE:
+        return (
+            f"`{name}` is a PIL image of mode {form}, whose values are not 8-bit grey or RGB. Return "
+            'image.convert("RGB"), or name it in `masks` if it is one. Scale 16-bit values to uint8 yourself'
+        )
+    return (
+        f"`{name}` is BoundingBoxes in the format {form}, but augment's `box_format` is {read_as}. Make them agree, "
+        "on xyxy, xywh or cxcywh"
+    )
 
 
 def parts_of(whole: Any) -> Mapping[Any, Any] | None:
@@ -42,17 +62,17 @@ def parts_of(whole: Any) -> Mapping[Any, Any] | None:
     return dict(enumerate(whole)) if isinstance(whole, list) else None
 
 
-def _leaves(whole: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves_of(whole: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if not (parts := parts_of(whole)):
         yield path, whole
     for key, part in (parts or {}).items():
-        yield from _leaves(part, (*path, key))
+        yield from leaves_of(part, (*path, key))
 
 
 def declared(given: Declaration, stage: str) -> Output:
     """The output that `fields=` stands for."""
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping | str) else given
-    leaves = dict(_leaves(listed))
+    leaves = dict(leaves_of(listed))
     if not all(isinstance(field, Field) for field in leaves.values()):
         example = '[ringfeed.Field("ids", "int32", (-1,))]'
         raise ArgumentError(f"{stage}: `fields` must be a list such as {example}, not {given!r}")
@@ -152,6 +172,7 @@ class Slot:
         self._pickled = field.name in nested(output.layout).pickled
         self._dtype = None if is_string(field) else np.dtype(field.dtype)
         self._fixed = [(axis, size) for axis, size in enumerate(field.shape) if size != VARIABLE]
+        self._read_as = [kind for name, kind in output.read_as if name == field.name]
         self.is_encoded = self._pickled or field.json
 
     def _fits(self, shape: tuple[int, ...]) -> bool:
@@ -181,7 +202,13 @@ class Slot:
             raise self._mismatch(f"a {type(value).__name__}")
         return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(value)
 
+    def _check_form(self, value: Any) -> None:
+        for read_as in self._read_as:
+            if fault := misreading(self._field.name, form_of(value), read_as):
+                raise MismatchError(f"{self._who}'s {fault}")
+
     def _array(self, value: Any) -> Array:
+        self._check_form(value)
         if isinstance(value, str | bytes | Mapping):
             raise self._mismatch(f"a {type(value).__name__}")
         try:
@@ -207,6 +234,7 @@ class Slot:
 
     def column(self, column: Any, count: int) -> Array | list[Any]:
         """One array of the field's type, or a list of rows that have yet to be checked."""
+        self._check_form(column)
         rows = rows_of(column)
         if rows is None or len(rows) != count:
             raise wrong_count(self._field.name, column, count, self._who)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ringfeed._compat.torchvision import form_of
 from ringfeed._fields import VARIABLE, Field
 from ringfeed._sources.layout import Flat, Path, fill, name_of, template_of
 from ringfeed._sources.nulls import exceeds_float64
@@ -26,6 +27,7 @@ class Sketch(NamedTuple):
     origin: Field | None = None  # the input that it is, or whose name it has
     is_stacked: bool = False  # it is a row of one array
     may_be_null: bool = False
+    form: str | None = None  # a PIL image's mode, or the format of BoundingBoxes
 
 
 class Seen(NamedTuple):
@@ -82,6 +84,7 @@ class Sketcher:
             is_json=isinstance(value, int | float | list | np.generic) and not _holds_tuples(value),
             is_large=exceeds_float64(array),
             origin=origin,
+            form=form_of(value),
         )
 
     def _sketch(self, path: Path, value: Any) -> Sketch | None:
@@ -137,6 +140,7 @@ class Sketcher:
             origin=origin,
             is_stacked=is_stacked,
             may_be_null=isinstance(column, np.ma.MaskedArray),
+            form=sketch.form or form_of(column),
         )
 
     def batch(self, result: Any, count: int) -> list[Seen]:

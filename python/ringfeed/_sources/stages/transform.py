@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ringfeed._sources.node import S, checked
+from ringfeed._sources.stages.array_inputs import check_torchvision
 from ringfeed._sources.stages.function import function_of
 from ringfeed._sources.stages.outputs import Declaration
 from ringfeed._sources.stages.trial import with_fields
@@ -18,6 +19,7 @@ def transform(
 
     It returns numbers, arrays, tensors, str or bytes, alone or in dicts, tuples and lists, which may be nested. A
     function with an `rng` parameter is handed the sample's own numpy.random.Generator. Its exceptions are bad samples.
+    It is given NumPy arrays, which most of torchvision's transforms do not work on: give those to augment().
 
     With `batched`, it takes a batch as ringfeed.DataLoader gives it, and returns columns with as many rows.
 
@@ -28,4 +30,5 @@ def transform(
         source.transform(encode, fields=[ringfeed.Field("ids", "int32", (-1,))])
     """
     source = checked(source)
+    check_torchvision(function, source, batched)
     return with_fields(source, function_of(function, "batched" if batched else "transform", source), fields)

@@ -16,6 +16,7 @@ from ringfeed._fields import Field
 from ringfeed._options import choice
 from ringfeed._sources.layout import nested
 from ringfeed._sources.node import Node, S
+from ringfeed._sources.stages.array_inputs import watching_torchvision
 from ringfeed._sources.stages.function import Function, Work, staged
 from ringfeed._sources.stages.inference import WAY_OUT, Given, alike, output_of
 from ringfeed._sources.stages.outputs import Declaration, Output, declared
@@ -40,6 +41,10 @@ class _Trial(Work):
         self._arranges, self._is_plain = True, False
 
     def _run(self, sample: Any, seed: int) -> Any:
+        with watching_torchvision(self._who):
+            return self._sketched(sample, seed)
+
+    def _sketched(self, sample: Any, seed: int) -> Any:
         values = self._arranger.decoded(sample)
         argument = self._arranger.shaped(values)
         sketcher = Sketcher(dict(zip(self._fields, values, strict=True)), self._who)

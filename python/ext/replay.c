@@ -206,9 +206,9 @@ static PyObject *replay_describe(replay_object *self, PyObject *unused)
     const rf_replay_spec *spec = self->spec;
 
     (void)unused;
-    return Py_BuildValue("skNdNN", rf_replay_handle(self->replay), spec->capacity,
+    return Py_BuildValue("skNdNNk", rf_replay_handle(self->replay), spec->capacity,
                          fields_wrap(spec->fields, spec->field_count), spec->alpha, names_wrap(spec->episode_ends),
-                         names_wrap(spec->observations));
+                         names_wrap(spec->observations), spec->num_envs);
 }
 
 /* From None or a list of bytes. The caller frees it. */

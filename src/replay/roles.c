@@ -59,6 +59,23 @@ static rf_status assign_ends(description *d, const char *const *names, rf_error 
     return list_role(d, ROLE_ENDS, &d->spec.episode_ends, error);
 }
 
+/* An environment is reset after either flag. With one left out, its reset would be taken for a step. */
+static rf_status check_no_end_left_out(const description *d, rf_error *error)
+{
+    static const char *const usual[] = {"terminated", "truncated", "terminations", "truncations", NULL};
+
+    for (const char *const *name = usual; *name; name++) {
+        const size_t f = find_field(d, "", *name);
+
+        if (f < d->schema.count && !(d->parts[f].roles & ROLE_ENDS))
+            return rf_error_set(error, RF_ERR_ARGUMENT,
+                                "`autoreset` must see every end of an episode; add field \"%s\" to `episode_ends`, or "
+                                "rename it if no reset follows it",
+                                *name);
+    }
+    return RF_OK;
+}
+
 static rf_status assign_observations(description *d, const char *const *names, rf_error *error)
 {
     if (!*names)
@@ -160,6 +177,8 @@ rf_status rfi_roles_assign(description *d, const rf_replay_spec *given, rf_error
     if (!given->episode_ends)
         return RF_OK;
     RETURN_ON_ERROR(assign_ends(d, given->episode_ends, error));
+    if (given->autoreset)
+        RETURN_ON_ERROR(check_no_end_left_out(d, error));
     if (!given->observations)
         return RF_OK;
     RETURN_ON_ERROR(assign_observations(d, given->observations, error));

@@ -299,9 +299,10 @@ def test_several_observations_and_rewards_keep_their_own_names(as_gymnasium):
     assert (batch["next_screen"] == batch["next_speed"][:, None, None] + 2).all()
 
 
-def create(fields, **options):
+def create(fields, without=None, **options):
     usual = {"episode_ends": ENDS, "observations": "obs", "autoreset": "disabled"}
-    return ReplayBuffer(9, COUNTING_FIELDS | fields, **usual | options)
+    kept = {name: kind for name, kind in COUNTING_FIELDS.items() if name != without}
+    return ReplayBuffer(9, kept | fields, **usual | options)
 
 
 @pytest.mark.parametrize(
@@ -319,8 +320,16 @@ def create(fields, **options):
         (lambda b: create({"reward": "int8"}), "float32 or float64"),
         (lambda b: create({"next_obs": "int64"}), "stored once; remove that field"),
         (lambda b: create({"_discount": "float32"}), "choose another"),
-        (lambda b: create({"done": "bool"}, episode_ends=["done", "truncated"]), "set `terminated`"),
-        (lambda b: create({}, episode_ends="truncated", terminated="terminated"), "add field"),
+        (
+            lambda b: create({"done": "bool"}, without="terminated", episode_ends=["done", "truncated"]),
+            "set `terminated`",
+        ),
+        (lambda b: create({"dead": "bool"}, terminated="dead"), 'add field "dead"'),
+        (lambda b: create({}, episode_ends="truncated", terminated="terminated"), 'add field "terminated"'),
+        (lambda b: create({}, episode_ends="terminated", autoreset="next_step"), 'add field "truncated"'),
+        (lambda b: create({"done": "bool"}, episode_ends="done", observations=None), 'add field "terminated"'),
+        (lambda b: b.push(steps_of([1]), envs=[True]), "mask of length 1, but `num_envs` is 2"),
+        (lambda b: b.reset_envs([True, False, False]), "mask of length 3, but `num_envs` is 2"),
         (lambda b: create({}, num_envs=10), "rows of all environments"),
         (lambda b: b.push(steps_of([1, 2, 3])), "`num_envs` is 2, but the push has 3 rows"),
         (lambda b: b.push(steps_of([1, 2]), envs=[0, 2]), "environment 2, but the last is 1"),
@@ -354,3 +363,24 @@ def test_wrong_calls_name_the_choice_and_change_nothing(call, text):
         buffer.sample(1)
     buffer.push(steps_of([1, 101]))
     assert distinct(buffer.sample(50), "obs", "next_obs") == [[0, 1], [100, 101]]
+
+
+def test_an_end_flag_of_minus_zero_takes_its_final_observation():
+    buffer = create({"truncated": "float32"}, num_envs=2, seed=0)
+    step = {"obs": [1, 2], "reward": [0, 0], "terminated": [False, False], "truncated": np.float32([-0.0, 1])}
+    with pytest.raises(ArgumentError, match="row 0 ends its episode"):
+        buffer.push(step, final_obs=np.array([None, 72], object))
+    buffer.push(step, final_obs=np.array([71, 72], object))
+    batch = buffer.sample(32)
+    assert set(zip(batch["obs"].tolist(), batch["next_obs"].tolist(), strict=True)) == {(1, 71), (2, 72)}
+
+
+@pytest.mark.parametrize("mode", [None, "sync"])
+def test_one_set_of_fields_takes_the_rewards_of_either_kind_of_vector_environment(mode):
+    envs = gymnasium.make_vec("CartPole-v1", num_envs=2, vectorization_mode=mode)
+    buffer = ReplayBuffer(9, CART_FIELDS, num_envs=2, autoreset=envs.metadata["autoreset_mode"], episode_ends=ENDS)
+    obs, _ = envs.reset(seed=0)
+    action = np.zeros(2, np.int64)
+    _, reward, terminated, truncated, _ = envs.step(action)
+    buffer.push({"obs": obs, "action": action, "reward": reward, "terminated": terminated, "truncated": truncated})
+    assert buffer.sample(4)["reward"].tolist() == [1, 1, 1, 1]

@@ -66,12 +66,13 @@ def _fits(array: Array, dtype: np.dtype[Any]) -> bool:
 
 
 def _column(field: Field, dtype: np.dtype[Any], value: Any) -> Array:
-    """An array must have the field's dtype. Lone numbers and lists are taken at their value."""
+    """An array must have the field's dtype, or be of narrower floats. Numbers and lists are taken at their value."""
     array = numbers(f"field {field.name!r}", value)
     if field.dtype == "bfloat16" and array.dtype.name == "bfloat16":
         array = array.view(dtype)
     if (array.ndim and hasattr(value, "dtype")) or field.dtype == "bfloat16":
-        if array.dtype != dtype and array.dtype.name != dtype.name:
+        widens = array.dtype.kind == dtype.kind == "f" and array.itemsize < dtype.itemsize
+        if array.dtype != dtype and array.dtype.name != dtype.name and not widens:
             raise ArgumentError(f"field {field.name!r} takes {dtype}, but was given {array.dtype}; convert it first")
     elif not _fits(array, dtype):
         raise ArgumentError(f"field {field.name!r} takes {dtype}, which cannot hold {value!r:.80}")
@@ -138,10 +139,12 @@ def _count_rows(field: Field, column: Array) -> int:
     return len(column) if column.ndim > len(field.shape) else 1
 
 
-def envs_of(given: Any, count: int | None = None) -> Array:
+def envs_of(given: Any, num_envs: int, count: int | None = None) -> Array:
     """From a number, numbers or a mask. With `count`, one for each of that many rows."""
     array = numbers("`envs`", given)
     if array.ndim == 1 and array.dtype.kind == "b":
+        if len(array) != num_envs:
+            raise ArgumentError(f"`envs` is a mask of length {len(array)}, but `num_envs` is {num_envs}")
         array = np.flatnonzero(array)
     if array.ndim > 1 or (array.size and (array.dtype.kind not in "iu" or array.min() < 0)):
         raise ArgumentError(f"`envs` is {given!r:.80}, and must be environments' numbers from 0, or a mask of them")
@@ -180,6 +183,11 @@ def _has_an_entry_a_row(given: Any) -> bool:
     return isinstance(given, list | tuple) and any(entry is None or isinstance(entry, Mapping) for entry in given)
 
 
+def _ending_rows(ends: Sequence[Array]) -> set[int]:
+    """As in the library, a flag counts if any of its bits is set, so -0.0 does."""
+    return {row for flags in ends for row in np.flatnonzero(flags.view(f"u{flags.itemsize}")).tolist()}
+
+
 def final_obs_of(observations: Sequence[Field], given: Any, ends: Sequence[Array], count: int) -> tuple[Array, ...]:
     """A column for each observation. Gymnasium gives an object for each environment, or None if its episode goes on."""
     if not observations:
@@ -189,7 +197,7 @@ def final_obs_of(observations: Sequence[Field], given: Any, ends: Sequence[Array
     if len(given) != count:
         raise ArgumentError(f"`final_obs` has {len(given)} entries, but the push has {count} rows")
     columns = tuple(np.empty((count, *field.shape), numpy_dtype(field)) for field in observations)
-    for row in {row for flags in ends for row in np.flatnonzero(flags).tolist()}:
+    for row in _ending_rows(ends):
         if given[row] is None:
             raise ArgumentError(f"row {row} ends its episode, but its `final_obs` is None")
         for column, value in zip(columns, _final_columns(observations, given[row], 1), strict=True):

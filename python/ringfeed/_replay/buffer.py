@@ -43,7 +43,7 @@ class _Native(Protocol):
         self, length: int, draw: bytes, beta: float, uniform: bool, min_rows: int, seconds: float, /
     ) -> _core.Handle: ...
     def pushed(self) -> int: ...
-    def describe(self) -> tuple[str, int, tuple[Field, ...], float, list[str], list[str]]: ...
+    def describe(self) -> tuple[str, int, tuple[Field, ...], float, list[str], list[str], int]: ...
 
 
 class _Draw(NamedTuple):
@@ -151,7 +151,8 @@ class ReplayBuffer:
 
     def _adopt(self, native: _Native) -> Self:
         self._native = native
-        self._handle, self._capacity, self._fields, self._alpha, self._ends, observations = native.describe()
+        self._handle, self._capacity, self._fields, self._alpha, self._ends, observations, num_envs = native.describe()
+        self._num_envs = max(num_envs, 1)
         self._observations = [field for field in self.fields if field.name in observations]
         self._dtypes = [numpy_dtype(field) for field in self.fields]
         self._batch_spec = _BatchSpec((), 0, b"", {}, [], [])
@@ -234,8 +235,8 @@ class ReplayBuffer:
     ) -> None:
         """Adds one row, or many if the values have a first dimension for them, in place of the oldest.
 
-        An array must have its field's dtype; numbers and lists need only fit it. By default a row gets the greatest
-        priority so far.
+        An array must have its field's dtype, or for floats a narrower one; numbers and lists need only fit it. By
+        default a row gets the greatest priority so far.
 
         With `num_envs` above 1 there is a row for each environment, and otherwise the rows are one environment's steps
         in turn. `envs` gives each row's environment instead: one number for all, a number for each, or a mask. Each
@@ -251,7 +252,7 @@ class ReplayBuffer:
         if priorities is not None:
             priorities = priorities_of(priorities, count)
         if envs is not None:
-            envs = envs_of(envs, count)
+            envs = envs_of(envs, self._num_envs, count)
         if final_obs is not None:
             final_obs = final_obs_of(self._observations, final_obs, [columns[name] for name in self._ends], count)
         if not self._native.push(columns, priorities, envs, final_obs):
@@ -259,7 +260,7 @@ class ReplayBuffer:
 
     def reset_envs(self, envs: npt.ArrayLike | None = None) -> None:
         """Has the next row of these environments, or of all, begin an episode. Call it when you reset them early."""
-        self._native.reset_envs(None if envs is None else envs_of(envs).tobytes())
+        self._native.reset_envs(None if envs is None else envs_of(envs, self._num_envs).tobytes())
 
     def _batch_spec_for(self, arguments: tuple[Any, ...]) -> _BatchSpec:
         count, draw = whole("batch_size", arguments[0], 0), _draw_of(*arguments[1:])

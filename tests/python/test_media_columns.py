@@ -262,3 +262,14 @@ def files():
 def test_a_dataset_s_setting_that_cannot_be_followed_names_the_choice(call, text):
     with pytest.raises(ringfeed.ArgumentError, match=text):
         call()
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_transform_hands_on_fields_that_its_trial_saw_only_nulls_in(tmp_path, batched):
+    images = [{"bytes": FILES[i % 3], "path": "a.png" if i == 20 else None} for i in range(200)]
+    extra = [7 if i == 20 else None for i in range(200)]
+    pq.write_table(pa.table({"image": images, "label": range(200), "extra": extra}), tmp_path / "a.parquet")
+    source = ringfeed.open(tmp_path / "a.parquet", mode="map")
+    odd = source.transform(lambda sample: sample | {"label": sample["label"] % 2}, batched=batched)
+    assert list(odd) == [sample | {"label": sample["label"] % 2} for sample in source]
+    assert np.array_equal(odd.augment(layout="hwc")[1]["image"], IMAGES[1])

@@ -1,6 +1,6 @@
 """The fields that hold all that a trial saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Given(NamedTuple):
     pickled: frozenset[str]
     has_padded: bool
     padding_is_asked: bool  # by a stage, and not by an option of a format
+    only_null: Mapping[str, Field]  # those that had no value in the trial
     who: str
 
 
@@ -100,6 +101,11 @@ def _stacks(present: Sequence[Sketch]) -> bool:
 
 def _leaves(path: Path, sketches: Sequence[Sketch | None], given: Given) -> Iterator[_Leaf]:
     name, present = name_of(path), [each for each in sketches if each]
+    if not present and name in given.only_null:  # it has been handed on, as a Hugging Face image's path often is
+        field = given.only_null[name]
+        dtype = "float32" if field.dtype == "bfloat16" else field.dtype
+        yield _Leaf(path, replace(field, dtype=dtype), sketches, is_pickled=name in given.pickled)
+        return
     if not present:
         advice = f"{WAY_OUT}. To leave samples out, use filter()"
         raise TypeError(f"{given.who} gave only None for `{name}`, so the field's type is not known; {advice}")

@@ -36,6 +36,7 @@ class Seen(NamedTuple):
     root: Flat
     parts: dict[Path, Sketch | None]
     example: bytes | None  # the sample itself, pickled, unless it is large
+    null_inputs: frozenset[str]  # the fields that were None in what it was given
 
 
 def _holds_arrays(value: Any) -> bool:
@@ -46,6 +47,11 @@ def _holds_arrays(value: Any) -> bool:
 
 def _holds_tuples(value: Any) -> bool:
     return isinstance(value, tuple) or (isinstance(value, list) and any(map(_holds_tuples, value)))
+
+
+def _is_all_null(column: Any) -> bool:
+    rows = rows_of(column)
+    return rows is not None and all(row is None for row in rows)
 
 
 def _example(sample: Any) -> bytes | None:
@@ -69,8 +75,10 @@ def _top_of(result: Any, who: str) -> tuple[Flat, dict[Path, Any]]:
 class Sketcher:
     """`given` is what the function was called with."""
 
-    def __init__(self, given: Mapping[Field, Any], who: str) -> None:
+    def __init__(self, given: Mapping[Field, Any], who: str, is_batch: bool) -> None:
         self._given, self._who = given, who
+        is_null = _is_all_null if is_batch else lambda value: value is None
+        self._null_inputs = frozenset(field.name for field, value in given.items() if field.nullable and is_null(value))
 
     def _origin(self, name: str, value: Any) -> Field | None:
         itself = (field for field, was in self._given.items() if was is value)
@@ -111,7 +119,9 @@ class Sketcher:
 
     def sample(self, result: Any) -> Seen:
         root, parts = _top_of(result, self._who)
-        return Seen(root, {path: self._sketch(path, part) for path, part in parts.items()}, _example(result))
+        return Seen(
+            root, {path: self._sketch(path, part) for path, part in parts.items()}, _example(result), self._null_inputs
+        )
 
     def _columns(self, path: Path, value: Any, count: int) -> Iterator[tuple[Path, Any]]:
         rows, parts = rows_of(value), parts_of(value)
@@ -151,5 +161,5 @@ class Sketcher:
         for values in zip(*(rows_of(column) for column in columns.values()), strict=True):
             pairs = zip(columns.items(), values, strict=True)
             parts = {path: self._row(path, column, value) for (path, column), value in pairs}
-            seen.append(Seen(root, parts, _example(fill(template, values))))
+            seen.append(Seen(root, parts, _example(fill(template, values)), self._null_inputs))
         return seen

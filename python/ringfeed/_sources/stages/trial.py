@@ -47,7 +47,7 @@ class _Trial(Work):
     def _sketched(self, sample: Any, seed: int) -> Any:
         values = self._arranger.decoded(sample)
         argument = self._arranger.shaped(values)
-        sketcher = Sketcher(dict(zip(self._fields, values, strict=True)), self._who)
+        sketcher = Sketcher(dict(zip(self._fields, values, strict=True)), self._who, self._function.kind == "batched")
         result = self._apply(argument, seed)
         if self._function.kind == "batched":
             return [pickle.dumps([row]) for row in sketcher.batch(result, len(sample[0]))]
@@ -138,7 +138,10 @@ def _tried(source: S, function: Function) -> S:
     # The first result of each sample comes before the second of any.
     results = alike([each for turn in itertools.zip_longest(*found) for each in turn if each], who)
     has_padded = any(field.padded for field in source.fields)
-    output = output_of(results, Given(nested(source._layout).pickled, has_padded, has_built_in(source), who))
+    only_null = {
+        field.name: field for field in source.fields if all(field.name in each.null_inputs for each in results)
+    }
+    output = output_of(results, Given(nested(source._layout).pickled, has_padded, has_built_in(source), only_null, who))
     made = staged(source, function, output)
     keep_examples(made, [each.example for each in results[:SAMPLES]], output)
     return made

@@ -328,3 +328,16 @@ def test_torchs_depth_is_kept_wherever_it_could_show(arguments, shared, depth):
     loader = ringfeed.torch.DataLoader(rows, 2, True, num_workers=2, **arguments)
     assert len(list(loader)) == 250
     assert loader.stats().prefetch == depth if depth else loader.stats().prefetch > 4
+
+
+def test_what_a_stream_cannot_do_names_map_mode_which_can(tmp_path):
+    from ringfeed.torch import DataLoader
+
+    (tmp_path / "a.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(20)))
+    stream, indexed = (ringfeed.open(tmp_path / "a.csv", mode=mode).split([0.5, 0.5])[0] for mode in [None, "map"])
+    for loader in [ringfeed.DataLoader, DataLoader]:
+        with pytest.raises(TypeError, match='mode="map"'):
+            len(loader(stream, 2))
+        with pytest.raises(ValueError, match='mode="map"'):
+            loader(stream, 2, sampler=[0, 1])
+        assert (len(loader(indexed, 2)), len(loader(indexed, 2, sampler=[0, 1]))) == (5, 1)

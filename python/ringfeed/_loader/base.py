@@ -12,7 +12,7 @@ from typing import Any
 
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, StateError, warn
-from ringfeed._loader.config import LoaderConfig
+from ringfeed._loader.config import MAP_MODE, LoaderConfig
 from ringfeed._loader.epoch import Epoch
 from ringfeed._loader.iterator import Batches
 from ringfeed._loader.origins import Delivered, Origin
@@ -196,7 +196,7 @@ class LoaderBase:
         if steps is None:
             raise TypeError(
                 "the number of batches is not known; set `steps_per_epoch`, or if the source is only files, open a "
-                "snapshot of them"
+                f"snapshot of them; or {MAP_MODE}"
             )
         return steps
 

@@ -30,6 +30,8 @@ _PASSED_ON = (
 )
 _ONLY_NATIVE = ("shards", "shuffle_memory", "shuffle_window", "shuffle_bytes", "max_skipped")
 
+MAP_MODE = 'open the files with mode="map", and use no stage that makes a stream, such as filter'
+
 
 class Auto(int):
     """num_workers="auto". It reads as the number of CPUs, and a loader that is rebuilt from it is automatic too."""
@@ -46,12 +48,20 @@ def worker_count(given: int | str) -> int:
     return Auto(len(os.sched_getaffinity(0))) if isinstance(given, str) else given
 
 
+def check_no_sampler(given: dict[str, Any]) -> None:
+    """For a native stream."""
+    if given["sampler"] is not None or given["batch_sampler"] is not None:
+        raise ArgumentError(f"an iterable has no indices for a sampler to give; {MAP_MODE}")
+
+
 def check_own_arguments(given: dict[str, Any], native: bool, iterable: bool) -> None:
     for name in CHOICES:
         choice(name, given[name])
     check_shuffle_memory(given["shuffle_memory"])
     seed, rank, world_size = given["seed"], given["rank"], given["world_size"]
     sampled = given["sampler"] is not None or given["batch_sampler"] is not None
+    if native and iterable:
+        check_no_sampler(given)
     if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 1 << 64):
         raise ArgumentError(f"`seed` must be a whole number from 0 to 2**64 - 1, not {seed!r}")
     check_ranks(rank, world_size, given["process_group"], seed)

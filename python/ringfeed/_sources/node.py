@@ -102,7 +102,10 @@ class Node:
 
     def __len__(self) -> int:
         if self.length is None:
-            raise TypeError("the source's length is not known until it has been read; a snapshot records it")
+            raise TypeError(
+                "the source's length is not known until it has been read; a snapshot records it, and files that are "
+                'opened with mode="map" have one'
+            )
         return self.length
 
     @property

@@ -10,7 +10,15 @@ from torch.utils import data
 from ringfeed._compat import lightning, torch_loader, torch_pipes, torch_schedule
 from ringfeed._compat import torch as torch_compat
 from ringfeed._errors import ArgumentError, warn
-from ringfeed._loader.config import OWN_ARGUMENTS, Auto, LoaderConfig, check_own_arguments, make_config, worker_count
+from ringfeed._loader.config import (
+    OWN_ARGUMENTS,
+    Auto,
+    LoaderConfig,
+    check_no_sampler,
+    check_own_arguments,
+    make_config,
+    worker_count,
+)
 from ringfeed._loader.ranks import process_group_ranks
 from ringfeed._loader.sampling import Order, Sampling
 from ringfeed._sources.source import Source
@@ -93,6 +101,8 @@ class DataLoader(StandIn[T_co]):
         given = dict(locals())
         source = _native.source_to_read(dataset, on_error)
         streams = source is not None and source.iterable
+        if streams:
+            check_no_sampler(given)  # before torch, which knows no way out
         seen: Any = _native.Stream(dataset) if isinstance(dataset, Source) and streams else dataset
         super().__init__(
             seen,

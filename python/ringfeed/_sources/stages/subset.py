@@ -29,7 +29,10 @@ def _range_of(source: Node, piece: slice) -> range:
     if source.length is not None:
         return range(source.length)[piece]
     if any(number is not None and number < 0 for number in (piece.start, piece.stop, piece.step)):
-        raise TypeError("a slice cannot count from the end of a source of unknown length; a snapshot records it")
+        raise TypeError(
+            "a slice cannot count from the end of a source of unknown length; a snapshot records it, and files "
+            'that are opened with mode="map" have one'
+        )
     return range(_MOST_SAMPLES)[piece]
 
 

@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	src/stages/image/cpu.h \
 	src/stages/image/decode.c src/stages/image/decode.h \
 	src/stages/image/doubts.c \
+	src/stages/image/drawn.c src/stages/image/drawn.h \
 	src/stages/image/encoded.c src/stages/image/encoded.h \
 	src/stages/image/erase.c src/stages/image/erase.h \
 	src/stages/image/huffman.c src/stages/image/huffman.h \

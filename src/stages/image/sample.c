@@ -4,14 +4,13 @@
  */
 #include "stages/image/sample.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/number.h"
+#include "stages/image/drawn.h"
 #include "stages/image/encoded.h"
 #include "stages/image/render.h"
 
@@ -21,13 +20,6 @@
 /* A mix has an augmenter for each of its sources, so only the first few of a process keep any. */
 enum { MOST_KEEPERS = 16 };
 static atomic_uint open_augmenters;
-
-typedef struct {
-    uint64_t key; /* stands for its random numbers */
-    bytes steps;
-    view view;
-    box_list boxes;
-} drawn_view;
 
 struct augmenter {
     decoding decoding; /* first, so that the decoder's callbacks can find the rest */
@@ -39,93 +31,13 @@ struct augmenter {
 
     /* Of the sample in hand. */
     decode_settings settings;
-    uint32_t size[AXES]; /* for which the views are drawn; 0 until they are */
+    drawn_sample drawn;
     unsigned orientation;
     bool like_a_mask;   /* the image that was decoded last */
     size_t likely_mask; /* a field that was, or SIZE_MAX */
     bool has_colours;   /* some image was not */
     drawn_view views[];
 };
-
-static const step *steps_of(const drawn_view *v)
-{
-    return (const step *)v->steps.data;
-}
-
-static size_t step_count(const drawn_view *v)
-{
-    return v->steps.size / sizeof(step);
-}
-
-static const uint32_t *final_size(const augmenter *a, const drawn_view *v)
-{
-    return step_count(v) ? steps_of(v)[step_count(v) - 1].size : a->size;
-}
-
-/* Two images of different sizes stay aligned if they are only flipped and resized until they are of one size. */
-static uint64_t size_at_first_cut(const augmenter *a, const drawn_view *v)
-{
-    const uint32_t *size = a->size;
-
-    for (const step *s = steps_of(v); s && s < steps_of(v) + step_count(v); size = s++->size)
-        if (s->kind == STEP_CROP || s->kind == STEP_PAD || s->kind == STEP_WARP)
-            return (uint64_t)size[ACROSS] << 32 | size[DOWN];
-    return 0;
-}
-
-static uint64_t hash_first_cuts(const augmenter *a)
-{
-    uint64_t hash = 0;
-
-    for (size_t i = 0; i < a->plan->view_count; i++)
-        hash = hash_pair(hash, size_at_first_cut(a, &a->views[i]));
-    return hash;
-}
-
-static rf_status refuse_size(const uint32_t *size, const uint32_t *earlier, const char *way_out, rf_error *error)
-{
-    return rf_error_set(error, RF_ERR_SAMPLE,
-                        "it is %" PRIu32 " x %" PRIu32 " pixels and the sample's image is %" PRIu32 " x %" PRIu32
-                        ", so they cannot move together; %s",
-                        size[ACROSS], size[DOWN], earlier[ACROSS], earlier[DOWN], way_out);
-}
-
-static rf_status draw_views(augmenter *a, const uint32_t *size, rf_error *error)
-{
-    memcpy(a->size, size, sizeof a->size);
-    for (size_t i = 0; i < a->plan->view_count; i++) {
-        drawn_view *v = &a->views[i];
-
-        RETURN_ON_ERROR(
-            rfi_recipe_draw(&a->plan->views[i].recipe, size, v->key, a->settings.max_pixels, &v->steps, error));
-    }
-    return RF_OK;
-}
-
-static rf_status draw_again(augmenter *a, const uint32_t *size, rf_error *error)
-{
-    const uint32_t earlier[AXES] = {a->size[ACROSS], a->size[DOWN]};
-    const uint64_t cuts = hash_first_cuts(a);
-
-    if (a->plan->same_size && size[ACROSS] == earlier[DOWN] && size[DOWN] == earlier[ACROSS])
-        return refuse_size(size, earlier, "does the image need the other setting of `exif`?", error);
-    if (a->plan->same_size)
-        return refuse_size(size, earlier, "store them at one size", error);
-    RETURN_ON_ERROR(draw_views(a, size, error));
-    if (!a->plan->path && hash_first_cuts(a) != cuts)
-        return refuse_size(size, earlier,
-                           "begin with a Resize to one size, or if they need not, give each an augment of its own",
-                           error);
-    return RF_OK;
-}
-
-/* The sample's images share their random numbers, so that they stay aligned. */
-static rf_status draw(augmenter *a, const uint32_t *size, rf_error *error)
-{
-    if (!a->size[ACROSS])
-        return draw_views(a, size, error);
-    return memcmp(a->size, size, sizeof a->size) == 0 ? RF_OK : draw_again(a, size, error);
-}
 
 static rf_status draw_for_header(decoding *d, const image_header *header, rf_error *error)
 {
@@ -136,34 +48,15 @@ static rf_status draw_for_header(decoding *d, const image_header *header, rf_err
 
     const bool transposed = orientation_transposes(a->orientation);
     const uint32_t size[AXES] = {header->size[ACROSS ^ transposed], header->size[DOWN ^ transposed]};
-    return draw(a, size, error);
+    return rfi_drawn_for_size(&a->drawn, size, a->settings.max_pixels, error);
 }
 
-static void widen_region(region *all, const region *part)
-{
-    for (int axis = 0; axis < AXES; axis++) {
-        all->low[axis] = (uint32_t)min_u64(all->low[axis], part->low[axis]);
-        all->high[axis] = (uint32_t)max_u64(all->high[axis], part->high[axis]);
-    }
-}
-
-/* Asks for one region that has all that the views show, reduced as far as all of them allow. */
 static rf_status choose_region(decoding *d, const image_header *header, rf_error *error)
 {
     augmenter *a = (augmenter *)d;
-    drawn_view *end = a->views + a->plan->view_count;
-    unsigned reduction = a->settings.full_decode ? 1 : header->most_reduction;
 
     RETURN_ON_ERROR(draw_for_header(d, header, error));
-    for (drawn_view *v = a->views; v < end; v++) {
-        v->view = rfi_view_of_steps(a->size, steps_of(v), step_count(v));
-        reduction = (unsigned)min_u64(reduction, rfi_view_reduction(&v->view, header));
-    }
-    d->wanted = (region){.low = {UINT32_MAX, UINT32_MAX}, .reduction = reduction};
-    for (drawn_view *v = a->views; v < end; v++) {
-        rfi_view_place(&v->view, a->size, a->orientation, reduction);
-        widen_region(&d->wanted, &v->view.region);
-    }
+    d->wanted = rfi_drawn_place(&a->drawn, header, a->orientation, a->settings.full_decode);
     return RF_OK;
 }
 
@@ -188,7 +81,7 @@ static rf_status write_view(augmenter *a, size_t index, rf_sample *out, size_t f
 {
     const drawn_view *v = &a->views[index];
     const decoding *d = &a->decoding;
-    const uint32_t *size = final_size(a, v);
+    const uint32_t *size = final_size(&a->drawn, v);
     const bool first = a->plan->channels_first;
     output to = {.form = &a->plan->views[index].form, .size = {size[ACROSS], size[DOWN]}};
     int64_t shape[3];
@@ -245,12 +138,12 @@ static rf_status write_boxes(augmenter *a, const rf_sample *in, size_t index, rf
 {
     const box_format format = a->plan->box_format;
 
-    if (!a->size[ACROSS])
+    if (!a->drawn.size[ACROSS])
         return rf_error_set(error, RF_ERR_SAMPLE, "the sample has no image for its boxes to move with");
     for (size_t i = 0; i < a->plan->view_count; i++) {
         drawn_view *v = &a->views[i];
 
-        RETURN_ON_ERROR(rfi_boxes_move(&v->boxes, in, index, format, a->size, steps_of(v), step_count(v), error));
+        RETURN_ON_ERROR(rfi_boxes_move(&v->boxes, in, index, format, a->drawn.size, steps_of(v), step_count(v), error));
         RETURN_ON_ERROR(rfi_boxes_write(&v->boxes, format, out, a->plan->inputs[index].output + i, error));
     }
     return RF_OK;
@@ -270,9 +163,9 @@ static rf_status load_mask(augmenter *a, const input_field *field, const int64_t
     if (!field->encoded) {
         a->orientation = 1;
         *m = rfi_mask_of_array(field->masks, a->decoding.data, shape);
-        if (m->values.count == 0 && a->size[ACROSS]) /* an empty stack may have any size */
+        if (m->values.count == 0 && a->drawn.size[ACROSS]) /* an empty stack may have any size */
             return RF_OK;
-        return draw(a, m->values.size, error);
+        return rfi_drawn_for_size(&a->drawn, m->values.size, a->settings.max_pixels, error);
     }
     a->decoding.choose = draw_for_header;
     RETURN_ON_ERROR(rfi_image_decode_values(&a->decoding, &a->mask_values, error));
@@ -287,7 +180,7 @@ static const bytes *steps_for_mask(augmenter *a, const drawn_view *v)
     if (a->orientation == 1)
         return &v->steps;
 
-    const step turn = rfi_upright_step(a->size, a->orientation);
+    const step turn = rfi_upright_step(a->drawn.size, a->orientation);
     if (!rfi_bytes_assign(&a->turned_steps, &turn, sizeof turn))
         return NULL;
     return rfi_bytes_append(&a->turned_steps, v->steps.data, v->steps.size) ? &a->turned_steps : NULL;
@@ -305,7 +198,7 @@ static rf_status write_mask_view(augmenter *a, const input_field *field, mask m,
         RETURN_ON_ERROR(rfi_boxes_keep_planes(&v->boxes, &m.values, &a->kept_masks, error));
         m.values = a->kept_masks.now;
     }
-    rfi_mask_shape(type, &m, final_size(a, v), shape);
+    rfi_mask_shape(type, &m, final_size(&a->drawn, v), shape);
 
     void *to = rf_sample_reshape(out, field->output + index, shape);
     if (!to || !steps)
@@ -406,7 +299,7 @@ rf_status rfi_augmenter_run(void *context, const rf_sample *in, rf_sample *out)
     augmenter *a = context;
     rf_status status = RF_OK;
 
-    a->size[ACROSS] = 0;
+    a->drawn.size[ACROSS] = 0;
     a->likely_mask = SIZE_MAX;
     a->has_colours = false;
     for (size_t i = 0; i < a->plan->view_count; i++) {
@@ -429,6 +322,7 @@ augmenter *rfi_augmenter_new(const augment_plan *plan, const rf_worker *worker)
     a->decoding = (decoding){.memory = &a->pixels, .scan_memory = &a->scan};
     a->decoding.may_be_mask = worker->verifying && plan->plain; /* nothing has said that these are images */
     a->plan = plan;
+    a->drawn = (drawn_sample){.plan = plan, .views = a->views};
     a->renderer.cpu = cpu_best();
     a->keeps_memory = atomic_fetch_add(&open_augmenters, 1) < MOST_KEEPERS;
     return a;

@@ -123,9 +123,9 @@ rf_status rfi_augment_check_json(const input_field *field, const char *text, siz
     return RF_OK;
 }
 
-static bool gives_boxes_by_size(const rf_source *step)
+static bool gives_boxes_by_size(const rf_source *source)
 {
-    const augment_plan *plan = rfi_augment_plan_of(step);
+    const augment_plan *plan = rfi_augment_plan_of(source);
 
     return plan && plan->box_format != BOXES_XYXY;
 }

@@ -278,17 +278,23 @@ static void put_in_order(augment_plan *plan)
                 plan->order[plan->order_count++] = i;
 }
 
+static size_t most_outputs(const augment_plan *plan, const field_use *uses)
+{
+    size_t count = plan->input_count;
+
+    for (size_t i = 0; i < plan->input_count; i++)
+        count += uses[i].role >= ROLE_IMAGE ? plan->view_count : 0;
+    return count;
+}
+
 static rf_status fill_plan(planning *p, const field_use *uses, rf_error *error)
 {
     augment_plan *plan = p->plan;
-    size_t most_outputs = plan->input_count;
 
-    for (size_t i = 0; i < plan->input_count; i++)
-        most_outputs += uses[i].role >= ROLE_IMAGE ? plan->view_count : 0;
     plan->inputs = calloc(plan->input_count, sizeof *plan->inputs);
     plan->order = calloc(plan->input_count, sizeof *plan->order);
     plan->views = calloc(plan->view_count, sizeof *plan->views);
-    plan->outputs = calloc(most_outputs, sizeof *plan->outputs);
+    plan->outputs = calloc(most_outputs(plan, uses), sizeof *plan->outputs);
     plan->path = p->request->path ? strdup(p->request->path) : NULL;
     if (!plan->inputs || !plan->order || !plan->views || !plan->outputs || (p->request->path && !plan->path))
         return rfi_error_no_memory(error);

@@ -15,12 +15,14 @@ tests_libsupport_la_SOURCES += tests/support/fixture.h tests/support/fixture_loa
 EXTRA_DIST += tests/support/suite.bash tests/layers.sh
 TESTS += tests/layers.sh
 
+# Tests run in this order, so the long ones must not come last.
 include tests/abi/local.mk
 include tests/batch/local.mk
 include tests/bench/local.mk
 include tests/cli/local.mk
 include tests/loader/local.mk
 include tests/loaders/local.mk
+include tests/stages/local.mk
 include tests/man/local.mk
 include tests/mix/local.mk
 include tests/model/local.mk
@@ -33,7 +35,6 @@ include tests/files/local.mk
 include tests/images/local.mk
 include tests/ranks/local.mk
 include tests/replay/local.mk
-include tests/stages/local.mk
 include tests/storage/local.mk
 include tests/stored/local.mk
 include tests/tables/local.mk

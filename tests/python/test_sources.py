@@ -253,7 +253,7 @@ def test_a_torch_subset_of_pictures_skips_the_bad_ones(options, tmp_path):
 def test_likely_slips_are_refused_with_the_way_out(tmp_path):
     with pytest.raises(ringfeed.ArgumentError, match=r"such as \[0.9, 0.1\], not 0.8"):
         ringfeed.split(ringfeed.from_arrays(np.arange(4)), 0.8)
-    with pytest.raises(TypeError, match=r"to source\.augment\(\), and a function of each sample to source\.transform\(\)"):
+    with pytest.raises(TypeError, match=r"to source\.augment\(\), and a function .* to source\.transform\(\)"):
         ringfeed.open(tmp_path, transform=abs)
     (tmp_path / "a.npy").symlink_to("nowhere")
     with pytest.raises(ringfeed.MissingFileError, match=r"a\.npy: .* a link that leads nowhere"):

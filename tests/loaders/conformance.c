@@ -365,7 +365,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("conformance");
     TCase *tests = add_case(suite, "conformance");
-    const int count = list_kinds(), rounds = 2 * count; /* each in order, and shuffled */
+    const int count = list_kinds(), rounds = seed_count(2 * count); /* each in order, and shuffled */
 
     tcase_add_loop_test(tests, each_sample_comes_once_over_all_ranks, 0, rounds);
     tcase_add_loop_test(tests, batches_are_the_same_for_any_workers_and_across_a_resume_at_every_step, 0, rounds);

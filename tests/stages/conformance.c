@@ -472,14 +472,15 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("stages");
     TCase *promises = add_case(suite, "promises");
+    const int some_kinds = seed_count(SOURCE_KINDS); /* all, but under the sanitizers in a quick run */
 
     tcase_add_loop_test(promises, with_no_shuffle_rows_come_in_order_and_batches_are_full, 0, ORDERED_KINDS);
     tcase_add_loop_test(promises, a_shuffle_gives_each_token_once_in_another_order_each_epoch, 0, SOURCE_KINDS);
-    tcase_add_loop_test(promises, workers_and_their_deaths_change_no_batch, 0, SOURCE_KINDS);
-    tcase_add_loop_test(promises, resumes_give_the_batches_of_an_unbroken_run, 0, SOURCE_KINDS);
-    tcase_add_loop_test(promises, ranks_share_the_tokens_or_are_told_how_to_keep_in_step, 0, SOURCE_KINDS);
-    tcase_add_loop_test(promises, an_endless_mix_resumes_on_other_ranks_with_the_same_global_batches, 0, SOURCE_KINDS);
-    tcase_add_loop_test(promises, the_shares_of_a_split_join_up_again_in_a_mix_or_a_concatenation, 0, SOURCE_KINDS);
+    tcase_add_loop_test(promises, workers_and_their_deaths_change_no_batch, 0, some_kinds);
+    tcase_add_loop_test(promises, resumes_give_the_batches_of_an_unbroken_run, 0, some_kinds);
+    tcase_add_loop_test(promises, ranks_share_the_tokens_or_are_told_how_to_keep_in_step, 0, some_kinds);
+    tcase_add_loop_test(promises, an_endless_mix_resumes_on_other_ranks_with_the_same_global_batches, 0, some_kinds);
+    tcase_add_loop_test(promises, the_shares_of_a_split_join_up_again_in_a_mix_or_a_concatenation, 0, some_kinds);
     tcase_add_loop_test(promises, a_stage_runs_once_on_each_sample_that_a_split_keeps_and_on_no_other, 0, SOURCE_KINDS);
     tcase_add_loop_test(promises, a_stage_in_the_shards_runs_on_all_workers, 0, SOURCE_KINDS);
     tcase_add_loop_test(promises, a_failure_is_an_error_or_one_skipped_sample, 0, SOURCE_KINDS);

@@ -76,6 +76,7 @@ static bool add_input(walk *w, const rf_source *base, size_t index, const char *
         return add_source(w, input, path, place);
     snprintf(number, sizeof number, "%zu", index);
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a mix has a combination */
     const char *name = base->combination->members[index].name;
     if (asprintf(&longer, "%s%s%s", path, *path ? "/" : "", name ? name : number) < 0)
         return false;

@@ -136,6 +136,7 @@ static rf_status keep_part_lengths(rf_source *source, const rf_iterable_spec *sp
                             "rf_iterable_spec: `length` is %" PRIu64 ", but `part_lengths` add up to %" PRIu64,
                             source->info.length, total);
 
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): lengths without parts have been refused */
     uint64_t *copy = malloc(spec->parts * sizeof *copy);
     if (!copy)
         return rfi_error_no_memory(error);

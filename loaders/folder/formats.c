@@ -1,10 +1,9 @@
 /* The four formats of folders, which differ in the files that they take and in little else. */
 #include "../array/region.h"
 #include "folder.h"
+#include "stages/audio/stage.h"
 #include "stages/image/decode.h"
 #include "stages/image/stage.h"
-
-#define AUDIO_ENDINGS ".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3"
 
 const option rfi_folder_options[] = {
     [FOLDER_CLASSES] = {.name = "classes", .type = OPTION_NAMES},

@@ -49,6 +49,12 @@ rf_status rfi_stage_find_media(const rf_source *source, const char *name, media_
     return rfi_stage_find_field(source, name, &found->index, error);
 }
 
+rf_status rfi_stage_refuse_unread(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_SAMPLE,
+                        "the sample has a path but no bytes; read the files with read_files first");
+}
+
 rf_status rfi_stage_refuse_option(const char *name, const char *expected, const cJSON *value, rf_error *error)
 {
     if (!value)

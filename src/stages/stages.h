@@ -39,6 +39,9 @@ typedef struct {
 /* Finds the field `name`, or Hugging Face's pair of `name.bytes` and `name.path`, which a decoded `name` replaces. */
 rf_status rfi_stage_find_media(const rf_source *source, const char *name, media_field *found, rf_error *error);
 
+/* The RF_ERR_SAMPLE for a row of such a pair that has its path alone. */
+rf_status rfi_stage_refuse_unread(rf_error *error);
+
 /* "the option `NAME` must be EXPECTED, not VALUE", or if `value` is NULL that the option is needed. */
 rf_status rfi_stage_refuse_option(const char *name, const char *expected, const cJSON *value, rf_error *error);
 

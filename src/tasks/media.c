@@ -11,10 +11,10 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "stages/audio/clip.h"
+#include "stages/audio/stage.h"
 #include "stages/image/decode.h"
 #include "stages/image/stage.h"
-
-#define MOST_AUDIO_BYTES (1024 * MIB) /* decode_audio's default */
+#include "stages/stages.h"
 
 enum { NAME_SHOWN = 300 };
 
@@ -95,7 +95,7 @@ static rf_status decode_image(media_checker *c, text_span value, rf_error *error
 
 /* ---- Audio ----------------------------------------------------------------------------------------------------- */
 
-static const char *const audio_endings[] = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", NULL};
+static const char *const audio_endings[] = {AUDIO_ENDINGS, NULL};
 
 /* Ogg may hold video too, so its first packet must be of audio. */
 static bool begins_as_audio(text_span value)
@@ -115,7 +115,7 @@ static rf_status read_clip(media_checker *c, audio_decoder *d, text_span value, 
     RETURN_ON_ERROR(rfi_audio_decoder_load(error));
     RETURN_ON_ERROR(rfi_audio_decoder_open(d, (byte_span){(const unsigned char *)value.data, value.size}, error));
     RETURN_ON_ERROR(rfi_audio_clip_whole(&clip, d, 0, true, error));
-    RETURN_ON_ERROR(rfi_audio_clip_check_size(&clip, d, MOST_AUDIO_BYTES, error));
+    RETURN_ON_ERROR(rfi_audio_clip_check_size(&clip, d, DEFAULT_CLIP_BYTES, error));
     if (!rfi_bytes_reserve(&c->decoded, (clip.frames + 1) * sizeof(float)))
         return rfi_error_no_memory(error);
     return rfi_audio_clip_read(&clip, d, (void *)c->decoded.data, error);
@@ -237,12 +237,6 @@ static text_span value_in(const rf_sample *sample, size_t index)
     return value;
 }
 
-static rf_status refuse_unread(rf_error *error)
-{
-    return rf_error_set(error, RF_ERR_SAMPLE,
-                        "the sample has a path but no bytes; read the files with read_files first");
-}
-
 static rf_status check_field(media_checker *c, const checked_field *field, const rf_sample *sample, rf_error *error)
 {
     const text_span value = value_in(sample, field->index), path = value_in(sample, field->path_index);
@@ -253,7 +247,7 @@ static rf_status check_field(media_checker *c, const checked_field *field, const
     if (!m || (is_null && path.size == 0))
         return RF_OK;
 
-    const rf_status status = is_null ? refuse_unread(error) : m->decode(c, value, error);
+    const rf_status status = is_null ? rfi_stage_refuse_unread(error) : m->decode(c, value, error);
     if (status != RF_ERR_SAMPLE)
         return status;
     rfi_error_prefix(error, "field `%s`", c->info->fields[field->index].name);

@@ -6,5 +6,5 @@ libinternal_la_SOURCES += \
 	src/stages/audio/mp3.c \
 	src/stages/audio/ogg.c \
 	src/stages/audio/resampler.c src/stages/audio/resampler.h \
-	src/stages/audio/stage.c \
+	src/stages/audio/stage.c src/stages/audio/stage.h \
 	src/stages/audio/wav.c

@@ -11,6 +11,7 @@
 #include "graph/source.h"
 #include "stages/audio/clip.h"
 #include "stages/audio/resampler.h"
+#include "stages/audio/stage.h"
 #include "stages/stages.h"
 
 enum { FIELD, SAMPLE_RATE, MONO, CROP_SECONDS, MOST_BYTES };
@@ -20,7 +21,8 @@ static const option options[] = {
     [SAMPLE_RATE] = {.name = "sample_rate", .type = OPTION_COUNT, .least = 100, .most = 1000000},
     [MONO] = {.name = "mono", .type = OPTION_FLAG},
     [CROP_SECONDS] = {.name = "crop_seconds", .type = OPTION_ANY},
-    [MOST_BYTES] = {.name = "max_bytes", .type = OPTION_COUNT, .least = 1, .most = MAX_BYTES, .fallback = 1024 * MIB},
+    [MOST_BYTES] =
+        {.name = "max_bytes", .type = OPTION_COUNT, .least = 1, .most = MAX_BYTES, .fallback = DEFAULT_CLIP_BYTES},
     {0},
 };
 
@@ -151,7 +153,7 @@ static rf_status refuse_null(const field_use *use, const rf_sample *in, rf_sampl
 
     /* Hugging Face leaves the bytes out where it keeps only the path of a file. */
     if (use->path_index != SIZE_MAX && !rf_sample_is_null(in, use->path_index))
-        rf_error_set(&cause, RF_ERR_SAMPLE, "the sample has a path but no bytes; read the files with read_files first");
+        rfi_stage_refuse_unread(&cause);
     else
         rf_error_set(&cause, RF_ERR_SAMPLE, "the sample has no audio; filter such samples out first, or skip bad ones");
     return fail_at(use, in, out, &cause);

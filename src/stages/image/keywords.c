@@ -12,7 +12,6 @@
 
 const char *const rfi_image_endings[] = {IMAGE_ENDINGS, NULL};
 
-enum { LONGEST_SIDE = 65535 };
 enum {
     DECODE,
     DTYPE,

@@ -13,6 +13,7 @@
 #include "stages/image/drawn.h"
 #include "stages/image/encoded.h"
 #include "stages/image/render.h"
+#include "stages/stages.h"
 
 /* A worker keeps its memory for the next image, unless one giant has made it this large. */
 #define MOST_BYTES_KEPT (64 * MIB)
@@ -225,8 +226,7 @@ static rf_status write_nulls(augmenter *a, const rf_sample *in, size_t index, rf
     const bool has_pixels = field->use.role == ROLE_IMAGE || field->use.role == ROLE_MASK;
 
     if (has_pixels && field->use.own_path != SIZE_MAX && !rf_sample_is_null(in, field->use.own_path))
-        return rf_error_set(error, RF_ERR_SAMPLE,
-                            "the sample has a path but no bytes; read the files with read_files first");
+        return rfi_stage_refuse_unread(error);
     if (has_pixels && !a->plan->path)
         return rf_error_set(error, RF_ERR_SAMPLE,
                             "the sample has none; skip or filter out such samples, or if a tar's images have several "

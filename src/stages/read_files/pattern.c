@@ -13,7 +13,7 @@ enum { MOST_DIGITS = 64 };
 
 static bool is_integer(const rf_field *field)
 {
-    return field->ndim == 0 && field->dtype >= RF_INT8 && field->dtype <= RF_UINT64;
+    return field->ndim == 0 && dtype_is_integer(field->dtype);
 }
 
 /* The part of Python's format strings that names need: one of {}, {:05} and {:05d}. */

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "stages/image/recipe/recipe.h"
 
-enum { LONGEST_SIDE = 65535, MOST_ARGUMENTS = 7, JITTERS = 4 };
+enum { MOST_ARGUMENTS = 7, JITTERS = 4 };
 
 typedef struct {
     double least, most;

@@ -3,7 +3,7 @@
 
 #include "stages/image/recipe/arguments.h"
 
-#define DEGREES_PER_RADIAN (180 / 3.14159265358979323846)
+#define DEGREES_PER_RADIAN (180 / M_PI)
 
 enum { MOST_PICKS = 64, MOST_BINS = 65536 };
 

@@ -6,6 +6,8 @@
 
 #include "stages/image/steps.h"
 
+enum { LONGEST_SIDE = 65535 }; /* that a setting may ask for */
+
 /* What is known of the images before any is seen. */
 typedef struct {
     uint32_t size[AXES]; /* 0 for a side that varies */

@@ -3,7 +3,7 @@
 
 #include "stages/image/recipe/arguments.h"
 
-#define RADIANS_PER_DEGREE (3.14159265358979323846 / 180)
+#define RADIANS_PER_DEGREE (M_PI / 180)
 
 /* From an output's place to the input's, both counted from their image's middle. */
 typedef struct {

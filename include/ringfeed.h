@@ -470,6 +470,12 @@ typedef struct rf_map_spec {
 
     bool carries; /* opaque only: it calls rf_sample_carry(), so its workers take the batches in turn */
     uint8_t reserved[7];
+
+    /*
+     * A hint that some worker will soon ask for these samples, in this order. Start to read them into a cache that all
+     * workers share, and return roughly their bytes; or 0 if they are at hand, and hints then become rare.
+     */
+    uint64_t (*foresee)(void *context, const uint64_t *indices, size_t count);
 } rf_map_spec;
 
 RF_API rf_source *rf_source_from_map(const rf_map_spec *spec, rf_error *error);
@@ -862,7 +868,10 @@ RF_API void rf_reader_close(rf_reader *reader);
  */
 RF_API rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *outer, const rf_sample **sample);
 
-/* The same for one shard of an iterable source, from its start or from a cursor that rf_iterator_tell() gave. */
+/* Passes on the hint `foresee` of rf_map_spec to a map-style source, and returns its answer. */
+RF_API uint64_t rf_reader_foresee(rf_reader *reader, const uint64_t *indices, size_t count);
+
+/* As rf_reader_get(), for one shard of an iterable source, from its start or from a cursor that rf_iterator_tell() gave. */
 RF_API rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
                                      rf_error *error);
 RF_API rf_status rf_iterator_next(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample);

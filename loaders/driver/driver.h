@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/record_place.h"
 #include "io/index.h"
+#include "io/range_list.h"
 #include "migrate/cursor_v1.h"
 
 typedef struct record_ops record_ops;
@@ -58,6 +59,7 @@ typedef struct {
     size_t readers;   /* that are open */
     bool keeps_spare; /* it is one of the few that keep their buffers while they have no reader */
     input *inputs;    /* see rfi_driver_input() */
+    range_list coming;
 } driver_worker;
 
 /* Reads the records of a part, or of a slice of it, that begin from `place` up to `end`. */
@@ -93,6 +95,9 @@ struct record_ops {
     rf_status (*get)(driver_worker *worker, uint64_t index, rf_sample *sample, rf_error *error);
     rf_status (*get_batch)(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
                            rf_error *error);
+
+    /* Adds the stored bytes that fetching these samples will read, to have them read ahead. It must not wait. */
+    void (*add_ranges)(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges);
 
     /*
      * Iterable. `start` runs before the first read, once `place` and `end` are settled, and `stop` follows it whatever

@@ -45,6 +45,7 @@ static void free_worker(driver_worker *worker)
     for (size_t i = 0; i < worker->source->data.list.count; i++)
         if (worker->files[i].notes.data)
             rfi_bytes_free(&worker->files[i].notes);
+    rfi_range_list_free(&worker->coming);
     free(worker->inputs);
     free(worker);
 }
@@ -129,10 +130,20 @@ static rf_status get_batch(void *state, const uint64_t *indices, size_t count, r
     return with_reason(worker->source->ops->get_batch(worker, indices, count, rows, &error), &error, rows);
 }
 
+static uint64_t foresee(void *state, const uint64_t *indices, size_t count)
+{
+    driver_worker *worker = state;
+
+    worker->source->ops->add_ranges(worker, indices, count, &worker->coming);
+    return rfi_range_list_prefetch(&worker->coming);
+}
+
 void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec)
 {
     if (source->ops->get)
         spec->get = get;
     if (source->ops->get_batch)
         spec->get_batch = get_batch;
+    if (source->ops->add_ranges)
+        spec->foresee = foresee;
 }

@@ -6,7 +6,7 @@
 
 ASSERT_ENDS_WITH(rf_options, carry_over);
 ASSERT_ENDS_WITH(rf_hooks, begin_epoch);
-ASSERT_ENDS_WITH(rf_map_spec, reserved);
+ASSERT_ENDS_WITH(rf_map_spec, foresee);
 ASSERT_ENDS_WITH(rf_iterable_spec, reserved);
 ASSERT_ENDS_WITH(rf_collate_spec, destroy);
 ASSERT_ENDS_WITH(rf_transform_spec, transform_batch);

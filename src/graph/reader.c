@@ -415,3 +415,12 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
     RETURN_ON_ERROR(fetch(reader, indices, count, where, out, l));
     return rfi_reader_end_batch(reader, out, first, l);
 }
+
+uint64_t rf_reader_foresee(rf_reader *reader, const uint64_t *indices, size_t count)
+{
+    const rf_source *base = reader->source->base;
+
+    if (base->info.iterable || !base->map.foresee)
+        return 0;
+    return base->map.foresee(reader->stages->state, indices, count);
+}

@@ -58,6 +58,12 @@ struct rf_source {
     /* For a transform that reads files: adds to a later stage's error the names of those that it read for `in`. */
     void (*name_files)(void *state, const rf_sample *in, rf_error *error);
 
+    /* For a transform that reads files: as `foresee` in rf_map_spec, for the file that a value of one field names. */
+    uint64_t (*foresee_file)(void *state, size_t field, const void *value, size_t size);
+    const bool *names_file; /* for each field of its input */
+
+    uint64_t most_ahead; /* the bytes that hints to this stage may have under way, if that is less than usual */
+
     /* For a base: see rf_source_warning(). It frees the text. */
     char *warning;
     atomic_bool warned;

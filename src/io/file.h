@@ -31,6 +31,7 @@ typedef struct {
     const file *file;
     cached_descriptor descriptor;
     struct remote_reader *remote; /* made by the first read */
+    bool sparse;                  /* its user reads just what it needs, so nothing around a read is worth fetching */
 } handle;
 
 static inline handle handle_of(const file *f)

@@ -19,6 +19,7 @@ libinternal_la_SOURCES += \
 	src/io/names.c src/io/names.h \
 	src/io/pipe.c src/io/pipe.h \
 	src/io/expected_digest.c src/io/expected_digest.h \
+	src/io/range_list.c src/io/range_list.h \
 	src/io/remote/block.h \
 	src/io/remote/bucket.c src/io/remote/bucket.h \
 	src/io/remote/cache.c src/io/remote/cache.h \

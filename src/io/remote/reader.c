@@ -90,6 +90,22 @@ void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint6
     }
 }
 
+uint64_t rfi_remote_prefetch(const file_range *ranges, size_t count)
+{
+    uint64_t total = 0;
+
+    for (const file_range *r = ranges; r < ranges + count; r++) {
+        rfi_object_prefetch(r->file->remote, (byte_range){r->begin, r->end}, clock_now());
+        total += r->end - r->begin;
+    }
+    return total;
+}
+
+uint64_t rfi_remote_most_ahead(const store_client *c)
+{
+    return c->cache.capacity / 16;
+}
+
 /*
  * How far to fetch ahead of a reader that has gone straight on for `length`. In a part, that is the rest of it, unless
  * it was foreseen in full: what lies beyond is most likely another machine's. Otherwise it is a guess, and a shy one

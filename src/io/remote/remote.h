@@ -3,6 +3,7 @@
 #define RF_IO_REMOTE_REMOTE_H
 
 #include "io/names.h"
+#include "io/range_list.h"
 
 /* find.c: as their namesakes in names.h. The first takes names that each end in a NUL, and asks for them together. */
 rf_status rfi_remote_add(file_list *list, const char *urls, size_t count, rf_error *error);
@@ -34,6 +35,12 @@ rf_status rfi_remote_read_to_end(handle *h, rf_error *error);
 
 /* Tells that a range will be read once `ahead` others have been. */
 void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint64_t ahead);
+
+/* As rfi_range_list_prefetch(), for ranges of one object, in order. They may overlap. */
+uint64_t rfi_remote_prefetch(const file_range *ranges, size_t count);
+
+/* How many bytes a rank may have prefetched and not yet read, so that the cache does not lose them first. */
+uint64_t rfi_remote_most_ahead(const struct store_client *c);
 
 /* whole.c */
 rf_status rfi_remote_hold(const file *f, held_file *held, rf_error *error);

@@ -1,0 +1,51 @@
+#include "io/range_list.h"
+
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "io/disk.h"
+#include "io/remote/remote.h"
+
+void rfi_range_list_add(range_list *list, const file *f, uint64_t begin, uint64_t end)
+{
+    const file_range range = {f, begin, min_u64(end, f->size)};
+
+    if (!f->pipe && range.begin < range.end)
+        (void)rfi_bytes_append(&list->ranges, &range, sizeof range);
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    const file_range *first = a, *second = b;
+
+    if (first->file != second->file)
+        return first->file < second->file ? -1 : 1;
+    return compare_u64(&first->begin, &second->begin);
+}
+
+uint64_t rfi_range_list_prefetch(range_list *list)
+{
+    file_range *ranges = (file_range *)list->ranges.data;
+    const size_t count = list->ranges.size / sizeof *ranges;
+    uint64_t total = 0;
+
+    if (count > 1)
+        qsort(ranges, count, sizeof *ranges, compare_ranges);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const file *f = ranges[first].file;
+
+        while (end < count && ranges[end].file == f)
+            end++;
+        if (f->remote)
+            total += rfi_remote_prefetch(ranges + first, end - first);
+        else
+            total += rfi_disk_prefetch(ranges + first, end - first);
+    }
+    list->ranges.size = 0;
+    return total;
+}
+
+void rfi_range_list_free(range_list *list)
+{
+    rfi_bytes_free(&list->ranges);
+}

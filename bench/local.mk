@@ -37,6 +37,9 @@ bench_hot_paths_SOURCES = bench/hot_paths.c src/cli/common/console.c \
 bench_hot_paths_LDADD = libringfeed.la -lm
 bench_hot_paths_LDFLAGS = -no-install
 
+noinst_PROGRAMS += bench/storage/server
+bench_storage_server_SOURCES = bench/storage/bucket.c bench/storage/bucket.h bench/storage/server.c
+
 # compare.py builds these for itself. They are built here too, so that a change which breaks one is seen at once.
 check_PROGRAMS += bench/peers/feed bench/peers/limits
 peer_sources = bench/peers/outcome.c bench/peers/outcome.h src/cli/common/console.c \

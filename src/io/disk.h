@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "io/range_list.h"
+#include "io/file.h"
 
 /* Fills all but the name and the path. */
 file rfi_disk_describe(const struct stat *status);
@@ -14,12 +14,6 @@ rf_status rfi_disk_open(const file *f, int *fd, rf_error *error);
 
 rf_status rfi_disk_read(handle *h, uint64_t offset, void *data, size_t size, rf_error *error);
 rf_status rfi_disk_check_mapping(const file *f, rf_error *error);
-
-/* As rfi_range_list_prefetch(), for ranges of one file, in order. They may overlap. */
-uint64_t rfi_disk_prefetch(const file_range *ranges, size_t count);
-
-/* The same for all of a file that is one sample, of which nothing is known yet. It reads no more than `most`. */
-uint64_t rfi_disk_prefetch_sample(const char *path, uint64_t most);
 
 /* For a file that is one sample, and is read once and whole. Whatever is wrong with the file is RF_ERR_SAMPLE. */
 rf_status rfi_disk_open_sample(const char *path, int *fd, uint64_t *size, rf_error *error);

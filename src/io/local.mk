@@ -6,6 +6,7 @@ libinternal_la_SOURCES += \
 	src/io/data_files.c src/io/data_files.h \
 	src/io/descriptor_cache.c src/io/descriptor_cache.h \
 	src/io/disk.c src/io/disk.h \
+	src/io/disk_prefetch.c src/io/disk_prefetch.h \
 	src/io/encoding.c src/io/encoding.h \
 	src/io/file.c src/io/file.h \
 	src/io/fingerprint.c src/io/fingerprint.h \

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
-#include "io/disk.h"
+#include "io/disk_prefetch.h"
 #include "io/remote/remote.h"
 
 void rfi_range_list_add(range_list *list, const file *f, uint64_t begin, uint64_t end)

@@ -13,6 +13,7 @@ typedef struct {
 /* One reader's. All zero is empty. The files must outlast it. */
 typedef struct {
     bytes ranges;
+    struct disk_prefetcher *disk; /* what is kept from one hint to the next */
 } range_list;
 
 /* All here is a hint, and fails in silence. A range may reach beyond its file. */

@@ -10,7 +10,20 @@
 /* A reader looks a little beyond each end of its part, for where a record begins. */
 #define OVERLAP (64 * KIB)
 
-enum { CACHE_DIR, CACHE_BYTES, ENDPOINT, REGION, PROFILE, CA_FILE, TOKEN_FILE, TRIES, STALL_SECONDS, CONNECTIONS };
+enum {
+    CACHE_DIR,
+    CACHE_BYTES,
+    ENDPOINT,
+    REGION,
+    PROFILE,
+    CA_FILE,
+    TOKEN_FILE,
+    TRIES,
+    STALL_SECONDS,
+    CONNECTIONS,
+    ANONYMOUS,
+    REQUESTER_PAYS
+};
 
 const option rfi_store_options[] = {
     [CACHE_DIR] = {.name = "cache_dir", .type = OPTION_TEXT, .local = true},
@@ -23,12 +36,19 @@ const option rfi_store_options[] = {
     [TRIES] = {.name = "tries", .type = OPTION_COUNT, .least = 1, .most = 1000, .local = true},
     [STALL_SECONDS] = {.name = "stall_seconds", .type = OPTION_ANY, .local = true},
     [CONNECTIONS] = {.name = "connections", .type = OPTION_COUNT, .least = 1, .most = 256, .local = true},
+    [ANONYMOUS] = {.name = "anonymous", .type = OPTION_FLAG, .local = true},
+    [REQUESTER_PAYS] = {.name = "requester_pays", .type = OPTION_FLAG, .local = true},
     {0},
 };
 
 static const char *text(const cJSON *options, int which)
 {
     return cJSON_GetStringValue(option_value(options, &rfi_store_options[which]));
+}
+
+static bool flag(const cJSON *options, int which)
+{
+    return cJSON_IsTrue(option_value(options, &rfi_store_options[which]));
 }
 
 static double seconds(const cJSON *options, int which)
@@ -48,6 +68,8 @@ store_settings rfi_store_settings(const cJSON *options)
                             .profile = text(options, PROFILE),
                             .ca_file = text(options, CA_FILE),
                             .token_file = text(options, TOKEN_FILE),
+                            .anonymous = flag(options, ANONYMOUS),
+                            .requester_pays = flag(options, REQUESTER_PAYS),
                             .cache_bytes = option_count(options, &rfi_store_options[CACHE_BYTES]),
                             .tries = option_count(options, &rfi_store_options[TRIES]),
                             .stall_seconds = seconds(options, STALL_SECONDS),

@@ -21,6 +21,7 @@ libinternal_la_SOURCES += \
 	src/io/pipe.c src/io/pipe.h \
 	src/io/expected_digest.c src/io/expected_digest.h \
 	src/io/range_list.c src/io/range_list.h \
+	src/io/remote/aws.h src/io/remote/aws_endpoint.c src/io/remote/aws_keys.c src/io/remote/aws_profile.c \
 	src/io/remote/block.h \
 	src/io/remote/bucket.c src/io/remote/bucket.h \
 	src/io/remote/cache.c src/io/remote/cache.h \
@@ -40,7 +41,10 @@ libinternal_la_SOURCES += \
 	src/io/remote/request.c \
 	src/io/remote/response.c \
 	src/io/remote/service.c src/io/remote/service.h \
+	src/io/remote/setting_text.h \
 	src/io/remote/settings.h \
+	src/io/remote/sha256.c src/io/remote/sha256.h \
+	src/io/remote/sigv4.c src/io/remote/sigv4.h \
 	src/io/remote/whole.c \
 	src/io/root.c src/io/root.h \
 	src/io/saved_dataset.c src/io/saved_dataset.h \

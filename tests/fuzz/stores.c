@@ -63,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     try_url(text);
     try_listing(text);
     free(rfi_profile_value(text, "profile a", "region"));
+    free(rfi_profile_text(text, NULL, "s3"));
     free(text);
     return 0;
 }

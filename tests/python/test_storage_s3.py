@@ -1,4 +1,4 @@
-"""Runs storage_minio.py in a network namespace that has nothing but loopback, since MinIO is not ours."""
+"""Runs the tests against MinIO and botocore in a network namespace with nothing but loopback: neither is ours."""
 
 import os
 import shutil
@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 
-def test_a_real_s3_server(build, tmp_path):
+def test_s3_against_a_real_server_and_botocore(build, tmp_path):
     assert shutil.which("minio"), "install minio-server from conda-forge, and put `minio` on PATH"
-    cases = Path(__file__).with_name("storage_minio.py")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/inner", cases]
+    cases = [Path(__file__).with_name(f"storage_{name}.py") for name in ("minio", "profiles")]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/inner", *cases]
     done = subprocess.run(
         ["unshare", "--map-root-user", "--net", *command],
         env=os.environ | {"BUILD": str(build)},

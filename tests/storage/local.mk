@@ -19,5 +19,5 @@ tests_drive_SOURCES = tests/storage/drive.c
 tests_drive_LDADD = libringfeed.la $(XXHASH_LIBS)
 
 EXTRA_DIST += bench/storage/latency.py tests/fuzz/stores.c tests/python/storage_data.py \
-	tests/python/storage_minio.py tests/python/storage_server.py tests/python/test_storage.py \
+	tests/python/storage_minio.py tests/python/storage_profiles.py tests/python/storage_server.py tests/python/test_storage.py \
 	tests/python/test_storage_cache.py tests/python/test_storage_s3.py

@@ -86,9 +86,9 @@ START_TEST(urls_become_addresses)
     const store_settings custom = {.endpoint = "http://store:9/"}, china = {.region = "cn-north-1"};
 
     forget_environment();
-    ck_assert_str_eq(plain_address("s3://b/a b/+=é"), "https://b.s3.us-east-1.amazonaws.com/a%20b/%2B%3D%C3%A9");
+    ck_assert_str_eq(plain_address("s3://bin/a b/+=é"), "https://bin.s3.us-east-1.amazonaws.com/a%20b/%2B%3D%C3%A9");
     ck_assert_str_eq(plain_address("s3://b.c/a"), "https://s3.us-east-1.amazonaws.com/b.c/a");
-    ck_assert_str_eq(address_of("s3://b/a", "x=1", china), "https://b.s3.cn-north-1.amazonaws.com.cn/?x=1");
+    ck_assert_str_eq(address_of("s3://bin/a", "x=1", china), "https://bin.s3.cn-north-1.amazonaws.com.cn/?x=1");
     ck_assert_str_eq(address_of("s3://b/a", "x=1", custom), "http://store:9/b?x=1");
     ck_assert_str_eq(plain_address("gs://b/a"), "https://storage.googleapis.com/b/a");
     ck_assert_str_eq(plain_address("http://m%40e:p%2F@h/a b%2F?x=\r\n#y"), "http://h/a%20b%2F?x=%0D%0A m@e p/");
@@ -115,14 +115,14 @@ START_TEST(keys_are_found_where_the_aws_tools_find_them)
     write_text(".aws/config", "[default]\ns3 =\n  region = nested\nregion = eu-1 ; home\n"
                               "[ profile  work ]\n  aws_access_key_id: W\n  aws_secret_access_key = w\n"
                               "  aws_session_token = t\n  endpoint_url = http://work\n[profile role]\nrole_arn = x\n");
-    ck_assert_str_eq(plain_address("s3://b/a"), "https://b.s3.eu-1.amazonaws.com/a D d/+=");
+    ck_assert_str_eq(plain_address("s3://bin/a"), "https://bin.s3.eu-1.amazonaws.com/a D d/+=");
     ck_assert_str_eq(address_of("s3://b/a", NULL, work), "http://work/b/a W w t");
     assert_contains(address_of("s3://b/a", NULL, (store_settings){.profile = "wrok"}), "no profile `wrok`");
     assert_contains(address_of("s3://b/a", NULL, (store_settings){.profile = "half"}), "[half] needs both");
     assert_contains(address_of("s3://b/a", NULL, (store_settings){.profile = "role"}), "by `role_arn`");
 
     set("AWS_CONFIG_FILE", write_text("other", "[profile default]\nregion = eu-2\n"));
-    ck_assert_str_eq(plain_address("s3://b/a"), "https://b.s3.eu-2.amazonaws.com/a D d/+=");
+    ck_assert_str_eq(plain_address("s3://bin/a"), "https://bin.s3.eu-2.amazonaws.com/a D d/+=");
     set("AWS_CONFIG_FILE", "");
 
     set("AWS_PROFILE", "work");
@@ -139,6 +139,51 @@ START_TEST(keys_are_found_where_the_aws_tools_find_them)
     set("GOOGLE_OAUTH_ACCESS_TOKEN", "G");
     ck_assert_str_eq(plain_address("gs://b/a"), "https://storage.googleapis.com/b/a G");
     ck_assert_str_eq(plain_address("https://h/a"), "https://h/a");
+}
+END_TEST
+
+/* tests/python/storage_profiles.py compares those that are followed with botocore. */
+START_TEST(a_setting_that_is_not_followed_is_refused_by_name)
+{
+    static const char *const settings[][2] = {
+        {"s3 =\n signature_version = s3", "`signature_version`"},
+        {"s3 =\n addressing_style = dns", "`addressing_style`"},
+        {"s3_us_east_1_regional_endpoint = near", "`us_east_1_regional_endpoint`"},
+        {"s3 =\n endpoint_url = http://own", "`endpoint_url` in [profile default]"},
+        {"services = own\n[services own]\ns3 =\nendpoint_url = http://own", "`endpoint_url` in [services own]"},
+        {"s3 =\n use_accelerate_endpoint = true", "`use_accelerate_endpoint` off"},
+        {"role_arn = r\nsource_profile = default\naws_access_key_id = D", "`role_arn`"},
+        {"web_identity_token_file = f\nrole_arn = r", "`web_identity_token_file`"},
+        {"sso_session = s\nsso_role_name = r", "`sso_role_name`"},
+        {"sso_start_url = u", "`sso_start_url`"},
+        {"login_session = s", "`login_session`"},
+    };
+    static const char *const variables[] = {"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+                                            "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CREDENTIAL_FILE"};
+    const store_settings anonymous = {.anonymous = true, .endpoint = "http://own"};
+
+    forget_environment();
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        set(variables[i], "x");
+        assert_contains(plain_address("s3://b/a"), variables[i]);
+        ck_assert_str_eq(address_of("s3://b/a", NULL, anonymous), "http://own/b/a");
+        unsetenv(variables[i]);
+    }
+    assert_contains(plain_address("s3://arn:aws:s3:us-east-1:1:accesspoint/p/a"), "alias");
+    assert_contains(plain_address("s3://b--use1-az4--x-s3/a"), "S3 Express");
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        write_text(".aws/config", text_of("[default]\n%s\n", settings[i][0]));
+        assert_contains(plain_address("s3://b/a"), settings[i][1]);
+    }
+
+    write_text(".aws/config", "");
+    write_text("endpoints.json", "{}");
+    set("AWS_DATA_PATH", text_of("/none:%s", scratch_path("")));
+    assert_contains(plain_address("s3://b/a"), "endpoints.json replaces");
+    write_text(".boto", "[Credentials]\naws_access_key_id = B\naws_secret_access_key = b\n");
+    ck_assert_str_eq(address_of("s3://b/a", NULL, (store_settings){.endpoint = "http://own"}), "http://own/b/a B b");
+    set("AWS_CONFIG_FILE", "$HOME/config");
+    assert_contains(plain_address("s3://b/a"), "give its full path");
 }
 END_TEST
 
@@ -282,6 +327,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_joined_name_stays_text);
     tcase_add_test(tests, urls_become_addresses);
     tcase_add_test(tests, keys_are_found_where_the_aws_tools_find_them);
+    tcase_add_test(tests, a_setting_that_is_not_followed_is_refused_by_name);
     tcase_add_test(tests, listings_are_decoded_once);
     tcase_add_test(tests, blocks_tile_an_object_of_any_size);
     tcase_add_test(tests, the_least_recently_used_go_unless_pinned_and_strangers_stay);

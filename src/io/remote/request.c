@@ -12,9 +12,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/number.h"
+#include "io/remote/sigv4.h"
 #include "io/url.h"
 
-#define SHA256_OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 #define SET(option, value) (rfi_curl.curl_easy_setopt(t->easy, option, value) == CURLE_OK)
 
 enum { MOST_REDIRECTS = 10 };
@@ -33,20 +33,31 @@ static bool add_header(transfer *t, const char *name, const char *value)
     return headers != NULL;
 }
 
-static bool authorise(transfer *t, const service *s, const secrets *keys)
+static bool sign(transfer *t, const service *s, const char *url, const secrets *keys)
 {
-    char signing[128];
+    const sigv4_request request = {.url = url,
+                                   .region = s->region,
+                                   .keys = keys,
+                                   .time = time(NULL),
+                                   .unsigned_payload = s->unsigned_payload,
+                                   .requester_pays = s->requester_pays};
+    bytes lines = {0};
+    bool ok = rfi_sigv4_headers(&request, &lines);
 
+    for (size_t at = 0; ok && at < lines.size; at += strlen((const char *)lines.data + at) + 1)
+        ok = add_header(t, (const char *)lines.data + at, "");
+    rfi_bytes_free(&lines);
+    return ok;
+}
+
+static bool authorise(transfer *t, const service *s, const char *url, const secrets *keys)
+{
     t->had_secrets = keys->user || keys->bearer;
     if (!keys->user)
         return !keys->bearer || add_header(t, "Authorization: Bearer ", keys->bearer);
-    if (!SET(CURLOPT_USERNAME, keys->user) || !SET(CURLOPT_PASSWORD, keys->password))
-        return false;
-    if (s->scheme == SCHEME_WEB)
-        return true;
-    snprintf(signing, sizeof signing, "aws:amz:%s:s3", s->region);
-    return SET(CURLOPT_AWS_SIGV4, signing) && add_header(t, "x-amz-content-sha256: ", SHA256_OF_NOTHING) &&
-           (!keys->session || add_header(t, "x-amz-security-token: ", keys->session));
+    if (s->scheme == SCHEME_S3 || s->scheme == SCHEME_GS)
+        return sign(t, s, url, keys);
+    return SET(CURLOPT_USERNAME, keys->user) && SET(CURLOPT_PASSWORD, keys->password);
 }
 
 /* With a bundle alone, libcurl reads the authorities once. With a folder too, it does for each connection. */
@@ -77,7 +88,6 @@ static bool set_manners(transfer *t, const store_client *c)
            SET(CURLOPT_CONNECTTIMEOUT_MS, (long)(c->stall / MILLISECOND));
 }
 
-/* libcurl signs every header of our own, so it must write Accept-Encoding itself: Google and proxies change that. */
 static bool aim(transfer *t, const fetch *f, const char *url)
 {
     char range[48];
@@ -97,18 +107,26 @@ static bool is_same_origin(const char *a, const char *b)
     return (size_t)(rfi_url_split(b).path - b) == length && strncasecmp(a, b, length) == 0;
 }
 
+static rf_status prepare(fetch *f, transfer *t, const address *a)
+{
+    const char *url = f->redirect ? f->redirect : a->url;
+
+    if (f->redirect && !is_same_origin(a->url, f->redirect))
+        f->strayed = true;
+    t->easy = rfi_curl.curl_easy_init();
+    if (t->easy && set_manners(t, f->client) && trust(t, f->service->ca_file) && aim(t, f, url) &&
+        (f->strayed || authorise(t, f->service, url, &a->secrets)) && SET(CURLOPT_HTTPHEADER, t->headers))
+        return RF_OK;
+    return rf_error_set(&f->error, RF_ERR_UNSUPPORTED, "libcurl lacks the memory or a feature for the request");
+}
+
 rf_status rfi_request_build(fetch *f, transfer *t)
 {
     address a;
     rf_status status = rfi_service_address(f->service, f->url, f->query, &a, &f->error);
 
-    if (status == RF_OK && f->redirect && !is_same_origin(a.url, f->redirect))
-        f->strayed = true;
-    if (status == RF_OK &&
-        !((t->easy = rfi_curl.curl_easy_init()) && set_manners(t, f->client) && trust(t, f->service->ca_file) &&
-          aim(t, f, f->redirect ? f->redirect : a.url) && (f->strayed || authorise(t, f->service, &a.secrets)) &&
-          SET(CURLOPT_HTTPHEADER, t->headers)))
-        status = rf_error_set(&f->error, RF_ERR_UNSUPPORTED, "libcurl lacks the memory or a feature for the request");
+    if (status == RF_OK)
+        status = prepare(f, t, &a);
     rfi_address_free(&a);
     return status;
 }

@@ -22,6 +22,11 @@ typedef struct service {
     char *endpoint, *region, *ca_file;
     secrets fixed;
 
+    /* Of a store of buckets. */
+    enum { ADDRESSING_AUTO, ADDRESSING_PATH, ADDRESSING_VIRTUAL } addressing;
+    bool accelerate, dual_stack, fips, global; /* which of Amazon's hosts, if there is no endpoint */
+    bool unsigned_payload, requester_pays;
+
     /* Read again for each request, since a long job outlives temporary keys and tokens. */
     char *token_file, *keys_file, *keys_section;
 } service;
@@ -31,6 +36,10 @@ rf_status rfi_scheme_of(const char *url, scheme *found, rf_error *error);
 
 rf_status rfi_service_init(service *s, scheme kind, const store_settings *settings, rf_error *error);
 void rfi_service_free(service *s);
+
+/* Takes them from the variables with the names `id` and `secret`, if those are set. */
+rf_status rfi_keys_from_environment(service *s, const char *id, const char *secret, const char *session,
+                                    rf_error *error);
 
 /* What one request needs. */
 typedef struct {

@@ -2,11 +2,13 @@
 #ifndef RF_IO_REMOTE_SETTINGS_H
 #define RF_IO_REMOTE_SETTINGS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* All zero takes everything from the environment. */
 typedef struct {
     const char *cache_dir, *endpoint, *region, *profile, *ca_file, *token_file;
+    bool anonymous, requester_pays;
     uint64_t cache_bytes;
     uint64_t tries; /* of one request, in a row and with no progress */
     uint64_t connections;

@@ -5,6 +5,7 @@
 #include "../request.h"
 #include "../stores.h"
 #include "callbacks.h"
+#include "io/remote/remote.h"
 
 static rf_status refuse_known(const open_request *r, const file_part *part, rf_error *error)
 {
@@ -130,6 +131,13 @@ static rf_source *publish_stream(driver_source *source, const open_request *r, r
     return published;
 }
 
+static uint64_t most_ahead(const driver_source *source)
+{
+    const struct store_client *client = source->data.list.client;
+
+    return client ? rfi_remote_most_ahead(client) : 0;
+}
+
 /* What the specs of both styles have. */
 #define COMMON_MEMBERS(source, free_source)                                                                   \
     .fields = (source)->fields, .field_count = (source)->field_count, .context = (source),                    \
@@ -145,7 +153,7 @@ rf_source *rfi_driver_publish(driver_source *source, const open_request *r, void
     if (r->iterable)
         return publish_stream(source, r, &stream, error);
     rfi_driver_set_map_callbacks(source, &map);
-    return rf_source_from_map(&map, error);
+    return rfi_source_with_most_ahead(rf_source_from_map(&map, error), most_ahead(source));
 }
 
 rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, const part_layout *layout,

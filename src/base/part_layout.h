@@ -37,4 +37,7 @@ typedef struct {
  */
 rf_source *rfi_source_with_layout(rf_source *source, const part_layout *layout, rf_error *error);
 
+/* For a map-style source whose cache bears only so many bytes read ahead; 0 is no limit of its own. Accepts NULL. */
+rf_source *rfi_source_with_most_ahead(rf_source *source, uint64_t size);
+
 #endif

@@ -188,8 +188,12 @@ static inline rf_status queue_step(rf_loader *loader, map_feed *f, bool submit, 
     else
         f->ask_position = j->end;
     job_list_push(&f->jobs, j);
-    if (submit)
-        rfi_job_submit(d, j, queue_for(loader, j));
+    if (!submit)
+        return RF_OK;
+    if (d->control->settings.keeps_drawn)
+        j->request.fetch.number = lookahead_publish(&d->control->lookahead, rfi_control_drawn_indices(d->control),
+                                                    (const uint64_t *)f->sampler.indices.data, j->request.fetch.rows);
+    rfi_job_submit(d, j, queue_for(loader, j));
     return RF_OK;
 }
 
@@ -368,6 +372,8 @@ static void move(rf_loader *loader, uint64_t epoch)
     discard_before(loader, f, fetched ? epoch : RF_UNLIMITED);
     if (!fetched)
         ask_from_start(f, epoch);
+    if (epoch <= loader->epoch)
+        word_set(&loader->context.control->lookahead.hinted.next, 0);
     f->frontier = f->owed_first = f->owed_count = 0;
     f->has_failed = false;
 }

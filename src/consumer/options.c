@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "consumer/prefetch.h"
+#include "graph/hints.h"
 #include "plan/ranks.h"
 #include "pool/machine.h"
 
@@ -157,6 +158,7 @@ void rfi_options_to_settings(settings *set, const rf_options *options, const rf_
     *set = (settings){.version = RF_VERSION,
                       .seed = o->seed,
                       .batch_size = o->batch_size,
+                      .epochs = o->epochs,
                       .max_memory = o->max_memory,
                       .shuffle_memory = o->shuffle_memory,
                       .rank = o->rank,
@@ -169,7 +171,8 @@ void rfi_options_to_settings(settings *set, const rf_options *options, const rf_
                       .skip = o->on_error == RF_ON_ERROR_SKIP,
                       .whole_blocks = o->keep_tails,
                       .timed = o->timeout > 0,
-                      .automatic = o->workers == RF_AUTO};
+                      .automatic = o->workers == RF_AUTO,
+                      .keeps_drawn = options_have_sampler(o) && rfi_source_takes_hints(source)};
     if (set->automatic)
         set->declared_workers = (int)or_default((uint64_t)o->max_workers, clamp_u64(16 * set->cpus, 32, 256));
     set->most_workers = (unsigned)set->declared_workers;

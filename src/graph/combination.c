@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "graph/deferred.h"
+#include "graph/hints.h"
 #include "graph/mix_tree.h"
 #include "graph/nested.h"
 #include "graph/planner.h"
@@ -175,6 +176,7 @@ static void close_worker(void *state)
     rfi_combiner_forget_deals(w);
     free(w->deals);
     rfi_bytes_free(&w->indices);
+    rfi_bytes_free(&w->foreseen);
     free(w);
 }
 
@@ -238,6 +240,9 @@ rf_source *rfi_combination_publish_map(combination *c, rf_map_spec spec, rf_erro
     char fingerprint[FINGERPRINT_SIZE];
 
     COMPLETE(spec, c, fingerprint);
+    for (const member *m = c->members; m < c->members + c->count; m++)
+        if (rfi_source_takes_hints(m->source))
+            spec.foresee = rfi_combiner_foresee;
 
     rf_source *source = rfi_source_with_name(rf_source_from_map(&spec, error), c->name, error);
     if (!source)

@@ -42,7 +42,8 @@ typedef struct combination {
 typedef struct {
     const combination *of;
     bytes indices;
-    void *own; /* a stage's state */
+    bytes foreseen; /* for hints.c */
+    void *own;      /* a stage's state */
     bool has_own;
 
     /* For a mix: each member's table of parts, and a hash of the plan that they were made for. */

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "graph/reader.h"
+#include "graph/hints.h"
 
 typedef enum { ENTRY_RAW, ENTRY_FINISHED, ENTRY_INDEX } entry_kind;
 
@@ -111,6 +111,31 @@ static rf_status unpack(table *t, uint64_t id, const unsigned char **from, rf_er
 static scratch *table_for(rf_reader *reader, uint32_t kind)
 {
     return kind == ENTRY_RAW ? &reader->stages->output : reader_results(reader);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the graph */
+uint64_t rfi_deferred_foresee_files(const combiner *w, table *raw, size_t first, size_t count)
+{
+    const unsigned char *from = raw->columns->data + column_start(raw->columns, first);
+    const unsigned char *end = raw->columns->data + column_start(raw->columns, first + count);
+    uint64_t total = 0;
+
+    while (from < end) {
+        entry_head head;
+
+        memcpy(&head, from, sizeof head);
+        from += sizeof head;
+        if (head.kind == ENTRY_INDEX)
+            continue; /* it was foreseen when it was chosen */
+
+        rf_reader *reader = w->readers[head.member];
+        scratch *into = table_for(reader, head.kind);
+        if (scratch_begin(into, 1, NULL) != RF_OK || unpack(&into->table, head.id, &from, NULL) != RF_OK)
+            break;
+        if (head.kind == ENTRY_RAW)
+            total += rfi_reader_foresee_files(reader, &into->table, 0, 1);
+    }
+    return total;
 }
 
 /* Where an entry goes, in the order of the rows. */

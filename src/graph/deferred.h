@@ -8,6 +8,7 @@
 #ifndef RF_GRAPH_DEFERRED_H
 #define RF_GRAPH_DEFERRED_H
 
+#include "batch/table.h"
 #include "graph/combination.h"
 
 /* The first source's only field. */
@@ -19,6 +20,9 @@ rf_status rfi_deferred_add_index(rf_sample *rows, size_t member_index, uint64_t 
 
 /* The bytes that adding a finished sample takes, beyond its values. */
 size_t rfi_deferred_overhead(const member *m);
+
+/* As rfi_reader_foresee_files(), for rows of the first source. */
+uint64_t rfi_deferred_foresee_files(const combiner *w, table *raw, size_t first, size_t count);
 
 /* Makes the second source, and drops the caller's reference to the first. */
 rf_source *rfi_deferred_finish(rf_source *first, combination *c, rf_error *error);

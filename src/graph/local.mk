@@ -8,6 +8,7 @@ libinternal_la_SOURCES += \
 	src/graph/filter.c src/graph/filter.h \
 	src/graph/flat_map.c \
 	src/graph/member_cursor.c src/graph/member_input.c src/graph/member_input.h \
+	src/graph/hints.c src/graph/hints.h \
 	src/graph/identity.c src/graph/identity.h \
 	src/graph/landmarks.c src/graph/landmarks.h \
 	src/graph/load.c src/graph/load.h \
@@ -19,6 +20,7 @@ libinternal_la_SOURCES += \
 	src/graph/outline.c src/graph/outline.h \
 	src/graph/pairing.c src/graph/pairing.h \
 	src/graph/planner.c src/graph/planner.h \
+	src/graph/read_ahead.c src/graph/read_ahead.h \
 	src/graph/reader.c src/graph/reader.h \
 	src/graph/rebuild.c src/graph/rebuild.h \
 	src/graph/shard_stage.c src/graph/shard_stage.h \

@@ -8,8 +8,8 @@
 #include "base/number.h"
 #include "batch/sample.h"
 #include "graph/deferred.h"
+#include "graph/hints.h"
 #include "graph/nested.h"
-#include "graph/reader.h"
 #include "plan/cursor.h"
 #include "plan/keys.h"
 #include "plan/ranks.h"
@@ -79,6 +79,7 @@ void rfi_member_close(member_input *input)
 {
     rf_iterator_close(input->stream);
     free(input->order);
+    hint_cursor_close(&input->hints);
     input->stream = NULL;
     input->order = NULL;
     input->open = false;
@@ -273,13 +274,55 @@ static rf_status ensure_open(input_set *set, member_input *input, rf_sample *out
     return rf_sample_set_error(outer, &error);
 }
 
-size_t rfi_member_indices(member_input *input, size_t count, uint64_t *indices)
+/* Up to `count` of an open input's indices, from the number `first` in its pass on. */
+static size_t indices_of_pass(const member_input *input, uint64_t first, size_t count, uint64_t *indices)
 {
-    count = min_u64(count, input->length - min_u64(input->taken, input->length));
+    count = min_u64(count, input->length - min_u64(first, input->length));
     for (size_t i = 0; i < count; i++)
-        indices[i] = input->first + input->taken++ * input->stride;
+        indices[i] = input->first + (first + i) * input->stride;
     if (input->order)
         rfi_shuffle_each(input->order, indices, count);
+    return count;
+}
+
+typedef struct {
+    const member_input *input;
+    uint64_t member_length;
+} input_order;
+
+/* A shard that has every nth position goes on with the next pass, or else with the next epoch. */
+static size_t coming_indices(const void *context, uint64_t first, size_t count, uint64_t *indices)
+{
+    const input_order *o = context;
+    const member_input *input = o->input;
+    const size_t found = indices_of_pass(input, first, count, indices);
+
+    if (found == count || !input->order || !input->strided)
+        return found;
+
+    member_input next = {.shard = input->shard, .division = input->division, .rotates = input->rotates};
+    shuffle order;
+    if (input->repeats)
+        next.pass = input->pass + 1;
+    else
+        next.shard.epoch++;
+
+    const rf_shard shard = shard_of_pass(&next);
+    stride_positions(&next, o->member_length);
+    rfi_shuffle_init(&order, o->member_length, epoch_key(shard.seed, shard.epoch, KEY_ORDER));
+    next.order = &order;
+    return found + indices_of_pass(&next, first + found - input->length, count - found, indices + found);
+}
+
+size_t rfi_member_indices(input_set *set, member_input *input, size_t count, uint64_t *indices)
+{
+    rf_reader *reader = set->worker->readers[input->member];
+    const input_order order = {input, reader->source->info.length};
+
+    count = indices_of_pass(input, input->taken, count, indices);
+    if (count)
+        reader_look_ahead(reader, &input->hints, coming_indices, &order, input->taken, count);
+    input->taken += count;
     return count;
 }
 
@@ -301,7 +344,7 @@ static rf_status next_by_index(input_set *set, member_input *input, rf_sample *r
     const rf_reader *reader = set->worker->readers[input->member];
     uint64_t index;
 
-    if (!rfi_member_indices(input, 1, &index))
+    if (!rfi_member_indices(set, input, 1, &index))
         return RF_END;
     RETURN_ON_ERROR(write_by_index(set, input, index, rows, row));
     if (!reader->stamps)

@@ -3,6 +3,7 @@
 #define RF_GRAPH_MEMBER_INPUT_H
 
 #include "graph/combination.h"
+#include "graph/read_ahead.h"
 #include "plan/share.h"
 #include "plan/words.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     uint64_t slice, slices;     /* as in a share */
     bool strided;               /* of a map-style member, the shard has every nth position rather than a run of them */
     bool rotates;    /* each pass has the share of the next shard along, even where shards have every nth record */
+    bool repeats;    /* another pass is likely to follow the one at hand, within the epoch */
     mix_trail trail; /* of the first pass */
 
     /* Saved. */
@@ -29,6 +31,7 @@ typedef struct {
     bytes hand;
     uint64_t first, stride, length; /* the positions in a map-style member's order */
     shuffle *order;                 /* NULL if that is not shuffled */
+    hint_cursor hints;
 } member_input;
 
 /* A wrapper's cursor is this head, and then for each input these words and the cursor of its stream. */
@@ -87,7 +90,7 @@ rf_iterable_spec rfi_members_spec(rf_iterable_spec spec);
 rf_status rfi_member_open(input_set *set, member_input *input, rf_error *error);
 
 /* Takes up to `count` indices of an open map-style input, and returns how many. */
-size_t rfi_member_indices(member_input *input, size_t count, uint64_t *indices);
+size_t rfi_member_indices(input_set *set, member_input *input, size_t count, uint64_t *indices);
 
 /* Writes the next sample into a row, or returns RF_END. */
 rf_status rfi_member_next(input_set *set, member_input *input, rf_sample *rows, size_t row);

@@ -121,6 +121,7 @@ static void prepare_input(input_set *set, member_input *input, const shard_share
 
     input->shard.seed = hash_pair(input->shard.seed, key);
     input->strided = !set->eager;
+    input->repeats = params_of(set)->until == RF_MIX_FOREVER;
 
     /* Where shards may read at different rates, one that had the same records in every pass would favour them. */
     input->rotates = params_of(set)->by_tokens || (m->log && m->log->division > 0);

@@ -10,6 +10,7 @@
 #include "batch/origins.h"
 #include "graph/combination.h"
 #include "graph/file_names.h"
+#include "graph/hints.h"
 #include "graph/outline.h"
 
 /* The reader whose `worker_open` is running, and so the parent of any that is opened now. */
@@ -84,10 +85,12 @@ rf_reader *rfi_reader_open(rf_source *source, const rf_worker *worker, rf_error 
     if (parent)
         reader->lineage = hash_pair(parent->lineage, parent->children++);
     take_numbers(reader);
-    if (open_stages(reader, worker, error))
-        return reader;
-    rf_reader_close(reader);
-    return NULL;
+    if (!open_stages(reader, worker, error)) {
+        rf_reader_close(reader);
+        return NULL;
+    }
+    rfi_hints_open(reader, worker);
+    return reader;
 }
 
 void *rfi_reader_base_state(void)
@@ -111,6 +114,7 @@ void rf_reader_close(rf_reader *reader)
         rfi_scratch_free(&s->output);
         rfi_bytes_free(&s->draws);
     }
+    rfi_hints_close(reader);
     rfi_bytes_free(&reader->ids);
     rfi_bytes_free(&reader->positions);
     rfi_bytes_free(&reader->coming);
@@ -335,6 +339,14 @@ __attribute__((always_inline)) static inline rf_status get_rows(reader_stage *ba
     return conclude(l, &rows, status, single ? "get" : "get_batch");
 }
 
+void rfi_reader_fetch_base(rf_reader *reader, const uint64_t *indices, size_t count, table *raw, load *l)
+{
+    const size_t together = reader->source->base->map.get_batch ? 64 : 1;
+
+    for (size_t done = 0; done < count; done += together)
+        get_rows(reader->stages, indices + done, min_u64(together, count - done), (placing){0}, raw, l);
+}
+
 /* Fetches samples with one callback, and finishes them unless the chain is batched. Sets `*fetched` unless that
  * callback is what failed. */
 static inline rf_status fetch_together(rf_reader *reader, const uint64_t *indices, size_t count, placing where,
@@ -347,6 +359,8 @@ static inline rf_status fetch_together(rf_reader *reader, const uint64_t *indice
     if (status == RF_OK)
         status = get_rows(base, indices, count, where, direct ? out : &base->output.table, l);
     *fetched = status == RF_OK;
+    if (*fetched && !direct && count > 1)
+        rfi_reader_expect_files(reader, &base->output.table, 0, count);
     for (size_t i = 0; !direct && status == RF_OK && i < count; i++)
         status = rfi_reader_transform(reader, &base->output.table, i, placing_at(where, i), out, l);
     return status;
@@ -398,6 +412,7 @@ static rf_status fetch_batched(rf_reader *reader, const uint64_t *indices, size_
         return RF_ERR_MEMORY;
     RETURN_ON_ERROR(scratch_begin(&reader->stages->output, max_u64(count, 1), l->error));
     RETURN_ON_ERROR(fetch(reader, indices, count, where, raw, l));
+    rfi_reader_expect_files(reader, raw, 0, raw->rows);
     for (size_t i = 0, row = 0; row < raw->rows; i++)
         if (indices[i] == raw->ids[row])
             positions[row++] = placing_at(where, i);
@@ -414,13 +429,4 @@ rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t co
     const size_t first = out->rows;
     RETURN_ON_ERROR(fetch(reader, indices, count, where, out, l));
     return rfi_reader_end_batch(reader, out, first, l);
-}
-
-uint64_t rf_reader_foresee(rf_reader *reader, const uint64_t *indices, size_t count)
-{
-    const rf_source *base = reader->source->base;
-
-    if (base->info.iterable || !base->map.foresee)
-        return 0;
-    return base->map.foresee(reader->stages->state, indices, count);
 }

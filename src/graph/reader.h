@@ -4,6 +4,7 @@
 
 #include "graph/load.h"
 #include "graph/meter.h"
+#include "graph/read_ahead.h"
 #include "graph/source.h"
 
 /* The base of a source, or one of its transforms. */
@@ -37,6 +38,13 @@ struct rf_reader {
     uint32_t nodes; /* in the root: how many have been numbered */
     meter meter;    /* likewise */
 
+    /* Reading ahead: see hints.h. */
+    read_ahead ahead;       /* by index */
+    read_ahead files_ahead; /* by the rows at hand, where the indices do not tell which files those name */
+    bool looks_up_names;    /* a hint of indices reads their rows into `names` */
+    scratch names;
+    io_watch watch; /* in the root */
+
     size_t opened;         /* stages */
     reader_stage stages[]; /* the base first */
 };
@@ -64,6 +72,9 @@ void rfi_reader_number_next(uint64_t number);
 /* Map-style: adds the samples at `indices` to `out`, transformed, less those that are skipped. */
 rf_status rfi_reader_fetch(rf_reader *reader, const uint64_t *indices, size_t count, placing where, table *out,
                            load *l);
+
+/* The same without the transforms. If one sample is bad, some others are left out too. */
+void rfi_reader_fetch_base(rf_reader *reader, const uint64_t *indices, size_t count, table *raw, load *l);
 
 /* Adds to the positions that the transforms are told to expect. It is only a hint, so it may fail in silence. */
 static inline void reader_expect(rf_reader *reader, const uint64_t *positions, size_t count)

@@ -63,6 +63,9 @@ static rf_source *transform_over(const rf_source *transform, rf_source *input, c
     made->moves_at_random = transform->moves_at_random;
     made->blend = transform->blend;
     made->name_files = transform->name_files;
+    made->foresee_file = transform->foresee_file;
+    made->names_file = transform->names_file;
+    made->most_ahead = transform->most_ahead;
     return made;
 }
 

@@ -202,6 +202,13 @@ rf_source *rfi_source_with_layout(rf_source *source, const part_layout *layout, 
     return source;
 }
 
+rf_source *rfi_source_with_most_ahead(rf_source *source, uint64_t size)
+{
+    if (source)
+        source->most_ahead = size;
+    return source;
+}
+
 rf_source *rfi_source_with_name(rf_source *source, const char *name, rf_error *error)
 {
     if (!source)

@@ -13,6 +13,7 @@
 #include "base/number.h"
 #include "batch/notes.h"
 #include "batch/origins.h"
+#include "graph/hints.h"
 #include "graph/nested.h"
 #include "graph/outline.h"
 #include "graph/reader.h"
@@ -172,7 +173,7 @@ static void list_records(stage_input *input, const uint64_t *ids, size_t count)
 static rf_status read_by_index(stage_input *input)
 {
     uint64_t indices[MOST_BATCHED_ROWS];
-    const size_t count = rfi_member_indices(member_of(input), input->wanted, indices);
+    const size_t count = rfi_member_indices(input->set, member_of(input), input->wanted, indices);
     const placing where = {.each = indices};
 
     RETURN_ON_ERROR(scratch_begin(&input->finished, input->wanted, input->load.error));
@@ -192,6 +193,7 @@ static rf_status read_in_order(stage_input *input, bool replaying)
     RETURN_ON_ERROR(scratch_begin(&input->raw, input->wanted, l->error));
     input->after.status = rfi_iterator_read(member_of(input)->stream, input->wanted, raw, replaying, &input->after);
     if (input->reader->source->transforms) {
+        rfi_reader_expect_files(input->reader, raw, 0, raw->rows);
         RETURN_ON_ERROR(scratch_begin(&input->finished, input->wanted, l->error));
         RETURN_ON_ERROR(
             rfi_reader_transform_all(input->reader, raw, (placing){.each = raw->ids}, &input->finished.table, l));

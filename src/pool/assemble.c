@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "batch/origins.h"
+#include "graph/hints.h"
 #include "pool/server.h"
 
 struct block_view {
@@ -85,6 +86,28 @@ static rf_status transform_together(server *s, const row_run *runs, size_t count
     return rfi_reader_transform_all(s->reader, &raw->table, (placing){.each = raw->table.ids}, &s->out, &s->load);
 }
 
+static void expect_rows(server *s, table *block, size_t first, size_t count)
+{
+    if (first < block->rows)
+        rfi_reader_expect_files(s->reader, block, first, min_u64(count, block->rows - first));
+}
+
+/*
+ * The rows that follow a run in its block belong to the next batches. So each row tells of the files of the one that is
+ * two batches a worker later, and the first of a block of all before that.
+ */
+static void expect_files(server *s, const request *t, const row_run *runs)
+{
+    const uint64_t batches = 2 * max_u64(word_get(&s->context->control->active), 1);
+    const size_t ahead = batches * divide_up(t->capacity, max_u64(t->assemble.blocks, 1));
+
+    for (const row_run *run = runs; run < runs + t->assemble.runs; run++)
+        if (run->first == 0)
+            expect_rows(s, views_of(s)[run->table], 0, ahead);
+    for (const row_run *run = runs; run < runs + t->assemble.runs; run++)
+        expect_rows(s, views_of(s)[run->table], run->first + ahead, run->count);
+}
+
 rf_status rfi_server_assemble(server *s, const request *t)
 {
     const block_name *blocks = buffer_block(&s->buffer, BLOCK_ARGUMENTS);
@@ -94,6 +117,8 @@ rf_status rfi_server_assemble(server *s, const request *t)
     RETURN_ON_ERROR(rfi_server_enter_epoch(s, t->assemble.epoch, t->assemble.epoch));
     RETURN_ON_ERROR(view_blocks(s, blocks, t->assemble.blocks));
     RETURN_ON_ERROR(rfi_table_begin(&s->out, &s->buffer.store, t->capacity, &s->error));
+    if (reader_expects_files(s->reader))
+        expect_files(s, t, runs);
     if (s->context->source->batched)
         return transform_together(s, runs, t->assemble.runs);
     if (s->context->source->transforms)

@@ -19,9 +19,19 @@ static size_t times_offset(const settings *s)
     return rings_offset(s) + (s->shared_slots + (size_t)s->addressed * s->addressed_slots) * sizeof(slot);
 }
 
-size_t rfi_control_size(const settings *s)
+static size_t drawn_offset(const settings *s)
 {
     return times_offset(s) + align_up(s->stages * sizeof(word), CACHE_LINE);
+}
+
+size_t rfi_control_size(const settings *s)
+{
+    return drawn_offset(s) + (s->keeps_drawn ? DRAWN_INDICES * sizeof(word) : 0);
+}
+
+word *rfi_control_drawn_indices(control_block *b)
+{
+    return (word *)((unsigned char *)b + drawn_offset(&b->settings));
 }
 
 word *rfi_control_stage_times(control_block *b)

@@ -8,13 +8,14 @@
 #include "graph/source.h"
 #include "ipc/futex_wait.h"
 #include "ipc/segment.h"
+#include "pool/lookahead.h"
 #include "pool/request.h"
 
 /* What the supervisor and the workers need of the options. It is written once, before they start. */
 typedef struct {
     char version[16];   /* first, so that any release can tell that it is not its own */
     uint64_t signature; /* of the source */
-    uint64_t seed, batch_size;
+    uint64_t seed, batch_size, epochs;
     uint64_t max_memory, shuffle_memory;
     uint64_t stages; /* in the source's outline */
     int rank, world_size;
@@ -29,6 +30,7 @@ typedef struct {
     bool whole_blocks; /* each block of a stream is a batch */
     bool timed;        /* a timeout may ask how long a worker has been at its sample */
     bool automatic;
+    bool keeps_drawn; /* a sampler's indices go in a ring, since the source takes hints */
 } settings;
 
 /* The number after those of the rank's shards. It stands for any shard, opened for one batch that padding repeats. */
@@ -69,11 +71,12 @@ typedef struct {
     stopwatch waiting;
 
     alignas(CACHE_LINE) remarks remarks; /* any worker's */
+    lookahead lookahead;
 
     alarm_clock alarm;
     idle_set idle;
     rf_error failure;
-    worker_record workers[]; /* and after them the rings, and then each stage's time */
+    worker_record workers[]; /* and after them the rings, each stage's time and a sampler's indices */
 } control_block;
 
 size_t rfi_control_size(const settings *s);
@@ -82,6 +85,9 @@ ring rfi_control_ring(control_block *b, unsigned queue);
 
 /* All workers add to these, with word_add_shared(). Each is an estimate, and may be below 0 as a signed number. */
 word *rfi_control_stage_times(control_block *b);
+
+/* DRAWN_INDICES of them, if it `keeps_drawn`. */
+word *rfi_control_drawn_indices(control_block *b);
 
 /* A hash of what a rebuilt source must share with the caller's. */
 rf_status rfi_source_signature(const rf_source *source, uint64_t *signature, rf_error *error);

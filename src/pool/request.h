@@ -29,6 +29,7 @@ typedef struct {
         struct {
             uint64_t epoch, position, stride;
             uint32_t rows, real;
+            uint64_t number; /* of a list's first index, among those in the ring of a lookahead */
         } fetch;
         struct {
             uint32_t shard;     /* counted within this rank; or its spare */

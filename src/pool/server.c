@@ -122,6 +122,8 @@ static rf_status serve_fetch(server *s, const request *t, result *r)
         t->kind == REQUEST_LIST ? buffer_block(&s->buffer, BLOCK_ARGUMENTS) : indices_of_range(s, t);
     if (!indices)
         return rfi_error_no_memory(&s->error);
+    if (read_ahead_is_due(&s->reader->ahead))
+        rfi_server_read_ahead(s, t, indices);
 
     rf_status status = rfi_reader_fetch(s->reader, indices, together,
                                         (placing){.position = t->fetch.position, .stride = stride}, &s->out, &s->load);
@@ -207,7 +209,16 @@ static rf_status serve(server *s, const request *t, result *r)
 {
     if (!s->reader)
         return s->error.status;
-    RETURN_ON_ERROR(t->kind == REQUEST_READ ? rfi_server_read(s, t, r) : serve_batch(s, t, r));
+
+    io_watch *waits = &s->reader->watch;
+    const bool cold = waits->cold > 0;
+    if (cold)
+        rfi_io_watch_begin(waits);
+
+    const rf_status status = t->kind == REQUEST_READ ? rfi_server_read(s, t, r) : serve_batch(s, t, r);
+    if (cold)
+        rfi_io_watch_end(waits);
+    RETURN_ON_ERROR(status);
     RETURN_ON_ERROR(leave_notes(s, r, &s->error));
     count_work(s, t, r);
     return RF_OK;

@@ -53,6 +53,9 @@ rf_status rfi_server_enter_epoch(server *s, uint64_t epoch, uint64_t pass);
 rf_status rfi_server_read(server *s, const request *t, result *r);
 void rfi_server_drop_shard(server *s, size_t number);
 
+/* lookahead.c: for a reader that is due, before it fetches the request's `indices`. */
+void rfi_server_read_ahead(server *s, const request *t, const uint64_t *indices);
+
 /* collate.c: adds attachments to `s->out`. */
 rf_status rfi_server_collate(server *s, const request *t, result *r);
 

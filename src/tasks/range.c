@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "batch/sample.h"
 #include "graph/filter.h"
+#include "graph/hints.h"
 #include "graph/outline.h"
 #include "graph/rebuild.h"
 #include "tasks/buckets.h"
@@ -42,6 +43,7 @@ typedef struct {
     uint64_t number, at, end, samples;
     unsigned faults_in_a_row;
     bool ended;
+    hint_cursor hints;
     block_builder block;
     bytes records;
 } range;
@@ -104,6 +106,7 @@ static void close_range(void *iterator)
     range *s = iterator;
 
     rf_iterator_close(s->stream);
+    hint_cursor_close(&s->hints);
     rfi_block_builder_free(&s->block);
     rfi_bytes_free(&s->records);
     free(s);
@@ -153,11 +156,23 @@ static rf_status read_in_order(range *s, rf_sample *out, const rf_sample **sampl
     return status;
 }
 
+static size_t coming_indices(const void *context, uint64_t first, size_t count, uint64_t *indices)
+{
+    const range *s = context;
+
+    count = min_u64(count, s->end - min_u64(first, s->end));
+    for (size_t i = 0; i < count; i++)
+        indices[i] = first + i;
+    return count;
+}
+
 /* One file of many may be gone, so such a fault does not end the range unless it goes on and on. */
 static rf_status read_by_index(range *s, rf_sample *out, const rf_sample **sample)
 {
     if (s->at == s->end || s->faults_in_a_row == MOST_FAULTS_IN_A_ROW)
         return RF_END;
+
+    reader_look_ahead(s->reader, &s->hints, coming_indices, s, s->at, 1);
 
     /* The random stream of `out` depends on the shards, and so on the workers. */
     const uint64_t index = s->at++;

@@ -42,6 +42,10 @@ check_suites += tests/check_loader_property
 tests_check_loader_property_SOURCES = tests/loader/property.c
 tests_check_loader_property_LDADD = $(test_libs)
 
+check_suites += tests/check_loader_read_ahead
+tests_check_loader_read_ahead_SOURCES = tests/loader/read_ahead.c
+tests_check_loader_read_ahead_LDADD = $(test_libs)
+
 check_suites += tests/check_loader_resume
 tests_check_loader_resume_SOURCES = tests/loader/resume.c
 tests_check_loader_resume_LDADD = $(test_libs)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "graph/hints.h"
 #include "graph/nested.h"
 #include "plan/cursor.h"
 #include "plan/keys.h"
@@ -41,6 +42,7 @@ typedef struct {
     /* Unless `slices` is 0, the units are slices of the inner source's parts, or its indices, in this order. */
     uint64_t slices;
     shuffle order;
+    hint_cursor hints;
 
     division plain;
     rf_iterator *stream;
@@ -117,6 +119,7 @@ static void close_part(void *opened)
     iterator *it = opened;
 
     rf_iterator_close(it->stream);
+    hint_cursor_close(&it->hints);
     rfi_bytes_free(&it->here.cursor);
     rfi_bytes_free(&it->start.cursor);
     rfi_document_pool_clear(&it->pool);
@@ -168,13 +171,33 @@ static rf_status mark_stream(iterator *it, rf_error *error)
     return rfi_bytes_assign(&it->here.cursor, cursor, size) ? RF_OK : rfi_error_no_memory(error);
 }
 
+static size_t coming_indices(const void *context, uint64_t first, size_t count, uint64_t *indices)
+{
+    const iterator *it = context;
+
+    count = min_u64(count, it->end - min_u64(first, it->end));
+    for (size_t i = 0; i < count; i++)
+        indices[i] = first + i;
+    if (it->slices)
+        rfi_shuffle_each(&it->order, indices, count);
+    return count;
+}
+
+static rf_status fetch_by_index(iterator *it, rf_sample *rows)
+{
+    rf_reader *reader = it->worker->reader;
+
+    reader_look_ahead(reader, &it->hints, coming_indices, it, it->here.unit, 1);
+    return rf_reader_get(reader, unit_here(it), rows, &it->document);
+}
+
 static rf_status fetch(iterator *it, rf_sample *rows)
 {
     rf_error error;
 
     for (; it->here.unit < it->end; it->here.unit++) {
         if (!reads_streams(it))
-            return rf_reader_get(it->worker->reader, unit_here(it), rows, &it->document);
+            return fetch_by_index(it, rows);
         if (mark_stream(it, &error) != RF_OK)
             return rf_sample_set_error(rows, &error);
 

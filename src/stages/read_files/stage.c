@@ -8,7 +8,9 @@
 #include "base/type.h"
 #include "graph/source.h"
 #include "io/disk.h"
+#include "io/disk_prefetch.h"
 #include "io/remote/get.h"
+#include "io/remote/remote.h"
 #include "io/root.h"
 #include "loaders/stores.h"
 #include "stages/read_files/pattern.h"
@@ -40,6 +42,7 @@ typedef struct {
 typedef struct {
     file_root root;
     uint64_t max_bytes;
+    bool *names_file; /* for each field: it is read, and names its own file. A `.path` often names none */
     size_t field_count;
     field_plan fields[];
 } file_stage;
@@ -62,15 +65,22 @@ static bool needs_file(const file_stage *s, const rf_sample *in, size_t field)
     return plan->named_by == field || rf_sample_is_null(in, field);
 }
 
-static rf_status locate(const file_stage *s, const rf_sample *in, size_t field, char **path, rf_error *error)
+static rf_status locate_value(const file_stage *s, const field_plan *plan, const void *value, size_t size, char **path,
+                              rf_error *error)
 {
-    const field_plan *plan = &s->fields[field];
     char name[PATH_MAX];
-    size_t size;
-    const void *value = rf_sample_value(in, plan->named_by, &size);
 
     RETURN_ON_ERROR(rfi_pattern_fill(&plan->pattern, value, size, name, error));
     return rfi_root_locate(&s->root, name, path, error);
+}
+
+static rf_status locate(const file_stage *s, const rf_sample *in, size_t field, char **path, rf_error *error)
+{
+    const field_plan *plan = &s->fields[field];
+    size_t size;
+    const void *value = rf_sample_value(in, plan->named_by, &size);
+
+    return locate_value(s, plan, value, size, path, error);
 }
 
 static rf_status refuse_size(const file_stage *s, const char *path, rf_error *error)
@@ -232,6 +242,20 @@ static rf_status read_rows(void *state, rf_sample *in, size_t count, rf_sample *
     return RF_OK;
 }
 
+static uint64_t foresee_file(void *state, size_t field, const void *value, size_t size)
+{
+    const file_stage *s = ((file_worker *)state)->stage;
+    char *path = NULL;
+    uint64_t ahead = 0;
+
+    if (locate_value(s, &s->fields[field], value, size, &path, NULL) != RF_OK)
+        return 0;
+    if (!s->root.client)
+        ahead = rfi_disk_prefetch_sample(path, s->max_bytes);
+    free(path);
+    return ahead;
+}
+
 static void name_files(void *state, const rf_sample *in, rf_error *error)
 {
     const file_stage *s = ((file_worker *)state)->stage;
@@ -275,6 +299,7 @@ static void destroy(void *context)
     for (size_t field = 0; field < s->field_count; field++)
         free(s->fields[field].pattern.text);
     rfi_root_free(&s->root);
+    free(s->names_file);
     free(s);
 }
 
@@ -324,6 +349,7 @@ static rf_status plan_field(file_stage *s, const stage_request *request, const c
         pattern = json_member(pattern, name);
     plan->is_read = true;
     plan->named_by = found.path_index == SIZE_MAX ? found.index : found.path_index;
+    s->names_file[found.index] = plan->named_by == found.index;
 
     const rf_field *naming = &rf_source_describe(request->source)->fields[plan->named_by];
     *field = (rf_field){.name = field->name, .dtype = RF_BYTES, .nullable = field->nullable};
@@ -383,6 +409,10 @@ static rf_source *publish(file_stage *s, const stage_request *request, const rf_
     if (!made)
         return NULL;
     made->name_files = name_files;
+    made->foresee_file = foresee_file;
+    made->names_file = s->names_file;
+    if (s->root.client)
+        made->most_ahead = rfi_remote_most_ahead(s->root.client);
     for (size_t field = 0; field < s->field_count; field++)
         if (!is_used(s, field))
             made->passed[field] = field;
@@ -396,7 +426,9 @@ static rf_source *apply(const stage_request *request, rf_error *error)
     rf_field *fields = calloc(count, sizeof *fields);
     rf_source *made = NULL;
 
-    if (s && fields) {
+    if (s)
+        s->names_file = calloc(count, sizeof *s->names_file);
+    if (s && fields && s->names_file) {
         s->field_count = count;
         if (plan_stage(s, request, fields, error) == RF_OK)
             made = publish(s, request, fields, error);

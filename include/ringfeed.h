@@ -148,7 +148,10 @@ typedef struct rf_field {
     bool has_nulls;             /* some sample is known to have no value. False says nothing */
     bool has_big_integers;      /* some value is known to be past 2^53, where float64 rounds. False says nothing */
     char duration_unit;         /* 's', 'm', 'u' or 'n' if the numbers count seconds to nanoseconds; or 0 */
-    uint8_t reserved[21];
+    char time_kind;             /* 'd' if the numbers are dates, 't' if they are timestamps; or 0 */
+    bool is_index;              /* it is the index of a data frame, which "*" in a stack leaves out */
+    bool empty_is_missing;      /* text: an empty one is no value to `fill` and to a category, as in CSV */
+    uint8_t reserved[18];
 } rf_field;
 
 /* The bytes of one element (1 for bytes and text), and a name such as "float32"; 0 and NULL for no dtype. */

@@ -72,6 +72,10 @@ static rf_status widen(combination *c, size_t index, const rf_field *own, rf_fie
     shared->nullable |= own->nullable;
     shared->has_nulls |= own->has_nulls;
     shared->has_big_integers |= own->has_big_integers;
+    shared->is_index |= own->is_index;
+    shared->empty_is_missing |= own->empty_is_missing;
+    if (!shared->time_kind)
+        shared->time_kind = own->time_kind;
     if (own->padded && shared->padded && !rfi_paddings_agree(own, shared))
         return rfi_combination_refuse(c, RF_ERR_ARGUMENT, error,
                                       "`%s` is padded with another value, side or multiple in source %zu than before "

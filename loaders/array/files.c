@@ -22,7 +22,7 @@ static void free_own(driver_source *base)
 
     rfi_array_set_free(&files->set);
     for (size_t i = 0; files->maps && i < files->data->list.count; i++)
-        rfi_mapping_free(&files->maps[i]);
+        rfi_mapping_free(&files->maps[i].mapping);
     free(files->maps);
     rfi_mapping_free(&files->copies);
 }
@@ -73,21 +73,12 @@ static bool is_small(const array_files *files)
     return files->data->list.size <= MOST_BYTES_TO_COPY;
 }
 
-/* In Fortran order, a row is spread through the whole array. */
-static bool has_whole_rows(const array_layout *layout)
-{
-    for (int axis = 1; layout->fortran_order && axis < layout->shape.ndim; axis++)
-        if (layout->shape.sizes[axis] > 1)
-            return false;
-    return true;
-}
-
 static bool is_better_streamed(const array_files *files, const array_piece *piece)
 {
     bool costly = !is_small(files) && files->data->list.count > MOST_FILES_TO_MAP;
 
     for (const array_region *region = piece->regions; region < piece->regions + piece->region_count; region++) {
-        if (!has_whole_rows(&region->layout))
+        if (!layout_has_whole_rows(&region->layout))
             return false;
         costly |= !extent_is_plain(&region->extent) || region->extent.content->file->remote;
     }
@@ -97,12 +88,12 @@ static bool is_better_streamed(const array_files *files, const array_piece *piec
 static rf_status map_region(array_files *files, array_region *region, rf_error *error)
 {
     const extent *e = &region->extent;
-    mapping *map = &files->maps[e->content - files->data->contents];
+    array_map *map = &files->maps[e->content - files->data->contents];
 
-    if (!map->data)
-        RETURN_ON_ERROR(rfi_file_map(e->content->file, map, error));
-    region->data = map->data + e->offset + region->begin;
-    region->mapped = true;
+    if (!map->mapping.data)
+        RETURN_ON_ERROR(rfi_file_map(e->content->file, &map->mapping, error));
+    region->data = map->mapping.data + region_file_offset(region);
+    region->map = map;
     return RF_OK;
 }
 
@@ -128,9 +119,15 @@ static rf_status refuse_copy(const array_region *region, uint64_t limit, rf_erro
 
 static rf_status map_or_list(array_files *files, array_region *region, copy_list *copies, rf_error *error)
 {
-    if (extent_is_plain(&region->extent) && region->size > 0 && !is_small(files) &&
-        files->data->list.count <= MOST_FILES_TO_MAP)
-        return map_region(files, region, error);
+    if (extent_is_plain(&region->extent) && region->size > 0 && !is_small(files)) {
+        const bool remote = region->extent.content->file->remote;
+
+        if (!remote && files->data->list.count <= MOST_FILES_TO_MAP)
+            return map_region(files, region, error);
+        region->fetched = !region->must_be_held && (remote || files->data->list.size > copies->limit);
+        if (region->fetched)
+            return RF_OK;
+    }
     copies->at[copies->count++].region = region;
     if (region->size == RF_UNKNOWN)
         copies->open_ended = true;
@@ -212,12 +209,42 @@ static rf_status check_rows(const array_piece *piece, const open_request *r, rf_
     return RF_OK;
 }
 
-static void point_views(const array_set *set, array_piece *piece)
+/* In the buffer, a row's columns follow one another. */
+static void close_up_columns(row_layout *layout, const array_region *region)
 {
-    for (size_t i = 0; i < piece->region_count; i++)
-        piece->size += piece->regions[i].size == RF_UNKNOWN ? 0 : piece->regions[i].size;
+    const row_spread spread = region_spread(region);
+
+    for (int axis = 0; spread.columns > 1 && axis < layout->ndim; axis++)
+        if (layout->strides[axis] >= (int64_t)spread.column_stride)
+            layout->strides[axis] /= (int64_t)region_rows(region);
+}
+
+static void point_view(array_view *view, const array_region *region)
+{
+    view->fetched = region->fetched;
+    if (region->fetched) {
+        view->offset += region->buffer_offset;
+        close_up_columns(&view->layout, region);
+    } else {
+        view->first = region->data + (region->size ? view->offset : 0);
+    }
+}
+
+static void point_views(array_set *set, array_piece *piece)
+{
+    piece->takes_advice = true;
+    for (array_region *region = piece->regions; region < piece->regions + piece->region_count; region++) {
+        piece->size += region->size == RF_UNKNOWN ? 0 : region->size;
+        piece->takes_advice &= !region->map || region_takes_advice(region);
+        if (!region->fetched)
+            continue;
+        piece->fetched = true;
+        region->buffer_offset = piece->buffered_size;
+        piece->buffered_size += region->span;
+        set->base.reads_sparsely |= !layout_has_whole_rows(&region->layout);
+    }
     for (array_view *view = piece->views; !piece->streamed && view < piece->views + set->field_count; view++)
-        view->first = piece->regions[view->region].data + (piece->regions[view->region].size ? view->offset : 0);
+        point_view(view, &piece->regions[view->region]);
 }
 
 static void report_lengths(const array_files *files, const open_request *r)

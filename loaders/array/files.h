@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     array_set set;       /* first, so that the source's context is both */
     const dataset *data; /* the driver's */
-    mapping *maps;       /* one for each file */
+    array_map *maps;     /* one for each file */
     mapping copies;      /* of all that is held and not mapped */
     mark_rule mark;
     bool has_unopened_arrays; /* perhaps, in an archive of which the options want only some */
@@ -53,7 +53,7 @@ array_region *rfi_array_piece_add(array_piece *piece, const content *c, const ch
 /* In its place, for formats whose every file is a header and one array. */
 rf_status rfi_array_files_open(array_files *files, header_reader *read_header, const void *context, rf_error *error);
 
-/* Maps or copies the arrays, except for those that can be read as they are needed, if `in_order`. */
+/* Maps or copies the arrays, except for those that are better read as they are needed, perhaps `in_order`. */
 rf_status rfi_array_files_reach(array_files *files, const open_request *r, bool in_order, rf_error *error);
 
 /* Ends the preparing, once each piece has its views and rows. `cut` hashes the options that chose the samples. */

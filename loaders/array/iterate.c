@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "set.h"
 
 #define BUFFER_SIZE (128 * KIB)
+#define READ_AHEAD (4 * MIB)
 
 typedef struct {
     extent_reader in;
@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     driver_reader base;
     const array_piece *piece;
+    uint64_t prefetched; /* the row up to which they have been asked for */
 
     /* For a streamed piece. */
     array_stream *streams; /* one for each region */
@@ -103,6 +104,29 @@ static rf_status finish(array_reader *r, rf_error *error)
     return RF_END;
 }
 
+/*
+ * The kernel follows a mapping that is read from start to end, but around a slice it would read many times the slice.
+ * Nothing follows the columns of an array in Fortran order behind a URL.
+ */
+static void read_ahead(array_reader *r, uint64_t count, uint64_t now)
+{
+    array_worker *w = (array_worker *)r->base.worker;
+    const array_set *set = set_of(&w->base);
+    const uint64_t row = r->base.place.offset;
+
+    if (!set->is_stored || r->piece->streamed || !(r->base.sliced || r->piece->fetched) || w->warm_at == now)
+        return;
+
+    const uint64_t reach = max_u64(READ_AHEAD / set->row_bytes, 2 * count);
+    const uint64_t begin = max_u64(row, r->prefetched), end = min_u64(row + reach, r->base.end);
+    if (begin >= end || begin - row > reach / 2)
+        return;
+    rfi_array_add_run(w, r->piece, begin, end, &w->base.coming);
+    r->prefetched = end;
+    if (rfi_range_list_prefetch(&w->base.coming) == 0 && !r->piece->fetched)
+        w->warm_at = now;
+}
+
 static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *rows, rf_error *error)
 {
     array_reader *r = (array_reader *)reader;
@@ -116,7 +140,11 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
         RETURN_ON_ERROR(refill(r, error));
     if (row == reader->end)
         return finish(r, error);
-    RETURN_ON_ERROR(rfi_array_check_files(w, r->piece, clock_coarse(), error));
+
+    const uint64_t now = clock_coarse();
+    w->random = reader->sliced;
+    RETURN_ON_ERROR(rfi_array_check_files(w, r->piece, now, error));
+    read_ahead(r, room, now);
 
     s->to = 0;
     s->passed = r->buffered_begin;
@@ -126,6 +154,8 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
     s->rows = s->own_rows;
     for (size_t i = 0; i < s->count; i++)
         s->own_rows[i] = row - s->passed + i;
+    if (r->piece->fetched)
+        RETURN_ON_ERROR(rfi_array_fetch(w, s, error));
 
     const rf_status status = rfi_array_write(set_of(reader->worker), s, rows);
     *count = s->count;
@@ -141,10 +171,29 @@ static uint64_t part_bytes(const driver_source *source, const file_part *part)
     return piece->size / max_u64(piece->rows, 1) * part->length;
 }
 
+static void free_buffers(driver_worker *worker)
+{
+    array_worker *w = (array_worker *)worker;
+
+    rfi_bytes_free(&w->buffer);
+    rfi_bytes_free(&w->scratch);
+}
+
+static void close_worker(driver_worker *worker)
+{
+    array_worker *w = (array_worker *)worker;
+
+    rfi_range_list_free(&w->entries);
+    free(w->buffered);
+}
+
 const record_ops rfi_array_ops = {.worker_size = sizeof(array_worker),
                                   .reader_size = sizeof(array_reader),
                                   .cursor_v1 = CURSOR_V1_ARRAY,
+                                  .close_worker = close_worker,
+                                  .free_buffers = free_buffers,
                                   .get_batch = rfi_array_get_batch,
+                                  .add_ranges = rfi_array_add_ranges,
                                   .start = start,
                                   .stop = stop,
                                   .next_batch = next_batch,

@@ -2,18 +2,28 @@
 #include <inttypes.h>
 
 #include "../table/origin.h"
-#include "base/clock.h"
 #include "base/error.h"
-#include "base/search.h"
 #include "set.h"
 
 enum { PREFETCHED = 4 * CACHE_LINE }; /* bytes of a row. The processor sees to the rest of a long one */
 
+static void advise(array_map *map, bool random)
+{
+    rfi_mapping_set_random(&map->mapping, random);
+    atomic_store_explicit(&map->random, random, memory_order_relaxed);
+}
+
 rf_status rfi_array_check_files(array_worker *w, const array_piece *piece, uint64_t now, rf_error *error)
 {
-    for (size_t i = 0; i < piece->region_count; i++)
-        if (piece->regions[i].mapped)
-            RETURN_ON_ERROR(check_mapping(&w->base, piece->regions[i].extent.content, now, error));
+    for (size_t i = 0; i < piece->region_count; i++) {
+        const array_region *region = &piece->regions[i];
+
+        if (!region->map)
+            continue;
+        RETURN_ON_ERROR(check_mapping(&w->base, region->extent.content, now, error));
+        if (atomic_load_explicit(&region->map->random, memory_order_relaxed) != w->random && piece->takes_advice)
+            advise(region->map, w->random);
+    }
     return RF_OK;
 }
 
@@ -30,21 +40,22 @@ rf_status rfi_array_write_run(const array_set *set, const row_layout *layout, co
     return rfi_ids_settle(&set->ids, values, count, cause) == RF_UNKNOWN ? RF_OK : RF_ERR_SAMPLE;
 }
 
-static rf_status write_located(const array_set *set, const array_view *view, uint64_t row, rf_sample *rows,
-                               size_t field, rf_error *cause)
+static rf_status write_located(const array_set *set, const selection *s, size_t i, rf_sample *rows, size_t field,
+                               rf_error *cause)
 {
+    const array_view *view = &piece_selected(s, i)->views[field];
     const row_layout *layout = &view->layout;
-    uint64_t begin, size;
+    row_place place;
 
-    if (!view->locate(view->index, row, rf_dtype_size(layout->dtype), &begin, &size) ||
-        (layout->run ? size % layout->run : size))
+    if (view->fetched)
+        place = s->buffered[i].place;
+    else
+        place.found = view->locate(view->index, s->rows[i], rf_dtype_size(layout->dtype), &place.begin, &place.size);
+    if (!place.found || (layout->run ? place.size % layout->run : place.size))
         return rf_error_set(cause, RF_ERR_SAMPLE, "the index is damaged: it gives no place for the row");
-    return rfi_array_write_run(set, layout, view->first + begin, size, rows, field, cause);
-}
 
-static const array_piece *piece_selected(const selection *s, size_t i)
-{
-    return s->pieces[s->mixed ? i : 0];
+    const unsigned char *from = view->fetched ? s->buffered[i].data : view->first + place.begin;
+    return rfi_array_write_run(set, layout, from, place.size, rows, field, cause);
 }
 
 static const unsigned char *row_in(const array_view *view, uint64_t row)
@@ -56,6 +67,11 @@ static void find_rows(const selection *s, size_t field, const unsigned char **re
 {
     const array_view *view = &s->pieces[0]->views[field];
 
+    if (view->fetched) {
+        for (size_t i = 0; i < s->count; i++)
+            from[i] = s->buffered[i].data + piece_selected(s, i)->views[field].offset;
+        return;
+    }
     if (s->mixed) {
         for (size_t i = 0; i < s->count; i++)
             from[i] = row_in(&s->pieces[i]->views[field], s->rows[i]);
@@ -66,14 +82,18 @@ static void find_rows(const selection *s, size_t field, const unsigned char **re
         from[i] = row_in(view, s->rows[i]);
 }
 
-static rf_status write_one(const array_set *set, const array_view *view, uint64_t row, rf_sample *rows, size_t field,
+static rf_status write_one(const array_set *set, const selection *s, size_t i, rf_sample *rows, size_t field,
                            rf_error *cause)
 {
-    if (view->nulls && view->nulls[row])
+    const array_view *view = &piece_selected(s, i)->views[field];
+
+    if (view->nulls && view->nulls[s->rows[i]])
         return rf_sample_set_null(rows, field);
     if (view->locate)
-        return write_located(set, view, row, rows, field, cause);
-    return rfi_gather_string(rows, field, &view->layout, row_in(view, row), cause);
+        return write_located(set, s, i, rows, field, cause);
+
+    const unsigned char *from = view->fetched ? s->buffered[i].data + view->offset : row_in(view, s->rows[i]);
+    return rfi_gather_string(rows, field, &view->layout, from, cause);
 }
 
 /* Scattered rows each miss the cache twice, in the index and in the data. Asked for together, the misses overlap. */
@@ -95,13 +115,13 @@ static rf_status write_singly(const array_set *set, selection *s, rf_sample *row
 {
     const size_t count = s->count;
 
-    if (s->rows[count - 1] - s->rows[0] != count - 1)
+    if (s->rows[count - 1] - s->rows[0] != count - 1 && !s->pieces[0]->fetched)
         prefetch_located(s, field);
     for (s->count = 0; s->count < count; s->count++) {
         const size_t i = s->count;
 
         RETURN_ON_ERROR(rf_sample_select(rows, s->to + i));
-        RETURN_ON_ERROR(write_one(set, &piece_selected(s, i)->views[field], s->rows[i], rows, field, cause));
+        RETURN_ON_ERROR(write_one(set, s, i, rows, field, cause));
     }
     return RF_OK;
 }
@@ -166,12 +186,6 @@ rf_status rfi_array_write(const array_set *set, selection *s, rf_sample *rows)
     return result;
 }
 
-/* The last piece that begins at or before the row, which passes over those that have none. */
-static const array_piece *piece_of_row(const array_set *set, uint64_t row)
-{
-    return set->pieces + last_start_by(row, &set->pieces->first_row, set->piece_count, sizeof *set->pieces);
-}
-
 /* Selects the leading rows that can be copied together: at least one. */
 static rf_status select_rows(array_worker *w, const uint64_t *indices, size_t count, selection *s, rf_error *error)
 {
@@ -205,11 +219,20 @@ rf_status rfi_array_get_batch(driver_worker *worker, const uint64_t *indices, si
                               rf_error *error)
 {
     array_worker *w = (array_worker *)worker;
+    const array_set *set = set_of(worker);
     selection *s = &w->selected;
 
+    if (count > 0 && set->is_stored) {
+        w->random = !rfi_array_in_order(set, w->last_read, indices, count);
+        w->last_read = indices[count - 1];
+    }
+    if (set->fetches)
+        RETURN_ON_ERROR(rfi_array_prefetch_batch(w, indices, count, error));
     for (s->to = s->passed = 0; s->to < count; s->to += s->count) {
         RETURN_ON_ERROR(select_rows(w, indices + s->to, min_u64(count - s->to, ROWS_AT_ONCE), s, error));
-        RETURN_ON_ERROR(rfi_array_write(set_of(worker), s, rows));
+        if (s->pieces[0]->fetched)
+            RETURN_ON_ERROR(rfi_array_fetch(w, s, error));
+        RETURN_ON_ERROR(rfi_array_write(set, s, rows));
     }
     return RF_OK;
 }

@@ -2,6 +2,8 @@
 #ifndef RF_LOADERS_ARRAY_REGION_H
 #define RF_LOADERS_ARRAY_REGION_H
 
+#include <stdatomic.h>
+
 #include "extent.h"
 #include "view.h"
 
@@ -46,15 +48,38 @@ rf_status rfi_layout_repeat(array_layout *layout, size_t first, uint64_t offset,
 /* The layout of `count` little-endian numbers in a row. */
 rf_status rfi_layout_flat(array_layout *layout, rf_dtype dtype, uint64_t count, rf_error *error);
 
+/* In Fortran order, a row is spread through the whole array. */
+static inline bool layout_has_whole_rows(const array_layout *layout)
+{
+    for (int axis = 1; layout->fortran_order && axis < layout->shape.ndim; axis++)
+        if (layout->shape.sizes[axis] > 1)
+            return false;
+    return true;
+}
+
+/* A mapped file. A fork copies the kernel's advice about it, and this note of that advice too. */
+typedef struct {
+    mapping mapping;
+    atomic_bool random;
+} array_map;
+
 typedef struct {
     extent extent;
     array_layout layout;
     uint64_t begin, size; /* of the items, within the extent. The size is RF_UNKNOWN if the shape is */
 
     const unsigned char *data; /* the items, unless they are read as they are needed */
-    bool mapped;               /* `data` is the file itself, and not a copy */
-    uint64_t stride, span;     /* for reading in order: sample i lies in the `span` bytes from i * `stride` on */
+    array_map *map;            /* if `data` is the file itself, and not a copy */
+    uint64_t stride, span;     /* with whole rows, sample i lies in the `span` bytes from i * `stride` on */
+    bool must_be_held;         /* it is copied if it cannot be mapped */
+    bool fetched;              /* rows are read from any place as they are needed */
+    uint64_t buffer_offset;    /* and then this is where its share of a row lies in the buffer */
 } array_region;
+
+/* Where a region's rows lie: in each column, row i has the `span` bytes from i * `stride` on. */
+typedef struct {
+    uint64_t stride, span, columns, column_stride;
+} row_spread;
 
 /* Reads up to where the items begin, into a zeroed layout. An error of its own making does not name the file. */
 typedef rf_status header_reader(extent_reader *in, const void *context, array_layout *layout, rf_error *error);
@@ -77,6 +102,30 @@ void rfi_region_free(array_region *region);
 static inline uint64_t region_rows(const array_region *region)
 {
     return region->layout.shape.ndim > 0 ? region->layout.shape.sizes[0] : 1;
+}
+
+/* Of the items, for a plain extent. */
+static inline uint64_t region_file_offset(const array_region *region)
+{
+    return region->extent.offset + region->begin;
+}
+
+static inline row_spread region_spread(const array_region *region)
+{
+    const uint64_t item = region->layout.item_size;
+
+    if (layout_has_whole_rows(&region->layout) || item == 0)
+        return (row_spread){.stride = region->stride, .span = region->span, .columns = 1};
+    return (row_spread){
+        .stride = item, .span = item, .columns = region->span / item, .column_stride = region_rows(region) * item};
+}
+
+/* A row of many columns touches so many pages that the kernel's guess, which is to read all around, is the best. */
+static inline bool region_takes_advice(const array_region *region)
+{
+    enum { MOST_COLUMNS = 256 };
+
+    return region->map && (!region->layout.fortran_order || region_spread(region).columns <= MOST_COLUMNS);
 }
 
 /* For an array with no header, once its size is known. */

@@ -37,6 +37,7 @@ void rfi_array_set_free(array_set *set)
             rfi_region_free(&piece->regions[r]);
         free(piece->regions);
         free(piece->views);
+        free(piece->index_notes);
     }
     free(set->pieces);
     free(set->fields);
@@ -45,7 +46,8 @@ void rfi_array_set_free(array_set *set)
 static bool are_alike(const array_set *set, const array_piece *a, const array_piece *b)
 {
     for (size_t i = 0; i < set->field_count; i++)
-        if (!rfi_row_layouts_equal(&a->views[i].layout, &b->views[i].layout))
+        if (!rfi_row_layouts_equal(&a->views[i].layout, &b->views[i].layout) ||
+            a->views[i].fetched != b->views[i].fetched)
             return false;
     return true;
 }
@@ -119,10 +121,26 @@ bool rfi_array_can_slice(const driver_source *source, const file_part *part)
     return part->end != RF_UNLIMITED && entrances(rfi_array_piece_of(source, part)) > 1;
 }
 
+static void note_storage(array_set *set)
+{
+    uint64_t size = 0;
+
+    set->is_stored = set->add_own_ranges != NULL;
+    for (const array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++) {
+        for (size_t i = 0; i < piece->region_count; i++)
+            set->is_stored |= piece->regions[i].map || piece->regions[i].fetched;
+        set->fetches |= piece->fetched;
+        set->fetches_index |= piece->index_region && piece->index_region->fetched;
+        size += piece->size;
+    }
+    set->row_bytes = max_u64(size / max_u64(set->base.length, 1), 1);
+}
+
 rf_status rfi_array_set_finish(array_set *set, const open_request *r, rf_error *error)
 {
     set->base.fields = set->fields;
     set->base.field_count = set->field_count + set->gives_origins;
     RETURN_ON_ERROR(join_pieces(set, error));
+    note_storage(set);
     return r->iterable ? cut_into_parts(set, error) : RF_OK;
 }

@@ -22,6 +22,7 @@ typedef struct {
     const bool *nulls;
     size_t region;   /* for a file, which of its arrays the field is in */
     uint64_t offset; /* and where row 0 is, among that one's items */
+    bool fetched;    /* as that is. Then `offset` and the layout are those of a row in the buffer */
 
     /* For rows of different sizes: finds one's bytes, counted from `first`. False if the index is damaged there. */
     bool (*locate)(const void *index, uint64_t row, size_t element_size, uint64_t *begin, uint64_t *size);

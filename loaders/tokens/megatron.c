@@ -1,9 +1,4 @@
-/*
- * Megatron's pairs: a .bin of bare tokens, and an .idx that cuts it into sequences and joins those into documents. The
- * index is a header; each sequence's length in tokens, as int32; its place in bytes, as int64; the sequence at which
- * each document begins and then their count, as int64; and perhaps a byte for each sequence. All are little-endian and
- * unaligned.
- */
+/* Megatron's pairs: a .bin of bare tokens, and an .idx that cuts it into documents. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,18 +6,15 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "tokens.h"
+#include "megatron_index.h"
 
 #define MAGIC "MMIDIDX\0"
 #define OLD_MAGIC "TNTIDX\0"
 
-enum { VERSION_AT = 9, TYPE_AT = 17, SEQUENCES_AT = 18, BOUNDS_AT = 26, HEADER_SIZE = 34, ENDING_SIZE = 4 };
-enum { BIN, IDX }; /* the order of a pair's files, and of its regions */
+/* Indexes behind a URL are read whole if they come to no more, which saves each document up to three requests. */
+#define MOST_INDEX_BYTES_TO_HOLD (48 * MIB)
 
-typedef struct {
-    rf_dtype dtype;
-    uint64_t sequences, bounds;
-} index_header;
+enum { VERSION_AT = 9, TYPE_AT = 17, SEQUENCES_AT = 18, BOUNDS_AT = 26, ENDING_SIZE = 4 };
 
 static bool recognise(const unsigned char *head, size_t size)
 {
@@ -38,61 +30,6 @@ static index_header parse_header(const unsigned char *header)
     return (index_header){.dtype = header[TYPE_AT] < COUNT_OF(dtypes) ? dtypes[header[TYPE_AT]] : 0,
                           .sequences = little_endian(header + SEQUENCES_AT, 8),
                           .bounds = little_endian(header + BOUNDS_AT, 8)};
-}
-
-static uint64_t length_at(uint64_t sequence)
-{
-    return HEADER_SIZE + 4 * sequence;
-}
-
-static uint64_t place_at(const index_header *h, uint64_t sequence)
-{
-    return length_at(h->sequences) + 8 * sequence;
-}
-
-static uint64_t bound_at(const index_header *h, uint64_t document)
-{
-    return place_at(h, h->sequences) + 8 * document;
-}
-
-/*
- * A script that never calls end_document() leaves the table as it begins: [0]. Megatron's GPTDataset does not read the
- * table, and takes each sequence as a document.
- */
-static bool has_documents(const index_header *h)
-{
-    return h->bounds > 1;
-}
-
-static uint64_t first_sequence(const unsigned char *index, const index_header *h, uint64_t document)
-{
-    return has_documents(h) ? little_endian(index + bound_at(h, document), 8) : document;
-}
-
-/* Sequences must follow one another, as Megatron writes them. */
-static bool locate(const void *pair, uint64_t row, size_t element_size, uint64_t *begin, uint64_t *size)
-{
-    const array_region *regions = pair;
-    const unsigned char *index = regions[IDX].data;
-    const index_header h = parse_header(index);
-    const uint64_t first = first_sequence(index, &h, row);
-    const uint64_t end = first_sequence(index, &h, row + 1);
-
-    *begin = *size = 0;
-    if (first > end || end > h.sequences)
-        return false;
-    if (first < end && (*begin = little_endian(index + place_at(&h, first), 8)) > regions[BIN].size)
-        return false;
-    for (uint64_t i = first; i < end; i++) {
-        if (little_endian(index + place_at(&h, i), 8) != *begin + *size)
-            return false;
-        if ((*size += little_endian(index + length_at(i), 4) * element_size) > regions[BIN].size - *begin)
-            return false;
-    }
-
-    /* Tokens between two documents would be in neither. */
-    const uint64_t next = end < h.sequences ? little_endian(index + place_at(&h, end), 8) : regions[BIN].size;
-    return first == end || (*begin % element_size == 0 && *begin + *size == next);
 }
 
 static rf_status check_header(const unsigned char *header, const index_header *h, uint64_t size, rf_error *error)
@@ -122,6 +59,17 @@ static rf_status read_number(input *in, uint64_t place, size_t size, uint64_t *n
     return RF_OK;
 }
 
+static void prefetch_ends(const file *idx, const index_header *h)
+{
+    const uint64_t joints[] = {place_at(h, 0), bound_at(h, 0), bound_at(h, h->bounds)};
+    range_list ranges = {0};
+
+    for (size_t i = 0; i < COUNT_OF(joints); i++)
+        rfi_range_list_add(&ranges, idx, joints[i] - 8, joints[i] + 8);
+    rfi_range_list_prefetch(&ranges);
+    rfi_range_list_free(&ranges);
+}
+
 /* The ends of the index must take in all of the .bin. What lies between is checked as it is read. */
 static rf_status read_index(input *in, const file *bin, index_header *h, rf_error *error)
 {
@@ -135,6 +83,8 @@ static rf_status read_index(input *in, const file *bin, index_header *h, rf_erro
         rfi_error_prefix(error, "%s", idx->name);
         return error->status;
     }
+    if (idx->remote)
+        prefetch_ends(idx, h);
     RETURN_ON_ERROR(read_number(in, bound_at(h, 0), 8, &first_bound, error));
     RETURN_ON_ERROR(read_number(in, bound_at(h, h->bounds - 1), 8, &last_bound, error));
     if (h->sequences > 0) {
@@ -173,24 +123,50 @@ static rf_status open_pair(array_piece *piece, const content *pair, bool documen
 {
     input in = input_of(&pair[IDX]);
     index_header h = {0};
-    const rf_status status = read_index(&in, pair[BIN].file, &h, error);
 
+    in.handle.sparse = true;
+
+    const rf_status status = read_index(&in, pair[BIN].file, &h, error);
     rfi_input_close(&in);
     RETURN_ON_ERROR(status);
     RETURN_ON_ERROR(add_region(piece, &pair[BIN], h.dtype, error));
     if (!documents)
         return RF_OK;
     piece->rows = has_documents(&h) ? h.bounds - 1 : h.sequences;
-    return add_region(piece, &pair[IDX], RF_UINT8, error);
+    RETURN_ON_ERROR(add_region(piece, &pair[IDX], RF_UINT8, error));
+
+    pair_index *notes = malloc(sizeof *notes);
+    if (!notes)
+        return rfi_error_no_memory(error);
+    *notes = (pair_index){.header = h, .regions = piece->regions};
+    piece->index_notes = notes;
+    piece->index_region = &piece->regions[IDX];
+    return RF_OK;
+}
+
+static void choose_indexes_to_hold(array_set *set, const open_request *r)
+{
+    const uint64_t most =
+        min_u64(MOST_INDEX_BYTES_TO_HOLD, option_count(r->options, &rfi_token_options[MAX_MAP_BYTES]));
+    uint64_t size = 0;
+
+    for (size_t i = 0; i < set->piece_count; i++)
+        size += set->pieces[i].regions[IDX].size;
+
+    /* An empty .bin is not fetched, so nothing would be there to fetch its index. */
+    for (array_piece *piece = set->pieces; piece < set->pieces + set->piece_count; piece++)
+        piece->regions[IDX].must_be_held = size <= most || piece->regions[BIN].size == 0;
 }
 
 static rf_status as_documents(array_files *files, open_request *r, rf_error *error)
 {
     RETURN_ON_ERROR(rfi_tokens_describe(files, r, error));
+    choose_indexes_to_hold(&files->set, r);
     RETURN_ON_ERROR(rfi_array_files_reach(files, r, false, error));
+    files->set.index_ops = &rfi_megatron_index_ops;
     for (array_piece *piece = files->set.pieces; piece < files->set.pieces + files->set.piece_count; piece++) {
-        piece->views->locate = locate;
-        piece->views->index = piece->regions;
+        piece->views->locate = rfi_megatron_locate;
+        piece->views->index = piece->index_notes;
     }
     return rfi_array_files_finish(files, r, 0, error);
 }

@@ -158,6 +158,11 @@ rf_status rfi_file_check_mapping(const file *f, rf_error *error)
     return f->remote ? RF_OK : rfi_disk_check_mapping(f, error);
 }
 
+void rfi_mapping_set_random(const mapping *m, bool random)
+{
+    madvise(m->data, m->size, random ? MADV_RANDOM : MADV_NORMAL);
+}
+
 void rfi_mapping_free(mapping *m)
 {
     if (m->data)

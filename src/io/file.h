@@ -16,6 +16,9 @@ typedef struct {
     uint64_t size; /* RF_UNKNOWN for a pipe */
     uint64_t inode,
         modified; /* with the path and size, its identity; made from the tag or hash where it has no other */
+    uint64_t changed; /* on disk, its ctime: it tells a file that has got a new inode number from another file */
+
+    cached_descriptor opened_ahead; /* while its source opens, for the next reader to take: see look_ahead.h */
 
     struct pipe_state *pipe;          /* if it can be read only once */
     struct remote_object *remote;     /* if it is behind a URL */
@@ -62,6 +65,9 @@ rf_status rfi_file_map(const file *f, mapping *m, rf_error *error);
 
 /* Fails if the file has been written to, and a mapping of it with it. Removing or replacing it leaves one intact. */
 rf_status rfi_file_check_mapping(const file *f, rf_error *error);
+
+/* Says whether it is read from all over, so that a page fault should read only its page. This is for the process. */
+void rfi_mapping_set_random(const mapping *m, bool random);
 
 void rfi_mapping_free(mapping *m);
 

@@ -6,12 +6,29 @@
 #include "io/disk_prefetch.h"
 #include "io/remote/remote.h"
 
+/* No whole page lies in a gap that is smaller than this, so closing it costs nothing. */
+#define SMALLEST_PAGE (4 * KIB)
+
+static bool extends(const file_range *range, const file_range *next)
+{
+    return next->file == range->file && next->begin >= range->begin && next->begin < range->end + SMALLEST_PAGE;
+}
+
 void rfi_range_list_add(range_list *list, const file *f, uint64_t begin, uint64_t end)
 {
     const file_range range = {f, begin, min_u64(end, f->size)};
 
-    if (!f->pipe && range.begin < range.end)
-        (void)rfi_bytes_append(&list->ranges, &range, sizeof range);
+    if (f->pipe || range.begin >= range.end || range_list_is_full(list))
+        return;
+    if (list->ranges.size > 0) {
+        file_range *last = (file_range *)(list->ranges.data + list->ranges.size) - 1;
+
+        if (extends(last, &range)) {
+            last->end = max_u64(last->end, range.end);
+            return;
+        }
+    }
+    (void)rfi_bytes_append(&list->ranges, &range, sizeof range);
 }
 
 static int compare_ranges(const void *a, const void *b)

@@ -14,7 +14,18 @@ typedef struct {
 typedef struct {
     bytes ranges;
     struct disk_prefetcher *disk; /* what is kept from one hint to the next */
+
+    /* Its user will in time read all that lies between its ranges. Files that fit in memory may then be read whole. */
+    bool reads_all;
 } range_list;
+
+/* Then it takes no more. */
+static inline bool range_list_is_full(const range_list *list)
+{
+    enum { MOST_RANGES = 1 << 18 };
+
+    return list->ranges.size >= MOST_RANGES * sizeof(file_range);
+}
 
 /* All here is a hint, and fails in silence. A range may reach beyond its file. */
 void rfi_range_list_add(range_list *list, const file *f, uint64_t begin, uint64_t end);

@@ -16,4 +16,4 @@ tests_check_tokens_LDADD = $(test_libs)
 
 tests_check_conformance_SOURCES += tests/arrays/kinds.c $(array_fixtures)
 
-EXTRA_DIST += tests/fuzz/arrays.c
+EXTRA_DIST += tests/fuzz/arrays.c tests/python/test_storage_arrays.py

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/machine.h"
 #include "consumer/loader.h"
 #include "graph/mix.h"
 #include "graph/planner.h"
-#include "pool/machine.h"
 
 /* Shares of time, from 0 to 1. */
 typedef struct {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "consumer/loader.h"
-#include "pool/machine.h"
 
 typedef struct {
     char text[160];

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/sized.h"
 #include "consumer/prefetch.h"
 #include "graph/hints.h"
 #include "plan/ranks.h"
-#include "pool/machine.h"
 
 enum {
     MOST_ROWS = INT32_MAX,

@@ -6,9 +6,7 @@ libinternal_la_SOURCES += \
 	src/pool/cpu_migration.c src/pool/cpu_migration.h \
 	src/pool/death.c src/pool/death.h \
 	src/pool/inherit.c src/pool/inherit.h \
-	src/pool/launcher.c src/pool/launcher.h \
 	src/pool/lookahead.c src/pool/lookahead.h \
-	src/pool/machine.c src/pool/machine.h \
 	src/pool/process_tree.c src/pool/process_tree.h \
 	src/pool/read.c \
 	src/pool/rebuilt.c \

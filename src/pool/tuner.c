@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "pool/machine.h"
+#include "base/machine.h"
 
 /* Reading a footprint walks a process's page tables, so it is done before growing and otherwise only this often. */
 #define MEASURE_EVERY SECOND

@@ -1,8 +1,8 @@
 /* A saved state, as it is and merged, for a stream on one to three ranks; and the same text as a launcher's. */
 #include <string.h>
 
+#include "base/launcher.h"
 #include "harness.h"
-#include "pool/launcher.h"
 
 static const uint64_t lengths[] = {3, 3, 6};
 

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "pool/machine.h"
+#include "base/machine.h"
 #include "pool/trial.h"
 
 enum { HANDLED, HELD, RELEASED, READY };

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "base/number.h"
-#include "pool/machine.h"
 #include "support/suite.h"
 
 #define GIB (1024 * MIB)

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "pool/machine.h"
+#include "base/machine.h"
 #include "pool/trial.h"
 
 enum { SETTLED, SUPERVISOR, FORK, GO };

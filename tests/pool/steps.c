@@ -13,8 +13,8 @@
 #include <xxhash.h>
 
 #include "base/hash.h"
+#include "base/machine.h"
 #include "consumer/loader.h"
-#include "pool/machine.h"
 #include "pool/tracer.h"
 #include "pool/trial.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pool/machine.h"
+#include "base/machine.h"
 #include "pool/trial.h"
 
 enum {

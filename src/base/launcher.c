@@ -1,4 +1,4 @@
-#include "pool/launcher.h"
+#include "base/launcher.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "pool/machine.h"
+#include "base/machine.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -10,8 +10,8 @@
 #include <ringfeed.h>
 
 #include "base/descriptor.h"
+#include "base/launcher.h"
 #include "base/number.h"
-#include "pool/launcher.h"
 
 typedef struct {
     char text[4096];

@@ -1,6 +1,6 @@
 /* What the program that started a distributed job says of it, in the environment. See also rf_launcher_ranks(). */
-#ifndef RF_POOL_LAUNCHER_H
-#define RF_POOL_LAUNCHER_H
+#ifndef RF_BASE_LAUNCHER_H
+#define RF_BASE_LAUNCHER_H
 
 #include <stdint.h>
 

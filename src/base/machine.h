@@ -1,6 +1,6 @@
 /* What the kernel says this process may use, and what its workers are using. */
-#ifndef RF_POOL_MACHINE_H
-#define RF_POOL_MACHINE_H
+#ifndef RF_BASE_MACHINE_H
+#define RF_BASE_MACHINE_H
 
 #include <stdint.h>
 #include <sys/types.h>

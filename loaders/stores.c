@@ -1,14 +1,5 @@
-/* The options for URLs, and the hints that fetch a part before it is opened. */
+/* The options for URLs. */
 #include "stores.h"
-
-#include <stdlib.h>
-
-#include "io/remote/object.h"
-#include "io/remote/remote.h"
-#include "parts.h"
-
-/* A reader looks a little beyond each end of its part, for where a record begins. */
-#define OVERLAP (64 * KIB)
 
 enum {
     CACHE_DIR,
@@ -74,49 +65,4 @@ store_settings rfi_store_settings(const cJSON *options)
                             .tries = option_count(options, &rfi_store_options[TRIES]),
                             .stall_seconds = seconds(options, STALL_SECONDS),
                             .connections = option_count(options, &rfi_store_options[CONNECTIONS])};
-}
-
-/* The stored bytes of a part. The file is a copy, since a format may move its list. */
-typedef struct {
-    file file;
-    uint64_t begin, end;
-} stored_range;
-
-static void hint_part(void *context, uint64_t part, uint64_t ahead)
-{
-    const stored_range *p = (const stored_range *)context + part;
-
-    if (p->file.remote)
-        rfi_remote_prefetch_hint(&p->file, p->begin, p->end, ahead);
-}
-
-rf_status rfi_store_add_prefetch_hints(rf_iterable_spec *spec, const file_part *parts, rf_error *error)
-{
-    size_t first = 0;
-
-    while (first < spec->parts && !(parts[first].content && parts[first].content->file->remote))
-        first++;
-    if (first == spec->parts)
-        return RF_OK;
-
-    stored_range *ranges = calloc(spec->parts, sizeof *ranges);
-    const rf_status status = rfi_client_adopt(parts[first].content->file->remote->client, ranges, error);
-    if (!ranges || status != RF_OK)
-        return status;
-    for (uint64_t i = spec->parts, total = 0; i-- > first;) {
-        const content *c = parts[i].content;
-
-        if (!c || !c->file->remote)
-            continue;
-        if (i + 1 == spec->parts || parts[i + 1].content != c)
-            total = part_end(&parts[i]);
-
-        const uint64_t begin = rfi_stored_offset(c, parts[i].begin, total);
-        ranges[i] = (stored_range){*c->file, begin - min_u64(begin, OVERLAP),
-                                   rfi_stored_offset(c, parts[i].end, total) + OVERLAP};
-        c->file->remote->longest_part = max_u64(c->file->remote->longest_part, ranges[i].end - ranges[i].begin);
-    }
-    spec->foresee = hint_part;
-    spec->foresee_context = ranges;
-    return RF_OK;
 }

@@ -102,6 +102,7 @@ static rf_status start(driver_reader *reader, rf_error *error)
     *r = csv_reader_of(f);
     r->place = first_place(source, f, reader->place);
     r->end = reader->end;
+    r->text.handle.sparse = reader_is_sparse(reader);
 
     /* Without a scan, cuts fall anywhere, and a line that begins just at one goes to the range before. */
     if (!source->settings.dialect.multiline) {
@@ -229,12 +230,27 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
     return RF_OK;
 }
 
+/* A file whose text is held in memory cannot be entered, and so adds none. */
+static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    const offset_index *index = &worker->source->index;
+
+    for (size_t i = 0; i < count; i++) {
+        const record_entry *entry = (const record_entry *)index->entries + indices[i];
+        const content *c = &worker->source->data.contents[index_file_of(index, indices[i])];
+
+        rfi_ranges_add_content(ranges, c, entry->offset, (uint64_t)entry->offset + entry->size);
+    }
+}
+
 const record_ops rfi_csv_ops = {.worker_size = sizeof(csv_worker),
                                 .reader_size = sizeof(csv_part_reader),
                                 .cursor_v1 = CURSOR_V1_CSV,
                                 .open_worker = open_worker,
                                 .close_worker = close_worker,
                                 .get_batch = get_batch,
+                                .add_ranges = add_ranges,
+                                .add_slice_ranges = rfi_add_byte_ranges,
                                 .start = start,
                                 .stop = stop,
                                 .next_batch = next_batch,

@@ -19,6 +19,17 @@ void rfi_driver_remove_reader(driver_worker *worker);
 void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec);
 void rfi_driver_set_stream_callbacks(const driver_source *source, rf_iterable_spec *spec, part_layout *layout);
 
+/* As `slice` in part_layout, and whether that can cut a part. */
+rf_status rfi_driver_slice(void *iterator, uint64_t index, uint64_t count, rf_error *error);
+bool rfi_driver_can_slice(const driver_source *source, const file_part *part);
+
+/* As `foresee` in rf_map_spec, and `prefetch` in part_layout. */
+uint64_t rfi_driver_prefetch_samples(void *state, const uint64_t *indices, size_t count);
+uint64_t rfi_driver_prefetch_slices(void *state, const rf_shard *shard, const slice_hint *hints, size_t count);
+
+/* Has the loader tell of the parts that it is about to open, so that those behind URLs are on the way by then. */
+rf_status rfi_driver_foresee_parts(driver_source *source, rf_iterable_spec *spec, rf_error *error);
+
 record_locator rfi_driver_locate;
 void rfi_driver_forget_counts(driver_source *source);
 

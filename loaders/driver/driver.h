@@ -16,6 +16,7 @@
 
 typedef struct record_ops record_ops;
 typedef struct slice_counts slice_counts;
+typedef struct stored_part stored_part;
 
 /* What opening works out in the caller. Workers only read it. */
 typedef struct driver_source {
@@ -37,7 +38,8 @@ typedef struct driver_source {
     uint64_t least_slice_bytes;
 
     /* The driver sets these. */
-    uint64_t *part_bytes; /* as in part_layout */
+    uint64_t *part_bytes;      /* as in part_layout */
+    stored_part *stored_parts; /* where each part lies, if some are behind URLs */
     char own_fingerprint[72];
     bool borrows_files; /* it is the pass that learns another source's categories, and lasts no longer than that */
     struct category_list *categories;
@@ -122,6 +124,9 @@ struct record_ops {
     /* Moves a cut within the reader's part to where it is cheap or safe to enter. Cuts must keep their order. */
     rf_status (*align_cut)(driver_reader *reader, uint64_t *cut, rf_error *error);
 
+    /* As `add_ranges`, for what a reader will read from `place` up to `end`. It is a bare one, and has not started. */
+    void (*add_slice_ranges)(const driver_reader *reader, range_list *ranges);
+
     /* The size of a part that is not in one file, roughly, or RF_UNKNOWN. */
     uint64_t (*part_bytes)(const driver_source *source, const file_part *part);
 };
@@ -157,7 +162,23 @@ rf_status rfi_driver_index(driver_source *source, const open_request *r, index_r
 /* The worker's input for one of the source's files, for random access. It is good until the next call. */
 rf_status rfi_driver_input(driver_worker *worker, const content *c, input **in, rf_error *error);
 
-/* For parts that count bytes, as `can_slice` and `align_cut`. The last needs entries that begin with an offset. */
+/* As `most_ahead` in part_layout. */
+uint64_t rfi_driver_most_ahead(const driver_source *source);
+
+/* Adds the stored bytes that rfi_input_read_at() reads for a range of a content. */
+void rfi_ranges_add_content(range_list *ranges, const content *c, uint64_t begin, uint64_t end);
+
+/* Whether the reader has a slice for which there are hints, so that its handle should be `sparse`. */
+static inline bool reader_is_sparse(const driver_reader *reader)
+{
+    return reader->sliced && content_reads_by_range(reader->part->content);
+}
+
+/*
+ * For parts that count bytes, as `add_slice_ranges`, `can_slice` and `align_cut`. The last needs entries that begin
+ * with an offset.
+ */
+void rfi_add_byte_ranges(const driver_reader *reader, range_list *ranges);
 bool rfi_part_is_seekable(const driver_source *source, const file_part *part);
 rf_status rfi_align_cut_to_frame(driver_reader *reader, uint64_t *cut, rf_error *error);
 rf_status rfi_align_cut_to_entry(driver_reader *reader, uint64_t *cut, rf_error *error);

@@ -79,6 +79,17 @@ static record_run find_run(const driver_source *source, size_t max_record_bytes,
     return run;
 }
 
+void rfi_offsets_add_ranges(const driver_source *source, size_t max_record_bytes, const uint64_t *indices, size_t count,
+                            range_list *ranges)
+{
+    for (size_t done = 0; done < count;) {
+        const record_run run = find_run(source, max_record_bytes, indices + done, count - done);
+
+        rfi_ranges_add_content(ranges, &source->data.contents[run.file_index], run.begin, run.end);
+        done += run.count;
+    }
+}
+
 static rf_status read_run(driver_worker *worker, const record_run *run, bytes *buffer, rf_error *error)
 {
     const size_t size = run->end - run->begin;

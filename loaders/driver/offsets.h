@@ -32,6 +32,10 @@ typedef struct {
 rf_status rfi_offsets_get_batch(driver_worker *worker, const span_reader *reader, const uint64_t *indices, size_t count,
                                 rf_sample *rows, rf_error *error);
 
+/* Does the work of `add_ranges`. */
+void rfi_offsets_add_ranges(const driver_source *source, size_t max_record_bytes, const uint64_t *indices, size_t count,
+                            range_list *ranges);
+
 /* Puts the file and the line before the message, for a record that is read in order. */
 void rfi_reader_name_line(const driver_reader *reader, record_place at, rf_error *error);
 

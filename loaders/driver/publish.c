@@ -3,9 +3,7 @@
 #include <stdlib.h>
 
 #include "../request.h"
-#include "../stores.h"
 #include "callbacks.h"
-#include "io/remote/remote.h"
 
 static rf_status refuse_known(const open_request *r, const file_part *part, rf_error *error)
 {
@@ -95,7 +93,7 @@ static rf_status describe_parts(driver_source *source, const open_request *r, rf
     RETURN_ON_ERROR(measure_parts(source, error));
     if (source->reads_sparsely)
         return RF_OK;
-    return rfi_store_add_prefetch_hints(spec, parts->at, error);
+    return rfi_driver_foresee_parts(source, spec, error);
 }
 
 /* `*noted` keeps a reference if a snapshot is being taken. */
@@ -120,6 +118,7 @@ static rf_source *publish_stream(driver_source *source, const open_request *r, r
     if (describe_parts(source, r, spec, lengths, error) == RF_OK) {
         part_layout layout = {.part_bytes = source->part_bytes,
                               .remote = r->remote,
+                              .most_ahead = rfi_driver_most_ahead(source),
                               .slow_to_open = source->slow_to_open,
                               .least_slice_bytes =
                                   max_u64(source->least_slice_bytes, usual_frame_bytes(&source->data))};
@@ -129,13 +128,6 @@ static rf_source *publish_stream(driver_source *source, const open_request *r, r
     }
     free(lengths);
     return published;
-}
-
-static uint64_t most_ahead(const driver_source *source)
-{
-    const struct store_client *client = source->data.list.client;
-
-    return client ? rfi_remote_most_ahead(client) : 0;
 }
 
 /* What the specs of both styles have. */
@@ -153,7 +145,7 @@ rf_source *rfi_driver_publish(driver_source *source, const open_request *r, void
     if (r->iterable)
         return publish_stream(source, r, &stream, error);
     rfi_driver_set_map_callbacks(source, &map);
-    return rfi_source_with_most_ahead(rf_source_from_map(&map, error), most_ahead(source));
+    return rfi_source_with_most_ahead(rf_source_from_map(&map, error), rfi_driver_most_ahead(source));
 }
 
 rf_source *rfi_request_publish_stage(const open_request *r, const rf_iterable_spec *spec, const part_layout *layout,

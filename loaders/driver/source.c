@@ -32,6 +32,7 @@ static void free_source(void *source)
     free(s->file_starts);
     free(s->parts.at);
     free(s->part_bytes);
+    free(s->stored_parts);
     free(s);
 }
 

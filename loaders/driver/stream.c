@@ -165,7 +165,7 @@ rf_status rfi_align_cut_to_entry(driver_reader *reader, uint64_t *cut, rf_error 
     return RF_OK;
 }
 
-static bool can_slice(const driver_source *source, const file_part *part)
+bool rfi_driver_can_slice(const driver_source *source, const file_part *part)
 {
     return !source->ops->can_slice || source->ops->can_slice(source, part);
 }
@@ -176,7 +176,7 @@ static rf_status find_cut(driver_reader *r, uint64_t index, uint64_t count, uint
     const file_part *part = r->part;
 
     *cut = index == 0 ? part->begin : part->end;
-    if (index == 0 || index >= count || !can_slice(r->worker->source, part))
+    if (index == 0 || index >= count || !rfi_driver_can_slice(r->worker->source, part))
         return RF_OK;
 
     const uint64_t size = part_end(part) - part->begin;
@@ -190,7 +190,7 @@ static rf_status find_cut(driver_reader *r, uint64_t index, uint64_t count, uint
     return RF_OK;
 }
 
-static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error *error)
+rf_status rfi_driver_slice(void *iterator, uint64_t index, uint64_t count, rf_error *error)
 {
     driver_reader *r = iterator;
     uint64_t begin, end;
@@ -198,7 +198,7 @@ static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error 
     RETURN_ON_ERROR(find_cut(r, index, count, &begin, error));
     RETURN_ON_ERROR(find_cut(r, index + 1, count, &end, error));
     confine(r, begin, end);
-    r->sliced = count > 1 && can_slice(r->worker->source, r->part);
+    r->sliced = count > 1 && rfi_driver_can_slice(r->worker->source, r->part);
 
     /* A part with nothing in it is still read once, since that checks its file. */
     r->empty = begin == end && (index > 0 || r->part->begin < r->part->end);
@@ -278,9 +278,11 @@ void rfi_driver_set_stream_callbacks(const driver_source *source, rf_iterable_sp
     for (const file_part *part = source->parts.at; part < source->parts.at + source->parts.count; part++) {
         ends_are_known &= part->end != RF_UNLIMITED;
         layout->slow_to_seek |= part->content && !content_is_seekable(part->content);
-        if (rereadable && can_slice(source, part))
-            layout->slice = slice;
+        if (rereadable && rfi_driver_can_slice(source, part))
+            layout->slice = rfi_driver_slice;
     }
+    if (ops->add_slice_ranges && source->part_bytes)
+        layout->prefetch = rfi_driver_prefetch_slices;
     if (!counts_records(ops))
         layout->skip = skip_by_passing;
     else if (ends_are_known)

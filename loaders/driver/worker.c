@@ -32,6 +32,7 @@ rf_status rfi_driver_input(driver_worker *worker, const content *c, input **in, 
         if (slot->content.file)
             rfi_input_close(slot);
         *slot = input_of(c);
+        slot->handle.sparse = content_reads_by_range(c);
     }
     *in = slot;
     return RF_OK;
@@ -130,14 +131,6 @@ static rf_status get_batch(void *state, const uint64_t *indices, size_t count, r
     return with_reason(worker->source->ops->get_batch(worker, indices, count, rows, &error), &error, rows);
 }
 
-static uint64_t foresee(void *state, const uint64_t *indices, size_t count)
-{
-    driver_worker *worker = state;
-
-    worker->source->ops->add_ranges(worker, indices, count, &worker->coming);
-    return rfi_range_list_prefetch(&worker->coming);
-}
-
 void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec)
 {
     if (source->ops->get)
@@ -145,5 +138,5 @@ void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec
     if (source->ops->get_batch)
         spec->get_batch = get_batch;
     if (source->ops->add_ranges)
-        spec->foresee = foresee;
+        spec->foresee = rfi_driver_prefetch_samples;
 }

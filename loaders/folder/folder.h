@@ -29,7 +29,8 @@ typedef struct {
     rf_field declared[FOLDER_FIELDS];
     bool is_decoded; /* by the stage for images, which needs the place */
     uint64_t max_record_bytes;
-    char *encoding; /* of text, as the user gave it; or NULL */
+    uint64_t files_ahead; /* of each reader of a stream */
+    char *encoding;       /* of text, as the user gave it; or NULL */
 } folder_source;
 
 /* source.c */

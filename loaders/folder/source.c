@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/hint_window.h"
 #include "base/utf8.h"
 #include "folder.h"
 #include "stages/image/stage.h"
@@ -18,6 +19,15 @@ static const rf_field offered[FOLDER_FIELDS] = {
     [PATH] = {.name = "path", .dtype = RF_TEXT},
     [PLACE] = {.name = IMAGE_PLACE_FIELD, .dtype = RF_BYTES},
 };
+
+/* What a reader of a stream has under way: this many files, or fewer if they are large. */
+enum { MOST_FILES_AHEAD = 64 };
+#define MOST_BYTES_AHEAD (8 * MIB)
+
+typedef struct {
+    driver_reader base;
+    hint_window hints;
+} folder_reader;
 
 /* ---- Reading --------------------------------------------------------------------------------------------------- */
 
@@ -102,18 +112,81 @@ static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, r
     return RF_OK;
 }
 
+static bool has_field(const folder_source *p, folder_field what)
+{
+    for (size_t i = 0; i < p->base.field_count; i++)
+        if (p->fields[i] == what)
+            return true;
+    return false;
+}
+
+static void add_file(const folder_source *p, uint64_t index, range_list *ranges)
+{
+    const file *f = &p->base.data.list.files[index];
+
+    if (f->size <= p->max_record_bytes && has_field(p, CONTENT))
+        rfi_range_list_add(ranges, f, 0, f->size);
+}
+
+static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    for (size_t i = 0; i < count; i++)
+        add_file((const folder_source *)worker->source, indices[i], ranges);
+}
+
 /* The files are sorted by class, so a part that is to be shuffled takes its own from all over the list. */
-static rf_status next(driver_reader *r, rf_sample *sample, rf_error *error)
+static uint64_t file_at(const driver_reader *r, uint64_t place)
 {
     const part_list *parts = &r->worker->source->parts;
-    uint64_t index = r->place.offset;
 
-    if (index == r->end)
+    if (!r->shuffle)
+        return place;
+    return (uint64_t)(r->part - parts->at) + (place - r->part->begin) * parts->count;
+}
+
+static void add_files(const driver_reader *r, uint64_t begin, uint64_t end, range_list *ranges)
+{
+    for (uint64_t place = begin; place < end; place++)
+        add_file((const folder_source *)r->worker->source, file_at(r, place), ranges);
+}
+
+static uint64_t first_files(const driver_reader *r)
+{
+    return ((const folder_source *)r->worker->source)->files_ahead / 2;
+}
+
+/* Only the first files, since its reader keeps ahead of itself from there. */
+static void add_slice_ranges(const driver_reader *r, range_list *ranges)
+{
+    add_files(r, r->place.offset, min_u64(r->end, r->place.offset + first_files(r)), ranges);
+}
+
+static uint64_t hint_files(void *reader, uint64_t begin, uint64_t end)
+{
+    const driver_reader *r = reader;
+
+    add_files(r, begin, end, &r->worker->coming);
+    return rfi_range_list_prefetch(&r->worker->coming);
+}
+
+static rf_status start(driver_reader *r, rf_error *error)
+{
+    (void)error;
+    if (r->sliced)
+        ((folder_reader *)r)->hints.hinted = r->begin + first_files(r);
+    return RF_OK;
+}
+
+static rf_status next(driver_reader *r, rf_sample *sample, rf_error *error)
+{
+    const folder_source *p = (const folder_source *)r->worker->source;
+    const hinted_sequence files = {
+        .hint = hint_files, .context = r, .end = r->end, .depth = p->files_ahead, .remote = p->base.data.list.client};
+
+    if (r->place.offset == r->end)
         return RF_END;
-    if (r->shuffle)
-        index = (uint64_t)(r->part - parts->at) + (index - r->part->begin) * parts->count;
-    r->place.offset++;
-    return get(r->worker, index, sample, error);
+    hint_window_advance(&((folder_reader *)r)->hints, &files, r->place.offset);
+    return get(r->worker, file_at(r, r->place.offset++), sample, error);
 }
 
 /* Which files a part has depends on the shuffle, so each is taken to be of the mean size. */
@@ -122,9 +195,12 @@ static uint64_t part_bytes(const driver_source *source, const file_part *part)
     return part->length * source->least_slice_bytes;
 }
 
-static const record_ops ops = {.reader_size = sizeof(driver_reader),
+static const record_ops ops = {.reader_size = sizeof(folder_reader),
                                .cursor_v1 = CURSOR_V1_IMAGES,
                                .get = get,
+                               .add_ranges = add_ranges,
+                               .add_slice_ranges = add_slice_ranges,
+                               .start = start,
                                .next = next,
                                .part_bytes = part_bytes};
 
@@ -138,14 +214,6 @@ static const char *name_of(const folder_source *p, folder_field what)
 static void add_field(folder_source *p, folder_field what)
 {
     p->fields[p->base.field_count++] = what;
-}
-
-static bool has_field(const folder_source *p, folder_field what)
-{
-    for (size_t i = 0; i < p->base.field_count; i++)
-        if (p->fields[i] == what)
-            return true;
-    return false;
 }
 
 static bool has_column(const folder_source *p, const char *name)
@@ -280,6 +348,16 @@ static rf_status read_metadata(folder_source *p, const open_request *r, rf_error
         rfi_name_shown(r->paths[0]).text);
 }
 
+/* A rank has many readers, and the cache must keep what each has asked for. */
+static uint64_t count_files_ahead(const driver_source *base)
+{
+    enum { READERS = 16 };
+    const uint64_t room = rfi_driver_most_ahead(base);
+    const uint64_t most = room ? min_u64(room / READERS, MOST_BYTES_AHEAD) : MOST_BYTES_AHEAD;
+
+    return clamp_u64(most / max_u64(base->least_slice_bytes, 1), 2, MOST_FILES_AHEAD);
+}
+
 rf_status rfi_folder_prepare(folder_source *p, const folder_kind *kind, open_request *r, rf_error *error)
 {
     driver_source *base = &p->base;
@@ -305,6 +383,7 @@ rf_status rfi_folder_prepare(folder_source *p, const folder_kind *kind, open_req
     base->least_slice_bytes = divide_up(samples.size, max_u64(samples.count, 1));
     if (!r->iterable)
         return RF_OK;
+    p->files_ahead = count_files_ahead(base);
 
     const uint64_t parts = samples.has_pipe ? 1 : min_u64(samples.count, parts_for(samples.size));
     return rfi_parts_add_rows(&base->parts, NULL, samples.count, parts, error);

@@ -61,11 +61,12 @@ static rf_status start(driver_reader *reader, rf_error *error)
 {
     const jsonl_source *source = (const jsonl_source *)reader->worker->source;
     const content *c = reader->part->content;
+    json_records *records = &((document_reader *)reader)->records;
     content text;
 
     RETURN_ON_ERROR(rfi_jsonl_text_of_part(reader->part, &text, error));
-    json_records_open(&((document_reader *)reader)->records, &text, jsonl_shape_of(source, c), reader->place,
-                      reader->end);
+    json_records_open(records, &text, jsonl_shape_of(source, c), reader->place, reader->end);
+    records->stream.input.handle.sparse = reader_is_sparse(reader);
     return RF_OK;
 }
 
@@ -178,11 +179,33 @@ static size_t count_neighbours(const offset_index *index, size_t file_index, con
     return found;
 }
 
+/* Of records that are read at once. */
+static size_t size_of_records(const record_entry *first, size_t count)
+{
+    const record_entry *last = first + count - 1;
+
+    return first->size == RF_UNLIMITED ? 0 : last->offset + last->size - first->offset;
+}
+
+static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    const offset_index *index = &worker->source->index;
+
+    for (size_t done = 0; done < count;) {
+        const size_t file_index = index_file_of(index, indices[done]);
+        const size_t neighbours = count_neighbours(index, file_index, indices + done, count - done);
+        const record_entry *first = (const record_entry *)index->entries + indices[done];
+
+        rfi_ranges_add_content(ranges, &worker->source->data.contents[file_index], first->offset,
+                               first->offset + size_of_records(first, neighbours));
+        done += neighbours;
+    }
+}
+
 static rf_status read_records(jsonl_worker *w, const content *c, const record_entry *first, size_t count,
                               rf_error *error)
 {
-    const record_entry *last = first + count - 1;
-    const size_t size = first->size == RF_UNLIMITED ? 0 : last->offset + last->size - first->offset;
+    const size_t size = size_of_records(first, count);
     input *in;
 
     if (!rfi_bytes_reserve(&w->text, size + 1 + JSON_SLACK))
@@ -317,6 +340,8 @@ const record_ops rfi_json_document_ops = {.worker_size = sizeof(jsonl_worker),
                                           .reader_size = sizeof(document_reader),
                                           .free_buffers = rfi_jsonl_free_buffers,
                                           .get_batch = get_batch,
+                                          .add_ranges = add_ranges,
+                                          .add_slice_ranges = rfi_add_byte_ranges,
                                           .start = start,
                                           .stop = stop,
                                           .next_batch = next_batch,

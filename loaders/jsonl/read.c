@@ -33,6 +33,7 @@ static rf_status start(driver_reader *reader, rf_error *error)
     const rf_status status = rfi_jsonl_text_of_part(reader->part, &text, error);
 
     rfi_lines_open_range(&r->lines, &text, reader->place, reader->end, source_of(w)->max_record_bytes);
+    r->lines.input.handle.sparse = reader_is_sparse(reader);
     lines_trade_buffer(&r->lines, &w->text);
     return status;
 }
@@ -135,11 +136,18 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
     return RF_OK;
 }
 
+static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    rfi_offsets_add_ranges(worker->source, source_of((jsonl_worker *)worker)->max_record_bytes, indices, count, ranges);
+}
+
 const record_ops rfi_jsonl_ops = {.worker_size = sizeof(jsonl_worker),
                                   .reader_size = sizeof(jsonl_reader),
                                   .cursor_v1 = CURSOR_V1_JSONL,
                                   .free_buffers = rfi_jsonl_free_buffers,
                                   .get_batch = get_batch,
+                                  .add_ranges = add_ranges,
+                                  .add_slice_ranges = rfi_add_byte_ranges,
                                   .start = start,
                                   .stop = stop,
                                   .next_batch = next_batch,

@@ -7,10 +7,17 @@
 #include "../table/origin.h"
 #include "base/error.h"
 #include "base/search.h"
+#include "io/expected_digest.h"
 #include "packed.h"
 
 /* Enough for about 250 GB of samples in frames of the usual size. Past it, indexes are read again. */
 #define MOST_INDEX_BYTES (64 * MIB)
+
+/* What is fetched of a shard's end for its index, before any has shown how large one is. */
+#define LEAST_TAIL (16 * KIB)
+
+/* A manifest's check of a file reads this much of each end. */
+#define CHECKED_END (64 * KIB)
 
 /* The block that was decoded last. All zero is none. */
 typedef struct {
@@ -25,6 +32,7 @@ typedef struct {
     bytes frame;
     held_block held;      /* map-style: the one in use. Iterable: that of the last reader to stop */
     uint64_t index_bytes; /* of the shard_index that each file has as its notes, once it has been read */
+    double index_share;   /* of the last shard whose index was read, the share of its bytes that this took */
 } packed_worker;
 
 typedef struct {
@@ -93,6 +101,7 @@ static const shard_index *index_of(packed_worker *w, handle *h, rf_error *error)
         w->index_bytes = 0;
     }
     w->index_bytes += sizeof *index + index->count * sizeof *index->blocks;
+    w->index_share = 1 - (double)index->blocks[index->count].offset / (double)h->file->size;
     notes->data = (unsigned char *)index;
     return index;
 }
@@ -167,6 +176,23 @@ static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64
     return RF_OK;
 }
 
+/* ---- By index ---- */
+
+static size_t file_of_row(const packed_source *source, uint64_t row)
+{
+    return last_start_by(row, source->first_rows, source->base.data.list.count, sizeof *source->first_rows);
+}
+
+/* How many of the indices, at least one, follow one another. */
+static size_t count_in_order(const uint64_t *indices, size_t count)
+{
+    size_t run = 1;
+
+    while (run < count && indices[run] == indices[0] + run)
+        run++;
+    return run;
+}
+
 static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_t count, rf_sample *rows,
                            rf_error *error)
 {
@@ -175,16 +201,86 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
     const uint64_t *first_rows = source_of(w)->first_rows;
 
     for (size_t done = 0, run; done < count; done += run) {
-        const size_t at = last_start_by(indices[done], first_rows, d->list.count, sizeof *first_rows);
+        const size_t at = file_of_row(source_of(w), indices[done]);
         input *in;
 
-        for (run = 1; done + run < count && indices[done + run] == indices[done] + run;)
-            run++;
+        run = count_in_order(indices + done, count - done);
         RETURN_ON_ERROR(rfi_driver_input(worker, &d->contents[at], &in, error));
+        in->handle.sparse = true;
         RETURN_ON_ERROR(copy_rows(w, &in->handle, &w->held, indices[done] - first_rows[at], &run, rows, done, error));
     }
     return RF_OK;
 }
+
+/* ---- Reading ahead ---- */
+
+/* Asks for the indexes that are missing all at once, so that to read them takes one wait and not one for each. */
+static void prefetch_indexes(packed_worker *w, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    for (size_t i = 0; i < count; i++) {
+        const size_t at = file_of_row(source_of(w), indices[i]);
+        const file *f = &w->base.source->data.list.files[at];
+        uint64_t tail = LEAST_TAIL + (uint64_t)(1.25 * w->index_share * (double)f->size);
+
+        if (w->base.files[at].notes.data)
+            continue;
+        if (f->expected && !f->expected->kept) {
+            rfi_range_list_add(ranges, f, 0, CHECKED_END);
+            tail = max_u64(tail, CHECKED_END);
+        }
+        rfi_range_list_add(ranges, f, f->size - min_u64(tail, f->size), f->size);
+    }
+    rfi_range_list_prefetch(ranges);
+}
+
+/* Adds the blocks that hold the rows from `begin` up to `end`, which is greater. */
+static void add_blocks(range_list *ranges, const file *f, const shard_index *index, uint64_t begin, uint64_t end)
+{
+    rfi_range_list_add(ranges, f, index->blocks[block_holding(index, begin)].offset,
+                       index->blocks[block_holding(index, end - 1) + 1].offset);
+}
+
+/* Only a shard's index tells where a block is, so this does wait, once for each shard. A failure is the reader's. */
+static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    packed_worker *w = (packed_worker *)worker;
+    const uint64_t *first_rows = source_of(w)->first_rows;
+    rf_error ignored;
+
+    prefetch_indexes(w, indices, count, ranges);
+    for (size_t done = 0, run; done < count; done += run) {
+        const size_t at = file_of_row(source_of(w), indices[done]);
+        const uint64_t row = indices[done] - first_rows[at];
+        handle h = {.file = &worker->source->data.list.files[at], .sparse = true};
+        const shard_index *index = index_of(w, &h, &ignored);
+
+        rfi_handle_close(&h);
+        if (!index)
+            return;
+        run = count_in_order(indices + done, min_u64(count - done, first_rows[at + 1] - indices[done]));
+        add_blocks(ranges, h.file, index, row, row + run);
+    }
+}
+
+/* To cut a slice has taken the index. A small part is worth no wait for it, so there a guess does. */
+static void add_slice_ranges(const driver_reader *reader, range_list *ranges)
+{
+    const packed_source *source = (const packed_source *)reader->worker->source;
+    const content *c = reader->part->content;
+    const size_t at = file_number(&source->base, c);
+    const shard_index *index = (const shard_index *)reader->worker->files[at].notes.data;
+    const uint64_t rows = source->first_rows[at + 1] - source->first_rows[at];
+
+    if (reader->place.offset == reader->end)
+        return;
+    if (index)
+        add_blocks(ranges, c->file, index, reader->place.offset, reader->end);
+    else
+        rfi_range_list_add(ranges, c->file, rfi_stored_offset(c, reader->place.offset, rows),
+                           rfi_stored_offset(c, reader->end, rows));
+}
+
+/* ---- In order ---- */
 
 /* A reader takes over the last one's block: its memory, and its rows too where one block spans several parts. */
 static rf_status start(driver_reader *reader, rf_error *error)
@@ -193,7 +289,7 @@ static rf_status start(driver_reader *reader, rf_error *error)
     packed_worker *w = (packed_worker *)reader->worker;
 
     (void)error;
-    r->handle = handle_of(reader->part->content->file);
+    r->handle = (handle){.file = reader->part->content->file, .sparse = reader->sliced};
     r->held = w->held;
     w->held = (held_block){0};
     return RF_OK;
@@ -239,6 +335,8 @@ const record_ops rfi_packed_ops = {.worker_size = sizeof(packed_worker),
                                    .cursor_v1 = CURSOR_V1_PACKED,
                                    .free_buffers = free_buffers,
                                    .get_batch = get_batch,
+                                   .add_ranges = add_ranges,
+                                   .add_slice_ranges = add_slice_ranges,
                                    .start = start,
                                    .stop = stop,
                                    .follows_place = true,

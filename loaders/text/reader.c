@@ -23,6 +23,7 @@ rf_status rfi_text_start(driver_reader *reader, rf_error *error)
     if (source->files_unseen && reader->part->end == RF_UNLIMITED)
         status = rfi_encoding_choose(&text, source->encoding, error);
     rfi_text_open_lines(&r->lines, source, &text, reader->place, reader->end);
+    r->lines.input.handle.sparse = reader_is_sparse(reader);
     lines_trade_buffer(&r->lines, &((text_worker *)reader->worker)->stored);
     return status;
 }
@@ -41,6 +42,11 @@ void rfi_text_free_buffers(driver_worker *worker)
 
     rfi_bytes_free(&w->stored);
     rfi_bytes_free(&w->paragraph);
+}
+
+void rfi_text_add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    rfi_offsets_add_ranges(worker->source, text_source_of(worker)->max_record_bytes, indices, count, ranges);
 }
 
 rf_status rfi_text_write(const text_source *source, const line *text, bool add_break, rf_sample *rows, rf_error *error)

@@ -57,6 +57,7 @@ void rfi_text_open_lines(line_reader *lines, const text_source *source, const co
 rf_status rfi_text_start(driver_reader *reader, rf_error *error);
 void rfi_text_stop(driver_reader *reader);
 void rfi_text_free_buffers(driver_worker *worker);
+void rfi_text_add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges);
 
 /* Writes the selected row. RF_ERR_SAMPLE gives only the cause, and other failures leave their reason with the rows. */
 rf_status rfi_text_write(const text_source *source, const line *text, bool add_break, rf_sample *rows, rf_error *error);

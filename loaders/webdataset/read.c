@@ -206,6 +206,19 @@ static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, r
                         offsets[index]);
 }
 
+static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
+{
+    const offset_index *x = &worker->source->index;
+    const uint64_t *offsets = x->entries;
+
+    for (const uint64_t *index = indices; index < indices + count; index++) {
+        const size_t number = index_file_of(x, *index);
+        const uint64_t end = *index + 1 < x->starts[number + 1] ? offsets[*index + 1] : RF_UNLIMITED;
+
+        rfi_ranges_add_content(ranges, &worker->source->data.contents[number], offsets[*index], end);
+    }
+}
+
 static group_reader *groups_of(driver_reader *reader)
 {
     return &((tar_part_reader *)reader)->groups;
@@ -216,6 +229,7 @@ static rf_status start(driver_reader *reader, rf_error *error)
     (void)error;
     rfi_groups_open(groups_of(reader), reader->part->content);
     rfi_groups_move(groups_of(reader), reader->place.offset, reader->end);
+    groups_of(reader)->tar.input.handle.sparse = reader_is_sparse(reader);
     return RF_OK;
 }
 
@@ -252,6 +266,8 @@ const record_ops rfi_webdataset_ops = {.worker_size = sizeof(tar_worker),
                                        .close_worker = close_worker,
                                        .free_buffers = free_buffers,
                                        .get = get,
+                                       .add_ranges = add_ranges,
+                                       .add_slice_ranges = rfi_add_byte_ranges,
                                        .start = start,
                                        .stop = stop,
                                        .next = next,

@@ -10,6 +10,7 @@ libinternal_la_SOURCES += \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
 	src/base/launcher.c src/base/launcher.h \
+	src/base/hint_window.h \
 	src/base/library.c src/base/library.h \
 	src/base/machine.c src/base/machine.h \
 	src/base/number.h \

@@ -7,6 +7,19 @@
 
 #include <ringfeed.h>
 
+/* A part or a slice that a shard will read after `ahead` others. A whole part is slice 0 of 1. */
+typedef struct {
+    uint64_t part;
+    uint64_t slice, slices;
+    uint64_t ahead;
+} slice_hint;
+
+/* A part of up to this many stored bytes is read ahead as a slice is, many at a time. */
+#define LARGEST_SMALL_PART (UINT64_C(1) << 20)
+
+/* What `prefetch` returns where it cannot tell whether the data is at hand. */
+enum { PREFETCH_UNTOLD = 1 };
+
 typedef struct {
     /* The stored size of each part, roughly. It is copied. NULL if that is unknown, as for a pipe. */
     const uint64_t *part_bytes;
@@ -29,6 +42,13 @@ typedef struct {
      * fewer only with RF_END. May be NULL.
      */
     rf_status (*skip)(void *iterator, uint64_t *count, rf_error *error);
+
+    /*
+     * A hint, given to a worker's state in place of the spec's `foresee`. Starts to read what `shard` reads next, and
+     * returns roughly its bytes, or 0 if they are at hand. May be NULL.
+     */
+    uint64_t (*prefetch)(void *state, const rf_shard *shard, const slice_hint *hints, size_t count);
+    uint64_t most_ahead; /* the bytes that a rank's hints may have under way, or 0 for any number */
 } part_layout;
 
 /*

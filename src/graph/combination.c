@@ -281,6 +281,10 @@ static rf_source *inherit_layout(const combination *c, rf_source *source, stream
 
         if (m->info->iterable && !base->has_layout)
             return source;
+        if (m->info->iterable && (base->layout.prefetch || base->iterable.foresee))
+            layout.prefetch = traits.prefetch;
+        if (base->layout.most_ahead && (!layout.most_ahead || base->layout.most_ahead < layout.most_ahead))
+            layout.most_ahead = base->layout.most_ahead;
         layout.remote |= base->layout.remote;
         layout.slow_to_open |= base->layout.slow_to_open;
         layout.slow_to_seek |= base->layout.slow_to_seek;

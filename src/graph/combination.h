@@ -106,6 +106,7 @@ typedef struct {
     bool slow_to_open;
     const uint64_t *part_bytes;
     rf_status (*slice)(void *iterator, uint64_t index, uint64_t count, rf_error *error);
+    uint64_t (*prefetch)(void *state, const rf_shard *shard, const slice_hint *hints, size_t count);
 } stream_traits;
 
 /* These complete a spec, and free the combination if they fail. `tell` and `seek` are kept only where they can work. */

@@ -10,6 +10,7 @@
 #include "graph/member_input.h"
 #include "graph/nested.h"
 #include "graph/source.h"
+#include "graph/stream_hints.h"
 
 /* The last member that begins at or before `place`, which passes over those that are empty. */
 static size_t member_at(const combination *c, uint64_t place)
@@ -147,6 +148,31 @@ static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error 
     return RF_OK;
 }
 
+/* For the members whose pieces are their parts, which they are given unshuffled. */
+static uint64_t prefetch(void *state, const rf_shard *shard, const slice_hint *hints, size_t count)
+{
+    const combiner *w = state;
+    const uint64_t *starts = w->of->params;
+    rf_shard inner = *shard;
+    uint64_t total = 0;
+
+    inner.shuffle = false;
+    for (const slice_hint *h = hints; h < hints + count; h++) {
+        const size_t number = member_at(w->of, h->part);
+        const member *m = &w->of->members[number];
+        slice_hint own = *h;
+
+        own.part -= starts[number];
+        if (!m->info->iterable || rfi_member_pieces(m) != m->info->parts)
+            continue;
+        if (!rfi_member_can_slice(m))
+            own.slices = 1;
+        if (own.slice < own.slices)
+            total += rfi_stream_hints_pass(w->readers[number]->stages, &inner, &own, 1);
+    }
+    return total;
+}
+
 static rf_status next(void *iterator, rf_sample *sample)
 {
     input_set *set = iterator;
@@ -195,7 +221,7 @@ static rf_source *publish_iterable(combination *c, rf_error *error)
 {
     const uint64_t parts = ((const uint64_t *)c->params)[c->count];
     rf_iterable_spec spec = {.length = total_length(c), .parts = parts, .open = open_part, .next = next};
-    stream_traits traits = {0};
+    stream_traits traits = {.prefetch = prefetch};
     uint64_t *tables = NULL;
 
     if (is_measured(c)) {

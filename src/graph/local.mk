@@ -28,6 +28,7 @@ libinternal_la_SOURCES += \
 	src/graph/source.c src/graph/source.h \
 	src/graph/stage_input.c src/graph/stage_input.h \
 	src/graph/stream.c src/graph/stream.h \
+	src/graph/stream_hints.c src/graph/stream_hints.h \
 	src/graph/subset.c \
 	src/graph/warning.c \
 	src/graph/window.c src/graph/window.h \

@@ -18,6 +18,7 @@
 #include "base/pulse.h"
 #include "graph/planner.h"
 #include "graph/stage_cursor.h"
+#include "graph/stream_hints.h"
 #include "plan/keys.h"
 
 /* A part ends in a row or batch that is not full, so it has at least this many, and this much data. */
@@ -175,6 +176,23 @@ static rf_status slice(void *iterator, uint64_t index, uint64_t count, rf_error 
     rfi_stage_input_slice(s->input, index, count);
     s->number = s->rows = s->size = s->emitted = 0;
     return RF_OK;
+}
+
+/* Of a run of the input's parts it names the first, since the reader of that gives hints for the rest. */
+static uint64_t prefetch(void *state, const rf_shard *shard, const slice_hint *hints, size_t count)
+{
+    const combiner *w = state;
+    const rf_source *input = w->of->members->source;
+    const uint64_t parts = count_parts(w->of->params, input);
+    uint64_t total = 0;
+
+    for (const slice_hint *h = hints; h < hints + count; h++) {
+        slice_hint own = *h;
+
+        own.part = run_begin(input->info.parts, parts, h->part);
+        total += rfi_stream_hints_pass(w->readers[0]->stages, shard, &own, 1);
+    }
+    return total;
 }
 
 static rf_status gather(stage_shard *s, size_t batch_size, bool replaying, rf_error *error)
@@ -362,6 +380,7 @@ static rf_source *publish(combination *c, rf_error *error)
                                   .endless = source->base->endless,
                                   .slow_to_open = spec->unit_bytes > 0,
                                   .part_bytes = sizes,
+                                  .prefetch = prefetch,
                                   .slice = !spec->unit_bytes && rfi_member_can_slice(c->members) ? slice : NULL};
     rf_source *made = rfi_combination_publish_iterable(c, own, traits, error);
 

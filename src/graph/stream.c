@@ -4,8 +4,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
-
-enum { PARTS_AHEAD = 2 };
+#include "graph/stream_hints.h"
 
 /* Records that are read only to be thrown away are read this many at a time. */
 enum { DISCARDED_AT_ONCE = 64 };
@@ -76,13 +75,30 @@ static rf_status check_call(const shard_stream *s, rf_status returned, const cha
     return rfi_load_add_context(l, DOING_OPEN, next_id(s));
 }
 
-/* Names the part that is about to be opened, and those that come soon after it. */
-static void hint_parts(const shard_stream *s)
+static slice_hint slice_of_route(const void *stream, uint64_t number)
 {
-    const rf_iterable_spec *spec = spec_of(s);
+    const shard_stream *s = stream;
+    const part_slice found = rfi_route_slice(&s->route, number);
 
-    for (uint64_t number = s->at.part; number < min_u64(s->at.part + 1 + PARTS_AHEAD, s->route.slices); number++)
-        spec->foresee(spec->foresee_context, rfi_route_slice(&s->route, number).part, number - s->at.part);
+    if (!layout_of(s)->slice)
+        return (slice_hint){.part = found.part, .slice = found.slice, .slices = 1};
+    return (slice_hint){.part = found.part, .slice = found.slice, .slices = found.slices};
+}
+
+/* A window is filled at one go, so as much as it holds is worth having on the way. */
+static void hint(shard_stream *s, slice_hint next, bool opens)
+{
+    const slice_order order = {.base = s->base,
+                               .shard = &s->share.told,
+                               .at = slice_of_route,
+                               .context = s,
+                               .end = s->route.slices,
+                               .most_bytes = s->share.told.shuffle ? s->share.divisions->window_memory : 0,
+                               .shards = divide_up(s->share.count, s->share.ranks)};
+
+    /* A wrapper that asks for one slice has given the hint for it. */
+    if (s->route.sizes.count && s->share.slices <= 1)
+        rfi_stream_hints_advance(&s->hints, &order, s->at.part, next, opens);
 }
 
 static rf_status open_iterator(shard_stream *s, uint64_t part, load *l)
@@ -91,8 +107,6 @@ static rf_status open_iterator(shard_stream *s, uint64_t part, load *l)
 
     close_iterator(s);
     s->share.told.part = part;
-    if (spec->foresee && spec->parts)
-        hint_parts(s);
     s->iterator = NULL;
 
     const rf_status status = spec->open(s->base->state, &s->share.told, &s->iterator, l->error);
@@ -253,7 +267,10 @@ static rf_status position(shard_stream *s, load *l)
     if (next.slice >= next.slices || (next.slice > 0 && !sliced))
         return RF_END;
     RETURN_ON_ERROR(load_announce(l, DOING_OPEN, next_id(s)));
-    if (!s->open || s->share.told.part != next.part)
+
+    const bool opens = !s->open || s->share.told.part != next.part;
+    hint(s, (slice_hint){.part = next.part, .slice = next.slice, .slices = sliced ? next.slices : 1}, opens);
+    if (opens)
         RETURN_ON_ERROR(open_iterator(s, next.part, l));
     if (sliced)
         RETURN_ON_ERROR(check_call(s, layout_of(s)->slice(s->iterator, next.slice, next.slices, l->error), "slice", l));

@@ -2,6 +2,7 @@
 #ifndef RF_GRAPH_STREAM_H
 #define RF_GRAPH_STREAM_H
 
+#include "base/hint_window.h"
 #include "graph/landmarks.h"
 #include "graph/reader.h"
 #include "plan/cursor.h"
@@ -18,6 +19,7 @@ typedef struct {
     uint64_t last_part;  /* reading stops with RF_AGAIN once `at.part` is past this */
     uint64_t batch_size; /* that a source which makes its own batches is read with */
     bytes landmarks;     /* of the parts and slices that it has entered, until its reader takes or drops them */
+    hint_window hints;
     void *iterator;
     bool open;       /* there is an iterator, for the part `share.told.part` */
     bool positioned; /* and it is at `at` */

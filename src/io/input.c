@@ -15,7 +15,6 @@
 /* A worker takes its shards in turns, and a large window leaves the cache between them. This makes a turn worth it. */
 #define STREAM_PIECE (2 * MIB)
 #define LARGEST_PIECE (4 * MIB)
-#define LARGEST_HELD_FRAME (16 * MIB)
 
 static rf_status look_for_frames(content *c, handle *h, rf_error *error)
 {

@@ -36,6 +36,17 @@ static inline bool content_is_seekable(const content *c)
     return content_size(c) != RF_UNKNOWN;
 }
 
+/* A frame of seekable zstd of up to this size is decoded whole for a read in it. */
+#define LARGEST_HELD_FRAME (UINT64_C(16) << 20)
+
+/* Whether a read at any place costs a small range of the file, as opposed to a long stream up to that place. */
+static inline bool content_reads_by_range(const content *c)
+{
+    if (c->frames && content_size(c) / c->frames->count > LARGEST_HELD_FRAME)
+        return false;
+    return content_is_seekable(c);
+}
+
 /* Reads the first `size` bytes of the content, or all if there are fewer. */
 rf_status rfi_content_peek(const content *c, void *data, size_t size, size_t *got, rf_error *error);
 

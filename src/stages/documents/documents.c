@@ -201,7 +201,8 @@ static rf_source *publish_with_layout(const regrouping *g, const open_request *r
                                       rf_error *error)
 {
     uint64_t *sizes = calloc(max_u64(g->parts, 1), sizeof *sizes);
-    part_layout layout = {.remote = r->remote, .slow_to_open = true};
+    const rf_source *inner = g->inner->base;
+    part_layout layout = {.remote = r->remote, .slow_to_open = true, .most_ahead = inner->layout.most_ahead};
 
     if (!sizes) {
         rfi_error_no_memory(error);
@@ -211,6 +212,8 @@ static rf_source *publish_with_layout(const regrouping *g, const open_request *r
         const uint64_t units = part_begin(g->units, g->parts, i + 1) - part_begin(g->units, g->parts, i);
         sizes[i] = units * divide_up(r->size, max_u64(g->units, 1));
     }
+    if (g->inner->info.parts && (inner->layout.prefetch || inner->iterable.foresee))
+        layout.prefetch = rfi_regrouping_prefetch;
     if (r->size > 0 && spec->seek)
         layout.part_bytes = sizes;
 

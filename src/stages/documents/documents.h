@@ -48,4 +48,7 @@ rf_status rfi_refuse_document(rf_sample *rows, const char *name, const rf_source
 /* The callbacks, whose context is a regrouping. */
 extern const rf_iterable_spec rfi_regrouping_iteration;
 
+/* As `prefetch` in part_layout, over a source with parts. */
+uint64_t rfi_regrouping_prefetch(void *state, const rf_shard *shard, const slice_hint *hints, size_t count);
+
 #endif

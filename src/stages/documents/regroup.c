@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "graph/hints.h"
 #include "graph/nested.h"
+#include "graph/stream_hints.h"
 #include "plan/cursor.h"
 #include "plan/keys.h"
 #include "stages/documents/documents.h"
@@ -44,6 +45,7 @@ typedef struct {
     shuffle order;
     hint_cursor hints;
 
+    hint_window slice_hints;
     division plain;
     rf_iterator *stream;
     const rf_sample *document; /* the one at `here`, if it has been read */
@@ -92,24 +94,31 @@ static bool shuffles_units(const worker *w, const rf_shard *shard)
     return shard->shuffle && !w->g->rules.packs && !w->wrapped && !share->divisions->eager && w->g->units > 0;
 }
 
+/* Sets where a part's units begin and end, and their order. */
+static void find_units(iterator *it, uint64_t part)
+{
+    const regrouping *g = it->g;
+    const uint64_t units = g->units * max_u64(it->slices, 1);
+
+    if (it->slices)
+        rfi_shuffle_init(&it->order, units, epoch_key(it->shard.seed, it->shard.epoch, KEY_SLICES));
+    it->here.unit = it->start.unit = part_begin(units, g->parts, part);
+    it->end = part_begin(units, g->parts, part + 1);
+}
+
 static rf_status open_part(void *state, const rf_shard *shard, void **opened, rf_error *error)
 {
     worker *w = state;
     const regrouping *g = w->g;
     iterator *it = malloc(sizeof *it);
-    uint64_t units = g->units;
 
     if (!it)
         return rfi_error_no_memory(error);
     *it = (iterator){.g = g, .worker = w, .shard = *shard, .plain = division_plain(g->units), .pool = w->idle};
     w->idle = (document_pool){0};
-    if (shuffles_units(w, shard)) {
+    if (shuffles_units(w, shard))
         it->slices = g->slices;
-        units *= g->slices;
-        rfi_shuffle_init(&it->order, units, epoch_key(shard->seed, shard->epoch, KEY_SLICES));
-    }
-    it->here.unit = it->start.unit = part_begin(units, g->parts, shard->part);
-    it->end = part_begin(units, g->parts, shard->part + 1);
+    find_units(it, shard->part);
     *opened = it;
     return RF_OK;
 }
@@ -139,6 +148,45 @@ static uint64_t unit_here(const iterator *it)
     return it->slices ? rfi_shuffle_at(&it->order, it->here.unit) : it->here.unit;
 }
 
+static slice_hint slice_at(const void *context, uint64_t number)
+{
+    const iterator *it = context;
+    const uint64_t unit = it->slices ? rfi_shuffle_at(&it->order, number) : number, slices = max_u64(it->slices, 1);
+
+    return (slice_hint){.part = unit / slices, .slice = unit % slices, .slices = slices};
+}
+
+/* Names each part's first unit. Its reader gives hints for the rest. */
+uint64_t rfi_regrouping_prefetch(void *state, const rf_shard *shard, const slice_hint *hints, size_t count)
+{
+    worker *w = state;
+    iterator it = {.g = w->g, .shard = *shard, .slices = shuffles_units(w, shard) ? w->g->slices : 0};
+    uint64_t total = 0;
+
+    it.shard.shuffle = false;
+    for (const slice_hint *h = hints; h < hints + count; h++) {
+        find_units(&it, h->part);
+
+        slice_hint first = slice_at(&it, it.start.unit);
+        first.ahead = h->ahead;
+        total += rfi_stream_hints_pass(w->reader->stages, &it.shard, &first, 1);
+    }
+    return total;
+}
+
+static void hint_units(iterator *it, const rf_shard *unshuffled)
+{
+    const slice_order order = {.base = it->worker->reader->stages,
+                               .shard = unshuffled,
+                               .at = slice_at,
+                               .context = it,
+                               .end = it->end,
+                               .shards = it->shard.count};
+
+    if (rf_source_describe(it->g->inner)->parts)
+        rfi_stream_hints_advance(&it->slice_hints, &order, it->here.unit, slice_at(it, it->here.unit), true);
+}
+
 static rf_status open_stream(iterator *it, rf_error *error)
 {
     const uint64_t unit = unit_here(it), slices = max_u64(it->slices, 1);
@@ -150,6 +198,7 @@ static rf_status open_stream(iterator *it, rf_error *error)
     part.index = unit / slices;
     part.count = it->g->units;
     part.shuffle = false;
+    hint_units(it, &part);
     rfi_share_init(&share, &part, &it->plain, 1, NULL, NULL);
     share.slice = unit % slices;
     share.slices = slices;

@@ -37,6 +37,9 @@ typedef struct driver_source {
     bool slow_to_open;       /* these two are as in part_layout */
     uint64_t least_slice_bytes;
 
+    /* Takes the hint of rf_iterable_spec, with the source as its context, if parts are not just read through. */
+    void (*foresee_part)(void *source, uint64_t part, uint64_t ahead);
+
     /* The driver sets these. */
     uint64_t *part_bytes;      /* as in part_layout */
     stored_part *stored_parts; /* where each part lies, if some are behind URLs */
@@ -100,6 +103,9 @@ struct record_ops {
 
     /* Adds the stored bytes that fetching these samples will read, to have them read ahead. It must not wait. */
     void (*add_ranges)(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges);
+
+    /* In its place, for samples that lie in mapped memory: as `foresee` in rf_map_spec. */
+    uint64_t (*foresee)(void *worker, const uint64_t *indices, size_t count);
 
     /*
      * Iterable. `start` runs before the first read, once `place` and `end` are settled, and `stop` follows it whatever

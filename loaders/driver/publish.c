@@ -91,6 +91,11 @@ static rf_status describe_parts(driver_source *source, const open_request *r, rf
     if (r->tally)
         r->tally->parts = parts->at;
     RETURN_ON_ERROR(measure_parts(source, error));
+    if (source->foresee_part) {
+        spec->foresee = source->foresee_part;
+        spec->foresee_context = source;
+        return RF_OK;
+    }
     if (source->reads_sparsely)
         return RF_OK;
     return rfi_driver_foresee_parts(source, spec, error);

@@ -139,4 +139,6 @@ void rfi_driver_set_map_callbacks(const driver_source *source, rf_map_spec *spec
         spec->get_batch = get_batch;
     if (source->ops->add_ranges)
         spec->foresee = rfi_driver_prefetch_samples;
+    if (source->ops->foresee)
+        spec->foresee = source->ops->foresee;
 }

@@ -22,9 +22,10 @@ libinternal_la_SOURCES += \
 	src/io/expected_digest.c src/io/expected_digest.h \
 	src/io/range_list.c src/io/range_list.h \
 	src/io/remote/aws.h src/io/remote/aws_endpoint.c src/io/remote/aws_keys.c src/io/remote/aws_profile.c \
-	src/io/remote/block.h \
 	src/io/remote/bucket.c src/io/remote/bucket.h \
 	src/io/remote/cache.c src/io/remote/cache.h \
+	src/io/remote/cache_claims.c \
+	src/io/remote/cache_index.c src/io/remote/cache_index.h \
 	src/io/remote/client.c src/io/remote/client.h \
 	src/io/remote/curl.h \
 	src/io/remote/download.c \
@@ -35,6 +36,7 @@ libinternal_la_SOURCES += \
 	src/io/remote/list.c \
 	src/io/remote/listing.c src/io/remote/listing.h \
 	src/io/remote/object.c src/io/remote/object.h \
+	src/io/remote/prefetch.c \
 	src/io/remote/profile.c src/io/remote/profile.h \
 	src/io/remote/reader.c \
 	src/io/remote/remote.h \

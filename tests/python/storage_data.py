@@ -99,7 +99,7 @@ class Runner:
     def __init__(self, build, home):
         self.build = build
         self.prefix = []  # a command that runs the tool
-        self.cache = home / "cache" / "objects-1"
+        self.cache = home / "cache" / "objects-2"
         kept = {name: value for name, value in os.environ.items() if name.endswith(("SAN_OPTIONS", "PATH"))}
         self.environment = kept | {"HOME": str(home), "RINGFEED_CACHE": str(home / "cache")}
 

@@ -109,23 +109,6 @@ def test_the_cache_gives_way_when_its_disk_is_full(server, run, limit):
     mount = f'mount -t tmpfs -o {limit} small "$RINGFEED_CACHE" && exec "$@"'
     run.prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
     assert_same(run("cat", url, "--workers", 0, fields=["id"], cache_bytes=1024 * MIB, connections=1), expected)
-    if limit == "size=12m":
-        assert "the cache's disk is full" in run.refusal(put_array(server, "a.npy", 17 * MIB), cache_bytes=1024 * MIB)
-
-
-def test_what_must_be_whole_and_does_not_fit_is_refused_and_what_is_mapped_stays(server, run):
-    small = {"cache_bytes": 32 * MIB}
-    message = run.refusal(put_array(server, "large.npy", 30 * MIB), **small)
-    assert "large.npy: this format needs all 31457408 bytes" in message
-    assert "raise the option `cache_bytes`" in message
-
-    first, second = put_array(server, "1.npy", 17 * MIB), put_array(server, "2.npy", 17 * MIB)
-    expected = epoch_of(run, server.root / "b" / "1.npy")
-    with run.drive(first, **small) as caller:
-        assert caller("open", "start", "epoch") == expected
-        assert "taken up by others in use" in run.refusal(second, **small)
-        assert caller("epoch") == expected
-    assert epoch_of(run, second, **small) == expected
 
 
 @pytest.mark.parametrize("damage", ["flipped", "zeroed", "cut", "grown", "swapped"])

@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "io/remote/block.h"
-#include "io/remote/cache.h"
 #include "io/remote/listing.h"
 #include "io/remote/service.h"
 #include "io/url.h"
@@ -228,96 +226,6 @@ START_TEST(listings_are_decoded_once)
 }
 END_TEST
 
-START_TEST(blocks_tile_an_object_of_any_size)
-{
-    for (uint64_t size = 1; size < 7 * MIB; size += size % END_BLOCK_SIZE == 1 ? END_BLOCK_SIZE - 2 : 1) {
-        for (byte_range block = {0}; block.end < size;) {
-            const uint64_t begin = block.end;
-
-            block = block_at(size, begin);
-            ck_assert(block.begin == begin && begin % END_BLOCK_SIZE == 0 && block.end > begin && block.end <= size);
-            ck_assert_uint_le(block.end - begin, BLOCK_SIZE);
-            ck_assert_uint_eq(block_at(size, block.end - 1).begin, begin);
-        }
-    }
-}
-END_TEST
-
-static entry_name numbered(uint64_t number)
-{
-    return rfi_cache_name((const uint64_t[]){1, 2}, "", number);
-}
-
-/* Each is taken to be last used `number` seconds after 1970. */
-static int put_entry(const cache *c, uint64_t number, uint64_t size)
-{
-    const struct timespec times[] = {{.tv_sec = (time_t)number}, {.tv_sec = (time_t)number}};
-    const entry_name name = numbered(number);
-    int fd;
-
-    ck_assert_int_eq(rfi_cache_put(c, &name, size, false, &fd, NULL), RF_OK);
-    ck_assert_int_eq(ftruncate(fd, (off_t)size) | futimens(fd, times), 0);
-    return fd;
-}
-
-static const char *present(const cache *c, uint64_t count)
-{
-    const char *text = "";
-
-    for (uint64_t i = 0; i < count; i++) {
-        const entry_name name = numbered(i);
-
-        text = text_of("%s%s", text, rfi_cache_length(c, &name) == RF_UNKNOWN ? "." : "x");
-    }
-    return text;
-}
-
-START_TEST(the_least_recently_used_go_unless_pinned_and_strangers_stay)
-{
-    const entry_name second = numbered(1), other = numbered(99);
-    cache c = {0};
-    int fd;
-
-    ck_assert_int_eq(rfi_cache_open(&c, scratch_path("c"), 21 * MIB, NULL), RF_OK);
-
-    const char *stranger = write_text("c/objects-1/notes", "mine");
-    const int pinned = put_entry(&c, 0, 4 * MIB);
-    ck_assert(rfi_cache_pin(pinned));
-    for (uint64_t i = 1; i < 5; i++)
-        close(put_entry(&c, i, 4 * MIB));
-    ck_assert_str_eq(present(&c, 6), "xxxxx.");
-    close(rfi_cache_get(&c, &second, 4 * MIB));
-    close(put_entry(&c, 5, 2 * MIB));
-    ck_assert_str_eq(present(&c, 6), "xx.xxx");
-
-    ck_assert_int_eq(rfi_cache_put(&c, &other, 16 * MIB, true, &fd, NULL), RF_END);
-    close(pinned);
-    ck_assert_int_eq(rfi_cache_put(&c, &other, 16 * MIB, true, &fd, NULL), RF_OK);
-    ck_assert_str_eq(present(&c, 6), "......");
-    ck_assert_int_eq(access(stranger, F_OK), 0);
-    rfi_cache_close(&c);
-}
-END_TEST
-
-START_TEST(a_claim_ends_with_its_holder_or_its_signs_of_life)
-{
-    const struct timespec long_ago[] = {{.tv_sec = 1}, {.tv_sec = 1}};
-    cache c = {0};
-
-    ck_assert_int_eq(rfi_cache_open(&c, scratch_path("c"), 0, NULL), RF_OK);
-
-    const int first = put_entry(&c, 0, 1), second = put_entry(&c, 0, 1);
-    ck_assert(rfi_cache_claim(first, 3600 * SECOND));
-    ck_assert(!rfi_cache_claim(second, 3600 * SECOND));
-    ck_assert_int_eq(futimens(first, long_ago), 0);
-    ck_assert(rfi_cache_claim(second, 3600 * SECOND));
-    ck_assert(!rfi_cache_claim(second, 3600 * SECOND));
-    close(first);
-    ck_assert(rfi_cache_claim(second, 3600 * SECOND));
-    rfi_cache_close(&c);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("stores");
@@ -329,8 +237,5 @@ Suite *test_suite(void)
     tcase_add_test(tests, keys_are_found_where_the_aws_tools_find_them);
     tcase_add_test(tests, a_setting_that_is_not_followed_is_refused_by_name);
     tcase_add_test(tests, listings_are_decoded_once);
-    tcase_add_test(tests, blocks_tile_an_object_of_any_size);
-    tcase_add_test(tests, the_least_recently_used_go_unless_pinned_and_strangers_stay);
-    tcase_add_test(tests, a_claim_ends_with_its_holder_or_its_signs_of_life);
     return suite;
 }

@@ -10,6 +10,7 @@
 /* How far a pass over one end of every object has come. */
 typedef struct {
     size_t read, fetched; /* one past the last, by their numbers */
+    uint64_t length;      /* how much has been read of the latest */
 } object_scan;
 
 typedef struct store_client {
@@ -20,11 +21,13 @@ typedef struct store_client {
     _Atomic bool answered;     /* some server has been reached */
     _Atomic uint64_t dropping; /* when not 0, the time at which fetches that nobody waits for are dropped */
 
+    _Atomic uint64_t mean_get; /* the size of the objects of get.h so far */
+
     bytes objects; /* pointers to them */
     bytes adopted; /* pointers to free with the client */
 
     /* Used only while the source opens, and so by one thread. */
-    bool opening;
+    _Atomic bool opening;
     object_scan heads, tails;
     listing listed; /* the latest, since more than one format may ask for it */
 } store_client;

@@ -1,112 +1,96 @@
-/* Bringing blocks into the cache, once for all the processes of a machine. */
+/* One request for a run of pages, which brings them into the cache once for all the processes of a machine. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/clock.h"
-#include "base/descriptor.h"
 #include "base/error.h"
 #include "io/remote/object.h"
 
-/* A process that has claimed a block and shows no life for this long has been stopped. */
-#define PATIENCE (5 * SECOND)
-
-enum { STAGED_PAGES = 8 };
+#define MOST_STAGED (128 * KIB)
 
 typedef struct {
     fetch fetch;
     remote_object *object;
-    uint64_t key[2];
-    byte_range wanted;
-    int result; /* the wanted block's file, once it is complete */
-    int claim;  /* that file, or for an unranged object one that stands for all its blocks */
+    page_run wanted;
+    page_run claimed; /* what is asked for, or for an unranged object a page that stands for all */
     bool unranged;
     uint64_t position; /* in the object, of the answer's next byte */
 
-    /* The block that is being written. `stage` has the pages from `flushed` to `fetch.from`, as they are stored. */
-    byte_range block;
-    int fd;
-    uint64_t flushed;
+    /* What has come and is not yet written, from `flushed` to `fetch.from`. A download has it while it has a claim. */
     unsigned char *stage;
+    uint64_t flushed;
 } download;
 
-static uint64_t file_size_of(byte_range block)
+static const cache *cache_of(const download *d)
 {
-    return stored_size(block.end - block.begin);
+    return &d->fetch.client->cache;
 }
 
-static rf_status open_block(const download *d, byte_range block, int *fd, rf_error *error)
+static page_run unwritten_claim(const download *d)
 {
-    const entry_name name = block_name(d->key, block);
+    page_run run = d->claimed;
 
-    return rfi_cache_put(&d->fetch.client->cache, &name, file_size_of(block), false, fd, error);
+    if (!d->unranged)
+        run.begin = max_u64(run.begin, divide_up(d->flushed, PAGE_BYTES));
+    return run;
 }
 
 static void let_go(download *d)
 {
-    if (d->claim >= 0)
-        rfi_cache_unclaim(d->claim);
-    descriptor_close(&d->claim);
-    descriptor_close(&d->fd);
+    rfi_cache_unclaim(cache_of(d), unwritten_claim(d));
+    d->claimed.end = d->claimed.begin;
+    free(d->stage);
+    d->stage = NULL;
 }
 
-static bool is_there(download *d)
+/* What others have taken from the middle of the run divides it, and the rest becomes a request of its own. */
+static rf_status claim_pages(download *d)
 {
-    const entry_name name = block_name(d->key, d->wanted);
+    fetch *f = &d->fetch;
+    page_run rest = d->wanted;
 
-    d->result = rfi_cache_get(&d->fetch.client->cache, &name, file_size_of(d->wanted));
-    return d->result >= 0;
-}
-
-/* Goes on from the pages that an earlier writer has left. */
-static void aim_at_block(download *d)
-{
-    struct stat status;
-    const uint64_t stored = fstat(d->claim, &status) == 0 ? (uint64_t)status.st_size : 0;
-
-    if (stored > file_size_of(d->wanted) && ftruncate(d->claim, 0) != 0)
-        return;
-    if (stored < file_size_of(d->wanted))
-        d->fetch.from += stored / STORED_PAGE * PAGE_BYTES;
+    d->claimed = d->wanted;
+    RETURN_ON_ERROR(rfi_cache_claim(cache_of(d), &d->claimed, &f->error));
+    d->wanted = d->claimed;
+    if (run_is_empty(d->claimed))
+        return RF_END;
+    rest.begin = d->claimed.end;
+    if (rfi_cache_presence(cache_of(d), rest) != PAGES_STORED)
+        rfi_download_post(d->object, rest, f->due);
+    f->from = d->claimed.begin * PAGE_BYTES;
+    f->to = min_u64(d->claimed.end * PAGE_BYTES, d->object->size);
+    return RF_OK;
 }
 
 /* Since it all comes anyway, as much of it is kept as the cache can spare. */
-static void aim_at_range(download *d)
+static rf_status claim_object(download *d)
 {
-    const uint64_t length = max_u64(d->fetch.client->cache.capacity / 4 / BLOCK_SIZE, 1) * BLOCK_SIZE;
-    const uint64_t begin = d->wanted.begin / length * length, size = d->object->size;
+    fetch *f = &d->fetch;
+    const uint64_t length = align_up(rfi_cache_capacity(cache_of(d)) / 4, PAGE_BYTES);
 
-    d->fetch.from = block_at(size, begin).begin;
-    d->fetch.to = block_at(size, min_u64(begin + length, size) - 1).end;
+    if (f->detached || rfi_cache_presence(cache_of(d), first_page_of(d->wanted)) == PAGES_STORED)
+        return RF_END;
+    d->claimed = whole_object_claim(d->wanted);
+    RETURN_ON_ERROR(rfi_cache_claim(cache_of(d), &d->claimed, &f->error));
+    if (run_is_empty(d->claimed))
+        return RF_END;
+    f->from = d->wanted.begin * PAGE_BYTES / length * length;
+    f->to = min_u64(f->from + length, d->object->size);
+    return RF_OK;
 }
 
 static rf_status begin_download(fetch *f)
 {
     download *d = (download *)f;
-    const entry_name all = rfi_cache_name(d->key, "claim", 0);
 
-    if (d->claim >= 0)
+    if (d->stage)
         return RF_OK;
-    if (is_there(d))
-        return RF_END;
+    d->flushed = 0;
     d->unranged = d->object->unranged;
-
-    const rf_status status = d->unranged ? rfi_cache_put(&f->client->cache, &all, 0, false, &d->claim, &f->error)
-                                         : open_block(d, d->wanted, &d->claim, &f->error);
-    if (status != RF_OK)
-        return status;
-    if (!rfi_cache_claim(d->claim, PATIENCE)) {
-        descriptor_close(&d->claim);
-        return f->detached ? RF_END : RF_AGAIN;
-    }
-    if (is_there(d)) /* its writer finished just now */
-        return RF_END;
-    f->from = d->wanted.begin;
-    f->to = d->wanted.end;
-    (d->unranged ? aim_at_range : aim_at_block)(d);
+    RETURN_ON_ERROR(d->unranged ? claim_object(d) : claim_pages(d));
     d->flushed = f->from;
-    return d->stage || (d->stage = malloc(STAGED_PAGES * STORED_PAGE)) ? RF_OK : rfi_error_no_memory(&f->error);
+    d->stage = malloc(min_u64(align_up(f->to - f->from, PAGE_BYTES), MOST_STAGED));
+    return d->stage ? RF_OK : rfi_error_no_memory(&f->error);
 }
 
 static rf_status on_download_head(fetch *f, const answer *a)
@@ -125,7 +109,7 @@ static rf_status on_download_head(fetch *f, const answer *a)
     if (a->first > f->from)
         return rf_error_set(&f->error, RF_ERR_FILE, "the server was asked for byte %" PRIu64 " and sends another part",
                             f->from);
-    if (!a->partial && !d->unranged && d->wanted.end - d->wanted.begin < o->size) {
+    if (!a->partial && !d->unranged && (d->claimed.begin > 0 || f->to < o->size)) {
         o->unranged = true;
         let_go(d);
         return RF_AGAIN;
@@ -134,57 +118,38 @@ static rf_status on_download_head(fetch *f, const answer *a)
     return RF_OK;
 }
 
-static rf_status enter_block(download *d)
-{
-    d->block = block_at(d->object->size, d->fetch.from);
-    if (d->unranged)
-        return open_block(d, d->block, &d->fd, &d->fetch.error);
-    d->fd = fcntl(d->claim, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    return d->fd >= 0 ? RF_OK : rfi_error_errno(&d->fetch.error, RF_ERR_RESOURCE, "cannot write to the cache");
-}
-
+/* An object's last page is filled up with zeros. */
 static rf_status flush(download *d)
 {
     fetch *f = &d->fetch;
-    const rf_status status = rfi_cache_write(&f->client->cache, d->fd, stored_size(d->flushed - d->block.begin),
-                                             d->stage, stored_size(f->from - d->flushed), &f->error);
+    const uint64_t staged = f->from - d->flushed;
+    page_run run = d->wanted;
 
+    memset(d->stage + staged, 0, align_up(staged, PAGE_BYTES) - staged);
+    run.begin = d->flushed / PAGE_BYTES;
+    run.end = divide_up(f->from, PAGE_BYTES);
+    RETURN_ON_ERROR(rfi_cache_write(cache_of(d), run, d->stage, &f->error));
     d->flushed = f->from;
-    if (status != RF_OK || f->from < d->block.end)
-        return status;
-    if (d->block.begin == d->wanted.begin) {
-        d->result = d->fd;
-        d->fd = -1;
-    }
-    descriptor_close(&d->fd);
     return RF_OK;
 }
 
-/* Takes as much as the current page has room for. */
+/* Takes as much as there is room for. */
 static rf_status stage_some(download *d, const unsigned char *data, size_t *size)
 {
     fetch *f = &d->fetch;
-    const uint64_t staged = f->from - d->flushed, filled = staged % PAGE_BYTES;
-    const uint64_t offset = f->from - filled, length = min_u64(PAGE_BYTES, d->block.end - offset);
-    unsigned char *page = d->stage + staged / PAGE_BYTES * STORED_PAGE;
+    const uint64_t end = min_u64(d->flushed + MOST_STAGED, f->to);
 
-    *size = min_u64(*size, length - filled);
-    memcpy(page + filled, data, *size);
+    *size = min_u64(*size, end - f->from);
+    memcpy(d->stage + (f->from - d->flushed), data, *size);
     f->from += *size;
-    if (filled + *size < length)
-        return RF_OK;
-
-    const uint64_t checksum = page_checksum(d->key, offset, page, length);
-    memcpy(page + length, &checksum, sizeof checksum);
-    return f->from == d->block.end || f->from - d->flushed == STAGED_PAGES * PAGE_BYTES ? flush(d) : RF_OK;
+    return f->from == end ? flush(d) : RF_OK;
 }
 
 static rf_status on_download_body(fetch *f, const unsigned char *data, size_t size)
 {
     download *d = (download *)f;
-    rf_status status = RF_OK;
 
-    for (size_t taken; status == RF_OK && size > 0; data += taken, size -= taken, d->position += taken) {
+    for (size_t taken; size > 0; data += taken, size -= taken, d->position += taken) {
         taken = size;
         if (d->position == d->object->size)
             return rf_error_set(&f->error, RF_ERR_FILE,
@@ -195,93 +160,54 @@ static rf_status on_download_body(fetch *f, const unsigned char *data, size_t si
             return RF_END;
         if (d->position < f->from)
             taken = min_u64(size, f->from - d->position);
-        else if (d->fd >= 0 || (status = enter_block(d)) == RF_OK)
-            status = stage_some(d, data, &taken);
+        else
+            RETURN_ON_ERROR(stage_some(d, data, &taken));
     }
-    return status;
+    return RF_OK;
 }
 
 static void keep_claim(fetch *f)
 {
     const download *d = (download *)f;
 
-    if (d->claim >= 0)
-        rfi_cache_touch(d->claim);
+    rfi_cache_renew(cache_of(d), unwritten_claim(d));
 }
 
 static void end_download(fetch *f)
 {
     download *d = (download *)f;
 
+    if (f->detached && (!d->stage || d->unranged))
+        rfi_cache_unqueue(cache_of(d), d->wanted);
     let_go(d);
-    free(d->stage);
-    if (f->detached || f->status != RF_OK)
-        descriptor_close(&d->result);
 }
 
-static download download_of(remote_object *o, byte_range block)
+static download download_of(remote_object *o, page_run run)
 {
     static const fetch_kind kind = {.begin = begin_download,
                                     .head = on_download_head,
                                     .body = on_download_body,
                                     .tick = keep_claim,
                                     .end = end_download};
-    download d = {.fetch = fetch_of(o, &kind), .object = o, .wanted = block, .result = -1, .claim = -1, .fd = -1};
 
-    rfi_object_key(o, d.key);
-    return d;
+    return (download){.fetch = fetch_of(o, &kind), .object = o, .wanted = run};
 }
 
-rf_status rfi_object_download(remote_object *o, byte_range block, int *fd, rf_error *error)
+rf_status rfi_download(remote_object *o, page_run run, rf_error *error)
 {
-    download d = download_of(o, block);
+    download d = download_of(o, run);
 
-    const rf_status status = engine_run(&d.fetch, error);
-
-    *fd = d.result;
-    return status;
+    return engine_run(&d.fetch, error);
 }
 
-/* `whole` begins with its fetch. */
-static void post_copy(const void *whole, size_t size, uint64_t due)
+void rfi_download_post(remote_object *o, page_run run, uint64_t due)
 {
-    fetch *f = malloc(size);
+    download *d = malloc(sizeof *d);
 
-    if (!f)
+    if (!d)
         return;
-    memcpy(f, whole, size);
-    f->detached = true;
-    f->due = due;
-    rfi_engine_post(f);
-}
-
-void rfi_object_prefetch(remote_object *o, byte_range range, uint64_t due)
-{
-    const cache *c = &o->client->cache;
-
-    range.end = min_u64(range.end, o->size);
-    if (range.begin >= range.end)
-        return;
-    if (!rfi_object_is_known(o)) {
-        probe p = rfi_probe_of(o);
-
-        p.then = range;
-        post_copy(&p, sizeof p, due);
-        return;
-    }
-
-    download d = download_of(o, range);
-    const entry_name whole = whole_name(d.key), part = part_name(d.key);
-    const uint64_t assembled = rfi_cache_length(c, &part);
-    if (o->unranged || cache_has(c, &whole, o->size))
-        return;
-    if (assembled != RF_UNKNOWN) /* those blocks have been here, and are removed as they are copied */
-        range.begin = max_u64(range.begin, assembled);
-    for (uint64_t at = range.begin; at < range.end; at = d.wanted.end, due += BLOCK_TIME) {
-        d.wanted = block_at(o->size, at);
-
-        const entry_name name = block_name(d.key, d.wanted);
-        if (!cache_has(c, &name, file_size_of(d.wanted)))
-            post_copy(&d, sizeof d, due);
-    }
+    *d = download_of(o, run);
+    d->fetch.detached = true;
+    d->fetch.due = due;
+    rfi_engine_post(&d->fetch);
 }

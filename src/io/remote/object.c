@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "io/url.h"
 
 remote_object *rfi_object_make(store_client *c, const service *s, const char *url)
@@ -106,14 +107,14 @@ void rfi_probe_apply(const probe *p)
 /* Whatever is amiss is left for the reader to find, and to report. */
 static void end_probe(fetch *f)
 {
-    const probe *p = (probe *)f;
+    probe *p = (probe *)f;
 
     if (!f->detached || f->status != RF_OK)
         return;
     if (f->code && p->found.size == p->object->size)
         rfi_probe_apply(p);
-    if (p->object->known)
-        rfi_object_prefetch(p->object, p->then, f->due);
+    if (p->object->known && p->then)
+        p->then(p);
 }
 
 probe rfi_probe_of(remote_object *o)

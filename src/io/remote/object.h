@@ -4,11 +4,13 @@
 
 #include "base/clock.h"
 #include "io/expected_digest.h"
-#include "io/remote/block.h"
 #include "io/remote/engine.h"
 
-/* Orders prefetches: a reader is taken to need this long for a block. */
-#define BLOCK_TIME (25 * MILLISECOND)
+#define MOST_REQUEST (2 * MIB)
+#define FIRST_LOOK (64 * KIB) /* the least that is fetched for a reader that may go on */
+
+/* Orders prefetches: a reader is taken to need this long for the largest request. */
+#define REQUEST_TIME (25 * MILLISECOND)
 
 typedef struct remote_object {
     store_client *client;
@@ -49,12 +51,12 @@ void rfi_object_key(const remote_object *o, uint64_t key[2]);
 bool rfi_object_is_known(remote_object *o);
 
 /* Asks for the first byte, to learn the size and tag: a URL that was signed for GET does not allow HEAD. */
-typedef struct {
+typedef struct probe {
     fetch fetch;
     remote_object *object;
     answer found;
-    bool counting;   /* the server does not tell the size */
-    byte_range then; /* what a detached one goes on to prefetch */
+    bool counting;                 /* the server does not tell the size */
+    void (*then)(struct probe *p); /* what a detached one goes on to, once the object is known */
 } probe;
 
 probe rfi_probe_of(remote_object *o);
@@ -62,27 +64,35 @@ probe rfi_probe_of(remote_object *o);
 /* Gives the object what the probe has found. */
 void rfi_probe_apply(const probe *p);
 
-/* download.c: starts to bring the range into the cache, in its turn by `due`. It is a hint, and so cannot fail. */
+typedef struct {
+    uint64_t begin, end;
+} byte_range;
+
+static inline page_run pages_of(const uint64_t key[2], byte_range range)
+{
+    return (page_run){{key[0], key[1]}, range.begin / PAGE_BYTES, divide_up(range.end, PAGE_BYTES)};
+}
+
+/* A page that is never written. Its claim stands for all of an object whose server ignores ranges. */
+static inline page_run whole_object_claim(page_run any)
+{
+    return (page_run){{any.key[1], any.key[0]}, 0, 1};
+}
+
+/* prefetch.c: the most bytes that one request asks for, and that are fetched of a part before it is opened. */
+uint64_t rfi_request_size(const store_client *c);
+uint64_t rfi_most_hinted(const store_client *c);
+
+/* prefetch.c: starts to bring the range into the cache, in its turn by `due`. It is a hint, and so cannot fail. */
 void rfi_object_prefetch(remote_object *o, byte_range range, uint64_t due);
 
-/* download.c: opens the file of a block of a known object, waiting for it to be fetched here or by another process. */
-rf_status rfi_object_download(remote_object *o, byte_range block, int *fd, rf_error *error);
+/*
+ * download.c: fetches the first pages of the run that nobody else has claimed, and leaves the rest to a detached
+ * download. The object must be known.
+ */
+rf_status rfi_download(remote_object *o, page_run run, rf_error *error);
 
-static inline entry_name block_name(const uint64_t key[2], byte_range block)
-{
-    return rfi_cache_name(key, "", block.begin / END_BLOCK_SIZE);
-}
-
-/* The whole object as a plain file. */
-static inline entry_name whole_name(const uint64_t key[2])
-{
-    return rfi_cache_name(key, "whole", 0);
-}
-
-/* The same while it is being put together. */
-static inline entry_name part_name(const uint64_t key[2])
-{
-    return rfi_cache_name(key, "part", 0);
-}
+/* download.c: the same, detached. */
+void rfi_download_post(remote_object *o, page_run run, uint64_t due);
 
 #endif

@@ -1,43 +1,33 @@
-/* Reading an object out of the cache, and keeping the blocks that come next on their way. */
+/* Reading an object out of the cache, and keeping what a stream reads next on its way. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/pulse.h"
 #include "io/remote/object.h"
 #include "io/remote/remote.h"
 
-#define MOST_HINTED (32 * MIB) /* of a part: enough to last a quick reader for a round trip */
-#define PART_TIME (MOST_HINTED / BLOCK_SIZE * BLOCK_TIME)
+#define MOST_STREAMED_AHEAD (64 * MIB)
+#define MOST_SCANNED MIB /* of one end of an object */
 
-enum { HELD_PAGES = 7, MOST_REFETCHES = 2, MOST_PASSED_OVER = 3 };
+enum { HELD_PAGES = 4, MOST_DAMAGES = 3, MOST_LOSSES = 100, MOST_PASSED_OVER = 3, MOST_SCANNED_OBJECTS = 256 };
 
 typedef struct remote_reader {
-    int fd;        /* of the block's file, during a read */
-    bool reopened; /* it is not the one that the read began with */
     uint64_t key[2];
-    byte_range block; /* whose file the handle has open, unless that is the `whole` object */
-    bool whole;
-    byte_range run;   /* the blocks that have been entered one after another */
-    uint64_t fetched; /* how far beyond them has been asked for */
-    bool to_end;
-    byte_range held; /* what `pages` has, checked */
-    unsigned char pages[];
+    byte_range run;   /* what has been read more or less in order */
+    uint64_t fetched; /* how far beyond it has been asked for */
+    byte_range held;  /* what `pages` has, checked */
+    unsigned char pages[HELD_PAGES * PAGE_BYTES];
 } remote_reader;
 
-/* Otherwise its blocks would be met again after the object has been put right, if its tag does not tell. */
-static void forget_blocks(const remote_object *o)
+/* Otherwise its pages would be met again after the object has been put right, if its tag does not tell. */
+static void forget_pages(const remote_object *o)
 {
     uint64_t key[2];
 
     rfi_object_key(o, key);
-    for (uint64_t at = 0; at < o->size; at = block_at(o->size, at).end) {
-        const entry_name name = block_name(key, block_at(o->size, at));
-
-        rfi_cache_remove(&o->client->cache, &name);
-    }
+    rfi_cache_forget(&o->client->cache, pages_of(key, (byte_range){0, o->size}));
 }
 
 static rf_status find_listed(const file *f, rf_error *error)
@@ -64,46 +54,8 @@ rf_status rfi_remote_check(const file *f, rf_error *error)
 
     const file found = {.name = f->name, .path = f->path, .size = f->size, .modified = o->tag, .remote = o};
     if ((status = rfi_expected_check(f->expected, &found, error)) != RF_OK && !o->tag)
-        forget_blocks(o);
+        forget_pages(o);
     return status;
-}
-
-/* A small cache must not lose what was fetched ahead before it is read, with many shards open. */
-static uint64_t most_hinted(const store_client *c)
-{
-    return min_u64(MOST_HINTED, c->cache.capacity / 128);
-}
-
-void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint64_t ahead)
-{
-    const uint64_t due = clock_now() + ahead * PART_TIME, most = most_hinted(f->remote->client) / max_u64(ahead, 1);
-
-    rfi_object_prefetch(f->remote, (byte_range){begin, min_u64(end, begin + most)}, due);
-
-    /* The check of an expected digest reads both ends. */
-    if (f->expected && !f->expected->kept && f->size) {
-        const bool stamped = rfi_object_is_known(f->remote) && f->remote->tag == f->expected->digest.stamp;
-        if (stamped)
-            return;
-        rfi_object_prefetch(f->remote, (byte_range){0, 1}, due);
-        rfi_object_prefetch(f->remote, (byte_range){f->size - 1, f->size}, due);
-    }
-}
-
-uint64_t rfi_remote_prefetch(const file_range *ranges, size_t count)
-{
-    uint64_t total = 0;
-
-    for (const file_range *r = ranges; r < ranges + count; r++) {
-        rfi_object_prefetch(r->file->remote, (byte_range){r->begin, r->end}, clock_now());
-        total += r->end - r->begin;
-    }
-    return total;
-}
-
-uint64_t rfi_remote_most_ahead(const store_client *c)
-{
-    return c->cache.capacity / 16;
 }
 
 /*
@@ -116,137 +68,217 @@ static uint64_t reach_of(const remote_object *o, uint64_t length)
     const store_client *c = o->client;
 
     if (length < o->longest_part)
-        return o->longest_part > most_hinted(c) ? o->longest_part - length : 0;
+        return o->longest_part > rfi_most_hinted(c) ? o->longest_part - length : 0;
     return c->opening ? length : 4 * length;
 }
 
-static void read_ahead(remote_reader *r, remote_object *o)
+/* Requests grow from a first look to their full size, where the reader may well want no more than that look. */
+static uint64_t step_of(const remote_reader *r, const remote_object *o)
 {
-    const store_client *c = o->client;
+    const uint64_t length = r->run.end - r->run.begin, most = rfi_request_size(o->client);
+    const bool at_an_end = r->run.begin == 0 || r->run.end == o->size;
 
-    if (r->run.end > r->run.begin && r->block.begin == r->run.end) {
-        r->run.end = r->block.end;
-    } else if (r->block.end != r->run.end) {
-        r->run = r->block;
+    if (!o->client->opening && (length > FIRST_LOOK || !at_an_end))
+        return most;
+    return clamp_u64(UINT64_C(1) << bit_width(length - 1), FIRST_LOOK, most);
+}
+
+static void follow_run(remote_reader *r, const remote_object *o, byte_range range)
+{
+    const bool goes_on = range.begin >= r->run.begin && range.begin <= r->run.end + rfi_request_size(o->client);
+
+    if (r->run.end > 0 && goes_on) {
+        r->run.end = max_u64(r->run.end, range.end);
+    } else {
+        r->run = range;
         r->fetched = 0;
-    }
-
-    const uint64_t length = r->block.begin - r->run.begin;
-    const uint64_t most = min_u64(c->connections * BLOCK_SIZE, c->cache.capacity / (r->to_end ? 16 : 64));
-    const uint64_t reach = r->to_end ? most : length ? min_u64(reach_of(o, length), most) : 0;
-    const uint64_t begin = max_u64(r->fetched, r->block.end), end = min_u64(r->block.end + reach, o->size);
-    if (begin < end) {
-        rfi_object_prefetch(o, (byte_range){begin, end},
-                            clock_now() + (begin - r->block.end) / BLOCK_SIZE * BLOCK_TIME);
-        r->fetched = block_at(o->size, end - 1).end;
     }
 }
 
-/* A format that looks at the same end of two objects in a row, as it opens, is going to look at all. */
-static void scan_ahead(const remote_object *o, bool head)
+/* It begins once the reader has gone beyond a first look. */
+static void read_ahead(remote_reader *r, remote_object *o, byte_range range)
+{
+    const uint64_t length = range.begin - r->run.begin;
+
+    if (length < FIRST_LOOK)
+        return;
+
+    const uint64_t most = min_u64(MOST_STREAMED_AHEAD, rfi_cache_capacity(&o->client->cache) / 64);
+    const uint64_t step = step_of(r, o), next = align_up(range.end, step);
+    const uint64_t begin = max_u64(r->fetched, next);
+    const uint64_t end = align_up(range.end + min_u64(reach_of(o, length), most), step);
+    if (begin < end) {
+        rfi_object_prefetch(o, (byte_range){begin, end}, clock_now() + (begin - next) * REQUEST_TIME / MOST_REQUEST);
+        r->fetched = end;
+    }
+}
+
+/* A format that looks at the same end of two objects in a row, as it opens, is going to look at as much of all. */
+static void scan_ahead(const remote_object *o, bool head, uint64_t length)
 {
     store_client *c = o->client;
     object_scan *scan = head ? &c->heads : &c->tails;
-    const bool goes_on = scan->read > 0 && o->number >= scan->read && o->number - scan->read <= MOST_PASSED_OVER;
-    const uint64_t reach = min_u64(2 * c->connections, c->cache.capacity / 4 / MOST_IN_ONE_BLOCK);
 
+    if (scan->read == o->number + 1) {
+        scan->length = max_u64(scan->length, length);
+        return;
+    }
+
+    const bool goes_on = scan->read > 0 && o->number >= scan->read && o->number - scan->read <= MOST_PASSED_OVER;
+    const uint64_t look = min_u64(max_u64(scan->length, length), MOST_SCANNED);
+    const uint64_t reach = min_u64(MOST_SCANNED_OBJECTS, rfi_cache_capacity(&c->cache) / 4 / look);
     scan->read = o->number + 1;
+    scan->length = length;
     if (!goes_on)
         return;
-    if (scan->fetched < scan->read || scan->fetched > scan->read + reach)
+    if (scan->fetched < scan->read || scan->fetched > scan->read + MOST_SCANNED_OBJECTS)
         scan->fetched = scan->read;
     for (; scan->fetched < min_u64(scan->read + reach, object_count(c)); scan->fetched++) {
         remote_object *next = object_at(c, scan->fetched);
+        const uint64_t begin = head ? 0 : next->size - min_u64(look, next->size);
 
-        rfi_object_prefetch(next, head ? (byte_range){0, 1} : (byte_range){next->size - 1, next->size}, clock_now());
+        rfi_object_prefetch(next, (byte_range){begin, begin + look}, clock_now());
     }
 }
 
-static rf_status enter_block(handle *h, uint64_t offset, rf_error *error)
+static bool is_in_tail(const remote_object *o, byte_range range)
+{
+    return range.begin > 0 && range.end + FIRST_LOOK > o->size;
+}
+
+/* What is worth fetching for a read of `range`. A format reads a tail backwards, so all of that comes at once. */
+static byte_range surroundings_of(const handle *h, byte_range range)
+{
+    const remote_object *o = h->file->remote;
+
+    if (h->sparse)
+        return range;
+    if (is_in_tail(o, range))
+        return (byte_range){min_u64(range.begin, o->size - min_u64(FIRST_LOOK, o->size)), o->size};
+    return (byte_range){range.begin, min_u64(align_up(range.end, step_of(h->remote, o)), o->size)};
+}
+
+static void note_read(const handle *h, byte_range range)
 {
     remote_reader *r = h->remote;
     remote_object *o = h->file->remote;
-    const cache *c = &o->client->cache;
 
-    descriptor_close(&r->fd);
-    r->reopened = true;
-    r->block = block_at(o->size, offset);
-
-    const entry_name name = block_name(r->key, r->block), whole = whole_name(r->key);
-    r->fd = rfi_cache_get(c, &name, stored_size(r->block.end - r->block.begin));
-    r->whole = r->fd < 0 && (r->fd = rfi_cache_get(c, &whole, o->size)) >= 0;
-    if (r->whole)
-        return RF_OK;
-    read_ahead(r, o);
-    if (o->client->opening && (r->block.begin == 0 || r->block.end == o->size))
-        scan_ahead(o, r->block.begin == 0);
-    return r->fd >= 0 ? RF_OK : rfi_object_download(o, r->block, &r->fd, error);
-}
-
-static bool read_exactly(int fd, uint64_t offset, void *data, size_t size)
-{
-    return TEMP_FAILURE_RETRY(pread(fd, data, size, (off_t)offset)) == (ssize_t)size;
-}
-
-/* Loads the pages of the open block that hold the start of the range. False if they are not sound. */
-static bool load_pages(const handle *h, uint64_t offset, size_t size)
-{
-    remote_reader *r = h->remote;
-    const uint64_t begin = offset / PAGE_BYTES * PAGE_BYTES;
-    const uint64_t end =
-        min_u64(min_u64(align_up(offset + size, PAGE_BYTES), begin + HELD_PAGES * PAGE_BYTES), r->block.end);
-    const unsigned char *page = r->pages;
-
-    r->held = (byte_range){0};
-    if (!read_exactly(r->fd, stored_size(begin - r->block.begin), r->pages, stored_size(end - begin)))
-        return false;
-    for (uint64_t at = begin; at < end; at += PAGE_BYTES, page += STORED_PAGE) {
-        const size_t length = min_u64(PAGE_BYTES, end - at);
-        const uint64_t checksum = page_checksum(r->key, at, page, length);
-
-        if (memcmp(page + length, &checksum, sizeof checksum) != 0)
-            return false;
+    if (!h->sparse) {
+        follow_run(r, o, range);
+        read_ahead(r, o, range);
     }
-    r->held = (byte_range){begin, end};
-    return true;
+    if (!o->client->opening)
+        return;
+
+    const byte_range around = surroundings_of(h, range);
+    if ((h->sparse ? range.begin : r->run.begin) == 0)
+        scan_ahead(o, true, h->sparse ? range.end : max_u64(around.end, FIRST_LOOK));
+    else if (is_in_tail(o, range))
+        scan_ahead(o, false, o->size - around.begin);
 }
 
-static bool holds(byte_range e, uint64_t offset)
+/* Each read here and there would cost the object up to that place. */
+static rf_status refuse_unranged(const handle *h, rf_error *error)
 {
-    return offset >= e.begin && offset < e.end;
+    const remote_object *o = h->file->remote;
+    const uint64_t capacity = rfi_cache_capacity(&o->client->cache);
+
+    if (!h->sparse || !o->unranged || o->client->opening || o->size <= capacity / 8 * 7)
+        return RF_OK;
+    return rf_error_set(error, RF_ERR_FILE,
+                        "%s: the server ignores Range, so to read here and there needs all %" PRIu64
+                        " bytes of the object in the cache, which holds %" PRIu64
+                        " and keeps an eighth free; raise the option `cache_bytes`, or copy the file to a disk",
+                        h->file->name, o->size, capacity);
 }
 
-/* Reads some of the range, and sets `*size` to how much. What is damaged in the cache is fetched again. */
-static rf_status read_some(handle *h, uint64_t offset, unsigned char *data, size_t *size, rf_error *error)
+/* Makes one step towards the first page of `range`: waits for whoever fetches it, or fetches it. */
+static rf_status bring(const handle *h, byte_range range, rf_error *error)
 {
-    remote_reader *r = h->remote;
-    const cache *c = &h->file->remote->client->cache;
+    const remote_reader *r = h->remote;
+    remote_object *o = h->file->remote;
+    const cache *c = &o->client->cache;
+    const page_run needed = pages_of(r->key, range);
+    byte_range around = surroundings_of(h, range);
 
-    for (int refetches = 0; !holds(r->held, offset); refetches++) {
-        const rf_status status =
-            r->fd >= 0 && (r->whole || holds(r->block, offset)) ? RF_OK : enter_block(h, offset, error);
+    RETURN_ON_ERROR(refuse_unranged(h, error));
+    RETURN_ON_ERROR(rfi_pulse(error));
 
-        if (status != RF_OK)
-            return status;
-        *size = min_u64(*size, KIB * MIB);
-        if (r->whole && read_exactly(r->fd, offset, data, *size))
-            return RF_OK;
-        if (!r->whole && load_pages(h, offset, *size))
-            break;
+    /* The rest of a long read comes side by side with its start. */
+    const uint64_t most = rfi_request_size(o->client);
+    if (around.end - around.begin > most + FIRST_LOOK) {
+        const uint64_t cut = align_up(range.begin + 1, most);
 
-        const entry_name name = r->whole ? whole_name(r->key) : block_name(r->key, r->block);
-        descriptor_close(&r->fd);
-        rfi_cache_remove(c, &name);
-        if (refetches == MOST_REFETCHES)
+        around.end = min_u64(around.end, cut + rfi_remote_most_ahead(o->client));
+        rfi_object_prefetch(o, (byte_range){cut, around.end}, clock_now());
+        around.end = cut;
+    }
+
+    const rf_status waited = rfi_cache_wait(c, o->unranged ? whole_object_claim(needed) : needed, error);
+    if (waited != RF_END || rfi_cache_presence(c, first_page_of(needed)) == PAGES_STORED)
+        return waited == RF_END ? RF_OK : waited;
+    return rfi_download(o, o->unranged ? needed : pages_of(r->key, around), error);
+}
+
+/* Reads at least one of `pages`, which begin the rest of a read, and narrows them to what it has read. */
+static rf_status read_pages(const handle *h, byte_range rest, page_run *pages, void *data, rf_error *error)
+{
+    const store_client *client = h->file->remote->client;
+    const cache *c = &client->cache;
+    int damages = 0;
+
+    for (int losses = 0; losses < MOST_LOSSES; losses++) {
+        bool damaged = false;
+        const uint64_t count = rfi_cache_read(c, *pages, data, &damaged);
+
+        if (damaged && ++damages > MOST_DAMAGES)
             return rf_error_set(error, RF_ERR_FILE,
                                 "%s: byte %" PRIu64 " is damaged each time that it is cached in %s; is that disk "
                                 "failing? The option `cache_dir` moves the cache",
-                                h->file->name, offset, c->folder);
+                                h->file->name, rest.begin, c->folder);
+
+        /* Damage is seldom to one page, and each would cost a round trip. */
+        if (damaged) {
+            const uint64_t begin = (pages->begin + count) * PAGE_BYTES;
+
+            rfi_cache_forget(c, pages_of(pages->key, (byte_range){begin, begin + rfi_request_size(client)}));
+        }
+        if (count > 0) {
+            pages->end = pages->begin + count;
+            return RF_OK;
+        }
+        RETURN_ON_ERROR(bring(h, rest, error));
+    }
+    return rf_error_set(error, RF_ERR_FILE,
+                        "%s: it is evicted from the cache as soon as it is there; raise the option `cache_bytes`",
+                        h->file->name);
+}
+
+/* Reads the start of `*rest`, and advances it. Long runs of whole pages go straight to the caller's memory. */
+static rf_status read_some(const handle *h, byte_range *rest, unsigned char *data, rf_error *error)
+{
+    remote_reader *r = h->remote;
+
+    if (rest->begin < r->held.begin || rest->begin >= r->held.end) {
+        page_run pages = pages_of(r->key, *rest);
+        const bool is_long = pages.end - pages.begin > HELD_PAGES;
+
+        if (is_long && rest->begin % PAGE_BYTES == 0) {
+            pages.end = rest->end / PAGE_BYTES;
+            RETURN_ON_ERROR(read_pages(h, *rest, &pages, data, error));
+            rest->begin = pages.end * PAGE_BYTES;
+            return RF_OK;
+        }
+        if (is_long)
+            pages = first_page_of(pages);
+        r->held = (byte_range){0};
+        RETURN_ON_ERROR(read_pages(h, *rest, &pages, r->pages, error));
+        r->held = (byte_range){pages.begin * PAGE_BYTES, pages.end * PAGE_BYTES};
     }
 
-    const uint64_t within = offset - r->held.begin;
-    *size = min_u64(min_u64(*size, PAGE_BYTES - within % PAGE_BYTES), r->held.end - offset);
-    memcpy(data, r->pages + within / PAGE_BYTES * STORED_PAGE + within % PAGE_BYTES, *size);
+    const uint64_t end = min_u64(rest->end, r->held.end);
+    memcpy(data, r->pages + (rest->begin - r->held.begin), end - rest->begin);
+    rest->begin = end;
     return RF_OK;
 }
 
@@ -254,32 +286,17 @@ static rf_status ensure_reader(handle *h, rf_error *error)
 {
     if (h->remote)
         return RF_OK;
+    RETURN_ON_ERROR(rfi_remote_check(h->file, error));
 
-    const rf_status status = rfi_remote_check(h->file, error);
-    if (status != RF_OK)
-        return status;
-    if (!(h->remote = malloc(sizeof *h->remote + HELD_PAGES * STORED_PAGE)))
+    remote_reader *r = malloc(sizeof *r);
+    if (!r)
         return rfi_error_no_memory(error);
-    *h->remote = (remote_reader){.fd = -1};
-    rfi_object_key(h->file->remote, h->remote->key);
-    return RF_OK;
-}
-
-rf_status rfi_remote_read_to_end(handle *h, rf_error *error)
-{
-    const rf_status status = ensure_reader(h, error);
-
-    if (h->remote)
-        h->remote->to_end = true;
-    return status;
-}
-
-static rf_status read_all(handle *h, uint64_t offset, unsigned char *data, size_t size, rf_error *error)
-{
-    for (size_t done = 0, some; done < size; done += some) {
-        some = size - done;
-        RETURN_ON_ERROR(read_some(h, offset + done, data + done, &some, error));
-    }
+    rfi_cache_follow_folder(&h->file->remote->client->cache);
+    rfi_object_key(h->file->remote, r->key);
+    r->run = (byte_range){0};
+    r->fetched = 0;
+    r->held = (byte_range){0};
+    h->remote = r;
     return RF_OK;
 }
 
@@ -290,21 +307,12 @@ rf_status rfi_remote_read(handle *h, uint64_t offset, void *data, size_t size, r
         return rf_error_set(error, RF_ERR_FILE, "%s: the object ends at byte %" PRIu64 ", before what is wanted of it",
                             h->file->name, h->file->size);
 
-    /* The pages in memory need no descriptor. */
-    remote_reader *r = h->remote;
-    if (offset >= r->held.begin && offset + size <= r->held.end)
-        return read_all(h, offset, data, size, error);
-
-    r->fd = rfi_descriptor_cache_take(&h->descriptor);
-    r->reopened = false;
-
-    const rf_status status = read_all(h, offset, data, size, error);
-    if (r->fd >= 0 && r->reopened)
-        rfi_descriptor_cache_add(&h->descriptor, r->fd);
-    else if (r->fd >= 0)
-        rfi_descriptor_cache_put_back(&h->descriptor);
-    r->fd = -1;
-    return status;
+    byte_range rest = {offset, offset + size};
+    if (size > 0)
+        note_read(h, rest);
+    while (rest.begin < rest.end)
+        RETURN_ON_ERROR(read_some(h, &rest, (unsigned char *)data + (rest.begin - offset), error));
+    return RF_OK;
 }
 
 void rfi_remote_close(handle *h)

@@ -30,10 +30,7 @@ void rfi_remote_close(handle *h);
 /* Makes sure that an object from a manifest is what that says. */
 rf_status rfi_remote_check(const file *f, rf_error *error);
 
-/* Has the reader fetch far ahead from its first read on. */
-rf_status rfi_remote_read_to_end(handle *h, rf_error *error);
-
-/* Tells that a range will be read once `ahead` others have been. */
+/* prefetch.c: tells that a range will be read once `ahead` others have been. */
 void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint64_t ahead);
 
 /* As rfi_range_list_prefetch(), for ranges of one object, in order. They may overlap. */

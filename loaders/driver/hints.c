@@ -18,17 +18,17 @@ enum { ENTRIES_A_PROBE = 32 };
 typedef struct {
     void *begin;
     size_t size;
-} page_run;
+} page_range;
 
 /* The pages of an entry and the next, which tells where its record ends. */
-static page_run pages_of_entry(const offset_index *index, uint64_t entry)
+static page_range pages_of_entry(const offset_index *index, uint64_t entry)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     const size_t begin =
         (size_t)((const unsigned char *)index->entries - index->mapped.data) + entry * index->entry_size;
     const size_t end = min_u64(begin + 2 * index->entry_size, index->mapped.size);
 
-    return (page_run){index->mapped.data + begin / page * page, end - begin / page * page};
+    return (page_range){index->mapped.data + begin / page * page, end - begin / page * page};
 }
 
 static bool has_cold_entry(const offset_index *index, const uint64_t *indices, size_t count)
@@ -51,7 +51,7 @@ static void prefetch_entries(const driver_source *source, const uint64_t *indice
     if (!index->mapped.data || index->count != source->length || !has_cold_entry(index, indices, count))
         return;
     for (size_t i = 0; i < count; i++) {
-        const page_run pages = pages_of_entry(index, indices[i]);
+        const page_range pages = pages_of_entry(index, indices[i]);
 
         madvise(pages.begin, pages.size, MADV_WILLNEED);
     }

@@ -99,7 +99,7 @@ static void expect_rows(server *s, table *block, size_t first, size_t count)
 static void expect_files(server *s, const request *t, const row_run *runs)
 {
     const uint64_t batches = 2 * max_u64(word_get(&s->context->control->active), 1);
-    const size_t ahead = batches * divide_up(t->capacity, max_u64(t->assemble.blocks, 1));
+    const size_t ahead = batches * divide_up(t->capacity, s->settings->shuffle ? s->settings->own_shards : 1);
 
     for (const row_run *run = runs; run < runs + t->assemble.runs; run++)
         if (run->first == 0)

@@ -1,7 +1,10 @@
 /* A map-style source is told which samples come next, however it is wrapped, and only as far as is of use. */
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/error.h"
+#include "graph/source.h"
 #include "support/fixture.h"
 
 enum { LENGTH = 3000, BATCH = 10 };
@@ -379,6 +382,103 @@ START_TEST(a_wrapper_of_the_callers_can_pass_hints_on)
 }
 END_TEST
 
+/* ---- Files that rows name -------------------------------------------------------------------------------------- */
+
+static uint64_t foresee_file(void *state, size_t field, const void *value, size_t size)
+{
+    (void)field;
+    (void)size;
+    return foresee(state, value, 1);
+}
+
+static rf_status read_file(void *state, const rf_sample *in, rf_sample *out)
+{
+    return get(state, *(const uint64_t *)rf_sample_value(in, 0, NULL), out);
+}
+
+/* A stage like read_files, whose files are the store's samples. */
+static rf_source *with_files(rf_source *table, slow_store *s)
+{
+    static const bool names_file[] = {true};
+    rf_source *made = transformed_source(table, (rf_transform_spec){.context = s, .transform = read_file});
+
+    made->foresee_file = foresee_file;
+    made->names_file = names_file;
+    return made;
+}
+
+static rf_source *open_table(const char *name, const char *options)
+{
+    const char *path = scratch_path(name);
+    FILE *lines = fopen(path, "w");
+    rf_error error;
+
+    ck_assert_ptr_nonnull(lines);
+    for (int i = 0; i < LENGTH; i++)
+        fprintf(lines, "{\"file\": %d}\n", i);
+    fclose(lines);
+    return checked(rf_source_open(path, options, &error), NULL, 0, &error);
+}
+
+enum { BY_INDEX, SPLIT_BY_INDEX, STREAM, FILTERED_STREAM, MIXED_STREAMS, TABLES };
+
+static rf_source *table_with_files(int how, slow_store *s)
+{
+    const rf_filter_spec filter = {.size = sizeof filter, .filter = keep_even};
+    rf_source *source = open_table("table.jsonl", how < STREAM ? "{\"mode\": \"map\"}" : NULL);
+    rf_error error;
+
+    if (how == SPLIT_BY_INDEX)
+        source = checked(rf_source_split(source, 0.1, 0.9, 5, &error), &source, 1, &error);
+    source = with_files(source, s);
+    if (how == FILTERED_STREAM)
+        return checked(rf_source_filter(source, &filter, &error), &source, 1, &error);
+    if (how != MIXED_STREAMS)
+        return source;
+
+    rf_source *both[] = {source, with_files(open_table("other.jsonl", NULL), new_store())};
+    const rf_mix_spec mix = {.size = sizeof mix, .sources = both, .count = 2};
+    return checked(rf_source_mix(&mix, &error), both, 2, &error);
+}
+
+START_TEST(the_files_that_a_table_names_are_foreseen_beyond_the_batch)
+{
+    slow_store *s = new_store();
+
+    run_epoch(table_with_files(_i % TABLES, s), (rf_options){.shuffle = _i / TABLES, .workers = 1});
+    ck_assert_uint_gt(s->loads, LENGTH / 2);
+    ck_assert_uint_eq(s->unforeseen, 0);
+
+    /* A filter reads the files of a chunk of its input together. */
+    ck_assert_uint_gt(s->most_pending, _i % TABLES == FILTERED_STREAM ? 1 : BATCH);
+    ck_assert_uint_lt(s->most_pending, LENGTH / 3);
+    ck_assert_uint_lt(s->hints, s->loads + LENGTH / 10);
+}
+END_TEST
+
+static rf_status get_batch(void *context, const uint64_t *indices, size_t count, rf_sample *rows)
+{
+    for (size_t i = 0; i < count; i++) {
+        RETURN_ON_ERROR(rf_sample_select(rows, i));
+        RETURN_ON_ERROR(get(context, indices[i], rows));
+    }
+    return RF_OK;
+}
+
+/* Its rows may cost anything, so they are not read early for their names. */
+START_TEST(a_table_of_the_callers_is_read_once_and_its_files_foreseen_by_the_batch)
+{
+    slow_store *table = new_store(), *files = new_store();
+    const rf_map_spec spec = {
+        .fields = &value_field, .field_count = 1, .context = table, .length = LENGTH, .get_batch = get_batch};
+
+    run_epoch(with_files(map_source(spec), files), (rf_options){.shuffle = true, .workers = 1});
+    ck_assert_uint_eq(table->loads, LENGTH);
+    ck_assert_uint_eq(files->unforeseen, 0);
+    ck_assert_uint_eq(files->most_pending, BATCH);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("read_ahead");
@@ -395,5 +495,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, hints_pass_through_every_wrapper_and_stage, 0, 2 * WRAPPINGS);
     tcase_add_test(tests, shards_foresee_their_next_epoch_and_share_the_depth);
     tcase_add_test(tests, a_wrapper_of_the_callers_can_pass_hints_on);
+    tcase_add_loop_test(tests, the_files_that_a_table_names_are_foreseen_beyond_the_batch, 0, 2 * TABLES);
+    tcase_add_test(tests, a_table_of_the_callers_is_read_once_and_its_files_foreseen_by_the_batch);
     return suite;
 }

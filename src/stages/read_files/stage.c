@@ -250,7 +250,9 @@ static uint64_t foresee_file(void *state, size_t field, const void *value, size_
 
     if (locate_value(s, &s->fields[field], value, size, &path, NULL) != RF_OK)
         return 0;
-    if (!s->root.client)
+    if (s->root.client)
+        ahead = rfi_get_prefetch(s->root.client, s->root.service, path, s->max_bytes);
+    else
         ahead = rfi_disk_prefetch_sample(path, s->max_bytes);
     free(path);
     return ahead;

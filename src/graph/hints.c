@@ -38,7 +38,7 @@ static bool reads_named_files(const rf_source *source) /* NOLINT(misc-no-recursi
     for (const rf_source *stage = source; stage->inner; stage = stage->inner)
         if (stage_reads_named_files(stage))
             return true;
-    for (size_t i = 0; source->base->defers && i < c->count; i++)
+    for (size_t i = 0; c && c->defers && i < c->count; i++)
         if (c->members[i].info->iterable && reads_named_files(c->members[i].source))
             return true;
     return false;

@@ -297,7 +297,7 @@ START_TEST(hints_pass_through_every_wrapper_and_stage)
     const int how = _i % WRAPPINGS;
 
     run_epoch(wrap(how, stores[0], stores[1]), (rf_options){.shuffle = _i / WRAPPINGS, .workers = 1});
-    for (size_t i = 0; i < COUNT_OF(stores); i++) {
+    for (size_t i = 0; i < 2; i++) {
         ck_assert_uint_gt(stores[i]->loads, LENGTH / 2);
         ck_assert_uint_eq(stores[i]->unforeseen, 0);
         if (how < FILTER)

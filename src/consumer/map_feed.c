@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "base/pulse.h"
 #include "consumer/loader.h"
 #include "consumer/options.h"
 #include "consumer/sampler.h"
@@ -25,6 +26,7 @@ typedef struct {
     /* A step whose error the caller has just had. It counts as passed only if the caller goes on. */
     bool has_failed;
     uint64_t failed_start, failed_end;
+    bool was_interrupted; /* the first job was, by Ctrl-C with no workers, and is to be served again */
 
     /* What to ask for next. */
     uint64_t ask_epoch, ask_position;
@@ -297,6 +299,9 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
     map_feed *f = loader->feed;
 
     pass_failed_step(f);
+    if (f->was_interrupted && f->jobs.first)
+        rfi_job_submit(&loader->dispatch, f->jobs.first, queue_for(loader, f->jobs.first));
+    f->was_interrupted = false;
     while (!f->jobs.first && f->ask_epoch == loader->epoch && can_ask(f))
         if (ask(loader, f, error) != RF_OK)
             return RF_ERR_MEMORY;
@@ -319,6 +324,12 @@ static rf_status take(rf_loader *loader, rf_batch **batch, rf_error *error)
         *batch = rfi_job_deliver(loader, j);
         loader->latest.pass = loader->epoch;
         return RF_OK;
+    }
+
+    if (loader->dispatch.server && !loader->carriers.count && rfi_interrupted()) {
+        job_list_push_front(&f->jobs, j);
+        f->was_interrupted = true;
+        return status;
     }
 
     /* Such a worker fails requests faster than the others serve them, so going on would lose most of the epoch. */
@@ -375,7 +386,7 @@ static void move(rf_loader *loader, uint64_t epoch)
     if (epoch <= loader->epoch)
         word_set(&loader->context.control->lookahead.hinted.next, 0);
     f->frontier = f->owed_first = f->owed_count = 0;
-    f->has_failed = false;
+    f->has_failed = f->was_interrupted = false;
 }
 
 static void resize(rf_loader *loader, unsigned workers)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/pulse.h"
 #include "loaders/stores.h"
 #include "tasks/snapshot.h"
 #include "tasks/task.h"
@@ -106,9 +107,14 @@ static rf_status compare_all(comparison *c, const char *path, const cJSON *optio
 {
     char *folder = NULL;
     rf_status status = rfi_check_common_options(options, error);
+    pulse_watch watch;
 
+    rfi_pulse_watch(&watch, &c->task);
     if (status == RF_OK && (status = read_if_manifest(&c->manifest, path, options, error)) == RF_OK)
         status = rfi_manifest_list(&c->manifest, path, options, &c->list, &folder, error);
+    if (rfi_interrupted())
+        status = rfi_pulse(error);
+    rfi_pulse_unwatch(&watch);
     free(folder);
     if (status == RF_OK)
         status = rfi_digest_files(c->list.files, c->list.count, &c->task, compare, c, error);

@@ -6,6 +6,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/pulse.h"
 #include "tasks/snapshot.h"
 #include "tasks/task.h"
 
@@ -201,8 +202,14 @@ static rf_status take(snapshot *s, const char *const *paths, size_t count, const
 {
     const tally *t = &s->tally;
     manifest *m = &s->manifest;
-    rf_status status = open_data(s, paths, count, options, error);
+    pulse_watch watch;
 
+    rfi_pulse_watch(&watch, &s->task);
+
+    rf_status status = open_data(s, paths, count, options, error);
+    if (rfi_interrupted())
+        status = rfi_pulse(error);
+    rfi_pulse_unwatch(&watch);
     m->format = t->format;
     m->inferred = t->inferred;
     s->tally.inferred = NULL;

@@ -13,6 +13,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/number.h"
+#include "base/pulse.h"
 #include "base/sized.h"
 
 ASSERT_ENDS_WITH(rf_task, reserved);
@@ -111,20 +112,23 @@ rf_status rfi_task_run(const rf_task *task, rf_source *source, uint64_t shards, 
     rf_error cause;
     rf_loader *loader = rf_loader_open(source, &options, &cause);
     rf_status status = loader ? RF_OK : cause.status;
-    uint64_t done = 0;
+    pulse_watch watch;
 
+    rfi_pulse_watch(&watch, task);
     while (status == RF_OK) {
         rf_batch *batch;
         if ((status = rf_loader_try_next(loader, &batch, &cause)) == RF_OK) {
-            status = take(context, batch, &done, &cause);
+            /* A read that was interrupted is no fault of the data. */
+            status = rfi_interrupted() ? rfi_pulse(&cause) : take(context, batch, &watch.done, &cause);
             rf_batch_release(batch);
         } else if (status == RF_AGAIN) {
             rf_loader_wait(loader, 0.1);
             status = RF_OK;
         }
-        if (status >= 0 && rfi_task_progress(task, done, &cause) != RF_OK)
+        if (status >= 0 && rfi_task_progress(task, watch.done, &cause) != RF_OK)
             status = cause.status;
     }
+    rfi_pulse_unwatch(&watch);
     rf_loader_close(loader);
     return status == RF_END ? RF_OK : rfi_error_copy(error, &cause);
 }

@@ -14,6 +14,8 @@ tests_check_pipes_LDADD = $(test_libs)
 tests_check_stores_SOURCES = tests/storage/stores.c $(loader_fixtures)
 tests_check_stores_LDADD = $(test_libs)
 
+EXTRA_DIST += tests/python/test_storage_engine.py
+
 check_PROGRAMS += tests/drive
 tests_drive_SOURCES = tests/storage/drive.c
 tests_drive_LDADD = libringfeed.la $(XXHASH_LIBS)

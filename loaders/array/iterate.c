@@ -42,8 +42,10 @@ static rf_status start(driver_reader *reader, rf_error *error)
     }
     r->buffered = *piece;
     r->buffered.views = memcpy(views, piece->views, views_size);
-    for (size_t i = 0; i < piece->region_count; i++)
+    for (size_t i = 0; i < piece->region_count; i++) {
         r->streams[i].in = extent_reader_of(&piece->regions[i].extent);
+        r->streams[i].in.in.handle.sparse = reader_is_sparse(reader);
+    }
     return RF_OK;
 }
 
@@ -113,8 +115,9 @@ static void read_ahead(array_reader *r, uint64_t count, uint64_t now)
     array_worker *w = (array_worker *)r->base.worker;
     const array_set *set = set_of(&w->base);
     const uint64_t row = r->base.place.offset;
+    const bool wanted = r->piece->fetched ? !r->piece->views->locate : w->random;
 
-    if (!set->is_stored || r->piece->streamed || !(r->base.sliced || r->piece->fetched) || w->warm_at == now)
+    if (!wanted || !set->is_stored || r->piece->streamed || w->warm_at == now)
         return;
 
     const uint64_t reach = max_u64(READ_AHEAD / set->row_bytes, 2 * count);
@@ -142,7 +145,7 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
         return finish(r, error);
 
     const uint64_t now = clock_coarse();
-    w->random = reader->sliced;
+    w->random = reader->sliced || reader->shuffle;
     RETURN_ON_ERROR(rfi_array_check_files(w, r->piece, now, error));
     read_ahead(r, room, now);
 
@@ -197,5 +200,6 @@ const record_ops rfi_array_ops = {.worker_size = sizeof(array_worker),
                                   .start = start,
                                   .stop = stop,
                                   .next_batch = next_batch,
+                                  .add_slice_ranges = rfi_array_add_slice_ranges,
                                   .can_slice = rfi_array_can_slice,
                                   .part_bytes = part_bytes};

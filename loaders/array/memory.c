@@ -1,15 +1,28 @@
 /* Arrays that are already in the caller's memory. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "io/mapped_file.h"
 #include "set.h"
 
 ASSERT_ENDS_WITH(rf_arrays_spec, fingerprint);
 _Static_assert(sizeof(rf_array) == 64, "rf_array cannot change size: new members come out of `reserved`");
 
+/* An array with fewer bytes is soon all in memory, however it is read. */
+#define LEAST_BYTES_TO_PREFETCH (16 * MIB)
+
+/* The file that an array is a mapping of. */
+typedef struct {
+    file file;         /* with no path if there is none */
+    uint64_t first;    /* where the view's `first` is in it */
+    int64_t low, high; /* a row's bytes lie between these, from its first element */
+} backing_file;
+
 typedef struct {
     array_set set;
+    backing_file *backing; /* one for each field */
     void *context;
     void (*destroy)(void *context);
 } memory_source;
@@ -88,10 +101,49 @@ static uint64_t set_view(array_view *view, const rf_field *field, const rf_array
     return (uint64_t)size;
 }
 
-static rf_status describe(array_set *set, const rf_arrays_spec *spec, rf_error *error)
+static void add_ranges(const array_set *set, const uint64_t *indices, size_t count, range_list *ranges)
 {
+    for (size_t field = 0; field < set->field_count; field++) {
+        const backing_file *b = &((const memory_source *)set)->backing[field];
+        const array_view *view = &set->pieces->views[field];
+
+        for (size_t i = 0; b->file.path && i < count; i++) {
+            uint64_t begin = (uint64_t)((int64_t)indices[i] * view->stride + b->low);
+            uint64_t size = (uint64_t)(b->high - b->low);
+
+            if (!view->locate || locate(view->index, indices[i], rf_dtype_size(view->layout.dtype), &begin, &size))
+                rfi_range_list_add(ranges, &b->file, b->first + begin, b->first + begin + size);
+        }
+    }
+}
+
+/* Rows that are spread out, as in Fortran order, are left to the kernel. */
+static bool find_backing(backing_file *b, const array_view *view)
+{
+    const row_layout *layout = &view->layout;
+
+    b->high = (int64_t)layout->run;
+    for (int axis = 0; axis < layout->ndim; axis++) {
+        const int64_t reach = (int64_t)(layout->sizes[axis] - 1) * layout->strides[axis];
+
+        if (reach < 0)
+            b->low += reach;
+        else
+            b->high += reach;
+    }
+    if ((uint64_t)(b->high - b->low) > 4 * row_layout_size(layout) + 16 * KIB)
+        return false;
+    return rfi_mapped_file_find(view->first, &b->file, &b->first);
+}
+
+static rf_status describe(memory_source *source, const rf_arrays_spec *spec, rf_error *error)
+{
+    array_set *set = &source->set;
     array_piece *piece = set->pieces;
 
+    source->backing = calloc(spec->field_count, sizeof *source->backing);
+    if (!source->backing)
+        return rfi_error_no_memory(error);
     piece->rows = spec->length;
     for (size_t i = 0; i < spec->field_count; i++) {
         const rf_array *array = &spec->arrays[i];
@@ -104,6 +156,8 @@ static rf_status describe(array_set *set, const rf_arrays_spec *spec, rf_error *
             return rf_error_set(error, RF_ERR_ARGUMENT, "rf_arrays_spec: array %zu: %s", i, fault);
         set->fields[i] = spec->fields[i];
         piece->size += size;
+        if (!spec->iterable && size > LEAST_BYTES_TO_PREFETCH && find_backing(&source->backing[i], &piece->views[i]))
+            set->add_own_ranges = add_ranges;
     }
     return RF_OK;
 }
@@ -114,6 +168,9 @@ static void free_own(driver_source *base)
 
     if (base->published && source->destroy)
         source->destroy(source->context);
+    for (size_t i = 0; source->backing && i < source->set.field_count; i++)
+        rfi_file_free(&source->backing[i].file);
+    free(source->backing);
     rfi_array_set_free(&source->set);
 }
 
@@ -129,7 +186,7 @@ static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
     source->destroy = spec->destroy;
     RETURN_ON_ERROR(rfi_array_set_init(&source->set, 1, error));
     RETURN_ON_ERROR(rfi_array_set_add_fields(&source->set, spec->field_count, error));
-    RETURN_ON_ERROR(describe(&source->set, spec, error));
+    RETURN_ON_ERROR(describe(source, spec, error));
     return rfi_array_set_finish(&source->set, r, error);
 }
 

@@ -132,10 +132,11 @@ void rfi_array_add_ranges(driver_worker *worker, const uint64_t *indices, size_t
     const bool in_order = rfi_array_in_order(set, w->last_hinted, indices, count);
     w->last_hinted = indices[count - 1];
     w->failure.status = RF_OK;
-    if (set->add_own_ranges && !in_order)
-        set->add_own_ranges(set, indices, count, ranges);
-    else if (set->add_own_ranges)
+    ranges->reads_all = w->entries.reads_all = true;
+    if (set->add_own_ranges && in_order)
         return;
+    if (set->add_own_ranges)
+        set->add_own_ranges(set, indices, count, ranges);
     else if (!set->pieces->views->locate)
         add_fixed_rows(set, indices, count, in_order, ranges);
     else if (set->fetches_index)
@@ -164,9 +165,11 @@ static void add_run_of_documents(array_worker *w, const array_piece *piece, uint
     const uint64_t offset = region_file_offset(piece->regions);
     row_place first, last;
 
-    if (!piece->regions->map || (piece->index_region && piece->index_region->fetched))
+    if (!is_worth_prefetching(piece->regions, false) || piece->index_region->fetched)
         return;
-    if (piece->index_region && piece->index_region->map) {
+    if (piece->index_region->map) {
+        if (check_mapping(&w->base, piece->index_region->extent.content, clock_coarse(), NULL) != RF_OK)
+            return;
         for (int step = 0; step < INDEX_STEPS; step++) {
             set_of(&w->base)->index_ops->add_run(piece, begin, end, step, &w->entries);
             rfi_range_list_prefetch(&w->entries);
@@ -180,7 +183,7 @@ static void add_run_of_documents(array_worker *w, const array_piece *piece, uint
 
 void rfi_array_add_run(array_worker *w, const array_piece *piece, uint64_t begin, uint64_t end, range_list *ranges)
 {
-    if (piece->views->locate) {
+    if (piece->index_region) {
         add_run_of_documents(w, piece, begin, end, ranges);
         return;
     }
@@ -194,4 +197,33 @@ void rfi_array_add_run(array_worker *w, const array_piece *piece, uint64_t begin
                                first + (end - 1) * spread.stride + spread.span);
         }
     }
+}
+
+void rfi_region_add_streamed(const array_region *region, uint64_t begin, uint64_t end, range_list *ranges)
+{
+    const extent *e = &region->extent;
+    const uint64_t first = region_file_offset(region);
+
+    if (!content_is_seekable(e->content))
+        rfi_range_list_add(ranges, e->content->file, 0, e->content->file->size);
+    else if (e->deflated)
+        rfi_ranges_add_content(ranges, e->content, e->offset, e->offset + e->packed_size);
+    else
+        rfi_ranges_add_content(ranges, e->content, first + begin, first + min_u64(end, region->size));
+}
+
+void rfi_array_add_slice_ranges(const driver_reader *reader, range_list *ranges)
+{
+    const array_piece *piece = rfi_array_piece_of(reader->worker->source, reader->part);
+    const uint64_t begin = reader->place.offset, end = reader->end;
+
+    /* In order, the kernel follows a mapping. */
+    if (begin >= end || (!piece->streamed && !piece->fetched && !reader->sliced && !reader->shuffle))
+        return;
+    if (!piece->streamed) {
+        rfi_array_add_run((array_worker *)reader->worker, piece, begin, end, ranges);
+        return;
+    }
+    for (const array_region *region = piece->regions; region < piece->regions + piece->region_count; region++)
+        rfi_region_add_streamed(region, begin * region->stride, (end - 1) * region->stride + region->span, ranges);
 }

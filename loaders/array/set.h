@@ -165,6 +165,11 @@ void rfi_array_add_ranges(driver_worker *worker, const uint64_t *indices, size_t
 /* The same for the rows of a piece from `begin` up to `end`. */
 void rfi_array_add_run(array_worker *w, const array_piece *piece, uint64_t begin, uint64_t end, range_list *ranges);
 
+void rfi_array_add_slice_ranges(const driver_reader *reader, range_list *ranges);
+
+/* Adds what reading a streamed region takes, from its items' byte `begin` up to `end`. */
+void rfi_region_add_streamed(const array_region *region, uint64_t begin, uint64_t end, range_list *ranges);
+
 /* Asks for all of a batch's fetched rows at once, since no hint may have come. It waits for their index. */
 rf_status rfi_array_prefetch_batch(array_worker *w, const uint64_t *indices, size_t count, rf_error *error);
 

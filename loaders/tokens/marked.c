@@ -142,6 +142,7 @@ static rf_status start(driver_reader *reader, rf_error *error)
     scanner *s = scanner_in(reader);
 
     *s = scanner_of((const array_files *)source, region, reader->place, reader->end);
+    s->in.in.handle.sparse = reader_is_sparse(reader);
     if (s->at > min_u64(region_rows(region), INT64_MAX / s->width))
         return rf_error_set(error, RF_ERR_STATE, "%s: the saved place is past the last token", region->extent.name);
     return RF_OK;
@@ -183,6 +184,16 @@ static rf_status pass(driver_reader *reader, rf_error *error)
     return scan(scanner_in(reader), &begin, error);
 }
 
+/* A reader looks at the token before its first, and beyond its last for the end of a document. */
+static void add_slice_ranges(const driver_reader *reader, range_list *ranges)
+{
+    const array_region *region = rfi_array_piece_of(reader->worker->source, reader->part)->regions;
+    const uint64_t width = region->layout.item_size;
+    const uint64_t begin = (max_u64(reader->place.offset, 1) - 1) * width;
+
+    rfi_region_add_streamed(region, begin, reader->end * width + 2 * OVERRUN, ranges);
+}
+
 static const record_ops scanning = {.reader_size = sizeof(marked_reader),
                                     .cursor_v1 = CURSOR_V1_ARRAY,
                                     .start = start,
@@ -190,6 +201,7 @@ static const record_ops scanning = {.reader_size = sizeof(marked_reader),
                                     .next = next,
                                     .where = where,
                                     .pass = pass,
+                                    .add_slice_ranges = add_slice_ranges,
                                     .can_slice = rfi_array_can_slice};
 
 static rf_status append_ends(scanner *s, index_writer *w, rf_error *error)

@@ -17,6 +17,7 @@ libinternal_la_SOURCES += \
 	src/io/index.c src/io/index.h \
 	src/io/input.c src/io/input.h \
 	src/io/lines.c src/io/lines.h \
+	src/io/mapped_file.c src/io/mapped_file.h \
 	src/io/names.c src/io/names.h \
 	src/io/pipe.c src/io/pipe.h \
 	src/io/expected_digest.c src/io/expected_digest.h \

@@ -99,7 +99,7 @@ def test_local_files_and_objects_share_a_batch(bucket, server, run):
     assert_same(run("cat", f"{server.url}/b/rows.npy", *arguments), run("cat", bucket / "rows.npy", *arguments))
 
 
-def test_shuffled_windows_are_fetched_together_and_the_object_is_not_whole(server, run):
+def test_shuffled_windows_are_fetched_together_and_little_else_is(server, run):
     together = threading.Barrier(4)
     met = threading.Event()
 
@@ -114,4 +114,4 @@ def test_shuffled_windows_are_fetched_together_and_the_object_is_not_whole(serve
     windows = {TOKENS[at : at + 2049].tobytes() for at in range(0, len(TOKENS) - 2048, 2048)}
     assert len({np.array(json.loads(line)["tokens"], "uint16").tobytes() for line in lines} & windows) == 8
     assert met.is_set()
-    assert server.data_sent < TOKENS.nbytes * 0.75
+    assert server.data_sent < TOKENS.nbytes / 16

@@ -51,3 +51,6 @@ bench_peers_limits_LDADD = $(ZSTD_LIBS) $(CJSON_LIBS) -lm
 
 dist_man_MANS += man/loaderbench.1
 EXTRA_DIST += bench/instructions.json bench/instructions.py bench/peers/replay.py bench/peers/transport.py
+EXTRA_DIST += bench/storage/data.py bench/storage/disk.py bench/storage/loopback.py bench/storage/opening.py \
+	bench/storage/page_cache.py bench/storage/remote.py bench/storage/run.py bench/storage/streams.py \
+	bench/storage/trials.py

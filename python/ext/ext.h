@@ -37,6 +37,10 @@ rf_status defer_exception(rf_error *error);
 bool has_deferred(void); /* needs no GIL */
 bool raise_deferred(void);
 
+/* interrupt.c: what a signal handler has raised within the library. It counts as deferred, and comes first. */
+bool has_interruption(void);
+PyObject *take_interruption(void);
+
 /* Fills `error` from what Mailbox.post() returned, so that Mailbox.find() gives the exception back. */
 bool posted_failure_parse(PyObject *pair, rf_status status, const char *who, rf_error *error);
 

@@ -1,44 +1,38 @@
-/* Ctrl-C, while a stage that runs in the caller's process finds no row for a long time. */
+/* Signals, while the library waits for a server or searches for a row on the caller's thread. */
 #include "ext.h"
 
-#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/pulse.h"
 
-static bool ctrl_c_raises(void)
-{
-    PyObject *signals = PyImport_ImportModule("signal");
-    PyObject *usual = signals ? PyObject_GetAttrString(signals, "default_int_handler") : NULL;
-    PyObject *handler = usual ? PyObject_CallMethod(signals, "getsignal", "i", SIGINT) : NULL;
-    const bool raises = handler && handler == usual;
+/* What a handler raised. It is kept apart from what callbacks defer, which may be no more than its consequence. */
+static _Thread_local PyObject *interruption;
 
-    PyErr_Clear();
-    Py_XDECREF(handler);
-    Py_XDECREF(usual);
-    Py_XDECREF(signals);
-    return raises;
-}
-
-/* A handler of the user's waits for the call to return, since it may want the loader's state and then to go on. */
-static rf_status take_interrupt(rf_error *error)
-{
-    if (!PyOS_InterruptOccurred())
-        return RF_OK;
-    if (!ctrl_c_raises()) {
-        PyErr_SetInterrupt();
-        return RF_OK;
-    }
-    PyErr_SetNone(PyExc_KeyboardInterrupt);
-    return defer_exception(error);
-}
-
+/* Only the main thread runs handlers. The others are spared the GIL, which it may hold while it waits for them. */
 static rf_status pulse(rf_error *error)
 {
-    const PyGILState_STATE gil = PyGILState_Ensure();
-    const rf_status status = take_interrupt(error);
+    if (!interruption && syscall(SYS_gettid) == getpid()) {
+        const PyGILState_STATE gil = PyGILState_Ensure();
 
-    PyGILState_Release(gil);
-    return status;
+        if (!PyErr_Occurred() && PyErr_CheckSignals() < 0)
+            interruption = take_exception();
+        PyGILState_Release(gil);
+    }
+    return interruption ? rf_error_set(error, RF_ERR_SOURCE, "interrupted by a signal") : RF_OK;
+}
+
+bool has_interruption(void)
+{
+    return interruption != NULL;
+}
+
+PyObject *take_interruption(void)
+{
+    PyObject *exception = interruption;
+
+    interruption = NULL;
+    return exception;
 }
 
 int interrupt_add_to_module(PyObject *module)

@@ -81,16 +81,18 @@ rf_status post_exception(rf_sample *sample, PyObject *post, const char *who)
 
 bool has_deferred(void)
 {
-    return deferred != NULL;
+    return deferred != NULL || has_interruption();
 }
 
 bool raise_deferred(void)
 {
-    PyObject *exception = deferred;
+    PyObject *exception = take_interruption();
 
     if (!exception)
+        exception = Py_XNewRef(deferred);
+    if (!exception)
         return false;
-    deferred = NULL;
+    Py_CLEAR(deferred);
     PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(exception)), exception, PyException_GetTraceback(exception));
     return true;
 }

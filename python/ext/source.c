@@ -10,7 +10,9 @@ static PyTypeObject *source_type;
 
 PyObject *source_wrap(rf_source *source, const rf_error *error)
 {
-    source_object *self = (source_object *)(source ? PyType_GenericAlloc(source_type, 0) : raise_error(error));
+    /* An interrupted look at a file may have been taken for its answer. */
+    const bool good = source && !has_interruption();
+    source_object *self = (source_object *)(good ? PyType_GenericAlloc(source_type, 0) : raise_error(error));
 
     if (self)
         self->source = source;

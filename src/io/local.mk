@@ -32,6 +32,10 @@ libinternal_la_SOURCES += \
 	src/io/remote/download.c \
 	src/io/remote/engine.c src/io/remote/engine.h \
 	src/io/remote/fetch.h \
+	src/io/remote/fetch_queue.c src/io/remote/fetch_queue.h \
+	src/io/remote/network.c src/io/remote/network.h \
+	src/io/remote/scheduler.c src/io/remote/scheduler.h \
+	src/io/remote/throttle.h \
 	src/io/remote/find.c \
 	src/io/remote/get.c src/io/remote/get.h \
 	src/io/remote/list.c \

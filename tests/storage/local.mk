@@ -1,10 +1,12 @@
-check_suites += tests/check_codecs
+check_suites += tests/check_codecs tests/check_engine
 check_suites += tests/check_descriptors tests/check_files tests/check_names tests/check_pipes tests/check_stores
 
 tests_check_codecs_SOURCES = tests/storage/codecs.c $(loader_fixtures)
 tests_check_codecs_LDADD = $(test_libs)
 tests_check_descriptors_SOURCES = tests/storage/descriptors.c $(loader_fixtures)
 tests_check_descriptors_LDADD = $(test_libs)
+tests_check_engine_SOURCES = tests/storage/engine.c $(loader_fixtures)
+tests_check_engine_LDADD = $(test_libs)
 tests_check_files_SOURCES = tests/storage/files.c $(loader_fixtures)
 tests_check_files_LDADD = $(test_libs)
 tests_check_names_SOURCES = tests/storage/names.c $(loader_fixtures)
@@ -20,6 +22,6 @@ check_PROGRAMS += tests/drive
 tests_drive_SOURCES = tests/storage/drive.c
 tests_drive_LDADD = libringfeed.la $(XXHASH_LIBS)
 
-EXTRA_DIST += bench/storage/latency.py tests/fuzz/stores.c tests/python/storage_data.py \
+EXTRA_DIST += tests/fuzz/stores.c tests/python/storage_data.py \
 	tests/python/storage_minio.py tests/python/storage_profiles.py tests/python/storage_server.py tests/python/test_storage.py \
 	tests/python/test_storage_cache.py tests/python/test_storage_s3.py

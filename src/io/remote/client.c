@@ -11,7 +11,7 @@
 #include "io/remote/engine.h"
 #include "io/url.h"
 
-enum { TRIES = 10, STALL_SECONDS = 20, CONNECTIONS = 32 };
+enum { TRIES = 10, STALL_SECONDS = 20, CONNECTIONS = 32, MOST_CONNECTIONS = 256 };
 
 /* What is on its way when the source has opened is given this long to arrive, or it would be fetched twice. */
 #define GRACE (500 * MILLISECOND)
@@ -22,6 +22,11 @@ static uint64_t affordable_connections(void)
     struct rlimit limit;
 
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? max_u64(limit.rlim_cur / 8, 1) : 1;
+}
+
+static uint64_t connections_for(const store_settings *settings, uint64_t usual)
+{
+    return min_u64(settings->connections ? settings->connections : usual, affordable_connections());
 }
 
 static rf_status make(store_client **client, const store_settings *settings, rf_error *error)
@@ -36,12 +41,12 @@ static rf_status make(store_client **client, const store_settings *settings, rf_
 
     if (!c)
         return status == RF_OK ? rfi_error_no_memory(error) : status;
-    *c = (store_client){
-        .tries = settings->tries ? settings->tries : TRIES,
-        .stall = clock_from_seconds(stall),
-        .connections = min_u64(settings->connections ? settings->connections : CONNECTIONS, affordable_connections()),
-        .salt = hash_pair(clock_read(CLOCK_REALTIME), (uint64_t)getpid()),
-        .opening = true};
+    *c = (store_client){.tries = settings->tries ? settings->tries : TRIES,
+                        .stall = clock_from_seconds(stall),
+                        .connections = connections_for(settings, CONNECTIONS),
+                        .most_connections = connections_for(settings, MOST_CONNECTIONS),
+                        .salt = hash_pair(clock_read(CLOCK_REALTIME), (uint64_t)getpid()),
+                        .opening = true};
     if ((status = rfi_cache_open(&c->cache, settings->cache_dir, settings->cache_bytes, error)) == RF_OK)
         *client = c;
     else

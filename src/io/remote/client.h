@@ -16,10 +16,14 @@ typedef struct {
 typedef struct store_client {
     service services[SCHEME_COUNT];
     cache cache;
-    uint64_t tries, stall, connections;
+    uint64_t tries, stall;
+    uint64_t connections;      /* for large ranges */
+    uint64_t most_connections; /* for small ones, if the demand is there */
     uint64_t salt;             /* stands for the version of an object whose server tells none */
     _Atomic bool answered;     /* some server has been reached */
     _Atomic uint64_t dropping; /* when not 0, the time at which fetches that nobody waits for are dropped */
+    size_t detached;           /* how many of those there are; under the engine's lock */
+    uint64_t counted_by;       /* the engine's generation, since a fork starts with none */
 
     _Atomic uint64_t mean_get; /* the size of the objects of get.h so far */
 

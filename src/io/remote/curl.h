@@ -18,8 +18,8 @@
 #define CURL_CALLS(X) \
     X(curl_easy_cleanup) X(curl_easy_getinfo) X(curl_easy_header) X(curl_easy_init) X(curl_easy_setopt) \
     X(curl_easy_strerror) X(curl_global_init) X(curl_multi_add_handle) X(curl_multi_cleanup) X(curl_multi_info_read) \
-    X(curl_multi_init) X(curl_multi_perform) X(curl_multi_poll) X(curl_multi_remove_handle) X(curl_multi_setopt) \
-    X(curl_multi_wakeup) X(curl_slist_append) X(curl_slist_free_all) X(curl_version_info)
+    X(curl_multi_init) X(curl_multi_remove_handle) X(curl_multi_setopt) X(curl_multi_socket_action) \
+    X(curl_multi_timeout) X(curl_slist_append) X(curl_slist_free_all) X(curl_version_info)
 /* clang-format on */
 
 extern struct curl_calls {

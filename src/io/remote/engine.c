@@ -10,16 +10,19 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/number.h"
-#include "io/remote/curl.h"
+#include "base/pulse.h"
+#include "io/remote/scheduler.h"
 #include "io/url.h"
 
 #define LEAST_VERSION 0x075600 /* 7.86 is the first to sign every header, as S3 demands */
 #define LOOK_AGAIN (2 * MILLISECOND)
-#define LONGEST_SLEEP (100 * MILLISECOND)
 #define LONGEST_EXIT (2 * SECOND)
+#define PULSE_TIME (50 * MILLISECOND)
 
-enum { MOST_DETACHED = 2048, MOST_IDLE_CONNECTIONS = 64 };
+/* The thread waits this long for another fetch, since one mostly follows another. */
+#define LINGER (100 * MILLISECOND)
+
+enum { MOST_DETACHED = 65536 };
 
 struct curl_calls rfi_curl;
 
@@ -28,21 +31,41 @@ static library libcurl = {.files = (const char *const[]){"libcurl.so.4", "libcur
                           .names = (const char *const[]){CURL_CALLS(LIBRARY_NAME) NULL},
                           .functions = &rfi_curl};
 
-/* Only the thread changes `fetches`, and with the lock held, so it alone may walk them without. */
 static struct engine {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    fetch *arrivals, *fetches; /* each by `due` */
-    size_t count;
-    CURLM *multi;
+    uint64_t generation; /* the forks that lead to this process */
+    size_t count;        /* of fetches that have not been handed back */
+
+    /* What the thread has yet to take up. */
+    fetch *arrivals, *last_arrival;
+    fetch *cancelled;
+    bool needs_review;
+
     pthread_t thread;
     enum { NO_THREAD, RUNNING, ENDED } state;
-    bool working; /* the thread may hold a lock of libcurl's or OpenSSL's */
-    int forks;    /* that wait for it not to */
+    bool working;  /* the thread may hold a lock of libcurl's or OpenSSL's */
+    bool sleeping; /* and nobody has woken it yet */
+    int forks;     /* that wait for it not to work */
+    int leavers;   /* that wait for it to drop fetches, or to end */
     _Atomic bool exiting;
-} engine = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+
+    scheduler scheduler; /* the thread's, while that runs */
+} engine = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static CURLcode initialised;
+
+static void wake_thread(void)
+{
+    if (engine.sleeping)
+        rfi_network_wake(&engine.scheduler.network);
+    engine.sleeping = false;
+}
+
+static bool thread_is_idle(void)
+{
+    return engine.state == RUNNING && !engine.count;
+}
 
 static void join_if_ended(void)
 {
@@ -52,17 +75,13 @@ static void join_if_ended(void)
     }
 }
 
-/* Closes the connections. If the thread still has work, it wakes that instead and returns false. */
+/* Closes the connections, and returns true, unless the thread still runs. */
 static bool wind_down(void)
 {
     join_if_ended();
-    if (engine.state == RUNNING) {
-        rfi_curl.curl_multi_wakeup(engine.multi);
+    if (engine.state == RUNNING)
         return false;
-    }
-    if (engine.multi)
-        rfi_curl.curl_multi_cleanup(engine.multi);
-    engine.multi = NULL;
+    rfi_scheduler_close(&engine.scheduler);
     return true;
 }
 
@@ -78,6 +97,8 @@ static void at_exit(void)
     for (const uint64_t end = clock_now() + LONGEST_EXIT; clock_now() < end; nanosleep(&pause, NULL)) {
         if (pthread_mutex_trylock(&engine.lock) != 0)
             continue;
+        engine.needs_review = true;
+        wake_thread();
 
         const bool done = wind_down();
         pthread_mutex_unlock(&engine.lock);
@@ -86,16 +107,12 @@ static void at_exit(void)
     }
 }
 
-static rf_status refuse_at_exit(rf_error *error)
-{
-    return rf_error_set(error, RF_ERR_FILE, "the process is exiting");
-}
-
 static void before_fork(void)
 {
     pthread_mutex_lock(&engine.lock);
     engine.forks++;
-    while (engine.working)
+    wake_thread();
+    while (engine.working || thread_is_idle())
         pthread_cond_wait(&engine.changed, &engine.lock);
     join_if_ended();
 }
@@ -107,14 +124,26 @@ static void after_fork_in_parent(void)
     pthread_mutex_unlock(&engine.lock);
 }
 
-/* To clean up would say goodbye on connections that are still the parent's. */
+static void init_condition(void)
+{
+    pthread_condattr_t attributes;
+
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&engine.changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
 static void after_fork_in_child(void)
 {
-    engine = (struct engine){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    rfi_network_forget(&engine.scheduler.network);
+    engine = (struct engine){.lock = PTHREAD_MUTEX_INITIALIZER, .generation = engine.generation + 1};
+    init_condition();
 }
 
 static void initialise(void)
 {
+    init_condition();
     initialised = rfi_curl.curl_global_init(CURL_GLOBAL_DEFAULT);
     if (initialised == CURLE_OK &&
         (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0 || atexit(at_exit) != 0))
@@ -138,153 +167,106 @@ rf_status rfi_engine_load(rf_error *error)
     return RF_OK;
 }
 
-static void conclude(fetch *f, rf_status status)
+static size_t *detached_of(store_client *c)
 {
-    rfi_transfer_free(f, engine.multi);
-    free(f->redirect);
-    f->redirect = NULL;
-    f->status = status;
-    f->done = true;
-    if (f->kind->end)
-        f->kind->end(f);
+    if (c->counted_by != engine.generation)
+        c->detached = 0;
+    c->counted_by = engine.generation;
+    return &c->detached;
 }
 
-static void finish(fetch *f, CURLcode result)
-{
-    const rf_status status = rfi_transfer_finish(f, engine.multi, result);
-
-    if (status != RF_AGAIN)
-        conclude(f, status);
-}
-
-static void start(fetch *f, uint64_t now)
-{
-    rf_status status = f->kind->begin(f);
-
-    if (status == RF_OK)
-        status = rfi_transfer_start(f, engine.multi);
-    if (status == RF_OK)
-        f->started = true;
-    else if (status == RF_AGAIN)
-        f->not_before = max_u64(f->not_before, now + LOOK_AGAIN);
-    else
-        conclude(f, status == RF_END ? RF_OK : status);
-}
-
-/* One that has started keeps its place through its pauses, so a server that asks for less gets less. */
-static void tend(fetch *f, uint64_t now, uint64_t *busy)
-{
-    const uint64_t dropping = f->detached ? f->client->dropping : 0;
-
-    if (engine.exiting || (dropping && (!f->transfer || now >= dropping))) {
-        conclude(f, f->detached ? RF_END : refuse_at_exit(&f->error));
-        return;
-    }
-    if (f->transfer && now > f->transfer->heard + f->client->stall)
-        finish(f, CURLE_OPERATION_TIMEDOUT);
-    if (!f->done && !f->transfer && now >= f->not_before &&
-        (f->started || *busy < f->client->connections + !f->detached)) {
-        *busy -= f->started;
-        start(f, now);
-        *busy += f->started;
-    }
-    if (!f->done && f->started && f->kind->tick && now > f->ticked + SECOND) {
-        f->ticked = now;
-        f->kind->tick(f);
-    }
-}
-
-static void move_data(void)
-{
-    int count;
-
-    rfi_curl.curl_multi_perform(engine.multi, &count);
-    for (const CURLMsg *message; (message = rfi_curl.curl_multi_info_read(engine.multi, &count));) {
-        char *f = NULL;
-
-        rfi_curl.curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &f);
-        finish((fetch *)f, message->data.result);
-    }
-}
-
-/* Returns how long nothing but the network can need attention. */
-static uint64_t work(void)
-{
-    const uint64_t now = clock_now(); /* from before the data moves, so that a pause of ours is not taken for a stall */
-    uint64_t busy = 0, sleep = LONGEST_SLEEP;
-
-    move_data();
-    for (const fetch *f = engine.fetches; f; f = f->next)
-        busy += f->started && !f->done;
-    for (fetch *f = engine.fetches; f; f = f->next) {
-        if (!f->done)
-            tend(f, now, &busy);
-        if (f->done || (f->started && !f->transfer && f->not_before <= now))
-            sleep = 0;
-        else if (f->not_before > now)
-            sleep = min_u64(sleep, f->not_before - now);
-    }
-    return sleep;
-}
-
-/* Behind its equals. Returns where it went. */
-static fetch **insert(fetch **list, fetch *f)
-{
-    while (*list && (*list)->due <= f->due)
-        list = &(*list)->next;
-    f->next = *list;
-    *list = f;
-    return list;
-}
-
-static void admit_arrivals(void)
-{
-    for (fetch **at = &engine.fetches, *f; (f = engine.arrivals);) {
-        engine.arrivals = f->next;
-        at = insert(at, f);
-    }
-}
-
+/* True if someone waits for one of them. */
 static bool hand_back_done(void)
 {
-    const size_t before = engine.count;
+    bool awaited = false;
 
-    for (fetch **at = &engine.fetches, *f; (f = *at);) {
-        if (!f->done) {
-            at = &f->next;
+    while (engine.scheduler.done) {
+        fetch *f = engine.scheduler.done;
+
+        engine.scheduler.done = f->next;
+        engine.count--;
+        if (f->detached) {
+            --*detached_of(f->client);
+            free(f);
             continue;
         }
-        *at = f->next;
-        engine.count--;
+        if (engine.cancelled == f)
+            engine.cancelled = NULL;
         f->returned = true;
-        if (f->detached)
-            free(f);
+        awaited = true;
     }
-    return engine.count < before;
+    return awaited;
+}
+
+/* It is called with the lock, and does the work without. Returns as rfi_scheduler_work(). */
+static uint64_t work(void)
+{
+    scheduler *s = &engine.scheduler;
+    fetch *arrivals = engine.arrivals;
+    fetch *cancelled = engine.cancelled;
+    const bool needs_review = engine.needs_review;
+
+    engine.arrivals = NULL;
+    engine.needs_review = false;
+    engine.working = true;
+    pthread_mutex_unlock(&engine.lock);
+
+    s->exiting = engine.exiting;
+    while (arrivals) {
+        fetch *f = arrivals;
+
+        arrivals = f->next;
+        rfi_scheduler_add(s, f);
+    }
+    if (cancelled)
+        rfi_scheduler_cancel(s, cancelled);
+    if (needs_review)
+        rfi_scheduler_review(s);
+
+    const uint64_t until = rfi_scheduler_work(s);
+    pthread_mutex_lock(&engine.lock);
+    engine.working = false;
+    if (hand_back_done() || engine.forks || engine.leavers)
+        pthread_cond_broadcast(&engine.changed);
+    return until;
+}
+
+static void sleep_until(uint64_t time)
+{
+    const bool has_news = engine.arrivals || engine.cancelled || engine.needs_review;
+
+    engine.sleeping = !has_news;
+    pthread_mutex_unlock(&engine.lock);
+    rfi_network_sleep(&engine.scheduler.network, has_news ? 0 : time);
+    pthread_mutex_lock(&engine.lock);
+    engine.sleeping = false;
+}
+
+static bool may_linger(uint64_t until)
+{
+    return !engine.forks && !engine.leavers && !engine.exiting && clock_now() < until;
 }
 
 static void *run(void *unused)
 {
+    uint64_t linger_until = 0;
+
     pthread_mutex_lock(&engine.lock);
-    while (engine.count) {
+    while (engine.count || may_linger(linger_until)) {
         while (engine.forks)
             pthread_cond_wait(&engine.changed, &engine.lock);
-        admit_arrivals();
-        engine.working = true;
-        pthread_mutex_unlock(&engine.lock);
 
-        const uint64_t sleep = work();
-        pthread_mutex_lock(&engine.lock);
-        engine.working = false;
-        if (hand_back_done() || engine.forks)
-            pthread_cond_broadcast(&engine.changed);
-        if (sleep && !engine.arrivals) {
-            pthread_mutex_unlock(&engine.lock);
-            rfi_curl.curl_multi_poll(engine.multi, NULL, 0, (int)divide_up(sleep, MILLISECOND), NULL);
-            pthread_mutex_lock(&engine.lock);
-        }
+        const bool had_fetches = engine.count > 0;
+        const uint64_t until = work();
+        if (had_fetches)
+            linger_until = clock_now() + LINGER;
+        if (engine.count)
+            sleep_until(until);
+        else if (may_linger(linger_until))
+            sleep_until(linger_until);
     }
     engine.state = ENDED;
+    pthread_cond_broadcast(&engine.changed);
     pthread_mutex_unlock(&engine.lock);
     return unused;
 }
@@ -297,13 +279,10 @@ static rf_status ensure_thread(rf_error *error)
     if (engine.exiting)
         return refuse_at_exit(error);
     join_if_ended();
-    if (engine.state == RUNNING) {
-        rfi_curl.curl_multi_wakeup(engine.multi);
+    if (engine.state == RUNNING)
         return RF_OK;
-    }
-    if (!engine.multi && !(engine.multi = rfi_curl.curl_multi_init()))
-        return rfi_error_no_memory(error);
-    rfi_curl.curl_multi_setopt(engine.multi, CURLMOPT_MAXCONNECTS, (long)MOST_IDLE_CONNECTIONS);
+    if (!engine.scheduler.network.multi)
+        RETURN_ON_ERROR(rfi_scheduler_open(&engine.scheduler, error));
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
 
@@ -315,50 +294,101 @@ static rf_status ensure_thread(rf_error *error)
     return RF_OK;
 }
 
+static void add_arrival(fetch *f)
+{
+    f->next = NULL;
+    if (engine.arrivals)
+        engine.last_arrival->next = f;
+    else
+        engine.arrivals = f;
+    engine.last_arrival = f;
+    engine.count++;
+    *detached_of(f->client) += f->detached;
+    wake_thread();
+}
+
 void rfi_engine_post(fetch *f)
 {
     pthread_mutex_lock(&engine.lock);
 
     const rf_status status = f->detached && engine.count >= MOST_DETACHED ? RF_END : ensure_thread(&f->error);
-    if (status == RF_OK) {
-        insert(&engine.arrivals, f);
-        engine.count++;
-    }
+    if (status == RF_OK)
+        add_arrival(f);
     pthread_mutex_unlock(&engine.lock);
     if (status == RF_OK)
         return;
-    conclude(f, status);
+    fetch_end(f, status);
     f->returned = true;
     if (f->detached)
         free(f);
 }
 
-rf_status rfi_engine_wait(fetch *f)
+void rfi_engine_cancel(fetch *f)
 {
     pthread_mutex_lock(&engine.lock);
-    while (!f->returned)
+    while (!f->returned) {
+        if (!engine.cancelled)
+            engine.cancelled = f;
+        wake_thread();
         pthread_cond_wait(&engine.changed, &engine.lock);
+    }
     pthread_mutex_unlock(&engine.lock);
+}
+
+static bool returns_by(const fetch *f, uint64_t time)
+{
+    const struct timespec end = clock_timespec(time);
+    int failure = 0;
+
+    pthread_mutex_lock(&engine.lock);
+    while (!f->returned && !failure)
+        failure = pthread_cond_timedwait(&engine.changed, &engine.lock, &end);
+
+    const bool returned = f->returned;
+    pthread_mutex_unlock(&engine.lock);
+    return returned;
+}
+
+/* The time of the next pulse is the thread's, since a long wait may be made of many short ones. */
+static rf_status await_return(const fetch *f, rf_error *error)
+{
+    static _Thread_local uint64_t next_pulse;
+
+    while (!returns_by(f, next_pulse)) {
+        RETURN_ON_ERROR(rfi_pulse(error));
+        next_pulse = clock_now() + PULSE_TIME;
+    }
+    return RF_OK;
+}
+
+rf_status rfi_engine_wait(fetch *f)
+{
+    rf_error interruption;
+
+    if (await_return(f, &interruption) != RF_OK) {
+        rfi_engine_cancel(f);
+
+        /* One that ended well in the meantime has handed over what it holds. The next wait is interrupted instead. */
+        if (f->status != RF_OK) {
+            f->status = rfi_error_copy(&f->error, &interruption);
+            f->code = 0;
+        }
+    }
     if (f->status == RF_OK)
         return RF_OK;
     return rf_error_set(&f->error, f->status, "%s: %s", rfi_name_shown(f->url).text, f->error.message);
-}
-
-static bool has_detached(const fetch *f, const store_client *c)
-{
-    while (f && !(f->client == c && f->detached))
-        f = f->next;
-    return f != NULL;
 }
 
 void rfi_engine_leave(store_client *c, uint64_t grace)
 {
     c->dropping = clock_now() + grace;
     pthread_mutex_lock(&engine.lock);
-    if (engine.state == RUNNING)
-        rfi_curl.curl_multi_wakeup(engine.multi);
-    while (has_detached(engine.arrivals, c) || has_detached(engine.fetches, c))
+    engine.leavers++;
+    engine.needs_review |= *detached_of(c) > 0;
+    wake_thread();
+    while (*detached_of(c) || thread_is_idle())
         pthread_cond_wait(&engine.changed, &engine.lock);
+    engine.leavers--;
     wind_down();
     pthread_mutex_unlock(&engine.lock);
     c->dropping = 0;
@@ -381,6 +411,11 @@ void rfi_engine_post(fetch *f)
 rf_status rfi_engine_wait(fetch *f)
 {
     return rfi_engine_load(&f->error);
+}
+
+void rfi_engine_cancel(fetch *f)
+{
+    (void)f;
 }
 
 void rfi_engine_leave(store_client *c, uint64_t grace)

@@ -43,6 +43,10 @@ struct fetch {
 
     /* The engine's. */
     fetch *next;
+    struct fetch_queue *queue;
+    size_t index;    /* in that */
+    uint64_t number; /* in the order of posting */
+    uint64_t bytes, sent_at;
     struct transfer *transfer;
     char *redirect;
     uint64_t tries, not_before, ticked;
@@ -50,5 +54,18 @@ struct fetch {
     bool strayed; /* a redirect has led to another host */
     bool started, done, returned;
 };
+
+static inline void fetch_end(fetch *f, rf_status status)
+{
+    f->status = status;
+    f->done = true;
+    if (f->kind->end)
+        f->kind->end(f);
+}
+
+static inline rf_status refuse_at_exit(rf_error *error)
+{
+    return rf_error_set(error, RF_ERR_FILE, "the process is exiting");
+}
 
 #endif

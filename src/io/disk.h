@@ -2,12 +2,7 @@
 #ifndef RF_IO_DISK_H
 #define RF_IO_DISK_H
 
-#include <sys/stat.h>
-
-#include "io/file.h"
-
-/* Fills all but the name and the path. */
-file rfi_disk_describe(const struct stat *status);
+#include "io/identity.h"
 
 /* Gives a descriptor for the caller to close, or fails if the file has changed. */
 rf_status rfi_disk_open(const file *f, int *fd, rf_error *error);

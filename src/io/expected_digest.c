@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/number.h"
+#include "io/identity.h"
 
 #define PROBED (64 * KIB)
 #define CHUNK (256 * KIB)
@@ -123,8 +124,10 @@ rf_status rfi_expected_refuse_size(const char *name, uint64_t listed, uint64_t f
                         listed, found);
 }
 
-static rf_status refuse_change(const char *name, rf_error *error)
+rf_status rfi_expected_refuse_change(const char *name, uint64_t listed, uint64_t found, rf_error *error)
 {
+    if (found != listed)
+        return rfi_expected_refuse_size(name, listed, found, error);
     return rf_error_set(error, RF_ERR_FILE, "%s: the file has changed since the snapshot" ADVICE, name);
 }
 
@@ -137,21 +140,27 @@ static rf_status check_content(const file_digest *listed, const file *found, rf_
     if (status != RF_OK ||
         (now.probe == listed->probe && now.hash[0] == listed->hash[0] && now.hash[1] == listed->hash[1]))
         return status;
-    return refuse_change(found->name, error);
+    return rfi_expected_refuse_change(found->name, listed->size, found->size, error);
 }
 
 rf_status rfi_expected_check(expected_digest *p, const file *found, rf_error *error)
 {
     if (found->size != p->digest.size)
         return rfi_expected_refuse_size(found->name, p->digest.size, found->size, error);
-    if (p->kept)
-        return p->inode == found->inode && p->modified == found->modified ? RF_OK : refuse_change(found->name, error);
+    if (p->kept) {
+        const file then = rfi_expected_as_found(p);
+
+        if (rfi_identity_is_same(&then, found))
+            return RF_OK;
+        return rfi_expected_refuse_change(found->name, then.size, found->size, error);
+    }
 
     const bool same_stamp = p->digest.stamp && p->digest.stamp == found->modified;
     const rf_status status = same_stamp ? RF_OK : check_content(&p->digest, found, error);
     if (status == RF_OK) {
         p->inode = found->inode;
         p->modified = found->modified;
+        p->changed = found->changed;
         p->kept = true;
     }
     return status;
@@ -159,5 +168,5 @@ rf_status rfi_expected_check(expected_digest *p, const file *found, rf_error *er
 
 file rfi_expected_as_found(const expected_digest *p)
 {
-    return (file){.size = p->digest.size, .inode = p->inode, .modified = p->modified};
+    return (file){.size = p->digest.size, .inode = p->inode, .modified = p->modified, .changed = p->changed};
 }

@@ -18,7 +18,7 @@ rf_status rfi_file_digest(const file *f, file_digest *digest, rf_error *error);
 /* It lies in memory that forks share, so one worker's check spares the others theirs. */
 typedef struct expected_digest {
     file_digest digest;
-    _Atomic uint64_t inode, modified; /* of the file that has passed */
+    _Atomic uint64_t inode, modified, changed; /* of the file that has passed */
     _Atomic bool kept;
 } expected_digest;
 
@@ -40,5 +40,8 @@ file rfi_expected_as_found(const expected_digest *p);
 
 rf_status rfi_expected_refuse_gone(const char *name, rf_error *error);
 rf_status rfi_expected_refuse_size(const char *name, uint64_t listed, uint64_t found, rf_error *error);
+
+/* Takes the sizes too, and gives them if they differ. */
+rf_status rfi_expected_refuse_change(const char *name, uint64_t listed, uint64_t found, rf_error *error);
 
 #endif

@@ -14,6 +14,7 @@ libinternal_la_SOURCES += \
 	src/io/frames.c src/io/frames.h \
 	src/io/gzip.c \
 	src/io/hub_clone.c src/io/hub_clone.h \
+	src/io/identity.c src/io/identity.h \
 	src/io/index.c src/io/index.h \
 	src/io/input.c src/io/input.h \
 	src/io/lines.c src/io/lines.h \

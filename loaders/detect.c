@@ -2,8 +2,11 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/pulse.h"
 #include "plain_text.h"
 #include "request.h"
+
+enum { FILES_IN_PULSE = 256 };
 
 const format *const rfi_formats[] = {&rfi_format_manifest,   &rfi_format_packed,   &rfi_format_npy,
                                      &rfi_format_npz,        &rfi_format_parquet,  &rfi_format_webdataset,
@@ -243,6 +246,11 @@ const format *rfi_format_detect(open_request *r, const format *named, rf_error *
     const char *chosen_by = NULL;
 
     for (content *c = d->contents; c < d->contents + d->list.count; c++) {
+        const size_t index = (size_t)(c - d->contents);
+
+        if (index % FILES_IN_PULSE == FILES_IN_PULSE - 1 && rfi_pulse(error) != RF_OK)
+            return NULL;
+        dataset_look_ahead(d, index, LOOK_AHEAD_PAGE, 0);
         if (c->file->size == 0 && d->list.size > 0)
             continue; /* an empty shard of an export says nothing against the others */
 

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/part_layout.h"
 #include "io/input.h"
+#include "io/look_ahead.h"
 #include "io/names.h"
 #include "options.h"
 #include "partitions.h"
@@ -19,6 +20,15 @@ typedef struct dataset {
 } dataset;
 
 void rfi_dataset_free(dataset *d);
+
+/* Finds the seek tables of the files that have one. */
+rf_status rfi_dataset_complete(const dataset *d, rf_error *error);
+
+/* For a pass over all the files as the source opens: see rfi_look_ahead(). */
+static inline void dataset_look_ahead(const dataset *d, size_t index, uint64_t head, uint64_t tail)
+{
+    rfi_look_ahead(d->list.files, d->list.count, index, head, tail);
+}
 
 /* A view of the list without its sidecars. */
 static inline file_list dataset_samples(const dataset *d)

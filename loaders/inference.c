@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "io/index.h"
+#include "parts.h"
 #include "request.h"
 
 #define MOST_READ_WHOLE (1024 * MIB)
@@ -18,6 +19,9 @@
 /* The other places. Behind a URL each is a request, or fetches a block of some megabytes. */
 enum { LOCAL_PLACES = 256, REMOTE_PLACES = 8 };
 #define PLACE_BYTES (256 * KIB)
+
+/* A budget that is spent within fewer files gains less by reading ahead than it would waste. */
+enum { LEAST_FILES_IN_BUDGET = 100 };
 
 /* ---- Which data to look at ---- */
 
@@ -92,6 +96,29 @@ rf_status rfi_inference_ranges(const dataset *d, const open_request *r, uint64_t
     return list_every_file(&list, d->contents, ranges, error);
 }
 
+static void add_stored_range(const void *ranges, size_t index, range_list *list)
+{
+    const content_range *range = (const content_range *)ranges + index;
+    const content *c = range->content;
+    const uint64_t begin = rfi_stored_offset(c, range->begin, content_size(c));
+
+    rfi_range_list_add(list, c->file, begin, begin + min_u64(range->size, LOOK_AHEAD_WHOLE));
+}
+
+void rfi_inference_look_ahead(const inference_ranges *ranges, size_t index, bool is_shared)
+{
+    const file *middle = ranges->at[ranges->count / 2].content->file;
+    const file_pass pass = {.steps = ranges->count,
+                            .step_bytes = min_u64(middle->size, ranges->whole ? LOOK_AHEAD_WHOLE : PLACE_BYTES),
+                            .sample = middle,
+                            .add_ranges = add_stored_range,
+                            .context = ranges->at,
+                            .is_shared = is_shared};
+
+    if (ranges->budget / max_u64(middle->size, 1) >= LEAST_FILES_IN_BUDGET)
+        rfi_look_ahead_in(&pass, index);
+}
+
 /* ---- In the cache, as an index whose entries are the bytes of the result's text ---- */
 
 typedef struct {
@@ -134,7 +161,8 @@ static rf_status infer_through_cache(const dataset *d, const inference_recipe *r
                                   .fingerprint = d->fingerprint,
                                   .entry_size = 1,
                                   .build = write_entries,
-                                  .context = &writer};
+                                  .context = &writer,
+                                  .settings = &d->list.settings};
     offset_index index;
     const rf_status status = rfi_index_open(&index, d->contents, d->list.count, &entries, error);
 

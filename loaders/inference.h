@@ -34,6 +34,9 @@ typedef struct {
 rf_status rfi_inference_ranges(const dataset *d, const open_request *r, uint64_t infer_bytes, bool read_anyway,
                                inference_ranges *ranges, rf_error *error);
 
+/* Call it before each range, in order: see rfi_look_ahead(). `is_shared` if threads divide them. */
+void rfi_inference_look_ahead(const inference_ranges *ranges, size_t index, bool is_shared);
+
 typedef struct {
     const char *kind; /* such as "csv-types". It becomes part of a file name */
     uint64_t version; /* of the result: raise it when its layout or meaning changes */

@@ -10,6 +10,7 @@
 #include "base/sized.h"
 #include "driver/driver.h"
 #include "io/fingerprint.h"
+#include "io/named_files.h"
 #include "migrate/opening.h"
 #include "request.h"
 #include "stores.h"
@@ -35,6 +36,31 @@ void rfi_dataset_free(dataset *d)
     *d = (dataset){0};
 }
 
+static void add_seek_table(const void *contents, size_t index, range_list *list)
+{
+    const content *c = (const content *)contents + index;
+    const uint64_t size = c->file->size;
+
+    if (c->codec == &rfi_codec_zstd && !c->complete)
+        rfi_range_list_add(list, c->file, size - min_u64(size, LOOK_AHEAD_PAGE), size);
+}
+
+rf_status rfi_dataset_complete(const dataset *d, rf_error *error)
+{
+    const file_pass pass = {.steps = d->list.count,
+                            .step_bytes = LOOK_AHEAD_PAGE,
+                            .sample = d->list.files,
+                            .add_ranges = add_seek_table,
+                            .context = d->contents};
+
+    for (size_t i = 0; i < d->list.count; i++) {
+        rfi_look_ahead_in(&pass, i);
+        if (d->contents[i].codec)
+            RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
+    }
+    return RF_OK;
+}
+
 rf_status rfi_refuse_field(const char *file_name, const char *field, const name_list *known, rf_error *error)
 {
     return rf_error_set(error, RF_ERR_ARGUMENT, "%s: the option `fields` names `%s`, but the fields found are: %s",
@@ -52,17 +78,6 @@ rf_status rfi_request_pass_over(open_request *r, rf_error *error, const char *te
     return rfi_bytes_append(&r->passed_over, line, strlen(line) + 1) ? RF_OK : rfi_error_no_memory(error);
 }
 
-/* Several splits are the likelier news, so they are told before several kinds of file. */
-static rf_status add_named(file_list *list, const char *path, rf_error *error)
-{
-    const size_t first = list->count;
-    const rf_status status = rfi_files_add(list, path, error);
-
-    if (status == RF_OK || status == RF_ERR_ARGUMENT)
-        RETURN_ON_ERROR(rfi_splits_check(list, first, list->count, path, error));
-    return status;
-}
-
 /* The formats for folders of samples have their own rules for splits. */
 static rf_status find_as(const format *f, open_request *r, const char *path, bool named, rf_error *error)
 {
@@ -73,7 +88,7 @@ static rf_status find_as(const format *f, open_request *r, const char *path, boo
     return f->type == rfi_format_files.type ? RF_OK : rfi_splits_check(list, first, list->count, path, error);
 }
 
-/* `*finder` is the format that found the files in its own way, if one did. */
+/* `*finder` is the format that has found the first path's files in its own way. RF_END if none has. */
 static rf_status find_first(open_request *r, const format *named, const format **finder, rf_error *error)
 {
     rf_status status = named ? RF_END : rfi_folder_detect(r, finder, error);
@@ -85,7 +100,32 @@ static rf_status find_first(open_request *r, const format *named, const format *
         if (status != RF_END)
             *finder = *f;
     }
-    return status == RF_END ? add_named(&r->data.list, r->paths[0], error) : status;
+    return status;
+}
+
+/* To the formats for folders of samples a file is just one more sample, so those are found together. */
+static rf_status find_another(open_request *r, const format *finder, named_files *found, size_t index, rf_error *error)
+{
+    const bool takes_files = finder->type == rfi_format_files.type && r->data.sidecars == 0;
+    rf_status status = takes_files ? rfi_named_files_take(found, index, &r->data.list, error) : RF_END;
+
+    if (status == RF_END)
+        status = find_as(finder, r, r->paths[index], true, error);
+    if (status != RF_END)
+        return status;
+    return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is not; one source reads files of one format",
+                        rfi_name_shown(r->paths[0]).text, finder->name, rfi_name_shown(r->paths[index]).text);
+}
+
+static rf_status find_rest(open_request *r, const format *finder, rf_error *error)
+{
+    named_files found = {.names = r->paths, .count = r->path_count};
+    rf_status status = RF_OK;
+
+    for (size_t i = 1; status == RF_OK && i < r->path_count; i++)
+        status = find_another(r, finder, &found, i, error);
+    rfi_named_files_free(&found);
+    return status;
 }
 
 static rf_status find_files(open_request *r, const format *named, const format **finder, rf_error *error)
@@ -100,16 +140,15 @@ static rf_status find_files(open_request *r, const format *named, const format *
     list->is_manifest = rfi_format_manifest.recognise;
 
     r->format = named;
-    RETURN_ON_ERROR(find_first(r, named, finder, error));
+
+    const rf_status status = find_first(r, named, finder, error);
     r->format = *finder;
-    for (size_t i = 1; i < r->path_count; i++) {
-        const rf_status status =
-            *finder ? find_as(*finder, r, r->paths[i], true, error) : add_named(list, r->paths[i], error);
-        if (status == RF_END && *finder)
-            return rf_error_set(error, RF_ERR_FORMAT, "%s is %s but %s is not; one source reads files of one format",
-                                rfi_name_shown(r->paths[0]).text, (*finder)->name, rfi_name_shown(r->paths[i]).text);
-        RETURN_ON_ERROR(status);
-    }
+    if (status == RF_END)
+        RETURN_ON_ERROR(rfi_files_add_many(list, r->paths, r->path_count, rfi_splits_check, error));
+    else if (status == RF_OK)
+        RETURN_ON_ERROR(find_rest(r, *finder, error));
+    else
+        return status;
     return rfi_request_make_contents(r, error);
 }
 
@@ -246,9 +285,8 @@ static rf_status fingerprint_files(dataset *d, const format *f, rf_error *error)
     const file_list samples = dataset_samples(d);
     uint64_t hash;
 
-    for (size_t i = 0; !f->has_own_index && i < d->list.count; i++)
-        if (d->contents[i].codec)
-            RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
+    if (!f->has_own_index)
+        RETURN_ON_ERROR(rfi_dataset_complete(d, error));
     RETURN_ON_ERROR(rfi_files_fingerprint(&samples, &hash, error));
     snprintf(d->fingerprint, sizeof d->fingerprint, "%s-1-%016" PRIx64, f->name, hash);
     return RF_OK;

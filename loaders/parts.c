@@ -37,13 +37,6 @@ rf_status rfi_parts_add_rows(part_list *parts, const content *c, uint64_t rows, 
     return RF_OK;
 }
 
-static rf_status complete_all(const dataset *d, rf_error *error)
-{
-    for (size_t i = 0; i < d->list.count; i++)
-        RETURN_ON_ERROR(rfi_content_complete(&d->contents[i], error));
-    return RF_OK;
-}
-
 static uint64_t total_size(const dataset *d)
 {
     uint64_t total = 0;
@@ -74,7 +67,7 @@ static rf_status cut_file(part_list *parts, const content *c, uint64_t part_size
 
 rf_status rfi_parts_cut(const dataset *d, uint64_t least_size, part_list *parts, rf_error *error)
 {
-    RETURN_ON_ERROR(complete_all(d, error));
+    RETURN_ON_ERROR(rfi_dataset_complete(d, error));
 
     const uint64_t total = total_size(d);
     const uint64_t part_size = max_u64(divide_up(total, parts_for(total)), max_u64(least_size, 1));
@@ -85,7 +78,7 @@ rf_status rfi_parts_cut(const dataset *d, uint64_t least_size, part_list *parts,
 
 rf_status rfi_require_seekable(const dataset *d, rf_error *error)
 {
-    RETURN_ON_ERROR(complete_all(d, error));
+    RETURN_ON_ERROR(rfi_dataset_complete(d, error));
     for (const content *c = d->contents; c < d->contents + d->list.count; c++)
         if (!content_is_seekable(c))
             return rf_error_set(error, RF_ERR_UNSUPPORTED,

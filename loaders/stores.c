@@ -4,6 +4,8 @@
 enum {
     CACHE_DIR,
     CACHE_BYTES,
+    INDEX_DIR,
+    INDEX_BYTES,
     ENDPOINT,
     REGION,
     PROFILE,
@@ -19,6 +21,8 @@ enum {
 const option rfi_store_options[] = {
     [CACHE_DIR] = {.name = "cache_dir", .type = OPTION_TEXT, .local = true},
     [CACHE_BYTES] = {.name = "cache_bytes", .type = OPTION_COUNT, .least = 16 * MIB, .most = MIB << 32, .local = true},
+    [INDEX_DIR] = {.name = "index_dir", .type = OPTION_TEXT, .local = true},
+    [INDEX_BYTES] = {.name = "index_bytes", .type = OPTION_COUNT, .least = MIB, .most = MIB << 32, .local = true},
     [ENDPOINT] = {.name = "endpoint", .type = OPTION_TEXT, .local = true},
     [REGION] = {.name = "region", .type = OPTION_TEXT, .local = true},
     [PROFILE] = {.name = "profile", .type = OPTION_TEXT, .local = true},
@@ -62,6 +66,8 @@ store_settings rfi_store_settings(const cJSON *options)
                             .anonymous = flag(options, ANONYMOUS),
                             .requester_pays = flag(options, REQUESTER_PAYS),
                             .cache_bytes = option_count(options, &rfi_store_options[CACHE_BYTES]),
+                            .index_dir = text(options, INDEX_DIR),
+                            .index_bytes = option_count(options, &rfi_store_options[INDEX_BYTES]),
                             .tries = option_count(options, &rfi_store_options[TRIES]),
                             .stall_seconds = seconds(options, STALL_SECONDS),
                             .connections = option_count(options, &rfi_store_options[CONNECTIONS])};

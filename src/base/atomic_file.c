@@ -31,7 +31,7 @@ static void name_aside(atomic_file *d)
     char path[PATH_MAX];
 
     memcpy(path, d->path, sizeof path);
-    snprintf(d->aside, sizeof d->aside, "%s/.ringfeed-%016" PRIx64, dirname(path),
+    snprintf(d->aside, sizeof d->aside, "%s/" ASIDE_PREFIX "%016" PRIx64, dirname(path),
              hash_pair(clock_now(), (uint64_t)gettid()));
 }
 
@@ -81,12 +81,17 @@ rf_status rfi_atomic_file_write(atomic_file *d, const void *data, size_t size, r
     return RF_OK;
 }
 
-rf_status rfi_atomic_file_publish(atomic_file *d, rf_error *error)
+static bool link_nameless(const atomic_file *d, const char *path)
 {
     char self[32];
 
     snprintf(self, sizeof self, "/proc/self/fd/%d", d->fd);
-    if (fsync(d->fd) != 0 || (!d->has_name && linkat(AT_FDCWD, self, AT_FDCWD, d->aside, AT_SYMLINK_FOLLOW) != 0))
+    return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+rf_status rfi_atomic_file_publish(atomic_file *d, rf_error *error)
+{
+    if (fsync(d->fd) != 0 || (!d->has_name && !link_nameless(d, d->aside)))
         return cannot_write(d, error);
     d->has_name = rename(d->aside, d->path) != 0;
     if (d->has_name)
@@ -100,10 +105,26 @@ rf_status rfi_atomic_file_publish(atomic_file *d, rf_error *error)
     return RF_OK;
 }
 
+bool rfi_atomic_file_publish_first(atomic_file *d)
+{
+    if (fsync(d->fd) != 0)
+        return false;
+    if (!d->has_name)
+        return link_nameless(d, d->path);
+    if (link(d->aside, d->path) == 0)
+        return true;
+
+    /* A file system with no hard links. Few of those can refuse to replace, so the best to be had is to look first. */
+    if (errno == EEXIST || access(d->path, F_OK) == 0)
+        return false;
+    d->has_name = rename(d->aside, d->path) != 0;
+    return !d->has_name;
+}
+
 void rfi_atomic_file_close(atomic_file *d)
 {
+    descriptor_close(&d->fd); /* first, since NFS only renames a file that is open */
     if (d->has_name)
         unlink(d->aside);
     d->has_name = false;
-    descriptor_close(&d->fd);
 }

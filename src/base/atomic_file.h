@@ -6,6 +6,8 @@
 
 #include <ringfeed.h>
 
+#define ASIDE_PREFIX ".ringfeed-"
+
 /* It has no name until it is whole, so a killed writer leaves nothing, except where O_TMPFILE is lacking. */
 typedef struct {
     int fd;           /* open for reading and writing */
@@ -22,6 +24,9 @@ rf_status rfi_atomic_file_write(atomic_file *d, const void *data, size_t size, r
 
 /* Puts it in place, and on the disk. */
 rf_status rfi_atomic_file_publish(atomic_file *d, rf_error *error);
+
+/* The same, but that it never takes another's place. False if the path is taken, or for any failure. */
+bool rfi_atomic_file_publish_first(atomic_file *d);
 
 /* Discards it, unless it was published. */
 void rfi_atomic_file_close(atomic_file *d);

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/descriptor.h"
+#include "base/hash.h"
 #include "base/number.h"
 
 bool rfi_cache_folder(char folder[PATH_MAX], const char *root, const char *below)
@@ -26,4 +28,14 @@ bool rfi_cache_folder(char folder[PATH_MAX], const char *root, const char *below
     }
     mkdir(folder, 0700);
     return true;
+}
+
+uint64_t rfi_machine_id(void)
+{
+    char text[64];
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    const ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof text);
+
+    descriptor_close(&fd);
+    return size > 0 ? XXH3_64bits(text, (size_t)size) : 0;
 }

@@ -1,6 +1,6 @@
 /*
- * An index is the entries, zeros up to a multiple of 8 bytes, the starts and a trailer. It is written aside and renamed
- * into place, so ranks that build it at once need no lock: each maps its own, and the last one stays.
+ * An index is the entries, zeros up to a multiple of 8 bytes, the starts and a trailer. Its name says all that it was
+ * made from, so a file is written once and never replaced: on NFS that would take it from those who have it mapped.
  */
 #include "io/index.h"
 
@@ -17,7 +17,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
-#include "io/cache_folder.h"
+#include "io/claim.h"
+#include "io/look_ahead.h"
 
 #define MAGIC UINT64_C(0x7865646E492D6672) /* "rf-Index" on a little-endian machine */
 #define BLOCK (256 * KIB)
@@ -37,6 +38,8 @@ typedef struct {
     size_t count;
     const index_recipe *recipe;
     uint64_t stamp;
+    index_cache cache;
+    char path[PATH_MAX];
 } job;
 
 struct index_writer {
@@ -53,25 +56,21 @@ static uint64_t hash_text(uint64_t key, const char *text)
     return XXH3_64bits_withSeed(text, strlen(text), key);
 }
 
-/* What the index is of. One that has gone stale has the same name, and so is replaced rather than left behind. */
-static uint64_t name_of(const job *j)
-{
-    uint64_t hash = hash_text(j->recipe->options, j->recipe->kind);
-
-    for (size_t i = 0; i < j->count; i++)
-        hash = hash_text(hash, j->contents[i].file->path);
-    return hash;
-}
-
+/* On disk the ctime stands for the inode number, which some mounts change and others use again. */
 static uint64_t stamp_of(const job *j)
 {
-    uint64_t hash = hash_pair(hash_pair(name_of(j), j->recipe->version), j->recipe->entry_size);
+    const index_recipe *recipe = j->recipe;
+    uint64_t hash = hash_text(recipe->options, recipe->kind);
 
+    hash = hash_pair(hash_pair(hash, recipe->version), recipe->entry_size);
     for (size_t i = 0; i < j->count; i++) {
         const file *f = j->contents[i].file;
-        hash = hash_pair(hash_pair(hash_pair(hash, f->size), f->inode), f->modified);
+        const bool is_hashed = f->remote || f->expected;
+
+        hash = hash_pair(hash_pair(hash_text(hash, f->path), f->size), f->modified);
+        hash = hash_pair(hash, is_hashed ? f->inode : f->changed);
     }
-    return hash_text(hash, j->recipe->fingerprint);
+    return hash_text(hash, recipe->fingerprint);
 }
 
 static uint64_t body_size(const job *j, uint64_t count)
@@ -100,8 +99,10 @@ static bool map(offset_index *index, const job *j, int fd, uint64_t count)
     return true;
 }
 
+typedef enum { INDEX_SOUND, INDEX_DAMAGED, INDEX_UNAVAILABLE } verdict;
+
 /* It reads rather than maps, so that a large index does not become the caller's resident memory. */
-static bool has_checksum(int fd, uint64_t size, uint64_t expected)
+static verdict check_body(int fd, uint64_t size, uint64_t expected)
 {
     unsigned char *block = malloc(BLOCK);
     uint64_t checksum = 0, done = 0;
@@ -113,20 +114,45 @@ static bool has_checksum(int fd, uint64_t size, uint64_t expected)
         checksum = XXH3_64bits_withSeed(block, part, checksum);
     }
     free(block);
-    return done == size && checksum == expected;
+    if (done < size)
+        return INDEX_UNAVAILABLE;
+    return checksum == expected ? INDEX_SOUND : INDEX_DAMAGED;
 }
 
-static bool load(offset_index *index, const job *j, const char *path)
+static verdict check_trailer(const job *j, int fd, trailer *t)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    const off_t size = fd < 0 ? -1 : lseek(fd, -(off_t)sizeof(trailer), SEEK_END);
-    trailer t;
-    const bool loaded = size > 0 && TEMP_FAILURE_RETRY(pread(fd, &t, sizeof t, size)) == sizeof t && t.magic == MAGIC &&
-                        t.layout_version == LAYOUT_VERSION && t.stamp == j->stamp &&
-                        t.count <= (uint64_t)size / j->recipe->entry_size && body_size(j, t.count) == (uint64_t)size &&
-                        has_checksum(fd, (uint64_t)size, t.checksum) && map(index, j, fd, t.count);
+    const off_t size = lseek(fd, -(off_t)sizeof *t, SEEK_END);
 
+    if (size < 0)
+        return errno == EINVAL ? INDEX_DAMAGED : INDEX_UNAVAILABLE;
+    if (TEMP_FAILURE_RETRY(pread(fd, t, sizeof *t, size)) != sizeof *t)
+        return INDEX_UNAVAILABLE;
+    if (t->magic != MAGIC || t->layout_version != LAYOUT_VERSION || t->stamp != j->stamp)
+        return INDEX_DAMAGED;
+    if (t->count > (uint64_t)size / j->recipe->entry_size || body_size(j, t->count) != (uint64_t)size)
+        return INDEX_DAMAGED;
+    return INDEX_SOUND;
+}
+
+/* `is_own`: this process has just written it. */
+static bool load(offset_index *index, const job *j, bool is_own)
+{
+    int fd = rfi_index_cache_pin(j->path, &index->lease);
+    trailer t;
+
+    if (fd < 0)
+        return false;
+
+    verdict found = check_trailer(j, fd, &t);
+    if (found == INDEX_SOUND && !is_own)
+        found = check_body(fd, body_size(j, t.count), t.checksum);
+
+    const bool loaded = found == INDEX_SOUND && map(index, j, fd, t.count);
     descriptor_close(&fd);
+    if (!loaded)
+        rfi_index_lease_end(&index->lease);
+    if (found == INDEX_DAMAGED)
+        rfi_index_cache_discard(&j->cache, j->path);
     return loaded;
 }
 
@@ -177,6 +203,7 @@ static rf_status write_body(index_writer *w, const job *j, rf_error *error)
     if (!starts)
         return rfi_error_no_memory(error);
     for (size_t i = 0; status == RF_OK && i < j->count; i++) {
+        rfi_look_ahead(j->contents->file, j->count, i, j->recipe->head_bytes, 0);
         status = j->recipe->build(j->recipe->context, &j->contents[i], w, error);
         starts[i + 1] = w->count;
     }
@@ -199,23 +226,49 @@ static rf_status build_in_memory(offset_index *index, const job *j, rf_error *er
     return status;
 }
 
-/* RF_END if no file can take it. One that is whole serves this source even if it cannot be put in place. */
-static rf_status build_in_file(offset_index *index, const job *j, const char *path, rf_error *error)
+/*
+ * Maps what is under the name by now, whoever put it there. Failing that, what was written still serves this source.
+ */
+static bool publish(offset_index *index, const job *j, atomic_file *aside, uint64_t count)
+{
+    const bool is_first = rfi_atomic_file_publish_first(aside);
+    const bool loaded = load(index, j, is_first) || map(index, j, aside->fd, count);
+
+    rfi_atomic_file_close(aside);
+    if (is_first)
+        rfi_index_cache_added(&j->cache, body_size(j, count) + sizeof(trailer));
+    return loaded;
+}
+
+/* RF_END if no file can take it. */
+static rf_status build_in_file(offset_index *index, const job *j, rf_error *error)
 {
     atomic_file aside;
     index_writer w = {.entry_size = j->recipe->entry_size, .file = &aside};
-    rf_status status = rfi_atomic_file_open(&aside, path, NULL) == RF_OK ? write_body(&w, j, error) : RF_END;
+    rf_status status = rfi_atomic_file_open(&aside, j->path, NULL) == RF_OK ? write_body(&w, j, error) : RF_END;
 
     if (status == RF_OK && flush(&w, true)) {
         const trailer t = {MAGIC, LAYOUT_VERSION, j->stamp, w.count, w.checksum};
-        if (write_out(&w, &t, sizeof t) && map(index, j, aside.fd, w.count))
-            rfi_atomic_file_publish(&aside, NULL);
-        else
+        if (!write_out(&w, &t, sizeof t) || !publish(index, j, &aside, w.count))
             status = RF_END;
     }
     rfi_atomic_file_close(&aside);
     rfi_bytes_free(&w.pending);
     return w.cannot_write ? RF_END : status;
+}
+
+/* If the one who was waited for leaves no index, the rest all try at once: most likely they will fail as it has. */
+static rf_status load_or_build(offset_index *index, const job *j, rf_error *error)
+{
+    claim turn;
+
+    if (load(index, j, false))
+        return RF_OK;
+    RETURN_ON_ERROR(rfi_claim_take_or_wait(&turn, j->path, error));
+
+    const rf_status status = load(index, j, false) ? RF_OK : build_in_file(index, j, error);
+    rfi_claim_release(&turn);
+    return status;
 }
 
 static bool is_worth_a_file(const job *j)
@@ -231,14 +284,13 @@ rf_status rfi_index_open(offset_index *index, const content *contents, size_t co
                          rf_error *error)
 {
     job j = {.contents = contents, .count = count, .recipe = recipe};
-    char folder[PATH_MAX], path[PATH_MAX];
     rf_status status = RF_END;
 
     *index = (offset_index){0};
     j.stamp = stamp_of(&j);
-    if (is_worth_a_file(&j) && rfi_cache_folder(folder, NULL, "index") &&
-        snprintf(path, sizeof path, "%s/%s-%016" PRIx64, folder, recipe->kind, name_of(&j)) < PATH_MAX)
-        status = load(index, &j, path) ? RF_OK : build_in_file(index, &j, path, error);
+    if (is_worth_a_file(&j) && rfi_index_cache_open(&j.cache, recipe->settings) &&
+        snprintf(j.path, sizeof j.path, "%s/%s-%016" PRIx64, j.cache.folder, recipe->kind, j.stamp) < PATH_MAX)
+        status = load_or_build(index, &j, error);
     if (status == RF_END)
         status = build_in_memory(index, &j, error);
     if (status != RF_OK)
@@ -263,6 +315,7 @@ const void *rfi_index_find(const offset_index *index, size_t file_index, uint64_
 void rfi_index_close(offset_index *index)
 {
     rfi_mapping_free(&index->mapped);
+    rfi_index_lease_end(&index->lease);
     rfi_bytes_free(&index->held);
     *index = (offset_index){0};
 }

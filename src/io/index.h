@@ -7,6 +7,7 @@
 #define RF_IO_INDEX_H
 
 #include "base/search.h"
+#include "io/index_cache.h"
 #include "io/input.h"
 
 typedef struct index_writer index_writer;
@@ -21,6 +22,9 @@ typedef struct {
     /* Appends the entries of one file. It is called for each in order, and starts over if the cache folder fills up. */
     rf_status (*build)(void *context, const content *c, index_writer *w, rf_error *error);
     void *context;
+    uint64_t head_bytes; /* of each file, that `build` is sure to read and so are asked for ahead */
+
+    const store_settings *settings; /* of the cache, or NULL for the defaults */
 } index_recipe;
 
 /* It never changes, so threads and forks may share it. All zero is none. */
@@ -31,10 +35,14 @@ typedef struct {
     size_t file_count, entry_size;
 
     mapping mapped;
+    index_lease lease;
     bytes held; /* in its place, for data too small to be worth a file, or if none can be written */
 } offset_index;
 
-/* Maps the cached index if it is whole and was made from these files by this recipe, and otherwise builds it. */
+/*
+ * Maps the cached index if it is whole and was made from these files by this recipe. Otherwise it builds it, or waits
+ * for another process that is doing so. The files of the contents are one array.
+ */
 rf_status rfi_index_open(offset_index *index, const content *contents, size_t count, const index_recipe *recipe,
                          rf_error *error);
 void rfi_index_close(offset_index *index);

@@ -2,6 +2,7 @@ libinternal_la_SOURCES += \
 	src/io/braces.c src/io/braces.h \
 	src/io/bzip2.c \
 	src/io/cache_folder.c src/io/cache_folder.h \
+	src/io/claim.c src/io/claim.h \
 	src/io/codec.h \
 	src/io/data_files.c src/io/data_files.h \
 	src/io/descriptor_cache.c src/io/descriptor_cache.h \
@@ -16,10 +17,14 @@ libinternal_la_SOURCES += \
 	src/io/hub_clone.c src/io/hub_clone.h \
 	src/io/identity.c src/io/identity.h \
 	src/io/index.c src/io/index.h \
+	src/io/index_cache.c src/io/index_cache.h \
 	src/io/input.c src/io/input.h \
 	src/io/lines.c src/io/lines.h \
 	src/io/mapped_file.c src/io/mapped_file.h \
+	src/io/look_ahead.c src/io/look_ahead.h \
+	src/io/named_files.c src/io/named_files.h \
 	src/io/names.c src/io/names.h \
+	src/io/overlap.c src/io/overlap.h \
 	src/io/pipe.c src/io/pipe.h \
 	src/io/expected_digest.c src/io/expected_digest.h \
 	src/io/range_list.c src/io/range_list.h \

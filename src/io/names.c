@@ -12,6 +12,8 @@
 #include "io/braces.h"
 #include "io/data_files.h"
 #include "io/folder.h"
+#include "io/look_ahead.h"
+#include "io/named_files.h"
 #include "io/pipe.h"
 #include "io/remote/client.h"
 #include "io/remote/remote.h"
@@ -102,23 +104,33 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static rf_status add_match(file_list *list, const char *pattern, named_files *found, size_t index, bool takes_all,
+                           rf_error *error)
+{
+    const char *match = found->names[index];
+
+    if (!list->hides)
+        RETURN_ON_ERROR(rfi_table_log_check_path(match, rfi_glob_fixed_size(pattern), error));
+    if (!takes_all && rfi_match_is_side(pattern, match, strlen(match)))
+        return rfi_files_note_passed(list, match, "", error);
+
+    const rf_status status = rfi_named_files_take(found, index, list, error);
+    return status == RF_END ? add_file_or_folder(list, match, error) : status;
+}
+
 static rf_status add_data_matches(file_list *list, const char *pattern, const glob_t *matches, rf_error *error)
 {
     const size_t first = list->count;
     bool takes_all = list->hides || rfi_glob_spells_names(pattern);
+    named_files found = {.names = (const char *const *)matches->gl_pathv, .count = matches->gl_pathc};
+    rf_status status = RF_OK;
 
     for (size_t i = 0; takes_all && !list->hides && i < matches->gl_pathc; i++)
         takes_all = rfi_match_is_side(pattern, matches->gl_pathv[i], strlen(matches->gl_pathv[i]));
-    for (size_t i = 0; i < matches->gl_pathc; i++) {
-        const char *match = matches->gl_pathv[i];
-
-        if (!list->hides)
-            RETURN_ON_ERROR(rfi_table_log_check_path(match, rfi_glob_fixed_size(pattern), error));
-        if (takes_all || !rfi_match_is_side(pattern, match, strlen(match)))
-            RETURN_ON_ERROR(add_file_or_folder(list, match, error));
-        else
-            RETURN_ON_ERROR(rfi_files_note_passed(list, match, "", error));
-    }
+    for (size_t i = 0; status == RF_OK && i < matches->gl_pathc; i++)
+        status = add_match(list, pattern, &found, i, takes_all, error);
+    rfi_named_files_free(&found);
+    RETURN_ON_ERROR(status);
     return rfi_choose_among_matches(list, first, pattern, error);
 }
 
@@ -154,20 +166,36 @@ static rf_status add_local(file_list *list, const char *name, rf_error *error)
     return add_file_or_folder(list, name, error);
 }
 
-/* Each name ends in a NUL. URLs that follow one another are asked for together. */
-static rf_status add_all(file_list *list, const char *name, const char *end, rf_error *error)
+/* URLs that follow one another are asked for together, and so must lie one after another in memory. */
+static rf_status add_all(file_list *list, const char *const *names, size_t count, rf_error *error)
 {
+    named_files found = {.names = names, .count = count};
     rf_status status = RF_OK;
 
-    for (const char *next = name; status == RF_OK && name < end; name = next) {
-        size_t urls = 0;
-
-        for (; next < end && rfi_name_is_url(next); urls++)
-            next += strlen(next) + 1;
-        if (!urls)
-            next += strlen(next) + 1;
-        status = urls ? rfi_remote_add(list, name, urls, error) : add_local(list, name, error);
+    for (size_t i = 0, urls; status == RF_OK && i < count; i += max_u64(urls, 1)) {
+        for (urls = 0; i + urls < count && rfi_name_is_url(names[i + urls]);)
+            urls++;
+        status = urls ? rfi_remote_add(list, names[i], urls, error) : rfi_named_files_take(&found, i, list, error);
+        if (status == RF_END && !urls)
+            status = add_local(list, names[i], error);
     }
+    rfi_named_files_free(&found);
+    return status;
+}
+
+/* Each name ends in a NUL. */
+static rf_status add_joined(file_list *list, const bytes *joined, rf_error *error)
+{
+    const char *end = (const char *)joined->data + joined->size;
+    bytes names = {0};
+    rf_status status = RF_OK;
+
+    for (const char *name = (const char *)joined->data; status == RF_OK && name < end; name += strlen(name) + 1)
+        if (!rfi_bytes_append(&names, (const void *)&name, sizeof name))
+            status = rfi_error_no_memory(error);
+    if (status == RF_OK)
+        status = add_all(list, (const char *const *)names.data, names.size / sizeof(char *), error);
+    rfi_bytes_free(&names);
     return status;
 }
 
@@ -179,15 +207,101 @@ rf_status rfi_files_add(file_list *list, const char *name, rf_error *error)
                             "a name that begins with `pipe:` is a command, and none is run; give the URL itself, or "
                             "pipe the command into `-`");
     if (!rfi_braces_in(name) || exists(name))
-        return add_all(list, name, name + strlen(name) + 1, error);
+        return add_all(list, &name, 1, error);
 
     bytes names = {0};
     rf_status status = rfi_braces_expand(name, &names, error);
     if (status == RF_OK)
-        status = add_all(list, (const char *)names.data, (const char *)names.data + names.size, error);
+        status = add_joined(list, &names, error);
     else
         rfi_error_prefix(error, "%s", rfi_name_shown(name).text);
     rfi_bytes_free(&names);
+    return status;
+}
+
+/* In a bucket, a name with no dot is more likely a folder's. */
+static bool is_likely_object(const char *name)
+{
+    if (!rfi_name_is_url(name) || rfi_braces_in(name))
+        return false;
+    return rfi_name_is_web(name) || (!strpbrk(name, "*?[") && strchr(basename(name), '.'));
+}
+
+static rf_status add_likely_objects(file_list *list, const char *const *urls, size_t count, rf_error *error)
+{
+    bytes joined = {0};
+    rf_status status = RF_OK;
+
+    for (size_t i = 0; status == RF_OK && i < count; i++)
+        if (!rfi_bytes_append(&joined, urls[i], strlen(urls[i]) + 1))
+            status = rfi_error_no_memory(error);
+    if (status == RF_OK)
+        status = rfi_remote_add(list, (const char *)joined.data, count, error);
+    rfi_bytes_free(&joined);
+    return status;
+}
+
+static bool lies_in(const file *f, const char *folder)
+{
+    const size_t length = strlen(folder);
+
+    return strncmp(f->name, folder, length) == 0 && f->name[length] == '/';
+}
+
+/* Some of the names may have turned out to be folders, whose files begin at `at` or later. */
+static rf_status check_folders_among(const file_list *list, size_t at, const char *const *urls, size_t count,
+                                     files_check *check, rf_error *error)
+{
+    for (size_t i = 0; i < count && at < list->count; i++) {
+        const size_t first = at++;
+
+        if (!lies_in(&list->files[first], urls[i]))
+            continue;
+        while (at < list->count && lies_in(&list->files[at], urls[i]))
+            at++;
+        RETURN_ON_ERROR(check(list, first, at, urls[i], error));
+    }
+    return RF_OK;
+}
+
+static rf_status add_checked(file_list *list, const char *name, files_check *check, rf_error *error)
+{
+    const size_t first = list->count;
+    const rf_status status = rfi_files_add(list, name, error);
+
+    if (status == RF_OK || status == RF_ERR_ARGUMENT)
+        RETURN_ON_ERROR(check(list, first, list->count, name, error));
+    return status;
+}
+
+/* Adds the name at `*next`, and with it those after it that can be asked for together. */
+static rf_status add_next(file_list *list, named_files *found, size_t *next, files_check *check, rf_error *error)
+{
+    const char *const *names = found->names + *next;
+    const size_t first = list->count;
+    size_t objects = 0;
+
+    while (*next + objects < found->count && is_likely_object(names[objects]))
+        objects++;
+    if (objects > 1) {
+        *next += objects;
+        RETURN_ON_ERROR(add_likely_objects(list, names, objects, error));
+        return check_folders_among(list, first, names, objects, check, error);
+    }
+
+    const rf_status status = rfi_named_files_take(found, (*next)++, list, error);
+    return status == RF_END ? add_checked(list, *names, check, error) : status;
+}
+
+rf_status rfi_files_add_many(file_list *list, const char *const *names, size_t count, files_check *check,
+                             rf_error *error)
+{
+    named_files found = {.names = names, .count = count};
+    rf_status status = RF_OK;
+
+    for (size_t next = 0; status == RF_OK && next < count;)
+        status = add_next(list, &found, &next, check, error);
+    rfi_named_files_free(&found);
     return status;
 }
 
@@ -228,6 +342,7 @@ rf_status rfi_files_add_known(file_list *list, const char *folder, const char *n
 
 void rfi_files_opened(const file *files, size_t count)
 {
+    rfi_look_ahead_end(files, count);
     for (size_t i = 0; i < count; i++) {
         if (files[i].pipe)
             rfi_pipe_opened(files[i].pipe);
@@ -238,6 +353,7 @@ void rfi_files_opened(const file *files, size_t count)
 
 void rfi_files_free(file_list *list)
 {
+    rfi_look_ahead_end(list->files, list->count);
     for (size_t i = 0; i < list->count; i++)
         rfi_file_free(&list->files[i]);
     rfi_client_free(list->client);

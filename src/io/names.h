@@ -19,7 +19,7 @@ typedef struct {
     uint64_t size; /* of them all, but for pipes */
     bool has_pipe;
 
-    store_settings settings; /* read when the first URL is added, and not needed after */
+    store_settings settings; /* good only until the source has opened */
     struct store_client *client;
     expected_digests digests;
     char *working_folder;
@@ -36,6 +36,14 @@ typedef struct {
 
 /* Appends the file or pipe, the files of the folder, or those of the glob or the braces: at least one. */
 rf_status rfi_files_add(file_list *list, const char *name, rf_error *error);
+
+/* Judges the files, from `first` up to `end`, of a name that stands for several. */
+typedef rf_status files_check(const file_list *list, size_t first, size_t end, const char *name, rf_error *error);
+
+/* The same for each name, with the waits overlapped. A failed check is told before a folder's files of several kinds.
+ */
+rf_status rfi_files_add_many(file_list *list, const char *const *names, size_t count, files_check *check,
+                             rf_error *error);
 
 /* Appends the one file, pipe or object that has exactly this name. Returns RF_END if there is none. */
 rf_status rfi_files_add_one(file_list *list, const char *name, rf_error *error);

@@ -1,5 +1,6 @@
 check_suites += tests/check_codecs tests/check_engine
 check_suites += tests/check_descriptors tests/check_files tests/check_names tests/check_pipes tests/check_stores
+check_suites += tests/check_mounts
 
 tests_check_codecs_SOURCES = tests/storage/codecs.c $(loader_fixtures)
 tests_check_codecs_LDADD = $(test_libs)
@@ -9,6 +10,8 @@ tests_check_engine_SOURCES = tests/storage/engine.c $(loader_fixtures)
 tests_check_engine_LDADD = $(test_libs)
 tests_check_files_SOURCES = tests/storage/files.c $(loader_fixtures)
 tests_check_files_LDADD = $(test_libs)
+tests_check_mounts_SOURCES = tests/storage/mounts.c $(loader_fixtures)
+tests_check_mounts_LDADD = $(test_libs)
 tests_check_names_SOURCES = tests/storage/names.c $(loader_fixtures)
 tests_check_names_LDADD = $(test_libs)
 tests_check_pipes_SOURCES = tests/storage/pipes.c $(loader_fixtures)

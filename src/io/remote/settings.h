@@ -10,6 +10,8 @@ typedef struct {
     const char *cache_dir, *endpoint, *region, *profile, *ca_file, *token_file;
     bool anonymous, requester_pays;
     uint64_t cache_bytes;
+    const char *index_dir; /* these two are for the indexes, of files on disk too */
+    uint64_t index_bytes;
     uint64_t tries; /* of one request, in a row and with no progress */
     uint64_t connections;
     double stall_seconds; /* unchecked, and negative for what is no positive number */

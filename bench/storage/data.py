@@ -1,4 +1,4 @@
-"""The data, which is made once. Each set is a folder of the bucket `data`, and appears whole or not at all."""
+"""The data, which is made once. Each set is a folder in `data`, and so a bucket, and appears whole or not at all."""
 
 import io
 import os
@@ -142,6 +142,5 @@ def ensure(root: Path, maker: Maker, scale: float) -> Path:
         unfinished.mkdir(parents=True)
         maker(unfinished, scale)
         subprocess.run(["sync", "--file-system", unfinished], check=True)  # dirty pages cannot be dropped
-        folder.parent.mkdir(exist_ok=True)
         unfinished.rename(folder)
     return folder

@@ -90,11 +90,11 @@ def remote_column(bench: Bench) -> Iterator[Row]:
 
 def real_s3(bench: Bench) -> Iterator[Row]:
     """MinIO, with keys that expire every few seconds and a cache a tenth of the data"""
-    command = [sys.executable, "-m", "pytest", "-q", str(ROOT / "tests/python/storage_minio.py"), "-k", "expire"]
+    command = [sys.executable, str(ROOT / "tests" / "python" / "storage_expiry.py"), "--lifetime", "3"]
+    command += ["--seconds", f"{7 * bench.seconds:.0f}", "--megabytes", f"{max(400 * bench.scale, 170):.0f}"]
     with bench.scratch() as home:
         path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
         environment = bench.server.environment(home) | {"BUILD": str(bench.build), "PATH": path}
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
-    if done.returncode:
-        print(done.stdout, file=sys.stderr)
+    print(f"  {done.stdout.strip()}")
     yield Row("gives the local batches (1 for yes)", [done.returncode == 0], least=1)

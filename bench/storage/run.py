@@ -43,9 +43,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     a = parse_arguments()
     enter_namespace()
-    a.data.mkdir(parents=True, exist_ok=True)
+    (a.data / "data").mkdir(parents=True, exist_ok=True)
     met = True
-    with Server(a.build, a.data) as server:
+    with Server(a.build, a.data / "data") as server:
         bench = Bench(a.build.resolve(), a.data.resolve(), server, a.scale, a.repeats, a.workers, a.seconds, a.delay_ms)
         for name in a.only:
             print(f"{name}: {PARTS[name].__doc__}", flush=True)

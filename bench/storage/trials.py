@@ -53,7 +53,7 @@ class Bench:
             return self.apart(home, data.ensure, self.root, maker, self.scale)
 
     def url_of(self, path: Path) -> str:
-        return f"s3://{path.relative_to(self.root)}"
+        return f"s3://{path.relative_to(self.root / 'data')}"
 
 
 class Run(NamedTuple):

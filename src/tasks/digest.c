@@ -26,6 +26,18 @@ static rf_status get(void *context, uint64_t index, rf_sample *sample)
     return rf_sample_write(sample, FAULT, &fault, sizeof fault);
 }
 
+static uint64_t foresee(void *context, const uint64_t *indices, size_t count)
+{
+    range_list heads = {0};
+
+    for (size_t i = 0; i < count; i++)
+        rfi_range_list_add(&heads, (const file *)context + indices[i], 0, LOOK_AHEAD_WHOLE);
+
+    const uint64_t total = rfi_range_list_prefetch(&heads);
+    rfi_range_list_free(&heads);
+    return total;
+}
+
 typedef struct {
     digest_taker *take;
     void *context;
@@ -47,7 +59,8 @@ rf_status rfi_digest_files(const file *files, size_t count, const rf_task *task,
                               .field_count = COUNT_OF(fields),
                               .context = (void *)files,
                               .length = count,
-                              .get = get};
+                              .get = get,
+                              .foresee = foresee};
     rf_error cause;
     rf_source *source = rf_source_from_map(&spec, &cause);
 

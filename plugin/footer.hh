@@ -49,6 +49,7 @@ struct Slice {
     std::shared_ptr<arrow::Schema> schema; /* of those columns */
     int first_group, end_group;
     int64_t batch_bytes;
+    bool is_compressed;
 };
 
 class Batches

@@ -5,7 +5,7 @@ if WITH_ARROW
 pkglib_LTLIBRARIES = arrow-plugin.la
 endif
 arrow_plugin_la_SOURCES = plugin/plugin.cc \
-	plugin/file.hh plugin/footer.hh plugin/ipc.hh plugin/ipc_index.hh plugin/numbers.hh plugin/parquet.hh \
+	plugin/file.hh plugin/footer.hh plugin/ipc.hh plugin/numbers.hh plugin/parquet.hh \
 	plugin/pool.hh plugin/row_sizes.hh
 arrow_plugin_la_CPPFLAGS = -I$(top_srcdir)/include -I$(top_srcdir)/src $(ARROW_CFLAGS)
 arrow_plugin_la_CXXFLAGS = -std=c++20 -fvisibility=hidden $(WARN_CXXFLAGS) $(SANITIZER_FLAGS)

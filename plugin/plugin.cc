@@ -167,14 +167,14 @@ rf_status describe(void *opened, table_description *description, rf_error *error
     return report(error, [&] { return arrow::ExportSchema(*footer.schema, &description->schema); });
 }
 
-Result<Slice> check_slice(const Footer &footer, const table_slice &asked)
+Result<Slice> check_slice(const Footer &footer, const table_file &file, const table_slice &asked)
 {
     constexpr uint64_t largest_batch = 1 << 30; /* Arrow's offsets have 31 bits */
     const arrow::FieldVector &fields = footer.schema->fields();
     arrow::FieldVector chosen;
     Slice slice = {};
 
-    if (asked.first_group > asked.end_group || asked.end_group > footer.groups.size())
+    if (asked.first_group > asked.end_group || (!file.is_ipc && asked.end_group > footer.groups.size()))
         return refusal("it has fewer groups of rows than when the source was opened");
     for (size_t i = 0; i < asked.column_count; i++) {
         if (asked.columns[i] >= fields.size())
@@ -186,6 +186,7 @@ Result<Slice> check_slice(const Footer &footer, const table_slice &asked)
     slice.first_group = static_cast<int>(asked.first_group);
     slice.end_group = static_cast<int>(asked.end_group);
     slice.batch_bytes = static_cast<int64_t>(std::min(asked.batch_bytes, largest_batch));
+    slice.is_compressed = asked.is_compressed;
     return slice;
 }
 
@@ -193,7 +194,7 @@ Status start_stream(const Footer &footer, const table_file &file, const table_sl
 {
     auto stream = std::make_unique<Stream>();
 
-    ARROW_ASSIGN_OR_RAISE(const Slice slice, check_slice(footer, asked));
+    ARROW_ASSIGN_OR_RAISE(const Slice slice, check_slice(footer, file, asked));
     ARROW_ASSIGN_OR_RAISE(stream->batches, footer.read(file, slice));
     stream->schema = slice.schema;
     stream->skip = static_cast<int64_t>(asked.skip);

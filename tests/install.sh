@@ -96,7 +96,7 @@ installed_tool_reads_parquet_and_arrow_ipc() {
 
 only_the_plugin_needs_arrow_and_it_exports_one_symbol() {
     [[ $(readelf --dynamic "$libdir/libringfeed.so") != *@(libarrow|libparquet|libstdc++)* ]]
-    assert_equal "$(nm --dynamic --defined-only --just-symbols "$plugin")" rfi_table_reader_1
+    assert_equal "$(nm --dynamic --defined-only --just-symbols "$plugin")" rfi_table_reader_2
 }
 
 libraries_from_a_wheel_are_installed_with_their_license() {

@@ -67,7 +67,8 @@ typedef struct {
     rf_arrow_spec spec; /* for the caller's own streams, without its schema and lengths; of files, only `seekable` */
 
     const table_reader *reader; /* for files */
-    bool mapped;                /* batches may lie in mappings of them */
+    bool is_ipc;                /* so batches may lie in mappings of them */
+    bool reads_sparsely;        /* some of Parquet's columns are left out, and a disk is not to read those ahead */
 
     arrow_plan plan;
     bool in_memory;        /* the caller's streams are cheap to read, so opening looks through them */

@@ -70,7 +70,6 @@ static rf_status find_footer(const file_stream_request *request, const footer **
     const arrow_file_source *source = request->source;
     const size_t number = file_number(&source->arrow.base, request->part->content);
     spare_footer *spare = request->spare;
-    table_description description = {0};
     footer *parsed;
 
     *found = source->footers.slots[number];
@@ -78,8 +77,7 @@ static rf_status find_footer(const file_stream_request *request, const footer **
         *found = spare->footer;
     if (*found)
         return RF_OK;
-    RETURN_ON_ERROR(rfi_footer_parse(source->arrow.reader, request->access, &parsed, &description, error));
-    description.schema.release(&description.schema);
+    RETURN_ON_ERROR(rfi_footer_parse(source->arrow.reader, request->access, &parsed, error));
     if (!rfi_footer_cache_keep(&source->footers, number, parsed)) {
         rfi_footer_free(spare->footer);
         *spare = (spare_footer){parsed, number};
@@ -119,24 +117,40 @@ static size_t group_holding(const footer *f, uint64_t row)
     return last_start_by(row, f->starts, f->group_count, sizeof *f->starts);
 }
 
+static chunk_choice choice_of(const footer *f, const file_part *part, const bytes *columns)
+{
+    return (chunk_choice){.file = part->content->file,
+                          .map = &f->map,
+                          .columns = (const size_t *)columns->data,
+                          .column_count = columns->size / sizeof(size_t),
+                          .begin = part->begin,
+                          .end = part->end};
+}
+
 static rf_status read_rows(const file_stream_request *request, const footer *f, const bytes *columns,
                            struct ArrowArrayStream *stream, uint64_t *skipped, rf_error *error)
 {
-    const uint64_t begin = request->part->begin + request->first_row, end = request->part->end;
-    table_slice slice = {.columns = (const size_t *)columns->data,
-                         .column_count = columns->size / sizeof(size_t),
-                         .batch_bytes = BATCH_BYTES};
+    file_access *access = request->access;
+    chunk_choice choice = choice_of(f, request->part, columns);
+    table_slice slice = {.columns = choice.columns,
+                         .column_count = choice.column_count,
+                         .batch_bytes = BATCH_BYTES,
+                         .is_compressed = f->ipc.is_compressed};
 
-    if (end > f->starts[f->group_count])
-        return rf_error_set(error, RF_ERR_FORMAT, "%" PRIu64 " rows were promised, but there are %" PRIu64, end,
+    choice.begin += request->first_row;
+    if (choice.end > f->starts[f->group_count])
+        return rf_error_set(error, RF_ERR_FORMAT, "%" PRIu64 " rows were promised, but there are %" PRIu64, choice.end,
                             f->starts[f->group_count]);
     if (slice.column_count == 0)
-        return open_bare_rows(end - begin, stream, error);
-    slice.first_group = group_holding(f, begin);
-    slice.end_group = group_holding(f, end - 1) + 1;
-    slice.skip = begin - f->starts[slice.first_group];
+        return open_bare_rows(choice.end - choice.begin, stream, error);
+    RETURN_ON_ERROR(rfi_file_access_choose(access, &f->ipc, &choice, error));
+    slice.first_group = group_holding(f, choice.begin);
+    slice.end_group = group_holding(f, choice.end - 1) + 1;
+    slice.skip = choice.begin - f->starts[slice.first_group];
+    if (access->projection)
+        slice.skip = choice.begin - chunk_map_first_row(&f->map, chunk_map_group_of(&f->map, choice.begin));
     *skipped = slice.skip;
-    return f->reader->read(f->parsed, &request->access->lent, &slice, stream, error);
+    return f->reader->read(f->parsed, &access->lent, &slice, stream, error);
 }
 
 rf_status rfi_file_stream_open(const file_stream_request *request, struct ArrowArrayStream *stream, uint64_t *skipped,
@@ -163,4 +177,53 @@ rf_status rfi_file_stream_group_end(const file_stream_request *request, uint64_t
     RETURN_ON_ERROR(find_footer(request, &f, error));
     *end = min_u64(f->starts[group_holding(f, part->begin + request->first_row) + 1], part->end) - part->begin;
     return RF_OK;
+}
+
+/* ---- Parts that come next ---- */
+
+static void hint_chunks(const arrow_source *source, const footer *f, const file_part *part, uint64_t ahead)
+{
+    bytes columns = {0};
+
+    if (choose_columns(f, &source->plan, &columns) && columns.size > 0) {
+        const chunk_choice choice = choice_of(f, part, &columns);
+
+        rfi_read_ahead_hint(&choice, ahead);
+    }
+    rfi_bytes_free(&columns);
+}
+
+/* A part is told of several times as it comes nearer, so the first hint may fetch its footer and the next its chunks.
+ */
+static void hint_without_footer(const arrow_source *source, const file_part *part, uint64_t ahead)
+{
+    footer *peeked = NULL;
+
+    if (source->is_ipc)
+        rfi_footer_hint(part->content->file, true);
+    else
+        peeked = rfi_footer_peek(part->content->file);
+    if (peeked)
+        hint_chunks(source, peeked, part, ahead);
+    rfi_footer_free(peeked);
+}
+
+void rfi_file_stream_foresee(void *context, uint64_t number, uint64_t ahead)
+{
+    const arrow_file_source *files = context;
+    const arrow_source *source = &files->arrow;
+    const file_part *part = &source->base.parts.at[number];
+
+    if (!part->content || part->begin == part->end)
+        return;
+
+    const bool is_remote = part->content->file->remote != NULL;
+    if (!is_remote && !(source->reads_sparsely && rfi_read_ahead_found_disk_cold()))
+        return;
+
+    const footer *f = files->footers.slots[file_number(&source->base, part->content)];
+    if (f)
+        hint_chunks(source, f, part, ahead);
+    else if (is_remote)
+        hint_without_footer(source, part, ahead);
 }

@@ -27,4 +27,7 @@ rf_status rfi_file_stream_open(const file_stream_request *request, struct ArrowA
 /* The row of the part at which the row group of `first_row` ends, or the part does. */
 rf_status rfi_file_stream_group_end(const file_stream_request *request, uint64_t *end, rf_error *error);
 
+/* The `foresee_part` of an arrow_file_source. */
+void rfi_file_stream_foresee(void *context, uint64_t number, uint64_t ahead);
+
 #endif

@@ -7,22 +7,50 @@
 #include "base/bytes.h"
 #include "file_access.h"
 
-enum { PARQUET_TAIL_SIZE = 8 };
-
+/* Arrow IPC's is its schema and the headers of its messages. */
 typedef struct {
     const table_reader *reader;
     void *parsed;     /* the reader's */
-    uint64_t *starts; /* the first row of each group, and then the rows in all */
+    uint64_t *starts; /* the first row of each group, and then the rows in all. A stream of Arrow IPC is one group */
     size_t group_count;
-    bytes names;          /* of the schema's columns, each ended by a NUL */
-    uint64_t stored_size; /* of a Parquet footer, which PARQUET_TAIL_SIZE more bytes follow */
+    bytes names; /* of the schema's columns, each ended by a NUL */
+    bytes marks; /* LEAF_ flags for each leaf of the schema, depth first */
+    chunk_map map;
+    ipc_index ipc;
     uint64_t memory;
 } footer;
 
-/* If it succeeds, release `description->schema`. The rest of that lasts as long as the footer. */
-rf_status rfi_footer_parse(const table_reader *reader, file_access *access, footer **parsed,
-                           table_description *description, rf_error *error);
+/* A footer on its way. Several files wait for a server together if all are started, and then stepped in turn. */
+typedef struct {
+    file_access *access;
+    footer *footer;
+    ipc_scan scan;
+    uint64_t stored_size; /* of a Parquet footer */
+} footer_parser;
+
+/* Free the parser whatever the result. */
+rf_status rfi_footer_start(footer_parser *parser, file_access *access, rf_error *error);
+
+/* Reads what has been asked for, and asks for more. Returns RF_END once it is time to finish. */
+rf_status rfi_footer_step(footer_parser *parser, rf_error *error);
+
+/* If it succeeds, release `*schema`. */
+rf_status rfi_footer_finish(footer_parser *parser, const table_reader *reader, footer **parsed,
+                            struct ArrowSchema *schema, rf_error *error);
+void rfi_footer_parser_free(footer_parser *parser);
+
+/* All of that for one file. */
+rf_status rfi_footer_parse(const table_reader *reader, file_access *access, footer **parsed, rf_error *error);
 void rfi_footer_free(footer *f); /* accepts NULL */
+
+/* Asks for the ends of an object, where its footer is, and what a manifest checks. False if they were at hand. */
+bool rfi_footer_hint(const file *f, bool is_ipc);
+
+/*
+ * Gives `names` and `map` of a Parquet object if its footer is in the cache, and otherwise asks for it and returns
+ * NULL. It is a hint, and does not wait.
+ */
+footer *rfi_footer_peek(const file *f);
 
 /* A source's footers, by the numbers of their files. Threads may share it. All in a process have one bound together. */
 typedef struct {

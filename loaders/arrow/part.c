@@ -46,10 +46,13 @@ static rf_status bind_stream(arrow_part *part, rf_error *error)
 
 static rf_status open_file(arrow_part *part, rf_error *error)
 {
-    if (!part->access)
-        RETURN_ON_ERROR(rfi_file_access_open(part->place->content->file, part->source->mapped, &part->access, error));
+    const arrow_source *source = part->source;
+    const file *f = part->place->content->file;
 
-    const file_stream_request request = {.source = (const arrow_file_source *)part->source,
+    if (!part->access)
+        RETURN_ON_ERROR(rfi_file_access_open(f, source->is_ipc, source->reads_sparsely, &part->access, error));
+
+    const file_stream_request request = {.source = (const arrow_file_source *)source,
                                          .spare = &part->opener->spare,
                                          .part = part->place,
                                          .access = part->access,

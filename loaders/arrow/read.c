@@ -7,6 +7,7 @@
 #include "scan.h"
 
 enum { ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
+enum { HELD_PARTS_AHEAD = 64 };
 
 /* The reader of a sliced part keeps all of it decoded, so a larger part is only read in order. */
 #define MOST_SLICED_BYTES (64 * MIB)
@@ -100,7 +101,7 @@ static rf_status next_batch(driver_reader *reader, size_t *count, rf_sample *row
     if (room == 0 && reader->end < reader->part->end)
         return RF_END;
     part->keeps = reader->sliced;
-    if (part->source->mapped)
+    if (part->source->is_ipc)
         RETURN_ON_ERROR(check_mapping(reader->worker, reader->part->content, clock_coarse(), error));
     RETURN_ON_ERROR(rfi_arrow_part_find(part, row, &batch, error));
 
@@ -155,7 +156,7 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
         const arrow_batch *batch = arrow_batch_holding(part, row);
         const size_t most = min_u64(count - run.at, batch->first + (uint64_t)batch->array.length - row);
 
-        if (source->mapped)
+        if (source->is_ipc)
             RETURN_ON_ERROR(check_mapping(worker, part->place->content, now, error));
         run.table = part->table;
         run.file = file_of(part);
@@ -200,6 +201,18 @@ static rf_status hold_part(arrow_source *source, arrow_opener *opener, const fil
     return status == RF_END ? rfi_error_no_memory(error) : status;
 }
 
+/* The parts are read one after another, so those that follow are asked for meanwhile. */
+static void hint_following(arrow_source *source, size_t number)
+{
+    driver_source *base = &source->base;
+    const size_t end = min_u64(number + HELD_PARTS_AHEAD, base->parts.count);
+
+    if (!base->foresee_part || number % (HELD_PARTS_AHEAD / 4) != 0)
+        return;
+    for (size_t next = number + 1; next < end; next++)
+        base->foresee_part(base, next, next - number);
+}
+
 /* The workers share the batches of map mode with the caller, since none writes to them. */
 static rf_status read_in_caller(arrow_source *source, bool holds, rf_error *error)
 {
@@ -211,8 +224,10 @@ static rf_status read_in_caller(arrow_source *source, bool holds, rf_error *erro
 
     if (status != RF_OK)
         return rfi_error_from_callback(error, status, "worker_open");
-    for (const file_part *part = parts->at; holds && status == RF_OK && part < parts->at + parts->count; part++)
-        status = hold_part(source, &opener, part, &size, error);
+    for (size_t i = 0; holds && status == RF_OK && i < parts->count; i++) {
+        hint_following(source, i);
+        status = hold_part(source, &opener, &parts->at[i], &size, error);
+    }
     if (status == RF_OK)
         status = rfi_arrow_scan(source, &opener, error);
     close_opener(source, &opener);

@@ -6,7 +6,8 @@
 #include "../arrow/unify.h"
 #include "../inference.h"
 #include "base/error.h"
-#include "statistics.h"
+
+enum { MOST_FOOTERS_AT_ONCE = 128 };
 
 /* Each part has a cost of its own, so row groups that are much smaller than `part_size` are joined. */
 static rf_status cut_file(part_list *parts, const content *c, const footer *f, uint64_t part_size, rf_error *error)
@@ -23,65 +24,106 @@ static rf_status cut_file(part_list *parts, const content *c, const footer *f, u
     return RF_OK;
 }
 
-static rf_status read_marks(handle *h, const footer *f, const struct ArrowSchema *schema, bytes *marks, rf_error *error)
+/* ---- Reading footers. Behind a URL, many are on their way at once ---- */
+
+typedef struct {
+    file_access *access;
+    footer_parser parser;
+    rf_status status; /* RF_OK until it is ready or has failed */
+    rf_error error;   /* which is reported in its turn */
+} pending_footer;
+
+typedef struct {
+    arrow_file_source *source;
+    const open_request *request;
+    arrow_union schemas;
+    pending_footer *ring;
+    size_t ring_size;
+    size_t added, started, count; /* of the files */
+} footer_queue;
+
+static size_t footers_at_once(const dataset *d, size_t count)
 {
-    if (f->stored_size == 0)
-        return RF_OK;
-
-    void *stored = malloc(f->stored_size);
-    if (!stored)
-        return rfi_error_no_memory(error);
-
-    rf_status status =
-        rfi_handle_read(h, h->file->size - PARQUET_TAIL_SIZE - f->stored_size, stored, f->stored_size, error);
-    if (status == RF_OK && !rfi_statistics_mark(stored, f->stored_size, schema, marks))
-        status = rfi_error_no_memory(error);
-    free(stored);
-    return status;
+    for (size_t i = 0; i < count; i++)
+        if (d->list.files[i].remote)
+            return clamp_u64(rfi_read_ahead_budget(&d->list.files[i]) / (32 * KIB), 2, MOST_FOOTERS_AT_ONCE);
+    return 1;
 }
 
-static rf_status add_schema(arrow_union *schemas, file_access *access, const footer *f,
-                            const struct ArrowSchema *schema, rf_error *error)
+static pending_footer *pending_at(const footer_queue *q, size_t file_index)
 {
-    const bool has_rows = f->starts[f->group_count] > 0;
-    bytes marks = {0};
-    rf_status status = read_marks(&access->handle, f, schema, &marks, error);
-
-    if (status == RF_OK)
-        status = rfi_file_access_explain(access, rfi_arrow_unify(schemas, schema, marks.data, has_rows, error), error);
-    rfi_bytes_free(&marks);
-    return status;
+    return &q->ring[file_index % q->ring_size];
 }
 
-static rf_status add_footer(arrow_file_source *source, const open_request *r, const content *c, file_access *access,
-                            arrow_union *schemas, rf_error *error)
+static void start_next(footer_queue *q)
 {
+    const arrow_source *source = &q->source->arrow;
+    const file *f = source->base.data.contents[q->started].file;
+    pending_footer *p = pending_at(q, q->started++);
+
+    p->status = rfi_file_access_open(f, source->is_ipc, source->is_ipc, &p->access, &p->error);
+    if (p->status == RF_OK)
+        p->status = rfi_footer_start(&p->parser, p->access, &p->error);
+}
+
+static void free_pending(pending_footer *p)
+{
+    rfi_footer_parser_free(&p->parser);
+    rfi_file_access_close(p->access);
+    p->access = NULL;
+}
+
+static rf_status add_footer(footer_queue *q, pending_footer *p, rf_error *error)
+{
+    const open_request *r = q->request;
     const uint64_t part_size = max_u64(divide_up(r->size, parts_for(r->size)), 1);
-    table_description description = {0};
+    arrow_source *source = &q->source->arrow;
+    struct ArrowSchema schema;
     footer *parsed;
 
-    RETURN_ON_ERROR(rfi_footer_parse(source->arrow.reader, access, &parsed, &description, error));
+    if (p->status != RF_END)
+        return rfi_error_copy(error, &p->error);
+    RETURN_ON_ERROR(rfi_footer_finish(&p->parser, source->reader, &parsed, &schema, error));
 
-    rf_status status = add_schema(schemas, access, parsed, &description.schema, error);
-    description.schema.release(&description.schema);
+    const bool has_rows = parsed->starts[parsed->group_count] > 0;
+    rf_status status = rfi_arrow_unify(&q->schemas, &schema, parsed->marks.data, has_rows, error);
+    status = rfi_file_access_explain(p->access, status, error);
+    schema.release(&schema);
     if (status == RF_OK && !r->known_parts)
-        status = cut_file(&source->arrow.base.parts, c, parsed, part_size, error);
-    if (!rfi_footer_cache_keep(&source->footers, file_number(&source->arrow.base, c), parsed))
+        status = cut_file(&source->base.parts, &source->base.data.contents[q->added], parsed, part_size, error);
+    if (!rfi_footer_cache_keep(&q->source->footers, q->added, parsed))
         rfi_footer_free(parsed);
     return status;
 }
 
-static rf_status add_file(arrow_file_source *source, const open_request *r, const content *c, arrow_union *schemas,
-                          rf_error *error)
+/* After a failure the later files are left alone, since each might take as long to fail. */
+static void step_all(const footer_queue *q)
 {
-    file_access *access;
+    for (size_t i = q->added; i < q->started; i++) {
+        pending_footer *p = pending_at(q, i);
 
-    RETURN_ON_ERROR(rfi_file_access_open(c->file, source->arrow.mapped, &access, error));
-
-    const rf_status status = add_footer(source, r, c, access, schemas, error);
-    rfi_file_access_close(access);
-    return status;
+        if (p->status == RF_OK)
+            p->status = rfi_footer_step(&p->parser, &p->error);
+        if (p->status < 0)
+            return;
+    }
 }
+
+static rf_status add_footers(footer_queue *q, rf_error *error)
+{
+    while (q->added < q->count) {
+        while (q->started < min_u64(q->added + q->ring_size, q->count))
+            start_next(q);
+        step_all(q);
+        for (; q->added < q->started && pending_at(q, q->added)->status != RF_OK; q->added++) {
+            RETURN_ON_ERROR(add_footer(q, pending_at(q, q->added), error));
+            free_pending(pending_at(q, q->added));
+        }
+    }
+    return RF_OK;
+}
+
+/* ---- The schema and the parts ---- */
 
 typedef struct {
     arrow_file_source *source;
@@ -92,14 +134,20 @@ typedef struct {
 static rf_status read_footers(footer_pass *pass, rf_error *error)
 {
     const dataset *d = &pass->source->arrow.base.data;
-    arrow_union schemas = {0};
-    rf_status status = RF_OK;
+    footer_queue q = {.source = pass->source, .request = pass->request, .count = files_to_infer_from(d, pass->request)};
 
-    for (size_t i = 0; status == RF_OK && i < files_to_infer_from(d, pass->request); i++)
-        status = add_file(pass->source, pass->request, &d->contents[i], &schemas, error);
+    q.ring_size = footers_at_once(d, q.count);
+    q.ring = calloc(q.ring_size, sizeof *q.ring);
+    if (!q.ring)
+        return rfi_error_no_memory(error);
+
+    rf_status status = add_footers(&q, error);
     if (status == RF_OK)
-        status = rfi_arrow_union_save(&schemas, &pass->unified, error);
-    rfi_arrow_union_free(&schemas);
+        status = rfi_arrow_union_save(&q.schemas, &pass->unified, error);
+    for (size_t i = 0; i < q.ring_size; i++)
+        free_pending(&q.ring[i]);
+    free(q.ring);
+    rfi_arrow_union_free(&q.schemas);
     return status;
 }
 

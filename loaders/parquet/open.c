@@ -91,15 +91,17 @@ static rf_status prepare(driver_source *source, open_request *r, rf_error *error
     arrow_source *arrow = (arrow_source *)source;
     const option *bound = &options[MAX_MAP_BYTES];
 
-    RETURN_ON_ERROR(check_kinds(&source->data, r, &arrow->mapped, error));
+    RETURN_ON_ERROR(check_kinds(&source->data, r, &arrow->is_ipc, error));
     RETURN_ON_ERROR(find_reader(arrow, r, error));
     RETURN_ON_ERROR(rfi_parquet_infer((arrow_file_source *)source, r, error));
     arrow->spec.seekable = true;
-    source->reads_sparsely = !arrow->mapped && arrow->plan.needed_count < arrow->plan.root.child_count;
+    arrow->reads_sparsely = !arrow->is_ipc && arrow->plan.needed_count < arrow->plan.root.child_count;
+    if (r->remote || arrow->reads_sparsely)
+        source->foresee_part = rfi_file_stream_foresee;
 
-    /* Arrow IPC is mapped rather than decoded, so by default it has no bound. */
+    /* On a disk, Arrow IPC is mapped rather than decoded, so by default it has no bound. */
     arrow->max_map_bytes = option_count(r->options, bound);
-    if (arrow->mapped && !option_value(r->options, bound))
+    if (arrow->is_ipc && !r->remote && !option_value(r->options, bound))
         arrow->max_map_bytes = RF_UNLIMITED;
     if (!r->iterable)
         count_files(source, r);

@@ -72,10 +72,24 @@ static PyObject *file_mapping(PyObject *self, PyObject *nothing)
     return PyMemoryView_FromMemory((char *)file->mapping, (Py_ssize_t)file->size, PyBUF_READ);
 }
 
+/* Arrow closes what it has buffered, but the file is the library's. */
+static PyObject *file_close(PyObject *self, PyObject *nothing)
+{
+    (void)self;
+    (void)nothing;
+    Py_RETURN_NONE;
+}
+
 static PyObject *file_closed(PyObject *self, void *closure)
 {
     (void)closure;
     return PyBool_FromLong(!((lent_file *)self)->file.read);
+}
+
+static PyObject *file_is_ipc(PyObject *self, void *closure)
+{
+    (void)closure;
+    return PyBool_FromLong(((lent_file *)self)->file.is_ipc);
 }
 
 static PyObject *lend_file(const table_file *file)
@@ -140,10 +154,11 @@ static rf_status describe(void *footer, table_description *description, rf_error
 
 static PyObject *call_read(PyObject *footer, PyObject *lent, const table_slice *slice)
 {
-    return PyObject_CallMethod(reader_module, "read", "OOy#nnKK", footer, lent, slice->columns,
+    return PyObject_CallMethod(reader_module, "read", "OOy#nnKKO", footer, lent, slice->columns,
                                (Py_ssize_t)(slice->column_count * sizeof *slice->columns),
                                (Py_ssize_t)slice->first_group, (Py_ssize_t)slice->end_group,
-                               (unsigned long long)slice->skip, (unsigned long long)slice->batch_bytes);
+                               (unsigned long long)slice->skip, (unsigned long long)slice->batch_bytes,
+                               slice->is_compressed ? Py_True : Py_False);
 }
 
 static rf_status read_slice(void *footer, const table_file *file, const table_slice *slice,
@@ -247,9 +262,11 @@ int table_reader_add_to_module(PyObject *module)
     static PyMethodDef methods[] = {{"read", file_read, METH_O, NULL},
                                     {"seek", file_seek, METH_VARARGS, NULL},
                                     {"tell", file_tell, METH_NOARGS, NULL},
+                                    {"close", file_close, METH_NOARGS, NULL},
                                     {"mapping", file_mapping, METH_NOARGS, NULL},
                                     {0}};
-    static PyGetSetDef attributes[] = {{"closed", file_closed, NULL, NULL, NULL}, {0}};
+    static PyGetSetDef attributes[] = {
+        {"closed", file_closed, NULL, NULL, NULL}, {"is_ipc", file_is_ipc, NULL, NULL, NULL}, {0}};
     static PyType_Slot slots[] = {
         {Py_tp_methods, methods}, {Py_tp_getset, attributes}, {Py_tp_dealloc, free_object}, {0}};
 

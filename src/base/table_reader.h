@@ -10,14 +10,17 @@
 #include "base/arrow_abi.h"
 
 /* What the plug-in exports: a `const table_reader`. The number changes with anything in this file. */
-#define TABLE_READER_SYMBOL rfi_table_reader_1
+#define TABLE_READER_SYMBOL rfi_table_reader_2
 
 /* A file, through the library's own handle. It lasts until the call returns, or the stream that it gave is released. */
 typedef struct {
     uint64_t size;
     bool is_ipc; /* rather than Parquet */
 
-    /* All of a file of Arrow IPC, and NULL for Parquet. It outlasts every batch, so they may point into it. */
+    /*
+     * All of a file of Arrow IPC, or NULL. It outlasts every batch, so they may point into it. Without it, Arrow IPC is
+     * a stream that is read once, in order, and has just the columns and groups of the slice.
+     */
     const void *mapping;
 
     /* Reads exactly `size` bytes. After a failure the reader fails too, and the library reports its own cause. */
@@ -28,7 +31,7 @@ typedef struct {
 /* What a file's footer says. It belongs to the reader's footer, but for `schema`, which the caller releases. */
 typedef struct {
     struct ArrowSchema schema; /* with the file's metadata */
-    const uint64_t *groups;    /* the rows of each row group or record batch. An IPC stream is one group */
+    const uint64_t *groups;    /* the rows of each of Parquet's row groups. The library counts Arrow IPC's itself */
     size_t group_count;
     uint64_t memory; /* roughly what keeping the footer takes */
 } table_description;
@@ -37,11 +40,12 @@ typedef struct {
 enum { LEAF_HAS_NULLS = 1, LEAF_HAS_BIG_INTEGERS = 2, LEAF_PAST_INT64 = 4 };
 
 typedef struct {
-    const size_t *columns; /* by their numbers in the schema, rising */
-    size_t column_count;   /* at least 1 */
-    size_t first_group, end_group;
-    uint64_t skip;        /* the rows of the first group that are not wanted */
-    uint64_t batch_bytes; /* about how large a decoded batch should be. It has at least one row */
+    const size_t *columns;         /* by their numbers in the schema, rising */
+    size_t column_count;           /* at least 1 */
+    size_t first_group, end_group; /* in a file of Arrow IPC, record batches. A stream is read to its end */
+    uint64_t skip;                 /* the rows of the first group that are not wanted */
+    uint64_t batch_bytes;          /* about how large a decoded batch should be. It has at least one row */
+    bool is_compressed;            /* the buffers of Arrow IPC are */
 } table_slice;
 
 /* Its messages do not name the file. It starts no thread, so a process may fork with footers and streams open. */

@@ -130,7 +130,7 @@ def test_faults_in_files_name_them(tmp_path):
     (tmp_path / "0.arrow").write_bytes((tmp_path / "0.arrow").read_bytes()[:-9])
     with pytest.raises(ringfeed.FileError, match=r"0\.arrow: the file has changed"):
         rows_of(source)
-    with pytest.raises(ringfeed.FormatError, match=r"0\.arrow: pyarrow cannot read it"):
+    with pytest.raises(ringfeed.FormatError, match=r"0\.arrow: .*cut short"):
         ringfeed.open(tmp_path / "0.arrow")
     write_parquet(tmp_path / "2.parquet")
     with pytest.raises(ringfeed.FormatError, match=r"1\.arrow is Arrow IPC but .*2\.parquet is not"):

@@ -33,6 +33,7 @@ Slice = structure(
     end_group=c.c_size_t,
     skip=c.c_uint64,
     batch_bytes=c.c_uint64,
+    is_compressed=c.c_bool,
 )
 Reader = structure(
     open_footer=c.CFUNCTYPE(c.c_int, *[c.c_void_p] * 3),
@@ -66,17 +67,17 @@ class Opened:
         if function(*arguments, c.byref(error)):
             raise OSError(error.message.decode(errors="replace"))
 
-    def batches(self, columns=None, first=0, end=None, skip=0, batch_bytes=1 << 20):
+    def batches(self, columns=None, first=0, end=None, skip=0, batch_bytes=1 << 20, is_compressed=False):
         columns = columns or range(len(self.schema))
         numbers, stream = (c.c_size_t * len(columns))(*columns), (c.c_uint64 * 5)()
-        wanted = Slice(numbers, len(columns), first, end or len(self.groups), skip, batch_bytes)
+        wanted = Slice(numbers, len(columns), first, end or len(self.groups) or 1000, skip, batch_bytes, is_compressed)
         self._call(self.reader.read, self.footer, c.byref(self.file), c.byref(wanted), stream)
         return pa.RecordBatchReader._import_from_c(c.addressof(stream))
 
 
 @pytest.fixture(scope="module")
 def reader(build):
-    return Reader.in_dll(c.CDLL(str(build / ".libs/arrow-plugin.so")), "rfi_table_reader_1")
+    return Reader.in_dll(c.CDLL(str(build / ".libs/arrow-plugin.so")), "rfi_table_reader_2")
 
 
 def as_parquet(table, **options):
@@ -162,10 +163,10 @@ def test_the_schema_and_the_values_of_ipc_are_those_written(reader, table, new, 
     ours = Opened(reader, as_ipc(table, new, 4000, **options))
 
     assert ours.schema.equals(table.schema, check_metadata=True)
-    assert ours.groups == groups
     assert_same_rows(ours.batches(), table)
     skip = 8500 - sum(groups[:-1])
-    assert_same_rows(ours.batches([0, 12, 17], len(groups) - 1, skip=skip), table.select([0, 12, 17])[8500:])
+    some = ours.batches([0, 12, 17], len(groups) - 1, skip=skip, is_compressed="compression" in options)
+    assert_same_rows(some, table.select([0, 12, 17])[8500:])
 
 
 @pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])

@@ -58,7 +58,7 @@ static inline int64_t read_first_columns(const table_reader *reader, void *foote
     for (; slice.column_count < 64 && (int64_t)slice.column_count < description.schema.n_children; slice.column_count++)
         columns[slice.column_count] = slice.column_count;
     description.schema.release(&description.schema);
-    slice.end_group = description.group_count;
+    slice.end_group = file->is_ipc ? INT32_MAX : description.group_count;
     if (slice.column_count == 0 || slice.end_group == 0)
         return 0;
     if (reader->read(footer, file, &slice, &stream, error) != RF_OK)

@@ -29,7 +29,7 @@ def _refusing() -> Iterator[None]:
 
 def open_footer(file: LentFile) -> ParquetFooter | IpcFooter:
     with _refusing():
-        return ParquetFooter(file) if file.mapping() is None else IpcFooter(file)
+        return IpcFooter(file) if file.is_ipc else ParquetFooter(file)
 
 
 def _after(skip: int, batches: Iterator[Any]) -> Iterator[Any]:
@@ -48,8 +48,12 @@ def read(
     end_group: int,
     skip: int,
     batch_bytes: int,
+    is_compressed: bool,
 ) -> tuple[Any, Iterator[Any]]:
     """The schema and the batches of a table_slice."""
     columns = list(memoryview(numbers).cast("L"))  # size_t
     schema = pa.schema(map(footer.schema.field, columns))
-    return schema, _after(skip, footer.batches(file, columns, range(first_group, end_group), batch_bytes))
+    groups = range(first_group, end_group)
+    if isinstance(footer, IpcFooter):
+        return schema, _after(skip, footer.batches(file, columns, groups, is_compressed))
+    return schema, _after(skip, footer.batches(file, columns, groups, batch_bytes))

@@ -1,0 +1,20 @@
+"""Runs tables_behind_urls.py where only loopback can be reached."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_tables_behind_urls(build, tmp_path):
+    here = Path(__file__).parent
+    command = [here.parent / "ranks/loopback", sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    kept = {name: value for name, value in os.environ.items() if name.startswith(("PATH", "PYTHON", "LD_"))}
+    done = subprocess.run(
+        [*command, "--tb=short", f"--basetemp={tmp_path}/inner", here / "tables_behind_urls.py"],
+        env=kept | {"BUILD": str(build), "HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -36,6 +36,8 @@ rf_field rfi_arrow_natural_field(const arrow_type *type, const char *name)
     field.dtype = element->dtype;
     if (type_is_duration(element))
         field.duration_unit = element->format[2];
+    if (type_is_date(element) || type_is_timestamp(element))
+        field.time_kind = type_is_date(element) ? 'd' : 't';
     field.has_big_integers = element->facts.has_big_integers && dtype_is_integer(field.dtype);
 
     /* Statistics count an empty list among the nulls of its elements. */

@@ -55,7 +55,7 @@ static rf_status add_column(arrow_plan *plan, const arrow_type *type, const char
     if (!rfi_bytes_append(&plan->types, &type, sizeof(const arrow_type *)))
         return rfi_error_no_memory(error);
     RETURN_ON_ERROR(rfi_columns_add(&plan->columns, &field, error));
-    plan->columns.is_index[plan->columns.count - 1] = is_in_index(type);
+    plan->columns.at[plan->columns.count - 1].is_index = is_in_index(type);
     if (!type->facts.classes || !dtype_is_integer(field.dtype))
         return RF_OK;
     return set_classes(&plan->columns.at[plan->columns.count - 1], type->facts.classes, error);

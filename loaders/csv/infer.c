@@ -141,6 +141,7 @@ static rf_status settle_use(const csv_inference *s, const column_use *use, kind_
         !count(s, column, r->numbers | KIND(BOOLEAN)))
         return rfi_csv_refuse_cell(s, column, KINDS(DIGITS, WORD), RF_ERR_ARGUMENT,
                                    "which is text, and " ONLY_NUMBERS_STACK);
+    field->empty_is_missing &= dtype_is_string(field->dtype);
     if (use->width || dtype_is_string(field->dtype))
         return RF_OK;
 

@@ -134,11 +134,11 @@ static rf_status name_column(const csv_head *h, size_t row, csv_cell cell, colum
     if (size == 0)
         snprintf(name, sizeof "column65535", "column%u", (unsigned)(uint16_t)place);
 
-    const rf_field column = {.name = name, .dtype = RF_TEXT, .nullable = true};
+    const rf_field column = {.name = name, .dtype = RF_TEXT, .nullable = true, .empty_is_missing = true};
     const rf_status status =
         valid ? rfi_columns_add(columns, &column, error) : refuse_row(h, row, error, "the names are " CSV_NOT_UTF8);
     if (status == RF_OK && h->settings->header_rows > 0 && (size == 0 || strncmp(name, "Unnamed: ", 9) == 0))
-        columns->is_index[place] = place == 0 || columns->is_index[place - 1];
+        columns->at[place].is_index = place == 0 || columns->at[place - 1].is_index;
     free(name);
     return status;
 }
@@ -194,7 +194,6 @@ static rf_status join_columns(csv_head *h, size_t row, const column_list *own, c
         if (column == before.count) {
             column = columns->count;
             RETURN_ON_ERROR(rfi_columns_add(columns, &own->at[i], error));
-            columns->is_index[column] = own->is_index[i];
             before.at = columns->at;
         }
         cell_of[column] = i;

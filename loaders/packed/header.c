@@ -1,4 +1,4 @@
-/* The first frame of a shard: a line of JSON with the version and the fields. */
+/* The first frame of a shard: a line of JSON with the version, the fields and what is known of their values. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,9 +7,56 @@
 
 #include "base/error.h"
 #include "base/type.h"
+#include "base/utf8.h"
 #include "packed.h"
 
 #define HEADER_STEP (4 * KIB)
+
+/* The members of a field that say nothing of how it is stored. Each is printed only if it is set. */
+static const struct {
+    const char *key;
+    size_t offset;
+    const char *letters; /* NULL for a bool */
+} facts[] = {
+    {"has_nulls", offsetof(rf_field, has_nulls), NULL},
+    {"has_big_integers", offsetof(rf_field, has_big_integers), NULL},
+    {"is_index", offsetof(rf_field, is_index), NULL},
+    {"empty_is_missing", offsetof(rf_field, empty_is_missing), NULL},
+    {"duration_unit", offsetof(rf_field, duration_unit), "smun"},
+    {"time_kind", offsetof(rf_field, time_kind), "dt"},
+};
+
+static char *fact_of(const rf_field *field, size_t which)
+{
+    return (char *)field + facts[which].offset;
+}
+
+static bool print_facts(cJSON *entry, const rf_field *field)
+{
+    bool good = true;
+
+    for (size_t i = 0; good && i < COUNT_OF(facts); i++) {
+        const char value[] = {*fact_of(field, i), 0};
+
+        if (*value && facts[i].letters)
+            good = cJSON_AddStringToObject(entry, facts[i].key, value);
+        else if (*value)
+            good = cJSON_AddTrueToObject(entry, facts[i].key);
+    }
+    return good;
+}
+
+static void parse_facts(const cJSON *entry, rf_field *field)
+{
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        const cJSON *value = json_member(entry, facts[i].key);
+
+        if (!facts[i].letters)
+            *fact_of(field, i) = (char)cJSON_IsTrue(value);
+        else if (cJSON_IsString(value) && strchr(facts[i].letters, value->valuestring[0]))
+            *fact_of(field, i) = value->valuestring[0];
+    }
+}
 
 static bool has_own_padding(const rf_field *field)
 {
@@ -43,11 +90,13 @@ static bool print_field(cJSON *list, const rf_field *field)
     if (good && has_own_padding(field))
         good = print_padding(entry, field);
     return good && cJSON_AddBoolToObject(entry, "nullable", field->nullable) &&
-           cJSON_AddBoolToObject(entry, "padded", field->padded) && cJSON_AddBoolToObject(entry, "json", field->json);
+           cJSON_AddBoolToObject(entry, "padded", field->padded) && cJSON_AddBoolToObject(entry, "json", field->json) &&
+           print_facts(entry, field);
 }
 
-char *rfi_packed_header_print(const rf_field *fields, size_t count)
+char *rfi_packed_header_print(const rf_field *fields, size_t count, const char *categories)
 {
+    const bool has_categories = strcmp(categories, "{}") != 0;
     cJSON *list = cJSON_CreateArray();
     char *header = NULL;
     size_t done = 0;
@@ -60,7 +109,8 @@ char *rfi_packed_header_print(const rf_field *fields, size_t count)
         done++;
 
     char *text = done == count ? cJSON_PrintUnformatted(list) : NULL;
-    if (text && asprintf(&header, PACKED_SIGNATURE "%d,\"fields\":%s}\n", version, text) < 0)
+    if (text && asprintf(&header, PACKED_SIGNATURE "%d,\"fields\":%s%s%s}\n", version, text,
+                         has_categories ? ",\"categories\":" : "", has_categories ? categories : "") < 0)
         header = NULL;
     cJSON_free(text);
     cJSON_Delete(list);
@@ -116,6 +166,7 @@ static bool parse_field(const cJSON *entry, rf_field *field)
     if (!dtype || !cJSON_IsArray(shape))
         return false;
     field->dtype = rfi_dtype_called(dtype);
+    parse_facts(entry, field);
     for (const cJSON *size = shape->child; size; size = size->next) {
         if (field->ndim == RF_MAX_DIMS || !cJSON_IsNumber(size) || !(fabs(size->valuedouble) <= (double)MAX_BYTES))
             return false;
@@ -126,7 +177,7 @@ static bool parse_field(const cJSON *entry, rf_field *field)
     return !classes || parse_classes(classes, field);
 }
 
-static rf_status parse_header(const cJSON *header, schema *fields, rf_error *error)
+static rf_status parse_fields(const cJSON *header, schema *fields, rf_error *error)
 {
     const cJSON *version = json_member(header, "ringfeed_packed"), *list = json_member(header, "fields");
 
@@ -153,6 +204,32 @@ static rf_status parse_header(const cJSON *header, schema *fields, rf_error *err
                                      : status;
 }
 
+static bool are_categories(const cJSON *categories)
+{
+    bool good = cJSON_IsObject(categories);
+
+    for (const cJSON *names = categories->child; good && names; names = names->next) {
+        good = cJSON_IsArray(names);
+        for (const cJSON *name = names->child; good && name; name = name->next)
+            good = cJSON_IsString(name) && utf8_is_valid(name->valuestring, strlen(name->valuestring));
+        good = good && utf8_is_valid(names->string, strlen(names->string));
+    }
+    return good;
+}
+
+rf_status rfi_packed_header_parse(const cJSON *json, packed_header *header, rf_error *error)
+{
+    const cJSON *categories = json_member(json, "categories");
+
+    RETURN_ON_ERROR(parse_fields(json, &header->fields, error));
+    if (!categories)
+        return RF_OK;
+    if (!are_categories(categories))
+        return rf_error_set(error, RF_ERR_FORMAT, "the categories in its header are not valid");
+    header->categories = cJSON_Duplicate(categories, true);
+    return header->categories ? RF_OK : rfi_error_no_memory(error);
+}
+
 /* Damage in the blocks is left for their turn, so an error counts only if it comes before the line has ended. */
 static rf_status read_line(const content *c, bytes *line, rf_error *error)
 {
@@ -172,18 +249,97 @@ static rf_status read_line(const content *c, bytes *line, rf_error *error)
     return end || status >= 0 ? RF_OK : status;
 }
 
-rf_status rfi_packed_header_read(const content *c, schema *fields, uint64_t *hash, rf_error *error)
+rf_status rfi_packed_header_read(const content *c, packed_header *header, rf_error *error)
 {
     bytes line = {0};
     rf_status status = read_line(c, &line, error);
 
     if (status == RF_OK) {
-        cJSON *header = cJSON_ParseWithLength((const char *)line.data, line.size);
-        *hash = XXH3_64bits(line.data, line.size);
-        if ((status = parse_header(header, fields, error)) != RF_OK)
+        cJSON *json = cJSON_ParseWithLength((const char *)line.data, line.size);
+
+        header->hash = XXH3_64bits(line.data, line.size);
+        status = rfi_packed_header_parse(json, header, error);
+        if (status != RF_OK)
             rfi_error_prefix(error, "%s", c->file->name);
-        cJSON_Delete(header);
+        cJSON_Delete(json);
     }
     rfi_bytes_free(&line);
     return status;
+}
+
+void rfi_packed_header_free(packed_header *header)
+{
+    rfi_schema_free(&header->fields);
+    cJSON_Delete(header->categories);
+    *header = (packed_header){0};
+}
+
+/* ---- The headers of several packs ---- */
+
+static bool fields_match(const rf_field *a, const rf_field *b)
+{
+    if (strcmp(a->name, b->name) != 0 || a->dtype != b->dtype || a->ndim != b->ndim)
+        return false;
+    if (a->nullable != b->nullable || a->padded != b->padded || a->json != b->json)
+        return false;
+    if (memcmp(a->shape, b->shape, (size_t)a->ndim * sizeof *a->shape) != 0)
+        return false;
+    return !a->classes == !b->classes && rfi_classes_agree(a, b) && rfi_paddings_agree(a, b);
+}
+
+bool rfi_packed_headers_match(const packed_header *a, const packed_header *b)
+{
+    bool match = a->fields.count == b->fields.count;
+
+    for (size_t i = 0; match && i < a->fields.count; i++)
+        match = fields_match(&a->fields.fields[i], &b->fields.fields[i]);
+    return match;
+}
+
+static rf_status unite_facts(rf_field *all, const rf_field *other, rf_error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        char *known = fact_of(all, i);
+        const char more = *fact_of(other, i);
+
+        if (*known && more && *known != more)
+            return rf_error_set(
+                error, RF_ERR_FORMAT,
+                "`%s` counts time in another unit than in the packs before it; pack their data together", all->name);
+        if (more)
+            *known = more;
+    }
+    return RF_OK;
+}
+
+static rf_status unite_category(packed_header *all, const cJSON *names, rf_error *error)
+{
+    const cJSON *known = json_member(all->categories, names->string);
+
+    if (known && !cJSON_Compare(known, names, true))
+        return rf_error_set(error, RF_ERR_FORMAT,
+                            "the category `%s` has other names than in the packs before it, so one code would mean two "
+                            "things; pack each with the same `categories`",
+                            names->string);
+    if (known)
+        return RF_OK;
+    if (!all->categories)
+        all->categories = cJSON_CreateObject();
+
+    cJSON *copy = cJSON_Duplicate(names, true);
+    if (cJSON_AddItemToObject(all->categories, names->string, copy))
+        return RF_OK;
+    cJSON_Delete(copy);
+    return rfi_error_no_memory(error);
+}
+
+rf_status rfi_packed_header_unite(packed_header *all, const packed_header *other, rf_error *error)
+{
+    const cJSON *names;
+
+    for (size_t i = 0; i < all->fields.count; i++)
+        RETURN_ON_ERROR(unite_facts(&all->fields.fields[i], &other->fields.fields[i], error));
+    cJSON_ArrayForEach (names, other->categories)
+        RETURN_ON_ERROR(unite_category(all, names, error));
+    return RF_OK;
 }

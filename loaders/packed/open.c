@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../inference.h"
+#include "../table/category.h"
 #include "../table/origin.h"
 #include "base/error.h"
 #include "packed.h"
@@ -20,10 +22,81 @@ static bool recognise(const unsigned char *head, size_t size)
     return size >= strlen(PACKED_SIGNATURE) && memcmp(head, PACKED_SIGNATURE, strlen(PACKED_SIGNATURE)) == 0;
 }
 
-static rf_status count_rows(const packed_source *source, const content *c, uint64_t *rows, rf_error *error)
+/* ---- Shards of several packs, whose headers differ in what they know of the values ---- */
+
+static rf_status read_other_header(const packed_source *source, const file *f, uint64_t hash, packed_header *other,
+                                   rf_error *error)
+{
+    const dataset *d = &source->base.data;
+
+    RETURN_ON_ERROR(rfi_packed_header_read(&d->contents[f - d->list.files], other, error));
+    if (other->hash != hash)
+        return rf_error_set(error, RF_ERR_FORMAT, "%s: the header is damaged; fetch or pack the data again", f->name);
+    if (!rfi_packed_headers_match(&source->header, other))
+        return rf_error_set(error, RF_ERR_FORMAT, "%s has other fields than %s; are they of different packs?", f->name,
+                            d->list.files[0].name);
+    return RF_OK;
+}
+
+rf_status rfi_packed_check_header(const packed_source *source, const file *f, uint64_t hash, rf_error *error)
+{
+    packed_header other = {0};
+    const rf_status status = read_other_header(source, f, hash, &other, error);
+
+    rfi_packed_header_free(&other);
+    return status;
+}
+
+static rf_status add_header(packed_source *source, const file *f, uint64_t hash, rf_error *error)
+{
+    packed_header other = {0};
+    rf_status status = read_other_header(source, f, hash, &other, error);
+
+    if (status == RF_OK) {
+        status = rfi_packed_header_unite(&source->header, &other, error);
+        if (status != RF_OK)
+            rfi_error_prefix(error, "%s", f->name);
+    }
+    rfi_packed_header_free(&other);
+    return status;
+}
+
+static rf_status print_united(void *context, cJSON **result, rf_error *error)
+{
+    const packed_header *header = context;
+    char *categories = cJSON_PrintUnformatted(header->categories), *text = NULL;
+
+    if (categories || !header->categories)
+        text = rfi_packed_header_print(header->fields.fields, header->fields.count, categories ? categories : "{}");
+    *result = cJSON_Parse(text);
+    free(text);
+    cJSON_free(categories);
+    return *result ? RF_OK : rfi_error_no_memory(error);
+}
+
+/* With a manifest only the first header is read, so the manifest keeps what all of them know. */
+static rf_status share_with_manifest(packed_source *source, const open_request *r, rf_error *error)
+{
+    const inference_recipe recipe = {
+        .kind = "packed-header", .version = 1, .uncached = true, .infer = print_united, .context = &source->header};
+    packed_header kept = {0};
+    cJSON *json = NULL;
+    rf_status status = rfi_infer(&source->base.data, r, &recipe, &json, error);
+
+    if (status == RF_OK)
+        status = rfi_packed_header_parse(json, &kept, error);
+    if (status == RF_OK && rfi_packed_headers_match(&source->header, &kept))
+        status = rfi_packed_header_unite(&source->header, &kept, error);
+    rfi_packed_header_free(&kept);
+    cJSON_Delete(json);
+    return status;
+}
+
+/* ---- Counting and cutting ---- */
+
+static rf_status read_summary(const content *c, shard_summary *summary, rf_error *error)
 {
     const file *f = c->file;
-    shard_summary summary;
 
     if (f->pipe)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
@@ -35,11 +108,8 @@ static rf_status count_rows(const packed_source *source, const content *c, uint6
                             f->name);
 
     handle h = handle_of(f);
-    const rf_status status = rfi_packed_summary_read(&h, &summary, error);
+    const rf_status status = rfi_packed_summary_read(&h, summary, error);
     rfi_handle_close(&h);
-    *rows = summary.rows;
-    if (status == RF_OK && summary.header_hash != source->header_hash)
-        return rfi_packed_refuse_fields(source, f, error);
     return status;
 }
 
@@ -47,19 +117,27 @@ static rf_status count_rows(const packed_source *source, const content *c, uint6
 static rf_status count_all(packed_source *source, const open_request *r, rf_error *error)
 {
     const dataset *d = &source->base.data;
+    uint64_t last_hash = source->header.hash;
+    bool has_several_headers = false;
 
     source->first_rows = calloc(d->list.count + 1, sizeof *source->first_rows);
     if (!source->first_rows)
         return rfi_error_no_memory(error);
     for (size_t i = 0; i < d->list.count; i++) {
-        uint64_t rows = r->known_lengths ? r->known_lengths[i] : RF_UNKNOWN;
-        if (rows > (uint64_t)MOST_BLOCKS * MOST_BLOCK_ROWS)
-            RETURN_ON_ERROR(count_rows(source, &d->contents[i], &rows, error));
-        source->first_rows[i + 1] = source->first_rows[i] + rows;
-        rfi_request_count(r, i, rows);
+        shard_summary summary = {r->known_lengths ? r->known_lengths[i] : RF_UNKNOWN, last_hash};
+
+        if (summary.rows > (uint64_t)MOST_BLOCKS * MOST_BLOCK_ROWS)
+            RETURN_ON_ERROR(read_summary(&d->contents[i], &summary, error));
+        if (summary.header_hash != last_hash) {
+            RETURN_ON_ERROR(add_header(source, &d->list.files[i], summary.header_hash, error));
+            last_hash = summary.header_hash;
+            has_several_headers = true;
+        }
+        source->first_rows[i + 1] = source->first_rows[i] + summary.rows;
+        rfi_request_count(r, i, summary.rows);
     }
     source->base.length = source->first_rows[d->list.count];
-    return RF_OK;
+    return has_several_headers || r->known_inferences ? share_with_manifest(source, r, error) : RF_OK;
 }
 
 /* The stored size of a block, going by one shard. Damage to that is reported when it is read. */
@@ -93,9 +171,9 @@ static rf_status cut_into_parts(packed_source *source, const open_request *r, rf
     return RF_OK;
 }
 
-static rf_status choose_fields(packed_source *source, const open_request *r, rf_error *error)
+static rf_status choose_fields(packed_source *source, const open_request *r, column_list *columns, rf_error *error)
 {
-    const schema *stored = &source->stored;
+    const schema *stored = &source->header.fields;
     const char *name = source->base.data.list.files[0].name;
 
     /* A batch is made before any frame is read, so it is here that a huge fixed field must be refused. */
@@ -103,13 +181,8 @@ static rf_status choose_fields(packed_source *source, const open_request *r, rf_
         return rf_error_set(error, RF_ERR_FORMAT,
                             "%s: a sample has %zu bytes or more; raise the option `max_frame_bytes`", name,
                             stored->row_bytes);
-
-    column_list columns = {0};
-    rf_status status = rfi_columns_set(&columns, stored->fields, stored->count, error);
-    if (status == RF_OK)
-        status = rfi_layout_choose(&columns, r, name, &source->chosen, &source->chosen_count, error);
-    rfi_columns_free(&columns);
-    RETURN_ON_ERROR(status);
+    RETURN_ON_ERROR(rfi_columns_set(columns, stored->fields, stored->count, error));
+    RETURN_ON_ERROR(rfi_layout_choose(columns, r, name, &source->chosen, &source->chosen_count, error));
     source->fields = calloc(source->chosen_count + 1, sizeof *source->fields);
     if (!source->fields)
         return rfi_error_no_memory(error);
@@ -122,14 +195,60 @@ static rf_status choose_fields(packed_source *source, const open_request *r, rf_
     return RF_OK;
 }
 
+/* A category that is no field of its own is in a stack, though the header does not say in which. */
+static void drop_undelivered(const packed_source *source, const column_list *columns, bool *is_chosen, cJSON *stored)
+{
+    bool has_stack = false;
+
+    for (size_t i = 0; i < source->chosen_count; i++) {
+        is_chosen[source->chosen[i]] = true;
+        has_stack |= source->fields[i].ndim == 1 && source->fields[i].shape[0] != RF_VARIABLE;
+    }
+    is_chosen[columns->count] = has_stack;
+    for (cJSON *names = stored->child, *next; names; names = next) {
+        next = names->next;
+        if (!is_chosen[rfi_columns_find(columns, names->string)])
+            cJSON_Delete(cJSON_DetachItemViaPointer(stored, names));
+    }
+}
+
+/* The source gives the names of the codes that were packed, beside those that its own options make. */
+static rf_status pass_on_categories(packed_source *source, const column_list *columns, rf_error *error)
+{
+    driver_source *base = &source->base;
+    cJSON *stored = source->header.categories;
+
+    if (!stored)
+        return RF_OK;
+
+    bool *is_chosen = calloc(columns->count + 1, sizeof *is_chosen);
+    if (!is_chosen)
+        return rfi_error_no_memory(error);
+    drop_undelivered(source, columns, is_chosen, stored);
+    free(is_chosen);
+    if (base->categories) {
+        base->categories->stored = stored;
+        source->header.categories = NULL;
+        return RF_OK;
+    }
+    base->category_names = cJSON_PrintUnformatted(stored);
+    return base->category_names ? RF_OK : rfi_error_no_memory(error);
+}
+
 static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 {
     packed_source *source = (packed_source *)base;
 
     source->max_frame_bytes = option_count(r->options, &options[MAX_FRAME_BYTES]);
-    RETURN_ON_ERROR(rfi_packed_header_read(base->data.contents, &source->stored, &source->header_hash, error));
+    RETURN_ON_ERROR(rfi_packed_header_read(base->data.contents, &source->header, error));
     RETURN_ON_ERROR(count_all(source, r, error));
-    RETURN_ON_ERROR(choose_fields(source, r, error));
+
+    column_list columns = {0};
+    rf_status status = choose_fields(source, r, &columns, error);
+    if (status == RF_OK)
+        status = pass_on_categories(source, &columns, error);
+    rfi_columns_free(&columns);
+    RETURN_ON_ERROR(status);
     return r->iterable ? cut_into_parts(source, r, error) : RF_OK;
 }
 
@@ -137,7 +256,7 @@ static void free_own(driver_source *base)
 {
     packed_source *source = (packed_source *)base;
 
-    rfi_schema_free(&source->stored);
+    rfi_packed_header_free(&source->header);
     free(source->fields);
     free(source->chosen);
     free(source->first_rows);

@@ -22,11 +22,26 @@ enum { PACKED_VERSION = 2, MOST_BLOCK_ROWS = 65536, MOST_BLOCKS = 1 << 20 };
 
 /* ---- The header: a line of JSON ---- */
 
-/* The caller frees it. NULL if memory runs out. */
-char *rfi_packed_header_print(const rf_field *fields, size_t count);
+/* All zero is empty. */
+typedef struct {
+    schema fields;
+    cJSON *categories; /* as rf_source_categories() gave them for the source that was packed; or NULL */
+    uint64_t hash;     /* of the line, by which other shards are known to have the same */
+} packed_header;
 
-/* Reads the fields, and the hash by which other shards are known to have the same. Free `fields` in any case. */
-rf_status rfi_packed_header_read(const content *c, schema *fields, uint64_t *hash, rf_error *error);
+/* `categories` is JSON. The caller frees the result. NULL if memory runs out. */
+char *rfi_packed_header_print(const rf_field *fields, size_t count, const char *categories);
+
+/* Free the header whatever the result. */
+rf_status rfi_packed_header_read(const content *c, packed_header *header, rf_error *error);
+rf_status rfi_packed_header_parse(const cJSON *json, packed_header *header, rf_error *error);
+void rfi_packed_header_free(packed_header *header);
+
+/* Whether their samples are stored alike. What they know of the values may differ, if they are of two packs. */
+bool rfi_packed_headers_match(const packed_header *a, const packed_header *b);
+
+/* Adds to `all` what a header that matches it knows. An error gives only the cause. */
+rf_status rfi_packed_header_unite(packed_header *all, const packed_header *other, rf_error *error);
 
 /* ---- Blocks: samples, field by field ---- */
 
@@ -95,9 +110,9 @@ shard_index *rfi_packed_index_read(handle *h, rf_error *error);
 /* ---- A source: what open.c works out in the caller, and read.c goes by in the workers ---- */
 
 typedef struct {
-    driver_source base; /* its parts are ranges of a file's rows */
-    schema stored;
-    uint64_t header_hash, max_frame_bytes;
+    driver_source base;   /* its parts are ranges of a file's rows */
+    packed_header header; /* the first shard's, with what the others' know */
+    uint64_t max_frame_bytes;
     rf_field *fields;
     size_t *chosen; /* for each of those, which stored one it is */
     size_t chosen_count;
@@ -107,6 +122,7 @@ typedef struct {
 
 extern const record_ops rfi_packed_ops;
 
-rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error);
+/* For a shard whose summary has another hash than the source's header: fails unless its own header matches that. */
+rf_status rfi_packed_check_header(const packed_source *source, const file *f, uint64_t hash, rf_error *error);
 
 #endif

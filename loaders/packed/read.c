@@ -57,22 +57,12 @@ static void free_buffers(driver_worker *worker)
     w->decoder = NULL;
 }
 
-rf_status rfi_packed_refuse_fields(const packed_source *source, const file *f, rf_error *error)
-{
-    const file *first = source->base.data.list.files;
-
-    if (f == first)
-        return rf_error_set(error, RF_ERR_FORMAT, "%s: the header is damaged; fetch or pack the data again", f->name);
-    return rf_error_set(error, RF_ERR_FORMAT, "%s has other fields than %s; are they of different packs?", f->name,
-                        first->name);
-}
-
 static rf_status check_summary(const packed_source *source, const file *f, const shard_summary *s, rf_error *error)
 {
     const uint64_t *first_row = &source->first_rows[f - source->base.data.list.files];
 
-    if (s->header_hash != source->header_hash)
-        return rfi_packed_refuse_fields(source, f, error);
+    if (s->header_hash != source->header.hash)
+        RETURN_ON_ERROR(rfi_packed_check_header(source, f, s->header_hash, error));
     if (s->rows != first_row[1] - first_row[0])
         return rf_error_set(error, RF_ERR_FILE,
                             "%s: the shard has changed, from %" PRIu64 " samples to %" PRIu64
@@ -129,7 +119,7 @@ static rf_status decode_block(packed_worker *w, block *b, uint64_t rows, rf_erro
     plain->size = ZSTD_decompressDCtx(w->decoder, plain->data, size, w->frame.data, w->frame.size);
     if (ZSTD_isError(plain->size))
         return rf_error_set(error, RF_ERR_FORMAT, "it is damaged: %s", ZSTD_getErrorName(plain->size));
-    return rfi_block_parse(b, &source_of(w)->stored, rows, error);
+    return rfi_block_parse(b, &source_of(w)->header.fields, rows, error);
 }
 
 /* Decodes the block that holds the row. */
@@ -169,8 +159,8 @@ static rf_status copy_rows(packed_worker *w, handle *h, held_block *held, uint64
         RETURN_ON_ERROR(load_block(w, h, held, row, error));
     *count = min_u64(*count, held->end_row - row);
     for (size_t i = 0; i < source->chosen_count; i++)
-        RETURN_ON_ERROR(rfi_block_copy(&held->block, &source->stored, source->chosen[i], row - held->first_row, *count,
-                                       rows, i, at));
+        RETURN_ON_ERROR(rfi_block_copy(&held->block, &source->header.fields, source->chosen[i], row - held->first_row,
+                                       *count, rows, i, at));
     for (size_t i = 0; source->gives_origins && i < *count; i++)
         RETURN_ON_ERROR(row_origin_write(rows, at + i, source->chosen_count, (row_origin){h->file->name, row + i}));
     return RF_OK;

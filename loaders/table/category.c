@@ -43,6 +43,7 @@ void rfi_categories_release(category_list *list)
         free(c->slots);
         free(c->column);
     }
+    cJSON_Delete(list->stored);
     free(list);
 }
 

@@ -37,6 +37,7 @@ typedef struct category_list {
     atomic_size_t references;
     bool learning;
     bool needs_rows; /* some column that is learnt is in the files' rows */
+    cJSON *stored;   /* the names of those that the files hold as codes, by column; or NULL */
     size_t count;
     category at[];
 } category_list;

@@ -223,6 +223,9 @@ char *rfi_categories_text(const category_list *list)
 
     for (size_t i = 0; good && i < list->count; i++)
         good = add_to_object(object, &list->at[i]);
+    for (cJSON *names = list->stored ? list->stored->child : NULL; good && names; names = names->next)
+        if (!rfi_categories_find((category_list *)list, names->string))
+            good = cJSON_AddItemReferenceToObject(object, names->string, names);
 
     char *text = good ? cJSON_PrintUnformatted(object) : NULL;
     cJSON_Delete(object);

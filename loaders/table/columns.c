@@ -9,14 +9,9 @@ static bool grow(column_list *list, size_t room)
 {
     rf_field *at = reallocarray(list->at, room, sizeof *at);
 
-    if (!at)
-        return false;
-    list->at = at;
-
-    bool *is_index = reallocarray(list->is_index, room, sizeof *is_index);
-    if (is_index)
-        list->is_index = is_index;
-    return is_index != NULL;
+    if (at)
+        list->at = at;
+    return at != NULL;
 }
 
 rf_status rfi_columns_add(column_list *list, const rf_field *column, rf_error *error)
@@ -25,7 +20,6 @@ rf_status rfi_columns_add(column_list *list, const rf_field *column, rf_error *e
 
     if (full && !grow(list, max_u64(2 * list->count, 1)))
         return rfi_error_no_memory(error);
-    list->is_index[list->count] = false;
     list->at[list->count] = *column;
     list->at[list->count].name = strdup(column->name);
     if (!list->at[list->count].name)
@@ -127,6 +121,5 @@ void rfi_columns_free(column_list *list)
         free((char *)list->at[i].name);
     free(list->at);
     free(list->by_name);
-    free(list->is_index);
     *list = (column_list){0};
 }

@@ -21,10 +21,8 @@ static rf_status add_partitions(column_list *all, const column_list *own, const 
                                 size_t *partition_of, rf_error *error)
 {
     all->partial = own->partial;
-    for (size_t i = 0; i < own->count; i++) {
+    for (size_t i = 0; i < own->count; i++)
         RETURN_ON_ERROR(rfi_columns_add(all, &own->at[i], error));
-        all->is_index[i] = own->is_index[i];
-    }
     for (size_t i = 0; i < partitions->count; i++) {
         if (rfi_columns_find(own, partitions->columns[i].name) < own->count)
             continue;

@@ -50,20 +50,26 @@ const cJSON *rfi_by_column_find(const by_column *values, const char *column, boo
     return cJSON_IsNull(found) ? NULL : found;
 }
 
-static bool is_time(const column_use *use)
+/* What the column's numbers are, by the option `types` or else by the data: dates, timestamps or neither. */
+static conversion time_of(const column_use *use)
 {
-    return use->conversion == CONVERT_DATE || use->conversion == CONVERT_TIMESTAMP;
+    if (use_takes_text(use))
+        return use->conversion == CONVERT_CATEGORY ? CONVERT_NONE : use->conversion;
+    if (!use->time_kind)
+        return CONVERT_NONE;
+    return use->time_kind == 'd' ? CONVERT_DATE : CONVERT_TIMESTAMP;
 }
 
 /* Whether the value is of the column's kind. A date is turned into its number. */
 static bool suits(const column_use *use, const rf_field *field, table_value *value)
 {
+    const column_use as_time = {.name = use->name, .conversion = time_of(use)};
     rf_error ignored;
 
     if (use->category)
         return true;
-    if (is_time(use) && value->kind == VALUE_TEXT)
-        return rfi_value_convert(use, value, &ignored) == RF_OK && value->kind != VALUE_MISSING;
+    if (as_time.conversion && value->kind == VALUE_TEXT && !dtype_is_string(field->dtype))
+        return rfi_value_convert(&as_time, value, &ignored) == RF_OK && value->kind != VALUE_MISSING;
     if (dtype_is_string(field->dtype))
         return value->kind == VALUE_TEXT && !field->json;
     return value->kind != VALUE_TEXT && (use->declared || field->ndim == 0 || dtype_is_float(field->dtype));
@@ -75,11 +81,11 @@ static rf_status refuse_fill(const column_use *use, const rf_field *field, table
     const type_text type = rfi_type_text(&(rf_field){.dtype = field->dtype});
     const type_text whole_type = rfi_type_text(field);
 
-    if (is_time(use) && value.kind == VALUE_TEXT)
+    if (time_of(use) && value.kind == VALUE_TEXT)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "the option `fill` gives `%s` the value \"%s\", but a %s is ISO 8601 text, such as "
                             "2024-01-31",
-                            use->name, rfi_value_excerpt(value).text, rfi_conversion_name(use->conversion));
+                            use->name, rfi_value_excerpt(value).text, rfi_conversion_name(time_of(use)));
     return rf_error_set(error, RF_ERR_ARGUMENT,
                         "the option `fill` gives `%s` the value %s%s%s, which does not fit its type, %s; give it "
                         "another value, as in {\"%s\":...,\"*\":...}, or another type with `%s`",

@@ -112,6 +112,7 @@ static rf_status append(const planner *p, bytes *list, const void *item, size_t 
 static rf_status add_use(planner *p, column_use use)
 {
     use.name = p->columns->at[use.column].name;
+    use.time_kind = p->columns->at[use.column].time_kind;
     if (use.conversion == CONVERT_CATEGORY) {
         use.own_classes = p->columns->at[use.column].classes;
         use.own_class_count = rfi_class_count(&p->columns->at[use.column]);
@@ -130,8 +131,10 @@ static void retype(rf_field *field, const rf_field *type)
         memcpy(field->shape, type->shape, sizeof field->shape);
     }
     field->padded &= rfi_type_varies(field);
-    if (!dtype_is_integer(type->dtype))
+    if (!dtype_is_integer(type->dtype)) {
         field->classes = NULL;
+        field->time_kind = 0;
+    }
 }
 
 /* The value that a pack was padded with is cast as the others are. */
@@ -170,6 +173,9 @@ static rf_status add_column(planner *p, size_t column)
         type.name = field.name;
         type.nullable = true; /* empty text is no date, and NaN no category */
         type.has_nulls = field.has_nulls;
+        type.is_index = field.is_index;
+        if (use.conversion != CONVERT_CATEGORY)
+            type.time_kind = use.conversion == CONVERT_DATE ? 'd' : 't';
         field = type;
     }
     RETURN_ON_ERROR(add_use(p, use));
@@ -224,6 +230,22 @@ static rf_status widen_for_timestamps(const planner *p, column_use *uses, size_t
     return RF_OK;
 }
 
+/* Whether a timestamp is worth making the whole stack twice as large is for the user to say. */
+static rf_status check_plain_timestamps(const planner *p, const column_use *uses, size_t width, rf_dtype dtype)
+{
+    for (const column_use *use = uses; use < uses + width; use++) {
+        const bool is_plain = use->time_kind == 't' && !use_takes_text(use) && use->cast != RF_FLOAT32;
+
+        if (is_plain && rf_dtype_size(dtype) < sizeof(int64_t))
+            return rf_error_set(p->error, RF_ERR_ARGUMENT,
+                                "%s: the timestamp `%s` is in microseconds, which a stack of %s cannot hold exactly; "
+                                "set `stack_type` to float64, make it a date with `types`, leave it out of `stack`, or "
+                                "with \"*\" name it in `fields`",
+                                p->file_name, use->name, rf_dtype_name(dtype));
+    }
+    return RF_OK;
+}
+
 static rf_status add_stack(planner *p, const cJSON *stack)
 {
     const bool takes_the_rest = cJSON_IsString(stack);
@@ -236,7 +258,7 @@ static rf_status add_stack(planner *p, const cJSON *stack)
             RETURN_ON_ERROR(add_to_stack(p, i, &width));
     }
     for (size_t i = 0; takes_the_rest && i < p->columns->count; i++)
-        if (!p->marks[i].named && !p->columns->is_index[i])
+        if (!p->marks[i].named && !p->columns->at[i].is_index)
             RETURN_ON_ERROR(add_to_stack(p, i, &width));
     if (width == 0)
         return rf_error_set(p->error, RF_ERR_ARGUMENT,
@@ -248,6 +270,7 @@ static rf_status add_stack(planner *p, const cJSON *stack)
 
     rf_field field = {.name = stack->string, .dtype = p->stack_type, .ndim = 1, .shape = {(int64_t)width}};
     RETURN_ON_ERROR(widen_for_timestamps(p, end - width, width, &field.dtype));
+    RETURN_ON_ERROR(check_plain_timestamps(p, end - width, width, field.dtype));
     return append(p, &p->fields, &field, sizeof field);
 }
 
@@ -335,6 +358,8 @@ bool rfi_column_can_become(const rf_field *column, const column_use *use, const 
 {
     if (use->conversion == CONVERT_CATEGORY)
         return column->ndim == 0 && !column->json;
+    if (use_takes_text(use) && column->time_kind)
+        return field_is_single_number(column);
     if (use_takes_text(use))
         return dtype_is_string(column->dtype) && !column->json;
     if (use->width)

@@ -89,7 +89,6 @@ typedef struct {
     rf_field *at;
     size_t count;
     size_t *by_name; /* their numbers, sorted by name and then by number */
-    bool *is_index;  /* for each: it is pandas's index, which "*" leaves out. False until the format sets it */
     bool partial;    /* the data may have others, which are not wanted but which `types` may name */
 } column_list;
 
@@ -130,6 +129,7 @@ typedef struct {
     const table_value *fill; /* or NULL. If it has one, floats go through rfi_fill_nans() */
 
     /* The table layer's own. */
+    char time_kind; /* the column's */
     rf_dtype cast;
     category *category;
     const char *const *own_classes; /* the column's, if it becomes a category */

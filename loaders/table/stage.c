@@ -82,14 +82,33 @@ static table_value value_of(const transfer *t)
         return value_of_text(data, size);
     if (t->column->dtype == RF_BOOL)
         return value_of_bool(number_load(data, RF_BOOL).magnitude);
-    return value_of_number(number_load(data, t->column->dtype));
+
+    table_value value = value_of_number(number_load(data, t->column->dtype));
+    if (t->use->conversion == CONVERT_DATE || t->use->conversion == CONVERT_TIMESTAMP)
+        value.kind = t->column->time_kind == 'd' ? VALUE_DAYS : VALUE_MICROSECONDS;
+    return value;
+}
+
+/* As when CSV is read itself: text of only spaces is no category, and only empty text is filled. */
+static bool is_missing_text(const transfer *t)
+{
+    if (!t->column->empty_is_missing || !dtype_is_string(t->column->dtype))
+        return false;
+
+    size_t size;
+    const char *text = rf_sample_value(t->in, t->use->column, &size);
+    if (!t->use->conversion)
+        return size == 0 && t->use->fill;
+    while (size > 0 && (text[size - 1] == ' ' || text[size - 1] == '\t'))
+        size--;
+    return size == 0;
 }
 
 static rf_status write_use(const transfer *t)
 {
     if (!t->use->declared && !t->use->fill)
         return rf_sample_copy(t->out, t->use->field, t->in, t->use->column);
-    if (rf_sample_is_null(t->in, t->use->column))
+    if (rf_sample_is_null(t->in, t->use->column) || is_missing_text(t))
         return rfi_write_missing(t->use, t->field, t->out, t->cause);
     if (t->use->conversion)
         return rfi_write_value(t->use, t->field, value_of(t), t->out, t->cause);

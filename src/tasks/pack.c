@@ -216,9 +216,7 @@ static rf_status write_frames(packer *p, rf_source *source, rf_error *error)
 
 static rf_status write_shards(packer *p, rf_source *source, rf_error *error)
 {
-    const rf_source_info *info = rf_source_describe(source);
-
-    RETURN_ON_ERROR(rfi_shards_begin(&p->shards, info->fields, info->field_count, error));
+    RETURN_ON_ERROR(rfi_shards_begin(&p->shards, source, error));
     RETURN_ON_ERROR(write_frames(p, source, error));
     return rfi_shards_seal(&p->shards, error);
 }

@@ -23,9 +23,11 @@ ZSTD_CCtx *rfi_packed_compressor(int level)
     return context;
 }
 
-rf_status rfi_shards_begin(shard_writer *w, const rf_field *fields, size_t count, rf_error *error)
+rf_status rfi_shards_begin(shard_writer *w, const rf_source *source, rf_error *error)
 {
-    char *text = rfi_packed_header_print(fields, count);
+    const rf_source_info *info = rf_source_describe(source);
+    const char *categories = rf_source_categories(source);
+    char *text = categories ? rfi_packed_header_print(info->fields, info->field_count, categories) : NULL;
     ZSTD_CCtx *context = rfi_packed_compressor(ZSTD_CLEVEL_DEFAULT);
     const size_t size = text ? strlen(text) : 0;
     bool good = text && context && rfi_bytes_reserve(&w->header, ZSTD_compressBound(size));
@@ -39,10 +41,10 @@ rf_status rfi_shards_begin(shard_writer *w, const rf_field *fields, size_t count
     ZSTD_freeCCtx(context);
     free(text);
     if (size > MOST_HEADER_BYTES)
-        return rf_error_set(
-            error, RF_ERR_UNSUPPORTED,
-            "%s: the names of the fields and their classes take over 16 MiB; choose fewer with the option `fields`",
-            w->name);
+        return rf_error_set(error, RF_ERR_UNSUPPORTED,
+                            "%s: the names of the fields, classes and categories take over 16 MiB; choose fewer with "
+                            "the option `fields`",
+                            w->name);
     return good ? RF_OK : rfi_error_no_memory(error);
 }
 

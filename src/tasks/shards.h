@@ -18,7 +18,7 @@ typedef struct {
     bytes frames, rows;
 } shard_writer;
 
-rf_status rfi_shards_begin(shard_writer *w, const rf_field *fields, size_t count, rf_error *error);
+rf_status rfi_shards_begin(shard_writer *w, const rf_source *source, rf_error *error);
 rf_status rfi_shards_add(shard_writer *w, const void *data, frame_sizes sizes, uint32_t rows, rf_error *error);
 rf_status rfi_shards_seal(shard_writer *w, rf_error *error);
 void rfi_shards_free(shard_writer *w);

@@ -35,7 +35,13 @@ def check_codes(source: Node, options: Mapping[str, Any], origin: object) -> Non
         return
     if _find_conflict(ours, origin) is not None:
         gc.collect()  # so that the answer does not depend on when the collector last ran
-    if (column := _find_conflict(ours, origin)) is not None:
+    column = _find_conflict(ours, origin)
+    if column is not None and column not in (options.get("types") or {}):
+        raise ArgumentError(
+            f"the category `{column}` was packed with other codes than it has in a source that is already open; pack "
+            "it again with that source's names, as in categories=train.categories, or pass categories={} for its own"
+        )
+    if column is not None:
         raise ArgumentError(
             f"the category `{column}` would have other codes here than in a source that is already open; for the same "
             "codes, pass that source's names, as in categories=train.categories, or pass categories={} for its own"

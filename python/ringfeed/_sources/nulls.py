@@ -5,7 +5,7 @@ dtype or container when a null turns up, so which fields need room for one is se
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,8 @@ def _watched(fields: Sequence[Field]) -> dict[int, str]:
     return {index: field.name for index, field in enumerate(fields) if field.nullable and is_whole_array(field)}
 
 
-def nulls_in(loader: _core.Loader, fields: Sequence[Field]) -> Nulls:
-    """Those of the first samples, so that every rank and every resumed run finds the same."""
+def nulls_in(loader: _core.Loader, fields: Sequence[Field], known: Collection[str] = ()) -> Nulls:
+    """Those of the first samples, so that every rank and every resumed run finds the same, and the `known` ones."""
     watched = _watched(fields)
     null, large, size = set[int](), set[int](), 0
     with contextlib.suppress(Error):  # the loader reports it in its turn
@@ -51,7 +51,7 @@ def nulls_in(loader: _core.Loader, fields: Sequence[Field]) -> Nulls:
             null.update(index for index in watched if batch.nulls(index) is not None)
             large.update(index for index in watched if exceeds_float64(columns[index]))
             size += sum(map(_size_of, columns))
-    return {watched[index]: index in large for index in null}
+    return {watched[index]: index in large for index in watched if index in null or watched[index] in known}
 
 
 def united(some: Nulls, others: Nulls) -> Nulls:
@@ -64,7 +64,7 @@ def find_nulls(handle: _core.Handle, fields: Sequence[Field], replayable: bool) 
     met = {watched[index]: masked for index, masked in handle.nulls().items() if index in watched}
     with contextlib.suppress(Error):
         if watched and replayable:
-            return united(met, nulls_in(_core.open_loader(handle, NULL_OPTIONS, None, None), fields))
+            return united(met, nulls_in(_core.open_loader(handle, NULL_OPTIONS, None, None), fields, met))
     return met
 
 

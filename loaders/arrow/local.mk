@@ -5,7 +5,8 @@ libinternal_la_SOURCES += \
 libinternal_la_SOURCES += \
 	loaders/arrow/array.c loaders/arrow/bind.c loaders/arrow/extension.c \
 	loaders/arrow/facts.c loaders/arrow/facts.h loaders/arrow/field.c loaders/arrow/field.h \
-	loaders/arrow/metadata.c loaders/arrow/metadata.h loaders/arrow/scan.c loaders/arrow/scan.h \
+	loaders/arrow/metadata.c loaders/arrow/metadata.h loaders/arrow/page_hints.c loaders/arrow/page_hints.h \
+	loaders/arrow/scan.c loaders/arrow/scan.h \
 	loaders/arrow/type.h loaders/arrow/unify.c loaders/arrow/unify.h loaders/arrow/union_json.c \
 	loaders/arrow/write.h loaders/arrow/write_array.c loaders/arrow/write_run.c loaders/arrow/write_stack.c
 

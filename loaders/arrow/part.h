@@ -91,4 +91,12 @@ static inline const arrow_batch *arrow_batch_holding(const arrow_part *part, uin
     return first + last_start_by(row, &first->first, arrow_batch_count(part) - part->dropped, sizeof *first);
 }
 
+/* In map mode, the part that holds a row of the source. */
+static inline const arrow_part *arrow_part_holding(const arrow_source *source, uint64_t index)
+{
+    const arrow_part *parts = (const arrow_part *)source->held.data;
+
+    return parts + last_start_by(index, &parts->first_index, source->base.parts.count, sizeof *parts);
+}
+
 #endif

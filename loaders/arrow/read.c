@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/search.h"
+#include "page_hints.h"
 #include "scan.h"
 
 enum { ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
@@ -16,6 +17,7 @@ typedef struct {
     driver_worker base;
     arrow_opener opener;
     bytes scratch;
+    page_hints hints;
 } arrow_worker;
 
 typedef struct {
@@ -62,6 +64,7 @@ static void free_buffers(driver_worker *worker)
     arrow_worker *w = (arrow_worker *)worker;
 
     rfi_bytes_free(&w->scratch);
+    rfi_bytes_free(&w->hints.spans);
 }
 
 static void close_worker(driver_worker *worker)
@@ -144,14 +147,12 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
 {
     arrow_worker *w = (arrow_worker *)worker;
     const arrow_source *source = source_of(w);
-    const arrow_part *parts = (const arrow_part *)source->held.data;
     arrow_run run = {.plan = &source->plan, .rows = rows, .scratch = &w->scratch};
     const uint64_t now = clock_coarse();
 
     for (; run.at < count; run.at += run.count) {
         const uint64_t index = indices[run.at];
-        const arrow_part *part =
-            parts + last_start_by(index, &parts->first_index, source->base.parts.count, sizeof *parts);
+        const arrow_part *part = arrow_part_holding(source, index);
         const uint64_t row = index - part->first_index;
         const arrow_batch *batch = arrow_batch_holding(part, row);
         const size_t most = min_u64(count - run.at, batch->first + (uint64_t)batch->array.length - row);
@@ -168,6 +169,22 @@ static rf_status get_batch(driver_worker *worker, const uint64_t *indices, size_
             return rfi_arrow_name_place(source, part->place, row + run.count, error);
     }
     return RF_OK;
+}
+
+/* Parquet has been decoded. A file that has been cut short must not be touched, and is reported when it is read. */
+static uint64_t foresee(void *worker, const uint64_t *indices, size_t count)
+{
+    arrow_worker *w = worker;
+    const arrow_source *source = source_of(w);
+    const uint64_t now = clock_coarse();
+    rf_error ignored;
+
+    if (source->reader && !source->is_ipc)
+        return 0;
+    for (size_t i = 0; source->is_ipc && i < count; i++)
+        if (check_mapping(&w->base, arrow_part_holding(source, indices[i])->place->content, now, &ignored) != RF_OK)
+            return 0;
+    return rfi_page_hints_give(&w->hints, source, indices, count);
 }
 
 /* Has the part receive all of its batches, and ends with RF_END. `*size` counts the bytes that the source holds. */
@@ -243,6 +260,7 @@ static const record_ops ops = {.worker_size = sizeof(arrow_worker),
                                .close_worker = close_worker,
                                .free_buffers = free_buffers,
                                .get_batch = get_batch,
+                               .foresee = foresee,
                                .start = start,
                                .stop = stop,
                                .follows_place = true,

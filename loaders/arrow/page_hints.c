@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/number.h"
@@ -152,19 +151,10 @@ static uint64_t advise_rows(page_hints *hints, const arrow_source *source, const
     return total;
 }
 
-/* Unlike mincore(), this tells the truth about a file that may not be written. */
-static long blocks_read(void)
-{
-    struct rusage usage = {0};
-
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_inblock;
-}
-
 uint64_t rfi_page_hints_give(page_hints *hints, const arrow_source *source, const uint64_t *indices, size_t count)
 {
     const size_t columns = source->plan.layout.use_count;
-    const long before = blocks_read();
+    const long before = rfi_blocks_read();
 
     /* Data that is in memory pays for a few values of one column. */
     if (hints->cold_calls == 0 && columns > 0) {
@@ -172,10 +162,10 @@ uint64_t rfi_page_hints_give(page_hints *hints, const arrow_source *source, cons
 
         advise_rows(hints, source, indices, min_u64(count, PROBES), probed, probed + 1);
     }
-    if (hints->cold_calls == 0 && blocks_read() == before)
+    if (hints->cold_calls == 0 && rfi_blocks_read() == before)
         return 0;
 
     const uint64_t total = advise_rows(hints, source, indices, count, 0, columns);
-    hints->cold_calls = blocks_read() == before ? hints->cold_calls - 1 : COLD_CALLS;
+    hints->cold_calls = rfi_blocks_read() == before ? hints->cold_calls - 1 : COLD_CALLS;
     return total;
 }

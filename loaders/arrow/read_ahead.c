@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "base/number.h"
 #include "io/remote/object.h"
@@ -12,6 +13,9 @@
 #define DISK_BUDGET (4 * MIB)
 #define MOST_REMOTE_BUDGET (16 * MIB)
 #define LEAST_WINDOW (64 * KIB)
+
+/* To find that a part is in memory costs about 1% of decoding this much. */
+#define LEAST_PROBED MIB
 
 enum { PARTS_SHARING_CACHE = 8 };
 
@@ -26,6 +30,23 @@ static atomic_bool disk_is_cold;
 bool rfi_read_ahead_found_disk_cold(void)
 {
     return disk_is_cold;
+}
+
+long rfi_blocks_read(void)
+{
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_inblock;
+}
+
+static bool has_read_disk_lately(void)
+{
+    static _Thread_local long seen;
+    const long before = seen;
+
+    seen = rfi_blocks_read();
+    return seen != before;
 }
 
 uint64_t rfi_read_ahead_budget(const file *f)
@@ -89,14 +110,14 @@ static bool is_in_order(const read_ahead *r)
     return true;
 }
 
-/* It stops after the group with which the chunks pass `most` bytes. */
-static void list_windows(read_ahead *r, const chunk_choice *choice, uint64_t most)
+/* It stops after the group with which the chunks pass `most` bytes. Returns their bytes. */
+static uint64_t list_windows(read_ahead *r, const chunk_choice *choice, uint64_t most)
 {
     const chunk_map *map = choice->map;
     uint64_t total = 0;
 
     if (map->chunks.size == 0)
-        return;
+        return 0;
 
     const size_t known = min_u64(map->chunks.size / sizeof(chunk) / map->leaf_count, chunk_map_groups(map));
     for (size_t group = chunk_map_group_of(map, choice->begin); group < known && total < most; group++) {
@@ -106,6 +127,7 @@ static void list_windows(read_ahead *r, const chunk_choice *choice, uint64_t mos
     }
     if (!is_in_order(r))
         qsort(r->windows.data, window_count(r), sizeof(window), compare_u64);
+    return total;
 }
 
 static void extend(read_ahead *r, window *w, uint64_t position)
@@ -146,7 +168,10 @@ void rfi_read_ahead_start(read_ahead *r, const chunk_choice *choice)
     rfi_read_ahead_free(r);
     r->file = choice->file;
     r->budget = rfi_read_ahead_budget(choice->file);
-    list_windows(r, choice, RF_UNLIMITED);
+
+    const uint64_t total = list_windows(r, choice, RF_UNLIMITED);
+    if (!r->file->remote && total < LEAST_PROBED && !disk_is_cold && !has_read_disk_lately())
+        r->windows.size = 0;
 }
 
 void rfi_read_ahead_note(read_ahead *r, uint64_t offset, uint64_t size)

@@ -41,6 +41,9 @@ void rfi_read_ahead_hint(const chunk_choice *choice, uint64_t ahead);
 /* Whether the last that this process asked of a disk had to be read. Until then, later parts are worth no hint. */
 bool rfi_read_ahead_found_disk_cold(void);
 
+/* What this thread has had read from storage. Unlike mincore(), it tells the truth about a file that is read-only. */
+long rfi_blocks_read(void);
+
 /* The bytes that one of a rank's open files may ask for at a time. */
 uint64_t rfi_read_ahead_budget(const file *f);
 

@@ -32,8 +32,7 @@ const source_type rfi_array_files_type = {sizeof(array_files), &rfi_array_ops, f
 rf_status rfi_array_files_init(array_files *files, size_t piece_count, rf_error *error)
 {
     files->data = &files->set.base.data;
-    for (size_t i = 0; i < files->data->list.count; i++)
-        RETURN_ON_ERROR(rfi_content_complete(&files->data->contents[i], error));
+    RETURN_ON_ERROR(rfi_dataset_complete(files->data, error));
     files->maps = calloc(files->data->list.count + 1, sizeof *files->maps);
     if (!files->maps)
         return rfi_error_no_memory(error);
@@ -63,6 +62,7 @@ rf_status rfi_array_files_open(array_files *files, header_reader *read_header, c
 
         if (!region)
             return RF_ERR_MEMORY;
+        dataset_look_ahead(files->data, i, LOOK_AHEAD_PAGE, 0);
         RETURN_ON_ERROR(rfi_region_open(region, read_header, context, error));
     }
     return RF_OK;

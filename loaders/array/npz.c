@@ -127,6 +127,7 @@ static rf_status open_archives(array_files *files, const open_request *r, rf_err
 
     files->has_unopened_arrays = !named.needs_all;
     for (size_t i = 0; status == RF_OK && i < files->set.piece_count; i++) {
+        dataset_look_ahead(files->data, i, LOOK_AHEAD_PAGE, LOOK_AHEAD_PIECE + LOOK_AHEAD_PAGE);
         status = open_archive(&files->set.pieces[i], &files->data->contents[i], r, &named, error);
         if (status == RF_OK && checksums)
             status = check_stored_members(&files->set.pieces[i], error);

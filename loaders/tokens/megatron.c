@@ -199,8 +199,11 @@ static rf_status prepare(driver_source *source, open_request *r, rf_error *error
         if (i + 1 == list->count || !are_a_pair(&list->files[i], &list->files[i + 1]))
             return refuse_lone(&list->files[i], error);
     RETURN_ON_ERROR(rfi_array_files_init(files, list->count / 2, error));
-    for (size_t i = 0; i < files->set.piece_count; i++)
+    for (size_t i = 0; i < files->set.piece_count; i++) {
+        dataset_look_ahead(&source->data, 2 * i, LOOK_AHEAD_PAGE, LOOK_AHEAD_PAGE);
+        dataset_look_ahead(&source->data, 2 * i + 1, LOOK_AHEAD_PAGE, LOOK_AHEAD_PAGE);
         RETURN_ON_ERROR(open_pair(&files->set.pieces[i], &source->data.contents[2 * i], documents, error));
+    }
     return documents ? as_documents(files, r, error) : rfi_array_files_as_tokens(files, r, error);
 }
 

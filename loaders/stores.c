@@ -15,7 +15,8 @@ enum {
     STALL_SECONDS,
     CONNECTIONS,
     ANONYMOUS,
-    REQUESTER_PAYS
+    REQUESTER_PAYS,
+    CREDENTIALS_SOCKET
 };
 
 const option rfi_store_options[] = {
@@ -33,6 +34,8 @@ const option rfi_store_options[] = {
     [CONNECTIONS] = {.name = "connections", .type = OPTION_COUNT, .least = 1, .most = 256, .local = true},
     [ANONYMOUS] = {.name = "anonymous", .type = OPTION_FLAG, .local = true},
     [REQUESTER_PAYS] = {.name = "requester_pays", .type = OPTION_FLAG, .local = true},
+    [CREDENTIALS_SOCKET] =
+        {.name = "credentials_socket", .type = OPTION_COUNT, .least = 1, .most = INT32_MAX, .local = true},
     {0},
 };
 
@@ -65,6 +68,7 @@ store_settings rfi_store_settings(const cJSON *options)
                             .token_file = text(options, TOKEN_FILE),
                             .anonymous = flag(options, ANONYMOUS),
                             .requester_pays = flag(options, REQUESTER_PAYS),
+                            .credentials_socket = (int)option_count(options, &rfi_store_options[CREDENTIALS_SOCKET]),
                             .cache_bytes = option_count(options, &rfi_store_options[CACHE_BYTES]),
                             .index_dir = text(options, INDEX_DIR),
                             .index_bytes = option_count(options, &rfi_store_options[INDEX_BYTES]),

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from ringfeed import _core
 from ringfeed._errors import ArgumentError, Error, FileError, FormatError, SampleError, warn
 from ringfeed._options import check_shuffle_memory, choice
+from ringfeed._sources.credentials import split_credentials, with_socket
 from ringfeed._sources.files import open as open_files
 from ringfeed._sources.node import options_text
 from ringfeed._sources.paths import Path, encoded
@@ -141,7 +142,8 @@ def snapshot(
     if isinstance(path, Source):
         raise TypeError("a snapshot lists files, so give it their path and options; pack() takes a source")
     paths, task = encoded(path), _Task(workers, progress, report, replace=replace)
-    arguments = paths, options_text(options), os.fsencode(target or "")
+    options, credentials = split_credentials(options)
+    arguments = paths, with_socket(options_text(options), credentials), os.fsencode(target or "")
     (written, files), _ = _core.lending_pyarrow(lambda: task.run_in_python_workers(_core.snapshot, *arguments))
     task.progress(files)
     task.warn_of_faults("the data has")
@@ -186,9 +188,10 @@ def verify(
         raise ArgumentError(f"a source has been opened already, so `{unused[0]}` cannot apply to it")
     task, samples = _Task(workers, progress, report, decode=decode), 0
     paths = [] if isinstance(data, Source) else encoded(data)
+    plain, credentials = split_credentials(options)
     for path in paths:
         with task.going_on():
-            task.run(_core.snapshot_verify, path, options_text(options))
+            task.run(_core.snapshot_verify, path, with_socket(options_text(plain), credentials))
     task.files_differ = task.faults > 0
     with task.going_on():
         samples = task.read(_core.verify, data if isinstance(data, Source) else _opened_to_verify(paths, options))

@@ -44,6 +44,8 @@ libinternal_la_SOURCES += \
 	src/io/remote/throttle.h \
 	src/io/remote/find.c \
 	src/io/remote/get.c src/io/remote/get.h \
+	src/io/remote/key_answer.c src/io/remote/key_answer.h \
+	src/io/remote/key_request.c src/io/remote/key_request.h \
 	src/io/remote/list.c \
 	src/io/remote/listing.c src/io/remote/listing.h \
 	src/io/remote/object.c src/io/remote/object.h \
@@ -51,6 +53,7 @@ libinternal_la_SOURCES += \
 	src/io/remote/profile.c src/io/remote/profile.h \
 	src/io/remote/reader.c \
 	src/io/remote/remote.h \
+	src/io/remote/renewer.c src/io/remote/renewer.h \
 	src/io/remote/request.c \
 	src/io/remote/response.c \
 	src/io/remote/service.c src/io/remote/service.h \

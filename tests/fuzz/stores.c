@@ -3,6 +3,8 @@
 
 #include "harness.h"
 #include "io/braces.h"
+#include "io/remote/key_answer.h"
+#include "io/remote/key_request.h"
 #include "io/remote/listing.h"
 #include "io/remote/profile.h"
 #include "io/remote/service.h"
@@ -53,6 +55,16 @@ static void try_listing(const char *text)
     rfi_listing_free(&l);
 }
 
+static void try_keys(const char *text)
+{
+    key_answer keys;
+    char **words;
+
+    rfi_key_answer_parse(text, &keys, NULL);
+    if (rfi_command_split(text, &words, NULL) == RF_OK)
+        free((void *)words);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
@@ -62,6 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     try_braces(text);
     try_url(text);
     try_listing(text);
+    try_keys(text);
     free(rfi_profile_value(text, "profile a", "region"));
     free(rfi_profile_text(text, NULL, "s3"));
     free(text);

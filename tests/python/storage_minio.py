@@ -1,66 +1,16 @@
 """Signatures and listings against MinIO. test_storage_s3.py runs it, where only loopback can be reached."""
 
-import fcntl
-import hashlib
-import hmac
-import http.client
 import io
-import os
 import re
-import socket
-import struct
-import subprocess
 import tarfile
-import time
-import urllib.parse
 
 import pytest
 from storage_data import FOLDERS, FORMATS, Runner, assert_same, read_formats, write_formats
+from storage_expiry import read_with_expiring_keys
+from storage_minio_server import HOST, KEY_ID, REGION, SECRET, minio, send
 
-HOST, REGION = "127.0.0.1:9000", "eu-test-1"
-KEY_ID, SECRET = "ringfeed-test", "made/up+for=the:test"
 KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
 ODD_NAME = "a b+c=d&e%20f~é(1)'@,$.jsonl"
-
-
-def send(method, path, body=b"", service="s3", **more):
-    """One signed request, made with none of the code under test."""
-    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    scope = [now[:8], REGION, service, "aws4_request"]
-    digest = hashlib.sha256(body).hexdigest()
-    headers = {"host": HOST, "x-amz-content-sha256": digest, "x-amz-date": now}
-    headers = dict(sorted((headers | {name.replace("_", "-"): value for name, value in more.items()}).items()))
-    path, names = urllib.parse.quote(path), ";".join(headers)
-    canonical = "\n".join([method, path, "", *(f"{k}:{v}" for k, v in headers.items()), "", names, digest])
-    text = "\n".join(["AWS4-HMAC-SHA256", now, "/".join(scope), hashlib.sha256(canonical.encode()).hexdigest()])
-    key = f"AWS4{SECRET}".encode()
-    for part in [*scope, text]:
-        key = hmac.digest(key, part.encode(), "sha256")
-    signature = f"AWS4-HMAC-SHA256 Credential={KEY_ID}/{'/'.join(scope)}, SignedHeaders={names}, Signature={key.hex()}"
-
-    connection = http.client.HTTPConnection(HOST)
-    connection.request(method, path, body, headers | {"authorization": signature})
-    response = connection.getresponse()
-    answer = response.read().decode()
-    connection.close()
-    if response.status != 200:
-        raise ConnectionError(answer)
-    return answer
-
-
-def raise_loopback():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "this must run in a network namespace of its own"
-    with socket.socket() as control:
-        fcntl.ioctl(control, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
-
-
-def make_bucket(process):
-    while True:
-        assert process.poll() is None, "MinIO has ended"
-        try:
-            return send("PUT", "/bucket")
-        except ConnectionError:
-            time.sleep(0.05)
 
 
 @pytest.fixture(scope="module")
@@ -78,19 +28,10 @@ def store(build, tmp_path_factory):
             if path.is_file():
                 members.add(path, path.relative_to(folder))
 
-    raise_loopback()
-    settings = {"ROOT_USER": KEY_ID, "ROOT_PASSWORD": SECRET, "SITE_REGION": REGION}
-    settings |= {"UPDATE": "off", "BROWSER": "off", "CALLHOME_ENABLE": "off"}
-    environment = {f"MINIO_{name}": value for name, value in settings.items()}
-    environment |= {"HOME": str(home), "PATH": os.environ["PATH"]}
-    with subprocess.Popen(["minio", "server", "--quiet", "--address", HOST, home / "data"], env=environment) as process:
-        try:
-            make_bucket(process)
-            send("PUT", "/bucket/all.tar", archive.getvalue(), x_amz_meta_snowball_auto_extract="true")
-            send("PUT", f"/bucket/odd {ODD_NAME}/{ODD_NAME}", b"7\n")
-            yield folder
-        finally:
-            process.kill()
+    with minio(home):
+        send("PUT", "/bucket/all.tar", archive.getvalue(), x_amz_meta_snowball_auto_extract="true")
+        send("PUT", f"/bucket/odd {ODD_NAME}/{ODD_NAME}", b"7\n")
+        yield folder
 
 
 @pytest.fixture
@@ -122,6 +63,11 @@ def test_temporary_keys_in_a_profile(run, tmp_path):
     (tmp_path / ".aws").mkdir()
     (tmp_path / ".aws" / "credentials").write_text("[job]\n" + "".join(lines))
     assert run("cat", "s3://bucket/many/7.*", profile="job") == b'{"data":7}\n'
+
+
+def test_keys_that_last_seconds_and_a_cache_a_tenth_of_the_data_give_the_local_batches(store, tmp_path):
+    report = read_with_expiring_keys(tmp_path)
+    assert 2 < report.keys < report.batches
 
 
 def test_gs_by_its_s3_interface(run):

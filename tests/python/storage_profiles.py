@@ -19,7 +19,7 @@ import botocore.loaders
 import botocore.session
 import pytest
 from storage_data import Runner
-from storage_minio import raise_loopback
+from storage_minio_server import raise_loopback
 
 KEY = "a b+é=.jsonl"
 MODELS = botocore.loaders.create_loader()

@@ -1,6 +1,6 @@
 check_suites += tests/check_codecs tests/check_engine
 check_suites += tests/check_descriptors tests/check_files tests/check_names tests/check_pipes tests/check_stores
-check_suites += tests/check_mounts
+check_suites += tests/check_keys tests/check_mounts
 
 tests_check_codecs_SOURCES = tests/storage/codecs.c $(loader_fixtures)
 tests_check_codecs_LDADD = $(test_libs)
@@ -10,6 +10,8 @@ tests_check_engine_SOURCES = tests/storage/engine.c $(loader_fixtures)
 tests_check_engine_LDADD = $(test_libs)
 tests_check_files_SOURCES = tests/storage/files.c $(loader_fixtures)
 tests_check_files_LDADD = $(test_libs)
+tests_check_keys_SOURCES = tests/storage/keys.c $(loader_fixtures)
+tests_check_keys_LDADD = $(test_libs)
 tests_check_mounts_SOURCES = tests/storage/mounts.c $(loader_fixtures)
 tests_check_mounts_LDADD = $(test_libs)
 tests_check_names_SOURCES = tests/storage/names.c $(loader_fixtures)
@@ -28,3 +30,4 @@ tests_drive_LDADD = libringfeed.la $(XXHASH_LIBS)
 EXTRA_DIST += tests/fuzz/stores.c tests/python/storage_data.py \
 	tests/python/storage_minio.py tests/python/storage_profiles.py tests/python/storage_server.py tests/python/test_storage.py \
 	tests/python/test_storage_cache.py tests/python/test_storage_s3.py
+EXTRA_DIST += tests/python/storage_expiry.py tests/python/storage_keys.py tests/python/storage_minio_server.py

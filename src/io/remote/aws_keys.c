@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "io/remote/aws.h"
 #include "io/remote/profile.h"
+#include "io/remote/renewer.h"
 #include "io/remote/setting_text.h"
 
 #define WAYS_OUT                                                                                                      \
@@ -74,8 +75,9 @@ static rf_status from_console_login(service *s, aws_profile *p, rf_error *error)
 
 static rf_status from_process(service *s, aws_profile *p, rf_error *error)
 {
-    (void)s;
-    return refuse_setting(p, "credential_process", error);
+    const char *command = rfi_aws_text(p, "credential_process");
+
+    return command ? rfi_renewer_of_command(command, p->name, &s->renewer, error) : RF_END;
 }
 
 static rf_status from_config_file(service *s, aws_profile *p, rf_error *error)

@@ -31,6 +31,7 @@ typedef struct transfer {
     CURL *easy;
     struct curl_slist *headers;
     bool had_secrets;
+    uint64_t serial;   /* of those, if they were a renewer's */
     uint64_t from;     /* the fetch's, at the start */
     uint64_t heard;    /* when the server last said anything */
     bool headed;       /* the head has come to its end */
@@ -43,6 +44,9 @@ typedef struct transfer {
 
 /* request.c: makes the transfer ready to send, but for where its answer goes. */
 rf_status rfi_request_build(fetch *f, transfer *t);
+
+/* request.c: whether the refusal is of secrets that have expired and may be replaced. It then has them renewed. */
+bool rfi_request_renew_secrets(fetch *f);
 
 /* request.c: takes note of where the next try goes. */
 rf_status rfi_request_redirect(fetch *f, const char *target);

@@ -12,10 +12,13 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/number.h"
+#include "io/remote/renewer.h"
 #include "io/remote/sigv4.h"
 #include "io/url.h"
 
 #define SET(option, value) (rfi_curl.curl_easy_setopt(t->easy, option, value) == CURLE_OK)
+
+#define AWAIT_KEYS (10 * MILLISECOND)
 
 enum { MOST_REDIRECTS = 10 };
 
@@ -53,6 +56,7 @@ static bool sign(transfer *t, const service *s, const char *url, const secrets *
 static bool authorise(transfer *t, const service *s, const char *url, const secrets *keys)
 {
     t->had_secrets = keys->user || keys->bearer;
+    t->serial = keys->serial;
     if (!keys->user)
         return !keys->bearer || add_header(t, "Authorization: Bearer ", keys->bearer);
     if (s->scheme == SCHEME_S3 || s->scheme == SCHEME_GS)
@@ -127,8 +131,38 @@ rf_status rfi_request_build(fetch *f, transfer *t)
 
     if (status == RF_OK)
         status = prepare(f, t, &a);
+    if (status == RF_AGAIN)
+        f->not_before = clock_now() + AWAIT_KEYS;
     rfi_address_free(&a);
     return status;
+}
+
+/* Amazon says ExpiredToken. MinIO forgets temporary keys, and other stores revoke them. */
+static bool says_expired(const fetch *f)
+{
+    static const char *const codes[] = {"<Code>ExpiredToken", "<Code>TokenRefreshRequired<", "<Code>InvalidToken",
+                                        "<Code>InvalidAccessKeyId<"};
+
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (strstr(f->transfer->complaint, codes[i]))
+            return true;
+    return f->code == 401;
+}
+
+bool rfi_request_renew_secrets(fetch *f)
+{
+    const service *s = f->service;
+
+    if (!f->transfer->had_secrets || f->code / 100 != 4 || !says_expired(f))
+        return false;
+    if (s->renewer)
+        rfi_renewer_refuse(s->renewer, f->transfer->serial);
+    if (s->renewer || s->keys_file || s->token_file)
+        return true;
+    if (strstr(f->transfer->complaint, "<Code>ExpiredToken"))
+        rfi_error_suffix(&f->error, "; keys from the environment cannot be renewed, so use a profile's "
+                                    "`credential_process`, or from Python the option `credentials`");
+    return false;
 }
 
 rf_status rfi_request_redirect(fetch *f, const char *target)

@@ -223,6 +223,8 @@ static rf_status judge_refusal(fetch *f)
     if (target && f->code / 100 == 3)
         return rfi_request_redirect(f, target) == RF_OK ? RF_AGAIN : f->error.status;
     describe_refusal(f);
+    if (rfi_request_renew_secrets(f))
+        return try_again(f, f->client->opening ? FEW_TRIES : RF_UNLIMITED, 0); /* at first they are likelier wrong */
     if (f->code != 408 && f->code != 429 && f->code / 100 != 5)
         return RF_ERR_FILE;
     rfi_curl.curl_easy_getinfo(f->transfer->easy, CURLINFO_RETRY_AFTER, &seconds);

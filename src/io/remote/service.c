@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "io/remote/aws.h"
 #include "io/remote/profile.h"
+#include "io/remote/renewer.h"
 #include "io/remote/setting_text.h"
 #include "io/url.h"
 
@@ -63,7 +64,7 @@ static rf_status init_s3(service *s, const store_settings *settings, rf_error *e
 
     if (status == RF_OK)
         status = rfi_aws_choose_endpoint(s, &profile, error);
-    if (status == RF_OK && !settings->anonymous)
+    if (status == RF_OK && !settings->anonymous && !s->renewer)
         status = rfi_aws_choose_keys(s, &profile, error);
     rfi_aws_profile_free(&profile);
     return status;
@@ -77,7 +78,7 @@ static rf_status init_gs(service *s, const store_settings *settings, rf_error *e
         return rf_error_set(error, RF_ERR_UNSUPPORTED, "the option `requester_pays` is only for s3");
     if (!fill(&s->endpoint, "https://storage.googleapis.com") || !fill(&s->region, "auto"))
         return rfi_error_no_memory(error);
-    if (s->token_file || settings->anonymous)
+    if (s->token_file || s->renewer || settings->anonymous)
         return RF_OK;
     if (token)
         return fill(&s->fixed.bearer, token) ? RF_OK : rfi_error_no_memory(error);
@@ -105,8 +106,11 @@ rf_status rfi_service_init(service *s, scheme kind, const store_settings *settin
     rf_status status = RF_OK;
 
     *s = (service){.scheme = kind, .requester_pays = settings->requester_pays};
-    if (settings->anonymous && settings->token_file)
-        return rf_error_set(error, RF_ERR_ARGUMENT, "the options `anonymous` and `token_file` do not go together");
+    if (settings->anonymous + (settings->token_file != NULL) + (settings->credentials_socket != 0) > 1)
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "give only one of the options `anonymous`, `token_file` and `credentials`");
+    if (settings->credentials_socket)
+        RETURN_ON_ERROR(rfi_renewer_of_socket(settings->credentials_socket, &s->renewer, error));
     if (!fill(&s->endpoint, settings->endpoint) || !fill(&s->region, settings->region) ||
         !fill(&s->ca_file, settings->ca_file) || !fill(&s->token_file, kind == SCHEME_S3 ? NULL : settings->token_file))
         status = rfi_error_no_memory(error);
@@ -133,6 +137,7 @@ void rfi_service_free(service *s)
     free(s->keys_file);
     free(s->keys_section);
     rfi_secrets_free(&s->fixed);
+    rfi_renewer_release(s->renewer);
     *s = (service){0};
 }
 
@@ -174,12 +179,27 @@ static bool fits_header(const char *text)
     return true;
 }
 
+/* A list of names may mix schemes, and keys for S3 must not reach a web server as a user and password. */
+static rf_status take_renewed(const service *s, secrets *to, rf_error *error)
+{
+    RETURN_ON_ERROR(rfi_renewer_get(s->renewer, to, error));
+    if (s->scheme == SCHEME_S3 && !to->user)
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "s3 takes an AccessKeyId and a SecretAccessKey, not a token");
+    if (s->scheme != SCHEME_S3 && to->user)
+        return rf_error_set(
+            error, RF_ERR_UNSUPPORTED,
+            "`credentials` gives keys, which are only for s3; for this URL it must give a bearer token");
+    return RF_OK;
+}
+
 static rf_status gather_secrets(const service *s, secrets *to, rf_error *error)
 {
     rf_status status = s->token_file ? read_token(s->token_file, to, error) : RF_OK;
 
     if (s->keys_file)
         status = read_keys(s, to, error);
+    if (s->renewer)
+        status = take_renewed(s, to, error);
     if (status != RF_OK)
         return status;
     if (!fill(&to->user, s->fixed.user) || !fill(&to->password, s->fixed.password) ||

@@ -13,6 +13,7 @@ typedef struct {
     char *user, *password; /* or the key's id and its secret */
     char *session;
     char *bearer;
+    uint64_t serial; /* a renewer's number for them, or 0 */
 } secrets;
 
 /* All zero is one that is not set up yet. */
@@ -29,6 +30,7 @@ typedef struct service {
 
     /* Read again for each request, since a long job outlives temporary keys and tokens. */
     char *token_file, *keys_file, *keys_section;
+    struct renewer *renewer;
 } service;
 
 /* Refuses any but the known ones. */
@@ -47,7 +49,10 @@ typedef struct {
     secrets secrets;
 } address;
 
-/* With `query`, which is escaped and sorted, the address is that of the URL's bucket. Free it whatever the result. */
+/*
+ * With `query`, which is escaped and sorted, the address is that of the URL's bucket. RF_AGAIN while keys are awaited.
+ * Free it whatever the result.
+ */
 rf_status rfi_service_address(const service *s, const char *url, const char *query, address *a, rf_error *error);
 void rfi_address_free(address *a);
 void rfi_secrets_free(secrets *s);

@@ -9,6 +9,7 @@
 typedef struct {
     const char *cache_dir, *endpoint, *region, *profile, *ca_file, *token_file;
     bool anonymous, requester_pays;
+    int credentials_socket; /* through which the host program gives keys, or 0 */
     uint64_t cache_bytes;
     const char *index_dir; /* these two are for the indexes, of files on disk too */
     uint64_t index_bytes;

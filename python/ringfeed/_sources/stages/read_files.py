@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ringfeed._sources.credentials import split_credentials
 from ringfeed._sources.node import S
 from ringfeed._sources.paths import Path
 from ringfeed._sources.stages.stage import apply
@@ -40,4 +41,5 @@ def read_files(
         "pattern": dict(pattern) if isinstance(pattern, Mapping) else pattern,
         "max_record_bytes": max_record_bytes,
     }
-    return apply(source, "read_files", options | store_options)
+    store_options, credentials = split_credentials(store_options)
+    return apply(source, "read_files", options | store_options, credentials=credentials)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Set
 from typing import Any
 
 from ringfeed import _core
+from ringfeed._sources.credentials import Provider, with_socket
 from ringfeed._sources.node import Node, S, checked, options_text
 
 
@@ -30,18 +31,27 @@ def derive(
     return made
 
 
-def _applied(source: S, name: str, options: str, taken: Mapping[str, str] | None) -> S:
-    handle = _core.apply(source._handle, name, options)
-    return derive(source, handle, (_applied, source, name, options, taken), taken=taken)
+def _applied(
+    source: S, name: str, options: str, taken: Mapping[str, str] | None, credentials: Provider | None = None
+) -> S:
+    handle = _core.apply(source._handle, name, with_socket(options, credentials))
+    return derive(source, handle, (_applied, source, name, options, taken, credentials), taken=taken)
 
 
-def apply(source: S, name: str, options: Mapping[str, Any], *, taken: Mapping[str, str] | None = None) -> S:
+def apply(
+    source: S,
+    name: str,
+    options: Mapping[str, Any],
+    *,
+    taken: Mapping[str, str] | None = None,
+    credentials: Provider | None = None,
+) -> S:
     """A built-in stage. An option that is None has its default."""
     try:
         text = options_text({key: value for key, value in options.items() if value is not None})
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
-    return _applied(checked(source), name, text, taken)
+    return _applied(checked(source), name, text, taken, credentials)
 
 
 def has_built_in(source: Node) -> bool:

@@ -1,6 +1,7 @@
 """The disk cache: once over the network, under its cap, and never wrong."""
 
 import email.utils
+import json
 import os
 import shutil
 import signal
@@ -97,8 +98,10 @@ def test_an_object_larger_than_the_cache_streams_through_it(server, run, ranges)
     server.fault = watch
     expected = epoch_of(run, server.root / "b" / "a.jsonl", fields=["id"])
     assert epoch_of(run, url, workers=0, fields=["id"], cache_bytes=16 * MIB, connections=1) == expected
-    assert 8 * MIB < room_taken(run) <= 16 * MIB + 4096
-    assert max(peaks) <= 20 * MIB  # a walk of the folder may meet both a block and what replaces it
+    assert 8 * MIB < room_taken(run) <= 16 * MIB
+    assert max(peaks) <= 16 * MIB
+    if ranges:  # opening samples the whole file, and what it has read far ahead is evicted before its turn
+        assert server.data_sent < 1.1 * (server.root / "b" / "a.jsonl").stat().st_size
 
 
 @pytest.mark.parametrize("limit", ["size=12m", "nr_inodes=8"])
@@ -111,17 +114,97 @@ def test_the_cache_gives_way_when_its_disk_is_full(server, run, limit):
     assert_same(run("cat", url, "--workers", 0, fields=["id"], cache_bytes=1024 * MIB, connections=1), expected)
 
 
-@pytest.mark.parametrize("damage", ["flipped", "zeroed", "cut", "grown", "swapped"])
+def put_sparse_tokens(server, size):
+    """It takes little of the disk, and yet a window that is misplaced by a page is likely to differ."""
+    with (server.root / "b" / "t.bin").open("wb") as stream:
+        stream.write(np.random.default_rng(0).bytes(MIB))
+        stream.truncate(size)
+    return f"{server.url}/b/t.bin"
+
+
+WINDOWS = {"format": "tokens", "dtype": "uint16", "seq_len": 2048, "mode": "map"}
+
+
+def test_shuffled_windows_of_an_object_a_hundred_times_the_cache_cost_only_their_pages(server, run):
+    url = put_sparse_tokens(server, 1600 * MIB)
+    first = ("--shuffle", "--workers", 2, "--limit", 100)
+    expected = run("cat", server.root / "b" / "t.bin", *first, **WINDOWS)
+    assert_same(run("cat", url, *first, cache_bytes=16 * MIB, **WINDOWS), expected)
+    asked = [request for request in server.requests if request.is_data and request.first > 0]
+    assert len({request.first for request in asked}) == len(asked) >= 100
+    assert np.median([request.last + 1 - request.first for request in asked]) == 8192
+    assert server.data_sent < 4 * MIB
+
+
+def test_shuffled_rows_of_an_object_larger_than_the_cache_are_fetched_about_once(server, run):
+    path = server.root / "b" / "a.npy"
+    rows = np.zeros(400, [("id", "i8"), ("filler", "u1", 100_000)])
+    rows["id"] = range(len(rows))
+    np.save(path, rows)
+    order = ("--shuffle", "--workers", 2, "--batch-size", 4)
+    expected = run("cat", path, *order, fields=["id"])
+    assert_same(run("cat", f"{server.url}/b/a.npy", *order, fields=["id"], cache_bytes=16 * MIB), expected)
+    assert server.data_sent < 1.1 * path.stat().st_size
+    assert room_taken(run) <= 16 * MIB
+
+
+def test_samples_in_order_share_their_requests(server, run):
+    url = put_array(server, "a.npy", 4 * MIB)
+    assert epoch_of(run, url, mode="map") == epoch_of(run, server.root / "b" / "a.npy", mode="map")
+    assert len(server.requests) < 4096 / 16
+
+
+def test_to_shuffle_more_than_the_cache_holds_from_a_server_that_ignores_ranges_is_refused(server, run):
+    url = put_sparse_tokens(server, 30 * MIB)
+    server.fault = lambda request: setattr(request, "ranges", False)
+    message = run.refusal(url, "--shuffle", cache_bytes=16 * MIB, **WINDOWS)
+    assert "t.bin: the server ignores Range, so to read here and there needs all 31457280 bytes" in message
+    assert "raise the option `cache_bytes`" in message
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_no_worker_asks_again_for_what_another_has_learnt_of_a_manifests_object(server, run, copied):
+    (server.root / "b" / "d" / "x").mkdir(parents=True)
+    for i in range(200):
+        put(server, f"d/x/{i:03}.png", f"picture {i}")
+    folder = server.root / "b" / "d"
+    expected = run("cat", folder, "--shuffle", decode=False)
+    run("snapshot", folder if copied else "s3://b/d", "--to", folder / "m.json", decode=False)
+    shutil.rmtree(run.cache, ignore_errors=True)
+    server.requests.clear()
+    assert_same(run("cat", "s3://b/d/m.json", "--shuffle", "--workers", 2, "--batch-size", 4), expected)
+    pictures = [request for request in server.requests if request.path.endswith(".png")]
+    assert sum(request.is_data for request in pictures) == 200
+    assert len(pictures) < (520 if copied else 360)
+
+
+def test_the_files_of_read_files_are_fetched_once_however_often_any_worker_reads_them(server, run):
+    sizes = [0, 1, 4087, 4088, 4089, 8184, 100_000] * 6
+    for i, size in enumerate(sizes):
+        (server.root / "b" / f"{i}.bin").write_bytes(np.random.default_rng(i).bytes(size))
+    put(server, "list.jsonl", "".join(f'{{"name": "{i}.bin"}}\n' for i in [*range(len(sizes)), "gone"] * 2))
+
+    def read(root):
+        stage = f"read_files {json.dumps({'fields': ['name'], 'root': str(root)})}"
+        how = ("--shuffle", "--workers", 2, "--batch-size", 4, "--on-error", "skip")
+        return run("cat", server.root / "b" / "list.jsonl", "--stage", stage, *how, mode="map")
+
+    assert_same(read(f"{server.url}/b"), read(server.root / "b"))
+    found = sorted(request.path for request in server.requests if "gone" not in request.path)
+    assert found == sorted(f"/b/{i}.bin" for i in range(len(sizes)))
+
+
+@pytest.mark.parametrize("damage", ["flipped", "zeroed", "cut", "shifted"])
 def test_what_is_damaged_in_the_cache_is_fetched_again(server, run, damage):
-    url = put(server, "a.jsonl", LINES * 2)
+    url = put(server, "a.jsonl", LINES)
     expected = run("cat", url)
-    blocks = sorted(path for path in run.cache.iterdir() if path.name != "usage")
-    contents = [path.read_bytes() for path in blocks]
-    for path, content, other in zip(blocks, contents, contents[1:] + contents[:1], strict=True):
-        flipped = content[:99999] + bytes([content[99999] ^ 1]) + content[100000:]
-        ways = {"flipped": flipped, "zeroed": bytes(len(content)), "cut": flipped[:150001], "grown": content + b"x"}
-        path.write_bytes(ways.get(damage, other))
+    content = (run.cache / "pages").read_bytes()
+    flipped = content[:99999] + bytes([content[99999] ^ 1]) + content[100000:]
+    ways = {"flipped": flipped, "zeroed": bytes(len(content)), "cut": content[:150001], "shifted": content[4096:]}
+    (run.cache / "pages").write_bytes(ways[damage])
+    server.requests.clear()
     assert_same(run("cat", url, "--workers", 2), expected)
+    assert 0 < server.data_sent < 2 * len(LINES)
 
 
 def test_the_cache_may_be_cleared_during_a_run(server, run):

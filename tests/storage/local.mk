@@ -1,7 +1,9 @@
-check_suites += tests/check_codecs tests/check_engine
+check_suites += tests/check_cache tests/check_codecs tests/check_engine
 check_suites += tests/check_descriptors tests/check_files tests/check_names tests/check_pipes tests/check_stores
 check_suites += tests/check_keys tests/check_mounts
 
+tests_check_cache_SOURCES = tests/storage/cache.c $(loader_fixtures)
+tests_check_cache_LDADD = $(test_libs)
 tests_check_codecs_SOURCES = tests/storage/codecs.c $(loader_fixtures)
 tests_check_codecs_LDADD = $(test_libs)
 tests_check_descriptors_SOURCES = tests/storage/descriptors.c $(loader_fixtures)

@@ -25,7 +25,7 @@
 #define SLOT_BYTES (PAGE_BYTES + 64) /* with its share of the index */
 #define LONGEST_CLEARING SECOND
 
-enum { OLD_KEY_DIGITS = 32, MOST_PAGES_A_CALL = 256 };
+enum { OLD_KEY_DIGITS = 32, MOST_PAGES_A_CALL = 256, WARM_STREAK = 256, WARM_SAMPLE = 31 };
 
 static bool is_old_entry(const char *name)
 {
@@ -143,7 +143,7 @@ void rfi_cache_follow_folder(const cache *c)
         return;
     TEMP_FAILURE_RETRY(ftruncate(c->pages_fd, 0)); /* an idle process may keep it open for long */
 
-    const uint64_t touched = min_u64(c->index->used, c->slots) + 4 * INDEX_GROWTH;
+    const uint64_t touched = min_u64(c->index->used, c->slots) + 16 * INDEX_GROWTH;
     int index = open_file(c->folder, "index"), pages = open_file(c->folder, "pages");
     if (index >= 0 && pages >= 0 && prepare_index(index, rfi_index_bytes(touched)) && map_index(c, index, MAP_FIXED)) {
         dup3(index, c->index_fd, O_CLOEXEC);
@@ -295,17 +295,23 @@ static bool is_in_memory(const cache *c, const extent *e)
     return preadv2(c->pages_fd, &vector, 1, offset_of(e), RWF_NOWAIT) >= 0 || errno != EAGAIN;
 }
 
-bool rfi_cache_page_in(const cache *c, page_run run)
+/* To look costs a third of what it does to read, so while all is found in memory only a sample is looked at. */
+bool rfi_cache_page_in(cache *c, page_run run)
 {
+    const uint64_t streak = atomic_fetch_add_explicit(&c->warm_streak, 1, memory_order_relaxed);
     bool needed = false;
     extent e;
 
+    if (streak > WARM_STREAK && streak % WARM_SAMPLE != 0)
+        return false;
     for (; !run_is_empty(run) && find_stored(c, &run, &e); run.begin += e.count) {
         if (is_in_memory(c, &e))
             continue;
         posix_fadvise(c->pages_fd, offset_of(&e), (off_t)(e.count * PAGE_BYTES), POSIX_FADV_WILLNEED);
         needed = true;
     }
+    if (needed)
+        c->warm_streak = 0;
     return needed;
 }
 

@@ -21,6 +21,7 @@ typedef struct {
     uint64_t slots; /* as many as this process's cap allows */
     int pages_fd, index_fd;
     struct cache_index *index;
+    _Atomic uint64_t warm_streak; /* the latest runs that needed no rfi_cache_page_in() */
 } cache;
 
 /* `root` may be NULL, and `capacity` 0. */
@@ -65,13 +66,13 @@ typedef enum {
 page_presence rfi_cache_presence(const cache *c, page_run run);
 
 /* Has the kernel read stored pages from the cache's own disk. False if there is no need. */
-bool rfi_cache_page_in(const cache *c, page_run run);
+bool rfi_cache_page_in(cache *c, page_run run);
 
 void rfi_cache_forget(const cache *c, page_run run);
 
 /*
  * cache_claims.c: how processes agree on who fetches a page. One that has queued it means to, and others then leave it
- * out of their hints, but anyone may claim it. A claim lasts until the page is written, or its holder dies or has not
+ * out of their hints, but anyone may claim it. Either lasts until the page is written, or its holder dies or has not
  * renewed it for some seconds.
  */
 

@@ -25,11 +25,6 @@ static uint32_t ticks_now(void)
     return (uint32_t)(clock_read(CLOCK_REALTIME_COARSE) / TICK);
 }
 
-static uint64_t new_state(uint64_t kind)
-{
-    return kind | (uint64_t)getpid() << 32 | ticks_now();
-}
-
 static uint64_t holder_of(uint64_t state)
 {
     return (state & ~FLAGS) >> 32;
@@ -55,15 +50,34 @@ static struct flock sign_of_life(uint64_t state, short type)
     return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)holder_of(state), .l_len = 1};
 }
 
-static bool is_held(const cache *c, uint64_t state)
+/* The lock is taken each time, since a process loses it when it closes any descriptor of the file. */
+static uint64_t new_state(const cache *c, uint64_t kind)
 {
-    if (!is(state, CLAIMED) || !is_recent(state))
-        return false;
+    const uint64_t state = kind | (uint64_t)getpid() << 32 | ticks_now();
+    const struct flock lock = sign_of_life(state, F_RDLCK);
+
+    fcntl(c->index_fd, F_SETLK, &lock);
+    return state;
+}
+
+static bool holder_lives(const cache *c, uint64_t state)
+{
+    struct flock lock = sign_of_life(state, F_WRLCK);
+
     if (holder_of(state) == (uint64_t)getpid())
         return true;
-
-    struct flock lock = sign_of_life(state, F_WRLCK);
     return fcntl(c->index_fd, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+/* `*good` is the latest state that has passed, which spares the system calls for the other pages of its run. */
+static bool is_held(const cache *c, uint64_t state, uint64_t kinds, uint64_t *good)
+{
+    if (state & STORED || !(state & kinds))
+        return false;
+    if (state != *good && !(is_recent(state) && holder_lives(c, state)))
+        return false;
+    *good = state;
+    return true;
 }
 
 /* The half of the state that has its flags. */
@@ -85,14 +99,10 @@ bool rfi_slot_change(slot s, uint64_t *state, uint64_t changed)
     return true;
 }
 
-static bool is_coming(uint64_t state)
-{
-    return (is(state, QUEUED) || is(state, CLAIMED)) && is_recent(state);
-}
-
 page_presence rfi_cache_presence(const cache *c, page_run run)
 {
     page_presence presence = PAGES_STORED;
+    uint64_t good = 0;
     slot s = {0};
 
     for (uint64_t page = run.begin; page < run.end; page++) {
@@ -101,32 +111,26 @@ page_presence rfi_cache_presence(const cache *c, page_run run)
         const uint64_t state = slot_state(s);
         if (state & STORED)
             continue;
-        if (!is_coming(state))
+        if (!is_held(c, state, QUEUED | CLAIMED, &good))
             return PAGES_MISSING;
         presence = PAGES_COMING;
     }
     return presence;
 }
 
-/* `*held` is the latest claim that was found to hold, which spares a system call for each of its pages. */
-static bool take_page(const cache *c, slot s, uint64_t taken, uint64_t *held)
+static bool take_page(const cache *c, slot s, uint64_t taken, uint64_t *good)
 {
-    for (uint64_t state = s.record->state; !(state & STORED);) {
-        if (is(taken, QUEUED) && is_coming(state))
-            return false;
-        if (state && (state == *held || is_held(c, state))) {
-            *held = state;
-            return false;
-        }
+    const uint64_t in_the_way = CLAIMED | (taken & QUEUED);
+
+    for (uint64_t state = s.record->state; !(state & STORED) && !is_held(c, state, in_the_way, good);)
         if (rfi_slot_change(s, &state, taken))
             return true;
-    }
     return false;
 }
 
 static rf_status take_run(const cache *c, page_run *run, uint64_t taken, rf_error *error)
 {
-    uint64_t held = 0;
+    uint64_t good = 0;
     slot s = {0};
 
     for (uint64_t page = run->begin; page < run->end; page++) {
@@ -136,7 +140,7 @@ static rf_status take_run(const cache *c, page_run *run, uint64_t taken, rf_erro
             run->end = page;
             return status;
         }
-        if (take_page(c, s, taken, &held))
+        if (take_page(c, s, taken, &good))
             continue;
         if (page == run->begin)
             run->begin++;
@@ -148,23 +152,13 @@ static rf_status take_run(const cache *c, page_run *run, uint64_t taken, rf_erro
 
 void rfi_cache_queue(const cache *c, page_run *run)
 {
-    take_run(c, run, new_state(QUEUED), NULL);
-}
-
-/* The lock is taken each time, since a process loses it when it closes any descriptor of the file. */
-static uint64_t new_claim(const cache *c)
-{
-    const uint64_t claim = new_state(CLAIMED);
-    const struct flock lock = sign_of_life(claim, F_RDLCK);
-
-    fcntl(c->index_fd, F_SETLK, &lock);
-    return claim;
+    take_run(c, run, new_state(c, QUEUED), NULL);
 }
 
 rf_status rfi_cache_claim(const cache *c, page_run *run, rf_error *error)
 {
     rfi_cache_follow_folder(c);
-    return take_run(c, run, new_claim(c), error);
+    return take_run(c, run, new_state(c, CLAIMED), error);
 }
 
 /* Changes those pages that this process has marked as `kind`. */
@@ -188,7 +182,7 @@ void rfi_cache_unqueue(const cache *c, page_run run)
 
 void rfi_cache_renew(const cache *c, page_run run)
 {
-    change_own(c, run, CLAIMED, new_claim(c));
+    change_own(c, run, CLAIMED, new_state(c, CLAIMED));
 }
 
 void rfi_cache_unclaim(const cache *c, page_run run)
@@ -202,9 +196,9 @@ rf_status rfi_cache_wait(const cache *c, page_run run, rf_error *error)
 
     for (rf_status status = RF_END;; status = RF_OK) {
         const slot s = rfi_slot_find(c, page_id(&run, run.begin), (slot){0});
-        uint64_t state = slot_state(s);
+        uint64_t state = slot_state(s), good = 0;
 
-        if (!is_held(c, state))
+        if (!s.record || !is_held(c, state, CLAIMED, &good))
             return status;
 
         const uint64_t awaited = state | AWAITED;

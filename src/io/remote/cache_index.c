@@ -232,11 +232,11 @@ rf_status rfi_slot_assign(const cache *c, const page_run *run, uint64_t page, sl
     while (!s->record) {
         uint64_t first = 0, count = 1;
 
-        while (count < most && !rfi_slot_find(c, id + count, (slot){0}).record)
+        while (count < most && !rfi_slot_find(c, page_id(run, page + count), (slot){0}).record)
             count++;
         RETURN_ON_ERROR(take_slots(c, &first, &count, error));
         for (uint64_t i = 0; i < count; i++)
-            link_slot(c, first + i, id + i);
+            link_slot(c, first + i, page_id(run, page + i));
         *s = rfi_slot_find(c, id, (slot){0});
     }
     return RF_OK;

@@ -9,7 +9,7 @@
 #include "io/remote/cache.h"
 
 #define MOST_SLOTS (UINT64_C(1) << 30)
-#define INDEX_GROWTH UINT64_C(4096) /* the slots that the file is extended for at a time */
+#define INDEX_GROWTH UINT64_C(1024) /* the slots that the file is extended for at a time */
 
 /* The head of the file. All zero is an empty cache. */
 typedef struct cache_index {
@@ -32,10 +32,10 @@ typedef struct {
     uint64_t number;
 } slot;
 
-/* An object's pages have consecutive ids, so a run touches few lines of the index. */
+/* Neighbours have consecutive ids, so a run touches few lines of the index, but a regular stride is still scattered. */
 static inline uint64_t page_id(const page_run *run, uint64_t page)
 {
-    return (run->key[0] >> 2) + page + 1;
+    return (hash_mix(run->key[0] + page / 64) >> 2) + page % 64 + 1;
 }
 
 static inline uint64_t slot_state(slot s)

@@ -26,6 +26,7 @@ typedef struct store_client {
     uint64_t counted_by;       /* the engine's generation, since a fork starts with none */
 
     _Atomic uint64_t mean_get; /* the size of the objects of get.h so far */
+    _Atomic bool stamps_hold;  /* the latest object of a manifest had the tag that this gives for it */
 
     bytes objects; /* pointers to them */
     bytes adopted; /* pointers to free with the client */

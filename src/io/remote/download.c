@@ -93,6 +93,17 @@ static rf_status begin_download(fetch *f)
     return d->stage ? RF_OK : rfi_error_no_memory(&f->error);
 }
 
+/* One that has begun with a guess at the tag may not be. */
+static bool is_for_known_version(const download *d)
+{
+    uint64_t key[2];
+
+    if (!d->object->expected)
+        return true;
+    rfi_object_key(d->object, key);
+    return d->object->known && key[0] == d->wanted.key[0];
+}
+
 static rf_status on_download_head(fetch *f, const answer *a)
 {
     download *d = (download *)f;
@@ -100,6 +111,10 @@ static rf_status on_download_head(fetch *f, const answer *a)
     const char *const advice =
         o->expected ? "restore it, or take a new snapshot" : "open it again once nothing writes to it";
 
+    if (!rfi_object_is_known(o) && a->size == o->size && !a->out_of_range)
+        rfi_object_learn(o, a);
+    if (f->detached && !is_for_known_version(d))
+        return RF_END;
     if (a->size != RF_UNKNOWN && a->size != o->size)
         return rf_error_set(&f->error, RF_ERR_FILE,
                             "the object has changed since it was opened, from %" PRIu64 " bytes to %" PRIu64 "; %s",

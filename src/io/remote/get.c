@@ -229,13 +229,13 @@ rf_status rfi_get_wait(object_get *get, rf_error *error)
 void rfi_get_free(object_get *get)
 {
     if (get->posted)
-        rfi_get_wait(get, NULL);
+        rfi_engine_cancel(&get->fetch);
     rfi_bytes_free(&get->body);
     free(get);
 }
 
 /* Its size is in a page that may itself be on the disk, so this takes as many pages as most objects have. */
-static bool page_in(const store_client *c, page_run first, uint64_t mean)
+static bool page_in(store_client *c, page_run first, uint64_t mean)
 {
     const bool first_needed = rfi_cache_page_in(&c->cache, first);
 

@@ -24,7 +24,7 @@ object_get *rfi_get_start(store_client *c, const service *s, const char *url, ui
 /* May be called again. It is RF_ERR_SAMPLE if there is no such object, and another error if the server fails. */
 rf_status rfi_get_wait(object_get *get, rf_error *error);
 
-/* Waits for its request if need be. */
+/* Cancels its request if need be. */
 void rfi_get_free(object_get *get);
 
 /*

@@ -1,6 +1,7 @@
 #include "io/remote/object.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,11 +29,11 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 }
 
 /* The query counts, since it may choose the object. A manifest's hash vouches for an object with a weak tag. */
-void rfi_object_key(const remote_object *o, uint64_t key[2])
+void rfi_object_key_for(const remote_object *o, uint64_t tag, uint64_t key[2])
 {
     const url_parts p = rfi_url_split(o->url);
-    const uint64_t version = o->expected ? (o->tag ? 0 : o->expected->digest.hash[0]) : o->weak ? o->client->salt : 0;
-    uint64_t seed = hash_pair(hash_pair(hash_pair(o->size, o->tag), version), o->service->scheme);
+    const uint64_t version = o->expected ? (tag ? 0 : o->expected->digest.hash[0]) : o->weak ? o->client->salt : 0;
+    uint64_t seed = hash_pair(hash_pair(hash_pair(o->size, tag), version), o->service->scheme);
 
     if (o->service->scheme != SCHEME_WEB)
         seed = hash_text(seed, o->service->endpoint);
@@ -42,13 +43,42 @@ void rfi_object_key(const remote_object *o, uint64_t key[2])
     key[1] = hash.low64;
 }
 
+void rfi_object_key(const remote_object *o, uint64_t key[2])
+{
+    rfi_object_key_for(o, o->tag, key);
+}
+
 bool rfi_object_is_known(remote_object *o)
 {
-    if (!o->known && o->expected && o->expected->kept) {
+    if (!o->known && o->expected && (o->expected->kept || o->expected->modified)) {
         o->tag = o->expected->modified;
         o->known = true;
     }
     return o->known;
+}
+
+uint64_t rfi_object_likely_tag(const remote_object *o)
+{
+    return o->expected && o->client->stamps_hold ? o->expected->digest.stamp : 0;
+}
+
+/* The tag is left in the expected digest before that is checked, which spares the other workers the question. */
+void rfi_object_learn(remote_object *o, const answer *a)
+{
+    if (rfi_object_is_known(o))
+        return;
+    if (o->expected) {
+        uint64_t none = 0;
+
+        atomic_compare_exchange_strong(&o->expected->modified, &none, a->tag);
+        o->client->stamps_hold = a->tag && a->tag == o->expected->digest.stamp;
+    } else {
+        o->size = a->size;
+    }
+    o->tag = a->tag;
+    o->weak = a->weak;
+    o->unranged = !a->partial;
+    o->known = true;
 }
 
 static rf_status begin_probe(fetch *f)
@@ -92,16 +122,7 @@ static rf_status on_probe_body(fetch *f, const unsigned char *data, size_t size)
 
 void rfi_probe_apply(const probe *p)
 {
-    remote_object *o = p->object;
-
-    if (rfi_object_is_known(o))
-        return;
-    if (!o->expected)
-        o->size = p->found.size;
-    o->tag = p->found.tag;
-    o->weak = p->found.weak;
-    o->unranged = !p->found.partial;
-    o->known = true;
+    rfi_object_learn(p->object, &p->found);
 }
 
 /* Whatever is amiss is left for the reader to find, and to report. */

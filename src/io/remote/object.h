@@ -47,8 +47,17 @@ static inline fetch fetch_of(const remote_object *o, const fetch_kind *kind)
 /* What names this version in the cache. */
 void rfi_object_key(const remote_object *o, uint64_t key[2]);
 
-/* Whether the tag is known, here or by another worker's check of the expected digest. */
+/* The same for the version that has `tag`. */
+void rfi_object_key_for(const remote_object *o, uint64_t tag, uint64_t key[2]);
+
+/* Whether the tag is known, here or to another worker. */
 bool rfi_object_is_known(remote_object *o);
+
+/* What a manifest gives for the tag, if that was right for the latest object. Otherwise 0. */
+uint64_t rfi_object_likely_tag(const remote_object *o);
+
+/* Makes the object known by an answer for it. With an expected digest, the answer must have its size. */
+void rfi_object_learn(remote_object *o, const answer *a);
 
 /* Asks for the first byte, to learn the size and tag: a URL that was signed for GET does not allow HEAD. */
 typedef struct probe {
@@ -92,7 +101,7 @@ void rfi_object_prefetch(remote_object *o, byte_range range, uint64_t due);
  */
 rf_status rfi_download(remote_object *o, page_run run, rf_error *error);
 
-/* download.c: the same, detached. */
+/* download.c: the same, detached. An object that is not known is taken to have the tag that its manifest gives. */
 void rfi_download_post(remote_object *o, page_run run, uint64_t due);
 
 #endif

@@ -52,6 +52,63 @@ static void request_run(remote_object *o, page_run run, uint64_t due)
     }
 }
 
+/* Ranges that are at hand are left out before the others are merged, or the gaps between them would be fetched. */
+static uint64_t request_ranges(remote_object *o, const uint64_t key[2], const file_range *ranges, size_t count,
+                               uint64_t due)
+{
+    cache *c = &o->client->cache;
+    const uint64_t most = rfi_cache_capacity(c) / 4; /* more would push out its own start */
+    const bool all_of_it = o->client->opening && o->size <= FIRST_LOOK;
+    page_run merged = {0};
+    uint64_t total = 0;
+    bool at_hand = true;
+
+    for (const file_range *r = ranges; r < ranges + count; r++) {
+        const uint64_t end = min_u64(min_u64(r->end, o->size), r->begin + most - min_u64(total, most));
+
+        if (r->begin >= end) {
+            at_hand &= r->begin >= min_u64(r->end, o->size);
+            continue;
+        }
+
+        const page_run run = pages_of(key, all_of_it ? (byte_range){0, o->size} : (byte_range){r->begin, end});
+        const page_presence presence = rfi_cache_presence(c, run);
+        if (presence != PAGES_STORED || rfi_cache_page_in(c, run) || end < min_u64(r->end, o->size))
+            at_hand = false;
+        total += (run.end - run.begin) * PAGE_BYTES;
+        if (presence != PAGES_MISSING || o->unranged)
+            continue;
+        if (!run_is_empty(merged) && run.begin <= merged.end + MOST_GAP_PAGES) {
+            merged.end = max_u64(merged.end, run.end);
+            continue;
+        }
+        request_run(o, merged, due);
+        merged = run;
+    }
+    request_run(o, merged, due);
+    return at_hand ? 0 : total;
+}
+
+/* Unless the tag vouches for the object, the check of its expected digest reads all of it, or both ends. */
+static void request_for_digest(remote_object *o, const uint64_t key[2], uint64_t due)
+{
+    if (!o->expected || o->expected->kept || (o->tag && o->tag == o->expected->digest.stamp))
+        return;
+
+    const uint64_t look = o->size <= MOST_REQUEST ? o->size : FIRST_LOOK;
+    const file_range ends[] = {{.end = look}, {.begin = o->size - look, .end = o->size}};
+    request_ranges(o, key, ends, COUNT_OF(ends), due);
+}
+
+static uint64_t prefetch_known(remote_object *o, const file_range *ranges, size_t count, uint64_t due)
+{
+    uint64_t key[2];
+
+    rfi_object_key(o, key);
+    request_for_digest(o, key, due);
+    return request_ranges(o, key, ranges, count, due);
+}
+
 /* The ranges of an object whose tag is not yet known wait behind the question for it. */
 typedef struct {
     probe probe;
@@ -59,24 +116,11 @@ typedef struct {
     file_range ranges[];
 } probe_then_prefetch;
 
-static uint64_t prefetch_ranges(remote_object *o, const file_range *ranges, size_t count, uint64_t due);
-
-/* The check of an expected digest reads both ends, unless the tag vouches for the object. */
-static void prefetch_for_digest(remote_object *o, uint64_t due)
-{
-    const uint64_t look = min_u64(FIRST_LOOK, o->size);
-    const file_range ends[] = {{.end = look}, {.begin = o->size - look, .end = o->size}};
-
-    if (o->expected && !o->expected->kept && !(o->tag && o->tag == o->expected->digest.stamp))
-        prefetch_ranges(o, ends, COUNT_OF(ends), due);
-}
-
 static void go_on_after_probe(probe *p)
 {
     const probe_then_prefetch *waiting = (probe_then_prefetch *)p;
 
-    prefetch_for_digest(p->object, p->fetch.due);
-    prefetch_ranges(p->object, waiting->ranges, waiting->count, p->fetch.due);
+    prefetch_known(p->object, waiting->ranges, waiting->count, p->fetch.due);
 }
 
 static uint64_t post_probe(remote_object *o, const file_range *ranges, size_t count, uint64_t due)
@@ -98,58 +142,33 @@ static uint64_t post_probe(remote_object *o, const file_range *ranges, size_t co
     return total;
 }
 
-/* Ranges that are at hand are left out before the others are merged, or the gaps between them would be fetched. */
-static uint64_t prefetch_ranges(remote_object *o, const file_range *ranges, size_t count, uint64_t due)
+/* Where the manifest's tag is likely to hold, the answer with the data confirms it, and saves a request. */
+static uint64_t prefetch(remote_object *o, const file_range *ranges, size_t count, uint64_t due)
 {
-    const cache *c = &o->client->cache;
-    page_run run = {0}, merged = {0};
-    uint64_t total = 0;
-    bool at_hand = true;
+    if (rfi_object_is_known(o))
+        return prefetch_known(o, ranges, count, due);
 
-    rfi_object_key(o, run.key);
-    for (const file_range *r = ranges; r < ranges + count; r++) {
-        run = pages_of(run.key, (byte_range){r->begin, min_u64(r->end, o->size)});
-        if (run_is_empty(run))
-            continue;
-        if (o->client->opening && o->size <= FIRST_LOOK)
-            run = pages_of(run.key, (byte_range){0, o->size});
-        total += (run.end - run.begin) * PAGE_BYTES;
+    const uint64_t tag = rfi_object_likely_tag(o);
+    uint64_t key[2];
+    rfi_object_key_for(o, tag, key);
 
-        const page_presence presence = rfi_cache_presence(c, run);
-        if (presence != PAGES_STORED || rfi_cache_page_in(c, run))
-            at_hand = false;
-        if (presence != PAGES_MISSING || o->unranged)
-            continue;
-        if (!run_is_empty(merged) && run.begin <= merged.end + MOST_GAP_PAGES) {
-            merged.end = max_u64(merged.end, run.end);
-            continue;
-        }
-        request_run(o, merged, due);
-        merged = run;
-    }
-    request_run(o, merged, due);
-    return at_hand ? 0 : total;
+    const page_run first = pages_of(key, (byte_range){ranges->begin, ranges->end});
+    if (tag && rfi_cache_presence(&o->client->cache, first) != PAGES_STORED)
+        return request_ranges(o, key, ranges, count, due);
+    return post_probe(o, ranges, count, due);
 }
 
 void rfi_object_prefetch(remote_object *o, byte_range range, uint64_t due)
 {
     const file_range one = {.begin = range.begin, .end = min_u64(range.end, o->size)};
 
-    if (one.begin >= one.end)
-        return;
-    if (rfi_object_is_known(o))
-        prefetch_ranges(o, &one, 1, due);
-    else
-        post_probe(o, &one, 1, due);
+    if (one.begin < one.end)
+        prefetch(o, &one, 1, due);
 }
 
 uint64_t rfi_remote_prefetch(const file_range *ranges, size_t count)
 {
-    remote_object *o = ranges->file->remote;
-
-    if (!rfi_object_is_known(o))
-        return post_probe(o, ranges, count, clock_now());
-    return prefetch_ranges(o, ranges, count, clock_now());
+    return prefetch(ranges->file->remote, ranges, count, clock_now());
 }
 
 void rfi_remote_prefetch_hint(const file *f, uint64_t begin, uint64_t end, uint64_t ahead)

@@ -11,12 +11,20 @@
 #define MOST_STREAMED_AHEAD (64 * MIB)
 #define MOST_SCANNED MIB /* of one end of an object */
 
-enum { HELD_PAGES = 4, MOST_DAMAGES = 3, MOST_LOSSES = 100, MOST_PASSED_OVER = 3, MOST_SCANNED_OBJECTS = 256 };
+enum {
+    HELD_PAGES = 4,
+    MOST_DAMAGES = 3,
+    MOST_LOSSES = 100,
+    MOST_SPARSE_MISSES = 3,
+    MOST_PASSED_OVER = 3,
+    MOST_SCANNED_OBJECTS = 256
+};
 
 typedef struct remote_reader {
     uint64_t key[2];
     byte_range run;   /* what has been read more or less in order */
     uint64_t fetched; /* how far beyond it has been asked for */
+    unsigned misses;  /* reads in the run that nobody had hinted */
     byte_range held;  /* what `pages` has, checked */
     unsigned char pages[HELD_PAGES * PAGE_BYTES];
 } remote_reader;
@@ -72,39 +80,52 @@ static uint64_t reach_of(const remote_object *o, uint64_t length)
     return c->opening ? length : 4 * length;
 }
 
-/* Requests grow from a first look to their full size, where the reader may well want no more than that look. */
-static uint64_t step_of(const remote_reader *r, const remote_object *o)
+/* A sparse handle that goes straight on with no hints is a stream after all. */
+static bool is_stream(const handle *h)
 {
-    const uint64_t length = r->run.end - r->run.begin, most = rfi_request_size(o->client);
-    const bool at_an_end = r->run.begin == 0 || r->run.end == o->size;
+    return !h->sparse || h->remote->misses > MOST_SPARSE_MISSES;
+}
 
-    if (!o->client->opening && (length > FIRST_LOOK || !at_an_end))
+/* Requests grow from a first look to their full size, where the reader may well want no more than that look. */
+static uint64_t step_of(const handle *h)
+{
+    const remote_object *o = h->file->remote;
+    const byte_range run = h->remote->run;
+    const uint64_t length = run.end - run.begin, most = rfi_request_size(o->client);
+    const bool looks_at_an_end = length <= FIRST_LOOK && (run.begin == 0 || run.end == o->size);
+
+    if (!o->client->opening && !h->sparse && !looks_at_an_end)
         return most;
     return clamp_u64(UINT64_C(1) << bit_width(length - 1), FIRST_LOOK, most);
 }
 
-static void follow_run(remote_reader *r, const remote_object *o, byte_range range)
+static void follow_run(const handle *h, byte_range range)
 {
-    const bool goes_on = range.begin >= r->run.begin && range.begin <= r->run.end + rfi_request_size(o->client);
+    remote_reader *r = h->remote;
+    const uint64_t gap = h->sparse ? PAGE_BYTES : MOST_REQUEST;
+    const uint64_t earliest = h->sparse ? r->run.end - min_u64(r->run.end, gap) : r->run.begin;
 
-    if (r->run.end > 0 && goes_on) {
+    if (r->run.end > 0 && range.begin >= max_u64(earliest, r->run.begin) && range.begin <= r->run.end + gap) {
         r->run.end = max_u64(r->run.end, range.end);
     } else {
         r->run = range;
         r->fetched = 0;
+        r->misses = 0;
     }
 }
 
 /* It begins once the reader has gone beyond a first look. */
-static void read_ahead(remote_reader *r, remote_object *o, byte_range range)
+static void read_ahead(const handle *h, byte_range range)
 {
+    remote_reader *r = h->remote;
+    remote_object *o = h->file->remote;
     const uint64_t length = range.begin - r->run.begin;
 
     if (length < FIRST_LOOK)
         return;
 
     const uint64_t most = min_u64(MOST_STREAMED_AHEAD, rfi_cache_capacity(&o->client->cache) / 64);
-    const uint64_t step = step_of(r, o), next = align_up(range.end, step);
+    const uint64_t step = step_of(h), next = align_up(range.end, step);
     const uint64_t begin = max_u64(r->fetched, next);
     const uint64_t end = align_up(range.end + min_u64(reach_of(o, length), most), step);
     if (begin < end) {
@@ -151,11 +172,11 @@ static byte_range surroundings_of(const handle *h, byte_range range)
 {
     const remote_object *o = h->file->remote;
 
-    if (h->sparse)
+    if (!is_stream(h))
         return range;
     if (is_in_tail(o, range))
         return (byte_range){min_u64(range.begin, o->size - min_u64(FIRST_LOOK, o->size)), o->size};
-    return (byte_range){range.begin, min_u64(align_up(range.end, step_of(h->remote, o)), o->size)};
+    return (byte_range){range.begin, min_u64(align_up(range.end, step_of(h)), o->size)};
 }
 
 static void note_read(const handle *h, byte_range range)
@@ -163,10 +184,9 @@ static void note_read(const handle *h, byte_range range)
     remote_reader *r = h->remote;
     remote_object *o = h->file->remote;
 
-    if (!h->sparse) {
-        follow_run(r, o, range);
-        read_ahead(r, o, range);
-    }
+    follow_run(h, range);
+    if (is_stream(h))
+        read_ahead(h, range);
     if (!o->client->opening)
         return;
 
@@ -183,7 +203,7 @@ static rf_status refuse_unranged(const handle *h, rf_error *error)
     const remote_object *o = h->file->remote;
     const uint64_t capacity = rfi_cache_capacity(&o->client->cache);
 
-    if (!h->sparse || !o->unranged || o->client->opening || o->size <= capacity / 8 * 7)
+    if (is_stream(h) || !o->unranged || o->client->opening || o->size <= capacity / 8 * 7)
         return RF_OK;
     return rf_error_set(error, RF_ERR_FILE,
                         "%s: the server ignores Range, so to read here and there needs all %" PRIu64
@@ -195,16 +215,18 @@ static rf_status refuse_unranged(const handle *h, rf_error *error)
 /* Makes one step towards the first page of `range`: waits for whoever fetches it, or fetches it. */
 static rf_status bring(const handle *h, byte_range range, rf_error *error)
 {
-    const remote_reader *r = h->remote;
+    remote_reader *r = h->remote;
     remote_object *o = h->file->remote;
     const cache *c = &o->client->cache;
     const page_run needed = pages_of(r->key, range);
-    byte_range around = surroundings_of(h, range);
 
     RETURN_ON_ERROR(refuse_unranged(h, error));
     RETURN_ON_ERROR(rfi_pulse(error));
+    if (rfi_cache_presence(c, first_page_of(needed)) == PAGES_MISSING)
+        r->misses++;
 
     /* The rest of a long read comes side by side with its start. */
+    byte_range around = surroundings_of(h, range);
     const uint64_t most = rfi_request_size(o->client);
     if (around.end - around.begin > most + FIRST_LOOK) {
         const uint64_t cut = align_up(range.begin + 1, most);
@@ -282,10 +304,24 @@ static rf_status read_some(const handle *h, byte_range *rest, unsigned char *dat
     return RF_OK;
 }
 
-static rf_status ensure_reader(handle *h, rf_error *error)
+/* A prefetch that is under way with the manifest's tag will tell whether that holds. */
+static rf_status await_guess(remote_object *o, uint64_t offset, rf_error *error)
+{
+    uint64_t key[2];
+
+    if (rfi_object_is_known(o))
+        return RF_OK;
+    rfi_object_key_for(o, o->expected ? o->expected->digest.stamp : 0, key);
+
+    const rf_status status = rfi_cache_wait(&o->client->cache, pages_of(key, (byte_range){offset, offset + 1}), error);
+    return status == RF_END ? RF_OK : status;
+}
+
+static rf_status ensure_reader(handle *h, uint64_t offset, rf_error *error)
 {
     if (h->remote)
         return RF_OK;
+    RETURN_ON_ERROR(await_guess(h->file->remote, offset, error));
     RETURN_ON_ERROR(rfi_remote_check(h->file, error));
 
     remote_reader *r = malloc(sizeof *r);
@@ -295,6 +331,7 @@ static rf_status ensure_reader(handle *h, rf_error *error)
     rfi_object_key(h->file->remote, r->key);
     r->run = (byte_range){0};
     r->fetched = 0;
+    r->misses = 0;
     r->held = (byte_range){0};
     h->remote = r;
     return RF_OK;
@@ -302,7 +339,7 @@ static rf_status ensure_reader(handle *h, rf_error *error)
 
 rf_status rfi_remote_read(handle *h, uint64_t offset, void *data, size_t size, rf_error *error)
 {
-    RETURN_ON_ERROR(ensure_reader(h, error));
+    RETURN_ON_ERROR(ensure_reader(h, offset, error));
     if (offset > h->file->size || size > h->file->size - offset)
         return rf_error_set(error, RF_ERR_FILE, "%s: the object ends at byte %" PRIu64 ", before what is wanted of it",
                             h->file->name, h->file->size);

@@ -146,6 +146,7 @@ static rf_status sniff_files(csv_source *source, rf_error *error)
     if (s->names)
         RETURN_ON_ERROR(rfi_columns_sort(columns, error));
     for (size_t i = 0; i < d->list.count; i++) {
+        dataset_look_ahead(d, i, LOOK_AHEAD_PIECE, 0);
         source->files[i].content = &d->contents[i];
         RETURN_ON_ERROR(rfi_csv_sniff(&source->files[i], s, columns, error));
         if (columns->count > CSV_MAX_COLUMNS)

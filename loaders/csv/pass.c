@@ -199,8 +199,11 @@ static rf_status run_pass(void *context, cJSON **stored, rf_error *error)
         if (status != RF_OK && status != RF_ERR_FORMAT)
             return status;
     }
-    for (size_t i = 0; i < p->ranges.count; i++)
+    for (size_t i = 0; i < p->ranges.count; i++) {
+        if (budget > 0 && !p->finished[p->ranges.at[i].content - source->base.data.contents])
+            rfi_inference_look_ahead(&p->ranges, i, false);
         RETURN_ON_ERROR(read_range(p, &p->ranges.at[i], &budget, error));
+    }
     return rfi_csv_summary_encode(&p->summary, source, stored, error);
 }
 

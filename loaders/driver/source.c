@@ -48,6 +48,9 @@ rf_status rfi_driver_index(driver_source *source, const open_request *r, index_r
 
     recipe.fingerprint = source->data.fingerprint;
     recipe.context = source;
+    if (!recipe.head_bytes) /* a stream's may leave files out */
+        recipe.head_bytes = r->iterable ? LOOK_AHEAD_PIECE : LOOK_AHEAD_WHOLE;
+    recipe.settings = &source->data.list.settings;
     RETURN_ON_ERROR(rfi_index_open(&source->index, source->data.contents, source->data.list.count, &recipe, error));
     if (r->iterable)
         return RF_OK;

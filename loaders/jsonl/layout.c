@@ -217,6 +217,8 @@ static rf_status probe_files(const jsonl_source *source, probe *probes, char *la
         probe *p = &probes[i];
 
         p->layout = LAYOUT_LINES;
+        if (!is_named_for_lines(&d->contents[i]))
+            dataset_look_ahead(d, i, LOOK_AHEAD_PIECE, 0);
         if (files_of_lines < MOST_LINES_PROBED || !is_named_for_lines(&d->contents[i]))
             RETURN_ON_ERROR(probe_file(source, &d->contents[i], p, error));
         files_of_lines += p->layout == LAYOUT_LINES && !p->empty && !p->lone_object;

@@ -22,7 +22,7 @@ typedef struct {
     uint64_t begin, end;
     atomic_bool *cancelled;
     pthread_t thread;
-    bool has_thread;
+    bool has_thread, has_company;
 
     record_type type;
     record_reader reader;
@@ -207,6 +207,8 @@ static rf_status observe_share(observer *o, rf_error *error)
         const uint64_t after = before + weight_of(range);
         const uint64_t end = is_whole_file(range) ? RF_UNLIMITED : range->begin + range->size;
 
+        if (after > o->begin)
+            rfi_inference_look_ahead(o->ranges, i, o->has_company);
         if (is_whole_file(range) && content_is_seekable(range->content) && after > o->begin) {
             const bool is_cut = after > o->end;
 
@@ -310,6 +312,7 @@ rf_status rfi_json_observe(const jsonl_source *source, const open_request *r, co
         o->begin = part_begin(weight, count, i);
         o->end = part_begin(weight, count, i + 1);
         o->cancelled = &cancelled;
+        o->has_company = count > 1;
         o->next_pulse = PULSE_BYTES;
         status = rfi_record_type_choose_like(&o->type, type, error);
     }

@@ -111,6 +111,7 @@ static rf_status find_encodings(jsonl_source *source, rf_error *error)
     const dataset *d = &source->base.data;
 
     for (content *c = d->contents; c < d->contents + d->list.count; c++) {
+        dataset_look_ahead(d, (size_t)(c - d->contents), LOOK_AHEAD_PAGE, 0);
         RETURN_ON_ERROR(rfi_content_complete(c, error));
         RETURN_ON_ERROR(rfi_jsonl_text_of(c, c, error));
     }

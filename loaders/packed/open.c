@@ -126,8 +126,10 @@ static rf_status count_all(packed_source *source, const open_request *r, rf_erro
     for (size_t i = 0; i < d->list.count; i++) {
         shard_summary summary = {r->known_lengths ? r->known_lengths[i] : RF_UNKNOWN, last_hash};
 
-        if (summary.rows > (uint64_t)MOST_BLOCKS * MOST_BLOCK_ROWS)
+        if (summary.rows > (uint64_t)MOST_BLOCKS * MOST_BLOCK_ROWS) {
+            dataset_look_ahead(d, i, 0, 4 * LOOK_AHEAD_PAGE);
             RETURN_ON_ERROR(read_summary(&d->contents[i], &summary, error));
+        }
         if (summary.header_hash != last_hash) {
             RETURN_ON_ERROR(add_header(source, &d->list.files[i], summary.header_hash, error));
             last_hash = summary.header_hash;

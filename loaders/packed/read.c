@@ -7,7 +7,6 @@
 #include "../table/origin.h"
 #include "base/error.h"
 #include "base/search.h"
-#include "io/expected_digest.h"
 #include "packed.h"
 
 /* Enough for about 250 GB of samples in frames of the usual size. Past it, indexes are read again. */
@@ -15,9 +14,6 @@
 
 /* What is fetched of a shard's end for its index, before any has shown how large one is. */
 #define LEAST_TAIL (16 * KIB)
-
-/* A manifest's check of a file reads this much of each end. */
-#define CHECKED_END (64 * KIB)
 
 /* The block that was decoded last. All zero is none. */
 typedef struct {
@@ -33,6 +29,7 @@ typedef struct {
     held_block held;      /* map-style: the one in use. Iterable: that of the last reader to stop */
     uint64_t index_bytes; /* of the shard_index that each file has as its notes, once it has been read */
     double index_share;   /* of the last shard whose index was read, the share of its bytes that this took */
+    bool has_failed;      /* to read the last index that it tried */
 } packed_worker;
 
 typedef struct {
@@ -81,7 +78,8 @@ static const shard_index *index_of(packed_worker *w, handle *h, rf_error *error)
         return (const shard_index *)notes->data;
 
     shard_index *index = rfi_packed_index_read(h, error);
-    if (!index || check_summary(source_of(w), h->file, &index->summary, error) != RF_OK) {
+    w->has_failed = !index || check_summary(source_of(w), h->file, &index->summary, error) != RF_OK;
+    if (w->has_failed) {
         free(index);
         return NULL;
     }
@@ -210,15 +208,10 @@ static void prefetch_indexes(packed_worker *w, const uint64_t *indices, size_t c
     for (size_t i = 0; i < count; i++) {
         const size_t at = file_of_row(source_of(w), indices[i]);
         const file *f = &w->base.source->data.list.files[at];
-        uint64_t tail = LEAST_TAIL + (uint64_t)(1.25 * w->index_share * (double)f->size);
+        const uint64_t tail = LEAST_TAIL + (uint64_t)(1.25 * w->index_share * (double)f->size);
 
-        if (w->base.files[at].notes.data)
-            continue;
-        if (f->expected && !f->expected->kept) {
-            rfi_range_list_add(ranges, f, 0, CHECKED_END);
-            tail = max_u64(tail, CHECKED_END);
-        }
-        rfi_range_list_add(ranges, f, f->size - min_u64(tail, f->size), f->size);
+        if (!w->base.files[at].notes.data)
+            rfi_range_list_add(ranges, f, f->size - min_u64(tail, f->size), f->size);
     }
     rfi_range_list_prefetch(ranges);
 }
@@ -230,44 +223,52 @@ static void add_blocks(range_list *ranges, const file *f, const shard_index *ind
                        index->blocks[block_holding(index, end - 1) + 1].offset);
 }
 
-/* Only a shard's index tells where a block is, so this does wait, once for each shard. A failure is the reader's. */
+/* Only a shard's index tells where a block is, so a hint does wait for that. After a failure, only readers try. */
+static const shard_index *index_for_hint(packed_worker *w, size_t file_index)
+{
+    handle h = {.file = &w->base.source->data.list.files[file_index], .sparse = true};
+    rf_error ignored;
+
+    if (w->has_failed && !w->base.files[file_index].notes.data)
+        return NULL;
+
+    const shard_index *index = index_of(w, &h, &ignored);
+    rfi_handle_close(&h);
+    return index;
+}
+
 static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
 {
     packed_worker *w = (packed_worker *)worker;
     const uint64_t *first_rows = source_of(w)->first_rows;
-    rf_error ignored;
 
     prefetch_indexes(w, indices, count, ranges);
     for (size_t done = 0, run; done < count; done += run) {
         const size_t at = file_of_row(source_of(w), indices[done]);
         const uint64_t row = indices[done] - first_rows[at];
-        handle h = {.file = &worker->source->data.list.files[at], .sparse = true};
-        const shard_index *index = index_of(w, &h, &ignored);
+        const shard_index *index = index_for_hint(w, at);
 
-        rfi_handle_close(&h);
-        if (!index)
-            return;
         run = count_in_order(indices + done, min_u64(count - done, first_rows[at + 1] - indices[done]));
-        add_blocks(ranges, h.file, index, row, row + run);
+        if (index)
+            add_blocks(ranges, &worker->source->data.list.files[at], index, row, row + run);
     }
 }
 
-/* To cut a slice has taken the index. A small part is worth no wait for it, so there a guess does. */
 static void add_slice_ranges(const driver_reader *reader, range_list *ranges)
 {
-    const packed_source *source = (const packed_source *)reader->worker->source;
-    const content *c = reader->part->content;
-    const size_t at = file_number(&source->base, c);
-    const shard_index *index = (const shard_index *)reader->worker->files[at].notes.data;
-    const uint64_t rows = source->first_rows[at + 1] - source->first_rows[at];
+    packed_worker *w = (packed_worker *)reader->worker;
+    const file *f = reader->part->content->file;
+    const size_t at = file_number(w->base.source, reader->part->content);
 
-    if (reader->place.offset == reader->end)
+    /* A small shard is worth no wait for its index. */
+    if (f->size <= LARGEST_SMALL_PART && !w->base.files[at].notes.data) {
+        rfi_range_list_add(ranges, f, 0, f->size);
         return;
-    if (index)
-        add_blocks(ranges, c->file, index, reader->place.offset, reader->end);
-    else
-        rfi_range_list_add(ranges, c->file, rfi_stored_offset(c, reader->place.offset, rows),
-                           rfi_stored_offset(c, reader->end, rows));
+    }
+
+    const shard_index *index = index_for_hint(w, at);
+    if (index && reader->place.offset < reader->end)
+        add_blocks(ranges, f, index, reader->place.offset, reader->end);
 }
 
 /* ---- In order ---- */

@@ -75,6 +75,7 @@ static rf_status choose_encodings(text_source *source, const open_request *r, rf
     const dataset *d = &source->base.data;
 
     for (content *c = d->contents; c < d->contents + d->list.count; c++) {
+        dataset_look_ahead(d, (size_t)(c - d->contents), LOOK_AHEAD_PAGE, 0);
         RETURN_ON_ERROR(rfi_content_complete(c, error));
         RETURN_ON_ERROR(rfi_encoding_choose(c, source->encoding, error));
         if (c->encoding && !r->iterable)

@@ -147,7 +147,7 @@ static rf_status describe(const sample_layout *l, cJSON **result, rf_error *erro
 
 static rf_status try_to_infer(const inference *job, bool merges_images, cJSON **result, rf_error *error)
 {
-    observation seen = {.layout = calloc(1, sizeof *seen.layout), .options = job->options};
+    observation seen = {.data = job->data, .layout = calloc(1, sizeof *seen.layout), .options = job->options};
 
     if (!seen.layout)
         return rfi_error_no_memory(error);

@@ -12,6 +12,11 @@ typedef struct {
     key_history keys;
     bool holds_archives;
     uint64_t budget; /* the bytes of content that are left to look at */
+
+    /* Where it looks at every sample. */
+    header_pass pass;
+    kept_entries *kept; /* or NULL */
+    entry_maker maker;
 } observer;
 
 /* The members of the sample at hand. */
@@ -140,8 +145,10 @@ static rf_status observe_member(observer *o, group_reader *g, sample_members *me
     o->holds_archives |= strcmp(g->extension, "tar") == 0;
     members->count++;
     members->adjacency_bits |= rfi_adjacency_bit(o->seen->layout, g->extension);
-    if (!r)
+    if (!r) {
+        rfi_entry_leave_out(&o->maker, g);
         return RF_OK;
+    }
     if (members->filled[r->field] && (stands_in || members->stood_in[r->field]))
         return RF_AGAIN;
     members->filled[r->field] = true;
@@ -163,19 +170,29 @@ static rf_status note_if_half(observer *o, const group_reader *g, uint64_t bits,
     return status == RF_OK || status == RF_ERR_SAMPLE ? RF_OK : rfi_error_copy(error, &reason);
 }
 
+static size_t number_of(const observer *o, const group_reader *g)
+{
+    return (size_t)(g->tar.input.content.file - o->seen->data->list.files);
+}
+
 static rf_status observe_sample(observer *o, group_reader *g, rf_error *error)
 {
     observation *seen = o->seen;
     sample_members members = {0};
     rf_status status;
 
+    if (o->pass.data)
+        rfi_header_pass_advance(&o->pass, g);
     RETURN_ON_ERROR(rfi_groups_next(g, error));
+    rfi_entry_begin(&o->maker, g);
     for (status = rfi_groups_member(g, error); status == RF_OK; status = rfi_groups_member(g, error))
         RETURN_ON_ERROR(observe_member(o, g, &members, error));
     if (status != RF_END)
         return status;
     for (size_t i = 0; i < seen->layout->count; i++)
         seen->facts[i].found += members.filled[i];
+    if (o->kept)
+        rfi_kept_entries_add(o->kept, number_of(o, g), &o->maker.entry, rfi_entry_size(seen->layout));
     seen->samples++;
     seen->lone_members += members.count == 1;
     return note_if_half(o, g, members.adjacency_bits, error);
@@ -213,11 +230,14 @@ static rf_status observe_range(observer *o, const content_range *range, rf_error
     group_reader g;
 
     rfi_groups_open(&g, range->content);
+    o->maker = (entry_maker){0};
 
     const rf_status status = observe_samples(o, &g, range, error);
     const bool has_ended = status != RF_OK || groups_place(&g) == RF_UNLIMITED;
     if (o->budget != RF_UNLIMITED)
         o->budget -= min_u64(o->budget, has_ended ? g.tar.input.position : groups_place(&g));
+    if (o->kept && status >= RF_OK)
+        rfi_kept_entries_end_file(o->kept, number_of(o, &g));
     rfi_groups_close(&g);
     rfi_key_history_free(&o->keys);
 
@@ -230,8 +250,18 @@ rf_status rfi_tar_observe(observation *seen, const inference_ranges *ranges, rf_
     observer o = {.seen = seen, .decoder.max_bytes = seen->options->max_record_bytes, .budget = ranges->budget};
     rf_status status = RF_OK;
 
-    while (status == RF_OK && seen->ranges_read < ranges->count && (o.budget > 0 || seen->samples == 0))
+    if (ranges->whole) {
+        rfi_header_pass_begin(&o.pass, seen->data);
+        o.kept = seen->options->kept;
+    }
+    if (o.kept) /* by a try that has failed */
+        rfi_kept_entries_free(o.kept);
+    while (status == RF_OK && seen->ranges_read < ranges->count && (o.budget > 0 || seen->samples == 0)) {
+        if (!ranges->whole || !seen->options->request->remote) /* or else the pass reads ahead for itself */
+            rfi_inference_look_ahead(ranges, seen->ranges_read, false);
         status = observe_range(&o, &ranges->at[seen->ranges_read++], error);
+    }
     rfi_member_decoder_free(&o.decoder);
+    rfi_header_pass_free(&o.pass);
     return status;
 }

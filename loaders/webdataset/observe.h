@@ -12,8 +12,9 @@ typedef struct {
     bool has_unlike_arrays; /* of different numbers of dimensions */
 } field_facts;
 
-/* It starts as zeros but for the first two, and the layout has the fields that the options name. */
+/* It starts as zeros but for the first three, and the layout has the fields that the options name. */
 typedef struct {
+    const dataset *data;
     sample_layout *layout;
     const layout_options *options;
     field_facts facts[MOST_FIELDS];

@@ -23,37 +23,65 @@ static bool recognise(const unsigned char *head, size_t size)
     return size >= TAR_BLOCK && rfi_tar_is_header(head);
 }
 
-static rf_status append_offsets(group_reader *g, index_writer *w, rf_error *error)
+static rf_status make_entry(const sample_layout *l, group_reader *g, entry_maker *maker, rf_error *error)
 {
+    rf_status status;
+    bool stands_in;
+
+    RETURN_ON_ERROR(rfi_groups_next(g, error));
+    rfi_entry_begin(maker, g);
+    while ((status = rfi_groups_member(g, error)) == RF_OK)
+        if (l->chosen && !rfi_sample_layout_find(l, g->extension, &stands_in))
+            rfi_entry_leave_out(maker, g);
+    return status == RF_END ? RF_OK : status;
+}
+
+static rf_status append_entries(tar_source *source, group_reader *g, index_writer *w, rf_error *error)
+{
+    entry_maker maker = {0};
+
     for (;;) {
-        RETURN_ON_ERROR(rfi_groups_pass(g, error));
-        RETURN_ON_ERROR(rfi_index_append(w, &g->offset, error));
+        rfi_header_pass_advance(&source->pass, g);
+        RETURN_ON_ERROR(make_entry(&source->layout, g, &maker, error));
+        RETURN_ON_ERROR(rfi_index_append(w, &maker.entry, error));
     }
 }
 
 /* Only the chain of headers from the start tells where a member begins: its data may look like a header, or be one. */
-static rf_status build_index(void *source, const content *c, index_writer *w, rf_error *error)
+static rf_status build_index(void *context, const content *c, index_writer *w, rf_error *error)
 {
+    tar_source *source = context;
+    const size_t number = file_number(&source->base, c);
     group_reader g;
 
-    if (!content_is_seekable(c) && !((const tar_source *)source)->indexes_streams)
+    if (number == 0) /* the making of an index may start over */
+        rfi_header_pass_begin(&source->pass, &source->base.data);
+    if (!content_is_seekable(c) && !source->indexes_streams)
         return RF_OK;
-    rfi_groups_open(&g, c);
 
-    const rf_status status = append_offsets(&g, w, error);
+    rf_status status = rfi_kept_entries_write(&source->kept, number, rfi_entry_size(&source->layout), w, error);
+    if (status != RF_END)
+        return status;
+    rfi_groups_open(&g, c);
+    status = append_entries(source, &g, w, error);
     rfi_groups_close(&g);
     return status == RF_END ? RF_OK : status;
 }
 
 static rf_status open_index(tar_source *source, const open_request *r, rf_error *error)
 {
+    const bool needs_no_hints = r->remote || source->kept.ends.size > 0;
     const index_recipe recipe = {.kind = "webdataset",
                                  .version = INDEX_VERSION,
-                                 .options = source->indexes_streams,
-                                 .entry_size = sizeof(uint64_t),
+                                 .options = source->indexes_streams + 2 * rfi_entry_options(&source->layout),
+                                 .entry_size = rfi_entry_size(&source->layout),
+                                 .head_bytes = needs_no_hints ? TAR_BLOCK : 0,
                                  .build = build_index};
+    const rf_status status = rfi_driver_index(&source->base, r, recipe, error);
 
-    return rfi_driver_index(&source->base, r, recipe, error);
+    rfi_header_pass_free(&source->pass);
+    rfi_kept_entries_free(&source->kept);
+    return status;
 }
 
 /* An index takes a read for each member, which is too dear for many files or over a network. */
@@ -69,7 +97,6 @@ static bool can_afford_an_index(const file_list *list)
 static void align_parts(tar_source *source)
 {
     const offset_index *x = &source->base.index;
-    const uint64_t *offsets = x->entries;
     part_list *parts = &source->base.parts;
     uint64_t next = 0;
     size_t kept = 0;
@@ -78,11 +105,11 @@ static void align_parts(tar_source *source)
         const file_part part = parts->at[i];
         const uint64_t first = next, last = x->starts[file_number(&source->base, part.content) + 1];
 
-        while (next < last && offsets[next] < part.end)
+        while (next < last && sample_offset(x, next) < part.end)
             next++;
         if (next > first)
-            parts->at[kept++] =
-                (file_part){part.content, offsets[first], next < last ? offsets[next] : RF_UNLIMITED, next - first};
+            parts->at[kept++] = (file_part){part.content, sample_offset(x, first),
+                                            next < last ? sample_offset(x, next) : RF_UNLIMITED, next - first};
         else if (!source->indexes_streams && !content_is_seekable(part.content))
             parts->at[kept++] = part;
     }
@@ -161,6 +188,8 @@ static rf_status infer_layout(tar_source *source, const open_request *r, rf_erro
                         .max_record_bytes = source->max_record_bytes};
 
     RETURN_ON_ERROR(will_index_all(&source->base.data, r, &o.reads_all_headers, error));
+    if (o.reads_all_headers)
+        o.kept = &source->kept;
     return rfi_sample_layout_infer(&source->layout, &source->base.data, &o, error);
 }
 
@@ -186,7 +215,10 @@ static rf_status prepare(driver_source *base, open_request *r, rf_error *error)
 
 static void free_own(driver_source *base)
 {
-    rfi_sample_layout_free(&((tar_source *)base)->layout);
+    tar_source *source = (tar_source *)base;
+
+    rfi_sample_layout_free(&source->layout);
+    rfi_kept_entries_free(&source->kept);
 }
 
 static const source_type type = {sizeof(tar_source), &rfi_webdataset_ops, free_own};

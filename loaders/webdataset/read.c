@@ -188,7 +188,7 @@ static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, r
 {
     tar_worker *w = (tar_worker *)worker;
     const offset_index *x = &worker->source->index;
-    const uint64_t *offsets = x->entries;
+    const uint64_t offset = sample_offset(x, index);
     const size_t number = index_file_of(x, index);
     const content *c = &worker->source->data.contents[number];
 
@@ -197,26 +197,13 @@ static rf_status get(driver_worker *worker, uint64_t index, rf_sample *sample, r
         rfi_groups_open(&w->groups, c);
     }
     RETURN_ON_ERROR(rfi_driver_input(worker, c, &w->groups.tar.random, error));
-    rfi_groups_move(&w->groups, offsets[index], index + 1 < x->starts[number + 1] ? offsets[index + 1] : RF_UNLIMITED);
+    rfi_groups_move(&w->groups, offset, sample_end(x, number, index));
 
     const rf_status status = read_sample(w, &w->groups, sample, error);
     if (status != RF_END)
         return status;
     return rf_error_set(error, RF_ERR_FORMAT, "%s: the sample at byte %" PRIu64 " is no longer there", c->file->name,
-                        offsets[index]);
-}
-
-static void add_ranges(driver_worker *worker, const uint64_t *indices, size_t count, range_list *ranges)
-{
-    const offset_index *x = &worker->source->index;
-    const uint64_t *offsets = x->entries;
-
-    for (const uint64_t *index = indices; index < indices + count; index++) {
-        const size_t number = index_file_of(x, *index);
-        const uint64_t end = *index + 1 < x->starts[number + 1] ? offsets[*index + 1] : RF_UNLIMITED;
-
-        rfi_ranges_add_content(ranges, &worker->source->data.contents[number], offsets[*index], end);
-    }
+                        offset);
 }
 
 static group_reader *groups_of(driver_reader *reader)
@@ -266,8 +253,8 @@ const record_ops rfi_webdataset_ops = {.worker_size = sizeof(tar_worker),
                                        .close_worker = close_worker,
                                        .free_buffers = free_buffers,
                                        .get = get,
-                                       .add_ranges = add_ranges,
-                                       .add_slice_ranges = rfi_add_byte_ranges,
+                                       .add_ranges = rfi_tar_add_ranges,
+                                       .add_slice_ranges = rfi_tar_add_slice_ranges,
                                        .start = start,
                                        .stop = stop,
                                        .next = next,

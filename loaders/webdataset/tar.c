@@ -117,6 +117,11 @@ static rf_status refill(tar_reader *t, uint64_t position, size_t needed, rf_erro
     return status < 0 ? rfi_error_copy(error, &fault) : RF_END;
 }
 
+uint64_t rfi_tar_overread(uint64_t length)
+{
+    return min_u64(align_up(length, TAR_BLOCK) + 2 * LEAST_READ_AHEAD, MOST_READ_AHEAD);
+}
+
 /* Exactly `size` bytes, or RF_END. A stream cannot go back, so `position` never does. */
 static rf_status take(tar_reader *t, uint64_t position, void *data, size_t size, rf_error *error)
 {

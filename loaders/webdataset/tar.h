@@ -44,6 +44,9 @@ void rfi_tar_move(tar_reader *t, uint64_t begin, uint64_t end);
 /* Sets `t->member`, or returns RF_END. An archive that lacks its end marker is cut, and so an error. */
 rf_status rfi_tar_next(tar_reader *t, rf_error *error);
 
+/* The most that a reader takes beyond what it needs, in whole blocks, once it has gone straight on for `length`. */
+uint64_t rfi_tar_overread(uint64_t length);
+
 /* Goes to the first block from `begin` up to `end` that has a header's checksum, or returns RF_END. */
 rf_status rfi_tar_find_header(tar_reader *t, uint64_t begin, uint64_t end, rf_error *error);
 

@@ -4,6 +4,8 @@
 
 #include "../driver/driver.h"
 #include "adjacency.h"
+#include "entries.h"
+#include "header_pass.h"
 #include "members.h"
 
 enum { MOST_FIELDS = 256 };
@@ -38,6 +40,7 @@ typedef struct {
     bool raw, places;
     bool may_merge_images;
     bool reads_all_headers; /* opening does so anyway, for an index */
+    kept_entries *kept;     /* then: where to leave that index's entries */
     uint64_t infer_bytes;   /* or 0 if it was not given */
     uint64_t max_record_bytes;
 } layout_options;
@@ -60,12 +63,16 @@ size_t rfi_sample_layout_index(const sample_layout *l, const char *name);
 const route *rfi_sample_layout_route(const sample_layout *l, const char *extension);
 const route *rfi_sample_layout_find(const sample_layout *l, const char *extension, bool *stands_in);
 
-/* An entry of its index is a sample's offset, as a uint64_t. A part has the samples whose offsets lie in a range. */
+/* A part has the samples whose offsets lie in a range. */
 typedef struct {
     driver_source base;
     sample_layout layout;
     uint64_t max_record_bytes;
     bool indexes_streams; /* too, although they cannot be entered, so as to count their samples */
+
+    /* While it opens. */
+    kept_entries kept;
+    header_pass pass;
 } tar_source;
 
 extern const record_ops rfi_webdataset_ops;

@@ -9,8 +9,8 @@ libinternal_la_SOURCES += \
 	src/base/element.c src/base/element.h \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
-	src/base/launcher.c src/base/launcher.h \
 	src/base/hint_window.h \
+	src/base/launcher.c src/base/launcher.h \
 	src/base/library.c src/base/library.h \
 	src/base/machine.c src/base/machine.h \
 	src/base/number.h \

@@ -85,20 +85,38 @@ static slice_hint slice_of_route(const void *stream, uint64_t number)
     return (slice_hint){.part = found.part, .slice = found.slice, .slices = found.slices};
 }
 
+/* Unless slices are scattered, those of a part follow one another, and it is the parts that have to be fetched. */
+static slice_hint part_of_route(const void *stream, uint64_t number)
+{
+    const shard_stream *s = stream;
+
+    return (slice_hint){.part = rfi_route_part(&s->route, number), .slices = 1};
+}
+
 /* A window is filled at one go, so as much as it holds is worth having on the way. */
 static void hint(shard_stream *s, slice_hint next, bool opens)
 {
-    const slice_order order = {.base = s->base,
-                               .shard = &s->share.told,
-                               .at = slice_of_route,
-                               .context = s,
-                               .end = s->route.slices,
-                               .most_bytes = s->share.told.shuffle ? s->share.divisions->window_memory : 0,
-                               .shards = divide_up(s->share.count, s->share.ranks)};
+    const division *how = s->share.divisions;
+    slice_order order = {.base = s->base,
+                         .shard = &s->share.told,
+                         .at = part_of_route,
+                         .context = s,
+                         .end = s->route.parts,
+                         .most_bytes = s->share.told.shuffle ? how->window_memory : 0,
+                         .shards = divide_up(s->share.count, s->share.ranks)};
 
     /* A wrapper that asks for one slice has given the hint for it. */
-    if (s->route.sizes.count && s->share.slices <= 1)
+    if (!s->route.sizes.count || s->share.slices > 1)
+        return;
+    if (how->scatter) {
+        order.at = slice_of_route;
+        order.end = s->route.slices;
         rfi_stream_hints_advance(&s->hints, &order, s->at.part, next, opens);
+    } else if (opens) {
+        const slice_hint whole = {.part = next.part, .slices = 1};
+
+        rfi_stream_hints_advance(&s->hints, &order, s->at.part / how->slices, whole, opens);
+    }
 }
 
 static rf_status open_iterator(shard_stream *s, uint64_t part, load *l)

@@ -19,6 +19,7 @@ void rfi_manifest_free(manifest *m)
     cJSON_Delete(m->paths);
     cJSON_Delete(m->inferred);
     free(m->base);
+    free(m->hub);
     rfi_bytes_free(&m->names);
     rfi_bytes_free(&m->files);
     rfi_bytes_free(&m->parts);
@@ -119,6 +120,8 @@ static bool print_all(FILE *to, const manifest *m)
 
     bool good = print_json(to, ",\n \"options\": ", m->options) && print_text(to, ",\n \"base\": ", m->base) &&
                 print_json(to, ",\n \"paths\": ", m->paths);
+    if (m->hub)
+        good = good && print_text(to, ",\n \"hub\": ", m->hub);
     if (m->inferred)
         good = good && print_json(to, ",\n \"inferred\": ", m->inferred);
     print_count(to, ",\n \"records\": ", m->records);

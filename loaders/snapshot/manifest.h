@@ -31,6 +31,7 @@ typedef struct {
     cJSON *options, *paths;
     cJSON *inferred; /* an object with the results of rfi_infer(), or NULL */
     char *base;
+    char *hub;        /* the folder of the files on the hub, with the commit that they were read at; or NULL */
     uint64_t records; /* or RF_UNKNOWN */
     bytes names;
     bytes files;  /* listed_file */

@@ -1,9 +1,11 @@
 /* Opening a manifest: hands the files that it lists, unread, to the format that it names. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../stores.h"
 #include "base/error.h"
+#include "io/remote/remote.h"
 #include "manifest.h"
 
 static const option options[] = {{.name = "base", .type = OPTION_TEXT, .local = true}, {0}};
@@ -26,6 +28,20 @@ static char *join_unless_here(const char *folder, const char *name)
     return strcmp(name, ".") == 0 ? strdup(folder) : rfi_name_join(folder, name);
 }
 
+/* One that was made on the hub reads its commit, unless it has been put with a copy of the files. */
+static bool reads_from_hub(const manifest *m, const char *folder)
+{
+    if (!m->hub)
+        return false;
+    if (rfi_name_is_url(folder))
+        return rfi_remote_is_same_repository(folder, m->hub);
+
+    char *first = rfi_name_join(folder, manifest_name(m, 0));
+    const bool has_copy = first && access(first, F_OK) == 0;
+    free(first);
+    return !has_copy;
+}
+
 /* A manifest that comes from elsewhere does not get to choose what is read, beyond its own folder. */
 static rf_status find_folder(const manifest *m, const char *path, const cJSON *given, char **folder, rf_error *error)
 {
@@ -45,6 +61,10 @@ static rf_status find_folder(const manifest *m, const char *path, const cJSON *g
     else if (own)
         *folder = join_unless_here(own, m->base);
     free(own);
+    if (!base && *folder && reads_from_hub(m, *folder)) {
+        free(*folder);
+        *folder = strdup(m->hub);
+    }
     return *folder ? RF_OK : rfi_error_no_memory(error);
 }
 

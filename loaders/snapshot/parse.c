@@ -207,6 +207,7 @@ static rf_status take_head(manifest *m, cJSON *head, rf_error *error)
 {
     const char *name = cJSON_GetStringValue(json_member(head, "format"));
     const char *base = cJSON_GetStringValue(json_member(head, "base"));
+    const char *hub = cJSON_GetStringValue(json_member(head, "hub"));
     const char *fingerprint = cJSON_GetStringValue(json_member(head, "fingerprint"));
 
     m->options = cJSON_DetachItemFromObjectCaseSensitive(head, "options");
@@ -223,6 +224,11 @@ static rf_status take_head(manifest *m, cJSON *head, rf_error *error)
         return rf_error_set(error, RF_ERR_FORMAT,
                             "the manifest does not match its own fingerprint; it cannot be edited, so take a new "
                             "snapshot");
+    if (hub && rfi_name_is_hub(hub)) {
+        m->hub = strdup(hub);
+        if (!m->hub)
+            return rfi_error_no_memory(error);
+    }
     return (m->base = strdup(base)) ? RF_OK : rfi_error_no_memory(error);
 }
 

@@ -16,6 +16,7 @@ libinternal_la_SOURCES += \
 	src/base/number.h \
 	src/base/origin.h \
 	src/base/part_layout.h \
+	src/base/pins.c src/base/pins.h \
 	src/base/pipes.c src/base/pipes.h \
 	src/base/pulse.c src/base/pulse.h \
 	src/base/record_place.h \

@@ -44,9 +44,17 @@ libinternal_la_SOURCES += \
 	src/io/remote/throttle.h \
 	src/io/remote/find.c \
 	src/io/remote/get.c src/io/remote/get.h \
+	src/io/remote/hub.c src/io/remote/hub.h \
+	src/io/remote/hub_settings.c \
 	src/io/remote/key_answer.c src/io/remote/key_answer.h \
 	src/io/remote/key_request.c src/io/remote/key_request.h \
 	src/io/remote/list.c \
+	src/io/remote/list_glob.c \
+	src/io/remote/memo.c src/io/remote/memo.h \
+	src/io/remote/page.c src/io/remote/page.h \
+	src/io/remote/pager.c src/io/remote/pager.h \
+	src/io/remote/refusal.c src/io/remote/refusal.h \
+	src/io/remote/route.c src/io/remote/route.h \
 	src/io/remote/listing.c src/io/remote/listing.h \
 	src/io/remote/object.c src/io/remote/object.h \
 	src/io/remote/prefetch.c \

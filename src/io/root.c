@@ -63,13 +63,13 @@ static rf_status open_url(file_root *root, const char *url, const store_settings
     root->alias = strdup(rfi_name_shown(url).text);
     if (!root->path || !root->alias)
         return rfi_error_no_memory(error);
-    RETURN_ON_ERROR(rfi_client_prepare(&root->client, settings, url, &root->service, error));
 
     /* A web server need not answer for a folder, so only a bucket can be asked. */
-    rf_status status = RF_OK;
-    if (!rfi_name_is_web(url))
+    rf_status status = rfi_remote_prepare(&root->client, settings, url, &root->service, error);
+    if (status == RF_OK && !rfi_name_is_web(url))
         status = rfi_bucket_check_folder(root->client, root->service, url, error);
-    rfi_client_opened(root->client);
+    if (root->client)
+        rfi_client_opened(root->client);
     return status;
 }
 

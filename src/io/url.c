@@ -22,9 +22,15 @@ bool rfi_name_is_web(const char *name)
     return strncasecmp(name, "http://", 7) == 0 || strncasecmp(name, "https://", 8) == 0;
 }
 
+bool rfi_name_is_hub(const char *name)
+{
+    return strncasecmp(name, "hf://", 5) == 0;
+}
+
 url_parts rfi_url_split(const char *url)
 {
-    const bool is_bucket = strncasecmp(url, "s3://", 5) == 0 || strncasecmp(url, "gs://", 5) == 0;
+    const bool is_bucket =
+        strncasecmp(url, "s3://", 5) == 0 || strncasecmp(url, "gs://", 5) == 0 || rfi_name_is_hub(url);
     url_parts p = {.user = strstr(url, "://") + 3};
 
     p.path = p.user + strcspn(p.user, is_bucket ? "/" : "/?#");

@@ -1,5 +1,4 @@
-/* The text of URLs. In s3:// and gs:// all that follows the bucket is the key as it stands, with no query or escapes.
- */
+/* The text of URLs. In s3://, gs:// and hf:// all that follows the host is a key as it stands, with no query. */
 #ifndef RF_IO_URL_H
 #define RF_IO_URL_H
 
@@ -13,6 +12,9 @@ bool rfi_name_is_url(const char *name);
 
 /* Whether that scheme is http or https. */
 bool rfi_name_is_web(const char *name);
+
+/* Whether it is hf, for Hugging Face's hub. */
+bool rfi_name_is_hub(const char *name);
 
 /* A name as messages and manifests may show it: a URL loses its user, password, query and fragment. */
 typedef struct {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "io/remote/remote.h"
 #include "tasks/snapshot.h"
 
 static bool append_text(bytes *out, const char *text, size_t size)
@@ -227,6 +228,8 @@ rf_status rfi_manifest_place(manifest *m, const tally *t, const char *const *pat
         status = add_entry(m, &p, i, error);
     if (status == RF_OK && (status = choose_target(&p, target, error)) == RF_OK)
         status = find_base(m, (const char *)p.folder.data, *target, error);
+    if (status == RF_OK)
+        status = rfi_remote_pinned_folder(t->contents[0].file, (const char *)p.folder.data, &m->hub, error);
     free(p.here);
     rfi_bytes_free(&p.folder);
     rfi_bytes_free(&p.name);

@@ -25,6 +25,11 @@ tests_check_stores_LDADD = $(test_libs)
 
 EXTRA_DIST += tests/python/test_storage_engine.py
 
+check_suites += tests/check_routes
+tests_check_routes_SOURCES = tests/storage/routes.c $(loader_fixtures)
+tests_check_routes_LDADD = $(test_libs)
+EXTRA_DIST += tests/python/storage_hub.py tests/python/storage_routes.py tests/python/test_storage_routes.py
+
 check_PROGRAMS += tests/drive
 tests_drive_SOURCES = tests/storage/drive.c
 tests_drive_LDADD = libringfeed.la $(XXHASH_LIBS)

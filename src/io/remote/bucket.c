@@ -72,10 +72,7 @@ static rf_status add_listed(file_list *list, const service *s, const listed_obje
     free(url);
     if (!o)
         return rfi_error_no_memory(error);
-    o->size = listed->size;
-    o->tag = listed->tag;
-    o->weak = !listed->tag;
-    o->known = true;
+    object_set_listed(o, listed);
     return rfi_files_add_object(list, o, error);
 }
 
@@ -225,17 +222,16 @@ static rf_status add_chosen(file_list *list, const service *s, char *pattern, rf
 
 rf_status rfi_bucket_add_matches(file_list *list, const service *s, const char *url, rf_error *error)
 {
-    char *prefix = strndup(url, strcspn(url, "*?[\\")), *pattern = strdup(key_of(url));
     const size_t first = list->count;
-    long code;
-    rf_status status =
-        prefix && pattern ? rfi_bucket_list(list->client, s, prefix, &code, error) : rfi_error_no_memory(error);
 
-    if (pattern && status == RF_OK)
-        status = add_chosen(list, s, pattern, error);
-    if (status == RF_OK)
-        status = rfi_choose_among_matches(list, first, url, error);
-    free(prefix);
+    RETURN_ON_ERROR(rfi_bucket_list_glob(list->client, s, url, error));
+
+    char *pattern = strdup(key_of(url));
+    if (!pattern)
+        return rfi_error_no_memory(error);
+
+    const rf_status status = add_chosen(list, s, pattern, error);
     free(pattern);
-    return status;
+    RETURN_ON_ERROR(status);
+    return rfi_choose_among_matches(list, first, url, error);
 }

@@ -36,6 +36,7 @@ typedef struct transfer {
     uint64_t heard;    /* when the server last said anything */
     bool headed;       /* the head has come to its end */
     bool is_data;      /* as against a redirect or a refusal */
+    bool followed;     /* it is a redirect, and the next try goes there */
     bool examined;     /* the head has been looked at */
     rf_status verdict; /* of the fetch's kind */
     size_t complaint_size;

@@ -119,7 +119,7 @@ static rf_status on_download_head(fetch *f, const answer *a)
         return rf_error_set(&f->error, RF_ERR_FILE,
                             "the object has changed since it was opened, from %" PRIu64 " bytes to %" PRIu64 "; %s",
                             o->size, a->size, advice);
-    if (a->out_of_range || (o->tag && a->tag != o->tag))
+    if (a->out_of_range || (o->tag && a->tag != o->tag && o->service->scheme != SCHEME_HUB))
         return rf_error_set(&f->error, RF_ERR_FILE, "the object has changed since it was opened; %s", advice);
     if (a->first > f->from)
         return rf_error_set(&f->error, RF_ERR_FILE, "the server was asked for byte %" PRIu64 " and sends another part",

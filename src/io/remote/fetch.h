@@ -3,6 +3,7 @@
 #define RF_IO_REMOTE_FETCH_H
 
 #include "io/remote/client.h"
+#include "io/remote/route.h"
 
 /* The head of an answer with the status 200, 206 or 416. */
 typedef struct {
@@ -48,6 +49,7 @@ struct fetch {
     uint64_t number; /* in the order of posting */
     uint64_t bytes, sent_at;
     struct transfer *transfer;
+    fetch_route route;
     char *redirect;
     uint64_t tries, not_before, ticked;
     int redirects;

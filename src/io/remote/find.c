@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "io/folder.h"
 #include "io/remote/bucket.h"
+#include "io/remote/hub.h"
+#include "io/remote/memo.h"
 #include "io/remote/remote.h"
 
 enum { MOST_PROBES = 128 };
@@ -25,10 +27,18 @@ rf_status rfi_files_add_object(file_list *list, remote_object *o, rf_error *erro
     return rfi_error_no_memory(error);
 }
 
+rf_status rfi_remote_prepare(store_client **client, const store_settings *settings, const char *url,
+                             const service **chosen, rf_error *error)
+{
+    RETURN_ON_ERROR(rfi_client_prepare(client, settings, url, chosen, error));
+    rfi_memo_open();
+    return rfi_name_is_hub(url) ? rfi_hub_pin(*client, *chosen, url, error) : RF_OK;
+}
+
 static rf_status make_object(file_list *list, const char *url, remote_object **o, rf_error *error)
 {
     const service *s = NULL;
-    const rf_status status = rfi_client_prepare(&list->client, &list->settings, url, &s, error);
+    const rf_status status = rfi_remote_prepare(&list->client, &list->settings, url, &s, error);
 
     if (status != RF_OK)
         return status;
@@ -40,9 +50,28 @@ static bool is_pattern(const char *url)
     return !rfi_name_is_web(url) && strpbrk(url, "*?[");
 }
 
+static bool is_repository(const char *url)
+{
+    hub_name name;
+
+    return rfi_name_is_hub(url) && rfi_hub_name_parse(&name, url, NULL) == RF_OK && !*name.path;
+}
+
 static bool can_be_object(const char *url)
 {
-    return rfi_name_is_web(url) || (!is_pattern(url) && *rfi_url_split(url).path && url[strlen(url) - 1] != '/');
+    if (rfi_name_is_web(url))
+        return true;
+    return !is_pattern(url) && !is_repository(url) && *rfi_url_split(url).path && url[strlen(url) - 1] != '/';
+}
+
+/* The hub counts requests, so a file's size comes from a listing and not from a probe. RF_END if there is none. */
+static rf_status add_from_hub(file_list *list, remote_object *o, rf_error *error)
+{
+    const listed_object *listed = NULL;
+
+    RETURN_ON_ERROR(rfi_hub_look_up(o->client, o->service, o->url, &listed, error));
+    object_set_listed(o, listed);
+    return rfi_files_add_object(list, o, error);
 }
 
 /* For a name in a bucket that is no object. */
@@ -60,6 +89,13 @@ static rf_status add_several(file_list *list, const remote_object *o, rf_error *
 static rf_status add_probed(file_list *list, probe *p, rf_error *error)
 {
     remote_object *o = p->object;
+
+    if (rfi_name_is_hub(o->url) && can_be_object(o->url)) {
+        const rf_status found = add_from_hub(list, o, error);
+
+        return found == RF_END ? add_several(list, o, error) : found;
+    }
+
     const rf_status status = p->fetch.kind ? rfi_engine_wait(&p->fetch) : RF_END;
 
     if (status == RF_OK) {
@@ -87,7 +123,7 @@ static rf_status add_together(file_list *list, const char **urls, size_t count, 
         status = make_object(list, *urls, &o, error);
         if (!o)
             break;
-        probes[made] = can_be_object(*urls) ? rfi_probe_of(o) : (probe){.object = o};
+        probes[made] = can_be_object(*urls) && !rfi_name_is_hub(*urls) ? rfi_probe_of(o) : (probe){.object = o};
         if (probes[made].fetch.kind)
             rfi_engine_post(&probes[made].fetch);
         *urls += strlen(*urls) + 1;
@@ -96,7 +132,7 @@ static rf_status add_together(file_list *list, const char **urls, size_t count, 
         if (status == RF_OK)
             status = add_probed(list, &probes[i], error);
         else if (probes[i].fetch.kind)
-            rfi_engine_wait(&probes[i].fetch);
+            rfi_engine_cancel(&probes[i].fetch);
     }
     return status;
 }
@@ -119,10 +155,15 @@ rf_status rfi_remote_add(file_list *list, const char *urls, size_t count, rf_err
 rf_status rfi_remote_add_one(file_list *list, const char *url, rf_error *error)
 {
     remote_object *o = NULL;
-    const rf_status status = make_object(list, url, &o, error);
 
+    if (is_repository(url))
+        return RF_END;
+
+    const rf_status status = make_object(list, url, &o, error);
     if (!o)
         return status;
+    if (rfi_name_is_hub(url))
+        return add_from_hub(list, o, error);
 
     probe p = rfi_probe_of(o);
     if (engine_run(&p.fetch, NULL) != RF_OK)
@@ -138,7 +179,7 @@ rf_status rfi_remote_add_ending(file_list *list, const char *url, const char *co
     if (rfi_name_is_web(url) || strpbrk(url, "*?{"))
         return RF_END;
 
-    const rf_status status = rfi_client_prepare(&list->client, &list->settings, url, &s, error);
+    const rf_status status = rfi_remote_prepare(&list->client, &list->settings, url, &s, error);
     return status == RF_OK ? rfi_bucket_add_folder(list, s, url, endings, error) : status;
 }
 
@@ -156,5 +197,26 @@ rf_status rfi_remote_add_known(file_list *list, const char *url, expected_digest
 
 void rfi_remote_opened(const file *f)
 {
+    const service *s = f->remote->service;
+
+    if (s->hub && f->remote->client->opening)
+        rfi_hub_forget_folders(rfi_hub_listed_folders(s));
     rfi_client_opened(f->remote->client);
+}
+
+rf_status rfi_remote_pinned_folder(const file *f, const char *folder, char **url, rf_error *error)
+{
+    const char *commit = f->remote ? rfi_hub_commit(f->remote->service, folder) : NULL;
+
+    *url = commit ? rfi_hub_url_at(folder, commit) : NULL;
+    return commit && !*url ? rfi_error_no_memory(error) : RF_OK;
+}
+
+bool rfi_remote_is_same_repository(const char *a, const char *b)
+{
+    hub_name first;
+    hub_name second;
+
+    return rfi_hub_name_parse(&first, a, NULL) == RF_OK && rfi_hub_name_parse(&second, b, NULL) == RF_OK &&
+           strcmp(first.repository, second.repository) == 0;
 }

@@ -1,187 +1,176 @@
-/* Asking a bucket for the names under a prefix, a page at a time. */
+/* What the opening of a source asks of a bucket's listing. */
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "io/remote/bucket.h"
+#include "io/remote/hub.h"
+#include "io/remote/pager.h"
 #include "io/remote/remote.h"
 
-#define LARGEST_PAGE (32 * MIB)
-
-enum { MOST_EMPTY_PAGES = 1000 };
-
-typedef struct {
-    fetch fetch;
-    bytes xml;
-} page;
-
-static rf_status begin_page(fetch *f)
+/* Whether the latest listing has every object whose URL begins with `url`. */
+static bool is_listed(const store_client *c, const char *url)
 {
-    ((page *)f)->xml.size = 0;
-    return RF_OK;
-}
+    const listing *l = &c->listed;
 
-static rf_status on_page_head(fetch *f, const answer *a)
-{
-    (void)f;
-    (void)a;
-    return RF_OK;
-}
-
-static rf_status on_page_body(fetch *f, const unsigned char *data, size_t size)
-{
-    bytes *xml = &((page *)f)->xml;
-
-    if (xml->size + size > LARGEST_PAGE)
-        return rf_error_set(&f->error, RF_ERR_FILE,
-                            "the answer is too long for a listing; is the endpoint an S3 server?");
-    return rfi_bytes_append(xml, data, size) ? RF_OK : rfi_error_no_memory(&f->error);
-}
-
-static const fetch_kind page_kind = {.begin = begin_page, .head = on_page_head, .body = on_page_body};
-
-static bool add_parameter(bytes *query, const char *name, const char *value)
-{
-    return rfi_bytes_append(query, name, strlen(name)) && rfi_url_escape(query, value, "");
-}
-
-/* Replaces `*token`. The query is in the order in which it is signed, since older versions of libcurl do not sort. */
-static rf_status list_page(page *p, listing *into, const char *prefix, char **token, rf_error *error)
-{
-    bytes query = {0};
-    rf_status status = RF_OK;
-    char *next = NULL;
-
-    if ((*token && !(add_parameter(&query, "continuation-token=", *token) && rfi_bytes_append(&query, "&", 1))) ||
-        !add_parameter(&query, *prefix ? "encoding-type=url&list-type=2&prefix=" : "encoding-type=url&list-type=2",
-                       prefix) ||
-        !rfi_bytes_append(&query, "", 1))
-        status = rfi_error_no_memory(error);
-    if (status == RF_OK) {
-        p->fetch.query = (const char *)query.data;
-        status = engine_run(&p->fetch, error);
-    }
-    if (status == RF_OK && !rfi_bytes_append(&p->xml, "", 1))
-        status = rfi_error_no_memory(error);
-    if (status == RF_OK && (status = rfi_listing_parse(into, (const char *)p->xml.data, prefix, &next, error)) != RF_OK)
-        rfi_error_prefix(error, "%s", p->fetch.url);
-    if (next && *token && strcmp(next, *token) == 0)
-        status =
-            rf_error_set(error, RF_ERR_FILE, "%s: the server gives the same page of its listing again", p->fetch.url);
-    free(*token);
-    *token = next;
-    rfi_bytes_free(&query);
-    rfi_bytes_free(&p->xml);
-    return status;
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(((const listed_object *)a)->key, ((const listed_object *)b)->key);
-}
-
-/* Not every server sorts, and one that repeats a key would have its samples read twice. */
-static rf_status put_in_order(listing *l, const char *url, rf_error *error)
-{
-    if (listing_count(l) > 1)
-        qsort(l->objects.data, listing_count(l), sizeof(listed_object), compare_keys);
-    for (size_t i = 1; i < listing_count(l); i++)
-        if (compare_keys(listing_at(l, i - 1), listing_at(l, i)) == 0)
-            return rf_error_set(error, RF_ERR_FILE, "%s: the server lists %s twice", url, listing_at(l, i)->key);
-    return (l->url = strdup(url)) ? RF_OK : rfi_error_no_memory(error);
+    return l->url && !l->is_glob && strncmp(url, l->url, strlen(l->url)) == 0;
 }
 
 rf_status rfi_bucket_list(store_client *c, const service *s, const char *url, long *code, rf_error *error)
 {
-    rf_status status;
-    char *token = NULL;
-    int empty_pages = 0;
-
-    if (c->listed.url && strcmp(c->listed.url, url) == 0)
+    if (is_listed(c, url) && strcmp(c->listed.url, url) == 0)
         return RF_OK;
     rfi_listing_free(&c->listed);
-    do {
-        page p = {.fetch = {.kind = &page_kind, .client = c, .service = s, .url = url}};
-        const size_t before = listing_count(&c->listed);
 
-        status = list_page(&p, &c->listed, key_of(url), &token, error);
-        *code = p.fetch.code;
-        empty_pages = listing_count(&c->listed) == before ? empty_pages + 1 : 0;
-        if (status == RF_OK && empty_pages > MOST_EMPTY_PAGES)
-            status = rf_error_set(error, RF_ERR_FILE, "%s: the server's listing does not come to an end", url);
-    } while (status == RF_OK && token);
-    free(token);
-    return status == RF_OK ? put_in_order(&c->listed, url, error) : status;
+    pager p = {.client = c, .service = s};
+    prefix_listing all = {.url = strdup(url)};
+    if (!all.url)
+        return rfi_error_no_memory(error);
+
+    const rf_status status = rfi_pager_list(&p, &all, 1, error);
+    *code = p.code;
+    c->listed = all.found;
+    c->listed.url = all.url;
+    if (status != RF_OK)
+        rfi_listing_free(&c->listed);
+    return status;
 }
 
-/* The index of the first key that does not sort before `prefix`. */
-static size_t first_from(const listing *l, const char *prefix)
+/* Returns RF_END if there are more pages, or if the folder may not be listed. */
+static rf_status list_first_page(store_client *c, const service *s, prefix_listing *folder, rf_error *error)
 {
-    size_t low = 0;
-    size_t high = listing_count(l);
+    pager p = {.client = c, .service = s, .most_pages = 1};
+    rf_error failure;
+    const rf_status status = rfi_pager_list(&p, folder, 1, &failure);
 
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (strcmp(listing_at(l, middle)->key, prefix) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    if (status == RF_OK || status == RF_END)
+        return status;
+    if ((p.code == 401 || p.code == 403) && !rfi_name_is_hub(folder->url))
+        return RF_END;
+    return rfi_error_copy(error, &failure);
 }
 
-static bool any_passes(const listing *l, size_t first, const char *prefix, name_test test)
+static bool any_passes(const listing *l, const char *prefix, name_test test)
 {
     const size_t length = strlen(prefix);
 
-    for (size_t i = first; i < listing_count(l) && strncmp(listing_at(l, i)->key, prefix, length) == 0; i++)
-        if (test.passes(test.context, listing_at(l, i)->key + length))
+    for (size_t i = rfi_listing_first_from(l, prefix); i < listing_count(l); i++) {
+        const char *key = listing_at(l, i)->key;
+
+        if (strncmp(key, prefix, length) != 0)
+            break;
+        if (test.passes(test.context, key + length))
             return true;
+    }
     return false;
 }
 
 rf_status rfi_remote_holds(const file *f, const char *folder, name_test test, bool *found, rf_error *error)
 {
     store_client *c = f->remote->client;
-    const char *prefix = key_of(folder);
 
-    if (c->listed.url && strncmp(folder, c->listed.url, strlen(c->listed.url)) == 0) {
-        *found = any_passes(&c->listed, first_from(&c->listed, prefix), prefix, test);
+    *found = false;
+    if (rfi_name_is_hub(folder) && !rfi_hub_commit(f->remote->service, folder))
+        return RF_OK; /* it lies above the repository */
+    if (is_listed(c, folder)) {
+        *found = any_passes(&c->listed, key_of(folder), test);
         return RF_OK;
     }
 
-    page p = {.fetch = {.kind = &page_kind, .client = c, .service = f->remote->service, .url = folder}};
-    listing first = {0};
-    char *token = NULL;
-    rf_error failure;
-    const rf_status status = list_page(&p, &first, prefix, &token, &failure);
-
-    *found = status == RF_OK && any_passes(&first, 0, prefix, test);
-    free(token);
-    rfi_listing_free(&first);
-    if (status == RF_OK || p.fetch.code == 401 || p.fetch.code == 403)
-        return RF_OK;
-    return rfi_error_copy(error, &failure);
+    prefix_listing first = {.url = (char *)folder};
+    const rf_status status = list_first_page(c, f->remote->service, &first, error);
+    *found = any_passes(&first.found, key_of(folder), test);
+    rfi_listing_free(&first.found);
+    return status == RF_END ? RF_OK : status;
 }
 
 rf_status rfi_bucket_check_folder(store_client *c, const service *s, const char *url, rf_error *error)
 {
-    char *prefix = rfi_name_join(url, "");
-    char *token = NULL;
-    rf_error failure;
+    prefix_listing first = {.url = rfi_name_join(url, "")};
 
-    if (!prefix)
+    if (!first.url)
         return rfi_error_no_memory(error);
 
-    page first = {.fetch = {.kind = &page_kind, .client = c, .service = s, .url = prefix}};
-    const rf_status status = list_page(&first, &c->listed, key_of(prefix), &token, &failure);
-    const bool is_empty = listing_count(&c->listed) == 0 && !token;
-    free(token);
-    free(prefix);
+    const rf_status status = list_first_page(c, s, &first, error);
+    const bool is_empty = listing_count(&first.found) == 0;
+    rfi_listing_free(&first.found);
+    free(first.url);
     if (status == RF_OK && is_empty)
         return rfi_error_missing(error, "%s: no folder has this name", rfi_name_shown(url).text);
-    if (status == RF_OK || first.fetch.code == 401 || first.fetch.code == 403)
+    return status == RF_END ? RF_OK : status;
+}
+
+/* ---- Files that are named one by one --------------------------------------------------------------------------- */
+
+static int compare_folders(const void *a, const void *b)
+{
+    return strcmp(((const prefix_listing *)a)->url, ((const prefix_listing *)b)->url);
+}
+
+static void free_folder(void *memory)
+{
+    prefix_listing *folder = memory;
+
+    rfi_listing_free(&folder->found);
+    free(folder->url);
+    free(folder);
+}
+
+/* Takes over `url`. `*listed` lasts until the source has opened. */
+static rf_status list_folder_once(store_client *c, const service *s, char *url, const listing **listed, rf_error *error)
+{
+    void **tree = rfi_hub_listed_folders(s);
+    prefix_listing *const *known = tfind(&(prefix_listing){.url = url}, tree, compare_folders);
+
+    if (known) {
+        free(url);
+        *listed = &(*known)->found;
         return RF_OK;
-    return rfi_error_copy(error, &failure);
+    }
+
+    prefix_listing *folder = malloc(sizeof *folder);
+    if (!folder) {
+        free(url);
+        return rfi_error_no_memory(error);
+    }
+    *folder = (prefix_listing){.url = url, .one_level = true};
+
+    rf_status status = rfi_pager_list(&(pager){.client = c, .service = s}, folder, 1, error);
+    if (status == RF_OK && !tsearch(folder, tree, compare_folders))
+        status = rfi_error_no_memory(error);
+    if (status == RF_OK)
+        *listed = &folder->found;
+    else
+        free_folder(folder);
+    return status;
+}
+
+static const listed_object *entry_called(const listing *l, const char *key)
+{
+    const size_t index = rfi_listing_first_from(l, key);
+
+    return index < listing_count(l) && strcmp(listing_at(l, index)->key, key) == 0 ? listing_at(l, index) : NULL;
+}
+
+rf_status rfi_hub_look_up(store_client *c, const service *s, const char *url, const listed_object **found,
+                          rf_error *error)
+{
+    const listing *l = &c->listed;
+
+    if (!is_listed(c, url)) {
+        char *folder = strndup(url, (size_t)(basename(url) - url));
+
+        if (!folder)
+            return rfi_error_no_memory(error);
+        RETURN_ON_ERROR(list_folder_once(c, s, folder, &l, error));
+    }
+    *found = entry_called(l, key_of(url));
+    return *found ? RF_OK : RF_END;
+}
+
+void rfi_hub_forget_folders(void **tree)
+{
+    tdestroy(*tree, free_folder);
+    *tree = NULL;
 }

@@ -131,6 +131,30 @@ static bool add_object(listing *l, text_range contents, bool encoded, const char
     return added;
 }
 
+static bool add_folder(listing *l, text_range common, bool encoded, const char *prefix)
+{
+    listed_object o = {.key = text_of(common, "Prefix"), .is_folder = true};
+    const size_t length = strlen(prefix);
+    const bool added = o.key && (!encoded || decode_key(o.key)) && strncmp(o.key, prefix, length) == 0 &&
+                       o.key[length] && strchr(o.key, '\0')[-1] == '/' && rfi_listing_take(l, &o);
+
+    free(o.key);
+    return added;
+}
+
+typedef bool entry_reader(listing *l, text_range element, bool encoded, const char *prefix);
+
+static bool add_each(listing *l, text_range page, const char *name, entry_reader *add, const char *prefix)
+{
+    const bool encoded = text_is(page, "EncodingType", "url");
+    text_range element;
+
+    for (text_range rest = page; find_element(rest, name, &element) || element.at; rest.at = element.end)
+        if (!element.end || !add(l, element, encoded, prefix))
+            return false;
+    return true;
+}
+
 rf_status rfi_listing_parse(listing *l, const char *xml, const char *prefix, char **token, rf_error *error)
 {
     const text_range page = {strstr(xml, "<ListBucketResult"), strstr(xml, "</ListBucketResult>")};
@@ -138,13 +162,9 @@ rf_status rfi_listing_parse(listing *l, const char *xml, const char *prefix, cha
     *token = NULL;
     if (!page.at || !page.end || page.end < page.at)
         return rf_error_set(error, RF_ERR_FILE, "the answer is not a listing; is the endpoint that of an S3 server?");
-
-    const bool encoded = text_is(page, "EncodingType", "url");
-    for (text_range rest = page, contents; find_element(rest, "Contents", &contents) || contents.at;
-         rest.at = contents.end)
-        if (!contents.end || !add_object(l, contents, encoded, prefix))
-            return rf_error_set(error, RF_ERR_FILE,
-                                "the listing has an entry that is malformed, or that was not asked for");
+    if (!add_each(l, page, "Contents", add_object, prefix) || !add_each(l, page, "CommonPrefixes", add_folder, prefix))
+        return rf_error_set(error, RF_ERR_FILE,
+                            "the listing has an entry that is malformed, or that was not asked for");
     if ((text_is(page, "IsTruncated", "true") || text_is(page, "IsTruncated", "1")) &&
         !(*token = text_of(page, "NextContinuationToken")))
         return rf_error_set(
@@ -160,5 +180,44 @@ void rfi_listing_free(listing *l)
         free(listing_at(l, i)->key);
     rfi_bytes_free(&l->objects);
     free(l->url);
-    l->url = NULL;
+    *l = (listing){0};
+}
+
+bool rfi_listing_take(listing *l, listed_object *o)
+{
+    if (!rfi_bytes_append(&l->objects, o, sizeof *o))
+        return false;
+    o->key = NULL;
+    return true;
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(((const listed_object *)a)->key, ((const listed_object *)b)->key);
+}
+
+const listed_object *rfi_listing_sort(listing *l)
+{
+    if (listing_count(l) > 1)
+        qsort(l->objects.data, listing_count(l), sizeof(listed_object), compare_keys);
+    for (size_t i = 1; i < listing_count(l); i++)
+        if (!listing_at(l, i)->is_folder && compare_keys(listing_at(l, i - 1), listing_at(l, i)) == 0)
+            return listing_at(l, i);
+    return NULL;
+}
+
+size_t rfi_listing_first_from(const listing *l, const char *key)
+{
+    size_t low = 0;
+    size_t high = listing_count(l);
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (strcmp(listing_at(l, middle)->key, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }

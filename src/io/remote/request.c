@@ -100,7 +100,7 @@ static bool aim(transfer *t, const fetch *f, const char *url)
 
     /* Google unpacks an object stored as gzip, and ignores the range, unless the client says that it takes gzip. */
     const bool as_stored = f->service->scheme == SCHEME_GS && !f->query;
-    return SET(CURLOPT_URL, url) && (!f->to || SET(CURLOPT_RANGE, range)) &&
+    return SET(CURLOPT_URL, url) && (!f->to || f->route.resolving || SET(CURLOPT_RANGE, range)) &&
            SET(CURLOPT_ACCEPT_ENCODING, as_stored ? "gzip" : "identity") && SET(CURLOPT_HTTP_CONTENT_DECODING, 0L);
 }
 
@@ -111,7 +111,7 @@ static bool is_same_origin(const char *a, const char *b)
     return (size_t)(rfi_url_split(b).path - b) == length && strncasecmp(a, b, length) == 0;
 }
 
-static rf_status prepare(fetch *f, transfer *t, const address *a)
+static rf_status prepare(fetch *f, transfer *t, const service *s, const address *a)
 {
     const char *url = f->redirect ? f->redirect : a->url;
 
@@ -119,18 +119,24 @@ static rf_status prepare(fetch *f, transfer *t, const address *a)
         f->strayed = true;
     t->easy = rfi_curl.curl_easy_init();
     if (t->easy && set_manners(t, f->client) && trust(t, f->service->ca_file) && aim(t, f, url) &&
-        (f->strayed || authorise(t, f->service, url, &a->secrets)) && SET(CURLOPT_HTTPHEADER, t->headers))
+        (f->strayed || authorise(t, s, url, &a->secrets)) && SET(CURLOPT_HTTPHEADER, t->headers))
         return RF_OK;
     return rf_error_set(&f->error, RF_ERR_UNSUPPORTED, "libcurl lacks the memory or a feature for the request");
 }
 
 rf_status rfi_request_build(fetch *f, transfer *t)
 {
+    service regional = *f->service;
     address a;
-    rf_status status = rfi_service_address(f->service, f->url, f->query, &a, &f->error);
 
+    if (*f->route.region) {
+        regional.region = f->route.region;
+        regional.global = false;
+    }
+
+    rf_status status = rfi_service_address(&regional, f->url, f->query, &a, &f->error);
     if (status == RF_OK)
-        status = prepare(f, t, &a);
+        status = prepare(f, t, &regional, &a);
     if (status == RF_AGAIN)
         f->not_before = clock_now() + AWAIT_KEYS;
     rfi_address_free(&a);

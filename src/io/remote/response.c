@@ -11,11 +11,13 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/number.h"
+#include "io/remote/refusal.h"
+#include "io/url.h"
 
 #define FIRST_PAUSE (100 * MILLISECOND)
 #define LONGEST_PAUSE (10 * SECOND)
 #define LONGEST_PAUSE_ASKED (60 * SECOND)
-#define WORD_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+#define LONGEST_RATE_LIMIT (600 * SECOND) /* twice the window of Hugging Face's hub */
 
 /* For a fetch that a reader can redo, and for a host that has never answered and is most likely mistyped. */
 enum { FEW_TRIES = 3 };
@@ -26,6 +28,11 @@ static const char *header(const transfer *t, const char *name)
     struct curl_header *found;
 
     return rfi_curl.curl_easy_header(t->easy, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value : NULL;
+}
+
+const char *rfi_fetch_header(const fetch *f, const char *name)
+{
+    return header(f->transfer, name);
 }
 
 static uint64_t header_hash(const transfer *t, const char *name)
@@ -69,6 +76,12 @@ static void read_version(const transfer *t, answer *a)
     a->weak = !a->tag || a->tag == header_hash(t, "Date");
 }
 
+/* A resolver was asked for no range, and has sent the data itself. That will do only if all of it is wanted. */
+static bool is_too_much(const fetch *f, const answer *a)
+{
+    return f->route.resolving && (f->from > 0 || a->size > f->to);
+}
+
 static void examine(fetch *f)
 {
     transfer *t = f->transfer;
@@ -82,7 +95,12 @@ static void examine(fetch *f)
     if (!t->is_data)
         return;
     read_version(t, &a);
-    t->verdict = f->kind->head(f, &a);
+    if (f->route.linked_tag) {
+        a.tag = f->route.linked_tag;
+        a.weak = false;
+    }
+    rfi_route_arrived(f);
+    t->verdict = is_too_much(f, &a) ? RF_AGAIN : f->kind->head(f, &a);
 }
 
 static size_t on_header(char *data, size_t one, size_t size, void *context)
@@ -120,6 +138,8 @@ void rfi_transfer_free(fetch *f, CURLM *multi)
 {
     transfer *t = f->transfer;
 
+    if (!t || !t->followed)
+        rfi_route_release(f);
     if (t && t->easy) {
         rfi_curl.curl_multi_remove_handle(multi, t->easy);
         rfi_curl.curl_easy_cleanup(t->easy);
@@ -135,10 +155,8 @@ static rf_status try_again(fetch *f, uint64_t most, uint64_t least_pause)
 {
     const uint64_t now = clock_now();
 
-    free(f->redirect); /* it may have been signed for a short time */
-    f->redirect = NULL;
-    f->redirects = 0;
-    f->strayed = false;
+    /* One fault is no reason to ask a resolver again, but a second may mean that the host it named is gone. */
+    rfi_route_restart(f, f->tries > 0 && f->from == f->transfer->from && f->code != 429);
     if (f->from > f->transfer->from) {
         f->tries = 0;
         return RF_AGAIN;
@@ -179,56 +197,62 @@ static rf_status judge_failure(fetch *f, CURLcode result)
     }
 }
 
-static const char *advice_for(const fetch *f)
+/* Each request that is refused may count against the limit too, so all wait, and not just this one. */
+static rf_status back_off(fetch *f)
 {
-    static const char *const missing[] = {
-        [SCHEME_WEB] = "; no password or token was sent (the option `token_file`)",
-        [SCHEME_S3] = "; no keys were sent: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
-        [SCHEME_GS] = "; no keys were sent: set GOOGLE_OAUTH_ACCESS_TOKEN, or the option `token_file`"};
+    curl_off_t asked = 0;
 
-    if (f->code == 404 || f->code == 410)
-        return f->query ? "; there is no such bucket" : "; there is no such object";
-    if (f->code != 401 && f->code != 403)
-        return "";
-    if (f->strayed)
-        return "; access is denied by the host that it redirects to, which is sent no secrets";
-    return f->transfer->had_secrets ? "; access is denied: are the keys right, and still valid?"
-                                    : missing[f->service->scheme];
+    rfi_curl.curl_easy_getinfo(f->transfer->easy, CURLINFO_RETRY_AFTER, &asked);
+
+    uint64_t pause = clock_from_seconds((double)asked);
+    if (f->code != 429)
+        return try_again(f, RF_UNLIMITED, min_u64(pause, LONGEST_PAUSE_ASKED));
+    pause = max_u64(pause, clock_from_seconds((double)rfi_rate_limit_seconds(header(f->transfer, "RateLimit"))));
+    pause = min_u64(pause, LONGEST_RATE_LIMIT);
+    if (pause) {
+        rfi_route_pause(f, clock_now() + pause);
+        rfi_error_suffix(&f->error, "; it allows no request for %.0f s", clock_seconds(pause));
+    }
+    return try_again(f, RF_UNLIMITED, pause);
 }
 
-/* Of the server's own words only S3's code is shown, since its message may quote a key. */
-static void describe_refusal(fetch *f)
+static rf_status follow(fetch *f, const char *target)
 {
-    const char *tag = strstr(f->transfer->complaint, "<Code>"), *word = tag ? tag + 6 : "";
-    const char *region = header(f->transfer, "x-amz-bucket-region");
-    int length = (int)strspn(word, WORD_LETTERS);
-
-    if (length > 48 || word[length] != '<')
-        length = 0;
-    rf_error_set(&f->error, RF_ERR_FILE, "the server answers %ld%s%.*s", f->code, length ? " " : "", length, word);
-    if (region && f->service->scheme == SCHEME_S3 && f->code < 404 && strcmp(region, f->service->region) != 0)
-        rf_error_set(&f->error, RF_ERR_FILE,
-                     "%s; the bucket is in %.*s, so set AWS_REGION or the option `region` to that", f->error.message,
-                     (int)min_u64(strspn(region, WORD_LETTERS), 48), region);
-    else
-        rf_error_set(&f->error, RF_ERR_FILE, "%s%s", f->error.message, advice_for(f));
+    if (rfi_name_is_hub(f->url) && !f->route.linked_tag)
+        f->route.linked_tag = header_hash(f->transfer, "X-Linked-Etag");
+    RETURN_ON_ERROR(rfi_request_redirect(f, target));
+    rfi_route_redirected(f);
+    f->transfer->followed = true;
+    return RF_AGAIN;
 }
 
 static rf_status judge_refusal(fetch *f)
 {
+    const transfer *t = f->transfer;
     const char *target = NULL;
-    curl_off_t seconds = 0;
 
-    rfi_curl.curl_easy_getinfo(f->transfer->easy, CURLINFO_REDIRECT_URL, &target);
-    if (target && f->code / 100 == 3)
-        return rfi_request_redirect(f, target) == RF_OK ? RF_AGAIN : f->error.status;
-    describe_refusal(f);
+    if (f->code / 100 == 3)
+        rfi_curl.curl_easy_getinfo(t->easy, CURLINFO_REDIRECT_URL, &target);
+    rfi_refusal_describe(f, t->complaint, t->had_secrets);
+    if (rfi_refusal_is_passing(f))
+        return back_off(f);
+    if (f->route.remembered) { /* most likely its signature has expired */
+        f->route.stale++;
+        rfi_route_restart(f, true);
+        return RF_AGAIN;
+    }
+
+    /* As in botocore, the keys go to an address that we make ourselves, and never to one that S3's answer names. */
+    const char *region = rfi_refusal_region(f, t->complaint, target);
+    if (region && rfi_route_move(f, region))
+        return RF_AGAIN;
     if (rfi_request_renew_secrets(f))
         return try_again(f, f->client->opening ? FEW_TRIES : RF_UNLIMITED, 0); /* at first they are likelier wrong */
-    if (f->code != 408 && f->code != 429 && f->code / 100 != 5)
+    if (!target)
         return RF_ERR_FILE;
-    rfi_curl.curl_easy_getinfo(f->transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
-    return try_again(f, RF_UNLIMITED, min_u64(clock_from_seconds((double)seconds), LONGEST_PAUSE_ASKED));
+    if (t->had_secrets && rfi_refusal_stays_at_amazon(f, target))
+        return back_off(f);
+    return follow(f, target);
 }
 
 static rf_status judge(fetch *f, CURLcode result)
@@ -251,8 +275,9 @@ static rf_status judge(fetch *f, CURLcode result)
 
 rf_status rfi_transfer_start(fetch *f, CURLM *multi)
 {
-    transfer *t = f->transfer = malloc(sizeof *t);
+    RETURN_ON_ERROR(rfi_route_choose(f));
 
+    transfer *t = f->transfer = malloc(sizeof *t);
     if (!t)
         return rfi_error_no_memory(&f->error);
     *t = (transfer){.from = f->from, .heard = clock_now()};
@@ -280,6 +305,18 @@ rf_status rfi_transfer_finish(fetch *f, CURLM *multi, CURLcode result)
 
     rfi_transfer_free(f, multi);
     return status;
+}
+
+#else
+
+#include "io/remote/route.h"
+
+/* With no libcurl there is no answer, so this is never called. */
+const char *rfi_fetch_header(const struct fetch *f, const char *name)
+{
+    (void)f;
+    (void)name;
+    return NULL;
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/number.h"
 #include "io/remote/aws.h"
+#include "io/remote/hub.h"
 #include "io/remote/profile.h"
 #include "io/remote/renewer.h"
 #include "io/remote/setting_text.h"
@@ -14,6 +15,10 @@
 
 rf_status rfi_scheme_of(const char *url, scheme *found, rf_error *error)
 {
+    if (rfi_name_is_hub(url)) {
+        *found = SCHEME_HUB;
+        return rfi_hub_name_parse(&(hub_name){0}, url, error);
+    }
     if (rfi_name_is_web(url))
         *found = SCHEME_WEB;
     else if (strncasecmp(url, "s3://", 5) == 0)
@@ -21,7 +26,7 @@ rf_status rfi_scheme_of(const char *url, scheme *found, rf_error *error)
     else if (strncasecmp(url, "gs://", 5) == 0)
         *found = SCHEME_GS;
     else
-        return rf_error_set(error, RF_ERR_UNSUPPORTED, "only http, https, s3 and gs URLs can be read");
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "only http, https, s3, gs and hf URLs can be read");
 
     const url_parts p = rfi_url_split(url);
     if (*found == SCHEME_WEB && p.host == p.path)
@@ -103,6 +108,7 @@ static rf_status check_bucket_settings(service *s, rf_error *error)
 
 rf_status rfi_service_init(service *s, scheme kind, const store_settings *settings, rf_error *error)
 {
+    const bool is_bucket = kind == SCHEME_S3 || kind == SCHEME_GS;
     rf_status status = RF_OK;
 
     *s = (service){.scheme = kind, .requester_pays = settings->requester_pays};
@@ -114,9 +120,11 @@ rf_status rfi_service_init(service *s, scheme kind, const store_settings *settin
     if (!fill(&s->endpoint, settings->endpoint) || !fill(&s->region, settings->region) ||
         !fill(&s->ca_file, settings->ca_file) || !fill(&s->token_file, kind == SCHEME_S3 ? NULL : settings->token_file))
         status = rfi_error_no_memory(error);
-    if (status == RF_OK && kind != SCHEME_WEB)
+    if (status == RF_OK && kind == SCHEME_HUB)
+        status = rfi_hub_init(s, settings, error);
+    if (status == RF_OK && is_bucket)
         status = kind == SCHEME_S3 ? init_s3(s, settings, error) : init_gs(s, settings, error);
-    if (status == RF_OK && kind != SCHEME_WEB)
+    if (status == RF_OK && is_bucket)
         status = check_bucket_settings(s, error);
     if (status == RF_OK && !fill(&s->ca_file, either(variable("CURL_CA_BUNDLE"), variable("SSL_CERT_FILE"))))
         status = rfi_error_no_memory(error);
@@ -138,6 +146,7 @@ void rfi_service_free(service *s)
     free(s->keys_section);
     rfi_secrets_free(&s->fixed);
     rfi_renewer_release(s->renewer);
+    rfi_hub_free(s->hub);
     *s = (service){0};
 }
 
@@ -250,6 +259,9 @@ rf_status rfi_service_address(const service *s, const char *url, const char *que
     if (s->scheme == SCHEME_S3)
         RETURN_ON_ERROR(rfi_aws_check_bucket(s, url, error));
     RETURN_ON_ERROR(gather_secrets(s, &a->secrets, error));
+
+    if (s->scheme == SCHEME_HUB)
+        return rfi_hub_address(s, url, query, &a->url, error);
 
     const bool ok =
         (s->scheme == SCHEME_WEB ? web_address(url, &a->secrets, &out) : rfi_bucket_address(s, url, query, &out)) &&

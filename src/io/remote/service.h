@@ -6,7 +6,7 @@
 
 #include "io/remote/settings.h"
 
-typedef enum { SCHEME_WEB, SCHEME_S3, SCHEME_GS, SCHEME_COUNT } scheme;
+typedef enum { SCHEME_WEB, SCHEME_S3, SCHEME_GS, SCHEME_HUB, SCHEME_COUNT } scheme;
 
 /* Any may be NULL. */
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct service {
     scheme scheme;
     char *endpoint, *region, *ca_file;
     secrets fixed;
+    struct hub *hub;
 
     /* Of a store of buckets. */
     enum { ADDRESSING_AUTO, ADDRESSING_PATH, ADDRESSING_VIRTUAL } addressing;

@@ -167,7 +167,7 @@ static rf_status cut_into_parts(packed_source *source, const open_request *r, rf
         RETURN_ON_ERROR(rfi_parts_add_rows(&source->base.parts, &d->contents[i], rows, count, error));
     }
 
-    /* Behind a URL parts are read whole, so the answer is not worth a request. */
+    /* Behind a URL a slice has several blocks of the usual size, so the answer is not worth a request. */
     if (!r->remote)
         source->base.least_slice_bytes = usual_block_bytes(d->list.files);
     return RF_OK;

@@ -117,6 +117,8 @@ void rfi_shard_stop(rf_loader *loader, shard *s)
 
 void rfi_shard_send_hint(rf_loader *loader, const shard *s)
 {
+    if (s->share.divisions->scatter) /* it reads only a slice of that part, and its owner asks for just that */
+        return;
     if (!s->open && s->tip.pass == s->share.told.epoch && s->tip.part < s->route.slices)
         send_notice(loader, s->next_owner, REQUEST_PREFETCH_HINT, rfi_route_slice(&s->route, s->tip.part).part);
 }

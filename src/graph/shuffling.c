@@ -8,6 +8,9 @@
 enum { SLICES_A_WINDOW = 256 };
 #define LEAST_SLICE (2 * KIB)
 
+/* Behind a URL each slice is a request, and a store limits their rate and charges for each. */
+#define LEAST_REMOTE_SLICE (256 * KIB)
+
 /* What a rank's first windows hold between them: a fraction of a second's reading, for a format that is slow to parse.
  */
 #define FIRST_WINDOWS (24 * MIB)
@@ -48,13 +51,16 @@ static void plan_slices(division *how, const rf_source *base, uint64_t memory)
 {
     const part_layout *layout = &base->layout;
 
-    /* Behind a URL each small read would fetch a large block. */
-    if (!layout->slice || !layout->part_bytes || !base->stored_bytes || layout->remote)
+    if (!layout->slice || !layout->part_bytes || !base->stored_bytes)
+        return;
+
+    /* Without hints for them, each would wait for a round trip. */
+    if (layout->remote && (!layout->prefetch || layout->slow_to_open))
         return;
 
     const uint64_t expansion = rfi_source_size(base) / base->stored_bytes;
-    const uint64_t size =
-        max_u64(max_u64(memory / SLICES_A_WINDOW, LEAST_SLICE) / expansion, layout->least_slice_bytes);
+    const uint64_t least = max_u64(layout->least_slice_bytes, layout->remote ? LEAST_REMOTE_SLICE : 0);
+    const uint64_t size = max_u64(max_u64(memory / SLICES_A_WINDOW, LEAST_SLICE) / expansion, least);
     const uint64_t slices = min_u64(divide_up(largest_part(base), max_u64(size, 1)), MOST_SLICES);
     if (slices <= 1)
         return;

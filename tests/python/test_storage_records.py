@@ -134,3 +134,19 @@ def test_an_index_streams_small_members_once_through_a_small_cache(tmp_path, run
     assert labels_of(found) == [0, 1]
     assert server.data_sent < 1.2 * size
     assert held.most >= 4
+
+
+def test_a_shuffled_stream_draws_on_more_places_than_it_has_parts_open(tmp_path, run):
+    """Its parts have 1 MiB, so read whole, a window of that size would be from one or two."""
+    line, lines = 2**16, 6144
+    (tmp_path / "root").mkdir()
+    with (tmp_path / "root" / "a.txt").open("wb") as out:
+        for i in range(lines):  # the zeros take no room on the disk
+            out.seek((i + 1) * line - 7)
+            out.write(b"%06d\n" % i)
+    window = ("--shuffle", "--shards", 1, "--shuffle-memory", MIB, "--batch-size", 16, "--limit", 16)
+    with Server(tmp_path / "root") as server:
+        found = run("cat", server.url + "/a.txt", *window, "--workers", 0, format="text", encoding="utf-8")
+    parts = {int(json.loads(row)["text"][-6:]) * line // MIB for row in found.splitlines()}
+    assert len(parts) >= 4
+    assert server.data_sent < 24 * MIB

@@ -27,7 +27,7 @@
  * start to end, beside the reads that are wanted, once those have cost about as much as that will: by their number,
  * or on a disk that is slow to seek, by their time.
  */
-#define SWEEP_AFTER_ONE_READ_IN (64 * KIB)
+#define SWEEP_AFTER_ONE_READ_IN (32 * KIB)
 #define SWEEP_AFTER (3 * SECOND)
 #define SWEEP_FOR_A_READ (256 * KIB)
 #define SWEEP_AT_ONCE (16 * MIB)

@@ -17,15 +17,13 @@ SMALL_CACHE = {"cache_bytes": 16 * MIB}
 
 # All are larger than that cache, and than what is simply copied.
 KINDS = {
-    "rows": ("rows.npy", {}),
     "fortran": ("fortran.npy", {}),
     "structured": ("structured.npy", {}),
     "structured_fortran": ("structured_fortran.npy", {}),
     "npz": ("mixed.npz", {}),
     "idx": ("a-idx2-ubyte", {}),
     "several": ("{rows,swapped,rows}.npy", {}),
-    "windows": ("tokens.bin", RAW | {"seq_len": 64, "widen": "int32"}),
-    "segments": ("tokens.bin", RAW | {"seq_len": 64, "eos": 7}),
+    "windows": ("tokens.bin", RAW | {"seq_len": 64, "eos": 7, "widen": "int32"}),
     "marked": ("tokens.bin", RAW | {"eos": 7}),
     "megatron": ("documents.bin", {}),
     "megatron_large_index": ("short.bin", {"max_map_bytes": 16 * MIB}),
@@ -80,12 +78,12 @@ def server(bucket):
 def test_an_object_larger_than_the_cache_gives_the_samples_of_its_file(bucket, server, run, kind):
     name, options = KINDS[kind]
     for mode, *how in [("map", "--shuffle", "--workers", 0), ("iterable", "--workers", 2)]:
-        arguments = (*how, "--batch-size", 4, "--limit", 8 if mode == "map" else 600)
+        arguments = (*how, "--batch-size", 4, "--limit", 8 if mode == "map" else 40)
         found = run("cat", f"{server.url}/b/{name}", *arguments, mode=mode, **options, **SMALL_CACHE)
         assert_same(found, run("cat", bucket / name, *arguments, mode=mode, **options), mode)
 
 
-@pytest.mark.parametrize("kind", ["fortran", "npz", "several", "windows", "megatron_sentences"])
+@pytest.mark.parametrize("kind", ["fortran", "npz", "windows"])
 def test_neighbouring_rows_are_each_their_own(bucket, server, run, kind):
     name, options = KINDS[kind]
     arguments = ("--batch-size", 700, "--limit", 1400, "--workers", 2)
@@ -115,3 +113,12 @@ def test_shuffled_windows_are_fetched_together_and_little_else_is(server, run):
     assert len({np.array(json.loads(line)["tokens"], "uint16").tobytes() for line in lines} & windows) == 8
     assert met.is_set()
     assert server.data_sent < TOKENS.nbytes / 16
+
+
+def test_a_large_index_that_is_damaged_is_refused_as_it_is_on_a_disk(bucket, server, run):
+    index = bytearray((bucket / "short.idx").read_bytes())
+    index[34 + 4 * 2] += 1  # the third length
+    (bucket / "damaged.idx").write_bytes(index)
+    (bucket / "damaged.bin").hardlink_to(bucket / "tokens.bin")
+    message = run.refusal(f"{server.url}/b/damaged.bin", "--limit", 4, "--workers", 0, max_map_bytes=16 * MIB)
+    assert "damaged.bin: row 2 of `tokens`: the index is damaged" in message

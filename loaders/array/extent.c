@@ -124,8 +124,7 @@ rf_status rfi_extent_skip_to(extent_reader *r, uint64_t position, rf_error *erro
         return status;
     }
 
-    /* A short way, such as over a header, is read so that the checksum can still be compared. */
-    if (e->deflated || position - r->position <= CHUNK)
+    if (e->deflated || position - r->position <= LONGEST_SKIP_READ)
         return discard_to(r, position, error);
     r->jumped = true;
     r->position = min_u64(position, e->size);

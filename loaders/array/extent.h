@@ -50,6 +50,9 @@ static inline extent_reader extent_reader_of(const extent *e)
     return (extent_reader){.extent = e, .in = input_of(e->content)};
 }
 
+/* A short way in a member, such as over a header, is read so that the checksum can still be compared. */
+#define LONGEST_SKIP_READ (64 * KIB)
+
 /* As their namesakes in io/input.h, except that skipping only goes forward. */
 rf_status rfi_extent_read(extent_reader *r, void *data, size_t size, size_t *got, rf_error *error);
 rf_status rfi_extent_skip_to(extent_reader *r, uint64_t position, rf_error *error);

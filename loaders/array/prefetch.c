@@ -208,6 +208,8 @@ void rfi_region_add_streamed(const array_region *region, uint64_t begin, uint64_
         rfi_range_list_add(ranges, e->content->file, 0, e->content->file->size);
     else if (e->deflated)
         rfi_ranges_add_content(ranges, e->content, e->offset, e->offset + e->packed_size);
+    else if (e->zipped && region->begin + begin <= LONGEST_SKIP_READ)
+        rfi_ranges_add_content(ranges, e->content, e->offset, first + min_u64(end, region->size));
     else
         rfi_ranges_add_content(ranges, e->content, first + begin, first + min_u64(end, region->size));
 }

@@ -94,7 +94,7 @@ START_TEST(urls_become_addresses)
     ck_assert_str_eq(address_of("s3://b/.a/..b/...", NULL, custom), "http://store:9/b/.a/..b/...");
     assert_contains(plain_address("s3://b/a/../c"), "between its slashes");
     assert_contains(plain_address("s3://b/."), "between its slashes");
-    assert_contains(plain_address("ftp://h/a"), "only http, https, s3 and gs");
+    assert_contains(plain_address("ftp://h/a"), "only http, https, s3, gs and hf");
     assert_contains(plain_address("s3://id:secret@b/a"), "keys do not go in the URL");
     assert_contains(plain_address("s3://store:9000/b/a"), "option `endpoint`");
     assert_contains(address_of("s3://b/a", NULL, (store_settings){.region = "x.other/"}), "such as us-east-1");

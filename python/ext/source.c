@@ -1,6 +1,8 @@
 /* A reference to a source, and the sources that need no Python to run: files, arrays and built-in stages. */
 #include "ext.h"
 
+#include "base/pins.h"
+
 typedef struct {
     PyObject ob_base;
     rf_source *source;
@@ -105,6 +107,31 @@ static PyObject *source_nulls(source_object *self, PyObject *unused)
     return nulls;
 }
 
+/* Calls a function that opens data, with the pins of an earlier call. Returns its result, and those pins and its own.
+ */
+static PyObject *with_pins(PyObject *module, PyObject *arguments)
+{
+    bytes pins = {0};
+    bytes *outer = rfi_pins;
+    PyObject *function;
+    const char *given;
+    Py_ssize_t size;
+
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "Oy#", &function, &given, &size))
+        return NULL;
+    if (size && !rfi_bytes_assign(&pins, given, (size_t)size))
+        return PyErr_NoMemory();
+    rfi_pins = &pins;
+
+    PyObject *result = PyObject_CallNoArgs(function);
+    rfi_pins = outer;
+    if (result)
+        result = Py_BuildValue("Ny#", result, pins.size ? (const char *)pins.data : "", (Py_ssize_t)pins.size);
+    rfi_bytes_free(&pins);
+    return result;
+}
+
 static PyObject *open_source(PyObject *module, PyObject *arguments)
 {
     const char *options, **paths;
@@ -198,6 +225,7 @@ int source_add_to_module(PyObject *module)
                                     {"nulls", METHOD(source_nulls), METH_NOARGS, NULL},
                                     {0}};
     static PyMethodDef functions[] = {{"open_source", open_source, METH_VARARGS, NULL},
+                                      {"with_pins", with_pins, METH_VARARGS, NULL},
                                       {"from_arrays", from_arrays, METH_VARARGS, NULL},
                                       {"apply", apply, METH_VARARGS, NULL},
                                       {0}};

@@ -5,6 +5,7 @@ import errno
 import gzip
 import itertools
 import json
+import pickle
 import threading
 import time
 import urllib.parse
@@ -12,6 +13,8 @@ import urllib.parse
 import pytest
 from storage_data import Runner, assert_same, lines_of
 from storage_hub import Cdn, Hub, Server, part_of, refusal
+
+import ringfeed
 
 REPO = "hf://datasets/o/n"
 LONG = lines_of(3500).encode()  # of several blocks
@@ -136,6 +139,16 @@ def test_a_push_changes_neither_an_open_source_nor_a_manifest(hub, run, tmp_path
     assert_same(run("cat", tmp_path / "clone" / "d" / "m.json"), expected)
     assert not hub.requests
     assert "changed since the snapshot" in run.refusal(tmp_path / "m.json", base=f"{REPO}/d")
+
+
+def test_a_pickled_source_keeps_its_commits(hub, tmp_path, monkeypatch):
+    """That is how a spawned worker gets it."""
+    monkeypatch.setenv("RINGFEED_CACHE", str(tmp_path))
+    hub.push({"t.jsonl": b'{"id": "a"}\n', "a": b"old", "b": b"other"})
+    source = ringfeed.open(f"{REPO}/t.jsonl", endpoint=hub.url).read_files("id", root=REPO, endpoint=hub.url)
+    hub.push({"t.jsonl": b'{"id": "b"}\n', "a": b"new", "b": b"other"})
+    (batch,) = ringfeed.DataLoader(pickle.loads(pickle.dumps(source)), batch_size=1)
+    assert list(map(bytes, batch["id"])) == [b"old"]
 
 
 @pytest.mark.parametrize("name", ["d", "d/*.jsonl", "d/{0..29}.jsonl"])

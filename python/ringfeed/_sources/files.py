@@ -1,5 +1,6 @@
 """Sources from files."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,9 +13,11 @@ from ringfeed._sources.paths import Path, encoded
 from ringfeed._sources.source import Source, make_source
 
 
-def _open(paths: list[bytes], options: str, credentials: Provider | None = None) -> Source:
-    handle, runs_pyarrow = _core.lending_pyarrow(lambda: _core.open_source(paths, with_socket(options, credentials)))
-    source = make_source(handle, (_open, paths, options, credentials))
+def _open(paths: list[bytes], options: str, credentials: Provider | None = None, pins: bytes = b"") -> Source:
+    """`pins` has the commits that the hub's branches stood for, so that a spawned worker reads the same data."""
+    opener = functools.partial(_core.open_source, paths, with_socket(options, credentials))
+    (handle, pins), runs_pyarrow = _core.lending_pyarrow(lambda: _core.with_pins(opener, pins))
+    source = make_source(handle, (_open, paths, options, credentials, pins))
     source._runs_python = runs_pyarrow
     return source
 

@@ -32,10 +32,15 @@ def derive(
 
 
 def _applied(
-    source: S, name: str, options: str, taken: Mapping[str, str] | None, credentials: Provider | None = None
+    source: S,
+    name: str,
+    options: str,
+    taken: Mapping[str, str] | None,
+    credentials: Provider | None = None,
+    pins: bytes = b"",
 ) -> S:
-    handle = _core.apply(source._handle, name, with_socket(options, credentials))
-    return derive(source, handle, (_applied, source, name, options, taken, credentials), taken=taken)
+    handle, pins = _core.with_pins(lambda: _core.apply(source._handle, name, with_socket(options, credentials)), pins)
+    return derive(source, handle, (_applied, source, name, options, taken, credentials, pins), taken=taken)
 
 
 def apply(

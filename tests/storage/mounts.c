@@ -501,6 +501,62 @@ START_TEST(the_folder_is_not_listed_for_each_new_index)
 }
 END_TEST
 
+START_TEST(the_options_place_and_bound_the_indexes_of_a_source)
+{
+    const char *path = write_text("a.txt", repeated(BLOB("a\n"), 600000).data);
+    const char *options = text_of("{\"mode\":\"map\",\"index_dir\":\"%s\",\"index_bytes\":1048576", scratch_path("c"));
+
+    rf_source_close(open_or_fail(path, text_of("%s}", options)));
+    ck_assert_uint_eq(count_files("c/index/text-*"), 1);
+    rf_source_close(open_or_fail(path, text_of("%s,\"max_record_bytes\":5000}", options)));
+    ck_assert_uint_eq(count_files("c/index/text-*"), 1);
+}
+END_TEST
+
+/* ---- Round trips ----------------------------------------------------------------------------------------------- */
+
+enum { FILES = 400 };
+
+static rf_source *open_many_files(int way)
+{
+    const char *const patterns[] = {"d", "d/*/*.jsonl", "d/a/{000..399}.jsonl"};
+    const char *paths[FILES];
+
+    mkdir(scratch_path("d"), 0700);
+    mkdir(scratch_path("d/a"), 0700);
+    for (int i = 0; i < FILES; i++)
+        paths[i] = write_text(text_of("d/a/%03d.jsonl", i), counting_lines(i, 1));
+    if (way < 3)
+        paths[0] = scratch_path(patterns[way]);
+    mount.is_slow = true;
+    return rf_source_open_many(paths, way < 3 ? 1 : FILES, "{\"mode\":\"map\"}", NULL, NULL);
+}
+
+START_TEST(opening_many_files_overlaps_the_round_trips_and_leaves_no_thread_or_descriptor)
+{
+    glob_t before = {0}, after = {0};
+
+    glob("/proc/self/{fd,task}/*", GLOB_BRACE, NULL, &before);
+
+    rf_source *source = open_many_files(_i);
+    mount.is_slow = false;
+    ck_assert_ptr_nonnull(source);
+    ck_assert(stats.made >= FILES && opens.made >= FILES);
+    ck_assert_int_lt(stats.alone, stats.made / 4);
+    ck_assert_int_lt(opens.alone, opens.made / 4);
+
+    /* A thread that has been joined may show for a moment longer. */
+    do {
+        globfree(&after);
+        glob("/proc/self/{fd,task}/*", GLOB_BRACE, NULL, &after);
+    } while (after.gl_pathc != before.gl_pathc);
+    globfree(&before);
+    globfree(&after);
+    assert_same_text(read_in_order(source), counting_lines(0, FILES));
+    rf_source_close(source);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("mounts");
@@ -519,5 +575,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_run_on_another_machine_keeps_its_index_and_a_dead_one_here_does_not);
     tcase_add_test(tests, the_indexes_of_an_old_release_count_and_other_files_are_left_alone);
     tcase_add_test(tests, the_folder_is_not_listed_for_each_new_index);
+    tcase_add_test(tests, the_options_place_and_bound_the_indexes_of_a_source);
+    tcase_add_loop_test(tests, opening_many_files_overlaps_the_round_trips_and_leaves_no_thread_or_descriptor, 0, 4);
     return suite;
 }

@@ -136,6 +136,22 @@ void rfi_descriptor_cache_put_back(cached_descriptor *cached)
         rfi_descriptor_cache_add(cached, descriptor_of(cached->entry));
 }
 
+int rfi_descriptor_cache_copy(const cached_descriptor *cached)
+{
+    const int fd = rfi_descriptor_cache_take(cached);
+    uint64_t expected = 0;
+
+    if (fd < 0)
+        return -1;
+
+    /* If it cannot be copied or put back, the caller gets the descriptor itself. */
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (copy >= 0 && atomic_compare_exchange_strong(&slots[cached->slot].entry, &expected, cached->entry))
+        return copy;
+    descriptor_close(&copy);
+    return fd;
+}
+
 void rfi_descriptor_cache_remove(cached_descriptor *cached)
 {
     int fd = rfi_descriptor_cache_take(cached);

@@ -23,6 +23,9 @@ int rfi_descriptor_cache_take(const cached_descriptor *cached);
 /* Gives back what rfi_descriptor_cache_take() gave. */
 void rfi_descriptor_cache_put_back(cached_descriptor *cached);
 
+/* Another descriptor of the same file, for the caller to close. -1 if it has been closed. */
+int rfi_descriptor_cache_copy(const cached_descriptor *cached);
+
 /* Closes the descriptor, if it is still in the cache. */
 void rfi_descriptor_cache_remove(cached_descriptor *cached);
 

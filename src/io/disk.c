@@ -59,7 +59,7 @@ static int open_path(const char *path)
 
 static rf_status open_descriptor(const file *f, int *fd, rf_error *error)
 {
-    *fd = rfi_descriptor_cache_take(&f->opened_ahead);
+    *fd = rfi_descriptor_cache_copy(&f->opened_ahead);
     if (*fd < 0)
         *fd = open_path(f->path);
     if (*fd >= 0)

@@ -81,16 +81,32 @@ static void hint_disk(const file_range *ranges, size_t count, bool keeps_open)
     (void)rfi_overlap(files, open_ahead, &hints, NULL);
 }
 
-static void hint_steps(const file_pass *pass, size_t first, size_t end)
+static range_list ranges_of(const file_pass *pass, size_t first, size_t end)
 {
-    range_list all = {0};
-    range_list remote = {0};
-    size_t on_disk = 0;
+    range_list list = {0};
 
     for (size_t step = first; step < min_u64(end, pass->steps); step++)
-        pass->add_ranges(pass->context, step, &all);
+        pass->add_ranges(pass->context, step, &list);
+    return list;
+}
 
+static void close_steps(const file_pass *pass, size_t first, size_t end)
+{
+    range_list all = ranges_of(pass, first, end);
+    const file_range *ranges = (const file_range *)all.ranges.data;
+
+    for (size_t i = 0; i < all.ranges.size / sizeof *ranges; i++)
+        rfi_look_ahead_end(ranges[i].file, 1);
+    rfi_range_list_free(&all);
+}
+
+static void hint_steps(const file_pass *pass, size_t first, size_t end)
+{
+    range_list all = ranges_of(pass, first, end);
+    range_list remote = {0};
     file_range *ranges = (file_range *)all.ranges.data;
+    size_t on_disk = 0;
+
     for (size_t i = 0; i < all.ranges.size / sizeof *ranges; i++) {
         if (ranges[i].file->remote)
             rfi_range_list_add(&remote, ranges[i].file, ranges[i].begin, ranges[i].end);
@@ -116,8 +132,11 @@ void rfi_look_ahead_in(const file_pass *pass, size_t step)
 {
     const size_t window = window_of(pass);
 
-    if (step % window == 0)
-        hint_steps(pass, step ? step + window : 0, step + 2 * window);
+    if (step % window != 0)
+        return;
+    if (step > 0)
+        close_steps(pass, step - window, step);
+    hint_steps(pass, step > 0 ? step + window : 0, step + 2 * window);
 }
 
 typedef struct {

@@ -2,7 +2,7 @@
  * Hints for a pass over many files while a source opens, so that it does not wait for one after another. They fail in
  * silence, cost next to nothing where the files are in memory, and leave no thread running.
  *
- * A file on disk is also opened ahead, since on NFS or FUSE each open() is a round trip. Its next reader takes that
+ * A file on disk is also opened ahead, since on NFS or FUSE each open() is a round trip. Its readers copy that
  * descriptor, so no other thread may be reading the files that a hint is for.
  */
 #ifndef RF_IO_LOOK_AHEAD_H
@@ -36,7 +36,7 @@ typedef struct {
 /* Call it before each step, in order. */
 void rfi_look_ahead_in(const file_pass *pass, size_t step);
 
-/* Closes what has been opened ahead and not taken. */
+/* Closes what has been opened ahead. */
 void rfi_look_ahead_end(const file *files, size_t count);
 
 #endif

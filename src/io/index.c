@@ -262,8 +262,11 @@ static rf_status load_or_build(offset_index *index, const job *j, rf_error *erro
 {
     claim turn;
 
-    if (load(index, j, false))
+    if (load(index, j, false)) {
+        if (index->lease.path) /* those of killed runs must go even where no index is ever added */
+            rfi_index_cache_added(&j->cache, 0);
         return RF_OK;
+    }
     RETURN_ON_ERROR(rfi_claim_take_or_wait(&turn, j->path, error));
 
     const rf_status status = load(index, j, false) ? RF_OK : build_in_file(index, j, error);

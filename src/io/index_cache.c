@@ -390,6 +390,13 @@ static bool needs_sweep(const index_cache *c, const usage *u)
     return u->bytes > max_u64(bound_of(c, u->bytes), u->floor);
 }
 
+/* One that cannot be written in full is emptied, which makes the next process recount. */
+static void store_usage(int fd, const usage *u)
+{
+    if (fd >= 0 && pwrite(fd, u, sizeof *u, 0) != sizeof *u)
+        (void)!ftruncate(fd, 0);
+}
+
 /* Two who count at once may lose one's share, until the next recount. */
 void rfi_index_cache_added(const index_cache *c, uint64_t size)
 {
@@ -402,9 +409,16 @@ void rfi_index_cache_added(const index_cache *c, uint64_t size)
     if (fd < 0 || pread(fd, &u, sizeof u, 0) != sizeof u)
         u = (usage){0};
     u.bytes += align_up(size, DISK_BLOCK);
-    if (needs_sweep(c, &u))
+
+    /* Stored first, so that the ranks that come meanwhile do not all recount too. */
+    const bool sweeps = needs_sweep(c, &u);
+    if (sweeps)
+        u.swept = clock_read(CLOCK_REALTIME);
+    if (sweeps || size > 0)
+        store_usage(fd, &u);
+    if (sweeps) {
         sweep(c, &u);
-    if (fd >= 0 && pwrite(fd, &u, sizeof u, 0) != sizeof u)
-        unlink(path);
+        store_usage(fd, &u);
+    }
     descriptor_close(&fd);
 }

@@ -476,6 +476,18 @@ START_TEST(a_run_on_another_machine_keeps_its_index_and_a_dead_one_here_does_not
 }
 END_TEST
 
+START_TEST(the_leases_of_dead_runs_go_even_if_no_index_is_added)
+{
+    set_up_cache(1);
+    shared->may_finish = true;
+    ck_assert(succeeds(start_rank(0)));
+    ck_assert_uint_eq(count_files("cache/index/*.lease-*"), 1);
+    ck_assert_int_eq(unlink(scratch_path("cache/index/.usage")), 0); /* as if the last recount were long ago */
+    ck_assert(!use("a"));
+    ck_assert_uint_eq(count_files("cache/index/*.lease-*"), 0);
+}
+END_TEST
+
 START_TEST(the_indexes_of_an_old_release_count_and_other_files_are_left_alone)
 {
     set_up_cache(0);
@@ -573,6 +585,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_wait_for_a_builder_can_be_interrupted);
     tcase_add_loop_test(tests, the_least_recently_used_index_goes_unless_it_is_mapped, 0, 3);
     tcase_add_test(tests, a_run_on_another_machine_keeps_its_index_and_a_dead_one_here_does_not);
+    tcase_add_test(tests, the_leases_of_dead_runs_go_even_if_no_index_is_added);
     tcase_add_test(tests, the_indexes_of_an_old_release_count_and_other_files_are_left_alone);
     tcase_add_test(tests, the_folder_is_not_listed_for_each_new_index);
     tcase_add_test(tests, the_options_place_and_bound_the_indexes_of_a_source);

@@ -67,6 +67,8 @@ libinternal_la_SOURCES += \
 	src/io/remote/service.c src/io/remote/service.h \
 	src/io/remote/setting_text.h \
 	src/io/remote/settings.h \
+	src/io/remote/shared_answers.c src/io/remote/shared_answers.h \
+	src/io/remote/shared_questions.c src/io/remote/shared_questions.h \
 	src/io/remote/sha256.c src/io/remote/sha256.h \
 	src/io/remote/sigv4.c src/io/remote/sigv4.h \
 	src/io/remote/whole.c \

@@ -38,3 +38,4 @@ EXTRA_DIST += tests/fuzz/stores.c tests/python/storage_data.py \
 	tests/python/storage_minio.py tests/python/storage_profiles.py tests/python/storage_server.py tests/python/test_storage.py \
 	tests/python/test_storage_cache.py tests/python/test_storage_records.py tests/python/test_storage_s3.py
 EXTRA_DIST += tests/python/storage_expiry.py tests/python/storage_keys.py tests/python/storage_minio_server.py
+EXTRA_DIST += tests/python/test_storage_opening.py tests/python/storage_opening.py

@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "io/remote/engine.h"
+#include "io/remote/shared_answers.h"
 #include "io/url.h"
 
 enum { TRIES = 10, STALL_SECONDS = 20, CONNECTIONS = 32, MOST_CONNECTIONS = 256 };
@@ -83,6 +84,8 @@ void rfi_client_opened(store_client *c)
     if (!c->opening)
         return;
     c->opening = false;
+    rfi_answers_leave(c->answers);
+    c->answers = NULL;
     rfi_listing_free(&c->listed);
     rfi_engine_leave(c, GRACE);
 }
@@ -99,6 +102,7 @@ void rfi_client_free(store_client *c)
     if (!c)
         return;
     rfi_engine_leave(c, 0);
+    rfi_answers_leave(c->answers);
     for (int i = 0; i < SCHEME_COUNT; i++)
         rfi_service_free(&c->services[i]);
     free_all(&c->objects);

@@ -34,7 +34,8 @@ typedef struct store_client {
     /* Used only while the source opens, and so by one thread. */
     _Atomic bool opening;
     object_scan heads, tails;
-    listing listed; /* the latest, since more than one format may ask for it */
+    listing listed;                 /* the latest, since more than one format may ask for it */
+    struct shared_answers *answers; /* from the first question on */
 } store_client;
 
 /* Makes `*client` if it is NULL, and sets up the URL's service. */

@@ -8,8 +8,9 @@
 #include "io/remote/hub.h"
 #include "io/remote/memo.h"
 #include "io/remote/remote.h"
+#include "io/remote/shared_questions.h"
 
-enum { MOST_PROBES = 128 };
+enum { MOST_PROBES = 1024 };
 
 rf_status rfi_files_add_object(file_list *list, remote_object *o, rf_error *error)
 {
@@ -96,7 +97,7 @@ static rf_status add_probed(file_list *list, probe *p, rf_error *error)
         return found == RF_END ? add_several(list, o, error) : found;
     }
 
-    const rf_status status = p->fetch.kind ? rfi_engine_wait(&p->fetch) : RF_END;
+    const rf_status status = p->fetch.kind ? p->fetch.status : RF_END;
 
     if (status == RF_OK) {
         rfi_probe_apply(p);
@@ -114,27 +115,19 @@ static rf_status add_probed(file_list *list, probe *p, rf_error *error)
 
 static rf_status add_together(file_list *list, const char **urls, size_t count, probe *probes, rf_error *error)
 {
-    rf_status status = RF_OK;
-    size_t made = 0;
-
-    for (; made < count; made++) {
+    for (size_t i = 0; i < count; i++) {
         remote_object *o = NULL;
+        const rf_status status = make_object(list, *urls, &o, error);
 
-        status = make_object(list, *urls, &o, error);
         if (!o)
-            break;
-        probes[made] = can_be_object(*urls) && !rfi_name_is_hub(*urls) ? rfi_probe_of(o) : (probe){.object = o};
-        if (probes[made].fetch.kind)
-            rfi_engine_post(&probes[made].fetch);
+            return status;
+        probes[i] = can_be_object(*urls) && !rfi_name_is_hub(*urls) ? rfi_probe_of(o) : (probe){.object = o};
         *urls += strlen(*urls) + 1;
     }
-    for (size_t i = 0; i < made; i++) {
-        if (status == RF_OK)
-            status = add_probed(list, &probes[i], error);
-        else if (probes[i].fetch.kind)
-            rfi_engine_cancel(&probes[i].fetch);
-    }
-    return status;
+    RETURN_ON_ERROR(rfi_shared_probe(probes, count, error));
+    for (size_t i = 0; i < count; i++)
+        RETURN_ON_ERROR(add_probed(list, &probes[i], error));
+    return RF_OK;
 }
 
 /* The first goes alone, so that a wrong host or key fails once and not a hundred times. */

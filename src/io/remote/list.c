@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "io/remote/bucket.h"
 #include "io/remote/hub.h"
-#include "io/remote/pager.h"
 #include "io/remote/remote.h"
+#include "io/remote/shared_questions.h"
 
 /* Whether the latest listing has every object whose URL begins with `url`. */
 static bool is_listed(const store_client *c, const char *url)
@@ -28,7 +28,7 @@ rf_status rfi_bucket_list(store_client *c, const service *s, const char *url, lo
     if (!all.url)
         return rfi_error_no_memory(error);
 
-    const rf_status status = rfi_pager_list(&p, &all, 1, error);
+    const rf_status status = rfi_shared_list(&p, &all, 1, error);
     *code = p.code;
     c->listed = all.found;
     c->listed.url = all.url;
@@ -42,7 +42,7 @@ static rf_status list_first_page(store_client *c, const service *s, prefix_listi
 {
     pager p = {.client = c, .service = s, .most_pages = 1};
     rf_error failure;
-    const rf_status status = rfi_pager_list(&p, folder, 1, &failure);
+    const rf_status status = rfi_shared_list(&p, folder, 1, &failure);
 
     if (status == RF_OK || status == RF_END)
         return status;
@@ -136,7 +136,7 @@ static rf_status list_folder_once(store_client *c, const service *s, char *url, 
     }
     *folder = (prefix_listing){.url = url, .one_level = true};
 
-    rf_status status = rfi_pager_list(&(pager){.client = c, .service = s}, folder, 1, error);
+    rf_status status = rfi_shared_list(&(pager){.client = c, .service = s}, folder, 1, error);
     if (status == RF_OK && !tsearch(folder, tree, compare_folders))
         status = rfi_error_no_memory(error);
     if (status == RF_OK)

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "io/remote/bucket.h"
-#include "io/remote/pager.h"
+#include "io/remote/shared_questions.h"
 
 #define SPECIAL "*?[\\"
 
@@ -111,7 +111,7 @@ static rf_status try_all_at_once(pager p, const char *glob, size_t folders, list
     if (!whole.url)
         return rfi_error_no_memory(error);
 
-    const rf_status status = rfi_pager_list(&p, &whole, 1, error);
+    const rf_status status = rfi_shared_list(&p, &whole, 1, error);
     if (status == RF_OK) {
         rfi_listing_free(all);
         *all = whole.found;
@@ -129,7 +129,7 @@ static rf_status descend(pager *p, const char *glob, level *l, listing *all, rf_
     rf_status status = try_all_at_once(*p, glob, prefix_count(l), all, error);
 
     if (status == RF_END) {
-        status = rfi_pager_list(p, prefix_at(l, 0), prefix_count(l), error);
+        status = rfi_shared_list(p, prefix_at(l, 0), prefix_count(l), error);
         if (status == RF_OK)
             status = sift(l, glob, all, &next, error);
     }

@@ -4,6 +4,7 @@
 
 #include "cli/print.h"
 #include "graph/source.h"
+#include "loaders/hints.h"
 #include "loaders/slices.h"
 #include "support/process.h"
 
@@ -374,6 +375,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_pack_has_the_same_samples_and_gives_ranks_equal_steps, 0, count);
     tcase_add_loop_test(tests, a_snapshot_has_the_same_samples_and_gives_ranks_equal_steps, 0, count);
     tcase_add_test(tests, a_state_resumes_on_a_copy_of_the_data_and_on_no_other);
+    add_hint_tests(suite, kinds, count);
     add_slice_tests(suite, kinds, count);
     return suite;
 }

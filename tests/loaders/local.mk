@@ -3,8 +3,10 @@ check_suites += tests/check_conformance
 loader_fixtures = tests/loaders/fixtures.c tests/loaders/fixtures.h src/cli/print.c src/cli/float_text.c
 
 tests_check_conformance_SOURCES = tests/loaders/conformance.c tests/loaders/kinds.c tests/loaders/kinds.h \
-	tests/loaders/slices.c tests/loaders/slices.h $(loader_fixtures)
+	tests/loaders/hints.c tests/loaders/hints.h tests/loaders/slices.c tests/loaders/slices.h $(loader_fixtures)
 tests_check_conformance_LDADD = $(test_libs)
+tests_check_conformance_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=rfi_range_list_add,--wrap=rfi_range_list_prefetch,--wrap=rfi_disk_read
 
 check_suites += tests/check_detect
 tests_check_detect_SOURCES = tests/loaders/detect.c $(loader_fixtures)

@@ -6,7 +6,7 @@
 
 #include "base/number.h"
 
-enum { HINTS_A_PROBE = 2, HINTS_AT_FIRST = 8 };
+enum { HINTS_A_PROBE = 2, HINTS_AT_FIRST = 4 };
 
 /* A probe costs about as much as a small read, so this many reads follow one that finds its data in memory. */
 enum { READS_A_PROBE = 256 };
@@ -31,7 +31,7 @@ typedef struct {
  */
 static inline void hint_window_advance(hint_window *w, const hinted_sequence *s, uint64_t at)
 {
-    const uint64_t depth = min_u64(s->depth, HINTS_AT_FIRST + 2 * w->reads++);
+    const uint64_t depth = min_u64(s->depth, HINTS_AT_FIRST + w->reads++);
     const uint64_t end = min_u64(at + depth, s->end);
 
     w->hinted = max_u64(w->hinted, at);

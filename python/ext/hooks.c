@@ -4,8 +4,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "base/pulse.h"
-
 static _Thread_local PyGILState_STATE forking;
 
 static struct {
@@ -93,7 +91,6 @@ static PyObject *serve(PyObject *module, PyObject *failure)
     (void)module;
     if (!function)
         return PyErr_Format(PyExc_RuntimeError, "this is no worker that is about to serve");
-    rfi_pulse_set(NULL); /* a worker ignores Ctrl-C, and the supervisor ends it */
     worker_loop.function = NULL;
     worker_loop.failure.status = RF_OK;
     if (failure != Py_None && !posted_failure_parse(failure, RF_ERR_SOURCE, "its start", &worker_loop.failure))

@@ -9,7 +9,8 @@
 /* Once it has failed, it must go on failing until the library has returned, in case that failure was passed over. */
 typedef rf_status pulse_callback(rf_error *error);
 
-/* For a host that acts on signals only between calls. It does this before it opens any loader. */
+/* For a host that acts on signals only between calls. It does this before it opens any loader. A worker sets its own.
+ */
 void rfi_pulse_set(pulse_callback *callback);
 
 /* A task's `progress`, which may give up too. */

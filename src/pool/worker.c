@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/pulse.h"
 #include "ipc/spin.h"
 #include "pool/cpu_migration.h"
 #include "pool/server.h"
@@ -169,6 +170,14 @@ static void add_inbox(worker *w, unsigned queue)
     w->inboxes[w->inbox_count++] = (inbox){rfi_control_ring(w->control, queue), queue, FIRST_SEQUENCE};
 }
 
+static const control_block *own_control;
+
+/* A worker ignores Ctrl-C. Its wait for a server ends when the loader closes, or closing would take its whole grace. */
+static rf_status fail_if_stopped(rf_error *error)
+{
+    return word_get(&own_control->stop) ? rf_error_set(error, RF_ERR_SOURCE, "the loader is closing") : RF_OK;
+}
+
 void rfi_worker_run(const loader_context *context, unsigned index)
 {
     worker w = {.control = context->control, .record = &context->control->workers[index], .index = index};
@@ -184,6 +193,8 @@ void rfi_worker_run(const loader_context *context, unsigned index)
         add_inbox(&w, queue_of_worker(index));
     if (w.control->settings.shared_slots && reads_first)
         add_inbox(&w, SHARED_QUEUE);
+    own_control = w.control;
+    rfi_pulse_set(fail_if_stopped);
     rfi_server_open(&w.server, context, index);
     stopwatch_start(&w.record->busy, clock_now());
     word_set(&w.record->phase, PHASE_RUNNING);

@@ -81,7 +81,8 @@ def test_ctrl_c_ends_opening_and_leaves_nothing(server, name, answer):
     with silence(server, **answer), pytest.raises(KeyboardInterrupt):
         ringfeed.open(name, **PATIENT)
     assert event_descriptors() <= before
-    assert len(ringfeed.open("s3://b/a.npy")) == len(ROWS)
+    with Server(server.root) as other:  # the first may still be owed its pause
+        assert len(ringfeed.open("s3://b/a.npy", endpoint=other.url)) == len(ROWS)
 
 
 def test_a_handler_of_the_users_runs_in_a_wait_and_decides_whether_it_ends(server):
@@ -118,6 +119,7 @@ def test_an_interrupted_batch_comes_again_and_is_no_bad_sample(server):
 def test_an_interrupted_loader_closes_and_its_state_loses_no_sample(server, mode, workers):
     source = ringfeed.open("s3://b/a.jsonl", mode=mode, fields=["id"], **PATIENT)
     loader, resumed = (ringfeed.DataLoader(source, 100, num_workers=workers, on_error="skip") for _ in range(2))
+    next(iter(ringfeed.DataLoader(source)))  # the first loader of a source reads some of it in the caller
     empty_the_cache(server)
     with silence(server):
         with pytest.raises(KeyboardInterrupt):
@@ -125,6 +127,24 @@ def test_an_interrupted_loader_closes_and_its_state_loses_no_sample(server, mode
         resumed.load_state_dict(loader.state_dict())
         loader.close()
     assert [number for batch in resumed for number in batch["id"].tolist()] == list(range(2500))
+
+
+def test_a_workers_wait_does_not_need_the_gil_that_a_thread_held_at_the_fork(server):
+    source = ringfeed.open("s3://b/a.jsonl", fields=["id"])
+    next(iter(ringfeed.DataLoader(source)))
+    empty_the_cache(server)
+    forked = threading.Event()
+
+    def spin():
+        while not forked.is_set():
+            pass
+
+    threading.Thread(target=spin).start()
+    try:
+        batches = iter(ringfeed.DataLoader(source, 500, num_workers=2, timeout=100))
+    finally:
+        forked.set()
+    assert [number for batch in batches for number in batch["id"].tolist()] == list(range(2500))
 
 
 @pytest.mark.parametrize("task", ["pack", "verify", "snapshot"])

@@ -82,6 +82,7 @@ rf_status rfi_manifest_list(const manifest *m, const char *path, const cJSON *gi
 /* What the request for the listed files points to. */
 typedef struct {
     cJSON *options;
+    char *pinned; /* the URL of a manifest on the hub, at the commit that it was read from */
     char *folder;
     char **paths;
     file_part *parts;
@@ -200,6 +201,9 @@ static rf_status make_request(open_request *r, holdings *h, const manifest *m, c
     if (!r->options)
         return rfi_error_no_memory(error);
     RETURN_ON_ERROR(rfi_check_common_options(r->options, error));
+    RETURN_ON_ERROR(rfi_remote_pinned_url(&outer->data.list.files[0], found, &h->pinned, error));
+    if (h->pinned)
+        path = h->pinned;
     RETURN_ON_ERROR(rfi_manifest_list(m, path, outer->options, &r->data.list, &h->folder, error));
     RETURN_ON_ERROR(rfi_request_make_contents(r, error));
     for (size_t i = 0; i < manifest_file_count(m); i++)
@@ -215,6 +219,7 @@ static void release(holdings *h, open_request *r)
     for (size_t i = 0; h->paths && i < r->path_count; i++)
         free(h->paths[i]);
     free(h->paths);
+    free(h->pinned);
     free(h->folder);
     free(h->parts);
     free(h->lengths);

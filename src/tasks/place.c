@@ -229,7 +229,7 @@ rf_status rfi_manifest_place(manifest *m, const tally *t, const char *const *pat
     if (status == RF_OK && (status = choose_target(&p, target, error)) == RF_OK)
         status = find_base(m, (const char *)p.folder.data, *target, error);
     if (status == RF_OK)
-        status = rfi_remote_pinned_folder(t->contents[0].file, (const char *)p.folder.data, &m->hub, error);
+        status = rfi_remote_pinned_url(t->contents[0].file, (const char *)p.folder.data, &m->hub, error);
     free(p.here);
     rfi_bytes_free(&p.folder);
     rfi_bytes_free(&p.name);

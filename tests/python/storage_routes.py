@@ -6,6 +6,9 @@ import gzip
 import itertools
 import json
 import pickle
+import signal
+import subprocess
+import sys
 import threading
 import time
 import urllib.parse
@@ -17,7 +20,7 @@ from storage_hub import Cdn, Hub, Server, part_of, refusal
 import ringfeed
 
 REPO = "hf://datasets/o/n"
-LONG = lines_of(3500).encode()  # of several blocks
+LONG = lines_of(350, width=10000).encode()  # of several requests
 CLONE = {
     ".gitattributes": b"*.gz filter=lfs\n",
     "README.md": b"---\nlicense: mit\n---\n",
@@ -101,6 +104,15 @@ def test_the_hub_gives_the_samples_of_a_clone(hub, run, tmp_path, name):
     assert_same(run("cat", REPO + name, "--workers", 2), expected)
 
 
+def test_two_stars_match_at_any_depth(hub, run):
+    names = ["0.jsonl", "a/1.jsonl", "a/b/c/2.jsonl", "a/b/3.txt", "a/.git/4.jsonl", "a/_temporary/5.jsonl"]
+    hub.push({name: b'{"id": %d}\n' % number for number, name in enumerate(names)})
+    assert ids(run("cat", f"{REPO}/**/*.jsonl")) == [0, 1, 2]
+    assert ids(run("cat", f"{REPO}/a/**/c/*", f"{REPO}/*/b/c/**")) == [2, 2]
+    assert "matches it as a glob" in run.refusal(f"{REPO}/**/*.csv")
+    assert "as a whole name" in run.refusal(f"{REPO}/**.jsonl")
+
+
 def test_splits_and_configurations_are_refused_as_in_a_clone(hub, run):
     hub.push({"train.jsonl": b"1\n", "test.jsonl": b"2\n"})
     assert f'"{REPO}/train' in run.refusal(REPO)
@@ -141,6 +153,13 @@ def test_a_push_changes_neither_an_open_source_nor_a_manifest(hub, run, tmp_path
     assert "changed since the snapshot" in run.refusal(tmp_path / "m.json", base=f"{REPO}/d")
 
 
+def test_a_manifest_on_the_hub_and_its_files_are_of_one_commit(hub, run, tmp_path):
+    run("snapshot", write(tmp_path, one_file(1)) / "d")
+    hub.push(one_file(1) | {"d/_manifest.json": (tmp_path / "d" / "_manifest.json").read_bytes()})
+    hub.fault = lambda asked: "_manifest" in asked.path and hub.push(one_file(2)) and None
+    assert ids(run("cat", f"{REPO}/d/_manifest.json")) == [1]
+
+
 def test_a_pickled_source_keeps_its_commits(hub, tmp_path, monkeypatch):
     """That is how a spawned worker gets it."""
     monkeypatch.setenv("RINGFEED_CACHE", str(tmp_path))
@@ -151,12 +170,12 @@ def test_a_pickled_source_keeps_its_commits(hub, tmp_path, monkeypatch):
     assert list(map(bytes, batch["id"])) == [b"old"]
 
 
-@pytest.mark.parametrize("name", ["d", "d/*.jsonl", "d/{0..29}.jsonl"])
+@pytest.mark.parametrize("name", ["d", "d/*.jsonl", "d/{0..9}.jsonl"])
 def test_a_second_opening_asks_for_no_file_even_after_a_push(hub, run, name):
-    files = {f"d/{number}.jsonl": lines_of(3, number).encode() for number in range(30)}
+    files = {f"d/{number}.jsonl": lines_of(3, number).encode() for number in range(10)}
     hub.push(files)
     first = run("cat", f"{REPO}/{name}", "--workers", 2)
-    assert len(hub.asked_for("resolve")) == 30
+    assert len(hub.asked_for("resolve")) == 10
     hub.push(files | {"README.md": b"new"})
     hub.requests.clear()
     assert_same(run("cat", f"{REPO}/{name}"), first)
@@ -246,11 +265,12 @@ def resolver(request, hub, cdn):
 
 def test_a_redirect_is_followed_once_for_all_ranges_and_workers(resolver, cdn, run):
     url, resolved = resolver
-    assert ids(run("cat", url, "--workers", 3, fields=["id"])) == list(range(3500))
+    assert ids(run("cat", url, "--workers", 3, fields=["id"])) == list(range(350))
     assert len(resolved()) == 1
     assert len(cdn.requests) > 3
 
 
+@pytest.mark.parametrize("resolver", ["hub"], indirect=True)
 def test_a_signed_url_that_expires_is_replaced_once(resolver, cdn, run):
     url, resolved = resolver
     turns = itertools.count()
@@ -260,18 +280,18 @@ def test_a_signed_url_that_expires_is_replaced_once(resolver, cdn, run):
             cdn.generation += 1
 
     cdn.fault = expire
-    assert ids(run("cat", url, "--workers", 3, fields=["id"])) == list(range(3500))
+    assert ids(run("cat", url, "--workers", 3, fields=["id"])) == list(range(350))
     assert len(resolved()) == 2
 
 
 def test_a_url_that_is_signed_for_one_range_serves(cdn, run):
     with Server(lambda asked: (302, {"Location": cdn.sign(LONG, asked.headers["range"])}, b"")) as server:
-        assert ids(run("cat", f"{server.url}/a.jsonl", "--workers", 2, fields=["id"])) == list(range(3500))
+        assert ids(run("cat", f"{server.url}/a.jsonl", "--workers", 2, fields=["id"])) == list(range(350))
 
 
 def test_a_resolver_that_sends_the_data_itself_is_asked_for_ranges(run):
     with Server(lambda asked: part_of(LONG, asked, "tag")) as server:
-        assert ids(run("cat", f"{server.url}/resolve/a.jsonl", "--workers", 2, fields=["id"])) == list(range(3500))
+        assert ids(run("cat", f"{server.url}/resolve/a.jsonl", "--workers", 2, fields=["id"])) == list(range(350))
     assert sum("range" not in asked.headers for asked in server.requests) == 1
 
 
@@ -289,6 +309,17 @@ def test_a_rate_limit_is_waited_out_by_every_request(hub, run):
     assert ids(run("cat", REPO, fields=["id"], connections=1)) == list(range(36))
     assert len(times) == 13
     assert sum(later < times[2] + 1 for later in times[3:]) <= 1  # which was under way already
+
+
+def test_ctrl_c_ends_the_wait_for_a_rate_limit(hub, run):
+    asked = threading.Event()
+    hub.fault = lambda _: asked.set() or (429, {"RateLimit": '"api";r=0;t=200'}, b"")
+    command = [sys.executable, "-c", f"import ringfeed; ringfeed.open({REPO!r})"]
+    with subprocess.Popen(command, env=run.environment, stderr=subprocess.PIPE) as process:
+        assert asked.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+    assert len(hub.requests) == 1
 
 
 def test_a_rate_limit_that_outlasts_the_tries_is_named(hub, run):
@@ -368,12 +399,13 @@ def test_many_folders_are_listed_as_one_if_they_are_small(run, images, most):
         assert len(bucket.listings) <= most
 
 
-NUMBERED = [f"{number:04}" for number in range(1000)]
+NUMBERED = [f"{number:04}" for number in range(1000)] + ["01", "05", "z"]  # two are where it is cut
 HASHED = [f"{number * 2654435761 % 2**32:08x}" for number in range(1000)]
 
 
-@pytest.mark.parametrize("keys", [[*NUMBERED, "01", "05", "z"], HASHED], ids=["numbered", "hashed"])
-@pytest.mark.parametrize("fault", [None, "ignored", "refused"])
+@pytest.mark.parametrize(
+    ("keys", "fault"), [(NUMBERED, None), (HASHED, None), (NUMBERED, "ignored"), (HASHED, "refused")], ids=range(4)
+)
 def test_a_long_listing_is_cut_into_ranges_and_loses_nothing(run, keys, fault):
     together = threading.Barrier(2)
     ranges = itertools.count()

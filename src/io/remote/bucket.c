@@ -220,10 +220,79 @@ static rf_status add_chosen(file_list *list, const service *s, char *pattern, rf
     return status;
 }
 
+static size_t count_slashes(const char *text)
+{
+    size_t count = 0;
+
+    for (; *text; text++)
+        count += *text == '/';
+    return count;
+}
+
+/* Writes the pattern with as many plain wildcards for its two `stars` as the key's depth takes. */
+static bool spell_for_key(bytes *out, const char *pattern, const char *stars, const char *key)
+{
+    const char *rest = stars[2] ? stars + 3 : "*";
+    bool ok = rfi_bytes_assign(out, pattern, (size_t)(stars - pattern));
+    const size_t depth = count_slashes(key);
+
+    for (size_t had = count_slashes(pattern) - (stars[2] == '/'); ok && had < depth; had++)
+        ok = rfi_bytes_append(out, "*/", 2);
+    return ok && rfi_bytes_append(out, rest, strlen(rest) + 1);
+}
+
+static rf_status take_if_matched(file_list *list, const service *s, const char *pattern, const listed_object *o,
+                                 rf_error *error)
+{
+    const size_t length = strlen(o->key);
+
+    if (fnmatch(pattern, o->key, FNM_PATHNAME | FNM_PERIOD) != 0)
+        return RF_OK;
+    RETURN_ON_ERROR(check_no_log(list, o->key, rfi_glob_fixed_size(pattern), length, error));
+    if (!list->hides && rfi_match_is_side(pattern, o->key, length))
+        return rfi_files_note_passed(list, url_of(list, o->key, length).text, "", error);
+    return add_listed(list, s, o, error);
+}
+
+/* Everyone who names files on the hub means any depth by two stars, and to take them for one would lose data. */
+static rf_status add_at_any_depth(file_list *list, const service *s, const char *url, rf_error *error)
+{
+    const char *pattern = key_of(url);
+    const char *stars = strstr(pattern, "**");
+    const listing *l = &list->client->listed;
+    const size_t before = list->count + list->passed_over.size;
+    long code;
+
+    if (stars[-1] != '/' || !strchr("/", stars[2]) || strstr(stars + 2, "**") || strchr(url, '\0')[-1] == '/')
+        return rf_error_set(error, RF_ERR_ARGUMENT,
+                            "%s: ** may stand once in a glob for files, as a whole name, as in data/**/*.parquet", url);
+
+    char *prefix = strndup(url, strcspn(url, "*?[\\"));
+    if (!prefix)
+        return rfi_error_no_memory(error);
+
+    bytes spelt = {0};
+    rf_status status = rfi_bucket_list(list->client, s, prefix, &code, error);
+    for (size_t i = 0; status == RF_OK && i < listing_count(l); i++) {
+        if (spell_for_key(&spelt, pattern, stars, listing_at(l, i)->key))
+            status = take_if_matched(list, s, (const char *)spelt.data, listing_at(l, i), error);
+        else
+            status = rfi_error_no_memory(error);
+    }
+    rfi_bytes_free(&spelt);
+    free(prefix);
+    RETURN_ON_ERROR(status);
+    return list->count + list->passed_over.size > before ? RF_OK : RF_END;
+}
+
 rf_status rfi_bucket_add_matches(file_list *list, const service *s, const char *url, rf_error *error)
 {
     const size_t first = list->count;
 
+    if (rfi_name_is_hub(url) && strstr(url, "**")) {
+        RETURN_ON_ERROR(add_at_any_depth(list, s, url, error));
+        return rfi_choose_among_matches(list, first, url, error);
+    }
     RETURN_ON_ERROR(rfi_bucket_list_glob(list->client, s, url, error));
 
     char *pattern = strdup(key_of(url));

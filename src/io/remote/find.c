@@ -197,12 +197,15 @@ void rfi_remote_opened(const file *f)
     rfi_client_opened(f->remote->client);
 }
 
-rf_status rfi_remote_pinned_folder(const file *f, const char *folder, char **url, rf_error *error)
+rf_status rfi_remote_pinned_url(const file *f, const char *name, char **url, rf_error *error)
 {
-    const char *commit = f->remote ? rfi_hub_commit(f->remote->service, folder) : NULL;
+    const char *commit = f->remote ? rfi_hub_commit(f->remote->service, name) : NULL;
 
-    *url = commit ? rfi_hub_url_at(folder, commit) : NULL;
-    return commit && !*url ? rfi_error_no_memory(error) : RF_OK;
+    *url = NULL;
+    if (!commit)
+        return RF_OK;
+    *url = rfi_hub_url_at(name, commit);
+    return *url ? RF_OK : rfi_error_no_memory(error);
 }
 
 bool rfi_remote_is_same_repository(const char *a, const char *b)

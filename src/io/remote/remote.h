@@ -12,8 +12,8 @@ rf_status rfi_remote_add_ending(file_list *list, const char *url, const char *co
 rf_status rfi_remote_add_known(file_list *list, const char *url, expected_digest *p, rf_error *error);
 void rfi_remote_opened(const file *f);
 
-/* If `folder`, which holds `f`, is in a repository of the hub, its URL with the commit, for free(). Otherwise NULL. */
-rf_status rfi_remote_pinned_folder(const file *f, const char *folder, char **url, rf_error *error);
+/* If `name`, that of `f` or of a folder above it, is in a repository of the hub: it with the commit, for free(). */
+rf_status rfi_remote_pinned_url(const file *f, const char *name, char **url, rf_error *error);
 
 /* Whether both are URLs in one repository of the hub, at any revisions. */
 bool rfi_remote_is_same_repository(const char *a, const char *b);

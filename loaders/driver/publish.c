@@ -4,6 +4,7 @@
 
 #include "../request.h"
 #include "callbacks.h"
+#include "io/remote/object.h"
 
 static rf_status refuse_known(const open_request *r, const file_part *part, rf_error *error)
 {
@@ -58,6 +59,17 @@ static uint64_t usual_frame_bytes(const dataset *d)
         }
     }
     return size / max_u64(frames, 1);
+}
+
+/* Where a server ignores Range, a slice costs all that comes before it, so none is worth cutting. */
+static uint64_t least_slice_bytes(const driver_source *source)
+{
+    const file_list *list = &source->data.list;
+
+    for (const file *f = list->files; f < list->files + list->count; f++)
+        if (f->remote && f->remote->unranged && f->size > LARGEST_SMALL_PART)
+            return list->size;
+    return max_u64(source->least_slice_bytes, usual_frame_bytes(&source->data));
 }
 
 /* Gives the parts the lengths that a manifest has for them. */
@@ -125,8 +137,7 @@ static rf_source *publish_stream(driver_source *source, const open_request *r, r
                               .remote = r->remote,
                               .most_ahead = rfi_driver_most_ahead(source),
                               .slow_to_open = source->slow_to_open,
-                              .least_slice_bytes =
-                                  max_u64(source->least_slice_bytes, usual_frame_bytes(&source->data))};
+                              .least_slice_bytes = least_slice_bytes(source)};
 
         rfi_driver_set_stream_callbacks(source, spec, &layout);
         published = publish(t, spec, &layout, &t->published, error);

@@ -4,6 +4,6 @@
 
 #include "loaders/kinds.h"
 
-void add_hint_tests(Suite *suite, const kind *kinds, int count);
+void add_hint_tests(Suite *suite, const kind *all, int count);
 
 #endif

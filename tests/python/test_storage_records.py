@@ -12,7 +12,7 @@ from storage_server import Server
 
 ROWS, SIZE, RANKS = 192, 30000, 12
 SHARE = ("--workers", 2, "--batch-size", 4, "--shuffle", "--world-size", RANKS)
-MIB = 2**20
+MIB, LINE = 2**20, 2**16
 
 # Each is a name in the bucket, and its options.
 MAPS = {
@@ -136,17 +136,34 @@ def test_an_index_streams_small_members_once_through_a_small_cache(tmp_path, run
     assert held.most >= 4
 
 
+def write_lines(path, count):
+    """Each ends in its number, after zeros that take no room on the disk."""
+    with path.open("wb") as out:
+        for i in range(count):
+            out.seek((i + 1) * LINE - 7)
+            out.write(b"%06d\n" % i)
+
+
 def test_a_shuffled_stream_draws_on_more_places_than_it_has_parts_open(tmp_path, run):
     """Its parts have 1 MiB, so read whole, a window of that size would be from one or two."""
-    line, lines = 2**16, 6144
     (tmp_path / "root").mkdir()
-    with (tmp_path / "root" / "a.txt").open("wb") as out:
-        for i in range(lines):  # the zeros take no room on the disk
-            out.seek((i + 1) * line - 7)
-            out.write(b"%06d\n" % i)
+    write_lines(tmp_path / "root" / "a.txt", 6144)
     window = ("--shuffle", "--shards", 1, "--shuffle-memory", MIB, "--batch-size", 16, "--limit", 16)
     with Server(tmp_path / "root") as server:
         found = run("cat", server.url + "/a.txt", *window, "--workers", 0, format="text", encoding="utf-8")
-    parts = {int(json.loads(row)["text"][-6:]) * line // MIB for row in found.splitlines()}
+    parts = {int(json.loads(row)["text"][-6:]) * LINE // MIB for row in found.splitlines()}
     assert len(parts) >= 4
     assert server.data_sent < 24 * MIB
+
+
+def test_a_shuffled_stream_larger_than_the_cache_needs_no_ranges(tmp_path, run):
+    """Its parts are large enough to be sliced, and a slice is refused where the server sends all before it too."""
+    (tmp_path / "root").mkdir()
+    write_lines(tmp_path / "root" / "a.txt", 2048)
+    window = ("--shuffle", "--shards", 1, "--shuffle-memory", MIB // 4, "--batch-size", 4, "--limit", 4, "--workers", 0)
+    with Server(tmp_path / "root") as server:
+        server.fault = lambda request: setattr(request, "ranges", False)
+        options = {"format": "text", "encoding": "utf-8", "cache_bytes": 16 * MIB}
+        found = run("cat", server.url + "/a.txt", *window, **options)
+    numbers = sorted(int(json.loads(row)["text"][-6:]) for row in found.splitlines())
+    assert len(set(numbers)) == 4 and numbers[-1] < 2048

@@ -158,14 +158,30 @@ static rf_status copy_region(spool *s, struct copy *copy, copy_list *copies, rf_
     return status;
 }
 
+static void add_copied_range(const void *copies, size_t index, range_list *list)
+{
+    const extent *e = &((const struct copy *)copies)[index].region->extent;
+    const uint64_t size = e->zipped ? e->packed_size : RF_UNKNOWN;
+
+    rfi_range_list_add(list, e->content->file, e->offset, e->offset + min_u64(size, LOOK_AHEAD_WHOLE));
+}
+
 static rf_status copy_regions(array_files *files, copy_list *copies, rf_error *error)
 {
+    const file *first = copies->at->region->extent.content->file;
+    const file_pass pass = {.steps = copies->count,
+                            .step_bytes = min_u64(first->size, LOOK_AHEAD_WHOLE),
+                            .sample = first,
+                            .add_ranges = add_copied_range,
+                            .context = copies->at};
     spool s;
     rf_status status =
         rfi_spool_init(&s, copies->open_ended ? RF_UNKNOWN : copies->size + copies->count * CACHE_LINE, error);
 
-    for (size_t i = 0; status == RF_OK && i < copies->count; i++)
+    for (size_t i = 0; status == RF_OK && i < copies->count; i++) {
+        rfi_look_ahead_in(&pass, i);
         status = copy_region(&s, &copies->at[i], copies, error);
+    }
     if (status == RF_OK)
         status = rfi_spool_finish(&s, &files->copies, error);
     for (size_t i = 0; status == RF_OK && i < copies->count; i++)

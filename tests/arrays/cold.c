@@ -290,6 +290,30 @@ START_TEST(a_hint_survives_an_index_that_has_been_cut_short)
 }
 END_TEST
 
+START_TEST(files_that_are_too_many_to_map_and_too_large_to_copy_are_read_as_needed)
+{
+    enum { FILES = 16385, KINDS = 7, ROWS_EACH = 300 };
+    const char *originals[KINDS];
+    rf_batch *batch;
+
+    for (int i = 0; i < KINDS; i++)
+        originals[i] = write_blob(text_of("original-%d", i), counting_npy(i * ROWS_EACH, ROWS_EACH, 1));
+    for (int i = 0; i < FILES; i++)
+        ck_assert_int_eq(link(originals[i % KINDS], scratch_path(text_of("%05d.npy", i))), 0);
+
+    rf_source *source = open_or_fail(scratch_path("*.npy"), "{\"max_map_bytes\":16777216}");
+    const rf_options options = {.size = sizeof options, .batch_size = 64, .shuffle = true};
+    rf_loader *loader = rf_loader_open(source, &options, NULL);
+    ck_assert_int_eq(rf_loader_next(loader, &batch, NULL), RF_OK);
+    for (size_t i = 0; i < options.batch_size; i++)
+        ck_assert_int_eq(((const int32_t *)rf_batch_data(batch, 0))[i],
+                         rf_batch_ids(batch)[i] % ((uint64_t)KINDS * ROWS_EACH));
+    rf_batch_release(batch);
+    rf_loader_close(loader);
+    rf_source_close(source);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("cold arrays");
@@ -304,5 +328,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_file_that_is_one_sample_is_read_up_to_the_limit);
     tcase_add_test(tests, a_file_in_memory_is_at_hand);
     tcase_add_test(tests, a_hint_survives_an_index_that_has_been_cut_short);
+    tcase_add_test(tests, files_that_are_too_many_to_map_and_too_large_to_copy_are_read_as_needed);
     return suite;
 }

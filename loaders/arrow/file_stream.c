@@ -9,6 +9,8 @@
 /* It stays in the CPU's cache from the decoder to the loader's batch, and dwarfs the cost of a call. */
 #define BATCH_BYTES MIB
 
+enum { MOST_PARTS_AHEAD = 64 };
+
 /* ---- A stream of rows with no column, for a file that lacks all that are chosen ---- */
 
 static void release_schema(struct ArrowSchema *schema)
@@ -226,4 +228,19 @@ void rfi_file_stream_foresee(void *context, uint64_t number, uint64_t ahead)
         hint_chunks(source, f, part, ahead);
     else if (is_remote)
         hint_without_footer(source, part, ahead);
+}
+
+void rfi_file_stream_hint_following(const arrow_source *source, const file_part *part)
+{
+    const driver_source *base = &source->base;
+
+    if (!base->foresee_part || !part->content)
+        return;
+
+    const size_t number = (size_t)(part - base->parts.at);
+    const size_t depth = clamp_u64(rfi_read_ahead_budget(part->content->file) / (128 * KIB), 4, MOST_PARTS_AHEAD);
+    if (number % (depth / 4) != 0)
+        return;
+    for (size_t next = number + 1; next < min_u64(number + depth, base->parts.count); next++)
+        rfi_file_stream_foresee((void *)source, next, next - number);
 }

@@ -30,4 +30,8 @@ rf_status rfi_file_stream_group_end(const file_stream_request *request, uint64_t
 /* The `foresee_part` of an arrow_file_source. */
 void rfi_file_stream_foresee(void *context, uint64_t number, uint64_t ahead);
 
+/* For parts that are read in their order. A few of them may be too little to last for a round trip, so it asks for
+ * many. */
+void rfi_file_stream_hint_following(const arrow_source *source, const file_part *part);
+
 #endif

@@ -8,7 +8,6 @@
 #include "scan.h"
 
 enum { ROWS_AT_ONCE = 1024 }; /* so that a stack stays in the cache between its columns */
-enum { HELD_PARTS_AHEAD = 64 };
 
 /* The reader of a sliced part keeps all of it decoded, so a larger part is only read in order. */
 #define MOST_SLICED_BYTES (64 * MIB)
@@ -18,6 +17,7 @@ typedef struct {
     arrow_opener opener;
     bytes scratch;
     page_hints hints;
+    bool is_only_rank;
 } arrow_worker;
 
 typedef struct {
@@ -56,6 +56,7 @@ static rf_status open_worker(driver_worker *worker, const rf_worker *who, rf_err
 {
     arrow_worker *w = (arrow_worker *)worker;
 
+    w->is_only_rank = who->world_size == 1;
     return worker->source->iterable ? open_opener(source_of(w), &w->opener, who, error) : RF_OK;
 }
 
@@ -82,6 +83,8 @@ static rf_status start(driver_reader *reader, rf_error *error)
     arrow_worker *w = (arrow_worker *)reader->worker;
 
     (void)error;
+    if (w->is_only_rank && !reader->shuffle)
+        rfi_file_stream_hint_following(source_of(w), reader->part);
     ((arrow_reader *)reader)->part = (arrow_part){.source = source_of(w), .opener = &w->opener, .place = reader->part};
     return RF_OK;
 }
@@ -218,18 +221,6 @@ static rf_status hold_part(arrow_source *source, arrow_opener *opener, const fil
     return status == RF_END ? rfi_error_no_memory(error) : status;
 }
 
-/* The parts are read one after another, so those that follow are asked for meanwhile. */
-static void hint_following(arrow_source *source, size_t number)
-{
-    driver_source *base = &source->base;
-    const size_t end = min_u64(number + HELD_PARTS_AHEAD, base->parts.count);
-
-    if (!base->foresee_part || number % (HELD_PARTS_AHEAD / 4) != 0)
-        return;
-    for (size_t next = number + 1; next < end; next++)
-        base->foresee_part(base, next, next - number);
-}
-
 /* The workers share the batches of map mode with the caller, since none writes to them. */
 static rf_status read_in_caller(arrow_source *source, bool holds, rf_error *error)
 {
@@ -242,7 +233,7 @@ static rf_status read_in_caller(arrow_source *source, bool holds, rf_error *erro
     if (status != RF_OK)
         return rfi_error_from_callback(error, status, "worker_open");
     for (size_t i = 0; holds && status == RF_OK && i < parts->count; i++) {
-        hint_following(source, i);
+        rfi_file_stream_hint_following(source, &parts->at[i]);
         status = hold_part(source, &opener, &parts->at[i], &size, error);
     }
     if (status == RF_OK)

@@ -59,8 +59,11 @@ static void start_next(footer_queue *q)
 {
     const arrow_source *source = &q->source->arrow;
     const file *f = source->base.data.contents[q->started].file;
-    pending_footer *p = pending_at(q, q->started++);
+    pending_footer *p = pending_at(q, q->started);
 
+    if (q->ring_size == 1 && q->count > 1)
+        dataset_look_ahead(&source->base.data, q->started, 0, LOOK_AHEAD_PIECE);
+    q->started++;
     p->status = rfi_file_access_open(f, source->is_ipc, source->is_ipc, &p->access, &p->error);
     if (p->status == RF_OK)
         p->status = rfi_footer_start(&p->parser, p->access, &p->error);

@@ -58,6 +58,7 @@ static rf_status check_kinds(const dataset *d, const open_request *r, bool *is_i
     for (size_t i = 1; i < files_to_infer_from(d, r); i++) {
         bool other;
 
+        dataset_look_ahead(d, i - 1, LOOK_AHEAD_PAGE, 0);
         RETURN_ON_ERROR(check_kind(&d->contents[i], &other, error));
         if (other != *is_ipc)
             return rf_error_set(error, RF_ERR_FORMAT,

@@ -11,8 +11,7 @@ static bool read_range(void *context, uint64_t offset, void *data, size_t size)
 
     if (access->failure.status != RF_OK)
         return false;
-    rfi_read_ahead_note(&access->ahead, offset, size);
-    access->failure.status = rfi_handle_read(&access->handle, offset, data, size, &access->failure);
+    access->failure.status = rfi_read_ahead_read(&access->ahead, &access->handle, offset, data, size, &access->failure);
     return access->failure.status == RF_OK;
 }
 

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/number.h"
-#include "io/remote/remote.h"
 #include "parquet_footer.h"
 
 #define MAX_FOOTER_BYTES (1024 * MIB)
@@ -71,8 +70,6 @@ bool rfi_footer_hint(const file *f, bool is_ipc)
     const uint64_t tail = min_u64(is_ipc ? FIRST_IPC_BYTES : FIRST_TAIL_BYTES, f->size);
     range_list ends = {0};
 
-    if (f->expected)
-        rfi_remote_prefetch_hint(f, 0, 0, 0);
     if (is_ipc)
         rfi_range_list_add(&ends, f, 0, FIRST_IPC_BYTES);
     rfi_range_list_add(&ends, f, f->size - tail, f->size);

@@ -43,7 +43,7 @@ void rfi_footer_parser_free(footer_parser *parser);
 rf_status rfi_footer_parse(const table_reader *reader, file_access *access, footer **parsed, rf_error *error);
 void rfi_footer_free(footer *f); /* accepts NULL */
 
-/* Asks for the ends of an object, where its footer is, and what a manifest checks. False if they were at hand. */
+/* Asks for the ends of an object, where its footer is. False if they were at hand. */
 bool rfi_footer_hint(const file *f, bool is_ipc);
 
 /*

@@ -396,15 +396,20 @@ static rf_status step_in_file(ipc_scan *scan, rf_error *error)
 
 /* ---- Either ---- */
 
+static bool begins_with(const flatbuffer *head, const char *magic)
+{
+    return head->data && memcmp(head->data, magic, strlen(magic)) == 0;
+}
+
 static rf_status start(ipc_scan *scan, rf_error *error)
 {
     flatbuffer head = {0};
 
     RETURN_ON_ERROR(load(scan, 0, MAGIC_SIZE, &head, error));
-    if (memcmp(head.data, "FEA1", 4) == 0)
+    if (begins_with(&head, "FEA1"))
         return rf_error_set(error, RF_ERR_FORMAT, "%s: it is version 1 of Feather; write it again with pyarrow.feather",
                             file_of(scan)->name);
-    if (memcmp(head.data, "ARROW1", MAGIC_SIZE) == 0)
+    if (begins_with(&head, "ARROW1"))
         return find_footer(scan, error);
     scan->index->is_stream = true;
     scan->phase = AT_MESSAGES;

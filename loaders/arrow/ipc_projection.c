@@ -261,12 +261,6 @@ static rf_status project_batch(ipc_projection *p, flatbuffer *b, const ipc_messa
 
 /* ---- Reading ---- */
 
-static rf_status read_file(ipc_projection *p, uint64_t offset, void *data, size_t size, rf_error *error)
-{
-    rfi_read_ahead_note(p->ahead, offset, size);
-    return rfi_handle_read(p->handle, offset, data, size, error);
-}
-
 static rf_status pass_whole(ipc_projection *p, flatbuffer *b, const ipc_message *place, rf_error *error)
 {
     const chunk body = {place->body, place->end};
@@ -287,7 +281,7 @@ static rf_status next_message(ipc_projection *p, rf_error *error)
 
     const ipc_message *place = (const ipc_message *)p->messages.data + p->next_message++;
     RETURN_ON_ERROR(begin_message(p, place->body - place->header, &b, error));
-    RETURN_ON_ERROR(read_file(p, place->header, b.data, b.size, error));
+    RETURN_ON_ERROR(rfi_read_ahead_read(p->ahead, p->handle, place->header, b.data, b.size, error));
     if (flat_number(&b, flat_follow(&b, 0), MESSAGE_TYPE, 1) == IS_BATCH)
         RETURN_ON_ERROR(project_batch(p, &b, place, error));
     else
@@ -320,8 +314,8 @@ static rf_status give_piece(ipc_projection *p, unsigned char *data, size_t *size
     const uint64_t stored = piece->end - piece->begin, padded = align_up(stored, ALIGNMENT);
 
     if (p->given < stored) {
-        *size = min_u64(min_u64(*size, stored - p->given), rfi_read_ahead_budget(p->handle->file) / 2);
-        RETURN_ON_ERROR(read_file(p, piece->begin + p->given, data, *size, error));
+        *size = min_u64(*size, stored - p->given);
+        RETURN_ON_ERROR(rfi_read_ahead_read(p->ahead, p->handle, piece->begin + p->given, data, *size, error));
     } else {
         *size = min_u64(*size, padded - p->given);
         memset(data, 0, *size);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "base/error.h"
 #include "base/number.h"
 #include "io/remote/object.h"
 #include "io/remote/remote.h"
@@ -94,10 +95,12 @@ static uint64_t add_group(read_ahead *r, const chunk_choice *choice, size_t grou
 
         total += add_chunks(r, chunks + firsts[column], chunks + firsts[column + 1]);
     }
+
+    const uint64_t turns = max_u64(divide_up(total, r->budget), 1);
     for (size_t i = first_window; i < window_count(r); i++) {
         window *w = window_at(r, i);
 
-        w->size = max_u64((w->end - w->begin) / divide_up(total, r->budget), LEAST_WINDOW);
+        w->size = max_u64((w->end - w->begin) / turns, LEAST_WINDOW);
     }
     return total;
 }
@@ -174,11 +177,8 @@ void rfi_read_ahead_start(read_ahead *r, const chunk_choice *choice)
         r->windows.size = 0;
 }
 
-void rfi_read_ahead_note(read_ahead *r, uint64_t offset, uint64_t size)
+static void note_read(read_ahead *r, uint64_t offset, uint64_t size)
 {
-    if (window_count(r) == 0)
-        return;
-
     const size_t index = last_start_by(offset, &window_at(r, 0)->begin, window_count(r), sizeof(window));
     window *w = window_at(r, index);
     if (offset < w->begin || offset >= w->end)
@@ -191,6 +191,19 @@ void rfi_read_ahead_note(read_ahead *r, uint64_t offset, uint64_t size)
     if (index >= r->begun || r->asked < r->read + r->budget / 2)
         begin_windows(r, index + 1);
     send(r);
+}
+
+/* A long read goes in steps, since a small cache could not hold all of it at once. */
+rf_status rfi_read_ahead_read(read_ahead *r, handle *h, uint64_t offset, void *data, size_t size, rf_error *error)
+{
+    if (window_count(r) == 0)
+        return rfi_handle_read(h, offset, data, size, error);
+    for (size_t done = 0, some; done < size; done += some) {
+        some = min_u64(size - done, max_u64(r->budget / 2, LEAST_WINDOW));
+        note_read(r, offset + done, some);
+        RETURN_ON_ERROR(rfi_handle_read(h, offset + done, (char *)data + done, some, error));
+    }
+    return RF_OK;
 }
 
 void rfi_read_ahead_free(read_ahead *r)

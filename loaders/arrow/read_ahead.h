@@ -17,7 +17,7 @@ typedef struct {
     uint64_t begin, end;
 } chunk_choice;
 
-/* All zero asks for nothing. All here is a hint, and fails in silence. */
+/* All zero asks for nothing. What it asks for is a hint, and fails in silence. */
 typedef struct {
     const file *file;
     bytes windows;        /* in the file's order */
@@ -30,8 +30,8 @@ typedef struct {
 /* It copies what it needs of the choice. */
 void rfi_read_ahead_start(read_ahead *r, const chunk_choice *choice);
 
-/* Call it before each read. */
-void rfi_read_ahead_note(read_ahead *r, uint64_t offset, uint64_t size);
+/* As rfi_handle_read(), and asks for what follows. */
+rf_status rfi_read_ahead_read(read_ahead *r, handle *h, uint64_t offset, void *data, size_t size, rf_error *error);
 
 void rfi_read_ahead_free(read_ahead *r);
 

@@ -73,9 +73,9 @@ def test_small_columns_cost_little_more_than_their_bytes(server, read, form):
 
 @pytest.mark.usefixtures("wide")
 @pytest.mark.filterwarnings("ignore:the data is larger than `shuffle_memory`")
-@pytest.mark.parametrize("form", ["parquet", *FORMS])
+@pytest.mark.parametrize("form", ["parquet", "stream"])
 def test_an_object_larger_than_the_cache_is_shuffled_and_resumed(server, form):
-    source = ringfeed.open(f"{server.url}/wide-{form}", format="parquet", cache_bytes=16 * MB)
+    source = ringfeed.open(f"{server.url}/wide-{form}", format="parquet", fields=["id", "after"], cache_bytes=16 * MB)
     first, second = (ringfeed.DataLoader(source, 50, shuffle=True, shuffle_memory=MB, num_workers=2) for _ in range(2))
     batches = iter(first)
     seen = [next(batches)["id"].tolist() for _ in range(25)]

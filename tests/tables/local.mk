@@ -26,7 +26,8 @@ tests_check_conformance_SOURCES += tests/tables/kinds.c $(arrow_fixtures)
 EXTRA_DIST += tests/fuzz/csv.c tests/python/test_arrow.py tests/python/test_arrow_schemas.py tests/python/test_columns.py tests/python/test_csv.py \
 	tests/python/test_parquet.py tests/python/test_parquet_memory.py tests/python/test_parquet_readers.py
 EXTRA_DIST += tests/tables/parquet tests/fuzz/footer.c tests/fuzz/ipc.c
-EXTRA_DIST += tests/python/tables_behind_urls.py tests/python/test_packed_tables.py tests/python/test_storage_tables.py
+EXTRA_DIST += tests/python/tables_behind_urls.py tests/python/test_cold_tables.py tests/python/test_packed_tables.py \
+	tests/python/test_storage_tables.py
 
 check_suites += tests/check_plugin
 tests_check_plugin_SOURCES = tests/tables/plugin.c tests/tables/whole_table.h

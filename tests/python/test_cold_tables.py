@@ -1,4 +1,4 @@
-"""What is read of a table that is not in the page cache. tmp_path may be in memory, so the files go in the build tree."""
+"""What is read of a table on a cold disk. tmp_path may be in memory, so the files go in the build tree."""
 
 import mmap
 import os

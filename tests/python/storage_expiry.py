@@ -8,6 +8,7 @@ storage_minio.py runs it briefly. For longer, with `minio` on PATH:
 import argparse
 import dataclasses
 import http.server
+import itertools
 import json
 import os
 import re
@@ -25,7 +26,7 @@ from storage_minio_server import HOST, REGION, ROLE, minio, send
 import ringfeed
 
 OBJECT_BYTES = 32 << 20
-TOKENS = {"format": "tokens", "dtype": "uint16", "seq_len": 16383}
+BATCH_TOKENS = 1 << 20
 
 
 @dataclasses.dataclass
@@ -73,30 +74,32 @@ class Issuer(http.server.HTTPServer):
         self.shutdown()
         self.server_close()
 
-    def has_first_expired(self):
-        """As the server sees it."""
+    def await_expiry(self):
+        """Until the server itself refuses all keys that have been issued so far."""
+        latest = self.issued[-1]
         try:
-            send("GET", "/bucket", keys=self.issued[0])
-        except ConnectionError:
-            return True
-        return False
+            while True:
+                send("GET", "/bucket/probe", keys=latest)
+                time.sleep(0.1)
+        except ConnectionError as refusal:
+            assert "InvalidAccessKeyId" in str(refusal)
 
 
 def write_tokens(folder, size):
     folder.mkdir()
+    send("PUT", "/bucket/probe", b".")
     for number, start in enumerate(range(0, size, OBJECT_BYTES)):
         data = np.random.default_rng(number).bytes(min(OBJECT_BYTES, size - start))
         (folder / f"{number:04}.bin").write_bytes(data)
         send("PUT", f"/bucket/tokens/{number:04}.bin", data)
 
 
-def loaders(place, map_options, stream_options):
-    shuffled = ringfeed.open(f"{place}/tokens/*.bin", **TOKENS, **map_options)
-    stream = ringfeed.open(f"{place}/tokens/*.bin", mode="iterable", **TOKENS, **stream_options)
-    return [
-        ringfeed.DataLoader(shuffled, batch_size=32, num_workers=2, shuffle=True, seed=1),
-        ringfeed.DataLoader(stream, batch_size=32, num_workers=2),
-    ]
+def loaders(place, window, map_options, stream_options):
+    tokens = {"format": "tokens", "dtype": "uint16", "seq_len": window}
+    loading = {"batch_size": max(BATCH_TOKENS // window, 1), "num_workers": 2}
+    shuffled = ringfeed.open(f"{place}/tokens/*.bin", **tokens, **map_options)
+    stream = ringfeed.open(f"{place}/tokens/*.bin", mode="iterable", **tokens, **stream_options)
+    return [ringfeed.DataLoader(shuffled, shuffle=True, seed=1, **loading), ringfeed.DataLoader(stream, **loading)]
 
 
 def checksums(loader):
@@ -104,8 +107,12 @@ def checksums(loader):
         yield [zlib.crc32(np.ascontiguousarray(column)) for column in batch.values()]
 
 
-def read_with_expiring_keys(home, megabytes=160, lifetime=2, seconds=0):
-    """A shuffle gets its keys from a program, and a stream from a callable. It goes on until some have expired."""
+def read_with_expiring_keys(home, megabytes=160, window=1 << 19, lifetime=2, seconds=0, steps=None):
+    """A shuffle gets its keys from a program, and a stream from a callable.
+
+    However fast the machine, the first epoch outlasts its keys, since it pauses until they have expired. `steps`
+    cuts each epoch short.
+    """
     write_tokens(home / "tokens", megabytes << 20)
     cache = {"cache_bytes": (megabytes << 20) // 10}
     environment = {"HOME": str(home), "PATH": os.environ["PATH"], "RINGFEED_CACHE": str(home / "cache")}
@@ -117,13 +124,15 @@ def read_with_expiring_keys(home, megabytes=160, lifetime=2, seconds=0):
             f"[default]\nregion = {REGION}\ncredential_process = {issuer.command}\nservices = minio\n"
             f"[services minio]\ns3 =\n  endpoint_url = http://{HOST}\n"
         )
-        local = loaders(home, {}, {})
-        remote = loaders("s3://bucket", cache, cache | {"credentials": issuer.issue})
-        while report.seconds <= seconds or not issuer.has_first_expired():
+        local = loaders(home, window, {}, {})
+        remote = loaders("s3://bucket", window, cache, cache | {"credentials": issuer.issue})
+        while report.seconds <= seconds:
             found = zip(*map(checksums, remote), strict=True)
             expected = zip(*map(checksums, local), strict=True)
-            for ours, theirs in zip(found, expected, strict=True):
+            for ours, theirs in itertools.islice(zip(found, expected, strict=True), steps):
                 assert ours == theirs, f"epoch {report.epochs} differs"
+                if not report.batches:
+                    issuer.await_expiry()
                 report.batches += len(ours)
             report.epochs += 1
             report.seconds = time.monotonic() - start
@@ -134,6 +143,7 @@ def read_with_expiring_keys(home, megabytes=160, lifetime=2, seconds=0):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--megabytes", type=int, default=160, help="of data; at least 160")
+    parser.add_argument("--window", type=int, default=16384, help="the tokens in a sample")
     parser.add_argument("--lifetime", type=int, default=3, help="of the keys, in seconds")
     parser.add_argument("--seconds", type=float, default=60, help="after which no epoch is begun")
     arguments = parser.parse_args()

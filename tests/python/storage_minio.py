@@ -66,8 +66,9 @@ def test_temporary_keys_in_a_profile(run, tmp_path):
 
 
 def test_keys_that_last_seconds_and_a_cache_a_tenth_of_the_data_give_the_local_batches(store, tmp_path):
-    report = read_with_expiring_keys(tmp_path)
-    assert 2 < report.keys < report.batches
+    report = read_with_expiring_keys(tmp_path, steps=12)  # half as much again as the cache holds, in each mode
+    assert report.batches == 24
+    assert 4 <= report.keys <= 4 + 8 * report.seconds  # each of the two sources asks at most four times a second
 
 
 def test_gs_by_its_s3_interface(run):

@@ -57,28 +57,32 @@ static bool split(const char *command, char **words, char *text)
     return true;
 }
 
+/* The caller may change directory. `path` has room for the result. */
+static char *absolute_program(char *program, char *path, size_t room)
+{
+    if (*program == '/' || !strchr(program, '/') || !getcwd(path, PATH_MAX))
+        return program;
+
+    const size_t length = strlen(path);
+    snprintf(path + length, room - length, "/%s", program);
+    return path;
+}
+
 rf_status rfi_command_split(const char *command, char ***words, rf_error *error)
 {
-    const size_t most_words = strlen(command) / 2 + 2;
-    char **list = calloc(1, most_words * sizeof *list + PATH_MAX + strlen(command) + 1);
+    const size_t size = strlen(command) + 1, most_words = size / 2 + 2;
+    char **list = calloc(1, most_words * sizeof *list + size + PATH_MAX + size);
 
     if (!list)
         return rfi_error_no_memory(error);
 
-    char *folder = (char *)(list + most_words);
-    if (!split(command, list, folder + PATH_MAX) || !list[0]) {
+    char *text = (char *)(list + most_words);
+    if (!split(command, list, text) || !list[0]) {
         free((void *)list);
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "`credential_process` is empty, or leaves a quote or an escape open");
     }
-
-    /* The caller may change directory. The first word lies just after the room for the folder's name. */
-    if (list[0][0] != '/' && strchr(list[0], '/') && getcwd(folder, PATH_MAX - 1)) {
-        const size_t length = strlen(folder);
-
-        list[0][-1] = '/';
-        list[0] = memmove(list[0] - 1 - length, folder, length);
-    }
+    list[0] = absolute_program(list[0], text + size, PATH_MAX + size);
     *words = list;
     return RF_OK;
 }

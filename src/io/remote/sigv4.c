@@ -1,5 +1,6 @@
 #include "io/remote/sigv4.h"
 
+#include "base/hash.h"
 #include "base/number.h"
 #include "io/remote/setting_text.h"
 #include "io/remote/sha256.h"
@@ -101,19 +102,25 @@ static bool hash_request(const char *url, const header *headers, const char *pay
     return ok;
 }
 
-static bool sign(const sigv4_request *r, const char *day, const char *text, hex_digest *signature)
+/* Deriving it is most of a signature's work, and it changes only with the day, the region and the secret. */
+static bool signing_key(const sigv4_request *r, const char *day, sha256_digest *key)
 {
-    const char *const steps[] = {r->region, "s3", "aws4_request", text};
+    static _Thread_local uint64_t latest_inputs;
+    static _Thread_local sha256_digest latest;
+    const uint64_t inputs = hash_with_text(hash_with_text(hash_with_text(0, day), r->region), r->keys->password);
+    const char *const steps[] = {r->region, "s3", "aws4_request"};
     char *secret;
 
-    if (asprintf(&secret, "AWS4%s", r->keys->password) < 0)
-        return false;
-
-    sha256_digest key = rfi_hmac_sha256(secret, strlen(secret), day);
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
-        key = rfi_hmac_sha256(key.bytes, sizeof key.bytes, steps[i]);
-    free(secret);
-    *signature = hex(key);
+    if (inputs != latest_inputs) {
+        if (asprintf(&secret, "AWS4%s", r->keys->password) < 0)
+            return false;
+        latest = rfi_hmac_sha256(secret, strlen(secret), day);
+        free(secret);
+        for (size_t i = 0; i < COUNT_OF(steps); i++)
+            latest = rfi_hmac_sha256(latest.bytes, sizeof latest.bytes, steps[i]);
+        latest_inputs = inputs;
+    }
+    *key = latest;
     return true;
 }
 
@@ -121,7 +128,8 @@ bool rfi_sigv4_headers(const sigv4_request *r, bytes *lines)
 {
     char day[16], moment[32], scope[128], text[256];
     struct tm now = {0};
-    hex_digest hash, signature;
+    hex_digest hash;
+    sha256_digest key;
 
     gmtime_r(&r->time, &now);
     strftime(day, sizeof day, "%Y%m%d", &now);
@@ -138,9 +146,10 @@ bool rfi_sigv4_headers(const sigv4_request *r, bytes *lines)
     if (!hash_request(r->url, headers, payload, &hash))
         return false;
     snprintf(text, sizeof text, ALGORITHM "\n%s\n%s\n%s", moment, scope, hash.text);
-    if (!sign(r, day, text, &signature))
+    if (!signing_key(r, day, &key))
         return false;
 
+    const hex_digest signature = hex(rfi_hmac_sha256(key.bytes, sizeof key.bytes, text));
     for (const header *h = headers; h->name; h++)
         if (!append_header(lines, h, '\0'))
             return false;

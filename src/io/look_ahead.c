@@ -1,6 +1,8 @@
 /* A pass is cut into windows. On entering one, it asks for the next, which so has a window's time to arrive. */
 #include "io/look_ahead.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/number.h"
@@ -13,7 +15,10 @@
 #define MOST_WINDOW_BYTES (32 * MIB)
 
 /* Two windows of descriptors must fit in their cache, which has 256 under the usual limit. */
-enum { WINDOW = 96, LEAST_RANGES = 4, PROBES = 2 };
+enum { WINDOW = 96 };
+
+/* For fewer ranges, the probes would add measurably to a warm opening. */
+enum { LEAST_RANGES = 16, PROBES = 2 };
 
 static int open_file(const file *f)
 {
@@ -49,19 +54,37 @@ typedef struct {
     size_t firsts[2 * WINDOW]; /* where each file's ranges begin */
 } disk_hints;
 
+/* On NFS and FUSE, the first fstat() after a read from the server is a round trip too, and each reader makes one. */
+static void settle(int fd, const file_range *range, const file_range *end)
+{
+    struct stat status;
+    char byte;
+
+    for (; range < end; range++)
+        if (pread(fd, &byte, 1, (off_t)(range->end - 1)) != 1)
+            return;
+    fstat(fd, &status);
+}
+
 static void open_ahead(void *context, size_t index)
 {
     const disk_hints *hints = context;
-    const file_range *range = &hints->ranges[hints->firsts[index]];
-    file *f = (file *)range->file;
+    const file_range *first = &hints->ranges[hints->firsts[index]];
+    const file_range *end = first;
+    file *f = (file *)first->file;
+    const uint64_t began = clock_now();
     int fd = hints->keeps_open ? rfi_descriptor_cache_take(&f->opened_ahead) : -1;
 
     if (fd < 0)
         fd = open_file(f);
     if (fd < 0)
         return;
-    for (; range < hints->ranges + hints->count && range->file == f; range++)
-        posix_fadvise(fd, (off_t)range->begin, (off_t)(range->end - range->begin), POSIX_FADV_WILLNEED);
+
+    const bool has_server = clock_now() - began >= SLOW_PROBE;
+    for (; end < hints->ranges + hints->count && end->file == f; end++)
+        posix_fadvise(fd, (off_t)end->begin, (off_t)(end->end - end->begin), POSIX_FADV_WILLNEED);
+    if (has_server)
+        settle(fd, first, end);
     if (hints->keeps_open)
         rfi_descriptor_cache_add(&f->opened_ahead, fd);
     else

@@ -11,6 +11,7 @@
 /* A step that finds all in memory takes a few microseconds, and to start a thread some tens. */
 #define SLOW_STEP (30 * MICROSECOND)
 #define PERIOD (300 * MICROSECOND)
+#define ROUND_TRIP MILLISECOND /* too long to be worth a second look */
 #define PULSE_PERIOD (20 * MILLISECOND)
 #define STACK_SIZE MIB /* the threads' variables of all libraries come out of it */
 
@@ -71,7 +72,7 @@ static uint64_t take_quick_steps(work *w)
         if (spent < PERIOD)
             continue;
         slow_periods = spent / steps >= SLOW_STEP ? slow_periods + 1 : 0;
-        if (slow_periods == SLOW_PERIODS)
+        if (slow_periods == SLOW_PERIODS || spent / steps >= ROUND_TRIP)
             return spent / steps;
         began += spent;
         steps = 0;

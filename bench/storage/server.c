@@ -232,7 +232,7 @@ static void accept_all(int listener, int events)
             abort();
         c->socket = socket;
         c->file = -1;
-        counts.connections++;
+        counts.connections++; /* NOLINT(clang-analyzer-unix.Malloc): epoll has the pointer */
     }
 }
 

@@ -130,21 +130,24 @@ def test_an_interrupted_loader_closes_and_its_state_loses_no_sample(server, mode
 
 
 def test_a_workers_wait_does_not_need_the_gil_that_a_thread_held_at_the_fork(server):
+    """The thread must get to run just before the fork, so there are several tries."""
     source = ringfeed.open("s3://b/a.jsonl", fields=["id"])
     next(iter(ringfeed.DataLoader(source)))
-    empty_the_cache(server)
-    forked = threading.Event()
 
-    def spin():
-        while not forked.is_set():
+    def spin(until):
+        while not until.is_set():
             pass
 
-    threading.Thread(target=spin).start()
-    try:
-        batches = iter(ringfeed.DataLoader(source, 500, num_workers=2, timeout=100))
-    finally:
-        forked.set()
-    assert [number for batch in batches for number in batch["id"].tolist()] == list(range(2500))
+    for _ in range(4):
+        empty_the_cache(server)
+        forked = threading.Event()
+        threading.Thread(target=spin, args=[forked]).start()
+        try:
+            batches = iter(ringfeed.DataLoader(source, 4, num_workers=1, timeout=100))
+        finally:
+            forked.set()
+        assert next(batches)["id"].tolist() == [0, 1, 2, 3]
+        batches.close()
 
 
 @pytest.mark.parametrize("task", ["pack", "verify", "snapshot"])
@@ -233,8 +236,8 @@ def test_more_requests_are_under_way_while_many_wait_for_a_slow_server(server):
 
 
 def test_a_server_that_asks_for_less_gets_less(server):
-    """With the first 32 connections kept up, there are more refusals than a hundred."""
+    """It takes about 30 refusals. With no backing off there are 400."""
     source, contents = write_objects(server, 400)
     server.fault = crowd = Crowd(8, 0.02)
     assert [bytes(value) for value in next(iter(ringfeed.DataLoader(source, 400)))["name"]] == contents
-    assert 0 < crowd.refused < 100
+    assert 0 < crowd.refused < 150

@@ -35,8 +35,8 @@ struct fetch {
     const service *service;
     const char *url, *query;
     uint64_t from, to; /* the range, unless `to` is 0. The kind advances `from`, and a try that does is free */
-    bool detached;     /* nobody waits for it: it gives up sooner, and the engine frees it */
     uint64_t due;      /* detached ones start in this order */
+    bool detached;     /* nobody waits for it: it gives up sooner, and the engine frees it */
 
     rf_status status;
     long code; /* of the latest answer */

@@ -117,21 +117,24 @@ void rfi_scheduler_cancel(scheduler *s, fetch *f)
         conclude(s, f, rf_error_set(&f->error, RF_ERR_SOURCE, "interrupted"));
 }
 
+static void move_to_list(fetch_queue *q, fetch **list)
+{
+    while (q->count) {
+        fetch *f = q->entries[q->count - 1].fetch;
+
+        rfi_fetch_queue_remove(f);
+        f->next = *list;
+        *list = f;
+    }
+}
+
 void rfi_scheduler_review(scheduler *s)
 {
-    fetch_queue *const queues[] = {&s->waiting, &s->timers};
     const uint64_t now = clock_now();
     fetch *all = NULL;
 
-    for (size_t i = 0; i < COUNT_OF(queues); i++) {
-        while (queues[i]->count) {
-            fetch *f = queues[i]->entries[queues[i]->count - 1].fetch;
-
-            rfi_fetch_queue_remove(f);
-            f->next = all;
-            all = f;
-        }
-    }
+    move_to_list(&s->waiting, &all);
+    move_to_list(&s->timers, &all);
     while (all) {
         fetch *f = all;
 
@@ -250,12 +253,13 @@ static void start_some(scheduler *s, uint64_t now)
             enqueue(s, f, now);
         f = next_to_start(s);
     }
-    if (!s->waiting.count)
+
+    /* A line that something other than the throttle holds up is no reason to raise that. */
+    const bool is_throttled = s->places >= s->throttle.limit;
+    if (!s->waiting.count || (!is_throttled && !f))
         s->backed_up_at = 0;
-    else if (s->places >= s->throttle.limit && !s->backed_up_at)
+    else if (is_throttled && !s->backed_up_at)
         s->backed_up_at = now;
-    else if (s->places < s->throttle.limit && !f) /* something other than the throttle holds them */
-        s->backed_up_at = 0;
 }
 
 uint64_t rfi_scheduler_work(scheduler *s)

@@ -105,52 +105,25 @@ void rfi_handle_close(handle *h)
     rfi_remote_close(h);
 }
 
-rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error)
+rf_status rfi_file_map(const file *f, mapping *m, rf_error *error)
 {
     int fd;
 
-    *held = (held_file){0};
     if (f->remote)
-        return rfi_remote_hold(f, held, error);
+        return rf_error_set(error, RF_ERR_UNSUPPORTED, "%s: an object behind a URL cannot be mapped", f->name);
     if (f->pipe)
         return rf_error_set(error, RF_ERR_UNSUPPORTED,
                             "%s: a pipe can only be read in order, which does not do for this format; save the data to "
                             "a file first",
                             f->name);
-
     RETURN_ON_ERROR(rfi_disk_open(f, &fd, error));
-    held->path = strdup(f->path);
-    if (!held->path) {
-        descriptor_close(&fd);
-        return rfi_error_no_memory(error);
-    }
-    held->fd = fd;
-    return RF_OK;
-}
 
-void rfi_file_release(held_file *held)
-{
-    if (held->path)
-        close(held->fd);
-    free(held->path);
-    *held = (held_file){0};
-}
-
-rf_status rfi_file_map(const file *f, mapping *m, rf_error *error)
-{
-    held_file held;
-    rf_status status = rfi_file_hold(f, &held, error);
-
-    if (status != RF_OK)
-        return status;
-
-    void *data = mmap(NULL, f->size, PROT_READ, MAP_SHARED, held.fd, 0);
+    void *data = mmap(NULL, f->size, PROT_READ, MAP_SHARED, fd, 0);
+    descriptor_close(&fd);
     if (data == MAP_FAILED)
-        status = rfi_error_errno(error, RF_ERR_FILE, "%s: cannot map it", f->name);
-    else
-        *m = (mapping){.data = data, .size = f->size};
-    rfi_file_release(&held);
-    return status;
+        return rfi_error_errno(error, RF_ERR_FILE, "%s: cannot map it", f->name);
+    *m = (mapping){.data = data, .size = f->size};
+    return RF_OK;
 }
 
 rf_status rfi_file_check_mapping(const file *f, rf_error *error)

@@ -15,7 +15,7 @@ typedef struct {
     char *path;    /* absolute, since the caller may change directory; or a URL with no secret */
     uint64_t size; /* RF_UNKNOWN for a pipe */
     uint64_t inode,
-        modified; /* with the path and size, its identity; made from the tag or hash where it has no other */
+        modified;     /* with the path and size, its identity; made from the tag or hash where it has no other */
     uint64_t changed; /* on disk, its ctime: it tells a file that has got a new inode number from another file */
 
     cached_descriptor opened_ahead; /* while its source opens, for the next reader to take: see look_ahead.h */
@@ -60,7 +60,7 @@ typedef struct {
     size_t size;
 } mapping;
 
-/* Maps the whole file, which is not empty. It fails where rfi_file_hold() does. */
+/* Maps the whole file, which is not empty. It refuses a pipe, an object, and a file that has changed. */
 rf_status rfi_file_map(const file *f, mapping *m, rf_error *error);
 
 /* Fails if the file has been written to, and a mapping of it with it. Removing or replacing it leaves one intact. */
@@ -70,18 +70,5 @@ rf_status rfi_file_check_mapping(const file *f, rf_error *error);
 void rfi_mapping_set_random(const mapping *m, bool random);
 
 void rfi_mapping_free(mapping *m);
-
-/* A whole file on this machine, for a library that takes only a path. All zero is none. */
-typedef struct {
-    char *path;
-    int fd;
-} held_file;
-
-/*
- * Checks that the file is unchanged, and gives a path that is good until it is released. An object is first brought
- * whole into the cache, where it then cannot be evicted. Refuses a pipe, and an object that the cache has no room for.
- */
-rf_status rfi_file_hold(const file *f, held_file *held, rf_error *error);
-void rfi_file_release(held_file *held);
 
 #endif

@@ -32,6 +32,7 @@ libinternal_la_SOURCES += \
 	src/io/remote/bucket.c src/io/remote/bucket.h \
 	src/io/remote/cache.c src/io/remote/cache.h \
 	src/io/remote/cache_claims.c \
+	src/io/remote/cache_files.c \
 	src/io/remote/cache_index.c src/io/remote/cache_index.h \
 	src/io/remote/client.c src/io/remote/client.h \
 	src/io/remote/curl.h \
@@ -71,7 +72,6 @@ libinternal_la_SOURCES += \
 	src/io/remote/shared_questions.c src/io/remote/shared_questions.h \
 	src/io/remote/sha256.c src/io/remote/sha256.h \
 	src/io/remote/sigv4.c src/io/remote/sigv4.h \
-	src/io/remote/whole.c \
 	src/io/root.c src/io/root.h \
 	src/io/saved_dataset.c src/io/saved_dataset.h \
 	src/io/side_files.c src/io/side_files.h \

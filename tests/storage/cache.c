@@ -259,11 +259,25 @@ START_TEST(a_removed_cache_gives_back_its_room_and_is_shared_again)
     ck_assert(put(&c, claimed(&c, run_of(1, 0, 3))));
     ck_assert_int_eq(lseek(old, 0, SEEK_END), 0);
 
-    cache other = opened(SMALL);
+    cache other = opened(2 * SMALL);
     ck_assert_uint_eq(get(&other, run_of(1, 0, 3)), 3);
     close(old);
     rfi_cache_close(&other);
     rfi_cache_close(&c);
+}
+END_TEST
+
+START_TEST(many_sources_take_no_more_descriptors_than_one)
+{
+    cache first = opened(SMALL), second = opened(SMALL);
+
+    ck_assert(first.pages_fd == second.pages_fd && first.index_fd == second.index_fd);
+    rfi_cache_close(&first);
+    ck_assert(put(&second, run_of(0, 0, 1)));
+
+    const int fd = second.pages_fd;
+    rfi_cache_close(&second);
+    ck_assert_int_eq(fcntl(fd, F_GETFD), -1);
 }
 END_TEST
 
@@ -298,6 +312,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, processes_that_race_and_are_killed_never_spoil_a_read);
     tcase_add_loop_test(tests, a_damaged_index_costs_only_what_was_cached, 0, 3);
     tcase_add_test(tests, a_removed_cache_gives_back_its_room_and_is_shared_again);
+    tcase_add_test(tests, many_sources_take_no_more_descriptors_than_one);
     tcase_add_test(tests, the_old_layout_is_cleared_away_but_not_what_strangers_keep_there);
     return suite;
 }

@@ -97,7 +97,7 @@ END_TEST
 START_TEST(only_what_was_read_while_opening_can_be_read_again)
 {
     file_list list = {0};
-    held_file held;
+    mapping m;
     rf_error error;
     char text[5] = "";
     size_t got;
@@ -118,7 +118,7 @@ START_TEST(only_what_was_read_while_opening_can_be_read_again)
     ck_assert(got == 2 && text[0] == 'e');
     ck_assert_int_eq(rfi_handle_read_some(&h, 16, text, 4, &got, NULL), RF_END);
     ck_assert_int_eq(rfi_handle_read(&h, 16, text, 1, NULL), RF_ERR_FORMAT);
-    ck_assert_int_eq(rfi_file_hold(list.files, &held, NULL), RF_ERR_UNSUPPORTED);
+    ck_assert_int_eq(rfi_file_map(list.files, &m, NULL), RF_ERR_UNSUPPORTED);
     rfi_files_free(&list);
 }
 END_TEST

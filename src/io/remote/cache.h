@@ -21,6 +21,7 @@ typedef struct {
     uint64_t slots; /* as many as this process's cap allows */
     int pages_fd, index_fd;
     struct cache_index *index;
+    struct shared_files *shared;  /* owns the above */
     _Atomic uint64_t warm_streak; /* the latest runs that needed no rfi_cache_page_in() */
 } cache;
 

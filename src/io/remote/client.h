@@ -7,12 +7,6 @@
 #include "io/remote/listing.h"
 #include "io/remote/service.h"
 
-/* How far a pass over one end of every object has come. */
-typedef struct {
-    size_t read, fetched; /* one past the last, by their numbers */
-    uint64_t length;      /* how much has been read of the latest */
-} object_scan;
-
 typedef struct store_client {
     service services[SCHEME_COUNT];
     cache cache;
@@ -33,7 +27,6 @@ typedef struct store_client {
 
     /* Used only while the source opens, and so by one thread. */
     _Atomic bool opening;
-    object_scan heads, tails;
     listing listed;                 /* the latest, since more than one format may ask for it */
     struct shared_answers *answers; /* from the first question on */
 } store_client;

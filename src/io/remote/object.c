@@ -18,7 +18,7 @@ remote_object *rfi_object_make(store_client *c, const service *s, const char *ur
         free(o);
         return NULL;
     }
-    *o = (remote_object){.client = c, .service = s, .number = object_count(c) - 1};
+    *o = (remote_object){.client = c, .service = s};
     memcpy(o->url, url, size);
     return o;
 }

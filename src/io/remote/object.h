@@ -15,7 +15,6 @@
 typedef struct remote_object {
     store_client *client;
     const service *service;
-    size_t number; /* among the client's */
     expected_digest *expected;
     uint64_t size;
     _Atomic uint64_t tag;
@@ -28,16 +27,6 @@ typedef struct remote_object {
 
 /* The client owns it. NULL when memory runs out. */
 remote_object *rfi_object_make(store_client *c, const service *s, const char *url);
-
-static inline size_t object_count(const store_client *c)
-{
-    return c->objects.size / sizeof(remote_object *);
-}
-
-static inline remote_object *object_at(const store_client *c, size_t number)
-{
-    return ((remote_object **)c->objects.data)[number];
-}
 
 static inline fetch fetch_of(const remote_object *o, const fetch_kind *kind)
 {

@@ -9,16 +9,8 @@
 #include "io/remote/remote.h"
 
 #define MOST_STREAMED_AHEAD (64 * MIB)
-#define MOST_SCANNED MIB /* of one end of an object */
 
-enum {
-    HELD_PAGES = 4,
-    MOST_DAMAGES = 3,
-    MOST_LOSSES = 100,
-    MOST_SPARSE_MISSES = 3,
-    MOST_PASSED_OVER = 3,
-    MOST_SCANNED_OBJECTS = 256
-};
+enum { HELD_PAGES = 4, MOST_DAMAGES = 3, MOST_LOSSES = 100, MOST_SPARSE_MISSES = 3 };
 
 typedef struct remote_reader {
     uint64_t key[2];
@@ -134,34 +126,6 @@ static void read_ahead(const handle *h, byte_range range)
     }
 }
 
-/* A format that looks at the same end of two objects in a row, as it opens, is going to look at as much of all. */
-static void scan_ahead(const remote_object *o, bool head, uint64_t length)
-{
-    store_client *c = o->client;
-    object_scan *scan = head ? &c->heads : &c->tails;
-
-    if (scan->read == o->number + 1) {
-        scan->length = max_u64(scan->length, length);
-        return;
-    }
-
-    const bool goes_on = scan->read > 0 && o->number >= scan->read && o->number - scan->read <= MOST_PASSED_OVER;
-    const uint64_t look = min_u64(max_u64(scan->length, length), MOST_SCANNED);
-    const uint64_t reach = min_u64(MOST_SCANNED_OBJECTS, rfi_cache_capacity(&c->cache) / 4 / look);
-    scan->read = o->number + 1;
-    scan->length = length;
-    if (!goes_on)
-        return;
-    if (scan->fetched < scan->read || scan->fetched > scan->read + MOST_SCANNED_OBJECTS)
-        scan->fetched = scan->read;
-    for (; scan->fetched < min_u64(scan->read + reach, object_count(c)); scan->fetched++) {
-        remote_object *next = object_at(c, scan->fetched);
-        const uint64_t begin = head ? 0 : next->size - min_u64(look, next->size);
-
-        rfi_object_prefetch(next, (byte_range){begin, begin + look}, clock_now());
-    }
-}
-
 static bool is_in_tail(const remote_object *o, byte_range range)
 {
     return range.begin > 0 && range.end + FIRST_LOOK > o->size;
@@ -177,24 +141,6 @@ static byte_range surroundings_of(const handle *h, byte_range range)
     if (is_in_tail(o, range))
         return (byte_range){min_u64(range.begin, o->size - min_u64(FIRST_LOOK, o->size)), o->size};
     return (byte_range){range.begin, min_u64(align_up(range.end, step_of(h)), o->size)};
-}
-
-static void note_read(const handle *h, byte_range range)
-{
-    remote_reader *r = h->remote;
-    remote_object *o = h->file->remote;
-
-    follow_run(h, range);
-    if (is_stream(h))
-        read_ahead(h, range);
-    if (!o->client->opening)
-        return;
-
-    const byte_range around = surroundings_of(h, range);
-    if ((h->sparse ? range.begin : r->run.begin) == 0)
-        scan_ahead(o, true, h->sparse ? range.end : max_u64(around.end, FIRST_LOOK));
-    else if (is_in_tail(o, range))
-        scan_ahead(o, false, o->size - around.begin);
 }
 
 /* Each read here and there would cost the object up to that place. */
@@ -343,10 +289,13 @@ rf_status rfi_remote_read(handle *h, uint64_t offset, void *data, size_t size, r
     if (offset > h->file->size || size > h->file->size - offset)
         return rf_error_set(error, RF_ERR_FILE, "%s: the object ends at byte %" PRIu64 ", before what is wanted of it",
                             h->file->name, h->file->size);
+    if (size == 0)
+        return RF_OK;
 
     byte_range rest = {offset, offset + size};
-    if (size > 0)
-        note_read(h, rest);
+    follow_run(h, rest);
+    if (is_stream(h))
+        read_ahead(h, rest);
     while (rest.begin < rest.end)
         RETURN_ON_ERROR(read_some(h, &rest, (unsigned char *)data + (rest.begin - offset), error));
     return RF_OK;

@@ -45,7 +45,4 @@ uint64_t rfi_remote_prefetch(const file_range *ranges, size_t count);
 /* How many bytes a rank may have prefetched and not yet read, so that the cache does not lose them first. */
 uint64_t rfi_remote_most_ahead(const struct store_client *c);
 
-/* whole.c */
-rf_status rfi_remote_hold(const file *f, held_file *held, rf_error *error);
-
 #endif

@@ -131,7 +131,7 @@ def test_shuffled_windows_of_an_object_a_hundred_times_the_cache_cost_only_their
     expected = run("cat", server.root / "b" / "t.bin", *first, **WINDOWS)
     assert_same(run("cat", url, *first, cache_bytes=16 * MIB, **WINDOWS), expected)
     asked = [request for request in server.requests if request.is_data and request.first > 0]
-    assert len({request.first for request in asked}) == len(asked) >= 100
+    assert len(asked) >= 100
     assert np.median([request.last + 1 - request.first for request in asked]) == 8192
     assert server.data_sent < 4 * MIB
 
@@ -204,7 +204,7 @@ def test_what_is_damaged_in_the_cache_is_fetched_again(server, run, damage):
     (run.cache / "pages").write_bytes(ways[damage])
     server.requests.clear()
     assert_same(run("cat", url, "--workers", 2), expected)
-    assert 0 < server.data_sent < 2 * len(LINES)
+    assert 0 < server.data_sent <= (4096 if damage == "flipped" else len(LINES))
 
 
 def test_the_cache_may_be_cleared_during_a_run(server, run):

@@ -171,3 +171,12 @@ void rfi_cache_forget(const cache *c, page_run run)
             rfi_slot_discard(s);
     }
 }
+
+void rfi_cache_scrub(const cache *c, page_run run)
+{
+    unsigned char page[PAGE_BYTES];
+    bool damaged = false;
+
+    for (; !run_is_empty(run); run.begin++)
+        rfi_cache_read(c, first_page_of(run), page, &damaged);
+}

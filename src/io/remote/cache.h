@@ -71,6 +71,9 @@ bool rfi_cache_page_in(cache *c, page_run run);
 
 void rfi_cache_forget(const cache *c, page_run run);
 
+/* Forgets those that are damaged. */
+void rfi_cache_scrub(const cache *c, page_run run);
+
 /*
  * cache_claims.c: how processes agree on who fetches a page. One that has queued it means to, and others then leave it
  * out of their hints, but anyone may claim it. Either lasts until the page is written, or its holder dies or has not

@@ -209,7 +209,7 @@ static rf_status read_pages(const handle *h, byte_range rest, page_run *pages, v
         if (damaged) {
             const uint64_t begin = (pages->begin + count) * PAGE_BYTES;
 
-            rfi_cache_forget(c, pages_of(pages->key, (byte_range){begin, begin + rfi_request_size(client)}));
+            rfi_cache_scrub(c, pages_of(pages->key, (byte_range){begin, begin + rfi_request_size(client)}));
         }
         if (count > 0) {
             pages->end = pages->begin + count;

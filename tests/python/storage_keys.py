@@ -66,10 +66,10 @@ def store(run, tmp_path):
         yield started
 
 
-def write_profile(home, store, name="default"):
+def write_profile(home, store, name="default", **more):
     """Its program prints the file `keys`, and adds a line to the file `runs`."""
     (home / ".aws").mkdir(exist_ok=True)
-    (home / "keys").write_text(json.dumps(store.keys()))
+    (home / "keys").write_text(json.dumps(store.keys() | more))
     (home / ".aws" / "config").write_text(
         f"[profile {name}]\nendpoint_url = {store.url}\nregion = eu-1\n"
         f"credential_process = sh -c 'echo >>\"$0/runs\"; cat \"$0/keys\"' '{home}'\n"
@@ -124,10 +124,13 @@ def test_a_callable_is_asked_again_in_the_process_that_gave_it(store, start):
     assert len(askers) > 1
 
 
-def test_a_session_brings_its_endpoint_and_region_and_stays_out_of_pickles(store, tmp_path):
-    write_profile(tmp_path, store, "own")
+def test_a_session_renews_brings_its_endpoint_and_region_and_stays_out_of_pickles(store, tmp_path):
+    soon = (datetime.datetime.now(datetime.UTC) + datetime.timedelta(minutes=5)).isoformat()  # so botocore renews them
+    write_profile(tmp_path, store, "own", Expiration=soon)
     session = boto3.Session(profile_name="own")
     source = ringfeed.open("s3://bucket/", credentials=session)
+    store.expire()
+    write_profile(tmp_path, store, "own", Expiration=soon)
     assert ids_of(copy.deepcopy(source)) == list(range(COUNT))
     assert "/eu-1/s3/" in store.requests[-1].headers["authorization"]
     with pytest.raises(ringfeed.ArgumentError, match="may hold keys"):

@@ -17,7 +17,7 @@ def _open(file: LentFile, columns: list[int]) -> Any:
     if mapping is None:
         # This reads nothing ahead. It moves the batches to pyarrow's own memory, which is what the library weighs.
         return pa.ipc.open_stream(pa.BufferedInputStream(pa.PythonFile(file, mode="r"), 1), options=options)
-    open_reader = pa.ipc.open_file if mapping[:6] == b"ARROW1" else pa.ipc.open_stream
+    open_reader = pa.ipc.open_file if bytes(mapping[:6]) == b"ARROW1" else pa.ipc.open_stream
     return open_reader(pa.BufferReader(pa.py_buffer(mapping)), options=options)
 
 

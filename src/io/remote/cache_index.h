@@ -2,7 +2,6 @@
 #ifndef RF_IO_REMOTE_CACHE_INDEX_H
 #define RF_IO_REMOTE_CACHE_INDEX_H
 
-#include <stdalign.h>
 #include <stdatomic.h>
 
 #include "base/hash.h"
@@ -15,7 +14,7 @@
 typedef struct cache_index {
     _Atomic uint64_t used;            /* the slots from here on hold nothing */
     _Atomic uint64_t room, room_time; /* the slots that a full disk has left, and the time of day of that */
-    alignas(CACHE_LINE) _Atomic uint64_t next;
+    _Atomic uint64_t next;            /* where the ring goes on */
 } cache_index;
 
 typedef struct {

@@ -11,6 +11,7 @@
 #include "io/remote/profile.h"
 #include "io/remote/renewer.h"
 #include "io/remote/setting_text.h"
+#include "io/remote/sha256.h"
 #include "io/url.h"
 
 rf_status rfi_scheme_of(const char *url, scheme *found, rf_error *error)
@@ -115,6 +116,8 @@ rf_status rfi_service_init(service *s, scheme kind, const store_settings *settin
     if (settings->anonymous + (settings->token_file != NULL) + (settings->credentials_socket != 0) > 1)
         return rf_error_set(error, RF_ERR_ARGUMENT,
                             "give only one of the options `anonymous`, `token_file` and `credentials`");
+    if (is_bucket)
+        RETURN_ON_ERROR(rfi_sha256_load(error));
     if (settings->credentials_socket)
         RETURN_ON_ERROR(rfi_renewer_of_socket(settings->credentials_socket, &s->renewer, error));
     if (!fill(&s->endpoint, settings->endpoint) || !fill(&s->region, settings->region) ||

@@ -874,7 +874,8 @@ RF_API rf_status rf_reader_get(rf_reader *reader, uint64_t index, rf_sample *out
 /* Passes on the hint `foresee` of rf_map_spec to a map-style source, and returns its answer. */
 RF_API uint64_t rf_reader_foresee(rf_reader *reader, const uint64_t *indices, size_t count);
 
-/* As rf_reader_get(), for one shard of an iterable source, from its start or from a cursor that rf_iterator_tell() gave. */
+/* As rf_reader_get(), for one shard of an iterable source, from its start or from a cursor that rf_iterator_tell()
+ * gave. */
 RF_API rf_iterator *rf_iterator_open(rf_reader *reader, const rf_shard *shard, const void *cursor, size_t size,
                                      rf_error *error);
 RF_API rf_status rf_iterator_next(rf_iterator *iterator, rf_sample *outer, const rf_sample **sample);

@@ -20,6 +20,7 @@ typedef struct expected_digest {
     file_digest digest;
     _Atomic uint64_t inode, modified, changed; /* of the file that has passed */
     _Atomic bool kept;
+    _Atomic bool weak; /* `modified` is a tag that an object may keep when it changes */
 } expected_digest;
 
 /* All zero is empty. */

@@ -86,6 +86,14 @@ def test_a_new_version_is_never_served_from_the_old(server, run, validators):
         assert run("cat", url) == b'{"data":%d}\n' % version
 
 
+def test_a_new_manifest_is_never_served_from_the_old_ones_pages_under_a_weak_tag(server, run):
+    server.fault = lambda request: request.extra.update({"ETag": 'W/"alike"'})
+    for version in (1, 2):
+        put(server, "a.jsonl", f"{version}\n")
+        run("snapshot", f"{server.url}/b/a.jsonl", "--to", server.root / "b" / f"{version}.json")
+        assert run("cat", f"{server.url}/b/{version}.json") == b'{"data":%d}\n' % version
+
+
 @pytest.mark.parametrize("ranges", [True, False])
 def test_an_object_larger_than_the_cache_streams_through_it(server, run, ranges):
     url = put(server, "a.jsonl", LINES * 8)

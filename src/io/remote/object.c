@@ -28,12 +28,19 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash;
 }
 
-/* The query counts, since it may choose the object. A manifest's hash vouches for an object with a weak tag. */
+/* What tells versions apart where the tag does not: a manifest's hash, or else that this is another run. */
+static uint64_t version_of(const remote_object *o, uint64_t tag)
+{
+    if (o->expected)
+        return tag && !o->weak ? 0 : o->expected->digest.hash[0];
+    return o->weak ? o->client->salt : 0;
+}
+
+/* The query counts, since it may choose the object. */
 void rfi_object_key_for(const remote_object *o, uint64_t tag, uint64_t key[2])
 {
     const url_parts p = rfi_url_split(o->url);
-    const uint64_t version = o->expected ? (tag ? 0 : o->expected->digest.hash[0]) : o->weak ? o->client->salt : 0;
-    uint64_t seed = hash_pair(hash_pair(hash_pair(o->size, tag), version), o->service->scheme);
+    uint64_t seed = hash_pair(hash_pair(hash_pair(o->size, tag), version_of(o, tag)), o->service->scheme);
 
     if (o->service->scheme != SCHEME_WEB)
         seed = hash_text(seed, o->service->endpoint);
@@ -52,6 +59,7 @@ bool rfi_object_is_known(remote_object *o)
 {
     if (!o->known && o->expected && (o->expected->kept || o->expected->modified)) {
         o->tag = o->expected->modified;
+        o->weak = o->expected->weak;
         o->known = true;
     }
     return o->known;
@@ -70,8 +78,10 @@ void rfi_object_learn(remote_object *o, const answer *a)
     if (o->expected) {
         uint64_t none = 0;
 
+        if (a->weak)
+            o->expected->weak = true;
         atomic_compare_exchange_strong(&o->expected->modified, &none, a->tag);
-        o->client->stamps_hold = a->tag && a->tag == o->expected->digest.stamp;
+        o->client->stamps_hold = !a->weak && a->tag && a->tag == o->expected->digest.stamp;
     } else {
         o->size = a->size;
     }

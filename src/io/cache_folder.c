@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/descriptor.h"
 #include "base/hash.h"
@@ -38,4 +39,25 @@ uint64_t rfi_machine_id(void)
 
     descriptor_close(&fd);
     return size > 0 ? XXH3_64bits(text, (size_t)size) : 0;
+}
+
+bool rfi_is_on_local_disk(int fd)
+{
+    static const uint32_t types[] = {
+        0x0000EF53, /* ext4 */
+        0x58465342, /* XFS */
+        0x9123683E, /* Btrfs */
+        0x2FC12FC1, /* ZFS */
+        0xF2F52010, /* F2FS */
+        0x01021994, /* tmpfs */
+        0x794C7630, /* an overlay, whose upper layer is local */
+    };
+    struct statfs mount;
+
+    if (fstatfs(fd, &mount) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if ((uint32_t)mount.f_type == types[i])
+            return true;
+    return false;
 }

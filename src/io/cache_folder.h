@@ -15,4 +15,7 @@ bool rfi_cache_folder(char folder[PATH_MAX], const char *root, const char *below
 /* The same for all processes that are sure to see each other's locks: those under one running kernel. 0 if unknown. */
 uint64_t rfi_machine_id(void);
 
+/* False if another machine may share the file. */
+bool rfi_is_on_local_disk(int fd);
+
 #endif

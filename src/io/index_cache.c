@@ -67,27 +67,6 @@ bool rfi_index_cache_open(index_cache *c, const store_settings *settings)
 
 /* ---- Pins and leases ------------------------------------------------------------------------------------------- */
 
-static bool is_on_local_disk(int fd)
-{
-    static const uint32_t types[] = {
-        0x0000EF53, /* ext4 */
-        0x58465342, /* XFS */
-        0x9123683E, /* Btrfs */
-        0x2FC12FC1, /* ZFS */
-        0xF2F52010, /* F2FS */
-        0x01021994, /* tmpfs */
-        0x794C7630, /* an overlay, whose upper layer is local */
-    };
-    struct statfs mount;
-
-    if (fstatfs(fd, &mount) != 0)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if ((uint32_t)mount.f_type == types[i])
-            return true;
-    return false;
-}
-
 /* The same for processes that know each other by the same ids, or 0. */
 static uint64_t process_space(void)
 {
@@ -139,7 +118,7 @@ int rfi_index_cache_pin(const char *path, index_lease *lease)
 
     if (fd < 0)
         return -1;
-    if (!lock_shared(fd) || !is_on_local_disk(fd))
+    if (!lock_shared(fd) || !rfi_is_on_local_disk(fd))
         begin_lease(lease, path);
 
     /* A sweep that has missed the lease takes the name away and then looks at the time. So one of the two gives way. */

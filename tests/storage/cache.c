@@ -1,17 +1,35 @@
 /* The object cache by itself. Nothing here makes a request. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "io/cache_folder.h"
 #include "io/remote/cache_index.h"
 #include "loaders/fixtures.h"
 
 #define SMALL (16 * MIB)
 
 enum { WORDS = PAGE_BYTES / sizeof(uint64_t), LONGEST = 40 };
+
+enum { NFS = 0x6969, EXT4 = 0xEF53 };
+
+static long mount_type = EXT4;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int fstatfs(int fd, struct statfs *about)
+{
+    const int result = (int)syscall(SYS_fstatfs, fd, about);
+
+    about->f_type = mount_type;
+    return result;
+}
 
 static cache opened(uint64_t capacity)
 {
@@ -299,6 +317,49 @@ START_TEST(the_old_layout_is_cleared_away_but_not_what_strangers_keep_there)
 }
 END_TEST
 
+static const char *file_of_machine(const char *kind, int machine, time_t days_old)
+{
+    const char *path = write_text(text_of("c/objects-2/%s-%016x", kind, machine), "theirs");
+    const struct timespec then = {.tv_sec = time(NULL) - days_old * 24 * 3600};
+
+    ck_assert_int_eq(utimensat(AT_FDCWD, path, (struct timespec[]){then, then}, 0), 0);
+    return path;
+}
+
+static off_t size_of(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? status.st_size : -1;
+}
+
+START_TEST(machines_that_share_the_folder_keep_apart_and_clear_what_others_have_left)
+{
+    mount_type = NFS;
+
+    cache c = opened(0);
+    const uint64_t slots_alone = c.slots;
+    ck_assert(put(&c, run_of(0, 0, 3)));
+    rfi_cache_close(&c);
+    ck_assert_int_eq(size_of(scratch_path("c/objects-2/index")), -1);
+    ck_assert_int_eq(size_of(scratch_path(text_of("c/objects-2/pages-%016" PRIx64, rfi_machine_id()))), 3 * PAGE_BYTES);
+
+    const char *active = file_of_machine("pages", 1, 0);
+    const char *idle = file_of_machine("pages", 2, 2), *idle_index = file_of_machine("index", 2, 2);
+    const char *gone = file_of_machine("index", 3, 61), *stranger = file_of_machine("notes", 3, 61);
+    c = opened(0);
+    ck_assert_uint_eq(get(&c, run_of(0, 0, 3)), 3);
+    ck_assert_uint_lt(c.slots, slots_alone / 4 * 3);
+    rfi_cache_close(&c);
+    mount_type = EXT4;
+    ck_assert_int_eq(size_of(active), 6);
+    ck_assert_int_eq(size_of(idle), 0);
+    ck_assert_int_eq(size_of(idle_index), 6);
+    ck_assert_int_eq(size_of(gone), -1);
+    ck_assert_int_eq(size_of(stranger), 6);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("cache");
@@ -314,5 +375,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_removed_cache_gives_back_its_room_and_is_shared_again);
     tcase_add_test(tests, many_sources_take_no_more_descriptors_than_one);
     tcase_add_test(tests, the_old_layout_is_cleared_away_but_not_what_strangers_keep_there);
+    tcase_add_test(tests, machines_that_share_the_folder_keep_apart_and_clear_what_others_have_left);
     return suite;
 }

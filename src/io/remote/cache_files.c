@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
@@ -23,7 +24,10 @@
 #define SLOT_BYTES (PAGE_BYTES + 64) /* with its share of the index */
 #define LONGEST_CLEARING SECOND
 
-enum { OLD_KEY_DIGITS = 32 };
+/* When another machine's pages are emptied, and when its files are removed, in seconds since their last change. */
+enum { IDLE_AFTER = 24 * 3600, GONE_AFTER = 60 * IDLE_AFTER };
+
+enum { OLD_KEY_DIGITS = 32, MACHINE_DIGITS = 16 };
 
 /* The sources of a process share the files, or a mix of many would run out of descriptors. */
 typedef struct shared_files {
@@ -31,6 +35,7 @@ typedef struct shared_files {
     cache cache;
     uint64_t capacity; /* as it was asked for */
     size_t users;
+    char ending[MACHINE_DIGITS + 2]; /* of the files' names */
 } shared_files;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -60,24 +65,76 @@ static void clear_old_layout(const char *folder)
     rmdir(old);
 }
 
-static int open_file(const char *folder, const char *name)
+static bool is_of_a_machine(const char *name, const char *start)
 {
-    char path[PATH_MAX + 8];
+    const size_t length = strlen(start);
 
-    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return strncmp(name, start, length) == 0 && strspn(name + length, "0123456789abcdef") == MACHINE_DIGITS &&
+           !name[length + MACHINE_DIGITS];
+}
+
+/*
+ * Whether the file has the pages of a machine that still adds to them. One that only reads finds them damaged once they
+ * are emptied, and goes on. To remove what it has open or mapped would end it.
+ */
+static bool clear_unless_active(int folder, const char *name)
+{
+    const bool has_pages = is_of_a_machine(name, "pages-");
+    struct stat status;
+
+    if ((!has_pages && !is_of_a_machine(name, "index-")) || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+
+    const time_t age = time(NULL) - status.st_mtime;
+    if (age > GONE_AFTER) {
+        unlinkat(folder, name, 0);
+    } else if (age > IDLE_AFTER && has_pages && status.st_size > 0) {
+        int fd = openat(folder, name, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+
+        descriptor_close(&fd);
+    }
+    return has_pages && age <= IDLE_AFTER;
+}
+
+/*
+ * Only one kernel keeps a mapping the same for all. So in a folder that machines may share, each has files of its own.
+ * Returns how many machines use the folder.
+ */
+static uint64_t name_files(shared_files *files, const char *folder)
+{
+    DIR *listing = opendir(folder);
+    uint64_t machines = 1;
+
+    if (!listing)
+        return machines;
+    if (!rfi_is_on_local_disk(dirfd(listing))) {
+        snprintf(files->ending, sizeof files->ending, "-%016" PRIx64, rfi_machine_id());
+        for (const struct dirent *found; (found = readdir(listing));)
+            if (!strstr(found->d_name, files->ending))
+                machines += clear_unless_active(dirfd(listing), found->d_name);
+    }
+    closedir(listing);
+    return machines;
+}
+
+static int open_file(const shared_files *files, const char *name)
+{
+    char path[PATH_MAX + 32];
+
+    snprintf(path, sizeof path, "%s/%s%s", files->cache.folder, name, files->ending);
     return descriptor_lift(open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
 }
 
-static uint64_t default_capacity(const cache *c)
+static uint64_t default_capacity(const cache *c, uint64_t machines)
 {
     struct statvfs disk;
     struct stat pages;
 
     if (fstatvfs(c->pages_fd, &disk) != 0 || fstat(c->pages_fd, &pages) != 0)
-        return MOST_DEFAULT_CAPACITY;
+        return MOST_DEFAULT_CAPACITY / machines;
 
     const uint64_t room = disk.f_bavail * disk.f_frsize + (uint64_t)pages.st_blocks * 512;
-    return clamp_u64(room / 2, LEAST_CAPACITY, MOST_DEFAULT_CAPACITY);
+    return max_u64(min_u64(room / 2, MOST_DEFAULT_CAPACITY) / machines, LEAST_CAPACITY);
 }
 
 /* To pass the limit on a file's size would raise a signal. */
@@ -89,8 +146,6 @@ static rf_status choose_slots(cache *c, uint64_t capacity, rf_error *error)
     if (most.rlim_cur < 2 * MIB)
         return rf_error_set(error, RF_ERR_RESOURCE, "the cache needs a file of %" PRIu64 " bytes; raise `ulimit -f`",
                             2 * MIB);
-    if (!capacity)
-        capacity = default_capacity(c);
     c->slots = min_u64(min_u64(capacity, most.rlim_cur) / SLOT_BYTES, MOST_SLOTS);
     return RF_OK;
 }
@@ -118,17 +173,20 @@ static cache_index *map_index(const cache *c, int fd, int flags)
     return index == MAP_FAILED ? NULL : index;
 }
 
-static rf_status open_cache(cache *c, const char *folder, uint64_t capacity, rf_error *error)
+static rf_status open_cache(shared_files *files, const char *folder, uint64_t capacity, rf_error *error)
 {
+    const uint64_t machines = name_files(files, folder);
+    cache *c = &files->cache;
+
     *c = (cache){.folder = strdup(folder), .pages_fd = -1, .index_fd = -1};
     if (!c->folder)
         return rfi_error_no_memory(error);
-    c->index_fd = open_file(folder, "index");
+    c->index_fd = open_file(files, "index");
     if (c->index_fd >= 0)
-        c->pages_fd = open_file(folder, "pages");
+        c->pages_fd = open_file(files, "pages");
     if (c->pages_fd < 0)
         return rfi_cache_refuse_folder(folder, error);
-    RETURN_ON_ERROR(choose_slots(c, capacity, error));
+    RETURN_ON_ERROR(choose_slots(c, capacity ? capacity : default_capacity(c, machines), error));
     if (prepare_index(c->index_fd, sizeof(cache_index)))
         c->index = map_index(c, c->index_fd, 0);
     return c->index ? RF_OK : rfi_cache_refuse_folder(folder, error);
@@ -158,7 +216,7 @@ static rf_status share(cache *c, const char *folder, uint64_t capacity, rf_error
         if (!files)
             return rfi_error_no_memory(error);
 
-        const rf_status status = open_cache(&files->cache, folder, capacity, error);
+        const rf_status status = open_cache(files, folder, capacity, error);
         if (status != RF_OK) {
             free_files(files);
             return status;
@@ -236,7 +294,7 @@ void rfi_cache_follow_folder(const cache *c)
     TEMP_FAILURE_RETRY(ftruncate(c->pages_fd, 0)); /* an idle process may keep it open for long */
 
     const uint64_t touched = min_u64(c->index->used, c->slots) + 16 * INDEX_GROWTH;
-    int index = open_file(c->folder, "index"), pages = open_file(c->folder, "pages");
+    int index = open_file(c->shared, "index"), pages = open_file(c->shared, "pages");
     if (index >= 0 && pages >= 0 && prepare_index(index, rfi_index_bytes(touched)) && map_index(c, index, MAP_FIXED)) {
         dup3(index, c->index_fd, O_CLOEXEC);
         dup3(pages, c->pages_fd, O_CLOEXEC);

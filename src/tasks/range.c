@@ -17,7 +17,7 @@
 #include "tasks/shards.h"
 #include "tasks/task.h"
 
-enum { MOST_FAULTS_IN_A_ROW = 100 };
+enum { MOST_FAULTS_IN_A_ROW = 100, LEAST_COUNTED = 8, MOST_COUNTED = 4096 };
 
 typedef struct {
     const scan *scan;
@@ -242,11 +242,23 @@ static rf_status give_samples(range *s, rf_sample *out)
     return rf_sample_write(out, FINDING_HEAD, &f, sizeof f);
 }
 
+/* The read-ahead learns that loading has to wait only when a finding is done, so a range's first ones are short. */
+static uint64_t most_in_finding(const range *s)
+{
+    const plan *p = s->plan;
+
+    if (p->scan->output != SCAN_COUNTS)
+        return MOST_BLOCK_ROWS;
+    if (p->info->iterable)
+        return MOST_COUNTED;
+    return clamp_u64(s->at - part_begin(p->units, p->ranges, s->number), LEAST_COUNTED, MOST_COUNTED);
+}
+
 static rf_status next_finding(void *iterator, rf_sample *out)
 {
     range *s = iterator;
     const scan *settings = s->plan->scan;
-    const uint64_t most = settings->output == SCAN_COUNTS ? 4096 : MOST_BLOCK_ROWS;
+    const uint64_t most = most_in_finding(s);
 
     if (s->ended)
         return RF_END;

@@ -103,6 +103,14 @@ def test_a_rank_fetches_about_what_its_samples_hold(root, run, name):
     assert overlap.most >= 4
 
 
+def test_verifying_a_folder_fetches_many_files_at_once(root, run):
+    with Server(root) as server:
+        run.environment["AWS_ENDPOINT_URL"] = server.url
+        server.fault = overlap = Overlap(16)
+        run("verify", "s3://b/files", "--workers", 1, sample_by="file")
+    assert overlap.most >= 16
+
+
 def labels_of(output):
     return [json.loads(line)["cls"] for line in output.splitlines()]
 

@@ -57,6 +57,12 @@ static PyObject *source_describe(source_object *self, PyObject *unused)
                          count_wrap(info->max_shards));
 }
 
+static PyObject *source_fingerprint(source_object *self, PyObject *unused)
+{
+    (void)unused;
+    return PyUnicode_DecodeFSDefault(rf_source_describe(self->source)->fingerprint);
+}
+
 static PyObject *source_warning(source_object *self, PyObject *unused)
 {
     const char *warning = rf_source_warning(self->source);
@@ -219,6 +225,7 @@ static PyObject *from_arrays(PyObject *module, PyObject *arguments)
 int source_add_to_module(PyObject *module)
 {
     static PyMethodDef methods[] = {{"describe", METHOD(source_describe), METH_NOARGS, NULL},
+                                    {"fingerprint", METHOD(source_fingerprint), METH_NOARGS, NULL},
                                     {"warning", METHOD(source_warning), METH_NOARGS, NULL},
                                     {"categories", METHOD(source_categories), METH_NOARGS, NULL},
                                     {"passed_over", METHOD(source_passed_over), METH_NOARGS, NULL},

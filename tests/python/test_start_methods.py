@@ -164,3 +164,22 @@ def test_a_datasets_own_alarm_and_subprocesses_work_where_the_caller_handles_sig
             print(*set(ringfeed.DataLoader(Calling(limited), None, num_workers=1, multiprocessing_context=method)))
     """
     assert run_script(tmp_path, HELPERS + script).split() == [str(signal.SIGTERM.value)] * 3
+
+
+def test_a_spawned_worker_refuses_files_that_have_changed_since_they_were_opened(tmp_path):
+    script = """
+    if __name__ == "__main__":
+        folder = Path(sys.argv[1])
+        np.save(folder / "1.npy", np.arange(6))
+        dataset = Calling(ringfeed.open(folder / "*.npy").subset(range(6)).__getitem__)
+        loader = ringfeed.DataLoader(dataset, 6, num_workers=1, multiprocessing_context="spawn")
+        print([batch["data"].tolist() for batch in loader])
+        np.save(folder / "0.npy", np.full(6, -1))
+        try:
+            print(list(loader))
+        except ringfeed.FileError as error:
+            print(error)
+    """
+    before, after = run_script(tmp_path, HELPERS + script, tmp_path).splitlines()
+    assert before == "[[0, 1, 2, 3, 4, 5]]"
+    assert "have changed since it was opened" in after

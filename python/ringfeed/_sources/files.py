@@ -19,6 +19,7 @@ def _open(paths: list[bytes], options: str, credentials: Provider | None = None,
     (handle, pins), runs_pyarrow = _core.lending_pyarrow(lambda: _core.with_pins(opener, pins))
     source = make_source(handle, (_open, paths, options, credentials, pins))
     source._runs_python = runs_pyarrow
+    source._opens_files = True
     return source
 
 

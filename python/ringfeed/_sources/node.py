@@ -14,7 +14,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ringfeed import _core
-from ringfeed._errors import SampleError
+from ringfeed._compat.multiprocessing import is_spawning
+from ringfeed._errors import FileError, SampleError
 from ringfeed._fields import Field, is_whole_array, summary_of
 from ringfeed._sources.columns import VALUES, Columns, Convert
 from ringfeed._sources.layout import Layout, carried, nested
@@ -31,6 +32,7 @@ class Node:
     _taken: tuple[Mapping[str, str], ...]  # for each input, the fields that come from it, with their names there
     _work: object  # what its handle calls, which the handle does not keep alive
     _runs_python: bool
+    _opens_files: bool = False  # its recipe finds whatever has those names by then
     _is_stage: bool = False  # it does the same to whichever samples its one input has
     _has_stage: bool
     _has_transform: bool  # which seeds the global generators, and may raise
@@ -91,6 +93,8 @@ class Node:
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._opens_files and is_spawning():
+            return _reopened, (self._handle.fingerprint(), repr(self), *self._recipe)
         return self._recipe[0], self._recipe[1:]
 
     def __repr__(self) -> str:
@@ -276,3 +280,14 @@ def _plain(value: Any) -> Any:
 
 def options_text(options: Mapping[str, Any]) -> str:
     return json.dumps(options, default=_plain)
+
+
+def _reopened(fingerprint: str, shown: str, make: Callable[..., Node], *arguments: Any) -> Node:
+    """A process that is being started stands in for a fork, and so must have the data that its parent opened."""
+    source = make(*arguments)
+    if source._handle.fingerprint() != fingerprint:
+        raise FileError(
+            f"the files of {shown} have changed since it was opened, so a new process would read other data; open it "
+            "again once nothing writes to them, or open a snapshot, which leaves out files that are added"
+        )
+    return source

@@ -114,7 +114,10 @@ rf_status rfi_file_digest(const file *f, file_digest *digest, rf_error *error)
 
 rf_status rfi_expected_refuse_gone(const char *name, rf_error *error)
 {
-    return rf_error_set(error, RF_ERR_FILE, "%s: the file has gone since the snapshot" ADVICE, name);
+    return rf_error_set(error, RF_ERR_FILE,
+                        "%s: the file has gone since the snapshot" ADVICE
+                        ". If the files are elsewhere, give their folder or URL as the option `base`",
+                        name);
 }
 
 rf_status rfi_expected_refuse_size(const char *name, uint64_t listed, uint64_t found, rf_error *error)

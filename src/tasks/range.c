@@ -17,7 +17,7 @@
 #include "tasks/shards.h"
 #include "tasks/task.h"
 
-enum { MOST_FAULTS_IN_A_ROW = 100, LEAST_COUNTED = 8, MOST_COUNTED = 4096 };
+enum { MOST_FAULTS_IN_A_ROW = 100, LEAST_COUNTED = 8, MOST_COUNTED = 4096, PARTS_AHEAD = 16 };
 
 typedef struct {
     const scan *scan;
@@ -133,6 +133,18 @@ static rf_status check_media(const range *s, const rf_sample *sample, rf_error *
     return status;
 }
 
+/* All parts are read, and stored data is read ahead into a cache that the workers share. So any may ask. */
+static void foresee_parts(const range *s)
+{
+    const plan *p = s->plan;
+    const rf_iterable_spec *spec = &p->source->base->iterable;
+
+    if (!spec->foresee || !p->source->base->locate || p->units != spec->parts)
+        return;
+    for (uint64_t ahead = 0; ahead <= PARTS_AHEAD && s->at + ahead < p->units; ahead++)
+        spec->foresee(spec->foresee_context, s->at + ahead, ahead);
+}
+
 /* A fault that is more than a bad sample ends its part. */
 static rf_status read_in_order(range *s, rf_sample *out, const rf_sample **sample)
 {
@@ -140,8 +152,10 @@ static rf_status read_in_order(range *s, rf_sample *out, const rf_sample **sampl
 
     while (status == RF_END && s->at < s->end) {
         const rf_shard shard = {.size = sizeof shard, .index = s->at, .count = s->plan->units};
-        if (!s->stream)
+        if (!s->stream) {
+            foresee_parts(s);
             s->stream = rf_iterator_open(s->reader, &shard, NULL, 0, out->error);
+        }
         status = s->stream ? rf_iterator_next(s->stream, out, sample) : out->error->status;
         if (status == RF_OK)
             status = check_media(s, *sample, out->error);

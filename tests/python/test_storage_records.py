@@ -111,6 +111,19 @@ def test_verifying_a_folder_fetches_many_files_at_once(root, run):
     assert overlap.most >= 16
 
 
+def test_packing_a_stream_of_small_objects_fetches_many_at_once(tmp_path, run):
+    folder = tmp_path / "root" / "b"
+    folder.mkdir(parents=True)
+    for number in range(40):
+        (folder / f"{number}.jsonl").write_text(f'{{"id": {number}}}\n')
+    run("snapshot", folder)  # so that opening reads none of them
+    with Server(folder.parent) as server:
+        server.fault = overlap = Overlap(8)
+        run("pack", f"{server.url}/b/_manifest.json", "--to", tmp_path / "pack", "--workers", 1)
+    assert_same(run("cat", tmp_path / "pack"), run("cat", folder))
+    assert overlap.most >= 8
+
+
 def labels_of(output):
     return [json.loads(line)["cls"] for line in output.splitlines()]
 

@@ -92,7 +92,8 @@ def test_a_rank_fetches_about_what_its_samples_hold(root, run, name):
     options = options | {"mode": "map"}
     with Server(root) as server:
         run.environment["AWS_ENDPOINT_URL"] = server.url
-        run("cat", f"s3://b/{path}", "--limit", 1, "--workers", 0, **options)  # makes the index
+        # This makes the index. What it asks for ahead may reach the server after it has ended, so its batch is small.
+        run("cat", f"s3://b/{path}", "--limit", 1, "--batch-size", 1, "--workers", 0, **options)
         forget_objects(run)
         server.requests.clear()
         server.fault = overlap = Overlap(4)

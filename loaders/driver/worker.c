@@ -92,6 +92,7 @@ rf_status rfi_driver_open_worker(void *source, const rf_worker *who, void **stat
     if (!worker)
         return rfi_error_no_memory(error);
     worker->source = s;
+    worker->coming.closes_files = s->iterable; /* a large mix has many streams, most of them idle */
     worker->files = (file_state *)((char *)worker + size);
 
     const rf_status status = ops->open_worker ? ops->open_worker(worker, who, error) : RF_OK;

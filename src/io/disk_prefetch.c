@@ -42,6 +42,7 @@ typedef struct {
 } file_slot;
 
 typedef struct disk_prefetcher {
+    bool closes_files;
     bool cold;              /* by the last hint */
     uint64_t trusted_until; /* when a probe may next be made, if the last had to wait */
 
@@ -91,11 +92,11 @@ static bool take_file(file_slot *slot, open_file *o)
 }
 
 /* A descriptor is kept from a file's second use on. Of a million small files, each would only push another out. */
-static void put_back(open_file *o)
+static void put_back(const disk_prefetcher *p, open_file *o)
 {
     if (!o->is_new)
         rfi_descriptor_cache_put_back(&o->slot->descriptor);
-    else if (o->slot->used)
+    else if (o->slot->used && !p->closes_files)
         rfi_descriptor_cache_add(&o->slot->descriptor, o->fd);
     else
         descriptor_close(&o->fd);
@@ -177,7 +178,7 @@ static bool is_missing(disk_prefetcher *p, const file_range *r)
 
     const int result = try_to_read(o.fd, middle);
     const bool missing = result == EAGAIN || (result != 0 && read_has_to_wait(p, o.fd, middle));
-    put_back(&o);
+    put_back(p, &o);
     return missing;
 }
 
@@ -217,14 +218,14 @@ static bool sweep_is_due(const disk_prefetcher *p)
 }
 
 /* Returns how far it got. */
-static uint64_t sweep_file(file_slot *slot, uint64_t most)
+static uint64_t sweep_file(const disk_prefetcher *p, file_slot *slot, uint64_t most)
 {
     const uint64_t size = min_u64(slot->end - slot->begin, most);
     open_file o;
 
     if (size > 0 && take_file(slot, &o)) {
         advise(o.fd, slot->begin, slot->begin + size);
-        put_back(&o);
+        put_back(p, &o);
     }
     slot->begin += size;
     return size;
@@ -240,7 +241,7 @@ static void sweep(disk_prefetcher *p, uint64_t reads)
     if (sweep_is_due(p))
         p->sweep = p->covered <= rfi_machine_memory("") / 4 ? SWEEPING : SWEEP_OVER;
     while (p->sweep == SWEEPING && left > 0) {
-        left -= sweep_file(&p->slots[p->swept_slots], left);
+        left -= sweep_file(p, &p->slots[p->swept_slots], left);
         if (left > 0)
             p->swept_slots++;
         if (p->swept_slots == SLOTS)
@@ -256,6 +257,7 @@ bool rfi_disk_prefetch_is_needed(range_list *list, const file_range *ranges, siz
         list->disk = calloc(1, sizeof *list->disk);
     if (!list->disk)
         return false;
+    list->disk->closes_files = list->closes_files;
 
     /* While some are missing all are asked for, since a few probes would overlook one in a hundred. */
     return list->disk->cold || some_are_missing(list->disk, ranges, count);
@@ -281,7 +283,7 @@ static void advise_file(disk_prefetcher *p, const file_range *ranges, size_t cou
         asked->reads++;
         asked->size += align_up(merged.end, PAGE) - merged.begin / PAGE * PAGE;
     }
-    put_back(&o);
+    put_back(p, &o);
 }
 
 uint64_t rfi_disk_prefetch(range_list *list, const file_range *ranges, size_t count)

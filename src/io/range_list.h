@@ -17,6 +17,8 @@ typedef struct {
 
     /* Its user will in time read all that lies between its ranges. Files that fit in memory may then be read whole. */
     bool reads_all;
+
+    bool closes_files; /* it keeps no descriptor from one hint to the next */
 } range_list;
 
 /* Then it takes no more. */

@@ -113,6 +113,16 @@ START_TEST(keys_without_number_are_read_if_some_are_chosen)
 END_TEST
 
 /* A change that keeps the size, the time and the blocks that the fingerprint covers shows whether it is read again. */
+static uint64_t bytes_read(void)
+{
+    FILE *counters = fopen("/proc/self/io", "r");
+    char line[64];
+
+    ck_assert(counters && fgets(line, sizeof line, counters));
+    fclose(counters);
+    return strtoull(line + strlen("rchar:"), NULL, 10);
+}
+
 START_TEST(the_types_are_cached_for_any_choice_of_keys_until_the_file_changes)
 {
     const char *path = write_text("a", "{\"a\":1e0,\"b\":1}\n{\"a\":111,\"b\":1}\n");
@@ -124,10 +134,15 @@ START_TEST(the_types_are_cached_for_any_choice_of_keys_until_the_file_changes)
     ck_assert(ftruncate(fd, 40 * MIB) == 0 && pwrite(fd, "\n{\"b\":1e0}\n", 11, place) == 11 &&
               fstat(fd, &before) == 0);
     assert_same_text(fields_of(path, NULL), "a float64?, b float64");
+
+    const uint64_t first_pass = bytes_read();
+    assert_same_text(fields_of(path, "{\"fields\":[\"b\"]}"), "b float64");
+    ck_assert_uint_gt(first_pass, 30 * MIB);
+    ck_assert_uint_lt(bytes_read() - first_pass, first_pass / 10);
+
+    /* Even a change that hides its time. */
     ck_assert(pwrite(fd, "\n{\"b\":111}\n", 11, place) == 11);
     ck_assert_int_eq(futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim}), 0);
-    assert_same_text(fields_of(path, "{\"fields\":[\"b\"]}"), "b float64");
-    ck_assert_int_eq(futimens(fd, (struct timespec[]){{1, 0}, {1, 0}}), 0);
     assert_same_text(fields_of(path, "{\"fields\":[\"b\"]}"), "b int64");
     close(fd);
 }

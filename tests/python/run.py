@@ -18,11 +18,17 @@ import pytest
 
 # These begin first, so that the CPUs finish together.
 LONGEST = ("test_training_runs", "test_ddp", "test_frameworks", "test_torch_schedule", "test_model")
+LOOPBACK = Path(__file__).parents[1] / "ranks" / "loopback"
 SUCCESSES = pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED  # -k may leave a file no test
 
 
 def imports_torch(file):
     return re.search(r"^(import|from) (ringfeed\.)?torch\b", file.read_text(), re.MULTILINE) is not None
+
+
+def starts_servers(file):
+    """Such a file runs where only loopback can be reached, so that no fault can send a request elsewhere."""
+    return re.search(r"^ *from storage_(server|data) import", file.read_text(), re.MULTILINE) is not None
 
 
 class Runner:
@@ -40,7 +46,10 @@ class Runner:
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
-        sys.exit(pytest.main([str(file), "--quiet", f"--junitxml={self.reports / file.stem}.xml", *self.options]))
+        arguments = [str(file), "--quiet", f"--junitxml={self.reports / file.stem}.xml", *self.options]
+        if starts_servers(file):
+            os.execv(LOOPBACK, [LOOPBACK, sys.executable, "-m", "pytest", *arguments])
+        sys.exit(pytest.main(arguments))
 
     def finish_one(self):
         pid, status, usage = os.wait4(-1, 0)

@@ -167,4 +167,5 @@ def test_looking_for_a_log_takes_no_request_for_each_partition(bucket):
     _, run, server = bucket
     server.requests.clear()
     run("cat", "s3://b/hive/k=*/*.json")
-    assert sum("list-type" in request.query for request in server.requests) == 2
+    # for the glob, for all that is in its 20 partitions, and for a log above them
+    assert sum("list-type" in request.query for request in server.requests) == 3

@@ -66,6 +66,26 @@ static bool any_passes(const listing *l, const char *prefix, name_test test)
     return false;
 }
 
+/* A glob may match thousands of folders. To look into each would take a request, so all below it is listed instead. */
+static rf_status list_below_glob(store_client *c, const service *s, const char *folder, rf_error *error)
+{
+    const char *glob = c->listed.is_glob ? c->listed.url : NULL;
+    const size_t fixed = glob ? strcspn(glob, "*?[\\") : 0;
+
+    if (!glob || strncmp(folder, glob, fixed) != 0)
+        return RF_OK;
+
+    const char *slash = strchr(folder + fixed, '/');
+    if (!slash || !slash[1])
+        return RF_OK; /* it is not within a folder that the glob has matched */
+
+    char *prefix = strndup(glob, fixed);
+    long code;
+    const rf_status status = prefix ? rfi_bucket_list(c, s, prefix, &code, error) : rfi_error_no_memory(error);
+    free(prefix);
+    return status;
+}
+
 rf_status rfi_remote_holds(const file *f, const char *folder, name_test test, bool *found, rf_error *error)
 {
     store_client *c = f->remote->client;
@@ -73,6 +93,7 @@ rf_status rfi_remote_holds(const file *f, const char *folder, name_test test, bo
     *found = false;
     if (rfi_name_is_hub(folder) && !rfi_hub_commit(f->remote->service, folder))
         return RF_OK; /* it lies above the repository */
+    RETURN_ON_ERROR(list_below_glob(c, f->remote->service, folder, error));
     if (is_listed(c, folder)) {
         *found = any_passes(&c->listed, key_of(folder), test);
         return RF_OK;

@@ -73,9 +73,9 @@ void rfi_hints_open(rf_reader *reader, const rf_worker *worker)
     watch->workers = (unsigned)max_u64((uint64_t)worker->count, 1);
     if (!watch->most_bytes)
         watch->most_bytes = RF_UNLIMITED;
-    for (const rf_source *stage = source; stage; stage = stage->inner)
-        if (stage->most_ahead)
-            watch->most_bytes = min_u64(watch->most_bytes, stage->most_ahead);
+    for (const reader_stage *s = reader->stages; s < reader->stages + reader->opened; s++)
+        if (s->source->most_ahead)
+            watch->most_bytes = min_u64(watch->most_bytes, s->source->most_ahead);
 
     reader->looks_up_names = can_look_up_names(source) && rfi_scratch_init(&reader->names, &source->base->schema);
     if (rfi_source_takes_hints(source))

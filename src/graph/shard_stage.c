@@ -186,7 +186,7 @@ static uint64_t prefetch(void *state, const rf_shard *shard, const slice_hint *h
     const uint64_t parts = count_parts(w->of->params, input);
     uint64_t total = 0;
 
-    for (const slice_hint *h = hints; h < hints + count; h++) {
+    for (const slice_hint *h = hints; parts && h < hints + count; h++) {
         slice_hint own = *h;
 
         own.part = run_begin(input->info.parts, parts, h->part);

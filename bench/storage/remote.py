@@ -45,8 +45,8 @@ def remote_tokens(bench: Bench) -> Iterator[Row]:
     yield Row("most requests at once", [counts.most_at_once for _, counts in trials])
 
 
-def length_of(name: str) -> int:
-    return len(ringfeed.open(name, mode="map"))
+def length_of(name: str, options: dict[str, Any]) -> int:
+    return len(ringfeed.open(name, mode="map", **options))
 
 
 def remote_photos(bench: Bench) -> Iterator[Row]:
@@ -55,8 +55,8 @@ def remote_photos(bench: Bench) -> Iterator[Row]:
     url = bench.url_of(folder)
     page_cache.fill([folder / "00.tar"])
     with bench.scratch() as home:
-        samples = bench.apart(home, length_of, url) // 2
         for name, options, goal in (("cropped to 224", RECIPE, 0.8), ("undecoded", {"raw": True}, None)):
+            samples = bench.apart(home, length_of, url, options) // 2  # this makes the index
             local, remote, sizes = [], [], []
             for seed in range(bench.repeats):
                 local.append(load(bench, home, str(folder), options, samples, seed).rate)

@@ -114,12 +114,26 @@ static size_t find_indices(read_ahead *a, const sample_order *order, uint64_t fi
     return order->indices(order->context, first, count, (uint64_t *)a->indices.data);
 }
 
+static uint64_t sleeps_so_far(void)
+{
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return (uint64_t)usage.ru_nvcsw;
+}
+
+/* A hint sleeps when the disk's queue is full. More depth would not help then, so that does not count as waiting. */
 static void hint(rf_reader *reader, size_t count)
 {
     read_ahead *a = &reader->ahead;
 
-    if (count)
-        rfi_read_ahead_observe(a, count, rf_reader_foresee(reader, (const uint64_t *)a->indices.data, count));
+    if (!count)
+        return;
+
+    const uint64_t before = sleeps_so_far();
+    const uint64_t size = rf_reader_foresee(reader, (const uint64_t *)a->indices.data, count);
+    a->watch->sleeps += sleeps_so_far() - before;
+    rfi_read_ahead_observe(a, count, size);
 }
 
 /*
@@ -180,14 +194,6 @@ void rfi_read_ahead(rf_reader *reader, const sample_order *order, uint64_t next,
         return;
     adapt_depth(a, order, count);
     hint_later_samples(reader, order, next, count);
-}
-
-static uint64_t sleeps_so_far(void)
-{
-    struct rusage usage = {0};
-
-    getrusage(RUSAGE_THREAD, &usage);
-    return (uint64_t)usage.ru_nvcsw;
 }
 
 void rfi_io_watch_begin(io_watch *w)

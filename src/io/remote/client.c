@@ -71,14 +71,6 @@ rf_status rfi_client_prepare(store_client **client, const store_settings *settin
     return status;
 }
 
-rf_status rfi_client_adopt(store_client *c, void *memory, rf_error *error)
-{
-    if (memory && rfi_bytes_append(&c->adopted, (void *)&memory, sizeof memory))
-        return RF_OK;
-    free(memory);
-    return rfi_error_no_memory(error);
-}
-
 void rfi_client_opened(store_client *c)
 {
     if (!c->opening)
@@ -106,7 +98,6 @@ void rfi_client_free(store_client *c)
     for (int i = 0; i < SCHEME_COUNT; i++)
         rfi_service_free(&c->services[i]);
     free_all(&c->objects);
-    free_all(&c->adopted);
     rfi_listing_free(&c->listed);
     rfi_cache_close(&c->cache);
     free(c);

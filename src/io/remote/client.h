@@ -23,7 +23,6 @@ typedef struct store_client {
     _Atomic bool stamps_hold;  /* the latest object of a manifest had the tag that this gives for it */
 
     bytes objects; /* pointers to them */
-    bytes adopted; /* pointers to free with the client */
 
     /* Used only while the source opens, and so by one thread. */
     _Atomic bool opening;
@@ -34,9 +33,6 @@ typedef struct store_client {
 /* Makes `*client` if it is NULL, and sets up the URL's service. */
 rf_status rfi_client_prepare(store_client **client, const store_settings *settings, const char *url,
                              const service **chosen, rf_error *error);
-
-/* Frees `memory` with the client, or at once on failure. */
-rf_status rfi_client_adopt(store_client *c, void *memory, rf_error *error);
 
 void rfi_client_opened(store_client *c);
 void rfi_client_free(store_client *c);
